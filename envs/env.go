@@ -1,0 +1,116 @@
+// Package envs defines what a learner sees of the world: spaces, single
+// environments ([Env]) and batches of them ([Vector]), in Gymnasium's terms.
+//
+// Envs speak raw values. One-hot encoding, normalisation and action scaling
+// belong to package agent.
+package envs
+
+import (
+	"context"
+	"image"
+)
+
+// Spec describes an environment.
+type Spec struct {
+	// ID and Args are what opens the env again. [MakeVector] fills them in.
+	ID   string `json:"id"`
+	Args Args   `json:"args,omitempty"`
+
+	Observation Space `json:"observation"`
+	Action      Space `json:"action"`
+	// MaxSteps is where a [Vector] truncates an episode; 0 means never.
+	MaxSteps int `json:"max_steps,omitempty"`
+	// RewardThreshold is the return at which the task counts as solved, if any.
+	RewardThreshold *float64 `json:"reward_threshold,omitempty"`
+}
+
+// Observation is one value of an observation space, its leaves laid end to
+// end in row-major order (see [Space.Leaves]).
+type Observation struct {
+	// Values holds every leaf but the images.
+	Values []float64
+	// Pixels holds the images (see [Space.IsImage]).
+	Pixels []uint8
+	// Mask tells which Discrete actions are allowed now. Nil allows all.
+	Mask []bool
+}
+
+// CopyFrom makes o a deep copy of src, reusing o's slices.
+func (o *Observation) CopyFrom(src Observation) {
+	o.Values = append(o.Values[:0], src.Values...)
+	o.Pixels = append(o.Pixels[:0], src.Pixels...)
+	o.Mask = append(o.Mask[:0], src.Mask...)
+	if src.Mask == nil {
+		o.Mask = nil
+	}
+}
+
+// Step is what one action led to.
+type Step struct {
+	// Observation follows the action, also when that ended the episode.
+	Observation Observation
+	Reward      float64
+	// Terminated means that the task ended, so no reward can follow. Truncated
+	// means that the episode was cut short. Both can be true.
+	Terminated, Truncated bool
+	// Info holds optional measurements, which are logged per episode.
+	Info map[string]float64
+}
+
+// Done reports whether the episode ended.
+func (s *Step) Done() bool { return s.Terminated || s.Truncated }
+
+// Env is one environment written in Go. It owns the slices and the map that it
+// returns and may reuse them on its next call. It need not count steps: a
+// [Vector] enforces [Spec.MaxSteps]. An Env that is an [io.Closer] is closed
+// with its Vector.
+type Env interface {
+	Spec() Spec
+	// Seed restarts the env's random stream. Resets continue that stream.
+	Seed(seed uint64)
+	Reset() (Observation, error)
+	// Step takes the elements of one action: for Discrete, the choice itself.
+	// The slice is valid only during the call.
+	Step(action []float64) (Step, error)
+}
+
+// Snapshotter is an [Env] or [Vector] that can save its whole state, random
+// stream included. It makes a resumed run exact.
+type Snapshotter interface {
+	Snapshot() ([]byte, error)
+	Restore(snapshot []byte) error
+}
+
+// Drawer is an [Env] that can draw its state.
+type Drawer interface {
+	Draw() image.Image
+}
+
+// Result is one env's part of a [Vector] step.
+type Result struct {
+	Step
+	// Next is the observation to act on: Step.Observation, or the first of a
+	// new episode if this one ended.
+	Next Observation
+}
+
+// Vector steps several copies of an environment together, and resets each on
+// the step that ends its episode. All that it returns has passed a [Checker],
+// belongs to the Vector, and is valid until its next call. It is not safe for
+// concurrent use. After an error from Reset or Step, only Close is of use.
+type Vector interface {
+	Spec() Spec
+	// Len returns the number of envs.
+	Len() int
+	// Reset starts new episodes. It takes a seed for each env, or nil to
+	// continue their random streams.
+	Reset(ctx context.Context, seeds []uint64) ([]Observation, error)
+	// Step takes the actions of all envs, laid end to end, and leaves them unchanged.
+	Step(ctx context.Context, actions []float64) ([]Result, error)
+	Close() error
+}
+
+// Renderer is a [Vector] that can show its first env.
+type Renderer interface {
+	Render(ctx context.Context) (image.Image, error)
+}

@@ -1,0 +1,159 @@
+package envs
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+)
+
+const (
+	maxNesting  = 32
+	maxElements = 1 << 28
+)
+
+var dtypes = []string{
+	"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+	"float16", "float32", "float64",
+}
+
+// Validate reports why the spaces of s are not well formed. The methods of
+// [Space] assume that they are, so call it on a Spec from a file or a peer.
+func (s Spec) Validate() error {
+	if err := s.Observation.validate("observation space", 0); err != nil {
+		return err
+	}
+	if err := s.Action.validate("action space", 0); err != nil {
+		return err
+	}
+	if s.MaxSteps < 0 {
+		return fmt.Errorf("the step limit is %d; use 0 for no limit", s.MaxSteps)
+	}
+	return nil
+}
+
+func (s Space) validate(path string, depth int) error {
+	var err error
+	switch {
+	case depth > maxNesting:
+		err = fmt.Errorf("is nested more than %d deep", maxNesting)
+	case s.isLeaf():
+		err = s.validateLeaf()
+	case s.Kind == KindDict && (len(s.Keys) != len(s.Parts) || hasRepeats(s.Keys)):
+		err = errors.New("needs one distinct key for each part")
+	default:
+		for i, part := range s.Parts {
+			if err := part.validate(path+s.pathTo(i), depth+1); err != nil {
+				return err
+			}
+		}
+	}
+	if size := s.Size(); err == nil && depth == 0 && (size == 0 || size > maxElements) {
+		err = fmt.Errorf("has %d elements; it needs 1 to %d", size, maxElements)
+	}
+	if err != nil {
+		return fmt.Errorf("%s %w", path, err)
+	}
+	return nil
+}
+
+func hasRepeats(keys []string) bool {
+	return len(slices.Compact(slices.Sorted(slices.Values(keys)))) < len(keys)
+}
+
+func (s Space) validateLeaf() error {
+	switch {
+	case !slices.Contains([]Kind{KindBox, KindDiscrete, KindMultiDiscrete, KindMultiBinary}, s.Kind):
+		return fmt.Errorf("has the unknown kind %q", s.Kind)
+	case !slices.Contains(dtypes, s.DType):
+		return fmt.Errorf("has the dtype %q; use one of %v", s.DType, dtypes)
+	case len(s.Parts) > 0 || s.Kind == KindDiscrete && len(s.Shape) > 0:
+		return fmt.Errorf("has a shape or parts that a %s cannot have", s.Kind)
+	}
+	size := 1
+	for _, n := range s.Shape {
+		if n < 0 || n > maxElements || size*n > maxElements {
+			return fmt.Errorf("has the shape %v; it may hold 0 to %d elements", s.Shape, maxElements)
+		}
+		size *= n
+	}
+	for _, bounds := range []Bounds{s.Low, s.High} {
+		if len(bounds) != 1 && len(bounds) != size {
+			return fmt.Errorf("has %d bounds for %d elements", len(bounds), size)
+		}
+	}
+	for i := range min(size, max(len(s.Low), len(s.High))) {
+		low, high := s.Low.At(i), s.High.At(i)
+		if !(low <= high) {
+			return fmt.Errorf("is empty: it runs from %v to %v", low, high)
+		}
+		if s.Kind != KindBox && (!isWhole(low) || !isWhole(high) || !(high-low < maxElements)) {
+			return fmt.Errorf("runs from %v to %v; it needs at most %d whole values", low, high, maxElements)
+		}
+	}
+	return nil
+}
+
+func isWhole(x float64) bool { return x == math.Trunc(x) }
+
+// Checker refuses what would poison a learner: a wrong size, a number that is
+// not finite in float32, or a choice outside its range. It lets a Box stray
+// past its bounds, as many real envs do. It is safe for concurrent use.
+type Checker struct {
+	leaves         []Leaf // all but images
+	values, pixels int
+	actions        int // the length of a mask, or 0 where masks do not apply
+}
+
+// NewChecker returns a Checker for a valid spec.
+func NewChecker(spec Spec) *Checker {
+	c := &Checker{}
+	for _, leaf := range spec.Observation.Leaves() {
+		if leaf.IsImage() {
+			c.pixels += leaf.Size()
+		} else {
+			c.values += leaf.Size()
+			c.leaves = append(c.leaves, leaf)
+		}
+	}
+	if spec.Action.Kind == KindDiscrete {
+		c.actions = spec.Action.Choices(0)
+	}
+	return c
+}
+
+// Observation reports what is wrong with obs, naming the field.
+func (c *Checker) Observation(obs Observation) error {
+	if len(obs.Values) != c.values {
+		return fmt.Errorf("observation has %d values, but its space has %d", len(obs.Values), c.values)
+	}
+	if len(obs.Pixels) != c.pixels {
+		return fmt.Errorf("observation has %d pixels, but its space has %d", len(obs.Pixels), c.pixels)
+	}
+	if obs.Mask != nil && len(obs.Mask) != c.actions {
+		return fmt.Errorf("action_mask has %d entries, but there are %d Discrete actions", len(obs.Mask), c.actions)
+	}
+	for l := range c.leaves {
+		leaf := &c.leaves[l]
+		choice := leaf.Kind != KindBox
+		for i, x := range obs.Values[leaf.Offset:][:leaf.Size()] {
+			if !isFinite32(x) {
+				return fmt.Errorf("observation%s has %v at index %d; it must be a finite float32", leaf.Path, x, i)
+			}
+			if choice && (!isWhole(x) || x < leaf.Low.At(i) || x > leaf.High.At(i)) {
+				return fmt.Errorf("observation%s has %v at index %d, outside %v", leaf.Path, x, i, leaf.Space)
+			}
+		}
+	}
+	return nil
+}
+
+// Step reports what is wrong with step, naming the field.
+func (c *Checker) Step(step Step) error {
+	if !isFinite32(step.Reward) {
+		return fmt.Errorf("reward is %v; it must be a finite float32", step.Reward)
+	}
+	return c.Observation(step.Observation)
+}
+
+func isFinite32(x float64) bool { return math.Abs(x) <= math.MaxFloat32 }
