@@ -1,0 +1,52 @@
+// Package atomicfile replaces files so that a crash or a full disk leaves
+// either the old content or the new, never a mix.
+package atomicfile
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/natefinch/atomic"
+)
+
+// Write replaces path with what fill writes, unless fill fails.
+func Write(path string, fill func(io.Writer) error) error {
+	// A fixed name lets the next write reclaim what a killed process left.
+	partial := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".partial")
+	err := writeSynced(partial, fill)
+	if err == nil {
+		err = atomic.ReplaceFile(partial, path)
+	}
+	if err != nil {
+		_ = os.Remove(partial)
+		return fmt.Errorf("writing %s: %w", path, err)
+	}
+	return nil
+}
+
+// WriteBytes replaces path with data.
+func WriteBytes(path string, data []byte) error {
+	return Write(path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+func writeSynced(path string, fill func(io.Writer) error) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	buffered := bufio.NewWriterSize(file, 1<<16)
+	if err := fill(buffered); err != nil {
+		return err
+	}
+	if err := buffered.Flush(); err != nil {
+		return err
+	}
+	return file.Sync()
+}
