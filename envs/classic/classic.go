@@ -1,0 +1,117 @@
+// Package classic holds native twins of Gymnasium's classic-control envs.
+// Importing it registers them with package envs:
+//
+//	CartPole-v0, CartPole-v1   sutton_barto_reward=false
+//	Acrobot-v1
+//	MountainCar-v0             goal_velocity=0
+//	MountainCarContinuous-v0   goal_velocity=0
+//	Pendulum-v1                g=10
+//
+// Given the same seed and actions they follow Gymnasium on NumPy 2, its
+// roundings included. Each is an [envs.Snapshotter] and an [envs.Drawer].
+package classic
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+func init() {
+	envs.Register("CartPole-v0", func(args envs.Args) (envs.Env, error) { return newCartPole(args, 200, 195) })
+	envs.Register("CartPole-v1", func(args envs.Args) (envs.Env, error) { return newCartPole(args, 500, 475) })
+	envs.Register("Acrobot-v1", newAcrobot)
+	envs.Register("MountainCar-v0", newMountainCar)
+	envs.Register("MountainCarContinuous-v0", newContinuousCar)
+	envs.Register("Pendulum-v1", newPendulum)
+}
+
+// physics is what tells one task from another. S is its state: a struct of
+// exported fields of fixed size, which encoding/binary can save.
+type physics[S any] interface {
+	start(random *envs.Rand) S
+	advance(s *S, action float64) (reward float64, terminated bool)
+	observe(values []float64, s *S)
+	draw(s *S) *canvas
+}
+
+// env makes an [envs.Env] of a physics.
+type env[S any] struct {
+	physics physics[S]
+	spec    envs.Spec
+	random  envs.Rand
+	state   S
+	values  []float64
+}
+
+// newEnv reads args into targets, which may point into p.
+func newEnv[S any](p physics[S], spec envs.Spec, args envs.Args, targets map[string]any) (envs.Env, error) {
+	if err := args.Read(targets); err != nil {
+		return nil, err
+	}
+	return &env[S]{physics: p, spec: spec, values: make([]float64, spec.Observation.Size())}, nil
+}
+
+func (e *env[S]) Spec() envs.Spec  { return e.spec }
+func (e *env[S]) Seed(seed uint64) { e.random.Seed(seed) }
+
+func (e *env[S]) Reset() (envs.Observation, error) {
+	e.state = e.physics.start(&e.random)
+	return e.observation(), nil
+}
+
+func (e *env[S]) Step(action []float64) (envs.Step, error) {
+	if !e.accepts(action) {
+		return envs.Step{}, fmt.Errorf("the action %v is not in %v", action, e.spec.Action)
+	}
+	reward, terminated := e.physics.advance(&e.state, single(action[0]))
+	return envs.Step{Observation: e.observation(), Reward: reward, Terminated: terminated}, nil
+}
+
+// accepts lets a force pass its bounds, since the physics clips it.
+func (e *env[S]) accepts(action []float64) bool {
+	if len(action) != 1 {
+		return false
+	}
+	a, space := action[0], &e.spec.Action
+	return space.Kind == envs.KindBox || a >= 0 && a <= space.High[0] && a == float64(int(a))
+}
+
+func (e *env[S]) observation() envs.Observation {
+	e.physics.observe(e.values, &e.state)
+	for i, x := range e.values {
+		e.values[i] = single(x)
+	}
+	return envs.Observation{Values: e.values}
+}
+
+func (e *env[S]) Snapshot() ([]byte, error) {
+	state, stateErr := binary.Append(nil, binary.LittleEndian, e.state)
+	random, randomErr := e.random.MarshalBinary()
+	return slices.Concat(state, random), errors.Join(stateErr, randomErr)
+}
+
+func (e *env[S]) Restore(snapshot []byte) error {
+	var state S
+	n, err := binary.Decode(snapshot, binary.LittleEndian, &state)
+	if err == nil {
+		err = e.random.UnmarshalBinary(snapshot[n:])
+	}
+	if err != nil {
+		return fmt.Errorf("the snapshot is damaged, or of another env: %w", err)
+	}
+	e.state = state
+	return nil
+}
+
+// symmetricBox returns the space from -high to high.
+func symmetricBox(high ...float64) envs.Space {
+	low := make([]float64, len(high))
+	for i, x := range high {
+		low[i] = -x
+	}
+	return envs.Box(low, high)
+}
