@@ -1,0 +1,70 @@
+package bridge_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/gymbridge/gymbridge/bridge"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/testenv"
+)
+
+// BenchmarkHalfCheetah measures the bridge alone under random actions. It then
+// runs one bare Python loop for each worker, side by side, over as many steps.
+func BenchmarkHalfCheetah(b *testing.B) {
+	for _, size := range []struct{ envs, workers int }{{1, 1}, {16, 2}} {
+		b.Run(fmt.Sprintf("envs=%d/workers=%d", size.envs, size.workers), func(b *testing.B) {
+			v, err := bridge.Open(b.Context(), bridge.Options{
+				Env: "HalfCheetah-v5", Envs: size.envs, Workers: size.workers, Python: testenv.Python(b),
+			})
+			if err != nil {
+				b.Fatal(err)
+			}
+			defer v.Close()
+			if _, err := v.Reset(b.Context(), envs.Seeds(1, "bench", size.envs)); err != nil {
+				b.Fatal(err)
+			}
+			random, actions := rand.New(rand.NewPCG(1, 2)), make([]float64, size.envs*v.Spec().Action.Size())
+			b.ReportAllocs()
+			for b.Loop() {
+				for i := range actions {
+					actions[i] = 2*random.Float64() - 1
+				}
+				if _, err := v.Step(b.Context(), actions); err != nil {
+					b.Fatal(err)
+				}
+			}
+			steps := b.N * size.envs
+			bridged, bare := float64(steps)/b.Elapsed().Seconds(), bareRate(b, size.workers, steps/size.workers)
+			b.ReportMetric(bridged, "steps/s")
+			b.ReportMetric(bare, "bare-steps/s")
+			b.ReportMetric(100*bridged/bare, "%-of-bare")
+		})
+	}
+}
+
+func bareRate(b *testing.B, loops, steps int) (total float64) {
+	rates := make([]float64, loops)
+	var group sync.WaitGroup
+	for i := range rates {
+		group.Go(func() {
+			out, err := exec.Command(testenv.Python(b), "testdata/bare_loop.py", strconv.Itoa(steps)).Output()
+			if err == nil {
+				rates[i], err = strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
+			}
+			if err != nil {
+				b.Error(err)
+			}
+		})
+	}
+	group.Wait()
+	for _, rate := range rates {
+		total += rate
+	}
+	return total
+}

@@ -1,0 +1,36 @@
+// Package bridge connects Go and Python envs, in both directions.
+//
+// [Open] returns any Gymnasium env as an [envs.Vector]. Its copies live in
+// Python worker processes on this machine, or on servers reached by WebSocket.
+// The worker is embedded, so the interpreter needs only gymnasium and msgpack.
+// Results depend on the seeds and actions alone, not on where the envs live.
+//
+// [Serve] and [ServeStdio] offer registered Go envs to the Python package and
+// to other machines.
+//
+// docs/bridge.md is the manual, and docs/protocol.md defines the messages.
+package bridge
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gymbridge/gymbridge/internal/wire"
+)
+
+// ProtocolVersion must be the same on both sides of a bridge.
+const ProtocolVersion = wire.Version
+
+// ErrSetup matches, by [errors.Is], the errors that the caller can put right:
+// an unknown env or env argument, a missing interpreter or package, an
+// unsupported space, a bad URL or token. All others are failures.
+var ErrSetup = errors.New("bridge: wrong setup")
+
+type setupError struct{ error }
+
+func (setupError) Is(target error) bool { return target == ErrSetup }
+func (e setupError) Unwrap() error      { return e.error }
+
+func setupf(format string, args ...any) error {
+	return setupError{fmt.Errorf(format, args...)}
+}

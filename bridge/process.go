@@ -1,0 +1,244 @@
+package bridge
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gymbridge/gymbridge/internal/wire"
+	"github.com/gymbridge/gymbridge/py"
+)
+
+// checkEvery is how often a blocked call looks at its context and deadline.
+const checkEvery = 20 * time.Millisecond
+
+func findPython(choice string) (string, error) {
+	name := cmp.Or(choice, os.Getenv("GYMBRIDGE_PYTHON"), "python3")
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", setupf("cannot run Python (%w); install Python 3.10 or newer, or name one with --python or $GYMBRIDGE_PYTHON", err)
+	}
+	return path, nil
+}
+
+// process is a link to a Python child, over its standard input and output.
+type process struct {
+	cmd               *exec.Cmd
+	requests, replies *pipe
+	reader            *bufio.Reader
+	message           []byte
+	patience          patience
+	output            *tail
+	printed           *os.File      // the child's stderr
+	drained           chan struct{} // closed once printed is read to its end
+	exited            chan struct{}
+	family            family
+	closed            bool
+}
+
+// patience tells a blocked pipe when to give up.
+type patience struct {
+	ctx      context.Context
+	deadline time.Time
+	exited   <-chan struct{}
+}
+
+func (p *patience) spent() error {
+	select {
+	case <-p.exited: // the env's own children may keep the pipe open
+		return io.EOF
+	default:
+	}
+	if time.Now().After(p.deadline) {
+		return os.ErrDeadlineExceeded
+	}
+	return p.ctx.Err()
+}
+
+func startProcess(ctx context.Context, python string, output io.Writer, poll bool) (link, error) {
+	args, program := py.Worker()
+	p := &process{
+		cmd: exec.Command(python, args...), output: &tail{next: output},
+		drained: make(chan struct{}), exited: make(chan struct{}),
+	}
+	if err := p.start(); err != nil {
+		return nil, setupf("cannot run %s: %w", python, err)
+	}
+	p.patience = patience{ctx, time.Now().Add(startAllowance), p.exited}
+	_ = p.requests.write(program) // the missing greeting says more
+	if err := p.awaitGreeting(); err != nil {
+		p.close(0)
+		if ctx.Err() != nil || errors.Is(err, ErrSetup) {
+			return nil, cmp.Or(ctx.Err(), err)
+		}
+		return nil, setupf("%s did not start as Python 3.10 or newer (%v)%s", python, p.cmd.ProcessState, p.output.quote())
+	}
+	p.replies.polls = poll
+	return p, nil
+}
+
+func (p *process) start() error {
+	stdin, requests, err1 := newPipe()
+	replies, stdout, err2 := newPipe()
+	printed, stderr, err3 := os.Pipe()
+	defer closeFiles(stdin, stdout, stderr)
+	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = stdin, stdout, stderr
+	// A fixed hash seed gives sets one order in every worker. The user's own
+	// setting comes later, and so wins.
+	p.cmd.Env = slices.DeleteFunc(append([]string{"PYTHONHASHSEED=0"}, os.Environ()...), func(entry string) bool {
+		return strings.HasPrefix(entry, tokenVariable+"=")
+	})
+	err := cmp.Or(err1, err2, err3)
+	if err == nil {
+		err = p.family.start(p.cmd, printed)
+	}
+	if err != nil {
+		closeFiles(requests, replies, printed)
+		return err
+	}
+	p.requests, p.replies, p.printed = watchPipe(requests, &p.patience), watchPipe(replies, &p.patience), printed
+	p.reader = bufio.NewReaderSize(p.replies, 64<<10)
+	go func() {
+		defer close(p.exited)
+		_ = p.cmd.Wait()
+	}()
+	go func() {
+		defer close(p.drained)
+		_, _ = io.Copy(p.output, printed)
+	}()
+	return nil
+}
+
+func closeFiles(files ...*os.File) {
+	for _, file := range files {
+		_ = file.Close()
+	}
+}
+
+// awaitGreeting passes on what a launcher script or sitecustomize printed
+// before the worker could take the channel.
+func (p *process) awaitGreeting() error {
+	for {
+		line, err := p.reader.ReadSlice('\n')
+		if _, reason, found := bytes.Cut(line, []byte(wire.Unable)); found {
+			return setupf("%s", bytes.TrimSpace(reason))
+		}
+		line, ready := bytes.CutSuffix(line, []byte(wire.Ready+"\n"))
+		_, _ = p.output.Write(line)
+		if ready {
+			return nil
+		}
+		if err == nil || errors.Is(err, bufio.ErrBufferFull) {
+			err = cmp.Or(p.patience.ctx.Err(), ignore(p.patience.spent(), io.EOF))
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func ignore(err, harmless error) error {
+	if errors.Is(err, harmless) {
+		return nil
+	}
+	return err
+}
+
+func (p *process) send(ctx context.Context, deadline time.Time, frame []byte) error {
+	p.patience.ctx, p.patience.deadline = ctx, deadline
+	if err := p.requests.write(frame); gaveUp(ctx, err) {
+		return err
+	}
+	return nil // if the worker has left, receive finds out why
+}
+
+func gaveUp(ctx context.Context, err error) bool {
+	return err != nil && (ctx.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded))
+}
+
+func (p *process) receive(ctx context.Context, deadline time.Time) (_ []byte, err error) {
+	p.patience.ctx, p.patience.deadline = ctx, deadline
+	p.replies.expect()
+	p.message, err = wire.ReadFrame(p.reader, p.message)
+	if err == nil || gaveUp(ctx, err) || errors.Is(err, wire.ErrMalformed) {
+		return p.message, err
+	}
+	p.close(stopGrace)
+	return nil, fmt.Errorf("died (%v)%s", p.cmd.ProcessState, p.output.quote())
+}
+
+func (p *process) interrupt() bool { return p.family.interrupt(p.cmd.Process) }
+
+func (p *process) close(grace time.Duration) {
+	if p.closed {
+		return
+	}
+	p.closed = true
+	p.requests.close()
+	p.replies.close()
+	waitFor(p.exited, grace)
+	p.family.kill()
+	_ = p.cmd.Process.Kill()
+	<-p.exited
+	waitFor(p.drained, time.Second) // a daemon that left the family may hold stderr
+	_ = p.printed.Close()
+	<-p.drained
+}
+
+func waitFor(done <-chan struct{}, limit time.Duration) {
+	select {
+	case <-done:
+	case <-time.After(limit):
+	}
+}
+
+// tail passes output on and remembers its end.
+type tail struct {
+	next io.Writer
+	mu   sync.Mutex
+	last []byte
+}
+
+func (t *tail) Write(text []byte) (int, error) {
+	const kept = 4 << 10
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.last = append(t.last, text...)
+	t.last = slices.Delete(t.last, 0, max(len(t.last)-kept, 0))
+	_, _ = t.next.Write(text) // a broken terminal must not block the env
+	return len(text), nil
+}
+
+// quote returns the last lines, as the end of an error message.
+func (t *tail) quote() string {
+	const shown = 20
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	text := strings.TrimSpace(strings.ToValidUTF8(string(t.last), "?"))
+	if text == "" {
+		return ""
+	}
+	lines := strings.Split(text, "\n")
+	return "; the last of its output:\n" + strings.Join(lines[max(len(lines)-shown, 0):], "\n")
+}
+
+type lockedWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (l *lockedWriter) Write(text []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(text)
+}

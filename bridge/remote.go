@@ -1,0 +1,190 @@
+package bridge
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gorilla/websocket"
+	"github.com/gymbridge/gymbridge/internal/wire"
+)
+
+const handshakeTimeout = 10 * time.Second
+
+type dialer struct {
+	header http.Header
+	tls    *tls.Config
+}
+
+func newDialer(urls []string) (*dialer, error) {
+	for _, text := range urls {
+		// A URL is shown in errors and stored with a run, so it may hold no secret.
+		if strings.ContainsAny(text, "@?#") {
+			return nil, setupf("a remote URL cannot carry a password or a query; put the token in $%s", tokenVariable)
+		}
+		u, err := url.Parse(text)
+		if err == nil {
+			_, err = strconv.ParseUint(cmp.Or(u.Port(), "0"), 10, 16)
+		}
+		if err != nil || u.Hostname() == "" || u.Scheme != "ws" && u.Scheme != "wss" {
+			return nil, setupf("%q is not a remote URL; write ws://HOST:PORT or wss://HOST:PORT", text)
+		}
+	}
+	token, err := readToken("")
+	if err != nil {
+		return nil, err
+	}
+	d := &dialer{header: http.Header{}, tls: &tls.Config{}}
+	if token != "" {
+		d.header.Set("Authorization", "Bearer "+token)
+	}
+	if file := os.Getenv("GYMBRIDGE_CA_FILE"); file != "" {
+		pem, err := os.ReadFile(file)
+		if err != nil {
+			return nil, setupf("$GYMBRIDGE_CA_FILE: %w", err)
+		}
+		if d.tls.RootCAs = x509.NewCertPool(); !d.tls.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, setupf("$GYMBRIDGE_CA_FILE: %s holds no PEM certificate", file)
+		}
+	}
+	return d, nil
+}
+
+func (d *dialer) dial(ctx context.Context, url string) (link, error) {
+	// The library stops watching the context once TCP has connected.
+	release := func() bool { return true }
+	connect := func(limited context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(limited, network, address)
+		if err == nil {
+			release = context.AfterFunc(ctx, func() { _ = conn.Close() })
+		}
+		return conn, err
+	}
+	ws := websocket.Dialer{NetDialContext: connect, TLSClientConfig: d.tls, HandshakeTimeout: handshakeTimeout}
+	conn, response, err := ws.DialContext(ctx, url, d.header)
+	release()
+	if err == nil {
+		return newSocket(conn, wire.MaxMessage), nil
+	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return nil, setupf("%s: %w; to trust a certificate of your own, name it in $GYMBRIDGE_CA_FILE", url, err)
+	}
+	if response == nil {
+		return nil, cmp.Or(ctx.Err(), fmt.Errorf("cannot reach %s: %w; is a server listening there, with that scheme?", url, err))
+	}
+	if response.StatusCode == http.StatusUnauthorized {
+		return nil, setupf("%s wants its token; put it in $%[2]s, or in a file named by $%[2]s_FILE", url, tokenVariable)
+	}
+	reason, _ := io.ReadAll(response.Body) // in memory, and cut short by the library
+	return nil, fmt.Errorf("%s refused the connection: %s: %.200q", url, response.Status, bytes.TrimSpace(reason))
+}
+
+// socket is a link over a WebSocket, for clients and servers. A goroutine
+// always reads, so pings are answered however long the learner computes.
+type socket struct {
+	conn     *websocket.Conn
+	messages chan []byte
+	gone     chan struct{} // closed when reading has ended, after err is set
+	err      error
+	quit     context.CancelFunc
+	timer    *time.Timer
+}
+
+// newSocket accepts firstLimit bytes in the first message.
+func newSocket(conn *websocket.Conn, firstLimit int) *socket {
+	ctx, quit := context.WithCancel(context.Background())
+	s := &socket{conn: conn, messages: make(chan []byte), gone: make(chan struct{}), quit: quit, timer: time.NewTimer(time.Hour)}
+	go func() {
+		defer close(s.gone)
+		s.err = s.read(ctx, firstLimit)
+	}()
+	return s
+}
+
+func (s *socket) read(ctx context.Context, limit int) error {
+	// One buffer fills while the receiver still holds the other.
+	var buffers [2]bytes.Buffer
+	for turn := 0; ; turn, limit = 1-turn, wire.MaxMessage {
+		buf := &buffers[turn]
+		buf.Reset()
+		s.conn.SetReadLimit(int64(limit))
+		kind, r, err := s.conn.NextReader()
+		if err == nil {
+			_, err = buf.ReadFrom(r)
+		}
+		switch {
+		case errors.Is(err, websocket.ErrReadLimit):
+			return wire.TooLarge(limit)
+		case err != nil:
+			return lostLink(err)
+		case kind != websocket.BinaryMessage:
+			return fmt.Errorf("%w: it is text, not binary", wire.ErrMalformed)
+		}
+		select {
+		case s.messages <- buf.Bytes():
+		case <-ctx.Done():
+			return lostLink(net.ErrClosed)
+		}
+	}
+}
+
+func lostLink(err error) error { return fmt.Errorf("dropped the link: %w", err) }
+
+func (s *socket) send(ctx context.Context, deadline time.Time, frame []byte) error {
+	// With one request in flight, only a large one can fill the system's buffer.
+	if len(frame) > 4<<10 {
+		defer context.AfterFunc(ctx, func() { _ = s.conn.Close() })()
+	}
+	_ = s.conn.SetWriteDeadline(deadline)
+	err := s.conn.WriteMessage(websocket.BinaryMessage, frame[wire.HeaderSize:])
+	if err == nil {
+		return nil
+	}
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		return os.ErrDeadlineExceeded
+	}
+	return nil // the peer has left: receive finds its last words, or the cause
+}
+
+func (s *socket) receive(ctx context.Context, deadline time.Time) ([]byte, error) {
+	s.timer.Reset(time.Until(deadline))
+	for late := false; ; late = true {
+		select {
+		case message := <-s.messages:
+			return message, nil
+		case <-s.gone:
+			return nil, s.err
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-s.timer.C:
+			if late {
+				return nil, os.ErrDeadlineExceeded
+			}
+			s.timer.Reset(checkEvery) // a reply may have come while we were suspended
+		}
+	}
+}
+
+func (s *socket) interrupt() bool { return false }
+
+// close lets the server hang up first, by when it has room for another client.
+func (s *socket) close(grace time.Duration) {
+	s.quit()
+	waitFor(s.gone, grace)
+	goodbye := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
+	_ = s.conn.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(checkEvery))
+	_ = s.conn.Close()
+	<-s.gone
+}

@@ -1,0 +1,7 @@
+//go:build unix && !linux
+
+package bridge
+
+import "runtime"
+
+func yield() { runtime.Gosched() }

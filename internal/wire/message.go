@@ -1,0 +1,113 @@
+package wire
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+// Type is the first element of every message. A reply has the type of its
+// request, or TypeError.
+type Type string
+
+// The types of message.
+const (
+	TypeOpen   Type = "open"
+	TypeReset  Type = "reset"
+	TypeStep   Type = "step"
+	TypeRender Type = "render"
+	TypeClose  Type = "close"
+	TypeError  Type = "error"
+)
+
+var types = []Type{TypeStep, TypeReset, TypeOpen, TypeRender, TypeClose, TypeError}
+
+// Open is the first request.
+type Open struct {
+	Protocol int            `msgpack:"protocol"`
+	Env      string         `msgpack:"env"`
+	Args     map[string]any `msgpack:"args"`
+	Envs     int            `msgpack:"envs"`
+	Render   bool           `msgpack:"render"`
+	Poll     bool           `msgpack:"poll"`
+}
+
+// Opened is the reply to [Open].
+type Opened struct {
+	Protocol        int               `msgpack:"protocol"`
+	Env             string            `msgpack:"env"`
+	Args            map[string]any    `msgpack:"args"`
+	Observation     []node            `msgpack:"observation"`
+	Action          []node            `msgpack:"action"`
+	MaxSteps        int               `msgpack:"max_steps"`
+	RewardThreshold *float64          `msgpack:"reward_threshold"`
+	Versions        map[string]string `msgpack:"versions"`
+}
+
+// Describe returns the reply that announces spec.
+func Describe(spec envs.Spec, versions map[string]string) Opened {
+	return Opened{
+		Protocol: Version, Env: spec.ID, Args: spec.Args,
+		Observation: flatten(nil, spec.Observation), Action: flatten(nil, spec.Action),
+		MaxSteps: spec.MaxSteps, RewardThreshold: spec.RewardThreshold, Versions: versions,
+	}
+}
+
+// Spec returns the valid spec that o announces.
+func (o Opened) Spec() (spec envs.Spec, err error) {
+	spec = envs.Spec{ID: o.Env, MaxSteps: o.MaxSteps, RewardThreshold: o.RewardThreshold}
+	if spec.Args, err = Args(o.Args); err != nil {
+		return spec, err
+	}
+	if spec.Observation, err = unflatten(o.Observation); err != nil {
+		return spec, err
+	}
+	if spec.Action, err = unflatten(o.Action); err != nil {
+		return spec, err
+	}
+	return spec, spec.Validate()
+}
+
+// Args gives decoded values the few types that [envs.Args] allows.
+func Args(decoded map[string]any) (args envs.Args, err error) {
+	if len(decoded) == 0 {
+		return nil, nil
+	}
+	text, err := json.Marshal(envs.Args(decoded))
+	if err == nil {
+		err = json.Unmarshal(text, &args)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("env arguments: %w", err)
+	}
+	return args, nil
+}
+
+// The kinds of [Error].
+const (
+	KindSetup    = "setup"
+	KindEnv      = "env"
+	KindProtocol = "protocol"
+	KindStopped  = "stopped"
+)
+
+// Error is a worker's last message.
+type Error struct {
+	Kind string `msgpack:"kind"`
+	// Env counts from the worker's first env. It is nil if no one env is at fault.
+	Env       *int   `msgpack:"env"`
+	During    string `msgpack:"during"`
+	Message   string `msgpack:"message"`
+	Traceback string `msgpack:"traceback"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// CheckVersion refuses a peer that speaks another version of the protocol.
+func CheckVersion(theirs int) error {
+	if theirs != Version {
+		return fmt.Errorf("the two sides speak protocols %d and %d; install the same gymbridge release on both", theirs, Version)
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package wire
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+// node is one space of a tree that travels as a list, parents first, so that
+// a deep space does not make a deep message.
+type node struct {
+	Kind  envs.Kind `msgpack:"kind"`
+	DType string    `msgpack:"dtype,omitempty"`
+	Shape []int     `msgpack:"shape,omitempty"`
+	Low   []byte    `msgpack:"low,omitempty"`
+	High  []byte    `msgpack:"high,omitempty"`
+	Parts int       `msgpack:"parts,omitempty"`
+	Keys  []string  `msgpack:"keys,omitempty"`
+}
+
+func flatten(nodes []node, s envs.Space) []node {
+	nodes = append(nodes, node{
+		Kind: s.Kind, DType: s.DType, Shape: s.Shape, Low: packBounds(s.Low), High: packBounds(s.High),
+		Parts: len(s.Parts), Keys: s.Keys,
+	})
+	for _, part := range s.Parts {
+		nodes = flatten(nodes, part)
+	}
+	return nodes
+}
+
+func unflatten(nodes []node) (envs.Space, error) {
+	space, err := takeSpace(&nodes, 0)
+	if err == nil && len(nodes) > 0 {
+		err = malformed("a space has parts left over")
+	}
+	return space, err
+}
+
+func takeSpace(nodes *[]node, depth int) (envs.Space, error) {
+	if depth > MaxNesting {
+		return envs.Space{}, malformed("a space is nested more than %d deep", MaxNesting)
+	}
+	if len(*nodes) == 0 {
+		return envs.Space{}, malformed("a space lacks parts that it declares")
+	}
+	n := (*nodes)[0]
+	*nodes = (*nodes)[1:]
+	if len(n.Low)%8 != 0 || len(n.High)%8 != 0 {
+		return envs.Space{}, malformed("the bounds of a space are not whole float64s")
+	}
+	s := envs.Space{Kind: n.Kind, DType: n.DType, Shape: n.Shape, Low: unpackBounds(n.Low), High: unpackBounds(n.High), Keys: n.Keys}
+	for range n.Parts {
+		part, err := takeSpace(nodes, depth+1)
+		if err != nil {
+			return s, err
+		}
+		s.Parts = append(s.Parts, part)
+	}
+	return s, nil
+}
+
+func packBounds(bounds envs.Bounds) (data []byte) {
+	for _, x := range bounds {
+		data = binary.LittleEndian.AppendUint64(data, math.Float64bits(x))
+	}
+	return data
+}
+
+func unpackBounds(data []byte) (bounds envs.Bounds) {
+	for ; len(data) > 0; data = data[8:] {
+		bounds = append(bounds, math.Float64frombits(binary.LittleEndian.Uint64(data)))
+	}
+	return bounds
+}

@@ -1,0 +1,213 @@
+"""Gymnasium spaces as lists of nodes, and their values as raw bytes."""
+
+from __future__ import annotations
+
+import json
+import math
+import numbers
+import reprlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from ._protocol import MAX_NESTING, BridgeError
+
+Array = NDArray[Any]
+Node = dict[str, Any]
+
+
+def violation(message: str) -> BridgeError:
+    """Return the error for a value that breaks Gymnasium's contract."""
+    return BridgeError("contract", message)
+
+
+def as_numbers(value: Any, name: str) -> Array:
+    """Return `value` as an array of real numbers or bools, or refuse it by `name`."""
+    try:
+        array = np.asarray(value)
+        if array.dtype == object and all(isinstance(x, numbers.Real) for x in array.flat):
+            array = array.astype(np.float64)
+        if array.dtype.kind in "biuf":
+            return array
+    except (ValueError, TypeError, OverflowError):
+        pass
+    raise violation(f"{name} is {reprlib.repr(value)}; it must be made of real numbers")
+
+
+class Leaf:
+    """The codec of a Box, Discrete, MultiDiscrete or MultiBinary."""
+
+    def __init__(self, kind: str, space: Any, path: str, low: Any, high: Any) -> None:
+        self.kind, self.path = kind, path
+        self.shape = tuple(int(n) for n in space.shape)
+        self.dtype = np.dtype(space.dtype)
+        # Long doubles differ between machines, so they travel as float64.
+        self.wire = np.dtype(f"<{self.dtype.kind}{min(self.dtype.itemsize, 8)}")
+        self.size = math.prod(self.shape) * self.wire.itemsize
+        self.low, self.high = np.asarray(low, "<f8"), np.asarray(high, "<f8")
+
+    def nodes(self) -> list[Node]:
+        node: Node = {"kind": self.kind, "dtype": self.wire.name}
+        if self.shape:
+            node["shape"] = list(self.shape)
+        for name, bounds in (("low", self.low.ravel()), ("high", self.high.ravel())):
+            if bounds.size:
+                node[name] = (bounds[:1] if (bounds == bounds[0]).all() else bounds).tobytes()
+        return [node]
+
+    def encode(self, value: Any) -> bytes:
+        if type(value) is np.ndarray and value.dtype == self.wire and value.shape == self.shape:
+            return value.tobytes()
+        array = as_numbers(value, self.path)
+        if array.shape != self.shape and not (array.size == 1 == math.prod(self.shape)):
+            raise violation(f"{self.path} has the shape {array.shape}; its space has {self.shape}")
+        if array.dtype == self.wire:
+            return array.tobytes()
+        with np.errstate(all="ignore"):  # an overflow to infinity is the receiver's to refuse
+            converted = array.astype(self.wire)
+        if self.wire.kind != "f" and (converted != array).any():
+            index = int(np.argmax(converted != array))
+            raise violation(
+                f"{self.path} has {array.flat[index]} at index {index}, "
+                f"which the {self.wire.name} of its space cannot hold"
+            )
+        return converted.tobytes()
+
+    def decode(self, data: bytes, count: int) -> list[Any]:
+        """Return `count` fresh values, which their receiver may keep or change."""
+        batch = np.ndarray((count, *self.shape), self.wire, data).astype(self.dtype)
+        if self.kind == "Discrete":
+            return [batch[i] for i in range(count)]
+        return [batch[i, ...] for i in range(count)]
+
+
+class Product:
+    """The codec of a Tuple, or with `keys` of a Dict."""
+
+    def __init__(self, path: str, parts: list[Codec], keys: list[Any] | None = None) -> None:
+        self.path, self.parts, self.keys = path, parts, keys
+        self.size: int = sum(part.size for part in parts)
+
+    def nodes(self) -> list[Node]:
+        node: Node = {"kind": "Tuple" if self.keys is None else "Dict"}
+        if self.parts:
+            node["parts"] = len(self.parts)
+        if self.keys:
+            node["keys"] = [str(key) for key in self.keys]
+        return [node, *(child for part in self.parts for child in part.nodes())]
+
+    def encode(self, value: Any) -> bytes:
+        items = self._items(value)
+        return b"".join([part.encode(item) for part, item in zip(self.parts, items, strict=True)])
+
+    def _items(self, value: Any) -> Any:
+        if self.keys is None:
+            listed = isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
+            if listed and len(value) == len(self.parts):
+                return value
+            wanted = f"a tuple of {len(self.parts)}"
+        elif isinstance(value, Mapping):
+            for key in self.keys:
+                if key not in value:
+                    raise violation(f"{self.path} lacks the key {key!r}")
+            return [value[key] for key in self.keys]
+        else:
+            wanted = f"a dict with the keys {self.keys}"
+        raise violation(f"{self.path} is {reprlib.repr(value)}; it must be {wanted}")
+
+    def decode(self, data: bytes, count: int) -> list[Any]:
+        values: list[Any] = []
+        start = 0
+        for _ in range(count):
+            items = []
+            for part in self.parts:
+                items += part.decode(data[start : start + part.size], 1)
+                start += part.size
+            keys = self.keys
+            values.append(tuple(items) if keys is None else dict(zip(keys, items, strict=True)))
+        return values
+
+
+Codec = Leaf | Product
+
+
+def codec(space: Any, path: str, *, sort_keys: bool = True, depth: int = 0) -> Codec:
+    """Return the codec of a space, or refuse it by name and path.
+
+    Sorted keys give a Dict one layout under every version of Gymnasium.
+    """
+
+    def part(key: Any) -> Codec:
+        label = json.dumps(key, ensure_ascii=False) if isinstance(key, str) else key
+        return codec(space[key], f"{path}[{label}]", sort_keys=sort_keys, depth=depth + 1)
+
+    if depth > MAX_NESTING:
+        raise BridgeError("setup", f"the space of {path} is nested more than {MAX_NESTING} deep")
+    if isinstance(space, spaces.Box):
+        return Leaf("Box", space, path, space.low, space.high)
+    if isinstance(space, spaces.Discrete):
+        start = int(space.start)
+        return Leaf("Discrete", space, path, start, start + int(space.n) - 1)
+    if isinstance(space, spaces.MultiDiscrete):
+        low = space.start.astype(np.float64)
+        return Leaf("MultiDiscrete", space, path, low, low + space.nvec - 1)
+    if isinstance(space, spaces.MultiBinary):
+        return Leaf("MultiBinary", space, path, 0, 1)
+    if isinstance(space, spaces.Tuple):
+        return Product(path, [part(i) for i in range(len(space))])
+    if isinstance(space, spaces.Dict):
+        keys = sorted(space.spaces, key=str) if sort_keys else list(space.spaces)
+        return Product(path, [part(key) for key in keys], keys)
+    if type(space).__module__.startswith("gym."):
+        fix = "it is from the old gym package: port the env to Gymnasium, or wrap it with shimmy"
+    else:
+        wrapper = "TransformAction" if path.startswith("action") else "TransformObservation"
+        fix = (
+            "only Box, Discrete, MultiDiscrete, MultiBinary, Tuple and Dict have a fixed size: "
+            f"convert it with a wrapper, such as gymnasium.wrappers.{wrapper}"
+        )
+    raise BridgeError("setup", f"the space of {path} is a {type(space).__name__}; {fix}")
+
+
+def build_space(nodes: list[Node]) -> spaces.Space[Any]:
+    """Return the space that a list of nodes describes."""
+    return _take_space(iter(nodes), 0)
+
+
+def _take_space(nodes: Iterator[Node], depth: int) -> spaces.Space[Any]:
+    if depth > MAX_NESTING:
+        raise ValueError(f"a space is nested more than {MAX_NESTING} deep")
+    node = next(nodes)
+    kind = node["kind"]
+    if kind in ("Tuple", "Dict"):
+        parts = [_take_space(nodes, depth + 1) for _ in range(node.get("parts", 0))]
+        if kind == "Tuple":
+            return spaces.Tuple(parts)
+        return spaces.Dict(list(zip(node.get("keys", ()), parts, strict=True)))
+    shape, dtype = tuple(node.get("shape", ())), np.dtype(node["dtype"])
+    low, high = (_bounds(node.get(name, b""), shape, dtype) for name in ("low", "high"))
+    if kind == "Box":
+        return spaces.Box(low, high, shape, dtype.type)
+    if kind == "Discrete":
+        # Gymnasium 1.0 has no dtype argument here.
+        space: Any = spaces.Discrete(int(high) - int(low) + 1, start=int(low))
+        space.dtype = dtype
+        return space  # type: ignore[no-any-return]
+    if kind == "MultiDiscrete":
+        return spaces.MultiDiscrete(high - low + 1, dtype.type, start=low)
+    if kind == "MultiBinary":
+        return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
+    raise ValueError(f"a space has the unknown kind {kind!r}")
+
+
+def _bounds(data: bytes, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    values: Array = np.frombuffer(data, "<f8")
+    if dtype.kind in "iu":  # float64 rounds the ends of the 64-bit ranges outwards
+        ends = np.iinfo(dtype)
+        values = np.array([int(min(max(x, ends.min), ends.max)) for x in values.tolist()], dtype)
+    if values.size == 1:
+        return np.full(shape, values[0], dtype)
+    return values.astype(dtype).reshape(shape)
