@@ -1,0 +1,140 @@
+package kernel
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"gonum.org/v1/gonum/mat"
+)
+
+type shape struct{ m, n, k int }
+
+// shapes reach every tile of the active path, and every way of cutting and packing.
+func shapes(r *rand.Rand) []shape {
+	all := []shape{
+		{0, 5, 3}, {5, 0, 3}, {7, 9, 0}, {1, 1, 1}, {13, 70, 1}, {64, 2, 100}, {300, 6, 17}, {530, 3, 4},
+		{2, 70, 600}, {30, 83, 261}, {26, 270, 23}, {25, 6, 256}, {49, 64, 64}, {100, 13, 20},
+	}
+	for rows := 1; rows <= 15; rows++ {
+		for cols := active.lanes; cols <= active.panel; cols += max(active.lanes, active.panel/4) {
+			all = append(all, shape{rows, cols, 1 + r.IntN(9)}, shape{rows, cols - r.IntN(active.lanes) + active.panel, 5})
+		}
+	}
+	for cols := 1; cols <= active.strip+active.lanes; cols += 1 + cols/17*2 {
+		all = append(all, shape{1 + r.IntN(fewRows), cols, 1 + r.IntN(9)})
+	}
+	return all
+}
+
+func activate(x float64, act Activation) float64 {
+	return []float64{Identity: x, ReLU: max(x, 0), Tanh: math.Tanh(x)}[act]
+}
+
+func slope(y float64, act Activation) float64 {
+	return []float64{Identity: 1, ReLU: max(0, math.Copysign(1, y)), Tanh: 1 - y*y}[act]
+}
+
+// form is one multiply on random inputs. run computes the part of it that starts at row i and column j.
+type form struct {
+	run  func(dst Matrix, i, j int)
+	want func(i, j int) float64
+}
+
+func forms(t *testing.T, r *rand.Rand, s shape, dst Matrix) map[string]form {
+	a, at := random(t, r, s.m, s.k), random(t, r, s.k, s.m)
+	b, bt := random(t, r, s.k, s.n), random(t, r, s.n, s.k)
+	y, bias := random(t, r, s.m, s.n), random(t, r, 1, s.n).Data
+	var ab, atb, abt mat.Dense
+	ab.Mul(a.exact(), b.exact())
+	atb.Mul(at.exact().T(), b.exact())
+	abt.Mul(a.exact(), bt.exact().T())
+	before := dst.exact()
+
+	all := map[string]form{
+		"Mul without bias": {
+			func(d Matrix, i, j int) { Mul(d, a.RowRange(i, i+d.Rows), b.ColRange(j, j+d.Cols), nil, Identity) },
+			ab.At,
+		},
+		"MulAdd": {
+			func(d Matrix, i, j int) { MulAdd(d, a.RowRange(i, i+d.Rows), b.ColRange(j, j+d.Cols)) },
+			func(i, j int) float64 { return before.At(i, j) + ab.At(i, j) },
+		},
+		"MulTransA": {
+			func(d Matrix, i, j int) { MulTransA(d, at.ColRange(i, i+d.Rows), b.ColRange(j, j+d.Cols)) },
+			atb.At,
+		},
+	}
+	for _, act := range []Activation{Identity, ReLU, Tanh} {
+		all[fmt.Sprint("Mul ", act)] = form{
+			func(d Matrix, i, j int) { Mul(d, a.RowRange(i, i+d.Rows), b.ColRange(j, j+d.Cols), bias[j:], act) },
+			func(i, j int) float64 { return activate(ab.At(i, j)+float64(bias[j]), act) },
+		}
+		all[fmt.Sprint("MulTransB ", act)] = form{
+			func(d Matrix, i, j int) {
+				MulTransB(d, a.RowRange(i, i+d.Rows), bt.RowRange(j, j+d.Cols), y.RowRange(i, i+d.Rows).ColRange(j, j+d.Cols), act)
+			},
+			func(i, j int) float64 { return abt.At(i, j) * slope(float64(y.row(i)[j]), act) },
+		}
+	}
+	return all
+}
+
+func TestMultipliesMatchGonumHoweverSplit(t *testing.T) {
+	onEachPath(t, func(t *testing.T, r *rand.Rand) {
+		for _, s := range shapes(r) {
+			dst := random(t, r, s.m, s.n)
+			before := dst.clone()
+			rowCuts := []int{0, min(1, s.m), max(min(1, s.m), r.IntN(s.m+1)), s.m}
+			colCuts := []int{0, r.IntN(s.n + 1), s.n}
+			for name, f := range forms(t, r, s, before) {
+				what := fmt.Sprintf("%s %+v", name, s)
+				copy(dst.Data, before.Data)
+				f.run(dst.Matrix, 0, 0)
+				dst.check(t, what, 1e-6+1e-7*float64(s.k), f.want)
+
+				parts := before.clone()
+				for i, top := range rowCuts[:3] {
+					for j, left := range colCuts[:2] {
+						f.run(parts.RowRange(top, rowCuts[i+1]).ColRange(left, colCuts[j+1]), top, left)
+					}
+				}
+				checkSame(t, what, dst.Data, parts.Data)
+			}
+		}
+	})
+}
+
+func TestSumRows(t *testing.T) {
+	onEachPath(t, func(t *testing.T, r *rand.Rand) {
+		for _, s := range shapes(r) {
+			m, dst := random(t, r, s.k, s.n), random(t, r, 1, s.n)
+			SumRows(dst.Data, m.Matrix)
+			exact := m.exact()
+			dst.check(t, fmt.Sprint(s), 1e-6+1e-7*float64(s.k), func(_, j int) float64 { return mat.Sum(exact.ColView(j)) })
+
+			parts, cut := make([]float32, s.n), r.IntN(s.n+1)
+			SumRows(parts[:cut], m.ColRange(0, cut))
+			SumRows(parts[cut:], m.ColRange(cut, s.n))
+			checkSame(t, fmt.Sprint(s), dst.Data, parts)
+		}
+	})
+}
+
+func TestNaNSurvivesActivations(t *testing.T) {
+	onEachPath(t, func(t *testing.T, r *rand.Rand) {
+		for _, act := range []Activation{Identity, ReLU, Tanh} {
+			a, dst := random(t, r, 7, 3), random(t, r, 7, 70)
+			a.row(2)[1] = float32(math.NaN())
+			Mul(dst.Matrix, a.Matrix, random(t, r, 3, 70).Matrix, nil, act)
+			for i := range dst.Rows {
+				for j, v := range dst.row(i) {
+					if math.IsNaN(float64(v)) != (i == 2) {
+						t.Fatalf("activation %d: element (%d, %d) is %v", act, i, j, v)
+					}
+				}
+			}
+		}
+	})
+}
