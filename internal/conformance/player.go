@@ -1,0 +1,132 @@
+package conformance
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+// trace has a checksum of what each call to the env returned. Info is left
+// out, since it may hold timings.
+type trace []uint32
+
+// firstDifference returns where two traces part, or -1 if one starts with the other.
+func firstDifference(a, b trace) int {
+	for i := range min(len(a), len(b)) {
+		if a[i] != b[i] {
+			return i
+		}
+	}
+	return -1
+}
+
+// player acts at random. Every new player makes the same draws.
+type player struct {
+	vector envs.Vector
+	survey *survey // optional
+	random envs.Rand
+	masks  [][]bool // of each env's current observation
+	buffer []byte
+}
+
+func (p *player) clone() *player {
+	return &player{random: p.random, masks: slices.Clone(p.masks)}
+}
+
+// playFrom resets the envs with the given seed, and plays.
+func (p *player) playFrom(ctx context.Context, seed uint64, limit budget) (trace, error) {
+	first, err := p.vector.Reset(ctx, envs.Seeds(seed, "check", p.vector.Len()))
+	if err != nil {
+		return nil, err
+	}
+	p.masks = make([][]bool, len(first))
+	var sum uint32
+	for i, obs := range first {
+		p.masks[i], sum = slices.Clone(obs.Mask), p.checksum(sum, obs)
+		if p.survey != nil {
+			p.survey.observation(obs)
+		}
+	}
+	steps, err := p.play(ctx, limit)
+	return append(trace{sum}, steps...), err
+}
+
+func (p *player) play(ctx context.Context, limit budget) (trace, error) {
+	var (
+		steps   trace
+		actions []float64
+		leaves  = p.vector.Spec().Action.Leaves()
+		random  = rand.New(&p.random)
+		end     = time.Now().Add(limit.time)
+	)
+	for len(steps) == 0 || len(steps) < limit.steps && time.Now().Before(end) {
+		actions = actions[:0]
+		for i, mask := range p.masks {
+			if mask != nil && !slices.Contains(mask, true) {
+				return nil, fmt.Errorf("env %d: action_mask allows no action after %d steps; "+
+					"allow at least one, or end the episode", i, len(steps))
+			}
+			actions = appendAction(actions, leaves, mask, random)
+		}
+		start := time.Now()
+		results, err := p.vector.Step(ctx, actions)
+		if err != nil {
+			return nil, err
+		}
+		if p.survey != nil {
+			p.survey.step(results, time.Since(start))
+		}
+		var sum uint32
+		for i, result := range results {
+			p.masks[i] = slices.Clone(result.Next.Mask)
+			sum = p.checksum(sum, result.Observation, result.Terminated, result.Truncated)
+			sum = p.checksum(sum, result.Next) ^ math.Float32bits(float32(result.Reward))
+		}
+		steps = append(steps, sum)
+	}
+	return steps, nil
+}
+
+func (p *player) checksum(sum uint32, obs envs.Observation, flags ...bool) uint32 {
+	p.buffer = append(p.buffer[:0], obs.Pixels...)
+	for _, part := range []any{obs.Values, obs.Mask, flags} {
+		p.buffer, _ = binary.Append(p.buffer, binary.LittleEndian, part) // cannot fail on these types
+	}
+	return crc32.Update(sum, crc32.IEEETable, p.buffer)
+}
+
+func appendAction(actions []float64, leaves []envs.Leaf, mask []bool, random *rand.Rand) []float64 {
+	for mask != nil { // the action is then one Discrete
+		if choice := random.IntN(len(mask)); mask[choice] {
+			return append(actions, leaves[0].Low.At(0)+float64(choice))
+		}
+	}
+	for _, leaf := range leaves {
+		for i := range leaf.Size() {
+			actions = append(actions, sample(leaf.Low.At(i), leaf.High.At(i), leaf.DType, random))
+		}
+	}
+	return actions
+}
+
+// unbounded also takes in limits such as the largest float32, which stand for infinity.
+func unbounded(low, high float64) bool { return !(high-low < 1e9) }
+
+func sample(low, high float64, dtype string, random *rand.Rand) float64 {
+	if unbounded(low, high) {
+		centre := min(max(0, low), high)
+		low, high = max(low, centre-3), min(high, centre+3)
+	}
+	if strings.HasPrefix(dtype, "float") {
+		return low + (high-low)*random.Float64()
+	}
+	return low + math.Floor((high-low+1)*random.Float64())
+}

@@ -1,0 +1,110 @@
+package conformance
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+// Past these sizes a network learns badly unless its input or target is scaled.
+const hugeObservation, hugeReward = 1e4, 1e3
+
+// survey gathers what a play shows about an env.
+type survey struct {
+	spec            envs.Spec
+	lowest, highest []float64 // of each element of Observation.Values
+	largestReward   float64
+	returns         []float64 // of the episodes under way
+	totalReturn     float64   // of those that ended
+	steps, episodes int
+	spent           time.Duration
+	masked          bool
+	info            map[string]float64
+}
+
+func newSurvey(v envs.Vector) *survey {
+	return &survey{spec: v.Spec(), returns: make([]float64, v.Len()), info: map[string]float64{}}
+}
+
+func (s *survey) observation(obs envs.Observation) {
+	if s.lowest == nil {
+		s.lowest, s.highest = slices.Clone(obs.Values), slices.Clone(obs.Values)
+	}
+	for i, x := range obs.Values {
+		s.lowest[i], s.highest[i] = min(s.lowest[i], x), max(s.highest[i], x)
+	}
+	s.masked = s.masked || obs.Mask != nil
+}
+
+func (s *survey) step(results []envs.Result, spent time.Duration) {
+	s.steps += len(results)
+	s.spent += spent
+	for i, result := range results {
+		s.observation(result.Observation)
+		maps.Copy(s.info, result.Info)
+		s.largestReward = max(s.largestReward, math.Abs(result.Reward))
+		s.returns[i] += result.Reward
+		if result.Done() {
+			s.observation(result.Next)
+			s.episodes++
+			s.totalReturn += s.returns[i]
+			s.returns[i] = 0
+		}
+	}
+}
+
+func (s *survey) addTo(r *Report) {
+	r.Steps, r.Episodes, r.Masked = s.steps, s.episodes, s.masked
+	r.InfoKeys = append(r.InfoKeys, slices.Sorted(maps.Keys(s.info))...)
+	if s.spent > 0 {
+		r.StepsPerSecond = float64(s.steps) / s.spent.Seconds()
+	}
+	if s.episodes > 0 {
+		r.RandomReturn = new(s.totalReturn / float64(s.episodes))
+	}
+	for _, leaf := range s.spec.Action.Leaves() {
+		for i := range leaf.Size() {
+			if unbounded(leaf.Low.At(i), leaf.High.At(i)) {
+				r.warn("action%s is unbounded at index %d; learners scale their actions to the bounds, so give it real ones", leaf.Path, i)
+				break
+			}
+		}
+	}
+	if s.steps == 0 {
+		return
+	}
+	for _, leaf := range s.spec.Observation.Leaves() {
+		if leaf.Kind == envs.KindBox && !leaf.IsImage() && leaf.Size() > 0 {
+			s.judgeBox(r, leaf)
+		}
+	}
+	if s.largestReward > hugeReward {
+		r.warn("rewards reach a size of %.3g; scale them to about 1, or value losses will swamp learning", s.largestReward)
+	}
+	if s.largestReward == 0 {
+		r.warn("every reward in %d random steps was 0; a learner may never find anything to learn from", s.steps)
+	}
+	if s.episodes == 0 && s.spec.MaxSteps == 0 {
+		r.warn("no episode ended in %d steps and there is no step limit, so no return may ever be reported; "+
+			"set one, as with the env argument max_episode_steps", s.steps)
+	}
+}
+
+func (s *survey) judgeBox(r *Report, leaf envs.Leaf) {
+	lowest, highest := s.lowest[leaf.Offset:][:leaf.Size()], s.highest[leaf.Offset:][:leaf.Size()]
+	for i := range lowest {
+		// Learners see float32, so an excess that rounds away is none.
+		low, high := leaf.Low.At(i), leaf.High.At(i)
+		if float32(lowest[i]) < float32(low) || float32(highest[i]) > float32(high) {
+			r.warn("observation%s left its bounds at index %d: it ran from %.7g to %.7g, and the space from %.7g to %.7g",
+				leaf.Path, i, lowest[i], highest[i], low, high)
+			break
+		}
+	}
+	if size := max(-slices.Min(lowest), slices.Max(highest)); size > hugeObservation {
+		r.warn("observation%s reaches a size of %.3g; scale it to about 1, or normalise observations", leaf.Path, size)
+	}
+}
