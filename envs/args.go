@@ -33,6 +33,11 @@ func (a Args) Read(targets map[string]any) error {
 
 // assign converts by way of JSON, so that 3 suits a float and 1e3 an int.
 func assign(target, value any) bool {
+	slot, wantsFloat := target.(*float64)
+	if x, isFloat := value.(float64); isFloat && wantsFloat {
+		*slot = x // JSON has no infinity
+		return true
+	}
 	text, err := json.Marshal(value)
 	return err == nil && json.Unmarshal(text, target) == nil
 }

@@ -46,9 +46,9 @@ func (b Bounds) String() string {
 	case len(b) == 1:
 		return fmt.Sprintf("%.7g", b[0])
 	case len(b) > shown:
-		return fmt.Sprintf("%.4g…", []float64(b[:shown]))
+		return fmt.Sprintf("%.7g…", []float64(b[:shown]))
 	}
-	return fmt.Sprintf("%.4g", []float64(b))
+	return fmt.Sprintf("%.7g", []float64(b))
 }
 
 // MarshalJSON implements [json.Marshaler].
