@@ -170,7 +170,7 @@ class Source:
 
     def _create(self, args: dict[str, Any]) -> Any:
         if self._spec:
-            return gymnasium.make(self._spec, **{"disable_env_checker": True, **args})  # type: ignore[arg-type]
+            return gymnasium.make(self._spec, **{"disable_env_checker": True, **args})
         return self._creator(**args)
 
     def _blame_arguments(self, error: TypeError, parameters: Mapping[str, Any]) -> None:

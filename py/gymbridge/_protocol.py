@@ -33,6 +33,12 @@ class BridgeError(RuntimeError):
         where = "" if self.env is None else f"env {self.env}, {self.during}: "
         return f"{where}{self.message}\n{self.traceback}".rstrip()
 
+    @classmethod
+    def from_body(cls, body: dict[str, Any]) -> BridgeError:
+        """Return the error that an error message reports."""
+        details = body.get("env"), body.get("during") or "", body.get("traceback") or ""
+        return cls(body["kind"], body["message"], *details)
+
     def body(self) -> dict[str, Any]:
         """Return the body of the error message that reports this."""
         return {

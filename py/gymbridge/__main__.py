@@ -1,0 +1,102 @@
+"""The command line: python -m gymbridge serve."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from ._protocol import BridgeError
+
+_WORDS = {"true": True, "false": False, "null": None, "none": None}
+
+
+def _value(node: ast.expr) -> Any:
+    """Read a literal, in Python's or JSON's spelling. A bare word is text."""
+    if isinstance(node, ast.Name):
+        return _WORDS.get(node.id.lower(), node.id)
+    if isinstance(node, ast.List | ast.Tuple):
+        return [_value(item) for item in node.elts]
+    if isinstance(node, ast.Dict):
+        return {
+            str(k and _value(k)): _value(v) for k, v in zip(node.keys, node.values, strict=True)
+        }
+    value = ast.literal_eval(node)
+    if not isinstance(value, int | float | str | None):
+        raise ValueError(value)
+    return value
+
+
+def _env_arg(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not key or not equals:
+        raise argparse.ArgumentTypeError(f"write KEY=VALUE, not {text!r}")
+    try:
+        node = ast.parse(value, mode="eval").body
+        # Python would drop a comment, and take a,b for a tuple.
+        whole = ast.get_source_segment(value, node) == value
+        if whole and (value.startswith("(") or not isinstance(node, ast.Tuple)):
+            return key, _value(node)
+    except (SyntaxError, ValueError, TypeError):
+        pass
+    return key, value
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"give a positive whole number, not {text!r}")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m gymbridge")
+    commands = parser.add_subparsers(required=True, dest="command")
+    add = commands.add_parser("serve", help="serve Python envs over WebSocket").add_argument
+    add("envs", nargs="+", metavar="ENV", help="a Gymnasium id, module:Id or file.py:Class")
+    add(
+        "--listen",
+        default="127.0.0.1:8765",
+        metavar="HOST:PORT",
+        help="any address but loopback needs a token (default: %(default)s)",
+    )
+    add("--env-arg", type=_env_arg, action="append", default=[], metavar="KEY=VALUE")
+    add("--token-file", metavar="FILE", help="default: $GYMBRIDGE_TOKEN or $GYMBRIDGE_TOKEN_FILE")
+    add("--cert", metavar="FILE", help="certificate in PEM, for wss")
+    add("--key", metavar="FILE", help="its private key")
+    add("--max-connections", type=_positive, default=16, metavar="N", help="default: 16")
+    add("--max-envs", type=_positive, default=256, metavar="N", help="per connection; default: 256")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line and return its exit status."""
+    options = _parser().parse_args(argv)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+    def ready(url: str) -> None:
+        print(f"serving {', '.join(options.envs)} at {url}", file=sys.stderr, flush=True)
+
+    try:
+        from ._remote import read_token
+        from ._server import Server
+
+        token, args = read_token(options.token_file), dict(options.env_arg)
+        server = Server(options.envs, args, token, options.max_connections, options.max_envs)
+        server.run(options.listen, options.cert, options.key, ready)
+    except ModuleNotFoundError as error:
+        fix = f"{sys.executable} -m pip install gymnasium msgpack websockets"
+        print(f"gymbridge: serving needs {error.name}; run: {fix}", file=sys.stderr)
+        return 2
+    except BridgeError as error:
+        print(f"gymbridge: {error}", file=sys.stderr)
+        return 2 if error.kind == "setup" else 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

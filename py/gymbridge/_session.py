@@ -1,0 +1,133 @@
+"""The client's side of the protocol: a batch of envs behind a link."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from ._protocol import PROTOCOL, BridgeError, check_version
+from ._spaces import Array, build_space, codec
+from ._wire import Encoder, decode, malformed
+
+T = TypeVar("T")
+
+
+class Link(Protocol):
+    """Carries messages to one worker."""
+
+    def send(self, message: bytes) -> None: ...
+    def receive(self) -> bytes: ...
+    def wait(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class Start(NamedTuple):
+    """The beginning of an episode."""
+
+    observation: Any
+    info: dict[str, Any]
+
+
+class Result(NamedTuple):
+    """One env's step. `first` begins its next episode, if this one ended."""
+
+    observation: Any
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
+    first: Start | None
+
+
+def _abandon(link: Link, owner: int) -> None:
+    if os.getpid() == owner:  # a forked copy must leave the worker alone
+        link.close()
+
+
+class Session:
+    """Open envs. It owns the link, and closes it after any failure."""
+
+    def __init__(
+        self, link: Link, name: str, args: dict[str, Any], count: int, render: bool
+    ) -> None:
+        self._link, self._count, self._encode = link, count, Encoder().encode
+        self._abandon = weakref.finalize(self, _abandon, link, os.getpid())
+        request = {"protocol": PROTOCOL, "env": name, "args": args, "envs": count}
+        self._call("open", {**request, "render": render}, self._adopt)
+
+    def _adopt(self, reply: dict[str, Any]) -> None:
+        check_version(reply["protocol"])
+        self.id: str = reply["env"]
+        self.max_steps: int | None = reply.get("max_steps") or None
+        self.reward_threshold: float | None = reply.get("reward_threshold")
+        self.observation_space = build_space(reply["observation"])
+        self.action_space = build_space(reply["action"])
+        self._observation = codec(self.observation_space, "observation", sort_keys=False)
+        self._action = codec(self.action_space, "action", sort_keys=False)
+
+    def _call(self, kind: str, body: object, read: Callable[[Any], T]) -> T:
+        if not self._abandon.alive:
+            raise BridgeError("lost", "the env is closed, or failed earlier; make a new one")
+        try:
+            self._link.send(self._encode(kind, body))
+            got, reply = decode(self._link.receive())
+            try:
+                if got == kind:
+                    return read(reply)
+                if got != "error":
+                    raise malformed(f"a {got!r:.20} reply to a {kind} request")
+                failure = BridgeError.from_body(reply)
+            except (LookupError, TypeError, ValueError, AttributeError, StopIteration) as error:
+                raise malformed(f"a {kind} reply of the wrong form ({error!r})") from None
+            self._link.wait()
+            raise failure
+        except BaseException:  # also Ctrl-C, after which requests and replies are out of step
+            self._abandon()
+            raise
+
+    def _start(self, observation: list[Any]) -> Start:
+        data, mask = observation
+        if len(data) != self._observation.size:
+            raise malformed(f"an observation has {len(data)} bytes, not {self._observation.size}")
+        info = {} if mask is None else {"action_mask": np.frombuffer(mask, np.int8).copy()}
+        return Start(self._observation.decode(data, 1)[0], info)
+
+    def _result(self, row: list[Any]) -> Result:
+        observation, reward, terminated, truncated, info, first = row
+        value, mask = self._start(observation)
+        start = self._start(first) if terminated or truncated else None
+        return Result(value, float(reward), bool(terminated), bool(truncated), info | mask, start)
+
+    def _each(self, read: Callable[[Any], T]) -> Callable[[Any], list[T]]:
+        return lambda rows: [read(row) for row, _ in zip(rows, range(self._count), strict=True)]
+
+    def reset(self, seeds: Sequence[int] | None) -> list[Start]:
+        if seeds is not None:
+            if len(seeds) != self._count or not all(0 <= seed < 1 << 64 for seed in seeds):
+                raise ValueError(f"give {self._count} seeds from 0 to 2**64 - 1, not {seeds}")
+            seeds = [int(seed) for seed in seeds]
+        return self._call("reset", seeds, self._each(self._start))
+
+    def step(self, actions: Sequence[Any]) -> list[Result]:
+        if len(actions) != self._count:
+            raise ValueError(f"got {len(actions)} actions for {self._count} envs")
+        data = b"".join([self._action.encode(action) for action in actions])
+        return self._call("step", data, self._each(self._result))
+
+    def render(self) -> Array:
+        def read(picture: dict[str, Any]) -> Array:
+            shape = picture["height"], picture["width"], 3
+            return np.frombuffer(picture["rgb"], np.uint8).reshape(shape).copy()
+
+        return self._call("render", None, read)
+
+    def close(self) -> None:
+        """Have the envs closed. Calling it again does nothing."""
+        if self._abandon.alive:
+            self._call("close", None, bool)
+            self._link.wait()
+            self._abandon()
