@@ -1,0 +1,112 @@
+package agent
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/gymbridge/gymbridge/agent/nn"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/atomicfile"
+	"github.com/gymbridge/gymbridge/internal/policyfile"
+	"github.com/gymbridge/gymbridge/internal/tensorfile"
+)
+
+// Save writes the policy to one safetensors file, replacing it atomically. The
+// same policy always gives the same bytes.
+func (p *Policy) Save(path string) error { return atomicfile.Write(path, p.file().Write) }
+
+// MarshalBinary returns the bytes that [Policy.Save] writes.
+func (p *Policy) MarshalBinary() ([]byte, error) {
+	var out bytes.Buffer
+	err := p.file().Write(&out)
+	return out.Bytes(), err
+}
+
+func (p *Policy) file() *policyfile.Policy {
+	d := p.design
+	inputs, outputs, _ := p.network.Shape()
+	f := &policyfile.Policy{
+		Algo: d.Algo, Env: d.Env, Head: string(d.Head), Normalize: d.Normalize, Mask: policyfile.MaskUnseen,
+		Network: policyfile.Network{Kind: policyfile.Custom, Widths: []int{inputs, outputs}},
+		ObsMean: p.normalizer.mean, ObsScale: p.normalizer.scale,
+	}
+	f.Params, f.LogStd = p.split()
+	if mlp, ok := p.network.(*nn.MLP); ok {
+		arch := mlp.Architecture()
+		f.Network = policyfile.Network{Kind: policyfile.MLP, Widths: slices.Insert(f.Network.Widths, 1, arch.Hidden...), Activation: arch.Activation}
+	}
+	if d.Head == QAtoms {
+		f.Support = &policyfile.Support{Atoms: d.Atoms, Min: d.VMin, Max: d.VMax}
+	}
+	if d.IgnoreMask {
+		f.Mask = policyfile.MaskIgnored
+	} else if p.sawMask {
+		f.Mask = policyfile.MaskUsed
+	}
+	return f
+}
+
+// Load reads a policy file. It never runs code from the file.
+func Load(path string) (*Policy, error) { return LoadWith(path, nil) }
+
+// LoadWith is like [Load] for a policy that was trained with a custom network,
+// such as a Gorgonia graph. Build must make that network again.
+func LoadWith(path string, build nn.Builder) (*Policy, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	policy, err := read(file, info.Size(), build)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	return policy, nil
+}
+
+// Parse is like [Load] for the bytes of a file, such as an embedded one.
+func Parse(data []byte) (*Policy, error) {
+	policy, err := read(bytes.NewReader(data), int64(len(data)), nil)
+	if err != nil {
+		return nil, fmt.Errorf("the policy %w", err)
+	}
+	return policy, nil
+}
+
+func read(r io.ReaderAt, size int64, build nn.Builder) (*Policy, error) {
+	f, err := policyfile.Read(r, size)
+	if err != nil {
+		return nil, err
+	}
+	widths := f.Network.Widths
+	fail := func(err error) error { return fmt.Errorf("does not fit the given network: %w", err) }
+	if f.Network.Kind == policyfile.MLP {
+		build, fail = nn.Architecture{Hidden: widths[1 : len(widths)-1], Activation: f.Network.Activation}.Build, tensorfile.Damaged
+	} else if build == nil {
+		return nil, errors.New("holds a custom network, such as a Gorgonia graph; only a Go program can open it, by passing its constructor to agent.LoadWith")
+	}
+	design := Design{Algo: f.Algo, Env: f.Env, Head: Head(f.Head), Normalize: f.Normalize, IgnoreMask: f.Mask == policyfile.MaskIgnored}
+	if s := f.Support; s != nil {
+		design.Atoms, design.VMin, design.VMax = s.Atoms, s.Min, s.Max
+	}
+	m, err := newModel(design, build)
+	if err != nil {
+		return nil, fail(err)
+	}
+	if inputs, outputs, n := m.network.Shape(); inputs != widths[0] || outputs != widths[len(widths)-1] || n != len(f.Params) {
+		return nil, fail(fmt.Errorf("it has %d parameters and widths %v, where %d parameters, %d inputs and %d outputs are needed",
+			len(f.Params), widths, n, inputs, outputs))
+	}
+	m.params = append(f.Params, f.LogStd...)
+	m.normalizer = normalizer{f.ObsMean, f.ObsScale}
+	m.sawMask = f.Mask == policyfile.MaskUsed
+	return &Policy{model: m, check: envs.NewChecker(f.Env)}, nil
+}

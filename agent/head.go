@@ -1,0 +1,142 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/dist"
+	"github.com/gymbridge/gymbridge/internal/floats"
+	"github.com/gymbridge/gymbridge/internal/kernel"
+)
+
+// Head says how a network's outputs become an action.
+type Head string
+
+// The heads.
+const (
+	// Categorical has logits for each choice of a Discrete, MultiDiscrete or
+	// MultiBinary action (two for each bit).
+	Categorical Head = "categorical"
+	// Gaussian has the means of a Box action, and a free log σ.
+	Gaussian Head = "gaussian"
+	// Squashed has the means and then the log σ of a Gaussian that goes through tanh.
+	Squashed Head = "squashed"
+	// Deterministic has a Box action before tanh.
+	Deterministic Head = "deterministic"
+	// QValues has the value of each Discrete action.
+	QValues Head = "q"
+	// QAtoms has logits of the distribution of returns of each Discrete action.
+	QAtoms Head = "atoms"
+)
+
+// Fits reports why h cannot act in an action space.
+func (h Head) Fits(space envs.Space) error {
+	kind := space.Kind
+	if kind == envs.KindTuple || kind == envs.KindDict {
+		return fmt.Errorf("no learner takes a %s action; wrap the env so that it takes one Box or MultiDiscrete", kind)
+	}
+	switch h {
+	case Categorical:
+		if kind == envs.KindBox {
+			return fmt.Errorf("needs discrete actions, not %v", space)
+		}
+	case QValues, QAtoms:
+		if kind != envs.KindDiscrete {
+			return fmt.Errorf("needs Discrete actions, not %v", space)
+		}
+	case Gaussian, Squashed, Deterministic:
+		if kind != envs.KindBox {
+			return fmt.Errorf("needs Box actions, not %v", space)
+		}
+		for i := 0; h != Gaussian && i < max(len(space.Low), len(space.High)); i++ {
+			if !isBounded(space.Low.At(i), space.High.At(i)) {
+				return fmt.Errorf("needs bounded actions, but element %d of %v is unbounded", i, space)
+			}
+		}
+	default:
+		return fmt.Errorf("unknown head %q", h)
+	}
+	return nil
+}
+
+// outputs returns the width of the network's output.
+func (d *Design) outputs() (int, error) {
+	space := d.Env.Action
+	if err := d.Head.Fits(space); err != nil {
+		return 0, err
+	}
+	n := space.Size()
+	switch d.Head {
+	case Squashed:
+		n *= 2
+	case Categorical, QValues:
+		n = countChoices(space)
+	case QAtoms:
+		if d.Atoms < 2 || d.Atoms > maxWidth || !(d.VMin < d.VMax) {
+			return 0, errors.New("the support needs at least 2 atoms, and v_min below v_max")
+		}
+		n = countChoices(space) * d.Atoms
+	}
+	if n > maxWidth {
+		return 0, fmt.Errorf("the action needs more than %d network outputs; wrap the env to take a smaller one", maxWidth)
+	}
+	return n, nil
+}
+
+// chooser picks a head's actions from network outputs. It holds scratch space.
+type chooser struct {
+	head    Head
+	size    int   // of one action
+	choices []int // the options of each element of a discrete action
+	logStd  []float32
+
+	distribution dist.Distribution
+	squashed     dist.Squashed
+	atoms        *dist.Atoms
+	noise        []float32
+}
+
+func newChooser(d *Design, logStd []float32) *chooser {
+	space := d.Env.Action
+	c := &chooser{head: d.Head, size: space.Size(), logStd: logStd, choices: dist.Choices(space), distribution: dist.For(space)}
+	c.squashed.Width = c.size
+	if d.Head == QAtoms {
+		c.atoms = dist.NewAtoms(d.Atoms, d.VMin, d.VMax)
+	}
+	return c
+}
+
+// choose samples with rng, if that is not nil and the head has a distribution.
+func (c *chooser) choose(actions, outputs []float32, masks []bool, rng *rand.Rand) {
+	switch {
+	case rng != nil && (c.head == Categorical || c.head == Gaussian):
+		c.distribution.Set(outputs, c.logStd, masks)
+		c.distribution.Sample(actions, rng)
+	case rng != nil && c.head == Squashed:
+		floats.FillNormal(floats.Resize(&c.noise, len(actions)), rng)
+		copy(actions, c.squashed.Sample(outputs, c.noise))
+	case c.head == Gaussian:
+		copy(actions, outputs)
+	case c.head == Deterministic:
+		kernel.TanhOf(actions, outputs)
+	case c.head == Squashed:
+		for row := range len(actions) / c.size {
+			kernel.TanhOf(floats.Row(actions, row, c.size), floats.Row(outputs, 2*row, c.size))
+		}
+	case c.head == QAtoms:
+		c.atoms.Set(outputs)
+		c.chooseBest(actions, c.atoms.Q, masks)
+	default:
+		c.chooseBest(actions, outputs, masks)
+	}
+}
+
+func (c *chooser) chooseBest(actions, scores []float32, masks []bool) {
+	for i := range actions {
+		n := c.choices[i%c.size]
+		actions[i] = float32(floats.ArgMax(scores[:n], floats.Row(masks, i, n)))
+		scores = scores[n:]
+	}
+}

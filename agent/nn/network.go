@@ -1,0 +1,72 @@
+// Package nn provides the networks and the optimiser that the learners train.
+//
+// A [Network] is an architecture and holds no weights. Those are one flat
+// []float32, so that a target network is a second slice, and an optimiser or a
+// line search treats every network alike. A batch is its rows laid end to end.
+package nn
+
+import (
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/gymbridge/gymbridge/internal/parallel"
+)
+
+// Network is a differentiable function with trainable parameters. It is safe
+// for concurrent use.
+type Network interface {
+	// Shape returns the width of an input row and of an output row, and the
+	// number of parameters.
+	Shape() (inputs, outputs, params int)
+	// Init draws initial parameters.
+	Init(params []float32, rng *rand.Rand)
+	// Bind returns a Pass that reads params afresh on every call, and that
+	// spreads large batches over pool, which may be nil.
+	Bind(params []float32, pool *Pool) Pass
+}
+
+// Builder makes a network with the given input and output widths.
+type Builder func(inputs, outputs int) (Network, error)
+
+// Build calls build and checks that the network has the widths asked for.
+func Build(build Builder, inputs, outputs int) (Network, error) {
+	network, err := build(inputs, outputs)
+	if err != nil {
+		return nil, err
+	}
+	if in, out, _ := network.Shape(); in != inputs || out != outputs {
+		return nil, fmt.Errorf("the network has %d inputs and %d outputs; build it with the %d and %d asked for", in, out, inputs, outputs)
+	}
+	return network, nil
+}
+
+// Pass evaluates a network. It holds scratch space, so it belongs to one
+// goroutine at a time.
+type Pass interface {
+	// Forward returns the outputs, which are valid until the next Forward.
+	Forward(inputs []float32) []float32
+	// Backward takes the gradient of a loss with respect to the outputs of the
+	// last Forward, whose inputs must be unchanged. It overwrites grads with the
+	// gradient for the parameters, and dInputs with that for the last
+	// len(dInputs)/rows inputs of each row. Either may be nil, to skip the work.
+	Backward(grads, dInputs, dOutputs []float32)
+}
+
+// TangentPass is a [Pass] with forward-mode differentiation, which TRPO needs.
+type TangentPass interface {
+	Pass
+	// Tangent returns the derivative of the last Forward's outputs as the
+	// parameters move along direction. It is valid until the next Tangent.
+	Tangent(direction []float32) []float32
+}
+
+// Pool is a set of threads that a learner shares among its networks. Results
+// never depend on it, and nil means the calling goroutine alone.
+type Pool = parallel.Pool
+
+// share returns one of parts near-equal ranges of [0, n), cut at multiples of
+// unit, so that the kernels' tiles stay full.
+func share(n, unit, part, parts int) (lo, hi int) {
+	units := (n + unit - 1) / unit
+	return min(n, units*part/parts*unit), min(n, units*(part+1)/parts*unit)
+}

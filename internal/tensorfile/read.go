@@ -1,0 +1,135 @@
+package tensorfile
+
+import (
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+)
+
+// maxHeader is the limit that the safetensors format sets.
+const maxHeader = 100_000_000
+
+// File is an open file that has passed its checksum.
+type File struct {
+	data    *io.SectionReader
+	entries map[string]entry
+}
+
+// Open checks the size bytes of r and decodes their manifest. Its errors read
+// on from the name of the file.
+func Open(r io.ReaderAt, size int64, format Format, manifest any) (*File, error) {
+	foreign := fmt.Errorf("is not a %s file, or is damaged", format.Name)
+	var prefix [9]byte
+	if _, err := r.ReadAt(prefix[:], 0); errors.Is(err, io.EOF) {
+		return nil, errTruncated
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot be read: %w", err)
+	}
+	length := binary.LittleEndian.Uint64(prefix[:])
+	if length > maxHeader || prefix[8] != '{' {
+		return nil, foreign
+	}
+	start := 8 + int64(length)
+	if start > size {
+		return nil, errTruncated
+	}
+	text := make([]byte, length)
+	if _, err := r.ReadAt(text, 8); err != nil {
+		return nil, fmt.Errorf("cannot be read: %w", err)
+	}
+	var header struct {
+		Meta metadata `json:"__metadata__"`
+	}
+	f := &File{data: io.NewSectionReader(r, start, size-start)}
+	if json.Unmarshal(text, &header) != nil || header.Meta.Format != format.Name {
+		return nil, foreign
+	}
+	version, err := strconv.Atoi(header.Meta.Version)
+	if version > format.Version {
+		return nil, fmt.Errorf("has format version %d, but this gymbridge reads up to %d; upgrade gymbridge", version, format.Version)
+	}
+	if err != nil || version < 1 || json.Unmarshal(text, &f.entries) != nil {
+		return nil, foreign
+	}
+	delete(f.entries, metadataKey)
+	if err := f.verify(header.Meta); err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal([]byte(header.Meta.Manifest), manifest); err != nil {
+		return nil, Damaged(err)
+	}
+	return f, nil
+}
+
+var errTruncated = errors.New("is truncated; copy it again from its source")
+
+// Damaged reports a file that is not as it was written.
+func Damaged(cause error) error {
+	return fmt.Errorf("is damaged (%w); copy it again from its source", cause)
+}
+
+func (f *File) verify(meta metadata) error {
+	end := int64(0)
+	for _, e := range slices.SortedFunc(maps.Values(f.entries), func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.Offsets[0], b.Offsets[0]), cmp.Compare(a.Offsets[1], b.Offsets[1]))
+	}) {
+		if e.Offsets[0] != end || e.Offsets[1] < end {
+			return Damaged(errors.New("its tensors overlap or leave gaps"))
+		}
+		end = e.Offsets[1]
+	}
+	if end > f.data.Size() {
+		return errTruncated
+	}
+	crc := crc32.NewIEEE()
+	_, _ = io.WriteString(crc, meta.Manifest)
+	if _, err := io.Copy(crc, f.data); err != nil {
+		return fmt.Errorf("cannot be read: %w", err)
+	}
+	if strconv.FormatUint(uint64(crc.Sum32()), 10) != meta.CRC {
+		return Damaged(errors.New("its checksum does not match"))
+	}
+	return nil
+}
+
+func (f *File) find(name, dtype string) (offset int64, size int, err error) {
+	e, ok := f.entries[name]
+	if !ok || e.DType != dtype {
+		return 0, 0, Damaged(fmt.Errorf("it has no %s tensor %q", dtype, name))
+	}
+	return e.Offsets[0], int(e.Offsets[1] - e.Offsets[0]), nil
+}
+
+func (f *File) read(dst []byte, offset int64) error {
+	_, err := io.ReadFull(io.NewSectionReader(f.data, offset, int64(len(dst))), dst)
+	return err
+}
+
+// AppendFloats appends the float32 tensor called name to dst.
+func (f *File) AppendFloats(dst []float32, name string) ([]float32, error) {
+	offset, size, err := f.find(name, "F32")
+	if err != nil {
+		return dst, err
+	}
+	start := len(dst)
+	dst = slices.Grow(dst, size/4)[:start+size/4]
+	return dst, f.read(asBytes(dst[start:]), offset)
+}
+
+// AppendBytes appends the uint8 tensor called name to dst.
+func (f *File) AppendBytes(dst []byte, name string) ([]byte, error) {
+	offset, size, err := f.find(name, "U8")
+	if err != nil {
+		return dst, err
+	}
+	start := len(dst)
+	dst = slices.Grow(dst, size)[:start+size]
+	return dst, f.read(dst[start:], offset)
+}

@@ -1,0 +1,86 @@
+// Package tensorfile reads and writes the safetensors files that hold policies
+// and checkpoints. Their metadata names the format and its version, and holds
+// a manifest and a CRC-32 of the manifest followed by the tensor data.
+package tensorfile
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"hash/crc32"
+	"io"
+	"strconv"
+	"unsafe"
+)
+
+// Format names a kind of file and its newest version.
+type Format struct {
+	Name    string
+	Version int
+}
+
+// Tensor is a named array. It shares its memory with the slice that made it.
+type Tensor struct {
+	name, dtype string
+	shape       []int
+	data        []byte
+}
+
+// Floats returns a float32 tensor; without a shape it is a vector.
+func Floats(name string, values []float32, shape ...int) Tensor {
+	if shape == nil {
+		shape = []int{len(values)}
+	}
+	return Tensor{name, "F32", shape, asBytes(values)}
+}
+
+// Bytes returns a uint8 vector.
+func Bytes(name string, data []byte) Tensor { return Tensor{name, "U8", []int{len(data)}, data} }
+
+// asBytes spares a copy of a replay buffer. Every supported CPU is little-endian.
+func asBytes(values []float32) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), 4*len(values))
+}
+
+type entry struct {
+	DType   string   `json:"dtype"`
+	Shape   []int    `json:"shape"`
+	Offsets [2]int64 `json:"data_offsets"`
+}
+
+type metadata struct {
+	Format   string `json:"format"`
+	Version  string `json:"format_version"`
+	Manifest string `json:"manifest"`
+	CRC      string `json:"crc32"`
+}
+
+const metadataKey = "__metadata__"
+
+// Write writes a file whose bytes depend on its arguments alone. The manifest
+// is stored as JSON.
+func Write(w io.Writer, format Format, manifest any, tensors []Tensor) error {
+	manifestJSON, err := json.Marshal(manifest)
+	if err != nil {
+		return err
+	}
+	header := map[string]any{}
+	crc, offset := crc32.ChecksumIEEE(manifestJSON), int64(0)
+	for _, t := range tensors {
+		end := offset + int64(len(t.data))
+		header[t.name] = entry{t.dtype, t.shape, [2]int64{offset, end}}
+		crc, offset = crc32.Update(crc, crc32.IEEETable, t.data), end
+	}
+	header[metadataKey] = metadata{format.Name, strconv.Itoa(format.Version), string(manifestJSON), strconv.FormatUint(uint64(crc), 10)}
+	text, err := json.Marshal(header)
+	if err != nil {
+		return err
+	}
+	for len(text)%8 != 0 { // aligns the data, for readers that map the file
+		text = append(text, ' ')
+	}
+	_, err = w.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...))
+	for i := 0; err == nil && i < len(tensors); i++ {
+		_, err = w.Write(tensors[i].data)
+	}
+	return err
+}
