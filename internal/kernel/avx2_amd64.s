@@ -5300,6 +5300,96 @@ next:
 	VZEROUPPER
 	RET
 
+// func dotRowsAVX2(dst []float32, x []float32, v []float32, dstStride int, xStride int, rows int, bias float32)
+// Requires: AVX
+TEXT ·dotRowsAVX2(SB), NOSPLIT, $0-100
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         x_base+24(FP), DX
+	MOVQ         dstStride+72(FP), SI
+	SHLQ         $+2, SI
+	MOVQ         xStride+80(FP), DI
+	SHLQ         $+2, DI
+	MOVQ         rows+88(FP), R8
+	VBROADCASTSS bias+96(FP), Y12
+	CMPQ         R8, $+1
+	JLT          done2
+
+again1:
+	MOVQ   DX, AX
+	MOVQ   v_base+48(FP), BX
+	MOVQ   v_len+56(FP), R14
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	CMPQ   R14, $+32
+	JLT    done4
+
+again3:
+	VMOVUPS     (AX), Y4
+	VMOVUPS     32(AX), Y5
+	VMOVUPS     64(AX), Y6
+	VMOVUPS     96(AX), Y7
+	VMOVUPS     (BX), Y8
+	VMOVUPS     32(BX), Y9
+	VMOVUPS     64(BX), Y10
+	VMOVUPS     96(BX), Y11
+	VFMADD231PS Y8, Y4, Y0
+	VFMADD231PS Y9, Y5, Y1
+	VFMADD231PS Y10, Y6, Y2
+	VFMADD231PS Y11, Y7, Y3
+	ADDQ        $+128, AX
+	ADDQ        $+128, BX
+	SUBQ        $+32, R14
+	CMPQ        R14, $+32
+	JGE         again3
+
+done4:
+	CMPQ R14, $+8
+	JLT  done6
+
+again5:
+	VMOVUPS     (AX), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y5, Y4, Y0
+	ADDQ        $+32, AX
+	ADDQ        $+32, BX
+	SUBQ        $+8, R14
+	CMPQ        R14, $+8
+	JGE         again5
+
+done6:
+	CMPQ         R14, $+0
+	JEQ          done7
+	VMOVQ        R14, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+	VMASKMOVPS   (AX), Y15, Y4
+	VMASKMOVPS   (BX), Y15, Y5
+	VFMADD231PS  Y5, Y4, Y0
+
+done7:
+	VADDPS     Y1, Y0, Y0
+	VADDPS     Y3, Y2, Y2
+	VADDPS     Y2, Y0, Y0
+	VPERM2F128 $+1, Y0, Y0, Y14
+	VADDPS     Y14, Y0, Y0
+	VPERMILPS  $+78, Y0, Y14
+	VADDPS     Y14, Y0, Y0
+	VPERMILPS  $+177, Y0, Y14
+	VADDPS     Y14, Y0, Y0
+	VADDPS     Y12, Y0, Y0
+	VMOVSS     X0, (CX)
+	ADDQ       SI, CX
+	ADDQ       DI, DX
+	SUBQ       $+1, R8
+	CMPQ       R8, $+1
+	JGE        again1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func transposeAVX2(dst []float32, x []float32, dstStride int, xStride int, rows int, cols int)
 // Requires: AVX
 TEXT ·transposeAVX2(SB), NOSPLIT, $0-80
@@ -5478,21 +5568,38 @@ again1:
 	MOVQ    CX, AX
 	MOVQ    DX, BX
 	MOVQ    cols+72(FP), R14
-	CMPQ    R14, $+8
+	CMPQ    R14, $+24
 	JLT     done4
 
 again3:
+	VMOVUPS (BX), Y1
+	VMOVUPS 32(BX), Y2
+	VMOVUPS 64(BX), Y3
+	VMAXPS  Y1, Y0, Y0
+	VMAXPS  Y2, Y0, Y0
+	VMAXPS  Y3, Y0, Y0
+	ADDQ    $+96, AX
+	ADDQ    $+96, BX
+	SUBQ    $+24, R14
+	CMPQ    R14, $+24
+	JGE     again3
+
+done4:
+	CMPQ R14, $+8
+	JLT  done6
+
+again5:
 	VMOVUPS (BX), Y1
 	VMAXPS  Y1, Y0, Y0
 	ADDQ    $+32, AX
 	ADDQ    $+32, BX
 	SUBQ    $+8, R14
 	CMPQ    R14, $+8
-	JGE     again3
+	JGE     again5
 
-done4:
+done6:
 	CMPQ         R14, $+0
-	JEQ          done5
+	JEQ          done7
 	VMOVQ        R14, X14
 	VPBROADCASTD X14, Y14
 	VPCMPGTD     constants<>+32(SB), Y14, Y15
@@ -5505,7 +5612,7 @@ done4:
 	VADDPS       Y2, Y1, Y1
 	VMAXPS       Y1, Y0, Y0
 
-done5:
+done7:
 	VPERM2F128 $+1, Y0, Y0, Y14
 	VMAXPS     Y14, Y0, Y0
 	VPERMILPS  $+78, Y0, Y14
@@ -5515,10 +5622,30 @@ done5:
 	MOVQ       CX, AX
 	MOVQ       DX, BX
 	MOVQ       cols+72(FP), R14
-	CMPQ       R14, $+8
-	JLT        done7
+	CMPQ       R14, $+24
+	JLT        done9
 
-again6:
+again8:
+	VMOVUPS (BX), Y1
+	VMOVUPS 32(BX), Y2
+	VMOVUPS 64(BX), Y3
+	VSUBPS  Y0, Y1, Y1
+	VSUBPS  Y0, Y2, Y2
+	VSUBPS  Y0, Y3, Y3
+	VMOVUPS Y1, (AX)
+	VMOVUPS Y2, 32(AX)
+	VMOVUPS Y3, 64(AX)
+	ADDQ    $+96, AX
+	ADDQ    $+96, BX
+	SUBQ    $+24, R14
+	CMPQ    R14, $+24
+	JGE     again8
+
+done9:
+	CMPQ R14, $+8
+	JLT  done11
+
+again10:
 	VMOVUPS (BX), Y1
 	VSUBPS  Y0, Y1, Y1
 	VMOVUPS Y1, (AX)
@@ -5526,11 +5653,11 @@ again6:
 	ADDQ    $+32, BX
 	SUBQ    $+8, R14
 	CMPQ    R14, $+8
-	JGE     again6
+	JGE     again10
 
-done7:
+done11:
 	CMPQ         R14, $+0
-	JEQ          done8
+	JEQ          done12
 	VMOVQ        R14, X14
 	VPBROADCASTD X14, Y14
 	VPCMPGTD     constants<>+32(SB), Y14, Y15
@@ -5538,30 +5665,30 @@ done7:
 	VSUBPS       Y0, Y1, Y1
 	LEAQ         (AX), R15
 	TESTQ        $+8, R14
-	JEQ          skip9
+	JEQ          skip13
 	VMOVUPS      Y1, (R15)
 
-skip9:
+skip13:
 	TESTQ        $+4, R14
-	JEQ          skip10
+	JEQ          skip14
 	VMOVUPS      X1, (R15)
 	VEXTRACTF128 $+1, Y1, X1
 	ADDQ         $+16, R15
 
-skip10:
+skip14:
 	TESTQ    $+2, R14
-	JEQ      skip11
+	JEQ      skip15
 	VMOVSD   X1, (R15)
 	VMOVHLPS X1, X1, X1
 	ADDQ     $+8, R15
 
-skip11:
+skip15:
 	TESTQ  $+1, R14
-	JEQ    skip12
+	JEQ    skip16
 	VMOVSS X1, (R15)
 
-skip12:
-done8:
+skip16:
+done12:
 	ADDQ SI, CX
 	ADDQ DI, DX
 	SUBQ $+1, R8
@@ -5590,28 +5717,45 @@ again1:
 	MOVQ   CX, AX
 	MOVQ   DX, BX
 	MOVQ   cols+72(FP), R14
-	CMPQ   R14, $+8
+	CMPQ   R14, $+24
 	JLT    done4
 
 again3:
+	VMOVUPS (BX), Y1
+	VMOVUPS 32(BX), Y2
+	VMOVUPS 64(BX), Y3
+	VADDPS  Y1, Y0, Y0
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y3, Y0, Y0
+	ADDQ    $+96, AX
+	ADDQ    $+96, BX
+	SUBQ    $+24, R14
+	CMPQ    R14, $+24
+	JGE     again3
+
+done4:
+	CMPQ R14, $+8
+	JLT  done6
+
+again5:
 	VMOVUPS (BX), Y1
 	VADDPS  Y1, Y0, Y0
 	ADDQ    $+32, AX
 	ADDQ    $+32, BX
 	SUBQ    $+8, R14
 	CMPQ    R14, $+8
-	JGE     again3
+	JGE     again5
 
-done4:
+done6:
 	CMPQ         R14, $+0
-	JEQ          done5
+	JEQ          done7
 	VMOVQ        R14, X14
 	VPBROADCASTD X14, Y14
 	VPCMPGTD     constants<>+32(SB), Y14, Y15
 	VMASKMOVPS   (BX), Y15, Y1
 	VADDPS       Y1, Y0, Y0
 
-done5:
+done7:
 	VPERM2F128 $+1, Y0, Y0, Y14
 	VADDPS     Y14, Y0, Y0
 	VPERMILPS  $+78, Y0, Y14
@@ -5623,10 +5767,30 @@ done5:
 	MOVQ       CX, AX
 	MOVQ       DX, BX
 	MOVQ       cols+72(FP), R14
-	CMPQ       R14, $+8
-	JLT        done7
+	CMPQ       R14, $+24
+	JLT        done9
 
-again6:
+again8:
+	VMOVUPS (BX), Y1
+	VMOVUPS 32(BX), Y2
+	VMOVUPS 64(BX), Y3
+	VMULPS  Y0, Y1, Y1
+	VMULPS  Y0, Y2, Y2
+	VMULPS  Y0, Y3, Y3
+	VMOVUPS Y1, (AX)
+	VMOVUPS Y2, 32(AX)
+	VMOVUPS Y3, 64(AX)
+	ADDQ    $+96, AX
+	ADDQ    $+96, BX
+	SUBQ    $+24, R14
+	CMPQ    R14, $+24
+	JGE     again8
+
+done9:
+	CMPQ R14, $+8
+	JLT  done11
+
+again10:
 	VMOVUPS (BX), Y1
 	VMULPS  Y0, Y1, Y1
 	VMOVUPS Y1, (AX)
@@ -5634,11 +5798,11 @@ again6:
 	ADDQ    $+32, BX
 	SUBQ    $+8, R14
 	CMPQ    R14, $+8
-	JGE     again6
+	JGE     again10
 
-done7:
+done11:
 	CMPQ         R14, $+0
-	JEQ          done8
+	JEQ          done12
 	VMOVQ        R14, X14
 	VPBROADCASTD X14, Y14
 	VPCMPGTD     constants<>+32(SB), Y14, Y15
@@ -5646,30 +5810,30 @@ done7:
 	VMULPS       Y0, Y1, Y1
 	LEAQ         (AX), R15
 	TESTQ        $+8, R14
-	JEQ          skip9
+	JEQ          skip13
 	VMOVUPS      Y1, (R15)
 
-skip9:
+skip13:
 	TESTQ        $+4, R14
-	JEQ          skip10
+	JEQ          skip14
 	VMOVUPS      X1, (R15)
 	VEXTRACTF128 $+1, Y1, X1
 	ADDQ         $+16, R15
 
-skip10:
+skip14:
 	TESTQ    $+2, R14
-	JEQ      skip11
+	JEQ      skip15
 	VMOVSD   X1, (R15)
 	VMOVHLPS X1, X1, X1
 	ADDQ     $+8, R15
 
-skip11:
+skip15:
 	TESTQ  $+1, R14
-	JEQ    skip12
+	JEQ    skip16
 	VMOVSS X1, (R15)
 
-skip12:
-done8:
+skip16:
+done12:
 	ADDQ SI, CX
 	ADDQ DI, DX
 	SUBQ $+1, R8
@@ -6699,13 +6863,13 @@ done5:
 // func dotAVX2(a []float32, b []float32) float32
 // Requires: AVX
 TEXT ·dotAVX2(SB), NOSPLIT, $0-52
+	MOVQ   a_base+0(FP), AX
+	MOVQ   b_base+24(FP), BX
+	MOVQ   a_len+8(FP), R14
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+0(FP), AX
-	MOVQ   b_base+24(FP), BX
-	MOVQ   a_len+8(FP), R14
 	CMPQ   R14, $+32
 	JLT    done2
 
@@ -6754,8 +6918,8 @@ done4:
 
 done5:
 	VADDPS     Y1, Y0, Y0
+	VADDPS     Y3, Y2, Y2
 	VADDPS     Y2, Y0, Y0
-	VADDPS     Y3, Y0, Y0
 	VPERM2F128 $+1, Y0, Y0, Y14
 	VADDPS     Y14, Y0, Y0
 	VPERMILPS  $+78, Y0, Y14

@@ -5725,6 +5725,98 @@ next:
 	VZEROUPPER
 	RET
 
+// func dotRowsAVX512(dst []float32, x []float32, v []float32, dstStride int, xStride int, rows int, bias float32)
+// Requires: AVX
+TEXT ·dotRowsAVX512(SB), NOSPLIT, $0-100
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         x_base+24(FP), DX
+	MOVQ         dstStride+72(FP), SI
+	SHLQ         $+2, SI
+	MOVQ         xStride+80(FP), DI
+	SHLQ         $+2, DI
+	MOVQ         rows+88(FP), R8
+	VBROADCASTSS bias+96(FP), Z12
+	CMPQ         R8, $+1
+	JLT          done2
+
+again1:
+	MOVQ   DX, AX
+	MOVQ   v_base+48(FP), BX
+	MOVQ   v_len+56(FP), R14
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	CMPQ   R14, $+64
+	JLT    done4
+
+again3:
+	VMOVUPS     (AX), Z4
+	VMOVUPS     64(AX), Z5
+	VMOVUPS     128(AX), Z6
+	VMOVUPS     192(AX), Z7
+	VMOVUPS     (BX), Z8
+	VMOVUPS     64(BX), Z9
+	VMOVUPS     128(BX), Z10
+	VMOVUPS     192(BX), Z11
+	VFMADD231PS Z8, Z4, Z0
+	VFMADD231PS Z9, Z5, Z1
+	VFMADD231PS Z10, Z6, Z2
+	VFMADD231PS Z11, Z7, Z3
+	ADDQ        $+256, AX
+	ADDQ        $+256, BX
+	SUBQ        $+64, R14
+	CMPQ        R14, $+64
+	JGE         again3
+
+done4:
+	CMPQ R14, $+16
+	JLT  done6
+
+again5:
+	VMOVUPS     (AX), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z5, Z4, Z0
+	ADDQ        $+64, AX
+	ADDQ        $+64, BX
+	SUBQ        $+16, R14
+	CMPQ        R14, $+16
+	JGE         again5
+
+done6:
+	CMPQ         R14, $+0
+	JEQ          done7
+	VMOVQ        R14, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+	VMOVUPS.Z    (AX), K1, Z4
+	VMOVUPS.Z    (BX), K1, Z5
+	VFMADD231PS  Z5, Z4, Z0
+
+done7:
+	VADDPS     Z1, Z0, Z0
+	VADDPS     Z3, Z2, Z2
+	VADDPS     Z2, Z0, Z0
+	VSHUFF32X4 $+78, Z0, Z0, Z31
+	VADDPS     Z31, Z0, Z0
+	VSHUFF32X4 $+177, Z0, Z0, Z31
+	VADDPS     Z31, Z0, Z0
+	VPERMILPS  $+78, Z0, Z31
+	VADDPS     Z31, Z0, Z0
+	VPERMILPS  $+177, Z0, Z31
+	VADDPS     Z31, Z0, Z0
+	VADDPS     Z12, Z0, Z0
+	VMOVSS     X0, (CX)
+	ADDQ       SI, CX
+	ADDQ       DI, DX
+	SUBQ       $+1, R8
+	CMPQ       R8, $+1
+	JGE        again1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func transposeAVX512(dst []float32, x []float32, dstStride int, xStride int, rows int, cols int)
 // Requires: AVX
 TEXT ·transposeAVX512(SB), NOSPLIT, $0-80
@@ -5900,21 +5992,38 @@ again1:
 	MOVQ    CX, AX
 	MOVQ    DX, BX
 	MOVQ    cols+72(FP), R14
-	CMPQ    R14, $+16
+	CMPQ    R14, $+48
 	JLT     done4
 
 again3:
+	VMOVUPS (BX), Z1
+	VMOVUPS 64(BX), Z2
+	VMOVUPS 128(BX), Z3
+	VMAXPS  Z1, Z0, Z0
+	VMAXPS  Z2, Z0, Z0
+	VMAXPS  Z3, Z0, Z0
+	ADDQ    $+192, AX
+	ADDQ    $+192, BX
+	SUBQ    $+48, R14
+	CMPQ    R14, $+48
+	JGE     again3
+
+done4:
+	CMPQ R14, $+16
+	JLT  done6
+
+again5:
 	VMOVUPS (BX), Z1
 	VMAXPS  Z1, Z0, Z0
 	ADDQ    $+64, AX
 	ADDQ    $+64, BX
 	SUBQ    $+16, R14
 	CMPQ    R14, $+16
-	JGE     again3
+	JGE     again5
 
-done4:
+done6:
 	CMPQ         R14, $+0
-	JEQ          done5
+	JEQ          done7
 	VMOVQ        R14, X31
 	VPBROADCASTD X31, Z31
 	VPCMPGTD     constants<>+64(SB), Z31, K1
@@ -5927,7 +6036,7 @@ done4:
 	VADDPS       Z2, Z1, Z1
 	VMAXPS       Z1, Z0, Z0
 
-done5:
+done7:
 	VSHUFF32X4 $+78, Z0, Z0, Z31
 	VMAXPS     Z31, Z0, Z0
 	VSHUFF32X4 $+177, Z0, Z0, Z31
@@ -5939,10 +6048,30 @@ done5:
 	MOVQ       CX, AX
 	MOVQ       DX, BX
 	MOVQ       cols+72(FP), R14
-	CMPQ       R14, $+16
-	JLT        done7
+	CMPQ       R14, $+48
+	JLT        done9
 
-again6:
+again8:
+	VMOVUPS (BX), Z1
+	VMOVUPS 64(BX), Z2
+	VMOVUPS 128(BX), Z3
+	VSUBPS  Z0, Z1, Z1
+	VSUBPS  Z0, Z2, Z2
+	VSUBPS  Z0, Z3, Z3
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
+	VMOVUPS Z3, 128(AX)
+	ADDQ    $+192, AX
+	ADDQ    $+192, BX
+	SUBQ    $+48, R14
+	CMPQ    R14, $+48
+	JGE     again8
+
+done9:
+	CMPQ R14, $+16
+	JLT  done11
+
+again10:
 	VMOVUPS (BX), Z1
 	VSUBPS  Z0, Z1, Z1
 	VMOVUPS Z1, (AX)
@@ -5950,11 +6079,11 @@ again6:
 	ADDQ    $+64, BX
 	SUBQ    $+16, R14
 	CMPQ    R14, $+16
-	JGE     again6
+	JGE     again10
 
-done7:
+done11:
 	CMPQ         R14, $+0
-	JEQ          done8
+	JEQ          done12
 	VMOVQ        R14, X31
 	VPBROADCASTD X31, Z31
 	VPCMPGTD     constants<>+64(SB), Z31, K1
@@ -5962,7 +6091,7 @@ done7:
 	VSUBPS       Z0, Z1, Z1
 	VMOVUPS      Z1, K1, (AX)
 
-done8:
+done12:
 	ADDQ SI, CX
 	ADDQ DI, DX
 	SUBQ $+1, R8
@@ -5991,28 +6120,45 @@ again1:
 	MOVQ   CX, AX
 	MOVQ   DX, BX
 	MOVQ   cols+72(FP), R14
-	CMPQ   R14, $+16
+	CMPQ   R14, $+48
 	JLT    done4
 
 again3:
+	VMOVUPS (BX), Z1
+	VMOVUPS 64(BX), Z2
+	VMOVUPS 128(BX), Z3
+	VADDPS  Z1, Z0, Z0
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z3, Z0, Z0
+	ADDQ    $+192, AX
+	ADDQ    $+192, BX
+	SUBQ    $+48, R14
+	CMPQ    R14, $+48
+	JGE     again3
+
+done4:
+	CMPQ R14, $+16
+	JLT  done6
+
+again5:
 	VMOVUPS (BX), Z1
 	VADDPS  Z1, Z0, Z0
 	ADDQ    $+64, AX
 	ADDQ    $+64, BX
 	SUBQ    $+16, R14
 	CMPQ    R14, $+16
-	JGE     again3
+	JGE     again5
 
-done4:
+done6:
 	CMPQ         R14, $+0
-	JEQ          done5
+	JEQ          done7
 	VMOVQ        R14, X31
 	VPBROADCASTD X31, Z31
 	VPCMPGTD     constants<>+64(SB), Z31, K1
 	VMOVUPS.Z    (BX), K1, Z1
 	VADDPS       Z1, Z0, Z0
 
-done5:
+done7:
 	VSHUFF32X4 $+78, Z0, Z0, Z31
 	VADDPS     Z31, Z0, Z0
 	VSHUFF32X4 $+177, Z0, Z0, Z31
@@ -6026,10 +6172,30 @@ done5:
 	MOVQ       CX, AX
 	MOVQ       DX, BX
 	MOVQ       cols+72(FP), R14
-	CMPQ       R14, $+16
-	JLT        done7
+	CMPQ       R14, $+48
+	JLT        done9
 
-again6:
+again8:
+	VMOVUPS (BX), Z1
+	VMOVUPS 64(BX), Z2
+	VMOVUPS 128(BX), Z3
+	VMULPS  Z0, Z1, Z1
+	VMULPS  Z0, Z2, Z2
+	VMULPS  Z0, Z3, Z3
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
+	VMOVUPS Z3, 128(AX)
+	ADDQ    $+192, AX
+	ADDQ    $+192, BX
+	SUBQ    $+48, R14
+	CMPQ    R14, $+48
+	JGE     again8
+
+done9:
+	CMPQ R14, $+16
+	JLT  done11
+
+again10:
 	VMOVUPS (BX), Z1
 	VMULPS  Z0, Z1, Z1
 	VMOVUPS Z1, (AX)
@@ -6037,11 +6203,11 @@ again6:
 	ADDQ    $+64, BX
 	SUBQ    $+16, R14
 	CMPQ    R14, $+16
-	JGE     again6
+	JGE     again10
 
-done7:
+done11:
 	CMPQ         R14, $+0
-	JEQ          done8
+	JEQ          done12
 	VMOVQ        R14, X31
 	VPBROADCASTD X31, Z31
 	VPCMPGTD     constants<>+64(SB), Z31, K1
@@ -6049,7 +6215,7 @@ done7:
 	VMULPS       Z0, Z1, Z1
 	VMOVUPS      Z1, K1, (AX)
 
-done8:
+done12:
 	ADDQ SI, CX
 	ADDQ DI, DX
 	SUBQ $+1, R8
@@ -6973,13 +7139,13 @@ done5:
 // func dotAVX512(a []float32, b []float32) float32
 // Requires: AVX
 TEXT ·dotAVX512(SB), NOSPLIT, $0-52
+	MOVQ   a_base+0(FP), AX
+	MOVQ   b_base+24(FP), BX
+	MOVQ   a_len+8(FP), R14
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+0(FP), AX
-	MOVQ   b_base+24(FP), BX
-	MOVQ   a_len+8(FP), R14
 	CMPQ   R14, $+64
 	JLT    done2
 
@@ -7028,8 +7194,8 @@ done4:
 
 done5:
 	VADDPS     Z1, Z0, Z0
+	VADDPS     Z3, Z2, Z2
 	VADDPS     Z2, Z0, Z0
-	VADDPS     Z3, Z0, Z0
 	VSHUFF32X4 $+78, Z0, Z0, Z31
 	VADDPS     Z31, Z0, Z0
 	VSHUFF32X4 $+177, Z0, Z0, Z31

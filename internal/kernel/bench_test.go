@@ -65,7 +65,11 @@ func BenchmarkLayer(b *testing.B) {
 		{64, 64, 64}, {4000, 64, 64}, {256, 4, 64}, {256, 64, 6}, {256, 64, 2}, {256, 64, 1}, {128, 120, 84}, {128, 84, 202},
 	} {
 		l, name, work := newLayer(noise(s[0], s[1]), noise(s[0], s[1]), s[2]), fmt.Sprintf("%dx%dx%d/", s[0], s[1], s[2]), s[0]*s[1]*s[2]
-		b.Run(name+"Mul", func(b *testing.B) { measure(b, work, func() { Mul(l.y, l.x, l.w, l.bias, ReLU) }) })
+		act := ReLU
+		if s[2] < 16 { // an output layer
+			act = Identity
+		}
+		b.Run(name+"Mul", func(b *testing.B) { measure(b, work, func() { Mul(l.y, l.x, l.w, l.bias, act) }) })
 		b.Run(name+"TransA", func(b *testing.B) { measure(b, work, func() { MulTransA(l.dw, l.x, l.dy) }) })
 		b.Run(name+"TransB", func(b *testing.B) { measure(b, work, func() { MulTransB(l.dx, l.dy, l.w, l.x, ReLU) }) })
 	}

@@ -27,6 +27,23 @@ func multiplyAVX512(p *block)
 //go:noescape
 func multiplyAVX2(p *block)
 
+func dotRows(dst, x, v []float32, dstStride, xStride, rows int, bias float32) {
+	switch active.id {
+	case avx512:
+		dotRowsAVX512(dst, x, v, dstStride, xStride, rows, bias)
+	case avx2:
+		dotRowsAVX2(dst, x, v, dstStride, xStride, rows, bias)
+	default:
+		dotRowsGeneric(dst, x, v, dstStride, xStride, rows, bias)
+	}
+}
+
+//go:noescape
+func dotRowsAVX512(dst, x, v []float32, dstStride, xStride, rows int, bias float32)
+
+//go:noescape
+func dotRowsAVX2(dst, x, v []float32, dstStride, xStride, rows int, bias float32)
+
 func transpose(dst, x []float32, dstStride, xStride, rows, cols int) {
 	switch active.id {
 	case avx512:

@@ -21,6 +21,18 @@ func multiply(p *block) {
 //go:noescape
 func multiplyNEON(p *block)
 
+func dotRows(dst, x, v []float32, dstStride, xStride, rows int, bias float32) {
+	switch active.id {
+	case neon:
+		dotRowsNEON(dst, x, v, dstStride, xStride, rows, bias)
+	default:
+		dotRowsGeneric(dst, x, v, dstStride, xStride, rows, bias)
+	}
+}
+
+//go:noescape
+func dotRowsNEON(dst, x, v []float32, dstStride, xStride, rows int, bias float32)
+
 func transpose(dst, x []float32, dstStride, xStride, rows, cols int) {
 	switch active.id {
 	case neon:

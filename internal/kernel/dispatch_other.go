@@ -14,6 +14,13 @@ func multiply(p *block) {
 	}
 }
 
+func dotRows(dst, x, v []float32, dstStride, xStride, rows int, bias float32) {
+	switch active.id {
+	default:
+		dotRowsGeneric(dst, x, v, dstStride, xStride, rows, bias)
+	}
+}
+
 func transpose(dst, x []float32, dstStride, xStride, rows, cols int) {
 	switch active.id {
 	default:

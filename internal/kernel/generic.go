@@ -52,6 +52,12 @@ func axpyGeneric(dst, x []float32, alpha float32) {
 	}
 }
 
+func dotRowsGeneric(dst, x, v []float32, dstStride, xStride, rows int, bias float32) {
+	for i := range rows {
+		dst[i*dstStride] = dotGeneric(v, x[i*xStride:]) + bias
+	}
+}
+
 // The assembly leaves out what is past the last whole block of lanes × 4.
 func transposeGeneric(dst, x []float32, dstStride, xStride, rows, cols int) {
 	for j := range cols {

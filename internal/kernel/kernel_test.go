@@ -2,9 +2,18 @@ package kernel
 
 import (
 	"math/rand/v2"
+	"os"
 	"strings"
 	"testing"
+	"time"
 )
+
+func TestMain(m *testing.M) {
+	m.Run()
+	if os.Getpid() == 1 { // As init under Bochs: let the serial port drain.
+		time.Sleep(time.Second)
+	}
+}
 
 func TestChoose(t *testing.T) {
 	paths := []path{{id: avx2, name: "avx2"}, {id: generic, name: "generic"}}

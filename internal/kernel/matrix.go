@@ -32,14 +32,13 @@ func (m *Matrix) is(rows, cols int) bool {
 		(rows == 0 || cols == 0 || (rows-1)*m.Stride+cols <= len(m.Data))
 }
 
-// inPlace applies an elementwise routine to m.
-func (m *Matrix) inPlace(f pointwise) {
-	rows, cols := m.Rows, m.Cols
-	if cols == m.Stride {
+// inPlace applies an elementwise routine to a matrix.
+func inPlace(f pointwise, data []float32, stride, rows, cols int) {
+	if cols == stride || cols == 0 {
 		rows, cols = 1, rows*cols
 	}
 	for i := range rows {
-		row := m.from(i, 0)[:cols]
+		row := data[i*stride:][:cols]
 		if f == tanhs {
 			tanh(row, row)
 		} else {
@@ -48,7 +47,7 @@ func (m *Matrix) inPlace(f pointwise) {
 	}
 }
 
-// pointwise stands in for a func value, through which m's data would escape.
+// pointwise stands in for a func value, through which the data would escape.
 type pointwise uint8
 
 const (

@@ -16,6 +16,7 @@ func shapes(r *rand.Rand) []shape {
 	all := []shape{
 		{0, 5, 3}, {5, 0, 3}, {7, 9, 0}, {1, 1, 1}, {13, 70, 1}, {64, 2, 100}, {300, 6, 17}, {530, 3, 4},
 		{2, 70, 600}, {30, 83, 261}, {26, 270, 23}, {25, 6, 256}, {49, 64, 64}, {100, 13, 20},
+		{25, 150, 256}, {3, 21, 520}, {9, 1, 16}, {9, 1, 77}, {5, 2, 64}, {5, 2, 256}, {4, 3, 39}, {4, 4, 100},
 	}
 	for rows := 1; rows <= 15; rows++ {
 		for cols := active.lanes; cols <= active.panel; cols += max(active.lanes, active.panel/4) {
@@ -52,7 +53,18 @@ func forms(t *testing.T, r *rand.Rand, s shape, dst Matrix) map[string]form {
 	abt.Mul(a.exact(), bt.exact().T())
 	before := dst.exact()
 
+	dense := Dense(s.k, s.n, guarded(t, s.k*s.n))
+	for i := range s.k {
+		copy(dense.row(i), b.row(i))
+	}
+
 	all := map[string]form{
+		"Mul by a dense b": {
+			func(d Matrix, i, j int) {
+				Mul(d, a.RowRange(i, i+d.Rows), dense.ColRange(j, j+d.Cols), bias[j:], Identity)
+			},
+			func(i, j int) float64 { return ab.At(i, j) + float64(bias[j]) },
+		},
 		"Mul without bias": {
 			func(d Matrix, i, j int) { Mul(d, a.RowRange(i, i+d.Rows), b.ColRange(j, j+d.Cols), nil, Identity) },
 			ab.At,

@@ -13347,6 +13347,119 @@ next:
 	BLT panel
 	RET
 
+// func dotRowsNEON(dst []float32, x []float32, v []float32, dstStride int, xStride int, rows int, bias float32)
+TEXT ·dotRowsNEON(SB), NOSPLIT, $0-100
+	MOVD $constants<>(SB), R17
+	MOVD dst_base+0(FP), R2
+	MOVD x_base+24(FP), R3
+	MOVD dstStride+72(FP), R4
+	LSL $2, R4
+	MOVD xStride+80(FP), R5
+	LSL $2, R5
+	MOVD rows+88(FP), R6
+	FMOVS bias+96(FP), F12
+	VDUP V12.S[0], V12.S4
+	CMP $1, R6
+	BLT done2
+
+again1:
+	MOVD R3, R0
+	MOVD v_base+48(FP), R1
+	MOVD v_len+56(FP), R12
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	CMP $16, R12
+	BLT done4
+
+again3:
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e28cc80 // fmla v0 v4 v8
+	WORD $0x4e29cca1 // fmla v1 v5 v9
+	WORD $0x4e2accc2 // fmla v2 v6 v10
+	WORD $0x4e2bcce3 // fmla v3 v7 v11
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE again3
+
+done4:
+	CMP $4, R12
+	BLT done6
+
+again5:
+	FMOVQ 0(R0), F4
+	FMOVQ 0(R1), F5
+	WORD $0x4e25cc80 // fmla v0 v4 v5
+	ADD $16, R0
+	ADD $16, R1
+	SUB $4, R12
+	CMP $4, R12
+	BGE again5
+
+done6:
+	CMP $0, R12
+	BEQ done7
+	TBNZ $2, R12, four9
+	TBNZ $1, R12, two8
+	FMOVS 0(R0), F4
+	B done10
+
+two8:
+	FMOVD 0(R0), F4
+	TBZ $0, R12, done10
+	ADD $8, R0, R16
+	VLD1 (R16), V4.S[2]
+	B done10
+
+four9:
+	FMOVQ 0(R0), F4
+
+done10:
+	TBNZ $2, R12, four12
+	TBNZ $1, R12, two11
+	FMOVS 0(R1), F5
+	B done13
+
+two11:
+	FMOVD 0(R1), F5
+	TBZ $0, R12, done13
+	ADD $8, R1, R16
+	VLD1 (R16), V5.S[2]
+	B done13
+
+four12:
+	FMOVQ 0(R1), F5
+
+done13:
+	WORD $0x4e25cc80 // fmla v0 v4 v5
+
+done7:
+	WORD $0x4e21d400 // fadd v0 v0 v1
+	WORD $0x4e23d442 // fadd v2 v2 v3
+	WORD $0x4e22d400 // fadd v0 v0 v2
+	WORD $0x6e20d400 // faddp v0 v0 v0
+	WORD $0x6e20d400 // faddp v0 v0 v0
+	WORD $0x4e2cd400 // fadd v0 v0 v12
+	FMOVS F0, 0(R2)
+	ADD R4, R2
+	ADD R5, R3
+	SUB $1, R6
+	CMP $1, R6
+	BGE again1
+
+done2:
+	RET
+
 // func transposeNEON(dst []float32, x []float32, dstStride int, xStride int, rows int, cols int)
 TEXT ·transposeNEON(SB), NOSPLIT, $0-80
 	MOVD $constants<>(SB), R17
@@ -13523,70 +13636,107 @@ again1:
 	MOVD R2, R0
 	MOVD R3, R1
 	MOVD cols+72(FP), R12
-	CMP $4, R12
+	CMP $12, R12
 	BLT done4
 
 again3:
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F2
+	FMOVQ 32(R1), F3
+	WORD $0x4e21f400 // fmax v0 v0 v1
+	WORD $0x4e22f400 // fmax v0 v0 v2
+	WORD $0x4e23f400 // fmax v0 v0 v3
+	ADD $48, R0
+	ADD $48, R1
+	SUB $12, R12
+	CMP $12, R12
+	BGE again3
+
+done4:
+	CMP $4, R12
+	BLT done6
+
+again5:
 	FMOVQ 0(R1), F1
 	WORD $0x4e21f400 // fmax v0 v0 v1
 	ADD $16, R0
 	ADD $16, R1
 	SUB $4, R12
 	CMP $4, R12
-	BGE again3
+	BGE again5
 
-done4:
+done6:
 	CMP $0, R12
-	BEQ done5
-	TBNZ $2, R12, four7
-	TBNZ $1, R12, two6
+	BEQ done7
+	TBNZ $2, R12, four9
+	TBNZ $1, R12, two8
 	FMOVS 0(R1), F1
-	B done8
+	B done10
 
-two6:
+two8:
 	FMOVD 0(R1), F1
-	TBZ $0, R12, done8
+	TBZ $0, R12, done10
 	ADD $8, R1, R16
 	VLD1 (R16), V1.S[2]
-	B done8
+	B done10
 
-four7:
+four9:
 	FMOVQ 0(R1), F1
 
-done8:
+done10:
 	FMOVQ 16(R17), F2
-	TBNZ $2, R12, four10
-	TBNZ $1, R12, two9
+	TBNZ $2, R12, four12
+	TBNZ $1, R12, two11
 	FMOVS 0(R7), F3
-	B done11
+	B done13
 
-two9:
+two11:
 	FMOVD 0(R7), F3
-	TBZ $0, R12, done11
+	TBZ $0, R12, done13
 	ADD $8, R7, R16
 	VLD1 (R16), V3.S[2]
-	B done11
+	B done13
 
-four10:
+four12:
 	FMOVQ 0(R7), F3
 
-done11:
+done13:
 	FMOVQ 0(R17), F30
 	WORD $0x6e3ee47e // fcmge v30 v3 v30
 	WORD $0x4e7e1c42 // bic v2 v2 v30
 	WORD $0x4e22d421 // fadd v1 v1 v2
 	WORD $0x4e21f400 // fmax v0 v0 v1
 
-done5:
+done7:
 	WORD $0x6e20f400 // fmaxp v0 v0 v0
 	WORD $0x6e20f400 // fmaxp v0 v0 v0
 	MOVD R2, R0
 	MOVD R3, R1
 	MOVD cols+72(FP), R12
-	CMP $4, R12
-	BLT done13
+	CMP $12, R12
+	BLT done15
 
-again12:
+again14:
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F2
+	FMOVQ 32(R1), F3
+	WORD $0x4ea0d421 // fsub v1 v1 v0
+	WORD $0x4ea0d442 // fsub v2 v2 v0
+	WORD $0x4ea0d463 // fsub v3 v3 v0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	ADD $48, R0
+	ADD $48, R1
+	SUB $12, R12
+	CMP $12, R12
+	BGE again14
+
+done15:
+	CMP $4, R12
+	BLT done17
+
+again16:
 	FMOVQ 0(R1), F1
 	WORD $0x4ea0d421 // fsub v1 v1 v0
 	FMOVQ F1, 0(R0)
@@ -13594,46 +13744,46 @@ again12:
 	ADD $16, R1
 	SUB $4, R12
 	CMP $4, R12
-	BGE again12
-
-done13:
-	CMP $0, R12
-	BEQ done14
-	TBNZ $2, R12, four16
-	TBNZ $1, R12, two15
-	FMOVS 0(R1), F1
-	B done17
-
-two15:
-	FMOVD 0(R1), F1
-	TBZ $0, R12, done17
-	ADD $8, R1, R16
-	VLD1 (R16), V1.S[2]
-	B done17
-
-four16:
-	FMOVQ 0(R1), F1
+	BGE again16
 
 done17:
-	WORD $0x4ea0d421 // fsub v1 v1 v0
-	TBNZ $2, R12, four19
-	TBNZ $1, R12, two18
-	FMOVS F1, 0(R0)
-	B done20
+	CMP $0, R12
+	BEQ done18
+	TBNZ $2, R12, four20
+	TBNZ $1, R12, two19
+	FMOVS 0(R1), F1
+	B done21
 
-two18:
+two19:
+	FMOVD 0(R1), F1
+	TBZ $0, R12, done21
+	ADD $8, R1, R16
+	VLD1 (R16), V1.S[2]
+	B done21
+
+four20:
+	FMOVQ 0(R1), F1
+
+done21:
+	WORD $0x4ea0d421 // fsub v1 v1 v0
+	TBNZ $2, R12, four23
+	TBNZ $1, R12, two22
+	FMOVS F1, 0(R0)
+	B done24
+
+two22:
 	FMOVD F1, 0(R0)
-	TBZ $0, R12, done20
+	TBZ $0, R12, done24
 	ADD $8, R0, R16
 	VST1 V1.S[2], (R16)
-	B done20
+	B done24
 
-four19:
+four23:
 	FMOVQ F1, 0(R0)
 
-done20:
+done24:
 
-done14:
+done18:
 	ADD R4, R2
 	ADD R5, R3
 	SUB $1, R6
@@ -13661,40 +13811,57 @@ again1:
 	MOVD R2, R0
 	MOVD R3, R1
 	MOVD cols+72(FP), R12
-	CMP $4, R12
+	CMP $12, R12
 	BLT done4
 
 again3:
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F2
+	FMOVQ 32(R1), F3
+	WORD $0x4e21d400 // fadd v0 v0 v1
+	WORD $0x4e22d400 // fadd v0 v0 v2
+	WORD $0x4e23d400 // fadd v0 v0 v3
+	ADD $48, R0
+	ADD $48, R1
+	SUB $12, R12
+	CMP $12, R12
+	BGE again3
+
+done4:
+	CMP $4, R12
+	BLT done6
+
+again5:
 	FMOVQ 0(R1), F1
 	WORD $0x4e21d400 // fadd v0 v0 v1
 	ADD $16, R0
 	ADD $16, R1
 	SUB $4, R12
 	CMP $4, R12
-	BGE again3
+	BGE again5
 
-done4:
+done6:
 	CMP $0, R12
-	BEQ done5
-	TBNZ $2, R12, four7
-	TBNZ $1, R12, two6
+	BEQ done7
+	TBNZ $2, R12, four9
+	TBNZ $1, R12, two8
 	FMOVS 0(R1), F1
-	B done8
+	B done10
 
-two6:
+two8:
 	FMOVD 0(R1), F1
-	TBZ $0, R12, done8
+	TBZ $0, R12, done10
 	ADD $8, R1, R16
 	VLD1 (R16), V1.S[2]
-	B done8
+	B done10
 
-four7:
+four9:
 	FMOVQ 0(R1), F1
 
-done8:
+done10:
 	WORD $0x4e21d400 // fadd v0 v0 v1
 
-done5:
+done7:
 	WORD $0x6e20d400 // faddp v0 v0 v0
 	WORD $0x6e20d400 // faddp v0 v0 v0
 	FMOVQ 0(R17), F30
@@ -13702,10 +13869,30 @@ done5:
 	MOVD R2, R0
 	MOVD R3, R1
 	MOVD cols+72(FP), R12
-	CMP $4, R12
-	BLT done10
+	CMP $12, R12
+	BLT done12
 
-again9:
+again11:
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F2
+	FMOVQ 32(R1), F3
+	WORD $0x6e20dc21 // fmul v1 v1 v0
+	WORD $0x6e20dc42 // fmul v2 v2 v0
+	WORD $0x6e20dc63 // fmul v3 v3 v0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	ADD $48, R0
+	ADD $48, R1
+	SUB $12, R12
+	CMP $12, R12
+	BGE again11
+
+done12:
+	CMP $4, R12
+	BLT done14
+
+again13:
 	FMOVQ 0(R1), F1
 	WORD $0x6e20dc21 // fmul v1 v1 v0
 	FMOVQ F1, 0(R0)
@@ -13713,46 +13900,46 @@ again9:
 	ADD $16, R1
 	SUB $4, R12
 	CMP $4, R12
-	BGE again9
-
-done10:
-	CMP $0, R12
-	BEQ done11
-	TBNZ $2, R12, four13
-	TBNZ $1, R12, two12
-	FMOVS 0(R1), F1
-	B done14
-
-two12:
-	FMOVD 0(R1), F1
-	TBZ $0, R12, done14
-	ADD $8, R1, R16
-	VLD1 (R16), V1.S[2]
-	B done14
-
-four13:
-	FMOVQ 0(R1), F1
+	BGE again13
 
 done14:
-	WORD $0x6e20dc21 // fmul v1 v1 v0
-	TBNZ $2, R12, four16
-	TBNZ $1, R12, two15
-	FMOVS F1, 0(R0)
-	B done17
+	CMP $0, R12
+	BEQ done15
+	TBNZ $2, R12, four17
+	TBNZ $1, R12, two16
+	FMOVS 0(R1), F1
+	B done18
 
-two15:
+two16:
+	FMOVD 0(R1), F1
+	TBZ $0, R12, done18
+	ADD $8, R1, R16
+	VLD1 (R16), V1.S[2]
+	B done18
+
+four17:
+	FMOVQ 0(R1), F1
+
+done18:
+	WORD $0x6e20dc21 // fmul v1 v1 v0
+	TBNZ $2, R12, four20
+	TBNZ $1, R12, two19
+	FMOVS F1, 0(R0)
+	B done21
+
+two19:
 	FMOVD F1, 0(R0)
-	TBZ $0, R12, done17
+	TBZ $0, R12, done21
 	ADD $8, R0, R16
 	VST1 V1.S[2], (R16)
-	B done17
+	B done21
 
-four16:
+four20:
 	FMOVQ F1, 0(R0)
 
-done17:
+done21:
 
-done11:
+done15:
 	ADD R4, R2
 	ADD R5, R3
 	SUB $1, R6
@@ -15234,13 +15421,13 @@ done5:
 // func dotNEON(a []float32, b []float32) float32
 TEXT ·dotNEON(SB), NOSPLIT, $0-52
 	MOVD $constants<>(SB), R17
+	MOVD a_base+0(FP), R0
+	MOVD b_base+24(FP), R1
+	MOVD a_len+8(FP), R12
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
 	WORD $0x6e231c63 // eor v3 v3 v3
-	MOVD a_base+0(FP), R0
-	MOVD b_base+24(FP), R1
-	MOVD a_len+8(FP), R12
 	CMP $16, R12
 	BLT done2
 
@@ -15316,8 +15503,8 @@ done11:
 
 done5:
 	WORD $0x4e21d400 // fadd v0 v0 v1
+	WORD $0x4e23d442 // fadd v2 v2 v3
 	WORD $0x4e22d400 // fadd v0 v0 v2
-	WORD $0x4e23d400 // fadd v0 v0 v3
 	WORD $0x6e20d400 // faddp v0 v0 v0
 	WORD $0x6e20d400 // faddp v0 v0 v0
 	FMOVS F0, ret+48(FP)

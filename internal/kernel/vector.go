@@ -42,7 +42,7 @@ func Softmax(dst, x Matrix) {
 	for i := 0; i < dst.Rows; i += step {
 		d := dst.RowRange(i, min(i+step, dst.Rows))
 		subtractMax(d.Data, x.from(i, 0), d.Stride, x.Stride, d.Rows, d.Cols)
-		d.inPlace(exps)
+		inPlace(exps, d.Data, d.Stride, d.Rows, d.Cols)
 		divideBySum(d.Data, d.Data, d.Stride, d.Stride, d.Rows, d.Cols)
 	}
 }

@@ -119,6 +119,7 @@ func (x *x86) jumpIf(a gp, cond op, source any, label string) {
 func (x *x86) do(o op, d gp, source any)       { x.emit(o, source, d) }
 func (x *x86) load(d vec, from addr)           { x.emit(move, from, d) }
 func (x *x86) store(to addr, v vec)            { x.emit(move, v, to) }
+func (x *x86) storeScalar(to addr, v vec)      { x.emit("VMOVSS", xmm(v), to) }
 func (x *x86) splatArg(d vec, arg operand.Mem) { x.emit("VBROADCASTSS", arg, d) }
 func (x *x86) result(arg operand.Mem, v vec)   { x.emit("VMOVSS", xmm(v), arg) }
 func (x *x86) tableAddr(d gp, constant vec)    { x.emit("LEAQ", constant, d) }

@@ -107,6 +107,7 @@ func (a addr) address() string {
 
 func (m *arm) load(d vec, from addr)            { m.emit("FMOVQ %s, F%d", from.address(), d) }
 func (m *arm) store(to addr, v vec)             { m.emit("FMOVQ F%d, %s", v, to.address()) }
+func (m *arm) storeScalar(to addr, v vec)       { m.emit("FMOVS F%d, %s", v, to.address()) }
 func (m *arm) loadQuad(d vec, _ int, from addr) { m.load(d, from) }
 func (m *arm) loadScalar(d vec, from addr)      { m.emit("FMOVS %s, F%d", from.address(), d) }
 func (m *arm) addScaled(d, scalar, v vec)       { m.word(encoding{"fmla lane 0", 0x4f801000}, d, v, scalar) }

@@ -50,7 +50,7 @@ func (p *pass) write(to gp, v value) {
 // let sets d = a op b and returns d.
 func (p *pass) let(d, a value, o op, b value) value {
 	for i := range p.vectors {
-		p.apply(o, d[i], a.at(i), b.at(i))
+		p.apply(o, d.at(i), a.at(i), b.at(i))
 	}
 	return d
 }
@@ -233,17 +233,42 @@ func polyak(w *writer) {
 	})
 }
 
-func dot(w *writer) {
+// dotProduct leaves in vector register 0 the product of count floats at a and b.
+func (w *writer) dotProduct(a, b gp) {
 	sums := value{0, 1, 2, 3}
 	for _, v := range sums {
 		w.apply(xor, v, v, v)
 	}
-	w.over(4, 4, []string{"a", "b"}, func(p *pass) { p.mulAdd(sums, 1, p.read(0), p.read(1), sums) })
-	for _, v := range sums[1:] {
-		w.apply(add, 0, 0, v)
-	}
+	w.stream(4, 4, []gp{a, b}, func(p *pass) { p.mulAdd(sums, 1, p.read(a), p.read(b), sums) })
+	w.apply(add, 0, 0, 1)
+	w.apply(add, 2, 2, 3)
+	w.apply(add, 0, 0, 2)
 	w.reduce(add, 0)
+}
+
+func dot(w *writer) {
+	w.do(set, 0, w.base("a"))
+	w.do(set, 1, w.base("b"))
+	w.do(set, count, w.len("a"))
+	w.dotProduct(0, 1)
 	w.result(resolve(w.signature.Results().At(0)), 0)
+}
+
+func dotRows(w *writer) {
+	const to, xRow, dstStride, xStride, rows gp = 2, 3, 4, 5, 6
+	const bias vec = 12
+	w.matrices(to, xRow, dstStride, xStride, rows)
+	w.splatArg(bias, w.arg("bias"))
+	w.repeat(rows, 1, func() {
+		w.do(set, 0, xRow)
+		w.do(set, 1, w.base("v"))
+		w.do(set, count, w.len("v"))
+		w.dotProduct(0, 1)
+		w.apply(add, 0, 0, bias)
+		w.storeScalar(at(to, 0), 0)
+		w.do(plus, to, dstStride)
+		w.do(plus, xRow, xStride)
+	})
 }
 
 func adam(w *writer) {
@@ -293,7 +318,7 @@ func subtractMax(w *writer) {
 	w.tableAddr(ones, w.float(1))
 	w.eachRow(func(scan func(int, vec, func(*pass))) {
 		w.apply(move, 0, 0, w.float(float32(math.Inf(-1))))
-		scan(1, 1, func(p *pass) {
+		scan(3, 1, func(p *pass) {
 			x := p.read(src)
 			if p.tail { // The lanes past the end hold 0, which must not win.
 				lowest := p.unary(p.fresh(), move, p.constant(float32(math.Inf(-1))))
@@ -302,7 +327,7 @@ func subtractMax(w *writer) {
 			p.let(top, top, maximum, x)
 		})
 		w.reduce(maximum, 0)
-		scan(1, 1, func(p *pass) {
+		scan(3, 1, func(p *pass) {
 			x := p.read(src)
 			p.write(dst, p.let(x, x, sub, top))
 		})
@@ -313,10 +338,10 @@ func divideBySum(w *writer) {
 	sum := value{0}
 	w.eachRow(func(scan func(int, vec, func(*pass))) {
 		w.apply(xor, 0, 0, 0)
-		scan(1, 1, func(p *pass) { p.let(sum, sum, add, p.read(src)) })
+		scan(3, 1, func(p *pass) { p.let(sum, sum, add, p.read(src)) })
 		w.reduce(add, 0)
 		w.apply(div, 0, w.float(1), 0)
-		scan(1, 1, func(p *pass) {
+		scan(3, 1, func(p *pass) {
 			x := p.read(src)
 			p.write(dst, p.let(x, x, mul, sum))
 		})

@@ -91,6 +91,7 @@ type machine interface {
 
 	load(d vec, from addr)
 	store(to addr, v vec)
+	storeScalar(to addr, v vec)
 	// setTail makes loadTail and storeTail touch n floats, 1 ≤ n ≤ lanes. The
 	// register must keep its value. loadTail zeroes the other lanes, and
 	// storeTail destroys v.

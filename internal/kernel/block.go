@@ -1,0 +1,153 @@
+package kernel
+
+import "unsafe"
+
+// block is dst = finish(start + a·b), with the products added in order of k.
+// Since every tile keeps that order, no way of cutting up the work changes a
+// bit of the result.
+type block struct {
+	dst, start, a, b, y                               []float32 // start is nil for zeros
+	dstStride, startStride, aStride, bStride, yStride int       // from one row to the next
+	aStep, bStep                                      int       // from one column to the next
+	rows, cols, depth                                 int
+	panel                                             int // columns to take at a time: the path's panel or strip
+	finish                                            finish
+}
+
+type finish int
+
+// The generator repeats these values.
+const (
+	keep finish = iota
+	rectify
+	reluSlope
+	tanhSlope
+)
+
+// Sizes, in floats.
+const (
+	line        = 16   // of a cache
+	cached      = 4096 // stay in the first cache while other data streams past
+	maxDepth    = 256  // hides the cost of loading and storing a tile's sums
+	rowBlock    = 24   // is a whole number of tiles of 4, 6 or 8 rows
+	fewRows     = 3    // are faster one by one, in wide strips
+	widestPanel = 64
+)
+
+// product describes dst = a·b.
+func product(dst, a, b *Matrix) (p block) {
+	p.dst, p.dstStride, p.rows, p.cols = dst.Data, dst.Stride, dst.Rows, dst.Cols
+	p.a, p.aStride, p.aStep, p.depth = a.Data, a.Stride, 1, a.Cols
+	p.b, p.bStride, p.bStep, p.panel = b.Data, b.Stride, 1, active.panel
+	if p.rows <= fewRows {
+		p.panel = active.strip
+	}
+	return p
+}
+
+// run does any block. The multiply routine needs a row, a column and a bStep of 1.
+func (p *block) run() {
+	switch {
+	case p.rows == 0 || p.cols == 0:
+	case p.depth == 0 || p.rows <= rowBlock && p.depth <= maxDepth && p.bStep == 1:
+		multiply(p)
+	case p.bStep == 1 && (p.rows < rowBlock || p.depthStep()*p.bStride <= 8*cached):
+		p.inParts(nil)
+	default:
+		p.runPacked()
+	}
+}
+
+// runPacked is for a b that is transposed, or whose rows are so far apart that
+// they compete for a few sets of the cache. Go zeroes the buffer, so it comes
+// in sizes.
+func (p *block) runPacked() {
+	switch depth, cols := p.depthStep(), roundUp(p.cols, active.lanes); {
+	case depth*cols <= cached/4:
+		var buffer [cached/4 + line]float32
+		p.inParts(aligned(buffer[:]))
+	case depth*min(cols, active.panel) <= cached:
+		var buffer [cached + line]float32
+		p.inParts(aligned(buffer[:]))
+	default:
+		var buffer [maxDepth*widestPanel + line]float32
+		p.inParts(aligned(buffer[:]))
+	}
+}
+
+// aligned gives up one line's worth of buffer so as to start on a line.
+func aligned(buffer []float32) []float32 {
+	skip := -uintptr(unsafe.Pointer(&buffer[0])) / 4 % line
+	return buffer[skip:][:len(buffer)-line]
+}
+
+// depthStep cuts k into near-equal parts.
+func (p *block) depthStep() int {
+	parts := (p.depth + maxDepth - 1) / maxDepth
+	if parts == 1 {
+		return p.depth
+	}
+	return roundUp((p.depth+parts-1)/parts, 4)
+}
+
+// inParts cuts a block to fit the caches. If there is a buffer, each piece of b
+// is copied there first.
+func (p *block) inParts(buffer []float32) {
+	depthStep, colStep := p.depthStep(), p.cols
+	if buffer != nil && depthStep*roundUp(p.cols, active.lanes) > len(buffer) {
+		colStep = len(buffer) / depthStep &^ (active.panel - 1)
+	}
+	part, start := *p, p.start
+	for k := 0; k < p.depth; k += depthStep {
+		part.depth, part.finish = min(depthStep, p.depth-k), keep
+		if k+depthStep >= p.depth {
+			part.finish = p.finish
+		}
+		for j := 0; j < p.cols; j += colStep {
+			part.cols, part.b = min(colStep, p.cols-j), p.b[k*p.bStride+j*p.bStep:]
+			if buffer != nil {
+				part.bStride = roundUp(part.cols, active.lanes)
+				if p.bStep == 1 {
+					copyRows(buffer, part.b, part.bStride, p.bStride, part.depth, part.cols)
+				} else {
+					transposeAll(buffer, part.b, part.bStride, p.bStep, part.cols, part.depth)
+				}
+				part.b = buffer
+			}
+			// If there are several panels, they share a few rows of a while those are in cache.
+			rowStep := rowBlock
+			if part.cols <= part.panel {
+				rowStep = p.rows
+			}
+			for i := 0; i < p.rows; i += rowStep {
+				part.rows = min(rowStep, p.rows-i)
+				part.dst, part.a = p.dst[i*p.dstStride+j:], p.a[i*p.aStride+k*p.aStep:]
+				if start != nil {
+					part.start = start[i*part.startStride+j:]
+				}
+				if p.y != nil {
+					part.y = p.y[i*p.yStride+j:]
+				}
+				multiply(&part)
+			}
+		}
+		start, part.startStride = p.dst, p.dstStride
+	}
+}
+
+func roundUp(n, powerOfTwo int) int { return (n + powerOfTwo - 1) &^ (powerOfTwo - 1) }
+
+// transposeAll sets dst to the transpose of x, which is rows × cols.
+func transposeAll(dst, x []float32, dstStride, xStride, rows, cols int) {
+	done := 0
+	if last := rows - active.lanes; last >= 0 {
+		done = cols &^ 3
+		transpose(dst, x, dstStride, xStride, rows, done)
+		if rows&(active.lanes-1) != 0 { // These blocks overlap the ones before.
+			transpose(dst[last:], x[last*xStride:], dstStride, xStride, active.lanes, done)
+		}
+	}
+	if done < cols {
+		transposeGeneric(dst[done*dstStride:], x[done:], dstStride, xStride, rows, cols-done)
+	}
+}
