@@ -3,18 +3,16 @@ package kernel
 import (
 	"fmt"
 	"math/rand/v2"
-	"sync"
 	"testing"
 	"time"
 )
 
-var peak = sync.OnceValue(Peak)
-
 // measure reports the best of many short bursts, which other programs disturb
 // less than the mean, and the share of the peak for that many multiply-adds.
 func measure(b *testing.B, multiplyAdds int, f func()) {
-	limit, calls, best := peak(), 1+2_000_000/(multiplyAdds+20_000), time.Hour
+	limit, calls, best := 0.0, 1+2_000_000/(multiplyAdds+20_000), time.Hour
 	for b.Loop() {
+		limit = max(limit, burst()) // in turn with f, so that both see the same clock speeds
 		start := time.Now()
 		for range calls {
 			f()

@@ -58,7 +58,7 @@ func dotRowsGeneric(dst, x, v []float32, dstStride, xStride, rows int, bias floa
 	}
 }
 
-// The assembly leaves out what is past the last whole block of lanes × 4.
+// The assembly versions stop at the last whole block of lanes × 4.
 func transposeGeneric(dst, x []float32, dstStride, xStride, rows, cols int) {
 	for j := range cols {
 		for i := range rows {

@@ -74,15 +74,20 @@ func Err() error { return errChoice }
 
 // Peak measures how many GFLOP/s of multiply-adds one core can do on the path
 // in use. It takes the best of many short bursts, over a tenth of a second.
-func Peak() float64 {
-	const multiplyAdds = 3 << 21
-	best := time.Hour
-	for begin := time.Now(); time.Since(begin) < 100*time.Millisecond; {
-		start := time.Now()
-		spin(multiplyAdds)
-		if took := time.Since(start); took > 0 {
-			best = min(best, took)
-		}
+func Peak() (best float64) {
+	for start := time.Now(); time.Since(start) < 100*time.Millisecond; {
+		best = max(best, burst())
 	}
-	return 2 * multiplyAdds / float64(best.Nanoseconds())
+	return best
+}
+
+// burst returns the GFLOP/s of one burst, or 0 if the clock did not tick.
+func burst() float64 {
+	const multiplyAdds = 3 << 21
+	start := time.Now()
+	spin(multiplyAdds)
+	if took := time.Since(start); took > 0 {
+		return 2 * multiplyAdds / float64(took.Nanoseconds())
+	}
+	return 0
 }

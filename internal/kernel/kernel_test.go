@@ -37,6 +37,15 @@ func TestRequestedPathIsAvailable(t *testing.T) {
 	}
 }
 
+func TestBurstDoesMeasurableWork(t *testing.T) {
+	onEachPath(t, func(t *testing.T, _ *rand.Rand) {
+		// No core is within reach of this, but a loop that does nothing would be.
+		if rate := burst(); rate > 2000 {
+			t.Fatalf("%v GFLOP/s", rate)
+		}
+	})
+}
+
 func TestWrongShapesPanic(t *testing.T) {
 	square, wide := Dense(4, 4, make([]float32, 16)), Dense(4, 5, make([]float32, 20))
 	short := Matrix{4, 4, 4, wide.Data[:15]}

@@ -15,14 +15,14 @@ import (
 // and on AVX2 the next holds the tail's mask.
 type x86 struct {
 	*build.Context
-	shape
+	isa
 	*table
 	tail gp
 }
 
 var (
-	avx2   = shape{name: "AVX2", lanes: 8, regs: 14, panel: 2, strip: 12}
-	avx512 = shape{name: "AVX512", lanes: 16, regs: 31, panel: 4, strip: 8}
+	avx2   = isa{name: "AVX2", lanes: 8, regs: 14, panel: 2, strip: 12}
+	avx512 = isa{name: "AVX512", lanes: 16, regs: 31, panel: 4, strip: 8}
 
 	general = []reg.Register{
 		reg.RAX, reg.RBX, reg.RCX, reg.RDX, reg.RSI, reg.RDI,
@@ -30,7 +30,7 @@ var (
 	}
 )
 
-func newX86(s shape, t *table) backend { return &x86{Context: build.NewContext(), shape: s, table: t} }
+func newX86(s isa, t *table) backend { return &x86{Context: build.NewContext(), isa: s, table: t} }
 
 func (x *x86) assembly() []byte {
 	x.StaticGlobal("constants")

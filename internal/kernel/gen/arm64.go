@@ -16,9 +16,9 @@ type arm struct {
 	tail gp
 }
 
-var neon = shape{name: "NEON", lanes: 4, regs: 30, panel: 4, strip: 16}
+var neon = isa{name: "NEON", lanes: 4, regs: 30, panel: 4, strip: 16}
 
-func newARM(_ shape, t *table) backend { return &arm{table: t} }
+func newARM(_ isa, t *table) backend { return &arm{table: t} }
 
 type encoding struct {
 	name string

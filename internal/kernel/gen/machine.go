@@ -69,8 +69,8 @@ const (
 	shiftDown op = "VPSRAD"
 )
 
-// shape is what the descriptions need to know of an instruction set.
-type shape struct {
+// isa is what the descriptions need to know of an instruction set.
+type isa struct {
 	name  string
 	lanes int // floats in a vector
 	regs  int // vector registers at a description's disposal
@@ -144,7 +144,7 @@ func newLabel(name string) string {
 // writer describes routines to one machine.
 type writer struct {
 	machine
-	shape
+	isa
 	*table
 	signature *gotypes.Signature
 }

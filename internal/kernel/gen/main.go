@@ -60,11 +60,11 @@ func main() {
 	writeArch("other", "!amd64 && !arm64", nil)
 }
 
-func writeArch(arch, constraint string, newBackend func(shape, *table) backend, shapes ...shape) {
+func writeArch(arch, constraint string, newBackend func(isa, *table) backend, sets ...isa) {
 	var code bytes.Buffer
 	fmt.Fprintf(&code, "%s//go:build %s\n\npackage kernel\n\n", generated, constraint)
 	code.WriteString("// assembled lists this architecture's paths, fastest first.\nvar assembled = []path{\n")
-	for _, s := range shapes {
+	for _, s := range sets {
 		name := strings.ToLower(s.name)
 		fmt.Fprintf(&code, "{id: %s, name: %q, lanes: %d, panel: %d, strip: %d},\n",
 			name, name, s.lanes, s.panel*s.lanes, s.strip*s.lanes)
@@ -82,7 +82,7 @@ func writeArch(arch, constraint string, newBackend func(shape, *table) backend, 
 	}
 	code.WriteString("}\n")
 	for _, r := range routines {
-		writeDispatch(&code, r.name, r.signature, shapes)
+		writeDispatch(&code, r.name, r.signature, sets)
 	}
 	formatted, err := format.Source(code.Bytes())
 	check(err)
@@ -90,7 +90,7 @@ func writeArch(arch, constraint string, newBackend func(shape, *table) backend, 
 }
 
 // writeDispatch uses a switch because arguments would escape through a func value.
-func writeDispatch(code *bytes.Buffer, name, signature string, shapes []shape) {
+func writeDispatch(code *bytes.Buffer, name, signature string, sets []isa) {
 	parsed := parse(signature)
 	var args []string
 	for param := range parsed.Params().Variables() {
@@ -101,11 +101,11 @@ func writeDispatch(code *bytes.Buffer, name, signature string, shapes []shape) {
 		call = "return " + call
 	}
 	fmt.Fprintf(code, "\nfunc %s%s {\nswitch active.id {\n", name, signature)
-	for _, s := range shapes {
+	for _, s := range sets {
 		fmt.Fprintf(code, "case %s:\n"+call, strings.ToLower(s.name), s.name)
 	}
 	fmt.Fprintf(code, "default:\n"+call+"}\n}\n", "Generic")
-	for _, s := range shapes {
+	for _, s := range sets {
 		fmt.Fprintf(code, "\n//go:noescape\nfunc %s%s%s\n", name, s.name, signature)
 	}
 }
