@@ -51,7 +51,7 @@ const (
 // Okabe and Ito's colours, which colour-blind readers can tell apart.
 var colours = []color.NRGBA{
 	{0, 114, 178, 255}, {213, 94, 0, 255}, {0, 158, 115, 255}, {204, 121, 167, 255},
-	{230, 159, 0, 255}, {86, 180, 233, 255}, {60, 60, 60, 255},
+	{60, 60, 60, 255}, {86, 180, 233, 255}, {230, 159, 0, 255},
 }
 
 func lineStyle(style int) draw.LineStyle {
@@ -73,7 +73,7 @@ func (c Chart) Save(path string) error {
 	height := plotHeight + key.height()
 	var page vg.CanvasWriterTo
 	if filepath.Ext(path) == ".pdf" {
-		page = vgpdf.New(width, height)
+		page = pdfCanvas{vgpdf.New(width, height)}
 	} else {
 		page = vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(width, height), vgimg.UseDPI(dotsPerInch))}
 	}
@@ -84,6 +84,17 @@ func (c Chart) Save(path string) error {
 		_, err := page.WriteTo(w)
 		return err
 	})
+}
+
+// pdfCanvas mends the colour of bands. Package vgpdf applies the opacity to
+// channels that are already multiplied by it, which turns a tint grey.
+type pdfCanvas struct{ *vgpdf.Canvas }
+
+func (c pdfCanvas) SetColor(paint color.Color) {
+	if tint, ok := paint.(color.NRGBA); ok {
+		paint = color.RGBA(tint)
+	}
+	c.Canvas.SetColor(paint)
 }
 
 func (c Chart) plot() (*plot.Plot, error) {
@@ -123,7 +134,7 @@ func (c Chart) plot() (*plot.Plot, error) {
 	if len(curves) == 0 {
 		p.X.Max, p.Y.Min, p.Y.Max = 1, 0, 1
 	}
-	p.X.Min = 0
+	p.X.Min, p.X.Max = 0, 1.025*p.X.Max // room for the tick at a round budget
 	if p.X.Max <= 0 {
 		p.X.Max = 1
 	}

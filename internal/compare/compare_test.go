@@ -1,0 +1,202 @@
+package compare
+
+import (
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func save(t *testing.T, path, text string) {
+	t.Helper()
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// fakeRun is a run folder whose training return climbs from 20 to final in
+// half of its 4,000 steps. It evaluates to final + 1.
+type fakeRun struct {
+	dir, config string
+	final       float64
+	unfinished  bool
+}
+
+func (r fakeRun) save(t *testing.T) {
+	t.Helper()
+	metrics := "step,time/train_seconds,losses/x,charts/episodes,eval/episodic_return,charts/episodic_return\n"
+	for i := range 40 {
+		metrics += fmt.Sprintf("%d,%d,0.5,10,,%v\n", 100*(i+1), i+1, 20+(r.final-20)*min(1, float64(i)/20))
+	}
+	save(t, r.dir+"/config.yaml", "env: CartPole-v1\n"+r.config)
+	if r.unfinished {
+		save(t, r.dir+"/metrics.csv", metrics+"4100,41,0.5,10,,-9")
+		return
+	}
+	save(t, r.dir+"/metrics.csv", metrics+fmt.Sprintf("4000,40,,,%v,\n", r.final+1))
+	save(t, r.dir+"/result.json", fmt.Sprintf(`{"steps": 4000, "train_return": %v, "eval_return_mean": %v}`, r.final, r.final+1))
+}
+
+func saveSeeds(t *testing.T, algo string, finals ...float64) {
+	t.Helper()
+	for seed, final := range finals {
+		fakeRun{fmt.Sprintf("%s/%d", algo, seed), fmt.Sprintf("algo: %s\nseed: %d\nthreads: %d\n", algo, seed, seed), final, false}.save(t)
+	}
+}
+
+// expect compares the current folder, and looks for texts in what that prints.
+func expect(t *testing.T, texts ...string) *Report {
+	t.Helper()
+	report := must(Run([]string{"."}, ""))
+	var out strings.Builder
+	if err := report.Print(&out); err != nil {
+		t.Fatal(err)
+	}
+	must(json.Marshal(report))
+	for _, text := range texts {
+		if !strings.Contains(strings.Join(strings.Fields(filepath.ToSlash(out.String())), " "), text) {
+			t.Errorf("no %q in\n%s", text, &out)
+		}
+	}
+	return report
+}
+
+func TestFiguresAndVerdicts(t *testing.T) {
+	t.Chdir(t.TempDir())
+	saveSeeds(t, "ppo", 499, 479, 489, 469, 459)
+	saveSeeds(t, "dqn", 494, 19, 484, 399, 449)
+	saveSeeds(t, "vpg", 199, 209, 219, 229)
+	saveSeeds(t, "c51", 99, 109)
+	e := expect(t, "CartPole-v1: final evaluation return", "ppo 5 4000 480.0 ± 15.8 480.0 (",
+		"ppo dqn 0.72 (", ") within the noise", "ppo vpg 1.00 (1.00 to 1.00) better",
+		"ppo c51 1.00 (1.00 to 1.00) too few seeds", "Run dqn/1 never learned").Envs[0]
+	if len(e.Notes) != 1 || len(e.Comparisons) != 6 || e.Groups[1].IQM.Value != 445 {
+		t.Errorf("got %+v", e)
+	}
+}
+
+func TestThreeSeedsASideAreTooFew(t *testing.T) {
+	t.Chdir(t.TempDir())
+	saveSeeds(t, "ppo", 500, 490, 480)
+	saveSeeds(t, "vpg", 20, 20, 20)
+	expect(t, "too few seeds to say", "vpg/0 never learned", "vpg/2 never learned")
+}
+
+func TestLabelsNameWhatDiffers(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for i, config := range []string{
+		"algo: ppo\npreset: tuned\nsteps: 1e6\nschedule_steps: 1000000\nnet_arch: [64, 64]\ngamma: 0.9\nlog_every: 1",
+		"algo: PPO\npreset: tuned\nsteps: 1_000_000\nnet_arch: [64, 64]\ngamma: 0.90\nlog_every: 2\nenv_args: {}",
+		"algo: ppo\npreset: tuned\nsteps: 1000000\nnet_arch: [32]\ngamma: 0.9",
+		"algo: ppo\npreset: reference\nsteps: 5\ngamma: 0.5",
+		"algo: dqn\nenv_args: {g: 2}",
+	} {
+		fakeRun{fmt.Sprint(i), config, 500 - 50*float64(i), false}.save(t)
+	}
+	expect(t, "ppo env_args.g=unset net_arch=[64,64] preset=tuned 2 ", "ppo env_args.g=unset net_arch=[32] preset=tuned 1 ",
+		"ppo env_args.g=unset preset=reference 1 ", "dqn env_args.g=2 1 ", "differ in their env arguments")
+}
+
+func TestUnfinishedAndRepeatedRuns(t *testing.T) {
+	t.Chdir(t.TempDir())
+	saveSeeds(t, "ppo", 400, 500)
+	fakeRun{"ppo/live", "algo: ppo\nseed: 7", 100, true}.save(t)
+	fakeRun{"ppo/twice", "algo: ppo\nseed: 1", 500, false}.save(t)
+	save(t, "new/config.yaml", "algo: c51\nenv: CartPole-v1")
+	save(t, "new/metrics.csv", "step,time/tr")
+	expect(t, "final evaluation return", "ppo 2 of 4 4000 451.0", "ppo/live is unfinished, at step 4000, and is left out",
+		"ppo/twice repeats ppo/1", "c51 0 of 1 0 - -")
+
+	fakeRun{"dqn", "algo: dqn", 300, true}.save(t)
+	expect(t, "CartPole-v1: training return", "1 of the 3 runs lack a final evaluation", "ppo 2 of 4 4000 450.0", "dqn 1 unfinished 4000 300.0")
+}
+
+func TestNullEvaluationTurnsAllScoresToTraining(t *testing.T) {
+	t.Chdir(t.TempDir())
+	saveSeeds(t, "ppo", 400, 500)
+	save(t, "ppo/1/result.json", `{"steps": 4000, "train_return": 480, "eval_return_mean": null}`)
+	expect(t, "All scores are training returns", "ppo 2 4000 440.0")
+}
+
+func TestFinalScoreWeighsRowsByTheirEpisodes(t *testing.T) {
+	s := series{{1, 1, -1000, 50}, {2, 2, 10, 500}, {3, 3, 20, 25}}
+	if got := *s.finalScore(); got != 12.5 {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestBandInterpolatesAndEndsWithTheShortestRun(t *testing.T) {
+	line := band([]series{{{0, 0, 0, 1}, {10, 0, 10, 1}}, {{0, 0, 10, 1}, {40, 0, 50, 1}}}, bySteps, 1)
+	for i, x := range line.X {
+		if math.Abs(line.Y[i]-x-5)+math.Abs(line.Low[i]-x)+math.Abs(line.High[i]-x-10) > 1e-9 {
+			t.Fatalf("at %v: %v, from %v to %v", x, line.Y[i], line.Low[i], line.High[i])
+		}
+	}
+	if end := line.X[len(line.X)-1]; math.Abs(end-10) > 1e-9 {
+		t.Errorf("the curve ends at %v", end)
+	}
+}
+
+func TestFilesKeepNamesAsText(t *testing.T) {
+	t.Chdir(t.TempDir())
+	fakeRun{"=1+1", `algo: "@x|<b>*y*\n# z"`, -300, false}.save(t)
+	save(t, "sb3/monitor.csv", strings.Replace(cleanMonitor, "CartPole-v1", "../up", 1))
+	report := must(Run([]string{"=1+1", "sb3", "./=1+1/"}, "out/new"))
+
+	names := collect(must(os.ReadDir("out/new")), fs.DirEntry.Name)
+	want := "CartPole-v1-steps.pdf CartPole-v1-steps.png CartPole-v1-time.pdf CartPole-v1-time.png " +
+		"_up-steps.pdf _up-steps.png _up-time.pdf _up-time.png groups.csv pairs.csv report.md runs.csv"
+	if strings.Join(names, " ") != want || len(report.Files) != len(names) {
+		t.Errorf("wrote %v, and reported %v", names, report.Files)
+	}
+	read := func(name string) string { return string(must(os.ReadFile("out/new/" + name))) }
+	rows := must(csv.NewReader(strings.NewReader(read("runs.csv"))).ReadAll())
+	if want := []string{"CartPole-v1", "'@x|<b>*y* # z", "'=1+1", "", "4000", "40", "evaluation", "-299", "false", "true"}; len(rows) != 3 || !slices.Equal(rows[2], want) {
+		t.Errorf("runs.csv is %q", rows)
+	}
+	for name, want := range map[string]string{
+		"report.md": `| \@x\|\<b\>\*y\* \# z | 1 | 4000 | -299.0 |`, "CartPole-v1-time.pdf": "%PDF", "CartPole-v1-steps.png": "\x89PNG",
+	} {
+		if !strings.Contains(read(name), want) {
+			t.Errorf("no %q in %s", want, name)
+		}
+	}
+}
+
+func TestWrongCallsAreToldFromBadFiles(t *testing.T) {
+	t.Chdir(t.TempDir())
+	saveSeeds(t, "ppo", 500)
+	save(t, "other/metrics.csv", "epoch,loss\n")
+	for _, c := range []struct {
+		dir, out, text string
+		kind           error
+	}{
+		{"absent", "", "absent", fs.ErrNotExist},
+		{"other", "", "no config.yaml beside it", fs.ErrInvalid},
+		{"ppo", "other/metrics.csv", "is a file", fs.ErrInvalid},
+	} {
+		if _, err := Run([]string{c.dir}, c.out); !errors.Is(err, c.kind) || !strings.Contains(err.Error(), c.text) {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+	for _, name := range []string{"metrics.csv", "result.json", "config.yaml"} { // each is read before the last
+		save(t, "ppo/0/"+name, "{\n")
+		if _, err := Run([]string{"ppo"}, ""); err == nil || errors.Is(err, fs.ErrInvalid) || !strings.Contains(err.Error(), name) {
+			t.Errorf("damaged %s: %v", name, err)
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package compare
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const unknownEnv = "unknown env"
+
+func isMonitor(name string) bool { return strings.HasSuffix(name, "monitor.csv") }
+
+// monitor is what Stable-Baselines3's Monitor wrote for one env: a line of
+// JSON, and then the return r, length l and end time t of each episode.
+type monitor struct {
+	Start    float64 `json:"t_start"`
+	Env      string  `json:"env_id"`
+	episodes [][]float64
+}
+
+func (s *search) readMonitor(path string) (m monitor, err error) {
+	var preamble []string
+	if preamble, m.episodes, err = (layout{required: []string{"r", "l", "t"}}).read(path); err != nil {
+		return m, err
+	}
+	for _, line := range preamble {
+		if strings.HasPrefix(line, `"#`) { // a spreadsheet has quoted the pieces
+			line = strings.Join(splitLine(line), ",")
+		}
+		if rest, ok := strings.CutPrefix(line, "#"); ok && strings.Contains(rest, "t_start") {
+			if err := json.NewDecoder(strings.NewReader(rest)).Decode(&m); err != nil {
+				return m, fmt.Errorf(`%s must start with a line like #{"t_start": 0, "env_id": "CartPole-v1"}: %w`, path, err)
+			}
+		}
+	}
+	if m.Env == "" || m.Env == "None" {
+		m.Env = unknownEnv
+	}
+	// With override_existing=False a later sitting goes on in the same file, its clock from zero.
+	var offset, clock float64
+	for i, episode := range m.episodes {
+		if length := episode[1]; length < 1 || length != float64(int32(length)) {
+			return m, fmt.Errorf("%s: episode %d has the length %v; l must be a count of steps", path, i+1, length)
+		}
+		if episode[2]+offset < clock {
+			if offset == 0 {
+				s.note("Time runs backwards at episode %d of %s; took the rows in the order of the file.", i+1, path)
+			}
+			offset = clock
+		}
+		episode[2] += offset
+		clock = episode[2]
+	}
+	return m, nil
+}
+
+// readMonitors merges the files of a folder, which are the envs of one run.
+func (s *search) readMonitors(dir, absolute string, names []string) error {
+	isEvaluation := func(name string) bool { return strings.Contains(strings.ToLower(name), "eval") }
+	var monitors []monitor
+	for _, name := range names {
+		if isEvaluation(name) {
+			s.note("Skipped %s: by its name it holds evaluation episodes.", filepath.Join(dir, name))
+			continue
+		}
+		m, err := s.readMonitor(filepath.Join(dir, name))
+		if err != nil {
+			return err
+		}
+		if len(m.episodes) == 0 {
+			s.note("Skipped %s: it has no episodes.", filepath.Join(dir, name))
+			continue
+		}
+		monitors = append(monitors, m)
+	}
+	for _, files := range partition(monitors, func(m monitor) string { return m.Env }) {
+		run := &Member{Dir: dir, env: files[0].Env, family: familyOf(absolute)}
+		start := slices.Min(collect(files, func(m monitor) float64 { return m.Start }))
+		for _, m := range files {
+			for _, episode := range m.episodes {
+				run.training = append(run.training, point{episode[1], m.Start - start + episode[2], episode[0], 1})
+			}
+		}
+		slices.SortStableFunc(run.training, func(a, b point) int { return cmp.Compare(a.seconds, b.seconds) })
+		for i := range run.training { // lengths become running totals
+			p := &run.training[i]
+			p.step += float64(run.Steps)
+			run.Steps, run.Seconds = int(p.step), p.seconds
+		}
+		run.trainingScore = run.training.finalScore()
+		s.runs = append(s.runs, run)
+	}
+	return nil
+}
+
+var (
+	namedSeed = regexp.MustCompile(`(?i)[-_ ]?seed[-_= ]?\d+`)
+	// A number that ends a name, but not that of td3, v1, 0.01 or 3e-4.
+	runNumber = regexp.MustCompile(`(?i)(?:[/_ ]|([^e]|\De)-)(?:run[-_= ]?|s)?\d+$`)
+)
+
+// familyOf strips the seed from a folder's path. A monitor file names neither
+// learner nor seed, so its path is all there is to go by.
+func familyOf(dir string) string {
+	family := namedSeed.ReplaceAllString(filepath.ToSlash(dir), "")
+	if namedSeed.MatchString(filepath.Base(dir)) {
+		return family // any other number in the name is a setting
+	}
+	return runNumber.ReplaceAllString(family, "$1")
+}
