@@ -34,8 +34,9 @@ func (r *Rand) Uint64() uint64 {
 
 // Uniform returns the number in [low, high) that NumPy's uniform would.
 func (r *Rand) Uniform(low, high float64) float64 {
-	unit := float64(r.Uint64()>>11) / (1 << 53)
-	return low + float64((high-low)*unit) // the conversion forbids a fused multiply-add
+	// The outer conversions forbid a fused multiply-add.
+	unit := float64(float64(r.Uint64()>>11) / (1 << 53))
+	return low + float64((high-low)*unit)
 }
 
 // MarshalBinary implements [encoding.BinaryMarshaler].
