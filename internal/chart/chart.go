@@ -118,7 +118,7 @@ func (c Chart) plot() (*plot.Plot, error) {
 			}
 			tint := style.Color.(color.NRGBA)
 			tint.A = 45
-			band.Color, band.LineStyle.Color, band.LineStyle.Width = tint, color.Transparent, 0
+			band.Color, band.LineStyle = tint, draw.LineStyle{Color: color.Transparent}
 			p.Add(band)
 		}
 		switch xys := points(line.X, line.Y); {

@@ -40,6 +40,7 @@ func TestMonitorAsPeopleSaveIt(t *testing.T) {
 	for name, text := range map[string]string{
 		"BOM":          "\ufeff" + cleanMonitor,
 		"UTF-16":       must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(cleanMonitor)),
+		"CR":           strings.NewReplacer("\r\n", "\r", "\n", "\r").Replace(cleanMonitor),
 		"no line end":  strings.TrimSpace(cleanMonitor),
 		"torn":         cleanMonitor + "50.0,5",
 		"blank rows":   strings.ReplaceAll(cleanMonitor, "\r\n", "\r\r\n,,\n"),

@@ -24,6 +24,8 @@ func readText(path string) ([]byte, error) {
 	return data, err
 }
 
+var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
+
 // layout tells which columns of a CSV log to read.
 type layout struct {
 	// Every row has a number in the required columns. The others may be absent
@@ -39,6 +41,7 @@ func (l layout) read(path string) (preamble []string, rows [][]float64, err erro
 	if err != nil {
 		return nil, nil, err
 	}
+	text = []byte(lineEnds.Replace(string(text)))
 	ended := bytes.HasSuffix(text, []byte("\n"))
 	if l.live {
 		text, ended = text[:bytes.LastIndexByte(text, '\n')+1], true

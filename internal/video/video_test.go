@@ -116,7 +116,7 @@ func testFailures(t *testing.T, name string) {
 			defer cancel()
 			w := must(Create(ctx, path, 30))
 			provoke(w, cancel)
-			if w.Close() == nil || w.Close() == nil {
+			if first, again := w.Close(), w.Close(); first == nil || again == nil {
 				t.Error("Close succeeded")
 			}
 			if left := must(os.ReadDir(dir)); len(left) != 1 || string(must(os.ReadFile(path))) != "old" {
