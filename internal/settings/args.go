@@ -1,0 +1,109 @@
+package settings
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+// ParseArgs reads env arguments typed as KEY=VALUE. Values keep their types as
+// Python or YAML would write them: 3, 3.0, False, None, [1, 2], (1, 2), "3".
+// Anything else is text.
+func ParseArgs(pairs []string) (envs.Args, error) {
+	args := envs.Args{}
+	for _, pair := range pairs {
+		key, text, ok := strings.Cut(pair, "=")
+		if key = strings.TrimSpace(key); !ok || key == "" {
+			return nil, fmt.Errorf("the env argument %q has no name or no value; write KEY=VALUE", pair)
+		}
+		args[key] = parseArg(text)
+	}
+	return args, nil
+}
+
+func parseArg(text string) any {
+	source := strings.TrimSpace(text)
+	if strings.HasPrefix(source, "(") && strings.HasSuffix(source, ")") {
+		source = strings.NewReplacer("(", "[", ")", "]").Replace(source)
+	}
+	node, err := parseNode(source)
+	if err != nil {
+		return text
+	}
+	// YAML would also find a map in "a: b", and a comment in "1 #2".
+	bracketed := node.Style&(yaml.FlowStyle|yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0
+	if value, err := argValue(node, 0); err == nil && (bracketed || node.Value == source) {
+		return value
+	}
+	return text
+}
+
+func mergeArgs(current envs.Args, node *yaml.Node) (envs.Args, error) {
+	value, err := argValue(node, 0)
+	added, ok := value.(map[string]any)
+	if err != nil || !ok && value != nil {
+		return nil, errType
+	}
+	merged := envs.Args{}
+	maps.Copy(merged, current)
+	maps.Copy(merged, added)
+	return merged, nil
+}
+
+// argValue converts a node to the types of [envs.Args]. It takes no aliases,
+// since a few of those can stand for gigabytes.
+func argValue(node *yaml.Node, depth int) (any, error) {
+	const maxDepth = 16
+	if node.Kind == yaml.AliasNode || depth > maxDepth {
+		return nil, errType
+	}
+	items := make([]any, len(node.Content))
+	for i, child := range node.Content {
+		var err error
+		if items[i], err = argValue(child, depth+1); err != nil {
+			return nil, err
+		}
+	}
+	switch node.Kind {
+	case yaml.SequenceNode:
+		return items, nil
+	case yaml.MappingNode:
+		entries := map[string]any{}
+		for i := 0; i < len(items); i += 2 {
+			entries[node.Content[i].Value] = items[i+1]
+		}
+		return entries, nil
+	}
+	return argScalar(node)
+}
+
+func argScalar(node *yaml.Node) (any, error) {
+	if node.Style == 0 {
+		switch node.Value {
+		case "None":
+			return nil, nil
+		case "inf":
+			return math.Inf(1), nil
+		case "-inf":
+			return math.Inf(-1), nil
+		}
+	}
+	var value any
+	err := node.Decode(&value)
+	switch value.(type) {
+	case nil, bool, int, float64:
+		if !zeroPadded.MatchString(node.Value) && !strings.EqualFold(node.Value, ".nan") {
+			return value, err
+		}
+	}
+	return node.Value, nil
+}
+
+// zeroPadded matches labels such as 010, which YAML would read as octal.
+var zeroPadded = regexp.MustCompile(`^0\d`)

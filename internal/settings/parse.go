@@ -1,0 +1,148 @@
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+// Set gives the setting a value as typed after "key=".
+func (f Field) Set(text string) error {
+	node := &yaml.Node{Kind: yaml.ScalarNode, Value: strings.TrimSpace(text)}
+	if f.value.Kind() == reflect.Map || f.value.Kind() == reflect.Slice && strings.HasPrefix(node.Value, "[") {
+		if parsed, err := parseNode(text); err == nil {
+			node = parsed
+		}
+	}
+	return f.SetNode(node)
+}
+
+// SetNode gives the setting a value from a YAML file. Env arguments add to
+// those already there.
+func (f Field) SetNode(node *yaml.Node) error {
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	value, err := f.parse(node)
+	if err == nil && f.allows(reflect.ValueOf(value)) {
+		f.value.Set(reflect.ValueOf(value))
+		return nil
+	}
+	message := fmt.Sprintf("%s is %s; it must be %s", f.Key, cmp.Or(flow(node), "empty"), f.Allowed())
+	if f.value.Kind() != reflect.Slice && withComma.MatchString(node.Value) {
+		message += " (write numbers without commas, as 1_000_000 or 0.5)"
+	}
+	return errors.New(message)
+}
+
+var (
+	withComma = regexp.MustCompile(`^-?\d+,\d`)
+	errType   = errors.New("wrong type")
+)
+
+func (f Field) parse(node *yaml.Node) (any, error) {
+	switch current := f.value.Interface().(type) {
+	case []int:
+		return parseList(node, ParseCount)
+	case []string:
+		return parseList(node, func(text string) (string, error) { return text, nil })
+	case envs.Args:
+		return mergeArgs(current, node)
+	}
+	if node.Kind != yaml.ScalarNode {
+		return nil, errType
+	}
+	text, lower := node.Value, strings.ToLower(node.Value)
+	switch f.value.Interface().(type) {
+	case bool:
+		return parseBool(lower)
+	case int:
+		return ParseCount(text)
+	case uint64:
+		return parseUnsigned(text)
+	case float64:
+		return parseNumber(text)
+	case *float64:
+		if lower == f.tag.Get("nil") || isNull(lower) {
+			return (*float64)(nil), nil
+		}
+		x, err := parseNumber(text)
+		return &x, err
+	case time.Duration:
+		if _, err := parseNumber(text); err == nil {
+			text += "s"
+		}
+		return time.ParseDuration(text)
+	}
+	if f.tag.Get("oneof") != "" {
+		return lower, nil
+	}
+	if node.Tag == "!!null" {
+		return "", nil
+	}
+	return text, nil
+}
+
+func isNull(lower string) bool { return lower == "null" || lower == "none" || lower == "~" }
+
+func parseBool(lower string) (bool, error) {
+	switch lower {
+	case "yes", "on":
+		return true, nil
+	case "no", "off":
+		return false, nil
+	}
+	return strconv.ParseBool(lower)
+}
+
+func parseNumber(text string) (float64, error) {
+	return strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
+}
+
+var multipliers = strings.NewReplacer("k", "e3", "K", "e3", "M", "e6")
+
+// ParseCount reads a whole number as people type it: 1000000, 1_000_000, 1e6 or 1M.
+func ParseCount(text string) (int, error) {
+	x, err := parseNumber(multipliers.Replace(strings.TrimSpace(text)))
+	if err != nil || x != math.Trunc(x) || math.Abs(x) >= 1<<53 {
+		return 0, fmt.Errorf("%q is not a whole number; write it as 1000000, 1_000_000 or 1e6", text)
+	}
+	return int(x), nil
+}
+
+func parseUnsigned(text string) (uint64, error) {
+	if n, err := ParseCount(text); err == nil && n >= 0 {
+		return uint64(n), nil
+	}
+	return strconv.ParseUint(text, 10, 64) // too large for a float64 to hold exactly
+}
+
+// parseList reads a YAML list, or a scalar such as "64,64" or "(64, 64)".
+func parseList[T any](node *yaml.Node, parse func(string) (T, error)) ([]T, error) {
+	items := node.Content
+	if node.Kind == yaml.MappingNode {
+		return nil, errType
+	}
+	for text := range strings.FieldsFuncSeq(strings.Trim(node.Value, "()"), func(r rune) bool { return r == ',' || r == ' ' }) {
+		items = append(items, &yaml.Node{Kind: yaml.ScalarNode, Value: text})
+	}
+	list := []T{}
+	for _, item := range items {
+		value, err := parse(item.Value)
+		if err != nil || item.Kind != yaml.ScalarNode {
+			return nil, errType
+		}
+		list = append(list, value)
+	}
+	return list, nil
+}

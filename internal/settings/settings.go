@@ -1,0 +1,149 @@
+// Package settings reads, checks and lists the fields of config structs, so
+// that one typed struct feeds flags, YAML and help. A field is a setting if it
+// has a key tag; embedded structs are flattened. The other tags are:
+//
+//	help:"…"        one line for a person
+//	range:"(0,1]"   the interval that a number, or each in a list, lies in
+//	oneof:"a b"     the words that a string may be
+//	nil:"auto"      the word for a nil pointer
+package settings
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gymbridge/gymbridge/internal/suggest"
+)
+
+// Field is one setting of a config.
+type Field struct {
+	Key, Help string
+	tag       reflect.StructTag
+	value     reflect.Value
+}
+
+// Fields is a list of settings, in the order of their declaration.
+type Fields []Field
+
+// Of lists the settings of the structs that configs point to.
+func Of(configs ...any) Fields {
+	var fields Fields
+	for _, config := range configs {
+		value := reflect.ValueOf(config).Elem()
+		for _, f := range reflect.VisibleFields(value.Type()) {
+			if key := f.Tag.Get("key"); key != "" {
+				fields = append(fields, Field{key, f.Tag.Get("help"), f.Tag, value.FieldByIndex(f.Index)})
+			}
+		}
+	}
+	return fields
+}
+
+// Canonical returns a key as typed in the form that configs use.
+func Canonical(key string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "-", "_")
+}
+
+// Find returns the setting called key, or an error that names the nearest.
+func (fs Fields) Find(key string) (Field, error) {
+	keys := make([]string, len(fs))
+	for i, f := range fs {
+		if f.Key == Canonical(key) {
+			return f, nil
+		}
+		keys[i] = f.Key
+	}
+	return Field{}, fmt.Errorf("unknown setting %q; the nearest is %s", key, suggest.Nearest(Canonical(key), keys))
+}
+
+// Validate reports the first setting that is outside its range.
+func (fs Fields) Validate() error {
+	for _, f := range fs {
+		if !f.allows(f.value) {
+			return fmt.Errorf("%s is %s; it must be %s", f.Key, f, f.Allowed())
+		}
+	}
+	return nil
+}
+
+func (f Field) allows(v reflect.Value) bool {
+	switch {
+	case v.Kind() == reflect.Pointer:
+		return v.IsNil() || f.allows(v.Elem())
+	case v.Kind() == reflect.Slice:
+		for _, item := range v.Seq2() {
+			if !f.allows(item) {
+				return false
+			}
+		}
+	case v.Kind() == reflect.String && f.tag.Get("oneof") != "":
+		return slices.Contains(strings.Fields(f.tag.Get("oneof")), v.String())
+	case v.CanInt():
+		return f.interval().contains(float64(v.Int()))
+	case v.CanFloat():
+		return f.interval().contains(v.Float())
+	}
+	return true
+}
+
+// Allowed says in words which values the setting takes.
+func (f Field) Allowed() string {
+	var text string
+	switch f.value.Interface().(type) {
+	case bool:
+		text = "true or false"
+	case int, uint64:
+		text = "a whole number" + f.interval().String()
+	case float64, *float64:
+		text = "a number" + f.interval().String()
+	case []int:
+		text = "a list of whole numbers" + f.interval().String() + ", such as [64, 64]"
+	case []string:
+		text = "a list of texts"
+	case string:
+		text = "text"
+		if words := f.tag.Get("oneof"); words != "" {
+			text = "one of " + strings.ReplaceAll(words, " ", ", ")
+		}
+	case fmt.Stringer:
+		text = "a time such as 60s or 5m"
+	default:
+		text = "a map such as {name: value}"
+	}
+	if word := f.tag.Get("nil"); word != "" {
+		text += ", or " + word
+	}
+	return text
+}
+
+// interval is written as in mathematics, such as "(0,1]". It never holds an infinity.
+type interval struct{ open, low, high, close string }
+
+func (f Field) interval() interval {
+	text := f.tag.Get("range")
+	if text == "" {
+		text = "(-inf,inf)"
+	}
+	low, high, _ := strings.Cut(text[1:len(text)-1], ",")
+	return interval{text[:1], low, high, text[len(text)-1:]}
+}
+
+func (r interval) contains(x float64) bool {
+	low, _ := strconv.ParseFloat(r.low, 64)
+	high, _ := strconv.ParseFloat(r.high, 64)
+	return (x > low || x == low && r.open == "[") && (x < high || x == high && r.close == "]")
+}
+
+func (r interval) String() string {
+	var limits []string
+	if r.low != "-inf" {
+		limits = append(limits, map[string]string{"(": " > ", "[": " ≥ "}[r.open]+r.low)
+	}
+	if r.high != "inf" {
+		limits = append(limits, map[string]string{")": " < ", "]": " ≤ "}[r.close]+r.high)
+	}
+	return strings.Join(limits, " and")
+}

@@ -1,0 +1,139 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+// Entry is a key and its value in a YAML file.
+type Entry struct {
+	Key   string
+	Value *yaml.Node
+}
+
+// ReadYAML returns the entries of a file that holds one map of settings.
+func ReadYAML(r io.Reader) ([]Entry, error) {
+	var document, extra yaml.Node
+	decoder := yaml.NewDecoder(r)
+	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("%w; write one `key: value` a line, in UTF-8, and indent with spaces", err)
+	}
+	if err := decoder.Decode(&extra); err == nil && extra.Content[0].Tag != "!!null" {
+		return nil, fmt.Errorf("line %d: a second YAML document starts; keep one run to a file", extra.Line)
+	}
+	return Entries(document.Content[0])
+}
+
+// Entries returns the entries of a YAML map.
+func Entries(node *yaml.Node) ([]Entry, error) {
+	if node.Kind != yaml.MappingNode && node.Tag != "!!null" {
+		return nil, fmt.Errorf("line %d: expected one `key: value` a line, with a space after the colon", node.Line)
+	}
+	var entries []Entry
+	lines := map[string]int{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		key := Canonical(pair[0].Value)
+		if first, repeated := lines[key]; repeated {
+			return nil, fmt.Errorf("line %d: %s is already set on line %d; keep one", pair[0].Line, key, first)
+		}
+		lines[key] = pair[0].Line
+		entries = append(entries, Entry{key, pair[1]})
+	}
+	return entries, nil
+}
+
+// Apply sets each entry in turn.
+func (fs Fields) Apply(entries []Entry) error {
+	for _, entry := range entries {
+		field, err := fs.Find(entry.Key)
+		if err == nil {
+			err = field.SetNode(entry.Value)
+		}
+		if err != nil {
+			return fmt.Errorf("line %d: %w", entry.Value.Line, err)
+		}
+	}
+	return nil
+}
+
+// YAML returns a file from which [ReadYAML] and [Fields.Apply] restore the settings.
+func (fs Fields) YAML() []byte {
+	var out []byte
+	for _, f := range fs {
+		out = fmt.Appendf(out, "%s: %s\n", f.Key, f)
+	}
+	return out
+}
+
+// String returns the value as YAML on one line.
+func (f Field) String() string {
+	value := f.value.Interface()
+	if x, ok := value.(*float64); ok {
+		if x == nil {
+			return f.tag.Get("nil")
+		}
+		value = *x
+	}
+	return flow(toNode(value))
+}
+
+func toNode(value any) *yaml.Node {
+	node := &yaml.Node{}
+	switch value := value.(type) {
+	case envs.Args:
+		return toNode(map[string]any(value))
+	case map[string]any:
+		node.Kind = yaml.MappingNode
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			node.Content = append(node.Content, toNode(key), toNode(value[key]))
+		}
+		return node
+	case []any:
+		node.Kind = yaml.SequenceNode
+		for _, item := range value {
+			node.Content = append(node.Content, toNode(item))
+		}
+		return node
+	case float64:
+		// The encoder would write 3.0 as 3, which a Python env can tell apart.
+		if value == math.Trunc(value) && math.Abs(value) < 1e21 {
+			return &yaml.Node{Kind: yaml.ScalarNode, Value: strconv.FormatFloat(value, 'f', 1, 64)}
+		}
+	case string:
+		if parseArg(value) != any(value) || strings.ContainsAny(value, "\n\r") {
+			return &yaml.Node{Kind: yaml.ScalarNode, Value: value, Style: yaml.DoubleQuotedStyle}
+		}
+	}
+	_ = node.Encode(value) // fails only for types that no setting has
+	return node
+}
+
+// flow writes a node on one line.
+func flow(node *yaml.Node) string {
+	line := yaml.Node{Kind: node.Kind, Style: node.Style, Value: node.Value, Content: node.Content}
+	if node.Kind != yaml.ScalarNode {
+		line.Style = yaml.FlowStyle
+	}
+	text, _ := yaml.Marshal(&line)
+	return strings.TrimSpace(string(text))
+}
+
+func parseNode(text string) (*yaml.Node, error) {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil || len(document.Content) == 0 {
+		return nil, errType
+	}
+	return document.Content[0], nil
+}
