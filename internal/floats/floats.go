@@ -85,3 +85,11 @@ func FillNormal(dst []float32, rng *rand.Rand) {
 		dst[i] = float32(rng.NormFloat64())
 	}
 }
+
+// PadTrue extends masks to length n with entries that allow their action.
+func PadTrue(masks []bool, n int) []bool {
+	for len(masks) < n {
+		masks = append(masks, true)
+	}
+	return masks
+}

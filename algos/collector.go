@@ -1,0 +1,244 @@
+package algos
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/agent/nn"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/floats"
+	"github.com/gymbridge/gymbridge/internal/parallel"
+)
+
+// policyHeadGain starts an orthogonally initialised policy near uniform.
+const policyHeadGain = 0.01
+
+// Collector steps an agent through the envs and keeps the books. Embed it, add
+// Iterate, and you have a [Learner].
+type Collector struct {
+	Agent *agent.Agent
+	// Rand is the learner's only source of randomness.
+	Rand *rand.Rand
+	Pool *nn.Pool
+	// Report is that of the iteration under way.
+	Report Report
+
+	env      envs.Vector
+	settings Settings
+	opts     Options
+	source   *rand.PCG
+	// The width of a row of features, of actions and of masks.
+	width, actionSize, maskSize int
+
+	books    books
+	step     Transition
+	decoded  []float64
+	lastTick time.Time
+}
+
+// books is the collector's own part of a checkpoint.
+type books struct {
+	Steps   int
+	Running bool
+	Tallies []tally
+	// What each env shows now. Masks is nil until an env gives one.
+	Features []float32
+	Masks    []bool
+}
+
+// Transition is one step of every env, a row for each. The masks are nil until
+// an env gives one.
+type Transition struct {
+	// Features are what was observed, and Inputs those as the network got them.
+	Features, Inputs []float32
+	Masks            []bool
+	// Times counts the steps that each episode had taken before.
+	Times   []int
+	Actions []float32
+	// Results has the rewards and end flags.
+	Results []envs.Result
+	// NextFeatures follow the action, also where that ended an episode.
+	NextFeatures []float32
+	NextMasks    []bool
+}
+
+// Explorer writes an action for each row of inputs, as [agent.Agent.Choose] does.
+type Explorer func(actions, inputs []float32, masks []bool, rng *rand.Rand)
+
+// NewCollector makes an agent for env, filling in the design's Env and
+// Normalize. It does not touch the envs before the first Step.
+func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts Options) (*Collector, error) {
+	if opts.Steps < 1 || opts.Threads < 0 {
+		return nil, errors.New("the options need Steps ≥ 1 and Threads ≥ 0")
+	}
+	streams := envs.Seeds(opts.Seed, "learner", 4)
+	source := rand.NewPCG(streams[0]<<32|streams[1], streams[2]<<32|streams[3])
+	c := &Collector{Rand: rand.New(source), env: env, settings: settings, opts: opts, source: source}
+	design.Env, design.Normalize = env.Spec(), settings.NormalizeObs
+	var err error
+	if c.Agent, err = agent.New(design, settings.builder(opts, policyHeadGain), c.Rand); err != nil {
+		return nil, err
+	}
+	n, action := env.Len(), design.Env.Action
+	c.width, _, _ = c.Agent.Network().Shape()
+	c.actionSize = action.Size()
+	if action.Kind == envs.KindDiscrete && !design.IgnoreMask {
+		c.maskSize = action.Choices(0)
+	}
+	c.books = books{Tallies: make([]tally, n), Features: make([]float32, n*c.width)}
+	c.step = Transition{
+		Features: make([]float32, n*c.width), Inputs: make([]float32, n*c.width), NextFeatures: make([]float32, n*c.width),
+		Times: make([]int, n), Actions: make([]float32, n*c.actionSize),
+	}
+	c.decoded = make([]float64, n*c.actionSize)
+	cores := runtime.GOMAXPROCS(0)
+	c.Pool = parallel.New(min(cmp.Or(opts.Threads, cores), cores))
+	return c, nil
+}
+
+// NewNetwork makes another network of the learner's architecture, such as a
+// critic, with initial parameters.
+func (c *Collector) NewNetwork(inputs, outputs int) (nn.Network, []float32, error) {
+	network, err := nn.Build(c.settings.builder(c.opts, 1), inputs, outputs)
+	if err != nil {
+		return nil, nil, err
+	}
+	_, _, n := network.Shape()
+	params := make([]float32, n)
+	network.Init(params, c.Rand)
+	return network, params, nil
+}
+
+// Steps implements [Learner].
+func (c *Collector) Steps() int { return c.books.Steps }
+
+// Policy implements [Learner].
+func (c *Collector) Policy() *agent.Policy { return c.Agent.Policy() }
+
+// Restart implements [Learner].
+func (c *Collector) Restart() { c.books.Running = false }
+
+// Close implements [Learner].
+func (c *Collector) Close() { c.Pool.Close() }
+
+// State implements [Learner]. A learner adds its own to it.
+func (c *Collector) State() State {
+	return State{"collector": &c.books, "random": c.source}.Add("agent", c.Agent.State())
+}
+
+// Progress returns how far along the schedules are, from 0 to 1.
+func (c *Collector) Progress() float64 { return min(1, float64(c.Steps())/float64(c.opts.Steps)) }
+
+// Scheduled returns value as a "constant" or a "linear" schedule has it now.
+func (c *Collector) Scheduled(value float64, schedule string) float64 {
+	if schedule == "linear" {
+		return value * (1 - c.Progress())
+	}
+	return value
+}
+
+// Begin starts an iteration's report.
+func (c *Collector) Begin() {
+	c.Report.clear()
+	c.lastTick = time.Now()
+}
+
+// End finishes the report, and fails if a metric is not finite.
+func (c *Collector) End() (*Report, error) {
+	c.Report.UpdateTime += c.tick()
+	return &c.Report, c.Report.check()
+}
+
+// tick returns the time since the last tick.
+func (c *Collector) tick() time.Duration {
+	elapsed := time.Since(c.lastTick)
+	c.lastTick = c.lastTick.Add(elapsed)
+	return elapsed
+}
+
+// Step takes one step in every env. The result is valid until the next.
+func (c *Collector) Step(ctx context.Context, explore Explorer) (*Transition, error) {
+	if !c.books.Running {
+		if err := c.start(ctx); err != nil {
+			return nil, err
+		}
+	}
+	t := &c.step
+	copy(t.Features, c.books.Features)
+	t.Masks = append(t.Masks[:0], c.books.Masks...)
+	c.Agent.Normalize(t.Inputs, t.Features)
+	explore(t.Actions, t.Inputs, t.Masks, c.Rand)
+	if !floats.AllFinite(t.Actions) {
+		return nil, NotFinite("the policy's action")
+	}
+	c.Agent.Decode(c.decoded, t.Actions)
+	c.Report.ActTime += c.tick()
+
+	var err error
+	if t.Results, err = c.env.Step(ctx, c.decoded); err != nil {
+		return nil, err
+	}
+	c.Report.EnvTime += c.tick()
+	c.books.Steps += len(t.Results)
+	for i := range t.Results {
+		result, tally := &t.Results[i], &c.books.Tallies[i]
+		t.Times[i] = tally.Length
+		if tally.add(&result.Step); result.Done() {
+			c.Report.Episodes = append(c.Report.Episodes, tally.finish())
+		}
+		c.encode(t.NextFeatures, &t.NextMasks, i, result.Observation)
+		if err := c.face(i, result.Next); err != nil {
+			return nil, err
+		}
+	}
+	c.Agent.Observe(c.books.Features)
+	return t, nil
+}
+
+func (c *Collector) start(ctx context.Context) error {
+	purpose := "train"
+	if c.Steps() > 0 { // the first seeds again would replay old episodes
+		purpose = fmt.Sprint("train from step ", c.Steps())
+	}
+	observations, err := c.env.Reset(ctx, envs.Seeds(c.opts.Seed, purpose, c.env.Len()))
+	if err != nil {
+		return err
+	}
+	clear(c.books.Tallies)
+	for i, obs := range observations {
+		if err := c.face(i, obs); err != nil {
+			return err
+		}
+	}
+	c.Agent.Observe(c.books.Features)
+	c.books.Running = true
+	c.Report.EnvTime += c.tick()
+	return nil
+}
+
+// face notes the observation on which env i acts next.
+func (c *Collector) face(i int, obs envs.Observation) error {
+	if mask := c.encode(c.books.Features, &c.books.Masks, i, obs); mask != nil && !slices.Contains(mask, true) {
+		return fmt.Errorf("env %d, step %d: action_mask allows no action; allow one or end the episode, or set action_mask=false",
+			i, c.books.Tallies[i].Length)
+	}
+	return nil
+}
+
+// encode fills row i of features and masks, and returns the env's mask.
+func (c *Collector) encode(features []float32, masks *[]bool, i int, obs envs.Observation) []bool {
+	mask := c.Agent.Encode(floats.Row(features, i, c.width), obs)
+	if mask != nil && *masks == nil {
+		*masks = floats.PadTrue(nil, c.env.Len()*c.maskSize)
+	}
+	row := floats.Row(*masks, i, c.maskSize)
+	floats.PadTrue(append(row[:0], mask...), len(row))
+	return mask
+}

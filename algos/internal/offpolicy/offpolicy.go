@@ -1,0 +1,115 @@
+// Package offpolicy is the loop that the replay learners share.
+package offpolicy
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/health"
+	"github.com/gymbridge/gymbridge/algos/internal/optim"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/sysmem"
+)
+
+// Learner is the part of a replay learner that is not its update.
+type Learner struct {
+	*algos.Collector
+	// Explore and Update are the learner's own. Update adds its metrics to the
+	// report, and may be called many times in an iteration.
+	Explore algos.Explorer
+	Update  func(batch *algos.Batch, learningRate float64) error
+
+	settings algos.OffPolicySettings
+	replay   *algos.Replay
+	batch    algos.Batch
+	watch    valueWatch
+}
+
+// New returns the skeleton of a learner.
+func New(env envs.Vector, design agent.Design, s algos.OffPolicySettings, opts algos.Options) (*Learner, error) {
+	c, err := algos.NewCollector(env, design, s.Settings, opts)
+	if err != nil {
+		return nil, err
+	}
+	replay, err := algos.NewReplay(c, s.BufferSize)
+	if err == nil {
+		err = sysmem.Fit(float64(s.BatchSize)*optim.BytesPerRow(c, s.Settings), fmt.Sprintf("a batch of %d rows", s.BatchSize), "lower batch_size")
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return &Learner{Collector: c, settings: s, replay: replay}, nil
+}
+
+// State implements [algos.Learner].
+func (l *Learner) State() algos.State {
+	state := l.Collector.State().Add("replay", l.replay.State())
+	state["value_watch"] = &l.watch
+	return state
+}
+
+// Learning reports whether the steps before the first update are over.
+func (l *Learner) Learning() bool { return l.Steps() >= l.settings.LearningStarts }
+
+// Crossings counts the multiples of interval that the steps have passed since before.
+func (l *Learner) Crossings(before, interval int) int { return l.Steps()/interval - before/interval }
+
+// Iterate implements [algos.Learner]. It steps until a round of updates is
+// due. Several are, if there are more envs than train_freq.
+func (l *Learner) Iterate(ctx context.Context) (*algos.Report, error) {
+	s, before := &l.settings, l.Steps()
+	learningRate := l.Scheduled(s.LearningRate, s.LRSchedule)
+	l.Begin()
+	for l.Crossings(before, s.TrainFreq) == 0 {
+		t, err := l.Step(ctx, l.Explore)
+		if err != nil {
+			return nil, err
+		}
+		l.replay.Add(t)
+		l.watch.observe(t)
+	}
+	if l.Steps() > s.LearningStarts {
+		l.Report.Add("charts/learning_rate", learningRate)
+		for range s.GradientSteps * l.Crossings(max(before, s.LearningStarts), s.TrainFreq) {
+			l.replay.Sample(&l.batch, s.BatchSize, s.NSteps, s.Gamma)
+			if err := l.Update(&l.batch, learningRate); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return l.End()
+}
+
+// valueWatch knows how large a true value can be. Its fields are exported for
+// checkpoints.
+type valueWatch struct {
+	LargestReward  float64
+	LongestEpisode int
+	Diverging      health.Symptom
+}
+
+func (w *valueWatch) observe(t *algos.Transition) {
+	for i := range t.Results {
+		w.LargestReward = max(w.LargestReward, math.Abs(t.Results[i].Reward))
+		w.LongestEpisode = max(w.LongestEpisode, t.Times[i]+1)
+	}
+}
+
+// CheckValues warns if the mean Q-value lies far beyond what the rewards seen,
+// plus a bonus on each step, could add up to.
+func (l *Learner) CheckValues(meanQ, bonus float64) {
+	horizon := 1 / (1 - l.settings.Gamma)
+	if l.settings.Gamma == 1 {
+		horizon = float64(l.watch.LongestEpisode)
+	}
+	bound := (l.watch.LargestReward + math.Abs(bonus)) * horizon
+	if l.watch.Diverging.Persists(math.Abs(meanQ) > 10*max(bound, 1), 50, 64) {
+		l.Report.Warnings = append(l.Report.Warnings, fmt.Sprintf(
+			"Q-values diverge: their mean is %.3g, but the rewards seen add up to %.3g at most; "+
+				"try a lower learning_rate, or a slower target (tau, target_update_interval)", meanQ, bound))
+	}
+}

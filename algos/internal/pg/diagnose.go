@@ -1,0 +1,98 @@
+package pg
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/gymbridge/gymbridge/algos/internal/health"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/floats"
+)
+
+// Update describes a policy update that has just been made.
+type Update struct {
+	// LossBefore and LossAfter are the policy's loss on the whole rollout.
+	LossBefore, LossAfter float64
+	// KLLimit is the learner's target_kl, or 0 if it has none.
+	KLLimit float64
+	// Refused means that the learner kept the old policy and has said why.
+	Refused bool
+}
+
+type symptoms struct {
+	ZeroKL, LargeKL, PoorValues, Collapse health.Symptom
+	FirstSpread                           float64
+}
+
+// Diagnose reports on an update. The policy's Old must be from before it and
+// its Dist from after, both on the whole rollout.
+func (l *Learner) Diagnose(u Update) {
+	kl, entropy := l.Pi.Dist.KL(l.Pi.Old), l.Pi.Old.Entropy()
+	_, logProbStd := floats.MeanStd(l.Pi.oldLogProb)
+	r := &l.Report
+	r.Add("losses/entropy", entropy)
+	r.Add("losses/loss_before", u.LossBefore)
+	r.Add("losses/loss_after", u.LossAfter)
+	r.Add("losses/loss_change", u.LossAfter-u.LossBefore)
+	r.Add("losses/mean_kl", kl)
+	r.Add("policy/log_prob_std", logProbStd)
+	spread := entropy
+	if l.spec.Action.Kind == envs.KindBox {
+		spread = l.Pi.std()
+		r.Add("policy/std", spread)
+	}
+	if l.symptoms.FirstSpread == 0 {
+		l.symptoms.FirstSpread = spread
+	}
+	l.checkPolicy(u, kl, spread/l.symptoms.FirstSpread)
+}
+
+// checkPolicy takes the share of its first entropy, or σ, that the policy has left.
+func (l *Learner) checkPolicy(u Update, kl, spreadLeft float64) {
+	s, stepSize := &l.symptoms, "learning_rate"
+	if u.KLLimit > 0 {
+		stepSize = "learning_rate or target_kl"
+	}
+	// A policy that has settled, or whose schedule has run out, rightly stands still.
+	stalled := kl < 1e-10 && !u.Refused && spreadLeft > 0.5 && l.Progress() < 0.9
+	if s.ZeroKL.Persists(stalled, 10, 10) {
+		l.warn("KL is zero: 10 updates in a row left the policy as it was; check that the env gives rewards, or try a higher %s", stepSize)
+	}
+	limit := 1.0
+	if u.KLLimit > 0 {
+		limit = 10 * u.KLLimit
+	}
+	if s.LargeKL.Persists(kl > limit, 3, 5) {
+		l.warn("KL is far over its limit: 3 of the last 5 updates moved the policy by more than %.3g; try a lower learning_rate", limit)
+	}
+	if s.Collapse.Persists(spreadLeft < 0.01 && l.Progress() < 0.1, 3, 3) {
+		l.warn("entropy has collapsed early: the policy stopped exploring in the first tenth of the run; unless it has solved the task, try ent_coef=0.01 or a lower %s", stepSize)
+	}
+}
+
+// DiagnoseValues reports on the values from before the update.
+func (l *Learner) DiagnoseValues(valueLoss float64) {
+	l.Report.Add("losses/value_loss", valueLoss)
+	n := float64(len(l.Returns))
+	mean, std := floats.MeanStd(l.Returns)
+	if std == 0 {
+		return
+	}
+	bias, squares := mean-floats.Mean(l.Values[:len(l.Returns)]), 0.0
+	for i, target := range l.Returns {
+		residual := float64(target) - float64(l.Values[i]) - bias
+		squares += residual * residual
+	}
+	residualStd := math.Sqrt(squares / (n - 1))
+	explained := 1 - residualStd*residualStd/(std*std)
+	l.Report.Add("losses/explained_variance", explained)
+	// Once a task is mastered its returns hardly vary, and the ratio is noise.
+	matters := residualStd > 0.1*math.Abs(mean)
+	if l.symptoms.PoorValues.Persists(explained < -0.1 && matters, 20, 20) {
+		l.warn("explained variance stays negative: for 20 updates the values have been worse than a constant; try normalize_obs=true and normalize_reward=true, or another learning_rate")
+	}
+}
+
+func (l *Learner) warn(format string, args ...any) {
+	l.Report.Warnings = append(l.Report.Warnings, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,35 @@
+package pg
+
+import (
+	"math"
+
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/internal/floats"
+)
+
+// rewardScaler divides rewards by the running deviation of the discounted
+// return. Its fields are exported for checkpoints.
+type rewardScaler struct {
+	Gamma   float32
+	Returns []float32 // of each env's episode so far
+	Moments *floats.Moments
+}
+
+func newRewardScaler(envs int, gamma float64) *rewardScaler {
+	return &rewardScaler{Gamma: float32(gamma), Returns: make([]float32, envs), Moments: floats.NewMoments(1)}
+}
+
+func (s *rewardScaler) scale(rewards []float32, t *algos.Transition) {
+	const clip = 10
+	for i, reward := range rewards {
+		if t.Times[i] == 0 {
+			s.Returns[i] = 0
+		}
+		s.Returns[i] = s.Gamma*s.Returns[i] + reward
+		s.Moments.Add(s.Returns[i : i+1])
+	}
+	std := float32(math.Sqrt(s.Moments.Variance(0) + 1e-8))
+	for i, reward := range rewards {
+		rewards[i] = floats.Clamp(reward/std, -clip, clip)
+	}
+}

@@ -1,0 +1,118 @@
+// Package algos defines what a learner is, and holds what all of them share:
+// stepping the envs ([Collector]), on-policy batches with their advantages
+// ([Rollout]) and replay ([Replay]). The learners are in its subpackages.
+//
+// The caller drives, so evaluation, logging and stopping need no callbacks:
+//
+//	for learner.Steps() < total {
+//		report, err := learner.Iterate(ctx)
+//		…
+//	}
+//
+// Every count is in env steps, summed over the envs.
+package algos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/agent/nn"
+	"github.com/gymbridge/gymbridge/internal/floats"
+)
+
+// Learner trains a policy on an [envs.Vector], which it does not close.
+type Learner interface {
+	// Iterate collects some experience and learns from it. The report is valid
+	// until the next call. After any error but [ErrNotFinite], the policy and
+	// the state are still worth saving.
+	Iterate(ctx context.Context) (*Report, error)
+	// Steps returns the number of env steps taken.
+	Steps() int
+	// Policy returns a frozen copy of the current policy.
+	Policy() *agent.Policy
+	// State points to all that must be saved to continue exactly.
+	State() State
+	// Restart makes the next Iterate seed the envs and begin new episodes. Call
+	// it after restoring a State without the envs' own.
+	Restart()
+	// Close stops the learner's threads.
+	Close()
+}
+
+// Options are what every learner takes beside its own config.
+type Options struct {
+	// Steps is the length of the schedules, which then hold their final values.
+	Steps int
+	Seed  uint64
+	// Threads is how many cores to use; 0 means all. It never changes results.
+	Threads int
+	// Network, if not nil, builds every network in place of net_arch's MLP.
+	Network nn.Builder
+}
+
+// ErrNotFinite marks a NaN or an infinity in a learner, which cannot go on.
+var ErrNotFinite = errors.New("training diverged")
+
+// NotFinite returns an [ErrNotFinite] that names its source.
+func NotFinite(source string) error {
+	return fmt.Errorf("%w: %s is not finite; try a lower learning_rate, or normalize_obs=true", ErrNotFinite, source)
+}
+
+// Report is what happened in one iteration.
+type Report struct {
+	Metrics []Metric
+	// Episodes are those that ended.
+	Episodes []Episode
+	// Notes are events worth a log line. Warnings name a symptom of unhealthy
+	// training and a setting to try, each once in a run.
+	Notes, Warnings []string
+	// The iteration's time, split among stepping the envs, acting and updating.
+	EnvTime, ActTime, UpdateTime time.Duration
+}
+
+// Metric is a named measurement, such as "losses/entropy".
+type Metric struct {
+	Name  string
+	Value float64
+}
+
+// Episode sums up a finished episode.
+type Episode struct {
+	// Return is the sum of the env's own rewards, unscaled and undiscounted.
+	Return float64
+	Length int
+	// Info and InfoMean hold the last and the mean of each numeric info value.
+	Info, InfoMean map[string]float64
+}
+
+// Add appends a metric.
+func (r *Report) Add(name string, value float64) { r.Metrics = append(r.Metrics, Metric{name, value}) }
+
+func (r *Report) clear() {
+	*r = Report{Metrics: r.Metrics[:0], Episodes: r.Episodes[:0]}
+}
+
+func (r *Report) check() error {
+	for _, m := range r.Metrics {
+		if !floats.Finite(m.Value) {
+			return NotFinite(m.Name)
+		}
+	}
+	return nil
+}
+
+// State maps names to the memory that a checkpoint saves from and restores
+// into. A value is a []float32 of fixed length, a *[]float32 or *[]byte whose
+// length may vary, or a pointer to plain data with exported fields.
+type State map[string]any
+
+// Add includes part under a prefix, and returns s.
+func (s State) Add(prefix string, part State) State {
+	for name, value := range part {
+		s[prefix+"."+name] = value
+	}
+	return s
+}

@@ -1,0 +1,90 @@
+package algos
+
+import (
+	"context"
+
+	"github.com/gymbridge/gymbridge/internal/floats"
+)
+
+// terminal is the successor of a step after which no reward can follow.
+const terminal = -1
+
+// Rollout is a batch of on-policy experience, a row for each step. The zero
+// value is ready for [Rollout.Collect].
+type Rollout struct {
+	// Inputs has a row for each step, and then one for each observation that is
+	// only bootstrapped from: the last of a truncated or unfinished episode.
+	Inputs []float32
+	// Times tells how far into its episode each row of Inputs is.
+	Times   []int
+	Actions []float32
+	// Masks is nil unless an env has given one.
+	Masks   []bool
+	Rewards []float32
+	// Next is the row of Inputs that follows each step, or -1 if it terminated.
+	Next []int
+
+	// ScaleReward, if not nil, replaces the rewards of one step of every env.
+	ScaleReward func(rewards []float32, t *Transition)
+}
+
+// Len returns the number of steps.
+func (r *Rollout) Len() int { return len(r.Rewards) }
+
+// Collect replaces the rollout with steps steps of every env, sampled from
+// the agent. Step t of env i is row t·envs + i.
+func (r *Rollout) Collect(ctx context.Context, c *Collector, steps int) error {
+	n := c.env.Len()
+	rows := steps * n
+	floats.Resize(&r.Inputs, rows*c.width)
+	floats.Resize(&r.Times, rows)
+	r.Actions, r.Masks, r.Rewards, r.Next = r.Actions[:0], r.Masks[:0], r.Rewards[:0], r.Next[:0]
+	for row := 0; row < rows; row += n {
+		t, err := c.Step(ctx, c.Agent.Choose)
+		if err != nil {
+			return err
+		}
+		copy(r.Inputs[row*c.width:], t.Inputs)
+		copy(r.Times[row:], t.Times)
+		r.Actions = append(r.Actions, t.Actions...)
+		if t.Masks != nil {
+			r.Masks = append(floats.PadTrue(r.Masks, row*c.maskSize), t.Masks...)
+		}
+		for i := range t.Results {
+			result, next := &t.Results[i], row+n+i
+			if result.Terminated {
+				next = terminal
+			} else if result.Truncated || next >= rows {
+				next = r.addBootstrap(c, floats.Row(t.NextFeatures, i, c.width), t.Times[i]+1)
+			}
+			r.Rewards, r.Next = append(r.Rewards, float32(result.Reward)), append(r.Next, next)
+		}
+		if r.ScaleReward != nil {
+			r.ScaleReward(r.Rewards[row:], t)
+		}
+	}
+	return nil
+}
+
+func (r *Rollout) addBootstrap(c *Collector, features []float32, time int) (row int) {
+	row = len(r.Times)
+	r.Inputs, r.Times = append(r.Inputs, features...), append(r.Times, time)
+	c.Agent.Normalize(r.Inputs[row*c.width:], features)
+	return row
+}
+
+// GAE writes each step's generalised advantage estimate, given a value for
+// each row of Inputs. Adding the step's value gives its λ-return; at λ = 1
+// that is the discounted reward-to-go.
+func (r *Rollout) GAE(advantages, values []float32, gamma, lambda float64) {
+	for i := r.Len() - 1; i >= 0; i-- {
+		advantage := float64(r.Rewards[i]) - float64(values[i])
+		if next := r.Next[i]; next != terminal {
+			advantage += gamma * float64(values[next])
+			if episodeGoesOn := next < r.Len(); episodeGoesOn {
+				advantage += gamma * lambda * float64(advantages[next])
+			}
+		}
+		advantages[i] = float32(advantage)
+	}
+}

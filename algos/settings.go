@@ -1,0 +1,80 @@
+package algos
+
+import "github.com/gymbridge/gymbridge/agent/nn"
+
+// Settings are common to all learners.
+type Settings struct {
+	Gamma        float64 `key:"gamma" range:"[0,1]" help:"discount factor"`
+	LearningRate float64 `key:"learning_rate" range:"(0,inf)" help:"Adam's step size"`
+	LRSchedule   string  `key:"lr_schedule" oneof:"constant linear" help:"linear decays every learning rate to 0 over the run"`
+	AdamEps      float64 `key:"adam_eps" range:"[1e-30,inf)" help:"Adam's ε, in every optimiser"`
+	MaxGradNorm  float64 `key:"max_grad_norm" range:"[0,inf)" help:"limit on the norm of the gradient that Adam takes; 0 for none"`
+	NetArch      []int   `key:"net_arch" range:"[1,16384]" help:"widths of the hidden layers of each network"`
+	Activation   string  `key:"activation_fn" oneof:"tanh relu" help:"activation of the hidden layers"`
+	Init         string  `key:"init" oneof:"uniform lecun orthogonal" help:"initial weights: PyTorch's, Flax's, or orthogonal with a small policy head"`
+	NormalizeObs bool    `key:"normalize_obs" help:"standardise Box observations by running statistics, clipped at ±10"`
+}
+
+// OnPolicySettings are common to REINFORCE, VPG, TRPO and PPO.
+type OnPolicySettings struct {
+	Settings
+	EntCoef         float64 `key:"ent_coef" range:"[0,inf)" help:"weight of the entropy bonus"`
+	LogStdInit      float64 `key:"log_std_init" range:"[-20,5]" help:"initial log σ of a Box action, whose bounds count as ±1"`
+	NormalizeReward bool    `key:"normalize_reward" help:"divide rewards by the running deviation of the discounted return, clipped at ±10"`
+	ActionMask      bool    `key:"action_mask" help:"honour the env's action_mask, in training and evaluation"`
+}
+
+// RolloutSettings are common to VPG, TRPO and PPO.
+type RolloutSettings struct {
+	OnPolicySettings
+	NSteps             int     `key:"n_steps" range:"[1,1e8]" help:"steps of each env in an iteration"`
+	GAELambda          float64 `key:"gae_lambda" range:"[0,1]" help:"λ of generalised advantage estimation"`
+	NormalizeAdvantage bool    `key:"normalize_advantage" help:"centre the advantages and scale them to deviation 1"`
+}
+
+// BaselineSettings are common to VPG and TRPO, which fit a baseline apart from the policy.
+type BaselineSettings struct {
+	Baseline          string `key:"baseline" oneof:"mlp linear" help:"a value network, or least squares on fixed features"`
+	NCriticUpdates    int    `key:"n_critic_updates" range:"[1,1e6]" help:"passes of the value network over each rollout"`
+	BatchSize         int    `key:"batch_size" range:"[0,inf)" help:"rows in a step of the value network; 0 for the whole rollout"`
+	PositiveAdvantage bool   `key:"positive_advantage" help:"shift the advantages so that all are positive"`
+}
+
+// OffPolicySettings are common to DQN, C51, SAC and TD3.
+type OffPolicySettings struct {
+	Settings
+	BufferSize     int     `key:"buffer_size" range:"[1,inf)" help:"steps that the replay keeps"`
+	BatchSize      int     `key:"batch_size" range:"[1,1e6]" help:"rows in an update"`
+	LearningStarts int     `key:"learning_starts" range:"[0,inf)" help:"steps before the first update"`
+	TrainFreq      int     `key:"train_freq" range:"[1,inf)" help:"steps between rounds of updates"`
+	GradientSteps  int     `key:"gradient_steps" range:"[1,1e6]" help:"updates in a round"`
+	NSteps         int     `key:"n_steps" range:"[1,1000]" help:"rewards summed before bootstrapping (n-step returns)"`
+	Tau            float64 `key:"tau" range:"(0,1]" help:"how far a target update moves towards the online network"`
+}
+
+// QSettings are common to DQN and C51.
+type QSettings struct {
+	OffPolicySettings
+	TargetUpdateInterval  int     `key:"target_update_interval" range:"[1,inf)" help:"steps between target updates"`
+	ExplorationInitialEps float64 `key:"exploration_initial_eps" range:"[0,1]" help:"chance of a random action at the start"`
+	ExplorationFinalEps   float64 `key:"exploration_final_eps" range:"[0,1]" help:"chance of a random action at the end"`
+	ExplorationFraction   float64 `key:"exploration_fraction" range:"(0,1]" help:"share of the run over which that chance falls"`
+	DoubleQ               bool    `key:"double_q" help:"let the online network pick the next action, and the target value it"`
+	ActionMask            bool    `key:"action_mask" help:"honour the env's action_mask, in training and evaluation"`
+}
+
+func (s Settings) builder(opts Options, headGain float64) nn.Builder {
+	if opts.Network != nil {
+		return opts.Network
+	}
+	return nn.Architecture{Hidden: s.NetArch, Activation: s.Activation, Init: s.Init, HeadGain: headGain}.Build
+}
+
+// DefaultSettings returns what the reference presets have in common: γ 0.99,
+// a constant learning rate, Adam's ε 1e-8, and PyTorch's initial weights.
+func DefaultSettings(learningRate float64, activation string, netArch ...int) Settings {
+	return Settings{
+		Gamma: 0.99, LearningRate: learningRate, LRSchedule: "constant", AdamEps: 1e-8,
+		NetArch: netArch, Activation: activation, Init: "uniform",
+	}
+}

@@ -1,0 +1,127 @@
+package vpg
+
+import (
+	"context"
+
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/pg"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/floats"
+	"github.com/gymbridge/gymbridge/internal/settings"
+)
+
+// ReinforceConfig holds REINFORCE's settings.
+type ReinforceConfig struct {
+	algos.OnPolicySettings
+	WeightDecay        float64 `key:"weight_decay" range:"[0,inf)" help:"AdamW's weight decay"`
+	LossReduction      string  `key:"loss_reduction" oneof:"sum mean" help:"sum or average the loss over an episode"`
+	NormalizeAdvantage bool    `key:"normalize_advantage" help:"centre an episode's returns and scale them to deviation 1"`
+	MaxEpisodeLength   int     `key:"max_episode_length" range:"[1,1e7]" help:"steps after which an episode that goes on is learned from as if it had ended"`
+}
+
+// DefaultReinforce returns the reference preset.
+func DefaultReinforce() ReinforceConfig {
+	cfg := ReinforceConfig{WeightDecay: 0.01, LossReduction: "sum", MaxEpisodeLength: 10_000}
+	cfg.Settings = algos.DefaultSettings(1e-3, "relu", 64)
+	cfg.ActionMask = true
+	return cfg
+}
+
+type reinforce struct {
+	*pg.Learner
+	cfg ReinforceConfig
+	gradient
+	episodes []episode // each env's, so far
+	rewards  []float32
+}
+
+// episode's fields are exported for checkpoints.
+type episode struct {
+	pg.Batch
+	Rewards []float32
+}
+
+func (e *episode) clear() {
+	e.Inputs, e.Actions, e.Masks, e.Rewards = e.Inputs[:0], e.Actions[:0], e.Masks[:0], e.Rewards[:0]
+}
+
+// NewReinforce returns a REINFORCE learner, which updates whenever an episode
+// ends. With several envs, an episode may span other envs' updates.
+func NewReinforce(env envs.Vector, cfg ReinforceConfig, opts algos.Options) (algos.Learner, error) {
+	if err := settings.Of(&cfg).Validate(); err != nil {
+		return nil, err
+	}
+	base, err := pg.New("reinforce", env, cfg.OnPolicySettings, 1, opts)
+	if err != nil {
+		return nil, err
+	}
+	base.Pi.Adam.WeightDecay = cfg.WeightDecay
+	return &reinforce{Learner: base, cfg: cfg, episodes: make([]episode, env.Len()), rewards: make([]float32, env.Len())}, nil
+}
+
+func (l *reinforce) State() algos.State {
+	state := l.Learner.State()
+	state["episodes"] = &l.episodes
+	return state
+}
+
+func (l *reinforce) Iterate(ctx context.Context) (*algos.Report, error) {
+	learningRate := l.Scheduled(l.cfg.LearningRate, l.cfg.LRSchedule)
+	l.Begin()
+	for updated := false; !updated; {
+		t, err := l.Step(ctx, l.Agent.Choose)
+		if err != nil {
+			return nil, err
+		}
+		l.record(t)
+		for i := range l.episodes {
+			if e := &l.episodes[i]; t.Results[i].Done() || len(e.Rewards) >= l.cfg.MaxEpisodeLength {
+				if err := l.update(e, learningRate); err != nil {
+					return nil, err
+				}
+				e.clear()
+				updated = true
+			}
+		}
+	}
+	return l.End()
+}
+
+func (l *reinforce) record(t *algos.Transition) {
+	n := len(l.episodes)
+	for i := range t.Results {
+		l.rewards[i] = float32(t.Results[i].Reward)
+	}
+	if scale := l.Rollout.ScaleReward; scale != nil {
+		scale(l.rewards, t)
+	}
+	for i := range l.episodes {
+		e := &l.episodes[i]
+		if t.Times[i] == 0 {
+			e.clear() // drops an episode that a restart abandoned
+		}
+		mask := floats.Row(t.Masks, i, len(t.Masks)/n)
+		e.Masks = append(floats.PadTrue(e.Masks, len(e.Rewards)*len(mask)), mask...)
+		e.Inputs = append(e.Inputs, floats.Row(t.Inputs, i, len(t.Inputs)/n)...)
+		e.Actions = append(e.Actions, floats.Row(t.Actions, i, len(t.Actions)/n)...)
+		e.Rewards = append(e.Rewards, l.rewards[i])
+	}
+}
+
+// update weights each action by its discounted reward-to-go. With no value
+// function there is nothing to bootstrap a truncated episode from.
+func (l *reinforce) update(e *episode, learningRate float64) error {
+	r := &l.Rollout
+	r.Inputs, r.Actions, r.Masks, r.Rewards = e.Inputs, e.Actions, e.Masks, e.Rewards
+	returns, toGo := floats.Resize(&l.Advantages, r.Len()), 0.0
+	for i := r.Len() - 1; i >= 0; i-- {
+		toGo = float64(r.Rewards[i]) + l.cfg.Gamma*toGo
+		returns[i] = float32(toGo)
+	}
+	l.ShapeAdvantages(l.cfg.NormalizeAdvantage, false)
+	weight := 1.0
+	if l.cfg.LossReduction == "mean" {
+		weight /= float64(r.Len())
+	}
+	return l.ascend(l.Learner, weight, l.cfg.EntCoef, learningRate)
+}
