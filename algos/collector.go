@@ -20,6 +20,14 @@ import (
 // policyHeadGain starts an orthogonally initialised policy near uniform.
 const policyHeadGain = 0.01
 
+// alternatives ends the refusal of an action space with a way out.
+var alternatives = map[envs.Kind]string{
+	envs.KindBox:           "; use ppo, trpo, vpg or reinforce (sac and td3 take a bounded Box)",
+	envs.KindDiscrete:      "; use ppo, trpo, vpg, reinforce, dqn or c51",
+	envs.KindMultiDiscrete: "; use ppo, trpo, vpg or reinforce",
+	envs.KindMultiBinary:   "; use ppo, trpo, vpg or reinforce",
+}
+
 // Collector steps an agent through the envs and keeps the books. Embed it, add
 // Iterate, and you have a [Learner].
 type Collector struct {
@@ -48,7 +56,7 @@ type books struct {
 	Steps   int
 	Running bool
 	Tallies []tally
-	// What each env shows now. Masks is nil until an env gives one.
+	// What each env shows now. Masks is empty until an env gives one.
 	Features []float32
 	Masks    []bool
 }
@@ -77,6 +85,9 @@ type Explorer func(actions, inputs []float32, masks []bool, rng *rand.Rand)
 func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts Options) (*Collector, error) {
 	if opts.Steps < 1 || opts.Threads < 0 {
 		return nil, errors.New("the options need Steps ≥ 1 and Threads ≥ 0")
+	}
+	if err := design.Head.Fits(env.Spec().Action); err != nil {
+		return nil, fmt.Errorf("%s cannot train on this env: %w%s", design.Algo, err, alternatives[env.Spec().Action.Kind])
 	}
 	streams := envs.Seeds(opts.Seed, "learner", 4)
 	source := rand.NewPCG(streams[0]<<32|streams[1], streams[2]<<32|streams[3])
@@ -235,7 +246,7 @@ func (c *Collector) face(i int, obs envs.Observation) error {
 // encode fills row i of features and masks, and returns the env's mask.
 func (c *Collector) encode(features []float32, masks *[]bool, i int, obs envs.Observation) []bool {
 	mask := c.Agent.Encode(floats.Row(features, i, c.width), obs)
-	if mask != nil && *masks == nil {
+	if mask != nil && len(*masks) == 0 {
 		*masks = floats.PadTrue(nil, c.env.Len()*c.maskSize)
 	}
 	row := floats.Row(*masks, i, c.maskSize)

@@ -21,7 +21,8 @@ type Replay struct {
 	// one piece so that sampling it costs few cache misses: features, next
 	// features, action, reward, ending.
 	records []float32
-	// masks holds the next mask of each record, once an env has given one.
+	// masks holds the next mask of each record, once an env has given one. It
+	// has 1 for a forbidden action, so that zeroed memory allows all.
 	masks      []byte
 	recordSize int
 	capacity   int
@@ -45,11 +46,12 @@ type Batch struct {
 // envs. It refuses one that cannot fit in memory.
 func NewReplay(c *Collector, size int) (*Replay, error) {
 	n := c.env.Len()
-	r := &Replay{c: c, recordSize: 2*c.width + c.actionSize + 2, capacity: (max(size, 1) + n - 1) / n * n}
-	bytes := float64(r.capacity) * float64(4*r.recordSize+c.maskSize)
+	r := &Replay{c: c, recordSize: 2*c.width + c.actionSize + 2}
+	bytes := float64(max(size, n)) * float64(4*r.recordSize+c.maskSize)
 	if err := sysmem.Fit(bytes, fmt.Sprintf("a replay of %d steps", size), "lower buffer_size"); err != nil {
 		return nil, err
 	}
+	r.capacity = (max(size, 1) + n - 1) / n * n
 	r.records = make([]float32, 0, r.capacity*r.recordSize)
 	return r, nil
 }
@@ -76,6 +78,9 @@ func (r *Replay) Add(t *Transition) {
 			}
 		}
 	}
+	if full := r.capacity * r.recordSize; cap(r.records) < full { // a checkpoint restores only the records in use
+		r.records = append(make([]float32, 0, full), r.records...)
+	}
 	r.records = r.records[:max(len(r.records), (r.head+n)*r.recordSize)]
 	for i := range t.Results {
 		result, ending := &t.Results[i], goesOn
@@ -90,18 +95,14 @@ func (r *Replay) Add(t *Transition) {
 		at += copy(record[at:], floats.Row(t.Actions, i, c.actionSize))
 		record[at], record[at+1] = float32(result.Reward), ending
 	}
+	masks := floats.Row(r.masks, r.head/n, n*c.maskSize)
+	clear(masks)
 	for i, allowed := range t.NextMasks {
-		r.masks[r.head*c.maskSize+i] = forbid(!allowed)
+		if !allowed {
+			masks[i] = 1
+		}
 	}
 	r.head = (r.head + n) % r.capacity
-}
-
-// forbid encodes a mask entry so that zeroed memory allows everything.
-func forbid(forbidden bool) byte {
-	if forbidden {
-		return 1
-	}
-	return 0
 }
 
 func (r *Replay) record(i int) []float32 { return floats.Row(r.records, i, r.recordSize) }

@@ -65,7 +65,7 @@ func (l *learner) update(batch *algos.Batch, learningRate float64) error {
 
 	l.Report.Add("losses/td_loss", loss/rows)
 	l.Report.Add("losses/q_values", meanQ/rows)
-	l.CheckValues(meanQ/rows, 0)
+	l.CheckValues(meanQ/rows, 0, "a longer target_update_interval")
 	return l.Online.Step(learningRate)
 }
 

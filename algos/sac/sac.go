@@ -105,7 +105,7 @@ func (l *learner) learn(batch *algos.Batch, learningRate float64) error {
 	if err != nil {
 		return err
 	}
-	l.CheckValues(meanQ, alpha*entropy)
+	l.CheckValues(meanQ, alpha*entropy, "a lower tau")
 	return l.updateActor(alpha, entropy, learningRate)
 }
 

@@ -78,7 +78,7 @@ func (l *learner) learn(batch *algos.Batch, learningRate float64) error {
 		tau = l.cfg.Tau
 	}
 	meanQ, err := l.Fit(batch, l.smoothedTargets(batch), 1, learningRate, tau)
-	l.CheckValues(meanQ, 0)
+	l.CheckValues(meanQ, 0, "a lower tau")
 	if err != nil || !actorIsDue {
 		return err
 	}

@@ -88,6 +88,7 @@ func (l *Learner) Iterate(ctx context.Context) (*algos.Report, error) {
 // checkpoints.
 type valueWatch struct {
 	LargestReward  float64
+	LargestBonus   float64
 	LongestEpisode int
 	Diverging      health.Symptom
 }
@@ -100,16 +101,19 @@ func (w *valueWatch) observe(t *algos.Transition) {
 }
 
 // CheckValues warns if the mean Q-value lies far beyond what the rewards seen,
-// plus a bonus on each step, could add up to.
-func (l *Learner) CheckValues(meanQ, bonus float64) {
+// plus a bonus on each step, could add up to. The remedy is the learner's way
+// to a slower target.
+func (l *Learner) CheckValues(meanQ, bonus float64, remedy string) {
 	horizon := 1 / (1 - l.settings.Gamma)
 	if l.settings.Gamma == 1 {
 		horizon = float64(l.watch.LongestEpisode)
 	}
-	bound := (l.watch.LargestReward + math.Abs(bonus)) * horizon
+	// The values remember a bonus long after it has shrunk.
+	l.watch.LargestBonus = max(l.watch.LargestBonus, math.Abs(bonus))
+	bound := (l.watch.LargestReward + l.watch.LargestBonus) * horizon
 	if l.watch.Diverging.Persists(math.Abs(meanQ) > 10*max(bound, 1), 50, 64) {
 		l.Report.Warnings = append(l.Report.Warnings, fmt.Sprintf(
-			"Q-values diverge: their mean is %.3g, but the rewards seen add up to %.3g at most; "+
-				"try a lower learning_rate, or a slower target (tau, target_update_interval)", meanQ, bound))
+			"Q-values diverge: their mean is %.3g, but the rewards seen add up to %.3g at most; try a lower learning_rate, or %s",
+			meanQ, bound, remedy))
 	}
 }
