@@ -95,8 +95,9 @@ func sameLayout(a, b envs.Space) bool {
 }
 
 func sameBounds(a, b envs.Space) bool {
+	same := func(x, y float64) bool { return x == y || a.Kind == envs.KindBox && float32(x) == float32(y) }
 	for i := range a.Size() {
-		if float32(a.Low.At(i)) != float32(b.Low.At(i)) || float32(a.High.At(i)) != float32(b.High.At(i)) {
+		if !same(a.Low.At(i), b.Low.At(i)) || !same(a.High.At(i), b.High.At(i)) {
 			return false
 		}
 	}

@@ -74,8 +74,8 @@ func (d *Design) outputs() (int, error) {
 	case Categorical, QValues:
 		n = countChoices(space)
 	case QAtoms:
-		if d.Atoms < 2 || d.Atoms > maxWidth || !(d.VMin < d.VMax) {
-			return 0, errors.New("the support needs at least 2 atoms, and v_min below v_max")
+		if d.Atoms < 2 || d.Atoms > maxWidth || !(-noBound < d.VMin && d.VMin < d.VMax && d.VMax < noBound) {
+			return 0, errors.New("the support needs at least 2 atoms, and a finite v_min below v_max")
 		}
 		n = countChoices(space) * d.Atoms
 	}

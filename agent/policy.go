@@ -88,10 +88,10 @@ func (a *Actor) act(obs envs.Observation, rng *rand.Rand) ([]float64, error) {
 	a.encoder.encode(a.inputs, obs)
 	a.policy.normalizer.apply(a.inputs, a.inputs)
 	outputs := a.pass.Forward(a.inputs)
-	if !floats.AllFinite(outputs) {
-		return nil, errors.New("the network's output is not finite; the observation is far outside what it was trained on")
-	}
 	a.chooser.choose(a.chosen, outputs, obs.Mask, rng)
+	if !floats.AllFinite(outputs) || !floats.AllFinite(a.chosen) {
+		return nil, errors.New("the policy's output is not finite; the observation is far outside what it was trained on")
+	}
 	decode(a.action, a.chosen, &design.Env.Action)
 	return a.action, nil
 }

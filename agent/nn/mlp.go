@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -18,7 +19,8 @@ type Architecture struct {
 	Activation string
 	// Init is "uniform" (PyTorch's default; also when empty), "lecun" (Flax's)
 	// or "orthogonal" (gain √2, and HeadGain for the last layer).
-	Init     string
+	Init string
+	// HeadGain is 1 if left at 0.
 	HeadGain float64
 }
 
@@ -83,7 +85,7 @@ func (m *MLP) Init(params []float32, rng *rand.Rand) {
 	for i, l := range m.layers {
 		gain := hiddenGain
 		if i == len(m.layers)-1 {
-			gain = m.arch.HeadGain
+			gain = cmp.Or(m.arch.HeadGain, 1)
 		}
 		weights, bias := l.of(params)
 		clear(bias)

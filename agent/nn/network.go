@@ -6,6 +6,7 @@
 package nn
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 
@@ -30,6 +31,9 @@ type Builder func(inputs, outputs int) (Network, error)
 
 // Build calls build and checks that the network has the widths asked for.
 func Build(build Builder, inputs, outputs int) (Network, error) {
+	if build == nil {
+		return nil, errors.New("no network was given; pass a builder, such as an nn.Architecture's Build")
+	}
 	network, err := build(inputs, outputs)
 	if err != nil {
 		return nil, err

@@ -126,7 +126,7 @@ func Read(r io.ReaderAt, size int64) (*Policy, error) {
 		if *t.vector, err = file.AppendFloats(*t.vector, t.name); err != nil {
 			return nil, err
 		}
-		if values := (*t.vector)[start:]; t.shape != nil && len(values) != t.size() || !floats.AllFinite(values) {
+		if t.shape != nil && !slices.Equal(file.Shape(t.name), t.shape) || !floats.AllFinite((*t.vector)[start:]) {
 			return nil, tensorfile.Damaged(fmt.Errorf("%s is not a finite array of shape %v", t.name, t.shape))
 		}
 	}

@@ -44,28 +44,57 @@ func Open(r io.ReaderAt, size int64, format Format, manifest any) (*File, error)
 	if _, err := r.ReadAt(text, 8); err != nil {
 		return nil, fmt.Errorf("cannot be read: %w", err)
 	}
-	var header struct {
-		Meta metadata `json:"__metadata__"`
-	}
-	f := &File{data: io.NewSectionReader(r, start, size-start)}
-	if json.Unmarshal(text, &header) != nil || header.Meta.Format != format.Name {
+	var header map[string]fields
+	var meta metadata
+	if json.Unmarshal(text, &header) != nil ||
+		!header[metadataKey].into("format", &meta.Format) || meta.Format != format.Name ||
+		!header[metadataKey].into("format_version", &meta.Version) {
 		return nil, foreign
 	}
-	version, err := strconv.Atoi(header.Meta.Version)
+	version, err := strconv.Atoi(meta.Version)
 	if version > format.Version {
 		return nil, fmt.Errorf("has format version %d, but this gymbridge reads up to %d; upgrade gymbridge", version, format.Version)
 	}
-	if err != nil || version < 1 || json.Unmarshal(text, &f.entries) != nil {
+	if err != nil || version < 1 || !header[metadataKey].into("manifest", &meta.Manifest) || !header[metadataKey].into("crc32", &meta.CRC) {
 		return nil, foreign
 	}
-	delete(f.entries, metadataKey)
-	if err := f.verify(header.Meta); err != nil {
+	delete(header, metadataKey)
+	f := &File{data: io.NewSectionReader(r, start, size-start), entries: map[string]entry{}}
+	for name, field := range header {
+		var e entry
+		if !field.into("dtype", &e.DType) || !field.into("shape", &e.Shape) || !field.into("data_offsets", &e.Offsets) || !e.isWhole() {
+			return nil, Damaged(errors.New("a tensor's type, shape and size disagree"))
+		}
+		f.entries[name] = e
+	}
+	if err := f.verify(meta); err != nil {
 		return nil, err
 	}
-	if err := json.Unmarshal([]byte(header.Meta.Manifest), manifest); err != nil {
+	if err := json.Unmarshal([]byte(meta.Manifest), manifest); err != nil {
 		return nil, Damaged(err)
 	}
 	return f, nil
+}
+
+// fields is a JSON object. Decoding into a struct would forgive a key in the
+// wrong case, which no other reader of the format does.
+type fields map[string]json.RawMessage
+
+func (f fields) into(key string, target any) bool { return json.Unmarshal(f[key], target) == nil }
+
+// isWhole reports whether the entry's bytes are just those of its shape.
+func (e entry) isWhole() bool {
+	size := map[string]float64{"F32": 4, "U8": 1}[e.DType] // a float cannot wrap around
+	if size == 0 {
+		return false
+	}
+	for _, n := range e.Shape {
+		if n < 0 {
+			return false
+		}
+		size *= float64(n)
+	}
+	return size == float64(e.Offsets[1]-e.Offsets[0])
 }
 
 var errTruncated = errors.New("is truncated; copy it again from its source")
@@ -98,6 +127,9 @@ func (f *File) verify(meta metadata) error {
 	}
 	return nil
 }
+
+// Shape returns that of the tensor called name, or nil if there is none.
+func (f *File) Shape(name string) []int { return f.entries[name].Shape }
 
 func (f *File) find(name, dtype string) (offset int64, size int, err error) {
 	e, ok := f.entries[name]

@@ -6,6 +6,7 @@ package tensorfile
 import (
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"strconv"
@@ -77,6 +78,9 @@ func Write(w io.Writer, format Format, manifest any, tensors []Tensor) error {
 	}
 	for len(text)%8 != 0 { // aligns the data, for readers that map the file
 		text = append(text, ' ')
+	}
+	if len(text) > maxHeader {
+		return fmt.Errorf("its description takes %d bytes, and safetensors allows %d", len(text), maxHeader)
 	}
 	_, err = w.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...))
 	for i := 0; err == nil && i < len(tensors); i++ {
