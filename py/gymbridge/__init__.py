@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ._client import make as make
     from ._client import make_vec as make_vec
+    from ._policy import Policy as Policy
     from ._protocol import BridgeError as BridgeError
 
 # Each public name, and the module that defines it.
 _EXPORTS = {
     "BridgeError": "_protocol",
+    "Policy": "_policy",
     "make": "_client",
     "make_vec": "_client",
 }
