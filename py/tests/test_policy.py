@@ -1,0 +1,226 @@
+"""gymbridge.Policy, against policies and actions that Go made."""
+
+import json
+import shutil
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gymbridge import Policy
+
+ROOT = Path(__file__).parents[2]
+
+
+class Case:
+    """A policy, a batch of observations, and what Go did with them."""
+
+    def __init__(self, path):
+        record = json.loads(path.read_bytes())
+        self.name, self.path = path.stem, path.with_suffix(".safetensors")
+        self.policy = Policy.load(self.path, seed=1)
+        self.inputs = {
+            name: np.array(a["values"], a["dtype"]).reshape(a["shape"])
+            for name, a in record["inputs"].items()
+        }
+        self.layout, self.tolerance = record["layout"], record["tolerance"]
+        self.dtype, shape = record["actions"]["dtype"], record["actions"]["shape"]
+        self.actions = np.array(record["actions"]["values"], float).reshape(shape)
+        self.samples = np.array(record["samples"], float).reshape(-1, *shape[1:])
+
+    def observation(self, rows, layout=None):
+        layout = self.layout if layout is None else layout
+        if isinstance(layout, dict):  # in an order of its own
+            return {key: self.observation(rows, layout[key]) for key in reversed(layout)}
+        if isinstance(layout, list):
+            return tuple(self.observation(rows, part) for part in layout)
+        return self.inputs[layout][rows]
+
+    def predict(self, rows, **options):
+        masks = self.inputs["action_mask"][rows] if "action_mask" in self.inputs else None
+        return self.policy.predict(self.observation(rows), action_masks=masks, **options)[0]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cases")
+    subprocess.run(["go", "run", "./internal/onnx/cases", folder], cwd=ROOT, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def cases(folder):
+    cases = {path.stem: Case(path) for path in sorted(folder.glob("*.json"))}
+    assert set(cases) > {"reinforce", "vpg", "trpo", "ppo", "dqn", "c51", "sac", "td3"}
+    return cases
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [slice(None), slice(1), slice(0), 0, 17], ids=str)
+def test_gives_the_actions_of_go(cases, rows):
+    for case in cases.values():
+        got, wanted = case.predict(rows), case.actions[rows]
+        assert (got.dtype, got.shape) == (case.dtype, wanted.shape), case.name
+        np.testing.assert_allclose(
+            got.astype(float), wanted, rtol=0, atol=case.tolerance, err_msg=case.name
+        )
+
+
+def test_samples_as_go_does(cases):
+    for case in cases.values():
+        draws = len(case.samples)
+        got = case.predict(np.zeros(draws, int), deterministic=False).astype(float)
+        # Kolmogorov and Smirnov's bound, which chance passes once in a million.
+        bound = np.sqrt(-np.log(1e-6 / 2) / draws)
+        for level in np.quantile(case.samples, np.linspace(0, 1, 21), axis=0):
+            ours, theirs = (
+                (samples <= level + case.tolerance).mean(axis=0) for samples in (got, case.samples)
+            )
+            assert np.all(np.abs(ours - theirs) < bound), case.name
+
+
+def test_a_seed_fixes_the_draws(cases):
+    def draw(seed):
+        policy = Policy.load(cases["sac"].path, seed=seed)
+        return policy.predict(np.zeros(3), deterministic=False)[0]
+
+    assert draw(1) == draw(1) != draw(2)
+
+
+def test_takes_observations_as_people_write_them(cases):
+    state = object()
+    action, returned = cases["discrete"].policy.predict(-2, state, [True])
+    assert returned is state
+    assert action in set(range(-2, 4))  # hashable, as envs with a table need
+    case = cases["masked_q"]
+    pair, mask = [int(x) for x in case.observation(0)], case.inputs["action_mask"][0]
+    for observation in (pair, tuple(pair), np.array(pair)):
+        for masks in (mask.tolist(), mask.astype(np.int8), [mask]):
+            assert case.policy.predict(observation, action_masks=masks)[0] == case.actions[0]
+
+
+def test_acts_in_gymnasium(cases):
+    for name in ("dqn", "sac"):
+        policy = cases[name].policy
+        env = gymnasium.make(policy.env_id)
+        assert env.action_space.contains(policy.predict(env.reset(seed=0)[0])[0])
+
+
+def test_honours_a_mask_that_training_never_saw(cases):
+    actions, _ = cases["discrete"].policy.predict([0] * 6, action_masks=np.eye(6))
+    assert actions.tolist() == [-2, -1, 0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "observation", "masks", "message"),
+    [
+        ("sac", np.zeros(4), None, r"shape \(4,\), but the policy takes \(3,\), or \(n, 3\)"),
+        ("sac", (np.zeros(3), {}), None, r"obs, info = env.reset\(\)"),
+        ("sac", "abc", None, "must be an array of numbers"),
+        ("sac", [0, np.nan, 0], None, "nan at index 1"),
+        ("sac", [0, 0, 1e39], None, "finite float32"),
+        ("sac", np.zeros(3), [1], "applies to Discrete actions"),
+        ("discrete", 4, None, "from -2 to 3"),
+        ("discrete", 0.5, None, "whole number"),
+        ("discrete", 0, [1, 1], r"shape \(2,\), not \(1, 6\)"),
+        ("discrete", 0, [0] * 6, "allows no action"),
+        ("discrete", 0, [0, 1, 2, 3, 4, 5], "only 0 and 1"),
+        ("pixels", np.full((4, 5), 0.5), None, "from 0 to 255"),
+        ("nested", {}, None, "lacks the key '0'"),
+        ("nested", np.zeros(3), None, "must be a dict"),
+        ("masked_q", (1, 2, 3), None, "a tuple of 2"),
+        ("masked_q", (1, [2, 3]), None, r"\[0\] is one value, but observation\[1\] is a batch"),
+    ],
+)
+def test_refuses_a_wrong_call(cases, name, observation, masks, message):
+    with pytest.raises(ValueError, match=message):
+        cases[name].policy.predict(observation, action_masks=masks)
+
+
+def test_loads_a_run_folder(cases, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"policy\.safetensors"):
+        Policy.load(tmp_path)
+    shutil.copy(cases["td3"].path, tmp_path / "policy.safetensors")
+    policy = Policy.load(str(tmp_path))
+    assert (policy.algo, policy.env_id, policy.run) == ("td3", "Pendulum-v1", tmp_path)
+
+
+def rewritten(path, change):
+    """Return a file's bytes after change(metadata, manifest), with the checksum mended."""
+    whole = path.read_bytes()
+    end = 8 + int.from_bytes(whole[:8], "little")
+    header, data = json.loads(whole[8:end]), whole[end:]
+    meta = header["__metadata__"]
+    manifest = json.loads(meta["manifest"])
+    change(meta, manifest)
+    meta["manifest"] = json.dumps(manifest)
+    meta["crc32"] = str(zlib.crc32(meta["manifest"].encode() + data))
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + data
+
+
+def test_refuses_a_file_by_name(folder, tmp_path):
+    source, path = folder / "sac.safetensors", tmp_path / "mine.safetensors"
+    whole = source.read_bytes()
+    for content, message in [
+        (b"", "is truncated"),
+        (whole[:100], "is truncated"),
+        (whole[:-1], "is truncated"),
+        (whole[:-1] + bytes([whole[-1] ^ 1]), "is damaged .its checksum"),
+        (whole.replace(b"Pendulum-v1", b"Pendulum-v2"), "is damaged .its checksum"),
+        (b"PK\x03\x04 a model of Stable-Baselines3", "is not a gymbridge policy"),
+        (rewritten(source, lambda meta, _: meta.update(format="other")), "is not a gymbridge"),
+        (rewritten(source, lambda meta, _: meta.update(format_version="2")), "has format .* 2"),
+        (rewritten(source, lambda _, manifest: manifest.update(head="gaussian")), "is damaged"),
+        ((folder / "custom.safetensors").read_bytes(), "holds a custom network"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=rf"mine\.safetensors {message}"):
+            Policy.load(path)
+
+
+def places(node):
+    for key in node if isinstance(node, dict) else range(len(node)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from places(node[key])
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@given(
+    st.sampled_from(["masked", "masked_atoms", "unbounded"]),
+    st.randoms(use_true_random=True),
+    st.sampled_from([None, -1, 0, 2**70, 1.5, "", "NaN", "-Inf", "1e300", "Box", [], {}, [[]]]),
+)
+def test_a_wrong_manifest_loads_or_is_refused_by_name(folder, name, random, value):
+    def change(_, manifest):
+        node, key = random.choice(list(places(manifest)))
+        node[key] = value
+
+    path = folder / "changed.safetensors"
+    path.write_bytes(rewritten(folder / f"{name}.safetensors", change))
+    try:
+        Policy.load(path)
+    except ValueError as error:
+        assert str(error).startswith(f"{path} is damaged")
+
+
+def test_needs_only_numpy_and_safetensors_and_runs_no_code(folder, tmp_path):
+    (tmp_path / "env.py").write_text("raise SystemExit('the env was imported')")
+    content = rewritten(folder / "sac.safetensors", lambda _, m: m["env"].update(id="env.py:Env"))
+    (tmp_path / "policy.safetensors").write_bytes(content)
+    script = f"""
+import sys
+sys.path.append({str(ROOT / "py")!r})
+sys.modules.update(dict.fromkeys(["gymnasium", "msgpack", "websockets", "cloudpickle"]))
+import gymbridge
+gymbridge.Policy.load(".").predict([1, 0, 0])
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
