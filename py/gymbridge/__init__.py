@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ._client import make_vec as make_vec
     from ._policy import Policy as Policy
     from ._protocol import BridgeError as BridgeError
+    from ._train import train as train
 
 # Each public name, and the module that defines it.
 _EXPORTS = {
@@ -18,6 +19,7 @@ _EXPORTS = {
     "Policy": "_policy",
     "make": "_client",
     "make_vec": "_client",
+    "train": "_train",
 }
 
 __all__ = list(_EXPORTS)

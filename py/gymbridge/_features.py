@@ -94,7 +94,7 @@ class Leaf:
             actions = np.minimum(actions, np.nextafter(np.iinfo(self.dtype).max + 1.0, 0) // 1)
         if self.dtype.kind != "f":
             actions = np.rint(actions)
-        return actions.astype(self.dtype).reshape(len(chosen), *self.shape)
+        return np.asarray(actions, self.dtype).reshape(len(chosen), *self.shape)
 
 
 class Product:

@@ -14,7 +14,7 @@ from ._policy_file import Array
 
 _OBS_CLIP = 10
 _LOG_STD_RANGE = -20, 2
-_ACTIVATIONS = {"tanh": np.tanh, "relu": lambda x: np.maximum(x, 0)}
+_ACTIVATIONS: dict[str, Any] = {"tanh": np.tanh, "relu": lambda x: np.maximum(x, 0)}
 
 
 class Policy:
