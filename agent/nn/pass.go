@@ -43,7 +43,7 @@ func (p *mlpPass) maxParts() int { return max(1, min(p.rows/8, p.rows*p.params/m
 // reshape sizes buffers[i] to hold the outputs of layer i.
 func (p *mlpPass) reshape(buffers []kernel.Matrix) {
 	for i := range buffers {
-		if buffers[i].Rows != p.rows {
+		if buffers[i].Rows != p.rows || p.rows == 0 {
 			width := p.layers[i].outputs
 			buffers[i] = kernel.Dense(p.rows, width, floats.Resize(&buffers[i].Data, p.rows*width))
 		}
