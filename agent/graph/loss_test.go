@@ -1,0 +1,74 @@
+package graph_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gymbridge/gymbridge/agent/graph"
+	"github.com/gymbridge/gymbridge/internal/dist"
+	"github.com/gymbridge/gymbridge/internal/floats"
+	"github.com/gymbridge/gymbridge/internal/gradcheck"
+)
+
+func squaredError(in []*G.Node) *G.Node { return G.Must(G.Square(G.Must(G.Sub(in[0], in[1])))) }
+
+func TestLossIsTheMeanOverItsRows(t *testing.T) {
+	rng, loss := rand.New(rand.NewPCG(1, 2)), graph.NewLoss(squaredError)
+	for _, rows := range []int{1, 5, 8, 100, 7} {
+		x, y := gradcheck.Normal(rng, rows, 1), gradcheck.Normal(rng, rows, 1)
+		want, wantGrads := 0.0, make([]float64, rows)
+		for i := range x {
+			residual := float64(x[i] - y[i])
+			want, wantGrads[i] = want+residual*residual/float64(rows), 2*residual/float64(rows)
+		}
+		for _, grads := range [][]float32{make([]float32, rows), nil} {
+			got, err := loss.Mean(rows, graph.Input{Values: x, Grads: grads}, graph.Input{Values: y})
+			if err != nil || math.Abs(got-want) > 1e-6 {
+				t.Fatalf("%d rows: got %v, %v; want %v", rows, got, err, want)
+			}
+			if grads != nil {
+				gradcheck.Close(t, "grads", grads, wantGrads, 1e-6)
+			}
+		}
+	}
+}
+
+func TestLogSoftmaxHoldsWithRowsFarApart(t *testing.T) {
+	logits := []float32{500, 501, 499, -500, -500, -502, 0, 0, 0, 90, -90, 0, 1, 2, 3}
+	actions, oneHot := []float32{0, 2, 1, 1, 2}, []float32{1, 0, 0, 0, 0, 1, 0, 1, 0, 0, 1, 0, 0, 0, 1}
+	grads := make([]float32, len(logits))
+	got, err := graph.NewLoss(func(in []*G.Node) *G.Node {
+		return G.Must(G.Sum(G.Must(G.HadamardProd(graph.LogSoftmax(in[0]), in[1])), 1))
+	}).Mean(5, graph.Input{Values: logits, Grads: grads}, graph.Input{Values: oneHot})
+
+	categorical, logProb, want := dist.NewCategorical([]int{3}), make([]float32, 5), make([]float32, len(logits))
+	categorical.Set(logits, nil, nil)
+	categorical.LogProb(logProb, actions)
+	categorical.Backward(want, nil, actions, []float32{0.2, 0.2, 0.2, 0.2, 0.2}, 0)
+	if err != nil || !(math.Abs(got-floats.Mean(logProb)) < 1e-5) {
+		t.Fatalf("got %v, %v; want %v", got, err, floats.Mean(logProb))
+	}
+	gradcheck.Close(t, "grads", grads, gradcheck.Widen(want), 1e-5)
+}
+
+func TestLossMistakesAreErrors(t *testing.T) {
+	three := graph.Input{Values: make([]float32, 3), Grads: make([]float32, 3)}
+	for want, c := range map[string]struct {
+		define func([]*G.Node) *G.Node
+		second graph.Input
+	}{
+		"input 1 has 4 values, which do not make 3 rows": {squaredError, graph.Input{Values: make([]float32, 4)}},
+		"room for 2 gradients":                           {squaredError, graph.Input{Values: three.Values, Grads: make([]float32, 2)}},
+		"Shape mismatch":                                 {squaredError, graph.Input{Values: make([]float32, 6)}},
+		"one value for each row":                         {func(in []*G.Node) *G.Node { return G.Must(G.Mean(in[0])) }, three},
+		"depend on every parameter and input":            {func(in []*G.Node) *G.Node { return G.Must(G.Square(in[0])) }, three},
+	} {
+		if _, err := graph.NewLoss(c.define).Mean(3, three, c.second); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
