@@ -44,7 +44,7 @@ var makers = map[string]algotest.Maker{
 
 // small holds the settings with which each learner masters a Task in a few thousand steps.
 var small = map[string]string{
-	"reinforce": "learning_rate=0.005",
+	"reinforce": "learning_rate=0.002",
 	"vpg":       "learning_rate=0.03 vf_learning_rate=0.01 n_steps=32 n_critic_updates=10",
 	"trpo":      "learning_rate=0.01 target_kl=0.03 n_steps=32 n_critic_updates=5 batch_size=32",
 	"ppo":       "learning_rate=0.01 n_steps=32 n_epochs=4 batch_size=32",

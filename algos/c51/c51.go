@@ -154,14 +154,21 @@ func (l *learner) project(dst, p []float32, reward, discount float32) (below, ab
 	return below, above
 }
 
-// checkEdges looks at the mass that overflows, not at the mass on an edge: a
+// checkEdges wants to see mass near an edge and also mass that overflows it: a
 // return that truly lies on the edge, as CartPole's does at 100, is healthy.
 func (l *learner) checkEdges(perRow float32) {
 	l.Report.Add("c51/clipped_mass", float64(perRow*(l.lost[0]+l.lost[1])))
+	n := l.cfg.NAtoms
+	tenth := (n + 9) / 10
 	for i, fix := range [2]string{"a lower v_min", "a higher v_max"} {
-		if share := perRow * l.lost[i]; l.edges[i].Persists(share > 0.25, 64, 64) {
+		overflows, piled := perRow*l.lost[i] > 0.02, 0.0
+		for at := i * (n - tenth); overflows && at < len(l.targets); at += n {
+			piled += float64(perRow) * float64(tenth) * floats.Mean(l.targets[at:at+tenth])
+		}
+		if l.edges[i].Persists(piled > 1.0/3, 48, 64) {
 			l.Report.Warnings = append(l.Report.Warnings, fmt.Sprintf(
-				"mass piles up at an edge of the support: %.0f%% of the targets lie beyond [%g, %g]; try %s", 100*share, l.cfg.VMin, l.cfg.VMax, fix))
+				"mass piles up at an edge of the support: %.0f%% of it lies in the outer tenth of [%g, %g], and returns go beyond; try %s",
+				100*piled, l.cfg.VMin, l.cfg.VMax, fix))
 		}
 	}
 }

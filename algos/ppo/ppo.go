@@ -99,7 +99,9 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 }
 
 func (l *learner) update() error {
-	l.Estimate(l.value.Forward(l.Rollout.Inputs), l.cfg.GAELambda)
+	if err := l.Estimate(l.value.Forward(l.Rollout.Inputs), l.cfg.GAELambda); err != nil {
+		return err
+	}
 	l.oldLogProb = l.Pi.OldLogProb(l.Batch())
 	update := pg.Update{LossBefore: l.rolloutLoss(l.oldLogProb)}
 	if l.cfg.TargetKL != nil {

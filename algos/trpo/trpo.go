@@ -94,7 +94,9 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 }
 
 func (l *learner) update(learningRate float64) error {
-	l.Estimate(l.baseline.Values(), l.cfg.GAELambda)
+	if err := l.Estimate(l.baseline.Values(), l.cfg.GAELambda); err != nil {
+		return err
+	}
 	l.ShapeAdvantages(l.cfg.NormalizeAdvantage, l.cfg.PositiveAdvantage)
 	if err := l.updatePolicy(); err != nil {
 		return err

@@ -68,7 +68,9 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 
 // update learns from the rollout, with the learning rates times decay.
 func (l *learner) update(decay float64) error {
-	l.Estimate(l.baseline.Values(), l.cfg.GAELambda)
+	if err := l.Estimate(l.baseline.Values(), l.cfg.GAELambda); err != nil {
+		return err
+	}
 	l.EstimateReturns(1) // the baseline learns the reward-to-go
 	l.ShapeAdvantages(l.cfg.NormalizeAdvantage, l.cfg.PositiveAdvantage)
 	if err := l.ascend(l.Learner, 1/float64(l.Rollout.Len()), l.cfg.EntCoef, decay*l.cfg.LearningRate); err != nil {

@@ -18,6 +18,8 @@ type Task struct {
 	Mask func(s Scene) []bool
 	// An episode terminates after Length steps and is truncated after Limit; 0 means never.
 	Length, Limit int
+	// Noise is how many more values an observation has, all of them random.
+	Noise int
 	// Info, if not nil, is given with every step.
 	Info map[string]float64
 }
@@ -40,7 +42,7 @@ func (task Task) Open(t testing.TB, n int) envs.Vector {
 	t.Helper()
 	copies := make([]envs.Env, n)
 	for i := range copies {
-		copies[i] = &taskEnv{task: task}
+		copies[i] = &taskEnv{task: task, values: make([]float64, 2+task.Noise)}
 	}
 	return newVector(t, copies)
 }
@@ -66,11 +68,11 @@ type taskEnv struct {
 	Rand  envs.Rand
 
 	task   Task
-	values [2]float64
+	values []float64
 }
 
 func (e *taskEnv) Spec() envs.Spec {
-	return envs.Spec{ID: "Task", Observation: envs.Box([]float64{-1}, []float64{1}, 2), Action: e.task.Action, MaxSteps: e.task.Limit}
+	return envs.Spec{ID: "Task", Observation: envs.Box([]float64{-1}, []float64{1}, len(e.values)), Action: e.task.Action, MaxSteps: e.task.Limit}
 }
 
 func (e *taskEnv) Seed(seed uint64) { e.Rand.Seed(seed) }
@@ -93,8 +95,11 @@ func (e *taskEnv) Step(action []float64) (envs.Step, error) {
 
 func (e *taskEnv) observe() envs.Observation {
 	e.Scene.Cue = int(e.Rand.Uint64() >> 63)
-	e.values = e.Scene.Observation()
-	obs := envs.Observation{Values: e.values[:]}
+	shown := e.Scene.Observation()
+	for i := copy(e.values, shown[:]); i < len(e.values); i++ {
+		e.values[i] = e.Rand.Uniform(-1, 1)
+	}
+	obs := envs.Observation{Values: e.values}
 	if e.task.Mask != nil {
 		obs.Mask = e.task.Mask(e.Scene)
 	}

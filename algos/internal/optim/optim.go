@@ -64,6 +64,12 @@ func (m *Model) SquaredNorm() (float64, error) {
 
 // Step takes an Adam step, clipping the gradient by its own norm.
 func (m *Model) Step(learningRate float64) error {
+	// Adam moves a weight by a few learning rates at most, so below this one a
+	// finite gradient leaves finite weights.
+	const overflowingRate = 1e30
+	if learningRate > overflowingRate {
+		return algos.NotFinite("the step of the " + m.name)
+	}
 	squares, err := m.SquaredNorm()
 	if err == nil {
 		m.StepClipped(learningRate, squares)

@@ -22,6 +22,7 @@ type Update struct {
 type symptoms struct {
 	ZeroKL, LargeKL, PoorValues, Collapse health.Symptom
 	FirstSpread                           float64
+	LastMoved                             int // the step of the last update that was not stalled
 }
 
 // Diagnose reports on an update. The policy's Old must be from before it and
@@ -55,8 +56,12 @@ func (l *Learner) checkPolicy(u Update, kl, spreadLeft float64) {
 	}
 	// A policy that has settled, or whose schedule has run out, rightly stands still.
 	stalled := kl < 1e-10 && !u.Refused && spreadLeft > 0.5 && l.Progress() < 0.9
-	if s.ZeroKL.Persists(stalled, 10, 10) {
-		l.warn("KL is zero: 10 updates in a row left the policy as it was; check that the env gives rewards, or try a higher %s", stepSize)
+	if !stalled {
+		s.LastMoved = l.Steps()
+	}
+	// REINFORCE's updates are single episodes, and a few may well go unrewarded.
+	if still := l.Steps() - s.LastMoved; s.ZeroKL.Persists(stalled && still > 5000, 10, 10) {
+		l.warn("KL is zero: the policy has not moved for %d steps; check that the env gives rewards, or try a higher %s", still, stepSize)
 	}
 	limit := 1.0
 	if u.KLLimit > 0 {

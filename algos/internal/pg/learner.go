@@ -71,11 +71,15 @@ func (l *Learner) Batch() Batch {
 }
 
 // Estimate sets Values, Advantages and Returns, the λ-returns.
-func (l *Learner) Estimate(values []float32, lambda float64) {
+func (l *Learner) Estimate(values []float32, lambda float64) error {
+	if !floats.AllFinite(values) {
+		return algos.NotFinite("the value estimate")
+	}
 	n := l.Rollout.Len()
 	l.Values = append(l.Values[:0], values...)
 	l.Rollout.GAE(floats.Resize(&l.Advantages, n), l.Values, l.settings.Gamma, lambda)
 	l.EstimateReturns(lambda)
+	return nil
 }
 
 // EstimateReturns sets Returns alone, for another λ.

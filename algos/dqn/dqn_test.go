@@ -1,0 +1,40 @@
+package dqn
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/algotest"
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+func TestUpdateMatchesPyTorch(t *testing.T) {
+	algotest.Parity(t, "dqn", algotest.MakerOf(Default, New), func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
+		for batch := range c.Replay(t, l.Collector, l.cfg.OffPolicySettings) {
+			algotest.Must(t, l.update(batch, l.cfg.LearningRate))
+		}
+		return &l.Report, algotest.Gradients{"q": l.Online.Grads}
+	})
+}
+
+func TestSchedulesCountTheStepsOfAllEnvs(t *testing.T) {
+	const changes = "net_arch=[4] learning_starts=20 train_freq=2 gradient_steps=3 target_update_interval=40 exploration_final_eps=0.2"
+	env := algotest.Task{Action: envs.Discrete(2)}.Open(t, 4)
+	l := algotest.MakerOf(Default, New).New(t, env, changes, algos.Options{Steps: 160, Threads: 1}).(*learner)
+	for _, want := range []struct {
+		steps, updates int
+		epsilon        float64
+		synced         bool
+	}{
+		{20, 0, 0.8, true}, {36, 24, 0.64, false}, {40, 30, 0.6, true}, {44, 36, 0.56, false}, {200, 270, 0.2, true},
+	} {
+		algotest.Train(t, l, want.steps)
+		synced := slices.Equal(l.Target.Params, l.Online.Params)
+		epsilon := l.Report.Metrics[len(l.Report.Metrics)-1].Value
+		if l.Online.Adam.Steps != want.updates || math.Abs(epsilon-want.epsilon) > 1e-9 || synced != want.synced {
+			t.Errorf("got %d updates, ε = %g and synced = %t; want %+v", l.Online.Adam.Steps, epsilon, synced, want)
+		}
+	}
+}

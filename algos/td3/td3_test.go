@@ -1,0 +1,39 @@
+package td3
+
+import (
+	"math"
+	"testing"
+
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/algotest"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/floats"
+)
+
+func TestUpdateMatchesPyTorch(t *testing.T) {
+	algotest.Parity(t, "td3", algotest.MakerOf(Default, New), func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
+		for batch, sample := range c.Replay(t, l.Collector, l.cfg.OffPolicySettings) {
+			l.noise = sample.NextNoise
+			algotest.Must(t, l.learn(batch, l.cfg.LearningRate))
+		}
+		return &l.Report, algotest.Gradients{"actor": l.Actor.Grads, "q1": l.Critics[0].Grads, "q2": l.Critics[1].Grads}
+	})
+}
+
+func TestExplorationIsUniformAndThenScaledToTheHalfRange(t *testing.T) {
+	const phase = 2000
+	var actions []float32
+	task := algotest.Task{Action: envs.Box([]float64{10}, []float64{30}), Reward: func(_ algotest.Scene, action []float64) float64 {
+		actions = append(actions, float32(action[0]))
+		return 0
+	}}
+	changes := "net_arch=[4] learning_starts=2000 train_freq=4000"
+	l := algotest.MakerOf(Default, New).New(t, task.Open(t, 1), changes, algos.Options{Steps: 1, Threads: 1}).(*learner)
+	clear(l.Actor.Params)
+	algotest.Train(t, l, 2*phase)
+	for i, wantStd := range []float64{20 / math.Sqrt(12), 0.1 * 10} {
+		if mean, std := floats.MeanStd(floats.Row(actions, i, phase)); math.Abs(mean-20) > wantStd/10 || math.Abs(std-wantStd) > wantStd/10 {
+			t.Errorf("the actions of phase %d are %.2f ± %.2f, want 20 ± %.2f", i, mean, std, wantStd)
+		}
+	}
+}

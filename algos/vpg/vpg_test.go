@@ -1,0 +1,70 @@
+package vpg
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/algotest"
+	"github.com/gymbridge/gymbridge/algos/internal/pg"
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+func TestUpdateMatchesPyTorch(t *testing.T) {
+	algotest.Parity(t, "vpg", algotest.MakerOf(Default, New), func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
+		c.Collect(t, l.Collector, &l.Rollout)
+		algotest.Must(t, l.update(1))
+		gradients := algotest.Gradients{"policy": l.Pi.Grads}
+		if net, ok := l.baseline.(*pg.ValueNet); ok {
+			gradients["value"] = net.Grads
+		}
+		return &l.Report, gradients
+	})
+}
+
+func TestReinforceUpdateMatchesPyTorch(t *testing.T) {
+	maker := algotest.MakerOf(DefaultReinforce, NewReinforce)
+	algotest.Parity(t, "reinforce", maker, func(t *testing.T, l *reinforce, c *algotest.Case) (*algos.Report, algotest.Gradients) {
+		for step := range c.Play(t, l.Collector) {
+			if l.record(step); step.Results[0].Done() {
+				break
+			}
+		}
+		algotest.Must(t, l.update(&l.episodes[0], l.cfg.LearningRate))
+		return &l.Report, algotest.Gradients{"policy": l.Pi.Grads}
+	})
+}
+
+// firstEpisode returns a learner after one update, with steps of reward 1.
+func firstEpisode(t *testing.T, length int, changes string) *reinforce {
+	task := algotest.Task{Action: envs.Discrete(2), Length: length, Reward: func(algotest.Scene, []float64) float64 { return 1 }}
+	l := algotest.MakerOf(DefaultReinforce, NewReinforce).New(t, task.Open(t, 1), changes, algos.Options{Steps: 1, Threads: 1})
+	algotest.Train(t, l, 1)
+	return l.(*reinforce)
+}
+
+func TestReinforceSumsItsLossUnlessAsked(t *testing.T) {
+	sum, mean := firstEpisode(t, 8, "").Pi.Grads, firstEpisode(t, 8, "loss_reduction=mean").Pi.Grads
+	if slices.Max(sum) == 0 || !slices.EqualFunc(sum, mean, func(s, m float32) bool { return math.Abs(float64(s-8*m)) < 1e-4 }) {
+		t.Error("over 8 steps, the summed loss's gradient is not 8 times the averaged one's")
+	}
+}
+
+func TestReinforceOffersInitialisers(t *testing.T) {
+	var seen [][]float32
+	for _, name := range []string{"uniform", "lecun", "orthogonal"} {
+		params := firstEpisode(t, 1, "init="+name).Pi.Params
+		if slices.ContainsFunc(seen, func(other []float32) bool { return slices.Equal(other, params) }) {
+			t.Errorf("init=%s changes nothing", name)
+		}
+		seen = append(seen, params)
+	}
+}
+
+func TestReinforceLearnsFromAnEndlessEpisode(t *testing.T) {
+	l := firstEpisode(t, 0, "max_episode_length=3 gamma=0.5")
+	if want := []float32{1.75, 1.5, 1}; !slices.Equal(l.Advantages, want) {
+		t.Errorf("the returns are %v, want %v", l.Advantages, want)
+	}
+}
