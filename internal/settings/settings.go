@@ -59,6 +59,35 @@ func (fs Fields) Find(key string) (Field, error) {
 	return Field{}, fmt.Errorf("unknown setting %q; the nearest is %s", key, suggest.Nearest(Canonical(key), keys))
 }
 
+// Change sets each KEY=VALUE pair in turn.
+func (fs Fields) Change(pairs []string) error {
+	for _, pair := range pairs {
+		key, text, ok := strings.Cut(pair, "=")
+		if !ok {
+			return fmt.Errorf("the setting %q has no value; write KEY=VALUE", pair)
+		}
+		field, err := fs.Find(key)
+		if err == nil {
+			err = field.Set(text)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Values returns the text of those of the keys that are settings.
+func (fs Fields) Values(keys ...string) map[string]string {
+	values := map[string]string{}
+	for _, f := range fs {
+		if slices.Contains(keys, f.Key) {
+			values[f.Key] = f.String()
+		}
+	}
+	return values
+}
+
 // Validate reports the first setting that is outside its range.
 func (fs Fields) Validate() error {
 	for _, f := range fs {

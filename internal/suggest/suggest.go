@@ -9,6 +9,12 @@ import (
 
 // Nearest returns the known word that is most like word, whatever their case.
 func Nearest(word string, known []string) string {
+	best, _ := Close(word, known)
+	return best
+}
+
+// Close is like [Nearest], and tells whether word could be a slip for it.
+func Close(word string, known []string) (string, bool) {
 	const longest = 100 // keeps the edit distance quick
 	word = strings.ToLower(word[:min(len(word), longest)])
 	best, bestScore := "", 0.0
@@ -22,7 +28,7 @@ func Nearest(word string, known []string) string {
 			best, bestScore = candidate, score
 		}
 	}
-	return best
+	return best, best != "" && bestScore <= 0.25
 }
 
 // initials turns learning_rate into lr.

@@ -1,0 +1,180 @@
+package experiment
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/gymbridge/gymbridge/internal/catalog"
+	"github.com/gymbridge/gymbridge/internal/kernel"
+	"github.com/gymbridge/gymbridge/internal/runfolder"
+	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/usage"
+)
+
+// Config is all that defines a run. Get one from [NewConfig] or [LoadConfig].
+// Counts are in env steps, summed over the envs.
+type Config struct {
+	Algo string `key:"algo" help:"the learner"`
+	Source
+	Preset          string   `key:"preset" oneof:"tuned reference" help:"tuned (ours) or reference (the published settings)"`
+	Seed            uint64   `key:"seed" help:"seed of the learner and the envs"`
+	Steps           int      `key:"steps" range:"[1,inf)" help:"env steps to train for"`
+	ScheduleSteps   int      `key:"schedule_steps" range:"[0,inf)" help:"length of the schedules; 0 for the whole run"`
+	StopAtReturn    *float64 `key:"stop_at_return" nil:"none" help:"end the run when an evaluation's mean reaches this"`
+	Envs            int      `key:"envs" range:"[1,65536]" help:"copies of the env"`
+	Threads         int      `key:"threads" range:"[0,inf)" help:"cores for the learner; 0 for all"`
+	EvalEvery       int      `key:"eval_every" range:"[0,inf)" help:"steps between evaluations; 0 for only the last"`
+	EvalEpisodes    int      `key:"eval_episodes" range:"[0,1e6]" help:"episodes in an evaluation; 0 for none"`
+	EvalMaxSteps    int      `key:"eval_max_steps" range:"[1,inf)" help:"where evaluation cuts off an episode of an env with no step limit"`
+	CheckpointEvery int      `key:"checkpoint_every" range:"[0,inf)" help:"steps between checkpoints; 0 for only the last"`
+	LogEvery        int      `key:"log_every" range:"[1,inf)" help:"least steps between rows of metrics"`
+
+	// Learner points to the learner's own settings, such as a *ppo.Config.
+	Learner any
+}
+
+// NewConfig returns a learner's preset for an env, with changes. Each change is
+// KEY=VALUE as after --set: "steps=1e6", "preset=reference", "net_arch=64,64".
+func NewConfig(algo, env string, changes ...string) (*Config, error) {
+	return configure(configFile{}, append([]string{"algo=" + algo, "env=" + env}, changes...))
+}
+
+// LoadConfig is like [NewConfig], with the settings of a YAML file between the
+// preset and the changes. The file or the changes must give algo and env.
+func LoadConfig(path string, changes ...string) (*Config, error) {
+	file, err := readConfigFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return configure(file, changes)
+}
+
+// RunConfig returns the config of the run in dir, with changes. No preset lies
+// beneath it, so a later release reads it the same.
+func RunConfig(dir string, changes ...string) (*Config, error) {
+	if err := runfolder.Check(dir); err != nil {
+		return nil, err
+	}
+	file, err := readConfigFile(filepath.Join(dir, runfolder.Config))
+	if err != nil {
+		return nil, err
+	}
+	config, _, err := baseConfig(file.lookup("algo", nil))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.path, err)
+	}
+	return config, config.apply(file, changes)
+}
+
+func configure(file configFile, changes []string) (*Config, error) {
+	config, algo, err := baseConfig(file.lookup("algo", changes))
+	if err != nil {
+		return nil, err
+	}
+	if own := file.lookup("algo", nil); own != "" && !strings.EqualFold(own, algo.Name) {
+		return nil, usage.Errorf("%s is a config for %s, not %s; train that learner, or remove the file's algo line", file.path, own, algo.Name)
+	}
+	tuned := !strings.EqualFold(file.lookup("preset", changes), "reference")
+	preset, err := algo.Preset(tuned, file.lookup("env", changes))
+	if err = cmp.Or(err, config.fields().Apply(preset)); err != nil {
+		return nil, fmt.Errorf("the preset of %s: %w", algo.Name, err)
+	}
+	return config, config.apply(file, changes)
+}
+
+// unset marks the intervals whose default depends on the steps.
+const unset = -1
+
+func baseConfig(name string) (*Config, catalog.Algo, error) {
+	if name == "" {
+		return nil, catalog.Algo{}, usage.Errorf("no learner is named; give one, as in `algo: ppo`")
+	}
+	algo, err := catalog.Find(name)
+	if err != nil {
+		return nil, algo, err
+	}
+	return &Config{
+		Source: Source{Backend: "auto", StepTimeout: time.Minute}, Preset: "tuned", Envs: 1, LogEvery: 1000,
+		EvalEvery: unset, EvalEpisodes: defaultEpisodes, EvalMaxSteps: defaultMaxSteps, CheckpointEvery: unset,
+		Learner: algo.Default(),
+	}, algo, nil
+}
+
+// apply lays a file and then the changes over the config, and checks the result.
+func (c *Config) apply(file configFile, changes []string) error {
+	if err := c.fields().Apply(file.entries); err != nil {
+		return usage.Errorf("%s, %w", file.path, err)
+	}
+	if err := c.fields().Change(changes); err != nil {
+		return usage.Mark(err)
+	}
+	c.Algo = strings.ToLower(c.Algo)
+	if c.EvalEvery == unset {
+		c.EvalEvery = max(c.Steps/10, 5000)
+	}
+	if c.CheckpointEvery == unset {
+		c.CheckpointEvery = min(max(c.Steps/10, 5000), 100_000)
+	}
+	return c.validate()
+}
+
+func (c *Config) fields() settings.Fields { return settings.Of(c, c.Learner) }
+
+func (c *Config) validate() error {
+	algo, err := catalog.Find(c.Algo)
+	switch {
+	case err != nil:
+		return err
+	case reflect.TypeOf(c.Learner) != reflect.TypeOf(algo.Default()) || reflect.ValueOf(c.Learner).IsNil():
+		return usage.Errorf("the config's Learner must be a %T; start from NewConfig", algo.Default())
+	case c.Env == "":
+		return usage.Errorf("no env is named; give one, as in `env: CartPole-v1`")
+	case c.StopAtReturn != nil && (c.EvalEvery == 0 || c.EvalEpisodes == 0):
+		return usage.Errorf("stop_at_return goes by the periodic evaluations; make eval_every and eval_episodes more than 0")
+	}
+	return usage.Mark(cmp.Or(c.fields().Validate(), kernel.Err()))
+}
+
+type configFile struct {
+	path    string
+	entries []settings.Entry
+}
+
+func readConfigFile(path string) (configFile, error) {
+	const limit = 1 << 20
+	file, err := os.Open(path)
+	if err != nil {
+		return configFile{}, usage.Errorf("cannot read the config: %w", err)
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		return configFile{}, usage.Errorf("%s is a folder; give a YAML file, such as %s", path, filepath.Join(path, runfolder.Config))
+	} else if err == nil && info.Size() > limit {
+		return configFile{}, usage.Errorf("%s is over the limit of 1 MiB for a config; give a YAML file of settings", path)
+	}
+	entries, err := settings.ReadYAML(file)
+	if err != nil {
+		return configFile{}, usage.Errorf("%s, %w", path, err)
+	}
+	return configFile{path, entries}, nil
+}
+
+// lookup returns the last word on a key that decides which other keys there are.
+func (f configFile) lookup(key string, changes []string) (value string) {
+	for _, entry := range f.entries {
+		if entry.Key == key {
+			value = entry.Value.Value
+		}
+	}
+	for _, change := range changes {
+		if name, text, _ := strings.Cut(change, "="); settings.Canonical(name) == key {
+			value = text
+		}
+	}
+	return strings.TrimSpace(value)
+}

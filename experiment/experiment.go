@@ -1,0 +1,108 @@
+// Package experiment runs a learner as the gymbridge command does: with
+// presets, evaluation, metrics and checkpoints, in a run folder.
+//
+//	config, err := experiment.NewConfig("ppo", "CartPole-v1", "steps=100_000")
+//	…
+//	result, err := experiment.Train(ctx, config, experiment.Options{Log: os.Stderr})
+//	…
+//	policy, err := agent.Load(result.PolicyPath())
+//
+// The env may be native, one given to [envs.Register], or any Gymnasium env.
+// docs/runs.md describes the settings and the folder.
+package experiment
+
+import (
+	"context"
+	"errors"
+	"io"
+	"path/filepath"
+
+	"github.com/gymbridge/gymbridge/agent/nn"
+	"github.com/gymbridge/gymbridge/internal/runfolder"
+	"github.com/gymbridge/gymbridge/internal/usage"
+)
+
+// ErrSetup matches, by [errors.Is], the errors that the caller can put right,
+// such as an unknown setting or a damaged file. They come before any training.
+var ErrSetup = usage.Err
+
+// Options say where a run goes and who watches it. They never change results.
+type Options struct {
+	// Dir is the run folder. For [Train], empty means a new one under runs/.
+	Dir string
+	// Log receives notes, warnings and what Python envs print. Nil drops them.
+	Log io.Writer
+	// Progress, if set, is called a few times a second and at the end.
+	Progress func(Progress)
+	// Network, if set, builds the networks in place of net_arch. [Resume] needs
+	// the same one.
+	Network nn.Builder
+}
+
+// Progress is how far a run has come.
+type Progress struct {
+	Steps, Total   int
+	StepsPerSecond float64
+	// TrainReturn is as in [Result].
+	TrainReturn *float64
+}
+
+// Result sums up a finished run.
+type Result struct {
+	// Run is the run folder.
+	Run  string `json:"run"`
+	Algo string `json:"algo"`
+	Env  string `json:"env"`
+	// Backend is "native" or "python", and Kernel the instruction set in use.
+	Backend string `json:"backend"`
+	Kernel  string `json:"kernel"`
+	Steps   int    `json:"steps"`
+	// TrainSeconds leaves out start-up and evaluation.
+	TrainSeconds   float64 `json:"train_seconds"`
+	StepsPerSecond float64 `json:"steps_per_second"`
+	// TrainReturn is the mean of the last 100 episodes, or nil if none ended.
+	TrainReturn *float64 `json:"train_return"`
+	// These describe the final policy. They are nil if eval_episodes is 0.
+	EvalReturnMean *float64 `json:"eval_return_mean"`
+	EvalReturnStd  *float64 `json:"eval_return_std"`
+}
+
+// PolicyPath returns the file of the final policy, for [agent.Load].
+func (r *Result) PolicyPath() string { return filepath.Join(r.Run, runfolder.Policy) }
+
+// Train starts a run, in a folder that must not hold one. If ctx ends or an env
+// fails, the run is saved for [Resume] before the error is returned.
+func Train(ctx context.Context, config *Config, opts Options) (result *Result, err error) {
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	if err := runfolder.CheckFree(opts.Dir); err != nil {
+		return nil, err
+	}
+	r := newRun(*config, opts)
+	defer func() { err = errors.Join(err, r.close()) }()
+	if err := r.open(ctx); err != nil {
+		return nil, err
+	}
+	if r.folder, err = runfolder.Create(opts.Dir, runfolder.Name(r.config.Algo, r.config.Env, r.config.Seed)); err != nil {
+		return nil, err
+	}
+	return r.train(ctx)
+}
+
+// Resume continues the run in opts.Dir from its checkpoint, and returns the
+// result of one that has finished. Changes are KEY=VALUE pairs as for
+// [NewConfig]; "steps=N" sets a new total, and leaves the schedules as they were.
+func Resume(ctx context.Context, opts Options, changes ...string) (result *Result, err error) {
+	folder, err := runfolder.Open(opts.Dir)
+	if err != nil {
+		return nil, err
+	}
+	r := newRun(Config{}, opts)
+	r.folder = folder
+	defer func() { err = errors.Join(err, r.close()) }()
+	if err := r.reopen(ctx, changes); err != nil {
+		return nil, err
+	}
+	return r.train(ctx)
+}

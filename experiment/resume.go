@@ -1,0 +1,133 @@
+package experiment
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/checkpoint"
+	"github.com/gymbridge/gymbridge/internal/runfolder"
+	"github.com/gymbridge/gymbridge/internal/usage"
+)
+
+// fixedKeys shape what a checkpoint holds, or act only at the start of a run.
+var fixedKeys = []string{
+	"algo", "env_args", "preset", "seed", "envs", "net_arch", "activation_fn", "init", "log_std_init", "ent_coef_init",
+	"normalize_obs", "normalize_reward", "action_mask", "baseline", "buffer_size", "n_atoms", "v_min", "v_max",
+}
+
+// manifest says what a checkpoint was made from.
+type manifest struct {
+	Steps    int               `json:"steps"`
+	Settings map[string]string `json:"settings"`
+	Spaces   json.RawMessage   `json:"spaces"`
+}
+
+func (r *run) manifest() (manifest, error) {
+	spec := r.env.Spec()
+	spaces, err := json.Marshal(map[string]envs.Space{"observation": spec.Observation, "action": spec.Action})
+	return manifest{r.learner.Steps(), r.config.fields().Values(fixedKeys...), spaces}, err
+}
+
+func (r *run) state(envSnapshot *[]byte) algos.State {
+	return algos.State{"run": &r.books, "envs": envSnapshot}.Add("learner", r.learner.State())
+}
+
+// save writes the checkpoint last: a resumed run redoes all that came after it.
+func (r *run) save(envsSound bool) error {
+	var snapshot []byte
+	m, err := r.manifest()
+	if env, ok := r.env.(envs.Snapshotter); ok && envsSound && err == nil && m.Steps > 0 {
+		snapshot, err = env.Snapshot()
+	}
+	if err = cmp.Or(err, r.table.Sync(), r.learner.Policy().Save(r.folder.Path(runfolder.Policy))); err != nil {
+		return err
+	}
+	r.books.SavedAt = m.Steps
+	return checkpoint.Save(r.folder.Path(runfolder.Checkpoint), m, r.state(&snapshot))
+}
+
+// reopen opens the run of the folder, at its checkpoint if it has one.
+func (r *run) reopen(ctx context.Context, changes []string) error {
+	stored, err := RunConfig(r.folder.Dir)
+	if err != nil {
+		return err
+	}
+	config, err := RunConfig(r.folder.Dir, changes...)
+	if err != nil {
+		return err
+	}
+	if config.Steps != stored.Steps {
+		config.ScheduleSteps = cmp.Or(config.ScheduleSteps, stored.Steps)
+	}
+	r.config = *config
+
+	var saved manifest
+	file, err := checkpoint.Open(r.folder.Path(runfolder.Checkpoint), &saved)
+	if errors.Is(err, fs.ErrNotExist) {
+		return r.startOver(ctx)
+	} else if err != nil {
+		return usage.Mark(err)
+	}
+	defer file.Close()
+	if config.Steps != stored.Steps && config.Steps <= saved.Steps {
+		return usage.Errorf("the run has taken %d steps already; --steps is the new total, so give more than that", saved.Steps)
+	}
+	settings := config.fields().Values(fixedKeys...)
+	for _, key := range slices.Sorted(maps.Keys(saved.Settings)) {
+		if now, then := settings[key], saved.Settings[key]; now != then {
+			return usage.Errorf("%s cannot change within a run: it is %s, but the checkpoint has %s; put it back, or train a new run", key, now, then)
+		}
+	}
+	if err := r.open(ctx); err != nil {
+		return err
+	}
+	return r.restore(file, saved)
+}
+
+// startOver handles a run that ended before its first checkpoint.
+func (r *run) startOver(ctx context.Context) error {
+	if r.folder.Has(runfolder.Result) {
+		return usage.Errorf("%s has finished, and its %s is gone; put that back, or train a new run with --config %s",
+			r.folder.Dir, runfolder.Checkpoint, runfolder.Quote(r.folder.Path(runfolder.Config)))
+	}
+	r.logf("The run has no checkpoint, so it starts again from step 0")
+	return r.open(ctx)
+}
+
+func (r *run) restore(file *checkpoint.File, saved manifest) error {
+	now, err := r.manifest()
+	if err != nil {
+		return err
+	}
+	if !slices.Equal(now.Spaces, saved.Spaces) {
+		spec := r.env.Spec()
+		return usage.Errorf("%s has changed: it now observes %v and takes %v, unlike when the run began; restore the env, or train a new run", spec.ID, spec.Observation, spec.Action)
+	}
+	var snapshot []byte
+	if err := file.Restore(r.state(&snapshot)); err != nil {
+		return usage.Mark(err)
+	}
+	env, exact := r.env.(envs.Snapshotter)
+	message := "Resuming at step %d"
+	if exact = exact && len(snapshot) > 0; exact {
+		if err := env.Restore(snapshot); err != nil {
+			return fmt.Errorf("restoring the envs: %w", err)
+		}
+	} else {
+		r.learner.Restart()
+		message += " with fresh episodes, since the envs' own state could not be saved"
+	}
+	if r.done() {
+		message = "The run has finished, at step %d; give --steps to extend it"
+	}
+	r.logf(message, saved.Steps)
+	return nil
+}

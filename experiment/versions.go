@@ -1,0 +1,36 @@
+package experiment
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"runtime"
+
+	"github.com/gymbridge/gymbridge/bridge"
+	"github.com/gymbridge/gymbridge/internal/kernel"
+	"github.com/gymbridge/gymbridge/internal/runfolder"
+	"github.com/gymbridge/gymbridge/internal/version"
+)
+
+// recordVersions keeps those that the run began with, and any that it went on with.
+func (r *run) recordVersions() error {
+	versions := map[string]string{}
+	if python, ok := r.env.(*bridge.Vector); ok {
+		maps.Copy(versions, python.Versions())
+	}
+	maps.Copy(versions, map[string]string{
+		"gymbridge": version.String(), "go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH, "kernel": kernel.Name(),
+	})
+	name := runfolder.Versions
+	if steps := r.learner.Steps(); steps > 0 {
+		var first map[string]string
+		text, err := os.ReadFile(r.folder.Path(name))
+		if r.done() || err == nil && json.Unmarshal(text, &first) == nil && maps.Equal(first, versions) {
+			return nil
+		}
+		name = fmt.Sprintf("versions-from-step-%d.json", steps)
+		r.logf("Versions differ from those that the run began with; see %s", name)
+	}
+	return r.folder.WriteJSON(name, versions)
+}

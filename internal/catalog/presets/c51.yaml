@@ -1,0 +1,4 @@
+reference:
+  steps: 500_000
+general:
+  double_q: true

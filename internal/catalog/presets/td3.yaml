@@ -1,0 +1,4 @@
+reference:
+  steps: 1_000_000
+general:
+  learning_starts: 10_000

@@ -1,0 +1,130 @@
+// Package metrics turns a learner's reports into the rows of metrics.csv, the
+// TensorBoard events and the curve of a run.
+package metrics
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/gymbridge/gymbridge/algos"
+)
+
+const (
+	returnColumn   = "charts/episodic_return"
+	recentEpisodes = 100
+	// maxInfoKeys stops an env that makes up keys from widening the table for ever.
+	maxInfoKeys = 100
+)
+
+// Window gathers the reports that make one row. Its fields are exported for
+// checkpoints.
+type Window struct {
+	Means []Mean
+	// Returns are those of this row, and Recent the last hundred of the run.
+	Returns, Recent []float64
+	// Seconds is the time in the envs, in acting and in updating.
+	Seconds  [3]float64
+	InfoKeys []string
+	Warned   bool
+
+	index map[string]int
+}
+
+// Mean is a running mean.
+type Mean struct {
+	Name       string
+	Sum, Count float64
+}
+
+// Add takes in a report, and returns any warning about what it left out.
+func (w *Window) Add(report *algos.Report) (warnings []string) {
+	for _, m := range report.Metrics {
+		w.add(m.Name, m.Value)
+	}
+	w.Seconds[0] += report.EnvTime.Seconds()
+	w.Seconds[1] += report.ActTime.Seconds()
+	w.Seconds[2] += report.UpdateTime.Seconds()
+	for i := range report.Episodes {
+		e := &report.Episodes[i]
+		w.Returns = append(w.Returns, e.Return)
+		if len(w.Recent) == recentEpisodes {
+			w.Recent = slices.Delete(w.Recent, 0, 1)
+		}
+		w.Recent = append(w.Recent, e.Return)
+		w.add("charts/episodic_length", float64(e.Length))
+		if len(e.Info) > 0 && !w.addInfo(e) && !w.Warned {
+			w.Warned = true
+			warnings = append(warnings, fmt.Sprintf("the env's info has over %d numeric keys; only the first %[1]d are logged", maxInfoKeys))
+		}
+	}
+	return warnings
+}
+
+func (w *Window) addInfo(e *algos.Episode) (complete bool) {
+	complete = true
+	for _, key := range slices.Sorted(maps.Keys(e.Info)) {
+		if !slices.Contains(w.InfoKeys, key) {
+			if len(w.InfoKeys) == maxInfoKeys {
+				complete = false
+				continue
+			}
+			w.InfoKeys = append(w.InfoKeys, key)
+		}
+		w.add("info/"+key, e.Info[key])
+		w.add("info_mean/"+key, e.InfoMean[key])
+	}
+	return complete
+}
+
+func (w *Window) add(name string, value float64) {
+	if w.index == nil {
+		w.index = map[string]int{}
+		for i, m := range w.Means {
+			w.index[m.Name] = i
+		}
+	}
+	i, known := w.index[name]
+	if !known {
+		i = len(w.Means)
+		w.index[name], w.Means = i, append(w.Means, Mean{Name: name})
+	}
+	w.Means[i].Sum += value
+	w.Means[i].Count++
+}
+
+// Take returns the row, and starts the next.
+func (w *Window) Take() []algos.Metric {
+	var row algos.Report
+	row.Add("charts/episodes", float64(len(w.Returns)))
+	if len(w.Returns) > 0 {
+		row.Add(returnColumn, stat.Mean(w.Returns, nil))
+		row.Add(returnColumn+"_min", floats.Min(w.Returns))
+		row.Add(returnColumn+"_max", floats.Max(w.Returns))
+	}
+	if len(w.Returns) > 1 {
+		row.Add(returnColumn+"_std", stat.PopStdDev(w.Returns, nil))
+	}
+	for i, m := range w.Means {
+		if m.Count > 0 {
+			row.Add(m.Name, m.Sum/m.Count)
+		}
+		w.Means[i] = Mean{Name: m.Name}
+	}
+	for i, name := range []string{"time/env_share", "time/act_share", "time/update_share"} {
+		row.Add(name, w.Seconds[i]/max(floats.Sum(w.Seconds[:]), 1e-9))
+	}
+	w.Returns, w.Seconds = w.Returns[:0], [3]float64{}
+	return row.Metrics
+}
+
+// RecentReturn returns the mean of the last hundred episodes, or nil if none has ended.
+func (w *Window) RecentReturn() *float64 {
+	if len(w.Recent) == 0 {
+		return nil
+	}
+	return new(stat.Mean(w.Recent, nil))
+}
