@@ -1,0 +1,132 @@
+// Package cli is the gymbridge command.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gymbridge/gymbridge/bridge"
+	"github.com/gymbridge/gymbridge/internal/kernel"
+	"github.com/gymbridge/gymbridge/internal/usage"
+	"github.com/gymbridge/gymbridge/internal/version"
+)
+
+// The exit statuses.
+const (
+	success     = 0
+	failure     = 1
+	wrongCall   = 2
+	interrupted = 130
+)
+
+var errInterrupted = errors.New("interrupted")
+
+// Main runs the command and returns its exit status.
+func Main(args []string) (status int) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			fmt.Fprintf(os.Stderr, "gymbridge: internal error: %v\nPlease report this, with the command and the output of `gymbridge version`.\n", cause)
+			status = failure
+		}
+	}()
+	ctx := interruptible()
+	called := false // cobra's own errors come before the command is called
+	root := rootCommand()
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		called = true
+		return usage.Mark(errors.Join(kernel.Err(), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()))
+	}
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return success
+	}
+	if ctx.Err() != nil && !errors.Is(err, errInterrupted) && errors.Is(err, context.Canceled) {
+		err = errInterrupted
+	}
+	fmt.Fprintln(os.Stderr, "gymbridge:", err)
+	switch {
+	case ctx.Err() != nil:
+		return interrupted
+	case !called:
+		fmt.Fprintf(os.Stderr, "See `%s --help`.\n", cmd.CommandPath())
+		return wrongCall
+	case errors.Is(err, usage.Err) || errors.Is(err, bridge.ErrSetup):
+		return wrongCall
+	}
+	return failure
+}
+
+// interruptible ends its context at the first signal, and leaves a second one
+// to end the process.
+func interruptible() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		signal.Stop(signals)
+		cancel(errInterrupted)
+	}()
+	return ctx
+}
+
+func rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:     "gymbridge",
+		Short:   "Deep reinforcement learning in Go, on any Gymnasium env",
+		Example: "  gymbridge train ppo CartPole-v1 --out runs/first\n  gymbridge eval runs/first --video first.gif",
+		Version: version.String(),
+
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(
+		trainCommand(), resumeCommand(), evalCommand(), checkCommand(),
+		compareCommand(), exportCommand(), serveCommand(), listCommand(), versionCommand(),
+	)
+	for _, cmd := range root.Commands() {
+		cmd.Flags().SortFlags = false
+	}
+	return root
+}
+
+// expect checks the number of arguments, and shows the usage if it is wrong.
+func expect(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if check(cmd, args) != nil {
+			return fmt.Errorf("got the arguments %q, but the usage is: %s", args, cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// reporter prints what a command found, for a person or with --json for a program.
+type reporter func(value any, print func(w io.Writer) error) error
+
+func addJSONFlag(cmd *cobra.Command) reporter {
+	asJSON := cmd.Flags().Bool("json", false, "print one JSON object on stdout")
+	return func(value any, print func(io.Writer) error) error {
+		if *asJSON {
+			return json.NewEncoder(cmd.OutOrStdout()).Encode(value)
+		}
+		return print(cmd.OutOrStdout())
+	}
+}
+
+// printf is a reporter's print for one formatted text.
+func printf(format string, args ...any) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := fmt.Fprintf(w, format, args...)
+		return err
+	}
+}
