@@ -171,9 +171,11 @@ func flush(x, tiny float32) float32 {
 // spinGeneric does n multiply-adds, in chains that do not wait for each other.
 func spinGeneric(n int) {
 	x := float32(n)
-	var a, b, c, d, e, f float32 = 1, 2, 3, 4, 5, 6
-	for ; n >= 6; n -= 6 {
+	a, b, c, d, e, f := x+1, x+2, x+3, x+4, x+5, x+6
+	g, h, i, j, k, l := a*x, b*x, c*x, d*x, e*x, f*x
+	for ; n >= 12; n -= 12 {
 		a, b, c, d, e, f = a*x+x, b*x+x, c*x+x, d*x+x, e*x+x, f*x+x
+		g, h, i, j, k, l = g*x+x, h*x+x, i*x+x, j*x+x, k*x+x, l*x+x
 	}
-	require(a+b+c+d+e+f > 0) // Unread sums would not be computed.
+	require(a+b+c+d+e+f+g+h+i+j+k+l > 0) // Unread sums would not be computed.
 }
