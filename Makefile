@@ -1,0 +1,74 @@
+# Each target sets up what it needs under this folder, given Go and Python 3.10+.
+PYTHON ?= python3
+GOLANGCI_LINT_VERSION := v2.15.0
+
+VENV := $(CURDIR)/.venv
+FULL := $(CURDIR)/.venv-full
+OLDEST := $(CURDIR)/.venv-oldest
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
+
+export PYTHON
+export GYMBRIDGE_BIN := $(CURDIR)/bin/gymbridge
+export GYMBRIDGE_TEST_PYTHON := $(VENV)/bin/python
+export GYMBRIDGE_TEST_FULL_PYTHON := $(FULL)/bin/python
+
+.PHONY: build test test-full race lint cross bench results clean
+
+build:
+	CGO_ENABLED=0 go build -o bin/gymbridge ./cmd/gymbridge
+
+# Go, Python and both together, against real Gymnasium and MuJoCo.
+test: build .venv/ready
+	go test ./...
+	cd py && "$(VENV)/bin/python" -m pytest -q -rs
+
+# The tests with heavy extras. They also need ffmpeg, OSMesa, qemu-user and iproute2.
+test-full: build .venv/ready .venv-full/ready .venv-oldest/ready
+	go test -tags full -run '^TestFull' -timeout 30m ./...
+	cd py && "$(FULL)/bin/python" -m pytest -q -rs tests/full
+	cd py && "$(OLDEST)/bin/python" -m pytest -q -rs
+	GOARCH=arm64 go test -exec qemu-aarch64 -short ./internal/kernel ./agent/nn
+	GYMBRIDGE_KERNEL=generic go test -short ./agent/... ./algos/...
+
+race: .venv/ready
+	go test -race -short ./...
+
+lint: .venv/ready .tools/golangci-lint
+	.tools/golangci-lint run
+	"$(VENV)/bin/ruff" check .
+	"$(VENV)/bin/ruff" format --check .
+	"$(VENV)/bin/mypy" --config-file py/pyproject.toml --strict py/gymbridge examples/python bench
+
+cross:
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build ./...
+
+# Speed against the Python libraries; see docs/performance.md.
+bench:
+	bench/run.sh $(ARGS)
+
+# The returns on the learners' pages; see docs/results.md.
+results: build .venv/ready
+	GYMBRIDGE_PYTHON="$(VENV)/bin/python" scripts/results.sh runs/results
+
+clean:
+	rm -rf bin .tools .venv .venv-full .venv-oldest .venv-bench
+
+.venv/ready: scripts/requirements.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/python $(PIP_INSTALL) -r $<
+	touch $@
+
+.venv-oldest/ready: Makefile
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python $(PIP_INSTALL) 'gymnasium[classic-control]==1.0.0' hypothesis msgpack pytest safetensors websockets
+	touch $@
+
+.venv-full/ready: Makefile
+	scripts/torch-env.sh "$(FULL)" 'gymnasium[mujoco]' msgpack pytest ray safetensors sb3-contrib stable-baselines3 websockets
+	touch $@
+
+.tools/golangci-lint: Makefile
+	GOBIN="$(CURDIR)/.tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	touch $@
