@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import json
 import os
 import signal
@@ -10,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import IO, Any, cast
 
 import numpy as np
@@ -65,10 +65,8 @@ def train(
     factory = env if callable(env) else None
     if isinstance(env, str) and not settings.get("remote"):
         factory = _factory.registered_here(env)
-    if factory is not None:
-        module, name = _factory.save(factory, Path(out or "runs/envs").expanduser())
-        env = f"{module}:{name}"
-    results = json.loads(_run([*command, "--", algo, str(env)], progress))
+    with _factory.on_disk(factory, out) if factory else contextlib.nullcontext(str(env)) as name:
+        results = json.loads(_run([*command, "--", algo, name], progress))
     policy = Policy.load(results["run"], seed=seed)
     policy.results = results
     return policy
