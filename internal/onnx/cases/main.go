@@ -15,7 +15,7 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 )
 
-const rows, draws = 64, 2000
+const rows, draws = 64, 10_000
 
 // array is a batch, in a form that NumPy can read.
 type array struct {
