@@ -1,0 +1,39 @@
+"""Each example is run as its reader would run it, and must learn."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gymbridge._binary import find_binary
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples" / "python"
+
+
+def run(command, cwd):
+    environ = {**os.environ, "PYTHONPATH": str(ROOT / "py"), "GYMBRIDGE_PYTHON": sys.executable}
+    done = subprocess.run(command, cwd=cwd, env=environ, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_own_env(tmp_path):
+    lines = re.findall(r"^ *gymbridge (.*)", (EXAMPLES / "own_env.py").read_text(), re.MULTILINE)
+    check, train = ([find_binary(), *shlex.split(line)] for line in lines)
+    run(check, ROOT)
+    results = json.loads(run([*train, "--json", "--out", tmp_path], ROOT))
+    # The shortest walks give 0.93 on average, and one lost episode in ten takes 0.13 off.
+    assert results["eval_return_mean"] > 0.85
+
+
+def test_notebook(tmp_path):
+    # Given as text, its class has no file, as in a notebook.
+    source = (EXAMPLES / "notebook.py").read_text(encoding="utf-8")
+    inside = re.findall(r"inside (.*)", run([sys.executable, "-c", source], tmp_path))
+    assert list(map(float, inside)) == pytest.approx([21] * 5, abs=1)
