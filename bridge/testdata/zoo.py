@@ -119,6 +119,18 @@ class Faulty(Walk):
         self.note("child", pid)
 
 
+class Cheap(Walk):
+    """Takes next to no time, yet makes new objects in each step."""
+
+    def reset(self, *, seed=None, options=None):
+        self.t = 0
+        return np.zeros(2, np.float32), {}
+
+    def step(self, action):
+        self.t += 1
+        return action, self.t / 2, self.t == 100, False, {"t": self.t / 3}
+
+
 class Scripted(gymnasium.Env):
     """Has the spaces that two expressions give, and returns the expressions of `steps` in turn."""
 

@@ -85,7 +85,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         token, args = read_token(options.token_file), dict(options.env_arg)
         server = Server(options.envs, args, token, options.max_connections, options.max_envs)
-        server.run(options.listen, options.cert, options.key, ready)
+        ending = server.run(options.listen, options.cert, options.key, ready)
     except ModuleNotFoundError as error:
         fix = f"{sys.executable} -m pip install gymnasium msgpack websockets"
         print(f"gymbridge: serving needs {error.name}; run: {fix}", file=sys.stderr)
@@ -95,7 +95,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if error.kind == "setup" else 1
     except KeyboardInterrupt:
         return 130
-    return 0
+    return 130 if ending == signal.SIGINT else 0
 
 
 if __name__ == "__main__":

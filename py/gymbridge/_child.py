@@ -121,10 +121,14 @@ class Child:
         except (EOFError, OSError, ValueError):
             raise BridgeError("lost", f"{self._name} died {self._ending()}") from None
 
-    def close(self) -> None:
-        """Interrupt the child if it is still there, and free all that it held."""
-        self._input.close()
+    def stop(self) -> None:
+        """Interrupt the child if it is still there, and see it out. Any thread may call this."""
         if sys.platform != "win32":
             self._process.terminate()
         self.wait()
+
+    def close(self) -> None:
+        """Stop the child, and free all that it held."""
+        self._input.close()
+        self.stop()
         self._output.close()

@@ -226,11 +226,15 @@ def _lookup(name: str) -> registration.EnvSpec | None:
 def _find_spec(name: str) -> registration.EnvSpec:
     spec = _lookup(name)
     if spec is None:
+        atari = name.startswith("ALE/") or "NoFrameskip" in name
         try:
             importlib.import_module("ale_py")  # registers the Atari ids
         except ImportError:
-            if name.startswith("ALE/") or "NoFrameskip" in name:
+            if atari:
                 raise _refuse(f"{name} needs the Atari games; {_install('ale-py')}") from None
+        if atari and not any(known.startswith("ALE/") for known in gymnasium.registry):
+            fix = f"{_install('gymnasium')} --upgrade"
+            raise _refuse(f"ale-py has no games under Gymnasium {gymnasium.__version__}; {fix}")
         spec = _lookup(name)
     if spec is None:
         latest = _lookup(re.sub(r"-v\d+$", "", name))

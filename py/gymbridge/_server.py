@@ -2,37 +2,38 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import hashlib
 import hmac
 import ipaddress
-import logging
+import signal
 import socket
 import ssl
 import sys
-import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
+# The threaded server would read and write one TLS socket from two threads, which is unsafe.
+from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
-from websockets.sync.server import ServerConnection
-from websockets.sync.server import serve as serve_websockets
 
 from ._child import Child
 from ._protocol import MAX_MESSAGE, MAX_OPEN, PROTOCOL, BridgeError
+from ._remote import SILENT
 from ._session import Session
 from ._wire import Encoder, decode, malformed, too_large
 from ._worker import check_open
 
 _OPEN_SECONDS = 10
+_CLOSE_SECONDS = 10
+_SEED_BYTES = 9
 # How the messages begin after which a worker leaves.
 _LAST = tuple(Encoder().encode(kind, None)[:-1] for kind in ("close", "error"))
-
-# The library logs a traceback for each bad handshake and, when debugging, the token.
-_SILENT = logging.Logger("gymbridge.websockets", logging.CRITICAL)
 
 
 def _start_worker() -> Child:
@@ -53,14 +54,13 @@ class Server:
         self._names, self._args, self._token = names, args, token
         self._max_connections, self._max_envs = max_connections, max_envs
         self._ids: dict[str, str] = {}
-        self._lock = threading.Lock()
         self._clients: set[ServerConnection] = set()
-        self._stopping = False
+        self._max_request = MAX_OPEN
 
     def run(
         self, listen: str, cert: str | None, key: str | None, ready: Callable[[str], None]
-    ) -> None:
-        """Serve until an exception, such as KeyboardInterrupt, reaches this thread."""
+    ) -> int:
+        """Serve until SIGINT or SIGTERM, and return which it was."""
         family, address = _resolve(listen)
         if not self._token and not ipaddress.ip_address(address[0]).is_loopback:
             raise BridgeError(
@@ -73,6 +73,9 @@ class Server:
             session = Session(_start_worker(), name, self._args, 1, render=False)
             session.close()
             self._ids[name] = self._ids[session.id] = session.id
+            # A client gets no more room than its requests can need.
+            largest = MAX_OPEN + self._max_envs * max(session.action_size, _SEED_BYTES)
+            self._max_request = min(max(self._max_request, largest), MAX_MESSAGE)
         try:
             listener = socket.create_server(address, family=family)
         except OSError as error:
@@ -80,9 +83,19 @@ class Server:
             raise BridgeError("lost", f"{problem}; choose another address with --listen") from None
         host, port = listener.getsockname()[:2]
         host = f"[{host}]" if ":" in host else host
+        url = f"{'wss' if secure else 'ws'}://{host}:{port}"
+        return asyncio.run(self._serve(listener, secure, lambda: ready(url)))
+
+    async def _serve(
+        self, listener: socket.socket, secure: ssl.SSLContext | None, ready: Callable[[], None]
+    ) -> int:
+        signals: asyncio.Queue[int] = asyncio.Queue()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            with contextlib.suppress(NotImplementedError):  # Windows raises KeyboardInterrupt
+                asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
         # Pings keep proxies awake and let TCP find a client that vanished. None needs an answer,
         # since a learner may compute, or be suspended, for any time.
-        with serve_websockets(
+        async with serve(
             self._attend,
             sock=listener,
             ssl=secure,
@@ -90,19 +103,13 @@ class Server:
             compression=None,
             ping_timeout=None,
             close_timeout=1,
-            max_size=MAX_MESSAGE,
+            max_size=self._max_request,
             max_queue=1,
             server_header=None,
-            logger=_SILENT,
-        ) as server:
-            try:
-                ready(f"{'wss' if secure else 'ws'}://{host}:{port}")
-                server.serve_forever()
-            finally:
-                with self._lock:
-                    self._stopping, clients = True, list(self._clients)
-                for client in clients:
-                    threading.Thread(target=client.close, args=[1001, "server stopped"]).start()
+            logger=SILENT,
+        ):
+            ready()
+            return await signals.get()
 
     def _screen(self, client: ServerConnection, request: Request) -> Response | None:
         if "Origin" in request.headers:
@@ -124,23 +131,19 @@ class Server:
     def _full(self) -> str:
         return f"all {self._max_connections} connections are in use (--max-connections)"
 
-    def _attend(self, client: ServerConnection) -> None:
-        with contextlib.suppress(ConnectionClosed, TimeoutError):
+    async def _attend(self, client: ServerConnection) -> None:
+        with contextlib.suppress(ConnectionClosed, asyncio.TimeoutError):
             try:
-                with self._lock:  # several clients may have passed the screen at once
-                    if self._stopping or len(self._clients) >= self._max_connections:
-                        raise BridgeError("lost", self._full())
-                    self._clients.add(client)
-                request = self._vet(_receive(client, _OPEN_SECONDS))
-                self._relay(client, request)
+                # Several clients may have passed the screen at once.
+                if len(self._clients) >= self._max_connections:
+                    raise BridgeError("lost", self._full())
+                self._clients.add(client)
+                request = await asyncio.wait_for(_receive(client), _OPEN_SECONDS)
+                await _relay(client, self._vet(request))
             except BridgeError as error:
-                client.send(Encoder().encode("error", error.body()))
+                await client.send(Encoder().encode("error", error.body()))
             finally:
-                self._leave(client)
-
-    def _leave(self, client: ServerConnection) -> None:
-        with self._lock:
-            self._clients.discard(client)
+                self._clients.discard(client)
 
     def _vet(self, message: bytes) -> bytes:
         """Return the open request for a worker. The client chooses no text in it."""
@@ -171,40 +174,35 @@ class Server:
         request = {"protocol": PROTOCOL, "env": self._ids[name], "args": self._args, "envs": count}
         return Encoder().encode("open", {**request, "render": body.get("render") is True})
 
-    def _relay(self, client: ServerConnection, request: bytes) -> None:
-        """Pass requests on. Listening all the while, it notices a client that leaves mid-step."""
-        worker, idle = _start_worker(), threading.Event()
-        replies = threading.Thread(target=self._pass_replies, args=[worker, client, idle])
-        replies.start()
+
+async def _relay(client: ServerConnection, request: bytes) -> None:
+    """Pass messages between a client and a new worker, until either leaves."""
+    call = asyncio.get_running_loop().run_in_executor
+    gone: asyncio.Future[Any] = asyncio.ensure_future(client.wait_closed())
+    with ThreadPoolExecutor(2) as threads:  # one may be stuck with the worker
+        worker = await call(threads, _start_worker)
         try:
             while True:
-                worker.send(request)
-                request = _receive(client, None)
-                if not idle.is_set():
-                    client.close(1002, "a request came before the reply to the last")
+                reply = call(threads, _exchange, worker, request)
+                await asyncio.wait([reply, gone], return_when=asyncio.FIRST_COMPLETED)
+                if not reply.done():
+                    await call(threads, worker.stop)
+                await client.send(await reply)
+                if reply.result().startswith(_LAST):
+                    await call(threads, worker.wait, _CLOSE_SECONDS)
                     return
-                idle.clear()
+                request = await _receive(client)
         finally:
-            worker.close()
-            replies.join()
-
-    def _pass_replies(self, worker: Child, client: ServerConnection, idle: threading.Event) -> None:
-        with contextlib.suppress(ConnectionClosed):
-            reply = b""
-            while not reply.startswith(_LAST):
-                try:
-                    reply = worker.receive()
-                except BridgeError as error:
-                    reply = Encoder().encode("error", error.body())
-                idle.set()
-                client.send(reply)
-            worker.wait(10)
-            self._leave(client)
-            client.close()
+            await call(threads, worker.close)
 
 
-def _receive(client: ServerConnection, timeout: float | None) -> bytes:
-    message = client.recv(timeout)
+def _exchange(worker: Child, request: bytes) -> bytes:
+    worker.send(request)
+    return worker.receive()
+
+
+async def _receive(client: ServerConnection) -> bytes:
+    message = await client.recv()
     if isinstance(message, str):
         raise malformed("it is text, not binary")
     return message

@@ -57,7 +57,7 @@ class Session:
         self._link, self._count, self._encode = link, count, Encoder().encode
         self._abandon = weakref.finalize(self, _abandon, link, os.getpid())
         request = {"protocol": PROTOCOL, "env": name, "args": args, "envs": count}
-        self._call("open", {**request, "render": render}, self._adopt)
+        self._call("open", {**request, "render": render, "poll": False}, self._adopt)
 
     def _adopt(self, reply: dict[str, Any]) -> None:
         check_version(reply["protocol"])
@@ -68,6 +68,11 @@ class Session:
         self.action_space = build_space(reply["action"])
         self._observation = codec(self.observation_space, "observation", sort_keys=False)
         self._action = codec(self.action_space, "action", sort_keys=False)
+
+    @property
+    def action_size(self) -> int:
+        """The bytes of one env's action."""
+        return self._action.size
 
     def _call(self, kind: str, body: object, read: Callable[[Any], T]) -> T:
         if not self._abandon.alive:
@@ -116,6 +121,7 @@ class Session:
         if len(actions) != self._count:
             raise ValueError(f"got {len(actions)} actions for {self._count} envs")
         data = b"".join([self._action.encode(action) for action in actions])
+        self._action.check(data, self._count)  # a worker's refusal would end the session
         return self._call("step", data, self._each(self._result))
 
     def render(self) -> Array:

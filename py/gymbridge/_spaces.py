@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from ._protocol import MAX_NESTING, BridgeError
+from ._protocol import MAX_MESSAGE, MAX_NESTING, BridgeError
 
 Array = NDArray[Any]
 Node = dict[str, Any]
@@ -76,6 +76,14 @@ class Leaf:
             )
         return converted.tobytes()
 
+    def check(self, data: bytes, count: int) -> None:
+        """Refuse encoded actions that are not finite, or are no valid choice."""
+        batch = np.ndarray((count, *self.shape), self.wire, data)
+        box = self.kind == "Box"
+        valid = np.isfinite(batch) if box else (self.low <= batch) & (batch <= self.high)
+        if not valid.all():
+            raise violation(f"{self.path} has {batch[~valid][0]}, which is outside its {self.kind}")
+
     def decode(self, data: bytes, count: int) -> list[Any]:
         """Return `count` fresh values, which their receiver may keep or change."""
         batch = np.ndarray((count, *self.shape), self.wire, data).astype(self.dtype)
@@ -117,6 +125,12 @@ class Product:
         else:
             wanted = f"a dict with the keys {self.keys}"
         raise violation(f"{self.path} is {reprlib.repr(value)}; it must be {wanted}")
+
+    def check(self, data: bytes, count: int) -> None:
+        rows, start = np.ndarray((count, self.size), np.uint8, data), 0
+        for part in self.parts:
+            part.check(rows[:, start : start + part.size].tobytes(), count)
+            start += part.size
 
     def decode(self, data: bytes, count: int) -> list[Any]:
         values: list[Any] = []
@@ -174,6 +188,14 @@ def codec(space: Any, path: str, *, sort_keys: bool = True, depth: int = 0) -> C
 
 def build_space(nodes: list[Node]) -> spaces.Space[Any]:
     """Return the space that a list of nodes describes."""
+    size = 0
+    for node in nodes:  # bounds take memory by the shape, so vet every shape first
+        dtype, shape = np.dtype(node.get("dtype", bool)), node.get("shape", ())
+        if dtype.kind not in "biuf" or not all(type(n) is int and n >= 0 for n in shape):
+            raise ValueError(f"a space has the dtype {dtype} and the shape {reprlib.repr(shape)}")
+        size += math.prod(shape) * dtype.itemsize
+    if size > MAX_MESSAGE:
+        raise ValueError(f"a space is over the limit of {MAX_MESSAGE >> 20} MiB")
     return _take_space(iter(nodes), 0)
 
 

@@ -46,7 +46,7 @@ def decode(message: bytes) -> tuple[str, Any]:
         scanner = msgpack.Unpacker(max_buffer_size=len(message) + 1)
         scanner.feed(message)
         scanner.skip()
-        value = msgpack.unpackb(message, max_ext_len=0, unicode_errors="replace")
+        value = msgpack.unpackb(message, max_ext_len=0, ext_hook=_refuse, unicode_errors="replace")
     except msgpack.OutOfData:
         raise malformed("it ends too soon for the lengths that it declares") from None
     except msgpack.StackError:
@@ -66,6 +66,10 @@ def decode(message: bytes) -> tuple[str, Any]:
         if not level:
             return value[0], value[1]
     raise _too_deep()
+
+
+def _refuse(_code: int, _data: bytes) -> None:
+    raise malformed("it holds an extension type")
 
 
 def _too_deep() -> BridgeError:

@@ -23,6 +23,8 @@ from ._spaces import as_numbers, codec, violation
 from ._wire import Encoder, Pipe, decode, malformed
 
 _FLOATS = frozenset((float, np.float64))
+# Testing for these first spares most values a slow isinstance and a trip through an array.
+_SMALL_NUMBERS = frozenset((np.float32, np.int64, bool, np.bool_))
 _PACKAGES = ("gymnasium", "numpy", "msgpack", "mujoco", "Box2D", "ale_py")
 _OLD_API = "the old Gym API has to be ported, or wrapped with shimmy"
 
@@ -231,6 +233,8 @@ def _check_step(result: Any) -> None:
 
 
 def _scalar(value: Any, name: str) -> float:
+    if type(value) in _SMALL_NUMBERS or (type(value) is int and abs(value) < 1 << 64):
+        return float(value)
     array = as_numbers(value, name)
     if array.size != 1:
         raise violation(f"{name} has the shape {array.shape}; it must be a single value")
@@ -249,16 +253,19 @@ def _flag(value: Any, name: str) -> bool:
 def _measurements(info: Any) -> dict[str, float]:
     """Return the numeric scalars of an info dict. Nothing in it may end a run."""
     found = {}
-    if type(info) is dict or isinstance(info, Mapping):
+    try:
         for key, value in info.items():
-            if type(value) in _FLOATS and type(key) is str:
-                found[key] = value
-            elif isinstance(key, str) and (
-                isinstance(value, numbers.Real | np.bool_)
-                or (type(value) is np.ndarray and value.ndim == 0 and value.dtype.kind in "biuf")
+            if not isinstance(key, str):
+                continue
+            if type(value) in _FLOATS or type(value) in _SMALL_NUMBERS:
+                found[key] = float(value)
+            elif isinstance(value, numbers.Real) or (
+                type(value) is np.ndarray and value.ndim == 0 and value.dtype.kind in "biuf"
             ):
                 with contextlib.suppress(Exception):
                     found[key] = float(value)
+    except Exception:  # it is no mapping, or one that computes its values and fails
+        pass
     return found
 
 
