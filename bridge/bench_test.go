@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,6 +18,8 @@ import (
 // BenchmarkHalfCheetah measures the bridge alone under random actions. It then
 // runs one bare Python loop for each worker, side by side, over as many steps.
 func BenchmarkHalfCheetah(b *testing.B) {
+	script := filepath.Join(testenv.Root(), "bridge", "testdata", "bare_loop.py")
+	b.Chdir(b.TempDir()) // MuJoCo may write a log
 	for _, size := range []struct{ envs, workers int }{{1, 1}, {16, 2}} {
 		b.Run(fmt.Sprintf("envs=%d/workers=%d", size.envs, size.workers), func(b *testing.B) {
 			v, err := bridge.Open(b.Context(), bridge.Options{
@@ -40,7 +43,7 @@ func BenchmarkHalfCheetah(b *testing.B) {
 				}
 			}
 			steps := b.N * size.envs
-			bridged, bare := float64(steps)/b.Elapsed().Seconds(), bareRate(b, size.workers, steps/size.workers)
+			bridged, bare := float64(steps)/b.Elapsed().Seconds(), bareRate(b, script, size.workers, steps/size.workers)
 			b.ReportMetric(bridged, "steps/s")
 			b.ReportMetric(bare, "bare-steps/s")
 			b.ReportMetric(100*bridged/bare, "%-of-bare")
@@ -48,12 +51,12 @@ func BenchmarkHalfCheetah(b *testing.B) {
 	}
 }
 
-func bareRate(b *testing.B, loops, steps int) (total float64) {
+func bareRate(b *testing.B, script string, loops, steps int) (total float64) {
 	rates := make([]float64, loops)
 	var group sync.WaitGroup
 	for i := range rates {
 		group.Go(func() {
-			out, err := exec.Command(testenv.Python(b), "testdata/bare_loop.py", strconv.Itoa(steps)).Output()
+			out, err := exec.Command(testenv.Python(b), script, strconv.Itoa(steps)).Output()
 			if err == nil {
 				rates[i], err = strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
 			}
