@@ -87,6 +87,9 @@ func Train(ctx context.Context, config *Config, opts Options) (result *Result, e
 	if r.folder, err = runfolder.Create(opts.Dir, runfolder.Name(r.config.Algo, r.config.Env, r.config.Seed)); err != nil {
 		return nil, err
 	}
+	if err := r.saveConfig(); err != nil { // first of all, so that any kill leaves no run or one to resume
+		return nil, err
+	}
 	return r.train(ctx)
 }
 

@@ -64,6 +64,9 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	if err != nil {
 		return err
 	}
+	if config.Algo != stored.Algo || config.Env != stored.Env {
+		return usage.Errorf("the learner and the env cannot change within a run; train a new one")
+	}
 	if config.Steps != stored.Steps {
 		config.ScheduleSteps = cmp.Or(config.ScheduleSteps, stored.Steps)
 	}

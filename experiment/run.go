@@ -84,6 +84,10 @@ func (r *run) open(ctx context.Context) error {
 // begin brings the folder into line with the config and the books.
 func (r *run) begin() (err error) {
 	c, backend := &r.config, Backend(r.env)
+	// The table comes first, since it may refuse a file that someone has edited.
+	if r.table, err = metrics.Open(r.folder.Dir, r.books.LoggedAt); err != nil {
+		return err
+	}
 	if !r.done() {
 		r.logf("Training %s on %s (%s backend, %s kernels) for %d steps, in %s", c.Algo, c.Env, backend, kernel.Name(), c.Steps, r.folder.Dir)
 		if decays := c.fields().Values("lr_schedule")["lr_schedule"] == "linear"; decays && c.ScheduleSteps > 0 && c.ScheduleSteps < c.Steps {
@@ -91,12 +95,10 @@ func (r *run) begin() (err error) {
 		}
 		err = r.folder.Remove(runfolder.Result)
 	}
-	if err = cmp.Or(err, r.folder.Write(runfolder.Config, c.fields().YAML()), r.recordVersions(), r.saveBest()); err != nil {
-		return err
-	}
-	r.table, err = metrics.Open(r.folder.Dir, r.books.LoggedAt)
-	return err
+	return cmp.Or(err, r.saveConfig(), r.recordVersions(), r.saveBest())
 }
+
+func (r *run) saveConfig() error { return r.folder.Write(runfolder.Config, r.config.fields().YAML()) }
 
 func (r *run) saveBest() error {
 	if r.books.Best == nil {

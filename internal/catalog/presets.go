@@ -22,12 +22,7 @@ var versionSuffix = regexp.MustCompile(`-v\d+$`)
 
 // Preset returns the settings that a preset lays over the learner's Default.
 func (a Algo) Preset(tuned bool, env string) ([]settings.Entry, error) {
-	file, err := presets.Open("presets/" + a.Name + ".yaml")
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	sections, err := settings.ReadYAML(file)
+	sections, err := a.sections()
 	if err != nil {
 		return nil, err
 	}
@@ -44,4 +39,13 @@ func (a Algo) Preset(tuned bool, env string) ([]settings.Entry, error) {
 	}
 	changes, err := settings.Entries(chosen.Value)
 	return append(entries, changes...), err
+}
+
+func (a Algo) sections() ([]settings.Entry, error) {
+	file, err := presets.Open("presets/" + a.Name + ".yaml")
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return settings.ReadYAML(file)
 }

@@ -1,4 +1,16 @@
 reference:
   steps: 500_000
 general:
+  steps: 200_000
+  net_arch: [128, 128]
+  learning_rate: 1e-3
+  lr_schedule: linear
+  batch_size: 64
+  buffer_size: 100_000
+  learning_starts: 1000
+  train_freq: 4
+  n_steps: 3
   double_q: true
+  exploration_fraction: 0.2
+  exploration_final_eps: 0.02
+  normalize_obs: true

@@ -2,3 +2,9 @@ reference:
   steps: 1_000_000
 general:
   learning_starts: 5000
+Pendulum:
+  steps: 20_000
+  learning_rate: 1e-3
+  learning_starts: 1000
+  gamma: 0.98
+  net_arch: [64, 64]
