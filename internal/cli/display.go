@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -41,7 +40,9 @@ func (d *display) Write(p []byte) (int, error) {
 	if d.bar != nil && !d.midLine {
 		_ = d.bar.Clear()
 	}
-	d.midLine = !bytes.HasSuffix(p, []byte("\n"))
+	if len(p) > 0 {
+		d.midLine = p[len(p)-1] != '\n'
+	}
 	return d.w.Write(p)
 }
 
