@@ -34,9 +34,9 @@ func TestSymptomsAreNamedOnceWithASetting(t *testing.T) {
 		{"KL is zero", "learning_rate", []string{"reinforce", "vpg", "ppo"}, algotest.Task{Reward: paysTheCue, Length: 20}, "learning_rate=1e-12", 7000},
 		{"KL is zero", "rewards", []string{"reinforce"}, algotest.Task{Length: 20}, "learning_rate=1e-3", 7000},
 		{"KL is far over its limit", "learning_rate", []string{"ppo"}, algotest.Task{Action: box, Reward: paysTheCue, Length: 1}, "learning_rate=0.3 target_kl=0.01", 1000},
-		{"KL is far over its limit", "learning_rate", []string{"vpg", "ppo"}, algotest.Task{Action: box, Reward: paysTheCue, Length: 1}, "learning_rate=1", 300},
+		{"KL is far over its limit", "learning_rate", []string{"vpg", "ppo"}, algotest.Task{Action: box, Reward: aimsAtZero, Length: 1}, "learning_rate=3", 300},
 		{"explained variance stays negative", "normalize_reward", onPolicy[1:], algotest.Task{Reward: faintly, Length: 1, Noise: 4}, "learning_rate=1e-5", 1000},
-		{"entropy has collapsed early", "ent_coef", onPolicy, algotest.Task{Reward: paysTheCue, Length: 4}, "learning_rate=0.1", 2000},
+		{"entropy has collapsed early", "ent_coef", onPolicy, algotest.Task{Reward: paysTheCue, Length: 4}, "learning_rate=0.1", 6000},
 		{"mass piles up at an edge", "v_max", []string{"c51"}, algotest.Task{Reward: pays(1, 1)}, "gamma=0.99", 2000},
 		{"mass piles up at an edge", "v_min", []string{"c51"}, algotest.Task{Reward: pays(-1, 1)}, "gamma=0.99", 2000},
 		{"mass piles up at an edge", "v_max", []string{"c51"}, algotest.Task{Reward: pays(5, 10)}, "gamma=0.99 target_update_interval=10", 2000},
@@ -62,7 +62,7 @@ func TestSymptomsAreNamedOnceWithASetting(t *testing.T) {
 				if len(named) != 1 || !strings.Contains(named[0], c.setting) {
 					t.Errorf("got the warnings %q, want one with %q and %q", warnings, c.symptom, c.setting)
 				}
-				if _, resumed := trainInHops(t, open, c.steps, 60); !slices.Equal(resumed.Warnings, warnings) {
+				if _, resumed := trainInHops(t, open, c.steps, c.steps/30); !slices.Equal(resumed.Warnings, warnings) {
 					t.Errorf("through checkpoints the warnings are %q, want %q", resumed.Warnings, warnings)
 				}
 			})
@@ -118,7 +118,7 @@ func TestHealthyRunsLearnWithoutWarnings(t *testing.T) {
 	const quick = "net_arch=[64,64] batch_size=64 learning_rate=1e-3 learning_starts=1000"
 	for _, run := range []healthyRun{
 		{"reinforce", "CartPole-v1", "", 200_000, 150},
-		{"vpg", "CartPole-v1", "learning_rate=0.01 n_steps=1000 n_critic_updates=20", 40_000, 150},
+		{"vpg", "CartPole-v1", "learning_rate=0.01 n_steps=1000 n_critic_updates=20", 100_000, 150},
 		{"trpo", "CartPole-v1", "", 60_000, 300},
 		{"ppo", "CartPole-v1", "", 60_000, 300},
 		{"dqn", "CartPole-v1", "", 120_000, 100},

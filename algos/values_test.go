@@ -56,7 +56,7 @@ func checkValues(t *testing.T, name string, task algotest.Task, copies int, chan
 	t.Helper()
 	const steps = 3000
 	task.Action, task.Reward = usualAction(name), paysAfterFirstStep
-	explore := map[string]string{"dqn": "exploration_final_eps=1 ", "c51": "exploration_final_eps=1 ", "sac": "ent_coef=0.001 ", "td3": "exploration_noise=1 "}
+	explore := map[string]string{"dqn": "exploration_final_eps=1 ", "c51": "exploration_final_eps=1 ", "sac": "ent_coef=0.01 ", "td3": "exploration_noise=1 "}
 	l := newSmall(t, name, task.Open(t, copies), steps, explore[name]+changes)
 	algotest.Train(t, l, steps)
 	for time, value := range want {
@@ -68,7 +68,7 @@ func checkValues(t *testing.T, name string, task algotest.Task, copies int, chan
 	}
 }
 
-// Ending the world at the time limit gives 1.33 in place of 2, and
+// Ending the world at the time limit gives about 1.3 in place of 2, and
 // bootstrapping from the reset observation 1.6.
 func TestTimeLimitBootstrapsFromTheFinalObservation(t *testing.T) {
 	forEach(t, all[1:], func(t *testing.T, name string) {
@@ -97,7 +97,7 @@ func TestEpisodeCutByTheBatchIsBootstrapped(t *testing.T) {
 
 func TestNStepReturnsReachTheSameValues(t *testing.T) {
 	forEach(t, offPolicy, func(t *testing.T, name string) {
-		changes := "n_steps=3 buffer_size=100"
+		changes := "n_steps=3"
 		if slices.Contains(qLearners, name) {
 			changes += " double_q=true"
 		}

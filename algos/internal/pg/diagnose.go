@@ -67,8 +67,12 @@ func (l *Learner) checkPolicy(u Update, kl, spreadLeft float64) {
 	if u.KLLimit > 0 {
 		limit = 10 * u.KLLimit
 	}
-	if s.LargeKL.Persists(kl > limit, 3, 5) {
-		l.warn("KL is far over its limit: 3 of the last 5 updates moved the policy by more than %.3g; try a lower learning_rate", limit)
+	need := 3
+	if kl > 10*limit { // one such leap can wreck a policy, which then stands still
+		need = 1
+	}
+	if s.LargeKL.Persists(kl > limit, need, 5) {
+		l.warn("KL is far over its limit: an update moved the policy by %.3g, where %.3g is already too far; try a lower learning_rate", kl, limit)
 	}
 	if s.Collapse.Persists(spreadLeft < 0.01 && l.Progress() < 0.1, 3, 3) {
 		l.warn("entropy has collapsed early: the policy stopped exploring in the first tenth of the run; unless it has solved the task, try ent_coef=0.01 or a lower %s", stepSize)
