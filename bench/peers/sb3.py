@@ -1,0 +1,104 @@
+"""Stable-Baselines3 and sb3-contrib."""
+
+import math
+from typing import Any
+
+import numpy as np
+import sb3_contrib
+import stable_baselines3
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.noise import NormalActionNoise
+
+from bench.flops import WIDTHS
+from bench.ours import Settings
+from bench.peers.pytorch import ACTIVATIONS, adam_steps
+
+# Our settings that have the same name and meaning there.
+REPLAY = "buffer_size batch_size learning_starts train_freq gradient_steps n_steps tau"
+ROLLOUT = "n_steps batch_size gae_lambda normalize_advantage"
+
+
+def pick(s: Settings, keys: str) -> dict[str, Any]:
+    return {key: None if s[key] == "none" else s[key] for key in keys.split()}
+
+
+class Model:
+    def __init__(self, s: Settings, algo: Any, policy: dict[str, Any], **arguments: Any) -> None:
+        env = make_vec_env(s["env"], s["envs"], env_kwargs={"render_mode": None})
+        self.model = algo(
+            "MlpPolicy",
+            env,
+            policy_kwargs={"net_arch": s["net_arch"], **policy},
+            device="cpu",
+            **pick(s, "gamma learning_rate seed"),
+            **arguments,
+        )
+        self.model.set_logger(Logger(None, []))
+        self.advance(s.get("learning_starts", 0))
+
+    def advance(self, steps: int) -> None:
+        self.model.learn(steps, reset_num_timesteps=False, log_interval=None)
+
+
+def torch_policy(s: Settings) -> dict[str, Any]:
+    return {
+        "activation_fn": ACTIVATIONS[s["activation_fn"]],
+        "optimizer_kwargs": {"eps": s["adam_eps"]},
+    }
+
+
+class TwinCritics(Model):
+    def updates(self) -> tuple[int, int]:
+        critic, actor = self.model.critic, self.model.actor
+        return adam_steps(critic.optimizer, critic), adam_steps(actor.optimizer, actor)
+
+
+class SAC(TwinCritics):
+    def __init__(self, s: Settings) -> None:
+        arguments = pick(s, f"{REPLAY} ent_coef target_entropy")
+        super().__init__(s, stable_baselines3.SAC, torch_policy(s), **arguments)
+
+
+class TD3(TwinCritics):
+    def __init__(self, s: Settings) -> None:
+        arguments = pick(s, f"{REPLAY} policy_delay target_policy_noise target_noise_clip")
+        zeros = np.zeros(WIDTHS[s["env"]][1])
+        arguments["action_noise"] = NormalActionNoise(zeros, zeros + s["exploration_noise"])
+        super().__init__(s, stable_baselines3.TD3, torch_policy(s), **arguments)
+
+
+class DQN(Model):
+    """Its loss is always Huber's, and it takes the gradient's norm even with no limit."""
+
+    def __init__(self, s: Settings) -> None:
+        exploration = "exploration_initial_eps exploration_final_eps exploration_fraction"
+        arguments = pick(s, f"{REPLAY} {exploration} target_update_interval")
+        arguments["max_grad_norm"] = s["max_grad_norm"] or math.inf
+        super().__init__(s, stable_baselines3.DQN, torch_policy(s), **arguments)
+
+    def updates(self) -> tuple[int, int]:
+        return adam_steps(self.model.policy.optimizer, self.model.q_net), 0
+
+
+class OnPolicy(Model):
+    def __init__(self, s: Settings, algo: Any, keys: str) -> None:
+        policy = torch_policy(s) | pick(s, "log_std_init")
+        policy["ortho_init"] = s["init"] == "orthogonal"
+        super().__init__(s, algo, policy, **pick(s, f"{ROLLOUT} target_kl {keys}"))
+
+    def updates(self) -> tuple[int, int]:
+        p = self.model.policy
+        return adam_steps(p.optimizer, p.value_net), adam_steps(p.optimizer, p.action_net)
+
+
+class PPO(OnPolicy):
+    def __init__(self, s: Settings) -> None:
+        keys = "n_epochs clip_range clip_range_vf ent_coef vf_coef max_grad_norm"
+        super().__init__(s, stable_baselines3.PPO, keys)
+
+
+class TRPO(OnPolicy):
+    def __init__(self, s: Settings) -> None:
+        search = "line_search_max_iter line_search_shrinking_factor"
+        super().__init__(s, sb3_contrib.TRPO, f"n_critic_updates cg_max_steps cg_damping {search}")

@@ -1,0 +1,47 @@
+"""The size of a benchmark run, and its Markdown tables."""
+
+import dataclasses
+import statistics
+import sys
+from collections.abc import Sequence
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    repeats: int
+    scale: float
+    ours_only: bool
+
+    @property
+    def seconds(self) -> float:
+        """The length of a timed stretch."""
+        return 4 * self.scale
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def table(title: str, *columns: str) -> None:
+    print(f"\n## {title}\n")
+    row(*columns)
+    print("|---" * len(columns) + "|", flush=True)
+
+
+def median(samples: Sequence[float], style: str = ",.0f") -> str:
+    """The median, and half the range of the samples as a share of it."""
+    middle = statistics.median(samples)
+    spread = f" ± {(max(samples) - min(samples)) / 2 / middle:.0%}" if len(samples) > 1 else ""
+    return f"{middle:{style}}{spread}"
+
+
+def ratio(samples: Sequence[float], base: Sequence[float]) -> float:
+    return statistics.median(samples) / statistics.median(base)
+
+
+def verdict(target: str, met: bool) -> str:
+    return f"{target}: {'met' if met else 'missed'}"

@@ -1,0 +1,196 @@
+"""The default workloads: the learners and the bridge, each beside its peers."""
+
+import contextlib
+import dataclasses
+import statistics
+from collections.abc import Sequence
+
+from bench import flops, machine, ours, peers
+from bench.ours import BenchError, Job
+from bench.report import Plan, median, note, ratio, row, table, verdict
+
+CHEETAH, CARTPOLE, PENDULUM = "HalfCheetah-v5", "CartPole-v1", "Pendulum-v1"
+EIGHT_ENVS = {"envs": 8, "n_steps": 256}
+SHORT_ROUNDS = {"log_every": 50}
+# ε stays at its mean over a reference run, so that stretches of any length act alike.
+MEAN_EPSILON = {"exploration_initial_eps": 0.29, "exploration_final_eps": 0.29}
+
+
+@dataclasses.dataclass(frozen=True)
+class Rival:
+    title: str
+    peer: str
+    target: float  # for our speed over its speed
+
+
+@dataclasses.dataclass(frozen=True)
+class Race:
+    title: str
+    job: Job
+    rivals: list[Rival]
+
+
+RACES = {
+    "sac": Race(
+        "SAC, HalfCheetah-v5",
+        Job("sac", CHEETAH, SHORT_ROUNDS),
+        [Rival("SB3", "sb3:SAC", 4.5), Rival("SBX", "sbx:SAC", 1)],
+    ),
+    "td3": Race(
+        "TD3, HalfCheetah-v5", Job("td3", CHEETAH, SHORT_ROUNDS), [Rival("SB3", "sb3:TD3", 3.2)]
+    ),
+    "ppo": Race(
+        "PPO, HalfCheetah-v5, 8 × 256",
+        Job("ppo", CHEETAH, EIGHT_ENVS),
+        [Rival("SB3", "sb3:PPO", 7)],
+    ),
+    "trpo": Race(
+        "TRPO, HalfCheetah-v5", Job("trpo", CHEETAH), [Rival("sb3-contrib", "sb3:TRPO", 5)]
+    ),
+    "ppo-cartpole": Race(
+        "PPO, CartPole-v1, 8 × 256", Job("ppo", CARTPOLE, EIGHT_ENVS), [Rival("SB3", "sb3:PPO", 40)]
+    ),
+    "vpg": Race(
+        "VPG, CartPole-v1", Job("vpg", CARTPOLE), [Rival("PyTorch loop", "pytorch:VPG", 20)]
+    ),
+    "dqn": Race(
+        "DQN, CartPole-v1", Job("dqn", CARTPOLE, MEAN_EPSILON), [Rival("SB3", "sb3:DQN", 15)]
+    ),
+    "c51": Race(
+        "C51, CartPole-v1", Job("c51", CARTPOLE, MEAN_EPSILON), [Rival("JAX loop", "jitted:C51", 8)]
+    ),
+}
+
+# The title, the job, its steps, and the seconds that RLtools takes on a core of RLTOOLS_PEAK.
+RLTOOLS_PEAK = 114
+SMALL = {"threads": 1, "net_arch": [64, 64], "activation_fn": "relu", "learning_rate": 1e-3}
+RLTOOLS = [
+    ("SAC, batch 100", Job("sac", PENDULUM, SMALL).set(batch_size=100), 10_000, 2.5),
+    (
+        "PPO, 4 × 1,024, 2 epochs of 256",
+        Job("ppo", PENDULUM, SMALL).set(
+            envs=4, n_steps=1024, n_epochs=2, batch_size=256, gamma=0.9
+        ),
+        74 * 4096,
+        0.8,
+    ),
+]
+
+
+def share_of_peak(job: Job, speeds: Sequence[float]) -> str:
+    cores = job.settings["threads"] or len(job.cpus)
+    gflops = flops.per_step(job.settings) * statistics.median(speeds) / 1e9
+    return f"{gflops / cores / ours.peak_gflops(job.kernel):.0%}"
+
+
+def learners(plan: Plan, names: Sequence[str]) -> None:
+    table(
+        "Learners",
+        *["Workload", "Steps/s", "Share of peak", "Peer (threads)", "Its steps/s", "Ratio"],
+        *["Target", "MB: Go", "with workers", "peer"],
+    )
+    for name in names:
+        race(plan, RACES[name])
+
+
+def race(plan: Plan, r: Race) -> None:
+    job, rivals = r.job, [] if plan.ours_only else r.rivals
+    steps = ours.steps_for(job, plan.seconds)
+    runs: list[ours.Run] = []
+    stretches: dict[Rival, dict[peers.Process, list[peers.Stretch]]] = {}
+    with contextlib.ExitStack() as stack:
+        for rival in rivals:
+            stretches[rival] = {}
+            for threads in sorted({1, len(machine.CPUS)}):
+                process = peers.Process(rival.peer, job.settings, job.round, threads)
+                stretches[rival][stack.enter_context(contextlib.closing(process))] = []
+        entrants = [(rival, p, done) for rival in rivals for p, done in stretches[rival].items()]
+        for _, process, _ in entrants:
+            process.wait_until_warm()
+        for _ in range(plan.repeats):
+            runs.append(run := ours.train(job, steps))
+            seen = [f"ours {run.speed:,.0f}"]
+            for rival, process, done in entrants:
+                done.append(stretch := process.stretch(plan.seconds))
+                seen.append(f"{rival.title} ({process.threads}) {stretch.speed:,.0f}")
+                if stretch.updates != run.updates:
+                    raise BenchError(
+                        f"{r.title}: for each env step, we make {describe(run.updates)}, "
+                        f"but {rival.title} makes {describe(stretch.updates)}"
+                    )
+            note(f"  {r.title}: {', '.join(seen)} steps/s; {describe(run.updates)} a step")
+
+    speeds = [run.speed for run in runs]
+    left = r.title, median(speeds), share_of_peak(job, speeds)
+    memory = [
+        f"{max(run.own_megabytes for run in runs):.0f}",
+        f"{max(run.all_megabytes for run in runs):.0f}",
+    ]
+    if not rivals:
+        row(*left, "", "", "", "", *memory, "")
+    for rival in rivals:
+        by_process = {p: [s.speed for s in done] for p, done in stretches[rival].items()}
+        best = max(by_process, key=lambda p: statistics.median(by_process[p]))
+        times = ratio(speeds, by_process[best])
+        row(
+            *left,
+            *[f"{rival.title} ({best.threads})", median(by_process[best]), f"{times:.2f}×"],
+            verdict(f"{rival.target}×", times >= rival.target),
+            *[*memory, f"{stretches[rival][best][-1].megabytes:.0f}"],
+        )
+
+
+def describe(updates: ours.UpdateRates) -> str:
+    return f"{updates[0]} value and {updates[1]} policy steps of Adam"
+
+
+def bridge(plan: Plan) -> None:
+    """The bridge alone, beside bare Python loops and Gymnasium's vectors"""
+    table("The bridge alone", "Workload", "Steps/s", "Peer", "Its steps/s", "Ratio", "Target")
+    bridge_rows(plan, 16, 2, "two bare loops", 0.85, [] if plan.ours_only else ["sync", "async"])
+    bridge_rows(plan, 1, 1, "a bare loop", 0.75, [])
+
+
+def bridge_rows(
+    plan: Plan, envs: int, workers: int, loops: str, target: float, modes: list[str]
+) -> None:
+    speeds, bare = [], []
+    vector_speeds: dict[str, list[float]] = {mode: [] for mode in modes}
+    with contextlib.ExitStack() as stack:
+        vectors = {}
+        for mode in modes:
+            settings = {"env": CHEETAH, "envs": envs, "mode": mode}
+            process = peers.Process("vectors:Vector", settings, 50 * envs, len(machine.CPUS))
+            vectors[mode] = stack.enter_context(contextlib.closing(process))
+            process.wait_until_warm()
+        for _ in range(plan.repeats):
+            name = f"HalfCheetah/envs={envs}/workers={workers}"
+            figures = ours.go_benchmark("./bridge", name, plan.seconds)
+            speeds.append(figures["steps/s"])
+            bare.append(figures["bare-steps/s"])
+            for mode, process in vectors.items():
+                vector_speeds[mode].append(process.stretch(plan.seconds).speed)
+    left, share = (f"{envs} × {CHEETAH}", median(speeds)), ratio(speeds, bare)
+    row(*left, loops, median(bare), f"{share:.0%}", verdict(f"{target:.0%}", share >= target))
+    for mode, theirs in vector_speeds.items():
+        row(*left, f"Gymnasium {mode}", median(theirs), f"{ratio(speeds, theirs):.2f}×", "")
+
+
+def rltools(plan: Plan) -> None:
+    """Pendulum on one thread, against RLtools' times scaled to this core"""
+    table(
+        "Pendulum-v1 with 64-64 ReLU nets, on one thread",
+        *["Workload", "Steps", "Seconds", "Share of peak", "Training return"],
+        *["RLtools' seconds, scaled", "Aim"],
+    )
+    for title, job, full_steps, their_seconds in RLTOOLS:
+        rounds = max(2, round(plan.scale * full_steps / job.round))
+        runs = [ours.train(job, rounds * job.round) for _ in range(plan.repeats)]
+        steps, seconds = runs[0].marks[-1][0], [run.marks[-1][1] for run in runs]
+        scaled = their_seconds * RLTOOLS_PEAK / ours.peak_gflops() * steps / full_steps
+        row(
+            *[title, f"{steps:,}", median(seconds, ".2f")],
+            share_of_peak(job, [run.speed for run in runs]),
+            *[f"{runs[0].train_return:.0f}", f"{scaled:.2f}"],
+            verdict(f"{0.8 * scaled:.2f} s", statistics.median(seconds) <= 0.8 * scaled),
+        )
