@@ -59,6 +59,7 @@ type QSettings struct {
 	ExplorationInitialEps float64 `key:"exploration_initial_eps" range:"[0,1]" help:"chance of a random action at the start"`
 	ExplorationFinalEps   float64 `key:"exploration_final_eps" range:"[0,1]" help:"chance of a random action at the end"`
 	ExplorationFraction   float64 `key:"exploration_fraction" range:"(0,1]" help:"share of the run over which that chance falls"`
+	ExplorationRepeat     int     `key:"exploration_repeat" range:"[1,1e6]" help:"most steps for which a random action is held; it lasts n or more with chance 1/n"`
 	DoubleQ               bool    `key:"double_q" help:"let the online network pick the next action, and the target value it"`
 	ActionMask            bool    `key:"action_mask" help:"honour the env's action_mask, in training and evaluation"`
 }

@@ -25,12 +25,18 @@ type Learner struct {
 	Actions int
 
 	settings algos.QSettings
+	holds    []hold // one for each env
 }
+
+// hold is a random action that has steps left to run. Its fields are exported
+// for checkpoints.
+type hold struct{ Action, Left int }
 
 // Default returns CleanRL's settings.
 func Default() algos.QSettings {
 	s := algos.QSettings{
-		TargetUpdateInterval: 500, ExplorationInitialEps: 1, ExplorationFinalEps: 0.05, ExplorationFraction: 0.5, ActionMask: true,
+		TargetUpdateInterval: 500, ExplorationInitialEps: 1, ExplorationFinalEps: 0.05, ExplorationFraction: 0.5,
+		ExplorationRepeat: 1, ActionMask: true,
 	}
 	s.OffPolicySettings = algos.OffPolicySettings{
 		Settings:   algos.DefaultSettings(2.5e-4, "relu", 120, 84),
@@ -49,7 +55,7 @@ func New(env envs.Vector, design agent.Design, s algos.QSettings, opts algos.Opt
 	online := optim.ForAgent("Q-network", base.Collector, s.Settings)
 	l := &Learner{
 		Learner: base, Online: online, Target: online.NewTarget(), Chooser: online.NewPass(),
-		Actions: env.Spec().Action.Choices(0), settings: s,
+		Actions: env.Spec().Action.Choices(0), settings: s, holds: make([]hold, env.Len()),
 	}
 	l.Explore = l.epsilonGreedy
 	return l, nil
@@ -58,7 +64,7 @@ func New(env envs.Vector, design agent.Design, s algos.QSettings, opts algos.Opt
 // State implements [algos.Learner].
 func (l *Learner) State() algos.State {
 	state := l.Learner.State().Add("q.adam", optim.AdamState(l.Online.Adam))
-	state["q.target"] = l.Target.Params
+	state["q.target"], state["holds"] = l.Target.Params, &l.holds
 	return state
 }
 
@@ -85,17 +91,29 @@ func (l *Learner) epsilon() float64 {
 func (l *Learner) epsilonGreedy(actions, inputs []float32, masks []bool, rng *rand.Rand) {
 	epsilon, width := l.epsilon(), len(inputs)/len(actions)
 	for i := range actions {
-		mask := floats.Row(masks, i, l.Actions)
-		if rng.Float64() >= epsilon {
-			l.Agent.Choose(actions[i:i+1], floats.Row(inputs, i, width), mask, nil)
-			continue
+		mask, h := floats.Row(masks, i, l.Actions), &l.holds[i]
+		if h.Left == 0 || mask != nil && !mask[h.Action] {
+			if h.Left = 0; rng.Float64() >= epsilon {
+				l.Agent.Choose(actions[i:i+1], floats.Row(inputs, i, width), mask, nil)
+				continue
+			}
+			*h = l.randomHold(mask, rng)
 		}
-		action := rng.IntN(l.Actions)
-		for mask != nil && !mask[action] {
-			action = rng.IntN(l.Actions)
-		}
-		actions[i] = float32(action)
+		actions[i], h.Left = float32(h.Action), h.Left-1
 	}
+}
+
+// randomHold draws a heavy-tailed duration, after Dabney et al.'s εz-greedy:
+// single random steps cancel out where progress takes persistence.
+func (l *Learner) randomHold(mask []bool, rng *rand.Rand) hold {
+	h := hold{Action: rng.IntN(l.Actions), Left: 1}
+	for mask != nil && !mask[h.Action] {
+		h.Action = rng.IntN(l.Actions)
+	}
+	if longest := l.settings.ExplorationRepeat; longest > 1 {
+		h.Left = int(min(1/rng.Float64(), float64(longest)))
+	}
+	return h
 }
 
 // BestNext returns the allowed action with the highest value in a row of the
