@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import ast
+import math
 import signal
 import sys
 from collections.abc import Sequence
@@ -11,13 +12,15 @@ from typing import Any
 
 from ._protocol import BridgeError
 
-_WORDS = {"true": True, "false": False, "null": None, "none": None}
+_WORDS = {"true": True, "false": False, "null": None, "inf": math.inf}
 
 
 def _value(node: ast.expr) -> Any:
     """Read a literal, in Python's or JSON's spelling. A bare word is text."""
     if isinstance(node, ast.Name):
         return _WORDS.get(node.id.lower(), node.id)
+    if ast.unparse(node) == "-inf":
+        return -math.inf
     if isinstance(node, ast.List | ast.Tuple):
         return [_value(item) for item in node.elts]
     if isinstance(node, ast.Dict):

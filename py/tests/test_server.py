@@ -37,6 +37,8 @@ def no_settings(monkeypatch):
         ("True", True),
         ("None", None),
         ("null", None),
+        ("none", "none"),
+        ("[-inf, inf]", [-np.inf, np.inf]),
         ("8x8", "8x8"),
         ('"3"', "3"),
         ("", ""),
