@@ -1,0 +1,37 @@
+package dqn
+
+import (
+	"fmt"
+	"math"
+	"testing"
+
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/algotest"
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+// A hold lasts 1 + 1/2 + … + 1/longest steps on average, and half of the new
+// holds change the action.
+func TestRandomActionsAreHeld(t *testing.T) {
+	for longest, meanHold := range map[int]float64{1: 1, 3: 11.0 / 6, 20: 3.5977} {
+		env := algotest.Task{Action: envs.Discrete(2)}.Open(t, 1)
+		l := algotest.MakerOf(Default, New).New(t, env, fmt.Sprint("exploration_repeat=", longest), algos.Options{Steps: 1, Threads: 1}).(*learner)
+		const steps = 50_000
+		action, inputs, changes := []float32{0}, make([]float32, 2), 0.0
+		for range steps {
+			before := action[0]
+			if l.Explore(action, inputs, nil, l.Rand); action[0] != before {
+				changes++
+			}
+		}
+		if got := steps / (2 * changes); math.Abs(got/meanHold-1) > 0.05 {
+			t.Errorf("holds of up to %d steps last %.2f, want %.2f", longest, got, meanHold)
+		}
+		for range 100 {
+			allowed := 1 - action[0]
+			if l.Explore(action, inputs, []bool{allowed == 0, allowed == 1}, l.Rand); action[0] != allowed {
+				t.Fatal("a hold outlasted its action's place in the mask")
+			}
+		}
+	}
+}
