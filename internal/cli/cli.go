@@ -92,7 +92,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		trainCommand(), resumeCommand(), evalCommand(), checkCommand(),
-		compareCommand(), exportCommand(), serveCommand(), listCommand(), versionCommand(),
+		sweepCommand(), compareCommand(), exportCommand(), serveCommand(), listCommand(), versionCommand(),
 	)
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false

@@ -1,0 +1,56 @@
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+)
+
+// local runs jobs as children of this process.
+type local struct {
+	binary string
+	// cores is each job's share. Threads and workers both go by GOMAXPROCS.
+	cores int
+}
+
+func (l local) run(ctx context.Context, r *Run, log *os.File, progress func(steps int)) error {
+	cmd := exec.CommandContext(ctx, l.binary, JobArgs...)
+	cmd.Env = append(os.Environ(), fmt.Sprint("GOMAXPROCS=", max(l.cores, r.config.Threads)))
+	cmd.Stderr = log
+	input, err1 := cmd.StdinPipe()
+	output, err2 := cmd.StdoutPipe()
+	ordered := make(chan struct{})
+	cmd.Cancel = func() error {
+		<-ordered
+		_, _ = io.WriteString(input, "stop\n")
+		return os.ErrProcessDone // a run that finishes all the same has not failed
+	}
+	if err := cmp.Or(err1, err2); err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	_ = json.NewEncoder(input).Encode(r.order()) // Wait tells why the job has left
+	close(ordered)
+	var cause error
+	for events := json.NewDecoder(output); ; {
+		var e event
+		if events.Decode(&e) != nil {
+			break
+		} else if e.Error != "" {
+			cause = errors.New(e.Error)
+		} else {
+			progress(e.Steps)
+		}
+	}
+	if err := cmd.Wait(); err != nil {
+		return cmp.Or(cause, fmt.Errorf("its process died (%w)", err))
+	}
+	return nil
+}

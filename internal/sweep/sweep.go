@@ -1,0 +1,149 @@
+// Package sweep trains learners × envs × settings × seeds, each run in a
+// process of its own, on this machine or on a Ray cluster. The run folders are
+// its only record, so the same call continues a sweep however it was stopped.
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+)
+
+// Options describe a sweep. The lists are as typed on the command line.
+type Options struct {
+	Algos, Envs, Seeds []string
+	// Grid has KEY=A,B pairs, and Changes has KEY=VALUE pairs for every run.
+	Grid, Changes []string
+	// Config is the path of a YAML file of settings, or empty.
+	Config string
+	Out    string
+	// Jobs is the most runs at a time; 0 means as many as the cores allow.
+	Jobs int
+	// Ray is the address of a cluster; empty means this machine.
+	Ray string
+	// Log receives a line for each run, and must be safe for concurrent use.
+	Log io.Writer
+	// Progress is called a few times a second, one call at a time.
+	Progress func(Progress)
+}
+
+// executor takes a run to its end, or saves it once ctx ends.
+type executor interface {
+	run(ctx context.Context, r *Run, log *os.File, progress func(steps int)) error
+}
+
+// Do checks the whole sweep, and then does what its folder lacks. An error
+// means that no run began; what became of each is in the report.
+func Do(ctx context.Context, opts Options) (*Report, error) {
+	if opts.Ray != "" {
+		return nil, errors.ErrUnsupported
+	}
+	runs, err := plan(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	lock, err := claim(ctx, opts.Out)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	report := &Report{Out: opts.Out, Runs: runs}
+	pending := report.survey(opts.Log)
+	if len(pending) == 0 {
+		return report, nil
+	}
+	binary, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	cores := runtime.GOMAXPROCS(0)
+	width := 1
+	for _, r := range pending {
+		width = max(width, r.width())
+	}
+	jobs := min(len(pending), cmp.Or(opts.Jobs, max(cores/width, 1)))
+	fmt.Fprintf(opts.Log, "Training %s, %d at a time, in %s\n", count(len(pending), "run"), jobs, opts.Out)
+	work(ctx, local{binary, max(cores/jobs, 1)}, pending, jobs, newTracker(pending, opts))
+	return report, nil
+}
+
+// width is the number of cores that the run's settings ask for.
+func (r *Run) width() int { return max(r.config.Threads, min(r.config.Workers, r.config.Envs), 1) }
+
+// survey inspects the folders, tells what it found, and returns the runs to do.
+func (rep *Report) survey(log io.Writer) (pending []*Run) {
+	for _, r := range rep.Runs {
+		if r.Status == Unfinished {
+			if err := r.inspect(); err != nil {
+				r.fail(err)
+			}
+		}
+		if r.Status == Unfinished {
+			pending = append(pending, r)
+		}
+	}
+	if n := rep.Count(Skipped); n > 0 {
+		fmt.Fprintf(log, "Skipping %s finished before\n", count(n, "run"))
+	}
+	if rep.Count(Failed) > 0 && len(pending) > 0 {
+		fmt.Fprintf(log, "Leaving out %s:%s\n", count(rep.Count(Failed), "run"), rep.causes())
+	}
+	var algos []string
+	for _, r := range rep.Runs {
+		if r.shortSchedule && fieldsOf(&r.config).Values("lr_schedule")["lr_schedule"] == "linear" && !slices.Contains(algos, r.Algo) {
+			algos = append(algos, r.Algo)
+			fmt.Fprintf(log, "warning: extended runs keep their schedules, so %s's learning rate is 0 past the first --steps; to train for longer, choose another --out\n", r.Algo)
+		}
+	}
+	return pending
+}
+
+func work(ctx context.Context, e executor, runs []*Run, jobs int, t *tracker) {
+	queue := make(chan *Run, len(runs))
+	for _, r := range runs {
+		queue <- r
+	}
+	close(queue)
+	var group sync.WaitGroup
+	for range jobs {
+		group.Go(func() {
+			for r := range queue {
+				if ctx.Err() != nil {
+					return
+				}
+				if err := r.do(ctx, e, t); err != nil && ctx.Err() == nil {
+					r.fail(err)
+				}
+				t.end(r)
+			}
+		})
+	}
+	group.Wait()
+}
+
+func (r *Run) do(ctx context.Context, e executor, t *tracker) error {
+	if err := os.MkdirAll(r.Dir, 0o777); err != nil {
+		return err
+	}
+	log, err := os.OpenFile(filepath.Join(r.Dir, logFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	r.Log = log.Name()
+	if err := e.run(ctx, r, log, func(steps int) { t.advance(r, steps) }); err != nil {
+		return err
+	}
+	if r.Result = readResult(r.Dir); r.Result == nil {
+		return errors.New("it ended without a result")
+	}
+	r.Status = Finished
+	return nil
+}
