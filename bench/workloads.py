@@ -80,7 +80,7 @@ RLTOOLS = [
 def share_of_peak(job: Job, speeds: Sequence[float]) -> str:
     cores = job.settings["threads"] or len(job.cpus)
     gflops = flops.per_step(job.settings) * statistics.median(speeds) / 1e9
-    return f"{gflops / cores / ours.peak_gflops(job.kernel):.0%}"
+    return f"{gflops / cores / ours.peak_gflops(job.kernel):.1%}"
 
 
 def learners(plan: Plan, names: Sequence[str]) -> None:

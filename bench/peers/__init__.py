@@ -67,6 +67,9 @@ def _start(name: str, settings: Settings, round_steps: int, threads: int) -> Non
     # Both come before the import. PyTorch goes by the variable, and XLA by the affinity.
     os.environ.update(OMP_NUM_THREADS=str(threads), JAX_PLATFORMS="cpu")
     os.sched_setaffinity(0, machine.CPUS[-threads:])
+    os.dup2(2, 1)  # stdout is for the tables
+    if settings["env"] == "HalfCheetah-v5":  # MuJoCo warns about its model for each copy
+        pkgutil.resolve_name("mujoco:set_mju_user_warning")(lambda _: None)
     _peer = pkgutil.resolve_name(f"{__name__}.{name}")(settings)
     _peer.advance(round_steps)  # compiles whatever is jitted
     _peer.updates()
