@@ -2,6 +2,7 @@ package bridge_test
 
 import (
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os/exec"
 	"path/filepath"
@@ -23,7 +24,7 @@ func BenchmarkHalfCheetah(b *testing.B) {
 	for _, size := range []struct{ envs, workers int }{{1, 1}, {16, 2}} {
 		b.Run(fmt.Sprintf("envs=%d/workers=%d", size.envs, size.workers), func(b *testing.B) {
 			v, err := bridge.Open(b.Context(), bridge.Options{
-				Env: "HalfCheetah-v5", Envs: size.envs, Workers: size.workers, Python: testenv.Python(b),
+				Env: "HalfCheetah-v5", Envs: size.envs, Workers: size.workers, Python: testenv.Python(b), Stderr: io.Discard,
 			})
 			if err != nil {
 				b.Fatal(err)
