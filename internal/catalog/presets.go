@@ -13,7 +13,7 @@ import (
 //
 //	reference:      what the reference preset adds to the learner's Default
 //	general:        the tuned preset, as changes to the reference
-//	Name, Other:    the same for these envs, in any version, in place of general
+//	Name, Other:    changes to general for these envs, in any version
 //
 //go:embed presets/*.yaml
 var presets embed.FS
@@ -27,18 +27,18 @@ func (a Algo) Preset(tuned bool, env string) ([]settings.Entry, error) {
 		return nil, err
 	}
 	family := settings.Canonical(versionSuffix.ReplaceAllString(env, ""))
-	reference, chosen := sections[0], sections[1]
-	for _, section := range sections[2:] {
-		if slices.Contains(strings.Split(section.Key, ", "), family) {
-			chosen = section
+	var entries []settings.Entry
+	for _, section := range sections {
+		applies := section.Key == "general" || slices.Contains(strings.Split(section.Key, ", "), family)
+		if section.Key == "reference" || tuned && applies {
+			changes, err := settings.Entries(section.Value)
+			if err != nil {
+				return nil, err
+			}
+			entries = append(entries, changes...)
 		}
 	}
-	entries, err := settings.Entries(reference.Value)
-	if err != nil || !tuned {
-		return entries, err
-	}
-	changes, err := settings.Entries(chosen.Value)
-	return append(entries, changes...), err
+	return entries, nil
 }
 
 func (a Algo) sections() ([]settings.Entry, error) {

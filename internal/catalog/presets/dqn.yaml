@@ -1,7 +1,6 @@
 reference:
   steps: 500_000
 general:
-  steps: 200_000
   net_arch: [128, 128]
   learning_rate: 1e-3
   lr_schedule: linear
@@ -14,3 +13,10 @@ general:
   exploration_fraction: 0.2
   exploration_final_eps: 0.02
   normalize_obs: true
+CartPole, Acrobot, MountainCar:
+  steps: 200_000
+MountainCar:
+  net_arch: [64, 64]
+  buffer_size: 50_000
+  exploration_repeat: 100
+  exploration_final_eps: 0.005

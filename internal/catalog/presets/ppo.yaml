@@ -8,34 +8,34 @@ general:
   normalize_reward: true
 CartPole:
   steps: 100_000
-  envs: 8
   n_steps: 32
   n_epochs: 20
   batch_size: 256
   gamma: 0.98
   gae_lambda: 0.8
   learning_rate: 1e-3
-  lr_schedule: linear
   clip_schedule: linear
+  normalize_obs: false
+  normalize_reward: false
 Acrobot:
   steps: 500_000
   envs: 16
-  n_steps: 256
   n_epochs: 4
   gae_lambda: 0.94
-  normalize_obs: true
-  normalize_reward: true
 MountainCar:
+  steps: 600_000
   envs: 16
-  n_steps: 16
-  n_epochs: 4
+  n_steps: 128
+  batch_size: 256
+  learning_rate: 1e-3
   gae_lambda: 0.98
-  normalize_obs: true
-  normalize_reward: true
 Pendulum:
   steps: 300_000
   envs: 4
   n_steps: 1024
   gamma: 0.9
   learning_rate: 1e-3
-  lr_schedule: linear
+HalfCheetah, Hopper, Walker2d:
+  envs: 16
+  n_steps: 128
+  log_std_init: -0.7

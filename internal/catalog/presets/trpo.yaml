@@ -5,20 +5,29 @@ general:
   n_steps: 1024
   normalize_obs: true
   normalize_reward: true
+CartPole, Acrobot, MountainCar, Pendulum:
+  steps: 300_000
 CartPole:
-  steps: 100_000
-  envs: 2
   n_steps: 512
   gae_lambda: 0.98
   cg_damping: 1e-3
-Acrobot, MountainCar:
-  steps: 300_000
-  envs: 2
-  n_steps: 1024
-  normalize_obs: true
-  normalize_reward: true
 Pendulum:
-  steps: 300_000
-  envs: 2
-  n_steps: 1024
   gamma: 0.9
+HalfCheetah, Hopper, Walker2d, Swimmer, Reacher:
+  n_critic_updates: 20
+  lr_schedule: linear
+Hopper, Walker2d:
+  envs: 8
+  n_steps: 256
+  cg_max_steps: 25
+Swimmer:
+  envs: 4
+  n_steps: 1000
+  gamma: 0.9999
+  gae_lambda: 0.98
+  cg_max_steps: 25
+HalfCheetah, Reacher:
+  envs: 16
+  n_steps: 64
+  batch_size: 0
+  log_std_init: -0.5

@@ -12,11 +12,3 @@ general:
   normalize_reward: true
 CartPole:
   steps: 400_000
-  envs: 8
-  n_steps: 256
-  learning_rate: 3e-3
-  lr_schedule: linear
-  n_critic_updates: 4
-  batch_size: 256
-  normalize_obs: true
-  normalize_reward: true
