@@ -7,7 +7,7 @@ dir=$1
 shift
 if [ ! -x "$dir/bin/python" ]; then
 	if command -v micromamba >/dev/null; then
-		micromamba create --quiet --yes --prefix "$dir" --channel conda-forge python=3.11 pytorch-cpu pip
+		micromamba create --quiet --yes --prefix "$dir" --channel conda-forge python=3.12 pytorch-cpu pip
 	else
 		"${PYTHON:-python3}" -m venv "$dir"
 	fi
