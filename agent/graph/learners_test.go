@@ -83,6 +83,9 @@ func train(t *testing.T, algo string, steps, threads int) *agent.Policy {
 }
 
 func TestLearnersTrainAGraph(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the next test trains briefly")
+	}
 	for algo := range learners {
 		t.Run(algo, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "policy.safetensors")

@@ -130,8 +130,13 @@ func TestThreadsDoNotChangeResults(t *testing.T) {
 		alone := p.run(p.Bind(p.params, nil))
 		for _, threads := range []int{2, 3, 7} {
 			pool := parallel.New(threads)
-			if !p.run(p.Bind(p.params, pool)).equal(alone) {
+			pass := p.Bind(p.params, pool)
+			shared := p.run(pass)
+			if !shared.equal(alone) {
 				t.Errorf("%d threads give other results than one", threads)
+			}
+			if shared.outputs, shared.tangent = nn.Rerun(pass, threads); !shared.equal(alone) {
+				t.Errorf("%d parts give other results than one", threads)
 			}
 			pool.Close()
 		}
