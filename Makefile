@@ -38,7 +38,7 @@ lint: .venv/ready .tools/golangci-lint
 	"$(VENV)/bin/ruff" check .
 	"$(VENV)/bin/ruff" format --check .
 	"$(VENV)/bin/mypy" --config-file py/pyproject.toml --strict py/gymbridge
-	"$(VENV)/bin/mypy" --strict --ignore-missing-imports examples/python bench
+	"$(VENV)/bin/mypy" --strict --ignore-missing-imports examples/python bench scripts
 	go generate ./internal/kernel && git diff --exit-code -- 'internal/kernel/*.s' 'internal/kernel/dispatch_*.go'
 
 cross:
@@ -52,7 +52,7 @@ bench:
 
 # The returns on the learners' pages; see docs/results.md.
 results: build .venv/ready
-	GYMBRIDGE_PYTHON="$(VENV)/bin/python" scripts/results.sh runs/results
+	GYMBRIDGE_PYTHON="$(VENV)/bin/python" scripts/results.sh runs/results $(ARGS)
 
 clean:
 	rm -rf bin .tools .venv .venv-full .venv-oldest .venv-bench
@@ -68,7 +68,7 @@ clean:
 	touch $@
 
 .venv-full/ready: Makefile
-	scripts/torch-env.sh "$(FULL)" 'gymnasium[mujoco]' msgpack pytest ray safetensors sb3-contrib stable-baselines3 websockets
+	scripts/torch-env.sh "$(FULL)" 'gymnasium[mujoco]' ale-py msgpack pytest ray safetensors sb3-contrib stable-baselines3 websockets
 	touch $@
 
 .tools/golangci-lint: Makefile

@@ -5,13 +5,8 @@ import (
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/floats"
+	"github.com/gymbridge/gymbridge/internal/policyfile"
 )
-
-// noBound is where a limit stops counting as one: envs often write the largest
-// float32 to mean none.
-const noBound = 1e30
-
-func isBounded(low, high float64) bool { return low > -noBound && high < noBound }
 
 // decode turns rows of a head's actions into the env's. An index gets the
 // space's start added. A number is mapped from [-1, 1] onto its bounds, if it
@@ -25,7 +20,7 @@ func decode(dst []float64, actions []float32, space *envs.Space) {
 				dst[row+j] = low + x
 				continue
 			}
-			if isBounded(low, high) {
+			if policyfile.Bounded(low, high) {
 				x = (low+high)/2 + float64(x*(high-low)/2)
 			}
 			switch x = floats.Clamp(x, low, high); space.DType {

@@ -9,6 +9,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/dist"
 	"github.com/gymbridge/gymbridge/internal/floats"
 	"github.com/gymbridge/gymbridge/internal/kernel"
+	"github.com/gymbridge/gymbridge/internal/policyfile"
 )
 
 // Head says how a network's outputs become an action.
@@ -51,7 +52,7 @@ func (h Head) Fits(space envs.Space) error {
 			return fmt.Errorf("needs Box actions, not %v", space)
 		}
 		for i := 0; h != Gaussian && i < max(len(space.Low), len(space.High)); i++ {
-			if !isBounded(space.Low.At(i), space.High.At(i)) {
+			if !policyfile.Bounded(space.Low.At(i), space.High.At(i)) {
 				return fmt.Errorf("needs bounded actions, but element %d of %v is unbounded", i, space)
 			}
 		}
@@ -74,7 +75,7 @@ func (d *Design) outputs() (int, error) {
 	case Categorical, QValues:
 		n = countChoices(space)
 	case QAtoms:
-		if d.Atoms < 2 || d.Atoms > maxWidth || !(-noBound < d.VMin && d.VMin < d.VMax && d.VMax < noBound) {
+		if d.Atoms < 2 || d.Atoms > maxWidth || !policyfile.Bounded(d.VMin, d.VMax) || d.VMin >= d.VMax {
 			return 0, errors.New("the support needs at least 2 atoms, and a finite v_min below v_max")
 		}
 		n = countChoices(space) * d.Atoms

@@ -12,9 +12,7 @@
 package bridge
 
 import (
-	"errors"
-	"fmt"
-
+	"github.com/gymbridge/gymbridge/internal/usage"
 	"github.com/gymbridge/gymbridge/internal/wire"
 )
 
@@ -24,13 +22,4 @@ const ProtocolVersion = wire.Version
 // ErrSetup matches, by [errors.Is], the errors that the caller can put right:
 // an unknown env or env argument, a missing interpreter or package, an
 // unsupported space, a bad URL or token. All others are failures.
-var ErrSetup = errors.New("bridge: wrong setup")
-
-type setupError struct{ error }
-
-func (setupError) Is(target error) bool { return target == ErrSetup }
-func (e setupError) Unwrap() error      { return e.error }
-
-func setupf(format string, args ...any) error {
-	return setupError{fmt.Errorf(format, args...)}
-}
+var ErrSetup = usage.Err

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/usage"
 	"github.com/gymbridge/gymbridge/internal/wire"
 )
 
@@ -56,11 +57,11 @@ type Options struct {
 func Open(ctx context.Context, opts Options) (*Vector, error) {
 	switch {
 	case opts.Env == "":
-		return nil, setupf("name an env: a Gymnasium id, module:Id, or file.py:ClassOrFactory")
+		return nil, usage.Errorf("name an env: a Gymnasium id, module:Id, or file.py:ClassOrFactory")
 	case opts.Envs < 0 || opts.Envs > maxEnvs:
-		return nil, setupf("cannot open %d envs; give 1 to %d", opts.Envs, maxEnvs)
+		return nil, usage.Errorf("cannot open %d envs; give 1 to %d", opts.Envs, maxEnvs)
 	case opts.Workers < 0 || opts.StepTimeout < 0:
-		return nil, setupf("the number of workers and the step timeout cannot be negative")
+		return nil, usage.Errorf("the number of workers and the step timeout cannot be negative")
 	}
 	n, cores := max(opts.Envs, 1), runtime.GOMAXPROCS(0)
 	count := min(n, cmp.Or(opts.Workers, cores))
@@ -140,7 +141,7 @@ func (v *Vector) adopt(replies []wire.Opened, opts Options) error {
 		if err = cmp.Or(wire.CheckVersion(replies[i].Protocol), err); errors.Is(err, wire.ErrMalformed) {
 			return fmt.Errorf("%s: %w", w, err)
 		} else if err != nil {
-			return setupf("%s%s: %w", w.origin(), opts.Env, err)
+			return usage.Errorf("%s%s: %w", w.origin(), opts.Env, err)
 		}
 		if w.url != "" && strings.Contains(opts.Env, ".py:") {
 			spec.ID = opts.Env // each host has an absolute path of its own
@@ -149,10 +150,10 @@ func (v *Vector) adopt(replies []wire.Opened, opts Options) error {
 			v.spec, v.versions = spec, replies[0].Versions
 			v.codec, v.check = wire.NewCodec(spec), envs.NewChecker(spec)
 		} else if !reflect.DeepEqual(spec, v.spec) {
-			return setupf("the copies of the env differ: %s has %s, but %s has %s", v.workers[0], outline(v.spec), w, outline(spec))
+			return usage.Errorf("the copies of the env differ: %s has %s, but %s has %s", v.workers[0], outline(v.spec), w, outline(spec))
 		}
 		if !v.codec.Fits(w.to - w.from) {
-			return setupf("a step of %s would pass the limit of %d MiB a message; use more workers or smaller observations", w, wire.MaxMessage>>20)
+			return usage.Errorf("a step of %s would pass the limit of %d MiB a message; use more workers or smaller observations", w, wire.MaxMessage>>20)
 		}
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gymbridge/gymbridge/internal/usage"
 	"github.com/gymbridge/gymbridge/internal/wire"
 	"github.com/gymbridge/gymbridge/py"
 )
@@ -26,7 +27,7 @@ func findPython(choice string) (string, error) {
 	name := cmp.Or(choice, os.Getenv("GYMBRIDGE_PYTHON"), "python3")
 	path, err := exec.LookPath(name)
 	if err != nil {
-		return "", setupf("cannot run Python (%w); install Python 3.10 or newer, or name one with --python or $GYMBRIDGE_PYTHON", err)
+		return "", usage.Errorf("cannot run Python (%w); install Python 3.10 or newer, or name one with --python or $GYMBRIDGE_PYTHON", err)
 	}
 	return path, nil
 }
@@ -72,7 +73,7 @@ func startProcess(ctx context.Context, python string, output io.Writer, poll boo
 		drained: make(chan struct{}), exited: make(chan struct{}),
 	}
 	if err := p.start(); err != nil {
-		return nil, setupf("cannot run %s: %w", python, err)
+		return nil, usage.Errorf("cannot run %s: %w", python, err)
 	}
 	p.patience = patience{ctx, time.Now().Add(startAllowance), p.exited}
 	_ = p.requests.write(program) // the missing greeting says more
@@ -81,7 +82,7 @@ func startProcess(ctx context.Context, python string, output io.Writer, poll boo
 		if ctx.Err() != nil || errors.Is(err, ErrSetup) {
 			return nil, cmp.Or(ctx.Err(), err)
 		}
-		return nil, setupf("%s did not start as Python 3.10 or newer (%v)%s", python, p.cmd.ProcessState, p.output.quote())
+		return nil, usage.Errorf("%s did not start as Python 3.10 or newer (%v)%s", python, p.cmd.ProcessState, p.output.quote())
 	}
 	p.replies.polls = poll
 	return p, nil
@@ -131,7 +132,7 @@ func (p *process) awaitGreeting() error {
 	for {
 		line, err := p.reader.ReadSlice('\n')
 		if _, reason, found := bytes.Cut(line, []byte(wire.Unable)); found {
-			return setupf("%s", bytes.TrimSpace(reason))
+			return usage.Errorf("%s", bytes.TrimSpace(reason))
 		}
 		line, ready := bytes.CutSuffix(line, []byte(wire.Ready+"\n"))
 		_, _ = p.output.Write(line)

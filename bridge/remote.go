@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+	"github.com/gymbridge/gymbridge/internal/usage"
 	"github.com/gymbridge/gymbridge/internal/wire"
 )
 
@@ -32,14 +33,14 @@ func newDialer(urls []string) (*dialer, error) {
 	for _, text := range urls {
 		// A URL is shown in errors and stored with a run, so it may hold no secret.
 		if strings.ContainsAny(text, "@?#") {
-			return nil, setupf("a remote URL cannot carry a password or a query; put the token in $%s", tokenVariable)
+			return nil, usage.Errorf("a remote URL cannot carry a password or a query; put the token in $%s", tokenVariable)
 		}
 		u, err := url.Parse(text)
 		if err == nil {
 			_, err = strconv.ParseUint(cmp.Or(u.Port(), "0"), 10, 16)
 		}
 		if err != nil || u.Hostname() == "" || u.Scheme != "ws" && u.Scheme != "wss" {
-			return nil, setupf("%q is not a remote URL; write ws://HOST:PORT or wss://HOST:PORT", text)
+			return nil, usage.Errorf("%q is not a remote URL; write ws://HOST:PORT or wss://HOST:PORT", text)
 		}
 	}
 	token, err := readToken("")
@@ -53,10 +54,10 @@ func newDialer(urls []string) (*dialer, error) {
 	if file := os.Getenv("GYMBRIDGE_CA_FILE"); file != "" {
 		pem, err := os.ReadFile(file)
 		if err != nil {
-			return nil, setupf("$GYMBRIDGE_CA_FILE: %w", err)
+			return nil, usage.Errorf("$GYMBRIDGE_CA_FILE: %w", err)
 		}
 		if d.tls.RootCAs = x509.NewCertPool(); !d.tls.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, setupf("$GYMBRIDGE_CA_FILE: %s holds no PEM certificate", file)
+			return nil, usage.Errorf("$GYMBRIDGE_CA_FILE: %s holds no PEM certificate", file)
 		}
 	}
 	return d, nil
@@ -79,13 +80,13 @@ func (d *dialer) dial(ctx context.Context, url string) (link, error) {
 		return newSocket(conn, wire.MaxMessage), nil
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return nil, setupf("%s: %w; to trust a certificate of your own, name it in $GYMBRIDGE_CA_FILE", url, err)
+		return nil, usage.Errorf("%s: %w; to trust a certificate of your own, name it in $GYMBRIDGE_CA_FILE", url, err)
 	}
 	if response == nil {
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("cannot reach %s: %w; is a server listening there, with that scheme?", url, err))
 	}
 	if response.StatusCode == http.StatusUnauthorized {
-		return nil, setupf("%s wants its token; put it in $%[2]s, or in a file named by $%[2]s_FILE", url, tokenVariable)
+		return nil, usage.Errorf("%s wants its token; put it in $%[2]s, or in a file named by $%[2]s_FILE", url, tokenVariable)
 	}
 	reason, _ := io.ReadAll(response.Body) // in memory, and cut short by the library
 	return nil, fmt.Errorf("%s refused the connection: %s: %.200q", url, response.Status, bytes.TrimSpace(reason))

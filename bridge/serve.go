@@ -17,6 +17,7 @@ import (
 
 	"github.com/gorilla/websocket"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/usage"
 	"github.com/gymbridge/gymbridge/internal/wire"
 )
 
@@ -56,12 +57,12 @@ func (opts ServeOptions) offer(usualMaxEnvs int) (o offer, err error) {
 	}
 	switch {
 	case len(o.ids) == 0:
-		return o, setupf("there is no env to serve; call envs.Register, or import envs/classic")
+		return o, usage.Errorf("there is no env to serve; call envs.Register, or import envs/classic")
 	case opts.MaxEnvs < 0 || opts.MaxConnections < 0:
-		return o, setupf("the caps on connections and envs cannot be negative")
+		return o, usage.Errorf("the caps on connections and envs cannot be negative")
 	}
 	if o.args, err = wire.Args(opts.Args); err != nil {
-		return o, setupError{err}
+		return o, usage.Mark(err)
 	}
 	return o, nil
 }
@@ -129,7 +130,7 @@ func Serve(ctx context.Context, opts ServeOptions) error {
 	for _, id := range o.ids { // find a wrong id or argument now, not at the first client
 		vector, err := envs.MakeVector(id, o.args, 1)
 		if err != nil {
-			return setupError{err}
+			return usage.Mark(err)
 		}
 		if err := vector.Close(); err != nil {
 			return err
@@ -164,16 +165,16 @@ func listen(opts ServeOptions, hasToken bool) (_ net.Listener, url string, err e
 	where := cmp.Or(opts.Listen, defaultListen)
 	address, err := net.ResolveTCPAddr("tcp", where)
 	if err != nil {
-		return nil, "", setupf("cannot listen on %q; write HOST:PORT (%w)", where, err)
+		return nil, "", usage.Errorf("cannot listen on %q; write HOST:PORT (%w)", where, err)
 	}
 	if !address.IP.IsLoopback() && !hasToken {
-		return nil, "", setupf("other machines can reach %s, so it needs a token: set $%s or give --token-file", where, tokenVariable)
+		return nil, "", usage.Errorf("other machines can reach %s, so it needs a token: set $%s or give --token-file", where, tokenVariable)
 	}
 	var secure *tls.Config
 	if opts.CertFile != "" || opts.KeyFile != "" {
 		certificate, err := tls.LoadX509KeyPair(opts.CertFile, opts.KeyFile)
 		if err != nil {
-			return nil, "", setupf("wss needs --cert and --key, both in PEM: %w", err)
+			return nil, "", usage.Errorf("wss needs --cert and --key, both in PEM: %w", err)
 		}
 		secure = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/usage"
 	"github.com/gymbridge/gymbridge/internal/wire"
 )
 
@@ -152,7 +153,7 @@ func (s *session) open() (_ []byte, err error) {
 		return nil, err
 	}
 	if s.vector, err = s.offer.open(request); err != nil {
-		return nil, setupError{err}
+		return nil, usage.Mark(err)
 	}
 	s.codec = wire.NewCodec(s.vector.Spec())
 	return s.encoder.Message(wire.TypeOpen, wire.Describe(s.vector.Spec(), map[string]string{"go": runtime.Version()}))

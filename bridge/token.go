@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"os"
 	"strings"
+
+	"github.com/gymbridge/gymbridge/internal/usage"
 )
 
 const tokenVariable = "GYMBRIDGE_TOKEN"
@@ -19,13 +21,13 @@ func readToken(file string) (string, error) {
 		}
 		data, err := os.ReadFile(source)
 		if err != nil {
-			return "", setupf("cannot read the token: %w", err)
+			return "", usage.Errorf("cannot read the token: %w", err)
 		}
 		token = strings.TrimPrefix(string(data), "\ufeff")
 	}
 	token = strings.TrimSpace(token)
 	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return "", setupf("the token in %s must be one line of ASCII text, and not empty", source)
+		return "", usage.Errorf("the token in %s must be one line of ASCII text, and not empty", source)
 	}
 	return token, nil
 }

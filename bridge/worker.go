@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gymbridge/gymbridge/internal/usage"
 	"github.com/gymbridge/gymbridge/internal/wire"
 )
 
@@ -83,7 +84,7 @@ func (w *worker) call(ctx context.Context, t wire.Type, body, reply any, timeout
 func (w *worker) ask(ctx context.Context, encoder *wire.Encoder, t wire.Type, body any, timeout time.Duration) error {
 	frame, err := encoder.Message(t, body)
 	if err != nil {
-		return setupError{err}
+		return usage.Mark(err)
 	}
 	return w.send(ctx, t, frame, timeout)
 }
@@ -135,7 +136,7 @@ func (w *worker) report(e *wire.Error) error {
 	text := strings.TrimSpace(e.Message + "\n" + e.Traceback)
 	switch {
 	case e.Kind == wire.KindSetup:
-		return setupf("%s%s", w.origin(), text)
+		return usage.Errorf("%s%s", w.origin(), text)
 	case e.Env != nil:
 		return fmt.Errorf("%senv %d, %s: %s", w.origin(), w.from+*e.Env, e.During, text)
 	}

@@ -65,7 +65,7 @@ func (s Source) Open(ctx context.Context, n int, opts OpenOptions) (envs.Vector,
 			err = fmt.Errorf("%w\nDid you mean %s? It is native, and needs no Python", err, twin)
 		}
 	}
-	return nil, usage.Mark(err)
+	return nil, err
 }
 
 // Backend tells where the envs that [Source.Open] returned run: "native" or "python".

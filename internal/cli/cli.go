@@ -13,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gymbridge/gymbridge/bridge"
 	"github.com/gymbridge/gymbridge/internal/kernel"
 	"github.com/gymbridge/gymbridge/internal/usage"
 	"github.com/gymbridge/gymbridge/internal/version"
@@ -59,7 +58,7 @@ func Main(args []string) (status int) {
 	case !called:
 		fmt.Fprintf(os.Stderr, "See `%s --help`.\n", cmd.CommandPath())
 		return wrongCall
-	case errors.Is(err, usage.Err) || errors.Is(err, bridge.ErrSetup):
+	case errors.Is(err, usage.Err):
 		return wrongCall
 	}
 	return failure

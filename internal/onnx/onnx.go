@@ -162,14 +162,13 @@ func (g *graph) scale(x value, space envs.Space) value {
 }
 
 func scaleAs[T float32 | float64](g *graph, x value, space envs.Space) value {
-	const noBound = 1e30 // as in package agent
 	// A float64 rounds the end of a 64-bit range up, to a number that would wrap around.
 	end, wraps := map[string]float64{"int64": 1 << 63, "uint64": 1 << 64}[space.DType]
 	var centres, radii, highs []T
 	for i := range space.Size() {
 		low, high := space.Low.At(i), space.High.At(i)
 		centre, radius := 0.0, 1.0
-		if low > -noBound && high < noBound {
+		if policyfile.Bounded(low, high) {
 			centre, radius = (low+high)/2, (high-low)/2
 		}
 		if wraps {

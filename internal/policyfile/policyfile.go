@@ -30,6 +30,10 @@ const (
 // ObsClip bounds a normalised observation.
 const ObsClip = 10
 
+// Bounded reports whether both limits count: envs often write the largest
+// float32 to mean none.
+func Bounded(low, high float64) bool { return low > -1e30 && high < 1e30 }
+
 // Policy is the content of a policy file. Its JSON form is the manifest.
 type Policy struct {
 	Algo      string    `json:"algo"`

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -27,10 +28,15 @@ func ParseArgs(pairs []string) (envs.Args, error) {
 	return args, nil
 }
 
+// quoteOrParenthesis matches quoted text too, so that its parentheses stay.
+var quoteOrParenthesis = regexp.MustCompile(`"(?:\\.|[^"\\])*"|'[^']*'|[()]`)
+
 func parseArg(text string) any {
 	source := strings.TrimSpace(text)
-	if strings.HasPrefix(source, "(") && strings.HasSuffix(source, ")") {
-		source = strings.NewReplacer("(", "[", ")", "]").Replace(source)
+	if strings.IndexAny(source, "([{") == 0 {
+		source = quoteOrParenthesis.ReplaceAllStringFunc(source, func(found string) string {
+			return cmp.Or(map[string]string{"(": "[", ")": "]"}[found], found)
+		})
 	}
 	node, err := parseNode(source)
 	if err != nil {

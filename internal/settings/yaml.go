@@ -127,7 +127,7 @@ func flow(node *yaml.Node) string {
 		line.Style = yaml.FlowStyle
 	}
 	text, _ := yaml.Marshal(&line)
-	return strings.TrimSpace(string(text))
+	return strings.TrimSuffix(string(text), "\n")
 }
 
 func parseNode(text string) (*yaml.Node, error) {

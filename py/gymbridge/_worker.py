@@ -192,7 +192,8 @@ class Host:
                 error.env, error.during = index, during
             return error
         report = traceback.TracebackException.from_exception(error)
-        report.stack[:] = [f for f in report.stack if not f.filename.startswith("<")]
+        ours = ("<gymbridge", "<frozen")
+        report.stack[:] = [f for f in report.stack if not f.filename.startswith(ours)]
         if isinstance(error, Stopped):
             stack = "".join(report.stack.format()) if index is not None else ""
             return BridgeError("stopped", "the worker got SIGTERM", index, during, stack)

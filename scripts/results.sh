@@ -1,0 +1,48 @@
+#!/bin/sh
+# Usage: results.sh DIR [PART...]
+# Trains the runs behind the figures in docs/, and writes DIR/results.csv. The
+# parts are classic, reinforce, mujoco-on-policy and mujoco-off-policy. Run it
+# again to finish what was stopped.
+set -eu
+out=$1
+shift
+gymbridge=${GYMBRIDGE_BIN:-gymbridge}
+
+sweep() {
+	folder=$1
+	shift
+	"$gymbridge" sweep --out "$out/$folder" --eval-every 0 "$@"
+}
+
+for part in ${*:-classic reinforce mujoco-on-policy mujoco-off-policy}; do
+	case $part in
+	classic)
+		set -- --seeds 1-5 --eval-episodes 100
+		sweep classic --algos reinforce,vpg --env-ids CartPole-v1 "$@"
+		sweep classic --algos trpo,ppo,dqn,c51 --env-ids CartPole-v1,Acrobot-v1,MountainCar-v0 "$@"
+		sweep classic --algos trpo,ppo,sac,td3 --env-ids Pendulum-v1 "$@"
+		sweep reference --algos vpg --env-ids CartPole-v0 --preset reference "$@"
+		sweep reference --algos c51 --env-ids CartPole-v1,Acrobot-v1,MountainCar-v0 --preset reference "$@"
+		sweep unseen --algos ppo --env-ids LunarLander-v3,Taxi-v4 "$@"
+		;;
+	reinforce)
+		sweep reinforce --algos reinforce --env-ids CartPole-v1 --preset reference --seeds 1-10 --eval-episodes 100 \
+			--grid loss_reduction=sum,mean --grid init=uniform,lecun
+		;;
+	mujoco-on-policy)
+		set -- --seeds 1-3 --eval-episodes 20
+		sweep mujoco --algos trpo,ppo --env-ids HalfCheetah-v4,Hopper-v4,Walker2d-v4 "$@"
+		sweep mujoco --algos trpo --env-ids Swimmer-v4,Reacher-v4 "$@"
+		;;
+	mujoco-off-policy)
+		set -- --seeds 1-3 --eval-episodes 20 --steps 200_000
+		sweep mujoco --algos td3 --env-ids HalfCheetah-v4 "$@"
+		sweep mujoco --algos sac --env-ids HalfCheetah-v4,Hopper-v4,Walker2d-v4 "$@"
+		;;
+	*)
+		echo "results.sh: there is no part $part" >&2
+		exit 2
+		;;
+	esac
+done
+"${PYTHON:-python3}" "$(dirname "$0")/tabulate.py" "$out" >"$out/results.csv"

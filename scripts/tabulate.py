@@ -1,0 +1,20 @@
+"""Print a CSV row for each finished run of results.sh."""
+
+import csv
+import json
+import sys
+from pathlib import Path
+
+FIGURES = ["steps", "train_seconds", "train_return", "eval_return_mean", "eval_return_std"]
+
+
+def main(folder: Path) -> None:
+    table = csv.writer(sys.stdout, lineterminator="\n")
+    table.writerow(["part", "run", *FIGURES])
+    for path in sorted(folder.glob("*/*/result.json")):
+        result = json.loads(path.read_text(encoding="utf-8"))
+        table.writerow([*path.parts[-3:-1], *(round(result[name], 2) for name in FIGURES)])
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
