@@ -23,10 +23,12 @@ import (
 // StepsLabel names the usual horizontal axis.
 const StepsLabel = "Environment steps"
 
-// Chart is a figure of lines over an axis that starts at zero.
+// Chart is a figure of lines.
 type Chart struct {
 	Title, XLabel, YLabel string
 	Lines                 []Line
+	// LogX makes the horizontal axis logarithmic. Otherwise it starts at zero.
+	LogX bool
 }
 
 // Line is one curve. Points that are not finite are left out.
@@ -110,7 +112,7 @@ func (c Chart) plot() (*plot.Plot, error) {
 	var curves []plot.Plotter // drawn last, so that no band hides one
 	for _, line := range c.Lines {
 		style := lineStyle(line.Style)
-		if low, high := points(line.X, line.Low), points(line.X, line.High); len(low) > 1 {
+		if low, high := c.points(line.X, line.Low), c.points(line.X, line.High); len(low) > 1 {
 			slices.Reverse(high)
 			band, err := plotter.NewPolygon(append(low, high...))
 			if err != nil {
@@ -121,7 +123,7 @@ func (c Chart) plot() (*plot.Plot, error) {
 			band.Color, band.LineStyle = tint, draw.LineStyle{Color: color.Transparent}
 			p.Add(band)
 		}
-		switch xys := points(line.X, line.Y); {
+		switch xys := c.points(line.X, line.Y); {
 		case len(xys) == 1:
 			dot := draw.GlyphStyle{Color: style.Color, Radius: 2.5, Shape: draw.CircleGlyph{}}
 			curves = append(curves, &plotter.Scatter{XYs: xys, GlyphStyle: dot})
@@ -134,6 +136,7 @@ func (c Chart) plot() (*plot.Plot, error) {
 	if len(curves) == 0 {
 		p.X.Max, p.Y.Min, p.Y.Max = 1, 0, 1
 	}
+	first, last := p.X.Min, p.X.Max
 	p.X.Min, p.X.Max = 0, 1.025*p.X.Max // room for the tick at a round budget
 	if p.X.Max <= 0 {
 		p.X.Max = 1
@@ -148,14 +151,22 @@ func (c Chart) plot() (*plot.Plot, error) {
 		axis.Label.Padding, axis.Padding = 5, 0
 		axis.Tick.Length, axis.Tick.Marker = 3, plot.TickerFunc(ticks)
 	}
+	// The points hold logarithms, since plot.LogScale leaves a wide gap for the label.
+	if c.LogX && len(curves) > 0 {
+		p.X.Min, p.X.Max, p.X.Tick.Marker = first-0.05, last+0.05, plot.TickerFunc(logTicks)
+	}
 	return p, nil
 }
 
-func points(xs, ys []float64) plotter.XYs {
+func (c Chart) points(xs, ys []float64) plotter.XYs {
 	var xys plotter.XYs
 	for i := range min(len(xs), len(ys)) {
-		if plotter.CheckFloats(xs[i], ys[i]) == nil {
-			xys = append(xys, plotter.XY{X: xs[i], Y: ys[i]})
+		x := xs[i]
+		if c.LogX {
+			x = math.Log10(x)
+		}
+		if plotter.CheckFloats(x, ys[i]) == nil {
+			xys = append(xys, plotter.XY{X: x, Y: ys[i]})
 		}
 	}
 	return xys
@@ -186,6 +197,18 @@ func ticks(low, high float64) []plot.Tick {
 			marks = append(marks, plot.Tick{Label: "0"})
 		default:
 			marks = append(marks, plot.Tick{Value: value, Label: fmt.Sprintf("%.8g%s", value/unit, suffix)})
+		}
+	}
+	return marks
+}
+
+// logTicks marks 1, 3, 10, 30 and so on, or over a long range only the powers of ten.
+func logTicks(low, high float64) (marks []plot.Tick) {
+	for power := math.Floor(low); power <= high; power++ {
+		for _, digit := range []float64{1, 3} {
+			if at := power + math.Log10(digit); at >= low && at <= high && (digit == 1 || high-low < 5) {
+				marks = append(marks, plot.Tick{Value: at, Label: fmt.Sprintf("%.8g", digit*math.Pow(10, power))})
+			}
 		}
 	}
 	return marks

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gymbridge/gymbridge/internal/runfolder"
 	"github.com/gymbridge/gymbridge/internal/stats"
 )
 
@@ -94,7 +95,7 @@ func Run(dirs []string, outDir string) (*Report, error) {
 	}
 	if len(found.runs) == 0 {
 		problem := fmt.Sprintf("found no runs in %q; name folders that hold gymbridge runs "+
-			"(config.yaml and metrics.csv) or Stable-Baselines3 monitor.csv files", dirs)
+			"(%s and %s) or Stable-Baselines3 monitor.csv files", dirs, runfolder.Config, runfolder.Metrics)
 		return nil, wrongCall(strings.Join(append([]string{problem}, found.notes...), "\n"))
 	}
 	report := &Report{Notes: found.notes}

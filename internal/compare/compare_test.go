@@ -83,7 +83,7 @@ func TestFiguresAndVerdicts(t *testing.T) {
 	saveSeeds(t, "c51", 99, 109)
 	e := expect(t, "CartPole-v1: final evaluation return", "ppo 5 4000 480.0 ± 15.8 480.0 (",
 		"ppo dqn 0.72 (", ") within the noise", "ppo vpg 1.00 (1.00 to 1.00) better",
-		"ppo c51 1.00 (1.00 to 1.00) too few seeds", "Run dqn/1 never learned").Envs[0]
+		"ppo c51 1.00 too few seeds", "Run dqn/1 never learned").Envs[0]
 	if len(e.Notes) != 1 || len(e.Comparisons) != 6 || e.Groups[1].IQM.Value != 445 {
 		t.Errorf("got %+v", e)
 	}
@@ -140,7 +140,7 @@ func TestFinalScoreWeighsRowsByTheirEpisodes(t *testing.T) {
 }
 
 func TestBandInterpolatesAndEndsWithTheShortestRun(t *testing.T) {
-	line := band([]series{{{0, 0, 0, 1}, {10, 0, 10, 1}}, {{0, 0, 10, 1}, {40, 0, 50, 1}}}, bySteps, 1)
+	line := band([]series{{{0, 0, 0, 1}, {10, 0, 10, 1}}, {{0, 0, 10, 1}, {40, 0, 50, 1}}}, bySteps, 1, false)
 	for i, x := range line.X {
 		if math.Abs(line.Y[i]-x-5)+math.Abs(line.Low[i]-x)+math.Abs(line.High[i]-x-10) > 1e-9 {
 			t.Fatalf("at %v: %v, from %v to %v", x, line.Y[i], line.Low[i], line.High[i])

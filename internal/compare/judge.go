@@ -14,6 +14,7 @@ import (
 
 const (
 	evaluationScore, trainingScore = "evaluation", "training"
+	tooFewSeeds                    = "too few seeds to say"
 
 	resamples    = 20000
 	significance = 0.05
@@ -147,6 +148,7 @@ func (e *Env) flagFailures(g *Group) {
 		return
 	}
 	start := stats.Median(collect(runs, func(r *Member) float64 { return r.training.opening() }))
+	figure := e.figures()
 	gains, jitters := make([]float64, len(runs)), make([]float64, len(runs))
 	for i, r := range runs {
 		peak, jitter := r.training.peak()
@@ -168,7 +170,7 @@ func comparePair(a, b *Group) Comparison {
 	c := Comparison{A: a.Label, B: b.Label, Improvement: stats.Improvement(x, y, resamples), PValue: stats.PValue(x, y, resamples)}
 	switch {
 	case min(a.N, b.N) < fewestSeeds || stats.SmallestPValue(a.N, b.N) >= significance:
-		c.Verdict = "too few seeds to say"
+		c.Verdict = tooFewSeeds
 	case c.PValue < significance:
 		c.Verdict = "better"
 	default:

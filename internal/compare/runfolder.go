@@ -13,9 +13,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-)
 
-const configFile, metricsFile, resultFile = "config.yaml", "metrics.csv", "result.json"
+	"github.com/gymbridge/gymbridge/internal/runfolder"
+)
 
 // bystanders are the keys of a config that cannot change what a seed learns.
 var bystanders = []string{
@@ -25,13 +25,13 @@ var bystanders = []string{
 
 func (s *search) readRunFolder(dir string) error {
 	var config map[string]any
-	if _, err := decodeFile(filepath.Join(dir, configFile), yaml.Unmarshal, &config); err != nil {
+	if _, err := decodeFile(filepath.Join(dir, runfolder.Config), yaml.Unmarshal, &config); err != nil {
 		return err
 	}
 	algo, _ := config["algo"].(string)
 	env, _ := config["env"].(string)
 	if algo == "" || env == "" {
-		s.note("Skipped %s: no %s beside it names an algo and an env.", filepath.Join(dir, metricsFile), configFile)
+		s.note("Skipped %s: no %s beside it names an algo and an env.", filepath.Join(dir, runfolder.Metrics), runfolder.Config)
 		return nil
 	}
 	run := &Member{Dir: dir, env: env, algo: strings.ToLower(algo), Seed: spell(config["seed"]), settings: settingsOf(config)}
@@ -42,7 +42,7 @@ func (s *search) readRunFolder(dir string) error {
 		Training   *float64 `json:"train_return"`
 		Evaluation *float64 `json:"eval_return_mean"`
 	}
-	finished, err := decodeFile(filepath.Join(dir, resultFile), json.Unmarshal, &result)
+	finished, err := decodeFile(filepath.Join(dir, runfolder.Result), json.Unmarshal, &result)
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (r *Member) readMetrics(live bool) error {
 		required: []string{"step", "time/train_seconds"},
 		optional: []string{"charts/episodic_return", "charts/episodes", "eval/episodic_return"},
 		live:     live,
-	}.read(filepath.Join(r.Dir, metricsFile))
+	}.read(filepath.Join(r.Dir, runfolder.Metrics))
 	slices.SortStableFunc(rows, func(a, b []float64) int { return cmp.Compare(a[0], b[0]) })
 	for _, row := range rows {
 		step, seconds, trained, episodes, evaluated := row[0], row[1], row[2], row[3], row[4]

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/gymbridge/gymbridge/internal/runfolder"
 )
 
 // search finds runs. It follows links, and reads each folder once however often it is named.
@@ -27,7 +29,7 @@ func (s *search) start(path string) error {
 		return err
 	case info.IsDir():
 		return s.walk(filepath.Clean(path))
-	case isMonitor(path) || info.Name() == metricsFile:
+	case isMonitor(path) || info.Name() == runfolder.Metrics:
 		return s.walk(filepath.Dir(path))
 	}
 	s.note("Skipped %s: it is not a folder.", path)
@@ -58,7 +60,7 @@ func (s *search) walk(dir string) error {
 			files = append(files, entry.Name())
 		}
 	}
-	if slices.Contains(files, metricsFile) {
+	if slices.Contains(files, runfolder.Metrics) {
 		if err := s.readRunFolder(dir); err != nil {
 			return err
 		}

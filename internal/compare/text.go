@@ -40,6 +40,9 @@ func (r *Report) Print(w io.Writer) error {
 		}
 		notes(e.Notes)
 	}
+	if len(r.Notes) > 0 {
+		out.WriteString("\n")
+	}
 	notes(r.Notes)
 	if len(r.Files) > 0 {
 		fmt.Fprintf(&out, "\nWrote %s, with CSV files and charts beside it.\n", printable(r.Files[len(r.Files)-1]))
@@ -84,6 +87,7 @@ func (e *Env) scoreText() string {
 // tables returns the groups and their comparisons, each with a header row.
 func (e *Env) tables() [][][]string {
 	groups := [][]string{{"group", "runs", "steps", "mean ± std", "IQM (95% interval)"}}
+	figure := e.figures()
 	for _, g := range e.Groups {
 		runs, mean, iqm := strconv.Itoa(g.N), "-", "-"
 		if g.N < len(g.Runs) {
@@ -106,6 +110,9 @@ func (e *Env) tables() [][][]string {
 	pairs := [][]string{{"A", "B", "P(A beats B)", "verdict on A"}}
 	for _, c := range e.Comparisons {
 		chance := interval(c.Improvement, func(p float64) string { return fmt.Sprintf("%.2f", p) })
+		if c.Verdict == tooFewSeeds { // an interval from so few would look sure of itself
+			chance = fmt.Sprintf("%.2f", c.Improvement.Value)
+		}
 		pairs = append(pairs, []string{c.A, c.B, chance, c.Verdict})
 	}
 	return [][][]string{groups, pairs}
@@ -115,15 +122,25 @@ func interval(e stats.Estimate, format func(float64) string) string {
 	return fmt.Sprintf("%s (%s to %s)", format(e.Value), format(e.Low), format(e.High))
 }
 
-// figure shows a return with no more digits than mean something.
-func figure(x float64) string {
-	switch size := math.Abs(x); {
-	case size < 10 || size >= 1e9:
-		return fmt.Sprintf("%.3g", x)
-	case size < 1000:
-		return fmt.Sprintf("%.1f", x)
+// figures returns the format of the env's returns: the same decimals for all, so
+// that a column lines up, and no more than its largest score needs.
+func (e *Env) figures() func(float64) string {
+	size := 0.0
+	for _, g := range e.Groups {
+		for _, score := range g.scores() {
+			size = max(size, math.Abs(score))
+		}
 	}
-	return fmt.Sprintf("%.0f", x)
+	format := "%.0f"
+	switch {
+	case size < 0.1 || size >= 1e9:
+		format = "%.3g"
+	case size < 10:
+		format = "%.3f"
+	case size < 1000:
+		format = "%.1f"
+	}
+	return func(x float64) string { return fmt.Sprintf(format, x) }
 }
 
 // printable keeps a name on its line, and from steering a terminal.
