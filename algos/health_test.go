@@ -118,7 +118,7 @@ func TestHealthyRunsLearnWithoutWarnings(t *testing.T) {
 	const quick = "net_arch=[64,64] batch_size=64 learning_rate=1e-3 learning_starts=1000"
 	for _, run := range []healthyRun{
 		{"reinforce", "CartPole-v1", "", 200_000, 150},
-		{"vpg", "CartPole-v1", "learning_rate=0.01 n_steps=1000 n_critic_updates=20", 100_000, 150},
+		{"vpg", "CartPole-v1", "learning_rate=0.002 vf_learning_rate=0.01 lr_schedule=linear n_steps=500 n_critic_updates=10", 100_000, 150},
 		{"trpo", "CartPole-v1", "", 60_000, 300},
 		{"ppo", "CartPole-v1", "", 60_000, 300},
 		{"dqn", "CartPole-v1", "", 120_000, 100},
