@@ -10,6 +10,8 @@ const (
 	rowBlock = 256
 	// minShare is the fewest multiply-adds that repay handing work to a thread.
 	minShare = 1 << 18
+	// minSparseParams is the smallest network in which skipping a row repays copying another.
+	minSparseParams = 1 << 12
 )
 
 // mlpPass splits its work among threads by rows of the batch, and the weight
@@ -24,6 +26,7 @@ type mlpPass struct {
 	values   []kernel.Matrix // values[i] enters layer i; the last is the output
 	deltas   []kernel.Matrix // the gradient at each layer's pre-activation
 	tangents []kernel.Matrix // the derivative of each layer's output
+	sparse   *sparsePass
 
 	// The arguments of the call in progress.
 	grads, direction []float32
@@ -71,6 +74,13 @@ func (p *forwardStage) Run(part, parts int) {
 }
 
 func (p *mlpPass) Backward(grads, dInputs, dOutputs []float32) {
+	if grads == nil && len(dInputs) > 0 && p.params >= minSparseParams && p.backwardSparsely(dInputs, dOutputs) {
+		return
+	}
+	p.backward(grads, dInputs, dOutputs)
+}
+
+func (p *mlpPass) backward(grads, dInputs, dOutputs []float32) {
 	last := len(p.layers) - 1
 	p.reshape(p.deltas[:last])
 	p.deltas[last] = kernel.Dense(p.rows, p.layers[last].outputs, dOutputs)
