@@ -28,7 +28,7 @@ const (
 // claim locks the folder of a sweep, and waits for the jobs that a killed sweep
 // left, which are saving their runs.
 func claim(ctx context.Context, out string) (*flock.Flock, error) {
-	if runfolder.Check(out) == nil && runfolder.CheckFree(out) != nil && exists(filepath.Join(out, runfolder.Versions)) {
+	if runfolder.Check(out) == nil && exists(filepath.Join(out, runfolder.Metrics)) {
 		return nil, usage.Errorf("%s is the folder of one run; give --out a folder for many", out)
 	}
 	if err := os.MkdirAll(out, 0o777); err != nil {

@@ -32,9 +32,8 @@ const orphanGrace = 10 * time.Second
 type order struct {
 	Dir  string `json:"dir"`
 	Algo string `json:"algo"`
-	// Config is a whole config.yaml, and Changes are laid over it.
-	Config  string   `json:"config"`
-	Changes []string `json:"changes"`
+	// Config is a whole config.yaml.
+	Config string `json:"config"`
 }
 
 // event is a line that a job writes.
@@ -43,8 +42,8 @@ type event struct {
 	Error string `json:"error,omitempty"`
 }
 
-func (r *Run) order() order {
-	return order{Dir: r.Dir, Algo: r.Algo, Config: string(fieldsOf(&r.config).YAML())}
+func newOrder(dir string, config experiment.Config) order {
+	return order{dir, config.Algo, string(fieldsOf(&config).YAML())}
 }
 
 // Job is the whole of a child process: it trains or resumes the run that
@@ -94,7 +93,7 @@ func (o order) carryOut(ctx context.Context, progress func(experiment.Progress))
 		changes = append(changes, key+"="+value)
 	}
 	// A change takes text as it is, without YAML's quotes.
-	_, err = experiment.Resume(ctx, opts, append(changes, "python="+config.Python, "env="+config.Env)...)
+	_, err = experiment.Resume(ctx, opts, append(changes, "python="+config.Python)...)
 	return err
 }
 
@@ -105,7 +104,7 @@ func (o order) config() (*experiment.Config, error) {
 	}
 	config := &experiment.Config{Learner: algo.Default()}
 	entries, err := settings.ReadYAML(strings.NewReader(o.Config))
-	if err = errors.Join(err, fieldsOf(config).Apply(entries), fieldsOf(config).Change(o.Changes)); err != nil {
+	if err = errors.Join(err, fieldsOf(config).Apply(entries)); err != nil {
 		return nil, fmt.Errorf("reading the order: %w", err)
 	}
 	return config, nil

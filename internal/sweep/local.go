@@ -36,7 +36,7 @@ func (l local) run(ctx context.Context, r *Run, log *os.File, progress func(step
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	_ = json.NewEncoder(input).Encode(r.order()) // Wait tells why the job has left
+	_ = json.NewEncoder(input).Encode(newOrder(r.Dir, r.config)) // Wait tells why the job has left
 	close(ordered)
 	var cause error
 	for events := json.NewDecoder(output); ; {

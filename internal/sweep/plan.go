@@ -145,7 +145,10 @@ func (p *planner) variant(ctx context.Context, l learner, env string, point []ch
 				return nil, usage.Errorf("%s: %w", v, err)
 			}
 		}
-	case p.Ray != "": // the cluster may have what this machine lacks
+	case p.Ray != "":
+		if root, file, name := locate(env); root != "" && isFileEnv(env) {
+			v.config.Env = filepath.Join(root, file) + strings.TrimPrefix(name, file)
+		}
 	case errors.Is(found.err, usage.Err):
 		return nil, found.err
 	default:
@@ -179,6 +182,8 @@ func (p *planner) probe(ctx context.Context, source experiment.Source) probe {
 		if env, found.err = source.Open(ctx, 1, experiment.OpenOptions{Stderr: io.Discard}); found.err == nil {
 			found.spec = env.Spec()
 			_ = env.Close() // the runs will tell of a fault there
+		} else if p.Ray != "" && ctx.Err() == nil {
+			fmt.Fprintf(p.Log, "%s goes to the cluster unchecked, since it does not open here: %v\n", source.Env, found.err)
 		}
 		p.probes[key] = found
 	}

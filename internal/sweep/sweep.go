@@ -42,9 +42,6 @@ type executor interface {
 // Do checks the whole sweep, and then does what its folder lacks. An error
 // means that no run began; what became of each is in the report.
 func Do(ctx context.Context, opts Options) (*Report, error) {
-	if opts.Ray != "" {
-		return nil, errors.ErrUnsupported
-	}
 	runs, err := plan(ctx, opts)
 	if err != nil {
 		return nil, err
@@ -63,15 +60,31 @@ func Do(ctx context.Context, opts Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	cores := runtime.GOMAXPROCS(0)
+	var e executor
+	where := ""
+	jobs := opts.jobs(pending, runtime.GOMAXPROCS(0))
+	if opts.Ray == "" {
+		e = local{binary, max(runtime.GOMAXPROCS(0)/jobs, 1)}
+	} else {
+		c, err := joinCluster(ctx, opts.Ray, pending[0].config.Python, binary, opts.Log)
+		if err != nil {
+			return nil, err
+		}
+		defer c.close(orphanGrace)
+		e, jobs, where = c, opts.jobs(pending, c.cores), fmt.Sprintf(" on Ray's %s", count(c.cores, "core"))
+	}
+	fmt.Fprintf(opts.Log, "Training %s, %d at a time%s, in %s\n", count(len(pending), "run"), jobs, where, opts.Out)
+	work(ctx, e, pending, jobs, newTracker(pending, opts))
+	return report, nil
+}
+
+// jobs returns how many of the runs go at a time.
+func (opts Options) jobs(runs []*Run, cores int) int {
 	width := 1
-	for _, r := range pending {
+	for _, r := range runs {
 		width = max(width, r.width())
 	}
-	jobs := min(len(pending), cmp.Or(opts.Jobs, max(cores/width, 1)))
-	fmt.Fprintf(opts.Log, "Training %s, %d at a time, in %s\n", count(len(pending), "run"), jobs, opts.Out)
-	work(ctx, local{binary, max(cores/jobs, 1)}, pending, jobs, newTracker(pending, opts))
-	return report, nil
+	return min(len(runs), cmp.Or(opts.Jobs, max(cores/width, 1)))
 }
 
 // width is the number of cores that the run's settings ask for.
@@ -141,8 +154,8 @@ func (r *Run) do(ctx context.Context, e executor, t *tracker) error {
 	if err := e.run(ctx, r, log, func(steps int) { t.advance(r, steps) }); err != nil {
 		return err
 	}
-	if r.Result = readResult(r.Dir); r.Result == nil {
-		return errors.New("it ended without a result")
+	if err := r.inspect(); r.Result == nil {
+		return cmp.Or(err, errors.New("it ended without a result"))
 	}
 	r.Status = Finished
 	return nil

@@ -1,0 +1,3 @@
+"""What corridor.py imports."""
+
+LENGTH = 5
