@@ -122,7 +122,7 @@ func (l *learner) computeTargets() {
 	}
 }
 
-// project writes to a zeroed dst the distribution of reward + discount·z, for z drawn
+// project adds to dst the distribution of reward + discount·z, for z drawn
 // with probabilities p from the support. Each value is shared between the two
 // atoms around it, so one that lands on an atom keeps all its mass. It returns
 // the mass that fell outside the support and went to an edge.
@@ -132,28 +132,25 @@ func (l *learner) project(dst, p []float32, reward, discount float32) (below, ab
 	spacing := (l.cfg.VMax - l.cfg.VMin) / float64(last)
 	// In units of atoms, atom j moves to start + discount·j.
 	start := float32((float64(reward) + (float64(discount)-1)*l.cfg.VMin) / spacing)
-	// The positions rise, so the two atoms being filled can stay in registers.
-	at, lower, upper := 0, float32(0), float32(0)
 	for j, mass := range p {
-		position := start + discount*float32(j)
-		if position < 0 {
+		switch position := start + discount*float32(j); {
+		case position <= 0:
+			dst[0] += mass
 			if position < -rounding {
 				below += mass
 			}
-			position = 0
-		} else if position > float32(last) {
+		case position < float32(last):
+			lower := int(position)
+			upperShare := mass * (position - float32(lower))
+			dst[lower] += mass - upperShare
+			dst[lower+1] += upperShare
+		default:
+			dst[last] += mass
 			if position > float32(last)+rounding {
 				above += mass
 			}
-			position = float32(last)
 		}
-		for ; at < min(int(position), last-1); at++ {
-			dst[at], lower, upper = lower, upper, 0
-		}
-		upperShare := mass * (position - float32(at))
-		lower, upper = lower+(mass-upperShare), upper+upperShare
 	}
-	dst[at], dst[at+1] = lower, upper
 	return below, above
 }
 
