@@ -111,6 +111,8 @@ func startRay(t *testing.T, python, dir string) {
 	ray := exec.Command("unshare", "--mount", "sh", "-c", `mount -t tmpfs none "$0" && exec "$@"`, dir,
 		python, "-m", "ray.scripts.scripts", "start", "--head", "--node-ip-address=127.0.0.1", "--port=6379", "--ray-client-server-port=10001",
 		"--num-cpus=2", "--object-store-memory=400000000", "--include-dashboard=false", "--disable-usage-stats", "--temp-dir="+scratch)
-	ray.Dir, ray.Env, ray.Stdout, ray.Stderr = "/", append(os.Environ(), "TMPDIR="+scratch), os.Stderr, os.Stderr
+	// With gRPC's fork handlers, Ray's proxy now and then fails to start a client's server.
+	ray.Env = append(os.Environ(), "TMPDIR="+scratch, "GRPC_ENABLE_FORK_SUPPORT=0")
+	ray.Dir, ray.Stdout, ray.Stderr = "/", os.Stderr, os.Stderr
 	check(t, ray.Run())
 }

@@ -39,6 +39,7 @@ func command(t *testing.T, dir, args string) *call {
 	check(t, err)
 	c := &call{Cmd: exec.CommandContext(t.Context(), self, strings.Fields(args)...), t: t}
 	c.Dir, c.Stdout, c.Stderr = dir, &c.stdout, &c.stderr
+	c.Env = append(c.Environ(), "GORACE=atexit_sleep_ms=0") // or each process would linger for a second
 	return c
 }
 
