@@ -24,7 +24,7 @@ import (
 const checkEvery = 20 * time.Millisecond
 
 func findPython(choice string) (string, error) {
-	name := cmp.Or(choice, os.Getenv("GYMBRIDGE_PYTHON"), "python3")
+	name := py.Interpreter(choice)
 	path, err := exec.LookPath(name)
 	if err != nil {
 		return "", usage.Errorf("cannot run Python (%w); install Python 3.10 or newer, or name one with --python or $GYMBRIDGE_PYTHON", err)

@@ -3,9 +3,11 @@
 package py
 
 import (
+	"cmp"
 	"embed"
 	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 )
 
@@ -25,4 +27,10 @@ func Worker() (args []string, line []byte) {
 	literal, _ := json.Marshal(sources) // also a Python dict
 	line = fmt.Appendf(nil, "s = %s; boot = {'__name__': 'boot'}; exec(s['_boot'], boot); boot['main'](s)\n", literal)
 	return []string{"-u", "-c", "import sys; exec(sys.stdin.buffer.readline())", "gymbridge-worker"}, line
+}
+
+// Interpreter returns the Python to run: the user's choice, else
+// $GYMBRIDGE_PYTHON, else python3.
+func Interpreter(choice string) string {
+	return cmp.Or(choice, os.Getenv("GYMBRIDGE_PYTHON"), "python3")
 }

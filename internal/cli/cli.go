@@ -110,19 +110,19 @@ func expect(check cobra.PositionalArgs) cobra.PositionalArgs {
 }
 
 // reporter prints what a command found, for a person or with --json for a program.
-type reporter func(value any, print func(w io.Writer) error) error
+type reporter func(value any, show func(w io.Writer) error) error
 
 func addJSONFlag(cmd *cobra.Command) reporter {
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON object on stdout")
-	return func(value any, print func(io.Writer) error) error {
+	return func(value any, show func(io.Writer) error) error {
 		if *asJSON {
 			return json.NewEncoder(cmd.OutOrStdout()).Encode(value)
 		}
-		return print(cmd.OutOrStdout())
+		return show(cmd.OutOrStdout())
 	}
 }
 
-// printf is a reporter's print for one formatted text.
+// printf is a reporter's show for one formatted text.
 func printf(format string, args ...any) func(io.Writer) error {
 	return func(w io.Writer) error {
 		_, err := fmt.Fprintf(w, format, args...)

@@ -11,12 +11,13 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/sweep"
 )
 
 // lineInterval spaces the progress lines where there is no terminal.
 const lineInterval = 5 * time.Second
 
-// display shows a run's progress and its log on one stream: a live bar beneath
+// display shows progress and a log on one stream: a live bar beneath
 // the log on a terminal, and plain lines elsewhere.
 type display struct {
 	mu       sync.Mutex
@@ -46,11 +47,28 @@ func (d *display) Write(p []byte) (int, error) {
 	return d.w.Write(p)
 }
 
-func (d *display) show(p experiment.Progress) {
+func (d *display) showRun(p experiment.Progress) {
+	status := "no episode has ended"
+	if p.TrainReturn != nil {
+		status = fmt.Sprintf("return %.1f", *p.TrainReturn)
+	}
+	d.show(p.Steps, p.Total, p.StepsPerSecond, status)
+}
+
+func (d *display) showSweep(p sweep.Progress) {
+	d.show(p.Steps, p.Total, p.StepsPerSecond, fmt.Sprintf("%d of %d runs", p.Ended, p.Runs))
+}
+
+func (d *display) show(steps, total int, speed float64, status string) {
+	const year = 365 * 24 * 3600
+	status += fmt.Sprintf(", %.0f steps/s", speed)
+	if left := float64(total-steps) / speed; left > 0 && left < year {
+		status += fmt.Sprintf(", %v left", time.Duration(left+1)*time.Second)
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !d.terminal {
-		d.unshown = fmt.Sprintf("step %d of %d: %s\n", p.Steps, p.Total, describe(p))
+		d.unshown = fmt.Sprintf("step %d of %d: %s\n", steps, total, status)
 		if time.Since(d.lastLine) >= lineInterval {
 			d.printLine()
 		}
@@ -58,12 +76,12 @@ func (d *display) show(p experiment.Progress) {
 	}
 	d.endLine()
 	if d.bar == nil {
-		d.bar = progressbar.NewOptions(p.Total, progressbar.OptionSetWriter(d.w), progressbar.OptionSetWidth(16),
+		d.bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(d.w), progressbar.OptionSetWidth(16),
 			progressbar.OptionShowDescriptionAtLineEnd(), progressbar.OptionSetPredictTime(false),
 			progressbar.OptionSetElapsedTime(false), progressbar.OptionClearOnFinish())
 	}
-	_ = d.bar.Set(min(p.Steps, p.Total))
-	d.bar.Describe(describe(p))
+	_ = d.bar.Set(min(steps, total))
+	d.bar.Describe(status)
 }
 
 func (d *display) printLine() {
@@ -85,17 +103,4 @@ func (d *display) finish() {
 	if d.printLine(); d.bar != nil {
 		_ = d.bar.Clear()
 	}
-}
-
-func describe(p experiment.Progress) string {
-	text := "no episode has ended"
-	if p.TrainReturn != nil {
-		text = fmt.Sprintf("return %.1f", *p.TrainReturn)
-	}
-	text += fmt.Sprintf(", %.0f steps/s", p.StepsPerSecond)
-	const year = 365 * 24 * 3600
-	if left := float64(p.Total-p.Steps) / p.StepsPerSecond; left > 0 && left < year {
-		text += fmt.Sprintf(", %v left", time.Duration(left+1)*time.Second)
-	}
-	return text
 }

@@ -34,11 +34,11 @@ func signalAfter(t *testing.T, dir, command string, signal syscall.Signal, rows 
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	ended := make(chan error)
-	go func() { ended <- cmd.Wait() }()
+	ended := make(chan struct{})
+	go func() { _ = cmd.Wait(); close(ended) }()
 	for signalled := false; ; {
 		select {
-		case <-ended:
+		case <-ended: // the status says it all
 			return cmd.ProcessState.ExitCode(), log.String()
 		case <-time.After(time.Millisecond):
 			if !signalled && count() >= target {

@@ -3,9 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"github.com/gymbridge/gymbridge/internal/sweep"
@@ -66,27 +64,4 @@ repeated. A key of --grid or --set applies to the learners that have it.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return sweep.Job(cmd.Context()) },
 	})
 	return cmd
-}
-
-func (d *display) showSweep(p sweep.Progress) {
-	text := fmt.Sprintf("%d of %d runs, %.0f steps/s", p.Ended, p.Runs, p.StepsPerSecond)
-	if left := float64(p.Total-p.Steps) / p.StepsPerSecond; left > 0 && left < 365*24*3600 {
-		text += fmt.Sprintf(", about %v left", time.Duration(left+1)*time.Second)
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.terminal {
-		if time.Since(d.lastLine) >= 3*lineInterval {
-			d.unshown = fmt.Sprintf("%.0f%%: %s\n", 100*float64(p.Steps)/float64(p.Total), text)
-			d.printLine()
-		}
-		return
-	}
-	if d.bar == nil {
-		d.bar = progressbar.NewOptions(p.Total, progressbar.OptionSetWriter(d.w), progressbar.OptionSetWidth(16),
-			progressbar.OptionShowDescriptionAtLineEnd(), progressbar.OptionSetPredictTime(false),
-			progressbar.OptionSetElapsedTime(false), progressbar.OptionClearOnFinish())
-	}
-	_ = d.bar.Set(p.Steps)
-	d.bar.Describe(text)
 }

@@ -64,7 +64,7 @@ type news struct {
 
 func joinCluster(ctx context.Context, address, python, binary string, log io.Writer) (*cluster, error) {
 	args, program := py.RayDriver()
-	python = cmp.Or(python, os.Getenv("GYMBRIDGE_PYTHON"), "python3")
+	python = py.Interpreter(python)
 	c := &cluster{driver: exec.Command(python, args...), gone: make(chan struct{})}
 	c.driver.Stderr, c.driver.WaitDelay = log, time.Second
 	input, err1 := c.driver.StdinPipe()

@@ -8,3 +8,10 @@ Pendulum:
   learning_starts: 1000
   gamma: 0.98
   net_arch: [64, 64]
+HalfCheetah, Hopper, Walker2d:
+  batch_size: 128
+  learning_rate: 7e-4
+  normalize_obs: true
+Hopper, Walker2d:
+  net_arch: [128, 128]
+  n_steps: 3

@@ -8,3 +8,7 @@ Pendulum:
   learning_starts: 1000
   gamma: 0.98
   net_arch: [64, 64]
+HalfCheetah:
+  batch_size: 128
+  learning_rate: 7e-4
+  normalize_obs: true

@@ -31,3 +31,5 @@ HalfCheetah, Reacher:
   n_steps: 64
   batch_size: 0
   log_std_init: -0.5
+Reacher:
+  gamma: 0.9
