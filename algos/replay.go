@@ -27,6 +27,9 @@ type Replay struct {
 	recordSize int
 	capacity   int
 	head       int // the record to write next
+
+	drawn      []int
+	prefetched float32
 }
 
 // Batch is a sample from a [Replay]. The target for a row is
@@ -109,6 +112,21 @@ func (r *Replay) record(i int) []float32 { return floats.Row(r.records, i, r.rec
 func (r *Replay) reward(i int) float32   { return r.records[(i+1)*r.recordSize-2] }
 func (r *Replay) ending(i int) *float32  { return &r.records[(i+1)*r.recordSize-1] }
 
+// prefetch reads the drawn records in a loop so tight that their cache misses
+// overlap. Otherwise a large replay is slower to sample than a small one.
+func (r *Replay) prefetch() {
+	const cacheLine = 16
+	var sum float32
+	for _, i := range r.drawn {
+		record := r.records[i*r.recordSize:][:r.recordSize]
+		sum += record[len(record)-1]
+		for j := 0; j < min(len(record), 4*cacheLine); j += cacheLine {
+			sum += record[j]
+		}
+	}
+	r.prefetched = sum // keeps the reads from being compiled away
+}
+
 // Sample fills b with rows steps, drawn uniformly with replacement. Each sums
 // the rewards of up to nSteps steps, stopping at the end of its episode or of
 // what is stored. The replay must not be empty.
@@ -116,8 +134,11 @@ func (r *Replay) Sample(b *Batch, rows, nSteps int, gamma float64) {
 	c, n, stored := r.c, r.c.env.Len(), r.Len()
 	b.Inputs, b.NextInputs, b.Actions = b.Inputs[:0], b.NextInputs[:0], b.Actions[:0]
 	b.Rewards, b.Discounts, b.NextMasks = b.Rewards[:0], b.Discounts[:0], b.NextMasks[:0]
-	for range rows {
-		first := c.Rand.IntN(stored)
+	for i := range floats.Resize(&r.drawn, rows) {
+		r.drawn[i] = c.Rand.IntN(stored)
+	}
+	r.prefetch()
+	for _, first := range r.drawn {
 		last, reward, discount := first, float64(r.reward(first)), gamma
 		for k := 1; k < nSteps && *r.ending(last) == goesOn; k++ {
 			next := (last + n) % r.capacity
