@@ -33,3 +33,7 @@ HalfCheetah, Reacher:
   log_std_init: -0.5
 Reacher:
   gamma: 0.9
+Hopper:
+  n_steps: 512
+  gamma: 0.995
+  gae_lambda: 0.97
