@@ -38,6 +38,7 @@ target_update_interval: 70
 exploration_initial_eps: 1.0
 exploration_final_eps: 0.05
 exploration_fraction: 0.5
+exploration_repeat: 1
 double_q: false
 action_mask: true
 n_atoms: 11
