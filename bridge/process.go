@@ -15,16 +15,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gymbridge/gymbridge/internal/shim"
 	"github.com/gymbridge/gymbridge/internal/usage"
 	"github.com/gymbridge/gymbridge/internal/wire"
-	"github.com/gymbridge/gymbridge/py"
 )
 
 // checkEvery is how often a blocked call looks at its context and deadline.
 const checkEvery = 20 * time.Millisecond
 
 func findPython(choice string) (string, error) {
-	name := py.Interpreter(choice)
+	name := shim.Interpreter(choice)
 	path, err := exec.LookPath(name)
 	if err != nil {
 		return "", usage.Errorf("cannot run Python (%w); install Python 3.10 or newer, or name one with --python or $GYMBRIDGE_PYTHON", err)
@@ -67,7 +67,7 @@ func (p *patience) spent() error {
 }
 
 func startProcess(ctx context.Context, python string, output io.Writer, poll bool) (link, error) {
-	args, program := py.Worker()
+	args, program := shim.Worker()
 	p := &process{
 		cmd: exec.Command(python, args...), output: &tail{next: output},
 		drained: make(chan struct{}), exited: make(chan struct{}),

@@ -79,6 +79,9 @@ func configure(file configFile, changes []string) (*Config, error) {
 	if own := file.lookup("algo", nil); own != "" && !strings.EqualFold(own, algo.Name) {
 		return nil, usage.Errorf("%s is a config for %s, not %s; train that learner, or remove the file's algo line", file.path, own, algo.Name)
 	}
+	if own := file.lookup("preset", nil); len(file.entries) == len(config.fields()) && !strings.EqualFold(own, file.lookup("preset", changes)) {
+		return nil, usage.Errorf("%s sets every key, so another preset would change nothing; leave out --preset or --config", file.path)
+	}
 	tuned := !strings.EqualFold(file.lookup("preset", changes), "reference")
 	preset, err := algo.Preset(tuned, file.lookup("env", changes))
 	if err = cmp.Or(err, config.fields().Apply(preset)); err != nil {

@@ -43,8 +43,11 @@ type Evaluation struct {
 
 // Evaluate plays whole episodes on a vector of one env.
 func Evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts EvalOptions) (*Evaluation, error) {
-	if env.Len() != 1 || opts.Episodes < 0 || opts.MaxSteps < 0 {
-		return nil, usage.Errorf("evaluation needs a vector of one env, and counts that are not negative")
+	if env.Len() != 1 || opts.MaxSteps < 0 {
+		return nil, usage.Errorf("evaluation needs a vector of one env, and a MaxSteps that is not negative")
+	}
+	if opts.Episodes < 0 || opts.Episodes > 1e6 {
+		return nil, usage.Errorf("cannot play %d episodes; give 1 to 1e6", opts.Episodes)
 	}
 	spec := env.Spec()
 	actor, err := policy.ActorFor(spec, opts.Seed)

@@ -110,7 +110,8 @@ func (r *run) done() bool { return r.learner.Steps() >= r.config.Steps || r.stop
 
 func (r *run) stopped() bool {
 	target, latest := r.config.StopAtReturn, r.books.Evaluation
-	return target != nil && latest != nil && latest.Mean >= *target && r.learner.Steps() < r.config.Steps
+	steps := r.learner.Steps()
+	return target != nil && latest != nil && latest.Mean >= *target && r.books.EvaluatedAt == steps && steps < r.config.Steps
 }
 
 func (r *run) record(report *algos.Report) {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
@@ -40,18 +41,20 @@ func (r *run) state(envSnapshot *[]byte) algos.State {
 	return algos.State{"run": &r.books, "envs": envSnapshot}.Add("learner", r.learner.State())
 }
 
-// save writes the checkpoint last: a resumed run redoes all that came after it.
+// save writes the checkpoint after the rows that it counts on, and before the
+// policy, whose presence then shows that a checkpoint has gone missing.
 func (r *run) save(envsSound bool) error {
 	var snapshot []byte
 	m, err := r.manifest()
 	if env, ok := r.env.(envs.Snapshotter); ok && envsSound && err == nil && m.Steps > 0 {
 		snapshot, err = env.Snapshot()
 	}
-	if err = cmp.Or(err, r.table.Sync(), r.learner.Policy().Save(r.folder.Path(runfolder.Policy))); err != nil {
-		return err
+	if err = cmp.Or(err, r.table.Sync()); err == nil {
+		r.books.SavedAt = m.Steps
+		err = checkpoint.Save(r.folder.Path(runfolder.Checkpoint), m, r.state(&snapshot))
 	}
-	r.books.SavedAt = m.Steps
-	return checkpoint.Save(r.folder.Path(runfolder.Checkpoint), m, r.state(&snapshot))
+	// The small policy may fit on a disk where the checkpoint did not.
+	return cmp.Or(err, r.learner.Policy().Save(r.folder.Path(runfolder.Policy)))
 }
 
 // reopen opens the run of the folder, at its checkpoint if it has one.
@@ -64,8 +67,8 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	if err != nil {
 		return err
 	}
-	if config.Algo != stored.Algo || config.Env != stored.Env {
-		return usage.Errorf("the learner and the env cannot change within a run; train a new one")
+	if config.Algo != stored.Algo || runfolder.EnvName(config.Env) != runfolder.EnvName(stored.Env) {
+		return usage.Errorf("the learner and the env cannot change within a run, though an env's file may move; train a new one")
 	}
 	if config.Steps != stored.Steps {
 		config.ScheduleSteps = cmp.Or(config.ScheduleSteps, stored.Steps)
@@ -90,15 +93,24 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 		}
 	}
 	if err := r.open(ctx); err != nil {
+		if errors.Is(err, ErrSetup) && strings.Contains(config.Env, ".py:") {
+			err = fmt.Errorf("%w\nIf the env's file has moved, add --set env=FILE:%s", err, runfolder.EnvName(config.Env))
+		}
 		return err
 	}
-	return r.restore(file, saved)
+	if err := r.restore(file, saved); err != nil {
+		return err
+	}
+	if r.done() && r.books.EvaluatedAt == saved.Steps && config.EvalEpisodes != stored.EvalEpisodes {
+		return usage.Errorf("the run has had its final evaluation; for another, use gymbridge eval --episodes")
+	}
+	return nil
 }
 
 // startOver handles a run that ended before its first checkpoint.
 func (r *run) startOver(ctx context.Context) error {
-	if r.folder.Has(runfolder.Result) {
-		return usage.Errorf("%s has finished, and its %s is gone; put that back, or train a new run with --config %s",
+	if r.folder.Has(runfolder.Result) || r.folder.Has(runfolder.Policy) {
+		return usage.Errorf("%s has trained, but its %s is gone; put that back, or train a new run with --config %s",
 			r.folder.Dir, runfolder.Checkpoint, runfolder.Quote(r.folder.Path(runfolder.Config)))
 	}
 	r.logf("The run has no checkpoint, so it starts again from step 0")
@@ -128,7 +140,7 @@ func (r *run) restore(file *checkpoint.File, saved manifest) error {
 		r.learner.Restart()
 		message += " with fresh episodes, since the envs' own state could not be saved"
 	}
-	if r.done() {
+	if saved.Steps >= r.config.Steps {
 		message = "The run has finished, at step %d; give --steps to extend it"
 	}
 	r.logf(message, saved.Steps)

@@ -139,6 +139,36 @@ func TestResumeRefusesAndLosesNothing(t *testing.T) {
 	}
 }
 
+func TestALostCheckpointDoesNotCostThePolicy(t *testing.T) {
+	result, _ := train(t, tinyConfig(t, "ppo"))
+	for _, name := range []string{"checkpoint.safetensors", "result.json"} {
+		must(0, os.Remove(filepath.Join(result.Run, name)))(t)
+	}
+	_, _, err := resume(t.Context(), result.Run)
+	expectError(t, err, true, "checkpoint.safetensors is gone")
+}
+
+func TestResavedMetricsLoseNoRow(t *testing.T) {
+	long, _ := train(t, tinyConfig(t, "sac", "steps=1000", "schedule_steps=600"))
+	for _, resave := range []func(string) string{
+		strings.TrimSpace,
+		func(text string) string { return "\ufeff" + strings.ReplaceAll(text+",,,\n,,\n", "\n", "\r\n") },
+		func(text string) string { return text + "65" }, // torn by a kill
+	} {
+		config, countdown, dir := tinyConfig(t, "sac", "eval_every=200"), 1100, t.TempDir()
+		replace := func(change func(string) string) error {
+			must(0, os.WriteFile(filepath.Join(dir, "new"), []byte(change(string(readFile(t, dir, "metrics.csv")))), 0o644))(t)
+			return os.Rename(filepath.Join(dir, "new"), filepath.Join(dir, "metrics.csv"))
+		}
+		hook(config, &countdown, func() error { return replace(strings.Clone) }) // as an editor does, in mid-run
+		must(experiment.Train(t.Context(), config, experiment.Options{Dir: dir}))(t)
+		must(0, replace(resave))(t)
+		if _, _, err := resume(t.Context(), dir, "steps=1000"); err != nil || !reflect.DeepEqual(rows(t, dir), rows(t, long.Run)) {
+			t.Errorf("got %v and the rows %v", err, rows(t, dir))
+		}
+	}
+}
+
 func TestOnlyOneWriterARun(t *testing.T) {
 	config, countdown, dir := tinyConfig(t, "ppo"), 100, t.TempDir()
 	hook(config, &countdown, func() error {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/gymbridge/gymbridge/algos"
@@ -90,12 +91,24 @@ func (r *run) begin() (err error) {
 	}
 	if !r.done() {
 		r.logf("Training %s on %s (%s backend, %s kernels) for %d steps, in %s", c.Algo, c.Env, backend, kernel.Name(), c.Steps, r.folder.Dir)
-		if decays := c.fields().Values("lr_schedule")["lr_schedule"] == "linear"; decays && c.ScheduleSteps > 0 && c.ScheduleSteps < c.Steps {
-			r.logf("warning: the learning rate is 0 from step %d, where its schedule ends; to go on learning, add --set lr_schedule=constant", c.ScheduleSteps)
-		}
+		r.warnOfIdleSteps()
 		err = r.folder.Remove(runfolder.Result)
 	}
 	return cmp.Or(err, r.saveConfig(), r.recordVersions(), r.saveBest())
+}
+
+// warnOfIdleSteps tells of settings under which steps would teach nothing.
+func (r *run) warnOfIdleSteps() {
+	c := &r.config
+	values := c.fields().Values("lr_schedule", "clip_schedule", "learning_starts")
+	for _, schedule := range [][2]string{{"lr_schedule", "learning rate"}, {"clip_schedule", "clip range"}} {
+		if values[schedule[0]] == "linear" && c.ScheduleSteps > 0 && c.ScheduleSteps < c.Steps {
+			r.logf("warning: the %s is 0 from step %d, where its schedule ends; to go on learning, add --set %s=constant", schedule[1], c.ScheduleSteps, schedule[0])
+		}
+	}
+	if starts, err := strconv.Atoi(values["learning_starts"]); err == nil && starts >= c.Steps {
+		r.logf("warning: the run ends before its first update, since learning_starts is %d; lower that, or raise --steps", starts)
+	}
 }
 
 func (r *run) saveConfig() error { return r.folder.Write(runfolder.Config, r.config.fields().YAML()) }

@@ -27,6 +27,17 @@ func Write(path string, fill func(io.Writer) error) error {
 	return nil
 }
 
+// Check tells, before any work, why a file that a user named cannot be written.
+func Check(path string) error {
+	if folder, err := os.Stat(filepath.Dir(path)); err != nil || !folder.IsDir() {
+		return fmt.Errorf("cannot write %s: there is no folder %s", path, filepath.Dir(path))
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return fmt.Errorf("cannot write %s: it is a folder; name a file", path)
+	}
+	return nil
+}
+
 // WriteBytes replaces path with data.
 func WriteBytes(path string, data []byte) error {
 	return Write(path, func(w io.Writer) error {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -70,6 +71,11 @@ func interruptible() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	// Ctrl-C ends a `| tee log` first, and a word to it must not be fatal before the save.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	go func() {
 		<-signals
 		signal.Stop(signals)
@@ -103,7 +109,11 @@ func rootCommand() *cobra.Command {
 func expect(check cobra.PositionalArgs) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if check(cmd, args) != nil {
-			return fmt.Errorf("got the arguments %q, but the usage is: %s", args, cmd.UseLine())
+			hint := ""
+			if len(args) > 0 && strings.Contains(args[len(args)-1], "=") {
+				hint = "; give --set or --env-arg again for each KEY=VALUE"
+			}
+			return fmt.Errorf("got the arguments %q, but the usage is: %s%s", args, cmd.UseLine(), hint)
 		}
 		return nil
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -17,12 +18,13 @@ import (
 // lineInterval spaces the progress lines where there is no terminal.
 const lineInterval = 5 * time.Second
 
+const barWidth = 16
+
 // display shows progress and a log on one stream: a live bar beneath
 // the log on a terminal, and plain lines elsewhere.
 type display struct {
 	mu       sync.Mutex
 	w        io.Writer
-	terminal bool
 	bar      *progressbar.ProgressBar
 	midLine  bool // an env has printed part of a line
 	lastLine time.Time
@@ -30,8 +32,17 @@ type display struct {
 }
 
 func newDisplay(w io.Writer) *display {
-	file, ok := w.(*os.File)
-	return &display{w: w, terminal: ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb", lastLine: time.Now()}
+	return &display{w: w, lastLine: time.Now()}
+}
+
+// room returns the columns left for a status beside the bar, if a terminal has any.
+func (d *display) room() int {
+	file, ok := d.w.(*os.File)
+	if !ok || os.Getenv("TERM") == "dumb" || !term.IsTerminal(int(file.Fd())) {
+		return 0
+	}
+	columns, _, _ := term.GetSize(int(file.Fd()))
+	return cmp.Or(columns, 80) - barWidth - 12 // a line that wraps cannot be redrawn
 }
 
 // Write adds to the log. The bar comes back with the next progress.
@@ -67,7 +78,8 @@ func (d *display) show(steps, total int, speed float64, status string) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if !d.terminal {
+	room := d.room()
+	if room <= 0 {
 		d.unshown = fmt.Sprintf("step %d of %d: %s\n", steps, total, status)
 		if time.Since(d.lastLine) >= lineInterval {
 			d.printLine()
@@ -76,12 +88,12 @@ func (d *display) show(steps, total int, speed float64, status string) {
 	}
 	d.endLine()
 	if d.bar == nil {
-		d.bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(d.w), progressbar.OptionSetWidth(16),
+		d.bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(d.w), progressbar.OptionSetWidth(barWidth),
 			progressbar.OptionShowDescriptionAtLineEnd(), progressbar.OptionSetPredictTime(false),
 			progressbar.OptionSetElapsedTime(false), progressbar.OptionClearOnFinish())
 	}
 	_ = d.bar.Set(min(steps, total))
-	d.bar.Describe(status)
+	d.bar.Describe(status[:min(len(status), room)])
 }
 
 func (d *display) printLine() {

@@ -72,7 +72,7 @@ func policyPath(target string, best bool) (path string, isRun bool, err error) {
 	case !info.IsDir():
 		return target, false, nil
 	}
-	path, hint := filepath.Join(target, runfolder.Policy), "resume the run, which has not saved one yet"
+	path, hint := filepath.Join(target, runfolder.Policy), "the run has not saved one yet, so resume it or try --best"
 	if best {
 		path, hint = filepath.Join(target, runfolder.Best), "the run has had no evaluation, so leave out --best"
 	}
@@ -102,8 +102,9 @@ func (c *evalCall) run(cmd *cobra.Command, target string) (*experiment.Evaluatio
 		return nil, err
 	}
 	if c.env != "" {
-		if className(c.env) != className(config.Env) {
-			config.EnvArgs = nil // they belong to the other env
+		if runfolder.EnvName(c.env) != runfolder.EnvName(config.Env) && len(config.EnvArgs) > 0 {
+			cmd.PrintErrf("The env arguments of %s are left out: %v\n", config.Env, config.EnvArgs)
+			config.EnvArgs = nil
 		}
 		config.Env = c.env
 	}
@@ -119,9 +120,6 @@ func (c *evalCall) run(cmd *cobra.Command, target string) (*experiment.Evaluatio
 	return c.play(cmd, policy, config)
 }
 
-// className leaves out the module or file, which may have moved.
-func className(env string) string { return env[strings.LastIndex(env, ":")+1:] }
-
 func (c *evalCall) play(cmd *cobra.Command, policy *agent.Policy, config *experiment.Config) (*experiment.Evaluation, error) {
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
@@ -130,6 +128,7 @@ func (c *evalCall) play(cmd *cobra.Command, policy *agent.Policy, config *experi
 		return nil, err
 	}
 	defer env.Close()
+	cmd.PrintErrf("Playing %s (%s backend)\n", env.Spec().ID, experiment.Backend(env))
 	opts := experiment.EvalOptions{
 		Episodes: c.episodes.or(config.EvalEpisodes), Seed: config.Seed, Stochastic: c.stochastic, MaxSteps: config.EvalMaxSteps,
 	}

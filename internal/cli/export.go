@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
 
-	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/internal/onnx"
 	"github.com/gymbridge/gymbridge/internal/usage"
 )
@@ -31,22 +28,10 @@ the env's actions. Normalisation and action scaling are part of the model.`,
 		if err != nil {
 			return err
 		}
-		if sameFile(path, *out) {
-			return usage.Errorf("%s is the policy itself; give --onnx another name, such as policy.onnx", *out)
-		}
-		if _, err := agent.Load(path); err != nil {
-			return usage.Mark(err)
-		}
 		if err := onnx.Export(path, *out); err != nil {
 			return err
 		}
 		return report(map[string]string{"policy": path, "onnx": *out}, printf("Wrote %s\n", *out))
 	}
 	return cmd
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

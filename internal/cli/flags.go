@@ -55,10 +55,8 @@ func (f *settingFlags) changes() ([]string, error) {
 		if !flag.Changed {
 			continue
 		}
-		for _, pair := range f.set {
-			if name, value, _ := strings.Cut(pair, "="); settings.Canonical(name) == key && value != flag.Value.String() {
-				return nil, usage.Errorf("--%s %s and --set %s disagree; give one", flag.Name, flag.Value, pair)
-			}
+		if pair, ok := disagreeing(f.set, key, flag.Value.String()); ok {
+			return nil, usage.Errorf("--%s %s and --set %s disagree; give one", flag.Name, flag.Value, pair)
 		}
 		changes = append(changes, key+"="+flag.Value.String())
 	}
@@ -71,6 +69,16 @@ func (f *settingFlags) changes() ([]string, error) {
 		changes = append(changes, "remote="+lists["remote"])
 	}
 	return changes, usage.Mark(err)
+}
+
+// disagreeing finds a pair that gives key another value.
+func disagreeing(pairs []string, key, value string) (string, bool) {
+	for _, pair := range pairs {
+		if name, other, _ := strings.Cut(pair, "="); settings.Canonical(name) == key && other != value {
+			return pair, true
+		}
+	}
+	return "", false
 }
 
 // applyTo changes the settings of the structs that configs point to.

@@ -95,3 +95,17 @@ func TestSignalledRunsEndAsAnUnbrokenOne(t *testing.T) {
 		}
 	}
 }
+
+func TestAClosedLogIsNotFatal(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer writer.Close()
+	reader.Close()
+	cmd := exec.CommandContext(t.Context(), "gymbridge", "train", "ppo", "CartPole-v1", "--steps", "1")
+	cmd.Dir, cmd.Stderr = t.TempDir(), writer
+	if err := cmd.Run(); err != nil {
+		t.Error(err)
+	}
+}

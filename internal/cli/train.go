@@ -52,16 +52,20 @@ Settings come from the preset, then --config, then --set and the other flags.
 
 // configure takes ALGO and ENV from the arguments, or else from the file.
 func configure(args []string, path string, changes []string) (*experiment.Config, error) {
-	if path == "" {
-		if len(args) < 2 {
-			return nil, usage.Errorf("name a learner and an env, as in: gymbridge train ppo CartPole-v1")
-		}
-		return experiment.NewConfig(args[0], args[1], changes...)
-	}
 	for i, arg := range args {
-		changes = append(changes, []string{"algo=", "env="}[i]+arg)
+		key := []string{"algo", "env"}[i]
+		if pair, ok := disagreeing(changes, key, arg); ok {
+			return nil, usage.Errorf("%s and --set %s disagree; give one", arg, pair)
+		}
+		changes = append(changes, key+"="+arg)
 	}
-	return experiment.LoadConfig(path, changes...)
+	if path != "" {
+		return experiment.LoadConfig(path, changes...)
+	}
+	if len(args) < 2 {
+		return nil, usage.Errorf("name a learner and an env, as in: gymbridge train ppo CartPole-v1")
+	}
+	return experiment.NewConfig(args[0], args[1], changes...)
 }
 
 func resumeCommand() *cobra.Command {

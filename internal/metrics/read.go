@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/gymbridge/gymbridge/internal/chart"
 	"github.com/gymbridge/gymbridge/internal/runfolder"
@@ -42,8 +43,9 @@ func read(path string, lastStep int) (contents, error) {
 	damaged := func(cause error) error {
 		return usage.Errorf("%s is not as the run wrote it (%w); put it back, or move it away to log only the steps to come", path, cause)
 	}
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
-	records, err := csv.NewReader(bytes.NewReader(text[:bytes.LastIndexByte(text, '\n')+1])).ReadAll()
+	reader := csv.NewReader(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff"))))
+	reader.FieldsPerRecord = -1
+	records, err := reader.ReadAll()
 	if err != nil {
 		return c, damaged(err)
 	}
@@ -52,6 +54,14 @@ func read(path string, lastStep int) (contents, error) {
 	}
 	c.columns = records[0]
 	for line, record := range records[1:] {
+		step, _ := strconv.ParseFloat(record[stepColumn], 64)
+		whole, last := len(record) == len(c.columns), line == len(records)-2
+		if step > float64(lastStep) || last && !whole || strings.Join(record, "") == "" {
+			continue
+		}
+		if !whole {
+			return c, damaged(fmt.Errorf("row %d has %d cells, not %d", line+2, len(record), len(c.columns)))
+		}
 		row := emptyRow(len(record))
 		for i, cell := range record {
 			if cell == "" && i > secondsColumn {
@@ -61,9 +71,7 @@ func read(path string, lastStep int) (contents, error) {
 				return c, damaged(fmt.Errorf("%s is %q in row %d", c.columns[i], cell, line+2))
 			}
 		}
-		if row[stepColumn] <= float64(lastStep) {
-			c.rows = append(c.rows, row)
-		}
+		c.rows = append(c.rows, row)
 	}
 	return c, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -22,8 +23,6 @@ import (
 type Table struct {
 	path    string
 	columns []string
-	file    *os.File
-	csv     *csv.Writer
 	events  *tensorboard.Writer
 }
 
@@ -40,7 +39,7 @@ func Open(dir string, lastStep int) (*Table, error) {
 		return nil, err
 	}
 	if t.events, err = tensorboard.Create(dir); err != nil {
-		return nil, errors.Join(err, t.file.Close())
+		return nil, err
 	}
 	now := time.Now()
 	for _, row := range kept.rows {
@@ -63,7 +62,7 @@ func (t *Table) Add(step int, seconds float64, metrics []algos.Metric) error {
 			t.columns, row = append(t.columns, m.Name), append(row, m.Value)
 		}
 	}
-	if len(t.columns) > width {
+	if _, err := os.Stat(t.path); err != nil || len(t.columns) > width {
 		old, err := read(t.path, step)
 		if err != nil {
 			return err
@@ -72,27 +71,31 @@ func (t *Table) Add(step int, seconds float64, metrics []algos.Metric) error {
 			return err
 		}
 	}
-	if err := t.csv.WriteAll([][]string{t.format(row)}); err != nil {
-		return fmt.Errorf("logging metrics: %w", err)
+	if err := t.with(func(file *os.File) error { return csv.NewWriter(file).WriteAll([][]string{t.format(row)}) }); err != nil {
+		return err
 	}
 	return t.addEvent(row, time.Now())
 }
 
-// rewrite replaces the file with rows under the current columns, and opens it for more.
-func (t *Table) rewrite(rows [][]float64) (err error) {
-	if t.file != nil {
-		_ = t.file.Close() // Windows cannot replace an open file
+// with opens the file anew each time, since an editor that saves it replaces it.
+func (t *Table) with(do func(*os.File) error) error {
+	file, err := os.OpenFile(t.path, os.O_WRONLY|os.O_APPEND, 0)
+	if err == nil {
+		err = errors.Join(do(file), file.Close())
 	}
+	if err != nil {
+		return fmt.Errorf("logging metrics: %w", err)
+	}
+	return nil
+}
+
+// rewrite replaces the file with rows under the current columns.
+func (t *Table) rewrite(rows [][]float64) error {
 	records := [][]string{t.columns}
 	for _, row := range rows {
 		records = append(records, t.format(row))
 	}
-	if err := atomicfile.Write(t.path, func(w io.Writer) error { return csv.NewWriter(w).WriteAll(records) }); err != nil {
-		return err
-	}
-	t.file, err = os.OpenFile(t.path, os.O_WRONLY|os.O_APPEND, 0)
-	t.csv = csv.NewWriter(t.file)
-	return err
+	return atomicfile.Write(t.path, func(w io.Writer) error { return csv.NewWriter(w).WriteAll(records) })
 }
 
 // format leaves a cell empty where there is no value.
@@ -118,10 +121,12 @@ func (t *Table) addEvent(row []float64, wall time.Time) error {
 }
 
 // Sync makes the rows so far outlast a power cut, as a checkpoint will.
-func (t *Table) Sync() error { return t.file.Sync() }
-
-// Close closes the files.
-func (t *Table) Close() error {
-	_ = t.file.Close() // every row was flushed, and a failed rewrite has closed it already
-	return t.events.Close()
+func (t *Table) Sync() error {
+	if err := t.with((*os.File).Sync); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil // someone has moved it away, and the next row starts another
 }
+
+// Close closes the events.
+func (t *Table) Close() error { return t.events.Close() }

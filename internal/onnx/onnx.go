@@ -3,9 +3,11 @@
 package onnx
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -13,17 +15,18 @@ import (
 	"github.com/gymbridge/gymbridge/internal/atomicfile"
 	"github.com/gymbridge/gymbridge/internal/dist"
 	"github.com/gymbridge/gymbridge/internal/policyfile"
+	"github.com/gymbridge/gymbridge/internal/usage"
 )
 
 // Export writes a model that takes raw observations and gives the
 // deterministic actions of the policy file at policyPath.
 func Export(policyPath, onnxPath string) error {
-	p, info, err := read(policyPath)
-	if err != nil {
-		return err
+	p, err := read(policyPath)
+	if err = cmp.Or(err, atomicfile.Check(onnxPath)); err != nil {
+		return usage.Mark(err)
 	}
-	if target, err := os.Stat(onnxPath); err == nil && os.SameFile(info, target) {
-		return fmt.Errorf("%s is the policy itself; name another file, such as policy.onnx", onnxPath)
+	if _, err := os.Stat(onnxPath); err == nil && !strings.EqualFold(filepath.Ext(onnxPath), ".onnx") {
+		return usage.Errorf("%s exists and is no .onnx file; name another, such as policy.onnx", onnxPath)
 	}
 	g, action := &graph{}, p.Env.Action
 	outputs := g.network(p, g.features(p))
@@ -31,25 +34,25 @@ func Export(policyPath, onnxPath string) error {
 	return atomicfile.WriteBytes(onnxPath, g.model([][2]string{{"algo", p.Algo}, {"env", p.Env.ID}}))
 }
 
-func read(path string) (*policyfile.Policy, os.FileInfo, error) {
+func read(path string) (*policyfile.Policy, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	defer file.Close()
 	info, err := file.Stat()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	p, err := policyfile.Read(file, info.Size())
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s %w", path, err)
+		return nil, fmt.Errorf("%s %w", path, err)
 	}
 	if p.Network.Kind != policyfile.MLP {
-		return nil, nil, fmt.Errorf("%s holds a custom network, such as a Gorgonia graph, which cannot be exported; use it from Go with agent.LoadWith", path)
+		return nil, fmt.Errorf("%s holds a custom network, such as a Gorgonia graph, which cannot be exported; use it from Go with agent.LoadWith", path)
 	}
 	_, err = agent.Load(path) // checks that the network suits the spaces
-	return p, info, err
+	return p, err
 }
 
 // features declares an input for each leaf, and returns the network's input.

@@ -76,7 +76,7 @@ func testRefusals(t *testing.T, dir string) {
 		{write("cut.safetensors", whole[:len(whole)-1]), earlier, "cut.safetensors is truncated"},
 		{write("misfit.safetensors", misfit.Bytes()), earlier, "misfit.safetensors is damaged"},
 		{filepath.Join(dir, "absent.safetensors"), earlier, "absent.safetensors"},
-		{policy, policy, "is the policy itself"},
+		{policy, policy, "exists and is no .onnx file"},
 	} {
 		before, err := os.ReadFile(c.target)
 		must(t, err)

@@ -40,9 +40,11 @@ var unsafeInName = regexp.MustCompile(`[^\w.=+-]+`)
 
 // Name returns a folder name for a run, which any shell and file system takes.
 func Name(algo, env string, seed uint64) string {
-	env = env[strings.LastIndex(env, ":")+1:]
-	return fmt.Sprintf("%s-%.60s-seed%d", algo, unsafeInName.ReplaceAllString(env, "_"), seed)
+	return fmt.Sprintf("%s-%.60s-seed%d", algo, unsafeInName.ReplaceAllString(EnvName(env), "_"), seed)
 }
+
+// EnvName leaves out an env's module or file, which may move.
+func EnvName(env string) string { return env[strings.LastIndex(env, ":")+1:] }
 
 // Quote returns a path as one word of a shell command.
 func Quote(path string) string {

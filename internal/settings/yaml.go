@@ -28,7 +28,7 @@ func ReadYAML(r io.Reader) ([]Entry, error) {
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 		return nil, nil
 	} else if err != nil {
-		return nil, fmt.Errorf("%w; write one `key: value` a line, in UTF-8, and indent with spaces", err)
+		return nil, fmt.Errorf("%w; write one `key: value` a line, in UTF-8, and use plain spaces, not tabs", err)
 	}
 	if err := decoder.Decode(&extra); err == nil && extra.Content[0].Tag != "!!null" {
 		return nil, fmt.Errorf("line %d: a second YAML document starts; keep one run to a file", extra.Line)

@@ -8,10 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -50,7 +48,6 @@ func newOrder(dir string, config experiment.Config) order {
 // standard input orders. It saves and stops if the input ends, as it does when
 // the sweep dies.
 func Job(ctx context.Context) error {
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // or telling a dead sweep would be fatal
 	input := bufio.NewReader(os.Stdin)
 	var o order
 	if line, _ := input.ReadBytes('\n'); json.Unmarshal(line, &o) != nil {

@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/gymbridge/gymbridge/internal/runfolder"
+	"github.com/gymbridge/gymbridge/internal/shim"
 	"github.com/gymbridge/gymbridge/internal/usage"
 	"github.com/gymbridge/gymbridge/internal/wire"
-	"github.com/gymbridge/gymbridge/py"
 )
 
 // Ray itself would try an address for many minutes.
@@ -63,8 +63,8 @@ type news struct {
 }
 
 func joinCluster(ctx context.Context, address, python, binary string, log io.Writer) (*cluster, error) {
-	args, program := py.RayDriver()
-	python = py.Interpreter(python)
+	args, program := shim.RayDriver()
+	python = shim.Interpreter(python)
 	c := &cluster{driver: exec.Command(python, args...), gone: make(chan struct{})}
 	c.driver.Stderr, c.driver.WaitDelay = log, time.Second
 	input, err1 := c.driver.StdinPipe()

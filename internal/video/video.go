@@ -42,8 +42,8 @@ func Create(ctx context.Context, path string, fps int) (*Writer, error) {
 	if fps < 1 {
 		return nil, fmt.Errorf("a video needs at least 1 frame a second, not %d", fps)
 	}
-	if folder, err := os.Stat(filepath.Dir(path)); err != nil || !folder.IsDir() {
-		return nil, fmt.Errorf("cannot write %s: there is no folder %s", path, filepath.Dir(path))
+	if err := atomicfile.Check(path); err != nil {
+		return nil, err
 	}
 	w := &Writer{ctx: ctx, path: path}
 	var err error

@@ -1,0 +1,43 @@
+// Package shim turns the embedded Python modules into programs for an interpreter.
+package shim
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/gymbridge/gymbridge/py"
+)
+
+// Interpreter returns the Python to run: the user's choice, else
+// $GYMBRIDGE_PYTHON, else python3.
+func Interpreter(choice string) string {
+	return cmp.Or(choice, os.Getenv("GYMBRIDGE_PYTHON"), "python3")
+}
+
+// Worker returns the arguments that make an interpreter a worker, and the line
+// that it must then read on standard input. Nothing is written to disk.
+func Worker() (args []string, line []byte) {
+	return program("gymbridge-worker", "boot['main'](s)", "_protocol", "_wire", "_spaces", "_loader", "_worker")
+}
+
+// RayDriver is like [Worker], for the program that carries a sweep to Ray.
+func RayDriver() (args []string, line []byte) {
+	// Without the working directory on the path, a user's ray.py or queue.py does no harm.
+	return program("gymbridge-ray", "sys.path[:] = filter(None, sys.path); exec(compile(s['_ray'], '<gymbridge>/_ray.py', 'exec')); "+
+		"print('gymbridge: ready'); main(*boot['take_channel']())", "_ray")
+}
+
+// program runs statements once s maps the modules to their sources, and boot
+// holds the names of _boot.
+func program(name, statements string, modules ...string) (args []string, line []byte) {
+	sources := map[string]string{}
+	for _, module := range append(modules, "_boot") {
+		source, _ := py.Sources.ReadFile("gymbridge/" + module + ".py")
+		sources[module] = string(source)
+	}
+	literal, _ := json.Marshal(sources) // also a Python dict
+	line = fmt.Appendf(nil, "s = %s; boot = {'__name__': 'boot'}; exec(s['_boot'], boot); %s\n", literal, statements)
+	return []string{"-u", "-c", "import sys; exec(sys.stdin.buffer.readline())", name}, line
+}
