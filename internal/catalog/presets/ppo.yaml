@@ -7,16 +7,7 @@ general:
   normalize_obs: true
   normalize_reward: true
 CartPole:
-  steps: 100_000
-  n_steps: 32
-  n_epochs: 20
-  batch_size: 256
-  gamma: 0.98
-  gae_lambda: 0.8
-  learning_rate: 1e-3
-  clip_schedule: linear
-  normalize_obs: false
-  normalize_reward: false
+  steps: 200_000
 Acrobot:
   steps: 500_000
   envs: 16
