@@ -17,10 +17,13 @@ sweep() {
 for part in ${*:-classic reinforce mujoco-on-policy mujoco-off-policy}; do
 	case $part in
 	classic)
-		set -- --seeds 1-5 --eval-episodes 100
-		sweep classic --algos reinforce,vpg --env-ids CartPole-v1 "$@"
+		set -- --eval-episodes 100 --seeds 1-10
+		sweep classic --algos reinforce --env-ids CartPole-v1 "$@"
+		sweep classic --algos td3 --env-ids Pendulum-v1 "$@"
+		set -- --eval-episodes 100 --seeds 1-5
+		sweep classic --algos vpg --env-ids CartPole-v1 "$@"
 		sweep classic --algos trpo,ppo,dqn,c51 --env-ids CartPole-v1,Acrobot-v1,MountainCar-v0 "$@"
-		sweep classic --algos trpo,ppo,sac,td3 --env-ids Pendulum-v1 "$@"
+		sweep classic --algos trpo,ppo,sac --env-ids Pendulum-v1 "$@"
 		sweep reference --algos vpg --env-ids CartPole-v0 --preset reference "$@"
 		sweep reference --algos c51 --env-ids CartPole-v1,Acrobot-v1,MountainCar-v0 --preset reference "$@"
 		sweep unseen --algos ppo --env-ids LunarLander-v3,Taxi-v4 "$@"
@@ -38,6 +41,9 @@ for part in ${*:-classic reinforce mujoco-on-policy mujoco-off-policy}; do
 		set -- --seeds 1-3 --eval-episodes 20 --steps 200_000
 		sweep mujoco --algos td3 --env-ids HalfCheetah-v4 "$@"
 		sweep mujoco --algos sac --env-ids HalfCheetah-v4,Hopper-v4,Walker2d-v4 "$@"
+		longer=$out/mujoco-1m/sac-HalfCheetah-v4-seed1
+		[ -d "$longer" ] || { mkdir -p "$out/mujoco-1m" && cp -R "$out/mujoco/sac-HalfCheetah-v4-seed1" "$longer"; }
+		"$gymbridge" resume "$longer" --steps 1_000_000
 		;;
 	*)
 		echo "results.sh: there is no part $part" >&2

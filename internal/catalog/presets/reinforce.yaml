@@ -1,7 +1,10 @@
 reference:
   steps: 500_000
 general:
-  learning_rate: 3e-3
+  learning_rate: 2e-3
   lr_schedule: linear
+  activation_fn: tanh
+  init: orthogonal
+  max_grad_norm: 1
   normalize_obs: true
   normalize_advantage: true

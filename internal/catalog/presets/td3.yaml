@@ -7,7 +7,11 @@ Pendulum:
   learning_rate: 1e-3
   learning_starts: 1000
   gamma: 0.98
-  net_arch: [64, 64]
+  net_arch: [96, 96]
+  batch_size: 128
+  n_steps: 3
+  exploration_noise: 0.2
+  normalize_obs: true
 HalfCheetah:
   batch_size: 128
   learning_rate: 7e-4
