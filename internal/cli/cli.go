@@ -54,7 +54,7 @@ func Main(args []string) (status int) {
 	}
 	fmt.Fprintln(os.Stderr, "gymbridge:", err)
 	switch {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil || errors.Is(err, errInterrupted):
 		return interrupted
 	case !called:
 		fmt.Fprintf(os.Stderr, "See `%s --help`.\n", cmd.CommandPath())

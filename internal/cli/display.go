@@ -2,13 +2,17 @@ package cli
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/gymbridge/gymbridge/experiment"
@@ -25,14 +29,27 @@ const barWidth = 16
 type display struct {
 	mu       sync.Mutex
 	w        io.Writer
+	cancel   context.CancelCauseFunc
 	bar      *progressbar.ProgressBar
 	midLine  bool // an env has printed part of a line
 	lastLine time.Time
 	unshown  string
 }
 
-func newDisplay(w io.Writer) *display {
-	return &display{w: w, lastLine: time.Now()}
+// newDisplay ends the command's context if the reader of its stderr goes away,
+// so that the work is saved and does not go on unwatched.
+func newDisplay(cmd *cobra.Command) *display {
+	ctx, cancel := context.WithCancelCause(cmd.Context())
+	cmd.SetContext(ctx)
+	return &display{w: cmd.ErrOrStderr(), cancel: cancel, lastLine: time.Now()}
+}
+
+func (d *display) print(text []byte) (int, error) {
+	n, err := d.w.Write(text)
+	if errors.Is(err, syscall.EPIPE) {
+		d.cancel(errInterrupted)
+	}
+	return n, err
 }
 
 // room returns the columns left for a status beside the bar, if a terminal has any.
@@ -55,7 +72,7 @@ func (d *display) Write(p []byte) (int, error) {
 	if len(p) > 0 {
 		d.midLine = p[len(p)-1] != '\n'
 	}
-	return d.w.Write(p)
+	return d.print(p)
 }
 
 func (d *display) showRun(p experiment.Progress) {
@@ -98,7 +115,7 @@ func (d *display) show(steps, total int, speed float64, status string) {
 
 func (d *display) printLine() {
 	d.endLine()
-	fmt.Fprint(d.w, d.unshown)
+	_, _ = d.print([]byte(d.unshown))
 	d.unshown, d.lastLine = "", time.Now()
 }
 

@@ -96,16 +96,19 @@ func TestSignalledRunsEndAsAnUnbrokenOne(t *testing.T) {
 	}
 }
 
-func TestAClosedLogIsNotFatal(t *testing.T) {
+func TestAClosedLogSavesTheRun(t *testing.T) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer writer.Close()
 	reader.Close()
-	cmd := exec.CommandContext(t.Context(), "gymbridge", "train", "ppo", "CartPole-v1", "--steps", "1")
+	cmd := exec.CommandContext(t.Context(), "gymbridge", "train", "ppo", "CartPole-v1", "--steps", "1e12", "--out", "run")
 	cmd.Dir, cmd.Stderr = t.TempDir(), writer
-	if err := cmd.Run(); err != nil {
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 130 {
+		t.Error(err)
+	}
+	if _, err := os.Stat(filepath.Join(cmd.Dir, "run", "checkpoint.safetensors")); err != nil {
 		t.Error(err)
 	}
 }

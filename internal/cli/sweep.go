@@ -47,7 +47,7 @@ repeated. A key of --grid or --set applies to the learners that have it.`,
 		if opts.Out == "" || opts.Ray == "" && cmd.Flags().Changed("ray") {
 			return usage.Errorf("--out and --ray cannot be empty; give a value, or leave the flag out")
 		}
-		display := newDisplay(cmd.ErrOrStderr())
+		display := newDisplay(cmd)
 		opts.Jobs, opts.Log, opts.Progress = jobs.or(0), display, display.showSweep
 		done, err := sweep.Do(cmd.Context(), opts)
 		display.finish()

@@ -95,7 +95,7 @@ it had never stopped; Python envs start fresh episodes.
 
 // watch shows the progress of a run, and then its result.
 func watch(cmd *cobra.Command, dir string, report reporter, run func(experiment.Options) (*experiment.Result, error)) error {
-	display := newDisplay(cmd.ErrOrStderr())
+	display := newDisplay(cmd)
 	result, err := run(experiment.Options{Dir: dir, Log: display, Progress: display.showRun})
 	display.finish()
 	if err != nil {
