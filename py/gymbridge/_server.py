@@ -109,7 +109,10 @@ class Server:
             logger=SILENT,
         ):
             ready()
-            return await signals.get()
+            received = await signals.get()
+        # A closing loop shuts its wake-up pipe first, and one more signal would print a traceback.
+        signal.set_wakeup_fd(-1)
+        return received
 
     def _screen(self, client: ServerConnection, request: Request) -> Response | None:
         if "Origin" in request.headers:
