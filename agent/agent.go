@@ -80,6 +80,9 @@ func New(design Design, build nn.Builder, rng *rand.Rand) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !slices.ContainsFunc(m.encoder.leaves, func(l featureLeaf) bool { return !l.image }) {
+		m.design.Normalize = false // statistics that no pixel uses would be slow to keep
+	}
 	inputs, outputs, n := m.network.Shape()
 	if design.Head == Gaussian {
 		n += outputs
@@ -88,7 +91,7 @@ func New(design Design, build nn.Builder, rng *rand.Rand) (*Agent, error) {
 	weights, logStd := m.split()
 	m.network.Init(weights, rng)
 	a := &Agent{model: m, pass: m.network.Bind(weights, nil), chooser: newChooser(&design, logStd)}
-	if design.Normalize {
+	if m.design.Normalize {
 		a.moments = floats.NewMoments(inputs)
 		a.normalizer = normalizer{make([]float32, inputs), slices.Repeat([]float32{1}, inputs)}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/floats"
 )
 
 // maxWidth bounds a network's input and output. It also keeps every index
@@ -58,9 +59,7 @@ func (e encoder) encode(features []float32, obs envs.Observation) {
 		dst := features[l.lo:l.hi]
 		switch {
 		case l.image:
-			for j, pixel := range obs.Pixels[l.Offset:][:l.size] {
-				dst[j] = float32(pixel) / 255
-			}
+			floats.FromPixels(dst, obs.Pixels[l.Offset:][:l.size], 1)
 		case l.oneHot:
 			clear(dst)
 			for j, x := range obs.Values[l.Offset:][:l.size] {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
@@ -35,9 +34,8 @@ func (p *Policy) file() *policyfile.Policy {
 		ObsMean: p.normalizer.mean, ObsScale: p.normalizer.scale,
 	}
 	f.Params, f.LogStd = p.split()
-	if mlp, ok := p.network.(*nn.MLP); ok {
-		arch := mlp.Architecture()
-		f.Network = policyfile.Network{Kind: policyfile.MLP, Widths: slices.Insert(f.Network.Widths, 1, arch.Hidden...), Activation: arch.Activation}
+	if built, ok := p.network.(interface{ Architecture() nn.Architecture }); ok {
+		f.Network = policyfile.Describe(built.Architecture(), inputs, outputs)
 	}
 	if d.Head == QAtoms {
 		f.Support = &policyfile.Support{Atoms: d.Atoms, Min: d.VMin, Max: d.VMax}
@@ -88,8 +86,8 @@ func read(r io.ReaderAt, size int64, build nn.Builder) (*Policy, error) {
 	}
 	widths := f.Network.Widths
 	fail := func(err error) error { return fmt.Errorf("does not fit the given network: %w", err) }
-	if f.Network.Kind == policyfile.MLP {
-		build, fail = nn.Architecture{Hidden: widths[1 : len(widths)-1], Activation: f.Network.Activation}.Build, tensorfile.Damaged
+	if f.Network.Kind != policyfile.Custom {
+		build, fail = f.Network.Architecture().Build, tensorfile.Damaged
 	} else if build == nil {
 		return nil, errors.New("holds a custom network, such as a Gorgonia graph; only a Go program can open it, by passing its constructor to agent.LoadWith")
 	}

@@ -45,6 +45,7 @@ type Collector struct {
 	// The width of a row of features, of actions and of masks.
 	width, actionSize, maskSize int
 
+	atari    *envs.Atari
 	books    books
 	step     Transition
 	decoded  []float64
@@ -70,7 +71,8 @@ type Transition struct {
 	// Times counts the steps that each episode had taken before.
 	Times   []int
 	Actions []float32
-	// Results has the rewards and end flags.
+	// Results has the rewards and end flags, after an [envs.Atari] recipe has
+	// clipped the first and made a lost life terminal.
 	Results []envs.Result
 	// NextFeatures follow the action, also where that ended an episode.
 	NextFeatures []float32
@@ -94,12 +96,12 @@ func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts 
 	c := &Collector{Rand: rand.New(source), env: env, settings: settings, opts: opts, source: source}
 	design.Env, design.Normalize = env.Spec(), settings.NormalizeObs
 	var err error
-	if c.Agent, err = agent.New(design, settings.builder(opts, policyHeadGain), c.Rand); err != nil {
+	if c.Agent, err = agent.New(design, c.builder(policyHeadGain), c.Rand); err != nil {
 		return nil, err
 	}
 	n, action := env.Len(), design.Env.Action
 	c.width, _, _ = c.Agent.Network().Shape()
-	c.actionSize = action.Size()
+	c.actionSize, c.atari = action.Size(), design.Env.Atari
 	if action.Kind == envs.KindDiscrete && !design.IgnoreMask {
 		c.maskSize = action.Choices(0)
 	}
@@ -117,7 +119,7 @@ func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts 
 // NewNetwork makes another network of the learner's architecture, such as a
 // critic, with initial parameters.
 func (c *Collector) NewNetwork(inputs, outputs int) (nn.Network, []float32, error) {
-	network, err := nn.Build(c.settings.builder(c.opts, 1), inputs, outputs)
+	network, err := nn.Build(c.builder(1), inputs, outputs)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -201,8 +203,15 @@ func (c *Collector) Step(ctx context.Context, explore Explorer) (*Transition, er
 	for i := range t.Results {
 		result, tally := &t.Results[i], &c.books.Tallies[i]
 		t.Times[i] = tally.Length
+		lostLife := c.atari != nil && tally.fell("lives", &result.Step)
 		if tally.add(&result.Step); result.Done() {
 			c.Report.Episodes = append(c.Report.Episodes, tally.finish())
+		}
+		if c.atari != nil {
+			result.Terminated = result.Terminated || lostLife && c.atari.TerminalOnLifeLoss
+			if c.atari.ClipReward {
+				result.Reward = float64(cmp.Compare(result.Reward, 0))
+			}
 		}
 		c.encode(t.NextFeatures, &t.NextMasks, i, result.Observation)
 		if err := c.face(i, result.Next); err != nil {

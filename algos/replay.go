@@ -3,6 +3,7 @@ package algos
 import (
 	"fmt"
 
+	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/internal/floats"
 	"github.com/gymbridge/gymbridge/internal/sysmem"
 )
@@ -19,8 +20,10 @@ type Replay struct {
 	c *Collector
 	// records is a ring that grows to its capacity. A record is one step, in
 	// one piece so that sampling it costs few cache misses: features, next
-	// features, action, reward, ending.
+	// features, action, reward, ending. Images are left out of the features.
 	records []float32
+	images  []*imageStore
+	width   int // of the features in a record
 	// masks holds the next mask of each record, once an env has given one. It
 	// has 1 for a forbidden action, so that zeroed memory allows all.
 	masks      []byte
@@ -49,8 +52,20 @@ type Batch struct {
 // envs. It refuses one that cannot fit in memory.
 func NewReplay(c *Collector, size int) (*Replay, error) {
 	n := c.env.Len()
-	r := &Replay{c: c, recordSize: 2*c.width + c.actionSize + 2}
-	bytes := float64(max(size, n)) * float64(4*r.recordSize+c.maskSize)
+	r, images := &Replay{c: c, width: c.width}, agent.Images(c.env.Spec().Observation)
+	pixels := 0
+	for _, image := range images {
+		store := newImageStore(image, n, size)
+		r.images, r.width = append(r.images, store), r.width-(store.hi-store.lo)
+		// The least that a step can add, since a stack of frames and colour planes look alike.
+		if image.Planes > 1 {
+			pixels += store.size
+		} else {
+			pixels += store.size * store.stack
+		}
+	}
+	r.recordSize = 2*r.width + c.actionSize + 2
+	bytes := float64(max(size, n)) * float64(4*r.recordSize+c.maskSize+pixels)
 	if err := sysmem.Fit(bytes, fmt.Sprintf("a replay of %d steps", size), "lower buffer_size"); err != nil {
 		return nil, err
 	}
@@ -64,7 +79,11 @@ func (r *Replay) Len() int { return len(r.records) / r.recordSize }
 
 // State points to the buffer's contents.
 func (r *Replay) State() State {
-	return State{"records": &r.records, "masks": &r.masks, "head": &r.head}
+	state := State{"records": &r.records, "masks": &r.masks, "head": &r.head}
+	for i, image := range r.images {
+		state.Add(fmt.Sprint("images.", i), image.state())
+	}
+	return state
 }
 
 // Add stores one step of every env.
@@ -92,11 +111,13 @@ func (r *Replay) Add(t *Transition) {
 		} else if result.Truncated {
 			ending = cutShort
 		}
-		record := r.record(r.head + i)
-		at := copy(record, floats.Row(t.Features, i, c.width))
-		at += copy(record[at:], floats.Row(t.NextFeatures, i, c.width))
-		at += copy(record[at:], floats.Row(t.Actions, i, c.actionSize))
-		record[at], record[at+1] = float32(result.Reward), ending
+		features, next := floats.Row(t.Features, i, c.width), floats.Row(t.NextFeatures, i, c.width)
+		for _, image := range r.images {
+			image.put(r.head+i, features, next)
+		}
+		record := r.appendPlain(r.appendPlain(r.record(r.head + i)[:0], features), next)
+		record = append(record, floats.Row(t.Actions, i, c.actionSize)...)
+		_ = append(record, float32(result.Reward), ending)
 	}
 	masks := floats.Row(r.masks, r.head/n, n*c.maskSize)
 	clear(masks)
@@ -106,6 +127,25 @@ func (r *Replay) Add(t *Transition) {
 		}
 	}
 	r.head = (r.head + n) % r.capacity
+}
+
+// appendPlain appends the features that are not pixels.
+func (r *Replay) appendPlain(dst, features []float32) []float32 {
+	at := 0
+	for _, image := range r.images {
+		dst, at = append(dst, features[at:image.lo]...), image.hi
+	}
+	return append(dst, features[at:]...)
+}
+
+// restore writes the features of a record: side 0 is what was observed, and 1 what followed.
+func (r *Replay) restore(features []float32, record, side int) {
+	plain, at := r.record(record)[side*r.width:][:r.width], 0
+	for _, image := range r.images {
+		plain, at = plain[copy(features[at:image.lo], plain):], image.hi
+		image.get(features, record, side)
+	}
+	copy(features[at:], plain)
 }
 
 func (r *Replay) record(i int) []float32 { return floats.Row(r.records, i, r.recordSize) }
@@ -132,13 +172,14 @@ func (r *Replay) prefetch() {
 // what is stored. The replay must not be empty.
 func (r *Replay) Sample(b *Batch, rows, nSteps int, gamma float64) {
 	c, n, stored := r.c, r.c.env.Len(), r.Len()
-	b.Inputs, b.NextInputs, b.Actions = b.Inputs[:0], b.NextInputs[:0], b.Actions[:0]
-	b.Rewards, b.Discounts, b.NextMasks = b.Rewards[:0], b.Discounts[:0], b.NextMasks[:0]
+	floats.Resize(&b.Inputs, rows*c.width)
+	floats.Resize(&b.NextInputs, rows*c.width)
+	b.Actions, b.Rewards, b.Discounts, b.NextMasks = b.Actions[:0], b.Rewards[:0], b.Discounts[:0], b.NextMasks[:0]
 	for i := range floats.Resize(&r.drawn, rows) {
 		r.drawn[i] = c.Rand.IntN(stored)
 	}
 	r.prefetch()
-	for _, first := range r.drawn {
+	for row, first := range r.drawn {
 		last, reward, discount := first, float64(r.reward(first)), gamma
 		for k := 1; k < nSteps && *r.ending(last) == goesOn; k++ {
 			next := (last + n) % r.capacity
@@ -150,9 +191,9 @@ func (r *Replay) Sample(b *Batch, rows, nSteps int, gamma float64) {
 		if *r.ending(last) == terminated {
 			discount = 0
 		}
-		b.Inputs = append(b.Inputs, r.record(first)[:c.width]...)
-		b.Actions = append(b.Actions, r.record(first)[2*c.width:][:c.actionSize]...)
-		b.NextInputs = append(b.NextInputs, r.record(last)[c.width:2*c.width]...)
+		r.restore(floats.Row(b.Inputs, row, c.width), first, 0)
+		r.restore(floats.Row(b.NextInputs, row, c.width), last, 1)
+		b.Actions = append(b.Actions, r.record(first)[2*r.width:][:c.actionSize]...)
 		b.Rewards, b.Discounts = append(b.Rewards, float32(reward)), append(b.Discounts, float32(discount))
 		for _, forbidden := range floats.Row(r.masks, last, c.maskSize) {
 			b.NextMasks = append(b.NextMasks, forbidden == 0)

@@ -1,7 +1,5 @@
 package algos
 
-import "github.com/gymbridge/gymbridge/agent/nn"
-
 // Settings are common to all learners.
 type Settings struct {
 	Gamma        float64 `key:"gamma" range:"[0,1]" help:"discount factor"`
@@ -11,6 +9,8 @@ type Settings struct {
 	MaxGradNorm  float64 `key:"max_grad_norm" range:"[0,inf)" help:"limit on the norm of the gradient that Adam takes; 0 for none"`
 	NetArch      []int   `key:"net_arch" range:"[1,16384]" help:"widths of the hidden layers of each network"`
 	Activation   string  `key:"activation_fn" oneof:"tanh relu" help:"activation of the hidden layers"`
+	CNN          string  `key:"cnn" oneof:"auto nature small none" help:"convolutions over an image; auto takes nature from 64×64 up, and small below"`
+	CNNNetArch   []int   `key:"cnn_net_arch" range:"[1,16384]" help:"ReLU layers after convolutions, in place of net_arch; [] for 512 after nature, 128 after small"`
 	Init         string  `key:"init" oneof:"uniform lecun orthogonal" help:"initial weights: PyTorch's, Flax's, or orthogonal with a small policy head"`
 	NormalizeObs bool    `key:"normalize_obs" help:"standardise Box observations by running statistics, clipped at ±10"`
 }
@@ -64,18 +64,11 @@ type QSettings struct {
 	ActionMask            bool    `key:"action_mask" help:"honour the env's action_mask, in training and evaluation"`
 }
 
-func (s Settings) builder(opts Options, headGain float64) nn.Builder {
-	if opts.Network != nil {
-		return opts.Network
-	}
-	return nn.Architecture{Hidden: s.NetArch, Activation: s.Activation, Init: s.Init, HeadGain: headGain}.Build
-}
-
 // DefaultSettings returns what the reference presets have in common: γ 0.99,
 // a constant learning rate, Adam's ε 1e-8, and PyTorch's initial weights.
 func DefaultSettings(learningRate float64, activation string, netArch ...int) Settings {
 	return Settings{
 		Gamma: 0.99, LearningRate: learningRate, LRSchedule: "constant", AdamEps: 1e-8,
-		NetArch: netArch, Activation: activation, Init: "uniform",
+		NetArch: netArch, Activation: activation, CNN: "auto", Init: "uniform",
 	}
 }

@@ -33,6 +33,12 @@ func (t *tally) add(step *envs.Step) {
 	}
 }
 
+// fell reports whether step has a lower value for an info key than the step before.
+func (t *tally) fell(key string, step *envs.Step) bool {
+	now, given := step.Info[key]
+	return given && t.Info[key] != nil && now < t.Info[key].Last
+}
+
 func (t *tally) finish() Episode {
 	episode := Episode{Return: t.Return, Length: t.Length}
 	if len(t.Info) > 0 {

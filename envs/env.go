@@ -22,6 +22,8 @@ type Spec struct {
 	MaxSteps int `json:"max_steps,omitempty"`
 	// RewardThreshold is the return at which the task counts as solved, if any.
 	RewardThreshold *float64 `json:"reward_threshold,omitempty"`
+	// Atari is the preprocessing of an Atari game, and nil for any other env.
+	Atari *Atari `json:"atari,omitempty"`
 }
 
 // Observation is one value of an observation space, its leaves laid end to

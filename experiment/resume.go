@@ -20,8 +20,8 @@ import (
 
 // fixedKeys shape what a checkpoint holds, or act only at the start of a run.
 var fixedKeys = []string{
-	"algo", "env_args", "preset", "seed", "envs", "net_arch", "activation_fn", "init", "log_std_init", "ent_coef_init",
-	"normalize_obs", "normalize_reward", "action_mask", "baseline", "buffer_size", "n_atoms", "v_min", "v_max",
+	"algo", "env_args", "preset", "seed", "envs", "net_arch", "activation_fn", "cnn", "cnn_net_arch", "init", "log_std_init",
+	"ent_coef_init", "normalize_obs", "normalize_reward", "action_mask", "baseline", "buffer_size", "n_atoms", "v_min", "v_max",
 }
 
 // manifest says what a checkpoint was made from.

@@ -23,3 +23,18 @@ func Rerun(pass Pass, parts int) (outputs, tangent []float32) {
 	}
 	return p.values[last+1].Data, p.tangents[last].Data
 }
+
+// RerunTowers does as much for the convolutions of a pass, and leaves their gradient where it was.
+func RerunTowers(pass Pass, parts int) {
+	p := pass.(*cnnPass)
+	for _, b := range p.buffers {
+		clear(b.outputs)
+		clear(b.deltas)
+	}
+	clear(p.grads[:p.convParams])
+	for _, stage := range []parallel.Task{(*convForwardStage)(p), (*convBackwardStage)(p), (*convGradientStage)(p)} {
+		for part := parts - 1; part >= 0; part-- {
+			stage.Run(part, parts)
+		}
+	}
+}

@@ -11,8 +11,11 @@ import (
 
 const maxParams = 1 << 28
 
-// Architecture describes the hidden part of an [MLP].
+// Architecture describes the hidden part of a network.
 type Architecture struct {
+	// Towers are convolutions over the images among the inputs, in their order.
+	// The first dense layer takes what they give, and then the other inputs.
+	Towers []Tower
 	// Hidden holds the width of each hidden layer.
 	Hidden []int
 	// Activation is "tanh" or "relu".
@@ -24,9 +27,9 @@ type Architecture struct {
 	HeadGain float64
 }
 
-// MLP is a stack of dense layers, the last of them linear. Its parameters are,
+// mlp is a stack of dense layers, the last of them linear. Its parameters are,
 // for each layer, an inputs × outputs matrix of weights and then the biases.
-type MLP struct {
+type mlp struct {
 	arch   Architecture
 	layers []layer
 	params int
@@ -44,8 +47,11 @@ func (l *layer) of(params []float32) (weights kernel.Matrix, bias []float32) {
 	return kernel.Dense(l.inputs, l.outputs, params[l.offset:end]), params[end : end+l.outputs]
 }
 
-// Build returns an [*MLP]. It is a [Builder].
+// Build is a [Builder]. Its network has an Architecture method that returns a.
 func (a Architecture) Build(inputs, outputs int) (Network, error) {
+	if len(a.Towers) > 0 {
+		return a.buildCNN(inputs, outputs)
+	}
 	act, ok := map[string]kernel.Activation{"tanh": kernel.Tanh, "relu": kernel.ReLU}[a.Activation]
 	if !ok {
 		return nil, fmt.Errorf("unknown activation %q; use tanh or relu", a.Activation)
@@ -54,7 +60,7 @@ func (a Architecture) Build(inputs, outputs int) (Network, error) {
 		return nil, fmt.Errorf("unknown initialiser %q; use uniform, lecun or orthogonal", a.Init)
 	}
 	a.Hidden = slices.Clone(a.Hidden)
-	m := &MLP{arch: a}
+	m := &mlp{arch: a}
 	widths := slices.Concat([]int{inputs}, a.Hidden, []int{outputs})
 	for i, out := range widths[1:] {
 		in := widths[i]
@@ -69,19 +75,19 @@ func (a Architecture) Build(inputs, outputs int) (Network, error) {
 }
 
 // Architecture returns what m was built from.
-func (m *MLP) Architecture() Architecture {
+func (m *mlp) Architecture() Architecture {
 	arch := m.arch
 	arch.Hidden = slices.Clone(arch.Hidden)
 	return arch
 }
 
 // Shape implements [Network].
-func (m *MLP) Shape() (inputs, outputs, params int) {
+func (m *mlp) Shape() (inputs, outputs, params int) {
 	return m.layers[0].inputs, m.layers[len(m.layers)-1].outputs, m.params
 }
 
 // Init implements [Network].
-func (m *MLP) Init(params []float32, rng *rand.Rand) {
+func (m *mlp) Init(params []float32, rng *rand.Rand) {
 	for i, l := range m.layers {
 		gain := hiddenGain
 		if i == len(m.layers)-1 {
@@ -94,10 +100,10 @@ func (m *MLP) Init(params []float32, rng *rand.Rand) {
 }
 
 // Bind implements [Network]. The result is a [TangentPass].
-func (m *MLP) Bind(params []float32, pool *Pool) Pass {
+func (m *mlp) Bind(params []float32, pool *Pool) Pass {
 	n := len(m.layers)
 	return &mlpPass{
-		MLP: m, weights: params, pool: pool,
+		mlp: m, weights: params, pool: pool,
 		values: make([]kernel.Matrix, n+1), deltas: make([]kernel.Matrix, n), tangents: make([]kernel.Matrix, n),
 	}
 }

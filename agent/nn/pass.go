@@ -18,7 +18,7 @@ const (
 // gradient by rows of the weights. No sum is ever split, so the result does not
 // depend on the number of threads.
 type mlpPass struct {
-	*MLP
+	*mlp
 	weights []float32
 	pool    *Pool
 

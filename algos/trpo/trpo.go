@@ -36,6 +36,7 @@ func Default() Config {
 	cfg.Settings = algos.DefaultSettings(1e-3, "tanh", 64, 64)
 	cfg.Init, cfg.AdamEps, cfg.ActionMask = "orthogonal", 1e-5, true
 	cfg.NSteps, cfg.GAELambda, cfg.NormalizeAdvantage = 2048, 0.95, true
+	cfg.CNN = "none" // convolutions have no forward-mode derivatives
 	cfg.Baseline, cfg.NCriticUpdates, cfg.BatchSize = "mlp", 10, 128
 	return cfg
 }
@@ -64,7 +65,7 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	}
 	baseline, err := base.NewBaseline(cfg.BaselineSettings)
 	if _, ok := base.Pi.Pass.(nn.TangentPass); !ok {
-		err = errors.New("trpo needs forward-mode derivatives, which this network (a Gorgonia graph?) lacks; use ppo, or the built-in MLP")
+		err = errors.New("trpo needs forward-mode derivatives, which this network (convolutions, or a Gorgonia graph) lacks; use ppo, or the built-in MLP with cnn=none")
 	}
 	if err != nil {
 		base.Close()

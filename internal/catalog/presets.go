@@ -14,11 +14,16 @@ import (
 //	reference:      what the reference preset adds to the learner's Default
 //	general:        the tuned preset, as changes to the reference
 //	Name, Other:    changes to general for these envs, in any version
+//	atari_reference, atari: take the place of general for an Atari game, where a
+//	                learner has them; the first is for both presets
 //
 //go:embed presets/*.yaml
 var presets embed.FS
 
-var versionSuffix = regexp.MustCompile(`-v\d+$`)
+var (
+	versionSuffix = regexp.MustCompile(`-v\d+$`)
+	atariID       = regexp.MustCompile(`^(ale_py:)?(ALE/|\w+NoFrameskip\b)`)
+)
 
 // Preset returns the settings that a preset lays over the learner's Default.
 func (a Algo) Preset(tuned bool, env string) ([]settings.Entry, error) {
@@ -27,10 +32,14 @@ func (a Algo) Preset(tuned bool, env string) ([]settings.Entry, error) {
 		return nil, err
 	}
 	family := settings.Canonical(versionSuffix.ReplaceAllString(env, ""))
+	base, tuning := []string{"reference"}, "general"
+	if atariID.MatchString(env) && slices.ContainsFunc(sections, func(s settings.Entry) bool { return s.Key == "atari" }) {
+		base, tuning = append(base, "atari_reference"), "atari"
+	}
 	var entries []settings.Entry
 	for _, section := range sections {
-		applies := section.Key == "general" || slices.Contains(strings.Split(section.Key, ", "), family)
-		if section.Key == "reference" || tuned && applies {
+		applies := section.Key == tuning || slices.Contains(strings.Split(section.Key, ", "), family)
+		if slices.Contains(base, section.Key) || tuned && applies {
 			changes, err := settings.Entries(section.Value)
 			if err != nil {
 				return nil, err

@@ -29,6 +29,8 @@ func Save(path string, manifest any, state algos.State) error {
 			tensors = append(tensors, tensorfile.Floats(name, *value))
 		case *[]byte:
 			tensors = append(tensors, tensorfile.Bytes(name, *value))
+		case *[][]byte:
+			tensors = append(tensors, tensorfile.Rows(name, *value))
 		default:
 			packed, err := msgpack.Marshal(value)
 			if err != nil {
@@ -89,6 +91,8 @@ func (f *File) restore(name string, target any) (err error) {
 		*target, err = f.tensors.AppendFloats((*target)[:0], name)
 	case *[]byte:
 		*target, err = f.tensors.AppendBytes((*target)[:0], name)
+	case *[][]byte:
+		*target, err = f.tensors.Rows(name)
 	default:
 		packed, err := f.tensors.AppendBytes(nil, name)
 		if err != nil {

@@ -5300,6 +5300,2949 @@ next:
 	VZEROUPPER
 	RET
 
+// func gatherAVX2(p *kernel.block)
+// Requires: AVX
+TEXT ·gatherAVX2(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ $+0, CX
+
+panel:
+	MOVQ $+0, BX
+	MOVQ block_cols+0(AX), DX
+	SUBQ CX, DX
+	CMPQ DX, block_panel+0(AX)
+	JLE  choose
+	MOVQ block_panel+0(AX), DX
+
+choose:
+	CMPQ DX, $+16
+	JNE  ragged
+
+tile1:
+	MOVQ    block_rows+0(AX), R14
+	SUBQ    BX, R14
+	CMPQ    R14, $+6
+	JLT     shorter2
+	MOVQ    block_start+0(AX), R12
+	CMPQ    R12, $+0
+	JEQ     zero3
+	MOVQ    BX, R12
+	IMULQ   block_startStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_start+0(AX), R12
+	MOVQ    block_startStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Y0
+	VMOVUPS 32(R12), Y1
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y2
+	VMOVUPS 32(R12), Y3
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y4
+	VMOVUPS 32(R12), Y5
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y6
+	VMOVUPS 32(R12), Y7
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y8
+	VMOVUPS 32(R12), Y9
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y10
+	VMOVUPS 32(R12), Y11
+	JMP     started4
+
+zero3:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+
+started4:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ 32(R14), R10
+	ADDQ block_a+0(AX), R10
+	MOVQ 40(R14), R11
+	ADDQ block_a+0(AX), R11
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again5:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Y12
+	VMOVUPS      32(R12), Y13
+	VBROADCASTSS (SI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (DI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R8)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R9)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R10)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again5
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store8
+	VXORPS       Y12, Y12, Y12
+	CMPQ         R14, $+2
+	JEQ          reluSlope6
+	CMPQ         R14, $+3
+	JEQ          tanhSlope7
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	JMP          store8
+
+reluSlope6:
+	MOVQ    BX, R12
+	IMULQ   block_yStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_y+0(AX), R12
+	MOVQ    block_yStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Y13
+	VCMPPS  $+22, Y12, Y13, Y14
+	VANDPS  Y14, Y0, Y0
+	VMOVUPS 32(R12), Y13
+	VCMPPS  $+22, Y12, Y13, Y14
+	VANDPS  Y14, Y1, Y1
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y13
+	VCMPPS  $+22, Y12, Y13, Y14
+	VANDPS  Y14, Y2, Y2
+	VMOVUPS 32(R12), Y13
+	VCMPPS  $+22, Y12, Y13, Y14
+	VANDPS  Y14, Y3, Y3
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y13
+	VCMPPS  $+22, Y12, Y13, Y14
+	VANDPS  Y14, Y4, Y4
+	VMOVUPS 32(R12), Y13
+	VCMPPS  $+22, Y12, Y13, Y14
+	VANDPS  Y14, Y5, Y5
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y13
+	VCMPPS  $+22, Y12, Y13, Y14
+	VANDPS  Y14, Y6, Y6
+	VMOVUPS 32(R12), Y13
+	VCMPPS  $+22, Y12, Y13, Y14
+	VANDPS  Y14, Y7, Y7
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y13
+	VCMPPS  $+22, Y12, Y13, Y14
+	VANDPS  Y14, Y8, Y8
+	VMOVUPS 32(R12), Y13
+	VCMPPS  $+22, Y12, Y13, Y14
+	VANDPS  Y14, Y9, Y9
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y13
+	VCMPPS  $+22, Y12, Y13, Y14
+	VANDPS  Y14, Y10, Y10
+	VMOVUPS 32(R12), Y13
+	VCMPPS  $+22, Y12, Y13, Y14
+	VANDPS  Y14, Y11, Y11
+	JMP     store8
+
+tanhSlope7:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y0, Y0
+	VMOVUPS      32(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y1, Y1
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y2, Y2
+	VMOVUPS      32(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y3, Y3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y4, Y4
+	VMOVUPS      32(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y5, Y5
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y6, Y6
+	VMOVUPS      32(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y7, Y7
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y8, Y8
+	VMOVUPS      32(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y9, Y9
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y10, Y10
+	VMOVUPS      32(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y11, Y11
+
+store8:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y4, (R12)
+	VMOVUPS Y5, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y6, (R12)
+	VMOVUPS Y7, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y8, (R12)
+	VMOVUPS Y9, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y10, (R12)
+	VMOVUPS Y11, 32(R12)
+	ADDQ    $+6, BX
+	JMP     tile1
+
+shorter2:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile9:
+	MOVQ    block_rows+0(AX), R14
+	SUBQ    BX, R14
+	CMPQ    R14, $+5
+	JLT     shorter10
+	MOVQ    block_start+0(AX), R12
+	CMPQ    R12, $+0
+	JEQ     zero11
+	MOVQ    BX, R12
+	IMULQ   block_startStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_start+0(AX), R12
+	MOVQ    block_startStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Y0
+	VMOVUPS 32(R12), Y1
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y2
+	VMOVUPS 32(R12), Y3
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y4
+	VMOVUPS 32(R12), Y5
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y6
+	VMOVUPS 32(R12), Y7
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y8
+	VMOVUPS 32(R12), Y9
+	JMP     started12
+
+zero11:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+
+started12:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ 32(R14), R10
+	ADDQ block_a+0(AX), R10
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again13:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Y10
+	VMOVUPS      32(R12), Y11
+	VBROADCASTSS (SI)(R13*1), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS (DI)(R13*1), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS (R8)(R13*1), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS (R9)(R13*1), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS (R10)(R13*1), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again13
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store16
+	VXORPS       Y10, Y10, Y10
+	CMPQ         R14, $+2
+	JEQ          reluSlope14
+	CMPQ         R14, $+3
+	JEQ          tanhSlope15
+	VMAXPS       Y0, Y10, Y0
+	VMAXPS       Y1, Y10, Y1
+	VMAXPS       Y2, Y10, Y2
+	VMAXPS       Y3, Y10, Y3
+	VMAXPS       Y4, Y10, Y4
+	VMAXPS       Y5, Y10, Y5
+	VMAXPS       Y6, Y10, Y6
+	VMAXPS       Y7, Y10, Y7
+	VMAXPS       Y8, Y10, Y8
+	VMAXPS       Y9, Y10, Y9
+	JMP          store16
+
+reluSlope14:
+	MOVQ    BX, R12
+	IMULQ   block_yStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_y+0(AX), R12
+	MOVQ    block_yStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Y11
+	VCMPPS  $+22, Y10, Y11, Y14
+	VANDPS  Y14, Y0, Y0
+	VMOVUPS 32(R12), Y11
+	VCMPPS  $+22, Y10, Y11, Y14
+	VANDPS  Y14, Y1, Y1
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y11
+	VCMPPS  $+22, Y10, Y11, Y14
+	VANDPS  Y14, Y2, Y2
+	VMOVUPS 32(R12), Y11
+	VCMPPS  $+22, Y10, Y11, Y14
+	VANDPS  Y14, Y3, Y3
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y11
+	VCMPPS  $+22, Y10, Y11, Y14
+	VANDPS  Y14, Y4, Y4
+	VMOVUPS 32(R12), Y11
+	VCMPPS  $+22, Y10, Y11, Y14
+	VANDPS  Y14, Y5, Y5
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y11
+	VCMPPS  $+22, Y10, Y11, Y14
+	VANDPS  Y14, Y6, Y6
+	VMOVUPS 32(R12), Y11
+	VCMPPS  $+22, Y10, Y11, Y14
+	VANDPS  Y14, Y7, Y7
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y11
+	VCMPPS  $+22, Y10, Y11, Y14
+	VANDPS  Y14, Y8, Y8
+	VMOVUPS 32(R12), Y11
+	VCMPPS  $+22, Y10, Y11, Y14
+	VANDPS  Y14, Y9, Y9
+	JMP     store16
+
+tanhSlope15:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y0, Y0
+	VMOVUPS      32(R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y1, Y1
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y2, Y2
+	VMOVUPS      32(R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y3, Y3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y4, Y4
+	VMOVUPS      32(R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y5, Y5
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y6, Y6
+	VMOVUPS      32(R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y7, Y7
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y8, Y8
+	VMOVUPS      32(R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y9, Y9
+
+store16:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y4, (R12)
+	VMOVUPS Y5, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y6, (R12)
+	VMOVUPS Y7, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y8, (R12)
+	VMOVUPS Y9, 32(R12)
+	ADDQ    $+5, BX
+	JMP     tile9
+
+shorter10:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile17:
+	MOVQ    block_rows+0(AX), R14
+	SUBQ    BX, R14
+	CMPQ    R14, $+4
+	JLT     shorter18
+	MOVQ    block_start+0(AX), R12
+	CMPQ    R12, $+0
+	JEQ     zero19
+	MOVQ    BX, R12
+	IMULQ   block_startStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_start+0(AX), R12
+	MOVQ    block_startStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Y0
+	VMOVUPS 32(R12), Y1
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y2
+	VMOVUPS 32(R12), Y3
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y4
+	VMOVUPS 32(R12), Y5
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y6
+	VMOVUPS 32(R12), Y7
+	JMP     started20
+
+zero19:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+
+started20:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again21:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Y8
+	VMOVUPS      32(R12), Y9
+	VBROADCASTSS (SI)(R13*1), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (DI)(R13*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (R8)(R13*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R9)(R13*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again21
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store24
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R14, $+2
+	JEQ          reluSlope22
+	CMPQ         R14, $+3
+	JEQ          tanhSlope23
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	JMP          store24
+
+reluSlope22:
+	MOVQ    BX, R12
+	IMULQ   block_yStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_y+0(AX), R12
+	MOVQ    block_yStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y0, Y0
+	VMOVUPS 32(R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y1, Y1
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y2, Y2
+	VMOVUPS 32(R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y3, Y3
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y4, Y4
+	VMOVUPS 32(R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y5, Y5
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y6, Y6
+	VMOVUPS 32(R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y7, Y7
+	JMP     store24
+
+tanhSlope23:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y0, Y0
+	VMOVUPS      32(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y1, Y1
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y2, Y2
+	VMOVUPS      32(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y3, Y3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y4, Y4
+	VMOVUPS      32(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y5, Y5
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y6, Y6
+	VMOVUPS      32(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y7, Y7
+
+store24:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y4, (R12)
+	VMOVUPS Y5, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y6, (R12)
+	VMOVUPS Y7, 32(R12)
+	ADDQ    $+4, BX
+	JMP     tile17
+
+shorter18:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile25:
+	MOVQ    block_rows+0(AX), R14
+	SUBQ    BX, R14
+	CMPQ    R14, $+3
+	JLT     shorter26
+	MOVQ    block_start+0(AX), R12
+	CMPQ    R12, $+0
+	JEQ     zero27
+	MOVQ    BX, R12
+	IMULQ   block_startStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_start+0(AX), R12
+	MOVQ    block_startStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Y0
+	VMOVUPS 32(R12), Y1
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y2
+	VMOVUPS 32(R12), Y3
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y4
+	VMOVUPS 32(R12), Y5
+	JMP     started28
+
+zero27:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+
+started28:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again29:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Y6
+	VMOVUPS      32(R12), Y7
+	VBROADCASTSS (SI)(R13*1), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (DI)(R13*1), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (R8)(R13*1), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again29
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store32
+	VXORPS       Y6, Y6, Y6
+	CMPQ         R14, $+2
+	JEQ          reluSlope30
+	CMPQ         R14, $+3
+	JEQ          tanhSlope31
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	JMP          store32
+
+reluSlope30:
+	MOVQ    BX, R12
+	IMULQ   block_yStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_y+0(AX), R12
+	MOVQ    block_yStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Y7
+	VCMPPS  $+22, Y6, Y7, Y14
+	VANDPS  Y14, Y0, Y0
+	VMOVUPS 32(R12), Y7
+	VCMPPS  $+22, Y6, Y7, Y14
+	VANDPS  Y14, Y1, Y1
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y7
+	VCMPPS  $+22, Y6, Y7, Y14
+	VANDPS  Y14, Y2, Y2
+	VMOVUPS 32(R12), Y7
+	VCMPPS  $+22, Y6, Y7, Y14
+	VANDPS  Y14, Y3, Y3
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y7
+	VCMPPS  $+22, Y6, Y7, Y14
+	VANDPS  Y14, Y4, Y4
+	VMOVUPS 32(R12), Y7
+	VCMPPS  $+22, Y6, Y7, Y14
+	VANDPS  Y14, Y5, Y5
+	JMP     store32
+
+tanhSlope31:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y0, Y0
+	VMOVUPS      32(R12), Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y1, Y1
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y2, Y2
+	VMOVUPS      32(R12), Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y3, Y3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y4, Y4
+	VMOVUPS      32(R12), Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y5, Y5
+
+store32:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y4, (R12)
+	VMOVUPS Y5, 32(R12)
+	ADDQ    $+3, BX
+	JMP     tile25
+
+shorter26:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile33:
+	MOVQ    block_rows+0(AX), R14
+	SUBQ    BX, R14
+	CMPQ    R14, $+2
+	JLT     shorter34
+	MOVQ    block_start+0(AX), R12
+	CMPQ    R12, $+0
+	JEQ     zero35
+	MOVQ    BX, R12
+	IMULQ   block_startStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_start+0(AX), R12
+	MOVQ    block_startStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Y0
+	VMOVUPS 32(R12), Y1
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y2
+	VMOVUPS 32(R12), Y3
+	JMP     started36
+
+zero35:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+
+started36:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again37:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Y4
+	VMOVUPS      32(R12), Y5
+	VBROADCASTSS (SI)(R13*1), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (DI)(R13*1), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again37
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store40
+	VXORPS       Y4, Y4, Y4
+	CMPQ         R14, $+2
+	JEQ          reluSlope38
+	CMPQ         R14, $+3
+	JEQ          tanhSlope39
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	JMP          store40
+
+reluSlope38:
+	MOVQ    BX, R12
+	IMULQ   block_yStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_y+0(AX), R12
+	MOVQ    block_yStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Y5
+	VCMPPS  $+22, Y4, Y5, Y14
+	VANDPS  Y14, Y0, Y0
+	VMOVUPS 32(R12), Y5
+	VCMPPS  $+22, Y4, Y5, Y14
+	VANDPS  Y14, Y1, Y1
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y5
+	VCMPPS  $+22, Y4, Y5, Y14
+	VANDPS  Y14, Y2, Y2
+	VMOVUPS 32(R12), Y5
+	VCMPPS  $+22, Y4, Y5, Y14
+	VANDPS  Y14, Y3, Y3
+	JMP     store40
+
+tanhSlope39:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y0, Y0
+	VMOVUPS      32(R12), Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y1, Y1
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y2, Y2
+	VMOVUPS      32(R12), Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y3, Y3
+
+store40:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    R13, R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	ADDQ    $+2, BX
+	JMP     tile33
+
+shorter34:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile41:
+	MOVQ    block_rows+0(AX), R14
+	SUBQ    BX, R14
+	CMPQ    R14, $+1
+	JLT     shorter42
+	MOVQ    block_start+0(AX), R12
+	CMPQ    R12, $+0
+	JEQ     zero43
+	MOVQ    BX, R12
+	IMULQ   block_startStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_start+0(AX), R12
+	MOVQ    block_startStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Y0
+	VMOVUPS 32(R12), Y1
+	JMP     started44
+
+zero43:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+
+started44:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again45:
+	MOVQ         (R14), R13
+	VBROADCASTSS (SI)(R13*1), Y2
+	VMOVUPS      (R12), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VMOVUPS      32(R12), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again45
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store48
+	VXORPS       Y2, Y2, Y2
+	CMPQ         R14, $+2
+	JEQ          reluSlope46
+	CMPQ         R14, $+3
+	JEQ          tanhSlope47
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	JMP          store48
+
+reluSlope46:
+	MOVQ    BX, R12
+	IMULQ   block_yStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_y+0(AX), R12
+	MOVQ    block_yStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Y3
+	VCMPPS  $+22, Y2, Y3, Y14
+	VANDPS  Y14, Y0, Y0
+	VMOVUPS 32(R12), Y3
+	VCMPPS  $+22, Y2, Y3, Y14
+	VANDPS  Y14, Y1, Y1
+	JMP     store48
+
+tanhSlope47:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y3
+	VFNMADD213PS constants<>+0(SB), Y3, Y3
+	VMULPS       Y3, Y0, Y0
+	VMOVUPS      32(R12), Y3
+	VFNMADD213PS constants<>+0(SB), Y3, Y3
+	VMULPS       Y3, Y1, Y1
+
+store48:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    $+1, BX
+	JMP     tile41
+
+shorter42:
+	CMPQ R14, $+0
+	JEQ  next
+
+ragged:
+	CMPQ         DX, $+8
+	JGT          wider49
+	SUBQ         $+0, DX
+	VMOVQ        DX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+
+tile50:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+6
+	JLT        shorter51
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero52
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMASKMOVPS (R12), Y15, Y0
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y1
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y2
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y3
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y4
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y5
+	JMP        started53
+
+zero52:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+
+started53:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ 32(R14), R10
+	ADDQ block_a+0(AX), R10
+	MOVQ 40(R14), R11
+	ADDQ block_a+0(AX), R11
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again54:
+	MOVQ         (R14), R13
+	VMASKMOVPS   (R12), Y15, Y6
+	VBROADCASTSS (SI)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS (DI)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS (R8)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (R9)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS (R10)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS (R11)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again54
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store57
+	VXORPS       Y6, Y6, Y6
+	CMPQ         R14, $+2
+	JEQ          reluSlope55
+	CMPQ         R14, $+3
+	JEQ          tanhSlope56
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	JMP          store57
+
+reluSlope55:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMASKMOVPS (R12), Y15, Y7
+	VCMPPS     $+22, Y6, Y7, Y14
+	VANDPS     Y14, Y0, Y0
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y7
+	VCMPPS     $+22, Y6, Y7, Y14
+	VANDPS     Y14, Y1, Y1
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y7
+	VCMPPS     $+22, Y6, Y7, Y14
+	VANDPS     Y14, Y2, Y2
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y7
+	VCMPPS     $+22, Y6, Y7, Y14
+	VANDPS     Y14, Y3, Y3
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y7
+	VCMPPS     $+22, Y6, Y7, Y14
+	VANDPS     Y14, Y4, Y4
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y7
+	VCMPPS     $+22, Y6, Y7, Y14
+	VANDPS     Y14, Y5, Y5
+	JMP        store57
+
+tanhSlope56:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMASKMOVPS   (R12), Y15, Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y0, Y0
+	ADDQ         R13, R12
+	VMASKMOVPS   (R12), Y15, Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y1, Y1
+	ADDQ         R13, R12
+	VMASKMOVPS   (R12), Y15, Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y2, Y2
+	ADDQ         R13, R12
+	VMASKMOVPS   (R12), Y15, Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y3, Y3
+	ADDQ         R13, R12
+	VMASKMOVPS   (R12), Y15, Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y4, Y4
+	ADDQ         R13, R12
+	VMASKMOVPS   (R12), Y15, Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y5, Y5
+
+store57:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip58
+	VMOVUPS Y0, (R15)
+
+skip58:
+	TESTQ        $+4, DX
+	JEQ          skip59
+	VMOVUPS      X0, (R15)
+	VEXTRACTF128 $+1, Y0, X0
+	ADDQ         $+16, R15
+
+skip59:
+	TESTQ    $+2, DX
+	JEQ      skip60
+	VMOVSD   X0, (R15)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+8, R15
+
+skip60:
+	TESTQ  $+1, DX
+	JEQ    skip61
+	VMOVSS X0, (R15)
+
+skip61:
+	ADDQ    R13, R12
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip62
+	VMOVUPS Y1, (R15)
+
+skip62:
+	TESTQ        $+4, DX
+	JEQ          skip63
+	VMOVUPS      X1, (R15)
+	VEXTRACTF128 $+1, Y1, X1
+	ADDQ         $+16, R15
+
+skip63:
+	TESTQ    $+2, DX
+	JEQ      skip64
+	VMOVSD   X1, (R15)
+	VMOVHLPS X1, X1, X1
+	ADDQ     $+8, R15
+
+skip64:
+	TESTQ  $+1, DX
+	JEQ    skip65
+	VMOVSS X1, (R15)
+
+skip65:
+	ADDQ    R13, R12
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip66
+	VMOVUPS Y2, (R15)
+
+skip66:
+	TESTQ        $+4, DX
+	JEQ          skip67
+	VMOVUPS      X2, (R15)
+	VEXTRACTF128 $+1, Y2, X2
+	ADDQ         $+16, R15
+
+skip67:
+	TESTQ    $+2, DX
+	JEQ      skip68
+	VMOVSD   X2, (R15)
+	VMOVHLPS X2, X2, X2
+	ADDQ     $+8, R15
+
+skip68:
+	TESTQ  $+1, DX
+	JEQ    skip69
+	VMOVSS X2, (R15)
+
+skip69:
+	ADDQ    R13, R12
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip70
+	VMOVUPS Y3, (R15)
+
+skip70:
+	TESTQ        $+4, DX
+	JEQ          skip71
+	VMOVUPS      X3, (R15)
+	VEXTRACTF128 $+1, Y3, X3
+	ADDQ         $+16, R15
+
+skip71:
+	TESTQ    $+2, DX
+	JEQ      skip72
+	VMOVSD   X3, (R15)
+	VMOVHLPS X3, X3, X3
+	ADDQ     $+8, R15
+
+skip72:
+	TESTQ  $+1, DX
+	JEQ    skip73
+	VMOVSS X3, (R15)
+
+skip73:
+	ADDQ    R13, R12
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip74
+	VMOVUPS Y4, (R15)
+
+skip74:
+	TESTQ        $+4, DX
+	JEQ          skip75
+	VMOVUPS      X4, (R15)
+	VEXTRACTF128 $+1, Y4, X4
+	ADDQ         $+16, R15
+
+skip75:
+	TESTQ    $+2, DX
+	JEQ      skip76
+	VMOVSD   X4, (R15)
+	VMOVHLPS X4, X4, X4
+	ADDQ     $+8, R15
+
+skip76:
+	TESTQ  $+1, DX
+	JEQ    skip77
+	VMOVSS X4, (R15)
+
+skip77:
+	ADDQ    R13, R12
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip78
+	VMOVUPS Y5, (R15)
+
+skip78:
+	TESTQ        $+4, DX
+	JEQ          skip79
+	VMOVUPS      X5, (R15)
+	VEXTRACTF128 $+1, Y5, X5
+	ADDQ         $+16, R15
+
+skip79:
+	TESTQ    $+2, DX
+	JEQ      skip80
+	VMOVSD   X5, (R15)
+	VMOVHLPS X5, X5, X5
+	ADDQ     $+8, R15
+
+skip80:
+	TESTQ  $+1, DX
+	JEQ    skip81
+	VMOVSS X5, (R15)
+
+skip81:
+	ADDQ $+6, BX
+	JMP  tile50
+
+shorter51:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile82:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+4
+	JLT        shorter83
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero84
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMASKMOVPS (R12), Y15, Y0
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y1
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y2
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y3
+	JMP        started85
+
+zero84:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+
+started85:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again86:
+	MOVQ         (R14), R13
+	VMASKMOVPS   (R12), Y15, Y4
+	VBROADCASTSS (SI)(R13*1), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS (DI)(R13*1), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS (R8)(R13*1), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS (R9)(R13*1), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again86
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store89
+	VXORPS       Y4, Y4, Y4
+	CMPQ         R14, $+2
+	JEQ          reluSlope87
+	CMPQ         R14, $+3
+	JEQ          tanhSlope88
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	JMP          store89
+
+reluSlope87:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMASKMOVPS (R12), Y15, Y5
+	VCMPPS     $+22, Y4, Y5, Y14
+	VANDPS     Y14, Y0, Y0
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y5
+	VCMPPS     $+22, Y4, Y5, Y14
+	VANDPS     Y14, Y1, Y1
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y5
+	VCMPPS     $+22, Y4, Y5, Y14
+	VANDPS     Y14, Y2, Y2
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y5
+	VCMPPS     $+22, Y4, Y5, Y14
+	VANDPS     Y14, Y3, Y3
+	JMP        store89
+
+tanhSlope88:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMASKMOVPS   (R12), Y15, Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y0, Y0
+	ADDQ         R13, R12
+	VMASKMOVPS   (R12), Y15, Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y1, Y1
+	ADDQ         R13, R12
+	VMASKMOVPS   (R12), Y15, Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y2, Y2
+	ADDQ         R13, R12
+	VMASKMOVPS   (R12), Y15, Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y3, Y3
+
+store89:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip90
+	VMOVUPS Y0, (R15)
+
+skip90:
+	TESTQ        $+4, DX
+	JEQ          skip91
+	VMOVUPS      X0, (R15)
+	VEXTRACTF128 $+1, Y0, X0
+	ADDQ         $+16, R15
+
+skip91:
+	TESTQ    $+2, DX
+	JEQ      skip92
+	VMOVSD   X0, (R15)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+8, R15
+
+skip92:
+	TESTQ  $+1, DX
+	JEQ    skip93
+	VMOVSS X0, (R15)
+
+skip93:
+	ADDQ    R13, R12
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip94
+	VMOVUPS Y1, (R15)
+
+skip94:
+	TESTQ        $+4, DX
+	JEQ          skip95
+	VMOVUPS      X1, (R15)
+	VEXTRACTF128 $+1, Y1, X1
+	ADDQ         $+16, R15
+
+skip95:
+	TESTQ    $+2, DX
+	JEQ      skip96
+	VMOVSD   X1, (R15)
+	VMOVHLPS X1, X1, X1
+	ADDQ     $+8, R15
+
+skip96:
+	TESTQ  $+1, DX
+	JEQ    skip97
+	VMOVSS X1, (R15)
+
+skip97:
+	ADDQ    R13, R12
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip98
+	VMOVUPS Y2, (R15)
+
+skip98:
+	TESTQ        $+4, DX
+	JEQ          skip99
+	VMOVUPS      X2, (R15)
+	VEXTRACTF128 $+1, Y2, X2
+	ADDQ         $+16, R15
+
+skip99:
+	TESTQ    $+2, DX
+	JEQ      skip100
+	VMOVSD   X2, (R15)
+	VMOVHLPS X2, X2, X2
+	ADDQ     $+8, R15
+
+skip100:
+	TESTQ  $+1, DX
+	JEQ    skip101
+	VMOVSS X2, (R15)
+
+skip101:
+	ADDQ    R13, R12
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip102
+	VMOVUPS Y3, (R15)
+
+skip102:
+	TESTQ        $+4, DX
+	JEQ          skip103
+	VMOVUPS      X3, (R15)
+	VEXTRACTF128 $+1, Y3, X3
+	ADDQ         $+16, R15
+
+skip103:
+	TESTQ    $+2, DX
+	JEQ      skip104
+	VMOVSD   X3, (R15)
+	VMOVHLPS X3, X3, X3
+	ADDQ     $+8, R15
+
+skip104:
+	TESTQ  $+1, DX
+	JEQ    skip105
+	VMOVSS X3, (R15)
+
+skip105:
+	ADDQ $+4, BX
+	JMP  tile82
+
+shorter83:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile106:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+2
+	JLT        shorter107
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero108
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMASKMOVPS (R12), Y15, Y0
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y1
+	JMP        started109
+
+zero108:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+
+started109:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again110:
+	MOVQ         (R14), R13
+	VMASKMOVPS   (R12), Y15, Y2
+	VBROADCASTSS (SI)(R13*1), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS (DI)(R13*1), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again110
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store113
+	VXORPS       Y2, Y2, Y2
+	CMPQ         R14, $+2
+	JEQ          reluSlope111
+	CMPQ         R14, $+3
+	JEQ          tanhSlope112
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	JMP          store113
+
+reluSlope111:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMASKMOVPS (R12), Y15, Y3
+	VCMPPS     $+22, Y2, Y3, Y14
+	VANDPS     Y14, Y0, Y0
+	ADDQ       R13, R12
+	VMASKMOVPS (R12), Y15, Y3
+	VCMPPS     $+22, Y2, Y3, Y14
+	VANDPS     Y14, Y1, Y1
+	JMP        store113
+
+tanhSlope112:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMASKMOVPS   (R12), Y15, Y3
+	VFNMADD213PS constants<>+0(SB), Y3, Y3
+	VMULPS       Y3, Y0, Y0
+	ADDQ         R13, R12
+	VMASKMOVPS   (R12), Y15, Y3
+	VFNMADD213PS constants<>+0(SB), Y3, Y3
+	VMULPS       Y3, Y1, Y1
+
+store113:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip114
+	VMOVUPS Y0, (R15)
+
+skip114:
+	TESTQ        $+4, DX
+	JEQ          skip115
+	VMOVUPS      X0, (R15)
+	VEXTRACTF128 $+1, Y0, X0
+	ADDQ         $+16, R15
+
+skip115:
+	TESTQ    $+2, DX
+	JEQ      skip116
+	VMOVSD   X0, (R15)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+8, R15
+
+skip116:
+	TESTQ  $+1, DX
+	JEQ    skip117
+	VMOVSS X0, (R15)
+
+skip117:
+	ADDQ    R13, R12
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip118
+	VMOVUPS Y1, (R15)
+
+skip118:
+	TESTQ        $+4, DX
+	JEQ          skip119
+	VMOVUPS      X1, (R15)
+	VEXTRACTF128 $+1, Y1, X1
+	ADDQ         $+16, R15
+
+skip119:
+	TESTQ    $+2, DX
+	JEQ      skip120
+	VMOVSD   X1, (R15)
+	VMOVHLPS X1, X1, X1
+	ADDQ     $+8, R15
+
+skip120:
+	TESTQ  $+1, DX
+	JEQ    skip121
+	VMOVSS X1, (R15)
+
+skip121:
+	ADDQ $+2, BX
+	JMP  tile106
+
+shorter107:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile122:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+1
+	JLT        shorter123
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero124
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMASKMOVPS (R12), Y15, Y0
+	JMP        started125
+
+zero124:
+	VXORPS Y0, Y0, Y0
+
+started125:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again126:
+	MOVQ         (R14), R13
+	VBROADCASTSS (SI)(R13*1), Y1
+	VMASKMOVPS   (R12), Y15, Y2
+	VFMADD231PS  Y2, Y1, Y0
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again126
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store129
+	VXORPS       Y1, Y1, Y1
+	CMPQ         R14, $+2
+	JEQ          reluSlope127
+	CMPQ         R14, $+3
+	JEQ          tanhSlope128
+	VMAXPS       Y0, Y1, Y0
+	JMP          store129
+
+reluSlope127:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMASKMOVPS (R12), Y15, Y2
+	VCMPPS     $+22, Y1, Y2, Y14
+	VANDPS     Y14, Y0, Y0
+	JMP        store129
+
+tanhSlope128:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMASKMOVPS   (R12), Y15, Y2
+	VFNMADD213PS constants<>+0(SB), Y2, Y2
+	VMULPS       Y2, Y0, Y0
+
+store129:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip130
+	VMOVUPS Y0, (R15)
+
+skip130:
+	TESTQ        $+4, DX
+	JEQ          skip131
+	VMOVUPS      X0, (R15)
+	VEXTRACTF128 $+1, Y0, X0
+	ADDQ         $+16, R15
+
+skip131:
+	TESTQ    $+2, DX
+	JEQ      skip132
+	VMOVSD   X0, (R15)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+8, R15
+
+skip132:
+	TESTQ  $+1, DX
+	JEQ    skip133
+	VMOVSS X0, (R15)
+
+skip133:
+	ADDQ $+1, BX
+	JMP  tile122
+
+shorter123:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider49:
+	SUBQ         $+8, DX
+	VMOVQ        DX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+
+tile135:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+6
+	JLT        shorter136
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero137
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMASKMOVPS 32(R12), Y15, Y1
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y2
+	VMASKMOVPS 32(R12), Y15, Y3
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y4
+	VMASKMOVPS 32(R12), Y15, Y5
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y6
+	VMASKMOVPS 32(R12), Y15, Y7
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y8
+	VMASKMOVPS 32(R12), Y15, Y9
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y10
+	VMASKMOVPS 32(R12), Y15, Y11
+	JMP        started138
+
+zero137:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+
+started138:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ 32(R14), R10
+	ADDQ block_a+0(AX), R10
+	MOVQ 40(R14), R11
+	ADDQ block_a+0(AX), R11
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again139:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Y12
+	VMASKMOVPS   32(R12), Y15, Y13
+	VBROADCASTSS (SI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (DI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R8)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R9)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R10)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again139
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store142
+	VXORPS       Y12, Y12, Y12
+	CMPQ         R14, $+2
+	JEQ          reluSlope140
+	CMPQ         R14, $+3
+	JEQ          tanhSlope141
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	JMP          store142
+
+reluSlope140:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y0, Y0
+	VMASKMOVPS 32(R12), Y15, Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y1, Y1
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y2, Y2
+	VMASKMOVPS 32(R12), Y15, Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y3, Y3
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y4, Y4
+	VMASKMOVPS 32(R12), Y15, Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y5, Y5
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y6, Y6
+	VMASKMOVPS 32(R12), Y15, Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y7, Y7
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y8, Y8
+	VMASKMOVPS 32(R12), Y15, Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y9, Y9
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y10, Y10
+	VMASKMOVPS 32(R12), Y15, Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y11, Y11
+	JMP        store142
+
+tanhSlope141:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y0, Y0
+	VMASKMOVPS   32(R12), Y15, Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y1, Y1
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y2, Y2
+	VMASKMOVPS   32(R12), Y15, Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y3, Y3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y4, Y4
+	VMASKMOVPS   32(R12), Y15, Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y5, Y5
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y6, Y6
+	VMASKMOVPS   32(R12), Y15, Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y7, Y7
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y8, Y8
+	VMASKMOVPS   32(R12), Y15, Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y9, Y9
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y10, Y10
+	VMASKMOVPS   32(R12), Y15, Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y11, Y11
+
+store142:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	LEAQ    32(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip143
+	VMOVUPS Y1, (R15)
+
+skip143:
+	TESTQ        $+4, DX
+	JEQ          skip144
+	VMOVUPS      X1, (R15)
+	VEXTRACTF128 $+1, Y1, X1
+	ADDQ         $+16, R15
+
+skip144:
+	TESTQ    $+2, DX
+	JEQ      skip145
+	VMOVSD   X1, (R15)
+	VMOVHLPS X1, X1, X1
+	ADDQ     $+8, R15
+
+skip145:
+	TESTQ  $+1, DX
+	JEQ    skip146
+	VMOVSS X1, (R15)
+
+skip146:
+	ADDQ    R13, R12
+	VMOVUPS Y2, (R12)
+	LEAQ    32(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip147
+	VMOVUPS Y3, (R15)
+
+skip147:
+	TESTQ        $+4, DX
+	JEQ          skip148
+	VMOVUPS      X3, (R15)
+	VEXTRACTF128 $+1, Y3, X3
+	ADDQ         $+16, R15
+
+skip148:
+	TESTQ    $+2, DX
+	JEQ      skip149
+	VMOVSD   X3, (R15)
+	VMOVHLPS X3, X3, X3
+	ADDQ     $+8, R15
+
+skip149:
+	TESTQ  $+1, DX
+	JEQ    skip150
+	VMOVSS X3, (R15)
+
+skip150:
+	ADDQ    R13, R12
+	VMOVUPS Y4, (R12)
+	LEAQ    32(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip151
+	VMOVUPS Y5, (R15)
+
+skip151:
+	TESTQ        $+4, DX
+	JEQ          skip152
+	VMOVUPS      X5, (R15)
+	VEXTRACTF128 $+1, Y5, X5
+	ADDQ         $+16, R15
+
+skip152:
+	TESTQ    $+2, DX
+	JEQ      skip153
+	VMOVSD   X5, (R15)
+	VMOVHLPS X5, X5, X5
+	ADDQ     $+8, R15
+
+skip153:
+	TESTQ  $+1, DX
+	JEQ    skip154
+	VMOVSS X5, (R15)
+
+skip154:
+	ADDQ    R13, R12
+	VMOVUPS Y6, (R12)
+	LEAQ    32(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip155
+	VMOVUPS Y7, (R15)
+
+skip155:
+	TESTQ        $+4, DX
+	JEQ          skip156
+	VMOVUPS      X7, (R15)
+	VEXTRACTF128 $+1, Y7, X7
+	ADDQ         $+16, R15
+
+skip156:
+	TESTQ    $+2, DX
+	JEQ      skip157
+	VMOVSD   X7, (R15)
+	VMOVHLPS X7, X7, X7
+	ADDQ     $+8, R15
+
+skip157:
+	TESTQ  $+1, DX
+	JEQ    skip158
+	VMOVSS X7, (R15)
+
+skip158:
+	ADDQ    R13, R12
+	VMOVUPS Y8, (R12)
+	LEAQ    32(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip159
+	VMOVUPS Y9, (R15)
+
+skip159:
+	TESTQ        $+4, DX
+	JEQ          skip160
+	VMOVUPS      X9, (R15)
+	VEXTRACTF128 $+1, Y9, X9
+	ADDQ         $+16, R15
+
+skip160:
+	TESTQ    $+2, DX
+	JEQ      skip161
+	VMOVSD   X9, (R15)
+	VMOVHLPS X9, X9, X9
+	ADDQ     $+8, R15
+
+skip161:
+	TESTQ  $+1, DX
+	JEQ    skip162
+	VMOVSS X9, (R15)
+
+skip162:
+	ADDQ    R13, R12
+	VMOVUPS Y10, (R12)
+	LEAQ    32(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip163
+	VMOVUPS Y11, (R15)
+
+skip163:
+	TESTQ        $+4, DX
+	JEQ          skip164
+	VMOVUPS      X11, (R15)
+	VEXTRACTF128 $+1, Y11, X11
+	ADDQ         $+16, R15
+
+skip164:
+	TESTQ    $+2, DX
+	JEQ      skip165
+	VMOVSD   X11, (R15)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $+8, R15
+
+skip165:
+	TESTQ  $+1, DX
+	JEQ    skip166
+	VMOVSS X11, (R15)
+
+skip166:
+	ADDQ $+6, BX
+	JMP  tile135
+
+shorter136:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile167:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+4
+	JLT        shorter168
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero169
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMASKMOVPS 32(R12), Y15, Y1
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y2
+	VMASKMOVPS 32(R12), Y15, Y3
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y4
+	VMASKMOVPS 32(R12), Y15, Y5
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y6
+	VMASKMOVPS 32(R12), Y15, Y7
+	JMP        started170
+
+zero169:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+
+started170:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again171:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Y8
+	VMASKMOVPS   32(R12), Y15, Y9
+	VBROADCASTSS (SI)(R13*1), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (DI)(R13*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (R8)(R13*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R9)(R13*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again171
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store174
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R14, $+2
+	JEQ          reluSlope172
+	CMPQ         R14, $+3
+	JEQ          tanhSlope173
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	JMP          store174
+
+reluSlope172:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y0, Y0
+	VMASKMOVPS 32(R12), Y15, Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y1, Y1
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y2, Y2
+	VMASKMOVPS 32(R12), Y15, Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y3, Y3
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y4, Y4
+	VMASKMOVPS 32(R12), Y15, Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y5, Y5
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y6, Y6
+	VMASKMOVPS 32(R12), Y15, Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y7, Y7
+	JMP        store174
+
+tanhSlope173:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y0, Y0
+	VMASKMOVPS   32(R12), Y15, Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y1, Y1
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y2, Y2
+	VMASKMOVPS   32(R12), Y15, Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y3, Y3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y4, Y4
+	VMASKMOVPS   32(R12), Y15, Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y5, Y5
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y6, Y6
+	VMASKMOVPS   32(R12), Y15, Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y7, Y7
+
+store174:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	LEAQ    32(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip175
+	VMOVUPS Y1, (R15)
+
+skip175:
+	TESTQ        $+4, DX
+	JEQ          skip176
+	VMOVUPS      X1, (R15)
+	VEXTRACTF128 $+1, Y1, X1
+	ADDQ         $+16, R15
+
+skip176:
+	TESTQ    $+2, DX
+	JEQ      skip177
+	VMOVSD   X1, (R15)
+	VMOVHLPS X1, X1, X1
+	ADDQ     $+8, R15
+
+skip177:
+	TESTQ  $+1, DX
+	JEQ    skip178
+	VMOVSS X1, (R15)
+
+skip178:
+	ADDQ    R13, R12
+	VMOVUPS Y2, (R12)
+	LEAQ    32(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip179
+	VMOVUPS Y3, (R15)
+
+skip179:
+	TESTQ        $+4, DX
+	JEQ          skip180
+	VMOVUPS      X3, (R15)
+	VEXTRACTF128 $+1, Y3, X3
+	ADDQ         $+16, R15
+
+skip180:
+	TESTQ    $+2, DX
+	JEQ      skip181
+	VMOVSD   X3, (R15)
+	VMOVHLPS X3, X3, X3
+	ADDQ     $+8, R15
+
+skip181:
+	TESTQ  $+1, DX
+	JEQ    skip182
+	VMOVSS X3, (R15)
+
+skip182:
+	ADDQ    R13, R12
+	VMOVUPS Y4, (R12)
+	LEAQ    32(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip183
+	VMOVUPS Y5, (R15)
+
+skip183:
+	TESTQ        $+4, DX
+	JEQ          skip184
+	VMOVUPS      X5, (R15)
+	VEXTRACTF128 $+1, Y5, X5
+	ADDQ         $+16, R15
+
+skip184:
+	TESTQ    $+2, DX
+	JEQ      skip185
+	VMOVSD   X5, (R15)
+	VMOVHLPS X5, X5, X5
+	ADDQ     $+8, R15
+
+skip185:
+	TESTQ  $+1, DX
+	JEQ    skip186
+	VMOVSS X5, (R15)
+
+skip186:
+	ADDQ    R13, R12
+	VMOVUPS Y6, (R12)
+	LEAQ    32(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip187
+	VMOVUPS Y7, (R15)
+
+skip187:
+	TESTQ        $+4, DX
+	JEQ          skip188
+	VMOVUPS      X7, (R15)
+	VEXTRACTF128 $+1, Y7, X7
+	ADDQ         $+16, R15
+
+skip188:
+	TESTQ    $+2, DX
+	JEQ      skip189
+	VMOVSD   X7, (R15)
+	VMOVHLPS X7, X7, X7
+	ADDQ     $+8, R15
+
+skip189:
+	TESTQ  $+1, DX
+	JEQ    skip190
+	VMOVSS X7, (R15)
+
+skip190:
+	ADDQ $+4, BX
+	JMP  tile167
+
+shorter168:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile191:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+2
+	JLT        shorter192
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero193
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMASKMOVPS 32(R12), Y15, Y1
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y2
+	VMASKMOVPS 32(R12), Y15, Y3
+	JMP        started194
+
+zero193:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+
+started194:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again195:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Y4
+	VMASKMOVPS   32(R12), Y15, Y5
+	VBROADCASTSS (SI)(R13*1), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (DI)(R13*1), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again195
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store198
+	VXORPS       Y4, Y4, Y4
+	CMPQ         R14, $+2
+	JEQ          reluSlope196
+	CMPQ         R14, $+3
+	JEQ          tanhSlope197
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	JMP          store198
+
+reluSlope196:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y5
+	VCMPPS     $+22, Y4, Y5, Y14
+	VANDPS     Y14, Y0, Y0
+	VMASKMOVPS 32(R12), Y15, Y5
+	VCMPPS     $+22, Y4, Y5, Y14
+	VANDPS     Y14, Y1, Y1
+	ADDQ       R13, R12
+	VMOVUPS    (R12), Y5
+	VCMPPS     $+22, Y4, Y5, Y14
+	VANDPS     Y14, Y2, Y2
+	VMASKMOVPS 32(R12), Y15, Y5
+	VCMPPS     $+22, Y4, Y5, Y14
+	VANDPS     Y14, Y3, Y3
+	JMP        store198
+
+tanhSlope197:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y0, Y0
+	VMASKMOVPS   32(R12), Y15, Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y1, Y1
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y2, Y2
+	VMASKMOVPS   32(R12), Y15, Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y3, Y3
+
+store198:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	LEAQ    32(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip199
+	VMOVUPS Y1, (R15)
+
+skip199:
+	TESTQ        $+4, DX
+	JEQ          skip200
+	VMOVUPS      X1, (R15)
+	VEXTRACTF128 $+1, Y1, X1
+	ADDQ         $+16, R15
+
+skip200:
+	TESTQ    $+2, DX
+	JEQ      skip201
+	VMOVSD   X1, (R15)
+	VMOVHLPS X1, X1, X1
+	ADDQ     $+8, R15
+
+skip201:
+	TESTQ  $+1, DX
+	JEQ    skip202
+	VMOVSS X1, (R15)
+
+skip202:
+	ADDQ    R13, R12
+	VMOVUPS Y2, (R12)
+	LEAQ    32(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip203
+	VMOVUPS Y3, (R15)
+
+skip203:
+	TESTQ        $+4, DX
+	JEQ          skip204
+	VMOVUPS      X3, (R15)
+	VEXTRACTF128 $+1, Y3, X3
+	ADDQ         $+16, R15
+
+skip204:
+	TESTQ    $+2, DX
+	JEQ      skip205
+	VMOVSD   X3, (R15)
+	VMOVHLPS X3, X3, X3
+	ADDQ     $+8, R15
+
+skip205:
+	TESTQ  $+1, DX
+	JEQ    skip206
+	VMOVSS X3, (R15)
+
+skip206:
+	ADDQ $+2, BX
+	JMP  tile191
+
+shorter192:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile207:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+1
+	JLT        shorter208
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero209
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMASKMOVPS 32(R12), Y15, Y1
+	JMP        started210
+
+zero209:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+
+started210:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again211:
+	MOVQ         (R14), R13
+	VBROADCASTSS (SI)(R13*1), Y2
+	VMOVUPS      (R12), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VMASKMOVPS   32(R12), Y15, Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again211
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store214
+	VXORPS       Y2, Y2, Y2
+	CMPQ         R14, $+2
+	JEQ          reluSlope212
+	CMPQ         R14, $+3
+	JEQ          tanhSlope213
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	JMP          store214
+
+reluSlope212:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y3
+	VCMPPS     $+22, Y2, Y3, Y14
+	VANDPS     Y14, Y0, Y0
+	VMASKMOVPS 32(R12), Y15, Y3
+	VCMPPS     $+22, Y2, Y3, Y14
+	VANDPS     Y14, Y1, Y1
+	JMP        store214
+
+tanhSlope213:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y3
+	VFNMADD213PS constants<>+0(SB), Y3, Y3
+	VMULPS       Y3, Y0, Y0
+	VMASKMOVPS   32(R12), Y15, Y3
+	VFNMADD213PS constants<>+0(SB), Y3, Y3
+	VMULPS       Y3, Y1, Y1
+
+store214:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	LEAQ    32(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip215
+	VMOVUPS Y1, (R15)
+
+skip215:
+	TESTQ        $+4, DX
+	JEQ          skip216
+	VMOVUPS      X1, (R15)
+	VEXTRACTF128 $+1, Y1, X1
+	ADDQ         $+16, R15
+
+skip216:
+	TESTQ    $+2, DX
+	JEQ      skip217
+	VMOVSD   X1, (R15)
+	VMOVHLPS X1, X1, X1
+	ADDQ     $+8, R15
+
+skip217:
+	TESTQ  $+1, DX
+	JEQ    skip218
+	VMOVSS X1, (R15)
+
+skip218:
+	ADDQ $+1, BX
+	JMP  tile207
+
+shorter208:
+	CMPQ R14, $+0
+	JEQ  next
+
+next:
+	ADDQ block_panel+0(AX), CX
+	CMPQ CX, block_cols+0(AX)
+	JLT  panel
+	VZEROUPPER
+	RET
+
 // func dotRowsAVX2(dst []float32, x []float32, v []float32, dstStride int, xStride int, rows int, bias float32)
 // Requires: AVX
 TEXT ·dotRowsAVX2(SB), NOSPLIT, $0-100

@@ -5725,6 +5725,4618 @@ next:
 	VZEROUPPER
 	RET
 
+// func gatherAVX512(p *kernel.block)
+// Requires: AVX
+TEXT ·gatherAVX512(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ $+0, CX
+
+panel:
+	MOVQ $+0, BX
+	MOVQ block_cols+0(AX), DX
+	SUBQ CX, DX
+	CMPQ DX, block_panel+0(AX)
+	JLE  choose
+	MOVQ block_panel+0(AX), DX
+
+choose:
+	CMPQ DX, $+64
+	JNE  ragged
+
+tile1:
+	MOVQ    block_rows+0(AX), R14
+	SUBQ    BX, R14
+	CMPQ    R14, $+6
+	JLT     shorter2
+	MOVQ    block_start+0(AX), R12
+	CMPQ    R12, $+0
+	JEQ     zero3
+	MOVQ    BX, R12
+	IMULQ   block_startStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_start+0(AX), R12
+	MOVQ    block_startStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Z0
+	VMOVUPS 64(R12), Z1
+	VMOVUPS 128(R12), Z2
+	VMOVUPS 192(R12), Z3
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z4
+	VMOVUPS 64(R12), Z5
+	VMOVUPS 128(R12), Z6
+	VMOVUPS 192(R12), Z7
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z8
+	VMOVUPS 64(R12), Z9
+	VMOVUPS 128(R12), Z10
+	VMOVUPS 192(R12), Z11
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z12
+	VMOVUPS 64(R12), Z13
+	VMOVUPS 128(R12), Z14
+	VMOVUPS 192(R12), Z15
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z16
+	VMOVUPS 64(R12), Z17
+	VMOVUPS 128(R12), Z18
+	VMOVUPS 192(R12), Z19
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z20
+	VMOVUPS 64(R12), Z21
+	VMOVUPS 128(R12), Z22
+	VMOVUPS 192(R12), Z23
+	JMP     started4
+
+zero3:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+
+started4:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ 32(R14), R10
+	ADDQ block_a+0(AX), R10
+	MOVQ 40(R14), R11
+	ADDQ block_a+0(AX), R11
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again5:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS      192(R12), Z27
+	VBROADCASTSS (SI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (DI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R8)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R9)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R10)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R11)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again5
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store8
+	VXORPS       Z24, Z24, Z24
+	CMPQ         R14, $+2
+	JEQ          reluSlope6
+	CMPQ         R14, $+3
+	JEQ          tanhSlope7
+	VMAXPS       Z0, Z24, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMAXPS       Z23, Z24, Z23
+	JMP          store8
+
+reluSlope6:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS   192(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z3, K2, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS   64(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VMOVUPS   128(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS   192(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z7, K2, Z7
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z8, K2, Z8
+	VMOVUPS   64(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z9, K2, Z9
+	VMOVUPS   128(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z10, K2, Z10
+	VMOVUPS   192(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z11, K2, Z11
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z12, K2, Z12
+	VMOVUPS   64(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z13, K2, Z13
+	VMOVUPS   128(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z14, K2, Z14
+	VMOVUPS   192(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z15, K2, Z15
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z16, K2, Z16
+	VMOVUPS   64(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z17, K2, Z17
+	VMOVUPS   128(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z18, K2, Z18
+	VMOVUPS   192(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z19, K2, Z19
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z20, K2, Z20
+	VMOVUPS   64(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z21, K2, Z21
+	VMOVUPS   128(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z22, K2, Z22
+	VMOVUPS   192(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z23, K2, Z23
+	JMP       store8
+
+tanhSlope7:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z0, Z0
+	VMOVUPS      64(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z1, Z1
+	VMOVUPS      128(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z2, Z2
+	VMOVUPS      192(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z3, Z3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z4, Z4
+	VMOVUPS      64(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z5, Z5
+	VMOVUPS      128(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z6, Z6
+	VMOVUPS      192(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z7, Z7
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z8, Z8
+	VMOVUPS      64(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z9, Z9
+	VMOVUPS      128(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z10, Z10
+	VMOVUPS      192(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z11, Z11
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z12, Z12
+	VMOVUPS      64(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z13, Z13
+	VMOVUPS      128(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z14, Z14
+	VMOVUPS      192(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z15, Z15
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z16, Z16
+	VMOVUPS      64(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z17, Z17
+	VMOVUPS      128(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z18, Z18
+	VMOVUPS      192(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z19, Z19
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z20, Z20
+	VMOVUPS      64(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z21, Z21
+	VMOVUPS      128(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z22, Z22
+	VMOVUPS      192(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z23, Z23
+
+store8:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, 64(R12)
+	VMOVUPS Z6, 128(R12)
+	VMOVUPS Z7, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z8, (R12)
+	VMOVUPS Z9, 64(R12)
+	VMOVUPS Z10, 128(R12)
+	VMOVUPS Z11, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z12, (R12)
+	VMOVUPS Z13, 64(R12)
+	VMOVUPS Z14, 128(R12)
+	VMOVUPS Z15, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z16, (R12)
+	VMOVUPS Z17, 64(R12)
+	VMOVUPS Z18, 128(R12)
+	VMOVUPS Z19, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z20, (R12)
+	VMOVUPS Z21, 64(R12)
+	VMOVUPS Z22, 128(R12)
+	VMOVUPS Z23, 192(R12)
+	ADDQ    $+6, BX
+	JMP     tile1
+
+shorter2:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile9:
+	MOVQ    block_rows+0(AX), R14
+	SUBQ    BX, R14
+	CMPQ    R14, $+5
+	JLT     shorter10
+	MOVQ    block_start+0(AX), R12
+	CMPQ    R12, $+0
+	JEQ     zero11
+	MOVQ    BX, R12
+	IMULQ   block_startStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_start+0(AX), R12
+	MOVQ    block_startStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Z0
+	VMOVUPS 64(R12), Z1
+	VMOVUPS 128(R12), Z2
+	VMOVUPS 192(R12), Z3
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z4
+	VMOVUPS 64(R12), Z5
+	VMOVUPS 128(R12), Z6
+	VMOVUPS 192(R12), Z7
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z8
+	VMOVUPS 64(R12), Z9
+	VMOVUPS 128(R12), Z10
+	VMOVUPS 192(R12), Z11
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z12
+	VMOVUPS 64(R12), Z13
+	VMOVUPS 128(R12), Z14
+	VMOVUPS 192(R12), Z15
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z16
+	VMOVUPS 64(R12), Z17
+	VMOVUPS 128(R12), Z18
+	VMOVUPS 192(R12), Z19
+	JMP     started12
+
+zero11:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+
+started12:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ 32(R14), R10
+	ADDQ block_a+0(AX), R10
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again13:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z20
+	VMOVUPS      64(R12), Z21
+	VMOVUPS      128(R12), Z22
+	VMOVUPS      192(R12), Z23
+	VBROADCASTSS (SI)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS (DI)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS (R8)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (R9)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS (R10)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again13
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store16
+	VXORPS       Z20, Z20, Z20
+	CMPQ         R14, $+2
+	JEQ          reluSlope14
+	CMPQ         R14, $+3
+	JEQ          tanhSlope15
+	VMAXPS       Z0, Z20, Z0
+	VMAXPS       Z1, Z20, Z1
+	VMAXPS       Z2, Z20, Z2
+	VMAXPS       Z3, Z20, Z3
+	VMAXPS       Z4, Z20, Z4
+	VMAXPS       Z5, Z20, Z5
+	VMAXPS       Z6, Z20, Z6
+	VMAXPS       Z7, Z20, Z7
+	VMAXPS       Z8, Z20, Z8
+	VMAXPS       Z9, Z20, Z9
+	VMAXPS       Z10, Z20, Z10
+	VMAXPS       Z11, Z20, Z11
+	VMAXPS       Z12, Z20, Z12
+	VMAXPS       Z13, Z20, Z13
+	VMAXPS       Z14, Z20, Z14
+	VMAXPS       Z15, Z20, Z15
+	VMAXPS       Z16, Z20, Z16
+	VMAXPS       Z17, Z20, Z17
+	VMAXPS       Z18, Z20, Z18
+	VMAXPS       Z19, Z20, Z19
+	JMP          store16
+
+reluSlope14:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS   192(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z3, K2, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS   64(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VMOVUPS   128(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS   192(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z7, K2, Z7
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z8, K2, Z8
+	VMOVUPS   64(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z9, K2, Z9
+	VMOVUPS   128(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z10, K2, Z10
+	VMOVUPS   192(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z11, K2, Z11
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z12, K2, Z12
+	VMOVUPS   64(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z13, K2, Z13
+	VMOVUPS   128(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z14, K2, Z14
+	VMOVUPS   192(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z15, K2, Z15
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z16, K2, Z16
+	VMOVUPS   64(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z17, K2, Z17
+	VMOVUPS   128(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z18, K2, Z18
+	VMOVUPS   192(R12), Z21
+	VCMPPS    $+22, Z20, Z21, K2
+	VMOVAPS.Z Z19, K2, Z19
+	JMP       store16
+
+tanhSlope15:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z0, Z0
+	VMOVUPS      64(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z1, Z1
+	VMOVUPS      128(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z2, Z2
+	VMOVUPS      192(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z3, Z3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z4, Z4
+	VMOVUPS      64(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z5, Z5
+	VMOVUPS      128(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z6, Z6
+	VMOVUPS      192(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z7, Z7
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z8, Z8
+	VMOVUPS      64(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z9, Z9
+	VMOVUPS      128(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z10, Z10
+	VMOVUPS      192(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z11, Z11
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z12, Z12
+	VMOVUPS      64(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z13, Z13
+	VMOVUPS      128(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z14, Z14
+	VMOVUPS      192(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z15, Z15
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z16, Z16
+	VMOVUPS      64(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z17, Z17
+	VMOVUPS      128(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z18, Z18
+	VMOVUPS      192(R12), Z21
+	VFNMADD213PS constants<>+0(SB), Z21, Z21
+	VMULPS       Z21, Z19, Z19
+
+store16:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, 64(R12)
+	VMOVUPS Z6, 128(R12)
+	VMOVUPS Z7, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z8, (R12)
+	VMOVUPS Z9, 64(R12)
+	VMOVUPS Z10, 128(R12)
+	VMOVUPS Z11, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z12, (R12)
+	VMOVUPS Z13, 64(R12)
+	VMOVUPS Z14, 128(R12)
+	VMOVUPS Z15, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z16, (R12)
+	VMOVUPS Z17, 64(R12)
+	VMOVUPS Z18, 128(R12)
+	VMOVUPS Z19, 192(R12)
+	ADDQ    $+5, BX
+	JMP     tile9
+
+shorter10:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile17:
+	MOVQ    block_rows+0(AX), R14
+	SUBQ    BX, R14
+	CMPQ    R14, $+4
+	JLT     shorter18
+	MOVQ    block_start+0(AX), R12
+	CMPQ    R12, $+0
+	JEQ     zero19
+	MOVQ    BX, R12
+	IMULQ   block_startStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_start+0(AX), R12
+	MOVQ    block_startStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Z0
+	VMOVUPS 64(R12), Z1
+	VMOVUPS 128(R12), Z2
+	VMOVUPS 192(R12), Z3
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z4
+	VMOVUPS 64(R12), Z5
+	VMOVUPS 128(R12), Z6
+	VMOVUPS 192(R12), Z7
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z8
+	VMOVUPS 64(R12), Z9
+	VMOVUPS 128(R12), Z10
+	VMOVUPS 192(R12), Z11
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z12
+	VMOVUPS 64(R12), Z13
+	VMOVUPS 128(R12), Z14
+	VMOVUPS 192(R12), Z15
+	JMP     started20
+
+zero19:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+
+started20:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again21:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z16
+	VMOVUPS      64(R12), Z17
+	VMOVUPS      128(R12), Z18
+	VMOVUPS      192(R12), Z19
+	VBROADCASTSS (SI)(R13*1), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (DI)(R13*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (R8)(R13*1), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (R9)(R13*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again21
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store24
+	VXORPS       Z16, Z16, Z16
+	CMPQ         R14, $+2
+	JEQ          reluSlope22
+	CMPQ         R14, $+3
+	JEQ          tanhSlope23
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	JMP          store24
+
+reluSlope22:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS   192(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z3, K2, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS   64(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VMOVUPS   128(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS   192(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z7, K2, Z7
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z8, K2, Z8
+	VMOVUPS   64(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z9, K2, Z9
+	VMOVUPS   128(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z10, K2, Z10
+	VMOVUPS   192(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z11, K2, Z11
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z12, K2, Z12
+	VMOVUPS   64(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z13, K2, Z13
+	VMOVUPS   128(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z14, K2, Z14
+	VMOVUPS   192(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z15, K2, Z15
+	JMP       store24
+
+tanhSlope23:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z0, Z0
+	VMOVUPS      64(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z1, Z1
+	VMOVUPS      128(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z2, Z2
+	VMOVUPS      192(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z3, Z3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z4, Z4
+	VMOVUPS      64(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z5, Z5
+	VMOVUPS      128(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z6, Z6
+	VMOVUPS      192(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z7, Z7
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z8, Z8
+	VMOVUPS      64(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z9, Z9
+	VMOVUPS      128(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z10, Z10
+	VMOVUPS      192(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z11, Z11
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z12, Z12
+	VMOVUPS      64(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z13, Z13
+	VMOVUPS      128(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z14, Z14
+	VMOVUPS      192(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z15, Z15
+
+store24:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, 64(R12)
+	VMOVUPS Z6, 128(R12)
+	VMOVUPS Z7, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z8, (R12)
+	VMOVUPS Z9, 64(R12)
+	VMOVUPS Z10, 128(R12)
+	VMOVUPS Z11, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z12, (R12)
+	VMOVUPS Z13, 64(R12)
+	VMOVUPS Z14, 128(R12)
+	VMOVUPS Z15, 192(R12)
+	ADDQ    $+4, BX
+	JMP     tile17
+
+shorter18:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile25:
+	MOVQ    block_rows+0(AX), R14
+	SUBQ    BX, R14
+	CMPQ    R14, $+3
+	JLT     shorter26
+	MOVQ    block_start+0(AX), R12
+	CMPQ    R12, $+0
+	JEQ     zero27
+	MOVQ    BX, R12
+	IMULQ   block_startStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_start+0(AX), R12
+	MOVQ    block_startStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Z0
+	VMOVUPS 64(R12), Z1
+	VMOVUPS 128(R12), Z2
+	VMOVUPS 192(R12), Z3
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z4
+	VMOVUPS 64(R12), Z5
+	VMOVUPS 128(R12), Z6
+	VMOVUPS 192(R12), Z7
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z8
+	VMOVUPS 64(R12), Z9
+	VMOVUPS 128(R12), Z10
+	VMOVUPS 192(R12), Z11
+	JMP     started28
+
+zero27:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+
+started28:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again29:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z12
+	VMOVUPS      64(R12), Z13
+	VMOVUPS      128(R12), Z14
+	VMOVUPS      192(R12), Z15
+	VBROADCASTSS (SI)(R13*1), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z13, Z16, Z1
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS (DI)(R13*1), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z13, Z16, Z5
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS (R8)(R13*1), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z13, Z16, Z9
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again29
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store32
+	VXORPS       Z12, Z12, Z12
+	CMPQ         R14, $+2
+	JEQ          reluSlope30
+	CMPQ         R14, $+3
+	JEQ          tanhSlope31
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	JMP          store32
+
+reluSlope30:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS   192(R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z3, K2, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS   64(R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VMOVUPS   128(R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS   192(R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z7, K2, Z7
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z8, K2, Z8
+	VMOVUPS   64(R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z9, K2, Z9
+	VMOVUPS   128(R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z10, K2, Z10
+	VMOVUPS   192(R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z11, K2, Z11
+	JMP       store32
+
+tanhSlope31:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z0, Z0
+	VMOVUPS      64(R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z1, Z1
+	VMOVUPS      128(R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z2, Z2
+	VMOVUPS      192(R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z3, Z3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z4, Z4
+	VMOVUPS      64(R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z5, Z5
+	VMOVUPS      128(R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z6, Z6
+	VMOVUPS      192(R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z7, Z7
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z8, Z8
+	VMOVUPS      64(R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z9, Z9
+	VMOVUPS      128(R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z10, Z10
+	VMOVUPS      192(R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z11, Z11
+
+store32:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, 64(R12)
+	VMOVUPS Z6, 128(R12)
+	VMOVUPS Z7, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z8, (R12)
+	VMOVUPS Z9, 64(R12)
+	VMOVUPS Z10, 128(R12)
+	VMOVUPS Z11, 192(R12)
+	ADDQ    $+3, BX
+	JMP     tile25
+
+shorter26:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile33:
+	MOVQ    block_rows+0(AX), R14
+	SUBQ    BX, R14
+	CMPQ    R14, $+2
+	JLT     shorter34
+	MOVQ    block_start+0(AX), R12
+	CMPQ    R12, $+0
+	JEQ     zero35
+	MOVQ    BX, R12
+	IMULQ   block_startStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_start+0(AX), R12
+	MOVQ    block_startStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Z0
+	VMOVUPS 64(R12), Z1
+	VMOVUPS 128(R12), Z2
+	VMOVUPS 192(R12), Z3
+	ADDQ    R13, R12
+	VMOVUPS (R12), Z4
+	VMOVUPS 64(R12), Z5
+	VMOVUPS 128(R12), Z6
+	VMOVUPS 192(R12), Z7
+	JMP     started36
+
+zero35:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+
+started36:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again37:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z8
+	VMOVUPS      64(R12), Z9
+	VMOVUPS      128(R12), Z10
+	VMOVUPS      192(R12), Z11
+	VBROADCASTSS (SI)(R13*1), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (DI)(R13*1), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again37
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store40
+	VXORPS       Z8, Z8, Z8
+	CMPQ         R14, $+2
+	JEQ          reluSlope38
+	CMPQ         R14, $+3
+	JEQ          tanhSlope39
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	JMP          store40
+
+reluSlope38:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS   192(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z3, K2, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS   64(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VMOVUPS   128(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS   192(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z7, K2, Z7
+	JMP       store40
+
+tanhSlope39:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z0, Z0
+	VMOVUPS      64(R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z1, Z1
+	VMOVUPS      128(R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z2, Z2
+	VMOVUPS      192(R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z3, Z3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z4, Z4
+	VMOVUPS      64(R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z5, Z5
+	VMOVUPS      128(R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z6, Z6
+	VMOVUPS      192(R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z7, Z7
+
+store40:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, 64(R12)
+	VMOVUPS Z6, 128(R12)
+	VMOVUPS Z7, 192(R12)
+	ADDQ    $+2, BX
+	JMP     tile33
+
+shorter34:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile41:
+	MOVQ    block_rows+0(AX), R14
+	SUBQ    BX, R14
+	CMPQ    R14, $+1
+	JLT     shorter42
+	MOVQ    block_start+0(AX), R12
+	CMPQ    R12, $+0
+	JEQ     zero43
+	MOVQ    BX, R12
+	IMULQ   block_startStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_start+0(AX), R12
+	MOVQ    block_startStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Z0
+	VMOVUPS 64(R12), Z1
+	VMOVUPS 128(R12), Z2
+	VMOVUPS 192(R12), Z3
+	JMP     started44
+
+zero43:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+
+started44:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again45:
+	MOVQ         (R14), R13
+	VBROADCASTSS (SI)(R13*1), Z4
+	VMOVUPS      (R12), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VMOVUPS      64(R12), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VMOVUPS      128(R12), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VMOVUPS      192(R12), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again45
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store48
+	VXORPS       Z4, Z4, Z4
+	CMPQ         R14, $+2
+	JEQ          reluSlope46
+	CMPQ         R14, $+3
+	JEQ          tanhSlope47
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	JMP          store48
+
+reluSlope46:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS   192(R12), Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z3, K2, Z3
+	JMP       store48
+
+tanhSlope47:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z0, Z0
+	VMOVUPS      64(R12), Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z1, Z1
+	VMOVUPS      128(R12), Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z2, Z2
+	VMOVUPS      192(R12), Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z3, Z3
+
+store48:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	ADDQ    $+1, BX
+	JMP     tile41
+
+shorter42:
+	CMPQ R14, $+0
+	JEQ  next
+
+ragged:
+	CMPQ         DX, $+16
+	JGT          wider49
+	SUBQ         $+0, DX
+	VMOVQ        DX, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+
+tile50:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+6
+	JLT       shorter51
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero52
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS.Z (R12), K1, Z0
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z1
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z2
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z3
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z4
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z5
+	JMP       started53
+
+zero52:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+
+started53:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ 32(R14), R10
+	ADDQ block_a+0(AX), R10
+	MOVQ 40(R14), R11
+	ADDQ block_a+0(AX), R11
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again54:
+	MOVQ         (R14), R13
+	VMOVUPS.Z    (R12), K1, Z6
+	VBROADCASTSS (SI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again54
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store57
+	VXORPS       Z6, Z6, Z6
+	CMPQ         R14, $+2
+	JEQ          reluSlope55
+	CMPQ         R14, $+3
+	JEQ          tanhSlope56
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	JMP          store57
+
+reluSlope55:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS.Z (R12), K1, Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z0, K2, Z0
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z1, K2, Z1
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z2, K2, Z2
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z3, K2, Z3
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z4, K2, Z4
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z5, K2, Z5
+	JMP       store57
+
+tanhSlope56:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS.Z    (R12), K1, Z7
+	VFNMADD213PS constants<>+0(SB), Z7, Z7
+	VMULPS       Z7, Z0, Z0
+	ADDQ         R13, R12
+	VMOVUPS.Z    (R12), K1, Z7
+	VFNMADD213PS constants<>+0(SB), Z7, Z7
+	VMULPS       Z7, Z1, Z1
+	ADDQ         R13, R12
+	VMOVUPS.Z    (R12), K1, Z7
+	VFNMADD213PS constants<>+0(SB), Z7, Z7
+	VMULPS       Z7, Z2, Z2
+	ADDQ         R13, R12
+	VMOVUPS.Z    (R12), K1, Z7
+	VFNMADD213PS constants<>+0(SB), Z7, Z7
+	VMULPS       Z7, Z3, Z3
+	ADDQ         R13, R12
+	VMOVUPS.Z    (R12), K1, Z7
+	VFNMADD213PS constants<>+0(SB), Z7, Z7
+	VMULPS       Z7, Z4, Z4
+	ADDQ         R13, R12
+	VMOVUPS.Z    (R12), K1, Z7
+	VFNMADD213PS constants<>+0(SB), Z7, Z7
+	VMULPS       Z7, Z5, Z5
+
+store57:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, K1, (R12)
+	ADDQ    R13, R12
+	VMOVUPS Z1, K1, (R12)
+	ADDQ    R13, R12
+	VMOVUPS Z2, K1, (R12)
+	ADDQ    R13, R12
+	VMOVUPS Z3, K1, (R12)
+	ADDQ    R13, R12
+	VMOVUPS Z4, K1, (R12)
+	ADDQ    R13, R12
+	VMOVUPS Z5, K1, (R12)
+	ADDQ    $+6, BX
+	JMP     tile50
+
+shorter51:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile58:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+4
+	JLT       shorter59
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero60
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS.Z (R12), K1, Z0
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z1
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z2
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z3
+	JMP       started61
+
+zero60:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+
+started61:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again62:
+	MOVQ         (R14), R13
+	VMOVUPS.Z    (R12), K1, Z4
+	VBROADCASTSS (SI)(R13*1), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (DI)(R13*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (R8)(R13*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (R9)(R13*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again62
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store65
+	VXORPS       Z4, Z4, Z4
+	CMPQ         R14, $+2
+	JEQ          reluSlope63
+	CMPQ         R14, $+3
+	JEQ          tanhSlope64
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	JMP          store65
+
+reluSlope63:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS.Z (R12), K1, Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z0, K2, Z0
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z1, K2, Z1
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z2, K2, Z2
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z3, K2, Z3
+	JMP       store65
+
+tanhSlope64:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS.Z    (R12), K1, Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z0, Z0
+	ADDQ         R13, R12
+	VMOVUPS.Z    (R12), K1, Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z1, Z1
+	ADDQ         R13, R12
+	VMOVUPS.Z    (R12), K1, Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z2, Z2
+	ADDQ         R13, R12
+	VMOVUPS.Z    (R12), K1, Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z3, Z3
+
+store65:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, K1, (R12)
+	ADDQ    R13, R12
+	VMOVUPS Z1, K1, (R12)
+	ADDQ    R13, R12
+	VMOVUPS Z2, K1, (R12)
+	ADDQ    R13, R12
+	VMOVUPS Z3, K1, (R12)
+	ADDQ    $+4, BX
+	JMP     tile58
+
+shorter59:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile66:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+2
+	JLT       shorter67
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero68
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS.Z (R12), K1, Z0
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z1
+	JMP       started69
+
+zero68:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+
+started69:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again70:
+	MOVQ         (R14), R13
+	VMOVUPS.Z    (R12), K1, Z2
+	VBROADCASTSS (SI)(R13*1), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (DI)(R13*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again70
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store73
+	VXORPS       Z2, Z2, Z2
+	CMPQ         R14, $+2
+	JEQ          reluSlope71
+	CMPQ         R14, $+3
+	JEQ          tanhSlope72
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	JMP          store73
+
+reluSlope71:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS.Z (R12), K1, Z3
+	VCMPPS    $+22, Z2, Z3, K2
+	VMOVAPS.Z Z0, K2, Z0
+	ADDQ      R13, R12
+	VMOVUPS.Z (R12), K1, Z3
+	VCMPPS    $+22, Z2, Z3, K2
+	VMOVAPS.Z Z1, K2, Z1
+	JMP       store73
+
+tanhSlope72:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS.Z    (R12), K1, Z3
+	VFNMADD213PS constants<>+0(SB), Z3, Z3
+	VMULPS       Z3, Z0, Z0
+	ADDQ         R13, R12
+	VMOVUPS.Z    (R12), K1, Z3
+	VFNMADD213PS constants<>+0(SB), Z3, Z3
+	VMULPS       Z3, Z1, Z1
+
+store73:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, K1, (R12)
+	ADDQ    R13, R12
+	VMOVUPS Z1, K1, (R12)
+	ADDQ    $+2, BX
+	JMP     tile66
+
+shorter67:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile74:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+1
+	JLT       shorter75
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero76
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS.Z (R12), K1, Z0
+	JMP       started77
+
+zero76:
+	VXORPS Z0, Z0, Z0
+
+started77:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again78:
+	MOVQ         (R14), R13
+	VBROADCASTSS (SI)(R13*1), Z1
+	VMOVUPS.Z    (R12), K1, Z2
+	VFMADD231PS  Z2, Z1, Z0
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again78
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store81
+	VXORPS       Z1, Z1, Z1
+	CMPQ         R14, $+2
+	JEQ          reluSlope79
+	CMPQ         R14, $+3
+	JEQ          tanhSlope80
+	VMAXPS       Z0, Z1, Z0
+	JMP          store81
+
+reluSlope79:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS.Z (R12), K1, Z2
+	VCMPPS    $+22, Z1, Z2, K2
+	VMOVAPS.Z Z0, K2, Z0
+	JMP       store81
+
+tanhSlope80:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS.Z    (R12), K1, Z2
+	VFNMADD213PS constants<>+0(SB), Z2, Z2
+	VMULPS       Z2, Z0, Z0
+
+store81:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, K1, (R12)
+	ADDQ    $+1, BX
+	JMP     tile74
+
+shorter75:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider49:
+	CMPQ         DX, $+32
+	JGT          wider82
+	SUBQ         $+16, DX
+	VMOVQ        DX, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+
+tile83:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+6
+	JLT       shorter84
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero85
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS.Z 64(R12), K1, Z1
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z2
+	VMOVUPS.Z 64(R12), K1, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z4
+	VMOVUPS.Z 64(R12), K1, Z5
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z6
+	VMOVUPS.Z 64(R12), K1, Z7
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z8
+	VMOVUPS.Z 64(R12), K1, Z9
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z10
+	VMOVUPS.Z 64(R12), K1, Z11
+	JMP       started86
+
+zero85:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+
+started86:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ 32(R14), R10
+	ADDQ block_a+0(AX), R10
+	MOVQ 40(R14), R11
+	ADDQ block_a+0(AX), R11
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again87:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z12
+	VMOVUPS.Z    64(R12), K1, Z13
+	VBROADCASTSS (SI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again87
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store90
+	VXORPS       Z12, Z12, Z12
+	CMPQ         R14, $+2
+	JEQ          reluSlope88
+	CMPQ         R14, $+3
+	JEQ          tanhSlope89
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	JMP          store90
+
+reluSlope88:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS.Z 64(R12), K1, Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z1, K2, Z1
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS.Z 64(R12), K1, Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z3, K2, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS.Z 64(R12), K1, Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z5, K2, Z5
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS.Z 64(R12), K1, Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z7, K2, Z7
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z8, K2, Z8
+	VMOVUPS.Z 64(R12), K1, Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z9, K2, Z9
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z10, K2, Z10
+	VMOVUPS.Z 64(R12), K1, Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z11, K2, Z11
+	JMP       store90
+
+tanhSlope89:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z0, Z0
+	VMOVUPS.Z    64(R12), K1, Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z1, Z1
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z2, Z2
+	VMOVUPS.Z    64(R12), K1, Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z3, Z3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z4, Z4
+	VMOVUPS.Z    64(R12), K1, Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z5, Z5
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z6, Z6
+	VMOVUPS.Z    64(R12), K1, Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z7, Z7
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z8, Z8
+	VMOVUPS.Z    64(R12), K1, Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z9, Z9
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z10, Z10
+	VMOVUPS.Z    64(R12), K1, Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z11, Z11
+
+store90:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, K1, 64(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z2, (R12)
+	VMOVUPS Z3, K1, 64(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, K1, 64(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z6, (R12)
+	VMOVUPS Z7, K1, 64(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z8, (R12)
+	VMOVUPS Z9, K1, 64(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z10, (R12)
+	VMOVUPS Z11, K1, 64(R12)
+	ADDQ    $+6, BX
+	JMP     tile83
+
+shorter84:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile91:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+4
+	JLT       shorter92
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero93
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS.Z 64(R12), K1, Z1
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z2
+	VMOVUPS.Z 64(R12), K1, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z4
+	VMOVUPS.Z 64(R12), K1, Z5
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z6
+	VMOVUPS.Z 64(R12), K1, Z7
+	JMP       started94
+
+zero93:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+
+started94:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again95:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z8
+	VMOVUPS.Z    64(R12), K1, Z9
+	VBROADCASTSS (SI)(R13*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (DI)(R13*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (R8)(R13*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (R9)(R13*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again95
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store98
+	VXORPS       Z8, Z8, Z8
+	CMPQ         R14, $+2
+	JEQ          reluSlope96
+	CMPQ         R14, $+3
+	JEQ          tanhSlope97
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	JMP          store98
+
+reluSlope96:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS.Z 64(R12), K1, Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z1, K2, Z1
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS.Z 64(R12), K1, Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z3, K2, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS.Z 64(R12), K1, Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z5, K2, Z5
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS.Z 64(R12), K1, Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z7, K2, Z7
+	JMP       store98
+
+tanhSlope97:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z0, Z0
+	VMOVUPS.Z    64(R12), K1, Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z1, Z1
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z2, Z2
+	VMOVUPS.Z    64(R12), K1, Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z3, Z3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z4, Z4
+	VMOVUPS.Z    64(R12), K1, Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z5, Z5
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z6, Z6
+	VMOVUPS.Z    64(R12), K1, Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z7, Z7
+
+store98:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, K1, 64(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z2, (R12)
+	VMOVUPS Z3, K1, 64(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, K1, 64(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z6, (R12)
+	VMOVUPS Z7, K1, 64(R12)
+	ADDQ    $+4, BX
+	JMP     tile91
+
+shorter92:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile99:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+2
+	JLT       shorter100
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero101
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS.Z 64(R12), K1, Z1
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z2
+	VMOVUPS.Z 64(R12), K1, Z3
+	JMP       started102
+
+zero101:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+
+started102:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again103:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z4
+	VMOVUPS.Z    64(R12), K1, Z5
+	VBROADCASTSS (SI)(R13*1), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (DI)(R13*1), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again103
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store106
+	VXORPS       Z4, Z4, Z4
+	CMPQ         R14, $+2
+	JEQ          reluSlope104
+	CMPQ         R14, $+3
+	JEQ          tanhSlope105
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	JMP          store106
+
+reluSlope104:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS.Z 64(R12), K1, Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z1, K2, Z1
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS.Z 64(R12), K1, Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z3, K2, Z3
+	JMP       store106
+
+tanhSlope105:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z0, Z0
+	VMOVUPS.Z    64(R12), K1, Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z1, Z1
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z2, Z2
+	VMOVUPS.Z    64(R12), K1, Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z3, Z3
+
+store106:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, K1, 64(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z2, (R12)
+	VMOVUPS Z3, K1, 64(R12)
+	ADDQ    $+2, BX
+	JMP     tile99
+
+shorter100:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile107:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+1
+	JLT       shorter108
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero109
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS.Z 64(R12), K1, Z1
+	JMP       started110
+
+zero109:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+
+started110:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again111:
+	MOVQ         (R14), R13
+	VBROADCASTSS (SI)(R13*1), Z2
+	VMOVUPS      (R12), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VMOVUPS.Z    64(R12), K1, Z3
+	VFMADD231PS  Z3, Z2, Z1
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again111
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store114
+	VXORPS       Z2, Z2, Z2
+	CMPQ         R14, $+2
+	JEQ          reluSlope112
+	CMPQ         R14, $+3
+	JEQ          tanhSlope113
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	JMP          store114
+
+reluSlope112:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z3
+	VCMPPS    $+22, Z2, Z3, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS.Z 64(R12), K1, Z3
+	VCMPPS    $+22, Z2, Z3, K2
+	VMOVAPS.Z Z1, K2, Z1
+	JMP       store114
+
+tanhSlope113:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z3
+	VFNMADD213PS constants<>+0(SB), Z3, Z3
+	VMULPS       Z3, Z0, Z0
+	VMOVUPS.Z    64(R12), K1, Z3
+	VFNMADD213PS constants<>+0(SB), Z3, Z3
+	VMULPS       Z3, Z1, Z1
+
+store114:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, K1, 64(R12)
+	ADDQ    $+1, BX
+	JMP     tile107
+
+shorter108:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider82:
+	CMPQ         DX, $+48
+	JGT          wider115
+	SUBQ         $+32, DX
+	VMOVQ        DX, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+
+tile116:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+6
+	JLT       shorter117
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero118
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS   64(R12), Z1
+	VMOVUPS.Z 128(R12), K1, Z2
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z3
+	VMOVUPS   64(R12), Z4
+	VMOVUPS.Z 128(R12), K1, Z5
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z6
+	VMOVUPS   64(R12), Z7
+	VMOVUPS.Z 128(R12), K1, Z8
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z9
+	VMOVUPS   64(R12), Z10
+	VMOVUPS.Z 128(R12), K1, Z11
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z12
+	VMOVUPS   64(R12), Z13
+	VMOVUPS.Z 128(R12), K1, Z14
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z15
+	VMOVUPS   64(R12), Z16
+	VMOVUPS.Z 128(R12), K1, Z17
+	JMP       started119
+
+zero118:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+
+started119:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ 32(R14), R10
+	ADDQ block_a+0(AX), R10
+	MOVQ 40(R14), R11
+	ADDQ block_a+0(AX), R11
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again120:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z18
+	VMOVUPS      64(R12), Z19
+	VMOVUPS.Z    128(R12), K1, Z20
+	VBROADCASTSS (SI)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z0
+	VFMADD231PS  Z19, Z21, Z1
+	VFMADD231PS  Z20, Z21, Z2
+	VBROADCASTSS (DI)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z3
+	VFMADD231PS  Z19, Z21, Z4
+	VFMADD231PS  Z20, Z21, Z5
+	VBROADCASTSS (R8)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z6
+	VFMADD231PS  Z19, Z21, Z7
+	VFMADD231PS  Z20, Z21, Z8
+	VBROADCASTSS (R9)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z9
+	VFMADD231PS  Z19, Z21, Z10
+	VFMADD231PS  Z20, Z21, Z11
+	VBROADCASTSS (R10)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z12
+	VFMADD231PS  Z19, Z21, Z13
+	VFMADD231PS  Z20, Z21, Z14
+	VBROADCASTSS (R11)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z15
+	VFMADD231PS  Z19, Z21, Z16
+	VFMADD231PS  Z20, Z21, Z17
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again120
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store123
+	VXORPS       Z18, Z18, Z18
+	CMPQ         R14, $+2
+	JEQ          reluSlope121
+	CMPQ         R14, $+3
+	JEQ          tanhSlope122
+	VMAXPS       Z0, Z18, Z0
+	VMAXPS       Z1, Z18, Z1
+	VMAXPS       Z2, Z18, Z2
+	VMAXPS       Z3, Z18, Z3
+	VMAXPS       Z4, Z18, Z4
+	VMAXPS       Z5, Z18, Z5
+	VMAXPS       Z6, Z18, Z6
+	VMAXPS       Z7, Z18, Z7
+	VMAXPS       Z8, Z18, Z8
+	VMAXPS       Z9, Z18, Z9
+	VMAXPS       Z10, Z18, Z10
+	VMAXPS       Z11, Z18, Z11
+	VMAXPS       Z12, Z18, Z12
+	VMAXPS       Z13, Z18, Z13
+	VMAXPS       Z14, Z18, Z14
+	VMAXPS       Z15, Z18, Z15
+	VMAXPS       Z16, Z18, Z16
+	VMAXPS       Z17, Z18, Z17
+	JMP          store123
+
+reluSlope121:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS.Z 128(R12), K1, Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z2, K2, Z2
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VMOVUPS   64(R12), Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS.Z 128(R12), K1, Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z5, K2, Z5
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS   64(R12), Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z7, K2, Z7
+	VMOVUPS.Z 128(R12), K1, Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z8, K2, Z8
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z9, K2, Z9
+	VMOVUPS   64(R12), Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z10, K2, Z10
+	VMOVUPS.Z 128(R12), K1, Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z11, K2, Z11
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z12, K2, Z12
+	VMOVUPS   64(R12), Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z13, K2, Z13
+	VMOVUPS.Z 128(R12), K1, Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z14, K2, Z14
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z15, K2, Z15
+	VMOVUPS   64(R12), Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z16, K2, Z16
+	VMOVUPS.Z 128(R12), K1, Z19
+	VCMPPS    $+22, Z18, Z19, K2
+	VMOVAPS.Z Z17, K2, Z17
+	JMP       store123
+
+tanhSlope122:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z0, Z0
+	VMOVUPS      64(R12), Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z1, Z1
+	VMOVUPS.Z    128(R12), K1, Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z2, Z2
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z3, Z3
+	VMOVUPS      64(R12), Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z4, Z4
+	VMOVUPS.Z    128(R12), K1, Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z5, Z5
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z6, Z6
+	VMOVUPS      64(R12), Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z7, Z7
+	VMOVUPS.Z    128(R12), K1, Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z8, Z8
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z9, Z9
+	VMOVUPS      64(R12), Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z10, Z10
+	VMOVUPS.Z    128(R12), K1, Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z11, Z11
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z12, Z12
+	VMOVUPS      64(R12), Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z13, Z13
+	VMOVUPS.Z    128(R12), K1, Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z14, Z14
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z15, Z15
+	VMOVUPS      64(R12), Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z16, Z16
+	VMOVUPS.Z    128(R12), K1, Z19
+	VFNMADD213PS constants<>+0(SB), Z19, Z19
+	VMULPS       Z19, Z17, Z17
+
+store123:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, K1, 128(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z3, (R12)
+	VMOVUPS Z4, 64(R12)
+	VMOVUPS Z5, K1, 128(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z6, (R12)
+	VMOVUPS Z7, 64(R12)
+	VMOVUPS Z8, K1, 128(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z9, (R12)
+	VMOVUPS Z10, 64(R12)
+	VMOVUPS Z11, K1, 128(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z12, (R12)
+	VMOVUPS Z13, 64(R12)
+	VMOVUPS Z14, K1, 128(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z15, (R12)
+	VMOVUPS Z16, 64(R12)
+	VMOVUPS Z17, K1, 128(R12)
+	ADDQ    $+6, BX
+	JMP     tile116
+
+shorter117:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile124:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+4
+	JLT       shorter125
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero126
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS   64(R12), Z1
+	VMOVUPS.Z 128(R12), K1, Z2
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z3
+	VMOVUPS   64(R12), Z4
+	VMOVUPS.Z 128(R12), K1, Z5
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z6
+	VMOVUPS   64(R12), Z7
+	VMOVUPS.Z 128(R12), K1, Z8
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z9
+	VMOVUPS   64(R12), Z10
+	VMOVUPS.Z 128(R12), K1, Z11
+	JMP       started127
+
+zero126:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+
+started127:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again128:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z12
+	VMOVUPS      64(R12), Z13
+	VMOVUPS.Z    128(R12), K1, Z14
+	VBROADCASTSS (SI)(R13*1), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z1
+	VFMADD231PS  Z14, Z15, Z2
+	VBROADCASTSS (DI)(R13*1), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z5
+	VBROADCASTSS (R8)(R13*1), Z15
+	VFMADD231PS  Z12, Z15, Z6
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z8
+	VBROADCASTSS (R9)(R13*1), Z15
+	VFMADD231PS  Z12, Z15, Z9
+	VFMADD231PS  Z13, Z15, Z10
+	VFMADD231PS  Z14, Z15, Z11
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again128
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store131
+	VXORPS       Z12, Z12, Z12
+	CMPQ         R14, $+2
+	JEQ          reluSlope129
+	CMPQ         R14, $+3
+	JEQ          tanhSlope130
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	JMP          store131
+
+reluSlope129:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS.Z 128(R12), K1, Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z2, K2, Z2
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VMOVUPS   64(R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS.Z 128(R12), K1, Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z5, K2, Z5
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS   64(R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z7, K2, Z7
+	VMOVUPS.Z 128(R12), K1, Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z8, K2, Z8
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z9, K2, Z9
+	VMOVUPS   64(R12), Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z10, K2, Z10
+	VMOVUPS.Z 128(R12), K1, Z13
+	VCMPPS    $+22, Z12, Z13, K2
+	VMOVAPS.Z Z11, K2, Z11
+	JMP       store131
+
+tanhSlope130:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z0, Z0
+	VMOVUPS      64(R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z1, Z1
+	VMOVUPS.Z    128(R12), K1, Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z2, Z2
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z3, Z3
+	VMOVUPS      64(R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z4, Z4
+	VMOVUPS.Z    128(R12), K1, Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z5, Z5
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z6, Z6
+	VMOVUPS      64(R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z7, Z7
+	VMOVUPS.Z    128(R12), K1, Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z8, Z8
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z9, Z9
+	VMOVUPS      64(R12), Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z10, Z10
+	VMOVUPS.Z    128(R12), K1, Z13
+	VFNMADD213PS constants<>+0(SB), Z13, Z13
+	VMULPS       Z13, Z11, Z11
+
+store131:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, K1, 128(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z3, (R12)
+	VMOVUPS Z4, 64(R12)
+	VMOVUPS Z5, K1, 128(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z6, (R12)
+	VMOVUPS Z7, 64(R12)
+	VMOVUPS Z8, K1, 128(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z9, (R12)
+	VMOVUPS Z10, 64(R12)
+	VMOVUPS Z11, K1, 128(R12)
+	ADDQ    $+4, BX
+	JMP     tile124
+
+shorter125:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile132:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+2
+	JLT       shorter133
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero134
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS   64(R12), Z1
+	VMOVUPS.Z 128(R12), K1, Z2
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z3
+	VMOVUPS   64(R12), Z4
+	VMOVUPS.Z 128(R12), K1, Z5
+	JMP       started135
+
+zero134:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+
+started135:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again136:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z6
+	VMOVUPS      64(R12), Z7
+	VMOVUPS.Z    128(R12), K1, Z8
+	VBROADCASTSS (SI)(R13*1), Z9
+	VFMADD231PS  Z6, Z9, Z0
+	VFMADD231PS  Z7, Z9, Z1
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS (DI)(R13*1), Z9
+	VFMADD231PS  Z6, Z9, Z3
+	VFMADD231PS  Z7, Z9, Z4
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again136
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store139
+	VXORPS       Z6, Z6, Z6
+	CMPQ         R14, $+2
+	JEQ          reluSlope137
+	CMPQ         R14, $+3
+	JEQ          tanhSlope138
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	JMP          store139
+
+reluSlope137:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS.Z 128(R12), K1, Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z2, K2, Z2
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VMOVUPS   64(R12), Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS.Z 128(R12), K1, Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z5, K2, Z5
+	JMP       store139
+
+tanhSlope138:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z7
+	VFNMADD213PS constants<>+0(SB), Z7, Z7
+	VMULPS       Z7, Z0, Z0
+	VMOVUPS      64(R12), Z7
+	VFNMADD213PS constants<>+0(SB), Z7, Z7
+	VMULPS       Z7, Z1, Z1
+	VMOVUPS.Z    128(R12), K1, Z7
+	VFNMADD213PS constants<>+0(SB), Z7, Z7
+	VMULPS       Z7, Z2, Z2
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z7
+	VFNMADD213PS constants<>+0(SB), Z7, Z7
+	VMULPS       Z7, Z3, Z3
+	VMOVUPS      64(R12), Z7
+	VFNMADD213PS constants<>+0(SB), Z7, Z7
+	VMULPS       Z7, Z4, Z4
+	VMOVUPS.Z    128(R12), K1, Z7
+	VFNMADD213PS constants<>+0(SB), Z7, Z7
+	VMULPS       Z7, Z5, Z5
+
+store139:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, K1, 128(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z3, (R12)
+	VMOVUPS Z4, 64(R12)
+	VMOVUPS Z5, K1, 128(R12)
+	ADDQ    $+2, BX
+	JMP     tile132
+
+shorter133:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile140:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+1
+	JLT       shorter141
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero142
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS   64(R12), Z1
+	VMOVUPS.Z 128(R12), K1, Z2
+	JMP       started143
+
+zero142:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+
+started143:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again144:
+	MOVQ         (R14), R13
+	VBROADCASTSS (SI)(R13*1), Z3
+	VMOVUPS      (R12), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VMOVUPS      64(R12), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VMOVUPS.Z    128(R12), K1, Z4
+	VFMADD231PS  Z4, Z3, Z2
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again144
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store147
+	VXORPS       Z3, Z3, Z3
+	CMPQ         R14, $+2
+	JEQ          reluSlope145
+	CMPQ         R14, $+3
+	JEQ          tanhSlope146
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	JMP          store147
+
+reluSlope145:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z4
+	VCMPPS    $+22, Z3, Z4, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z4
+	VCMPPS    $+22, Z3, Z4, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS.Z 128(R12), K1, Z4
+	VCMPPS    $+22, Z3, Z4, K2
+	VMOVAPS.Z Z2, K2, Z2
+	JMP       store147
+
+tanhSlope146:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z4
+	VFNMADD213PS constants<>+0(SB), Z4, Z4
+	VMULPS       Z4, Z0, Z0
+	VMOVUPS      64(R12), Z4
+	VFNMADD213PS constants<>+0(SB), Z4, Z4
+	VMULPS       Z4, Z1, Z1
+	VMOVUPS.Z    128(R12), K1, Z4
+	VFNMADD213PS constants<>+0(SB), Z4, Z4
+	VMULPS       Z4, Z2, Z2
+
+store147:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, K1, 128(R12)
+	ADDQ    $+1, BX
+	JMP     tile140
+
+shorter141:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider115:
+	SUBQ         $+48, DX
+	VMOVQ        DX, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+
+tile149:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+6
+	JLT       shorter150
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero151
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS   64(R12), Z1
+	VMOVUPS   128(R12), Z2
+	VMOVUPS.Z 192(R12), K1, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z4
+	VMOVUPS   64(R12), Z5
+	VMOVUPS   128(R12), Z6
+	VMOVUPS.Z 192(R12), K1, Z7
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z8
+	VMOVUPS   64(R12), Z9
+	VMOVUPS   128(R12), Z10
+	VMOVUPS.Z 192(R12), K1, Z11
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z12
+	VMOVUPS   64(R12), Z13
+	VMOVUPS   128(R12), Z14
+	VMOVUPS.Z 192(R12), K1, Z15
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z16
+	VMOVUPS   64(R12), Z17
+	VMOVUPS   128(R12), Z18
+	VMOVUPS.Z 192(R12), K1, Z19
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z20
+	VMOVUPS   64(R12), Z21
+	VMOVUPS   128(R12), Z22
+	VMOVUPS.Z 192(R12), K1, Z23
+	JMP       started152
+
+zero151:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+
+started152:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ 32(R14), R10
+	ADDQ block_a+0(AX), R10
+	MOVQ 40(R14), R11
+	ADDQ block_a+0(AX), R11
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again153:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS.Z    192(R12), K1, Z27
+	VBROADCASTSS (SI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (DI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R8)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R9)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R10)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R11)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again153
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store156
+	VXORPS       Z24, Z24, Z24
+	CMPQ         R14, $+2
+	JEQ          reluSlope154
+	CMPQ         R14, $+3
+	JEQ          tanhSlope155
+	VMAXPS       Z0, Z24, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMAXPS       Z23, Z24, Z23
+	JMP          store156
+
+reluSlope154:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS.Z 192(R12), K1, Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z3, K2, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS   64(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VMOVUPS   128(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS.Z 192(R12), K1, Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z7, K2, Z7
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z8, K2, Z8
+	VMOVUPS   64(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z9, K2, Z9
+	VMOVUPS   128(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z10, K2, Z10
+	VMOVUPS.Z 192(R12), K1, Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z11, K2, Z11
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z12, K2, Z12
+	VMOVUPS   64(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z13, K2, Z13
+	VMOVUPS   128(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z14, K2, Z14
+	VMOVUPS.Z 192(R12), K1, Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z15, K2, Z15
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z16, K2, Z16
+	VMOVUPS   64(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z17, K2, Z17
+	VMOVUPS   128(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z18, K2, Z18
+	VMOVUPS.Z 192(R12), K1, Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z19, K2, Z19
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z20, K2, Z20
+	VMOVUPS   64(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z21, K2, Z21
+	VMOVUPS   128(R12), Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z22, K2, Z22
+	VMOVUPS.Z 192(R12), K1, Z25
+	VCMPPS    $+22, Z24, Z25, K2
+	VMOVAPS.Z Z23, K2, Z23
+	JMP       store156
+
+tanhSlope155:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z0, Z0
+	VMOVUPS      64(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z1, Z1
+	VMOVUPS      128(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z2, Z2
+	VMOVUPS.Z    192(R12), K1, Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z3, Z3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z4, Z4
+	VMOVUPS      64(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z5, Z5
+	VMOVUPS      128(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z6, Z6
+	VMOVUPS.Z    192(R12), K1, Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z7, Z7
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z8, Z8
+	VMOVUPS      64(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z9, Z9
+	VMOVUPS      128(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z10, Z10
+	VMOVUPS.Z    192(R12), K1, Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z11, Z11
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z12, Z12
+	VMOVUPS      64(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z13, Z13
+	VMOVUPS      128(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z14, Z14
+	VMOVUPS.Z    192(R12), K1, Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z15, Z15
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z16, Z16
+	VMOVUPS      64(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z17, Z17
+	VMOVUPS      128(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z18, Z18
+	VMOVUPS.Z    192(R12), K1, Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z19, Z19
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z20, Z20
+	VMOVUPS      64(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z21, Z21
+	VMOVUPS      128(R12), Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z22, Z22
+	VMOVUPS.Z    192(R12), K1, Z25
+	VFNMADD213PS constants<>+0(SB), Z25, Z25
+	VMULPS       Z25, Z23, Z23
+
+store156:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, K1, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, 64(R12)
+	VMOVUPS Z6, 128(R12)
+	VMOVUPS Z7, K1, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z8, (R12)
+	VMOVUPS Z9, 64(R12)
+	VMOVUPS Z10, 128(R12)
+	VMOVUPS Z11, K1, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z12, (R12)
+	VMOVUPS Z13, 64(R12)
+	VMOVUPS Z14, 128(R12)
+	VMOVUPS Z15, K1, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z16, (R12)
+	VMOVUPS Z17, 64(R12)
+	VMOVUPS Z18, 128(R12)
+	VMOVUPS Z19, K1, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z20, (R12)
+	VMOVUPS Z21, 64(R12)
+	VMOVUPS Z22, 128(R12)
+	VMOVUPS Z23, K1, 192(R12)
+	ADDQ    $+6, BX
+	JMP     tile149
+
+shorter150:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile157:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+4
+	JLT       shorter158
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero159
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS   64(R12), Z1
+	VMOVUPS   128(R12), Z2
+	VMOVUPS.Z 192(R12), K1, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z4
+	VMOVUPS   64(R12), Z5
+	VMOVUPS   128(R12), Z6
+	VMOVUPS.Z 192(R12), K1, Z7
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z8
+	VMOVUPS   64(R12), Z9
+	VMOVUPS   128(R12), Z10
+	VMOVUPS.Z 192(R12), K1, Z11
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z12
+	VMOVUPS   64(R12), Z13
+	VMOVUPS   128(R12), Z14
+	VMOVUPS.Z 192(R12), K1, Z15
+	JMP       started160
+
+zero159:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+
+started160:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ 16(R14), R8
+	ADDQ block_a+0(AX), R8
+	MOVQ 24(R14), R9
+	ADDQ block_a+0(AX), R9
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again161:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z16
+	VMOVUPS      64(R12), Z17
+	VMOVUPS      128(R12), Z18
+	VMOVUPS.Z    192(R12), K1, Z19
+	VBROADCASTSS (SI)(R13*1), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (DI)(R13*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (R8)(R13*1), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (R9)(R13*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again161
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store164
+	VXORPS       Z16, Z16, Z16
+	CMPQ         R14, $+2
+	JEQ          reluSlope162
+	CMPQ         R14, $+3
+	JEQ          tanhSlope163
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	JMP          store164
+
+reluSlope162:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS.Z 192(R12), K1, Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z3, K2, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS   64(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VMOVUPS   128(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS.Z 192(R12), K1, Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z7, K2, Z7
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z8, K2, Z8
+	VMOVUPS   64(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z9, K2, Z9
+	VMOVUPS   128(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z10, K2, Z10
+	VMOVUPS.Z 192(R12), K1, Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z11, K2, Z11
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z12, K2, Z12
+	VMOVUPS   64(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z13, K2, Z13
+	VMOVUPS   128(R12), Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z14, K2, Z14
+	VMOVUPS.Z 192(R12), K1, Z17
+	VCMPPS    $+22, Z16, Z17, K2
+	VMOVAPS.Z Z15, K2, Z15
+	JMP       store164
+
+tanhSlope163:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z0, Z0
+	VMOVUPS      64(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z1, Z1
+	VMOVUPS      128(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z2, Z2
+	VMOVUPS.Z    192(R12), K1, Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z3, Z3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z4, Z4
+	VMOVUPS      64(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z5, Z5
+	VMOVUPS      128(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z6, Z6
+	VMOVUPS.Z    192(R12), K1, Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z7, Z7
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z8, Z8
+	VMOVUPS      64(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z9, Z9
+	VMOVUPS      128(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z10, Z10
+	VMOVUPS.Z    192(R12), K1, Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z11, Z11
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z12, Z12
+	VMOVUPS      64(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z13, Z13
+	VMOVUPS      128(R12), Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z14, Z14
+	VMOVUPS.Z    192(R12), K1, Z17
+	VFNMADD213PS constants<>+0(SB), Z17, Z17
+	VMULPS       Z17, Z15, Z15
+
+store164:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, K1, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, 64(R12)
+	VMOVUPS Z6, 128(R12)
+	VMOVUPS Z7, K1, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z8, (R12)
+	VMOVUPS Z9, 64(R12)
+	VMOVUPS Z10, 128(R12)
+	VMOVUPS Z11, K1, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z12, (R12)
+	VMOVUPS Z13, 64(R12)
+	VMOVUPS Z14, 128(R12)
+	VMOVUPS Z15, K1, 192(R12)
+	ADDQ    $+4, BX
+	JMP     tile157
+
+shorter158:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile165:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+2
+	JLT       shorter166
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero167
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS   64(R12), Z1
+	VMOVUPS   128(R12), Z2
+	VMOVUPS.Z 192(R12), K1, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z4
+	VMOVUPS   64(R12), Z5
+	VMOVUPS   128(R12), Z6
+	VMOVUPS.Z 192(R12), K1, Z7
+	JMP       started168
+
+zero167:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+
+started168:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ 8(R14), DI
+	ADDQ block_a+0(AX), DI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again169:
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z8
+	VMOVUPS      64(R12), Z9
+	VMOVUPS      128(R12), Z10
+	VMOVUPS.Z    192(R12), K1, Z11
+	VBROADCASTSS (SI)(R13*1), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (DI)(R13*1), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again169
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store172
+	VXORPS       Z8, Z8, Z8
+	CMPQ         R14, $+2
+	JEQ          reluSlope170
+	CMPQ         R14, $+3
+	JEQ          tanhSlope171
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	JMP          store172
+
+reluSlope170:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS.Z 192(R12), K1, Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z3, K2, Z3
+	ADDQ      R13, R12
+	VMOVUPS   (R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS   64(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VMOVUPS   128(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS.Z 192(R12), K1, Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z7, K2, Z7
+	JMP       store172
+
+tanhSlope171:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z0, Z0
+	VMOVUPS      64(R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z1, Z1
+	VMOVUPS      128(R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z2, Z2
+	VMOVUPS.Z    192(R12), K1, Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z3, Z3
+	ADDQ         R13, R12
+	VMOVUPS      (R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z4, Z4
+	VMOVUPS      64(R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z5, Z5
+	VMOVUPS      128(R12), Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z6, Z6
+	VMOVUPS.Z    192(R12), K1, Z9
+	VFNMADD213PS constants<>+0(SB), Z9, Z9
+	VMULPS       Z9, Z7, Z7
+
+store172:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, K1, 192(R12)
+	ADDQ    R13, R12
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, 64(R12)
+	VMOVUPS Z6, 128(R12)
+	VMOVUPS Z7, K1, 192(R12)
+	ADDQ    $+2, BX
+	JMP     tile165
+
+shorter166:
+	CMPQ R14, $+0
+	JEQ  next
+
+tile173:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+1
+	JLT       shorter174
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero175
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS   64(R12), Z1
+	VMOVUPS   128(R12), Z2
+	VMOVUPS.Z 192(R12), K1, Z3
+	JMP       started176
+
+zero175:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+
+started176:
+	MOVQ BX, R14
+	SHLQ $+3, R14
+	ADDQ block_rowAt+0(AX), R14
+	MOVQ (R14), SI
+	ADDQ block_a+0(AX), SI
+	MOVQ CX, R12
+	SHLQ $+2, R12
+	ADDQ block_b+0(AX), R12
+	MOVQ block_colAt+0(AX), R14
+
+again177:
+	MOVQ         (R14), R13
+	VBROADCASTSS (SI)(R13*1), Z4
+	VMOVUPS      (R12), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VMOVUPS      64(R12), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VMOVUPS      128(R12), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VMOVUPS.Z    192(R12), K1, Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+8, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again177
+	MOVQ         block_finish+0(AX), R14
+	CMPQ         R14, $+0
+	JEQ          store180
+	VXORPS       Z4, Z4, Z4
+	CMPQ         R14, $+2
+	JEQ          reluSlope178
+	CMPQ         R14, $+3
+	JEQ          tanhSlope179
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	JMP          store180
+
+reluSlope178:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS.Z 192(R12), K1, Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z3, K2, Z3
+	JMP       store180
+
+tanhSlope179:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z0, Z0
+	VMOVUPS      64(R12), Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z1, Z1
+	VMOVUPS      128(R12), Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z2, Z2
+	VMOVUPS.Z    192(R12), K1, Z5
+	VFNMADD213PS constants<>+0(SB), Z5, Z5
+	VMULPS       Z5, Z3, Z3
+
+store180:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, K1, 192(R12)
+	ADDQ    $+1, BX
+	JMP     tile173
+
+shorter174:
+	CMPQ R14, $+0
+	JEQ  next
+
+next:
+	ADDQ block_panel+0(AX), CX
+	CMPQ CX, block_cols+0(AX)
+	JLT  panel
+	VZEROUPPER
+	RET
+
 // func dotRowsAVX512(dst []float32, x []float32, v []float32, dstStride int, xStride int, rows int, bias float32)
 // Requires: AVX
 TEXT ·dotRowsAVX512(SB), NOSPLIT, $0-100

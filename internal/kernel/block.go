@@ -12,6 +12,12 @@ type block struct {
 	rows, cols, depth                                 int
 	panel                                             int // columns to take at a time: the path's panel or strip
 	finish                                            finish
+
+	// The gather routine finds element (i, k) of a at rowAt[i] + colAt[k]. It has
+	// no register to spare, so it counts by these two.
+	rowAt, colAt Offsets
+	lastCol      *offset
+	bBytes       int
 }
 
 type finish int

@@ -27,6 +27,23 @@ func multiplyAVX512(p *block)
 //go:noescape
 func multiplyAVX2(p *block)
 
+func gather(p *block) {
+	switch active.id {
+	case avx512:
+		gatherAVX512(p)
+	case avx2:
+		gatherAVX2(p)
+	default:
+		gatherGeneric(p)
+	}
+}
+
+//go:noescape
+func gatherAVX512(p *block)
+
+//go:noescape
+func gatherAVX2(p *block)
+
 func dotRows(dst, x, v []float32, dstStride, xStride, rows int, bias float32) {
 	switch active.id {
 	case avx512:

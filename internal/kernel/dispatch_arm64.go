@@ -21,6 +21,18 @@ func multiply(p *block) {
 //go:noescape
 func multiplyNEON(p *block)
 
+func gather(p *block) {
+	switch active.id {
+	case neon:
+		gatherNEON(p)
+	default:
+		gatherGeneric(p)
+	}
+}
+
+//go:noescape
+func gatherNEON(p *block)
+
 func dotRows(dst, x, v []float32, dstStride, xStride, rows int, bias float32) {
 	switch active.id {
 	case neon:

@@ -14,6 +14,13 @@ func multiply(p *block) {
 	}
 }
 
+func gather(p *block) {
+	switch active.id {
+	default:
+		gatherGeneric(p)
+	}
+}
+
 func dotRows(dst, x, v []float32, dstStride, xStride, rows int, bias float32) {
 	switch active.id {
 	default:

@@ -6,6 +6,14 @@ import "math"
 // routines of the same names.
 
 func multiplyGeneric(p *block) {
+	p.addUp(func(i, k int) float32 { return p.a[i*p.aStride+k*p.aStep] })
+}
+
+func gatherGeneric(p *block) {
+	p.addUp(func(i, k int) float32 { return p.a[(p.rowAt[i]+p.colAt[k])/4] })
+}
+
+func (p *block) addUp(a func(i, k int) float32) {
 	for i := range p.rows {
 		sums := p.dst[i*p.dstStride:][:p.cols]
 		if p.start == nil {
@@ -13,14 +21,13 @@ func multiplyGeneric(p *block) {
 		} else {
 			copy(sums, p.start[i*p.startStride:])
 		}
-		a := func(k int) float32 { return p.a[i*p.aStride+k*p.aStep] }
 		b := func(k int) []float32 { return p.b[k*p.bStride:][:len(sums)] }
 		k := 0
 		for ; k+4 <= p.depth; k += 4 {
-			addFour(sums, b(k), b(k+1), b(k+2), b(k+3), a(k), a(k+1), a(k+2), a(k+3))
+			addFour(sums, b(k), b(k+1), b(k+2), b(k+3), a(i, k), a(i, k+1), a(i, k+2), a(i, k+3))
 		}
 		for ; k < p.depth; k++ {
-			axpyGeneric(sums, b(k), a(k))
+			axpyGeneric(sums, b(k), a(i, k))
 		}
 		switch p.finish {
 		case rectify:

@@ -101,3 +101,9 @@ func SumRows(dst []float32, m Matrix) {
 	p.aStep = 0
 	p.run()
 }
+
+// Transpose sets dst = xᵀ.
+func Transpose(dst, x Matrix) {
+	require(dst.is(x.Cols, x.Rows) && x.is(dst.Cols, dst.Rows))
+	transposeAll(dst.Data, x.Data, dst.Stride, x.Stride, x.Rows, x.Cols)
+}

@@ -13347,6 +13347,8733 @@ next:
 	BLT panel
 	RET
 
+// func gatherNEON(p *kernel.block)
+TEXT ·gatherNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R17
+	MOVD p+0(FP), R0
+	MOVD $0, R2
+
+panel:
+	MOVD $0, R1
+	MOVD block_cols(R0), R3
+	SUB R2, R3
+	MOVD block_panel(R0), R16
+	CMP R16, R3
+	BLE choose
+	MOVD block_panel(R0), R3
+
+choose:
+	CMP $16, R3
+	BNE ragged
+
+tile1:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $6, R12
+	BLT shorter2
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero3
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	ADD R11, R10
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	FMOVQ 32(R10), F6
+	FMOVQ 48(R10), F7
+	ADD R11, R10
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	FMOVQ 32(R10), F10
+	FMOVQ 48(R10), F11
+	ADD R11, R10
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	FMOVQ 32(R10), F14
+	FMOVQ 48(R10), F15
+	ADD R11, R10
+	FMOVQ 0(R10), F16
+	FMOVQ 16(R10), F17
+	FMOVQ 32(R10), F18
+	FMOVQ 48(R10), F19
+	ADD R11, R10
+	FMOVQ 0(R10), F20
+	FMOVQ 16(R10), F21
+	FMOVQ 32(R10), F22
+	FMOVQ 48(R10), F23
+	B started4
+
+zero3:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+	WORD $0x6e2d1dad // eor v13 v13 v13
+	WORD $0x6e2e1dce // eor v14 v14 v14
+	WORD $0x6e2f1def // eor v15 v15 v15
+	WORD $0x6e301e10 // eor v16 v16 v16
+	WORD $0x6e311e31 // eor v17 v17 v17
+	WORD $0x6e321e52 // eor v18 v18 v18
+	WORD $0x6e331e73 // eor v19 v19 v19
+	WORD $0x6e341e94 // eor v20 v20 v20
+	WORD $0x6e351eb5 // eor v21 v21 v21
+	WORD $0x6e361ed6 // eor v22 v22 v22
+	WORD $0x6e371ef7 // eor v23 v23 v23
+
+started4:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD 16(R12), R6
+	MOVD block_a(R0), R16
+	ADD R16, R6
+	MOVD 24(R12), R7
+	MOVD block_a(R0), R16
+	ADD R16, R7
+	MOVD 32(R12), R8
+	MOVD block_a(R0), R16
+	ADD R16, R8
+	MOVD 40(R12), R9
+	MOVD block_a(R0), R16
+	ADD R16, R9
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again5:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F24
+	FMOVQ 16(R10), F25
+	FMOVQ 32(R10), F26
+	FMOVQ 48(R10), F27
+	FMOVS (R4)(R11), F28
+	WORD $0x4f9c1300 // fmla lane 0 v0 v24 v28
+	WORD $0x4f9c1321 // fmla lane 0 v1 v25 v28
+	WORD $0x4f9c1342 // fmla lane 0 v2 v26 v28
+	WORD $0x4f9c1363 // fmla lane 0 v3 v27 v28
+	FMOVS (R5)(R11), F28
+	WORD $0x4f9c1304 // fmla lane 0 v4 v24 v28
+	WORD $0x4f9c1325 // fmla lane 0 v5 v25 v28
+	WORD $0x4f9c1346 // fmla lane 0 v6 v26 v28
+	WORD $0x4f9c1367 // fmla lane 0 v7 v27 v28
+	FMOVS (R6)(R11), F28
+	WORD $0x4f9c1308 // fmla lane 0 v8 v24 v28
+	WORD $0x4f9c1329 // fmla lane 0 v9 v25 v28
+	WORD $0x4f9c134a // fmla lane 0 v10 v26 v28
+	WORD $0x4f9c136b // fmla lane 0 v11 v27 v28
+	FMOVS (R7)(R11), F28
+	WORD $0x4f9c130c // fmla lane 0 v12 v24 v28
+	WORD $0x4f9c132d // fmla lane 0 v13 v25 v28
+	WORD $0x4f9c134e // fmla lane 0 v14 v26 v28
+	WORD $0x4f9c136f // fmla lane 0 v15 v27 v28
+	FMOVS (R8)(R11), F28
+	WORD $0x4f9c1310 // fmla lane 0 v16 v24 v28
+	WORD $0x4f9c1331 // fmla lane 0 v17 v25 v28
+	WORD $0x4f9c1352 // fmla lane 0 v18 v26 v28
+	WORD $0x4f9c1373 // fmla lane 0 v19 v27 v28
+	FMOVS (R9)(R11), F28
+	WORD $0x4f9c1314 // fmla lane 0 v20 v24 v28
+	WORD $0x4f9c1335 // fmla lane 0 v21 v25 v28
+	WORD $0x4f9c1356 // fmla lane 0 v22 v26 v28
+	WORD $0x4f9c1377 // fmla lane 0 v23 v27 v28
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again5
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store8
+	WORD $0x6e381f18 // eor v24 v24 v24
+	CMP $2, R12
+	BEQ reluSlope6
+	CMP $3, R12
+	BEQ tanhSlope7
+	WORD $0x4e20f700 // fmax v0 v24 v0
+	WORD $0x4e21f701 // fmax v1 v24 v1
+	WORD $0x4e22f702 // fmax v2 v24 v2
+	WORD $0x4e23f703 // fmax v3 v24 v3
+	WORD $0x4e24f704 // fmax v4 v24 v4
+	WORD $0x4e25f705 // fmax v5 v24 v5
+	WORD $0x4e26f706 // fmax v6 v24 v6
+	WORD $0x4e27f707 // fmax v7 v24 v7
+	WORD $0x4e28f708 // fmax v8 v24 v8
+	WORD $0x4e29f709 // fmax v9 v24 v9
+	WORD $0x4e2af70a // fmax v10 v24 v10
+	WORD $0x4e2bf70b // fmax v11 v24 v11
+	WORD $0x4e2cf70c // fmax v12 v24 v12
+	WORD $0x4e2df70d // fmax v13 v24 v13
+	WORD $0x4e2ef70e // fmax v14 v24 v14
+	WORD $0x4e2ff70f // fmax v15 v24 v15
+	WORD $0x4e30f710 // fmax v16 v24 v16
+	WORD $0x4e31f711 // fmax v17 v24 v17
+	WORD $0x4e32f712 // fmax v18 v24 v18
+	WORD $0x4e33f713 // fmax v19 v24 v19
+	WORD $0x4e34f714 // fmax v20 v24 v20
+	WORD $0x4e35f715 // fmax v21 v24 v21
+	WORD $0x4e36f716 // fmax v22 v24 v22
+	WORD $0x4e37f717 // fmax v23 v24 v23
+	B store8
+
+reluSlope6:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 16(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 32(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 48(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	FMOVQ 16(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	FMOVQ 32(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	FMOVQ 48(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1d8c // bic v12 v12 v30
+	FMOVQ 16(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1dad // bic v13 v13 v30
+	FMOVQ 32(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1dce // bic v14 v14 v30
+	FMOVQ 48(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1def // bic v15 v15 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1e10 // bic v16 v16 v30
+	FMOVQ 16(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1e31 // bic v17 v17 v30
+	FMOVQ 32(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1e52 // bic v18 v18 v30
+	FMOVQ 48(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1e73 // bic v19 v19 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1e94 // bic v20 v20 v30
+	FMOVQ 16(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1eb5 // bic v21 v21 v30
+	FMOVQ 32(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1ed6 // bic v22 v22 v30
+	FMOVQ 48(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1ef7 // bic v23 v23 v30
+	B store8
+
+tanhSlope7:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dc00 // fmul v0 v0 v25
+	FMOVQ 16(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dc21 // fmul v1 v1 v25
+	FMOVQ 32(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dc42 // fmul v2 v2 v25
+	FMOVQ 48(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dc63 // fmul v3 v3 v25
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dc84 // fmul v4 v4 v25
+	FMOVQ 16(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dca5 // fmul v5 v5 v25
+	FMOVQ 32(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dcc6 // fmul v6 v6 v25
+	FMOVQ 48(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dce7 // fmul v7 v7 v25
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dd08 // fmul v8 v8 v25
+	FMOVQ 16(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dd29 // fmul v9 v9 v25
+	FMOVQ 32(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dd4a // fmul v10 v10 v25
+	FMOVQ 48(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dd6b // fmul v11 v11 v25
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dd8c // fmul v12 v12 v25
+	FMOVQ 16(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39ddad // fmul v13 v13 v25
+	FMOVQ 32(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39ddce // fmul v14 v14 v25
+	FMOVQ 48(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39ddef // fmul v15 v15 v25
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39de10 // fmul v16 v16 v25
+	FMOVQ 16(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39de31 // fmul v17 v17 v25
+	FMOVQ 32(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39de52 // fmul v18 v18 v25
+	FMOVQ 48(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39de73 // fmul v19 v19 v25
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39de94 // fmul v20 v20 v25
+	FMOVQ 16(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39deb5 // fmul v21 v21 v25
+	FMOVQ 32(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39ded6 // fmul v22 v22 v25
+	FMOVQ 48(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39def7 // fmul v23 v23 v25
+
+store8:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	ADD R11, R10
+	FMOVQ F4, 0(R10)
+	FMOVQ F5, 16(R10)
+	FMOVQ F6, 32(R10)
+	FMOVQ F7, 48(R10)
+	ADD R11, R10
+	FMOVQ F8, 0(R10)
+	FMOVQ F9, 16(R10)
+	FMOVQ F10, 32(R10)
+	FMOVQ F11, 48(R10)
+	ADD R11, R10
+	FMOVQ F12, 0(R10)
+	FMOVQ F13, 16(R10)
+	FMOVQ F14, 32(R10)
+	FMOVQ F15, 48(R10)
+	ADD R11, R10
+	FMOVQ F16, 0(R10)
+	FMOVQ F17, 16(R10)
+	FMOVQ F18, 32(R10)
+	FMOVQ F19, 48(R10)
+	ADD R11, R10
+	FMOVQ F20, 0(R10)
+	FMOVQ F21, 16(R10)
+	FMOVQ F22, 32(R10)
+	FMOVQ F23, 48(R10)
+	ADD $6, R1
+	B tile1
+
+shorter2:
+	CMP $0, R12
+	BEQ next
+
+tile9:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $5, R12
+	BLT shorter10
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero11
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	ADD R11, R10
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	FMOVQ 32(R10), F6
+	FMOVQ 48(R10), F7
+	ADD R11, R10
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	FMOVQ 32(R10), F10
+	FMOVQ 48(R10), F11
+	ADD R11, R10
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	FMOVQ 32(R10), F14
+	FMOVQ 48(R10), F15
+	ADD R11, R10
+	FMOVQ 0(R10), F16
+	FMOVQ 16(R10), F17
+	FMOVQ 32(R10), F18
+	FMOVQ 48(R10), F19
+	B started12
+
+zero11:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+	WORD $0x6e2d1dad // eor v13 v13 v13
+	WORD $0x6e2e1dce // eor v14 v14 v14
+	WORD $0x6e2f1def // eor v15 v15 v15
+	WORD $0x6e301e10 // eor v16 v16 v16
+	WORD $0x6e311e31 // eor v17 v17 v17
+	WORD $0x6e321e52 // eor v18 v18 v18
+	WORD $0x6e331e73 // eor v19 v19 v19
+
+started12:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD 16(R12), R6
+	MOVD block_a(R0), R16
+	ADD R16, R6
+	MOVD 24(R12), R7
+	MOVD block_a(R0), R16
+	ADD R16, R7
+	MOVD 32(R12), R8
+	MOVD block_a(R0), R16
+	ADD R16, R8
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again13:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F20
+	FMOVQ 16(R10), F21
+	FMOVQ 32(R10), F22
+	FMOVQ 48(R10), F23
+	FMOVS (R4)(R11), F24
+	WORD $0x4f981280 // fmla lane 0 v0 v20 v24
+	WORD $0x4f9812a1 // fmla lane 0 v1 v21 v24
+	WORD $0x4f9812c2 // fmla lane 0 v2 v22 v24
+	WORD $0x4f9812e3 // fmla lane 0 v3 v23 v24
+	FMOVS (R5)(R11), F24
+	WORD $0x4f981284 // fmla lane 0 v4 v20 v24
+	WORD $0x4f9812a5 // fmla lane 0 v5 v21 v24
+	WORD $0x4f9812c6 // fmla lane 0 v6 v22 v24
+	WORD $0x4f9812e7 // fmla lane 0 v7 v23 v24
+	FMOVS (R6)(R11), F24
+	WORD $0x4f981288 // fmla lane 0 v8 v20 v24
+	WORD $0x4f9812a9 // fmla lane 0 v9 v21 v24
+	WORD $0x4f9812ca // fmla lane 0 v10 v22 v24
+	WORD $0x4f9812eb // fmla lane 0 v11 v23 v24
+	FMOVS (R7)(R11), F24
+	WORD $0x4f98128c // fmla lane 0 v12 v20 v24
+	WORD $0x4f9812ad // fmla lane 0 v13 v21 v24
+	WORD $0x4f9812ce // fmla lane 0 v14 v22 v24
+	WORD $0x4f9812ef // fmla lane 0 v15 v23 v24
+	FMOVS (R8)(R11), F24
+	WORD $0x4f981290 // fmla lane 0 v16 v20 v24
+	WORD $0x4f9812b1 // fmla lane 0 v17 v21 v24
+	WORD $0x4f9812d2 // fmla lane 0 v18 v22 v24
+	WORD $0x4f9812f3 // fmla lane 0 v19 v23 v24
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again13
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store16
+	WORD $0x6e341e94 // eor v20 v20 v20
+	CMP $2, R12
+	BEQ reluSlope14
+	CMP $3, R12
+	BEQ tanhSlope15
+	WORD $0x4e20f680 // fmax v0 v20 v0
+	WORD $0x4e21f681 // fmax v1 v20 v1
+	WORD $0x4e22f682 // fmax v2 v20 v2
+	WORD $0x4e23f683 // fmax v3 v20 v3
+	WORD $0x4e24f684 // fmax v4 v20 v4
+	WORD $0x4e25f685 // fmax v5 v20 v5
+	WORD $0x4e26f686 // fmax v6 v20 v6
+	WORD $0x4e27f687 // fmax v7 v20 v7
+	WORD $0x4e28f688 // fmax v8 v20 v8
+	WORD $0x4e29f689 // fmax v9 v20 v9
+	WORD $0x4e2af68a // fmax v10 v20 v10
+	WORD $0x4e2bf68b // fmax v11 v20 v11
+	WORD $0x4e2cf68c // fmax v12 v20 v12
+	WORD $0x4e2df68d // fmax v13 v20 v13
+	WORD $0x4e2ef68e // fmax v14 v20 v14
+	WORD $0x4e2ff68f // fmax v15 v20 v15
+	WORD $0x4e30f690 // fmax v16 v20 v16
+	WORD $0x4e31f691 // fmax v17 v20 v17
+	WORD $0x4e32f692 // fmax v18 v20 v18
+	WORD $0x4e33f693 // fmax v19 v20 v19
+	B store16
+
+reluSlope14:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 16(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 32(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 48(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	FMOVQ 16(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	FMOVQ 32(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	FMOVQ 48(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1d8c // bic v12 v12 v30
+	FMOVQ 16(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1dad // bic v13 v13 v30
+	FMOVQ 32(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1dce // bic v14 v14 v30
+	FMOVQ 48(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1def // bic v15 v15 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1e10 // bic v16 v16 v30
+	FMOVQ 16(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1e31 // bic v17 v17 v30
+	FMOVQ 32(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1e52 // bic v18 v18 v30
+	FMOVQ 48(R10), F21
+	WORD $0x6e35e69e // fcmge v30 v20 v21
+	WORD $0x4e7e1e73 // bic v19 v19 v30
+	B store16
+
+tanhSlope15:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35dc00 // fmul v0 v0 v21
+	FMOVQ 16(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35dc21 // fmul v1 v1 v21
+	FMOVQ 32(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35dc42 // fmul v2 v2 v21
+	FMOVQ 48(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35dc63 // fmul v3 v3 v21
+	ADD R11, R10
+	FMOVQ 0(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35dc84 // fmul v4 v4 v21
+	FMOVQ 16(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35dca5 // fmul v5 v5 v21
+	FMOVQ 32(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35dcc6 // fmul v6 v6 v21
+	FMOVQ 48(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35dce7 // fmul v7 v7 v21
+	ADD R11, R10
+	FMOVQ 0(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35dd08 // fmul v8 v8 v21
+	FMOVQ 16(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35dd29 // fmul v9 v9 v21
+	FMOVQ 32(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35dd4a // fmul v10 v10 v21
+	FMOVQ 48(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35dd6b // fmul v11 v11 v21
+	ADD R11, R10
+	FMOVQ 0(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35dd8c // fmul v12 v12 v21
+	FMOVQ 16(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35ddad // fmul v13 v13 v21
+	FMOVQ 32(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35ddce // fmul v14 v14 v21
+	FMOVQ 48(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35ddef // fmul v15 v15 v21
+	ADD R11, R10
+	FMOVQ 0(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35de10 // fmul v16 v16 v21
+	FMOVQ 16(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35de31 // fmul v17 v17 v21
+	FMOVQ 32(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35de52 // fmul v18 v18 v21
+	FMOVQ 48(R10), F21
+	FMOVQ 0(R17), F30
+	WORD $0x4eb5cebe // fmls v30 v21 v21
+	WORD $0x4ebe1fd5 // mov v21 v30 v30
+	WORD $0x6e35de73 // fmul v19 v19 v21
+
+store16:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	ADD R11, R10
+	FMOVQ F4, 0(R10)
+	FMOVQ F5, 16(R10)
+	FMOVQ F6, 32(R10)
+	FMOVQ F7, 48(R10)
+	ADD R11, R10
+	FMOVQ F8, 0(R10)
+	FMOVQ F9, 16(R10)
+	FMOVQ F10, 32(R10)
+	FMOVQ F11, 48(R10)
+	ADD R11, R10
+	FMOVQ F12, 0(R10)
+	FMOVQ F13, 16(R10)
+	FMOVQ F14, 32(R10)
+	FMOVQ F15, 48(R10)
+	ADD R11, R10
+	FMOVQ F16, 0(R10)
+	FMOVQ F17, 16(R10)
+	FMOVQ F18, 32(R10)
+	FMOVQ F19, 48(R10)
+	ADD $5, R1
+	B tile9
+
+shorter10:
+	CMP $0, R12
+	BEQ next
+
+tile17:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $4, R12
+	BLT shorter18
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero19
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	ADD R11, R10
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	FMOVQ 32(R10), F6
+	FMOVQ 48(R10), F7
+	ADD R11, R10
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	FMOVQ 32(R10), F10
+	FMOVQ 48(R10), F11
+	ADD R11, R10
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	FMOVQ 32(R10), F14
+	FMOVQ 48(R10), F15
+	B started20
+
+zero19:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+	WORD $0x6e2d1dad // eor v13 v13 v13
+	WORD $0x6e2e1dce // eor v14 v14 v14
+	WORD $0x6e2f1def // eor v15 v15 v15
+
+started20:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD 16(R12), R6
+	MOVD block_a(R0), R16
+	ADD R16, R6
+	MOVD 24(R12), R7
+	MOVD block_a(R0), R16
+	ADD R16, R7
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again21:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F16
+	FMOVQ 16(R10), F17
+	FMOVQ 32(R10), F18
+	FMOVQ 48(R10), F19
+	FMOVS (R4)(R11), F20
+	WORD $0x4f941200 // fmla lane 0 v0 v16 v20
+	WORD $0x4f941221 // fmla lane 0 v1 v17 v20
+	WORD $0x4f941242 // fmla lane 0 v2 v18 v20
+	WORD $0x4f941263 // fmla lane 0 v3 v19 v20
+	FMOVS (R5)(R11), F20
+	WORD $0x4f941204 // fmla lane 0 v4 v16 v20
+	WORD $0x4f941225 // fmla lane 0 v5 v17 v20
+	WORD $0x4f941246 // fmla lane 0 v6 v18 v20
+	WORD $0x4f941267 // fmla lane 0 v7 v19 v20
+	FMOVS (R6)(R11), F20
+	WORD $0x4f941208 // fmla lane 0 v8 v16 v20
+	WORD $0x4f941229 // fmla lane 0 v9 v17 v20
+	WORD $0x4f94124a // fmla lane 0 v10 v18 v20
+	WORD $0x4f94126b // fmla lane 0 v11 v19 v20
+	FMOVS (R7)(R11), F20
+	WORD $0x4f94120c // fmla lane 0 v12 v16 v20
+	WORD $0x4f94122d // fmla lane 0 v13 v17 v20
+	WORD $0x4f94124e // fmla lane 0 v14 v18 v20
+	WORD $0x4f94126f // fmla lane 0 v15 v19 v20
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again21
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store24
+	WORD $0x6e301e10 // eor v16 v16 v16
+	CMP $2, R12
+	BEQ reluSlope22
+	CMP $3, R12
+	BEQ tanhSlope23
+	WORD $0x4e20f600 // fmax v0 v16 v0
+	WORD $0x4e21f601 // fmax v1 v16 v1
+	WORD $0x4e22f602 // fmax v2 v16 v2
+	WORD $0x4e23f603 // fmax v3 v16 v3
+	WORD $0x4e24f604 // fmax v4 v16 v4
+	WORD $0x4e25f605 // fmax v5 v16 v5
+	WORD $0x4e26f606 // fmax v6 v16 v6
+	WORD $0x4e27f607 // fmax v7 v16 v7
+	WORD $0x4e28f608 // fmax v8 v16 v8
+	WORD $0x4e29f609 // fmax v9 v16 v9
+	WORD $0x4e2af60a // fmax v10 v16 v10
+	WORD $0x4e2bf60b // fmax v11 v16 v11
+	WORD $0x4e2cf60c // fmax v12 v16 v12
+	WORD $0x4e2df60d // fmax v13 v16 v13
+	WORD $0x4e2ef60e // fmax v14 v16 v14
+	WORD $0x4e2ff60f // fmax v15 v16 v15
+	B store24
+
+reluSlope22:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 16(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 32(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 48(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	FMOVQ 16(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	FMOVQ 32(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	FMOVQ 48(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d8c // bic v12 v12 v30
+	FMOVQ 16(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1dad // bic v13 v13 v30
+	FMOVQ 32(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1dce // bic v14 v14 v30
+	FMOVQ 48(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1def // bic v15 v15 v30
+	B store24
+
+tanhSlope23:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc00 // fmul v0 v0 v17
+	FMOVQ 16(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc21 // fmul v1 v1 v17
+	FMOVQ 32(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc42 // fmul v2 v2 v17
+	FMOVQ 48(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc63 // fmul v3 v3 v17
+	ADD R11, R10
+	FMOVQ 0(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc84 // fmul v4 v4 v17
+	FMOVQ 16(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dca5 // fmul v5 v5 v17
+	FMOVQ 32(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dcc6 // fmul v6 v6 v17
+	FMOVQ 48(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dce7 // fmul v7 v7 v17
+	ADD R11, R10
+	FMOVQ 0(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd08 // fmul v8 v8 v17
+	FMOVQ 16(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd29 // fmul v9 v9 v17
+	FMOVQ 32(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd4a // fmul v10 v10 v17
+	FMOVQ 48(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd6b // fmul v11 v11 v17
+	ADD R11, R10
+	FMOVQ 0(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd8c // fmul v12 v12 v17
+	FMOVQ 16(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31ddad // fmul v13 v13 v17
+	FMOVQ 32(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31ddce // fmul v14 v14 v17
+	FMOVQ 48(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31ddef // fmul v15 v15 v17
+
+store24:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	ADD R11, R10
+	FMOVQ F4, 0(R10)
+	FMOVQ F5, 16(R10)
+	FMOVQ F6, 32(R10)
+	FMOVQ F7, 48(R10)
+	ADD R11, R10
+	FMOVQ F8, 0(R10)
+	FMOVQ F9, 16(R10)
+	FMOVQ F10, 32(R10)
+	FMOVQ F11, 48(R10)
+	ADD R11, R10
+	FMOVQ F12, 0(R10)
+	FMOVQ F13, 16(R10)
+	FMOVQ F14, 32(R10)
+	FMOVQ F15, 48(R10)
+	ADD $4, R1
+	B tile17
+
+shorter18:
+	CMP $0, R12
+	BEQ next
+
+tile25:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $3, R12
+	BLT shorter26
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero27
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	ADD R11, R10
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	FMOVQ 32(R10), F6
+	FMOVQ 48(R10), F7
+	ADD R11, R10
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	FMOVQ 32(R10), F10
+	FMOVQ 48(R10), F11
+	B started28
+
+zero27:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+
+started28:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD 16(R12), R6
+	MOVD block_a(R0), R16
+	ADD R16, R6
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again29:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	FMOVQ 32(R10), F14
+	FMOVQ 48(R10), F15
+	FMOVS (R4)(R11), F16
+	WORD $0x4f901180 // fmla lane 0 v0 v12 v16
+	WORD $0x4f9011a1 // fmla lane 0 v1 v13 v16
+	WORD $0x4f9011c2 // fmla lane 0 v2 v14 v16
+	WORD $0x4f9011e3 // fmla lane 0 v3 v15 v16
+	FMOVS (R5)(R11), F16
+	WORD $0x4f901184 // fmla lane 0 v4 v12 v16
+	WORD $0x4f9011a5 // fmla lane 0 v5 v13 v16
+	WORD $0x4f9011c6 // fmla lane 0 v6 v14 v16
+	WORD $0x4f9011e7 // fmla lane 0 v7 v15 v16
+	FMOVS (R6)(R11), F16
+	WORD $0x4f901188 // fmla lane 0 v8 v12 v16
+	WORD $0x4f9011a9 // fmla lane 0 v9 v13 v16
+	WORD $0x4f9011ca // fmla lane 0 v10 v14 v16
+	WORD $0x4f9011eb // fmla lane 0 v11 v15 v16
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again29
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store32
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+	CMP $2, R12
+	BEQ reluSlope30
+	CMP $3, R12
+	BEQ tanhSlope31
+	WORD $0x4e20f580 // fmax v0 v12 v0
+	WORD $0x4e21f581 // fmax v1 v12 v1
+	WORD $0x4e22f582 // fmax v2 v12 v2
+	WORD $0x4e23f583 // fmax v3 v12 v3
+	WORD $0x4e24f584 // fmax v4 v12 v4
+	WORD $0x4e25f585 // fmax v5 v12 v5
+	WORD $0x4e26f586 // fmax v6 v12 v6
+	WORD $0x4e27f587 // fmax v7 v12 v7
+	WORD $0x4e28f588 // fmax v8 v12 v8
+	WORD $0x4e29f589 // fmax v9 v12 v9
+	WORD $0x4e2af58a // fmax v10 v12 v10
+	WORD $0x4e2bf58b // fmax v11 v12 v11
+	B store32
+
+reluSlope30:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 16(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 32(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 48(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	FMOVQ 16(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	FMOVQ 32(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	FMOVQ 48(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	B store32
+
+tanhSlope31:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc00 // fmul v0 v0 v13
+	FMOVQ 16(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc21 // fmul v1 v1 v13
+	FMOVQ 32(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc42 // fmul v2 v2 v13
+	FMOVQ 48(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc63 // fmul v3 v3 v13
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc84 // fmul v4 v4 v13
+	FMOVQ 16(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddca5 // fmul v5 v5 v13
+	FMOVQ 32(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddcc6 // fmul v6 v6 v13
+	FMOVQ 48(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddce7 // fmul v7 v7 v13
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd08 // fmul v8 v8 v13
+	FMOVQ 16(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd29 // fmul v9 v9 v13
+	FMOVQ 32(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd4a // fmul v10 v10 v13
+	FMOVQ 48(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd6b // fmul v11 v11 v13
+
+store32:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	ADD R11, R10
+	FMOVQ F4, 0(R10)
+	FMOVQ F5, 16(R10)
+	FMOVQ F6, 32(R10)
+	FMOVQ F7, 48(R10)
+	ADD R11, R10
+	FMOVQ F8, 0(R10)
+	FMOVQ F9, 16(R10)
+	FMOVQ F10, 32(R10)
+	FMOVQ F11, 48(R10)
+	ADD $3, R1
+	B tile25
+
+shorter26:
+	CMP $0, R12
+	BEQ next
+
+tile33:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $2, R12
+	BLT shorter34
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero35
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	ADD R11, R10
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	FMOVQ 32(R10), F6
+	FMOVQ 48(R10), F7
+	B started36
+
+zero35:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+
+started36:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again37:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	FMOVQ 32(R10), F10
+	FMOVQ 48(R10), F11
+	FMOVS (R4)(R11), F12
+	WORD $0x4f8c1100 // fmla lane 0 v0 v8 v12
+	WORD $0x4f8c1121 // fmla lane 0 v1 v9 v12
+	WORD $0x4f8c1142 // fmla lane 0 v2 v10 v12
+	WORD $0x4f8c1163 // fmla lane 0 v3 v11 v12
+	FMOVS (R5)(R11), F12
+	WORD $0x4f8c1104 // fmla lane 0 v4 v8 v12
+	WORD $0x4f8c1125 // fmla lane 0 v5 v9 v12
+	WORD $0x4f8c1146 // fmla lane 0 v6 v10 v12
+	WORD $0x4f8c1167 // fmla lane 0 v7 v11 v12
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again37
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store40
+	WORD $0x6e281d08 // eor v8 v8 v8
+	CMP $2, R12
+	BEQ reluSlope38
+	CMP $3, R12
+	BEQ tanhSlope39
+	WORD $0x4e20f500 // fmax v0 v8 v0
+	WORD $0x4e21f501 // fmax v1 v8 v1
+	WORD $0x4e22f502 // fmax v2 v8 v2
+	WORD $0x4e23f503 // fmax v3 v8 v3
+	WORD $0x4e24f504 // fmax v4 v8 v4
+	WORD $0x4e25f505 // fmax v5 v8 v5
+	WORD $0x4e26f506 // fmax v6 v8 v6
+	WORD $0x4e27f507 // fmax v7 v8 v7
+	B store40
+
+reluSlope38:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 16(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 32(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 48(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	B store40
+
+tanhSlope39:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc00 // fmul v0 v0 v9
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc21 // fmul v1 v1 v9
+	FMOVQ 32(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc42 // fmul v2 v2 v9
+	FMOVQ 48(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc63 // fmul v3 v3 v9
+	ADD R11, R10
+	FMOVQ 0(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc84 // fmul v4 v4 v9
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dca5 // fmul v5 v5 v9
+	FMOVQ 32(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dcc6 // fmul v6 v6 v9
+	FMOVQ 48(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dce7 // fmul v7 v7 v9
+
+store40:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	ADD R11, R10
+	FMOVQ F4, 0(R10)
+	FMOVQ F5, 16(R10)
+	FMOVQ F6, 32(R10)
+	FMOVQ F7, 48(R10)
+	ADD $2, R1
+	B tile33
+
+shorter34:
+	CMP $0, R12
+	BEQ next
+
+tile41:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter42
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero43
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	B started44
+
+zero43:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+
+started44:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again45:
+	MOVD 0(R12), R11
+	FMOVS (R4)(R11), F4
+	FMOVQ 0(R10), F5
+	WORD $0x4f8410a0 // fmla lane 0 v0 v5 v4
+	FMOVQ 16(R10), F5
+	WORD $0x4f8410a1 // fmla lane 0 v1 v5 v4
+	FMOVQ 32(R10), F5
+	WORD $0x4f8410a2 // fmla lane 0 v2 v5 v4
+	FMOVQ 48(R10), F5
+	WORD $0x4f8410a3 // fmla lane 0 v3 v5 v4
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again45
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store48
+	WORD $0x6e241c84 // eor v4 v4 v4
+	CMP $2, R12
+	BEQ reluSlope46
+	CMP $3, R12
+	BEQ tanhSlope47
+	WORD $0x4e20f480 // fmax v0 v4 v0
+	WORD $0x4e21f481 // fmax v1 v4 v1
+	WORD $0x4e22f482 // fmax v2 v4 v2
+	WORD $0x4e23f483 // fmax v3 v4 v3
+	B store48
+
+reluSlope46:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F5
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F5
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F5
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F5
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	B store48
+
+tanhSlope47:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F5
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc00 // fmul v0 v0 v5
+	FMOVQ 16(R10), F5
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc21 // fmul v1 v1 v5
+	FMOVQ 32(R10), F5
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc42 // fmul v2 v2 v5
+	FMOVQ 48(R10), F5
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc63 // fmul v3 v3 v5
+
+store48:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	ADD $1, R1
+	B tile41
+
+shorter42:
+	CMP $0, R12
+	BEQ next
+
+ragged:
+	CMP $4, R3
+	BGT wider49
+	SUB $0, R3
+
+tile50:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $6, R12
+	BLT shorter51
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero52
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four55
+	TBNZ $1, R3, two54
+	FMOVS 0(R10), F0
+	B done56
+
+two54:
+	FMOVD 0(R10), F0
+	TBZ $0, R3, done56
+	ADD $8, R10, R16
+	VLD1 (R16), V0.S[2]
+	B done56
+
+four55:
+	FMOVQ 0(R10), F0
+
+done56:
+	ADD R11, R10
+	TBNZ $2, R3, four58
+	TBNZ $1, R3, two57
+	FMOVS 0(R10), F1
+	B done59
+
+two57:
+	FMOVD 0(R10), F1
+	TBZ $0, R3, done59
+	ADD $8, R10, R16
+	VLD1 (R16), V1.S[2]
+	B done59
+
+four58:
+	FMOVQ 0(R10), F1
+
+done59:
+	ADD R11, R10
+	TBNZ $2, R3, four61
+	TBNZ $1, R3, two60
+	FMOVS 0(R10), F2
+	B done62
+
+two60:
+	FMOVD 0(R10), F2
+	TBZ $0, R3, done62
+	ADD $8, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done62
+
+four61:
+	FMOVQ 0(R10), F2
+
+done62:
+	ADD R11, R10
+	TBNZ $2, R3, four64
+	TBNZ $1, R3, two63
+	FMOVS 0(R10), F3
+	B done65
+
+two63:
+	FMOVD 0(R10), F3
+	TBZ $0, R3, done65
+	ADD $8, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done65
+
+four64:
+	FMOVQ 0(R10), F3
+
+done65:
+	ADD R11, R10
+	TBNZ $2, R3, four67
+	TBNZ $1, R3, two66
+	FMOVS 0(R10), F4
+	B done68
+
+two66:
+	FMOVD 0(R10), F4
+	TBZ $0, R3, done68
+	ADD $8, R10, R16
+	VLD1 (R16), V4.S[2]
+	B done68
+
+four67:
+	FMOVQ 0(R10), F4
+
+done68:
+	ADD R11, R10
+	TBNZ $2, R3, four70
+	TBNZ $1, R3, two69
+	FMOVS 0(R10), F5
+	B done71
+
+two69:
+	FMOVD 0(R10), F5
+	TBZ $0, R3, done71
+	ADD $8, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done71
+
+four70:
+	FMOVQ 0(R10), F5
+
+done71:
+	B started53
+
+zero52:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+
+started53:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD 16(R12), R6
+	MOVD block_a(R0), R16
+	ADD R16, R6
+	MOVD 24(R12), R7
+	MOVD block_a(R0), R16
+	ADD R16, R7
+	MOVD 32(R12), R8
+	MOVD block_a(R0), R16
+	ADD R16, R8
+	MOVD 40(R12), R9
+	MOVD block_a(R0), R16
+	ADD R16, R9
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again72:
+	MOVD 0(R12), R11
+	TBNZ $2, R3, four74
+	TBNZ $1, R3, two73
+	FMOVS 0(R10), F6
+	B done75
+
+two73:
+	FMOVD 0(R10), F6
+	TBZ $0, R3, done75
+	ADD $8, R10, R16
+	VLD1 (R16), V6.S[2]
+	B done75
+
+four74:
+	FMOVQ 0(R10), F6
+
+done75:
+	FMOVS (R4)(R11), F7
+	WORD $0x4f8710c0 // fmla lane 0 v0 v6 v7
+	FMOVS (R5)(R11), F7
+	WORD $0x4f8710c1 // fmla lane 0 v1 v6 v7
+	FMOVS (R6)(R11), F7
+	WORD $0x4f8710c2 // fmla lane 0 v2 v6 v7
+	FMOVS (R7)(R11), F7
+	WORD $0x4f8710c3 // fmla lane 0 v3 v6 v7
+	FMOVS (R8)(R11), F7
+	WORD $0x4f8710c4 // fmla lane 0 v4 v6 v7
+	FMOVS (R9)(R11), F7
+	WORD $0x4f8710c5 // fmla lane 0 v5 v6 v7
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again72
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store78
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	CMP $2, R12
+	BEQ reluSlope76
+	CMP $3, R12
+	BEQ tanhSlope77
+	WORD $0x4e20f4c0 // fmax v0 v6 v0
+	WORD $0x4e21f4c1 // fmax v1 v6 v1
+	WORD $0x4e22f4c2 // fmax v2 v6 v2
+	WORD $0x4e23f4c3 // fmax v3 v6 v3
+	WORD $0x4e24f4c4 // fmax v4 v6 v4
+	WORD $0x4e25f4c5 // fmax v5 v6 v5
+	B store78
+
+reluSlope76:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four80
+	TBNZ $1, R3, two79
+	FMOVS 0(R10), F7
+	B done81
+
+two79:
+	FMOVD 0(R10), F7
+	TBZ $0, R3, done81
+	ADD $8, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done81
+
+four80:
+	FMOVQ 0(R10), F7
+
+done81:
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	ADD R11, R10
+	TBNZ $2, R3, four83
+	TBNZ $1, R3, two82
+	FMOVS 0(R10), F7
+	B done84
+
+two82:
+	FMOVD 0(R10), F7
+	TBZ $0, R3, done84
+	ADD $8, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done84
+
+four83:
+	FMOVQ 0(R10), F7
+
+done84:
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	ADD R11, R10
+	TBNZ $2, R3, four86
+	TBNZ $1, R3, two85
+	FMOVS 0(R10), F7
+	B done87
+
+two85:
+	FMOVD 0(R10), F7
+	TBZ $0, R3, done87
+	ADD $8, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done87
+
+four86:
+	FMOVQ 0(R10), F7
+
+done87:
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	ADD R11, R10
+	TBNZ $2, R3, four89
+	TBNZ $1, R3, two88
+	FMOVS 0(R10), F7
+	B done90
+
+two88:
+	FMOVD 0(R10), F7
+	TBZ $0, R3, done90
+	ADD $8, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done90
+
+four89:
+	FMOVQ 0(R10), F7
+
+done90:
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	ADD R11, R10
+	TBNZ $2, R3, four92
+	TBNZ $1, R3, two91
+	FMOVS 0(R10), F7
+	B done93
+
+two91:
+	FMOVD 0(R10), F7
+	TBZ $0, R3, done93
+	ADD $8, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done93
+
+four92:
+	FMOVQ 0(R10), F7
+
+done93:
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	ADD R11, R10
+	TBNZ $2, R3, four95
+	TBNZ $1, R3, two94
+	FMOVS 0(R10), F7
+	B done96
+
+two94:
+	FMOVD 0(R10), F7
+	TBZ $0, R3, done96
+	ADD $8, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done96
+
+four95:
+	FMOVQ 0(R10), F7
+
+done96:
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	B store78
+
+tanhSlope77:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four98
+	TBNZ $1, R3, two97
+	FMOVS 0(R10), F7
+	B done99
+
+two97:
+	FMOVD 0(R10), F7
+	TBZ $0, R3, done99
+	ADD $8, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done99
+
+four98:
+	FMOVQ 0(R10), F7
+
+done99:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc00 // fmul v0 v0 v7
+	ADD R11, R10
+	TBNZ $2, R3, four101
+	TBNZ $1, R3, two100
+	FMOVS 0(R10), F7
+	B done102
+
+two100:
+	FMOVD 0(R10), F7
+	TBZ $0, R3, done102
+	ADD $8, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done102
+
+four101:
+	FMOVQ 0(R10), F7
+
+done102:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc21 // fmul v1 v1 v7
+	ADD R11, R10
+	TBNZ $2, R3, four104
+	TBNZ $1, R3, two103
+	FMOVS 0(R10), F7
+	B done105
+
+two103:
+	FMOVD 0(R10), F7
+	TBZ $0, R3, done105
+	ADD $8, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done105
+
+four104:
+	FMOVQ 0(R10), F7
+
+done105:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc42 // fmul v2 v2 v7
+	ADD R11, R10
+	TBNZ $2, R3, four107
+	TBNZ $1, R3, two106
+	FMOVS 0(R10), F7
+	B done108
+
+two106:
+	FMOVD 0(R10), F7
+	TBZ $0, R3, done108
+	ADD $8, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done108
+
+four107:
+	FMOVQ 0(R10), F7
+
+done108:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc63 // fmul v3 v3 v7
+	ADD R11, R10
+	TBNZ $2, R3, four110
+	TBNZ $1, R3, two109
+	FMOVS 0(R10), F7
+	B done111
+
+two109:
+	FMOVD 0(R10), F7
+	TBZ $0, R3, done111
+	ADD $8, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done111
+
+four110:
+	FMOVQ 0(R10), F7
+
+done111:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc84 // fmul v4 v4 v7
+	ADD R11, R10
+	TBNZ $2, R3, four113
+	TBNZ $1, R3, two112
+	FMOVS 0(R10), F7
+	B done114
+
+two112:
+	FMOVD 0(R10), F7
+	TBZ $0, R3, done114
+	ADD $8, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done114
+
+four113:
+	FMOVQ 0(R10), F7
+
+done114:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dca5 // fmul v5 v5 v7
+
+store78:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four116
+	TBNZ $1, R3, two115
+	FMOVS F0, 0(R10)
+	B done117
+
+two115:
+	FMOVD F0, 0(R10)
+	TBZ $0, R3, done117
+	ADD $8, R10, R16
+	VST1 V0.S[2], (R16)
+	B done117
+
+four116:
+	FMOVQ F0, 0(R10)
+
+done117:
+	ADD R11, R10
+	TBNZ $2, R3, four119
+	TBNZ $1, R3, two118
+	FMOVS F1, 0(R10)
+	B done120
+
+two118:
+	FMOVD F1, 0(R10)
+	TBZ $0, R3, done120
+	ADD $8, R10, R16
+	VST1 V1.S[2], (R16)
+	B done120
+
+four119:
+	FMOVQ F1, 0(R10)
+
+done120:
+	ADD R11, R10
+	TBNZ $2, R3, four122
+	TBNZ $1, R3, two121
+	FMOVS F2, 0(R10)
+	B done123
+
+two121:
+	FMOVD F2, 0(R10)
+	TBZ $0, R3, done123
+	ADD $8, R10, R16
+	VST1 V2.S[2], (R16)
+	B done123
+
+four122:
+	FMOVQ F2, 0(R10)
+
+done123:
+	ADD R11, R10
+	TBNZ $2, R3, four125
+	TBNZ $1, R3, two124
+	FMOVS F3, 0(R10)
+	B done126
+
+two124:
+	FMOVD F3, 0(R10)
+	TBZ $0, R3, done126
+	ADD $8, R10, R16
+	VST1 V3.S[2], (R16)
+	B done126
+
+four125:
+	FMOVQ F3, 0(R10)
+
+done126:
+	ADD R11, R10
+	TBNZ $2, R3, four128
+	TBNZ $1, R3, two127
+	FMOVS F4, 0(R10)
+	B done129
+
+two127:
+	FMOVD F4, 0(R10)
+	TBZ $0, R3, done129
+	ADD $8, R10, R16
+	VST1 V4.S[2], (R16)
+	B done129
+
+four128:
+	FMOVQ F4, 0(R10)
+
+done129:
+	ADD R11, R10
+	TBNZ $2, R3, four131
+	TBNZ $1, R3, two130
+	FMOVS F5, 0(R10)
+	B done132
+
+two130:
+	FMOVD F5, 0(R10)
+	TBZ $0, R3, done132
+	ADD $8, R10, R16
+	VST1 V5.S[2], (R16)
+	B done132
+
+four131:
+	FMOVQ F5, 0(R10)
+
+done132:
+	ADD $6, R1
+	B tile50
+
+shorter51:
+	CMP $0, R12
+	BEQ next
+
+tile133:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $4, R12
+	BLT shorter134
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero135
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four138
+	TBNZ $1, R3, two137
+	FMOVS 0(R10), F0
+	B done139
+
+two137:
+	FMOVD 0(R10), F0
+	TBZ $0, R3, done139
+	ADD $8, R10, R16
+	VLD1 (R16), V0.S[2]
+	B done139
+
+four138:
+	FMOVQ 0(R10), F0
+
+done139:
+	ADD R11, R10
+	TBNZ $2, R3, four141
+	TBNZ $1, R3, two140
+	FMOVS 0(R10), F1
+	B done142
+
+two140:
+	FMOVD 0(R10), F1
+	TBZ $0, R3, done142
+	ADD $8, R10, R16
+	VLD1 (R16), V1.S[2]
+	B done142
+
+four141:
+	FMOVQ 0(R10), F1
+
+done142:
+	ADD R11, R10
+	TBNZ $2, R3, four144
+	TBNZ $1, R3, two143
+	FMOVS 0(R10), F2
+	B done145
+
+two143:
+	FMOVD 0(R10), F2
+	TBZ $0, R3, done145
+	ADD $8, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done145
+
+four144:
+	FMOVQ 0(R10), F2
+
+done145:
+	ADD R11, R10
+	TBNZ $2, R3, four147
+	TBNZ $1, R3, two146
+	FMOVS 0(R10), F3
+	B done148
+
+two146:
+	FMOVD 0(R10), F3
+	TBZ $0, R3, done148
+	ADD $8, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done148
+
+four147:
+	FMOVQ 0(R10), F3
+
+done148:
+	B started136
+
+zero135:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+
+started136:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD 16(R12), R6
+	MOVD block_a(R0), R16
+	ADD R16, R6
+	MOVD 24(R12), R7
+	MOVD block_a(R0), R16
+	ADD R16, R7
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again149:
+	MOVD 0(R12), R11
+	TBNZ $2, R3, four151
+	TBNZ $1, R3, two150
+	FMOVS 0(R10), F4
+	B done152
+
+two150:
+	FMOVD 0(R10), F4
+	TBZ $0, R3, done152
+	ADD $8, R10, R16
+	VLD1 (R16), V4.S[2]
+	B done152
+
+four151:
+	FMOVQ 0(R10), F4
+
+done152:
+	FMOVS (R4)(R11), F5
+	WORD $0x4f851080 // fmla lane 0 v0 v4 v5
+	FMOVS (R5)(R11), F5
+	WORD $0x4f851081 // fmla lane 0 v1 v4 v5
+	FMOVS (R6)(R11), F5
+	WORD $0x4f851082 // fmla lane 0 v2 v4 v5
+	FMOVS (R7)(R11), F5
+	WORD $0x4f851083 // fmla lane 0 v3 v4 v5
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again149
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store155
+	WORD $0x6e241c84 // eor v4 v4 v4
+	CMP $2, R12
+	BEQ reluSlope153
+	CMP $3, R12
+	BEQ tanhSlope154
+	WORD $0x4e20f480 // fmax v0 v4 v0
+	WORD $0x4e21f481 // fmax v1 v4 v1
+	WORD $0x4e22f482 // fmax v2 v4 v2
+	WORD $0x4e23f483 // fmax v3 v4 v3
+	B store155
+
+reluSlope153:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four157
+	TBNZ $1, R3, two156
+	FMOVS 0(R10), F5
+	B done158
+
+two156:
+	FMOVD 0(R10), F5
+	TBZ $0, R3, done158
+	ADD $8, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done158
+
+four157:
+	FMOVQ 0(R10), F5
+
+done158:
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	ADD R11, R10
+	TBNZ $2, R3, four160
+	TBNZ $1, R3, two159
+	FMOVS 0(R10), F5
+	B done161
+
+two159:
+	FMOVD 0(R10), F5
+	TBZ $0, R3, done161
+	ADD $8, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done161
+
+four160:
+	FMOVQ 0(R10), F5
+
+done161:
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	ADD R11, R10
+	TBNZ $2, R3, four163
+	TBNZ $1, R3, two162
+	FMOVS 0(R10), F5
+	B done164
+
+two162:
+	FMOVD 0(R10), F5
+	TBZ $0, R3, done164
+	ADD $8, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done164
+
+four163:
+	FMOVQ 0(R10), F5
+
+done164:
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	ADD R11, R10
+	TBNZ $2, R3, four166
+	TBNZ $1, R3, two165
+	FMOVS 0(R10), F5
+	B done167
+
+two165:
+	FMOVD 0(R10), F5
+	TBZ $0, R3, done167
+	ADD $8, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done167
+
+four166:
+	FMOVQ 0(R10), F5
+
+done167:
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	B store155
+
+tanhSlope154:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four169
+	TBNZ $1, R3, two168
+	FMOVS 0(R10), F5
+	B done170
+
+two168:
+	FMOVD 0(R10), F5
+	TBZ $0, R3, done170
+	ADD $8, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done170
+
+four169:
+	FMOVQ 0(R10), F5
+
+done170:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc00 // fmul v0 v0 v5
+	ADD R11, R10
+	TBNZ $2, R3, four172
+	TBNZ $1, R3, two171
+	FMOVS 0(R10), F5
+	B done173
+
+two171:
+	FMOVD 0(R10), F5
+	TBZ $0, R3, done173
+	ADD $8, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done173
+
+four172:
+	FMOVQ 0(R10), F5
+
+done173:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc21 // fmul v1 v1 v5
+	ADD R11, R10
+	TBNZ $2, R3, four175
+	TBNZ $1, R3, two174
+	FMOVS 0(R10), F5
+	B done176
+
+two174:
+	FMOVD 0(R10), F5
+	TBZ $0, R3, done176
+	ADD $8, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done176
+
+four175:
+	FMOVQ 0(R10), F5
+
+done176:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc42 // fmul v2 v2 v5
+	ADD R11, R10
+	TBNZ $2, R3, four178
+	TBNZ $1, R3, two177
+	FMOVS 0(R10), F5
+	B done179
+
+two177:
+	FMOVD 0(R10), F5
+	TBZ $0, R3, done179
+	ADD $8, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done179
+
+four178:
+	FMOVQ 0(R10), F5
+
+done179:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc63 // fmul v3 v3 v5
+
+store155:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four181
+	TBNZ $1, R3, two180
+	FMOVS F0, 0(R10)
+	B done182
+
+two180:
+	FMOVD F0, 0(R10)
+	TBZ $0, R3, done182
+	ADD $8, R10, R16
+	VST1 V0.S[2], (R16)
+	B done182
+
+four181:
+	FMOVQ F0, 0(R10)
+
+done182:
+	ADD R11, R10
+	TBNZ $2, R3, four184
+	TBNZ $1, R3, two183
+	FMOVS F1, 0(R10)
+	B done185
+
+two183:
+	FMOVD F1, 0(R10)
+	TBZ $0, R3, done185
+	ADD $8, R10, R16
+	VST1 V1.S[2], (R16)
+	B done185
+
+four184:
+	FMOVQ F1, 0(R10)
+
+done185:
+	ADD R11, R10
+	TBNZ $2, R3, four187
+	TBNZ $1, R3, two186
+	FMOVS F2, 0(R10)
+	B done188
+
+two186:
+	FMOVD F2, 0(R10)
+	TBZ $0, R3, done188
+	ADD $8, R10, R16
+	VST1 V2.S[2], (R16)
+	B done188
+
+four187:
+	FMOVQ F2, 0(R10)
+
+done188:
+	ADD R11, R10
+	TBNZ $2, R3, four190
+	TBNZ $1, R3, two189
+	FMOVS F3, 0(R10)
+	B done191
+
+two189:
+	FMOVD F3, 0(R10)
+	TBZ $0, R3, done191
+	ADD $8, R10, R16
+	VST1 V3.S[2], (R16)
+	B done191
+
+four190:
+	FMOVQ F3, 0(R10)
+
+done191:
+	ADD $4, R1
+	B tile133
+
+shorter134:
+	CMP $0, R12
+	BEQ next
+
+tile192:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $2, R12
+	BLT shorter193
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero194
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four197
+	TBNZ $1, R3, two196
+	FMOVS 0(R10), F0
+	B done198
+
+two196:
+	FMOVD 0(R10), F0
+	TBZ $0, R3, done198
+	ADD $8, R10, R16
+	VLD1 (R16), V0.S[2]
+	B done198
+
+four197:
+	FMOVQ 0(R10), F0
+
+done198:
+	ADD R11, R10
+	TBNZ $2, R3, four200
+	TBNZ $1, R3, two199
+	FMOVS 0(R10), F1
+	B done201
+
+two199:
+	FMOVD 0(R10), F1
+	TBZ $0, R3, done201
+	ADD $8, R10, R16
+	VLD1 (R16), V1.S[2]
+	B done201
+
+four200:
+	FMOVQ 0(R10), F1
+
+done201:
+	B started195
+
+zero194:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+
+started195:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again202:
+	MOVD 0(R12), R11
+	TBNZ $2, R3, four204
+	TBNZ $1, R3, two203
+	FMOVS 0(R10), F2
+	B done205
+
+two203:
+	FMOVD 0(R10), F2
+	TBZ $0, R3, done205
+	ADD $8, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done205
+
+four204:
+	FMOVQ 0(R10), F2
+
+done205:
+	FMOVS (R4)(R11), F3
+	WORD $0x4f831040 // fmla lane 0 v0 v2 v3
+	FMOVS (R5)(R11), F3
+	WORD $0x4f831041 // fmla lane 0 v1 v2 v3
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again202
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store208
+	WORD $0x6e221c42 // eor v2 v2 v2
+	CMP $2, R12
+	BEQ reluSlope206
+	CMP $3, R12
+	BEQ tanhSlope207
+	WORD $0x4e20f440 // fmax v0 v2 v0
+	WORD $0x4e21f441 // fmax v1 v2 v1
+	B store208
+
+reluSlope206:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four210
+	TBNZ $1, R3, two209
+	FMOVS 0(R10), F3
+	B done211
+
+two209:
+	FMOVD 0(R10), F3
+	TBZ $0, R3, done211
+	ADD $8, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done211
+
+four210:
+	FMOVQ 0(R10), F3
+
+done211:
+	WORD $0x6e23e45e // fcmge v30 v2 v3
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	ADD R11, R10
+	TBNZ $2, R3, four213
+	TBNZ $1, R3, two212
+	FMOVS 0(R10), F3
+	B done214
+
+two212:
+	FMOVD 0(R10), F3
+	TBZ $0, R3, done214
+	ADD $8, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done214
+
+four213:
+	FMOVQ 0(R10), F3
+
+done214:
+	WORD $0x6e23e45e // fcmge v30 v2 v3
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	B store208
+
+tanhSlope207:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four216
+	TBNZ $1, R3, two215
+	FMOVS 0(R10), F3
+	B done217
+
+two215:
+	FMOVD 0(R10), F3
+	TBZ $0, R3, done217
+	ADD $8, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done217
+
+four216:
+	FMOVQ 0(R10), F3
+
+done217:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea3cc7e // fmls v30 v3 v3
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23dc00 // fmul v0 v0 v3
+	ADD R11, R10
+	TBNZ $2, R3, four219
+	TBNZ $1, R3, two218
+	FMOVS 0(R10), F3
+	B done220
+
+two218:
+	FMOVD 0(R10), F3
+	TBZ $0, R3, done220
+	ADD $8, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done220
+
+four219:
+	FMOVQ 0(R10), F3
+
+done220:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea3cc7e // fmls v30 v3 v3
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23dc21 // fmul v1 v1 v3
+
+store208:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four222
+	TBNZ $1, R3, two221
+	FMOVS F0, 0(R10)
+	B done223
+
+two221:
+	FMOVD F0, 0(R10)
+	TBZ $0, R3, done223
+	ADD $8, R10, R16
+	VST1 V0.S[2], (R16)
+	B done223
+
+four222:
+	FMOVQ F0, 0(R10)
+
+done223:
+	ADD R11, R10
+	TBNZ $2, R3, four225
+	TBNZ $1, R3, two224
+	FMOVS F1, 0(R10)
+	B done226
+
+two224:
+	FMOVD F1, 0(R10)
+	TBZ $0, R3, done226
+	ADD $8, R10, R16
+	VST1 V1.S[2], (R16)
+	B done226
+
+four225:
+	FMOVQ F1, 0(R10)
+
+done226:
+	ADD $2, R1
+	B tile192
+
+shorter193:
+	CMP $0, R12
+	BEQ next
+
+tile227:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter228
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero229
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four232
+	TBNZ $1, R3, two231
+	FMOVS 0(R10), F0
+	B done233
+
+two231:
+	FMOVD 0(R10), F0
+	TBZ $0, R3, done233
+	ADD $8, R10, R16
+	VLD1 (R16), V0.S[2]
+	B done233
+
+four232:
+	FMOVQ 0(R10), F0
+
+done233:
+	B started230
+
+zero229:
+	WORD $0x6e201c00 // eor v0 v0 v0
+
+started230:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again234:
+	MOVD 0(R12), R11
+	FMOVS (R4)(R11), F1
+	TBNZ $2, R3, four236
+	TBNZ $1, R3, two235
+	FMOVS 0(R10), F2
+	B done237
+
+two235:
+	FMOVD 0(R10), F2
+	TBZ $0, R3, done237
+	ADD $8, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done237
+
+four236:
+	FMOVQ 0(R10), F2
+
+done237:
+	WORD $0x4f811040 // fmla lane 0 v0 v2 v1
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again234
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store240
+	WORD $0x6e211c21 // eor v1 v1 v1
+	CMP $2, R12
+	BEQ reluSlope238
+	CMP $3, R12
+	BEQ tanhSlope239
+	WORD $0x4e20f420 // fmax v0 v1 v0
+	B store240
+
+reluSlope238:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four242
+	TBNZ $1, R3, two241
+	FMOVS 0(R10), F2
+	B done243
+
+two241:
+	FMOVD 0(R10), F2
+	TBZ $0, R3, done243
+	ADD $8, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done243
+
+four242:
+	FMOVQ 0(R10), F2
+
+done243:
+	WORD $0x6e22e43e // fcmge v30 v1 v2
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	B store240
+
+tanhSlope239:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four245
+	TBNZ $1, R3, two244
+	FMOVS 0(R10), F2
+	B done246
+
+two244:
+	FMOVD 0(R10), F2
+	TBZ $0, R3, done246
+	ADD $8, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done246
+
+four245:
+	FMOVQ 0(R10), F2
+
+done246:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea2cc5e // fmls v30 v2 v2
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	WORD $0x6e22dc00 // fmul v0 v0 v2
+
+store240:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four248
+	TBNZ $1, R3, two247
+	FMOVS F0, 0(R10)
+	B done249
+
+two247:
+	FMOVD F0, 0(R10)
+	TBZ $0, R3, done249
+	ADD $8, R10, R16
+	VST1 V0.S[2], (R16)
+	B done249
+
+four248:
+	FMOVQ F0, 0(R10)
+
+done249:
+	ADD $1, R1
+	B tile227
+
+shorter228:
+	CMP $0, R12
+	BEQ next
+
+wider49:
+	CMP $8, R3
+	BGT wider250
+	SUB $4, R3
+
+tile251:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $6, R12
+	BLT shorter252
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero253
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	TBNZ $2, R3, four256
+	TBNZ $1, R3, two255
+	FMOVS 16(R10), F1
+	B done257
+
+two255:
+	FMOVD 16(R10), F1
+	TBZ $0, R3, done257
+	ADD $24, R10, R16
+	VLD1 (R16), V1.S[2]
+	B done257
+
+four256:
+	FMOVQ 16(R10), F1
+
+done257:
+	ADD R11, R10
+	FMOVQ 0(R10), F2
+	TBNZ $2, R3, four259
+	TBNZ $1, R3, two258
+	FMOVS 16(R10), F3
+	B done260
+
+two258:
+	FMOVD 16(R10), F3
+	TBZ $0, R3, done260
+	ADD $24, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done260
+
+four259:
+	FMOVQ 16(R10), F3
+
+done260:
+	ADD R11, R10
+	FMOVQ 0(R10), F4
+	TBNZ $2, R3, four262
+	TBNZ $1, R3, two261
+	FMOVS 16(R10), F5
+	B done263
+
+two261:
+	FMOVD 16(R10), F5
+	TBZ $0, R3, done263
+	ADD $24, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done263
+
+four262:
+	FMOVQ 16(R10), F5
+
+done263:
+	ADD R11, R10
+	FMOVQ 0(R10), F6
+	TBNZ $2, R3, four265
+	TBNZ $1, R3, two264
+	FMOVS 16(R10), F7
+	B done266
+
+two264:
+	FMOVD 16(R10), F7
+	TBZ $0, R3, done266
+	ADD $24, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done266
+
+four265:
+	FMOVQ 16(R10), F7
+
+done266:
+	ADD R11, R10
+	FMOVQ 0(R10), F8
+	TBNZ $2, R3, four268
+	TBNZ $1, R3, two267
+	FMOVS 16(R10), F9
+	B done269
+
+two267:
+	FMOVD 16(R10), F9
+	TBZ $0, R3, done269
+	ADD $24, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done269
+
+four268:
+	FMOVQ 16(R10), F9
+
+done269:
+	ADD R11, R10
+	FMOVQ 0(R10), F10
+	TBNZ $2, R3, four271
+	TBNZ $1, R3, two270
+	FMOVS 16(R10), F11
+	B done272
+
+two270:
+	FMOVD 16(R10), F11
+	TBZ $0, R3, done272
+	ADD $24, R10, R16
+	VLD1 (R16), V11.S[2]
+	B done272
+
+four271:
+	FMOVQ 16(R10), F11
+
+done272:
+	B started254
+
+zero253:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+
+started254:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD 16(R12), R6
+	MOVD block_a(R0), R16
+	ADD R16, R6
+	MOVD 24(R12), R7
+	MOVD block_a(R0), R16
+	ADD R16, R7
+	MOVD 32(R12), R8
+	MOVD block_a(R0), R16
+	ADD R16, R8
+	MOVD 40(R12), R9
+	MOVD block_a(R0), R16
+	ADD R16, R9
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again273:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F12
+	TBNZ $2, R3, four275
+	TBNZ $1, R3, two274
+	FMOVS 16(R10), F13
+	B done276
+
+two274:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done276
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done276
+
+four275:
+	FMOVQ 16(R10), F13
+
+done276:
+	FMOVS (R4)(R11), F14
+	WORD $0x4f8e1180 // fmla lane 0 v0 v12 v14
+	WORD $0x4f8e11a1 // fmla lane 0 v1 v13 v14
+	FMOVS (R5)(R11), F14
+	WORD $0x4f8e1182 // fmla lane 0 v2 v12 v14
+	WORD $0x4f8e11a3 // fmla lane 0 v3 v13 v14
+	FMOVS (R6)(R11), F14
+	WORD $0x4f8e1184 // fmla lane 0 v4 v12 v14
+	WORD $0x4f8e11a5 // fmla lane 0 v5 v13 v14
+	FMOVS (R7)(R11), F14
+	WORD $0x4f8e1186 // fmla lane 0 v6 v12 v14
+	WORD $0x4f8e11a7 // fmla lane 0 v7 v13 v14
+	FMOVS (R8)(R11), F14
+	WORD $0x4f8e1188 // fmla lane 0 v8 v12 v14
+	WORD $0x4f8e11a9 // fmla lane 0 v9 v13 v14
+	FMOVS (R9)(R11), F14
+	WORD $0x4f8e118a // fmla lane 0 v10 v12 v14
+	WORD $0x4f8e11ab // fmla lane 0 v11 v13 v14
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again273
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store279
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+	CMP $2, R12
+	BEQ reluSlope277
+	CMP $3, R12
+	BEQ tanhSlope278
+	WORD $0x4e20f580 // fmax v0 v12 v0
+	WORD $0x4e21f581 // fmax v1 v12 v1
+	WORD $0x4e22f582 // fmax v2 v12 v2
+	WORD $0x4e23f583 // fmax v3 v12 v3
+	WORD $0x4e24f584 // fmax v4 v12 v4
+	WORD $0x4e25f585 // fmax v5 v12 v5
+	WORD $0x4e26f586 // fmax v6 v12 v6
+	WORD $0x4e27f587 // fmax v7 v12 v7
+	WORD $0x4e28f588 // fmax v8 v12 v8
+	WORD $0x4e29f589 // fmax v9 v12 v9
+	WORD $0x4e2af58a // fmax v10 v12 v10
+	WORD $0x4e2bf58b // fmax v11 v12 v11
+	B store279
+
+reluSlope277:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	TBNZ $2, R3, four281
+	TBNZ $1, R3, two280
+	FMOVS 16(R10), F13
+	B done282
+
+two280:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done282
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done282
+
+four281:
+	FMOVQ 16(R10), F13
+
+done282:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	TBNZ $2, R3, four284
+	TBNZ $1, R3, two283
+	FMOVS 16(R10), F13
+	B done285
+
+two283:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done285
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done285
+
+four284:
+	FMOVQ 16(R10), F13
+
+done285:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	TBNZ $2, R3, four287
+	TBNZ $1, R3, two286
+	FMOVS 16(R10), F13
+	B done288
+
+two286:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done288
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done288
+
+four287:
+	FMOVQ 16(R10), F13
+
+done288:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	TBNZ $2, R3, four290
+	TBNZ $1, R3, two289
+	FMOVS 16(R10), F13
+	B done291
+
+two289:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done291
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done291
+
+four290:
+	FMOVQ 16(R10), F13
+
+done291:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	TBNZ $2, R3, four293
+	TBNZ $1, R3, two292
+	FMOVS 16(R10), F13
+	B done294
+
+two292:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done294
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done294
+
+four293:
+	FMOVQ 16(R10), F13
+
+done294:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	TBNZ $2, R3, four296
+	TBNZ $1, R3, two295
+	FMOVS 16(R10), F13
+	B done297
+
+two295:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done297
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done297
+
+four296:
+	FMOVQ 16(R10), F13
+
+done297:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	B store279
+
+tanhSlope278:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc00 // fmul v0 v0 v13
+	TBNZ $2, R3, four299
+	TBNZ $1, R3, two298
+	FMOVS 16(R10), F13
+	B done300
+
+two298:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done300
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done300
+
+four299:
+	FMOVQ 16(R10), F13
+
+done300:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc21 // fmul v1 v1 v13
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc42 // fmul v2 v2 v13
+	TBNZ $2, R3, four302
+	TBNZ $1, R3, two301
+	FMOVS 16(R10), F13
+	B done303
+
+two301:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done303
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done303
+
+four302:
+	FMOVQ 16(R10), F13
+
+done303:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc63 // fmul v3 v3 v13
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc84 // fmul v4 v4 v13
+	TBNZ $2, R3, four305
+	TBNZ $1, R3, two304
+	FMOVS 16(R10), F13
+	B done306
+
+two304:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done306
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done306
+
+four305:
+	FMOVQ 16(R10), F13
+
+done306:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddca5 // fmul v5 v5 v13
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddcc6 // fmul v6 v6 v13
+	TBNZ $2, R3, four308
+	TBNZ $1, R3, two307
+	FMOVS 16(R10), F13
+	B done309
+
+two307:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done309
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done309
+
+four308:
+	FMOVQ 16(R10), F13
+
+done309:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddce7 // fmul v7 v7 v13
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd08 // fmul v8 v8 v13
+	TBNZ $2, R3, four311
+	TBNZ $1, R3, two310
+	FMOVS 16(R10), F13
+	B done312
+
+two310:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done312
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done312
+
+four311:
+	FMOVQ 16(R10), F13
+
+done312:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd29 // fmul v9 v9 v13
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd4a // fmul v10 v10 v13
+	TBNZ $2, R3, four314
+	TBNZ $1, R3, two313
+	FMOVS 16(R10), F13
+	B done315
+
+two313:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done315
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done315
+
+four314:
+	FMOVQ 16(R10), F13
+
+done315:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd6b // fmul v11 v11 v13
+
+store279:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	TBNZ $2, R3, four317
+	TBNZ $1, R3, two316
+	FMOVS F1, 16(R10)
+	B done318
+
+two316:
+	FMOVD F1, 16(R10)
+	TBZ $0, R3, done318
+	ADD $24, R10, R16
+	VST1 V1.S[2], (R16)
+	B done318
+
+four317:
+	FMOVQ F1, 16(R10)
+
+done318:
+	ADD R11, R10
+	FMOVQ F2, 0(R10)
+	TBNZ $2, R3, four320
+	TBNZ $1, R3, two319
+	FMOVS F3, 16(R10)
+	B done321
+
+two319:
+	FMOVD F3, 16(R10)
+	TBZ $0, R3, done321
+	ADD $24, R10, R16
+	VST1 V3.S[2], (R16)
+	B done321
+
+four320:
+	FMOVQ F3, 16(R10)
+
+done321:
+	ADD R11, R10
+	FMOVQ F4, 0(R10)
+	TBNZ $2, R3, four323
+	TBNZ $1, R3, two322
+	FMOVS F5, 16(R10)
+	B done324
+
+two322:
+	FMOVD F5, 16(R10)
+	TBZ $0, R3, done324
+	ADD $24, R10, R16
+	VST1 V5.S[2], (R16)
+	B done324
+
+four323:
+	FMOVQ F5, 16(R10)
+
+done324:
+	ADD R11, R10
+	FMOVQ F6, 0(R10)
+	TBNZ $2, R3, four326
+	TBNZ $1, R3, two325
+	FMOVS F7, 16(R10)
+	B done327
+
+two325:
+	FMOVD F7, 16(R10)
+	TBZ $0, R3, done327
+	ADD $24, R10, R16
+	VST1 V7.S[2], (R16)
+	B done327
+
+four326:
+	FMOVQ F7, 16(R10)
+
+done327:
+	ADD R11, R10
+	FMOVQ F8, 0(R10)
+	TBNZ $2, R3, four329
+	TBNZ $1, R3, two328
+	FMOVS F9, 16(R10)
+	B done330
+
+two328:
+	FMOVD F9, 16(R10)
+	TBZ $0, R3, done330
+	ADD $24, R10, R16
+	VST1 V9.S[2], (R16)
+	B done330
+
+four329:
+	FMOVQ F9, 16(R10)
+
+done330:
+	ADD R11, R10
+	FMOVQ F10, 0(R10)
+	TBNZ $2, R3, four332
+	TBNZ $1, R3, two331
+	FMOVS F11, 16(R10)
+	B done333
+
+two331:
+	FMOVD F11, 16(R10)
+	TBZ $0, R3, done333
+	ADD $24, R10, R16
+	VST1 V11.S[2], (R16)
+	B done333
+
+four332:
+	FMOVQ F11, 16(R10)
+
+done333:
+	ADD $6, R1
+	B tile251
+
+shorter252:
+	CMP $0, R12
+	BEQ next
+
+tile334:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $4, R12
+	BLT shorter335
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero336
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	TBNZ $2, R3, four339
+	TBNZ $1, R3, two338
+	FMOVS 16(R10), F1
+	B done340
+
+two338:
+	FMOVD 16(R10), F1
+	TBZ $0, R3, done340
+	ADD $24, R10, R16
+	VLD1 (R16), V1.S[2]
+	B done340
+
+four339:
+	FMOVQ 16(R10), F1
+
+done340:
+	ADD R11, R10
+	FMOVQ 0(R10), F2
+	TBNZ $2, R3, four342
+	TBNZ $1, R3, two341
+	FMOVS 16(R10), F3
+	B done343
+
+two341:
+	FMOVD 16(R10), F3
+	TBZ $0, R3, done343
+	ADD $24, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done343
+
+four342:
+	FMOVQ 16(R10), F3
+
+done343:
+	ADD R11, R10
+	FMOVQ 0(R10), F4
+	TBNZ $2, R3, four345
+	TBNZ $1, R3, two344
+	FMOVS 16(R10), F5
+	B done346
+
+two344:
+	FMOVD 16(R10), F5
+	TBZ $0, R3, done346
+	ADD $24, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done346
+
+four345:
+	FMOVQ 16(R10), F5
+
+done346:
+	ADD R11, R10
+	FMOVQ 0(R10), F6
+	TBNZ $2, R3, four348
+	TBNZ $1, R3, two347
+	FMOVS 16(R10), F7
+	B done349
+
+two347:
+	FMOVD 16(R10), F7
+	TBZ $0, R3, done349
+	ADD $24, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done349
+
+four348:
+	FMOVQ 16(R10), F7
+
+done349:
+	B started337
+
+zero336:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+
+started337:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD 16(R12), R6
+	MOVD block_a(R0), R16
+	ADD R16, R6
+	MOVD 24(R12), R7
+	MOVD block_a(R0), R16
+	ADD R16, R7
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again350:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F8
+	TBNZ $2, R3, four352
+	TBNZ $1, R3, two351
+	FMOVS 16(R10), F9
+	B done353
+
+two351:
+	FMOVD 16(R10), F9
+	TBZ $0, R3, done353
+	ADD $24, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done353
+
+four352:
+	FMOVQ 16(R10), F9
+
+done353:
+	FMOVS (R4)(R11), F10
+	WORD $0x4f8a1100 // fmla lane 0 v0 v8 v10
+	WORD $0x4f8a1121 // fmla lane 0 v1 v9 v10
+	FMOVS (R5)(R11), F10
+	WORD $0x4f8a1102 // fmla lane 0 v2 v8 v10
+	WORD $0x4f8a1123 // fmla lane 0 v3 v9 v10
+	FMOVS (R6)(R11), F10
+	WORD $0x4f8a1104 // fmla lane 0 v4 v8 v10
+	WORD $0x4f8a1125 // fmla lane 0 v5 v9 v10
+	FMOVS (R7)(R11), F10
+	WORD $0x4f8a1106 // fmla lane 0 v6 v8 v10
+	WORD $0x4f8a1127 // fmla lane 0 v7 v9 v10
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again350
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store356
+	WORD $0x6e281d08 // eor v8 v8 v8
+	CMP $2, R12
+	BEQ reluSlope354
+	CMP $3, R12
+	BEQ tanhSlope355
+	WORD $0x4e20f500 // fmax v0 v8 v0
+	WORD $0x4e21f501 // fmax v1 v8 v1
+	WORD $0x4e22f502 // fmax v2 v8 v2
+	WORD $0x4e23f503 // fmax v3 v8 v3
+	WORD $0x4e24f504 // fmax v4 v8 v4
+	WORD $0x4e25f505 // fmax v5 v8 v5
+	WORD $0x4e26f506 // fmax v6 v8 v6
+	WORD $0x4e27f507 // fmax v7 v8 v7
+	B store356
+
+reluSlope354:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	TBNZ $2, R3, four358
+	TBNZ $1, R3, two357
+	FMOVS 16(R10), F9
+	B done359
+
+two357:
+	FMOVD 16(R10), F9
+	TBZ $0, R3, done359
+	ADD $24, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done359
+
+four358:
+	FMOVQ 16(R10), F9
+
+done359:
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	TBNZ $2, R3, four361
+	TBNZ $1, R3, two360
+	FMOVS 16(R10), F9
+	B done362
+
+two360:
+	FMOVD 16(R10), F9
+	TBZ $0, R3, done362
+	ADD $24, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done362
+
+four361:
+	FMOVQ 16(R10), F9
+
+done362:
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	TBNZ $2, R3, four364
+	TBNZ $1, R3, two363
+	FMOVS 16(R10), F9
+	B done365
+
+two363:
+	FMOVD 16(R10), F9
+	TBZ $0, R3, done365
+	ADD $24, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done365
+
+four364:
+	FMOVQ 16(R10), F9
+
+done365:
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	TBNZ $2, R3, four367
+	TBNZ $1, R3, two366
+	FMOVS 16(R10), F9
+	B done368
+
+two366:
+	FMOVD 16(R10), F9
+	TBZ $0, R3, done368
+	ADD $24, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done368
+
+four367:
+	FMOVQ 16(R10), F9
+
+done368:
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	B store356
+
+tanhSlope355:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc00 // fmul v0 v0 v9
+	TBNZ $2, R3, four370
+	TBNZ $1, R3, two369
+	FMOVS 16(R10), F9
+	B done371
+
+two369:
+	FMOVD 16(R10), F9
+	TBZ $0, R3, done371
+	ADD $24, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done371
+
+four370:
+	FMOVQ 16(R10), F9
+
+done371:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc21 // fmul v1 v1 v9
+	ADD R11, R10
+	FMOVQ 0(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc42 // fmul v2 v2 v9
+	TBNZ $2, R3, four373
+	TBNZ $1, R3, two372
+	FMOVS 16(R10), F9
+	B done374
+
+two372:
+	FMOVD 16(R10), F9
+	TBZ $0, R3, done374
+	ADD $24, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done374
+
+four373:
+	FMOVQ 16(R10), F9
+
+done374:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc63 // fmul v3 v3 v9
+	ADD R11, R10
+	FMOVQ 0(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc84 // fmul v4 v4 v9
+	TBNZ $2, R3, four376
+	TBNZ $1, R3, two375
+	FMOVS 16(R10), F9
+	B done377
+
+two375:
+	FMOVD 16(R10), F9
+	TBZ $0, R3, done377
+	ADD $24, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done377
+
+four376:
+	FMOVQ 16(R10), F9
+
+done377:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dca5 // fmul v5 v5 v9
+	ADD R11, R10
+	FMOVQ 0(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dcc6 // fmul v6 v6 v9
+	TBNZ $2, R3, four379
+	TBNZ $1, R3, two378
+	FMOVS 16(R10), F9
+	B done380
+
+two378:
+	FMOVD 16(R10), F9
+	TBZ $0, R3, done380
+	ADD $24, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done380
+
+four379:
+	FMOVQ 16(R10), F9
+
+done380:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dce7 // fmul v7 v7 v9
+
+store356:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	TBNZ $2, R3, four382
+	TBNZ $1, R3, two381
+	FMOVS F1, 16(R10)
+	B done383
+
+two381:
+	FMOVD F1, 16(R10)
+	TBZ $0, R3, done383
+	ADD $24, R10, R16
+	VST1 V1.S[2], (R16)
+	B done383
+
+four382:
+	FMOVQ F1, 16(R10)
+
+done383:
+	ADD R11, R10
+	FMOVQ F2, 0(R10)
+	TBNZ $2, R3, four385
+	TBNZ $1, R3, two384
+	FMOVS F3, 16(R10)
+	B done386
+
+two384:
+	FMOVD F3, 16(R10)
+	TBZ $0, R3, done386
+	ADD $24, R10, R16
+	VST1 V3.S[2], (R16)
+	B done386
+
+four385:
+	FMOVQ F3, 16(R10)
+
+done386:
+	ADD R11, R10
+	FMOVQ F4, 0(R10)
+	TBNZ $2, R3, four388
+	TBNZ $1, R3, two387
+	FMOVS F5, 16(R10)
+	B done389
+
+two387:
+	FMOVD F5, 16(R10)
+	TBZ $0, R3, done389
+	ADD $24, R10, R16
+	VST1 V5.S[2], (R16)
+	B done389
+
+four388:
+	FMOVQ F5, 16(R10)
+
+done389:
+	ADD R11, R10
+	FMOVQ F6, 0(R10)
+	TBNZ $2, R3, four391
+	TBNZ $1, R3, two390
+	FMOVS F7, 16(R10)
+	B done392
+
+two390:
+	FMOVD F7, 16(R10)
+	TBZ $0, R3, done392
+	ADD $24, R10, R16
+	VST1 V7.S[2], (R16)
+	B done392
+
+four391:
+	FMOVQ F7, 16(R10)
+
+done392:
+	ADD $4, R1
+	B tile334
+
+shorter335:
+	CMP $0, R12
+	BEQ next
+
+tile393:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $2, R12
+	BLT shorter394
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero395
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	TBNZ $2, R3, four398
+	TBNZ $1, R3, two397
+	FMOVS 16(R10), F1
+	B done399
+
+two397:
+	FMOVD 16(R10), F1
+	TBZ $0, R3, done399
+	ADD $24, R10, R16
+	VLD1 (R16), V1.S[2]
+	B done399
+
+four398:
+	FMOVQ 16(R10), F1
+
+done399:
+	ADD R11, R10
+	FMOVQ 0(R10), F2
+	TBNZ $2, R3, four401
+	TBNZ $1, R3, two400
+	FMOVS 16(R10), F3
+	B done402
+
+two400:
+	FMOVD 16(R10), F3
+	TBZ $0, R3, done402
+	ADD $24, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done402
+
+four401:
+	FMOVQ 16(R10), F3
+
+done402:
+	B started396
+
+zero395:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+
+started396:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again403:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F4
+	TBNZ $2, R3, four405
+	TBNZ $1, R3, two404
+	FMOVS 16(R10), F5
+	B done406
+
+two404:
+	FMOVD 16(R10), F5
+	TBZ $0, R3, done406
+	ADD $24, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done406
+
+four405:
+	FMOVQ 16(R10), F5
+
+done406:
+	FMOVS (R4)(R11), F6
+	WORD $0x4f861080 // fmla lane 0 v0 v4 v6
+	WORD $0x4f8610a1 // fmla lane 0 v1 v5 v6
+	FMOVS (R5)(R11), F6
+	WORD $0x4f861082 // fmla lane 0 v2 v4 v6
+	WORD $0x4f8610a3 // fmla lane 0 v3 v5 v6
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again403
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store409
+	WORD $0x6e241c84 // eor v4 v4 v4
+	CMP $2, R12
+	BEQ reluSlope407
+	CMP $3, R12
+	BEQ tanhSlope408
+	WORD $0x4e20f480 // fmax v0 v4 v0
+	WORD $0x4e21f481 // fmax v1 v4 v1
+	WORD $0x4e22f482 // fmax v2 v4 v2
+	WORD $0x4e23f483 // fmax v3 v4 v3
+	B store409
+
+reluSlope407:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F5
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	TBNZ $2, R3, four411
+	TBNZ $1, R3, two410
+	FMOVS 16(R10), F5
+	B done412
+
+two410:
+	FMOVD 16(R10), F5
+	TBZ $0, R3, done412
+	ADD $24, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done412
+
+four411:
+	FMOVQ 16(R10), F5
+
+done412:
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F5
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	TBNZ $2, R3, four414
+	TBNZ $1, R3, two413
+	FMOVS 16(R10), F5
+	B done415
+
+two413:
+	FMOVD 16(R10), F5
+	TBZ $0, R3, done415
+	ADD $24, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done415
+
+four414:
+	FMOVQ 16(R10), F5
+
+done415:
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	B store409
+
+tanhSlope408:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F5
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc00 // fmul v0 v0 v5
+	TBNZ $2, R3, four417
+	TBNZ $1, R3, two416
+	FMOVS 16(R10), F5
+	B done418
+
+two416:
+	FMOVD 16(R10), F5
+	TBZ $0, R3, done418
+	ADD $24, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done418
+
+four417:
+	FMOVQ 16(R10), F5
+
+done418:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc21 // fmul v1 v1 v5
+	ADD R11, R10
+	FMOVQ 0(R10), F5
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc42 // fmul v2 v2 v5
+	TBNZ $2, R3, four420
+	TBNZ $1, R3, two419
+	FMOVS 16(R10), F5
+	B done421
+
+two419:
+	FMOVD 16(R10), F5
+	TBZ $0, R3, done421
+	ADD $24, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done421
+
+four420:
+	FMOVQ 16(R10), F5
+
+done421:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc63 // fmul v3 v3 v5
+
+store409:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	TBNZ $2, R3, four423
+	TBNZ $1, R3, two422
+	FMOVS F1, 16(R10)
+	B done424
+
+two422:
+	FMOVD F1, 16(R10)
+	TBZ $0, R3, done424
+	ADD $24, R10, R16
+	VST1 V1.S[2], (R16)
+	B done424
+
+four423:
+	FMOVQ F1, 16(R10)
+
+done424:
+	ADD R11, R10
+	FMOVQ F2, 0(R10)
+	TBNZ $2, R3, four426
+	TBNZ $1, R3, two425
+	FMOVS F3, 16(R10)
+	B done427
+
+two425:
+	FMOVD F3, 16(R10)
+	TBZ $0, R3, done427
+	ADD $24, R10, R16
+	VST1 V3.S[2], (R16)
+	B done427
+
+four426:
+	FMOVQ F3, 16(R10)
+
+done427:
+	ADD $2, R1
+	B tile393
+
+shorter394:
+	CMP $0, R12
+	BEQ next
+
+tile428:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter429
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero430
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	TBNZ $2, R3, four433
+	TBNZ $1, R3, two432
+	FMOVS 16(R10), F1
+	B done434
+
+two432:
+	FMOVD 16(R10), F1
+	TBZ $0, R3, done434
+	ADD $24, R10, R16
+	VLD1 (R16), V1.S[2]
+	B done434
+
+four433:
+	FMOVQ 16(R10), F1
+
+done434:
+	B started431
+
+zero430:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+
+started431:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again435:
+	MOVD 0(R12), R11
+	FMOVS (R4)(R11), F2
+	FMOVQ 0(R10), F3
+	WORD $0x4f821060 // fmla lane 0 v0 v3 v2
+	TBNZ $2, R3, four437
+	TBNZ $1, R3, two436
+	FMOVS 16(R10), F3
+	B done438
+
+two436:
+	FMOVD 16(R10), F3
+	TBZ $0, R3, done438
+	ADD $24, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done438
+
+four437:
+	FMOVQ 16(R10), F3
+
+done438:
+	WORD $0x4f821061 // fmla lane 0 v1 v3 v2
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again435
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store441
+	WORD $0x6e221c42 // eor v2 v2 v2
+	CMP $2, R12
+	BEQ reluSlope439
+	CMP $3, R12
+	BEQ tanhSlope440
+	WORD $0x4e20f440 // fmax v0 v2 v0
+	WORD $0x4e21f441 // fmax v1 v2 v1
+	B store441
+
+reluSlope439:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F3
+	WORD $0x6e23e45e // fcmge v30 v2 v3
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	TBNZ $2, R3, four443
+	TBNZ $1, R3, two442
+	FMOVS 16(R10), F3
+	B done444
+
+two442:
+	FMOVD 16(R10), F3
+	TBZ $0, R3, done444
+	ADD $24, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done444
+
+four443:
+	FMOVQ 16(R10), F3
+
+done444:
+	WORD $0x6e23e45e // fcmge v30 v2 v3
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	B store441
+
+tanhSlope440:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F3
+	FMOVQ 0(R17), F30
+	WORD $0x4ea3cc7e // fmls v30 v3 v3
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23dc00 // fmul v0 v0 v3
+	TBNZ $2, R3, four446
+	TBNZ $1, R3, two445
+	FMOVS 16(R10), F3
+	B done447
+
+two445:
+	FMOVD 16(R10), F3
+	TBZ $0, R3, done447
+	ADD $24, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done447
+
+four446:
+	FMOVQ 16(R10), F3
+
+done447:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea3cc7e // fmls v30 v3 v3
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23dc21 // fmul v1 v1 v3
+
+store441:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	TBNZ $2, R3, four449
+	TBNZ $1, R3, two448
+	FMOVS F1, 16(R10)
+	B done450
+
+two448:
+	FMOVD F1, 16(R10)
+	TBZ $0, R3, done450
+	ADD $24, R10, R16
+	VST1 V1.S[2], (R16)
+	B done450
+
+four449:
+	FMOVQ F1, 16(R10)
+
+done450:
+	ADD $1, R1
+	B tile428
+
+shorter429:
+	CMP $0, R12
+	BEQ next
+
+wider250:
+	CMP $12, R3
+	BGT wider451
+	SUB $8, R3
+
+tile452:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $6, R12
+	BLT shorter453
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero454
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	TBNZ $2, R3, four457
+	TBNZ $1, R3, two456
+	FMOVS 32(R10), F2
+	B done458
+
+two456:
+	FMOVD 32(R10), F2
+	TBZ $0, R3, done458
+	ADD $40, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done458
+
+four457:
+	FMOVQ 32(R10), F2
+
+done458:
+	ADD R11, R10
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F4
+	TBNZ $2, R3, four460
+	TBNZ $1, R3, two459
+	FMOVS 32(R10), F5
+	B done461
+
+two459:
+	FMOVD 32(R10), F5
+	TBZ $0, R3, done461
+	ADD $40, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done461
+
+four460:
+	FMOVQ 32(R10), F5
+
+done461:
+	ADD R11, R10
+	FMOVQ 0(R10), F6
+	FMOVQ 16(R10), F7
+	TBNZ $2, R3, four463
+	TBNZ $1, R3, two462
+	FMOVS 32(R10), F8
+	B done464
+
+two462:
+	FMOVD 32(R10), F8
+	TBZ $0, R3, done464
+	ADD $40, R10, R16
+	VLD1 (R16), V8.S[2]
+	B done464
+
+four463:
+	FMOVQ 32(R10), F8
+
+done464:
+	ADD R11, R10
+	FMOVQ 0(R10), F9
+	FMOVQ 16(R10), F10
+	TBNZ $2, R3, four466
+	TBNZ $1, R3, two465
+	FMOVS 32(R10), F11
+	B done467
+
+two465:
+	FMOVD 32(R10), F11
+	TBZ $0, R3, done467
+	ADD $40, R10, R16
+	VLD1 (R16), V11.S[2]
+	B done467
+
+four466:
+	FMOVQ 32(R10), F11
+
+done467:
+	ADD R11, R10
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	TBNZ $2, R3, four469
+	TBNZ $1, R3, two468
+	FMOVS 32(R10), F14
+	B done470
+
+two468:
+	FMOVD 32(R10), F14
+	TBZ $0, R3, done470
+	ADD $40, R10, R16
+	VLD1 (R16), V14.S[2]
+	B done470
+
+four469:
+	FMOVQ 32(R10), F14
+
+done470:
+	ADD R11, R10
+	FMOVQ 0(R10), F15
+	FMOVQ 16(R10), F16
+	TBNZ $2, R3, four472
+	TBNZ $1, R3, two471
+	FMOVS 32(R10), F17
+	B done473
+
+two471:
+	FMOVD 32(R10), F17
+	TBZ $0, R3, done473
+	ADD $40, R10, R16
+	VLD1 (R16), V17.S[2]
+	B done473
+
+four472:
+	FMOVQ 32(R10), F17
+
+done473:
+	B started455
+
+zero454:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+	WORD $0x6e2d1dad // eor v13 v13 v13
+	WORD $0x6e2e1dce // eor v14 v14 v14
+	WORD $0x6e2f1def // eor v15 v15 v15
+	WORD $0x6e301e10 // eor v16 v16 v16
+	WORD $0x6e311e31 // eor v17 v17 v17
+
+started455:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD 16(R12), R6
+	MOVD block_a(R0), R16
+	ADD R16, R6
+	MOVD 24(R12), R7
+	MOVD block_a(R0), R16
+	ADD R16, R7
+	MOVD 32(R12), R8
+	MOVD block_a(R0), R16
+	ADD R16, R8
+	MOVD 40(R12), R9
+	MOVD block_a(R0), R16
+	ADD R16, R9
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again474:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F18
+	FMOVQ 16(R10), F19
+	TBNZ $2, R3, four476
+	TBNZ $1, R3, two475
+	FMOVS 32(R10), F20
+	B done477
+
+two475:
+	FMOVD 32(R10), F20
+	TBZ $0, R3, done477
+	ADD $40, R10, R16
+	VLD1 (R16), V20.S[2]
+	B done477
+
+four476:
+	FMOVQ 32(R10), F20
+
+done477:
+	FMOVS (R4)(R11), F21
+	WORD $0x4f951240 // fmla lane 0 v0 v18 v21
+	WORD $0x4f951261 // fmla lane 0 v1 v19 v21
+	WORD $0x4f951282 // fmla lane 0 v2 v20 v21
+	FMOVS (R5)(R11), F21
+	WORD $0x4f951243 // fmla lane 0 v3 v18 v21
+	WORD $0x4f951264 // fmla lane 0 v4 v19 v21
+	WORD $0x4f951285 // fmla lane 0 v5 v20 v21
+	FMOVS (R6)(R11), F21
+	WORD $0x4f951246 // fmla lane 0 v6 v18 v21
+	WORD $0x4f951267 // fmla lane 0 v7 v19 v21
+	WORD $0x4f951288 // fmla lane 0 v8 v20 v21
+	FMOVS (R7)(R11), F21
+	WORD $0x4f951249 // fmla lane 0 v9 v18 v21
+	WORD $0x4f95126a // fmla lane 0 v10 v19 v21
+	WORD $0x4f95128b // fmla lane 0 v11 v20 v21
+	FMOVS (R8)(R11), F21
+	WORD $0x4f95124c // fmla lane 0 v12 v18 v21
+	WORD $0x4f95126d // fmla lane 0 v13 v19 v21
+	WORD $0x4f95128e // fmla lane 0 v14 v20 v21
+	FMOVS (R9)(R11), F21
+	WORD $0x4f95124f // fmla lane 0 v15 v18 v21
+	WORD $0x4f951270 // fmla lane 0 v16 v19 v21
+	WORD $0x4f951291 // fmla lane 0 v17 v20 v21
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again474
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store480
+	WORD $0x6e321e52 // eor v18 v18 v18
+	CMP $2, R12
+	BEQ reluSlope478
+	CMP $3, R12
+	BEQ tanhSlope479
+	WORD $0x4e20f640 // fmax v0 v18 v0
+	WORD $0x4e21f641 // fmax v1 v18 v1
+	WORD $0x4e22f642 // fmax v2 v18 v2
+	WORD $0x4e23f643 // fmax v3 v18 v3
+	WORD $0x4e24f644 // fmax v4 v18 v4
+	WORD $0x4e25f645 // fmax v5 v18 v5
+	WORD $0x4e26f646 // fmax v6 v18 v6
+	WORD $0x4e27f647 // fmax v7 v18 v7
+	WORD $0x4e28f648 // fmax v8 v18 v8
+	WORD $0x4e29f649 // fmax v9 v18 v9
+	WORD $0x4e2af64a // fmax v10 v18 v10
+	WORD $0x4e2bf64b // fmax v11 v18 v11
+	WORD $0x4e2cf64c // fmax v12 v18 v12
+	WORD $0x4e2df64d // fmax v13 v18 v13
+	WORD $0x4e2ef64e // fmax v14 v18 v14
+	WORD $0x4e2ff64f // fmax v15 v18 v15
+	WORD $0x4e30f650 // fmax v16 v18 v16
+	WORD $0x4e31f651 // fmax v17 v18 v17
+	B store480
+
+reluSlope478:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F19
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F19
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	TBNZ $2, R3, four482
+	TBNZ $1, R3, two481
+	FMOVS 32(R10), F19
+	B done483
+
+two481:
+	FMOVD 32(R10), F19
+	TBZ $0, R3, done483
+	ADD $40, R10, R16
+	VLD1 (R16), V19.S[2]
+	B done483
+
+four482:
+	FMOVQ 32(R10), F19
+
+done483:
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F19
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 16(R10), F19
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	TBNZ $2, R3, four485
+	TBNZ $1, R3, two484
+	FMOVS 32(R10), F19
+	B done486
+
+two484:
+	FMOVD 32(R10), F19
+	TBZ $0, R3, done486
+	ADD $40, R10, R16
+	VLD1 (R16), V19.S[2]
+	B done486
+
+four485:
+	FMOVQ 32(R10), F19
+
+done486:
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F19
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 16(R10), F19
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	TBNZ $2, R3, four488
+	TBNZ $1, R3, two487
+	FMOVS 32(R10), F19
+	B done489
+
+two487:
+	FMOVD 32(R10), F19
+	TBZ $0, R3, done489
+	ADD $40, R10, R16
+	VLD1 (R16), V19.S[2]
+	B done489
+
+four488:
+	FMOVQ 32(R10), F19
+
+done489:
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F19
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	FMOVQ 16(R10), F19
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	TBNZ $2, R3, four491
+	TBNZ $1, R3, two490
+	FMOVS 32(R10), F19
+	B done492
+
+two490:
+	FMOVD 32(R10), F19
+	TBZ $0, R3, done492
+	ADD $40, R10, R16
+	VLD1 (R16), V19.S[2]
+	B done492
+
+four491:
+	FMOVQ 32(R10), F19
+
+done492:
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F19
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1d8c // bic v12 v12 v30
+	FMOVQ 16(R10), F19
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1dad // bic v13 v13 v30
+	TBNZ $2, R3, four494
+	TBNZ $1, R3, two493
+	FMOVS 32(R10), F19
+	B done495
+
+two493:
+	FMOVD 32(R10), F19
+	TBZ $0, R3, done495
+	ADD $40, R10, R16
+	VLD1 (R16), V19.S[2]
+	B done495
+
+four494:
+	FMOVQ 32(R10), F19
+
+done495:
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1dce // bic v14 v14 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F19
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1def // bic v15 v15 v30
+	FMOVQ 16(R10), F19
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1e10 // bic v16 v16 v30
+	TBNZ $2, R3, four497
+	TBNZ $1, R3, two496
+	FMOVS 32(R10), F19
+	B done498
+
+two496:
+	FMOVD 32(R10), F19
+	TBZ $0, R3, done498
+	ADD $40, R10, R16
+	VLD1 (R16), V19.S[2]
+	B done498
+
+four497:
+	FMOVQ 32(R10), F19
+
+done498:
+	WORD $0x6e33e65e // fcmge v30 v18 v19
+	WORD $0x4e7e1e31 // bic v17 v17 v30
+	B store480
+
+tanhSlope479:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F19
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33dc00 // fmul v0 v0 v19
+	FMOVQ 16(R10), F19
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33dc21 // fmul v1 v1 v19
+	TBNZ $2, R3, four500
+	TBNZ $1, R3, two499
+	FMOVS 32(R10), F19
+	B done501
+
+two499:
+	FMOVD 32(R10), F19
+	TBZ $0, R3, done501
+	ADD $40, R10, R16
+	VLD1 (R16), V19.S[2]
+	B done501
+
+four500:
+	FMOVQ 32(R10), F19
+
+done501:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33dc42 // fmul v2 v2 v19
+	ADD R11, R10
+	FMOVQ 0(R10), F19
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33dc63 // fmul v3 v3 v19
+	FMOVQ 16(R10), F19
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33dc84 // fmul v4 v4 v19
+	TBNZ $2, R3, four503
+	TBNZ $1, R3, two502
+	FMOVS 32(R10), F19
+	B done504
+
+two502:
+	FMOVD 32(R10), F19
+	TBZ $0, R3, done504
+	ADD $40, R10, R16
+	VLD1 (R16), V19.S[2]
+	B done504
+
+four503:
+	FMOVQ 32(R10), F19
+
+done504:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33dca5 // fmul v5 v5 v19
+	ADD R11, R10
+	FMOVQ 0(R10), F19
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33dcc6 // fmul v6 v6 v19
+	FMOVQ 16(R10), F19
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33dce7 // fmul v7 v7 v19
+	TBNZ $2, R3, four506
+	TBNZ $1, R3, two505
+	FMOVS 32(R10), F19
+	B done507
+
+two505:
+	FMOVD 32(R10), F19
+	TBZ $0, R3, done507
+	ADD $40, R10, R16
+	VLD1 (R16), V19.S[2]
+	B done507
+
+four506:
+	FMOVQ 32(R10), F19
+
+done507:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33dd08 // fmul v8 v8 v19
+	ADD R11, R10
+	FMOVQ 0(R10), F19
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33dd29 // fmul v9 v9 v19
+	FMOVQ 16(R10), F19
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33dd4a // fmul v10 v10 v19
+	TBNZ $2, R3, four509
+	TBNZ $1, R3, two508
+	FMOVS 32(R10), F19
+	B done510
+
+two508:
+	FMOVD 32(R10), F19
+	TBZ $0, R3, done510
+	ADD $40, R10, R16
+	VLD1 (R16), V19.S[2]
+	B done510
+
+four509:
+	FMOVQ 32(R10), F19
+
+done510:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33dd6b // fmul v11 v11 v19
+	ADD R11, R10
+	FMOVQ 0(R10), F19
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33dd8c // fmul v12 v12 v19
+	FMOVQ 16(R10), F19
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33ddad // fmul v13 v13 v19
+	TBNZ $2, R3, four512
+	TBNZ $1, R3, two511
+	FMOVS 32(R10), F19
+	B done513
+
+two511:
+	FMOVD 32(R10), F19
+	TBZ $0, R3, done513
+	ADD $40, R10, R16
+	VLD1 (R16), V19.S[2]
+	B done513
+
+four512:
+	FMOVQ 32(R10), F19
+
+done513:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33ddce // fmul v14 v14 v19
+	ADD R11, R10
+	FMOVQ 0(R10), F19
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33ddef // fmul v15 v15 v19
+	FMOVQ 16(R10), F19
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33de10 // fmul v16 v16 v19
+	TBNZ $2, R3, four515
+	TBNZ $1, R3, two514
+	FMOVS 32(R10), F19
+	B done516
+
+two514:
+	FMOVD 32(R10), F19
+	TBZ $0, R3, done516
+	ADD $40, R10, R16
+	VLD1 (R16), V19.S[2]
+	B done516
+
+four515:
+	FMOVQ 32(R10), F19
+
+done516:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb3ce7e // fmls v30 v19 v19
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x6e33de31 // fmul v17 v17 v19
+
+store480:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	TBNZ $2, R3, four518
+	TBNZ $1, R3, two517
+	FMOVS F2, 32(R10)
+	B done519
+
+two517:
+	FMOVD F2, 32(R10)
+	TBZ $0, R3, done519
+	ADD $40, R10, R16
+	VST1 V2.S[2], (R16)
+	B done519
+
+four518:
+	FMOVQ F2, 32(R10)
+
+done519:
+	ADD R11, R10
+	FMOVQ F3, 0(R10)
+	FMOVQ F4, 16(R10)
+	TBNZ $2, R3, four521
+	TBNZ $1, R3, two520
+	FMOVS F5, 32(R10)
+	B done522
+
+two520:
+	FMOVD F5, 32(R10)
+	TBZ $0, R3, done522
+	ADD $40, R10, R16
+	VST1 V5.S[2], (R16)
+	B done522
+
+four521:
+	FMOVQ F5, 32(R10)
+
+done522:
+	ADD R11, R10
+	FMOVQ F6, 0(R10)
+	FMOVQ F7, 16(R10)
+	TBNZ $2, R3, four524
+	TBNZ $1, R3, two523
+	FMOVS F8, 32(R10)
+	B done525
+
+two523:
+	FMOVD F8, 32(R10)
+	TBZ $0, R3, done525
+	ADD $40, R10, R16
+	VST1 V8.S[2], (R16)
+	B done525
+
+four524:
+	FMOVQ F8, 32(R10)
+
+done525:
+	ADD R11, R10
+	FMOVQ F9, 0(R10)
+	FMOVQ F10, 16(R10)
+	TBNZ $2, R3, four527
+	TBNZ $1, R3, two526
+	FMOVS F11, 32(R10)
+	B done528
+
+two526:
+	FMOVD F11, 32(R10)
+	TBZ $0, R3, done528
+	ADD $40, R10, R16
+	VST1 V11.S[2], (R16)
+	B done528
+
+four527:
+	FMOVQ F11, 32(R10)
+
+done528:
+	ADD R11, R10
+	FMOVQ F12, 0(R10)
+	FMOVQ F13, 16(R10)
+	TBNZ $2, R3, four530
+	TBNZ $1, R3, two529
+	FMOVS F14, 32(R10)
+	B done531
+
+two529:
+	FMOVD F14, 32(R10)
+	TBZ $0, R3, done531
+	ADD $40, R10, R16
+	VST1 V14.S[2], (R16)
+	B done531
+
+four530:
+	FMOVQ F14, 32(R10)
+
+done531:
+	ADD R11, R10
+	FMOVQ F15, 0(R10)
+	FMOVQ F16, 16(R10)
+	TBNZ $2, R3, four533
+	TBNZ $1, R3, two532
+	FMOVS F17, 32(R10)
+	B done534
+
+two532:
+	FMOVD F17, 32(R10)
+	TBZ $0, R3, done534
+	ADD $40, R10, R16
+	VST1 V17.S[2], (R16)
+	B done534
+
+four533:
+	FMOVQ F17, 32(R10)
+
+done534:
+	ADD $6, R1
+	B tile452
+
+shorter453:
+	CMP $0, R12
+	BEQ next
+
+tile535:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $4, R12
+	BLT shorter536
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero537
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	TBNZ $2, R3, four540
+	TBNZ $1, R3, two539
+	FMOVS 32(R10), F2
+	B done541
+
+two539:
+	FMOVD 32(R10), F2
+	TBZ $0, R3, done541
+	ADD $40, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done541
+
+four540:
+	FMOVQ 32(R10), F2
+
+done541:
+	ADD R11, R10
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F4
+	TBNZ $2, R3, four543
+	TBNZ $1, R3, two542
+	FMOVS 32(R10), F5
+	B done544
+
+two542:
+	FMOVD 32(R10), F5
+	TBZ $0, R3, done544
+	ADD $40, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done544
+
+four543:
+	FMOVQ 32(R10), F5
+
+done544:
+	ADD R11, R10
+	FMOVQ 0(R10), F6
+	FMOVQ 16(R10), F7
+	TBNZ $2, R3, four546
+	TBNZ $1, R3, two545
+	FMOVS 32(R10), F8
+	B done547
+
+two545:
+	FMOVD 32(R10), F8
+	TBZ $0, R3, done547
+	ADD $40, R10, R16
+	VLD1 (R16), V8.S[2]
+	B done547
+
+four546:
+	FMOVQ 32(R10), F8
+
+done547:
+	ADD R11, R10
+	FMOVQ 0(R10), F9
+	FMOVQ 16(R10), F10
+	TBNZ $2, R3, four549
+	TBNZ $1, R3, two548
+	FMOVS 32(R10), F11
+	B done550
+
+two548:
+	FMOVD 32(R10), F11
+	TBZ $0, R3, done550
+	ADD $40, R10, R16
+	VLD1 (R16), V11.S[2]
+	B done550
+
+four549:
+	FMOVQ 32(R10), F11
+
+done550:
+	B started538
+
+zero537:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+
+started538:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD 16(R12), R6
+	MOVD block_a(R0), R16
+	ADD R16, R6
+	MOVD 24(R12), R7
+	MOVD block_a(R0), R16
+	ADD R16, R7
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again551:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	TBNZ $2, R3, four553
+	TBNZ $1, R3, two552
+	FMOVS 32(R10), F14
+	B done554
+
+two552:
+	FMOVD 32(R10), F14
+	TBZ $0, R3, done554
+	ADD $40, R10, R16
+	VLD1 (R16), V14.S[2]
+	B done554
+
+four553:
+	FMOVQ 32(R10), F14
+
+done554:
+	FMOVS (R4)(R11), F15
+	WORD $0x4f8f1180 // fmla lane 0 v0 v12 v15
+	WORD $0x4f8f11a1 // fmla lane 0 v1 v13 v15
+	WORD $0x4f8f11c2 // fmla lane 0 v2 v14 v15
+	FMOVS (R5)(R11), F15
+	WORD $0x4f8f1183 // fmla lane 0 v3 v12 v15
+	WORD $0x4f8f11a4 // fmla lane 0 v4 v13 v15
+	WORD $0x4f8f11c5 // fmla lane 0 v5 v14 v15
+	FMOVS (R6)(R11), F15
+	WORD $0x4f8f1186 // fmla lane 0 v6 v12 v15
+	WORD $0x4f8f11a7 // fmla lane 0 v7 v13 v15
+	WORD $0x4f8f11c8 // fmla lane 0 v8 v14 v15
+	FMOVS (R7)(R11), F15
+	WORD $0x4f8f1189 // fmla lane 0 v9 v12 v15
+	WORD $0x4f8f11aa // fmla lane 0 v10 v13 v15
+	WORD $0x4f8f11cb // fmla lane 0 v11 v14 v15
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again551
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store557
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+	CMP $2, R12
+	BEQ reluSlope555
+	CMP $3, R12
+	BEQ tanhSlope556
+	WORD $0x4e20f580 // fmax v0 v12 v0
+	WORD $0x4e21f581 // fmax v1 v12 v1
+	WORD $0x4e22f582 // fmax v2 v12 v2
+	WORD $0x4e23f583 // fmax v3 v12 v3
+	WORD $0x4e24f584 // fmax v4 v12 v4
+	WORD $0x4e25f585 // fmax v5 v12 v5
+	WORD $0x4e26f586 // fmax v6 v12 v6
+	WORD $0x4e27f587 // fmax v7 v12 v7
+	WORD $0x4e28f588 // fmax v8 v12 v8
+	WORD $0x4e29f589 // fmax v9 v12 v9
+	WORD $0x4e2af58a // fmax v10 v12 v10
+	WORD $0x4e2bf58b // fmax v11 v12 v11
+	B store557
+
+reluSlope555:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	TBNZ $2, R3, four559
+	TBNZ $1, R3, two558
+	FMOVS 32(R10), F13
+	B done560
+
+two558:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done560
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done560
+
+four559:
+	FMOVQ 32(R10), F13
+
+done560:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 16(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	TBNZ $2, R3, four562
+	TBNZ $1, R3, two561
+	FMOVS 32(R10), F13
+	B done563
+
+two561:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done563
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done563
+
+four562:
+	FMOVQ 32(R10), F13
+
+done563:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 16(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	TBNZ $2, R3, four565
+	TBNZ $1, R3, two564
+	FMOVS 32(R10), F13
+	B done566
+
+two564:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done566
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done566
+
+four565:
+	FMOVQ 32(R10), F13
+
+done566:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	FMOVQ 16(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	TBNZ $2, R3, four568
+	TBNZ $1, R3, two567
+	FMOVS 32(R10), F13
+	B done569
+
+two567:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done569
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done569
+
+four568:
+	FMOVQ 32(R10), F13
+
+done569:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	B store557
+
+tanhSlope556:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc00 // fmul v0 v0 v13
+	FMOVQ 16(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc21 // fmul v1 v1 v13
+	TBNZ $2, R3, four571
+	TBNZ $1, R3, two570
+	FMOVS 32(R10), F13
+	B done572
+
+two570:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done572
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done572
+
+four571:
+	FMOVQ 32(R10), F13
+
+done572:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc42 // fmul v2 v2 v13
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc63 // fmul v3 v3 v13
+	FMOVQ 16(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc84 // fmul v4 v4 v13
+	TBNZ $2, R3, four574
+	TBNZ $1, R3, two573
+	FMOVS 32(R10), F13
+	B done575
+
+two573:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done575
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done575
+
+four574:
+	FMOVQ 32(R10), F13
+
+done575:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddca5 // fmul v5 v5 v13
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddcc6 // fmul v6 v6 v13
+	FMOVQ 16(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddce7 // fmul v7 v7 v13
+	TBNZ $2, R3, four577
+	TBNZ $1, R3, two576
+	FMOVS 32(R10), F13
+	B done578
+
+two576:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done578
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done578
+
+four577:
+	FMOVQ 32(R10), F13
+
+done578:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd08 // fmul v8 v8 v13
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd29 // fmul v9 v9 v13
+	FMOVQ 16(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd4a // fmul v10 v10 v13
+	TBNZ $2, R3, four580
+	TBNZ $1, R3, two579
+	FMOVS 32(R10), F13
+	B done581
+
+two579:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done581
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done581
+
+four580:
+	FMOVQ 32(R10), F13
+
+done581:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd6b // fmul v11 v11 v13
+
+store557:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	TBNZ $2, R3, four583
+	TBNZ $1, R3, two582
+	FMOVS F2, 32(R10)
+	B done584
+
+two582:
+	FMOVD F2, 32(R10)
+	TBZ $0, R3, done584
+	ADD $40, R10, R16
+	VST1 V2.S[2], (R16)
+	B done584
+
+four583:
+	FMOVQ F2, 32(R10)
+
+done584:
+	ADD R11, R10
+	FMOVQ F3, 0(R10)
+	FMOVQ F4, 16(R10)
+	TBNZ $2, R3, four586
+	TBNZ $1, R3, two585
+	FMOVS F5, 32(R10)
+	B done587
+
+two585:
+	FMOVD F5, 32(R10)
+	TBZ $0, R3, done587
+	ADD $40, R10, R16
+	VST1 V5.S[2], (R16)
+	B done587
+
+four586:
+	FMOVQ F5, 32(R10)
+
+done587:
+	ADD R11, R10
+	FMOVQ F6, 0(R10)
+	FMOVQ F7, 16(R10)
+	TBNZ $2, R3, four589
+	TBNZ $1, R3, two588
+	FMOVS F8, 32(R10)
+	B done590
+
+two588:
+	FMOVD F8, 32(R10)
+	TBZ $0, R3, done590
+	ADD $40, R10, R16
+	VST1 V8.S[2], (R16)
+	B done590
+
+four589:
+	FMOVQ F8, 32(R10)
+
+done590:
+	ADD R11, R10
+	FMOVQ F9, 0(R10)
+	FMOVQ F10, 16(R10)
+	TBNZ $2, R3, four592
+	TBNZ $1, R3, two591
+	FMOVS F11, 32(R10)
+	B done593
+
+two591:
+	FMOVD F11, 32(R10)
+	TBZ $0, R3, done593
+	ADD $40, R10, R16
+	VST1 V11.S[2], (R16)
+	B done593
+
+four592:
+	FMOVQ F11, 32(R10)
+
+done593:
+	ADD $4, R1
+	B tile535
+
+shorter536:
+	CMP $0, R12
+	BEQ next
+
+tile594:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $2, R12
+	BLT shorter595
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero596
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	TBNZ $2, R3, four599
+	TBNZ $1, R3, two598
+	FMOVS 32(R10), F2
+	B done600
+
+two598:
+	FMOVD 32(R10), F2
+	TBZ $0, R3, done600
+	ADD $40, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done600
+
+four599:
+	FMOVQ 32(R10), F2
+
+done600:
+	ADD R11, R10
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F4
+	TBNZ $2, R3, four602
+	TBNZ $1, R3, two601
+	FMOVS 32(R10), F5
+	B done603
+
+two601:
+	FMOVD 32(R10), F5
+	TBZ $0, R3, done603
+	ADD $40, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done603
+
+four602:
+	FMOVQ 32(R10), F5
+
+done603:
+	B started597
+
+zero596:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+
+started597:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again604:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F6
+	FMOVQ 16(R10), F7
+	TBNZ $2, R3, four606
+	TBNZ $1, R3, two605
+	FMOVS 32(R10), F8
+	B done607
+
+two605:
+	FMOVD 32(R10), F8
+	TBZ $0, R3, done607
+	ADD $40, R10, R16
+	VLD1 (R16), V8.S[2]
+	B done607
+
+four606:
+	FMOVQ 32(R10), F8
+
+done607:
+	FMOVS (R4)(R11), F9
+	WORD $0x4f8910c0 // fmla lane 0 v0 v6 v9
+	WORD $0x4f8910e1 // fmla lane 0 v1 v7 v9
+	WORD $0x4f891102 // fmla lane 0 v2 v8 v9
+	FMOVS (R5)(R11), F9
+	WORD $0x4f8910c3 // fmla lane 0 v3 v6 v9
+	WORD $0x4f8910e4 // fmla lane 0 v4 v7 v9
+	WORD $0x4f891105 // fmla lane 0 v5 v8 v9
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again604
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store610
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	CMP $2, R12
+	BEQ reluSlope608
+	CMP $3, R12
+	BEQ tanhSlope609
+	WORD $0x4e20f4c0 // fmax v0 v6 v0
+	WORD $0x4e21f4c1 // fmax v1 v6 v1
+	WORD $0x4e22f4c2 // fmax v2 v6 v2
+	WORD $0x4e23f4c3 // fmax v3 v6 v3
+	WORD $0x4e24f4c4 // fmax v4 v6 v4
+	WORD $0x4e25f4c5 // fmax v5 v6 v5
+	B store610
+
+reluSlope608:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F7
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F7
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	TBNZ $2, R3, four612
+	TBNZ $1, R3, two611
+	FMOVS 32(R10), F7
+	B done613
+
+two611:
+	FMOVD 32(R10), F7
+	TBZ $0, R3, done613
+	ADD $40, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done613
+
+four612:
+	FMOVQ 32(R10), F7
+
+done613:
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F7
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 16(R10), F7
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	TBNZ $2, R3, four615
+	TBNZ $1, R3, two614
+	FMOVS 32(R10), F7
+	B done616
+
+two614:
+	FMOVD 32(R10), F7
+	TBZ $0, R3, done616
+	ADD $40, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done616
+
+four615:
+	FMOVQ 32(R10), F7
+
+done616:
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	B store610
+
+tanhSlope609:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F7
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc00 // fmul v0 v0 v7
+	FMOVQ 16(R10), F7
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc21 // fmul v1 v1 v7
+	TBNZ $2, R3, four618
+	TBNZ $1, R3, two617
+	FMOVS 32(R10), F7
+	B done619
+
+two617:
+	FMOVD 32(R10), F7
+	TBZ $0, R3, done619
+	ADD $40, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done619
+
+four618:
+	FMOVQ 32(R10), F7
+
+done619:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc42 // fmul v2 v2 v7
+	ADD R11, R10
+	FMOVQ 0(R10), F7
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc63 // fmul v3 v3 v7
+	FMOVQ 16(R10), F7
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc84 // fmul v4 v4 v7
+	TBNZ $2, R3, four621
+	TBNZ $1, R3, two620
+	FMOVS 32(R10), F7
+	B done622
+
+two620:
+	FMOVD 32(R10), F7
+	TBZ $0, R3, done622
+	ADD $40, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done622
+
+four621:
+	FMOVQ 32(R10), F7
+
+done622:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dca5 // fmul v5 v5 v7
+
+store610:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	TBNZ $2, R3, four624
+	TBNZ $1, R3, two623
+	FMOVS F2, 32(R10)
+	B done625
+
+two623:
+	FMOVD F2, 32(R10)
+	TBZ $0, R3, done625
+	ADD $40, R10, R16
+	VST1 V2.S[2], (R16)
+	B done625
+
+four624:
+	FMOVQ F2, 32(R10)
+
+done625:
+	ADD R11, R10
+	FMOVQ F3, 0(R10)
+	FMOVQ F4, 16(R10)
+	TBNZ $2, R3, four627
+	TBNZ $1, R3, two626
+	FMOVS F5, 32(R10)
+	B done628
+
+two626:
+	FMOVD F5, 32(R10)
+	TBZ $0, R3, done628
+	ADD $40, R10, R16
+	VST1 V5.S[2], (R16)
+	B done628
+
+four627:
+	FMOVQ F5, 32(R10)
+
+done628:
+	ADD $2, R1
+	B tile594
+
+shorter595:
+	CMP $0, R12
+	BEQ next
+
+tile629:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter630
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero631
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	TBNZ $2, R3, four634
+	TBNZ $1, R3, two633
+	FMOVS 32(R10), F2
+	B done635
+
+two633:
+	FMOVD 32(R10), F2
+	TBZ $0, R3, done635
+	ADD $40, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done635
+
+four634:
+	FMOVQ 32(R10), F2
+
+done635:
+	B started632
+
+zero631:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+
+started632:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again636:
+	MOVD 0(R12), R11
+	FMOVS (R4)(R11), F3
+	FMOVQ 0(R10), F4
+	WORD $0x4f831080 // fmla lane 0 v0 v4 v3
+	FMOVQ 16(R10), F4
+	WORD $0x4f831081 // fmla lane 0 v1 v4 v3
+	TBNZ $2, R3, four638
+	TBNZ $1, R3, two637
+	FMOVS 32(R10), F4
+	B done639
+
+two637:
+	FMOVD 32(R10), F4
+	TBZ $0, R3, done639
+	ADD $40, R10, R16
+	VLD1 (R16), V4.S[2]
+	B done639
+
+four638:
+	FMOVQ 32(R10), F4
+
+done639:
+	WORD $0x4f831082 // fmla lane 0 v2 v4 v3
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again636
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store642
+	WORD $0x6e231c63 // eor v3 v3 v3
+	CMP $2, R12
+	BEQ reluSlope640
+	CMP $3, R12
+	BEQ tanhSlope641
+	WORD $0x4e20f460 // fmax v0 v3 v0
+	WORD $0x4e21f461 // fmax v1 v3 v1
+	WORD $0x4e22f462 // fmax v2 v3 v2
+	B store642
+
+reluSlope640:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F4
+	WORD $0x6e24e47e // fcmge v30 v3 v4
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F4
+	WORD $0x6e24e47e // fcmge v30 v3 v4
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	TBNZ $2, R3, four644
+	TBNZ $1, R3, two643
+	FMOVS 32(R10), F4
+	B done645
+
+two643:
+	FMOVD 32(R10), F4
+	TBZ $0, R3, done645
+	ADD $40, R10, R16
+	VLD1 (R16), V4.S[2]
+	B done645
+
+four644:
+	FMOVQ 32(R10), F4
+
+done645:
+	WORD $0x6e24e47e // fcmge v30 v3 v4
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	B store642
+
+tanhSlope641:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F4
+	FMOVQ 0(R17), F30
+	WORD $0x4ea4cc9e // fmls v30 v4 v4
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	WORD $0x6e24dc00 // fmul v0 v0 v4
+	FMOVQ 16(R10), F4
+	FMOVQ 0(R17), F30
+	WORD $0x4ea4cc9e // fmls v30 v4 v4
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	WORD $0x6e24dc21 // fmul v1 v1 v4
+	TBNZ $2, R3, four647
+	TBNZ $1, R3, two646
+	FMOVS 32(R10), F4
+	B done648
+
+two646:
+	FMOVD 32(R10), F4
+	TBZ $0, R3, done648
+	ADD $40, R10, R16
+	VLD1 (R16), V4.S[2]
+	B done648
+
+four647:
+	FMOVQ 32(R10), F4
+
+done648:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea4cc9e // fmls v30 v4 v4
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	WORD $0x6e24dc42 // fmul v2 v2 v4
+
+store642:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	TBNZ $2, R3, four650
+	TBNZ $1, R3, two649
+	FMOVS F2, 32(R10)
+	B done651
+
+two649:
+	FMOVD F2, 32(R10)
+	TBZ $0, R3, done651
+	ADD $40, R10, R16
+	VST1 V2.S[2], (R16)
+	B done651
+
+four650:
+	FMOVQ F2, 32(R10)
+
+done651:
+	ADD $1, R1
+	B tile629
+
+shorter630:
+	CMP $0, R12
+	BEQ next
+
+wider451:
+	SUB $12, R3
+
+tile653:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $6, R12
+	BLT shorter654
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero655
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	TBNZ $2, R3, four658
+	TBNZ $1, R3, two657
+	FMOVS 48(R10), F3
+	B done659
+
+two657:
+	FMOVD 48(R10), F3
+	TBZ $0, R3, done659
+	ADD $56, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done659
+
+four658:
+	FMOVQ 48(R10), F3
+
+done659:
+	ADD R11, R10
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	FMOVQ 32(R10), F6
+	TBNZ $2, R3, four661
+	TBNZ $1, R3, two660
+	FMOVS 48(R10), F7
+	B done662
+
+two660:
+	FMOVD 48(R10), F7
+	TBZ $0, R3, done662
+	ADD $56, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done662
+
+four661:
+	FMOVQ 48(R10), F7
+
+done662:
+	ADD R11, R10
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	FMOVQ 32(R10), F10
+	TBNZ $2, R3, four664
+	TBNZ $1, R3, two663
+	FMOVS 48(R10), F11
+	B done665
+
+two663:
+	FMOVD 48(R10), F11
+	TBZ $0, R3, done665
+	ADD $56, R10, R16
+	VLD1 (R16), V11.S[2]
+	B done665
+
+four664:
+	FMOVQ 48(R10), F11
+
+done665:
+	ADD R11, R10
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	FMOVQ 32(R10), F14
+	TBNZ $2, R3, four667
+	TBNZ $1, R3, two666
+	FMOVS 48(R10), F15
+	B done668
+
+two666:
+	FMOVD 48(R10), F15
+	TBZ $0, R3, done668
+	ADD $56, R10, R16
+	VLD1 (R16), V15.S[2]
+	B done668
+
+four667:
+	FMOVQ 48(R10), F15
+
+done668:
+	ADD R11, R10
+	FMOVQ 0(R10), F16
+	FMOVQ 16(R10), F17
+	FMOVQ 32(R10), F18
+	TBNZ $2, R3, four670
+	TBNZ $1, R3, two669
+	FMOVS 48(R10), F19
+	B done671
+
+two669:
+	FMOVD 48(R10), F19
+	TBZ $0, R3, done671
+	ADD $56, R10, R16
+	VLD1 (R16), V19.S[2]
+	B done671
+
+four670:
+	FMOVQ 48(R10), F19
+
+done671:
+	ADD R11, R10
+	FMOVQ 0(R10), F20
+	FMOVQ 16(R10), F21
+	FMOVQ 32(R10), F22
+	TBNZ $2, R3, four673
+	TBNZ $1, R3, two672
+	FMOVS 48(R10), F23
+	B done674
+
+two672:
+	FMOVD 48(R10), F23
+	TBZ $0, R3, done674
+	ADD $56, R10, R16
+	VLD1 (R16), V23.S[2]
+	B done674
+
+four673:
+	FMOVQ 48(R10), F23
+
+done674:
+	B started656
+
+zero655:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+	WORD $0x6e2d1dad // eor v13 v13 v13
+	WORD $0x6e2e1dce // eor v14 v14 v14
+	WORD $0x6e2f1def // eor v15 v15 v15
+	WORD $0x6e301e10 // eor v16 v16 v16
+	WORD $0x6e311e31 // eor v17 v17 v17
+	WORD $0x6e321e52 // eor v18 v18 v18
+	WORD $0x6e331e73 // eor v19 v19 v19
+	WORD $0x6e341e94 // eor v20 v20 v20
+	WORD $0x6e351eb5 // eor v21 v21 v21
+	WORD $0x6e361ed6 // eor v22 v22 v22
+	WORD $0x6e371ef7 // eor v23 v23 v23
+
+started656:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD 16(R12), R6
+	MOVD block_a(R0), R16
+	ADD R16, R6
+	MOVD 24(R12), R7
+	MOVD block_a(R0), R16
+	ADD R16, R7
+	MOVD 32(R12), R8
+	MOVD block_a(R0), R16
+	ADD R16, R8
+	MOVD 40(R12), R9
+	MOVD block_a(R0), R16
+	ADD R16, R9
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again675:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F24
+	FMOVQ 16(R10), F25
+	FMOVQ 32(R10), F26
+	TBNZ $2, R3, four677
+	TBNZ $1, R3, two676
+	FMOVS 48(R10), F27
+	B done678
+
+two676:
+	FMOVD 48(R10), F27
+	TBZ $0, R3, done678
+	ADD $56, R10, R16
+	VLD1 (R16), V27.S[2]
+	B done678
+
+four677:
+	FMOVQ 48(R10), F27
+
+done678:
+	FMOVS (R4)(R11), F28
+	WORD $0x4f9c1300 // fmla lane 0 v0 v24 v28
+	WORD $0x4f9c1321 // fmla lane 0 v1 v25 v28
+	WORD $0x4f9c1342 // fmla lane 0 v2 v26 v28
+	WORD $0x4f9c1363 // fmla lane 0 v3 v27 v28
+	FMOVS (R5)(R11), F28
+	WORD $0x4f9c1304 // fmla lane 0 v4 v24 v28
+	WORD $0x4f9c1325 // fmla lane 0 v5 v25 v28
+	WORD $0x4f9c1346 // fmla lane 0 v6 v26 v28
+	WORD $0x4f9c1367 // fmla lane 0 v7 v27 v28
+	FMOVS (R6)(R11), F28
+	WORD $0x4f9c1308 // fmla lane 0 v8 v24 v28
+	WORD $0x4f9c1329 // fmla lane 0 v9 v25 v28
+	WORD $0x4f9c134a // fmla lane 0 v10 v26 v28
+	WORD $0x4f9c136b // fmla lane 0 v11 v27 v28
+	FMOVS (R7)(R11), F28
+	WORD $0x4f9c130c // fmla lane 0 v12 v24 v28
+	WORD $0x4f9c132d // fmla lane 0 v13 v25 v28
+	WORD $0x4f9c134e // fmla lane 0 v14 v26 v28
+	WORD $0x4f9c136f // fmla lane 0 v15 v27 v28
+	FMOVS (R8)(R11), F28
+	WORD $0x4f9c1310 // fmla lane 0 v16 v24 v28
+	WORD $0x4f9c1331 // fmla lane 0 v17 v25 v28
+	WORD $0x4f9c1352 // fmla lane 0 v18 v26 v28
+	WORD $0x4f9c1373 // fmla lane 0 v19 v27 v28
+	FMOVS (R9)(R11), F28
+	WORD $0x4f9c1314 // fmla lane 0 v20 v24 v28
+	WORD $0x4f9c1335 // fmla lane 0 v21 v25 v28
+	WORD $0x4f9c1356 // fmla lane 0 v22 v26 v28
+	WORD $0x4f9c1377 // fmla lane 0 v23 v27 v28
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again675
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store681
+	WORD $0x6e381f18 // eor v24 v24 v24
+	CMP $2, R12
+	BEQ reluSlope679
+	CMP $3, R12
+	BEQ tanhSlope680
+	WORD $0x4e20f700 // fmax v0 v24 v0
+	WORD $0x4e21f701 // fmax v1 v24 v1
+	WORD $0x4e22f702 // fmax v2 v24 v2
+	WORD $0x4e23f703 // fmax v3 v24 v3
+	WORD $0x4e24f704 // fmax v4 v24 v4
+	WORD $0x4e25f705 // fmax v5 v24 v5
+	WORD $0x4e26f706 // fmax v6 v24 v6
+	WORD $0x4e27f707 // fmax v7 v24 v7
+	WORD $0x4e28f708 // fmax v8 v24 v8
+	WORD $0x4e29f709 // fmax v9 v24 v9
+	WORD $0x4e2af70a // fmax v10 v24 v10
+	WORD $0x4e2bf70b // fmax v11 v24 v11
+	WORD $0x4e2cf70c // fmax v12 v24 v12
+	WORD $0x4e2df70d // fmax v13 v24 v13
+	WORD $0x4e2ef70e // fmax v14 v24 v14
+	WORD $0x4e2ff70f // fmax v15 v24 v15
+	WORD $0x4e30f710 // fmax v16 v24 v16
+	WORD $0x4e31f711 // fmax v17 v24 v17
+	WORD $0x4e32f712 // fmax v18 v24 v18
+	WORD $0x4e33f713 // fmax v19 v24 v19
+	WORD $0x4e34f714 // fmax v20 v24 v20
+	WORD $0x4e35f715 // fmax v21 v24 v21
+	WORD $0x4e36f716 // fmax v22 v24 v22
+	WORD $0x4e37f717 // fmax v23 v24 v23
+	B store681
+
+reluSlope679:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	TBNZ $2, R3, four683
+	TBNZ $1, R3, two682
+	FMOVS 48(R10), F25
+	B done684
+
+two682:
+	FMOVD 48(R10), F25
+	TBZ $0, R3, done684
+	ADD $56, R10, R16
+	VLD1 (R16), V25.S[2]
+	B done684
+
+four683:
+	FMOVQ 48(R10), F25
+
+done684:
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 16(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 32(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	TBNZ $2, R3, four686
+	TBNZ $1, R3, two685
+	FMOVS 48(R10), F25
+	B done687
+
+two685:
+	FMOVD 48(R10), F25
+	TBZ $0, R3, done687
+	ADD $56, R10, R16
+	VLD1 (R16), V25.S[2]
+	B done687
+
+four686:
+	FMOVQ 48(R10), F25
+
+done687:
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	FMOVQ 16(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	FMOVQ 32(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	TBNZ $2, R3, four689
+	TBNZ $1, R3, two688
+	FMOVS 48(R10), F25
+	B done690
+
+two688:
+	FMOVD 48(R10), F25
+	TBZ $0, R3, done690
+	ADD $56, R10, R16
+	VLD1 (R16), V25.S[2]
+	B done690
+
+four689:
+	FMOVQ 48(R10), F25
+
+done690:
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1d8c // bic v12 v12 v30
+	FMOVQ 16(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1dad // bic v13 v13 v30
+	FMOVQ 32(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1dce // bic v14 v14 v30
+	TBNZ $2, R3, four692
+	TBNZ $1, R3, two691
+	FMOVS 48(R10), F25
+	B done693
+
+two691:
+	FMOVD 48(R10), F25
+	TBZ $0, R3, done693
+	ADD $56, R10, R16
+	VLD1 (R16), V25.S[2]
+	B done693
+
+four692:
+	FMOVQ 48(R10), F25
+
+done693:
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1def // bic v15 v15 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1e10 // bic v16 v16 v30
+	FMOVQ 16(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1e31 // bic v17 v17 v30
+	FMOVQ 32(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1e52 // bic v18 v18 v30
+	TBNZ $2, R3, four695
+	TBNZ $1, R3, two694
+	FMOVS 48(R10), F25
+	B done696
+
+two694:
+	FMOVD 48(R10), F25
+	TBZ $0, R3, done696
+	ADD $56, R10, R16
+	VLD1 (R16), V25.S[2]
+	B done696
+
+four695:
+	FMOVQ 48(R10), F25
+
+done696:
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1e73 // bic v19 v19 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1e94 // bic v20 v20 v30
+	FMOVQ 16(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1eb5 // bic v21 v21 v30
+	FMOVQ 32(R10), F25
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1ed6 // bic v22 v22 v30
+	TBNZ $2, R3, four698
+	TBNZ $1, R3, two697
+	FMOVS 48(R10), F25
+	B done699
+
+two697:
+	FMOVD 48(R10), F25
+	TBZ $0, R3, done699
+	ADD $56, R10, R16
+	VLD1 (R16), V25.S[2]
+	B done699
+
+four698:
+	FMOVQ 48(R10), F25
+
+done699:
+	WORD $0x6e39e71e // fcmge v30 v24 v25
+	WORD $0x4e7e1ef7 // bic v23 v23 v30
+	B store681
+
+tanhSlope680:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dc00 // fmul v0 v0 v25
+	FMOVQ 16(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dc21 // fmul v1 v1 v25
+	FMOVQ 32(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dc42 // fmul v2 v2 v25
+	TBNZ $2, R3, four701
+	TBNZ $1, R3, two700
+	FMOVS 48(R10), F25
+	B done702
+
+two700:
+	FMOVD 48(R10), F25
+	TBZ $0, R3, done702
+	ADD $56, R10, R16
+	VLD1 (R16), V25.S[2]
+	B done702
+
+four701:
+	FMOVQ 48(R10), F25
+
+done702:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dc63 // fmul v3 v3 v25
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dc84 // fmul v4 v4 v25
+	FMOVQ 16(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dca5 // fmul v5 v5 v25
+	FMOVQ 32(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dcc6 // fmul v6 v6 v25
+	TBNZ $2, R3, four704
+	TBNZ $1, R3, two703
+	FMOVS 48(R10), F25
+	B done705
+
+two703:
+	FMOVD 48(R10), F25
+	TBZ $0, R3, done705
+	ADD $56, R10, R16
+	VLD1 (R16), V25.S[2]
+	B done705
+
+four704:
+	FMOVQ 48(R10), F25
+
+done705:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dce7 // fmul v7 v7 v25
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dd08 // fmul v8 v8 v25
+	FMOVQ 16(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dd29 // fmul v9 v9 v25
+	FMOVQ 32(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dd4a // fmul v10 v10 v25
+	TBNZ $2, R3, four707
+	TBNZ $1, R3, two706
+	FMOVS 48(R10), F25
+	B done708
+
+two706:
+	FMOVD 48(R10), F25
+	TBZ $0, R3, done708
+	ADD $56, R10, R16
+	VLD1 (R16), V25.S[2]
+	B done708
+
+four707:
+	FMOVQ 48(R10), F25
+
+done708:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dd6b // fmul v11 v11 v25
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39dd8c // fmul v12 v12 v25
+	FMOVQ 16(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39ddad // fmul v13 v13 v25
+	FMOVQ 32(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39ddce // fmul v14 v14 v25
+	TBNZ $2, R3, four710
+	TBNZ $1, R3, two709
+	FMOVS 48(R10), F25
+	B done711
+
+two709:
+	FMOVD 48(R10), F25
+	TBZ $0, R3, done711
+	ADD $56, R10, R16
+	VLD1 (R16), V25.S[2]
+	B done711
+
+four710:
+	FMOVQ 48(R10), F25
+
+done711:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39ddef // fmul v15 v15 v25
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39de10 // fmul v16 v16 v25
+	FMOVQ 16(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39de31 // fmul v17 v17 v25
+	FMOVQ 32(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39de52 // fmul v18 v18 v25
+	TBNZ $2, R3, four713
+	TBNZ $1, R3, two712
+	FMOVS 48(R10), F25
+	B done714
+
+two712:
+	FMOVD 48(R10), F25
+	TBZ $0, R3, done714
+	ADD $56, R10, R16
+	VLD1 (R16), V25.S[2]
+	B done714
+
+four713:
+	FMOVQ 48(R10), F25
+
+done714:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39de73 // fmul v19 v19 v25
+	ADD R11, R10
+	FMOVQ 0(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39de94 // fmul v20 v20 v25
+	FMOVQ 16(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39deb5 // fmul v21 v21 v25
+	FMOVQ 32(R10), F25
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39ded6 // fmul v22 v22 v25
+	TBNZ $2, R3, four716
+	TBNZ $1, R3, two715
+	FMOVS 48(R10), F25
+	B done717
+
+two715:
+	FMOVD 48(R10), F25
+	TBZ $0, R3, done717
+	ADD $56, R10, R16
+	VLD1 (R16), V25.S[2]
+	B done717
+
+four716:
+	FMOVQ 48(R10), F25
+
+done717:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb9cf3e // fmls v30 v25 v25
+	WORD $0x4ebe1fd9 // mov v25 v30 v30
+	WORD $0x6e39def7 // fmul v23 v23 v25
+
+store681:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	TBNZ $2, R3, four719
+	TBNZ $1, R3, two718
+	FMOVS F3, 48(R10)
+	B done720
+
+two718:
+	FMOVD F3, 48(R10)
+	TBZ $0, R3, done720
+	ADD $56, R10, R16
+	VST1 V3.S[2], (R16)
+	B done720
+
+four719:
+	FMOVQ F3, 48(R10)
+
+done720:
+	ADD R11, R10
+	FMOVQ F4, 0(R10)
+	FMOVQ F5, 16(R10)
+	FMOVQ F6, 32(R10)
+	TBNZ $2, R3, four722
+	TBNZ $1, R3, two721
+	FMOVS F7, 48(R10)
+	B done723
+
+two721:
+	FMOVD F7, 48(R10)
+	TBZ $0, R3, done723
+	ADD $56, R10, R16
+	VST1 V7.S[2], (R16)
+	B done723
+
+four722:
+	FMOVQ F7, 48(R10)
+
+done723:
+	ADD R11, R10
+	FMOVQ F8, 0(R10)
+	FMOVQ F9, 16(R10)
+	FMOVQ F10, 32(R10)
+	TBNZ $2, R3, four725
+	TBNZ $1, R3, two724
+	FMOVS F11, 48(R10)
+	B done726
+
+two724:
+	FMOVD F11, 48(R10)
+	TBZ $0, R3, done726
+	ADD $56, R10, R16
+	VST1 V11.S[2], (R16)
+	B done726
+
+four725:
+	FMOVQ F11, 48(R10)
+
+done726:
+	ADD R11, R10
+	FMOVQ F12, 0(R10)
+	FMOVQ F13, 16(R10)
+	FMOVQ F14, 32(R10)
+	TBNZ $2, R3, four728
+	TBNZ $1, R3, two727
+	FMOVS F15, 48(R10)
+	B done729
+
+two727:
+	FMOVD F15, 48(R10)
+	TBZ $0, R3, done729
+	ADD $56, R10, R16
+	VST1 V15.S[2], (R16)
+	B done729
+
+four728:
+	FMOVQ F15, 48(R10)
+
+done729:
+	ADD R11, R10
+	FMOVQ F16, 0(R10)
+	FMOVQ F17, 16(R10)
+	FMOVQ F18, 32(R10)
+	TBNZ $2, R3, four731
+	TBNZ $1, R3, two730
+	FMOVS F19, 48(R10)
+	B done732
+
+two730:
+	FMOVD F19, 48(R10)
+	TBZ $0, R3, done732
+	ADD $56, R10, R16
+	VST1 V19.S[2], (R16)
+	B done732
+
+four731:
+	FMOVQ F19, 48(R10)
+
+done732:
+	ADD R11, R10
+	FMOVQ F20, 0(R10)
+	FMOVQ F21, 16(R10)
+	FMOVQ F22, 32(R10)
+	TBNZ $2, R3, four734
+	TBNZ $1, R3, two733
+	FMOVS F23, 48(R10)
+	B done735
+
+two733:
+	FMOVD F23, 48(R10)
+	TBZ $0, R3, done735
+	ADD $56, R10, R16
+	VST1 V23.S[2], (R16)
+	B done735
+
+four734:
+	FMOVQ F23, 48(R10)
+
+done735:
+	ADD $6, R1
+	B tile653
+
+shorter654:
+	CMP $0, R12
+	BEQ next
+
+tile736:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $4, R12
+	BLT shorter737
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero738
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	TBNZ $2, R3, four741
+	TBNZ $1, R3, two740
+	FMOVS 48(R10), F3
+	B done742
+
+two740:
+	FMOVD 48(R10), F3
+	TBZ $0, R3, done742
+	ADD $56, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done742
+
+four741:
+	FMOVQ 48(R10), F3
+
+done742:
+	ADD R11, R10
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	FMOVQ 32(R10), F6
+	TBNZ $2, R3, four744
+	TBNZ $1, R3, two743
+	FMOVS 48(R10), F7
+	B done745
+
+two743:
+	FMOVD 48(R10), F7
+	TBZ $0, R3, done745
+	ADD $56, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done745
+
+four744:
+	FMOVQ 48(R10), F7
+
+done745:
+	ADD R11, R10
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	FMOVQ 32(R10), F10
+	TBNZ $2, R3, four747
+	TBNZ $1, R3, two746
+	FMOVS 48(R10), F11
+	B done748
+
+two746:
+	FMOVD 48(R10), F11
+	TBZ $0, R3, done748
+	ADD $56, R10, R16
+	VLD1 (R16), V11.S[2]
+	B done748
+
+four747:
+	FMOVQ 48(R10), F11
+
+done748:
+	ADD R11, R10
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	FMOVQ 32(R10), F14
+	TBNZ $2, R3, four750
+	TBNZ $1, R3, two749
+	FMOVS 48(R10), F15
+	B done751
+
+two749:
+	FMOVD 48(R10), F15
+	TBZ $0, R3, done751
+	ADD $56, R10, R16
+	VLD1 (R16), V15.S[2]
+	B done751
+
+four750:
+	FMOVQ 48(R10), F15
+
+done751:
+	B started739
+
+zero738:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+	WORD $0x6e2d1dad // eor v13 v13 v13
+	WORD $0x6e2e1dce // eor v14 v14 v14
+	WORD $0x6e2f1def // eor v15 v15 v15
+
+started739:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD 16(R12), R6
+	MOVD block_a(R0), R16
+	ADD R16, R6
+	MOVD 24(R12), R7
+	MOVD block_a(R0), R16
+	ADD R16, R7
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again752:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F16
+	FMOVQ 16(R10), F17
+	FMOVQ 32(R10), F18
+	TBNZ $2, R3, four754
+	TBNZ $1, R3, two753
+	FMOVS 48(R10), F19
+	B done755
+
+two753:
+	FMOVD 48(R10), F19
+	TBZ $0, R3, done755
+	ADD $56, R10, R16
+	VLD1 (R16), V19.S[2]
+	B done755
+
+four754:
+	FMOVQ 48(R10), F19
+
+done755:
+	FMOVS (R4)(R11), F20
+	WORD $0x4f941200 // fmla lane 0 v0 v16 v20
+	WORD $0x4f941221 // fmla lane 0 v1 v17 v20
+	WORD $0x4f941242 // fmla lane 0 v2 v18 v20
+	WORD $0x4f941263 // fmla lane 0 v3 v19 v20
+	FMOVS (R5)(R11), F20
+	WORD $0x4f941204 // fmla lane 0 v4 v16 v20
+	WORD $0x4f941225 // fmla lane 0 v5 v17 v20
+	WORD $0x4f941246 // fmla lane 0 v6 v18 v20
+	WORD $0x4f941267 // fmla lane 0 v7 v19 v20
+	FMOVS (R6)(R11), F20
+	WORD $0x4f941208 // fmla lane 0 v8 v16 v20
+	WORD $0x4f941229 // fmla lane 0 v9 v17 v20
+	WORD $0x4f94124a // fmla lane 0 v10 v18 v20
+	WORD $0x4f94126b // fmla lane 0 v11 v19 v20
+	FMOVS (R7)(R11), F20
+	WORD $0x4f94120c // fmla lane 0 v12 v16 v20
+	WORD $0x4f94122d // fmla lane 0 v13 v17 v20
+	WORD $0x4f94124e // fmla lane 0 v14 v18 v20
+	WORD $0x4f94126f // fmla lane 0 v15 v19 v20
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again752
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store758
+	WORD $0x6e301e10 // eor v16 v16 v16
+	CMP $2, R12
+	BEQ reluSlope756
+	CMP $3, R12
+	BEQ tanhSlope757
+	WORD $0x4e20f600 // fmax v0 v16 v0
+	WORD $0x4e21f601 // fmax v1 v16 v1
+	WORD $0x4e22f602 // fmax v2 v16 v2
+	WORD $0x4e23f603 // fmax v3 v16 v3
+	WORD $0x4e24f604 // fmax v4 v16 v4
+	WORD $0x4e25f605 // fmax v5 v16 v5
+	WORD $0x4e26f606 // fmax v6 v16 v6
+	WORD $0x4e27f607 // fmax v7 v16 v7
+	WORD $0x4e28f608 // fmax v8 v16 v8
+	WORD $0x4e29f609 // fmax v9 v16 v9
+	WORD $0x4e2af60a // fmax v10 v16 v10
+	WORD $0x4e2bf60b // fmax v11 v16 v11
+	WORD $0x4e2cf60c // fmax v12 v16 v12
+	WORD $0x4e2df60d // fmax v13 v16 v13
+	WORD $0x4e2ef60e // fmax v14 v16 v14
+	WORD $0x4e2ff60f // fmax v15 v16 v15
+	B store758
+
+reluSlope756:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	TBNZ $2, R3, four760
+	TBNZ $1, R3, two759
+	FMOVS 48(R10), F17
+	B done761
+
+two759:
+	FMOVD 48(R10), F17
+	TBZ $0, R3, done761
+	ADD $56, R10, R16
+	VLD1 (R16), V17.S[2]
+	B done761
+
+four760:
+	FMOVQ 48(R10), F17
+
+done761:
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 16(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 32(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	TBNZ $2, R3, four763
+	TBNZ $1, R3, two762
+	FMOVS 48(R10), F17
+	B done764
+
+two762:
+	FMOVD 48(R10), F17
+	TBZ $0, R3, done764
+	ADD $56, R10, R16
+	VLD1 (R16), V17.S[2]
+	B done764
+
+four763:
+	FMOVQ 48(R10), F17
+
+done764:
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	FMOVQ 16(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	FMOVQ 32(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	TBNZ $2, R3, four766
+	TBNZ $1, R3, two765
+	FMOVS 48(R10), F17
+	B done767
+
+two765:
+	FMOVD 48(R10), F17
+	TBZ $0, R3, done767
+	ADD $56, R10, R16
+	VLD1 (R16), V17.S[2]
+	B done767
+
+four766:
+	FMOVQ 48(R10), F17
+
+done767:
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d8c // bic v12 v12 v30
+	FMOVQ 16(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1dad // bic v13 v13 v30
+	FMOVQ 32(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1dce // bic v14 v14 v30
+	TBNZ $2, R3, four769
+	TBNZ $1, R3, two768
+	FMOVS 48(R10), F17
+	B done770
+
+two768:
+	FMOVD 48(R10), F17
+	TBZ $0, R3, done770
+	ADD $56, R10, R16
+	VLD1 (R16), V17.S[2]
+	B done770
+
+four769:
+	FMOVQ 48(R10), F17
+
+done770:
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1def // bic v15 v15 v30
+	B store758
+
+tanhSlope757:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc00 // fmul v0 v0 v17
+	FMOVQ 16(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc21 // fmul v1 v1 v17
+	FMOVQ 32(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc42 // fmul v2 v2 v17
+	TBNZ $2, R3, four772
+	TBNZ $1, R3, two771
+	FMOVS 48(R10), F17
+	B done773
+
+two771:
+	FMOVD 48(R10), F17
+	TBZ $0, R3, done773
+	ADD $56, R10, R16
+	VLD1 (R16), V17.S[2]
+	B done773
+
+four772:
+	FMOVQ 48(R10), F17
+
+done773:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc63 // fmul v3 v3 v17
+	ADD R11, R10
+	FMOVQ 0(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc84 // fmul v4 v4 v17
+	FMOVQ 16(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dca5 // fmul v5 v5 v17
+	FMOVQ 32(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dcc6 // fmul v6 v6 v17
+	TBNZ $2, R3, four775
+	TBNZ $1, R3, two774
+	FMOVS 48(R10), F17
+	B done776
+
+two774:
+	FMOVD 48(R10), F17
+	TBZ $0, R3, done776
+	ADD $56, R10, R16
+	VLD1 (R16), V17.S[2]
+	B done776
+
+four775:
+	FMOVQ 48(R10), F17
+
+done776:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dce7 // fmul v7 v7 v17
+	ADD R11, R10
+	FMOVQ 0(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd08 // fmul v8 v8 v17
+	FMOVQ 16(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd29 // fmul v9 v9 v17
+	FMOVQ 32(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd4a // fmul v10 v10 v17
+	TBNZ $2, R3, four778
+	TBNZ $1, R3, two777
+	FMOVS 48(R10), F17
+	B done779
+
+two777:
+	FMOVD 48(R10), F17
+	TBZ $0, R3, done779
+	ADD $56, R10, R16
+	VLD1 (R16), V17.S[2]
+	B done779
+
+four778:
+	FMOVQ 48(R10), F17
+
+done779:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd6b // fmul v11 v11 v17
+	ADD R11, R10
+	FMOVQ 0(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd8c // fmul v12 v12 v17
+	FMOVQ 16(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31ddad // fmul v13 v13 v17
+	FMOVQ 32(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31ddce // fmul v14 v14 v17
+	TBNZ $2, R3, four781
+	TBNZ $1, R3, two780
+	FMOVS 48(R10), F17
+	B done782
+
+two780:
+	FMOVD 48(R10), F17
+	TBZ $0, R3, done782
+	ADD $56, R10, R16
+	VLD1 (R16), V17.S[2]
+	B done782
+
+four781:
+	FMOVQ 48(R10), F17
+
+done782:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31ddef // fmul v15 v15 v17
+
+store758:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	TBNZ $2, R3, four784
+	TBNZ $1, R3, two783
+	FMOVS F3, 48(R10)
+	B done785
+
+two783:
+	FMOVD F3, 48(R10)
+	TBZ $0, R3, done785
+	ADD $56, R10, R16
+	VST1 V3.S[2], (R16)
+	B done785
+
+four784:
+	FMOVQ F3, 48(R10)
+
+done785:
+	ADD R11, R10
+	FMOVQ F4, 0(R10)
+	FMOVQ F5, 16(R10)
+	FMOVQ F6, 32(R10)
+	TBNZ $2, R3, four787
+	TBNZ $1, R3, two786
+	FMOVS F7, 48(R10)
+	B done788
+
+two786:
+	FMOVD F7, 48(R10)
+	TBZ $0, R3, done788
+	ADD $56, R10, R16
+	VST1 V7.S[2], (R16)
+	B done788
+
+four787:
+	FMOVQ F7, 48(R10)
+
+done788:
+	ADD R11, R10
+	FMOVQ F8, 0(R10)
+	FMOVQ F9, 16(R10)
+	FMOVQ F10, 32(R10)
+	TBNZ $2, R3, four790
+	TBNZ $1, R3, two789
+	FMOVS F11, 48(R10)
+	B done791
+
+two789:
+	FMOVD F11, 48(R10)
+	TBZ $0, R3, done791
+	ADD $56, R10, R16
+	VST1 V11.S[2], (R16)
+	B done791
+
+four790:
+	FMOVQ F11, 48(R10)
+
+done791:
+	ADD R11, R10
+	FMOVQ F12, 0(R10)
+	FMOVQ F13, 16(R10)
+	FMOVQ F14, 32(R10)
+	TBNZ $2, R3, four793
+	TBNZ $1, R3, two792
+	FMOVS F15, 48(R10)
+	B done794
+
+two792:
+	FMOVD F15, 48(R10)
+	TBZ $0, R3, done794
+	ADD $56, R10, R16
+	VST1 V15.S[2], (R16)
+	B done794
+
+four793:
+	FMOVQ F15, 48(R10)
+
+done794:
+	ADD $4, R1
+	B tile736
+
+shorter737:
+	CMP $0, R12
+	BEQ next
+
+tile795:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $2, R12
+	BLT shorter796
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero797
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	TBNZ $2, R3, four800
+	TBNZ $1, R3, two799
+	FMOVS 48(R10), F3
+	B done801
+
+two799:
+	FMOVD 48(R10), F3
+	TBZ $0, R3, done801
+	ADD $56, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done801
+
+four800:
+	FMOVQ 48(R10), F3
+
+done801:
+	ADD R11, R10
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	FMOVQ 32(R10), F6
+	TBNZ $2, R3, four803
+	TBNZ $1, R3, two802
+	FMOVS 48(R10), F7
+	B done804
+
+two802:
+	FMOVD 48(R10), F7
+	TBZ $0, R3, done804
+	ADD $56, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done804
+
+four803:
+	FMOVQ 48(R10), F7
+
+done804:
+	B started798
+
+zero797:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+
+started798:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again805:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	FMOVQ 32(R10), F10
+	TBNZ $2, R3, four807
+	TBNZ $1, R3, two806
+	FMOVS 48(R10), F11
+	B done808
+
+two806:
+	FMOVD 48(R10), F11
+	TBZ $0, R3, done808
+	ADD $56, R10, R16
+	VLD1 (R16), V11.S[2]
+	B done808
+
+four807:
+	FMOVQ 48(R10), F11
+
+done808:
+	FMOVS (R4)(R11), F12
+	WORD $0x4f8c1100 // fmla lane 0 v0 v8 v12
+	WORD $0x4f8c1121 // fmla lane 0 v1 v9 v12
+	WORD $0x4f8c1142 // fmla lane 0 v2 v10 v12
+	WORD $0x4f8c1163 // fmla lane 0 v3 v11 v12
+	FMOVS (R5)(R11), F12
+	WORD $0x4f8c1104 // fmla lane 0 v4 v8 v12
+	WORD $0x4f8c1125 // fmla lane 0 v5 v9 v12
+	WORD $0x4f8c1146 // fmla lane 0 v6 v10 v12
+	WORD $0x4f8c1167 // fmla lane 0 v7 v11 v12
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again805
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store811
+	WORD $0x6e281d08 // eor v8 v8 v8
+	CMP $2, R12
+	BEQ reluSlope809
+	CMP $3, R12
+	BEQ tanhSlope810
+	WORD $0x4e20f500 // fmax v0 v8 v0
+	WORD $0x4e21f501 // fmax v1 v8 v1
+	WORD $0x4e22f502 // fmax v2 v8 v2
+	WORD $0x4e23f503 // fmax v3 v8 v3
+	WORD $0x4e24f504 // fmax v4 v8 v4
+	WORD $0x4e25f505 // fmax v5 v8 v5
+	WORD $0x4e26f506 // fmax v6 v8 v6
+	WORD $0x4e27f507 // fmax v7 v8 v7
+	B store811
+
+reluSlope809:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	TBNZ $2, R3, four813
+	TBNZ $1, R3, two812
+	FMOVS 48(R10), F9
+	B done814
+
+two812:
+	FMOVD 48(R10), F9
+	TBZ $0, R3, done814
+	ADD $56, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done814
+
+four813:
+	FMOVQ 48(R10), F9
+
+done814:
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 16(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 32(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	TBNZ $2, R3, four816
+	TBNZ $1, R3, two815
+	FMOVS 48(R10), F9
+	B done817
+
+two815:
+	FMOVD 48(R10), F9
+	TBZ $0, R3, done817
+	ADD $56, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done817
+
+four816:
+	FMOVQ 48(R10), F9
+
+done817:
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	B store811
+
+tanhSlope810:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc00 // fmul v0 v0 v9
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc21 // fmul v1 v1 v9
+	FMOVQ 32(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc42 // fmul v2 v2 v9
+	TBNZ $2, R3, four819
+	TBNZ $1, R3, two818
+	FMOVS 48(R10), F9
+	B done820
+
+two818:
+	FMOVD 48(R10), F9
+	TBZ $0, R3, done820
+	ADD $56, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done820
+
+four819:
+	FMOVQ 48(R10), F9
+
+done820:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc63 // fmul v3 v3 v9
+	ADD R11, R10
+	FMOVQ 0(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc84 // fmul v4 v4 v9
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dca5 // fmul v5 v5 v9
+	FMOVQ 32(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dcc6 // fmul v6 v6 v9
+	TBNZ $2, R3, four822
+	TBNZ $1, R3, two821
+	FMOVS 48(R10), F9
+	B done823
+
+two821:
+	FMOVD 48(R10), F9
+	TBZ $0, R3, done823
+	ADD $56, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done823
+
+four822:
+	FMOVQ 48(R10), F9
+
+done823:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dce7 // fmul v7 v7 v9
+
+store811:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	TBNZ $2, R3, four825
+	TBNZ $1, R3, two824
+	FMOVS F3, 48(R10)
+	B done826
+
+two824:
+	FMOVD F3, 48(R10)
+	TBZ $0, R3, done826
+	ADD $56, R10, R16
+	VST1 V3.S[2], (R16)
+	B done826
+
+four825:
+	FMOVQ F3, 48(R10)
+
+done826:
+	ADD R11, R10
+	FMOVQ F4, 0(R10)
+	FMOVQ F5, 16(R10)
+	FMOVQ F6, 32(R10)
+	TBNZ $2, R3, four828
+	TBNZ $1, R3, two827
+	FMOVS F7, 48(R10)
+	B done829
+
+two827:
+	FMOVD F7, 48(R10)
+	TBZ $0, R3, done829
+	ADD $56, R10, R16
+	VST1 V7.S[2], (R16)
+	B done829
+
+four828:
+	FMOVQ F7, 48(R10)
+
+done829:
+	ADD $2, R1
+	B tile795
+
+shorter796:
+	CMP $0, R12
+	BEQ next
+
+tile830:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter831
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero832
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	TBNZ $2, R3, four835
+	TBNZ $1, R3, two834
+	FMOVS 48(R10), F3
+	B done836
+
+two834:
+	FMOVD 48(R10), F3
+	TBZ $0, R3, done836
+	ADD $56, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done836
+
+four835:
+	FMOVQ 48(R10), F3
+
+done836:
+	B started833
+
+zero832:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+
+started833:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+
+again837:
+	MOVD 0(R12), R11
+	FMOVS (R4)(R11), F4
+	FMOVQ 0(R10), F5
+	WORD $0x4f8410a0 // fmla lane 0 v0 v5 v4
+	FMOVQ 16(R10), F5
+	WORD $0x4f8410a1 // fmla lane 0 v1 v5 v4
+	FMOVQ 32(R10), F5
+	WORD $0x4f8410a2 // fmla lane 0 v2 v5 v4
+	TBNZ $2, R3, four839
+	TBNZ $1, R3, two838
+	FMOVS 48(R10), F5
+	B done840
+
+two838:
+	FMOVD 48(R10), F5
+	TBZ $0, R3, done840
+	ADD $56, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done840
+
+four839:
+	FMOVQ 48(R10), F5
+
+done840:
+	WORD $0x4f8410a3 // fmla lane 0 v3 v5 v4
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again837
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store843
+	WORD $0x6e241c84 // eor v4 v4 v4
+	CMP $2, R12
+	BEQ reluSlope841
+	CMP $3, R12
+	BEQ tanhSlope842
+	WORD $0x4e20f480 // fmax v0 v4 v0
+	WORD $0x4e21f481 // fmax v1 v4 v1
+	WORD $0x4e22f482 // fmax v2 v4 v2
+	WORD $0x4e23f483 // fmax v3 v4 v3
+	B store843
+
+reluSlope841:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F5
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F5
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F5
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	TBNZ $2, R3, four845
+	TBNZ $1, R3, two844
+	FMOVS 48(R10), F5
+	B done846
+
+two844:
+	FMOVD 48(R10), F5
+	TBZ $0, R3, done846
+	ADD $56, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done846
+
+four845:
+	FMOVQ 48(R10), F5
+
+done846:
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	B store843
+
+tanhSlope842:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F5
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc00 // fmul v0 v0 v5
+	FMOVQ 16(R10), F5
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc21 // fmul v1 v1 v5
+	FMOVQ 32(R10), F5
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc42 // fmul v2 v2 v5
+	TBNZ $2, R3, four848
+	TBNZ $1, R3, two847
+	FMOVS 48(R10), F5
+	B done849
+
+two847:
+	FMOVD 48(R10), F5
+	TBZ $0, R3, done849
+	ADD $56, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done849
+
+four848:
+	FMOVQ 48(R10), F5
+
+done849:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc63 // fmul v3 v3 v5
+
+store843:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	TBNZ $2, R3, four851
+	TBNZ $1, R3, two850
+	FMOVS F3, 48(R10)
+	B done852
+
+two850:
+	FMOVD F3, 48(R10)
+	TBZ $0, R3, done852
+	ADD $56, R10, R16
+	VST1 V3.S[2], (R16)
+	B done852
+
+four851:
+	FMOVQ F3, 48(R10)
+
+done852:
+	ADD $1, R1
+	B tile830
+
+shorter831:
+	CMP $0, R12
+	BEQ next
+
+next:
+	MOVD block_panel(R0), R16
+	ADD R16, R2
+	MOVD block_cols(R0), R16
+	CMP R16, R2
+	BLT panel
+	RET
+
 // func dotRowsNEON(dst []float32, x []float32, v []float32, dstStride int, xStride int, rows int, bias float32)
 TEXT ·dotRowsNEON(SB), NOSPLIT, $0-100
 	MOVD $constants<>(SB), R17

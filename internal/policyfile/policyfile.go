@@ -2,7 +2,6 @@
 package policyfile
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -13,12 +12,6 @@ import (
 )
 
 var format = tensorfile.Format{Name: "gymbridge policy", Version: 1}
-
-// The kinds of network.
-const (
-	MLP    = "mlp"
-	Custom = "custom"
-)
 
 // The ways in which a policy treats action masks.
 const (
@@ -59,14 +52,6 @@ type Support struct {
 	Max   float64 `json:"max"`
 }
 
-// Network describes the architecture.
-type Network struct {
-	Kind string `json:"kind"`
-	// Widths runs from the input to the output. A custom network has only those two.
-	Widths     []int  `json:"widths"`
-	Activation string `json:"activation,omitempty"`
-}
-
 // tensor is a part of a policy's vectors, as the file stores it.
 type tensor struct {
 	name   string
@@ -79,12 +64,10 @@ func (t tensor) size() int { return envs.Space{Shape: t.shape}.Size() }
 func (p *Policy) tensors() []tensor {
 	widths := p.Network.Widths
 	list := []tensor{{"params", &p.Params, nil}}
-	if p.Network.Kind == MLP {
+	if p.Network.Kind != Custom {
 		list = nil
-		for i, outputs := range widths[1:] {
-			list = append(list,
-				tensor{fmt.Sprintf("layers.%d.weight", i), &p.Params, []int{widths[i], outputs}},
-				tensor{fmt.Sprintf("layers.%d.bias", i), &p.Params, []int{outputs}})
+		for _, l := range p.Network.Layers() {
+			list = append(list, tensor{l.Name + ".weight", &p.Params, l.Weights}, tensor{l.Name + ".bias", &p.Params, l.Weights[len(l.Weights)-1:]})
 		}
 	}
 	if p.Head == "gaussian" {
@@ -138,12 +121,10 @@ func Read(r io.ReaderAt, size int64) (*Policy, error) {
 }
 
 func (p *Policy) validate() error {
-	switch widths := p.Network.Widths; {
-	case p.Network.Kind != MLP && p.Network.Kind != Custom:
-		return fmt.Errorf("its network has the unknown kind %q", p.Network.Kind)
-	case len(widths) < 2 || slices.Min(widths) < 1 || slices.Max(widths) > 1<<28:
-		return errors.New("its layer widths are impossible")
-	case !slices.Contains([]string{MaskUsed, MaskUnseen, MaskIgnored}, p.Mask):
+	if err := p.Network.validate(); err != nil {
+		return err
+	}
+	if !slices.Contains([]string{MaskUsed, MaskUnseen, MaskIgnored}, p.Mask) {
 		return fmt.Errorf("its mask is %q", p.Mask)
 	}
 	return p.Env.Validate()

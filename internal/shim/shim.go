@@ -19,7 +19,7 @@ func Interpreter(choice string) string {
 // Worker returns the arguments that make an interpreter a worker, and the line
 // that it must then read on standard input. Nothing is written to disk.
 func Worker() (args []string, line []byte) {
-	return program("gymbridge-worker", "boot['main'](s)", "_protocol", "_wire", "_spaces", "_loader", "_worker")
+	return program("gymbridge-worker", "boot['main'](s)", "_protocol", "_wire", "_spaces", "_atari", "_loader", "_worker")
 }
 
 // RayDriver is like [Worker], for the program that carries a sweep to Ray.

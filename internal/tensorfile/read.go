@@ -165,3 +165,16 @@ func (f *File) AppendBytes(dst []byte, name string) ([]byte, error) {
 	dst = slices.Grow(dst, size)[:start+size]
 	return dst, f.read(dst[start:], offset)
 }
+
+// Rows returns the uint8 matrix called name, each row in memory of its own.
+func (f *File) Rows(name string) (rows [][]byte, err error) {
+	offset, size, err := f.find(name, "U8")
+	if err == nil && len(f.Shape(name)) != 2 {
+		err = Damaged(fmt.Errorf("%s is not a matrix", name))
+	}
+	for done := 0; err == nil && done < size; done += f.Shape(name)[1] {
+		row := make([]byte, f.Shape(name)[1])
+		rows, err = append(rows, row), f.read(row, offset+int64(done))
+	}
+	return rows, err
+}

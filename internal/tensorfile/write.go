@@ -23,7 +23,7 @@ type Format struct {
 type Tensor struct {
 	name, dtype string
 	shape       []int
-	data        []byte
+	pieces      [][]byte
 }
 
 // Floats returns a float32 tensor; without a shape it is a vector.
@@ -31,11 +31,22 @@ func Floats(name string, values []float32, shape ...int) Tensor {
 	if shape == nil {
 		shape = []int{len(values)}
 	}
-	return Tensor{name, "F32", shape, asBytes(values)}
+	return Tensor{name, "F32", shape, [][]byte{asBytes(values)}}
 }
 
 // Bytes returns a uint8 vector.
-func Bytes(name string, data []byte) Tensor { return Tensor{name, "U8", []int{len(data)}, data} }
+func Bytes(name string, data []byte) Tensor {
+	return Tensor{name, "U8", []int{len(data)}, [][]byte{data}}
+}
+
+// Rows returns a uint8 matrix. The rows must be of one length.
+func Rows(name string, rows [][]byte) Tensor {
+	t := Tensor{name, "U8", []int{len(rows), 0}, rows}
+	if len(rows) > 0 {
+		t.shape[1] = len(rows[0])
+	}
+	return t
+}
 
 // asBytes spares a copy of a replay buffer. Every supported CPU is little-endian.
 func asBytes(values []float32) []byte {
@@ -66,10 +77,13 @@ func Write(w io.Writer, format Format, manifest any, tensors []Tensor) error {
 	}
 	header := map[string]any{}
 	crc, offset := crc32.ChecksumIEEE(manifestJSON), int64(0)
+	var pieces [][]byte
 	for _, t := range tensors {
-		end := offset + int64(len(t.data))
-		header[t.name] = entry{t.dtype, t.shape, [2]int64{offset, end}}
-		crc, offset = crc32.Update(crc, crc32.IEEETable, t.data), end
+		start := offset
+		for _, piece := range t.pieces {
+			crc, offset = crc32.Update(crc, crc32.IEEETable, piece), offset+int64(len(piece))
+		}
+		header[t.name], pieces = entry{t.dtype, t.shape, [2]int64{start, offset}}, append(pieces, t.pieces...)
 	}
 	header[metadataKey] = metadata{format.Name, strconv.Itoa(format.Version), string(manifestJSON), strconv.FormatUint(uint64(crc), 10)}
 	text, err := json.Marshal(header)
@@ -83,8 +97,8 @@ func Write(w io.Writer, format Format, manifest any, tensors []Tensor) error {
 		return fmt.Errorf("its description takes %d bytes, and safetensors allows %d", len(text), maxHeader)
 	}
 	_, err = w.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...))
-	for i := 0; err == nil && i < len(tensors); i++ {
-		_, err = w.Write(tensors[i].data)
+	for i := 0; err == nil && i < len(pieces); i++ {
+		_, err = w.Write(pieces[i])
 	}
 	return err
 }

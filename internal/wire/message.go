@@ -42,6 +42,7 @@ type Opened struct {
 	Action          []node            `msgpack:"action"`
 	MaxSteps        int               `msgpack:"max_steps"`
 	RewardThreshold *float64          `msgpack:"reward_threshold"`
+	Atari           *envs.Atari       `msgpack:"atari,omitempty"`
 	Versions        map[string]string `msgpack:"versions"`
 }
 
@@ -50,13 +51,13 @@ func Describe(spec envs.Spec, versions map[string]string) Opened {
 	return Opened{
 		Protocol: Version, Env: spec.ID, Args: spec.Args,
 		Observation: flatten(nil, spec.Observation), Action: flatten(nil, spec.Action),
-		MaxSteps: spec.MaxSteps, RewardThreshold: spec.RewardThreshold, Versions: versions,
+		MaxSteps: spec.MaxSteps, RewardThreshold: spec.RewardThreshold, Atari: spec.Atari, Versions: versions,
 	}
 }
 
 // Spec returns the valid spec that o announces.
 func (o Opened) Spec() (spec envs.Spec, err error) {
-	spec = envs.Spec{ID: o.Env, MaxSteps: o.MaxSteps, RewardThreshold: o.RewardThreshold}
+	spec = envs.Spec{ID: o.Env, MaxSteps: o.MaxSteps, RewardThreshold: o.RewardThreshold, Atari: o.Atari}
 	if spec.Args, err = Args(o.Args); err != nil {
 		return spec, err
 	}

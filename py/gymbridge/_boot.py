@@ -9,7 +9,7 @@ import os
 import sys
 
 PACKAGE = "_gymbridge"
-MODULES = ("_protocol", "_wire", "_spaces", "_loader", "_worker")
+MODULES = ("_protocol", "_wire", "_spaces", "_atari", "_loader", "_worker")
 THREAD_SETTINGS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",

@@ -24,6 +24,7 @@ import gymnasium
 from gymnasium import wrappers
 from gymnasium.envs import registration
 
+from . import _atari
 from ._protocol import BridgeError
 
 HEADLESS_FIX = (
@@ -69,6 +70,7 @@ class Source:
         self._args, self._render = dict(args), render
         self._limit = _step_limit(self._args.pop(_LIMIT, None))
         self._spec: registration.EnvSpec | None = None
+        self.atari: _atari.Recipe | None = None
         self._can_draw = not render or _choose_gl()
         try:
             self._creator = self._resolve(name)
@@ -104,7 +106,12 @@ class Source:
 
     def _registered(self, prefix: str, spec: registration.EnvSpec) -> Callable[..., Any]:
         self.id = prefix + spec.id
-        if self._limit is not None:
+        if _atari.is_game(spec):
+            try:
+                self.atari = _atari.take_recipe(self._args)
+            except ValueError as error:
+                raise _refuse(f"{self.id}: {error}") from None
+        if self._limit is not None and not self.atari:  # whose limit counts steps, not frames
             spec = dataclasses.replace(spec, max_episode_steps=self._limit or None)
         self._spec, entry = spec, spec.entry_point
         if entry is None:
@@ -152,6 +159,8 @@ class Source:
         if not self._can_draw and "mujoco" in sys.modules:
             env.close()
             raise _refuse(HEADLESS_FIX)
+        if self.atari:
+            return _unwrap(_atari.Preprocessed(_unwrap(env, None).env, self.atari), self._limit)
         return _unwrap(env, None if self._spec else self._limit)
 
     def _arguments(self, parameters: Mapping[str, inspect.Parameter]) -> dict[str, Any]:
@@ -179,6 +188,7 @@ class Source:
             n for n, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
         ]
         if unknown and unknown[1] in self._args:
+            known += _atari.SETTINGS if self.atari else []
             hint = _nearest(unknown[1], known) or f"; it has: {', '.join([*known, _LIMIT])}"
             raise _refuse(f"{self.id} has no env argument {unknown[1]!r}{hint}") from None
         if self._args and not known and "takes no arguments" in str(error):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 from pathlib import Path
 from typing import Any
@@ -10,18 +9,19 @@ from typing import Any
 import numpy as np
 
 from . import _features, _policy_file
-from ._policy_file import Array
+from ._network import Network
+from ._policy_file import Array, Tensors
 
 _OBS_CLIP = 10
 _LOG_STD_RANGE = -20, 2
-_ACTIVATIONS: dict[str, Any] = {"tanh": np.tanh, "relu": lambda x: np.maximum(x, 0)}
 
 
 class Policy:
     """A trained policy, from `Policy.load` or `gymbridge.train`.
 
-    `algo`, `env_id` and `env_args` say what it was trained with, and `path` is its file. `run` is
-    its run folder, if it came from one, and `results` is what `train` measured.
+    `algo`, `env_id` and `env_args` say what it was trained with, and `atari` holds the settings
+    of `make_atari` if that was an Atari game. `path` is its file. `run` is its run folder, if it
+    came from one, and `results` is what `train` measured.
     """
 
     def __init__(self, path: Path, seed: int | None = None) -> None:
@@ -29,10 +29,10 @@ class Policy:
         self.run: Path | None = None
         self.results: dict[str, Any] = {}
         self._random = np.random.default_rng(seed)
-        manifest, self._tensors = _policy_file.read(path)
+        manifest, tensors = _policy_file.read(path)
         try:
             if manifest["network"]["kind"] != "custom":
-                self._adopt(manifest)
+                self._adopt(manifest, tensors)
                 return
         except KeyError as error:
             raise _policy_file.damaged(path, f"{error} is missing or unknown") from None
@@ -56,29 +56,26 @@ class Policy:
         policy.run = path
         return policy
 
-    def _adopt(self, manifest: dict[str, Any]) -> None:
+    def _adopt(self, manifest: dict[str, Any], tensors: Tensors) -> None:
         env, network = manifest["env"], manifest["network"]
         self.algo: str = manifest["algo"]
         self.env_id: str = env["id"]
         self.env_args: dict[str, Any] = env.get("args") or {}
+        self.atari: dict[str, Any] | None = env.get("atari")
+        if not isinstance(self.atari, dict | None):
+            raise ValueError("its Atari recipe is not a set of named settings")
         self._observation = _features.parse(env["observation"], "observation")
         self._action = _features.Leaf(env["action"], "action")
         self._head, self._support = manifest["head"], manifest.get("support")
         self._ignores_masks = manifest["mask"] == "ignored"
         widths = network["widths"]
-        if network["kind"] != "mlp" or network["activation"] not in _ACTIVATIONS:
-            raise ValueError("its network is of an unknown kind")
         if len(widths) < 2 or (widths[0], widths[-1]) != (self._observation.width, self._outputs()):
             raise ValueError("its network does not suit its spaces")
-        self._activation = network["activation"]
-        self._layers = [
-            (self._tensor(f"layers.{i}.weight", *shape), self._tensor(f"layers.{i}.bias", shape[1]))
-            for i, shape in enumerate(itertools.pairwise(widths))
-        ]
+        self._network = Network(network, tensors)
         names = ("obs_mean", "obs_scale") if manifest["normalize"] else ()
-        self._normalizer = [self._tensor(name, widths[0]) for name in names]
+        self._normalizer = [tensors.take(name, widths[0]) for name in names]
         if self._head == "gaussian":
-            self._log_std = self._tensor("log_std", widths[-1])
+            self._log_std = tensors.take("log_std", widths[-1])
 
     def _outputs(self) -> int:
         """Return how many outputs the head needs."""
@@ -90,13 +87,6 @@ class Policy:
             self._returns = float(grid["min"]), float(grid["max"]), int(grid["atoms"])
             return action.width * self._returns[2]
         return int(action.choices.sum()) * {"categorical": 1, "q": 1}[self._head]
-
-    def _tensor(self, name: str, *shape: int) -> Array:
-        tensor = self._tensors[name]
-        fits = tensor.dtype == np.float32 and tensor.shape == shape and tensor.size > 0
-        if not fits or not np.isfinite(tensor).all():
-            raise ValueError(f"{name} is not a finite array of shape {shape}")
-        return tensor
 
     def __repr__(self) -> str:
         return f"<gymbridge.Policy: {self.algo} on {self.env_id}, from {self.path}>"
@@ -133,8 +123,7 @@ class Policy:
         if self._normalizer:
             mean, scale = self._normalizer
             x = np.clip((x - mean) * scale, -_OBS_CLIP, _OBS_CLIP)
-        for i, (weight, bias) in enumerate(self._layers):
-            x = (_ACTIVATIONS[self._activation](x) if i else x) @ weight + bias
+        x = self._network(x)
         if not np.isfinite(x).all():
             raise ValueError(
                 "the network's output is not finite; "

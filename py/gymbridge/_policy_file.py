@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
@@ -16,12 +17,24 @@ _FORMAT, _VERSION = "gymbridge policy", 1
 _MAX_HEADER = 100_000_000  # the limit of the safetensors format
 
 
+class Tensors(dict[str, Array]):
+    """The tensors of a file, by name."""
+
+    def take(self, name: str, *shape: int) -> Array:
+        """Return a tensor, which must be finite and of that shape."""
+        tensor = self[name]
+        fits = tensor.dtype == np.float32 and tensor.shape == shape and tensor.size > 0
+        if not fits or not np.isfinite(tensor).all():
+            raise ValueError(f"{name} is not a finite array of shape {shape}")
+        return tensor
+
+
 def damaged(path: Path, cause: object) -> ValueError:
     """Return the error for a file that is not as it was written."""
     return ValueError(f"{path} is damaged ({cause}); copy it again from its source")
 
 
-def read(path: Path) -> tuple[Any, dict[str, Array]]:
+def read(path: Path) -> tuple[Any, Tensors]:
     """Return the manifest and the tensors of a file that passes its checksum."""
     foreign = ValueError(f"{path} is not a {_FORMAT} file, or is damaged")
     truncated = ValueError(f"{path} is truncated; copy it again from its source")
@@ -55,6 +68,6 @@ def read(path: Path) -> tuple[Any, dict[str, Array]]:
     if zlib.crc32(data, zlib.crc32(manifest)) != crc:
         raise damaged(path, "its checksum does not match")
     try:
-        return json.loads(manifest), safetensors.numpy.load(prefix + header + data)
+        return json.loads(manifest), Tensors(safetensors.numpy.load(prefix + header + data))
     except (safetensors.SafetensorError, ValueError, LookupError, RecursionError) as error:
         raise damaged(path, error) from None

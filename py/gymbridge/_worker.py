@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import math
 import numbers
 import os
@@ -76,7 +77,7 @@ class Host:
             "max_steps": loaded.max_steps,
             "reward_threshold": loaded.reward_threshold,
             "versions": {name: str(version) for name, version in versions.items() if version},
-        }
+        } | ({"atari": dataclasses.asdict(source.atari)} if source.atari else {})
 
     def reset(self, seeds: Any) -> list[Observation]:
         count = len(self._envs)

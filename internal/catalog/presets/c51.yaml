@@ -24,3 +24,25 @@ Acrobot, MountainCar:
   buffer_size: 50_000
   exploration_repeat: 100
   exploration_final_eps: 0.005
+atari_reference:
+  steps: 10_000_000
+  batch_size: 32
+  buffer_size: 1_000_000
+  learning_starts: 80_000
+  train_freq: 4
+  exploration_final_eps: 0.01
+  exploration_fraction: 0.1
+  learning_rate: 2.5e-4
+  adam_eps: 3.125e-4
+  target_update_interval: 10_000
+  n_atoms: 51
+  v_min: -10
+  v_max: 10
+atari:
+  steps: 1_000_000
+  init: orthogonal
+  buffer_size: 100_000
+  learning_starts: 10_000
+  n_steps: 5
+  exploration_fraction: 0.05
+  target_update_interval: 1000

@@ -20,3 +20,20 @@ MountainCar:
   buffer_size: 50_000
   exploration_repeat: 100
   exploration_final_eps: 0.005
+atari_reference:
+  steps: 10_000_000
+  batch_size: 32
+  buffer_size: 1_000_000
+  learning_starts: 80_000
+  train_freq: 4
+  exploration_final_eps: 0.01
+  exploration_fraction: 0.1
+  learning_rate: 1e-4
+  target_update_interval: 1000
+atari:
+  steps: 1_000_000
+  init: orthogonal
+  buffer_size: 100_000
+  learning_starts: 10_000
+  n_steps: 5
+  exploration_fraction: 0.05

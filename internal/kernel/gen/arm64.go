@@ -77,6 +77,8 @@ func (m *arm) source(o op, v any) string {
 		return fmt.Sprintf("$%d", v)
 	case field:
 		memory = fmt.Sprintf("block_%s(R0)", v)
+	case addr:
+		memory = v.address()
 	case operand.Mem:
 		memory = v.Asm()
 	}

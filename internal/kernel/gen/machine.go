@@ -85,7 +85,7 @@ type machine interface {
 
 	label(name string)
 	jump(label string)
-	// The source of these two is a gp, an int, a field or an argument.
+	// The source of these two is a gp, an int, a field, an addr or an argument.
 	jumpIf(a gp, cond op, source any, label string)
 	do(o op, d gp, source any)
 

@@ -29,6 +29,7 @@ var routines = []struct {
 	describe        func(*writer)
 }{
 	{"multiply", "(p *block)", multiply},
+	{"gather", "(p *block)", gather},
 	{"dotRows", "(dst, x, v []float32, dstStride, xStride, rows int, bias float32)", dotRows},
 	{"transpose", onRows, transpose},
 	{"copyRows", onRows, copyRows},

@@ -17,8 +17,6 @@ const (
 	count
 )
 
-// multiply covers a block with panels of columns, and each panel with tiles
-// whose sums stay in registers.
 func multiply(w *writer) {
 	w.do(set, blockPtr, w.arg("p"))
 	w.stride(aStep, "aStep")
@@ -27,6 +25,19 @@ func multiply(w *writer) {
 	w.do(plus, aRows2, aRows1)
 	w.do(set, aRows3, aRows2)
 	w.do(plus, aRows3, aRows1)
+	product{w, w.strip, 8, tile.accumulate}.cover()
+}
+
+// product is one way of adding up a·b.
+type product struct {
+	*writer
+	widest, tallest int // of its tiles, in vectors and in rows
+	accumulate      func(tile)
+}
+
+// cover covers a block with panels of columns, and each panel with tiles whose
+// sums stay in registers.
+func (w product) cover() {
 	w.do(set, col, 0)
 
 	w.label("panel")
@@ -40,22 +51,22 @@ func multiply(w *writer) {
 	w.tiles(w.panel, false, 6, 5, 4, 3, 2, 1)
 
 	w.label("ragged")
-	for vectors := 1; vectors <= w.strip; vectors++ {
+	for vectors := 1; vectors <= w.widest; vectors++ {
 		wider := newLabel("wider")
-		if vectors < w.strip {
+		if vectors < w.widest {
 			w.jumpIf(tailLen, greater, vectors*w.lanes, wider)
 		}
 		w.do(minus, tailLen, (vectors-1)*w.lanes)
 		w.setTail(tailLen)
 		switch {
 		case vectors < w.panel:
-			w.tiles(vectors, true, 8, 4, 2, 1)
+			w.tiles(vectors, true, w.tallest, 4, 2, 1)
 		case vectors == w.panel:
 			w.tiles(vectors, true, 6, 4, 2, 1)
 		default:
 			w.tiles(vectors, true, 1)
 		}
-		if vectors < w.strip {
+		if vectors < w.widest {
 			w.label(wider)
 		}
 	}
@@ -71,16 +82,16 @@ func (w *writer) stride(d gp, name field) {
 }
 
 // tiles covers one panel, with the tallest tile that still fits.
-func (w *writer) tiles(vectors int, ragged bool, heights ...int) {
+func (w product) tiles(vectors int, ragged bool, heights ...int) {
 	for _, rows := range heights {
 		again, shorter := newLabel("tile"), newLabel("shorter")
 		w.label(again)
 		w.do(set, count, field("rows"))
 		w.do(minus, count, row)
 		w.jumpIf(count, less, rows, shorter)
-		t := tile{w, rows, vectors, ragged}
+		t := tile{w.writer, rows, vectors, ragged}
 		t.start()
-		t.accumulate()
+		w.accumulate(t)
 		t.finish()
 		w.do(plus, row, rows)
 		w.jump(again)
@@ -145,9 +156,7 @@ func (t tile) accumulate() {
 		t.do(plus, aHigh, aRows2)
 		t.do(plus, aHigh, aRows2)
 	}
-	t.do(set, cursor, col)
-	t.do(shift, cursor, 2)
-	t.do(plus, cursor, field("b"))
+	t.findB()
 	t.stride(cursorStep, "bStride")
 	t.do(set, count, field("depth"))
 	if t.rows >= 6 && (!t.ragged || t.vectors == 1) {
@@ -160,28 +169,41 @@ func (t tile) accumulate() {
 	t.repeat(count, 1, t.step)
 }
 
-// step adds the outer product of a column of a and a row of b.
-func (t tile) step() {
+// findB points the cursor to the top of the tile's columns of b.
+func (t tile) findB() {
+	t.do(set, cursor, col)
+	t.do(shift, cursor, 2)
+	t.do(plus, cursor, field("b"))
+}
+
+// addOuter adds the outer product of a column of a and the cursor's row of b.
+func (t tile) addOuter(a func(i int) addr) {
 	loadB := func(d vec, j int) { t.loadPart(d, at(cursor, j*t.bytes()), t.isTail(j)) }
 	if t.rows == 1 {
-		t.loadScalar(t.spare(0), at(aLow, 0))
+		t.loadScalar(t.spare(0), a(0))
 		for j := range t.vectors {
 			loadB(t.spare(1), j)
 			t.addScaled(t.sum(0, j), t.spare(0), t.spare(1))
 		}
-	} else {
+		return
+	}
+	for j := range t.vectors {
+		loadB(t.spare(j), j)
+	}
+	// On AVX2 this is the scratch register, which nothing here needs.
+	scalar := t.spare(t.vectors)
+	for i := range t.rows {
+		t.loadScalar(scalar, a(i))
 		for j := range t.vectors {
-			loadB(t.spare(j), j)
-		}
-		// On AVX2 this is the scratch register, which nothing here needs.
-		scalar := t.spare(t.vectors)
-		for i := range t.rows {
-			t.loadScalar(scalar, addr{base: aLow + gp(i/4), index: []gp{noIndex, aRows1, aRows2, aRows3}[i%4]})
-			for j := range t.vectors {
-				t.addScaled(t.sum(i, j), scalar, t.spare(j))
-			}
+			t.addScaled(t.sum(i, j), scalar, t.spare(j))
 		}
 	}
+}
+
+func (t tile) step() {
+	t.addOuter(func(i int) addr {
+		return addr{base: aLow + gp(i/4), index: []gp{noIndex, aRows1, aRows2, aRows3}[i%4]}
+	})
 	t.do(plus, aLow, aStep)
 	if t.rows > 4 {
 		t.do(plus, aHigh, aStep)

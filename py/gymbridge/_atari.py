@@ -1,0 +1,150 @@
+"""The standard preprocessing of Atari games."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+from typing import Any, SupportsFloat
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+
+_SWITCH = "preprocess"
+_RANGES = {"noop_max": (0, 10_000), "frame_skip": (1, 100), "screen_size": (1, 160), "frame_stack": (1, 100)}
+_NOOP, _FIRE = 0, 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The settings of docs/atari.md. The last two are for the learner to honour."""
+
+    noop_max: int = 30
+    frame_skip: int = 4
+    screen_size: int = 84
+    frame_stack: int = 4
+    fire_reset: bool = True
+    clip_reward: bool = True
+    terminal_on_life_loss: bool = True
+
+    def __post_init__(self) -> None:
+        for name, value in dataclasses.asdict(self).items():
+            if name not in _RANGES:
+                _check_flag(name, value)
+                continue
+            low, high = _RANGES[name]
+            if type(value) is not int or not low <= value <= high:
+                raise ValueError(f"{name} is {value!r}; give a whole number from {low} to {high}")
+
+
+SETTINGS = [_SWITCH, *(field.name for field in dataclasses.fields(Recipe))]
+
+
+def _check_flag(name: str, value: object) -> None:
+    if type(value) is not bool:
+        raise ValueError(f"{name} is {value!r}; give true or false")
+
+
+def is_game(spec: EnvSpec) -> bool:
+    return str(spec.entry_point).startswith("ale_py.")
+
+
+def take_recipe(args: dict[str, Any]) -> Recipe | None:
+    """Turn a user's arguments into the emulator's, and return the recipe that they ask for."""
+    given = {name: args.pop(name) for name in SETTINGS if name in args}
+    wanted = given.pop(_SWITCH, args.get("obs_type") != "ram")
+    _check_flag(_SWITCH, wanted)
+    if not wanted:
+        if given:
+            raise ValueError(f"{min(given)} is part of the preprocessing, which is off")
+        return None
+    for name, needed in ("frameskip", 1), ("obs_type", "grayscale"), ("continuous", False):
+        if args.setdefault(name, needed) != needed:
+            other = "use frame_skip, or " if name == "frameskip" else ""
+            raise ValueError(f"the preprocessing needs {name}={needed}; {other}add {_SWITCH}=false")
+    ale = importlib.import_module("ale_py")
+    ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)  # or each worker prints a banner
+    return Recipe(**given)
+
+
+def _overlaps(before: int, after: int) -> NDArray[np.float32]:
+    """Return how much of each old pixel lies in each new one, if the old are `after` wide."""
+    new, old = np.arange(after)[:, None] * before, np.arange(before) * after
+    shared = np.minimum(new + before, old + after) - np.maximum(new, old)
+    return np.asarray(shared.clip(0), np.float32)
+
+
+class Preprocessed(gymnasium.Wrapper[Pixels, Any, Pixels, Any]):
+    """A game that gives grey frames one at a time, seen through a recipe."""
+
+    def __init__(self, env: gymnasium.Env[Pixels, Any], recipe: Recipe) -> None:
+        super().__init__(env)
+        game: Any = env.unwrapped
+        size, (height, width) = recipe.screen_size, game.ale.getScreenDims()
+        self.recipe = recipe
+        shape = recipe.frame_stack, size, size
+        self.observation_space = gymnasium.spaces.Box(0, 255, shape, np.uint8)
+        self._fires = recipe.fire_reset and game.get_action_meanings()[_FIRE] == "FIRE"
+        self._rows, self._columns = _overlaps(height, size), _overlaps(width, size).T
+        self._stack = np.zeros(shape, np.uint8)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Pixels, dict[str, Any]]:
+        screen, self._info = self.env.reset(seed=seed, options=options)
+        most = self.recipe.noop_max
+        for _ in range(self.np_random.integers(1, most + 1) if most else 0):
+            screen, _, terminated, truncated, self._info = self.env.step(_NOOP)
+            if terminated or truncated:
+                screen, self._info = self.env.reset(options=options)
+        self._screens, self._earned = (screen, screen), 0.0
+        if self._fires and any(self._hold(_FIRE)):
+            screen, self._info = self.env.reset(options=options)
+            self._screens, self._earned = (screen, screen), 0.0
+        self._stack[:] = self._frame()
+        return self._stack.copy(), self._info
+
+    def step(self, action: Any) -> tuple[Pixels, SupportsFloat, bool, bool, dict[str, Any]]:
+        lives = self._info["lives"]
+        ended = self._hold(action)
+        if self._fires and self._info["lives"] < lives and not any(ended):
+            ended = self._hold(_FIRE)
+        self._stack[:-1] = self._stack[1:]
+        self._stack[-1] = self._frame()
+        reward, self._earned = self._earned, 0.0
+        return self._stack.copy(), reward, *ended, self._info
+
+    def _hold(self, action: Any) -> tuple[bool, bool]:
+        """Play an action for its frames, and return terminated and truncated."""
+        for _ in range(self.recipe.frame_skip):
+            screen, reward, terminated, truncated, self._info = self.env.step(action)
+            self._screens = self._screens[1] if self.recipe.frame_skip > 1 else screen, screen
+            self._earned += float(reward)
+            if terminated or truncated:
+                break
+        return terminated, truncated
+
+    def _frame(self) -> NDArray[np.float32]:
+        # Some games draw a sprite only on every other frame.
+        screen = np.maximum(*self._screens).astype(np.float32)
+        # The sums are whole numbers under 2²⁴, so every machine gets the same.
+        return np.asarray(np.rint(self._rows @ screen @ self._columns / np.float32(screen.size)))
+
+
+def make_atari(env_id: str, **args: Any) -> gymnasium.Env[Any, Any]:
+    """Return an Atari game as the learners see it, with raw rewards and whole games.
+
+    `args` are the settings of docs/atari.md and those of ale-py. For a trained policy, pass its
+    `env_id` and `env_args`.
+    """
+    importlib.import_module("ale_py")  # registers the games
+    spec = gymnasium.spec(env_id.removeprefix("ale_py:"))
+    if not is_game(spec):
+        raise ValueError(f"{env_id} is not an Atari game; use gymnasium.make")
+    limit, recipe = args.pop("max_episode_steps", -1), take_recipe(args)
+    env = gymnasium.make(spec, **args)
+    env = Preprocessed(env, recipe) if recipe else env
+    return gymnasium.wrappers.TimeLimit(env, limit) if limit > 0 else env
