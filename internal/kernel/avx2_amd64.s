@@ -5386,8 +5386,110 @@ started4:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+24, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done6
 
 again5:
+	MOVQ         -24(R14), R13
+	VMOVUPS      (R12), Y12
+	VMOVUPS      32(R12), Y13
+	VBROADCASTSS (SI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (DI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R8)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R9)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R10)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -16(R14), R13
+	VMOVUPS      (R12), Y12
+	VMOVUPS      32(R12), Y13
+	VBROADCASTSS (SI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (DI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R8)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R9)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R10)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -8(R14), R13
+	VMOVUPS      (R12), Y12
+	VMOVUPS      32(R12), Y13
+	VBROADCASTSS (SI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (DI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R8)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R9)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R10)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Y12
+	VMOVUPS      32(R12), Y13
+	VBROADCASTSS (SI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (DI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R8)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R9)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R10)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+32, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again5
+
+done6:
+	SUBQ $+24, R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done8
+
+again7:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Y12
 	VMOVUPS      32(R12), Y13
@@ -5412,30 +5514,33 @@ again5:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again5
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store8
-	VXORPS       Y12, Y12, Y12
-	CMPQ         R14, $+2
-	JEQ          reluSlope6
-	CMPQ         R14, $+3
-	JEQ          tanhSlope7
-	VMAXPS       Y0, Y12, Y0
-	VMAXPS       Y1, Y12, Y1
-	VMAXPS       Y2, Y12, Y2
-	VMAXPS       Y3, Y12, Y3
-	VMAXPS       Y4, Y12, Y4
-	VMAXPS       Y5, Y12, Y5
-	VMAXPS       Y6, Y12, Y6
-	VMAXPS       Y7, Y12, Y7
-	VMAXPS       Y8, Y12, Y8
-	VMAXPS       Y9, Y12, Y9
-	VMAXPS       Y10, Y12, Y10
-	VMAXPS       Y11, Y12, Y11
-	JMP          store8
+	JLE          again7
 
-reluSlope6:
+done8:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store11
+	VXORPS Y12, Y12, Y12
+	CMPQ   R14, $+2
+	JEQ    reluSlope9
+	CMPQ   R14, $+3
+	JEQ    tanhSlope10
+	VMAXPS Y0, Y12, Y0
+	VMAXPS Y1, Y12, Y1
+	VMAXPS Y2, Y12, Y2
+	VMAXPS Y3, Y12, Y3
+	VMAXPS Y4, Y12, Y4
+	VMAXPS Y5, Y12, Y5
+	VMAXPS Y6, Y12, Y6
+	VMAXPS Y7, Y12, Y7
+	VMAXPS Y8, Y12, Y8
+	VMAXPS Y9, Y12, Y9
+	VMAXPS Y10, Y12, Y10
+	VMAXPS Y11, Y12, Y11
+	JMP    store11
+
+reluSlope9:
 	MOVQ    BX, R12
 	IMULQ   block_yStride+0(AX), R12
 	ADDQ    CX, R12
@@ -5484,9 +5589,9 @@ reluSlope6:
 	VMOVUPS 32(R12), Y13
 	VCMPPS  $+22, Y12, Y13, Y14
 	VANDPS  Y14, Y11, Y11
-	JMP     store8
+	JMP     store11
 
-tanhSlope7:
+tanhSlope10:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -5536,7 +5641,7 @@ tanhSlope7:
 	VFNMADD213PS constants<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 
-store8:
+store11:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -5568,14 +5673,14 @@ shorter2:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile9:
+tile12:
 	MOVQ    block_rows+0(AX), R14
 	SUBQ    BX, R14
 	CMPQ    R14, $+5
-	JLT     shorter10
+	JLT     shorter13
 	MOVQ    block_start+0(AX), R12
 	CMPQ    R12, $+0
-	JEQ     zero11
+	JEQ     zero14
 	MOVQ    BX, R12
 	IMULQ   block_startStride+0(AX), R12
 	ADDQ    CX, R12
@@ -5597,9 +5702,9 @@ tile9:
 	ADDQ    R13, R12
 	VMOVUPS (R12), Y8
 	VMOVUPS 32(R12), Y9
-	JMP     started12
+	JMP     started15
 
-zero11:
+zero14:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -5611,7 +5716,7 @@ zero11:
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
 
-started12:
+started15:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -5629,8 +5734,11 @@ started12:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done17
 
-again13:
+again16:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Y10
 	VMOVUPS      32(R12), Y11
@@ -5652,28 +5760,31 @@ again13:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again13
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store16
-	VXORPS       Y10, Y10, Y10
-	CMPQ         R14, $+2
-	JEQ          reluSlope14
-	CMPQ         R14, $+3
-	JEQ          tanhSlope15
-	VMAXPS       Y0, Y10, Y0
-	VMAXPS       Y1, Y10, Y1
-	VMAXPS       Y2, Y10, Y2
-	VMAXPS       Y3, Y10, Y3
-	VMAXPS       Y4, Y10, Y4
-	VMAXPS       Y5, Y10, Y5
-	VMAXPS       Y6, Y10, Y6
-	VMAXPS       Y7, Y10, Y7
-	VMAXPS       Y8, Y10, Y8
-	VMAXPS       Y9, Y10, Y9
-	JMP          store16
+	JLE          again16
 
-reluSlope14:
+done17:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store20
+	VXORPS Y10, Y10, Y10
+	CMPQ   R14, $+2
+	JEQ    reluSlope18
+	CMPQ   R14, $+3
+	JEQ    tanhSlope19
+	VMAXPS Y0, Y10, Y0
+	VMAXPS Y1, Y10, Y1
+	VMAXPS Y2, Y10, Y2
+	VMAXPS Y3, Y10, Y3
+	VMAXPS Y4, Y10, Y4
+	VMAXPS Y5, Y10, Y5
+	VMAXPS Y6, Y10, Y6
+	VMAXPS Y7, Y10, Y7
+	VMAXPS Y8, Y10, Y8
+	VMAXPS Y9, Y10, Y9
+	JMP    store20
+
+reluSlope18:
 	MOVQ    BX, R12
 	IMULQ   block_yStride+0(AX), R12
 	ADDQ    CX, R12
@@ -5715,9 +5826,9 @@ reluSlope14:
 	VMOVUPS 32(R12), Y11
 	VCMPPS  $+22, Y10, Y11, Y14
 	VANDPS  Y14, Y9, Y9
-	JMP     store16
+	JMP     store20
 
-tanhSlope15:
+tanhSlope19:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -5760,7 +5871,7 @@ tanhSlope15:
 	VFNMADD213PS constants<>+0(SB), Y11, Y11
 	VMULPS       Y11, Y9, Y9
 
-store16:
+store20:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -5783,20 +5894,20 @@ store16:
 	VMOVUPS Y8, (R12)
 	VMOVUPS Y9, 32(R12)
 	ADDQ    $+5, BX
-	JMP     tile9
+	JMP     tile12
 
-shorter10:
+shorter13:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile17:
+tile21:
 	MOVQ    block_rows+0(AX), R14
 	SUBQ    BX, R14
 	CMPQ    R14, $+4
-	JLT     shorter18
+	JLT     shorter22
 	MOVQ    block_start+0(AX), R12
 	CMPQ    R12, $+0
-	JEQ     zero19
+	JEQ     zero23
 	MOVQ    BX, R12
 	IMULQ   block_startStride+0(AX), R12
 	ADDQ    CX, R12
@@ -5815,9 +5926,9 @@ tile17:
 	ADDQ    R13, R12
 	VMOVUPS (R12), Y6
 	VMOVUPS 32(R12), Y7
-	JMP     started20
+	JMP     started24
 
-zero19:
+zero23:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -5827,7 +5938,7 @@ zero19:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 
-started20:
+started24:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -5843,8 +5954,11 @@ started20:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done26
 
-again21:
+again25:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Y8
 	VMOVUPS      32(R12), Y9
@@ -5863,26 +5977,29 @@ again21:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again21
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store24
-	VXORPS       Y8, Y8, Y8
-	CMPQ         R14, $+2
-	JEQ          reluSlope22
-	CMPQ         R14, $+3
-	JEQ          tanhSlope23
-	VMAXPS       Y0, Y8, Y0
-	VMAXPS       Y1, Y8, Y1
-	VMAXPS       Y2, Y8, Y2
-	VMAXPS       Y3, Y8, Y3
-	VMAXPS       Y4, Y8, Y4
-	VMAXPS       Y5, Y8, Y5
-	VMAXPS       Y6, Y8, Y6
-	VMAXPS       Y7, Y8, Y7
-	JMP          store24
+	JLE          again25
 
-reluSlope22:
+done26:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store29
+	VXORPS Y8, Y8, Y8
+	CMPQ   R14, $+2
+	JEQ    reluSlope27
+	CMPQ   R14, $+3
+	JEQ    tanhSlope28
+	VMAXPS Y0, Y8, Y0
+	VMAXPS Y1, Y8, Y1
+	VMAXPS Y2, Y8, Y2
+	VMAXPS Y3, Y8, Y3
+	VMAXPS Y4, Y8, Y4
+	VMAXPS Y5, Y8, Y5
+	VMAXPS Y6, Y8, Y6
+	VMAXPS Y7, Y8, Y7
+	JMP    store29
+
+reluSlope27:
 	MOVQ    BX, R12
 	IMULQ   block_yStride+0(AX), R12
 	ADDQ    CX, R12
@@ -5917,9 +6034,9 @@ reluSlope22:
 	VMOVUPS 32(R12), Y9
 	VCMPPS  $+22, Y8, Y9, Y14
 	VANDPS  Y14, Y7, Y7
-	JMP     store24
+	JMP     store29
 
-tanhSlope23:
+tanhSlope28:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -5955,7 +6072,7 @@ tanhSlope23:
 	VFNMADD213PS constants<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y7, Y7
 
-store24:
+store29:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -5975,20 +6092,20 @@ store24:
 	VMOVUPS Y6, (R12)
 	VMOVUPS Y7, 32(R12)
 	ADDQ    $+4, BX
-	JMP     tile17
+	JMP     tile21
 
-shorter18:
+shorter22:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile25:
+tile30:
 	MOVQ    block_rows+0(AX), R14
 	SUBQ    BX, R14
 	CMPQ    R14, $+3
-	JLT     shorter26
+	JLT     shorter31
 	MOVQ    block_start+0(AX), R12
 	CMPQ    R12, $+0
-	JEQ     zero27
+	JEQ     zero32
 	MOVQ    BX, R12
 	IMULQ   block_startStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6004,9 +6121,9 @@ tile25:
 	ADDQ    R13, R12
 	VMOVUPS (R12), Y4
 	VMOVUPS 32(R12), Y5
-	JMP     started28
+	JMP     started33
 
-zero27:
+zero32:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -6014,7 +6131,7 @@ zero27:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 
-started28:
+started33:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -6028,8 +6145,11 @@ started28:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done35
 
-again29:
+again34:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Y6
 	VMOVUPS      32(R12), Y7
@@ -6045,24 +6165,27 @@ again29:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again29
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store32
-	VXORPS       Y6, Y6, Y6
-	CMPQ         R14, $+2
-	JEQ          reluSlope30
-	CMPQ         R14, $+3
-	JEQ          tanhSlope31
-	VMAXPS       Y0, Y6, Y0
-	VMAXPS       Y1, Y6, Y1
-	VMAXPS       Y2, Y6, Y2
-	VMAXPS       Y3, Y6, Y3
-	VMAXPS       Y4, Y6, Y4
-	VMAXPS       Y5, Y6, Y5
-	JMP          store32
+	JLE          again34
 
-reluSlope30:
+done35:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store38
+	VXORPS Y6, Y6, Y6
+	CMPQ   R14, $+2
+	JEQ    reluSlope36
+	CMPQ   R14, $+3
+	JEQ    tanhSlope37
+	VMAXPS Y0, Y6, Y0
+	VMAXPS Y1, Y6, Y1
+	VMAXPS Y2, Y6, Y2
+	VMAXPS Y3, Y6, Y3
+	VMAXPS Y4, Y6, Y4
+	VMAXPS Y5, Y6, Y5
+	JMP    store38
+
+reluSlope36:
 	MOVQ    BX, R12
 	IMULQ   block_yStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6090,9 +6213,9 @@ reluSlope30:
 	VMOVUPS 32(R12), Y7
 	VCMPPS  $+22, Y6, Y7, Y14
 	VANDPS  Y14, Y5, Y5
-	JMP     store32
+	JMP     store38
 
-tanhSlope31:
+tanhSlope37:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -6121,7 +6244,7 @@ tanhSlope31:
 	VFNMADD213PS constants<>+0(SB), Y7, Y7
 	VMULPS       Y7, Y5, Y5
 
-store32:
+store38:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6138,20 +6261,20 @@ store32:
 	VMOVUPS Y4, (R12)
 	VMOVUPS Y5, 32(R12)
 	ADDQ    $+3, BX
-	JMP     tile25
+	JMP     tile30
 
-shorter26:
+shorter31:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile33:
+tile39:
 	MOVQ    block_rows+0(AX), R14
 	SUBQ    BX, R14
 	CMPQ    R14, $+2
-	JLT     shorter34
+	JLT     shorter40
 	MOVQ    block_start+0(AX), R12
 	CMPQ    R12, $+0
-	JEQ     zero35
+	JEQ     zero41
 	MOVQ    BX, R12
 	IMULQ   block_startStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6164,15 +6287,15 @@ tile33:
 	ADDQ    R13, R12
 	VMOVUPS (R12), Y2
 	VMOVUPS 32(R12), Y3
-	JMP     started36
+	JMP     started42
 
-zero35:
+zero41:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 
-started36:
+started42:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -6184,8 +6307,11 @@ started36:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done44
 
-again37:
+again43:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Y4
 	VMOVUPS      32(R12), Y5
@@ -6198,22 +6324,25 @@ again37:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again37
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store40
-	VXORPS       Y4, Y4, Y4
-	CMPQ         R14, $+2
-	JEQ          reluSlope38
-	CMPQ         R14, $+3
-	JEQ          tanhSlope39
-	VMAXPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y4, Y1
-	VMAXPS       Y2, Y4, Y2
-	VMAXPS       Y3, Y4, Y3
-	JMP          store40
+	JLE          again43
 
-reluSlope38:
+done44:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store47
+	VXORPS Y4, Y4, Y4
+	CMPQ   R14, $+2
+	JEQ    reluSlope45
+	CMPQ   R14, $+3
+	JEQ    tanhSlope46
+	VMAXPS Y0, Y4, Y0
+	VMAXPS Y1, Y4, Y1
+	VMAXPS Y2, Y4, Y2
+	VMAXPS Y3, Y4, Y3
+	JMP    store47
+
+reluSlope45:
 	MOVQ    BX, R12
 	IMULQ   block_yStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6234,9 +6363,9 @@ reluSlope38:
 	VMOVUPS 32(R12), Y5
 	VCMPPS  $+22, Y4, Y5, Y14
 	VANDPS  Y14, Y3, Y3
-	JMP     store40
+	JMP     store47
 
-tanhSlope39:
+tanhSlope46:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -6258,7 +6387,7 @@ tanhSlope39:
 	VFNMADD213PS constants<>+0(SB), Y5, Y5
 	VMULPS       Y5, Y3, Y3
 
-store40:
+store47:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6272,20 +6401,20 @@ store40:
 	VMOVUPS Y2, (R12)
 	VMOVUPS Y3, 32(R12)
 	ADDQ    $+2, BX
-	JMP     tile33
+	JMP     tile39
 
-shorter34:
+shorter40:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile41:
+tile48:
 	MOVQ    block_rows+0(AX), R14
 	SUBQ    BX, R14
 	CMPQ    R14, $+1
-	JLT     shorter42
+	JLT     shorter49
 	MOVQ    block_start+0(AX), R12
 	CMPQ    R12, $+0
-	JEQ     zero43
+	JEQ     zero50
 	MOVQ    BX, R12
 	IMULQ   block_startStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6295,13 +6424,13 @@ tile41:
 	SHLQ    $+2, R13
 	VMOVUPS (R12), Y0
 	VMOVUPS 32(R12), Y1
-	JMP     started44
+	JMP     started51
 
-zero43:
+zero50:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-started44:
+started51:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -6311,8 +6440,11 @@ started44:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done53
 
-again45:
+again52:
 	MOVQ         (R14), R13
 	VBROADCASTSS (SI)(R13*1), Y2
 	VMOVUPS      (R12), Y3
@@ -6322,20 +6454,23 @@ again45:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again45
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store48
-	VXORPS       Y2, Y2, Y2
-	CMPQ         R14, $+2
-	JEQ          reluSlope46
-	CMPQ         R14, $+3
-	JEQ          tanhSlope47
-	VMAXPS       Y0, Y2, Y0
-	VMAXPS       Y1, Y2, Y1
-	JMP          store48
+	JLE          again52
 
-reluSlope46:
+done53:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store56
+	VXORPS Y2, Y2, Y2
+	CMPQ   R14, $+2
+	JEQ    reluSlope54
+	CMPQ   R14, $+3
+	JEQ    tanhSlope55
+	VMAXPS Y0, Y2, Y0
+	VMAXPS Y1, Y2, Y1
+	JMP    store56
+
+reluSlope54:
 	MOVQ    BX, R12
 	IMULQ   block_yStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6349,9 +6484,9 @@ reluSlope46:
 	VMOVUPS 32(R12), Y3
 	VCMPPS  $+22, Y2, Y3, Y14
 	VANDPS  Y14, Y1, Y1
-	JMP     store48
+	JMP     store56
 
-tanhSlope47:
+tanhSlope55:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -6366,7 +6501,7 @@ tanhSlope47:
 	VFNMADD213PS constants<>+0(SB), Y3, Y3
 	VMULPS       Y3, Y1, Y1
 
-store48:
+store56:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6377,28 +6512,28 @@ store48:
 	VMOVUPS Y0, (R12)
 	VMOVUPS Y1, 32(R12)
 	ADDQ    $+1, BX
-	JMP     tile41
+	JMP     tile48
 
-shorter42:
+shorter49:
 	CMPQ R14, $+0
 	JEQ  next
 
 ragged:
 	CMPQ         DX, $+8
-	JGT          wider49
+	JGT          wider57
 	SUBQ         $+0, DX
 	VMOVQ        DX, X14
 	VPBROADCASTD X14, Y14
 	VPCMPGTD     constants<>+32(SB), Y14, Y15
 
-tile50:
+tile58:
 	MOVQ       block_rows+0(AX), R14
 	SUBQ       BX, R14
 	CMPQ       R14, $+6
-	JLT        shorter51
+	JLT        shorter59
 	MOVQ       block_start+0(AX), R12
 	CMPQ       R12, $+0
-	JEQ        zero52
+	JEQ        zero60
 	MOVQ       BX, R12
 	IMULQ      block_startStride+0(AX), R12
 	ADDQ       CX, R12
@@ -6417,9 +6552,9 @@ tile50:
 	VMASKMOVPS (R12), Y15, Y4
 	ADDQ       R13, R12
 	VMASKMOVPS (R12), Y15, Y5
-	JMP        started53
+	JMP        started61
 
-zero52:
+zero60:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -6427,7 +6562,7 @@ zero52:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 
-started53:
+started61:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -6447,8 +6582,82 @@ started53:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+24, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done63
 
-again54:
+again62:
+	MOVQ         -24(R14), R13
+	VMASKMOVPS   (R12), Y15, Y6
+	VBROADCASTSS (SI)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS (DI)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS (R8)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (R9)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS (R10)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS (R11)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -16(R14), R13
+	VMASKMOVPS   (R12), Y15, Y6
+	VBROADCASTSS (SI)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS (DI)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS (R8)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (R9)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS (R10)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS (R11)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -8(R14), R13
+	VMASKMOVPS   (R12), Y15, Y6
+	VBROADCASTSS (SI)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS (DI)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS (R8)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (R9)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS (R10)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS (R11)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         (R14), R13
+	VMASKMOVPS   (R12), Y15, Y6
+	VBROADCASTSS (SI)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS (DI)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS (R8)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (R9)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS (R10)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS (R11)(R13*1), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+32, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again62
+
+done63:
+	SUBQ $+24, R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done65
+
+again64:
 	MOVQ         (R14), R13
 	VMASKMOVPS   (R12), Y15, Y6
 	VBROADCASTSS (SI)(R13*1), Y7
@@ -6466,24 +6675,27 @@ again54:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again54
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store57
-	VXORPS       Y6, Y6, Y6
-	CMPQ         R14, $+2
-	JEQ          reluSlope55
-	CMPQ         R14, $+3
-	JEQ          tanhSlope56
-	VMAXPS       Y0, Y6, Y0
-	VMAXPS       Y1, Y6, Y1
-	VMAXPS       Y2, Y6, Y2
-	VMAXPS       Y3, Y6, Y3
-	VMAXPS       Y4, Y6, Y4
-	VMAXPS       Y5, Y6, Y5
-	JMP          store57
+	JLE          again64
 
-reluSlope55:
+done65:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store68
+	VXORPS Y6, Y6, Y6
+	CMPQ   R14, $+2
+	JEQ    reluSlope66
+	CMPQ   R14, $+3
+	JEQ    tanhSlope67
+	VMAXPS Y0, Y6, Y0
+	VMAXPS Y1, Y6, Y1
+	VMAXPS Y2, Y6, Y2
+	VMAXPS Y3, Y6, Y3
+	VMAXPS Y4, Y6, Y4
+	VMAXPS Y5, Y6, Y5
+	JMP    store68
+
+reluSlope66:
 	MOVQ       BX, R12
 	IMULQ      block_yStride+0(AX), R12
 	ADDQ       CX, R12
@@ -6514,9 +6726,9 @@ reluSlope55:
 	VMASKMOVPS (R12), Y15, Y7
 	VCMPPS     $+22, Y6, Y7, Y14
 	VANDPS     Y14, Y5, Y5
-	JMP        store57
+	JMP        store68
 
-tanhSlope56:
+tanhSlope67:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -6548,7 +6760,7 @@ tanhSlope56:
 	VFNMADD213PS constants<>+0(SB), Y7, Y7
 	VMULPS       Y7, Y5, Y5
 
-store57:
+store68:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6558,174 +6770,174 @@ store57:
 	SHLQ    $+2, R13
 	LEAQ    (R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip58
+	JEQ     skip69
 	VMOVUPS Y0, (R15)
 
-skip58:
+skip69:
 	TESTQ        $+4, DX
-	JEQ          skip59
+	JEQ          skip70
 	VMOVUPS      X0, (R15)
 	VEXTRACTF128 $+1, Y0, X0
 	ADDQ         $+16, R15
 
-skip59:
+skip70:
 	TESTQ    $+2, DX
-	JEQ      skip60
+	JEQ      skip71
 	VMOVSD   X0, (R15)
 	VMOVHLPS X0, X0, X0
 	ADDQ     $+8, R15
 
-skip60:
+skip71:
 	TESTQ  $+1, DX
-	JEQ    skip61
+	JEQ    skip72
 	VMOVSS X0, (R15)
 
-skip61:
+skip72:
 	ADDQ    R13, R12
 	LEAQ    (R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip62
+	JEQ     skip73
 	VMOVUPS Y1, (R15)
 
-skip62:
+skip73:
 	TESTQ        $+4, DX
-	JEQ          skip63
+	JEQ          skip74
 	VMOVUPS      X1, (R15)
 	VEXTRACTF128 $+1, Y1, X1
 	ADDQ         $+16, R15
 
-skip63:
+skip74:
 	TESTQ    $+2, DX
-	JEQ      skip64
+	JEQ      skip75
 	VMOVSD   X1, (R15)
 	VMOVHLPS X1, X1, X1
 	ADDQ     $+8, R15
 
-skip64:
+skip75:
 	TESTQ  $+1, DX
-	JEQ    skip65
+	JEQ    skip76
 	VMOVSS X1, (R15)
 
-skip65:
+skip76:
 	ADDQ    R13, R12
 	LEAQ    (R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip66
+	JEQ     skip77
 	VMOVUPS Y2, (R15)
 
-skip66:
+skip77:
 	TESTQ        $+4, DX
-	JEQ          skip67
+	JEQ          skip78
 	VMOVUPS      X2, (R15)
 	VEXTRACTF128 $+1, Y2, X2
 	ADDQ         $+16, R15
 
-skip67:
+skip78:
 	TESTQ    $+2, DX
-	JEQ      skip68
+	JEQ      skip79
 	VMOVSD   X2, (R15)
 	VMOVHLPS X2, X2, X2
 	ADDQ     $+8, R15
 
-skip68:
+skip79:
 	TESTQ  $+1, DX
-	JEQ    skip69
+	JEQ    skip80
 	VMOVSS X2, (R15)
 
-skip69:
+skip80:
 	ADDQ    R13, R12
 	LEAQ    (R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip70
+	JEQ     skip81
 	VMOVUPS Y3, (R15)
 
-skip70:
+skip81:
 	TESTQ        $+4, DX
-	JEQ          skip71
+	JEQ          skip82
 	VMOVUPS      X3, (R15)
 	VEXTRACTF128 $+1, Y3, X3
 	ADDQ         $+16, R15
 
-skip71:
+skip82:
 	TESTQ    $+2, DX
-	JEQ      skip72
+	JEQ      skip83
 	VMOVSD   X3, (R15)
 	VMOVHLPS X3, X3, X3
 	ADDQ     $+8, R15
 
-skip72:
+skip83:
 	TESTQ  $+1, DX
-	JEQ    skip73
+	JEQ    skip84
 	VMOVSS X3, (R15)
 
-skip73:
+skip84:
 	ADDQ    R13, R12
 	LEAQ    (R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip74
+	JEQ     skip85
 	VMOVUPS Y4, (R15)
 
-skip74:
+skip85:
 	TESTQ        $+4, DX
-	JEQ          skip75
+	JEQ          skip86
 	VMOVUPS      X4, (R15)
 	VEXTRACTF128 $+1, Y4, X4
 	ADDQ         $+16, R15
 
-skip75:
+skip86:
 	TESTQ    $+2, DX
-	JEQ      skip76
+	JEQ      skip87
 	VMOVSD   X4, (R15)
 	VMOVHLPS X4, X4, X4
 	ADDQ     $+8, R15
 
-skip76:
+skip87:
 	TESTQ  $+1, DX
-	JEQ    skip77
+	JEQ    skip88
 	VMOVSS X4, (R15)
 
-skip77:
+skip88:
 	ADDQ    R13, R12
 	LEAQ    (R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip78
+	JEQ     skip89
 	VMOVUPS Y5, (R15)
 
-skip78:
+skip89:
 	TESTQ        $+4, DX
-	JEQ          skip79
+	JEQ          skip90
 	VMOVUPS      X5, (R15)
 	VEXTRACTF128 $+1, Y5, X5
 	ADDQ         $+16, R15
 
-skip79:
+skip90:
 	TESTQ    $+2, DX
-	JEQ      skip80
+	JEQ      skip91
 	VMOVSD   X5, (R15)
 	VMOVHLPS X5, X5, X5
 	ADDQ     $+8, R15
 
-skip80:
+skip91:
 	TESTQ  $+1, DX
-	JEQ    skip81
+	JEQ    skip92
 	VMOVSS X5, (R15)
 
-skip81:
+skip92:
 	ADDQ $+6, BX
-	JMP  tile50
+	JMP  tile58
 
-shorter51:
+shorter59:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile82:
+tile93:
 	MOVQ       block_rows+0(AX), R14
 	SUBQ       BX, R14
 	CMPQ       R14, $+4
-	JLT        shorter83
+	JLT        shorter94
 	MOVQ       block_start+0(AX), R12
 	CMPQ       R12, $+0
-	JEQ        zero84
+	JEQ        zero95
 	MOVQ       BX, R12
 	IMULQ      block_startStride+0(AX), R12
 	ADDQ       CX, R12
@@ -6740,15 +6952,15 @@ tile82:
 	VMASKMOVPS (R12), Y15, Y2
 	ADDQ       R13, R12
 	VMASKMOVPS (R12), Y15, Y3
-	JMP        started85
+	JMP        started96
 
-zero84:
+zero95:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 
-started85:
+started96:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -6764,8 +6976,11 @@ started85:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done98
 
-again86:
+again97:
 	MOVQ         (R14), R13
 	VMASKMOVPS   (R12), Y15, Y4
 	VBROADCASTSS (SI)(R13*1), Y5
@@ -6779,22 +6994,25 @@ again86:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again86
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store89
-	VXORPS       Y4, Y4, Y4
-	CMPQ         R14, $+2
-	JEQ          reluSlope87
-	CMPQ         R14, $+3
-	JEQ          tanhSlope88
-	VMAXPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y4, Y1
-	VMAXPS       Y2, Y4, Y2
-	VMAXPS       Y3, Y4, Y3
-	JMP          store89
+	JLE          again97
 
-reluSlope87:
+done98:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store101
+	VXORPS Y4, Y4, Y4
+	CMPQ   R14, $+2
+	JEQ    reluSlope99
+	CMPQ   R14, $+3
+	JEQ    tanhSlope100
+	VMAXPS Y0, Y4, Y0
+	VMAXPS Y1, Y4, Y1
+	VMAXPS Y2, Y4, Y2
+	VMAXPS Y3, Y4, Y3
+	JMP    store101
+
+reluSlope99:
 	MOVQ       BX, R12
 	IMULQ      block_yStride+0(AX), R12
 	ADDQ       CX, R12
@@ -6817,9 +7035,9 @@ reluSlope87:
 	VMASKMOVPS (R12), Y15, Y5
 	VCMPPS     $+22, Y4, Y5, Y14
 	VANDPS     Y14, Y3, Y3
-	JMP        store89
+	JMP        store101
 
-tanhSlope88:
+tanhSlope100:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -6843,7 +7061,7 @@ tanhSlope88:
 	VFNMADD213PS constants<>+0(SB), Y5, Y5
 	VMULPS       Y5, Y3, Y3
 
-store89:
+store101:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6853,122 +7071,122 @@ store89:
 	SHLQ    $+2, R13
 	LEAQ    (R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip90
-	VMOVUPS Y0, (R15)
-
-skip90:
-	TESTQ        $+4, DX
-	JEQ          skip91
-	VMOVUPS      X0, (R15)
-	VEXTRACTF128 $+1, Y0, X0
-	ADDQ         $+16, R15
-
-skip91:
-	TESTQ    $+2, DX
-	JEQ      skip92
-	VMOVSD   X0, (R15)
-	VMOVHLPS X0, X0, X0
-	ADDQ     $+8, R15
-
-skip92:
-	TESTQ  $+1, DX
-	JEQ    skip93
-	VMOVSS X0, (R15)
-
-skip93:
-	ADDQ    R13, R12
-	LEAQ    (R12), R15
-	TESTQ   $+8, DX
-	JEQ     skip94
-	VMOVUPS Y1, (R15)
-
-skip94:
-	TESTQ        $+4, DX
-	JEQ          skip95
-	VMOVUPS      X1, (R15)
-	VEXTRACTF128 $+1, Y1, X1
-	ADDQ         $+16, R15
-
-skip95:
-	TESTQ    $+2, DX
-	JEQ      skip96
-	VMOVSD   X1, (R15)
-	VMOVHLPS X1, X1, X1
-	ADDQ     $+8, R15
-
-skip96:
-	TESTQ  $+1, DX
-	JEQ    skip97
-	VMOVSS X1, (R15)
-
-skip97:
-	ADDQ    R13, R12
-	LEAQ    (R12), R15
-	TESTQ   $+8, DX
-	JEQ     skip98
-	VMOVUPS Y2, (R15)
-
-skip98:
-	TESTQ        $+4, DX
-	JEQ          skip99
-	VMOVUPS      X2, (R15)
-	VEXTRACTF128 $+1, Y2, X2
-	ADDQ         $+16, R15
-
-skip99:
-	TESTQ    $+2, DX
-	JEQ      skip100
-	VMOVSD   X2, (R15)
-	VMOVHLPS X2, X2, X2
-	ADDQ     $+8, R15
-
-skip100:
-	TESTQ  $+1, DX
-	JEQ    skip101
-	VMOVSS X2, (R15)
-
-skip101:
-	ADDQ    R13, R12
-	LEAQ    (R12), R15
-	TESTQ   $+8, DX
 	JEQ     skip102
-	VMOVUPS Y3, (R15)
+	VMOVUPS Y0, (R15)
 
 skip102:
 	TESTQ        $+4, DX
 	JEQ          skip103
-	VMOVUPS      X3, (R15)
-	VEXTRACTF128 $+1, Y3, X3
+	VMOVUPS      X0, (R15)
+	VEXTRACTF128 $+1, Y0, X0
 	ADDQ         $+16, R15
 
 skip103:
 	TESTQ    $+2, DX
 	JEQ      skip104
-	VMOVSD   X3, (R15)
-	VMOVHLPS X3, X3, X3
+	VMOVSD   X0, (R15)
+	VMOVHLPS X0, X0, X0
 	ADDQ     $+8, R15
 
 skip104:
 	TESTQ  $+1, DX
 	JEQ    skip105
-	VMOVSS X3, (R15)
+	VMOVSS X0, (R15)
 
 skip105:
-	ADDQ $+4, BX
-	JMP  tile82
+	ADDQ    R13, R12
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip106
+	VMOVUPS Y1, (R15)
 
-shorter83:
+skip106:
+	TESTQ        $+4, DX
+	JEQ          skip107
+	VMOVUPS      X1, (R15)
+	VEXTRACTF128 $+1, Y1, X1
+	ADDQ         $+16, R15
+
+skip107:
+	TESTQ    $+2, DX
+	JEQ      skip108
+	VMOVSD   X1, (R15)
+	VMOVHLPS X1, X1, X1
+	ADDQ     $+8, R15
+
+skip108:
+	TESTQ  $+1, DX
+	JEQ    skip109
+	VMOVSS X1, (R15)
+
+skip109:
+	ADDQ    R13, R12
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip110
+	VMOVUPS Y2, (R15)
+
+skip110:
+	TESTQ        $+4, DX
+	JEQ          skip111
+	VMOVUPS      X2, (R15)
+	VEXTRACTF128 $+1, Y2, X2
+	ADDQ         $+16, R15
+
+skip111:
+	TESTQ    $+2, DX
+	JEQ      skip112
+	VMOVSD   X2, (R15)
+	VMOVHLPS X2, X2, X2
+	ADDQ     $+8, R15
+
+skip112:
+	TESTQ  $+1, DX
+	JEQ    skip113
+	VMOVSS X2, (R15)
+
+skip113:
+	ADDQ    R13, R12
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip114
+	VMOVUPS Y3, (R15)
+
+skip114:
+	TESTQ        $+4, DX
+	JEQ          skip115
+	VMOVUPS      X3, (R15)
+	VEXTRACTF128 $+1, Y3, X3
+	ADDQ         $+16, R15
+
+skip115:
+	TESTQ    $+2, DX
+	JEQ      skip116
+	VMOVSD   X3, (R15)
+	VMOVHLPS X3, X3, X3
+	ADDQ     $+8, R15
+
+skip116:
+	TESTQ  $+1, DX
+	JEQ    skip117
+	VMOVSS X3, (R15)
+
+skip117:
+	ADDQ $+4, BX
+	JMP  tile93
+
+shorter94:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile106:
+tile118:
 	MOVQ       block_rows+0(AX), R14
 	SUBQ       BX, R14
 	CMPQ       R14, $+2
-	JLT        shorter107
+	JLT        shorter119
 	MOVQ       block_start+0(AX), R12
 	CMPQ       R12, $+0
-	JEQ        zero108
+	JEQ        zero120
 	MOVQ       BX, R12
 	IMULQ      block_startStride+0(AX), R12
 	ADDQ       CX, R12
@@ -6979,13 +7197,13 @@ tile106:
 	VMASKMOVPS (R12), Y15, Y0
 	ADDQ       R13, R12
 	VMASKMOVPS (R12), Y15, Y1
-	JMP        started109
+	JMP        started121
 
-zero108:
+zero120:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-started109:
+started121:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -6997,8 +7215,11 @@ started109:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done123
 
-again110:
+again122:
 	MOVQ         (R14), R13
 	VMASKMOVPS   (R12), Y15, Y2
 	VBROADCASTSS (SI)(R13*1), Y3
@@ -7008,20 +7229,23 @@ again110:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again110
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store113
-	VXORPS       Y2, Y2, Y2
-	CMPQ         R14, $+2
-	JEQ          reluSlope111
-	CMPQ         R14, $+3
-	JEQ          tanhSlope112
-	VMAXPS       Y0, Y2, Y0
-	VMAXPS       Y1, Y2, Y1
-	JMP          store113
+	JLE          again122
 
-reluSlope111:
+done123:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store126
+	VXORPS Y2, Y2, Y2
+	CMPQ   R14, $+2
+	JEQ    reluSlope124
+	CMPQ   R14, $+3
+	JEQ    tanhSlope125
+	VMAXPS Y0, Y2, Y0
+	VMAXPS Y1, Y2, Y1
+	JMP    store126
+
+reluSlope124:
 	MOVQ       BX, R12
 	IMULQ      block_yStride+0(AX), R12
 	ADDQ       CX, R12
@@ -7036,9 +7260,9 @@ reluSlope111:
 	VMASKMOVPS (R12), Y15, Y3
 	VCMPPS     $+22, Y2, Y3, Y14
 	VANDPS     Y14, Y1, Y1
-	JMP        store113
+	JMP        store126
 
-tanhSlope112:
+tanhSlope125:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -7054,7 +7278,7 @@ tanhSlope112:
 	VFNMADD213PS constants<>+0(SB), Y3, Y3
 	VMULPS       Y3, Y1, Y1
 
-store113:
+store126:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -7064,70 +7288,70 @@ store113:
 	SHLQ    $+2, R13
 	LEAQ    (R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip114
+	JEQ     skip127
 	VMOVUPS Y0, (R15)
 
-skip114:
+skip127:
 	TESTQ        $+4, DX
-	JEQ          skip115
+	JEQ          skip128
 	VMOVUPS      X0, (R15)
 	VEXTRACTF128 $+1, Y0, X0
 	ADDQ         $+16, R15
 
-skip115:
+skip128:
 	TESTQ    $+2, DX
-	JEQ      skip116
+	JEQ      skip129
 	VMOVSD   X0, (R15)
 	VMOVHLPS X0, X0, X0
 	ADDQ     $+8, R15
 
-skip116:
+skip129:
 	TESTQ  $+1, DX
-	JEQ    skip117
+	JEQ    skip130
 	VMOVSS X0, (R15)
 
-skip117:
+skip130:
 	ADDQ    R13, R12
 	LEAQ    (R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip118
+	JEQ     skip131
 	VMOVUPS Y1, (R15)
 
-skip118:
+skip131:
 	TESTQ        $+4, DX
-	JEQ          skip119
+	JEQ          skip132
 	VMOVUPS      X1, (R15)
 	VEXTRACTF128 $+1, Y1, X1
 	ADDQ         $+16, R15
 
-skip119:
+skip132:
 	TESTQ    $+2, DX
-	JEQ      skip120
+	JEQ      skip133
 	VMOVSD   X1, (R15)
 	VMOVHLPS X1, X1, X1
 	ADDQ     $+8, R15
 
-skip120:
+skip133:
 	TESTQ  $+1, DX
-	JEQ    skip121
+	JEQ    skip134
 	VMOVSS X1, (R15)
 
-skip121:
+skip134:
 	ADDQ $+2, BX
-	JMP  tile106
+	JMP  tile118
 
-shorter107:
+shorter119:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile122:
+tile135:
 	MOVQ       block_rows+0(AX), R14
 	SUBQ       BX, R14
 	CMPQ       R14, $+1
-	JLT        shorter123
+	JLT        shorter136
 	MOVQ       block_start+0(AX), R12
 	CMPQ       R12, $+0
-	JEQ        zero124
+	JEQ        zero137
 	MOVQ       BX, R12
 	IMULQ      block_startStride+0(AX), R12
 	ADDQ       CX, R12
@@ -7136,12 +7360,12 @@ tile122:
 	MOVQ       block_startStride+0(AX), R13
 	SHLQ       $+2, R13
 	VMASKMOVPS (R12), Y15, Y0
-	JMP        started125
+	JMP        started138
 
-zero124:
+zero137:
 	VXORPS Y0, Y0, Y0
 
-started125:
+started138:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -7151,8 +7375,11 @@ started125:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done140
 
-again126:
+again139:
 	MOVQ         (R14), R13
 	VBROADCASTSS (SI)(R13*1), Y1
 	VMASKMOVPS   (R12), Y15, Y2
@@ -7160,19 +7387,22 @@ again126:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again126
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store129
-	VXORPS       Y1, Y1, Y1
-	CMPQ         R14, $+2
-	JEQ          reluSlope127
-	CMPQ         R14, $+3
-	JEQ          tanhSlope128
-	VMAXPS       Y0, Y1, Y0
-	JMP          store129
+	JLE          again139
 
-reluSlope127:
+done140:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store143
+	VXORPS Y1, Y1, Y1
+	CMPQ   R14, $+2
+	JEQ    reluSlope141
+	CMPQ   R14, $+3
+	JEQ    tanhSlope142
+	VMAXPS Y0, Y1, Y0
+	JMP    store143
+
+reluSlope141:
 	MOVQ       BX, R12
 	IMULQ      block_yStride+0(AX), R12
 	ADDQ       CX, R12
@@ -7183,9 +7413,9 @@ reluSlope127:
 	VMASKMOVPS (R12), Y15, Y2
 	VCMPPS     $+22, Y1, Y2, Y14
 	VANDPS     Y14, Y0, Y0
-	JMP        store129
+	JMP        store143
 
-tanhSlope128:
+tanhSlope142:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -7197,7 +7427,7 @@ tanhSlope128:
 	VFNMADD213PS constants<>+0(SB), Y2, Y2
 	VMULPS       Y2, Y0, Y0
 
-store129:
+store143:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -7207,50 +7437,50 @@ store129:
 	SHLQ    $+2, R13
 	LEAQ    (R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip130
+	JEQ     skip144
 	VMOVUPS Y0, (R15)
 
-skip130:
+skip144:
 	TESTQ        $+4, DX
-	JEQ          skip131
+	JEQ          skip145
 	VMOVUPS      X0, (R15)
 	VEXTRACTF128 $+1, Y0, X0
 	ADDQ         $+16, R15
 
-skip131:
+skip145:
 	TESTQ    $+2, DX
-	JEQ      skip132
+	JEQ      skip146
 	VMOVSD   X0, (R15)
 	VMOVHLPS X0, X0, X0
 	ADDQ     $+8, R15
 
-skip132:
+skip146:
 	TESTQ  $+1, DX
-	JEQ    skip133
+	JEQ    skip147
 	VMOVSS X0, (R15)
 
-skip133:
+skip147:
 	ADDQ $+1, BX
-	JMP  tile122
+	JMP  tile135
 
-shorter123:
+shorter136:
 	CMPQ R14, $+0
 	JEQ  next
 
-wider49:
+wider57:
 	SUBQ         $+8, DX
 	VMOVQ        DX, X14
 	VPBROADCASTD X14, Y14
 	VPCMPGTD     constants<>+32(SB), Y14, Y15
 
-tile135:
+tile149:
 	MOVQ       block_rows+0(AX), R14
 	SUBQ       BX, R14
 	CMPQ       R14, $+6
-	JLT        shorter136
+	JLT        shorter150
 	MOVQ       block_start+0(AX), R12
 	CMPQ       R12, $+0
-	JEQ        zero137
+	JEQ        zero151
 	MOVQ       BX, R12
 	IMULQ      block_startStride+0(AX), R12
 	ADDQ       CX, R12
@@ -7275,9 +7505,9 @@ tile135:
 	ADDQ       R13, R12
 	VMOVUPS    (R12), Y10
 	VMASKMOVPS 32(R12), Y15, Y11
-	JMP        started138
+	JMP        started152
 
-zero137:
+zero151:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -7291,7 +7521,7 @@ zero137:
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
 
-started138:
+started152:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -7311,8 +7541,110 @@ started138:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+24, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done154
 
-again139:
+again153:
+	MOVQ         -24(R14), R13
+	VMOVUPS      (R12), Y12
+	VMASKMOVPS   32(R12), Y15, Y13
+	VBROADCASTSS (SI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (DI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R8)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R9)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R10)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -16(R14), R13
+	VMOVUPS      (R12), Y12
+	VMASKMOVPS   32(R12), Y15, Y13
+	VBROADCASTSS (SI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (DI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R8)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R9)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R10)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -8(R14), R13
+	VMOVUPS      (R12), Y12
+	VMASKMOVPS   32(R12), Y15, Y13
+	VBROADCASTSS (SI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (DI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R8)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R9)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R10)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Y12
+	VMASKMOVPS   32(R12), Y15, Y13
+	VBROADCASTSS (SI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (DI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R8)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R9)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R10)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+32, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again153
+
+done154:
+	SUBQ $+24, R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done156
+
+again155:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Y12
 	VMASKMOVPS   32(R12), Y15, Y13
@@ -7337,30 +7669,33 @@ again139:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again139
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store142
-	VXORPS       Y12, Y12, Y12
-	CMPQ         R14, $+2
-	JEQ          reluSlope140
-	CMPQ         R14, $+3
-	JEQ          tanhSlope141
-	VMAXPS       Y0, Y12, Y0
-	VMAXPS       Y1, Y12, Y1
-	VMAXPS       Y2, Y12, Y2
-	VMAXPS       Y3, Y12, Y3
-	VMAXPS       Y4, Y12, Y4
-	VMAXPS       Y5, Y12, Y5
-	VMAXPS       Y6, Y12, Y6
-	VMAXPS       Y7, Y12, Y7
-	VMAXPS       Y8, Y12, Y8
-	VMAXPS       Y9, Y12, Y9
-	VMAXPS       Y10, Y12, Y10
-	VMAXPS       Y11, Y12, Y11
-	JMP          store142
+	JLE          again155
 
-reluSlope140:
+done156:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store159
+	VXORPS Y12, Y12, Y12
+	CMPQ   R14, $+2
+	JEQ    reluSlope157
+	CMPQ   R14, $+3
+	JEQ    tanhSlope158
+	VMAXPS Y0, Y12, Y0
+	VMAXPS Y1, Y12, Y1
+	VMAXPS Y2, Y12, Y2
+	VMAXPS Y3, Y12, Y3
+	VMAXPS Y4, Y12, Y4
+	VMAXPS Y5, Y12, Y5
+	VMAXPS Y6, Y12, Y6
+	VMAXPS Y7, Y12, Y7
+	VMAXPS Y8, Y12, Y8
+	VMAXPS Y9, Y12, Y9
+	VMAXPS Y10, Y12, Y10
+	VMAXPS Y11, Y12, Y11
+	JMP    store159
+
+reluSlope157:
 	MOVQ       BX, R12
 	IMULQ      block_yStride+0(AX), R12
 	ADDQ       CX, R12
@@ -7409,9 +7744,9 @@ reluSlope140:
 	VMASKMOVPS 32(R12), Y15, Y13
 	VCMPPS     $+22, Y12, Y13, Y14
 	VANDPS     Y14, Y11, Y11
-	JMP        store142
+	JMP        store159
 
-tanhSlope141:
+tanhSlope158:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -7461,7 +7796,7 @@ tanhSlope141:
 	VFNMADD213PS constants<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 
-store142:
+store159:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -7472,179 +7807,179 @@ store142:
 	VMOVUPS Y0, (R12)
 	LEAQ    32(R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip143
+	JEQ     skip160
 	VMOVUPS Y1, (R15)
 
-skip143:
+skip160:
 	TESTQ        $+4, DX
-	JEQ          skip144
+	JEQ          skip161
 	VMOVUPS      X1, (R15)
 	VEXTRACTF128 $+1, Y1, X1
 	ADDQ         $+16, R15
 
-skip144:
+skip161:
 	TESTQ    $+2, DX
-	JEQ      skip145
+	JEQ      skip162
 	VMOVSD   X1, (R15)
 	VMOVHLPS X1, X1, X1
 	ADDQ     $+8, R15
 
-skip145:
+skip162:
 	TESTQ  $+1, DX
-	JEQ    skip146
+	JEQ    skip163
 	VMOVSS X1, (R15)
 
-skip146:
+skip163:
 	ADDQ    R13, R12
 	VMOVUPS Y2, (R12)
 	LEAQ    32(R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip147
+	JEQ     skip164
 	VMOVUPS Y3, (R15)
 
-skip147:
+skip164:
 	TESTQ        $+4, DX
-	JEQ          skip148
+	JEQ          skip165
 	VMOVUPS      X3, (R15)
 	VEXTRACTF128 $+1, Y3, X3
 	ADDQ         $+16, R15
 
-skip148:
+skip165:
 	TESTQ    $+2, DX
-	JEQ      skip149
+	JEQ      skip166
 	VMOVSD   X3, (R15)
 	VMOVHLPS X3, X3, X3
 	ADDQ     $+8, R15
 
-skip149:
+skip166:
 	TESTQ  $+1, DX
-	JEQ    skip150
+	JEQ    skip167
 	VMOVSS X3, (R15)
 
-skip150:
+skip167:
 	ADDQ    R13, R12
 	VMOVUPS Y4, (R12)
 	LEAQ    32(R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip151
+	JEQ     skip168
 	VMOVUPS Y5, (R15)
 
-skip151:
+skip168:
 	TESTQ        $+4, DX
-	JEQ          skip152
+	JEQ          skip169
 	VMOVUPS      X5, (R15)
 	VEXTRACTF128 $+1, Y5, X5
 	ADDQ         $+16, R15
 
-skip152:
+skip169:
 	TESTQ    $+2, DX
-	JEQ      skip153
+	JEQ      skip170
 	VMOVSD   X5, (R15)
 	VMOVHLPS X5, X5, X5
 	ADDQ     $+8, R15
 
-skip153:
+skip170:
 	TESTQ  $+1, DX
-	JEQ    skip154
+	JEQ    skip171
 	VMOVSS X5, (R15)
 
-skip154:
+skip171:
 	ADDQ    R13, R12
 	VMOVUPS Y6, (R12)
 	LEAQ    32(R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip155
+	JEQ     skip172
 	VMOVUPS Y7, (R15)
 
-skip155:
+skip172:
 	TESTQ        $+4, DX
-	JEQ          skip156
+	JEQ          skip173
 	VMOVUPS      X7, (R15)
 	VEXTRACTF128 $+1, Y7, X7
 	ADDQ         $+16, R15
 
-skip156:
+skip173:
 	TESTQ    $+2, DX
-	JEQ      skip157
+	JEQ      skip174
 	VMOVSD   X7, (R15)
 	VMOVHLPS X7, X7, X7
 	ADDQ     $+8, R15
 
-skip157:
+skip174:
 	TESTQ  $+1, DX
-	JEQ    skip158
+	JEQ    skip175
 	VMOVSS X7, (R15)
 
-skip158:
+skip175:
 	ADDQ    R13, R12
 	VMOVUPS Y8, (R12)
 	LEAQ    32(R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip159
+	JEQ     skip176
 	VMOVUPS Y9, (R15)
 
-skip159:
+skip176:
 	TESTQ        $+4, DX
-	JEQ          skip160
+	JEQ          skip177
 	VMOVUPS      X9, (R15)
 	VEXTRACTF128 $+1, Y9, X9
 	ADDQ         $+16, R15
 
-skip160:
+skip177:
 	TESTQ    $+2, DX
-	JEQ      skip161
+	JEQ      skip178
 	VMOVSD   X9, (R15)
 	VMOVHLPS X9, X9, X9
 	ADDQ     $+8, R15
 
-skip161:
+skip178:
 	TESTQ  $+1, DX
-	JEQ    skip162
+	JEQ    skip179
 	VMOVSS X9, (R15)
 
-skip162:
+skip179:
 	ADDQ    R13, R12
 	VMOVUPS Y10, (R12)
 	LEAQ    32(R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip163
+	JEQ     skip180
 	VMOVUPS Y11, (R15)
 
-skip163:
+skip180:
 	TESTQ        $+4, DX
-	JEQ          skip164
+	JEQ          skip181
 	VMOVUPS      X11, (R15)
 	VEXTRACTF128 $+1, Y11, X11
 	ADDQ         $+16, R15
 
-skip164:
+skip181:
 	TESTQ    $+2, DX
-	JEQ      skip165
+	JEQ      skip182
 	VMOVSD   X11, (R15)
 	VMOVHLPS X11, X11, X11
 	ADDQ     $+8, R15
 
-skip165:
+skip182:
 	TESTQ  $+1, DX
-	JEQ    skip166
+	JEQ    skip183
 	VMOVSS X11, (R15)
 
-skip166:
+skip183:
 	ADDQ $+6, BX
-	JMP  tile135
+	JMP  tile149
 
-shorter136:
+shorter150:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile167:
+tile184:
 	MOVQ       block_rows+0(AX), R14
 	SUBQ       BX, R14
 	CMPQ       R14, $+4
-	JLT        shorter168
+	JLT        shorter185
 	MOVQ       block_start+0(AX), R12
 	CMPQ       R12, $+0
-	JEQ        zero169
+	JEQ        zero186
 	MOVQ       BX, R12
 	IMULQ      block_startStride+0(AX), R12
 	ADDQ       CX, R12
@@ -7663,9 +7998,9 @@ tile167:
 	ADDQ       R13, R12
 	VMOVUPS    (R12), Y6
 	VMASKMOVPS 32(R12), Y15, Y7
-	JMP        started170
+	JMP        started187
 
-zero169:
+zero186:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -7675,7 +8010,7 @@ zero169:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 
-started170:
+started187:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -7691,8 +8026,11 @@ started170:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done189
 
-again171:
+again188:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Y8
 	VMASKMOVPS   32(R12), Y15, Y9
@@ -7711,26 +8049,29 @@ again171:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again171
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store174
-	VXORPS       Y8, Y8, Y8
-	CMPQ         R14, $+2
-	JEQ          reluSlope172
-	CMPQ         R14, $+3
-	JEQ          tanhSlope173
-	VMAXPS       Y0, Y8, Y0
-	VMAXPS       Y1, Y8, Y1
-	VMAXPS       Y2, Y8, Y2
-	VMAXPS       Y3, Y8, Y3
-	VMAXPS       Y4, Y8, Y4
-	VMAXPS       Y5, Y8, Y5
-	VMAXPS       Y6, Y8, Y6
-	VMAXPS       Y7, Y8, Y7
-	JMP          store174
+	JLE          again188
 
-reluSlope172:
+done189:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store192
+	VXORPS Y8, Y8, Y8
+	CMPQ   R14, $+2
+	JEQ    reluSlope190
+	CMPQ   R14, $+3
+	JEQ    tanhSlope191
+	VMAXPS Y0, Y8, Y0
+	VMAXPS Y1, Y8, Y1
+	VMAXPS Y2, Y8, Y2
+	VMAXPS Y3, Y8, Y3
+	VMAXPS Y4, Y8, Y4
+	VMAXPS Y5, Y8, Y5
+	VMAXPS Y6, Y8, Y6
+	VMAXPS Y7, Y8, Y7
+	JMP    store192
+
+reluSlope190:
 	MOVQ       BX, R12
 	IMULQ      block_yStride+0(AX), R12
 	ADDQ       CX, R12
@@ -7765,9 +8106,9 @@ reluSlope172:
 	VMASKMOVPS 32(R12), Y15, Y9
 	VCMPPS     $+22, Y8, Y9, Y14
 	VANDPS     Y14, Y7, Y7
-	JMP        store174
+	JMP        store192
 
-tanhSlope173:
+tanhSlope191:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -7803,7 +8144,7 @@ tanhSlope173:
 	VFNMADD213PS constants<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y7, Y7
 
-store174:
+store192:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -7814,125 +8155,125 @@ store174:
 	VMOVUPS Y0, (R12)
 	LEAQ    32(R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip175
+	JEQ     skip193
 	VMOVUPS Y1, (R15)
 
-skip175:
+skip193:
 	TESTQ        $+4, DX
-	JEQ          skip176
+	JEQ          skip194
 	VMOVUPS      X1, (R15)
 	VEXTRACTF128 $+1, Y1, X1
 	ADDQ         $+16, R15
 
-skip176:
+skip194:
 	TESTQ    $+2, DX
-	JEQ      skip177
+	JEQ      skip195
 	VMOVSD   X1, (R15)
 	VMOVHLPS X1, X1, X1
 	ADDQ     $+8, R15
 
-skip177:
+skip195:
 	TESTQ  $+1, DX
-	JEQ    skip178
+	JEQ    skip196
 	VMOVSS X1, (R15)
 
-skip178:
+skip196:
 	ADDQ    R13, R12
 	VMOVUPS Y2, (R12)
 	LEAQ    32(R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip179
+	JEQ     skip197
 	VMOVUPS Y3, (R15)
 
-skip179:
+skip197:
 	TESTQ        $+4, DX
-	JEQ          skip180
+	JEQ          skip198
 	VMOVUPS      X3, (R15)
 	VEXTRACTF128 $+1, Y3, X3
 	ADDQ         $+16, R15
 
-skip180:
+skip198:
 	TESTQ    $+2, DX
-	JEQ      skip181
+	JEQ      skip199
 	VMOVSD   X3, (R15)
 	VMOVHLPS X3, X3, X3
 	ADDQ     $+8, R15
 
-skip181:
+skip199:
 	TESTQ  $+1, DX
-	JEQ    skip182
+	JEQ    skip200
 	VMOVSS X3, (R15)
 
-skip182:
+skip200:
 	ADDQ    R13, R12
 	VMOVUPS Y4, (R12)
 	LEAQ    32(R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip183
+	JEQ     skip201
 	VMOVUPS Y5, (R15)
 
-skip183:
+skip201:
 	TESTQ        $+4, DX
-	JEQ          skip184
+	JEQ          skip202
 	VMOVUPS      X5, (R15)
 	VEXTRACTF128 $+1, Y5, X5
 	ADDQ         $+16, R15
 
-skip184:
+skip202:
 	TESTQ    $+2, DX
-	JEQ      skip185
+	JEQ      skip203
 	VMOVSD   X5, (R15)
 	VMOVHLPS X5, X5, X5
 	ADDQ     $+8, R15
 
-skip185:
+skip203:
 	TESTQ  $+1, DX
-	JEQ    skip186
+	JEQ    skip204
 	VMOVSS X5, (R15)
 
-skip186:
+skip204:
 	ADDQ    R13, R12
 	VMOVUPS Y6, (R12)
 	LEAQ    32(R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip187
+	JEQ     skip205
 	VMOVUPS Y7, (R15)
 
-skip187:
+skip205:
 	TESTQ        $+4, DX
-	JEQ          skip188
+	JEQ          skip206
 	VMOVUPS      X7, (R15)
 	VEXTRACTF128 $+1, Y7, X7
 	ADDQ         $+16, R15
 
-skip188:
+skip206:
 	TESTQ    $+2, DX
-	JEQ      skip189
+	JEQ      skip207
 	VMOVSD   X7, (R15)
 	VMOVHLPS X7, X7, X7
 	ADDQ     $+8, R15
 
-skip189:
+skip207:
 	TESTQ  $+1, DX
-	JEQ    skip190
+	JEQ    skip208
 	VMOVSS X7, (R15)
 
-skip190:
+skip208:
 	ADDQ $+4, BX
-	JMP  tile167
+	JMP  tile184
 
-shorter168:
+shorter185:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile191:
+tile209:
 	MOVQ       block_rows+0(AX), R14
 	SUBQ       BX, R14
 	CMPQ       R14, $+2
-	JLT        shorter192
+	JLT        shorter210
 	MOVQ       block_start+0(AX), R12
 	CMPQ       R12, $+0
-	JEQ        zero193
+	JEQ        zero211
 	MOVQ       BX, R12
 	IMULQ      block_startStride+0(AX), R12
 	ADDQ       CX, R12
@@ -7945,15 +8286,15 @@ tile191:
 	ADDQ       R13, R12
 	VMOVUPS    (R12), Y2
 	VMASKMOVPS 32(R12), Y15, Y3
-	JMP        started194
+	JMP        started212
 
-zero193:
+zero211:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 
-started194:
+started212:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -7965,8 +8306,11 @@ started194:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done214
 
-again195:
+again213:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Y4
 	VMASKMOVPS   32(R12), Y15, Y5
@@ -7979,22 +8323,25 @@ again195:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again195
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store198
-	VXORPS       Y4, Y4, Y4
-	CMPQ         R14, $+2
-	JEQ          reluSlope196
-	CMPQ         R14, $+3
-	JEQ          tanhSlope197
-	VMAXPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y4, Y1
-	VMAXPS       Y2, Y4, Y2
-	VMAXPS       Y3, Y4, Y3
-	JMP          store198
+	JLE          again213
 
-reluSlope196:
+done214:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store217
+	VXORPS Y4, Y4, Y4
+	CMPQ   R14, $+2
+	JEQ    reluSlope215
+	CMPQ   R14, $+3
+	JEQ    tanhSlope216
+	VMAXPS Y0, Y4, Y0
+	VMAXPS Y1, Y4, Y1
+	VMAXPS Y2, Y4, Y2
+	VMAXPS Y3, Y4, Y3
+	JMP    store217
+
+reluSlope215:
 	MOVQ       BX, R12
 	IMULQ      block_yStride+0(AX), R12
 	ADDQ       CX, R12
@@ -8015,9 +8362,9 @@ reluSlope196:
 	VMASKMOVPS 32(R12), Y15, Y5
 	VCMPPS     $+22, Y4, Y5, Y14
 	VANDPS     Y14, Y3, Y3
-	JMP        store198
+	JMP        store217
 
-tanhSlope197:
+tanhSlope216:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -8039,7 +8386,7 @@ tanhSlope197:
 	VFNMADD213PS constants<>+0(SB), Y5, Y5
 	VMULPS       Y5, Y3, Y3
 
-store198:
+store217:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -8050,71 +8397,71 @@ store198:
 	VMOVUPS Y0, (R12)
 	LEAQ    32(R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip199
+	JEQ     skip218
 	VMOVUPS Y1, (R15)
 
-skip199:
+skip218:
 	TESTQ        $+4, DX
-	JEQ          skip200
+	JEQ          skip219
 	VMOVUPS      X1, (R15)
 	VEXTRACTF128 $+1, Y1, X1
 	ADDQ         $+16, R15
 
-skip200:
+skip219:
 	TESTQ    $+2, DX
-	JEQ      skip201
+	JEQ      skip220
 	VMOVSD   X1, (R15)
 	VMOVHLPS X1, X1, X1
 	ADDQ     $+8, R15
 
-skip201:
+skip220:
 	TESTQ  $+1, DX
-	JEQ    skip202
+	JEQ    skip221
 	VMOVSS X1, (R15)
 
-skip202:
+skip221:
 	ADDQ    R13, R12
 	VMOVUPS Y2, (R12)
 	LEAQ    32(R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip203
+	JEQ     skip222
 	VMOVUPS Y3, (R15)
 
-skip203:
+skip222:
 	TESTQ        $+4, DX
-	JEQ          skip204
+	JEQ          skip223
 	VMOVUPS      X3, (R15)
 	VEXTRACTF128 $+1, Y3, X3
 	ADDQ         $+16, R15
 
-skip204:
+skip223:
 	TESTQ    $+2, DX
-	JEQ      skip205
+	JEQ      skip224
 	VMOVSD   X3, (R15)
 	VMOVHLPS X3, X3, X3
 	ADDQ     $+8, R15
 
-skip205:
+skip224:
 	TESTQ  $+1, DX
-	JEQ    skip206
+	JEQ    skip225
 	VMOVSS X3, (R15)
 
-skip206:
+skip225:
 	ADDQ $+2, BX
-	JMP  tile191
+	JMP  tile209
 
-shorter192:
+shorter210:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile207:
+tile226:
 	MOVQ       block_rows+0(AX), R14
 	SUBQ       BX, R14
 	CMPQ       R14, $+1
-	JLT        shorter208
+	JLT        shorter227
 	MOVQ       block_start+0(AX), R12
 	CMPQ       R12, $+0
-	JEQ        zero209
+	JEQ        zero228
 	MOVQ       BX, R12
 	IMULQ      block_startStride+0(AX), R12
 	ADDQ       CX, R12
@@ -8124,13 +8471,13 @@ tile207:
 	SHLQ       $+2, R13
 	VMOVUPS    (R12), Y0
 	VMASKMOVPS 32(R12), Y15, Y1
-	JMP        started210
+	JMP        started229
 
-zero209:
+zero228:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 
-started210:
+started229:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -8140,8 +8487,11 @@ started210:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done231
 
-again211:
+again230:
 	MOVQ         (R14), R13
 	VBROADCASTSS (SI)(R13*1), Y2
 	VMOVUPS      (R12), Y3
@@ -8151,20 +8501,23 @@ again211:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again211
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store214
-	VXORPS       Y2, Y2, Y2
-	CMPQ         R14, $+2
-	JEQ          reluSlope212
-	CMPQ         R14, $+3
-	JEQ          tanhSlope213
-	VMAXPS       Y0, Y2, Y0
-	VMAXPS       Y1, Y2, Y1
-	JMP          store214
+	JLE          again230
 
-reluSlope212:
+done231:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store234
+	VXORPS Y2, Y2, Y2
+	CMPQ   R14, $+2
+	JEQ    reluSlope232
+	CMPQ   R14, $+3
+	JEQ    tanhSlope233
+	VMAXPS Y0, Y2, Y0
+	VMAXPS Y1, Y2, Y1
+	JMP    store234
+
+reluSlope232:
 	MOVQ       BX, R12
 	IMULQ      block_yStride+0(AX), R12
 	ADDQ       CX, R12
@@ -8178,9 +8531,9 @@ reluSlope212:
 	VMASKMOVPS 32(R12), Y15, Y3
 	VCMPPS     $+22, Y2, Y3, Y14
 	VANDPS     Y14, Y1, Y1
-	JMP        store214
+	JMP        store234
 
-tanhSlope213:
+tanhSlope233:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -8195,7 +8548,7 @@ tanhSlope213:
 	VFNMADD213PS constants<>+0(SB), Y3, Y3
 	VMULPS       Y3, Y1, Y1
 
-store214:
+store234:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -8206,33 +8559,33 @@ store214:
 	VMOVUPS Y0, (R12)
 	LEAQ    32(R12), R15
 	TESTQ   $+8, DX
-	JEQ     skip215
+	JEQ     skip235
 	VMOVUPS Y1, (R15)
 
-skip215:
+skip235:
 	TESTQ        $+4, DX
-	JEQ          skip216
+	JEQ          skip236
 	VMOVUPS      X1, (R15)
 	VEXTRACTF128 $+1, Y1, X1
 	ADDQ         $+16, R15
 
-skip216:
+skip236:
 	TESTQ    $+2, DX
-	JEQ      skip217
+	JEQ      skip237
 	VMOVSD   X1, (R15)
 	VMOVHLPS X1, X1, X1
 	ADDQ     $+8, R15
 
-skip217:
+skip237:
 	TESTQ  $+1, DX
-	JEQ    skip218
+	JEQ    skip238
 	VMOVSS X1, (R15)
 
-skip218:
+skip238:
 	ADDQ $+1, BX
-	JMP  tile207
+	JMP  tile226
 
-shorter208:
+shorter227:
 	CMPQ R14, $+0
 	JEQ  next
 

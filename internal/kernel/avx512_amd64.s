@@ -5835,8 +5835,166 @@ started4:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+24, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done6
 
 again5:
+	MOVQ         -24(R14), R13
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS      192(R12), Z27
+	VBROADCASTSS (SI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (DI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R8)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R9)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R10)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R11)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -16(R14), R13
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS      192(R12), Z27
+	VBROADCASTSS (SI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (DI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R8)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R9)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R10)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R11)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -8(R14), R13
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS      192(R12), Z27
+	VBROADCASTSS (SI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (DI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R8)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R9)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R10)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R11)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS      192(R12), Z27
+	VBROADCASTSS (SI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (DI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R8)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R9)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R10)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R11)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+32, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again5
+
+done6:
+	SUBQ $+24, R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done8
+
+again7:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
@@ -5875,42 +6033,45 @@ again5:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again5
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store8
-	VXORPS       Z24, Z24, Z24
-	CMPQ         R14, $+2
-	JEQ          reluSlope6
-	CMPQ         R14, $+3
-	JEQ          tanhSlope7
-	VMAXPS       Z0, Z24, Z0
-	VMAXPS       Z1, Z24, Z1
-	VMAXPS       Z2, Z24, Z2
-	VMAXPS       Z3, Z24, Z3
-	VMAXPS       Z4, Z24, Z4
-	VMAXPS       Z5, Z24, Z5
-	VMAXPS       Z6, Z24, Z6
-	VMAXPS       Z7, Z24, Z7
-	VMAXPS       Z8, Z24, Z8
-	VMAXPS       Z9, Z24, Z9
-	VMAXPS       Z10, Z24, Z10
-	VMAXPS       Z11, Z24, Z11
-	VMAXPS       Z12, Z24, Z12
-	VMAXPS       Z13, Z24, Z13
-	VMAXPS       Z14, Z24, Z14
-	VMAXPS       Z15, Z24, Z15
-	VMAXPS       Z16, Z24, Z16
-	VMAXPS       Z17, Z24, Z17
-	VMAXPS       Z18, Z24, Z18
-	VMAXPS       Z19, Z24, Z19
-	VMAXPS       Z20, Z24, Z20
-	VMAXPS       Z21, Z24, Z21
-	VMAXPS       Z22, Z24, Z22
-	VMAXPS       Z23, Z24, Z23
-	JMP          store8
+	JLE          again7
 
-reluSlope6:
+done8:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store11
+	VXORPS Z24, Z24, Z24
+	CMPQ   R14, $+2
+	JEQ    reluSlope9
+	CMPQ   R14, $+3
+	JEQ    tanhSlope10
+	VMAXPS Z0, Z24, Z0
+	VMAXPS Z1, Z24, Z1
+	VMAXPS Z2, Z24, Z2
+	VMAXPS Z3, Z24, Z3
+	VMAXPS Z4, Z24, Z4
+	VMAXPS Z5, Z24, Z5
+	VMAXPS Z6, Z24, Z6
+	VMAXPS Z7, Z24, Z7
+	VMAXPS Z8, Z24, Z8
+	VMAXPS Z9, Z24, Z9
+	VMAXPS Z10, Z24, Z10
+	VMAXPS Z11, Z24, Z11
+	VMAXPS Z12, Z24, Z12
+	VMAXPS Z13, Z24, Z13
+	VMAXPS Z14, Z24, Z14
+	VMAXPS Z15, Z24, Z15
+	VMAXPS Z16, Z24, Z16
+	VMAXPS Z17, Z24, Z17
+	VMAXPS Z18, Z24, Z18
+	VMAXPS Z19, Z24, Z19
+	VMAXPS Z20, Z24, Z20
+	VMAXPS Z21, Z24, Z21
+	VMAXPS Z22, Z24, Z22
+	VMAXPS Z23, Z24, Z23
+	JMP    store11
+
+reluSlope9:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -5995,9 +6156,9 @@ reluSlope6:
 	VMOVUPS   192(R12), Z25
 	VCMPPS    $+22, Z24, Z25, K2
 	VMOVAPS.Z Z23, K2, Z23
-	JMP       store8
+	JMP       store11
 
-tanhSlope7:
+tanhSlope10:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -6083,7 +6244,7 @@ tanhSlope7:
 	VFNMADD213PS constants<>+0(SB), Z25, Z25
 	VMULPS       Z25, Z23, Z23
 
-store8:
+store11:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6127,14 +6288,14 @@ shorter2:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile9:
+tile12:
 	MOVQ    block_rows+0(AX), R14
 	SUBQ    BX, R14
 	CMPQ    R14, $+5
-	JLT     shorter10
+	JLT     shorter13
 	MOVQ    block_start+0(AX), R12
 	CMPQ    R12, $+0
-	JEQ     zero11
+	JEQ     zero14
 	MOVQ    BX, R12
 	IMULQ   block_startStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6166,9 +6327,9 @@ tile9:
 	VMOVUPS 64(R12), Z17
 	VMOVUPS 128(R12), Z18
 	VMOVUPS 192(R12), Z19
-	JMP     started12
+	JMP     started15
 
-zero11:
+zero14:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6190,7 +6351,7 @@ zero11:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 
-started12:
+started15:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -6208,8 +6369,11 @@ started12:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done17
 
-again13:
+again16:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Z20
 	VMOVUPS      64(R12), Z21
@@ -6243,38 +6407,41 @@ again13:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again13
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store16
-	VXORPS       Z20, Z20, Z20
-	CMPQ         R14, $+2
-	JEQ          reluSlope14
-	CMPQ         R14, $+3
-	JEQ          tanhSlope15
-	VMAXPS       Z0, Z20, Z0
-	VMAXPS       Z1, Z20, Z1
-	VMAXPS       Z2, Z20, Z2
-	VMAXPS       Z3, Z20, Z3
-	VMAXPS       Z4, Z20, Z4
-	VMAXPS       Z5, Z20, Z5
-	VMAXPS       Z6, Z20, Z6
-	VMAXPS       Z7, Z20, Z7
-	VMAXPS       Z8, Z20, Z8
-	VMAXPS       Z9, Z20, Z9
-	VMAXPS       Z10, Z20, Z10
-	VMAXPS       Z11, Z20, Z11
-	VMAXPS       Z12, Z20, Z12
-	VMAXPS       Z13, Z20, Z13
-	VMAXPS       Z14, Z20, Z14
-	VMAXPS       Z15, Z20, Z15
-	VMAXPS       Z16, Z20, Z16
-	VMAXPS       Z17, Z20, Z17
-	VMAXPS       Z18, Z20, Z18
-	VMAXPS       Z19, Z20, Z19
-	JMP          store16
+	JLE          again16
 
-reluSlope14:
+done17:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store20
+	VXORPS Z20, Z20, Z20
+	CMPQ   R14, $+2
+	JEQ    reluSlope18
+	CMPQ   R14, $+3
+	JEQ    tanhSlope19
+	VMAXPS Z0, Z20, Z0
+	VMAXPS Z1, Z20, Z1
+	VMAXPS Z2, Z20, Z2
+	VMAXPS Z3, Z20, Z3
+	VMAXPS Z4, Z20, Z4
+	VMAXPS Z5, Z20, Z5
+	VMAXPS Z6, Z20, Z6
+	VMAXPS Z7, Z20, Z7
+	VMAXPS Z8, Z20, Z8
+	VMAXPS Z9, Z20, Z9
+	VMAXPS Z10, Z20, Z10
+	VMAXPS Z11, Z20, Z11
+	VMAXPS Z12, Z20, Z12
+	VMAXPS Z13, Z20, Z13
+	VMAXPS Z14, Z20, Z14
+	VMAXPS Z15, Z20, Z15
+	VMAXPS Z16, Z20, Z16
+	VMAXPS Z17, Z20, Z17
+	VMAXPS Z18, Z20, Z18
+	VMAXPS Z19, Z20, Z19
+	JMP    store20
+
+reluSlope18:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -6346,9 +6513,9 @@ reluSlope14:
 	VMOVUPS   192(R12), Z21
 	VCMPPS    $+22, Z20, Z21, K2
 	VMOVAPS.Z Z19, K2, Z19
-	JMP       store16
+	JMP       store20
 
-tanhSlope15:
+tanhSlope19:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -6421,7 +6588,7 @@ tanhSlope15:
 	VFNMADD213PS constants<>+0(SB), Z21, Z21
 	VMULPS       Z21, Z19, Z19
 
-store16:
+store20:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6454,20 +6621,20 @@ store16:
 	VMOVUPS Z18, 128(R12)
 	VMOVUPS Z19, 192(R12)
 	ADDQ    $+5, BX
-	JMP     tile9
+	JMP     tile12
 
-shorter10:
+shorter13:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile17:
+tile21:
 	MOVQ    block_rows+0(AX), R14
 	SUBQ    BX, R14
 	CMPQ    R14, $+4
-	JLT     shorter18
+	JLT     shorter22
 	MOVQ    block_start+0(AX), R12
 	CMPQ    R12, $+0
-	JEQ     zero19
+	JEQ     zero23
 	MOVQ    BX, R12
 	IMULQ   block_startStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6494,9 +6661,9 @@ tile17:
 	VMOVUPS 64(R12), Z13
 	VMOVUPS 128(R12), Z14
 	VMOVUPS 192(R12), Z15
-	JMP     started20
+	JMP     started24
 
-zero19:
+zero23:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6514,7 +6681,7 @@ zero19:
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
 
-started20:
+started24:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -6530,8 +6697,11 @@ started20:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done26
 
-again21:
+again25:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Z16
 	VMOVUPS      64(R12), Z17
@@ -6560,34 +6730,37 @@ again21:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again21
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store24
-	VXORPS       Z16, Z16, Z16
-	CMPQ         R14, $+2
-	JEQ          reluSlope22
-	CMPQ         R14, $+3
-	JEQ          tanhSlope23
-	VMAXPS       Z0, Z16, Z0
-	VMAXPS       Z1, Z16, Z1
-	VMAXPS       Z2, Z16, Z2
-	VMAXPS       Z3, Z16, Z3
-	VMAXPS       Z4, Z16, Z4
-	VMAXPS       Z5, Z16, Z5
-	VMAXPS       Z6, Z16, Z6
-	VMAXPS       Z7, Z16, Z7
-	VMAXPS       Z8, Z16, Z8
-	VMAXPS       Z9, Z16, Z9
-	VMAXPS       Z10, Z16, Z10
-	VMAXPS       Z11, Z16, Z11
-	VMAXPS       Z12, Z16, Z12
-	VMAXPS       Z13, Z16, Z13
-	VMAXPS       Z14, Z16, Z14
-	VMAXPS       Z15, Z16, Z15
-	JMP          store24
+	JLE          again25
 
-reluSlope22:
+done26:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store29
+	VXORPS Z16, Z16, Z16
+	CMPQ   R14, $+2
+	JEQ    reluSlope27
+	CMPQ   R14, $+3
+	JEQ    tanhSlope28
+	VMAXPS Z0, Z16, Z0
+	VMAXPS Z1, Z16, Z1
+	VMAXPS Z2, Z16, Z2
+	VMAXPS Z3, Z16, Z3
+	VMAXPS Z4, Z16, Z4
+	VMAXPS Z5, Z16, Z5
+	VMAXPS Z6, Z16, Z6
+	VMAXPS Z7, Z16, Z7
+	VMAXPS Z8, Z16, Z8
+	VMAXPS Z9, Z16, Z9
+	VMAXPS Z10, Z16, Z10
+	VMAXPS Z11, Z16, Z11
+	VMAXPS Z12, Z16, Z12
+	VMAXPS Z13, Z16, Z13
+	VMAXPS Z14, Z16, Z14
+	VMAXPS Z15, Z16, Z15
+	JMP    store29
+
+reluSlope27:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -6646,9 +6819,9 @@ reluSlope22:
 	VMOVUPS   192(R12), Z17
 	VCMPPS    $+22, Z16, Z17, K2
 	VMOVAPS.Z Z15, K2, Z15
-	JMP       store24
+	JMP       store29
 
-tanhSlope23:
+tanhSlope28:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -6708,7 +6881,7 @@ tanhSlope23:
 	VFNMADD213PS constants<>+0(SB), Z17, Z17
 	VMULPS       Z17, Z15, Z15
 
-store24:
+store29:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6736,20 +6909,20 @@ store24:
 	VMOVUPS Z14, 128(R12)
 	VMOVUPS Z15, 192(R12)
 	ADDQ    $+4, BX
-	JMP     tile17
+	JMP     tile21
 
-shorter18:
+shorter22:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile25:
+tile30:
 	MOVQ    block_rows+0(AX), R14
 	SUBQ    BX, R14
 	CMPQ    R14, $+3
-	JLT     shorter26
+	JLT     shorter31
 	MOVQ    block_start+0(AX), R12
 	CMPQ    R12, $+0
-	JEQ     zero27
+	JEQ     zero32
 	MOVQ    BX, R12
 	IMULQ   block_startStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6771,9 +6944,9 @@ tile25:
 	VMOVUPS 64(R12), Z9
 	VMOVUPS 128(R12), Z10
 	VMOVUPS 192(R12), Z11
-	JMP     started28
+	JMP     started33
 
-zero27:
+zero32:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6787,7 +6960,7 @@ zero27:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-started28:
+started33:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -6801,8 +6974,11 @@ started28:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done35
 
-again29:
+again34:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Z12
 	VMOVUPS      64(R12), Z13
@@ -6826,30 +7002,33 @@ again29:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again29
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store32
-	VXORPS       Z12, Z12, Z12
-	CMPQ         R14, $+2
-	JEQ          reluSlope30
-	CMPQ         R14, $+3
-	JEQ          tanhSlope31
-	VMAXPS       Z0, Z12, Z0
-	VMAXPS       Z1, Z12, Z1
-	VMAXPS       Z2, Z12, Z2
-	VMAXPS       Z3, Z12, Z3
-	VMAXPS       Z4, Z12, Z4
-	VMAXPS       Z5, Z12, Z5
-	VMAXPS       Z6, Z12, Z6
-	VMAXPS       Z7, Z12, Z7
-	VMAXPS       Z8, Z12, Z8
-	VMAXPS       Z9, Z12, Z9
-	VMAXPS       Z10, Z12, Z10
-	VMAXPS       Z11, Z12, Z11
-	JMP          store32
+	JLE          again34
 
-reluSlope30:
+done35:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store38
+	VXORPS Z12, Z12, Z12
+	CMPQ   R14, $+2
+	JEQ    reluSlope36
+	CMPQ   R14, $+3
+	JEQ    tanhSlope37
+	VMAXPS Z0, Z12, Z0
+	VMAXPS Z1, Z12, Z1
+	VMAXPS Z2, Z12, Z2
+	VMAXPS Z3, Z12, Z3
+	VMAXPS Z4, Z12, Z4
+	VMAXPS Z5, Z12, Z5
+	VMAXPS Z6, Z12, Z6
+	VMAXPS Z7, Z12, Z7
+	VMAXPS Z8, Z12, Z8
+	VMAXPS Z9, Z12, Z9
+	VMAXPS Z10, Z12, Z10
+	VMAXPS Z11, Z12, Z11
+	JMP    store38
+
+reluSlope36:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -6895,9 +7074,9 @@ reluSlope30:
 	VMOVUPS   192(R12), Z13
 	VCMPPS    $+22, Z12, Z13, K2
 	VMOVAPS.Z Z11, K2, Z11
-	JMP       store32
+	JMP       store38
 
-tanhSlope31:
+tanhSlope37:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -6944,7 +7123,7 @@ tanhSlope31:
 	VFNMADD213PS constants<>+0(SB), Z13, Z13
 	VMULPS       Z13, Z11, Z11
 
-store32:
+store38:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6967,20 +7146,20 @@ store32:
 	VMOVUPS Z10, 128(R12)
 	VMOVUPS Z11, 192(R12)
 	ADDQ    $+3, BX
-	JMP     tile25
+	JMP     tile30
 
-shorter26:
+shorter31:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile33:
+tile39:
 	MOVQ    block_rows+0(AX), R14
 	SUBQ    BX, R14
 	CMPQ    R14, $+2
-	JLT     shorter34
+	JLT     shorter40
 	MOVQ    block_start+0(AX), R12
 	CMPQ    R12, $+0
-	JEQ     zero35
+	JEQ     zero41
 	MOVQ    BX, R12
 	IMULQ   block_startStride+0(AX), R12
 	ADDQ    CX, R12
@@ -6997,9 +7176,9 @@ tile33:
 	VMOVUPS 64(R12), Z5
 	VMOVUPS 128(R12), Z6
 	VMOVUPS 192(R12), Z7
-	JMP     started36
+	JMP     started42
 
-zero35:
+zero41:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7009,7 +7188,7 @@ zero35:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-started36:
+started42:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -7021,8 +7200,11 @@ started36:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done44
 
-again37:
+again43:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Z8
 	VMOVUPS      64(R12), Z9
@@ -7041,26 +7223,29 @@ again37:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again37
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store40
-	VXORPS       Z8, Z8, Z8
-	CMPQ         R14, $+2
-	JEQ          reluSlope38
-	CMPQ         R14, $+3
-	JEQ          tanhSlope39
-	VMAXPS       Z0, Z8, Z0
-	VMAXPS       Z1, Z8, Z1
-	VMAXPS       Z2, Z8, Z2
-	VMAXPS       Z3, Z8, Z3
-	VMAXPS       Z4, Z8, Z4
-	VMAXPS       Z5, Z8, Z5
-	VMAXPS       Z6, Z8, Z6
-	VMAXPS       Z7, Z8, Z7
-	JMP          store40
+	JLE          again43
 
-reluSlope38:
+done44:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store47
+	VXORPS Z8, Z8, Z8
+	CMPQ   R14, $+2
+	JEQ    reluSlope45
+	CMPQ   R14, $+3
+	JEQ    tanhSlope46
+	VMAXPS Z0, Z8, Z0
+	VMAXPS Z1, Z8, Z1
+	VMAXPS Z2, Z8, Z2
+	VMAXPS Z3, Z8, Z3
+	VMAXPS Z4, Z8, Z4
+	VMAXPS Z5, Z8, Z5
+	VMAXPS Z6, Z8, Z6
+	VMAXPS Z7, Z8, Z7
+	JMP    store47
+
+reluSlope45:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -7093,9 +7278,9 @@ reluSlope38:
 	VMOVUPS   192(R12), Z9
 	VCMPPS    $+22, Z8, Z9, K2
 	VMOVAPS.Z Z7, K2, Z7
-	JMP       store40
+	JMP       store47
 
-tanhSlope39:
+tanhSlope46:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -7129,7 +7314,7 @@ tanhSlope39:
 	VFNMADD213PS constants<>+0(SB), Z9, Z9
 	VMULPS       Z9, Z7, Z7
 
-store40:
+store47:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -7147,20 +7332,20 @@ store40:
 	VMOVUPS Z6, 128(R12)
 	VMOVUPS Z7, 192(R12)
 	ADDQ    $+2, BX
-	JMP     tile33
+	JMP     tile39
 
-shorter34:
+shorter40:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile41:
+tile48:
 	MOVQ    block_rows+0(AX), R14
 	SUBQ    BX, R14
 	CMPQ    R14, $+1
-	JLT     shorter42
+	JLT     shorter49
 	MOVQ    block_start+0(AX), R12
 	CMPQ    R12, $+0
-	JEQ     zero43
+	JEQ     zero50
 	MOVQ    BX, R12
 	IMULQ   block_startStride+0(AX), R12
 	ADDQ    CX, R12
@@ -7172,15 +7357,15 @@ tile41:
 	VMOVUPS 64(R12), Z1
 	VMOVUPS 128(R12), Z2
 	VMOVUPS 192(R12), Z3
-	JMP     started44
+	JMP     started51
 
-zero43:
+zero50:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-started44:
+started51:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -7190,8 +7375,11 @@ started44:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done53
 
-again45:
+again52:
 	MOVQ         (R14), R13
 	VBROADCASTSS (SI)(R13*1), Z4
 	VMOVUPS      (R12), Z5
@@ -7205,22 +7393,25 @@ again45:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again45
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store48
-	VXORPS       Z4, Z4, Z4
-	CMPQ         R14, $+2
-	JEQ          reluSlope46
-	CMPQ         R14, $+3
-	JEQ          tanhSlope47
-	VMAXPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z4, Z2
-	VMAXPS       Z3, Z4, Z3
-	JMP          store48
+	JLE          again52
 
-reluSlope46:
+done53:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store56
+	VXORPS Z4, Z4, Z4
+	CMPQ   R14, $+2
+	JEQ    reluSlope54
+	CMPQ   R14, $+3
+	JEQ    tanhSlope55
+	VMAXPS Z0, Z4, Z0
+	VMAXPS Z1, Z4, Z1
+	VMAXPS Z2, Z4, Z2
+	VMAXPS Z3, Z4, Z3
+	JMP    store56
+
+reluSlope54:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -7240,9 +7431,9 @@ reluSlope46:
 	VMOVUPS   192(R12), Z5
 	VCMPPS    $+22, Z4, Z5, K2
 	VMOVAPS.Z Z3, K2, Z3
-	JMP       store48
+	JMP       store56
 
-tanhSlope47:
+tanhSlope55:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -7263,7 +7454,7 @@ tanhSlope47:
 	VFNMADD213PS constants<>+0(SB), Z5, Z5
 	VMULPS       Z5, Z3, Z3
 
-store48:
+store56:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -7276,28 +7467,28 @@ store48:
 	VMOVUPS Z2, 128(R12)
 	VMOVUPS Z3, 192(R12)
 	ADDQ    $+1, BX
-	JMP     tile41
+	JMP     tile48
 
-shorter42:
+shorter49:
 	CMPQ R14, $+0
 	JEQ  next
 
 ragged:
 	CMPQ         DX, $+16
-	JGT          wider49
+	JGT          wider57
 	SUBQ         $+0, DX
 	VMOVQ        DX, X31
 	VPBROADCASTD X31, Z31
 	VPCMPGTD     constants<>+64(SB), Z31, K1
 
-tile50:
+tile58:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+6
-	JLT       shorter51
+	JLT       shorter59
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero52
+	JEQ       zero60
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -7316,9 +7507,9 @@ tile50:
 	VMOVUPS.Z (R12), K1, Z4
 	ADDQ      R13, R12
 	VMOVUPS.Z (R12), K1, Z5
-	JMP       started53
+	JMP       started61
 
-zero52:
+zero60:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7326,7 +7517,7 @@ zero52:
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 
-started53:
+started61:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -7346,8 +7537,82 @@ started53:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+24, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done63
 
-again54:
+again62:
+	MOVQ         -24(R14), R13
+	VMOVUPS.Z    (R12), K1, Z6
+	VBROADCASTSS (SI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -16(R14), R13
+	VMOVUPS.Z    (R12), K1, Z6
+	VBROADCASTSS (SI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -8(R14), R13
+	VMOVUPS.Z    (R12), K1, Z6
+	VBROADCASTSS (SI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         (R14), R13
+	VMOVUPS.Z    (R12), K1, Z6
+	VBROADCASTSS (SI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+32, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again62
+
+done63:
+	SUBQ $+24, R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done65
+
+again64:
 	MOVQ         (R14), R13
 	VMOVUPS.Z    (R12), K1, Z6
 	VBROADCASTSS (SI)(R13*1), Z7
@@ -7365,24 +7630,27 @@ again54:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again54
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store57
-	VXORPS       Z6, Z6, Z6
-	CMPQ         R14, $+2
-	JEQ          reluSlope55
-	CMPQ         R14, $+3
-	JEQ          tanhSlope56
-	VMAXPS       Z0, Z6, Z0
-	VMAXPS       Z1, Z6, Z1
-	VMAXPS       Z2, Z6, Z2
-	VMAXPS       Z3, Z6, Z3
-	VMAXPS       Z4, Z6, Z4
-	VMAXPS       Z5, Z6, Z5
-	JMP          store57
+	JLE          again64
 
-reluSlope55:
+done65:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store68
+	VXORPS Z6, Z6, Z6
+	CMPQ   R14, $+2
+	JEQ    reluSlope66
+	CMPQ   R14, $+3
+	JEQ    tanhSlope67
+	VMAXPS Z0, Z6, Z0
+	VMAXPS Z1, Z6, Z1
+	VMAXPS Z2, Z6, Z2
+	VMAXPS Z3, Z6, Z3
+	VMAXPS Z4, Z6, Z4
+	VMAXPS Z5, Z6, Z5
+	JMP    store68
+
+reluSlope66:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -7413,9 +7681,9 @@ reluSlope55:
 	VMOVUPS.Z (R12), K1, Z7
 	VCMPPS    $+22, Z6, Z7, K2
 	VMOVAPS.Z Z5, K2, Z5
-	JMP       store57
+	JMP       store68
 
-tanhSlope56:
+tanhSlope67:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -7447,7 +7715,7 @@ tanhSlope56:
 	VFNMADD213PS constants<>+0(SB), Z7, Z7
 	VMULPS       Z7, Z5, Z5
 
-store57:
+store68:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -7467,20 +7735,20 @@ store57:
 	ADDQ    R13, R12
 	VMOVUPS Z5, K1, (R12)
 	ADDQ    $+6, BX
-	JMP     tile50
+	JMP     tile58
 
-shorter51:
+shorter59:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile58:
+tile69:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+4
-	JLT       shorter59
+	JLT       shorter70
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero60
+	JEQ       zero71
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -7495,15 +7763,15 @@ tile58:
 	VMOVUPS.Z (R12), K1, Z2
 	ADDQ      R13, R12
 	VMOVUPS.Z (R12), K1, Z3
-	JMP       started61
+	JMP       started72
 
-zero60:
+zero71:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-started61:
+started72:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -7519,8 +7787,11 @@ started61:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done74
 
-again62:
+again73:
 	MOVQ         (R14), R13
 	VMOVUPS.Z    (R12), K1, Z4
 	VBROADCASTSS (SI)(R13*1), Z5
@@ -7534,22 +7805,25 @@ again62:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again62
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store65
-	VXORPS       Z4, Z4, Z4
-	CMPQ         R14, $+2
-	JEQ          reluSlope63
-	CMPQ         R14, $+3
-	JEQ          tanhSlope64
-	VMAXPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z4, Z2
-	VMAXPS       Z3, Z4, Z3
-	JMP          store65
+	JLE          again73
 
-reluSlope63:
+done74:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store77
+	VXORPS Z4, Z4, Z4
+	CMPQ   R14, $+2
+	JEQ    reluSlope75
+	CMPQ   R14, $+3
+	JEQ    tanhSlope76
+	VMAXPS Z0, Z4, Z0
+	VMAXPS Z1, Z4, Z1
+	VMAXPS Z2, Z4, Z2
+	VMAXPS Z3, Z4, Z3
+	JMP    store77
+
+reluSlope75:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -7572,9 +7846,9 @@ reluSlope63:
 	VMOVUPS.Z (R12), K1, Z5
 	VCMPPS    $+22, Z4, Z5, K2
 	VMOVAPS.Z Z3, K2, Z3
-	JMP       store65
+	JMP       store77
 
-tanhSlope64:
+tanhSlope76:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -7598,7 +7872,7 @@ tanhSlope64:
 	VFNMADD213PS constants<>+0(SB), Z5, Z5
 	VMULPS       Z5, Z3, Z3
 
-store65:
+store77:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -7614,20 +7888,20 @@ store65:
 	ADDQ    R13, R12
 	VMOVUPS Z3, K1, (R12)
 	ADDQ    $+4, BX
-	JMP     tile58
+	JMP     tile69
 
-shorter59:
+shorter70:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile66:
+tile78:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+2
-	JLT       shorter67
+	JLT       shorter79
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero68
+	JEQ       zero80
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -7638,13 +7912,13 @@ tile66:
 	VMOVUPS.Z (R12), K1, Z0
 	ADDQ      R13, R12
 	VMOVUPS.Z (R12), K1, Z1
-	JMP       started69
+	JMP       started81
 
-zero68:
+zero80:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 
-started69:
+started81:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -7656,8 +7930,11 @@ started69:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done83
 
-again70:
+again82:
 	MOVQ         (R14), R13
 	VMOVUPS.Z    (R12), K1, Z2
 	VBROADCASTSS (SI)(R13*1), Z3
@@ -7667,20 +7944,23 @@ again70:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again70
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store73
-	VXORPS       Z2, Z2, Z2
-	CMPQ         R14, $+2
-	JEQ          reluSlope71
-	CMPQ         R14, $+3
-	JEQ          tanhSlope72
-	VMAXPS       Z0, Z2, Z0
-	VMAXPS       Z1, Z2, Z1
-	JMP          store73
+	JLE          again82
 
-reluSlope71:
+done83:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store86
+	VXORPS Z2, Z2, Z2
+	CMPQ   R14, $+2
+	JEQ    reluSlope84
+	CMPQ   R14, $+3
+	JEQ    tanhSlope85
+	VMAXPS Z0, Z2, Z0
+	VMAXPS Z1, Z2, Z1
+	JMP    store86
+
+reluSlope84:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -7695,9 +7975,9 @@ reluSlope71:
 	VMOVUPS.Z (R12), K1, Z3
 	VCMPPS    $+22, Z2, Z3, K2
 	VMOVAPS.Z Z1, K2, Z1
-	JMP       store73
+	JMP       store86
 
-tanhSlope72:
+tanhSlope85:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -7713,7 +7993,7 @@ tanhSlope72:
 	VFNMADD213PS constants<>+0(SB), Z3, Z3
 	VMULPS       Z3, Z1, Z1
 
-store73:
+store86:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -7725,20 +8005,20 @@ store73:
 	ADDQ    R13, R12
 	VMOVUPS Z1, K1, (R12)
 	ADDQ    $+2, BX
-	JMP     tile66
+	JMP     tile78
 
-shorter67:
+shorter79:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile74:
+tile87:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+1
-	JLT       shorter75
+	JLT       shorter88
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero76
+	JEQ       zero89
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -7747,12 +8027,12 @@ tile74:
 	MOVQ      block_startStride+0(AX), R13
 	SHLQ      $+2, R13
 	VMOVUPS.Z (R12), K1, Z0
-	JMP       started77
+	JMP       started90
 
-zero76:
+zero89:
 	VXORPS Z0, Z0, Z0
 
-started77:
+started90:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -7762,8 +8042,11 @@ started77:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done92
 
-again78:
+again91:
 	MOVQ         (R14), R13
 	VBROADCASTSS (SI)(R13*1), Z1
 	VMOVUPS.Z    (R12), K1, Z2
@@ -7771,19 +8054,22 @@ again78:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again78
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store81
-	VXORPS       Z1, Z1, Z1
-	CMPQ         R14, $+2
-	JEQ          reluSlope79
-	CMPQ         R14, $+3
-	JEQ          tanhSlope80
-	VMAXPS       Z0, Z1, Z0
-	JMP          store81
+	JLE          again91
 
-reluSlope79:
+done92:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store95
+	VXORPS Z1, Z1, Z1
+	CMPQ   R14, $+2
+	JEQ    reluSlope93
+	CMPQ   R14, $+3
+	JEQ    tanhSlope94
+	VMAXPS Z0, Z1, Z0
+	JMP    store95
+
+reluSlope93:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -7794,9 +8080,9 @@ reluSlope79:
 	VMOVUPS.Z (R12), K1, Z2
 	VCMPPS    $+22, Z1, Z2, K2
 	VMOVAPS.Z Z0, K2, Z0
-	JMP       store81
+	JMP       store95
 
-tanhSlope80:
+tanhSlope94:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -7808,7 +8094,7 @@ tanhSlope80:
 	VFNMADD213PS constants<>+0(SB), Z2, Z2
 	VMULPS       Z2, Z0, Z0
 
-store81:
+store95:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -7818,28 +8104,28 @@ store81:
 	SHLQ    $+2, R13
 	VMOVUPS Z0, K1, (R12)
 	ADDQ    $+1, BX
-	JMP     tile74
+	JMP     tile87
 
-shorter75:
+shorter88:
 	CMPQ R14, $+0
 	JEQ  next
 
-wider49:
+wider57:
 	CMPQ         DX, $+32
-	JGT          wider82
+	JGT          wider96
 	SUBQ         $+16, DX
 	VMOVQ        DX, X31
 	VPBROADCASTD X31, Z31
 	VPCMPGTD     constants<>+64(SB), Z31, K1
 
-tile83:
+tile97:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+6
-	JLT       shorter84
+	JLT       shorter98
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero85
+	JEQ       zero99
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -7864,9 +8150,9 @@ tile83:
 	ADDQ      R13, R12
 	VMOVUPS   (R12), Z10
 	VMOVUPS.Z 64(R12), K1, Z11
-	JMP       started86
+	JMP       started100
 
-zero85:
+zero99:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7880,7 +8166,7 @@ zero85:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-started86:
+started100:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -7900,8 +8186,110 @@ started86:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+24, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done102
 
-again87:
+again101:
+	MOVQ         -24(R14), R13
+	VMOVUPS      (R12), Z12
+	VMOVUPS.Z    64(R12), K1, Z13
+	VBROADCASTSS (SI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -16(R14), R13
+	VMOVUPS      (R12), Z12
+	VMOVUPS.Z    64(R12), K1, Z13
+	VBROADCASTSS (SI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -8(R14), R13
+	VMOVUPS      (R12), Z12
+	VMOVUPS.Z    64(R12), K1, Z13
+	VBROADCASTSS (SI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z12
+	VMOVUPS.Z    64(R12), K1, Z13
+	VBROADCASTSS (SI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+32, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again101
+
+done102:
+	SUBQ $+24, R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done104
+
+again103:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Z12
 	VMOVUPS.Z    64(R12), K1, Z13
@@ -7926,30 +8314,33 @@ again87:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again87
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store90
-	VXORPS       Z12, Z12, Z12
-	CMPQ         R14, $+2
-	JEQ          reluSlope88
-	CMPQ         R14, $+3
-	JEQ          tanhSlope89
-	VMAXPS       Z0, Z12, Z0
-	VMAXPS       Z1, Z12, Z1
-	VMAXPS       Z2, Z12, Z2
-	VMAXPS       Z3, Z12, Z3
-	VMAXPS       Z4, Z12, Z4
-	VMAXPS       Z5, Z12, Z5
-	VMAXPS       Z6, Z12, Z6
-	VMAXPS       Z7, Z12, Z7
-	VMAXPS       Z8, Z12, Z8
-	VMAXPS       Z9, Z12, Z9
-	VMAXPS       Z10, Z12, Z10
-	VMAXPS       Z11, Z12, Z11
-	JMP          store90
+	JLE          again103
 
-reluSlope88:
+done104:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store107
+	VXORPS Z12, Z12, Z12
+	CMPQ   R14, $+2
+	JEQ    reluSlope105
+	CMPQ   R14, $+3
+	JEQ    tanhSlope106
+	VMAXPS Z0, Z12, Z0
+	VMAXPS Z1, Z12, Z1
+	VMAXPS Z2, Z12, Z2
+	VMAXPS Z3, Z12, Z3
+	VMAXPS Z4, Z12, Z4
+	VMAXPS Z5, Z12, Z5
+	VMAXPS Z6, Z12, Z6
+	VMAXPS Z7, Z12, Z7
+	VMAXPS Z8, Z12, Z8
+	VMAXPS Z9, Z12, Z9
+	VMAXPS Z10, Z12, Z10
+	VMAXPS Z11, Z12, Z11
+	JMP    store107
+
+reluSlope105:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -7998,9 +8389,9 @@ reluSlope88:
 	VMOVUPS.Z 64(R12), K1, Z13
 	VCMPPS    $+22, Z12, Z13, K2
 	VMOVAPS.Z Z11, K2, Z11
-	JMP       store90
+	JMP       store107
 
-tanhSlope89:
+tanhSlope106:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -8050,7 +8441,7 @@ tanhSlope89:
 	VFNMADD213PS constants<>+0(SB), Z13, Z13
 	VMULPS       Z13, Z11, Z11
 
-store90:
+store107:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -8076,20 +8467,20 @@ store90:
 	VMOVUPS Z10, (R12)
 	VMOVUPS Z11, K1, 64(R12)
 	ADDQ    $+6, BX
-	JMP     tile83
+	JMP     tile97
 
-shorter84:
+shorter98:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile91:
+tile108:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+4
-	JLT       shorter92
+	JLT       shorter109
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero93
+	JEQ       zero110
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -8108,9 +8499,9 @@ tile91:
 	ADDQ      R13, R12
 	VMOVUPS   (R12), Z6
 	VMOVUPS.Z 64(R12), K1, Z7
-	JMP       started94
+	JMP       started111
 
-zero93:
+zero110:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8120,7 +8511,7 @@ zero93:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-started94:
+started111:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -8136,8 +8527,11 @@ started94:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done113
 
-again95:
+again112:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Z8
 	VMOVUPS.Z    64(R12), K1, Z9
@@ -8156,26 +8550,29 @@ again95:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again95
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store98
-	VXORPS       Z8, Z8, Z8
-	CMPQ         R14, $+2
-	JEQ          reluSlope96
-	CMPQ         R14, $+3
-	JEQ          tanhSlope97
-	VMAXPS       Z0, Z8, Z0
-	VMAXPS       Z1, Z8, Z1
-	VMAXPS       Z2, Z8, Z2
-	VMAXPS       Z3, Z8, Z3
-	VMAXPS       Z4, Z8, Z4
-	VMAXPS       Z5, Z8, Z5
-	VMAXPS       Z6, Z8, Z6
-	VMAXPS       Z7, Z8, Z7
-	JMP          store98
+	JLE          again112
 
-reluSlope96:
+done113:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store116
+	VXORPS Z8, Z8, Z8
+	CMPQ   R14, $+2
+	JEQ    reluSlope114
+	CMPQ   R14, $+3
+	JEQ    tanhSlope115
+	VMAXPS Z0, Z8, Z0
+	VMAXPS Z1, Z8, Z1
+	VMAXPS Z2, Z8, Z2
+	VMAXPS Z3, Z8, Z3
+	VMAXPS Z4, Z8, Z4
+	VMAXPS Z5, Z8, Z5
+	VMAXPS Z6, Z8, Z6
+	VMAXPS Z7, Z8, Z7
+	JMP    store116
+
+reluSlope114:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -8210,9 +8607,9 @@ reluSlope96:
 	VMOVUPS.Z 64(R12), K1, Z9
 	VCMPPS    $+22, Z8, Z9, K2
 	VMOVAPS.Z Z7, K2, Z7
-	JMP       store98
+	JMP       store116
 
-tanhSlope97:
+tanhSlope115:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -8248,7 +8645,7 @@ tanhSlope97:
 	VFNMADD213PS constants<>+0(SB), Z9, Z9
 	VMULPS       Z9, Z7, Z7
 
-store98:
+store116:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -8268,20 +8665,20 @@ store98:
 	VMOVUPS Z6, (R12)
 	VMOVUPS Z7, K1, 64(R12)
 	ADDQ    $+4, BX
-	JMP     tile91
+	JMP     tile108
 
-shorter92:
+shorter109:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile99:
+tile117:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+2
-	JLT       shorter100
+	JLT       shorter118
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero101
+	JEQ       zero119
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -8294,15 +8691,15 @@ tile99:
 	ADDQ      R13, R12
 	VMOVUPS   (R12), Z2
 	VMOVUPS.Z 64(R12), K1, Z3
-	JMP       started102
+	JMP       started120
 
-zero101:
+zero119:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-started102:
+started120:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -8314,8 +8711,11 @@ started102:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done122
 
-again103:
+again121:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Z4
 	VMOVUPS.Z    64(R12), K1, Z5
@@ -8328,22 +8728,25 @@ again103:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again103
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store106
-	VXORPS       Z4, Z4, Z4
-	CMPQ         R14, $+2
-	JEQ          reluSlope104
-	CMPQ         R14, $+3
-	JEQ          tanhSlope105
-	VMAXPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z4, Z2
-	VMAXPS       Z3, Z4, Z3
-	JMP          store106
+	JLE          again121
 
-reluSlope104:
+done122:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store125
+	VXORPS Z4, Z4, Z4
+	CMPQ   R14, $+2
+	JEQ    reluSlope123
+	CMPQ   R14, $+3
+	JEQ    tanhSlope124
+	VMAXPS Z0, Z4, Z0
+	VMAXPS Z1, Z4, Z1
+	VMAXPS Z2, Z4, Z2
+	VMAXPS Z3, Z4, Z3
+	JMP    store125
+
+reluSlope123:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -8364,9 +8767,9 @@ reluSlope104:
 	VMOVUPS.Z 64(R12), K1, Z5
 	VCMPPS    $+22, Z4, Z5, K2
 	VMOVAPS.Z Z3, K2, Z3
-	JMP       store106
+	JMP       store125
 
-tanhSlope105:
+tanhSlope124:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -8388,7 +8791,7 @@ tanhSlope105:
 	VFNMADD213PS constants<>+0(SB), Z5, Z5
 	VMULPS       Z5, Z3, Z3
 
-store106:
+store125:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -8402,20 +8805,20 @@ store106:
 	VMOVUPS Z2, (R12)
 	VMOVUPS Z3, K1, 64(R12)
 	ADDQ    $+2, BX
-	JMP     tile99
+	JMP     tile117
 
-shorter100:
+shorter118:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile107:
+tile126:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+1
-	JLT       shorter108
+	JLT       shorter127
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero109
+	JEQ       zero128
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -8425,13 +8828,13 @@ tile107:
 	SHLQ      $+2, R13
 	VMOVUPS   (R12), Z0
 	VMOVUPS.Z 64(R12), K1, Z1
-	JMP       started110
+	JMP       started129
 
-zero109:
+zero128:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 
-started110:
+started129:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -8441,8 +8844,11 @@ started110:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done131
 
-again111:
+again130:
 	MOVQ         (R14), R13
 	VBROADCASTSS (SI)(R13*1), Z2
 	VMOVUPS      (R12), Z3
@@ -8452,20 +8858,23 @@ again111:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again111
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store114
-	VXORPS       Z2, Z2, Z2
-	CMPQ         R14, $+2
-	JEQ          reluSlope112
-	CMPQ         R14, $+3
-	JEQ          tanhSlope113
-	VMAXPS       Z0, Z2, Z0
-	VMAXPS       Z1, Z2, Z1
-	JMP          store114
+	JLE          again130
 
-reluSlope112:
+done131:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store134
+	VXORPS Z2, Z2, Z2
+	CMPQ   R14, $+2
+	JEQ    reluSlope132
+	CMPQ   R14, $+3
+	JEQ    tanhSlope133
+	VMAXPS Z0, Z2, Z0
+	VMAXPS Z1, Z2, Z1
+	JMP    store134
+
+reluSlope132:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -8479,9 +8888,9 @@ reluSlope112:
 	VMOVUPS.Z 64(R12), K1, Z3
 	VCMPPS    $+22, Z2, Z3, K2
 	VMOVAPS.Z Z1, K2, Z1
-	JMP       store114
+	JMP       store134
 
-tanhSlope113:
+tanhSlope133:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -8496,7 +8905,7 @@ tanhSlope113:
 	VFNMADD213PS constants<>+0(SB), Z3, Z3
 	VMULPS       Z3, Z1, Z1
 
-store114:
+store134:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -8507,28 +8916,28 @@ store114:
 	VMOVUPS Z0, (R12)
 	VMOVUPS Z1, K1, 64(R12)
 	ADDQ    $+1, BX
-	JMP     tile107
+	JMP     tile126
 
-shorter108:
+shorter127:
 	CMPQ R14, $+0
 	JEQ  next
 
-wider82:
+wider96:
 	CMPQ         DX, $+48
-	JGT          wider115
+	JGT          wider135
 	SUBQ         $+32, DX
 	VMOVQ        DX, X31
 	VPBROADCASTD X31, Z31
 	VPCMPGTD     constants<>+64(SB), Z31, K1
 
-tile116:
+tile136:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+6
-	JLT       shorter117
+	JLT       shorter137
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero118
+	JEQ       zero138
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -8559,9 +8968,9 @@ tile116:
 	VMOVUPS   (R12), Z15
 	VMOVUPS   64(R12), Z16
 	VMOVUPS.Z 128(R12), K1, Z17
-	JMP       started119
+	JMP       started139
 
-zero118:
+zero138:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8581,7 +8990,7 @@ zero118:
 	VXORPS Z16, Z16, Z16
 	VXORPS Z17, Z17, Z17
 
-started119:
+started139:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -8601,8 +9010,138 @@ started119:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+24, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done141
 
-again120:
+again140:
+	MOVQ         -24(R14), R13
+	VMOVUPS      (R12), Z18
+	VMOVUPS      64(R12), Z19
+	VMOVUPS.Z    128(R12), K1, Z20
+	VBROADCASTSS (SI)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z0
+	VFMADD231PS  Z19, Z21, Z1
+	VFMADD231PS  Z20, Z21, Z2
+	VBROADCASTSS (DI)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z3
+	VFMADD231PS  Z19, Z21, Z4
+	VFMADD231PS  Z20, Z21, Z5
+	VBROADCASTSS (R8)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z6
+	VFMADD231PS  Z19, Z21, Z7
+	VFMADD231PS  Z20, Z21, Z8
+	VBROADCASTSS (R9)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z9
+	VFMADD231PS  Z19, Z21, Z10
+	VFMADD231PS  Z20, Z21, Z11
+	VBROADCASTSS (R10)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z12
+	VFMADD231PS  Z19, Z21, Z13
+	VFMADD231PS  Z20, Z21, Z14
+	VBROADCASTSS (R11)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z15
+	VFMADD231PS  Z19, Z21, Z16
+	VFMADD231PS  Z20, Z21, Z17
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -16(R14), R13
+	VMOVUPS      (R12), Z18
+	VMOVUPS      64(R12), Z19
+	VMOVUPS.Z    128(R12), K1, Z20
+	VBROADCASTSS (SI)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z0
+	VFMADD231PS  Z19, Z21, Z1
+	VFMADD231PS  Z20, Z21, Z2
+	VBROADCASTSS (DI)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z3
+	VFMADD231PS  Z19, Z21, Z4
+	VFMADD231PS  Z20, Z21, Z5
+	VBROADCASTSS (R8)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z6
+	VFMADD231PS  Z19, Z21, Z7
+	VFMADD231PS  Z20, Z21, Z8
+	VBROADCASTSS (R9)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z9
+	VFMADD231PS  Z19, Z21, Z10
+	VFMADD231PS  Z20, Z21, Z11
+	VBROADCASTSS (R10)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z12
+	VFMADD231PS  Z19, Z21, Z13
+	VFMADD231PS  Z20, Z21, Z14
+	VBROADCASTSS (R11)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z15
+	VFMADD231PS  Z19, Z21, Z16
+	VFMADD231PS  Z20, Z21, Z17
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -8(R14), R13
+	VMOVUPS      (R12), Z18
+	VMOVUPS      64(R12), Z19
+	VMOVUPS.Z    128(R12), K1, Z20
+	VBROADCASTSS (SI)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z0
+	VFMADD231PS  Z19, Z21, Z1
+	VFMADD231PS  Z20, Z21, Z2
+	VBROADCASTSS (DI)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z3
+	VFMADD231PS  Z19, Z21, Z4
+	VFMADD231PS  Z20, Z21, Z5
+	VBROADCASTSS (R8)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z6
+	VFMADD231PS  Z19, Z21, Z7
+	VFMADD231PS  Z20, Z21, Z8
+	VBROADCASTSS (R9)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z9
+	VFMADD231PS  Z19, Z21, Z10
+	VFMADD231PS  Z20, Z21, Z11
+	VBROADCASTSS (R10)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z12
+	VFMADD231PS  Z19, Z21, Z13
+	VFMADD231PS  Z20, Z21, Z14
+	VBROADCASTSS (R11)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z15
+	VFMADD231PS  Z19, Z21, Z16
+	VFMADD231PS  Z20, Z21, Z17
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z18
+	VMOVUPS      64(R12), Z19
+	VMOVUPS.Z    128(R12), K1, Z20
+	VBROADCASTSS (SI)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z0
+	VFMADD231PS  Z19, Z21, Z1
+	VFMADD231PS  Z20, Z21, Z2
+	VBROADCASTSS (DI)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z3
+	VFMADD231PS  Z19, Z21, Z4
+	VFMADD231PS  Z20, Z21, Z5
+	VBROADCASTSS (R8)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z6
+	VFMADD231PS  Z19, Z21, Z7
+	VFMADD231PS  Z20, Z21, Z8
+	VBROADCASTSS (R9)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z9
+	VFMADD231PS  Z19, Z21, Z10
+	VFMADD231PS  Z20, Z21, Z11
+	VBROADCASTSS (R10)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z12
+	VFMADD231PS  Z19, Z21, Z13
+	VFMADD231PS  Z20, Z21, Z14
+	VBROADCASTSS (R11)(R13*1), Z21
+	VFMADD231PS  Z18, Z21, Z15
+	VFMADD231PS  Z19, Z21, Z16
+	VFMADD231PS  Z20, Z21, Z17
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+32, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again140
+
+done141:
+	SUBQ $+24, R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done143
+
+again142:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Z18
 	VMOVUPS      64(R12), Z19
@@ -8634,36 +9173,39 @@ again120:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again120
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store123
-	VXORPS       Z18, Z18, Z18
-	CMPQ         R14, $+2
-	JEQ          reluSlope121
-	CMPQ         R14, $+3
-	JEQ          tanhSlope122
-	VMAXPS       Z0, Z18, Z0
-	VMAXPS       Z1, Z18, Z1
-	VMAXPS       Z2, Z18, Z2
-	VMAXPS       Z3, Z18, Z3
-	VMAXPS       Z4, Z18, Z4
-	VMAXPS       Z5, Z18, Z5
-	VMAXPS       Z6, Z18, Z6
-	VMAXPS       Z7, Z18, Z7
-	VMAXPS       Z8, Z18, Z8
-	VMAXPS       Z9, Z18, Z9
-	VMAXPS       Z10, Z18, Z10
-	VMAXPS       Z11, Z18, Z11
-	VMAXPS       Z12, Z18, Z12
-	VMAXPS       Z13, Z18, Z13
-	VMAXPS       Z14, Z18, Z14
-	VMAXPS       Z15, Z18, Z15
-	VMAXPS       Z16, Z18, Z16
-	VMAXPS       Z17, Z18, Z17
-	JMP          store123
+	JLE          again142
 
-reluSlope121:
+done143:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store146
+	VXORPS Z18, Z18, Z18
+	CMPQ   R14, $+2
+	JEQ    reluSlope144
+	CMPQ   R14, $+3
+	JEQ    tanhSlope145
+	VMAXPS Z0, Z18, Z0
+	VMAXPS Z1, Z18, Z1
+	VMAXPS Z2, Z18, Z2
+	VMAXPS Z3, Z18, Z3
+	VMAXPS Z4, Z18, Z4
+	VMAXPS Z5, Z18, Z5
+	VMAXPS Z6, Z18, Z6
+	VMAXPS Z7, Z18, Z7
+	VMAXPS Z8, Z18, Z8
+	VMAXPS Z9, Z18, Z9
+	VMAXPS Z10, Z18, Z10
+	VMAXPS Z11, Z18, Z11
+	VMAXPS Z12, Z18, Z12
+	VMAXPS Z13, Z18, Z13
+	VMAXPS Z14, Z18, Z14
+	VMAXPS Z15, Z18, Z15
+	VMAXPS Z16, Z18, Z16
+	VMAXPS Z17, Z18, Z17
+	JMP    store146
+
+reluSlope144:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -8730,9 +9272,9 @@ reluSlope121:
 	VMOVUPS.Z 128(R12), K1, Z19
 	VCMPPS    $+22, Z18, Z19, K2
 	VMOVAPS.Z Z17, K2, Z17
-	JMP       store123
+	JMP       store146
 
-tanhSlope122:
+tanhSlope145:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -8800,7 +9342,7 @@ tanhSlope122:
 	VFNMADD213PS constants<>+0(SB), Z19, Z19
 	VMULPS       Z19, Z17, Z17
 
-store123:
+store146:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -8832,20 +9374,20 @@ store123:
 	VMOVUPS Z16, 64(R12)
 	VMOVUPS Z17, K1, 128(R12)
 	ADDQ    $+6, BX
-	JMP     tile116
+	JMP     tile136
 
-shorter117:
+shorter137:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile124:
+tile147:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+4
-	JLT       shorter125
+	JLT       shorter148
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero126
+	JEQ       zero149
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -8868,9 +9410,9 @@ tile124:
 	VMOVUPS   (R12), Z9
 	VMOVUPS   64(R12), Z10
 	VMOVUPS.Z 128(R12), K1, Z11
-	JMP       started127
+	JMP       started150
 
-zero126:
+zero149:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8884,7 +9426,7 @@ zero126:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 
-started127:
+started150:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -8900,8 +9442,11 @@ started127:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done152
 
-again128:
+again151:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Z12
 	VMOVUPS      64(R12), Z13
@@ -8925,30 +9470,33 @@ again128:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again128
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store131
-	VXORPS       Z12, Z12, Z12
-	CMPQ         R14, $+2
-	JEQ          reluSlope129
-	CMPQ         R14, $+3
-	JEQ          tanhSlope130
-	VMAXPS       Z0, Z12, Z0
-	VMAXPS       Z1, Z12, Z1
-	VMAXPS       Z2, Z12, Z2
-	VMAXPS       Z3, Z12, Z3
-	VMAXPS       Z4, Z12, Z4
-	VMAXPS       Z5, Z12, Z5
-	VMAXPS       Z6, Z12, Z6
-	VMAXPS       Z7, Z12, Z7
-	VMAXPS       Z8, Z12, Z8
-	VMAXPS       Z9, Z12, Z9
-	VMAXPS       Z10, Z12, Z10
-	VMAXPS       Z11, Z12, Z11
-	JMP          store131
+	JLE          again151
 
-reluSlope129:
+done152:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store155
+	VXORPS Z12, Z12, Z12
+	CMPQ   R14, $+2
+	JEQ    reluSlope153
+	CMPQ   R14, $+3
+	JEQ    tanhSlope154
+	VMAXPS Z0, Z12, Z0
+	VMAXPS Z1, Z12, Z1
+	VMAXPS Z2, Z12, Z2
+	VMAXPS Z3, Z12, Z3
+	VMAXPS Z4, Z12, Z4
+	VMAXPS Z5, Z12, Z5
+	VMAXPS Z6, Z12, Z6
+	VMAXPS Z7, Z12, Z7
+	VMAXPS Z8, Z12, Z8
+	VMAXPS Z9, Z12, Z9
+	VMAXPS Z10, Z12, Z10
+	VMAXPS Z11, Z12, Z11
+	JMP    store155
+
+reluSlope153:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -8995,9 +9543,9 @@ reluSlope129:
 	VMOVUPS.Z 128(R12), K1, Z13
 	VCMPPS    $+22, Z12, Z13, K2
 	VMOVAPS.Z Z11, K2, Z11
-	JMP       store131
+	JMP       store155
 
-tanhSlope130:
+tanhSlope154:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -9045,7 +9593,7 @@ tanhSlope130:
 	VFNMADD213PS constants<>+0(SB), Z13, Z13
 	VMULPS       Z13, Z11, Z11
 
-store131:
+store155:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -9069,20 +9617,20 @@ store131:
 	VMOVUPS Z10, 64(R12)
 	VMOVUPS Z11, K1, 128(R12)
 	ADDQ    $+4, BX
-	JMP     tile124
+	JMP     tile147
 
-shorter125:
+shorter148:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile132:
+tile156:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+2
-	JLT       shorter133
+	JLT       shorter157
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero134
+	JEQ       zero158
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -9097,9 +9645,9 @@ tile132:
 	VMOVUPS   (R12), Z3
 	VMOVUPS   64(R12), Z4
 	VMOVUPS.Z 128(R12), K1, Z5
-	JMP       started135
+	JMP       started159
 
-zero134:
+zero158:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9107,7 +9655,7 @@ zero134:
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 
-started135:
+started159:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -9119,8 +9667,11 @@ started135:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done161
 
-again136:
+again160:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Z6
 	VMOVUPS      64(R12), Z7
@@ -9136,24 +9687,27 @@ again136:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again136
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store139
-	VXORPS       Z6, Z6, Z6
-	CMPQ         R14, $+2
-	JEQ          reluSlope137
-	CMPQ         R14, $+3
-	JEQ          tanhSlope138
-	VMAXPS       Z0, Z6, Z0
-	VMAXPS       Z1, Z6, Z1
-	VMAXPS       Z2, Z6, Z2
-	VMAXPS       Z3, Z6, Z3
-	VMAXPS       Z4, Z6, Z4
-	VMAXPS       Z5, Z6, Z5
-	JMP          store139
+	JLE          again160
 
-reluSlope137:
+done161:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store164
+	VXORPS Z6, Z6, Z6
+	CMPQ   R14, $+2
+	JEQ    reluSlope162
+	CMPQ   R14, $+3
+	JEQ    tanhSlope163
+	VMAXPS Z0, Z6, Z0
+	VMAXPS Z1, Z6, Z1
+	VMAXPS Z2, Z6, Z2
+	VMAXPS Z3, Z6, Z3
+	VMAXPS Z4, Z6, Z4
+	VMAXPS Z5, Z6, Z5
+	JMP    store164
+
+reluSlope162:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -9180,9 +9734,9 @@ reluSlope137:
 	VMOVUPS.Z 128(R12), K1, Z7
 	VCMPPS    $+22, Z6, Z7, K2
 	VMOVAPS.Z Z5, K2, Z5
-	JMP       store139
+	JMP       store164
 
-tanhSlope138:
+tanhSlope163:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -9210,7 +9764,7 @@ tanhSlope138:
 	VFNMADD213PS constants<>+0(SB), Z7, Z7
 	VMULPS       Z7, Z5, Z5
 
-store139:
+store164:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -9226,20 +9780,20 @@ store139:
 	VMOVUPS Z4, 64(R12)
 	VMOVUPS Z5, K1, 128(R12)
 	ADDQ    $+2, BX
-	JMP     tile132
+	JMP     tile156
 
-shorter133:
+shorter157:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile140:
+tile165:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+1
-	JLT       shorter141
+	JLT       shorter166
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero142
+	JEQ       zero167
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -9250,14 +9804,14 @@ tile140:
 	VMOVUPS   (R12), Z0
 	VMOVUPS   64(R12), Z1
 	VMOVUPS.Z 128(R12), K1, Z2
-	JMP       started143
+	JMP       started168
 
-zero142:
+zero167:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 
-started143:
+started168:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -9267,8 +9821,11 @@ started143:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done170
 
-again144:
+again169:
 	MOVQ         (R14), R13
 	VBROADCASTSS (SI)(R13*1), Z3
 	VMOVUPS      (R12), Z4
@@ -9280,21 +9837,24 @@ again144:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again144
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store147
-	VXORPS       Z3, Z3, Z3
-	CMPQ         R14, $+2
-	JEQ          reluSlope145
-	CMPQ         R14, $+3
-	JEQ          tanhSlope146
-	VMAXPS       Z0, Z3, Z0
-	VMAXPS       Z1, Z3, Z1
-	VMAXPS       Z2, Z3, Z2
-	JMP          store147
+	JLE          again169
 
-reluSlope145:
+done170:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store173
+	VXORPS Z3, Z3, Z3
+	CMPQ   R14, $+2
+	JEQ    reluSlope171
+	CMPQ   R14, $+3
+	JEQ    tanhSlope172
+	VMAXPS Z0, Z3, Z0
+	VMAXPS Z1, Z3, Z1
+	VMAXPS Z2, Z3, Z2
+	JMP    store173
+
+reluSlope171:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -9311,9 +9871,9 @@ reluSlope145:
 	VMOVUPS.Z 128(R12), K1, Z4
 	VCMPPS    $+22, Z3, Z4, K2
 	VMOVAPS.Z Z2, K2, Z2
-	JMP       store147
+	JMP       store173
 
-tanhSlope146:
+tanhSlope172:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -9331,7 +9891,7 @@ tanhSlope146:
 	VFNMADD213PS constants<>+0(SB), Z4, Z4
 	VMULPS       Z4, Z2, Z2
 
-store147:
+store173:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -9343,26 +9903,26 @@ store147:
 	VMOVUPS Z1, 64(R12)
 	VMOVUPS Z2, K1, 128(R12)
 	ADDQ    $+1, BX
-	JMP     tile140
+	JMP     tile165
 
-shorter141:
+shorter166:
 	CMPQ R14, $+0
 	JEQ  next
 
-wider115:
+wider135:
 	SUBQ         $+48, DX
 	VMOVQ        DX, X31
 	VPBROADCASTD X31, Z31
 	VPCMPGTD     constants<>+64(SB), Z31, K1
 
-tile149:
+tile175:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+6
-	JLT       shorter150
+	JLT       shorter176
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero151
+	JEQ       zero177
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -9399,9 +9959,9 @@ tile149:
 	VMOVUPS   64(R12), Z21
 	VMOVUPS   128(R12), Z22
 	VMOVUPS.Z 192(R12), K1, Z23
-	JMP       started152
+	JMP       started178
 
-zero151:
+zero177:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9427,7 +9987,7 @@ zero151:
 	VXORPS Z22, Z22, Z22
 	VXORPS Z23, Z23, Z23
 
-started152:
+started178:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -9447,8 +10007,166 @@ started152:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+24, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done180
 
-again153:
+again179:
+	MOVQ         -24(R14), R13
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS.Z    192(R12), K1, Z27
+	VBROADCASTSS (SI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (DI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R8)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R9)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R10)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R11)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -16(R14), R13
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS.Z    192(R12), K1, Z27
+	VBROADCASTSS (SI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (DI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R8)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R9)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R10)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R11)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         -8(R14), R13
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS.Z    192(R12), K1, Z27
+	VBROADCASTSS (SI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (DI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R8)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R9)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R10)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R11)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         block_bBytes+0(AX), R12
+	MOVQ         (R14), R13
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS.Z    192(R12), K1, Z27
+	VBROADCASTSS (SI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (DI)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R8)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R9)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R10)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R11)(R13*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         block_bBytes+0(AX), R12
+	ADDQ         $+32, R14
+	CMPQ         R14, block_lastCol+0(AX)
+	JLE          again179
+
+done180:
+	SUBQ $+24, R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done182
+
+again181:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
@@ -9487,42 +10205,45 @@ again153:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again153
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store156
-	VXORPS       Z24, Z24, Z24
-	CMPQ         R14, $+2
-	JEQ          reluSlope154
-	CMPQ         R14, $+3
-	JEQ          tanhSlope155
-	VMAXPS       Z0, Z24, Z0
-	VMAXPS       Z1, Z24, Z1
-	VMAXPS       Z2, Z24, Z2
-	VMAXPS       Z3, Z24, Z3
-	VMAXPS       Z4, Z24, Z4
-	VMAXPS       Z5, Z24, Z5
-	VMAXPS       Z6, Z24, Z6
-	VMAXPS       Z7, Z24, Z7
-	VMAXPS       Z8, Z24, Z8
-	VMAXPS       Z9, Z24, Z9
-	VMAXPS       Z10, Z24, Z10
-	VMAXPS       Z11, Z24, Z11
-	VMAXPS       Z12, Z24, Z12
-	VMAXPS       Z13, Z24, Z13
-	VMAXPS       Z14, Z24, Z14
-	VMAXPS       Z15, Z24, Z15
-	VMAXPS       Z16, Z24, Z16
-	VMAXPS       Z17, Z24, Z17
-	VMAXPS       Z18, Z24, Z18
-	VMAXPS       Z19, Z24, Z19
-	VMAXPS       Z20, Z24, Z20
-	VMAXPS       Z21, Z24, Z21
-	VMAXPS       Z22, Z24, Z22
-	VMAXPS       Z23, Z24, Z23
-	JMP          store156
+	JLE          again181
 
-reluSlope154:
+done182:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store185
+	VXORPS Z24, Z24, Z24
+	CMPQ   R14, $+2
+	JEQ    reluSlope183
+	CMPQ   R14, $+3
+	JEQ    tanhSlope184
+	VMAXPS Z0, Z24, Z0
+	VMAXPS Z1, Z24, Z1
+	VMAXPS Z2, Z24, Z2
+	VMAXPS Z3, Z24, Z3
+	VMAXPS Z4, Z24, Z4
+	VMAXPS Z5, Z24, Z5
+	VMAXPS Z6, Z24, Z6
+	VMAXPS Z7, Z24, Z7
+	VMAXPS Z8, Z24, Z8
+	VMAXPS Z9, Z24, Z9
+	VMAXPS Z10, Z24, Z10
+	VMAXPS Z11, Z24, Z11
+	VMAXPS Z12, Z24, Z12
+	VMAXPS Z13, Z24, Z13
+	VMAXPS Z14, Z24, Z14
+	VMAXPS Z15, Z24, Z15
+	VMAXPS Z16, Z24, Z16
+	VMAXPS Z17, Z24, Z17
+	VMAXPS Z18, Z24, Z18
+	VMAXPS Z19, Z24, Z19
+	VMAXPS Z20, Z24, Z20
+	VMAXPS Z21, Z24, Z21
+	VMAXPS Z22, Z24, Z22
+	VMAXPS Z23, Z24, Z23
+	JMP    store185
+
+reluSlope183:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -9607,9 +10328,9 @@ reluSlope154:
 	VMOVUPS.Z 192(R12), K1, Z25
 	VCMPPS    $+22, Z24, Z25, K2
 	VMOVAPS.Z Z23, K2, Z23
-	JMP       store156
+	JMP       store185
 
-tanhSlope155:
+tanhSlope184:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -9695,7 +10416,7 @@ tanhSlope155:
 	VFNMADD213PS constants<>+0(SB), Z25, Z25
 	VMULPS       Z25, Z23, Z23
 
-store156:
+store185:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -9733,20 +10454,20 @@ store156:
 	VMOVUPS Z22, 128(R12)
 	VMOVUPS Z23, K1, 192(R12)
 	ADDQ    $+6, BX
-	JMP     tile149
+	JMP     tile175
 
-shorter150:
+shorter176:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile157:
+tile186:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+4
-	JLT       shorter158
+	JLT       shorter187
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero159
+	JEQ       zero188
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -9773,9 +10494,9 @@ tile157:
 	VMOVUPS   64(R12), Z13
 	VMOVUPS   128(R12), Z14
 	VMOVUPS.Z 192(R12), K1, Z15
-	JMP       started160
+	JMP       started189
 
-zero159:
+zero188:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9793,7 +10514,7 @@ zero159:
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
 
-started160:
+started189:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -9809,8 +10530,11 @@ started160:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done191
 
-again161:
+again190:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Z16
 	VMOVUPS      64(R12), Z17
@@ -9839,34 +10563,37 @@ again161:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again161
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store164
-	VXORPS       Z16, Z16, Z16
-	CMPQ         R14, $+2
-	JEQ          reluSlope162
-	CMPQ         R14, $+3
-	JEQ          tanhSlope163
-	VMAXPS       Z0, Z16, Z0
-	VMAXPS       Z1, Z16, Z1
-	VMAXPS       Z2, Z16, Z2
-	VMAXPS       Z3, Z16, Z3
-	VMAXPS       Z4, Z16, Z4
-	VMAXPS       Z5, Z16, Z5
-	VMAXPS       Z6, Z16, Z6
-	VMAXPS       Z7, Z16, Z7
-	VMAXPS       Z8, Z16, Z8
-	VMAXPS       Z9, Z16, Z9
-	VMAXPS       Z10, Z16, Z10
-	VMAXPS       Z11, Z16, Z11
-	VMAXPS       Z12, Z16, Z12
-	VMAXPS       Z13, Z16, Z13
-	VMAXPS       Z14, Z16, Z14
-	VMAXPS       Z15, Z16, Z15
-	JMP          store164
+	JLE          again190
 
-reluSlope162:
+done191:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store194
+	VXORPS Z16, Z16, Z16
+	CMPQ   R14, $+2
+	JEQ    reluSlope192
+	CMPQ   R14, $+3
+	JEQ    tanhSlope193
+	VMAXPS Z0, Z16, Z0
+	VMAXPS Z1, Z16, Z1
+	VMAXPS Z2, Z16, Z2
+	VMAXPS Z3, Z16, Z3
+	VMAXPS Z4, Z16, Z4
+	VMAXPS Z5, Z16, Z5
+	VMAXPS Z6, Z16, Z6
+	VMAXPS Z7, Z16, Z7
+	VMAXPS Z8, Z16, Z8
+	VMAXPS Z9, Z16, Z9
+	VMAXPS Z10, Z16, Z10
+	VMAXPS Z11, Z16, Z11
+	VMAXPS Z12, Z16, Z12
+	VMAXPS Z13, Z16, Z13
+	VMAXPS Z14, Z16, Z14
+	VMAXPS Z15, Z16, Z15
+	JMP    store194
+
+reluSlope192:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -9925,9 +10652,9 @@ reluSlope162:
 	VMOVUPS.Z 192(R12), K1, Z17
 	VCMPPS    $+22, Z16, Z17, K2
 	VMOVAPS.Z Z15, K2, Z15
-	JMP       store164
+	JMP       store194
 
-tanhSlope163:
+tanhSlope193:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -9987,7 +10714,7 @@ tanhSlope163:
 	VFNMADD213PS constants<>+0(SB), Z17, Z17
 	VMULPS       Z17, Z15, Z15
 
-store164:
+store194:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -10015,20 +10742,20 @@ store164:
 	VMOVUPS Z14, 128(R12)
 	VMOVUPS Z15, K1, 192(R12)
 	ADDQ    $+4, BX
-	JMP     tile157
+	JMP     tile186
 
-shorter158:
+shorter187:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile165:
+tile195:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+2
-	JLT       shorter166
+	JLT       shorter196
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero167
+	JEQ       zero197
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -10045,9 +10772,9 @@ tile165:
 	VMOVUPS   64(R12), Z5
 	VMOVUPS   128(R12), Z6
 	VMOVUPS.Z 192(R12), K1, Z7
-	JMP       started168
+	JMP       started198
 
-zero167:
+zero197:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10057,7 +10784,7 @@ zero167:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 
-started168:
+started198:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -10069,8 +10796,11 @@ started168:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done200
 
-again169:
+again199:
 	MOVQ         (R14), R13
 	VMOVUPS      (R12), Z8
 	VMOVUPS      64(R12), Z9
@@ -10089,26 +10819,29 @@ again169:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again169
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store172
-	VXORPS       Z8, Z8, Z8
-	CMPQ         R14, $+2
-	JEQ          reluSlope170
-	CMPQ         R14, $+3
-	JEQ          tanhSlope171
-	VMAXPS       Z0, Z8, Z0
-	VMAXPS       Z1, Z8, Z1
-	VMAXPS       Z2, Z8, Z2
-	VMAXPS       Z3, Z8, Z3
-	VMAXPS       Z4, Z8, Z4
-	VMAXPS       Z5, Z8, Z5
-	VMAXPS       Z6, Z8, Z6
-	VMAXPS       Z7, Z8, Z7
-	JMP          store172
+	JLE          again199
 
-reluSlope170:
+done200:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store203
+	VXORPS Z8, Z8, Z8
+	CMPQ   R14, $+2
+	JEQ    reluSlope201
+	CMPQ   R14, $+3
+	JEQ    tanhSlope202
+	VMAXPS Z0, Z8, Z0
+	VMAXPS Z1, Z8, Z1
+	VMAXPS Z2, Z8, Z2
+	VMAXPS Z3, Z8, Z3
+	VMAXPS Z4, Z8, Z4
+	VMAXPS Z5, Z8, Z5
+	VMAXPS Z6, Z8, Z6
+	VMAXPS Z7, Z8, Z7
+	JMP    store203
+
+reluSlope201:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -10141,9 +10874,9 @@ reluSlope170:
 	VMOVUPS.Z 192(R12), K1, Z9
 	VCMPPS    $+22, Z8, Z9, K2
 	VMOVAPS.Z Z7, K2, Z7
-	JMP       store172
+	JMP       store203
 
-tanhSlope171:
+tanhSlope202:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -10177,7 +10910,7 @@ tanhSlope171:
 	VFNMADD213PS constants<>+0(SB), Z9, Z9
 	VMULPS       Z9, Z7, Z7
 
-store172:
+store203:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -10195,20 +10928,20 @@ store172:
 	VMOVUPS Z6, 128(R12)
 	VMOVUPS Z7, K1, 192(R12)
 	ADDQ    $+2, BX
-	JMP     tile165
+	JMP     tile195
 
-shorter166:
+shorter196:
 	CMPQ R14, $+0
 	JEQ  next
 
-tile173:
+tile204:
 	MOVQ      block_rows+0(AX), R14
 	SUBQ      BX, R14
 	CMPQ      R14, $+1
-	JLT       shorter174
+	JLT       shorter205
 	MOVQ      block_start+0(AX), R12
 	CMPQ      R12, $+0
-	JEQ       zero175
+	JEQ       zero206
 	MOVQ      BX, R12
 	IMULQ     block_startStride+0(AX), R12
 	ADDQ      CX, R12
@@ -10220,15 +10953,15 @@ tile173:
 	VMOVUPS   64(R12), Z1
 	VMOVUPS   128(R12), Z2
 	VMOVUPS.Z 192(R12), K1, Z3
-	JMP       started176
+	JMP       started207
 
-zero175:
+zero206:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 
-started176:
+started207:
 	MOVQ BX, R14
 	SHLQ $+3, R14
 	ADDQ block_rowAt+0(AX), R14
@@ -10238,8 +10971,11 @@ started176:
 	SHLQ $+2, R12
 	ADDQ block_b+0(AX), R12
 	MOVQ block_colAt+0(AX), R14
+	ADDQ $+0, R14
+	CMPQ R14, block_lastCol+0(AX)
+	JGT  done209
 
-again177:
+again208:
 	MOVQ         (R14), R13
 	VBROADCASTSS (SI)(R13*1), Z4
 	VMOVUPS      (R12), Z5
@@ -10253,22 +10989,25 @@ again177:
 	ADDQ         block_bBytes+0(AX), R12
 	ADDQ         $+8, R14
 	CMPQ         R14, block_lastCol+0(AX)
-	JLE          again177
-	MOVQ         block_finish+0(AX), R14
-	CMPQ         R14, $+0
-	JEQ          store180
-	VXORPS       Z4, Z4, Z4
-	CMPQ         R14, $+2
-	JEQ          reluSlope178
-	CMPQ         R14, $+3
-	JEQ          tanhSlope179
-	VMAXPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z4, Z2
-	VMAXPS       Z3, Z4, Z3
-	JMP          store180
+	JLE          again208
 
-reluSlope178:
+done209:
+	SUBQ   $+0, R14
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store212
+	VXORPS Z4, Z4, Z4
+	CMPQ   R14, $+2
+	JEQ    reluSlope210
+	CMPQ   R14, $+3
+	JEQ    tanhSlope211
+	VMAXPS Z0, Z4, Z0
+	VMAXPS Z1, Z4, Z1
+	VMAXPS Z2, Z4, Z2
+	VMAXPS Z3, Z4, Z3
+	JMP    store212
+
+reluSlope210:
 	MOVQ      BX, R12
 	IMULQ     block_yStride+0(AX), R12
 	ADDQ      CX, R12
@@ -10288,9 +11027,9 @@ reluSlope178:
 	VMOVUPS.Z 192(R12), K1, Z5
 	VCMPPS    $+22, Z4, Z5, K2
 	VMOVAPS.Z Z3, K2, Z3
-	JMP       store180
+	JMP       store212
 
-tanhSlope179:
+tanhSlope211:
 	MOVQ         BX, R12
 	IMULQ        block_yStride+0(AX), R12
 	ADDQ         CX, R12
@@ -10311,7 +11050,7 @@ tanhSlope179:
 	VFNMADD213PS constants<>+0(SB), Z5, Z5
 	VMULPS       Z5, Z3, Z3
 
-store180:
+store212:
 	MOVQ    BX, R12
 	IMULQ   block_dstStride+0(AX), R12
 	ADDQ    CX, R12
@@ -10324,9 +11063,9 @@ store180:
 	VMOVUPS Z2, 128(R12)
 	VMOVUPS Z3, K1, 192(R12)
 	ADDQ    $+1, BX
-	JMP     tile173
+	JMP     tile204
 
-shorter174:
+shorter205:
 	CMPQ R14, $+0
 	JEQ  next
 

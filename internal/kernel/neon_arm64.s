@@ -13468,8 +13468,173 @@ started4:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $24, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done6
 
 again5:
+	MOVD -24(R12), R11
+	FMOVQ 0(R10), F24
+	FMOVQ 16(R10), F25
+	FMOVQ 32(R10), F26
+	FMOVQ 48(R10), F27
+	FMOVS (R4)(R11), F28
+	WORD $0x4f9c1300 // fmla lane 0 v0 v24 v28
+	WORD $0x4f9c1321 // fmla lane 0 v1 v25 v28
+	WORD $0x4f9c1342 // fmla lane 0 v2 v26 v28
+	WORD $0x4f9c1363 // fmla lane 0 v3 v27 v28
+	FMOVS (R5)(R11), F28
+	WORD $0x4f9c1304 // fmla lane 0 v4 v24 v28
+	WORD $0x4f9c1325 // fmla lane 0 v5 v25 v28
+	WORD $0x4f9c1346 // fmla lane 0 v6 v26 v28
+	WORD $0x4f9c1367 // fmla lane 0 v7 v27 v28
+	FMOVS (R6)(R11), F28
+	WORD $0x4f9c1308 // fmla lane 0 v8 v24 v28
+	WORD $0x4f9c1329 // fmla lane 0 v9 v25 v28
+	WORD $0x4f9c134a // fmla lane 0 v10 v26 v28
+	WORD $0x4f9c136b // fmla lane 0 v11 v27 v28
+	FMOVS (R7)(R11), F28
+	WORD $0x4f9c130c // fmla lane 0 v12 v24 v28
+	WORD $0x4f9c132d // fmla lane 0 v13 v25 v28
+	WORD $0x4f9c134e // fmla lane 0 v14 v26 v28
+	WORD $0x4f9c136f // fmla lane 0 v15 v27 v28
+	FMOVS (R8)(R11), F28
+	WORD $0x4f9c1310 // fmla lane 0 v16 v24 v28
+	WORD $0x4f9c1331 // fmla lane 0 v17 v25 v28
+	WORD $0x4f9c1352 // fmla lane 0 v18 v26 v28
+	WORD $0x4f9c1373 // fmla lane 0 v19 v27 v28
+	FMOVS (R9)(R11), F28
+	WORD $0x4f9c1314 // fmla lane 0 v20 v24 v28
+	WORD $0x4f9c1335 // fmla lane 0 v21 v25 v28
+	WORD $0x4f9c1356 // fmla lane 0 v22 v26 v28
+	WORD $0x4f9c1377 // fmla lane 0 v23 v27 v28
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	MOVD -16(R12), R11
+	FMOVQ 0(R10), F24
+	FMOVQ 16(R10), F25
+	FMOVQ 32(R10), F26
+	FMOVQ 48(R10), F27
+	FMOVS (R4)(R11), F28
+	WORD $0x4f9c1300 // fmla lane 0 v0 v24 v28
+	WORD $0x4f9c1321 // fmla lane 0 v1 v25 v28
+	WORD $0x4f9c1342 // fmla lane 0 v2 v26 v28
+	WORD $0x4f9c1363 // fmla lane 0 v3 v27 v28
+	FMOVS (R5)(R11), F28
+	WORD $0x4f9c1304 // fmla lane 0 v4 v24 v28
+	WORD $0x4f9c1325 // fmla lane 0 v5 v25 v28
+	WORD $0x4f9c1346 // fmla lane 0 v6 v26 v28
+	WORD $0x4f9c1367 // fmla lane 0 v7 v27 v28
+	FMOVS (R6)(R11), F28
+	WORD $0x4f9c1308 // fmla lane 0 v8 v24 v28
+	WORD $0x4f9c1329 // fmla lane 0 v9 v25 v28
+	WORD $0x4f9c134a // fmla lane 0 v10 v26 v28
+	WORD $0x4f9c136b // fmla lane 0 v11 v27 v28
+	FMOVS (R7)(R11), F28
+	WORD $0x4f9c130c // fmla lane 0 v12 v24 v28
+	WORD $0x4f9c132d // fmla lane 0 v13 v25 v28
+	WORD $0x4f9c134e // fmla lane 0 v14 v26 v28
+	WORD $0x4f9c136f // fmla lane 0 v15 v27 v28
+	FMOVS (R8)(R11), F28
+	WORD $0x4f9c1310 // fmla lane 0 v16 v24 v28
+	WORD $0x4f9c1331 // fmla lane 0 v17 v25 v28
+	WORD $0x4f9c1352 // fmla lane 0 v18 v26 v28
+	WORD $0x4f9c1373 // fmla lane 0 v19 v27 v28
+	FMOVS (R9)(R11), F28
+	WORD $0x4f9c1314 // fmla lane 0 v20 v24 v28
+	WORD $0x4f9c1335 // fmla lane 0 v21 v25 v28
+	WORD $0x4f9c1356 // fmla lane 0 v22 v26 v28
+	WORD $0x4f9c1377 // fmla lane 0 v23 v27 v28
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	MOVD -8(R12), R11
+	FMOVQ 0(R10), F24
+	FMOVQ 16(R10), F25
+	FMOVQ 32(R10), F26
+	FMOVQ 48(R10), F27
+	FMOVS (R4)(R11), F28
+	WORD $0x4f9c1300 // fmla lane 0 v0 v24 v28
+	WORD $0x4f9c1321 // fmla lane 0 v1 v25 v28
+	WORD $0x4f9c1342 // fmla lane 0 v2 v26 v28
+	WORD $0x4f9c1363 // fmla lane 0 v3 v27 v28
+	FMOVS (R5)(R11), F28
+	WORD $0x4f9c1304 // fmla lane 0 v4 v24 v28
+	WORD $0x4f9c1325 // fmla lane 0 v5 v25 v28
+	WORD $0x4f9c1346 // fmla lane 0 v6 v26 v28
+	WORD $0x4f9c1367 // fmla lane 0 v7 v27 v28
+	FMOVS (R6)(R11), F28
+	WORD $0x4f9c1308 // fmla lane 0 v8 v24 v28
+	WORD $0x4f9c1329 // fmla lane 0 v9 v25 v28
+	WORD $0x4f9c134a // fmla lane 0 v10 v26 v28
+	WORD $0x4f9c136b // fmla lane 0 v11 v27 v28
+	FMOVS (R7)(R11), F28
+	WORD $0x4f9c130c // fmla lane 0 v12 v24 v28
+	WORD $0x4f9c132d // fmla lane 0 v13 v25 v28
+	WORD $0x4f9c134e // fmla lane 0 v14 v26 v28
+	WORD $0x4f9c136f // fmla lane 0 v15 v27 v28
+	FMOVS (R8)(R11), F28
+	WORD $0x4f9c1310 // fmla lane 0 v16 v24 v28
+	WORD $0x4f9c1331 // fmla lane 0 v17 v25 v28
+	WORD $0x4f9c1352 // fmla lane 0 v18 v26 v28
+	WORD $0x4f9c1373 // fmla lane 0 v19 v27 v28
+	FMOVS (R9)(R11), F28
+	WORD $0x4f9c1314 // fmla lane 0 v20 v24 v28
+	WORD $0x4f9c1335 // fmla lane 0 v21 v25 v28
+	WORD $0x4f9c1356 // fmla lane 0 v22 v26 v28
+	WORD $0x4f9c1377 // fmla lane 0 v23 v27 v28
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F24
+	FMOVQ 16(R10), F25
+	FMOVQ 32(R10), F26
+	FMOVQ 48(R10), F27
+	FMOVS (R4)(R11), F28
+	WORD $0x4f9c1300 // fmla lane 0 v0 v24 v28
+	WORD $0x4f9c1321 // fmla lane 0 v1 v25 v28
+	WORD $0x4f9c1342 // fmla lane 0 v2 v26 v28
+	WORD $0x4f9c1363 // fmla lane 0 v3 v27 v28
+	FMOVS (R5)(R11), F28
+	WORD $0x4f9c1304 // fmla lane 0 v4 v24 v28
+	WORD $0x4f9c1325 // fmla lane 0 v5 v25 v28
+	WORD $0x4f9c1346 // fmla lane 0 v6 v26 v28
+	WORD $0x4f9c1367 // fmla lane 0 v7 v27 v28
+	FMOVS (R6)(R11), F28
+	WORD $0x4f9c1308 // fmla lane 0 v8 v24 v28
+	WORD $0x4f9c1329 // fmla lane 0 v9 v25 v28
+	WORD $0x4f9c134a // fmla lane 0 v10 v26 v28
+	WORD $0x4f9c136b // fmla lane 0 v11 v27 v28
+	FMOVS (R7)(R11), F28
+	WORD $0x4f9c130c // fmla lane 0 v12 v24 v28
+	WORD $0x4f9c132d // fmla lane 0 v13 v25 v28
+	WORD $0x4f9c134e // fmla lane 0 v14 v26 v28
+	WORD $0x4f9c136f // fmla lane 0 v15 v27 v28
+	FMOVS (R8)(R11), F28
+	WORD $0x4f9c1310 // fmla lane 0 v16 v24 v28
+	WORD $0x4f9c1331 // fmla lane 0 v17 v25 v28
+	WORD $0x4f9c1352 // fmla lane 0 v18 v26 v28
+	WORD $0x4f9c1373 // fmla lane 0 v19 v27 v28
+	FMOVS (R9)(R11), F28
+	WORD $0x4f9c1314 // fmla lane 0 v20 v24 v28
+	WORD $0x4f9c1335 // fmla lane 0 v21 v25 v28
+	WORD $0x4f9c1356 // fmla lane 0 v22 v26 v28
+	WORD $0x4f9c1377 // fmla lane 0 v23 v27 v28
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $32, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again5
+
+done6:
+	SUB $24, R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done8
+
+again7:
 	MOVD 0(R12), R11
 	FMOVQ 0(R10), F24
 	FMOVQ 16(R10), F25
@@ -13510,15 +13675,18 @@ again5:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again5
+	BLE again7
+
+done8:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store8
+	BEQ store11
 	WORD $0x6e381f18 // eor v24 v24 v24
 	CMP $2, R12
-	BEQ reluSlope6
+	BEQ reluSlope9
 	CMP $3, R12
-	BEQ tanhSlope7
+	BEQ tanhSlope10
 	WORD $0x4e20f700 // fmax v0 v24 v0
 	WORD $0x4e21f701 // fmax v1 v24 v1
 	WORD $0x4e22f702 // fmax v2 v24 v2
@@ -13543,9 +13711,9 @@ again5:
 	WORD $0x4e35f715 // fmax v21 v24 v21
 	WORD $0x4e36f716 // fmax v22 v24 v22
 	WORD $0x4e37f717 // fmax v23 v24 v23
-	B store8
+	B store11
 
-reluSlope6:
+reluSlope9:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -13632,9 +13800,9 @@ reluSlope6:
 	FMOVQ 48(R10), F25
 	WORD $0x6e39e71e // fcmge v30 v24 v25
 	WORD $0x4e7e1ef7 // bic v23 v23 v30
-	B store8
+	B store11
 
-tanhSlope7:
+tanhSlope10:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -13770,7 +13938,7 @@ tanhSlope7:
 	WORD $0x4ebe1fd9 // mov v25 v30 v30
 	WORD $0x6e39def7 // fmul v23 v23 v25
 
-store8:
+store11:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -13816,14 +13984,14 @@ shorter2:
 	CMP $0, R12
 	BEQ next
 
-tile9:
+tile12:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $5, R12
-	BLT shorter10
+	BLT shorter13
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero11
+	BEQ zero14
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -13857,9 +14025,9 @@ tile9:
 	FMOVQ 16(R10), F17
 	FMOVQ 32(R10), F18
 	FMOVQ 48(R10), F19
-	B started12
+	B started15
 
-zero11:
+zero14:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
@@ -13881,7 +14049,7 @@ zero11:
 	WORD $0x6e321e52 // eor v18 v18 v18
 	WORD $0x6e331e73 // eor v19 v19 v19
 
-started12:
+started15:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -13906,8 +14074,12 @@ started12:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done17
 
-again13:
+again16:
 	MOVD 0(R12), R11
 	FMOVQ 0(R10), F20
 	FMOVQ 16(R10), F21
@@ -13943,15 +14115,18 @@ again13:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again13
+	BLE again16
+
+done17:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store16
+	BEQ store20
 	WORD $0x6e341e94 // eor v20 v20 v20
 	CMP $2, R12
-	BEQ reluSlope14
+	BEQ reluSlope18
 	CMP $3, R12
-	BEQ tanhSlope15
+	BEQ tanhSlope19
 	WORD $0x4e20f680 // fmax v0 v20 v0
 	WORD $0x4e21f681 // fmax v1 v20 v1
 	WORD $0x4e22f682 // fmax v2 v20 v2
@@ -13972,9 +14147,9 @@ again13:
 	WORD $0x4e31f691 // fmax v17 v20 v17
 	WORD $0x4e32f692 // fmax v18 v20 v18
 	WORD $0x4e33f693 // fmax v19 v20 v19
-	B store16
+	B store20
 
-reluSlope14:
+reluSlope18:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -14048,9 +14223,9 @@ reluSlope14:
 	FMOVQ 48(R10), F21
 	WORD $0x6e35e69e // fcmge v30 v20 v21
 	WORD $0x4e7e1e73 // bic v19 v19 v30
-	B store16
+	B store20
 
-tanhSlope15:
+tanhSlope19:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -14165,7 +14340,7 @@ tanhSlope15:
 	WORD $0x4ebe1fd5 // mov v21 v30 v30
 	WORD $0x6e35de73 // fmul v19 v19 v21
 
-store16:
+store20:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -14200,20 +14375,20 @@ store16:
 	FMOVQ F18, 32(R10)
 	FMOVQ F19, 48(R10)
 	ADD $5, R1
-	B tile9
+	B tile12
 
-shorter10:
+shorter13:
 	CMP $0, R12
 	BEQ next
 
-tile17:
+tile21:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $4, R12
-	BLT shorter18
+	BLT shorter22
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero19
+	BEQ zero23
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -14242,9 +14417,9 @@ tile17:
 	FMOVQ 16(R10), F13
 	FMOVQ 32(R10), F14
 	FMOVQ 48(R10), F15
-	B started20
+	B started24
 
-zero19:
+zero23:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
@@ -14262,7 +14437,7 @@ zero19:
 	WORD $0x6e2e1dce // eor v14 v14 v14
 	WORD $0x6e2f1def // eor v15 v15 v15
 
-started20:
+started24:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -14284,8 +14459,12 @@ started20:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done26
 
-again21:
+again25:
 	MOVD 0(R12), R11
 	FMOVQ 0(R10), F16
 	FMOVQ 16(R10), F17
@@ -14316,15 +14495,18 @@ again21:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again21
+	BLE again25
+
+done26:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store24
+	BEQ store29
 	WORD $0x6e301e10 // eor v16 v16 v16
 	CMP $2, R12
-	BEQ reluSlope22
+	BEQ reluSlope27
 	CMP $3, R12
-	BEQ tanhSlope23
+	BEQ tanhSlope28
 	WORD $0x4e20f600 // fmax v0 v16 v0
 	WORD $0x4e21f601 // fmax v1 v16 v1
 	WORD $0x4e22f602 // fmax v2 v16 v2
@@ -14341,9 +14523,9 @@ again21:
 	WORD $0x4e2df60d // fmax v13 v16 v13
 	WORD $0x4e2ef60e // fmax v14 v16 v14
 	WORD $0x4e2ff60f // fmax v15 v16 v15
-	B store24
+	B store29
 
-reluSlope22:
+reluSlope27:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -14404,9 +14586,9 @@ reluSlope22:
 	FMOVQ 48(R10), F17
 	WORD $0x6e31e61e // fcmge v30 v16 v17
 	WORD $0x4e7e1def // bic v15 v15 v30
-	B store24
+	B store29
 
-tanhSlope23:
+tanhSlope28:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -14500,7 +14682,7 @@ tanhSlope23:
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
 	WORD $0x6e31ddef // fmul v15 v15 v17
 
-store24:
+store29:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -14530,20 +14712,20 @@ store24:
 	FMOVQ F14, 32(R10)
 	FMOVQ F15, 48(R10)
 	ADD $4, R1
-	B tile17
+	B tile21
 
-shorter18:
+shorter22:
 	CMP $0, R12
 	BEQ next
 
-tile25:
+tile30:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $3, R12
-	BLT shorter26
+	BLT shorter31
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero27
+	BEQ zero32
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -14567,9 +14749,9 @@ tile25:
 	FMOVQ 16(R10), F9
 	FMOVQ 32(R10), F10
 	FMOVQ 48(R10), F11
-	B started28
+	B started33
 
-zero27:
+zero32:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
@@ -14583,7 +14765,7 @@ zero27:
 	WORD $0x6e2a1d4a // eor v10 v10 v10
 	WORD $0x6e2b1d6b // eor v11 v11 v11
 
-started28:
+started33:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -14602,8 +14784,12 @@ started28:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done35
 
-again29:
+again34:
 	MOVD 0(R12), R11
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
@@ -14629,15 +14815,18 @@ again29:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again29
+	BLE again34
+
+done35:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store32
+	BEQ store38
 	WORD $0x6e2c1d8c // eor v12 v12 v12
 	CMP $2, R12
-	BEQ reluSlope30
+	BEQ reluSlope36
 	CMP $3, R12
-	BEQ tanhSlope31
+	BEQ tanhSlope37
 	WORD $0x4e20f580 // fmax v0 v12 v0
 	WORD $0x4e21f581 // fmax v1 v12 v1
 	WORD $0x4e22f582 // fmax v2 v12 v2
@@ -14650,9 +14839,9 @@ again29:
 	WORD $0x4e29f589 // fmax v9 v12 v9
 	WORD $0x4e2af58a // fmax v10 v12 v10
 	WORD $0x4e2bf58b // fmax v11 v12 v11
-	B store32
+	B store38
 
-reluSlope30:
+reluSlope36:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -14700,9 +14889,9 @@ reluSlope30:
 	FMOVQ 48(R10), F13
 	WORD $0x6e2de59e // fcmge v30 v12 v13
 	WORD $0x4e7e1d6b // bic v11 v11 v30
-	B store32
+	B store38
 
-tanhSlope31:
+tanhSlope37:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -14775,7 +14964,7 @@ tanhSlope31:
 	WORD $0x4ebe1fcd // mov v13 v30 v30
 	WORD $0x6e2ddd6b // fmul v11 v11 v13
 
-store32:
+store38:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -14800,20 +14989,20 @@ store32:
 	FMOVQ F10, 32(R10)
 	FMOVQ F11, 48(R10)
 	ADD $3, R1
-	B tile25
+	B tile30
 
-shorter26:
+shorter31:
 	CMP $0, R12
 	BEQ next
 
-tile33:
+tile39:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $2, R12
-	BLT shorter34
+	BLT shorter40
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero35
+	BEQ zero41
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -14832,9 +15021,9 @@ tile33:
 	FMOVQ 16(R10), F5
 	FMOVQ 32(R10), F6
 	FMOVQ 48(R10), F7
-	B started36
+	B started42
 
-zero35:
+zero41:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
@@ -14844,7 +15033,7 @@ zero35:
 	WORD $0x6e261cc6 // eor v6 v6 v6
 	WORD $0x6e271ce7 // eor v7 v7 v7
 
-started36:
+started42:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -14860,8 +15049,12 @@ started36:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done44
 
-again37:
+again43:
 	MOVD 0(R12), R11
 	FMOVQ 0(R10), F8
 	FMOVQ 16(R10), F9
@@ -14882,15 +15075,18 @@ again37:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again37
+	BLE again43
+
+done44:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store40
+	BEQ store47
 	WORD $0x6e281d08 // eor v8 v8 v8
 	CMP $2, R12
-	BEQ reluSlope38
+	BEQ reluSlope45
 	CMP $3, R12
-	BEQ tanhSlope39
+	BEQ tanhSlope46
 	WORD $0x4e20f500 // fmax v0 v8 v0
 	WORD $0x4e21f501 // fmax v1 v8 v1
 	WORD $0x4e22f502 // fmax v2 v8 v2
@@ -14899,9 +15095,9 @@ again37:
 	WORD $0x4e25f505 // fmax v5 v8 v5
 	WORD $0x4e26f506 // fmax v6 v8 v6
 	WORD $0x4e27f507 // fmax v7 v8 v7
-	B store40
+	B store47
 
-reluSlope38:
+reluSlope45:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -14936,9 +15132,9 @@ reluSlope38:
 	FMOVQ 48(R10), F9
 	WORD $0x6e29e51e // fcmge v30 v8 v9
 	WORD $0x4e7e1ce7 // bic v7 v7 v30
-	B store40
+	B store47
 
-tanhSlope39:
+tanhSlope46:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -14990,7 +15186,7 @@ tanhSlope39:
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
 	WORD $0x6e29dce7 // fmul v7 v7 v9
 
-store40:
+store47:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -15010,20 +15206,20 @@ store40:
 	FMOVQ F6, 32(R10)
 	FMOVQ F7, 48(R10)
 	ADD $2, R1
-	B tile33
+	B tile39
 
-shorter34:
+shorter40:
 	CMP $0, R12
 	BEQ next
 
-tile41:
+tile48:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $1, R12
-	BLT shorter42
+	BLT shorter49
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero43
+	BEQ zero50
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -15037,15 +15233,15 @@ tile41:
 	FMOVQ 16(R10), F1
 	FMOVQ 32(R10), F2
 	FMOVQ 48(R10), F3
-	B started44
+	B started51
 
-zero43:
+zero50:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
 	WORD $0x6e231c63 // eor v3 v3 v3
 
-started44:
+started51:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -15058,8 +15254,12 @@ started44:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done53
 
-again45:
+again52:
 	MOVD 0(R12), R11
 	FMOVS (R4)(R11), F4
 	FMOVQ 0(R10), F5
@@ -15075,22 +15275,25 @@ again45:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again45
+	BLE again52
+
+done53:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store48
+	BEQ store56
 	WORD $0x6e241c84 // eor v4 v4 v4
 	CMP $2, R12
-	BEQ reluSlope46
+	BEQ reluSlope54
 	CMP $3, R12
-	BEQ tanhSlope47
+	BEQ tanhSlope55
 	WORD $0x4e20f480 // fmax v0 v4 v0
 	WORD $0x4e21f481 // fmax v1 v4 v1
 	WORD $0x4e22f482 // fmax v2 v4 v2
 	WORD $0x4e23f483 // fmax v3 v4 v3
-	B store48
+	B store56
 
-reluSlope46:
+reluSlope54:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -15112,9 +15315,9 @@ reluSlope46:
 	FMOVQ 48(R10), F5
 	WORD $0x6e25e49e // fcmge v30 v4 v5
 	WORD $0x4e7e1c63 // bic v3 v3 v30
-	B store48
+	B store56
 
-tanhSlope47:
+tanhSlope55:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -15145,7 +15348,7 @@ tanhSlope47:
 	WORD $0x4ebe1fc5 // mov v5 v30 v30
 	WORD $0x6e25dc63 // fmul v3 v3 v5
 
-store48:
+store56:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -15160,25 +15363,25 @@ store48:
 	FMOVQ F2, 32(R10)
 	FMOVQ F3, 48(R10)
 	ADD $1, R1
-	B tile41
+	B tile48
 
-shorter42:
+shorter49:
 	CMP $0, R12
 	BEQ next
 
 ragged:
 	CMP $4, R3
-	BGT wider49
+	BGT wider57
 	SUB $0, R3
 
-tile50:
+tile58:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $6, R12
-	BLT shorter51
+	BLT shorter59
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero52
+	BEQ zero60
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -15188,110 +15391,110 @@ tile50:
 	ADD R16, R10
 	MOVD block_startStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four55
-	TBNZ $1, R3, two54
+	TBNZ $2, R3, four63
+	TBNZ $1, R3, two62
 	FMOVS 0(R10), F0
-	B done56
+	B done64
 
-two54:
+two62:
 	FMOVD 0(R10), F0
-	TBZ $0, R3, done56
+	TBZ $0, R3, done64
 	ADD $8, R10, R16
 	VLD1 (R16), V0.S[2]
-	B done56
+	B done64
 
-four55:
+four63:
 	FMOVQ 0(R10), F0
 
-done56:
+done64:
 	ADD R11, R10
-	TBNZ $2, R3, four58
-	TBNZ $1, R3, two57
+	TBNZ $2, R3, four66
+	TBNZ $1, R3, two65
 	FMOVS 0(R10), F1
-	B done59
+	B done67
 
-two57:
+two65:
 	FMOVD 0(R10), F1
-	TBZ $0, R3, done59
+	TBZ $0, R3, done67
 	ADD $8, R10, R16
 	VLD1 (R16), V1.S[2]
-	B done59
+	B done67
 
-four58:
+four66:
 	FMOVQ 0(R10), F1
 
-done59:
+done67:
 	ADD R11, R10
-	TBNZ $2, R3, four61
-	TBNZ $1, R3, two60
+	TBNZ $2, R3, four69
+	TBNZ $1, R3, two68
 	FMOVS 0(R10), F2
-	B done62
+	B done70
 
-two60:
+two68:
 	FMOVD 0(R10), F2
-	TBZ $0, R3, done62
+	TBZ $0, R3, done70
 	ADD $8, R10, R16
 	VLD1 (R16), V2.S[2]
-	B done62
+	B done70
 
-four61:
+four69:
 	FMOVQ 0(R10), F2
 
-done62:
+done70:
 	ADD R11, R10
-	TBNZ $2, R3, four64
-	TBNZ $1, R3, two63
+	TBNZ $2, R3, four72
+	TBNZ $1, R3, two71
 	FMOVS 0(R10), F3
-	B done65
+	B done73
 
-two63:
+two71:
 	FMOVD 0(R10), F3
-	TBZ $0, R3, done65
+	TBZ $0, R3, done73
 	ADD $8, R10, R16
 	VLD1 (R16), V3.S[2]
-	B done65
+	B done73
 
-four64:
+four72:
 	FMOVQ 0(R10), F3
 
-done65:
+done73:
 	ADD R11, R10
-	TBNZ $2, R3, four67
-	TBNZ $1, R3, two66
+	TBNZ $2, R3, four75
+	TBNZ $1, R3, two74
 	FMOVS 0(R10), F4
-	B done68
+	B done76
 
-two66:
+two74:
 	FMOVD 0(R10), F4
-	TBZ $0, R3, done68
+	TBZ $0, R3, done76
 	ADD $8, R10, R16
 	VLD1 (R16), V4.S[2]
-	B done68
+	B done76
 
-four67:
+four75:
 	FMOVQ 0(R10), F4
 
-done68:
+done76:
 	ADD R11, R10
-	TBNZ $2, R3, four70
-	TBNZ $1, R3, two69
+	TBNZ $2, R3, four78
+	TBNZ $1, R3, two77
 	FMOVS 0(R10), F5
-	B done71
+	B done79
 
-two69:
+two77:
 	FMOVD 0(R10), F5
-	TBZ $0, R3, done71
+	TBZ $0, R3, done79
 	ADD $8, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done71
+	B done79
 
-four70:
+four78:
 	FMOVQ 0(R10), F5
 
-done71:
-	B started53
+done79:
+	B started61
 
-zero52:
+zero60:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
@@ -15299,7 +15502,7 @@ zero52:
 	WORD $0x6e241c84 // eor v4 v4 v4
 	WORD $0x6e251ca5 // eor v5 v5 v5
 
-started53:
+started61:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -15327,25 +15530,166 @@ started53:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $24, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done81
 
-again72:
-	MOVD 0(R12), R11
-	TBNZ $2, R3, four74
-	TBNZ $1, R3, two73
+again80:
+	MOVD -24(R12), R11
+	TBNZ $2, R3, four83
+	TBNZ $1, R3, two82
 	FMOVS 0(R10), F6
-	B done75
+	B done84
 
-two73:
+two82:
 	FMOVD 0(R10), F6
-	TBZ $0, R3, done75
+	TBZ $0, R3, done84
 	ADD $8, R10, R16
 	VLD1 (R16), V6.S[2]
-	B done75
+	B done84
 
-four74:
+four83:
 	FMOVQ 0(R10), F6
 
-done75:
+done84:
+	FMOVS (R4)(R11), F7
+	WORD $0x4f8710c0 // fmla lane 0 v0 v6 v7
+	FMOVS (R5)(R11), F7
+	WORD $0x4f8710c1 // fmla lane 0 v1 v6 v7
+	FMOVS (R6)(R11), F7
+	WORD $0x4f8710c2 // fmla lane 0 v2 v6 v7
+	FMOVS (R7)(R11), F7
+	WORD $0x4f8710c3 // fmla lane 0 v3 v6 v7
+	FMOVS (R8)(R11), F7
+	WORD $0x4f8710c4 // fmla lane 0 v4 v6 v7
+	FMOVS (R9)(R11), F7
+	WORD $0x4f8710c5 // fmla lane 0 v5 v6 v7
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	MOVD -16(R12), R11
+	TBNZ $2, R3, four86
+	TBNZ $1, R3, two85
+	FMOVS 0(R10), F6
+	B done87
+
+two85:
+	FMOVD 0(R10), F6
+	TBZ $0, R3, done87
+	ADD $8, R10, R16
+	VLD1 (R16), V6.S[2]
+	B done87
+
+four86:
+	FMOVQ 0(R10), F6
+
+done87:
+	FMOVS (R4)(R11), F7
+	WORD $0x4f8710c0 // fmla lane 0 v0 v6 v7
+	FMOVS (R5)(R11), F7
+	WORD $0x4f8710c1 // fmla lane 0 v1 v6 v7
+	FMOVS (R6)(R11), F7
+	WORD $0x4f8710c2 // fmla lane 0 v2 v6 v7
+	FMOVS (R7)(R11), F7
+	WORD $0x4f8710c3 // fmla lane 0 v3 v6 v7
+	FMOVS (R8)(R11), F7
+	WORD $0x4f8710c4 // fmla lane 0 v4 v6 v7
+	FMOVS (R9)(R11), F7
+	WORD $0x4f8710c5 // fmla lane 0 v5 v6 v7
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	MOVD -8(R12), R11
+	TBNZ $2, R3, four89
+	TBNZ $1, R3, two88
+	FMOVS 0(R10), F6
+	B done90
+
+two88:
+	FMOVD 0(R10), F6
+	TBZ $0, R3, done90
+	ADD $8, R10, R16
+	VLD1 (R16), V6.S[2]
+	B done90
+
+four89:
+	FMOVQ 0(R10), F6
+
+done90:
+	FMOVS (R4)(R11), F7
+	WORD $0x4f8710c0 // fmla lane 0 v0 v6 v7
+	FMOVS (R5)(R11), F7
+	WORD $0x4f8710c1 // fmla lane 0 v1 v6 v7
+	FMOVS (R6)(R11), F7
+	WORD $0x4f8710c2 // fmla lane 0 v2 v6 v7
+	FMOVS (R7)(R11), F7
+	WORD $0x4f8710c3 // fmla lane 0 v3 v6 v7
+	FMOVS (R8)(R11), F7
+	WORD $0x4f8710c4 // fmla lane 0 v4 v6 v7
+	FMOVS (R9)(R11), F7
+	WORD $0x4f8710c5 // fmla lane 0 v5 v6 v7
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	MOVD 0(R12), R11
+	TBNZ $2, R3, four92
+	TBNZ $1, R3, two91
+	FMOVS 0(R10), F6
+	B done93
+
+two91:
+	FMOVD 0(R10), F6
+	TBZ $0, R3, done93
+	ADD $8, R10, R16
+	VLD1 (R16), V6.S[2]
+	B done93
+
+four92:
+	FMOVQ 0(R10), F6
+
+done93:
+	FMOVS (R4)(R11), F7
+	WORD $0x4f8710c0 // fmla lane 0 v0 v6 v7
+	FMOVS (R5)(R11), F7
+	WORD $0x4f8710c1 // fmla lane 0 v1 v6 v7
+	FMOVS (R6)(R11), F7
+	WORD $0x4f8710c2 // fmla lane 0 v2 v6 v7
+	FMOVS (R7)(R11), F7
+	WORD $0x4f8710c3 // fmla lane 0 v3 v6 v7
+	FMOVS (R8)(R11), F7
+	WORD $0x4f8710c4 // fmla lane 0 v4 v6 v7
+	FMOVS (R9)(R11), F7
+	WORD $0x4f8710c5 // fmla lane 0 v5 v6 v7
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $32, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again80
+
+done81:
+	SUB $24, R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done95
+
+again94:
+	MOVD 0(R12), R11
+	TBNZ $2, R3, four97
+	TBNZ $1, R3, two96
+	FMOVS 0(R10), F6
+	B done98
+
+two96:
+	FMOVD 0(R10), F6
+	TBZ $0, R3, done98
+	ADD $8, R10, R16
+	VLD1 (R16), V6.S[2]
+	B done98
+
+four97:
+	FMOVQ 0(R10), F6
+
+done98:
 	FMOVS (R4)(R11), F7
 	WORD $0x4f8710c0 // fmla lane 0 v0 v6 v7
 	FMOVS (R5)(R11), F7
@@ -15363,24 +15707,27 @@ done75:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again72
+	BLE again94
+
+done95:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store78
+	BEQ store101
 	WORD $0x6e261cc6 // eor v6 v6 v6
 	CMP $2, R12
-	BEQ reluSlope76
+	BEQ reluSlope99
 	CMP $3, R12
-	BEQ tanhSlope77
+	BEQ tanhSlope100
 	WORD $0x4e20f4c0 // fmax v0 v6 v0
 	WORD $0x4e21f4c1 // fmax v1 v6 v1
 	WORD $0x4e22f4c2 // fmax v2 v6 v2
 	WORD $0x4e23f4c3 // fmax v3 v6 v3
 	WORD $0x4e24f4c4 // fmax v4 v6 v4
 	WORD $0x4e25f4c5 // fmax v5 v6 v5
-	B store78
+	B store101
 
-reluSlope76:
+reluSlope99:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -15390,122 +15737,122 @@ reluSlope76:
 	ADD R16, R10
 	MOVD block_yStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four80
-	TBNZ $1, R3, two79
+	TBNZ $2, R3, four103
+	TBNZ $1, R3, two102
 	FMOVS 0(R10), F7
-	B done81
+	B done104
 
-two79:
+two102:
 	FMOVD 0(R10), F7
-	TBZ $0, R3, done81
+	TBZ $0, R3, done104
 	ADD $8, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done81
+	B done104
 
-four80:
+four103:
 	FMOVQ 0(R10), F7
 
-done81:
+done104:
 	WORD $0x6e27e4de // fcmge v30 v6 v7
 	WORD $0x4e7e1c00 // bic v0 v0 v30
 	ADD R11, R10
-	TBNZ $2, R3, four83
-	TBNZ $1, R3, two82
+	TBNZ $2, R3, four106
+	TBNZ $1, R3, two105
 	FMOVS 0(R10), F7
-	B done84
+	B done107
 
-two82:
+two105:
 	FMOVD 0(R10), F7
-	TBZ $0, R3, done84
+	TBZ $0, R3, done107
 	ADD $8, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done84
+	B done107
 
-four83:
+four106:
 	FMOVQ 0(R10), F7
 
-done84:
+done107:
 	WORD $0x6e27e4de // fcmge v30 v6 v7
 	WORD $0x4e7e1c21 // bic v1 v1 v30
 	ADD R11, R10
-	TBNZ $2, R3, four86
-	TBNZ $1, R3, two85
+	TBNZ $2, R3, four109
+	TBNZ $1, R3, two108
 	FMOVS 0(R10), F7
-	B done87
+	B done110
 
-two85:
+two108:
 	FMOVD 0(R10), F7
-	TBZ $0, R3, done87
+	TBZ $0, R3, done110
 	ADD $8, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done87
+	B done110
 
-four86:
+four109:
 	FMOVQ 0(R10), F7
 
-done87:
+done110:
 	WORD $0x6e27e4de // fcmge v30 v6 v7
 	WORD $0x4e7e1c42 // bic v2 v2 v30
 	ADD R11, R10
-	TBNZ $2, R3, four89
-	TBNZ $1, R3, two88
+	TBNZ $2, R3, four112
+	TBNZ $1, R3, two111
 	FMOVS 0(R10), F7
-	B done90
+	B done113
 
-two88:
+two111:
 	FMOVD 0(R10), F7
-	TBZ $0, R3, done90
+	TBZ $0, R3, done113
 	ADD $8, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done90
+	B done113
 
-four89:
+four112:
 	FMOVQ 0(R10), F7
 
-done90:
+done113:
 	WORD $0x6e27e4de // fcmge v30 v6 v7
 	WORD $0x4e7e1c63 // bic v3 v3 v30
 	ADD R11, R10
-	TBNZ $2, R3, four92
-	TBNZ $1, R3, two91
+	TBNZ $2, R3, four115
+	TBNZ $1, R3, two114
 	FMOVS 0(R10), F7
-	B done93
+	B done116
 
-two91:
+two114:
 	FMOVD 0(R10), F7
-	TBZ $0, R3, done93
+	TBZ $0, R3, done116
 	ADD $8, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done93
+	B done116
 
-four92:
+four115:
 	FMOVQ 0(R10), F7
 
-done93:
+done116:
 	WORD $0x6e27e4de // fcmge v30 v6 v7
 	WORD $0x4e7e1c84 // bic v4 v4 v30
 	ADD R11, R10
-	TBNZ $2, R3, four95
-	TBNZ $1, R3, two94
+	TBNZ $2, R3, four118
+	TBNZ $1, R3, two117
 	FMOVS 0(R10), F7
-	B done96
+	B done119
 
-two94:
+two117:
 	FMOVD 0(R10), F7
-	TBZ $0, R3, done96
+	TBZ $0, R3, done119
 	ADD $8, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done96
+	B done119
 
-four95:
+four118:
 	FMOVQ 0(R10), F7
 
-done96:
+done119:
 	WORD $0x6e27e4de // fcmge v30 v6 v7
 	WORD $0x4e7e1ca5 // bic v5 v5 v30
-	B store78
+	B store101
 
-tanhSlope77:
+tanhSlope100:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -15515,133 +15862,133 @@ tanhSlope77:
 	ADD R16, R10
 	MOVD block_yStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four98
-	TBNZ $1, R3, two97
+	TBNZ $2, R3, four121
+	TBNZ $1, R3, two120
 	FMOVS 0(R10), F7
-	B done99
+	B done122
 
-two97:
+two120:
 	FMOVD 0(R10), F7
-	TBZ $0, R3, done99
+	TBZ $0, R3, done122
 	ADD $8, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done99
+	B done122
 
-four98:
+four121:
 	FMOVQ 0(R10), F7
 
-done99:
+done122:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea7ccfe // fmls v30 v7 v7
 	WORD $0x4ebe1fc7 // mov v7 v30 v30
 	WORD $0x6e27dc00 // fmul v0 v0 v7
 	ADD R11, R10
-	TBNZ $2, R3, four101
-	TBNZ $1, R3, two100
+	TBNZ $2, R3, four124
+	TBNZ $1, R3, two123
 	FMOVS 0(R10), F7
-	B done102
+	B done125
 
-two100:
+two123:
 	FMOVD 0(R10), F7
-	TBZ $0, R3, done102
+	TBZ $0, R3, done125
 	ADD $8, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done102
+	B done125
 
-four101:
+four124:
 	FMOVQ 0(R10), F7
 
-done102:
+done125:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea7ccfe // fmls v30 v7 v7
 	WORD $0x4ebe1fc7 // mov v7 v30 v30
 	WORD $0x6e27dc21 // fmul v1 v1 v7
 	ADD R11, R10
-	TBNZ $2, R3, four104
-	TBNZ $1, R3, two103
+	TBNZ $2, R3, four127
+	TBNZ $1, R3, two126
 	FMOVS 0(R10), F7
-	B done105
+	B done128
 
-two103:
+two126:
 	FMOVD 0(R10), F7
-	TBZ $0, R3, done105
+	TBZ $0, R3, done128
 	ADD $8, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done105
+	B done128
 
-four104:
+four127:
 	FMOVQ 0(R10), F7
 
-done105:
+done128:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea7ccfe // fmls v30 v7 v7
 	WORD $0x4ebe1fc7 // mov v7 v30 v30
 	WORD $0x6e27dc42 // fmul v2 v2 v7
 	ADD R11, R10
-	TBNZ $2, R3, four107
-	TBNZ $1, R3, two106
+	TBNZ $2, R3, four130
+	TBNZ $1, R3, two129
 	FMOVS 0(R10), F7
-	B done108
+	B done131
 
-two106:
+two129:
 	FMOVD 0(R10), F7
-	TBZ $0, R3, done108
+	TBZ $0, R3, done131
 	ADD $8, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done108
+	B done131
 
-four107:
+four130:
 	FMOVQ 0(R10), F7
 
-done108:
+done131:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea7ccfe // fmls v30 v7 v7
 	WORD $0x4ebe1fc7 // mov v7 v30 v30
 	WORD $0x6e27dc63 // fmul v3 v3 v7
 	ADD R11, R10
-	TBNZ $2, R3, four110
-	TBNZ $1, R3, two109
+	TBNZ $2, R3, four133
+	TBNZ $1, R3, two132
 	FMOVS 0(R10), F7
-	B done111
+	B done134
 
-two109:
+two132:
 	FMOVD 0(R10), F7
-	TBZ $0, R3, done111
+	TBZ $0, R3, done134
 	ADD $8, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done111
+	B done134
 
-four110:
+four133:
 	FMOVQ 0(R10), F7
 
-done111:
+done134:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea7ccfe // fmls v30 v7 v7
 	WORD $0x4ebe1fc7 // mov v7 v30 v30
 	WORD $0x6e27dc84 // fmul v4 v4 v7
 	ADD R11, R10
-	TBNZ $2, R3, four113
-	TBNZ $1, R3, two112
+	TBNZ $2, R3, four136
+	TBNZ $1, R3, two135
 	FMOVS 0(R10), F7
-	B done114
+	B done137
 
-two112:
+two135:
 	FMOVD 0(R10), F7
-	TBZ $0, R3, done114
+	TBZ $0, R3, done137
 	ADD $8, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done114
+	B done137
 
-four113:
+four136:
 	FMOVQ 0(R10), F7
 
-done114:
+done137:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea7ccfe // fmls v30 v7 v7
 	WORD $0x4ebe1fc7 // mov v7 v30 v30
 	WORD $0x6e27dca5 // fmul v5 v5 v7
 
-store78:
+store101:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -15651,122 +15998,122 @@ store78:
 	ADD R16, R10
 	MOVD block_dstStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four116
-	TBNZ $1, R3, two115
+	TBNZ $2, R3, four139
+	TBNZ $1, R3, two138
 	FMOVS F0, 0(R10)
-	B done117
+	B done140
 
-two115:
+two138:
 	FMOVD F0, 0(R10)
-	TBZ $0, R3, done117
+	TBZ $0, R3, done140
 	ADD $8, R10, R16
 	VST1 V0.S[2], (R16)
-	B done117
+	B done140
 
-four116:
+four139:
 	FMOVQ F0, 0(R10)
 
-done117:
+done140:
 	ADD R11, R10
-	TBNZ $2, R3, four119
-	TBNZ $1, R3, two118
+	TBNZ $2, R3, four142
+	TBNZ $1, R3, two141
 	FMOVS F1, 0(R10)
-	B done120
+	B done143
 
-two118:
+two141:
 	FMOVD F1, 0(R10)
-	TBZ $0, R3, done120
+	TBZ $0, R3, done143
 	ADD $8, R10, R16
 	VST1 V1.S[2], (R16)
-	B done120
+	B done143
 
-four119:
+four142:
 	FMOVQ F1, 0(R10)
 
-done120:
+done143:
 	ADD R11, R10
-	TBNZ $2, R3, four122
-	TBNZ $1, R3, two121
+	TBNZ $2, R3, four145
+	TBNZ $1, R3, two144
 	FMOVS F2, 0(R10)
-	B done123
+	B done146
 
-two121:
+two144:
 	FMOVD F2, 0(R10)
-	TBZ $0, R3, done123
+	TBZ $0, R3, done146
 	ADD $8, R10, R16
 	VST1 V2.S[2], (R16)
-	B done123
+	B done146
 
-four122:
+four145:
 	FMOVQ F2, 0(R10)
 
-done123:
+done146:
 	ADD R11, R10
-	TBNZ $2, R3, four125
-	TBNZ $1, R3, two124
+	TBNZ $2, R3, four148
+	TBNZ $1, R3, two147
 	FMOVS F3, 0(R10)
-	B done126
+	B done149
 
-two124:
+two147:
 	FMOVD F3, 0(R10)
-	TBZ $0, R3, done126
+	TBZ $0, R3, done149
 	ADD $8, R10, R16
 	VST1 V3.S[2], (R16)
-	B done126
+	B done149
 
-four125:
+four148:
 	FMOVQ F3, 0(R10)
 
-done126:
+done149:
 	ADD R11, R10
-	TBNZ $2, R3, four128
-	TBNZ $1, R3, two127
+	TBNZ $2, R3, four151
+	TBNZ $1, R3, two150
 	FMOVS F4, 0(R10)
-	B done129
+	B done152
 
-two127:
+two150:
 	FMOVD F4, 0(R10)
-	TBZ $0, R3, done129
+	TBZ $0, R3, done152
 	ADD $8, R10, R16
 	VST1 V4.S[2], (R16)
-	B done129
+	B done152
 
-four128:
+four151:
 	FMOVQ F4, 0(R10)
 
-done129:
+done152:
 	ADD R11, R10
-	TBNZ $2, R3, four131
-	TBNZ $1, R3, two130
+	TBNZ $2, R3, four154
+	TBNZ $1, R3, two153
 	FMOVS F5, 0(R10)
-	B done132
+	B done155
 
-two130:
+two153:
 	FMOVD F5, 0(R10)
-	TBZ $0, R3, done132
+	TBZ $0, R3, done155
 	ADD $8, R10, R16
 	VST1 V5.S[2], (R16)
-	B done132
+	B done155
 
-four131:
+four154:
 	FMOVQ F5, 0(R10)
 
-done132:
+done155:
 	ADD $6, R1
-	B tile50
+	B tile58
 
-shorter51:
+shorter59:
 	CMP $0, R12
 	BEQ next
 
-tile133:
+tile156:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $4, R12
-	BLT shorter134
+	BLT shorter157
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero135
+	BEQ zero158
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -15776,82 +16123,82 @@ tile133:
 	ADD R16, R10
 	MOVD block_startStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four138
-	TBNZ $1, R3, two137
+	TBNZ $2, R3, four161
+	TBNZ $1, R3, two160
 	FMOVS 0(R10), F0
-	B done139
+	B done162
 
-two137:
+two160:
 	FMOVD 0(R10), F0
-	TBZ $0, R3, done139
+	TBZ $0, R3, done162
 	ADD $8, R10, R16
 	VLD1 (R16), V0.S[2]
-	B done139
+	B done162
 
-four138:
+four161:
 	FMOVQ 0(R10), F0
 
-done139:
+done162:
 	ADD R11, R10
-	TBNZ $2, R3, four141
-	TBNZ $1, R3, two140
+	TBNZ $2, R3, four164
+	TBNZ $1, R3, two163
 	FMOVS 0(R10), F1
-	B done142
+	B done165
 
-two140:
+two163:
 	FMOVD 0(R10), F1
-	TBZ $0, R3, done142
+	TBZ $0, R3, done165
 	ADD $8, R10, R16
 	VLD1 (R16), V1.S[2]
-	B done142
+	B done165
 
-four141:
+four164:
 	FMOVQ 0(R10), F1
 
-done142:
+done165:
 	ADD R11, R10
-	TBNZ $2, R3, four144
-	TBNZ $1, R3, two143
+	TBNZ $2, R3, four167
+	TBNZ $1, R3, two166
 	FMOVS 0(R10), F2
-	B done145
+	B done168
 
-two143:
+two166:
 	FMOVD 0(R10), F2
-	TBZ $0, R3, done145
+	TBZ $0, R3, done168
 	ADD $8, R10, R16
 	VLD1 (R16), V2.S[2]
-	B done145
+	B done168
 
-four144:
+four167:
 	FMOVQ 0(R10), F2
 
-done145:
+done168:
 	ADD R11, R10
-	TBNZ $2, R3, four147
-	TBNZ $1, R3, two146
+	TBNZ $2, R3, four170
+	TBNZ $1, R3, two169
 	FMOVS 0(R10), F3
-	B done148
+	B done171
 
-two146:
+two169:
 	FMOVD 0(R10), F3
-	TBZ $0, R3, done148
+	TBZ $0, R3, done171
 	ADD $8, R10, R16
 	VLD1 (R16), V3.S[2]
-	B done148
+	B done171
 
-four147:
+four170:
 	FMOVQ 0(R10), F3
 
-done148:
-	B started136
+done171:
+	B started159
 
-zero135:
+zero158:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
 	WORD $0x6e231c63 // eor v3 v3 v3
 
-started136:
+started159:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -15873,25 +16220,29 @@ started136:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done173
 
-again149:
+again172:
 	MOVD 0(R12), R11
-	TBNZ $2, R3, four151
-	TBNZ $1, R3, two150
+	TBNZ $2, R3, four175
+	TBNZ $1, R3, two174
 	FMOVS 0(R10), F4
-	B done152
+	B done176
 
-two150:
+two174:
 	FMOVD 0(R10), F4
-	TBZ $0, R3, done152
+	TBZ $0, R3, done176
 	ADD $8, R10, R16
 	VLD1 (R16), V4.S[2]
-	B done152
+	B done176
 
-four151:
+four175:
 	FMOVQ 0(R10), F4
 
-done152:
+done176:
 	FMOVS (R4)(R11), F5
 	WORD $0x4f851080 // fmla lane 0 v0 v4 v5
 	FMOVS (R5)(R11), F5
@@ -15905,22 +16256,25 @@ done152:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again149
+	BLE again172
+
+done173:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store155
+	BEQ store179
 	WORD $0x6e241c84 // eor v4 v4 v4
 	CMP $2, R12
-	BEQ reluSlope153
+	BEQ reluSlope177
 	CMP $3, R12
-	BEQ tanhSlope154
+	BEQ tanhSlope178
 	WORD $0x4e20f480 // fmax v0 v4 v0
 	WORD $0x4e21f481 // fmax v1 v4 v1
 	WORD $0x4e22f482 // fmax v2 v4 v2
 	WORD $0x4e23f483 // fmax v3 v4 v3
-	B store155
+	B store179
 
-reluSlope153:
+reluSlope177:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -15930,84 +16284,84 @@ reluSlope153:
 	ADD R16, R10
 	MOVD block_yStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four157
-	TBNZ $1, R3, two156
+	TBNZ $2, R3, four181
+	TBNZ $1, R3, two180
 	FMOVS 0(R10), F5
-	B done158
+	B done182
 
-two156:
+two180:
 	FMOVD 0(R10), F5
-	TBZ $0, R3, done158
+	TBZ $0, R3, done182
 	ADD $8, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done158
+	B done182
 
-four157:
+four181:
 	FMOVQ 0(R10), F5
 
-done158:
+done182:
 	WORD $0x6e25e49e // fcmge v30 v4 v5
 	WORD $0x4e7e1c00 // bic v0 v0 v30
 	ADD R11, R10
-	TBNZ $2, R3, four160
-	TBNZ $1, R3, two159
+	TBNZ $2, R3, four184
+	TBNZ $1, R3, two183
 	FMOVS 0(R10), F5
-	B done161
+	B done185
 
-two159:
+two183:
 	FMOVD 0(R10), F5
-	TBZ $0, R3, done161
+	TBZ $0, R3, done185
 	ADD $8, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done161
+	B done185
 
-four160:
+four184:
 	FMOVQ 0(R10), F5
 
-done161:
+done185:
 	WORD $0x6e25e49e // fcmge v30 v4 v5
 	WORD $0x4e7e1c21 // bic v1 v1 v30
 	ADD R11, R10
-	TBNZ $2, R3, four163
-	TBNZ $1, R3, two162
+	TBNZ $2, R3, four187
+	TBNZ $1, R3, two186
 	FMOVS 0(R10), F5
-	B done164
+	B done188
 
-two162:
+two186:
 	FMOVD 0(R10), F5
-	TBZ $0, R3, done164
+	TBZ $0, R3, done188
 	ADD $8, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done164
+	B done188
 
-four163:
+four187:
 	FMOVQ 0(R10), F5
 
-done164:
+done188:
 	WORD $0x6e25e49e // fcmge v30 v4 v5
 	WORD $0x4e7e1c42 // bic v2 v2 v30
 	ADD R11, R10
-	TBNZ $2, R3, four166
-	TBNZ $1, R3, two165
+	TBNZ $2, R3, four190
+	TBNZ $1, R3, two189
 	FMOVS 0(R10), F5
-	B done167
+	B done191
 
-two165:
+two189:
 	FMOVD 0(R10), F5
-	TBZ $0, R3, done167
+	TBZ $0, R3, done191
 	ADD $8, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done167
+	B done191
 
-four166:
+four190:
 	FMOVQ 0(R10), F5
 
-done167:
+done191:
 	WORD $0x6e25e49e // fcmge v30 v4 v5
 	WORD $0x4e7e1c63 // bic v3 v3 v30
-	B store155
+	B store179
 
-tanhSlope154:
+tanhSlope178:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -16017,91 +16371,91 @@ tanhSlope154:
 	ADD R16, R10
 	MOVD block_yStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four169
-	TBNZ $1, R3, two168
+	TBNZ $2, R3, four193
+	TBNZ $1, R3, two192
 	FMOVS 0(R10), F5
-	B done170
+	B done194
 
-two168:
+two192:
 	FMOVD 0(R10), F5
-	TBZ $0, R3, done170
+	TBZ $0, R3, done194
 	ADD $8, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done170
+	B done194
 
-four169:
+four193:
 	FMOVQ 0(R10), F5
 
-done170:
+done194:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea5ccbe // fmls v30 v5 v5
 	WORD $0x4ebe1fc5 // mov v5 v30 v30
 	WORD $0x6e25dc00 // fmul v0 v0 v5
 	ADD R11, R10
-	TBNZ $2, R3, four172
-	TBNZ $1, R3, two171
+	TBNZ $2, R3, four196
+	TBNZ $1, R3, two195
 	FMOVS 0(R10), F5
-	B done173
+	B done197
 
-two171:
+two195:
 	FMOVD 0(R10), F5
-	TBZ $0, R3, done173
+	TBZ $0, R3, done197
 	ADD $8, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done173
+	B done197
 
-four172:
+four196:
 	FMOVQ 0(R10), F5
 
-done173:
+done197:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea5ccbe // fmls v30 v5 v5
 	WORD $0x4ebe1fc5 // mov v5 v30 v30
 	WORD $0x6e25dc21 // fmul v1 v1 v5
 	ADD R11, R10
-	TBNZ $2, R3, four175
-	TBNZ $1, R3, two174
+	TBNZ $2, R3, four199
+	TBNZ $1, R3, two198
 	FMOVS 0(R10), F5
-	B done176
+	B done200
 
-two174:
+two198:
 	FMOVD 0(R10), F5
-	TBZ $0, R3, done176
+	TBZ $0, R3, done200
 	ADD $8, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done176
+	B done200
 
-four175:
+four199:
 	FMOVQ 0(R10), F5
 
-done176:
+done200:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea5ccbe // fmls v30 v5 v5
 	WORD $0x4ebe1fc5 // mov v5 v30 v30
 	WORD $0x6e25dc42 // fmul v2 v2 v5
 	ADD R11, R10
-	TBNZ $2, R3, four178
-	TBNZ $1, R3, two177
+	TBNZ $2, R3, four202
+	TBNZ $1, R3, two201
 	FMOVS 0(R10), F5
-	B done179
+	B done203
 
-two177:
+two201:
 	FMOVD 0(R10), F5
-	TBZ $0, R3, done179
+	TBZ $0, R3, done203
 	ADD $8, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done179
+	B done203
 
-four178:
+four202:
 	FMOVQ 0(R10), F5
 
-done179:
+done203:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea5ccbe // fmls v30 v5 v5
 	WORD $0x4ebe1fc5 // mov v5 v30 v30
 	WORD $0x6e25dc63 // fmul v3 v3 v5
 
-store155:
+store179:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -16111,88 +16465,88 @@ store155:
 	ADD R16, R10
 	MOVD block_dstStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four181
-	TBNZ $1, R3, two180
+	TBNZ $2, R3, four205
+	TBNZ $1, R3, two204
 	FMOVS F0, 0(R10)
-	B done182
+	B done206
 
-two180:
+two204:
 	FMOVD F0, 0(R10)
-	TBZ $0, R3, done182
+	TBZ $0, R3, done206
 	ADD $8, R10, R16
 	VST1 V0.S[2], (R16)
-	B done182
+	B done206
 
-four181:
+four205:
 	FMOVQ F0, 0(R10)
 
-done182:
+done206:
 	ADD R11, R10
-	TBNZ $2, R3, four184
-	TBNZ $1, R3, two183
+	TBNZ $2, R3, four208
+	TBNZ $1, R3, two207
 	FMOVS F1, 0(R10)
-	B done185
+	B done209
 
-two183:
+two207:
 	FMOVD F1, 0(R10)
-	TBZ $0, R3, done185
+	TBZ $0, R3, done209
 	ADD $8, R10, R16
 	VST1 V1.S[2], (R16)
-	B done185
+	B done209
 
-four184:
+four208:
 	FMOVQ F1, 0(R10)
 
-done185:
+done209:
 	ADD R11, R10
-	TBNZ $2, R3, four187
-	TBNZ $1, R3, two186
+	TBNZ $2, R3, four211
+	TBNZ $1, R3, two210
 	FMOVS F2, 0(R10)
-	B done188
+	B done212
 
-two186:
+two210:
 	FMOVD F2, 0(R10)
-	TBZ $0, R3, done188
+	TBZ $0, R3, done212
 	ADD $8, R10, R16
 	VST1 V2.S[2], (R16)
-	B done188
+	B done212
 
-four187:
+four211:
 	FMOVQ F2, 0(R10)
 
-done188:
+done212:
 	ADD R11, R10
-	TBNZ $2, R3, four190
-	TBNZ $1, R3, two189
+	TBNZ $2, R3, four214
+	TBNZ $1, R3, two213
 	FMOVS F3, 0(R10)
-	B done191
+	B done215
 
-two189:
+two213:
 	FMOVD F3, 0(R10)
-	TBZ $0, R3, done191
+	TBZ $0, R3, done215
 	ADD $8, R10, R16
 	VST1 V3.S[2], (R16)
-	B done191
+	B done215
 
-four190:
+four214:
 	FMOVQ F3, 0(R10)
 
-done191:
+done215:
 	ADD $4, R1
-	B tile133
+	B tile156
 
-shorter134:
+shorter157:
 	CMP $0, R12
 	BEQ next
 
-tile192:
+tile216:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $2, R12
-	BLT shorter193
+	BLT shorter217
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero194
+	BEQ zero218
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -16202,46 +16556,46 @@ tile192:
 	ADD R16, R10
 	MOVD block_startStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four197
-	TBNZ $1, R3, two196
+	TBNZ $2, R3, four221
+	TBNZ $1, R3, two220
 	FMOVS 0(R10), F0
-	B done198
+	B done222
 
-two196:
+two220:
 	FMOVD 0(R10), F0
-	TBZ $0, R3, done198
+	TBZ $0, R3, done222
 	ADD $8, R10, R16
 	VLD1 (R16), V0.S[2]
-	B done198
+	B done222
 
-four197:
+four221:
 	FMOVQ 0(R10), F0
 
-done198:
+done222:
 	ADD R11, R10
-	TBNZ $2, R3, four200
-	TBNZ $1, R3, two199
+	TBNZ $2, R3, four224
+	TBNZ $1, R3, two223
 	FMOVS 0(R10), F1
-	B done201
+	B done225
 
-two199:
+two223:
 	FMOVD 0(R10), F1
-	TBZ $0, R3, done201
+	TBZ $0, R3, done225
 	ADD $8, R10, R16
 	VLD1 (R16), V1.S[2]
-	B done201
+	B done225
 
-four200:
+four224:
 	FMOVQ 0(R10), F1
 
-done201:
-	B started195
+done225:
+	B started219
 
-zero194:
+zero218:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 
-started195:
+started219:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -16257,25 +16611,29 @@ started195:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done227
 
-again202:
+again226:
 	MOVD 0(R12), R11
-	TBNZ $2, R3, four204
-	TBNZ $1, R3, two203
+	TBNZ $2, R3, four229
+	TBNZ $1, R3, two228
 	FMOVS 0(R10), F2
-	B done205
+	B done230
 
-two203:
+two228:
 	FMOVD 0(R10), F2
-	TBZ $0, R3, done205
+	TBZ $0, R3, done230
 	ADD $8, R10, R16
 	VLD1 (R16), V2.S[2]
-	B done205
+	B done230
 
-four204:
+four229:
 	FMOVQ 0(R10), F2
 
-done205:
+done230:
 	FMOVS (R4)(R11), F3
 	WORD $0x4f831040 // fmla lane 0 v0 v2 v3
 	FMOVS (R5)(R11), F3
@@ -16285,20 +16643,23 @@ done205:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again202
+	BLE again226
+
+done227:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store208
+	BEQ store233
 	WORD $0x6e221c42 // eor v2 v2 v2
 	CMP $2, R12
-	BEQ reluSlope206
+	BEQ reluSlope231
 	CMP $3, R12
-	BEQ tanhSlope207
+	BEQ tanhSlope232
 	WORD $0x4e20f440 // fmax v0 v2 v0
 	WORD $0x4e21f441 // fmax v1 v2 v1
-	B store208
+	B store233
 
-reluSlope206:
+reluSlope231:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -16308,46 +16669,46 @@ reluSlope206:
 	ADD R16, R10
 	MOVD block_yStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four210
-	TBNZ $1, R3, two209
+	TBNZ $2, R3, four235
+	TBNZ $1, R3, two234
 	FMOVS 0(R10), F3
-	B done211
+	B done236
 
-two209:
+two234:
 	FMOVD 0(R10), F3
-	TBZ $0, R3, done211
+	TBZ $0, R3, done236
 	ADD $8, R10, R16
 	VLD1 (R16), V3.S[2]
-	B done211
+	B done236
 
-four210:
+four235:
 	FMOVQ 0(R10), F3
 
-done211:
+done236:
 	WORD $0x6e23e45e // fcmge v30 v2 v3
 	WORD $0x4e7e1c00 // bic v0 v0 v30
 	ADD R11, R10
-	TBNZ $2, R3, four213
-	TBNZ $1, R3, two212
+	TBNZ $2, R3, four238
+	TBNZ $1, R3, two237
 	FMOVS 0(R10), F3
-	B done214
+	B done239
 
-two212:
+two237:
 	FMOVD 0(R10), F3
-	TBZ $0, R3, done214
+	TBZ $0, R3, done239
 	ADD $8, R10, R16
 	VLD1 (R16), V3.S[2]
-	B done214
+	B done239
 
-four213:
+four238:
 	FMOVQ 0(R10), F3
 
-done214:
+done239:
 	WORD $0x6e23e45e // fcmge v30 v2 v3
 	WORD $0x4e7e1c21 // bic v1 v1 v30
-	B store208
+	B store233
 
-tanhSlope207:
+tanhSlope232:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -16357,49 +16718,49 @@ tanhSlope207:
 	ADD R16, R10
 	MOVD block_yStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four216
-	TBNZ $1, R3, two215
+	TBNZ $2, R3, four241
+	TBNZ $1, R3, two240
 	FMOVS 0(R10), F3
-	B done217
+	B done242
 
-two215:
+two240:
 	FMOVD 0(R10), F3
-	TBZ $0, R3, done217
+	TBZ $0, R3, done242
 	ADD $8, R10, R16
 	VLD1 (R16), V3.S[2]
-	B done217
+	B done242
 
-four216:
+four241:
 	FMOVQ 0(R10), F3
 
-done217:
+done242:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea3cc7e // fmls v30 v3 v3
 	WORD $0x4ebe1fc3 // mov v3 v30 v30
 	WORD $0x6e23dc00 // fmul v0 v0 v3
 	ADD R11, R10
-	TBNZ $2, R3, four219
-	TBNZ $1, R3, two218
+	TBNZ $2, R3, four244
+	TBNZ $1, R3, two243
 	FMOVS 0(R10), F3
-	B done220
+	B done245
 
-two218:
+two243:
 	FMOVD 0(R10), F3
-	TBZ $0, R3, done220
+	TBZ $0, R3, done245
 	ADD $8, R10, R16
 	VLD1 (R16), V3.S[2]
-	B done220
+	B done245
 
-four219:
+four244:
 	FMOVQ 0(R10), F3
 
-done220:
+done245:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea3cc7e // fmls v30 v3 v3
 	WORD $0x4ebe1fc3 // mov v3 v30 v30
 	WORD $0x6e23dc21 // fmul v1 v1 v3
 
-store208:
+store233:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -16409,54 +16770,54 @@ store208:
 	ADD R16, R10
 	MOVD block_dstStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four222
-	TBNZ $1, R3, two221
+	TBNZ $2, R3, four247
+	TBNZ $1, R3, two246
 	FMOVS F0, 0(R10)
-	B done223
+	B done248
 
-two221:
+two246:
 	FMOVD F0, 0(R10)
-	TBZ $0, R3, done223
+	TBZ $0, R3, done248
 	ADD $8, R10, R16
 	VST1 V0.S[2], (R16)
-	B done223
+	B done248
 
-four222:
+four247:
 	FMOVQ F0, 0(R10)
 
-done223:
+done248:
 	ADD R11, R10
-	TBNZ $2, R3, four225
-	TBNZ $1, R3, two224
+	TBNZ $2, R3, four250
+	TBNZ $1, R3, two249
 	FMOVS F1, 0(R10)
-	B done226
+	B done251
 
-two224:
+two249:
 	FMOVD F1, 0(R10)
-	TBZ $0, R3, done226
+	TBZ $0, R3, done251
 	ADD $8, R10, R16
 	VST1 V1.S[2], (R16)
-	B done226
+	B done251
 
-four225:
+four250:
 	FMOVQ F1, 0(R10)
 
-done226:
+done251:
 	ADD $2, R1
-	B tile192
+	B tile216
 
-shorter193:
+shorter217:
 	CMP $0, R12
 	BEQ next
 
-tile227:
+tile252:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $1, R12
-	BLT shorter228
+	BLT shorter253
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero229
+	BEQ zero254
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -16466,28 +16827,28 @@ tile227:
 	ADD R16, R10
 	MOVD block_startStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four232
-	TBNZ $1, R3, two231
+	TBNZ $2, R3, four257
+	TBNZ $1, R3, two256
 	FMOVS 0(R10), F0
-	B done233
+	B done258
 
-two231:
+two256:
 	FMOVD 0(R10), F0
-	TBZ $0, R3, done233
+	TBZ $0, R3, done258
 	ADD $8, R10, R16
 	VLD1 (R16), V0.S[2]
-	B done233
+	B done258
 
-four232:
+four257:
 	FMOVQ 0(R10), F0
 
-done233:
-	B started230
+done258:
+	B started255
 
-zero229:
+zero254:
 	WORD $0x6e201c00 // eor v0 v0 v0
 
-started230:
+started255:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -16500,45 +16861,52 @@ started230:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done260
 
-again234:
+again259:
 	MOVD 0(R12), R11
 	FMOVS (R4)(R11), F1
-	TBNZ $2, R3, four236
-	TBNZ $1, R3, two235
+	TBNZ $2, R3, four262
+	TBNZ $1, R3, two261
 	FMOVS 0(R10), F2
-	B done237
+	B done263
 
-two235:
+two261:
 	FMOVD 0(R10), F2
-	TBZ $0, R3, done237
+	TBZ $0, R3, done263
 	ADD $8, R10, R16
 	VLD1 (R16), V2.S[2]
-	B done237
+	B done263
 
-four236:
+four262:
 	FMOVQ 0(R10), F2
 
-done237:
+done263:
 	WORD $0x4f811040 // fmla lane 0 v0 v2 v1
 	MOVD block_bBytes(R0), R16
 	ADD R16, R10
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again234
+	BLE again259
+
+done260:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store240
+	BEQ store266
 	WORD $0x6e211c21 // eor v1 v1 v1
 	CMP $2, R12
-	BEQ reluSlope238
+	BEQ reluSlope264
 	CMP $3, R12
-	BEQ tanhSlope239
+	BEQ tanhSlope265
 	WORD $0x4e20f420 // fmax v0 v1 v0
-	B store240
+	B store266
 
-reluSlope238:
+reluSlope264:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -16548,27 +16916,27 @@ reluSlope238:
 	ADD R16, R10
 	MOVD block_yStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four242
-	TBNZ $1, R3, two241
+	TBNZ $2, R3, four268
+	TBNZ $1, R3, two267
 	FMOVS 0(R10), F2
-	B done243
+	B done269
 
-two241:
+two267:
 	FMOVD 0(R10), F2
-	TBZ $0, R3, done243
+	TBZ $0, R3, done269
 	ADD $8, R10, R16
 	VLD1 (R16), V2.S[2]
-	B done243
+	B done269
 
-four242:
+four268:
 	FMOVQ 0(R10), F2
 
-done243:
+done269:
 	WORD $0x6e22e43e // fcmge v30 v1 v2
 	WORD $0x4e7e1c00 // bic v0 v0 v30
-	B store240
+	B store266
 
-tanhSlope239:
+tanhSlope265:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -16578,28 +16946,28 @@ tanhSlope239:
 	ADD R16, R10
 	MOVD block_yStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four245
-	TBNZ $1, R3, two244
+	TBNZ $2, R3, four271
+	TBNZ $1, R3, two270
 	FMOVS 0(R10), F2
-	B done246
+	B done272
 
-two244:
+two270:
 	FMOVD 0(R10), F2
-	TBZ $0, R3, done246
+	TBZ $0, R3, done272
 	ADD $8, R10, R16
 	VLD1 (R16), V2.S[2]
-	B done246
+	B done272
 
-four245:
+four271:
 	FMOVQ 0(R10), F2
 
-done246:
+done272:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea2cc5e // fmls v30 v2 v2
 	WORD $0x4ebe1fc2 // mov v2 v30 v30
 	WORD $0x6e22dc00 // fmul v0 v0 v2
 
-store240:
+store266:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -16609,42 +16977,42 @@ store240:
 	ADD R16, R10
 	MOVD block_dstStride(R0), R11
 	LSL $2, R11
-	TBNZ $2, R3, four248
-	TBNZ $1, R3, two247
+	TBNZ $2, R3, four274
+	TBNZ $1, R3, two273
 	FMOVS F0, 0(R10)
-	B done249
+	B done275
 
-two247:
+two273:
 	FMOVD F0, 0(R10)
-	TBZ $0, R3, done249
+	TBZ $0, R3, done275
 	ADD $8, R10, R16
 	VST1 V0.S[2], (R16)
-	B done249
+	B done275
 
-four248:
+four274:
 	FMOVQ F0, 0(R10)
 
-done249:
+done275:
 	ADD $1, R1
-	B tile227
+	B tile252
 
-shorter228:
+shorter253:
 	CMP $0, R12
 	BEQ next
 
-wider49:
+wider57:
 	CMP $8, R3
-	BGT wider250
+	BGT wider276
 	SUB $4, R3
 
-tile251:
+tile277:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $6, R12
-	BLT shorter252
+	BLT shorter278
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero253
+	BEQ zero279
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -16655,115 +17023,115 @@ tile251:
 	MOVD block_startStride(R0), R11
 	LSL $2, R11
 	FMOVQ 0(R10), F0
-	TBNZ $2, R3, four256
-	TBNZ $1, R3, two255
+	TBNZ $2, R3, four282
+	TBNZ $1, R3, two281
 	FMOVS 16(R10), F1
-	B done257
+	B done283
 
-two255:
+two281:
 	FMOVD 16(R10), F1
-	TBZ $0, R3, done257
+	TBZ $0, R3, done283
 	ADD $24, R10, R16
 	VLD1 (R16), V1.S[2]
-	B done257
+	B done283
 
-four256:
+four282:
 	FMOVQ 16(R10), F1
 
-done257:
+done283:
 	ADD R11, R10
 	FMOVQ 0(R10), F2
-	TBNZ $2, R3, four259
-	TBNZ $1, R3, two258
+	TBNZ $2, R3, four285
+	TBNZ $1, R3, two284
 	FMOVS 16(R10), F3
-	B done260
+	B done286
 
-two258:
+two284:
 	FMOVD 16(R10), F3
-	TBZ $0, R3, done260
+	TBZ $0, R3, done286
 	ADD $24, R10, R16
 	VLD1 (R16), V3.S[2]
-	B done260
+	B done286
 
-four259:
+four285:
 	FMOVQ 16(R10), F3
 
-done260:
+done286:
 	ADD R11, R10
 	FMOVQ 0(R10), F4
-	TBNZ $2, R3, four262
-	TBNZ $1, R3, two261
+	TBNZ $2, R3, four288
+	TBNZ $1, R3, two287
 	FMOVS 16(R10), F5
-	B done263
+	B done289
 
-two261:
+two287:
 	FMOVD 16(R10), F5
-	TBZ $0, R3, done263
+	TBZ $0, R3, done289
 	ADD $24, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done263
+	B done289
 
-four262:
+four288:
 	FMOVQ 16(R10), F5
 
-done263:
+done289:
 	ADD R11, R10
 	FMOVQ 0(R10), F6
-	TBNZ $2, R3, four265
-	TBNZ $1, R3, two264
+	TBNZ $2, R3, four291
+	TBNZ $1, R3, two290
 	FMOVS 16(R10), F7
-	B done266
+	B done292
 
-two264:
+two290:
 	FMOVD 16(R10), F7
-	TBZ $0, R3, done266
+	TBZ $0, R3, done292
 	ADD $24, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done266
+	B done292
 
-four265:
+four291:
 	FMOVQ 16(R10), F7
 
-done266:
+done292:
 	ADD R11, R10
 	FMOVQ 0(R10), F8
-	TBNZ $2, R3, four268
-	TBNZ $1, R3, two267
+	TBNZ $2, R3, four294
+	TBNZ $1, R3, two293
 	FMOVS 16(R10), F9
-	B done269
+	B done295
 
-two267:
+two293:
 	FMOVD 16(R10), F9
-	TBZ $0, R3, done269
+	TBZ $0, R3, done295
 	ADD $24, R10, R16
 	VLD1 (R16), V9.S[2]
-	B done269
+	B done295
 
-four268:
+four294:
 	FMOVQ 16(R10), F9
 
-done269:
+done295:
 	ADD R11, R10
 	FMOVQ 0(R10), F10
-	TBNZ $2, R3, four271
-	TBNZ $1, R3, two270
+	TBNZ $2, R3, four297
+	TBNZ $1, R3, two296
 	FMOVS 16(R10), F11
-	B done272
+	B done298
 
-two270:
+two296:
 	FMOVD 16(R10), F11
-	TBZ $0, R3, done272
+	TBZ $0, R3, done298
 	ADD $24, R10, R16
 	VLD1 (R16), V11.S[2]
-	B done272
+	B done298
 
-four271:
+four297:
 	FMOVQ 16(R10), F11
 
-done272:
-	B started254
+done298:
+	B started280
 
-zero253:
+zero279:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
@@ -16777,7 +17145,7 @@ zero253:
 	WORD $0x6e2a1d4a // eor v10 v10 v10
 	WORD $0x6e2b1d6b // eor v11 v11 v11
 
-started254:
+started280:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -16805,26 +17173,195 @@ started254:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $24, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done300
 
-again273:
-	MOVD 0(R12), R11
+again299:
+	MOVD -24(R12), R11
 	FMOVQ 0(R10), F12
-	TBNZ $2, R3, four275
-	TBNZ $1, R3, two274
+	TBNZ $2, R3, four302
+	TBNZ $1, R3, two301
 	FMOVS 16(R10), F13
-	B done276
+	B done303
 
-two274:
+two301:
 	FMOVD 16(R10), F13
-	TBZ $0, R3, done276
+	TBZ $0, R3, done303
 	ADD $24, R10, R16
 	VLD1 (R16), V13.S[2]
-	B done276
+	B done303
 
-four275:
+four302:
 	FMOVQ 16(R10), F13
 
-done276:
+done303:
+	FMOVS (R4)(R11), F14
+	WORD $0x4f8e1180 // fmla lane 0 v0 v12 v14
+	WORD $0x4f8e11a1 // fmla lane 0 v1 v13 v14
+	FMOVS (R5)(R11), F14
+	WORD $0x4f8e1182 // fmla lane 0 v2 v12 v14
+	WORD $0x4f8e11a3 // fmla lane 0 v3 v13 v14
+	FMOVS (R6)(R11), F14
+	WORD $0x4f8e1184 // fmla lane 0 v4 v12 v14
+	WORD $0x4f8e11a5 // fmla lane 0 v5 v13 v14
+	FMOVS (R7)(R11), F14
+	WORD $0x4f8e1186 // fmla lane 0 v6 v12 v14
+	WORD $0x4f8e11a7 // fmla lane 0 v7 v13 v14
+	FMOVS (R8)(R11), F14
+	WORD $0x4f8e1188 // fmla lane 0 v8 v12 v14
+	WORD $0x4f8e11a9 // fmla lane 0 v9 v13 v14
+	FMOVS (R9)(R11), F14
+	WORD $0x4f8e118a // fmla lane 0 v10 v12 v14
+	WORD $0x4f8e11ab // fmla lane 0 v11 v13 v14
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	MOVD -16(R12), R11
+	FMOVQ 0(R10), F12
+	TBNZ $2, R3, four305
+	TBNZ $1, R3, two304
+	FMOVS 16(R10), F13
+	B done306
+
+two304:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done306
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done306
+
+four305:
+	FMOVQ 16(R10), F13
+
+done306:
+	FMOVS (R4)(R11), F14
+	WORD $0x4f8e1180 // fmla lane 0 v0 v12 v14
+	WORD $0x4f8e11a1 // fmla lane 0 v1 v13 v14
+	FMOVS (R5)(R11), F14
+	WORD $0x4f8e1182 // fmla lane 0 v2 v12 v14
+	WORD $0x4f8e11a3 // fmla lane 0 v3 v13 v14
+	FMOVS (R6)(R11), F14
+	WORD $0x4f8e1184 // fmla lane 0 v4 v12 v14
+	WORD $0x4f8e11a5 // fmla lane 0 v5 v13 v14
+	FMOVS (R7)(R11), F14
+	WORD $0x4f8e1186 // fmla lane 0 v6 v12 v14
+	WORD $0x4f8e11a7 // fmla lane 0 v7 v13 v14
+	FMOVS (R8)(R11), F14
+	WORD $0x4f8e1188 // fmla lane 0 v8 v12 v14
+	WORD $0x4f8e11a9 // fmla lane 0 v9 v13 v14
+	FMOVS (R9)(R11), F14
+	WORD $0x4f8e118a // fmla lane 0 v10 v12 v14
+	WORD $0x4f8e11ab // fmla lane 0 v11 v13 v14
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	MOVD -8(R12), R11
+	FMOVQ 0(R10), F12
+	TBNZ $2, R3, four308
+	TBNZ $1, R3, two307
+	FMOVS 16(R10), F13
+	B done309
+
+two307:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done309
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done309
+
+four308:
+	FMOVQ 16(R10), F13
+
+done309:
+	FMOVS (R4)(R11), F14
+	WORD $0x4f8e1180 // fmla lane 0 v0 v12 v14
+	WORD $0x4f8e11a1 // fmla lane 0 v1 v13 v14
+	FMOVS (R5)(R11), F14
+	WORD $0x4f8e1182 // fmla lane 0 v2 v12 v14
+	WORD $0x4f8e11a3 // fmla lane 0 v3 v13 v14
+	FMOVS (R6)(R11), F14
+	WORD $0x4f8e1184 // fmla lane 0 v4 v12 v14
+	WORD $0x4f8e11a5 // fmla lane 0 v5 v13 v14
+	FMOVS (R7)(R11), F14
+	WORD $0x4f8e1186 // fmla lane 0 v6 v12 v14
+	WORD $0x4f8e11a7 // fmla lane 0 v7 v13 v14
+	FMOVS (R8)(R11), F14
+	WORD $0x4f8e1188 // fmla lane 0 v8 v12 v14
+	WORD $0x4f8e11a9 // fmla lane 0 v9 v13 v14
+	FMOVS (R9)(R11), F14
+	WORD $0x4f8e118a // fmla lane 0 v10 v12 v14
+	WORD $0x4f8e11ab // fmla lane 0 v11 v13 v14
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F12
+	TBNZ $2, R3, four311
+	TBNZ $1, R3, two310
+	FMOVS 16(R10), F13
+	B done312
+
+two310:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done312
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done312
+
+four311:
+	FMOVQ 16(R10), F13
+
+done312:
+	FMOVS (R4)(R11), F14
+	WORD $0x4f8e1180 // fmla lane 0 v0 v12 v14
+	WORD $0x4f8e11a1 // fmla lane 0 v1 v13 v14
+	FMOVS (R5)(R11), F14
+	WORD $0x4f8e1182 // fmla lane 0 v2 v12 v14
+	WORD $0x4f8e11a3 // fmla lane 0 v3 v13 v14
+	FMOVS (R6)(R11), F14
+	WORD $0x4f8e1184 // fmla lane 0 v4 v12 v14
+	WORD $0x4f8e11a5 // fmla lane 0 v5 v13 v14
+	FMOVS (R7)(R11), F14
+	WORD $0x4f8e1186 // fmla lane 0 v6 v12 v14
+	WORD $0x4f8e11a7 // fmla lane 0 v7 v13 v14
+	FMOVS (R8)(R11), F14
+	WORD $0x4f8e1188 // fmla lane 0 v8 v12 v14
+	WORD $0x4f8e11a9 // fmla lane 0 v9 v13 v14
+	FMOVS (R9)(R11), F14
+	WORD $0x4f8e118a // fmla lane 0 v10 v12 v14
+	WORD $0x4f8e11ab // fmla lane 0 v11 v13 v14
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $32, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again299
+
+done300:
+	SUB $24, R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done314
+
+again313:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F12
+	TBNZ $2, R3, four316
+	TBNZ $1, R3, two315
+	FMOVS 16(R10), F13
+	B done317
+
+two315:
+	FMOVD 16(R10), F13
+	TBZ $0, R3, done317
+	ADD $24, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done317
+
+four316:
+	FMOVQ 16(R10), F13
+
+done317:
 	FMOVS (R4)(R11), F14
 	WORD $0x4f8e1180 // fmla lane 0 v0 v12 v14
 	WORD $0x4f8e11a1 // fmla lane 0 v1 v13 v14
@@ -16848,15 +17385,18 @@ done276:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again273
+	BLE again313
+
+done314:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store279
+	BEQ store320
 	WORD $0x6e2c1d8c // eor v12 v12 v12
 	CMP $2, R12
-	BEQ reluSlope277
+	BEQ reluSlope318
 	CMP $3, R12
-	BEQ tanhSlope278
+	BEQ tanhSlope319
 	WORD $0x4e20f580 // fmax v0 v12 v0
 	WORD $0x4e21f581 // fmax v1 v12 v1
 	WORD $0x4e22f582 // fmax v2 v12 v2
@@ -16869,9 +17409,9 @@ done276:
 	WORD $0x4e29f589 // fmax v9 v12 v9
 	WORD $0x4e2af58a // fmax v10 v12 v10
 	WORD $0x4e2bf58b // fmax v11 v12 v11
-	B store279
+	B store320
 
-reluSlope277:
+reluSlope318:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -16884,137 +17424,137 @@ reluSlope277:
 	FMOVQ 0(R10), F13
 	WORD $0x6e2de59e // fcmge v30 v12 v13
 	WORD $0x4e7e1c00 // bic v0 v0 v30
-	TBNZ $2, R3, four281
-	TBNZ $1, R3, two280
+	TBNZ $2, R3, four322
+	TBNZ $1, R3, two321
 	FMOVS 16(R10), F13
-	B done282
+	B done323
 
-two280:
+two321:
 	FMOVD 16(R10), F13
-	TBZ $0, R3, done282
+	TBZ $0, R3, done323
 	ADD $24, R10, R16
 	VLD1 (R16), V13.S[2]
-	B done282
+	B done323
 
-four281:
+four322:
 	FMOVQ 16(R10), F13
 
-done282:
+done323:
 	WORD $0x6e2de59e // fcmge v30 v12 v13
 	WORD $0x4e7e1c21 // bic v1 v1 v30
 	ADD R11, R10
 	FMOVQ 0(R10), F13
 	WORD $0x6e2de59e // fcmge v30 v12 v13
 	WORD $0x4e7e1c42 // bic v2 v2 v30
-	TBNZ $2, R3, four284
-	TBNZ $1, R3, two283
+	TBNZ $2, R3, four325
+	TBNZ $1, R3, two324
 	FMOVS 16(R10), F13
-	B done285
+	B done326
 
-two283:
+two324:
 	FMOVD 16(R10), F13
-	TBZ $0, R3, done285
+	TBZ $0, R3, done326
 	ADD $24, R10, R16
 	VLD1 (R16), V13.S[2]
-	B done285
+	B done326
 
-four284:
+four325:
 	FMOVQ 16(R10), F13
 
-done285:
+done326:
 	WORD $0x6e2de59e // fcmge v30 v12 v13
 	WORD $0x4e7e1c63 // bic v3 v3 v30
 	ADD R11, R10
 	FMOVQ 0(R10), F13
 	WORD $0x6e2de59e // fcmge v30 v12 v13
 	WORD $0x4e7e1c84 // bic v4 v4 v30
-	TBNZ $2, R3, four287
-	TBNZ $1, R3, two286
+	TBNZ $2, R3, four328
+	TBNZ $1, R3, two327
 	FMOVS 16(R10), F13
-	B done288
+	B done329
 
-two286:
+two327:
 	FMOVD 16(R10), F13
-	TBZ $0, R3, done288
+	TBZ $0, R3, done329
 	ADD $24, R10, R16
 	VLD1 (R16), V13.S[2]
-	B done288
+	B done329
 
-four287:
+four328:
 	FMOVQ 16(R10), F13
 
-done288:
+done329:
 	WORD $0x6e2de59e // fcmge v30 v12 v13
 	WORD $0x4e7e1ca5 // bic v5 v5 v30
 	ADD R11, R10
 	FMOVQ 0(R10), F13
 	WORD $0x6e2de59e // fcmge v30 v12 v13
 	WORD $0x4e7e1cc6 // bic v6 v6 v30
-	TBNZ $2, R3, four290
-	TBNZ $1, R3, two289
+	TBNZ $2, R3, four331
+	TBNZ $1, R3, two330
 	FMOVS 16(R10), F13
-	B done291
+	B done332
 
-two289:
+two330:
 	FMOVD 16(R10), F13
-	TBZ $0, R3, done291
+	TBZ $0, R3, done332
 	ADD $24, R10, R16
 	VLD1 (R16), V13.S[2]
-	B done291
+	B done332
 
-four290:
+four331:
 	FMOVQ 16(R10), F13
 
-done291:
+done332:
 	WORD $0x6e2de59e // fcmge v30 v12 v13
 	WORD $0x4e7e1ce7 // bic v7 v7 v30
 	ADD R11, R10
 	FMOVQ 0(R10), F13
 	WORD $0x6e2de59e // fcmge v30 v12 v13
 	WORD $0x4e7e1d08 // bic v8 v8 v30
-	TBNZ $2, R3, four293
-	TBNZ $1, R3, two292
+	TBNZ $2, R3, four334
+	TBNZ $1, R3, two333
 	FMOVS 16(R10), F13
-	B done294
+	B done335
 
-two292:
+two333:
 	FMOVD 16(R10), F13
-	TBZ $0, R3, done294
+	TBZ $0, R3, done335
 	ADD $24, R10, R16
 	VLD1 (R16), V13.S[2]
-	B done294
+	B done335
 
-four293:
+four334:
 	FMOVQ 16(R10), F13
 
-done294:
+done335:
 	WORD $0x6e2de59e // fcmge v30 v12 v13
 	WORD $0x4e7e1d29 // bic v9 v9 v30
 	ADD R11, R10
 	FMOVQ 0(R10), F13
 	WORD $0x6e2de59e // fcmge v30 v12 v13
 	WORD $0x4e7e1d4a // bic v10 v10 v30
-	TBNZ $2, R3, four296
-	TBNZ $1, R3, two295
+	TBNZ $2, R3, four337
+	TBNZ $1, R3, two336
 	FMOVS 16(R10), F13
-	B done297
+	B done338
 
-two295:
+two336:
 	FMOVD 16(R10), F13
-	TBZ $0, R3, done297
+	TBZ $0, R3, done338
 	ADD $24, R10, R16
 	VLD1 (R16), V13.S[2]
-	B done297
+	B done338
 
-four296:
+four337:
 	FMOVQ 16(R10), F13
 
-done297:
+done338:
 	WORD $0x6e2de59e // fcmge v30 v12 v13
 	WORD $0x4e7e1d6b // bic v11 v11 v30
-	B store279
+	B store320
 
-tanhSlope278:
+tanhSlope319:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -17029,22 +17569,22 @@ tanhSlope278:
 	WORD $0x4eadcdbe // fmls v30 v13 v13
 	WORD $0x4ebe1fcd // mov v13 v30 v30
 	WORD $0x6e2ddc00 // fmul v0 v0 v13
-	TBNZ $2, R3, four299
-	TBNZ $1, R3, two298
+	TBNZ $2, R3, four340
+	TBNZ $1, R3, two339
 	FMOVS 16(R10), F13
-	B done300
+	B done341
 
-two298:
+two339:
 	FMOVD 16(R10), F13
-	TBZ $0, R3, done300
+	TBZ $0, R3, done341
 	ADD $24, R10, R16
 	VLD1 (R16), V13.S[2]
-	B done300
+	B done341
 
-four299:
+four340:
 	FMOVQ 16(R10), F13
 
-done300:
+done341:
 	FMOVQ 0(R17), F30
 	WORD $0x4eadcdbe // fmls v30 v13 v13
 	WORD $0x4ebe1fcd // mov v13 v30 v30
@@ -17055,22 +17595,22 @@ done300:
 	WORD $0x4eadcdbe // fmls v30 v13 v13
 	WORD $0x4ebe1fcd // mov v13 v30 v30
 	WORD $0x6e2ddc42 // fmul v2 v2 v13
-	TBNZ $2, R3, four302
-	TBNZ $1, R3, two301
+	TBNZ $2, R3, four343
+	TBNZ $1, R3, two342
 	FMOVS 16(R10), F13
-	B done303
+	B done344
 
-two301:
+two342:
 	FMOVD 16(R10), F13
-	TBZ $0, R3, done303
+	TBZ $0, R3, done344
 	ADD $24, R10, R16
 	VLD1 (R16), V13.S[2]
-	B done303
+	B done344
 
-four302:
+four343:
 	FMOVQ 16(R10), F13
 
-done303:
+done344:
 	FMOVQ 0(R17), F30
 	WORD $0x4eadcdbe // fmls v30 v13 v13
 	WORD $0x4ebe1fcd // mov v13 v30 v30
@@ -17081,22 +17621,22 @@ done303:
 	WORD $0x4eadcdbe // fmls v30 v13 v13
 	WORD $0x4ebe1fcd // mov v13 v30 v30
 	WORD $0x6e2ddc84 // fmul v4 v4 v13
-	TBNZ $2, R3, four305
-	TBNZ $1, R3, two304
+	TBNZ $2, R3, four346
+	TBNZ $1, R3, two345
 	FMOVS 16(R10), F13
-	B done306
+	B done347
 
-two304:
+two345:
 	FMOVD 16(R10), F13
-	TBZ $0, R3, done306
+	TBZ $0, R3, done347
 	ADD $24, R10, R16
 	VLD1 (R16), V13.S[2]
-	B done306
+	B done347
 
-four305:
+four346:
 	FMOVQ 16(R10), F13
 
-done306:
+done347:
 	FMOVQ 0(R17), F30
 	WORD $0x4eadcdbe // fmls v30 v13 v13
 	WORD $0x4ebe1fcd // mov v13 v30 v30
@@ -17107,22 +17647,22 @@ done306:
 	WORD $0x4eadcdbe // fmls v30 v13 v13
 	WORD $0x4ebe1fcd // mov v13 v30 v30
 	WORD $0x6e2ddcc6 // fmul v6 v6 v13
-	TBNZ $2, R3, four308
-	TBNZ $1, R3, two307
+	TBNZ $2, R3, four349
+	TBNZ $1, R3, two348
 	FMOVS 16(R10), F13
-	B done309
+	B done350
 
-two307:
+two348:
 	FMOVD 16(R10), F13
-	TBZ $0, R3, done309
+	TBZ $0, R3, done350
 	ADD $24, R10, R16
 	VLD1 (R16), V13.S[2]
-	B done309
+	B done350
 
-four308:
+four349:
 	FMOVQ 16(R10), F13
 
-done309:
+done350:
 	FMOVQ 0(R17), F30
 	WORD $0x4eadcdbe // fmls v30 v13 v13
 	WORD $0x4ebe1fcd // mov v13 v30 v30
@@ -17133,22 +17673,22 @@ done309:
 	WORD $0x4eadcdbe // fmls v30 v13 v13
 	WORD $0x4ebe1fcd // mov v13 v30 v30
 	WORD $0x6e2ddd08 // fmul v8 v8 v13
-	TBNZ $2, R3, four311
-	TBNZ $1, R3, two310
+	TBNZ $2, R3, four352
+	TBNZ $1, R3, two351
 	FMOVS 16(R10), F13
-	B done312
+	B done353
 
-two310:
+two351:
 	FMOVD 16(R10), F13
-	TBZ $0, R3, done312
+	TBZ $0, R3, done353
 	ADD $24, R10, R16
 	VLD1 (R16), V13.S[2]
-	B done312
+	B done353
 
-four311:
+four352:
 	FMOVQ 16(R10), F13
 
-done312:
+done353:
 	FMOVQ 0(R17), F30
 	WORD $0x4eadcdbe // fmls v30 v13 v13
 	WORD $0x4ebe1fcd // mov v13 v30 v30
@@ -17159,28 +17699,28 @@ done312:
 	WORD $0x4eadcdbe // fmls v30 v13 v13
 	WORD $0x4ebe1fcd // mov v13 v30 v30
 	WORD $0x6e2ddd4a // fmul v10 v10 v13
-	TBNZ $2, R3, four314
-	TBNZ $1, R3, two313
+	TBNZ $2, R3, four355
+	TBNZ $1, R3, two354
 	FMOVS 16(R10), F13
-	B done315
+	B done356
 
-two313:
+two354:
 	FMOVD 16(R10), F13
-	TBZ $0, R3, done315
+	TBZ $0, R3, done356
 	ADD $24, R10, R16
 	VLD1 (R16), V13.S[2]
-	B done315
+	B done356
 
-four314:
+four355:
 	FMOVQ 16(R10), F13
 
-done315:
+done356:
 	FMOVQ 0(R17), F30
 	WORD $0x4eadcdbe // fmls v30 v13 v13
 	WORD $0x4ebe1fcd // mov v13 v30 v30
 	WORD $0x6e2ddd6b // fmul v11 v11 v13
 
-store279:
+store320:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -17191,127 +17731,127 @@ store279:
 	MOVD block_dstStride(R0), R11
 	LSL $2, R11
 	FMOVQ F0, 0(R10)
-	TBNZ $2, R3, four317
-	TBNZ $1, R3, two316
+	TBNZ $2, R3, four358
+	TBNZ $1, R3, two357
 	FMOVS F1, 16(R10)
-	B done318
+	B done359
 
-two316:
+two357:
 	FMOVD F1, 16(R10)
-	TBZ $0, R3, done318
+	TBZ $0, R3, done359
 	ADD $24, R10, R16
 	VST1 V1.S[2], (R16)
-	B done318
+	B done359
 
-four317:
+four358:
 	FMOVQ F1, 16(R10)
 
-done318:
+done359:
 	ADD R11, R10
 	FMOVQ F2, 0(R10)
-	TBNZ $2, R3, four320
-	TBNZ $1, R3, two319
+	TBNZ $2, R3, four361
+	TBNZ $1, R3, two360
 	FMOVS F3, 16(R10)
-	B done321
+	B done362
 
-two319:
+two360:
 	FMOVD F3, 16(R10)
-	TBZ $0, R3, done321
+	TBZ $0, R3, done362
 	ADD $24, R10, R16
 	VST1 V3.S[2], (R16)
-	B done321
+	B done362
 
-four320:
+four361:
 	FMOVQ F3, 16(R10)
 
-done321:
+done362:
 	ADD R11, R10
 	FMOVQ F4, 0(R10)
-	TBNZ $2, R3, four323
-	TBNZ $1, R3, two322
+	TBNZ $2, R3, four364
+	TBNZ $1, R3, two363
 	FMOVS F5, 16(R10)
-	B done324
+	B done365
 
-two322:
+two363:
 	FMOVD F5, 16(R10)
-	TBZ $0, R3, done324
+	TBZ $0, R3, done365
 	ADD $24, R10, R16
 	VST1 V5.S[2], (R16)
-	B done324
+	B done365
 
-four323:
+four364:
 	FMOVQ F5, 16(R10)
 
-done324:
+done365:
 	ADD R11, R10
 	FMOVQ F6, 0(R10)
-	TBNZ $2, R3, four326
-	TBNZ $1, R3, two325
+	TBNZ $2, R3, four367
+	TBNZ $1, R3, two366
 	FMOVS F7, 16(R10)
-	B done327
+	B done368
 
-two325:
+two366:
 	FMOVD F7, 16(R10)
-	TBZ $0, R3, done327
+	TBZ $0, R3, done368
 	ADD $24, R10, R16
 	VST1 V7.S[2], (R16)
-	B done327
+	B done368
 
-four326:
+four367:
 	FMOVQ F7, 16(R10)
 
-done327:
+done368:
 	ADD R11, R10
 	FMOVQ F8, 0(R10)
-	TBNZ $2, R3, four329
-	TBNZ $1, R3, two328
+	TBNZ $2, R3, four370
+	TBNZ $1, R3, two369
 	FMOVS F9, 16(R10)
-	B done330
+	B done371
 
-two328:
+two369:
 	FMOVD F9, 16(R10)
-	TBZ $0, R3, done330
+	TBZ $0, R3, done371
 	ADD $24, R10, R16
 	VST1 V9.S[2], (R16)
-	B done330
+	B done371
 
-four329:
+four370:
 	FMOVQ F9, 16(R10)
 
-done330:
+done371:
 	ADD R11, R10
 	FMOVQ F10, 0(R10)
-	TBNZ $2, R3, four332
-	TBNZ $1, R3, two331
+	TBNZ $2, R3, four373
+	TBNZ $1, R3, two372
 	FMOVS F11, 16(R10)
-	B done333
+	B done374
 
-two331:
+two372:
 	FMOVD F11, 16(R10)
-	TBZ $0, R3, done333
+	TBZ $0, R3, done374
 	ADD $24, R10, R16
 	VST1 V11.S[2], (R16)
-	B done333
+	B done374
 
-four332:
+four373:
 	FMOVQ F11, 16(R10)
 
-done333:
+done374:
 	ADD $6, R1
-	B tile251
+	B tile277
 
-shorter252:
+shorter278:
 	CMP $0, R12
 	BEQ next
 
-tile334:
+tile375:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $4, R12
-	BLT shorter335
+	BLT shorter376
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero336
+	BEQ zero377
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -17322,79 +17862,79 @@ tile334:
 	MOVD block_startStride(R0), R11
 	LSL $2, R11
 	FMOVQ 0(R10), F0
-	TBNZ $2, R3, four339
-	TBNZ $1, R3, two338
+	TBNZ $2, R3, four380
+	TBNZ $1, R3, two379
 	FMOVS 16(R10), F1
-	B done340
+	B done381
 
-two338:
+two379:
 	FMOVD 16(R10), F1
-	TBZ $0, R3, done340
+	TBZ $0, R3, done381
 	ADD $24, R10, R16
 	VLD1 (R16), V1.S[2]
-	B done340
+	B done381
 
-four339:
+four380:
 	FMOVQ 16(R10), F1
 
-done340:
+done381:
 	ADD R11, R10
 	FMOVQ 0(R10), F2
-	TBNZ $2, R3, four342
-	TBNZ $1, R3, two341
+	TBNZ $2, R3, four383
+	TBNZ $1, R3, two382
 	FMOVS 16(R10), F3
-	B done343
+	B done384
 
-two341:
+two382:
 	FMOVD 16(R10), F3
-	TBZ $0, R3, done343
+	TBZ $0, R3, done384
 	ADD $24, R10, R16
 	VLD1 (R16), V3.S[2]
-	B done343
+	B done384
 
-four342:
+four383:
 	FMOVQ 16(R10), F3
 
-done343:
+done384:
 	ADD R11, R10
 	FMOVQ 0(R10), F4
-	TBNZ $2, R3, four345
-	TBNZ $1, R3, two344
+	TBNZ $2, R3, four386
+	TBNZ $1, R3, two385
 	FMOVS 16(R10), F5
-	B done346
+	B done387
 
-two344:
+two385:
 	FMOVD 16(R10), F5
-	TBZ $0, R3, done346
+	TBZ $0, R3, done387
 	ADD $24, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done346
+	B done387
 
-four345:
+four386:
 	FMOVQ 16(R10), F5
 
-done346:
+done387:
 	ADD R11, R10
 	FMOVQ 0(R10), F6
-	TBNZ $2, R3, four348
-	TBNZ $1, R3, two347
+	TBNZ $2, R3, four389
+	TBNZ $1, R3, two388
 	FMOVS 16(R10), F7
-	B done349
+	B done390
 
-two347:
+two388:
 	FMOVD 16(R10), F7
-	TBZ $0, R3, done349
+	TBZ $0, R3, done390
 	ADD $24, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done349
+	B done390
 
-four348:
+four389:
 	FMOVQ 16(R10), F7
 
-done349:
-	B started337
+done390:
+	B started378
 
-zero336:
+zero377:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
@@ -17404,7 +17944,7 @@ zero336:
 	WORD $0x6e261cc6 // eor v6 v6 v6
 	WORD $0x6e271ce7 // eor v7 v7 v7
 
-started337:
+started378:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -17426,26 +17966,30 @@ started337:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done392
 
-again350:
+again391:
 	MOVD 0(R12), R11
 	FMOVQ 0(R10), F8
-	TBNZ $2, R3, four352
-	TBNZ $1, R3, two351
+	TBNZ $2, R3, four394
+	TBNZ $1, R3, two393
 	FMOVS 16(R10), F9
-	B done353
+	B done395
 
-two351:
+two393:
 	FMOVD 16(R10), F9
-	TBZ $0, R3, done353
+	TBZ $0, R3, done395
 	ADD $24, R10, R16
 	VLD1 (R16), V9.S[2]
-	B done353
+	B done395
 
-four352:
+four394:
 	FMOVQ 16(R10), F9
 
-done353:
+done395:
 	FMOVS (R4)(R11), F10
 	WORD $0x4f8a1100 // fmla lane 0 v0 v8 v10
 	WORD $0x4f8a1121 // fmla lane 0 v1 v9 v10
@@ -17463,15 +18007,18 @@ done353:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again350
+	BLE again391
+
+done392:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store356
+	BEQ store398
 	WORD $0x6e281d08 // eor v8 v8 v8
 	CMP $2, R12
-	BEQ reluSlope354
+	BEQ reluSlope396
 	CMP $3, R12
-	BEQ tanhSlope355
+	BEQ tanhSlope397
 	WORD $0x4e20f500 // fmax v0 v8 v0
 	WORD $0x4e21f501 // fmax v1 v8 v1
 	WORD $0x4e22f502 // fmax v2 v8 v2
@@ -17480,9 +18027,9 @@ done353:
 	WORD $0x4e25f505 // fmax v5 v8 v5
 	WORD $0x4e26f506 // fmax v6 v8 v6
 	WORD $0x4e27f507 // fmax v7 v8 v7
-	B store356
+	B store398
 
-reluSlope354:
+reluSlope396:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -17495,93 +18042,93 @@ reluSlope354:
 	FMOVQ 0(R10), F9
 	WORD $0x6e29e51e // fcmge v30 v8 v9
 	WORD $0x4e7e1c00 // bic v0 v0 v30
-	TBNZ $2, R3, four358
-	TBNZ $1, R3, two357
+	TBNZ $2, R3, four400
+	TBNZ $1, R3, two399
 	FMOVS 16(R10), F9
-	B done359
+	B done401
 
-two357:
+two399:
 	FMOVD 16(R10), F9
-	TBZ $0, R3, done359
+	TBZ $0, R3, done401
 	ADD $24, R10, R16
 	VLD1 (R16), V9.S[2]
-	B done359
+	B done401
 
-four358:
+four400:
 	FMOVQ 16(R10), F9
 
-done359:
+done401:
 	WORD $0x6e29e51e // fcmge v30 v8 v9
 	WORD $0x4e7e1c21 // bic v1 v1 v30
 	ADD R11, R10
 	FMOVQ 0(R10), F9
 	WORD $0x6e29e51e // fcmge v30 v8 v9
 	WORD $0x4e7e1c42 // bic v2 v2 v30
-	TBNZ $2, R3, four361
-	TBNZ $1, R3, two360
+	TBNZ $2, R3, four403
+	TBNZ $1, R3, two402
 	FMOVS 16(R10), F9
-	B done362
+	B done404
 
-two360:
+two402:
 	FMOVD 16(R10), F9
-	TBZ $0, R3, done362
+	TBZ $0, R3, done404
 	ADD $24, R10, R16
 	VLD1 (R16), V9.S[2]
-	B done362
+	B done404
 
-four361:
+four403:
 	FMOVQ 16(R10), F9
 
-done362:
+done404:
 	WORD $0x6e29e51e // fcmge v30 v8 v9
 	WORD $0x4e7e1c63 // bic v3 v3 v30
 	ADD R11, R10
 	FMOVQ 0(R10), F9
 	WORD $0x6e29e51e // fcmge v30 v8 v9
 	WORD $0x4e7e1c84 // bic v4 v4 v30
-	TBNZ $2, R3, four364
-	TBNZ $1, R3, two363
+	TBNZ $2, R3, four406
+	TBNZ $1, R3, two405
 	FMOVS 16(R10), F9
-	B done365
+	B done407
 
-two363:
+two405:
 	FMOVD 16(R10), F9
-	TBZ $0, R3, done365
+	TBZ $0, R3, done407
 	ADD $24, R10, R16
 	VLD1 (R16), V9.S[2]
-	B done365
+	B done407
 
-four364:
+four406:
 	FMOVQ 16(R10), F9
 
-done365:
+done407:
 	WORD $0x6e29e51e // fcmge v30 v8 v9
 	WORD $0x4e7e1ca5 // bic v5 v5 v30
 	ADD R11, R10
 	FMOVQ 0(R10), F9
 	WORD $0x6e29e51e // fcmge v30 v8 v9
 	WORD $0x4e7e1cc6 // bic v6 v6 v30
-	TBNZ $2, R3, four367
-	TBNZ $1, R3, two366
+	TBNZ $2, R3, four409
+	TBNZ $1, R3, two408
 	FMOVS 16(R10), F9
-	B done368
+	B done410
 
-two366:
+two408:
 	FMOVD 16(R10), F9
-	TBZ $0, R3, done368
+	TBZ $0, R3, done410
 	ADD $24, R10, R16
 	VLD1 (R16), V9.S[2]
-	B done368
+	B done410
 
-four367:
+four409:
 	FMOVQ 16(R10), F9
 
-done368:
+done410:
 	WORD $0x6e29e51e // fcmge v30 v8 v9
 	WORD $0x4e7e1ce7 // bic v7 v7 v30
-	B store356
+	B store398
 
-tanhSlope355:
+tanhSlope397:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -17596,22 +18143,22 @@ tanhSlope355:
 	WORD $0x4ea9cd3e // fmls v30 v9 v9
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
 	WORD $0x6e29dc00 // fmul v0 v0 v9
-	TBNZ $2, R3, four370
-	TBNZ $1, R3, two369
+	TBNZ $2, R3, four412
+	TBNZ $1, R3, two411
 	FMOVS 16(R10), F9
-	B done371
+	B done413
 
-two369:
+two411:
 	FMOVD 16(R10), F9
-	TBZ $0, R3, done371
+	TBZ $0, R3, done413
 	ADD $24, R10, R16
 	VLD1 (R16), V9.S[2]
-	B done371
+	B done413
 
-four370:
+four412:
 	FMOVQ 16(R10), F9
 
-done371:
+done413:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea9cd3e // fmls v30 v9 v9
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
@@ -17622,22 +18169,22 @@ done371:
 	WORD $0x4ea9cd3e // fmls v30 v9 v9
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
 	WORD $0x6e29dc42 // fmul v2 v2 v9
-	TBNZ $2, R3, four373
-	TBNZ $1, R3, two372
+	TBNZ $2, R3, four415
+	TBNZ $1, R3, two414
 	FMOVS 16(R10), F9
-	B done374
+	B done416
 
-two372:
+two414:
 	FMOVD 16(R10), F9
-	TBZ $0, R3, done374
+	TBZ $0, R3, done416
 	ADD $24, R10, R16
 	VLD1 (R16), V9.S[2]
-	B done374
+	B done416
 
-four373:
+four415:
 	FMOVQ 16(R10), F9
 
-done374:
+done416:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea9cd3e // fmls v30 v9 v9
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
@@ -17648,22 +18195,22 @@ done374:
 	WORD $0x4ea9cd3e // fmls v30 v9 v9
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
 	WORD $0x6e29dc84 // fmul v4 v4 v9
-	TBNZ $2, R3, four376
-	TBNZ $1, R3, two375
+	TBNZ $2, R3, four418
+	TBNZ $1, R3, two417
 	FMOVS 16(R10), F9
-	B done377
+	B done419
 
-two375:
+two417:
 	FMOVD 16(R10), F9
-	TBZ $0, R3, done377
+	TBZ $0, R3, done419
 	ADD $24, R10, R16
 	VLD1 (R16), V9.S[2]
-	B done377
+	B done419
 
-four376:
+four418:
 	FMOVQ 16(R10), F9
 
-done377:
+done419:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea9cd3e // fmls v30 v9 v9
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
@@ -17674,28 +18221,28 @@ done377:
 	WORD $0x4ea9cd3e // fmls v30 v9 v9
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
 	WORD $0x6e29dcc6 // fmul v6 v6 v9
-	TBNZ $2, R3, four379
-	TBNZ $1, R3, two378
+	TBNZ $2, R3, four421
+	TBNZ $1, R3, two420
 	FMOVS 16(R10), F9
-	B done380
+	B done422
 
-two378:
+two420:
 	FMOVD 16(R10), F9
-	TBZ $0, R3, done380
+	TBZ $0, R3, done422
 	ADD $24, R10, R16
 	VLD1 (R16), V9.S[2]
-	B done380
+	B done422
 
-four379:
+four421:
 	FMOVQ 16(R10), F9
 
-done380:
+done422:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea9cd3e // fmls v30 v9 v9
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
 	WORD $0x6e29dce7 // fmul v7 v7 v9
 
-store356:
+store398:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -17706,481 +18253,119 @@ store356:
 	MOVD block_dstStride(R0), R11
 	LSL $2, R11
 	FMOVQ F0, 0(R10)
-	TBNZ $2, R3, four382
-	TBNZ $1, R3, two381
+	TBNZ $2, R3, four424
+	TBNZ $1, R3, two423
 	FMOVS F1, 16(R10)
-	B done383
+	B done425
 
-two381:
+two423:
 	FMOVD F1, 16(R10)
-	TBZ $0, R3, done383
+	TBZ $0, R3, done425
 	ADD $24, R10, R16
 	VST1 V1.S[2], (R16)
-	B done383
+	B done425
 
-four382:
+four424:
 	FMOVQ F1, 16(R10)
 
-done383:
+done425:
 	ADD R11, R10
 	FMOVQ F2, 0(R10)
-	TBNZ $2, R3, four385
-	TBNZ $1, R3, two384
+	TBNZ $2, R3, four427
+	TBNZ $1, R3, two426
 	FMOVS F3, 16(R10)
-	B done386
+	B done428
 
-two384:
+two426:
 	FMOVD F3, 16(R10)
-	TBZ $0, R3, done386
+	TBZ $0, R3, done428
 	ADD $24, R10, R16
 	VST1 V3.S[2], (R16)
-	B done386
+	B done428
 
-four385:
+four427:
 	FMOVQ F3, 16(R10)
 
-done386:
+done428:
 	ADD R11, R10
 	FMOVQ F4, 0(R10)
-	TBNZ $2, R3, four388
-	TBNZ $1, R3, two387
+	TBNZ $2, R3, four430
+	TBNZ $1, R3, two429
 	FMOVS F5, 16(R10)
-	B done389
+	B done431
 
-two387:
+two429:
 	FMOVD F5, 16(R10)
-	TBZ $0, R3, done389
+	TBZ $0, R3, done431
 	ADD $24, R10, R16
 	VST1 V5.S[2], (R16)
-	B done389
+	B done431
 
-four388:
+four430:
 	FMOVQ F5, 16(R10)
 
-done389:
+done431:
 	ADD R11, R10
 	FMOVQ F6, 0(R10)
-	TBNZ $2, R3, four391
-	TBNZ $1, R3, two390
-	FMOVS F7, 16(R10)
-	B done392
-
-two390:
-	FMOVD F7, 16(R10)
-	TBZ $0, R3, done392
-	ADD $24, R10, R16
-	VST1 V7.S[2], (R16)
-	B done392
-
-four391:
-	FMOVQ F7, 16(R10)
-
-done392:
-	ADD $4, R1
-	B tile334
-
-shorter335:
-	CMP $0, R12
-	BEQ next
-
-tile393:
-	MOVD block_rows(R0), R12
-	SUB R1, R12
-	CMP $2, R12
-	BLT shorter394
-	MOVD block_start(R0), R10
-	CMP $0, R10
-	BEQ zero395
-	MOVD R1, R10
-	MOVD block_startStride(R0), R16
-	MUL R16, R10
-	ADD R2, R10
-	LSL $2, R10
-	MOVD block_start(R0), R16
-	ADD R16, R10
-	MOVD block_startStride(R0), R11
-	LSL $2, R11
-	FMOVQ 0(R10), F0
-	TBNZ $2, R3, four398
-	TBNZ $1, R3, two397
-	FMOVS 16(R10), F1
-	B done399
-
-two397:
-	FMOVD 16(R10), F1
-	TBZ $0, R3, done399
-	ADD $24, R10, R16
-	VLD1 (R16), V1.S[2]
-	B done399
-
-four398:
-	FMOVQ 16(R10), F1
-
-done399:
-	ADD R11, R10
-	FMOVQ 0(R10), F2
-	TBNZ $2, R3, four401
-	TBNZ $1, R3, two400
-	FMOVS 16(R10), F3
-	B done402
-
-two400:
-	FMOVD 16(R10), F3
-	TBZ $0, R3, done402
-	ADD $24, R10, R16
-	VLD1 (R16), V3.S[2]
-	B done402
-
-four401:
-	FMOVQ 16(R10), F3
-
-done402:
-	B started396
-
-zero395:
-	WORD $0x6e201c00 // eor v0 v0 v0
-	WORD $0x6e211c21 // eor v1 v1 v1
-	WORD $0x6e221c42 // eor v2 v2 v2
-	WORD $0x6e231c63 // eor v3 v3 v3
-
-started396:
-	MOVD R1, R12
-	LSL $3, R12
-	MOVD block_rowAt(R0), R16
-	ADD R16, R12
-	MOVD 0(R12), R4
-	MOVD block_a(R0), R16
-	ADD R16, R4
-	MOVD 8(R12), R5
-	MOVD block_a(R0), R16
-	ADD R16, R5
-	MOVD R2, R10
-	LSL $2, R10
-	MOVD block_b(R0), R16
-	ADD R16, R10
-	MOVD block_colAt(R0), R12
-
-again403:
-	MOVD 0(R12), R11
-	FMOVQ 0(R10), F4
-	TBNZ $2, R3, four405
-	TBNZ $1, R3, two404
-	FMOVS 16(R10), F5
-	B done406
-
-two404:
-	FMOVD 16(R10), F5
-	TBZ $0, R3, done406
-	ADD $24, R10, R16
-	VLD1 (R16), V5.S[2]
-	B done406
-
-four405:
-	FMOVQ 16(R10), F5
-
-done406:
-	FMOVS (R4)(R11), F6
-	WORD $0x4f861080 // fmla lane 0 v0 v4 v6
-	WORD $0x4f8610a1 // fmla lane 0 v1 v5 v6
-	FMOVS (R5)(R11), F6
-	WORD $0x4f861082 // fmla lane 0 v2 v4 v6
-	WORD $0x4f8610a3 // fmla lane 0 v3 v5 v6
-	MOVD block_bBytes(R0), R16
-	ADD R16, R10
-	ADD $8, R12
-	MOVD block_lastCol(R0), R16
-	CMP R16, R12
-	BLE again403
-	MOVD block_finish(R0), R12
-	CMP $0, R12
-	BEQ store409
-	WORD $0x6e241c84 // eor v4 v4 v4
-	CMP $2, R12
-	BEQ reluSlope407
-	CMP $3, R12
-	BEQ tanhSlope408
-	WORD $0x4e20f480 // fmax v0 v4 v0
-	WORD $0x4e21f481 // fmax v1 v4 v1
-	WORD $0x4e22f482 // fmax v2 v4 v2
-	WORD $0x4e23f483 // fmax v3 v4 v3
-	B store409
-
-reluSlope407:
-	MOVD R1, R10
-	MOVD block_yStride(R0), R16
-	MUL R16, R10
-	ADD R2, R10
-	LSL $2, R10
-	MOVD block_y(R0), R16
-	ADD R16, R10
-	MOVD block_yStride(R0), R11
-	LSL $2, R11
-	FMOVQ 0(R10), F5
-	WORD $0x6e25e49e // fcmge v30 v4 v5
-	WORD $0x4e7e1c00 // bic v0 v0 v30
-	TBNZ $2, R3, four411
-	TBNZ $1, R3, two410
-	FMOVS 16(R10), F5
-	B done412
-
-two410:
-	FMOVD 16(R10), F5
-	TBZ $0, R3, done412
-	ADD $24, R10, R16
-	VLD1 (R16), V5.S[2]
-	B done412
-
-four411:
-	FMOVQ 16(R10), F5
-
-done412:
-	WORD $0x6e25e49e // fcmge v30 v4 v5
-	WORD $0x4e7e1c21 // bic v1 v1 v30
-	ADD R11, R10
-	FMOVQ 0(R10), F5
-	WORD $0x6e25e49e // fcmge v30 v4 v5
-	WORD $0x4e7e1c42 // bic v2 v2 v30
-	TBNZ $2, R3, four414
-	TBNZ $1, R3, two413
-	FMOVS 16(R10), F5
-	B done415
-
-two413:
-	FMOVD 16(R10), F5
-	TBZ $0, R3, done415
-	ADD $24, R10, R16
-	VLD1 (R16), V5.S[2]
-	B done415
-
-four414:
-	FMOVQ 16(R10), F5
-
-done415:
-	WORD $0x6e25e49e // fcmge v30 v4 v5
-	WORD $0x4e7e1c63 // bic v3 v3 v30
-	B store409
-
-tanhSlope408:
-	MOVD R1, R10
-	MOVD block_yStride(R0), R16
-	MUL R16, R10
-	ADD R2, R10
-	LSL $2, R10
-	MOVD block_y(R0), R16
-	ADD R16, R10
-	MOVD block_yStride(R0), R11
-	LSL $2, R11
-	FMOVQ 0(R10), F5
-	FMOVQ 0(R17), F30
-	WORD $0x4ea5ccbe // fmls v30 v5 v5
-	WORD $0x4ebe1fc5 // mov v5 v30 v30
-	WORD $0x6e25dc00 // fmul v0 v0 v5
-	TBNZ $2, R3, four417
-	TBNZ $1, R3, two416
-	FMOVS 16(R10), F5
-	B done418
-
-two416:
-	FMOVD 16(R10), F5
-	TBZ $0, R3, done418
-	ADD $24, R10, R16
-	VLD1 (R16), V5.S[2]
-	B done418
-
-four417:
-	FMOVQ 16(R10), F5
-
-done418:
-	FMOVQ 0(R17), F30
-	WORD $0x4ea5ccbe // fmls v30 v5 v5
-	WORD $0x4ebe1fc5 // mov v5 v30 v30
-	WORD $0x6e25dc21 // fmul v1 v1 v5
-	ADD R11, R10
-	FMOVQ 0(R10), F5
-	FMOVQ 0(R17), F30
-	WORD $0x4ea5ccbe // fmls v30 v5 v5
-	WORD $0x4ebe1fc5 // mov v5 v30 v30
-	WORD $0x6e25dc42 // fmul v2 v2 v5
-	TBNZ $2, R3, four420
-	TBNZ $1, R3, two419
-	FMOVS 16(R10), F5
-	B done421
-
-two419:
-	FMOVD 16(R10), F5
-	TBZ $0, R3, done421
-	ADD $24, R10, R16
-	VLD1 (R16), V5.S[2]
-	B done421
-
-four420:
-	FMOVQ 16(R10), F5
-
-done421:
-	FMOVQ 0(R17), F30
-	WORD $0x4ea5ccbe // fmls v30 v5 v5
-	WORD $0x4ebe1fc5 // mov v5 v30 v30
-	WORD $0x6e25dc63 // fmul v3 v3 v5
-
-store409:
-	MOVD R1, R10
-	MOVD block_dstStride(R0), R16
-	MUL R16, R10
-	ADD R2, R10
-	LSL $2, R10
-	MOVD block_dst(R0), R16
-	ADD R16, R10
-	MOVD block_dstStride(R0), R11
-	LSL $2, R11
-	FMOVQ F0, 0(R10)
-	TBNZ $2, R3, four423
-	TBNZ $1, R3, two422
-	FMOVS F1, 16(R10)
-	B done424
-
-two422:
-	FMOVD F1, 16(R10)
-	TBZ $0, R3, done424
-	ADD $24, R10, R16
-	VST1 V1.S[2], (R16)
-	B done424
-
-four423:
-	FMOVQ F1, 16(R10)
-
-done424:
-	ADD R11, R10
-	FMOVQ F2, 0(R10)
-	TBNZ $2, R3, four426
-	TBNZ $1, R3, two425
-	FMOVS F3, 16(R10)
-	B done427
-
-two425:
-	FMOVD F3, 16(R10)
-	TBZ $0, R3, done427
-	ADD $24, R10, R16
-	VST1 V3.S[2], (R16)
-	B done427
-
-four426:
-	FMOVQ F3, 16(R10)
-
-done427:
-	ADD $2, R1
-	B tile393
-
-shorter394:
-	CMP $0, R12
-	BEQ next
-
-tile428:
-	MOVD block_rows(R0), R12
-	SUB R1, R12
-	CMP $1, R12
-	BLT shorter429
-	MOVD block_start(R0), R10
-	CMP $0, R10
-	BEQ zero430
-	MOVD R1, R10
-	MOVD block_startStride(R0), R16
-	MUL R16, R10
-	ADD R2, R10
-	LSL $2, R10
-	MOVD block_start(R0), R16
-	ADD R16, R10
-	MOVD block_startStride(R0), R11
-	LSL $2, R11
-	FMOVQ 0(R10), F0
 	TBNZ $2, R3, four433
 	TBNZ $1, R3, two432
-	FMOVS 16(R10), F1
+	FMOVS F7, 16(R10)
 	B done434
 
 two432:
-	FMOVD 16(R10), F1
+	FMOVD F7, 16(R10)
 	TBZ $0, R3, done434
 	ADD $24, R10, R16
-	VLD1 (R16), V1.S[2]
+	VST1 V7.S[2], (R16)
 	B done434
 
 four433:
-	FMOVQ 16(R10), F1
+	FMOVQ F7, 16(R10)
 
 done434:
-	B started431
+	ADD $4, R1
+	B tile375
 
-zero430:
-	WORD $0x6e201c00 // eor v0 v0 v0
-	WORD $0x6e211c21 // eor v1 v1 v1
-
-started431:
-	MOVD R1, R12
-	LSL $3, R12
-	MOVD block_rowAt(R0), R16
-	ADD R16, R12
-	MOVD 0(R12), R4
-	MOVD block_a(R0), R16
-	ADD R16, R4
-	MOVD R2, R10
-	LSL $2, R10
-	MOVD block_b(R0), R16
-	ADD R16, R10
-	MOVD block_colAt(R0), R12
-
-again435:
-	MOVD 0(R12), R11
-	FMOVS (R4)(R11), F2
-	FMOVQ 0(R10), F3
-	WORD $0x4f821060 // fmla lane 0 v0 v3 v2
-	TBNZ $2, R3, four437
-	TBNZ $1, R3, two436
-	FMOVS 16(R10), F3
-	B done438
-
-two436:
-	FMOVD 16(R10), F3
-	TBZ $0, R3, done438
-	ADD $24, R10, R16
-	VLD1 (R16), V3.S[2]
-	B done438
-
-four437:
-	FMOVQ 16(R10), F3
-
-done438:
-	WORD $0x4f821061 // fmla lane 0 v1 v3 v2
-	MOVD block_bBytes(R0), R16
-	ADD R16, R10
-	ADD $8, R12
-	MOVD block_lastCol(R0), R16
-	CMP R16, R12
-	BLE again435
-	MOVD block_finish(R0), R12
+shorter376:
 	CMP $0, R12
-	BEQ store441
-	WORD $0x6e221c42 // eor v2 v2 v2
-	CMP $2, R12
-	BEQ reluSlope439
-	CMP $3, R12
-	BEQ tanhSlope440
-	WORD $0x4e20f440 // fmax v0 v2 v0
-	WORD $0x4e21f441 // fmax v1 v2 v1
-	B store441
+	BEQ next
 
-reluSlope439:
+tile435:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $2, R12
+	BLT shorter436
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero437
 	MOVD R1, R10
-	MOVD block_yStride(R0), R16
+	MOVD block_startStride(R0), R16
 	MUL R16, R10
 	ADD R2, R10
 	LSL $2, R10
-	MOVD block_y(R0), R16
+	MOVD block_start(R0), R16
 	ADD R16, R10
-	MOVD block_yStride(R0), R11
+	MOVD block_startStride(R0), R11
 	LSL $2, R11
-	FMOVQ 0(R10), F3
-	WORD $0x6e23e45e // fcmge v30 v2 v3
-	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 0(R10), F0
+	TBNZ $2, R3, four440
+	TBNZ $1, R3, two439
+	FMOVS 16(R10), F1
+	B done441
+
+two439:
+	FMOVD 16(R10), F1
+	TBZ $0, R3, done441
+	ADD $24, R10, R16
+	VLD1 (R16), V1.S[2]
+	B done441
+
+four440:
+	FMOVQ 16(R10), F1
+
+done441:
+	ADD R11, R10
+	FMOVQ 0(R10), F2
 	TBNZ $2, R3, four443
 	TBNZ $1, R3, two442
 	FMOVS 16(R10), F3
@@ -18197,11 +18382,387 @@ four443:
 	FMOVQ 16(R10), F3
 
 done444:
+	B started438
+
+zero437:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+
+started438:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done446
+
+again445:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F4
+	TBNZ $2, R3, four448
+	TBNZ $1, R3, two447
+	FMOVS 16(R10), F5
+	B done449
+
+two447:
+	FMOVD 16(R10), F5
+	TBZ $0, R3, done449
+	ADD $24, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done449
+
+four448:
+	FMOVQ 16(R10), F5
+
+done449:
+	FMOVS (R4)(R11), F6
+	WORD $0x4f861080 // fmla lane 0 v0 v4 v6
+	WORD $0x4f8610a1 // fmla lane 0 v1 v5 v6
+	FMOVS (R5)(R11), F6
+	WORD $0x4f861082 // fmla lane 0 v2 v4 v6
+	WORD $0x4f8610a3 // fmla lane 0 v3 v5 v6
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again445
+
+done446:
+	SUB $0, R12
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store452
+	WORD $0x6e241c84 // eor v4 v4 v4
+	CMP $2, R12
+	BEQ reluSlope450
+	CMP $3, R12
+	BEQ tanhSlope451
+	WORD $0x4e20f480 // fmax v0 v4 v0
+	WORD $0x4e21f481 // fmax v1 v4 v1
+	WORD $0x4e22f482 // fmax v2 v4 v2
+	WORD $0x4e23f483 // fmax v3 v4 v3
+	B store452
+
+reluSlope450:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F5
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	TBNZ $2, R3, four454
+	TBNZ $1, R3, two453
+	FMOVS 16(R10), F5
+	B done455
+
+two453:
+	FMOVD 16(R10), F5
+	TBZ $0, R3, done455
+	ADD $24, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done455
+
+four454:
+	FMOVQ 16(R10), F5
+
+done455:
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F5
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	TBNZ $2, R3, four457
+	TBNZ $1, R3, two456
+	FMOVS 16(R10), F5
+	B done458
+
+two456:
+	FMOVD 16(R10), F5
+	TBZ $0, R3, done458
+	ADD $24, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done458
+
+four457:
+	FMOVQ 16(R10), F5
+
+done458:
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	B store452
+
+tanhSlope451:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F5
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc00 // fmul v0 v0 v5
+	TBNZ $2, R3, four460
+	TBNZ $1, R3, two459
+	FMOVS 16(R10), F5
+	B done461
+
+two459:
+	FMOVD 16(R10), F5
+	TBZ $0, R3, done461
+	ADD $24, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done461
+
+four460:
+	FMOVQ 16(R10), F5
+
+done461:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc21 // fmul v1 v1 v5
+	ADD R11, R10
+	FMOVQ 0(R10), F5
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc42 // fmul v2 v2 v5
+	TBNZ $2, R3, four463
+	TBNZ $1, R3, two462
+	FMOVS 16(R10), F5
+	B done464
+
+two462:
+	FMOVD 16(R10), F5
+	TBZ $0, R3, done464
+	ADD $24, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done464
+
+four463:
+	FMOVQ 16(R10), F5
+
+done464:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc63 // fmul v3 v3 v5
+
+store452:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	TBNZ $2, R3, four466
+	TBNZ $1, R3, two465
+	FMOVS F1, 16(R10)
+	B done467
+
+two465:
+	FMOVD F1, 16(R10)
+	TBZ $0, R3, done467
+	ADD $24, R10, R16
+	VST1 V1.S[2], (R16)
+	B done467
+
+four466:
+	FMOVQ F1, 16(R10)
+
+done467:
+	ADD R11, R10
+	FMOVQ F2, 0(R10)
+	TBNZ $2, R3, four469
+	TBNZ $1, R3, two468
+	FMOVS F3, 16(R10)
+	B done470
+
+two468:
+	FMOVD F3, 16(R10)
+	TBZ $0, R3, done470
+	ADD $24, R10, R16
+	VST1 V3.S[2], (R16)
+	B done470
+
+four469:
+	FMOVQ F3, 16(R10)
+
+done470:
+	ADD $2, R1
+	B tile435
+
+shorter436:
+	CMP $0, R12
+	BEQ next
+
+tile471:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter472
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero473
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	TBNZ $2, R3, four476
+	TBNZ $1, R3, two475
+	FMOVS 16(R10), F1
+	B done477
+
+two475:
+	FMOVD 16(R10), F1
+	TBZ $0, R3, done477
+	ADD $24, R10, R16
+	VLD1 (R16), V1.S[2]
+	B done477
+
+four476:
+	FMOVQ 16(R10), F1
+
+done477:
+	B started474
+
+zero473:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+
+started474:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done479
+
+again478:
+	MOVD 0(R12), R11
+	FMOVS (R4)(R11), F2
+	FMOVQ 0(R10), F3
+	WORD $0x4f821060 // fmla lane 0 v0 v3 v2
+	TBNZ $2, R3, four481
+	TBNZ $1, R3, two480
+	FMOVS 16(R10), F3
+	B done482
+
+two480:
+	FMOVD 16(R10), F3
+	TBZ $0, R3, done482
+	ADD $24, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done482
+
+four481:
+	FMOVQ 16(R10), F3
+
+done482:
+	WORD $0x4f821061 // fmla lane 0 v1 v3 v2
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again478
+
+done479:
+	SUB $0, R12
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store485
+	WORD $0x6e221c42 // eor v2 v2 v2
+	CMP $2, R12
+	BEQ reluSlope483
+	CMP $3, R12
+	BEQ tanhSlope484
+	WORD $0x4e20f440 // fmax v0 v2 v0
+	WORD $0x4e21f441 // fmax v1 v2 v1
+	B store485
+
+reluSlope483:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F3
+	WORD $0x6e23e45e // fcmge v30 v2 v3
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	TBNZ $2, R3, four487
+	TBNZ $1, R3, two486
+	FMOVS 16(R10), F3
+	B done488
+
+two486:
+	FMOVD 16(R10), F3
+	TBZ $0, R3, done488
+	ADD $24, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done488
+
+four487:
+	FMOVQ 16(R10), F3
+
+done488:
 	WORD $0x6e23e45e // fcmge v30 v2 v3
 	WORD $0x4e7e1c21 // bic v1 v1 v30
-	B store441
+	B store485
 
-tanhSlope440:
+tanhSlope484:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -18216,28 +18777,28 @@ tanhSlope440:
 	WORD $0x4ea3cc7e // fmls v30 v3 v3
 	WORD $0x4ebe1fc3 // mov v3 v30 v30
 	WORD $0x6e23dc00 // fmul v0 v0 v3
-	TBNZ $2, R3, four446
-	TBNZ $1, R3, two445
+	TBNZ $2, R3, four490
+	TBNZ $1, R3, two489
 	FMOVS 16(R10), F3
-	B done447
+	B done491
 
-two445:
+two489:
 	FMOVD 16(R10), F3
-	TBZ $0, R3, done447
+	TBZ $0, R3, done491
 	ADD $24, R10, R16
 	VLD1 (R16), V3.S[2]
-	B done447
+	B done491
 
-four446:
+four490:
 	FMOVQ 16(R10), F3
 
-done447:
+done491:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea3cc7e // fmls v30 v3 v3
 	WORD $0x4ebe1fc3 // mov v3 v30 v30
 	WORD $0x6e23dc21 // fmul v1 v1 v3
 
-store441:
+store485:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -18248,42 +18809,42 @@ store441:
 	MOVD block_dstStride(R0), R11
 	LSL $2, R11
 	FMOVQ F0, 0(R10)
-	TBNZ $2, R3, four449
-	TBNZ $1, R3, two448
+	TBNZ $2, R3, four493
+	TBNZ $1, R3, two492
 	FMOVS F1, 16(R10)
-	B done450
+	B done494
 
-two448:
+two492:
 	FMOVD F1, 16(R10)
-	TBZ $0, R3, done450
+	TBZ $0, R3, done494
 	ADD $24, R10, R16
 	VST1 V1.S[2], (R16)
-	B done450
+	B done494
 
-four449:
+four493:
 	FMOVQ F1, 16(R10)
 
-done450:
+done494:
 	ADD $1, R1
-	B tile428
+	B tile471
 
-shorter429:
+shorter472:
 	CMP $0, R12
 	BEQ next
 
-wider250:
+wider276:
 	CMP $12, R3
-	BGT wider451
+	BGT wider495
 	SUB $8, R3
 
-tile452:
+tile496:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $6, R12
-	BLT shorter453
+	BLT shorter497
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero454
+	BEQ zero498
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -18295,120 +18856,120 @@ tile452:
 	LSL $2, R11
 	FMOVQ 0(R10), F0
 	FMOVQ 16(R10), F1
-	TBNZ $2, R3, four457
-	TBNZ $1, R3, two456
+	TBNZ $2, R3, four501
+	TBNZ $1, R3, two500
 	FMOVS 32(R10), F2
-	B done458
+	B done502
 
-two456:
+two500:
 	FMOVD 32(R10), F2
-	TBZ $0, R3, done458
+	TBZ $0, R3, done502
 	ADD $40, R10, R16
 	VLD1 (R16), V2.S[2]
-	B done458
+	B done502
 
-four457:
+four501:
 	FMOVQ 32(R10), F2
 
-done458:
+done502:
 	ADD R11, R10
 	FMOVQ 0(R10), F3
 	FMOVQ 16(R10), F4
-	TBNZ $2, R3, four460
-	TBNZ $1, R3, two459
+	TBNZ $2, R3, four504
+	TBNZ $1, R3, two503
 	FMOVS 32(R10), F5
-	B done461
+	B done505
 
-two459:
+two503:
 	FMOVD 32(R10), F5
-	TBZ $0, R3, done461
+	TBZ $0, R3, done505
 	ADD $40, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done461
+	B done505
 
-four460:
+four504:
 	FMOVQ 32(R10), F5
 
-done461:
+done505:
 	ADD R11, R10
 	FMOVQ 0(R10), F6
 	FMOVQ 16(R10), F7
-	TBNZ $2, R3, four463
-	TBNZ $1, R3, two462
+	TBNZ $2, R3, four507
+	TBNZ $1, R3, two506
 	FMOVS 32(R10), F8
-	B done464
+	B done508
 
-two462:
+two506:
 	FMOVD 32(R10), F8
-	TBZ $0, R3, done464
+	TBZ $0, R3, done508
 	ADD $40, R10, R16
 	VLD1 (R16), V8.S[2]
-	B done464
+	B done508
 
-four463:
+four507:
 	FMOVQ 32(R10), F8
 
-done464:
+done508:
 	ADD R11, R10
 	FMOVQ 0(R10), F9
 	FMOVQ 16(R10), F10
-	TBNZ $2, R3, four466
-	TBNZ $1, R3, two465
+	TBNZ $2, R3, four510
+	TBNZ $1, R3, two509
 	FMOVS 32(R10), F11
-	B done467
+	B done511
 
-two465:
+two509:
 	FMOVD 32(R10), F11
-	TBZ $0, R3, done467
+	TBZ $0, R3, done511
 	ADD $40, R10, R16
 	VLD1 (R16), V11.S[2]
-	B done467
+	B done511
 
-four466:
+four510:
 	FMOVQ 32(R10), F11
 
-done467:
+done511:
 	ADD R11, R10
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
-	TBNZ $2, R3, four469
-	TBNZ $1, R3, two468
+	TBNZ $2, R3, four513
+	TBNZ $1, R3, two512
 	FMOVS 32(R10), F14
-	B done470
+	B done514
 
-two468:
+two512:
 	FMOVD 32(R10), F14
-	TBZ $0, R3, done470
+	TBZ $0, R3, done514
 	ADD $40, R10, R16
 	VLD1 (R16), V14.S[2]
-	B done470
+	B done514
 
-four469:
+four513:
 	FMOVQ 32(R10), F14
 
-done470:
+done514:
 	ADD R11, R10
 	FMOVQ 0(R10), F15
 	FMOVQ 16(R10), F16
-	TBNZ $2, R3, four472
-	TBNZ $1, R3, two471
+	TBNZ $2, R3, four516
+	TBNZ $1, R3, two515
 	FMOVS 32(R10), F17
-	B done473
+	B done517
 
-two471:
+two515:
 	FMOVD 32(R10), F17
-	TBZ $0, R3, done473
+	TBZ $0, R3, done517
 	ADD $40, R10, R16
 	VLD1 (R16), V17.S[2]
-	B done473
+	B done517
 
-four472:
+four516:
 	FMOVQ 32(R10), F17
 
-done473:
-	B started455
+done517:
+	B started499
 
-zero454:
+zero498:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
@@ -18428,7 +18989,7 @@ zero454:
 	WORD $0x6e301e10 // eor v16 v16 v16
 	WORD $0x6e311e31 // eor v17 v17 v17
 
-started455:
+started499:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -18456,27 +19017,224 @@ started455:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $24, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done519
 
-again474:
+again518:
+	MOVD -24(R12), R11
+	FMOVQ 0(R10), F18
+	FMOVQ 16(R10), F19
+	TBNZ $2, R3, four521
+	TBNZ $1, R3, two520
+	FMOVS 32(R10), F20
+	B done522
+
+two520:
+	FMOVD 32(R10), F20
+	TBZ $0, R3, done522
+	ADD $40, R10, R16
+	VLD1 (R16), V20.S[2]
+	B done522
+
+four521:
+	FMOVQ 32(R10), F20
+
+done522:
+	FMOVS (R4)(R11), F21
+	WORD $0x4f951240 // fmla lane 0 v0 v18 v21
+	WORD $0x4f951261 // fmla lane 0 v1 v19 v21
+	WORD $0x4f951282 // fmla lane 0 v2 v20 v21
+	FMOVS (R5)(R11), F21
+	WORD $0x4f951243 // fmla lane 0 v3 v18 v21
+	WORD $0x4f951264 // fmla lane 0 v4 v19 v21
+	WORD $0x4f951285 // fmla lane 0 v5 v20 v21
+	FMOVS (R6)(R11), F21
+	WORD $0x4f951246 // fmla lane 0 v6 v18 v21
+	WORD $0x4f951267 // fmla lane 0 v7 v19 v21
+	WORD $0x4f951288 // fmla lane 0 v8 v20 v21
+	FMOVS (R7)(R11), F21
+	WORD $0x4f951249 // fmla lane 0 v9 v18 v21
+	WORD $0x4f95126a // fmla lane 0 v10 v19 v21
+	WORD $0x4f95128b // fmla lane 0 v11 v20 v21
+	FMOVS (R8)(R11), F21
+	WORD $0x4f95124c // fmla lane 0 v12 v18 v21
+	WORD $0x4f95126d // fmla lane 0 v13 v19 v21
+	WORD $0x4f95128e // fmla lane 0 v14 v20 v21
+	FMOVS (R9)(R11), F21
+	WORD $0x4f95124f // fmla lane 0 v15 v18 v21
+	WORD $0x4f951270 // fmla lane 0 v16 v19 v21
+	WORD $0x4f951291 // fmla lane 0 v17 v20 v21
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	MOVD -16(R12), R11
+	FMOVQ 0(R10), F18
+	FMOVQ 16(R10), F19
+	TBNZ $2, R3, four524
+	TBNZ $1, R3, two523
+	FMOVS 32(R10), F20
+	B done525
+
+two523:
+	FMOVD 32(R10), F20
+	TBZ $0, R3, done525
+	ADD $40, R10, R16
+	VLD1 (R16), V20.S[2]
+	B done525
+
+four524:
+	FMOVQ 32(R10), F20
+
+done525:
+	FMOVS (R4)(R11), F21
+	WORD $0x4f951240 // fmla lane 0 v0 v18 v21
+	WORD $0x4f951261 // fmla lane 0 v1 v19 v21
+	WORD $0x4f951282 // fmla lane 0 v2 v20 v21
+	FMOVS (R5)(R11), F21
+	WORD $0x4f951243 // fmla lane 0 v3 v18 v21
+	WORD $0x4f951264 // fmla lane 0 v4 v19 v21
+	WORD $0x4f951285 // fmla lane 0 v5 v20 v21
+	FMOVS (R6)(R11), F21
+	WORD $0x4f951246 // fmla lane 0 v6 v18 v21
+	WORD $0x4f951267 // fmla lane 0 v7 v19 v21
+	WORD $0x4f951288 // fmla lane 0 v8 v20 v21
+	FMOVS (R7)(R11), F21
+	WORD $0x4f951249 // fmla lane 0 v9 v18 v21
+	WORD $0x4f95126a // fmla lane 0 v10 v19 v21
+	WORD $0x4f95128b // fmla lane 0 v11 v20 v21
+	FMOVS (R8)(R11), F21
+	WORD $0x4f95124c // fmla lane 0 v12 v18 v21
+	WORD $0x4f95126d // fmla lane 0 v13 v19 v21
+	WORD $0x4f95128e // fmla lane 0 v14 v20 v21
+	FMOVS (R9)(R11), F21
+	WORD $0x4f95124f // fmla lane 0 v15 v18 v21
+	WORD $0x4f951270 // fmla lane 0 v16 v19 v21
+	WORD $0x4f951291 // fmla lane 0 v17 v20 v21
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	MOVD -8(R12), R11
+	FMOVQ 0(R10), F18
+	FMOVQ 16(R10), F19
+	TBNZ $2, R3, four527
+	TBNZ $1, R3, two526
+	FMOVS 32(R10), F20
+	B done528
+
+two526:
+	FMOVD 32(R10), F20
+	TBZ $0, R3, done528
+	ADD $40, R10, R16
+	VLD1 (R16), V20.S[2]
+	B done528
+
+four527:
+	FMOVQ 32(R10), F20
+
+done528:
+	FMOVS (R4)(R11), F21
+	WORD $0x4f951240 // fmla lane 0 v0 v18 v21
+	WORD $0x4f951261 // fmla lane 0 v1 v19 v21
+	WORD $0x4f951282 // fmla lane 0 v2 v20 v21
+	FMOVS (R5)(R11), F21
+	WORD $0x4f951243 // fmla lane 0 v3 v18 v21
+	WORD $0x4f951264 // fmla lane 0 v4 v19 v21
+	WORD $0x4f951285 // fmla lane 0 v5 v20 v21
+	FMOVS (R6)(R11), F21
+	WORD $0x4f951246 // fmla lane 0 v6 v18 v21
+	WORD $0x4f951267 // fmla lane 0 v7 v19 v21
+	WORD $0x4f951288 // fmla lane 0 v8 v20 v21
+	FMOVS (R7)(R11), F21
+	WORD $0x4f951249 // fmla lane 0 v9 v18 v21
+	WORD $0x4f95126a // fmla lane 0 v10 v19 v21
+	WORD $0x4f95128b // fmla lane 0 v11 v20 v21
+	FMOVS (R8)(R11), F21
+	WORD $0x4f95124c // fmla lane 0 v12 v18 v21
+	WORD $0x4f95126d // fmla lane 0 v13 v19 v21
+	WORD $0x4f95128e // fmla lane 0 v14 v20 v21
+	FMOVS (R9)(R11), F21
+	WORD $0x4f95124f // fmla lane 0 v15 v18 v21
+	WORD $0x4f951270 // fmla lane 0 v16 v19 v21
+	WORD $0x4f951291 // fmla lane 0 v17 v20 v21
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
 	MOVD 0(R12), R11
 	FMOVQ 0(R10), F18
 	FMOVQ 16(R10), F19
-	TBNZ $2, R3, four476
-	TBNZ $1, R3, two475
+	TBNZ $2, R3, four530
+	TBNZ $1, R3, two529
 	FMOVS 32(R10), F20
-	B done477
+	B done531
 
-two475:
+two529:
 	FMOVD 32(R10), F20
-	TBZ $0, R3, done477
+	TBZ $0, R3, done531
 	ADD $40, R10, R16
 	VLD1 (R16), V20.S[2]
-	B done477
+	B done531
 
-four476:
+four530:
 	FMOVQ 32(R10), F20
 
-done477:
+done531:
+	FMOVS (R4)(R11), F21
+	WORD $0x4f951240 // fmla lane 0 v0 v18 v21
+	WORD $0x4f951261 // fmla lane 0 v1 v19 v21
+	WORD $0x4f951282 // fmla lane 0 v2 v20 v21
+	FMOVS (R5)(R11), F21
+	WORD $0x4f951243 // fmla lane 0 v3 v18 v21
+	WORD $0x4f951264 // fmla lane 0 v4 v19 v21
+	WORD $0x4f951285 // fmla lane 0 v5 v20 v21
+	FMOVS (R6)(R11), F21
+	WORD $0x4f951246 // fmla lane 0 v6 v18 v21
+	WORD $0x4f951267 // fmla lane 0 v7 v19 v21
+	WORD $0x4f951288 // fmla lane 0 v8 v20 v21
+	FMOVS (R7)(R11), F21
+	WORD $0x4f951249 // fmla lane 0 v9 v18 v21
+	WORD $0x4f95126a // fmla lane 0 v10 v19 v21
+	WORD $0x4f95128b // fmla lane 0 v11 v20 v21
+	FMOVS (R8)(R11), F21
+	WORD $0x4f95124c // fmla lane 0 v12 v18 v21
+	WORD $0x4f95126d // fmla lane 0 v13 v19 v21
+	WORD $0x4f95128e // fmla lane 0 v14 v20 v21
+	FMOVS (R9)(R11), F21
+	WORD $0x4f95124f // fmla lane 0 v15 v18 v21
+	WORD $0x4f951270 // fmla lane 0 v16 v19 v21
+	WORD $0x4f951291 // fmla lane 0 v17 v20 v21
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $32, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again518
+
+done519:
+	SUB $24, R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done533
+
+again532:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F18
+	FMOVQ 16(R10), F19
+	TBNZ $2, R3, four535
+	TBNZ $1, R3, two534
+	FMOVS 32(R10), F20
+	B done536
+
+two534:
+	FMOVD 32(R10), F20
+	TBZ $0, R3, done536
+	ADD $40, R10, R16
+	VLD1 (R16), V20.S[2]
+	B done536
+
+four535:
+	FMOVQ 32(R10), F20
+
+done536:
 	FMOVS (R4)(R11), F21
 	WORD $0x4f951240 // fmla lane 0 v0 v18 v21
 	WORD $0x4f951261 // fmla lane 0 v1 v19 v21
@@ -18506,15 +19264,18 @@ done477:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again474
+	BLE again532
+
+done533:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store480
+	BEQ store539
 	WORD $0x6e321e52 // eor v18 v18 v18
 	CMP $2, R12
-	BEQ reluSlope478
+	BEQ reluSlope537
 	CMP $3, R12
-	BEQ tanhSlope479
+	BEQ tanhSlope538
 	WORD $0x4e20f640 // fmax v0 v18 v0
 	WORD $0x4e21f641 // fmax v1 v18 v1
 	WORD $0x4e22f642 // fmax v2 v18 v2
@@ -18533,9 +19294,9 @@ done477:
 	WORD $0x4e2ff64f // fmax v15 v18 v15
 	WORD $0x4e30f650 // fmax v16 v18 v16
 	WORD $0x4e31f651 // fmax v17 v18 v17
-	B store480
+	B store539
 
-reluSlope478:
+reluSlope537:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -18551,22 +19312,22 @@ reluSlope478:
 	FMOVQ 16(R10), F19
 	WORD $0x6e33e65e // fcmge v30 v18 v19
 	WORD $0x4e7e1c21 // bic v1 v1 v30
-	TBNZ $2, R3, four482
-	TBNZ $1, R3, two481
+	TBNZ $2, R3, four541
+	TBNZ $1, R3, two540
 	FMOVS 32(R10), F19
-	B done483
+	B done542
 
-two481:
+two540:
 	FMOVD 32(R10), F19
-	TBZ $0, R3, done483
+	TBZ $0, R3, done542
 	ADD $40, R10, R16
 	VLD1 (R16), V19.S[2]
-	B done483
+	B done542
 
-four482:
+four541:
 	FMOVQ 32(R10), F19
 
-done483:
+done542:
 	WORD $0x6e33e65e // fcmge v30 v18 v19
 	WORD $0x4e7e1c42 // bic v2 v2 v30
 	ADD R11, R10
@@ -18576,22 +19337,22 @@ done483:
 	FMOVQ 16(R10), F19
 	WORD $0x6e33e65e // fcmge v30 v18 v19
 	WORD $0x4e7e1c84 // bic v4 v4 v30
-	TBNZ $2, R3, four485
-	TBNZ $1, R3, two484
+	TBNZ $2, R3, four544
+	TBNZ $1, R3, two543
 	FMOVS 32(R10), F19
-	B done486
+	B done545
 
-two484:
+two543:
 	FMOVD 32(R10), F19
-	TBZ $0, R3, done486
+	TBZ $0, R3, done545
 	ADD $40, R10, R16
 	VLD1 (R16), V19.S[2]
-	B done486
+	B done545
 
-four485:
+four544:
 	FMOVQ 32(R10), F19
 
-done486:
+done545:
 	WORD $0x6e33e65e // fcmge v30 v18 v19
 	WORD $0x4e7e1ca5 // bic v5 v5 v30
 	ADD R11, R10
@@ -18601,22 +19362,22 @@ done486:
 	FMOVQ 16(R10), F19
 	WORD $0x6e33e65e // fcmge v30 v18 v19
 	WORD $0x4e7e1ce7 // bic v7 v7 v30
-	TBNZ $2, R3, four488
-	TBNZ $1, R3, two487
+	TBNZ $2, R3, four547
+	TBNZ $1, R3, two546
 	FMOVS 32(R10), F19
-	B done489
+	B done548
 
-two487:
+two546:
 	FMOVD 32(R10), F19
-	TBZ $0, R3, done489
+	TBZ $0, R3, done548
 	ADD $40, R10, R16
 	VLD1 (R16), V19.S[2]
-	B done489
+	B done548
 
-four488:
+four547:
 	FMOVQ 32(R10), F19
 
-done489:
+done548:
 	WORD $0x6e33e65e // fcmge v30 v18 v19
 	WORD $0x4e7e1d08 // bic v8 v8 v30
 	ADD R11, R10
@@ -18626,22 +19387,22 @@ done489:
 	FMOVQ 16(R10), F19
 	WORD $0x6e33e65e // fcmge v30 v18 v19
 	WORD $0x4e7e1d4a // bic v10 v10 v30
-	TBNZ $2, R3, four491
-	TBNZ $1, R3, two490
+	TBNZ $2, R3, four550
+	TBNZ $1, R3, two549
 	FMOVS 32(R10), F19
-	B done492
+	B done551
 
-two490:
+two549:
 	FMOVD 32(R10), F19
-	TBZ $0, R3, done492
+	TBZ $0, R3, done551
 	ADD $40, R10, R16
 	VLD1 (R16), V19.S[2]
-	B done492
+	B done551
 
-four491:
+four550:
 	FMOVQ 32(R10), F19
 
-done492:
+done551:
 	WORD $0x6e33e65e // fcmge v30 v18 v19
 	WORD $0x4e7e1d6b // bic v11 v11 v30
 	ADD R11, R10
@@ -18651,22 +19412,22 @@ done492:
 	FMOVQ 16(R10), F19
 	WORD $0x6e33e65e // fcmge v30 v18 v19
 	WORD $0x4e7e1dad // bic v13 v13 v30
-	TBNZ $2, R3, four494
-	TBNZ $1, R3, two493
+	TBNZ $2, R3, four553
+	TBNZ $1, R3, two552
 	FMOVS 32(R10), F19
-	B done495
+	B done554
 
-two493:
+two552:
 	FMOVD 32(R10), F19
-	TBZ $0, R3, done495
+	TBZ $0, R3, done554
 	ADD $40, R10, R16
 	VLD1 (R16), V19.S[2]
-	B done495
+	B done554
 
-four494:
+four553:
 	FMOVQ 32(R10), F19
 
-done495:
+done554:
 	WORD $0x6e33e65e // fcmge v30 v18 v19
 	WORD $0x4e7e1dce // bic v14 v14 v30
 	ADD R11, R10
@@ -18676,27 +19437,27 @@ done495:
 	FMOVQ 16(R10), F19
 	WORD $0x6e33e65e // fcmge v30 v18 v19
 	WORD $0x4e7e1e10 // bic v16 v16 v30
-	TBNZ $2, R3, four497
-	TBNZ $1, R3, two496
+	TBNZ $2, R3, four556
+	TBNZ $1, R3, two555
 	FMOVS 32(R10), F19
-	B done498
+	B done557
 
-two496:
+two555:
 	FMOVD 32(R10), F19
-	TBZ $0, R3, done498
+	TBZ $0, R3, done557
 	ADD $40, R10, R16
 	VLD1 (R16), V19.S[2]
-	B done498
+	B done557
 
-four497:
+four556:
 	FMOVQ 32(R10), F19
 
-done498:
+done557:
 	WORD $0x6e33e65e // fcmge v30 v18 v19
 	WORD $0x4e7e1e31 // bic v17 v17 v30
-	B store480
+	B store539
 
-tanhSlope479:
+tanhSlope538:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -18716,22 +19477,22 @@ tanhSlope479:
 	WORD $0x4eb3ce7e // fmls v30 v19 v19
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
 	WORD $0x6e33dc21 // fmul v1 v1 v19
-	TBNZ $2, R3, four500
-	TBNZ $1, R3, two499
+	TBNZ $2, R3, four559
+	TBNZ $1, R3, two558
 	FMOVS 32(R10), F19
-	B done501
+	B done560
 
-two499:
+two558:
 	FMOVD 32(R10), F19
-	TBZ $0, R3, done501
+	TBZ $0, R3, done560
 	ADD $40, R10, R16
 	VLD1 (R16), V19.S[2]
-	B done501
+	B done560
 
-four500:
+four559:
 	FMOVQ 32(R10), F19
 
-done501:
+done560:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb3ce7e // fmls v30 v19 v19
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
@@ -18747,22 +19508,22 @@ done501:
 	WORD $0x4eb3ce7e // fmls v30 v19 v19
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
 	WORD $0x6e33dc84 // fmul v4 v4 v19
-	TBNZ $2, R3, four503
-	TBNZ $1, R3, two502
+	TBNZ $2, R3, four562
+	TBNZ $1, R3, two561
 	FMOVS 32(R10), F19
-	B done504
+	B done563
 
-two502:
+two561:
 	FMOVD 32(R10), F19
-	TBZ $0, R3, done504
+	TBZ $0, R3, done563
 	ADD $40, R10, R16
 	VLD1 (R16), V19.S[2]
-	B done504
+	B done563
 
-four503:
+four562:
 	FMOVQ 32(R10), F19
 
-done504:
+done563:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb3ce7e // fmls v30 v19 v19
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
@@ -18778,22 +19539,22 @@ done504:
 	WORD $0x4eb3ce7e // fmls v30 v19 v19
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
 	WORD $0x6e33dce7 // fmul v7 v7 v19
-	TBNZ $2, R3, four506
-	TBNZ $1, R3, two505
+	TBNZ $2, R3, four565
+	TBNZ $1, R3, two564
 	FMOVS 32(R10), F19
-	B done507
+	B done566
 
-two505:
+two564:
 	FMOVD 32(R10), F19
-	TBZ $0, R3, done507
+	TBZ $0, R3, done566
 	ADD $40, R10, R16
 	VLD1 (R16), V19.S[2]
-	B done507
+	B done566
 
-four506:
+four565:
 	FMOVQ 32(R10), F19
 
-done507:
+done566:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb3ce7e // fmls v30 v19 v19
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
@@ -18809,22 +19570,22 @@ done507:
 	WORD $0x4eb3ce7e // fmls v30 v19 v19
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
 	WORD $0x6e33dd4a // fmul v10 v10 v19
-	TBNZ $2, R3, four509
-	TBNZ $1, R3, two508
+	TBNZ $2, R3, four568
+	TBNZ $1, R3, two567
 	FMOVS 32(R10), F19
-	B done510
+	B done569
 
-two508:
+two567:
 	FMOVD 32(R10), F19
-	TBZ $0, R3, done510
+	TBZ $0, R3, done569
 	ADD $40, R10, R16
 	VLD1 (R16), V19.S[2]
-	B done510
+	B done569
 
-four509:
+four568:
 	FMOVQ 32(R10), F19
 
-done510:
+done569:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb3ce7e // fmls v30 v19 v19
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
@@ -18840,22 +19601,22 @@ done510:
 	WORD $0x4eb3ce7e // fmls v30 v19 v19
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
 	WORD $0x6e33ddad // fmul v13 v13 v19
-	TBNZ $2, R3, four512
-	TBNZ $1, R3, two511
+	TBNZ $2, R3, four571
+	TBNZ $1, R3, two570
 	FMOVS 32(R10), F19
-	B done513
+	B done572
 
-two511:
+two570:
 	FMOVD 32(R10), F19
-	TBZ $0, R3, done513
+	TBZ $0, R3, done572
 	ADD $40, R10, R16
 	VLD1 (R16), V19.S[2]
-	B done513
+	B done572
 
-four512:
+four571:
 	FMOVQ 32(R10), F19
 
-done513:
+done572:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb3ce7e // fmls v30 v19 v19
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
@@ -18871,28 +19632,28 @@ done513:
 	WORD $0x4eb3ce7e // fmls v30 v19 v19
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
 	WORD $0x6e33de10 // fmul v16 v16 v19
-	TBNZ $2, R3, four515
-	TBNZ $1, R3, two514
+	TBNZ $2, R3, four574
+	TBNZ $1, R3, two573
 	FMOVS 32(R10), F19
-	B done516
+	B done575
 
-two514:
+two573:
 	FMOVD 32(R10), F19
-	TBZ $0, R3, done516
+	TBZ $0, R3, done575
 	ADD $40, R10, R16
 	VLD1 (R16), V19.S[2]
-	B done516
+	B done575
 
-four515:
+four574:
 	FMOVQ 32(R10), F19
 
-done516:
+done575:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb3ce7e // fmls v30 v19 v19
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
 	WORD $0x6e33de31 // fmul v17 v17 v19
 
-store480:
+store539:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -18904,660 +19665,128 @@ store480:
 	LSL $2, R11
 	FMOVQ F0, 0(R10)
 	FMOVQ F1, 16(R10)
-	TBNZ $2, R3, four518
-	TBNZ $1, R3, two517
-	FMOVS F2, 32(R10)
-	B done519
-
-two517:
-	FMOVD F2, 32(R10)
-	TBZ $0, R3, done519
-	ADD $40, R10, R16
-	VST1 V2.S[2], (R16)
-	B done519
-
-four518:
-	FMOVQ F2, 32(R10)
-
-done519:
-	ADD R11, R10
-	FMOVQ F3, 0(R10)
-	FMOVQ F4, 16(R10)
-	TBNZ $2, R3, four521
-	TBNZ $1, R3, two520
-	FMOVS F5, 32(R10)
-	B done522
-
-two520:
-	FMOVD F5, 32(R10)
-	TBZ $0, R3, done522
-	ADD $40, R10, R16
-	VST1 V5.S[2], (R16)
-	B done522
-
-four521:
-	FMOVQ F5, 32(R10)
-
-done522:
-	ADD R11, R10
-	FMOVQ F6, 0(R10)
-	FMOVQ F7, 16(R10)
-	TBNZ $2, R3, four524
-	TBNZ $1, R3, two523
-	FMOVS F8, 32(R10)
-	B done525
-
-two523:
-	FMOVD F8, 32(R10)
-	TBZ $0, R3, done525
-	ADD $40, R10, R16
-	VST1 V8.S[2], (R16)
-	B done525
-
-four524:
-	FMOVQ F8, 32(R10)
-
-done525:
-	ADD R11, R10
-	FMOVQ F9, 0(R10)
-	FMOVQ F10, 16(R10)
-	TBNZ $2, R3, four527
-	TBNZ $1, R3, two526
-	FMOVS F11, 32(R10)
-	B done528
-
-two526:
-	FMOVD F11, 32(R10)
-	TBZ $0, R3, done528
-	ADD $40, R10, R16
-	VST1 V11.S[2], (R16)
-	B done528
-
-four527:
-	FMOVQ F11, 32(R10)
-
-done528:
-	ADD R11, R10
-	FMOVQ F12, 0(R10)
-	FMOVQ F13, 16(R10)
-	TBNZ $2, R3, four530
-	TBNZ $1, R3, two529
-	FMOVS F14, 32(R10)
-	B done531
-
-two529:
-	FMOVD F14, 32(R10)
-	TBZ $0, R3, done531
-	ADD $40, R10, R16
-	VST1 V14.S[2], (R16)
-	B done531
-
-four530:
-	FMOVQ F14, 32(R10)
-
-done531:
-	ADD R11, R10
-	FMOVQ F15, 0(R10)
-	FMOVQ F16, 16(R10)
-	TBNZ $2, R3, four533
-	TBNZ $1, R3, two532
-	FMOVS F17, 32(R10)
-	B done534
-
-two532:
-	FMOVD F17, 32(R10)
-	TBZ $0, R3, done534
-	ADD $40, R10, R16
-	VST1 V17.S[2], (R16)
-	B done534
-
-four533:
-	FMOVQ F17, 32(R10)
-
-done534:
-	ADD $6, R1
-	B tile452
-
-shorter453:
-	CMP $0, R12
-	BEQ next
-
-tile535:
-	MOVD block_rows(R0), R12
-	SUB R1, R12
-	CMP $4, R12
-	BLT shorter536
-	MOVD block_start(R0), R10
-	CMP $0, R10
-	BEQ zero537
-	MOVD R1, R10
-	MOVD block_startStride(R0), R16
-	MUL R16, R10
-	ADD R2, R10
-	LSL $2, R10
-	MOVD block_start(R0), R16
-	ADD R16, R10
-	MOVD block_startStride(R0), R11
-	LSL $2, R11
-	FMOVQ 0(R10), F0
-	FMOVQ 16(R10), F1
-	TBNZ $2, R3, four540
-	TBNZ $1, R3, two539
-	FMOVS 32(R10), F2
-	B done541
-
-two539:
-	FMOVD 32(R10), F2
-	TBZ $0, R3, done541
-	ADD $40, R10, R16
-	VLD1 (R16), V2.S[2]
-	B done541
-
-four540:
-	FMOVQ 32(R10), F2
-
-done541:
-	ADD R11, R10
-	FMOVQ 0(R10), F3
-	FMOVQ 16(R10), F4
-	TBNZ $2, R3, four543
-	TBNZ $1, R3, two542
-	FMOVS 32(R10), F5
-	B done544
-
-two542:
-	FMOVD 32(R10), F5
-	TBZ $0, R3, done544
-	ADD $40, R10, R16
-	VLD1 (R16), V5.S[2]
-	B done544
-
-four543:
-	FMOVQ 32(R10), F5
-
-done544:
-	ADD R11, R10
-	FMOVQ 0(R10), F6
-	FMOVQ 16(R10), F7
-	TBNZ $2, R3, four546
-	TBNZ $1, R3, two545
-	FMOVS 32(R10), F8
-	B done547
-
-two545:
-	FMOVD 32(R10), F8
-	TBZ $0, R3, done547
-	ADD $40, R10, R16
-	VLD1 (R16), V8.S[2]
-	B done547
-
-four546:
-	FMOVQ 32(R10), F8
-
-done547:
-	ADD R11, R10
-	FMOVQ 0(R10), F9
-	FMOVQ 16(R10), F10
-	TBNZ $2, R3, four549
-	TBNZ $1, R3, two548
-	FMOVS 32(R10), F11
-	B done550
-
-two548:
-	FMOVD 32(R10), F11
-	TBZ $0, R3, done550
-	ADD $40, R10, R16
-	VLD1 (R16), V11.S[2]
-	B done550
-
-four549:
-	FMOVQ 32(R10), F11
-
-done550:
-	B started538
-
-zero537:
-	WORD $0x6e201c00 // eor v0 v0 v0
-	WORD $0x6e211c21 // eor v1 v1 v1
-	WORD $0x6e221c42 // eor v2 v2 v2
-	WORD $0x6e231c63 // eor v3 v3 v3
-	WORD $0x6e241c84 // eor v4 v4 v4
-	WORD $0x6e251ca5 // eor v5 v5 v5
-	WORD $0x6e261cc6 // eor v6 v6 v6
-	WORD $0x6e271ce7 // eor v7 v7 v7
-	WORD $0x6e281d08 // eor v8 v8 v8
-	WORD $0x6e291d29 // eor v9 v9 v9
-	WORD $0x6e2a1d4a // eor v10 v10 v10
-	WORD $0x6e2b1d6b // eor v11 v11 v11
-
-started538:
-	MOVD R1, R12
-	LSL $3, R12
-	MOVD block_rowAt(R0), R16
-	ADD R16, R12
-	MOVD 0(R12), R4
-	MOVD block_a(R0), R16
-	ADD R16, R4
-	MOVD 8(R12), R5
-	MOVD block_a(R0), R16
-	ADD R16, R5
-	MOVD 16(R12), R6
-	MOVD block_a(R0), R16
-	ADD R16, R6
-	MOVD 24(R12), R7
-	MOVD block_a(R0), R16
-	ADD R16, R7
-	MOVD R2, R10
-	LSL $2, R10
-	MOVD block_b(R0), R16
-	ADD R16, R10
-	MOVD block_colAt(R0), R12
-
-again551:
-	MOVD 0(R12), R11
-	FMOVQ 0(R10), F12
-	FMOVQ 16(R10), F13
-	TBNZ $2, R3, four553
-	TBNZ $1, R3, two552
-	FMOVS 32(R10), F14
-	B done554
-
-two552:
-	FMOVD 32(R10), F14
-	TBZ $0, R3, done554
-	ADD $40, R10, R16
-	VLD1 (R16), V14.S[2]
-	B done554
-
-four553:
-	FMOVQ 32(R10), F14
-
-done554:
-	FMOVS (R4)(R11), F15
-	WORD $0x4f8f1180 // fmla lane 0 v0 v12 v15
-	WORD $0x4f8f11a1 // fmla lane 0 v1 v13 v15
-	WORD $0x4f8f11c2 // fmla lane 0 v2 v14 v15
-	FMOVS (R5)(R11), F15
-	WORD $0x4f8f1183 // fmla lane 0 v3 v12 v15
-	WORD $0x4f8f11a4 // fmla lane 0 v4 v13 v15
-	WORD $0x4f8f11c5 // fmla lane 0 v5 v14 v15
-	FMOVS (R6)(R11), F15
-	WORD $0x4f8f1186 // fmla lane 0 v6 v12 v15
-	WORD $0x4f8f11a7 // fmla lane 0 v7 v13 v15
-	WORD $0x4f8f11c8 // fmla lane 0 v8 v14 v15
-	FMOVS (R7)(R11), F15
-	WORD $0x4f8f1189 // fmla lane 0 v9 v12 v15
-	WORD $0x4f8f11aa // fmla lane 0 v10 v13 v15
-	WORD $0x4f8f11cb // fmla lane 0 v11 v14 v15
-	MOVD block_bBytes(R0), R16
-	ADD R16, R10
-	ADD $8, R12
-	MOVD block_lastCol(R0), R16
-	CMP R16, R12
-	BLE again551
-	MOVD block_finish(R0), R12
-	CMP $0, R12
-	BEQ store557
-	WORD $0x6e2c1d8c // eor v12 v12 v12
-	CMP $2, R12
-	BEQ reluSlope555
-	CMP $3, R12
-	BEQ tanhSlope556
-	WORD $0x4e20f580 // fmax v0 v12 v0
-	WORD $0x4e21f581 // fmax v1 v12 v1
-	WORD $0x4e22f582 // fmax v2 v12 v2
-	WORD $0x4e23f583 // fmax v3 v12 v3
-	WORD $0x4e24f584 // fmax v4 v12 v4
-	WORD $0x4e25f585 // fmax v5 v12 v5
-	WORD $0x4e26f586 // fmax v6 v12 v6
-	WORD $0x4e27f587 // fmax v7 v12 v7
-	WORD $0x4e28f588 // fmax v8 v12 v8
-	WORD $0x4e29f589 // fmax v9 v12 v9
-	WORD $0x4e2af58a // fmax v10 v12 v10
-	WORD $0x4e2bf58b // fmax v11 v12 v11
-	B store557
-
-reluSlope555:
-	MOVD R1, R10
-	MOVD block_yStride(R0), R16
-	MUL R16, R10
-	ADD R2, R10
-	LSL $2, R10
-	MOVD block_y(R0), R16
-	ADD R16, R10
-	MOVD block_yStride(R0), R11
-	LSL $2, R11
-	FMOVQ 0(R10), F13
-	WORD $0x6e2de59e // fcmge v30 v12 v13
-	WORD $0x4e7e1c00 // bic v0 v0 v30
-	FMOVQ 16(R10), F13
-	WORD $0x6e2de59e // fcmge v30 v12 v13
-	WORD $0x4e7e1c21 // bic v1 v1 v30
-	TBNZ $2, R3, four559
-	TBNZ $1, R3, two558
-	FMOVS 32(R10), F13
-	B done560
-
-two558:
-	FMOVD 32(R10), F13
-	TBZ $0, R3, done560
-	ADD $40, R10, R16
-	VLD1 (R16), V13.S[2]
-	B done560
-
-four559:
-	FMOVQ 32(R10), F13
-
-done560:
-	WORD $0x6e2de59e // fcmge v30 v12 v13
-	WORD $0x4e7e1c42 // bic v2 v2 v30
-	ADD R11, R10
-	FMOVQ 0(R10), F13
-	WORD $0x6e2de59e // fcmge v30 v12 v13
-	WORD $0x4e7e1c63 // bic v3 v3 v30
-	FMOVQ 16(R10), F13
-	WORD $0x6e2de59e // fcmge v30 v12 v13
-	WORD $0x4e7e1c84 // bic v4 v4 v30
-	TBNZ $2, R3, four562
-	TBNZ $1, R3, two561
-	FMOVS 32(R10), F13
-	B done563
-
-two561:
-	FMOVD 32(R10), F13
-	TBZ $0, R3, done563
-	ADD $40, R10, R16
-	VLD1 (R16), V13.S[2]
-	B done563
-
-four562:
-	FMOVQ 32(R10), F13
-
-done563:
-	WORD $0x6e2de59e // fcmge v30 v12 v13
-	WORD $0x4e7e1ca5 // bic v5 v5 v30
-	ADD R11, R10
-	FMOVQ 0(R10), F13
-	WORD $0x6e2de59e // fcmge v30 v12 v13
-	WORD $0x4e7e1cc6 // bic v6 v6 v30
-	FMOVQ 16(R10), F13
-	WORD $0x6e2de59e // fcmge v30 v12 v13
-	WORD $0x4e7e1ce7 // bic v7 v7 v30
-	TBNZ $2, R3, four565
-	TBNZ $1, R3, two564
-	FMOVS 32(R10), F13
-	B done566
-
-two564:
-	FMOVD 32(R10), F13
-	TBZ $0, R3, done566
-	ADD $40, R10, R16
-	VLD1 (R16), V13.S[2]
-	B done566
-
-four565:
-	FMOVQ 32(R10), F13
-
-done566:
-	WORD $0x6e2de59e // fcmge v30 v12 v13
-	WORD $0x4e7e1d08 // bic v8 v8 v30
-	ADD R11, R10
-	FMOVQ 0(R10), F13
-	WORD $0x6e2de59e // fcmge v30 v12 v13
-	WORD $0x4e7e1d29 // bic v9 v9 v30
-	FMOVQ 16(R10), F13
-	WORD $0x6e2de59e // fcmge v30 v12 v13
-	WORD $0x4e7e1d4a // bic v10 v10 v30
-	TBNZ $2, R3, four568
-	TBNZ $1, R3, two567
-	FMOVS 32(R10), F13
-	B done569
-
-two567:
-	FMOVD 32(R10), F13
-	TBZ $0, R3, done569
-	ADD $40, R10, R16
-	VLD1 (R16), V13.S[2]
-	B done569
-
-four568:
-	FMOVQ 32(R10), F13
-
-done569:
-	WORD $0x6e2de59e // fcmge v30 v12 v13
-	WORD $0x4e7e1d6b // bic v11 v11 v30
-	B store557
-
-tanhSlope556:
-	MOVD R1, R10
-	MOVD block_yStride(R0), R16
-	MUL R16, R10
-	ADD R2, R10
-	LSL $2, R10
-	MOVD block_y(R0), R16
-	ADD R16, R10
-	MOVD block_yStride(R0), R11
-	LSL $2, R11
-	FMOVQ 0(R10), F13
-	FMOVQ 0(R17), F30
-	WORD $0x4eadcdbe // fmls v30 v13 v13
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x6e2ddc00 // fmul v0 v0 v13
-	FMOVQ 16(R10), F13
-	FMOVQ 0(R17), F30
-	WORD $0x4eadcdbe // fmls v30 v13 v13
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x6e2ddc21 // fmul v1 v1 v13
-	TBNZ $2, R3, four571
-	TBNZ $1, R3, two570
-	FMOVS 32(R10), F13
-	B done572
-
-two570:
-	FMOVD 32(R10), F13
-	TBZ $0, R3, done572
-	ADD $40, R10, R16
-	VLD1 (R16), V13.S[2]
-	B done572
-
-four571:
-	FMOVQ 32(R10), F13
-
-done572:
-	FMOVQ 0(R17), F30
-	WORD $0x4eadcdbe // fmls v30 v13 v13
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x6e2ddc42 // fmul v2 v2 v13
-	ADD R11, R10
-	FMOVQ 0(R10), F13
-	FMOVQ 0(R17), F30
-	WORD $0x4eadcdbe // fmls v30 v13 v13
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x6e2ddc63 // fmul v3 v3 v13
-	FMOVQ 16(R10), F13
-	FMOVQ 0(R17), F30
-	WORD $0x4eadcdbe // fmls v30 v13 v13
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x6e2ddc84 // fmul v4 v4 v13
-	TBNZ $2, R3, four574
-	TBNZ $1, R3, two573
-	FMOVS 32(R10), F13
-	B done575
-
-two573:
-	FMOVD 32(R10), F13
-	TBZ $0, R3, done575
-	ADD $40, R10, R16
-	VLD1 (R16), V13.S[2]
-	B done575
-
-four574:
-	FMOVQ 32(R10), F13
-
-done575:
-	FMOVQ 0(R17), F30
-	WORD $0x4eadcdbe // fmls v30 v13 v13
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x6e2ddca5 // fmul v5 v5 v13
-	ADD R11, R10
-	FMOVQ 0(R10), F13
-	FMOVQ 0(R17), F30
-	WORD $0x4eadcdbe // fmls v30 v13 v13
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x6e2ddcc6 // fmul v6 v6 v13
-	FMOVQ 16(R10), F13
-	FMOVQ 0(R17), F30
-	WORD $0x4eadcdbe // fmls v30 v13 v13
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x6e2ddce7 // fmul v7 v7 v13
 	TBNZ $2, R3, four577
 	TBNZ $1, R3, two576
-	FMOVS 32(R10), F13
+	FMOVS F2, 32(R10)
 	B done578
 
 two576:
-	FMOVD 32(R10), F13
+	FMOVD F2, 32(R10)
 	TBZ $0, R3, done578
 	ADD $40, R10, R16
-	VLD1 (R16), V13.S[2]
+	VST1 V2.S[2], (R16)
 	B done578
 
 four577:
-	FMOVQ 32(R10), F13
-
-done578:
-	FMOVQ 0(R17), F30
-	WORD $0x4eadcdbe // fmls v30 v13 v13
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x6e2ddd08 // fmul v8 v8 v13
-	ADD R11, R10
-	FMOVQ 0(R10), F13
-	FMOVQ 0(R17), F30
-	WORD $0x4eadcdbe // fmls v30 v13 v13
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x6e2ddd29 // fmul v9 v9 v13
-	FMOVQ 16(R10), F13
-	FMOVQ 0(R17), F30
-	WORD $0x4eadcdbe // fmls v30 v13 v13
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x6e2ddd4a // fmul v10 v10 v13
-	TBNZ $2, R3, four580
-	TBNZ $1, R3, two579
-	FMOVS 32(R10), F13
-	B done581
-
-two579:
-	FMOVD 32(R10), F13
-	TBZ $0, R3, done581
-	ADD $40, R10, R16
-	VLD1 (R16), V13.S[2]
-	B done581
-
-four580:
-	FMOVQ 32(R10), F13
-
-done581:
-	FMOVQ 0(R17), F30
-	WORD $0x4eadcdbe // fmls v30 v13 v13
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x6e2ddd6b // fmul v11 v11 v13
-
-store557:
-	MOVD R1, R10
-	MOVD block_dstStride(R0), R16
-	MUL R16, R10
-	ADD R2, R10
-	LSL $2, R10
-	MOVD block_dst(R0), R16
-	ADD R16, R10
-	MOVD block_dstStride(R0), R11
-	LSL $2, R11
-	FMOVQ F0, 0(R10)
-	FMOVQ F1, 16(R10)
-	TBNZ $2, R3, four583
-	TBNZ $1, R3, two582
-	FMOVS F2, 32(R10)
-	B done584
-
-two582:
-	FMOVD F2, 32(R10)
-	TBZ $0, R3, done584
-	ADD $40, R10, R16
-	VST1 V2.S[2], (R16)
-	B done584
-
-four583:
 	FMOVQ F2, 32(R10)
 
-done584:
+done578:
 	ADD R11, R10
 	FMOVQ F3, 0(R10)
 	FMOVQ F4, 16(R10)
-	TBNZ $2, R3, four586
-	TBNZ $1, R3, two585
+	TBNZ $2, R3, four580
+	TBNZ $1, R3, two579
 	FMOVS F5, 32(R10)
-	B done587
+	B done581
 
-two585:
+two579:
 	FMOVD F5, 32(R10)
-	TBZ $0, R3, done587
+	TBZ $0, R3, done581
 	ADD $40, R10, R16
 	VST1 V5.S[2], (R16)
-	B done587
+	B done581
 
-four586:
+four580:
 	FMOVQ F5, 32(R10)
 
-done587:
+done581:
 	ADD R11, R10
 	FMOVQ F6, 0(R10)
 	FMOVQ F7, 16(R10)
-	TBNZ $2, R3, four589
-	TBNZ $1, R3, two588
+	TBNZ $2, R3, four583
+	TBNZ $1, R3, two582
 	FMOVS F8, 32(R10)
-	B done590
+	B done584
 
-two588:
+two582:
 	FMOVD F8, 32(R10)
-	TBZ $0, R3, done590
+	TBZ $0, R3, done584
 	ADD $40, R10, R16
 	VST1 V8.S[2], (R16)
-	B done590
+	B done584
 
-four589:
+four583:
 	FMOVQ F8, 32(R10)
 
-done590:
+done584:
 	ADD R11, R10
 	FMOVQ F9, 0(R10)
 	FMOVQ F10, 16(R10)
+	TBNZ $2, R3, four586
+	TBNZ $1, R3, two585
+	FMOVS F11, 32(R10)
+	B done587
+
+two585:
+	FMOVD F11, 32(R10)
+	TBZ $0, R3, done587
+	ADD $40, R10, R16
+	VST1 V11.S[2], (R16)
+	B done587
+
+four586:
+	FMOVQ F11, 32(R10)
+
+done587:
+	ADD R11, R10
+	FMOVQ F12, 0(R10)
+	FMOVQ F13, 16(R10)
+	TBNZ $2, R3, four589
+	TBNZ $1, R3, two588
+	FMOVS F14, 32(R10)
+	B done590
+
+two588:
+	FMOVD F14, 32(R10)
+	TBZ $0, R3, done590
+	ADD $40, R10, R16
+	VST1 V14.S[2], (R16)
+	B done590
+
+four589:
+	FMOVQ F14, 32(R10)
+
+done590:
+	ADD R11, R10
+	FMOVQ F15, 0(R10)
+	FMOVQ F16, 16(R10)
 	TBNZ $2, R3, four592
 	TBNZ $1, R3, two591
-	FMOVS F11, 32(R10)
+	FMOVS F17, 32(R10)
 	B done593
 
 two591:
-	FMOVD F11, 32(R10)
+	FMOVD F17, 32(R10)
 	TBZ $0, R3, done593
 	ADD $40, R10, R16
-	VST1 V11.S[2], (R16)
+	VST1 V17.S[2], (R16)
 	B done593
 
 four592:
-	FMOVQ F11, 32(R10)
+	FMOVQ F17, 32(R10)
 
 done593:
-	ADD $4, R1
-	B tile535
+	ADD $6, R1
+	B tile496
 
-shorter536:
+shorter497:
 	CMP $0, R12
 	BEQ next
 
 tile594:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
-	CMP $2, R12
+	CMP $4, R12
 	BLT shorter595
 	MOVD block_start(R0), R10
 	CMP $0, R10
@@ -19608,6 +19837,44 @@ four602:
 	FMOVQ 32(R10), F5
 
 done603:
+	ADD R11, R10
+	FMOVQ 0(R10), F6
+	FMOVQ 16(R10), F7
+	TBNZ $2, R3, four605
+	TBNZ $1, R3, two604
+	FMOVS 32(R10), F8
+	B done606
+
+two604:
+	FMOVD 32(R10), F8
+	TBZ $0, R3, done606
+	ADD $40, R10, R16
+	VLD1 (R16), V8.S[2]
+	B done606
+
+four605:
+	FMOVQ 32(R10), F8
+
+done606:
+	ADD R11, R10
+	FMOVQ 0(R10), F9
+	FMOVQ 16(R10), F10
+	TBNZ $2, R3, four608
+	TBNZ $1, R3, two607
+	FMOVS 32(R10), F11
+	B done609
+
+two607:
+	FMOVD 32(R10), F11
+	TBZ $0, R3, done609
+	ADD $40, R10, R16
+	VLD1 (R16), V11.S[2]
+	B done609
+
+four608:
+	FMOVQ 32(R10), F11
+
+done609:
 	B started597
 
 zero596:
@@ -19617,8 +19884,509 @@ zero596:
 	WORD $0x6e231c63 // eor v3 v3 v3
 	WORD $0x6e241c84 // eor v4 v4 v4
 	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
 
 started597:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_rowAt(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD 8(R12), R5
+	MOVD block_a(R0), R16
+	ADD R16, R5
+	MOVD 16(R12), R6
+	MOVD block_a(R0), R16
+	ADD R16, R6
+	MOVD 24(R12), R7
+	MOVD block_a(R0), R16
+	ADD R16, R7
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done611
+
+again610:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	TBNZ $2, R3, four613
+	TBNZ $1, R3, two612
+	FMOVS 32(R10), F14
+	B done614
+
+two612:
+	FMOVD 32(R10), F14
+	TBZ $0, R3, done614
+	ADD $40, R10, R16
+	VLD1 (R16), V14.S[2]
+	B done614
+
+four613:
+	FMOVQ 32(R10), F14
+
+done614:
+	FMOVS (R4)(R11), F15
+	WORD $0x4f8f1180 // fmla lane 0 v0 v12 v15
+	WORD $0x4f8f11a1 // fmla lane 0 v1 v13 v15
+	WORD $0x4f8f11c2 // fmla lane 0 v2 v14 v15
+	FMOVS (R5)(R11), F15
+	WORD $0x4f8f1183 // fmla lane 0 v3 v12 v15
+	WORD $0x4f8f11a4 // fmla lane 0 v4 v13 v15
+	WORD $0x4f8f11c5 // fmla lane 0 v5 v14 v15
+	FMOVS (R6)(R11), F15
+	WORD $0x4f8f1186 // fmla lane 0 v6 v12 v15
+	WORD $0x4f8f11a7 // fmla lane 0 v7 v13 v15
+	WORD $0x4f8f11c8 // fmla lane 0 v8 v14 v15
+	FMOVS (R7)(R11), F15
+	WORD $0x4f8f1189 // fmla lane 0 v9 v12 v15
+	WORD $0x4f8f11aa // fmla lane 0 v10 v13 v15
+	WORD $0x4f8f11cb // fmla lane 0 v11 v14 v15
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $8, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again610
+
+done611:
+	SUB $0, R12
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store617
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+	CMP $2, R12
+	BEQ reluSlope615
+	CMP $3, R12
+	BEQ tanhSlope616
+	WORD $0x4e20f580 // fmax v0 v12 v0
+	WORD $0x4e21f581 // fmax v1 v12 v1
+	WORD $0x4e22f582 // fmax v2 v12 v2
+	WORD $0x4e23f583 // fmax v3 v12 v3
+	WORD $0x4e24f584 // fmax v4 v12 v4
+	WORD $0x4e25f585 // fmax v5 v12 v5
+	WORD $0x4e26f586 // fmax v6 v12 v6
+	WORD $0x4e27f587 // fmax v7 v12 v7
+	WORD $0x4e28f588 // fmax v8 v12 v8
+	WORD $0x4e29f589 // fmax v9 v12 v9
+	WORD $0x4e2af58a // fmax v10 v12 v10
+	WORD $0x4e2bf58b // fmax v11 v12 v11
+	B store617
+
+reluSlope615:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	TBNZ $2, R3, four619
+	TBNZ $1, R3, two618
+	FMOVS 32(R10), F13
+	B done620
+
+two618:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done620
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done620
+
+four619:
+	FMOVQ 32(R10), F13
+
+done620:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 16(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	TBNZ $2, R3, four622
+	TBNZ $1, R3, two621
+	FMOVS 32(R10), F13
+	B done623
+
+two621:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done623
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done623
+
+four622:
+	FMOVQ 32(R10), F13
+
+done623:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 16(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	TBNZ $2, R3, four625
+	TBNZ $1, R3, two624
+	FMOVS 32(R10), F13
+	B done626
+
+two624:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done626
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done626
+
+four625:
+	FMOVQ 32(R10), F13
+
+done626:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	FMOVQ 16(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	TBNZ $2, R3, four628
+	TBNZ $1, R3, two627
+	FMOVS 32(R10), F13
+	B done629
+
+two627:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done629
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done629
+
+four628:
+	FMOVQ 32(R10), F13
+
+done629:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	B store617
+
+tanhSlope616:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc00 // fmul v0 v0 v13
+	FMOVQ 16(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc21 // fmul v1 v1 v13
+	TBNZ $2, R3, four631
+	TBNZ $1, R3, two630
+	FMOVS 32(R10), F13
+	B done632
+
+two630:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done632
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done632
+
+four631:
+	FMOVQ 32(R10), F13
+
+done632:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc42 // fmul v2 v2 v13
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc63 // fmul v3 v3 v13
+	FMOVQ 16(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc84 // fmul v4 v4 v13
+	TBNZ $2, R3, four634
+	TBNZ $1, R3, two633
+	FMOVS 32(R10), F13
+	B done635
+
+two633:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done635
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done635
+
+four634:
+	FMOVQ 32(R10), F13
+
+done635:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddca5 // fmul v5 v5 v13
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddcc6 // fmul v6 v6 v13
+	FMOVQ 16(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddce7 // fmul v7 v7 v13
+	TBNZ $2, R3, four637
+	TBNZ $1, R3, two636
+	FMOVS 32(R10), F13
+	B done638
+
+two636:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done638
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done638
+
+four637:
+	FMOVQ 32(R10), F13
+
+done638:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd08 // fmul v8 v8 v13
+	ADD R11, R10
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd29 // fmul v9 v9 v13
+	FMOVQ 16(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd4a // fmul v10 v10 v13
+	TBNZ $2, R3, four640
+	TBNZ $1, R3, two639
+	FMOVS 32(R10), F13
+	B done641
+
+two639:
+	FMOVD 32(R10), F13
+	TBZ $0, R3, done641
+	ADD $40, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done641
+
+four640:
+	FMOVQ 32(R10), F13
+
+done641:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd6b // fmul v11 v11 v13
+
+store617:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	TBNZ $2, R3, four643
+	TBNZ $1, R3, two642
+	FMOVS F2, 32(R10)
+	B done644
+
+two642:
+	FMOVD F2, 32(R10)
+	TBZ $0, R3, done644
+	ADD $40, R10, R16
+	VST1 V2.S[2], (R16)
+	B done644
+
+four643:
+	FMOVQ F2, 32(R10)
+
+done644:
+	ADD R11, R10
+	FMOVQ F3, 0(R10)
+	FMOVQ F4, 16(R10)
+	TBNZ $2, R3, four646
+	TBNZ $1, R3, two645
+	FMOVS F5, 32(R10)
+	B done647
+
+two645:
+	FMOVD F5, 32(R10)
+	TBZ $0, R3, done647
+	ADD $40, R10, R16
+	VST1 V5.S[2], (R16)
+	B done647
+
+four646:
+	FMOVQ F5, 32(R10)
+
+done647:
+	ADD R11, R10
+	FMOVQ F6, 0(R10)
+	FMOVQ F7, 16(R10)
+	TBNZ $2, R3, four649
+	TBNZ $1, R3, two648
+	FMOVS F8, 32(R10)
+	B done650
+
+two648:
+	FMOVD F8, 32(R10)
+	TBZ $0, R3, done650
+	ADD $40, R10, R16
+	VST1 V8.S[2], (R16)
+	B done650
+
+four649:
+	FMOVQ F8, 32(R10)
+
+done650:
+	ADD R11, R10
+	FMOVQ F9, 0(R10)
+	FMOVQ F10, 16(R10)
+	TBNZ $2, R3, four652
+	TBNZ $1, R3, two651
+	FMOVS F11, 32(R10)
+	B done653
+
+two651:
+	FMOVD F11, 32(R10)
+	TBZ $0, R3, done653
+	ADD $40, R10, R16
+	VST1 V11.S[2], (R16)
+	B done653
+
+four652:
+	FMOVQ F11, 32(R10)
+
+done653:
+	ADD $4, R1
+	B tile594
+
+shorter595:
+	CMP $0, R12
+	BEQ next
+
+tile654:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $2, R12
+	BLT shorter655
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero656
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	TBNZ $2, R3, four659
+	TBNZ $1, R3, two658
+	FMOVS 32(R10), F2
+	B done660
+
+two658:
+	FMOVD 32(R10), F2
+	TBZ $0, R3, done660
+	ADD $40, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done660
+
+four659:
+	FMOVQ 32(R10), F2
+
+done660:
+	ADD R11, R10
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F4
+	TBNZ $2, R3, four662
+	TBNZ $1, R3, two661
+	FMOVS 32(R10), F5
+	B done663
+
+two661:
+	FMOVD 32(R10), F5
+	TBZ $0, R3, done663
+	ADD $40, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done663
+
+four662:
+	FMOVQ 32(R10), F5
+
+done663:
+	B started657
+
+zero656:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+
+started657:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -19634,27 +20402,31 @@ started597:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done665
 
-again604:
+again664:
 	MOVD 0(R12), R11
 	FMOVQ 0(R10), F6
 	FMOVQ 16(R10), F7
-	TBNZ $2, R3, four606
-	TBNZ $1, R3, two605
+	TBNZ $2, R3, four667
+	TBNZ $1, R3, two666
 	FMOVS 32(R10), F8
-	B done607
+	B done668
 
-two605:
+two666:
 	FMOVD 32(R10), F8
-	TBZ $0, R3, done607
+	TBZ $0, R3, done668
 	ADD $40, R10, R16
 	VLD1 (R16), V8.S[2]
-	B done607
+	B done668
 
-four606:
+four667:
 	FMOVQ 32(R10), F8
 
-done607:
+done668:
 	FMOVS (R4)(R11), F9
 	WORD $0x4f8910c0 // fmla lane 0 v0 v6 v9
 	WORD $0x4f8910e1 // fmla lane 0 v1 v7 v9
@@ -19668,24 +20440,27 @@ done607:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again604
+	BLE again664
+
+done665:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store610
+	BEQ store671
 	WORD $0x6e261cc6 // eor v6 v6 v6
 	CMP $2, R12
-	BEQ reluSlope608
+	BEQ reluSlope669
 	CMP $3, R12
-	BEQ tanhSlope609
+	BEQ tanhSlope670
 	WORD $0x4e20f4c0 // fmax v0 v6 v0
 	WORD $0x4e21f4c1 // fmax v1 v6 v1
 	WORD $0x4e22f4c2 // fmax v2 v6 v2
 	WORD $0x4e23f4c3 // fmax v3 v6 v3
 	WORD $0x4e24f4c4 // fmax v4 v6 v4
 	WORD $0x4e25f4c5 // fmax v5 v6 v5
-	B store610
+	B store671
 
-reluSlope608:
+reluSlope669:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -19701,22 +20476,22 @@ reluSlope608:
 	FMOVQ 16(R10), F7
 	WORD $0x6e27e4de // fcmge v30 v6 v7
 	WORD $0x4e7e1c21 // bic v1 v1 v30
-	TBNZ $2, R3, four612
-	TBNZ $1, R3, two611
+	TBNZ $2, R3, four673
+	TBNZ $1, R3, two672
 	FMOVS 32(R10), F7
-	B done613
+	B done674
 
-two611:
+two672:
 	FMOVD 32(R10), F7
-	TBZ $0, R3, done613
+	TBZ $0, R3, done674
 	ADD $40, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done613
+	B done674
 
-four612:
+four673:
 	FMOVQ 32(R10), F7
 
-done613:
+done674:
 	WORD $0x6e27e4de // fcmge v30 v6 v7
 	WORD $0x4e7e1c42 // bic v2 v2 v30
 	ADD R11, R10
@@ -19726,27 +20501,27 @@ done613:
 	FMOVQ 16(R10), F7
 	WORD $0x6e27e4de // fcmge v30 v6 v7
 	WORD $0x4e7e1c84 // bic v4 v4 v30
-	TBNZ $2, R3, four615
-	TBNZ $1, R3, two614
+	TBNZ $2, R3, four676
+	TBNZ $1, R3, two675
 	FMOVS 32(R10), F7
-	B done616
+	B done677
 
-two614:
+two675:
 	FMOVD 32(R10), F7
-	TBZ $0, R3, done616
+	TBZ $0, R3, done677
 	ADD $40, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done616
+	B done677
 
-four615:
+four676:
 	FMOVQ 32(R10), F7
 
-done616:
+done677:
 	WORD $0x6e27e4de // fcmge v30 v6 v7
 	WORD $0x4e7e1ca5 // bic v5 v5 v30
-	B store610
+	B store671
 
-tanhSlope609:
+tanhSlope670:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -19766,22 +20541,22 @@ tanhSlope609:
 	WORD $0x4ea7ccfe // fmls v30 v7 v7
 	WORD $0x4ebe1fc7 // mov v7 v30 v30
 	WORD $0x6e27dc21 // fmul v1 v1 v7
-	TBNZ $2, R3, four618
-	TBNZ $1, R3, two617
+	TBNZ $2, R3, four679
+	TBNZ $1, R3, two678
 	FMOVS 32(R10), F7
-	B done619
+	B done680
 
-two617:
+two678:
 	FMOVD 32(R10), F7
-	TBZ $0, R3, done619
+	TBZ $0, R3, done680
 	ADD $40, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done619
+	B done680
 
-four618:
+four679:
 	FMOVQ 32(R10), F7
 
-done619:
+done680:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea7ccfe // fmls v30 v7 v7
 	WORD $0x4ebe1fc7 // mov v7 v30 v30
@@ -19797,28 +20572,28 @@ done619:
 	WORD $0x4ea7ccfe // fmls v30 v7 v7
 	WORD $0x4ebe1fc7 // mov v7 v30 v30
 	WORD $0x6e27dc84 // fmul v4 v4 v7
-	TBNZ $2, R3, four621
-	TBNZ $1, R3, two620
+	TBNZ $2, R3, four682
+	TBNZ $1, R3, two681
 	FMOVS 32(R10), F7
-	B done622
+	B done683
 
-two620:
+two681:
 	FMOVD 32(R10), F7
-	TBZ $0, R3, done622
+	TBZ $0, R3, done683
 	ADD $40, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done622
+	B done683
 
-four621:
+four682:
 	FMOVQ 32(R10), F7
 
-done622:
+done683:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea7ccfe // fmls v30 v7 v7
 	WORD $0x4ebe1fc7 // mov v7 v30 v30
 	WORD $0x6e27dca5 // fmul v5 v5 v7
 
-store610:
+store671:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -19830,56 +20605,56 @@ store610:
 	LSL $2, R11
 	FMOVQ F0, 0(R10)
 	FMOVQ F1, 16(R10)
-	TBNZ $2, R3, four624
-	TBNZ $1, R3, two623
+	TBNZ $2, R3, four685
+	TBNZ $1, R3, two684
 	FMOVS F2, 32(R10)
-	B done625
+	B done686
 
-two623:
+two684:
 	FMOVD F2, 32(R10)
-	TBZ $0, R3, done625
+	TBZ $0, R3, done686
 	ADD $40, R10, R16
 	VST1 V2.S[2], (R16)
-	B done625
+	B done686
 
-four624:
+four685:
 	FMOVQ F2, 32(R10)
 
-done625:
+done686:
 	ADD R11, R10
 	FMOVQ F3, 0(R10)
 	FMOVQ F4, 16(R10)
-	TBNZ $2, R3, four627
-	TBNZ $1, R3, two626
+	TBNZ $2, R3, four688
+	TBNZ $1, R3, two687
 	FMOVS F5, 32(R10)
-	B done628
+	B done689
 
-two626:
+two687:
 	FMOVD F5, 32(R10)
-	TBZ $0, R3, done628
+	TBZ $0, R3, done689
 	ADD $40, R10, R16
 	VST1 V5.S[2], (R16)
-	B done628
+	B done689
 
-four627:
+four688:
 	FMOVQ F5, 32(R10)
 
-done628:
+done689:
 	ADD $2, R1
-	B tile594
+	B tile654
 
-shorter595:
+shorter655:
 	CMP $0, R12
 	BEQ next
 
-tile629:
+tile690:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $1, R12
-	BLT shorter630
+	BLT shorter691
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero631
+	BEQ zero692
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -19891,30 +20666,30 @@ tile629:
 	LSL $2, R11
 	FMOVQ 0(R10), F0
 	FMOVQ 16(R10), F1
-	TBNZ $2, R3, four634
-	TBNZ $1, R3, two633
+	TBNZ $2, R3, four695
+	TBNZ $1, R3, two694
 	FMOVS 32(R10), F2
-	B done635
+	B done696
 
-two633:
+two694:
 	FMOVD 32(R10), F2
-	TBZ $0, R3, done635
+	TBZ $0, R3, done696
 	ADD $40, R10, R16
 	VLD1 (R16), V2.S[2]
-	B done635
+	B done696
 
-four634:
+four695:
 	FMOVQ 32(R10), F2
 
-done635:
-	B started632
+done696:
+	B started693
 
-zero631:
+zero692:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
 
-started632:
+started693:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -19927,51 +20702,58 @@ started632:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done698
 
-again636:
+again697:
 	MOVD 0(R12), R11
 	FMOVS (R4)(R11), F3
 	FMOVQ 0(R10), F4
 	WORD $0x4f831080 // fmla lane 0 v0 v4 v3
 	FMOVQ 16(R10), F4
 	WORD $0x4f831081 // fmla lane 0 v1 v4 v3
-	TBNZ $2, R3, four638
-	TBNZ $1, R3, two637
+	TBNZ $2, R3, four700
+	TBNZ $1, R3, two699
 	FMOVS 32(R10), F4
-	B done639
+	B done701
 
-two637:
+two699:
 	FMOVD 32(R10), F4
-	TBZ $0, R3, done639
+	TBZ $0, R3, done701
 	ADD $40, R10, R16
 	VLD1 (R16), V4.S[2]
-	B done639
+	B done701
 
-four638:
+four700:
 	FMOVQ 32(R10), F4
 
-done639:
+done701:
 	WORD $0x4f831082 // fmla lane 0 v2 v4 v3
 	MOVD block_bBytes(R0), R16
 	ADD R16, R10
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again636
+	BLE again697
+
+done698:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store642
+	BEQ store704
 	WORD $0x6e231c63 // eor v3 v3 v3
 	CMP $2, R12
-	BEQ reluSlope640
+	BEQ reluSlope702
 	CMP $3, R12
-	BEQ tanhSlope641
+	BEQ tanhSlope703
 	WORD $0x4e20f460 // fmax v0 v3 v0
 	WORD $0x4e21f461 // fmax v1 v3 v1
 	WORD $0x4e22f462 // fmax v2 v3 v2
-	B store642
+	B store704
 
-reluSlope640:
+reluSlope702:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -19987,27 +20769,27 @@ reluSlope640:
 	FMOVQ 16(R10), F4
 	WORD $0x6e24e47e // fcmge v30 v3 v4
 	WORD $0x4e7e1c21 // bic v1 v1 v30
-	TBNZ $2, R3, four644
-	TBNZ $1, R3, two643
+	TBNZ $2, R3, four706
+	TBNZ $1, R3, two705
 	FMOVS 32(R10), F4
-	B done645
+	B done707
 
-two643:
+two705:
 	FMOVD 32(R10), F4
-	TBZ $0, R3, done645
+	TBZ $0, R3, done707
 	ADD $40, R10, R16
 	VLD1 (R16), V4.S[2]
-	B done645
+	B done707
 
-four644:
+four706:
 	FMOVQ 32(R10), F4
 
-done645:
+done707:
 	WORD $0x6e24e47e // fcmge v30 v3 v4
 	WORD $0x4e7e1c42 // bic v2 v2 v30
-	B store642
+	B store704
 
-tanhSlope641:
+tanhSlope703:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -20027,28 +20809,28 @@ tanhSlope641:
 	WORD $0x4ea4cc9e // fmls v30 v4 v4
 	WORD $0x4ebe1fc4 // mov v4 v30 v30
 	WORD $0x6e24dc21 // fmul v1 v1 v4
-	TBNZ $2, R3, four647
-	TBNZ $1, R3, two646
+	TBNZ $2, R3, four709
+	TBNZ $1, R3, two708
 	FMOVS 32(R10), F4
-	B done648
+	B done710
 
-two646:
+two708:
 	FMOVD 32(R10), F4
-	TBZ $0, R3, done648
+	TBZ $0, R3, done710
 	ADD $40, R10, R16
 	VLD1 (R16), V4.S[2]
-	B done648
+	B done710
 
-four647:
+four709:
 	FMOVQ 32(R10), F4
 
-done648:
+done710:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea4cc9e // fmls v30 v4 v4
 	WORD $0x4ebe1fc4 // mov v4 v30 v30
 	WORD $0x6e24dc42 // fmul v2 v2 v4
 
-store642:
+store704:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -20060,40 +20842,40 @@ store642:
 	LSL $2, R11
 	FMOVQ F0, 0(R10)
 	FMOVQ F1, 16(R10)
-	TBNZ $2, R3, four650
-	TBNZ $1, R3, two649
+	TBNZ $2, R3, four712
+	TBNZ $1, R3, two711
 	FMOVS F2, 32(R10)
-	B done651
+	B done713
 
-two649:
+two711:
 	FMOVD F2, 32(R10)
-	TBZ $0, R3, done651
+	TBZ $0, R3, done713
 	ADD $40, R10, R16
 	VST1 V2.S[2], (R16)
-	B done651
+	B done713
 
-four650:
+four712:
 	FMOVQ F2, 32(R10)
 
-done651:
+done713:
 	ADD $1, R1
-	B tile629
+	B tile690
 
-shorter630:
+shorter691:
 	CMP $0, R12
 	BEQ next
 
-wider451:
+wider495:
 	SUB $12, R3
 
-tile653:
+tile715:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $6, R12
-	BLT shorter654
+	BLT shorter716
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero655
+	BEQ zero717
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -20106,125 +20888,125 @@ tile653:
 	FMOVQ 0(R10), F0
 	FMOVQ 16(R10), F1
 	FMOVQ 32(R10), F2
-	TBNZ $2, R3, four658
-	TBNZ $1, R3, two657
+	TBNZ $2, R3, four720
+	TBNZ $1, R3, two719
 	FMOVS 48(R10), F3
-	B done659
+	B done721
 
-two657:
+two719:
 	FMOVD 48(R10), F3
-	TBZ $0, R3, done659
+	TBZ $0, R3, done721
 	ADD $56, R10, R16
 	VLD1 (R16), V3.S[2]
-	B done659
+	B done721
 
-four658:
+four720:
 	FMOVQ 48(R10), F3
 
-done659:
+done721:
 	ADD R11, R10
 	FMOVQ 0(R10), F4
 	FMOVQ 16(R10), F5
 	FMOVQ 32(R10), F6
-	TBNZ $2, R3, four661
-	TBNZ $1, R3, two660
+	TBNZ $2, R3, four723
+	TBNZ $1, R3, two722
 	FMOVS 48(R10), F7
-	B done662
+	B done724
 
-two660:
+two722:
 	FMOVD 48(R10), F7
-	TBZ $0, R3, done662
+	TBZ $0, R3, done724
 	ADD $56, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done662
+	B done724
 
-four661:
+four723:
 	FMOVQ 48(R10), F7
 
-done662:
+done724:
 	ADD R11, R10
 	FMOVQ 0(R10), F8
 	FMOVQ 16(R10), F9
 	FMOVQ 32(R10), F10
-	TBNZ $2, R3, four664
-	TBNZ $1, R3, two663
+	TBNZ $2, R3, four726
+	TBNZ $1, R3, two725
 	FMOVS 48(R10), F11
-	B done665
+	B done727
 
-two663:
+two725:
 	FMOVD 48(R10), F11
-	TBZ $0, R3, done665
+	TBZ $0, R3, done727
 	ADD $56, R10, R16
 	VLD1 (R16), V11.S[2]
-	B done665
+	B done727
 
-four664:
+four726:
 	FMOVQ 48(R10), F11
 
-done665:
+done727:
 	ADD R11, R10
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
 	FMOVQ 32(R10), F14
-	TBNZ $2, R3, four667
-	TBNZ $1, R3, two666
+	TBNZ $2, R3, four729
+	TBNZ $1, R3, two728
 	FMOVS 48(R10), F15
-	B done668
+	B done730
 
-two666:
+two728:
 	FMOVD 48(R10), F15
-	TBZ $0, R3, done668
+	TBZ $0, R3, done730
 	ADD $56, R10, R16
 	VLD1 (R16), V15.S[2]
-	B done668
+	B done730
 
-four667:
+four729:
 	FMOVQ 48(R10), F15
 
-done668:
+done730:
 	ADD R11, R10
 	FMOVQ 0(R10), F16
 	FMOVQ 16(R10), F17
 	FMOVQ 32(R10), F18
-	TBNZ $2, R3, four670
-	TBNZ $1, R3, two669
+	TBNZ $2, R3, four732
+	TBNZ $1, R3, two731
 	FMOVS 48(R10), F19
-	B done671
+	B done733
 
-two669:
+two731:
 	FMOVD 48(R10), F19
-	TBZ $0, R3, done671
+	TBZ $0, R3, done733
 	ADD $56, R10, R16
 	VLD1 (R16), V19.S[2]
-	B done671
+	B done733
 
-four670:
+four732:
 	FMOVQ 48(R10), F19
 
-done671:
+done733:
 	ADD R11, R10
 	FMOVQ 0(R10), F20
 	FMOVQ 16(R10), F21
 	FMOVQ 32(R10), F22
-	TBNZ $2, R3, four673
-	TBNZ $1, R3, two672
+	TBNZ $2, R3, four735
+	TBNZ $1, R3, two734
 	FMOVS 48(R10), F23
-	B done674
+	B done736
 
-two672:
+two734:
 	FMOVD 48(R10), F23
-	TBZ $0, R3, done674
+	TBZ $0, R3, done736
 	ADD $56, R10, R16
 	VLD1 (R16), V23.S[2]
-	B done674
+	B done736
 
-four673:
+four735:
 	FMOVQ 48(R10), F23
 
-done674:
-	B started656
+done736:
+	B started718
 
-zero655:
+zero717:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
@@ -20250,7 +21032,7 @@ zero655:
 	WORD $0x6e361ed6 // eor v22 v22 v22
 	WORD $0x6e371ef7 // eor v23 v23 v23
 
-started656:
+started718:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -20278,28 +21060,253 @@ started656:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $24, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done738
 
-again675:
+again737:
+	MOVD -24(R12), R11
+	FMOVQ 0(R10), F24
+	FMOVQ 16(R10), F25
+	FMOVQ 32(R10), F26
+	TBNZ $2, R3, four740
+	TBNZ $1, R3, two739
+	FMOVS 48(R10), F27
+	B done741
+
+two739:
+	FMOVD 48(R10), F27
+	TBZ $0, R3, done741
+	ADD $56, R10, R16
+	VLD1 (R16), V27.S[2]
+	B done741
+
+four740:
+	FMOVQ 48(R10), F27
+
+done741:
+	FMOVS (R4)(R11), F28
+	WORD $0x4f9c1300 // fmla lane 0 v0 v24 v28
+	WORD $0x4f9c1321 // fmla lane 0 v1 v25 v28
+	WORD $0x4f9c1342 // fmla lane 0 v2 v26 v28
+	WORD $0x4f9c1363 // fmla lane 0 v3 v27 v28
+	FMOVS (R5)(R11), F28
+	WORD $0x4f9c1304 // fmla lane 0 v4 v24 v28
+	WORD $0x4f9c1325 // fmla lane 0 v5 v25 v28
+	WORD $0x4f9c1346 // fmla lane 0 v6 v26 v28
+	WORD $0x4f9c1367 // fmla lane 0 v7 v27 v28
+	FMOVS (R6)(R11), F28
+	WORD $0x4f9c1308 // fmla lane 0 v8 v24 v28
+	WORD $0x4f9c1329 // fmla lane 0 v9 v25 v28
+	WORD $0x4f9c134a // fmla lane 0 v10 v26 v28
+	WORD $0x4f9c136b // fmla lane 0 v11 v27 v28
+	FMOVS (R7)(R11), F28
+	WORD $0x4f9c130c // fmla lane 0 v12 v24 v28
+	WORD $0x4f9c132d // fmla lane 0 v13 v25 v28
+	WORD $0x4f9c134e // fmla lane 0 v14 v26 v28
+	WORD $0x4f9c136f // fmla lane 0 v15 v27 v28
+	FMOVS (R8)(R11), F28
+	WORD $0x4f9c1310 // fmla lane 0 v16 v24 v28
+	WORD $0x4f9c1331 // fmla lane 0 v17 v25 v28
+	WORD $0x4f9c1352 // fmla lane 0 v18 v26 v28
+	WORD $0x4f9c1373 // fmla lane 0 v19 v27 v28
+	FMOVS (R9)(R11), F28
+	WORD $0x4f9c1314 // fmla lane 0 v20 v24 v28
+	WORD $0x4f9c1335 // fmla lane 0 v21 v25 v28
+	WORD $0x4f9c1356 // fmla lane 0 v22 v26 v28
+	WORD $0x4f9c1377 // fmla lane 0 v23 v27 v28
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	MOVD -16(R12), R11
+	FMOVQ 0(R10), F24
+	FMOVQ 16(R10), F25
+	FMOVQ 32(R10), F26
+	TBNZ $2, R3, four743
+	TBNZ $1, R3, two742
+	FMOVS 48(R10), F27
+	B done744
+
+two742:
+	FMOVD 48(R10), F27
+	TBZ $0, R3, done744
+	ADD $56, R10, R16
+	VLD1 (R16), V27.S[2]
+	B done744
+
+four743:
+	FMOVQ 48(R10), F27
+
+done744:
+	FMOVS (R4)(R11), F28
+	WORD $0x4f9c1300 // fmla lane 0 v0 v24 v28
+	WORD $0x4f9c1321 // fmla lane 0 v1 v25 v28
+	WORD $0x4f9c1342 // fmla lane 0 v2 v26 v28
+	WORD $0x4f9c1363 // fmla lane 0 v3 v27 v28
+	FMOVS (R5)(R11), F28
+	WORD $0x4f9c1304 // fmla lane 0 v4 v24 v28
+	WORD $0x4f9c1325 // fmla lane 0 v5 v25 v28
+	WORD $0x4f9c1346 // fmla lane 0 v6 v26 v28
+	WORD $0x4f9c1367 // fmla lane 0 v7 v27 v28
+	FMOVS (R6)(R11), F28
+	WORD $0x4f9c1308 // fmla lane 0 v8 v24 v28
+	WORD $0x4f9c1329 // fmla lane 0 v9 v25 v28
+	WORD $0x4f9c134a // fmla lane 0 v10 v26 v28
+	WORD $0x4f9c136b // fmla lane 0 v11 v27 v28
+	FMOVS (R7)(R11), F28
+	WORD $0x4f9c130c // fmla lane 0 v12 v24 v28
+	WORD $0x4f9c132d // fmla lane 0 v13 v25 v28
+	WORD $0x4f9c134e // fmla lane 0 v14 v26 v28
+	WORD $0x4f9c136f // fmla lane 0 v15 v27 v28
+	FMOVS (R8)(R11), F28
+	WORD $0x4f9c1310 // fmla lane 0 v16 v24 v28
+	WORD $0x4f9c1331 // fmla lane 0 v17 v25 v28
+	WORD $0x4f9c1352 // fmla lane 0 v18 v26 v28
+	WORD $0x4f9c1373 // fmla lane 0 v19 v27 v28
+	FMOVS (R9)(R11), F28
+	WORD $0x4f9c1314 // fmla lane 0 v20 v24 v28
+	WORD $0x4f9c1335 // fmla lane 0 v21 v25 v28
+	WORD $0x4f9c1356 // fmla lane 0 v22 v26 v28
+	WORD $0x4f9c1377 // fmla lane 0 v23 v27 v28
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	MOVD -8(R12), R11
+	FMOVQ 0(R10), F24
+	FMOVQ 16(R10), F25
+	FMOVQ 32(R10), F26
+	TBNZ $2, R3, four746
+	TBNZ $1, R3, two745
+	FMOVS 48(R10), F27
+	B done747
+
+two745:
+	FMOVD 48(R10), F27
+	TBZ $0, R3, done747
+	ADD $56, R10, R16
+	VLD1 (R16), V27.S[2]
+	B done747
+
+four746:
+	FMOVQ 48(R10), F27
+
+done747:
+	FMOVS (R4)(R11), F28
+	WORD $0x4f9c1300 // fmla lane 0 v0 v24 v28
+	WORD $0x4f9c1321 // fmla lane 0 v1 v25 v28
+	WORD $0x4f9c1342 // fmla lane 0 v2 v26 v28
+	WORD $0x4f9c1363 // fmla lane 0 v3 v27 v28
+	FMOVS (R5)(R11), F28
+	WORD $0x4f9c1304 // fmla lane 0 v4 v24 v28
+	WORD $0x4f9c1325 // fmla lane 0 v5 v25 v28
+	WORD $0x4f9c1346 // fmla lane 0 v6 v26 v28
+	WORD $0x4f9c1367 // fmla lane 0 v7 v27 v28
+	FMOVS (R6)(R11), F28
+	WORD $0x4f9c1308 // fmla lane 0 v8 v24 v28
+	WORD $0x4f9c1329 // fmla lane 0 v9 v25 v28
+	WORD $0x4f9c134a // fmla lane 0 v10 v26 v28
+	WORD $0x4f9c136b // fmla lane 0 v11 v27 v28
+	FMOVS (R7)(R11), F28
+	WORD $0x4f9c130c // fmla lane 0 v12 v24 v28
+	WORD $0x4f9c132d // fmla lane 0 v13 v25 v28
+	WORD $0x4f9c134e // fmla lane 0 v14 v26 v28
+	WORD $0x4f9c136f // fmla lane 0 v15 v27 v28
+	FMOVS (R8)(R11), F28
+	WORD $0x4f9c1310 // fmla lane 0 v16 v24 v28
+	WORD $0x4f9c1331 // fmla lane 0 v17 v25 v28
+	WORD $0x4f9c1352 // fmla lane 0 v18 v26 v28
+	WORD $0x4f9c1373 // fmla lane 0 v19 v27 v28
+	FMOVS (R9)(R11), F28
+	WORD $0x4f9c1314 // fmla lane 0 v20 v24 v28
+	WORD $0x4f9c1335 // fmla lane 0 v21 v25 v28
+	WORD $0x4f9c1356 // fmla lane 0 v22 v26 v28
+	WORD $0x4f9c1377 // fmla lane 0 v23 v27 v28
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
 	MOVD 0(R12), R11
 	FMOVQ 0(R10), F24
 	FMOVQ 16(R10), F25
 	FMOVQ 32(R10), F26
-	TBNZ $2, R3, four677
-	TBNZ $1, R3, two676
+	TBNZ $2, R3, four749
+	TBNZ $1, R3, two748
 	FMOVS 48(R10), F27
-	B done678
+	B done750
 
-two676:
+two748:
 	FMOVD 48(R10), F27
-	TBZ $0, R3, done678
+	TBZ $0, R3, done750
 	ADD $56, R10, R16
 	VLD1 (R16), V27.S[2]
-	B done678
+	B done750
 
-four677:
+four749:
 	FMOVQ 48(R10), F27
 
-done678:
+done750:
+	FMOVS (R4)(R11), F28
+	WORD $0x4f9c1300 // fmla lane 0 v0 v24 v28
+	WORD $0x4f9c1321 // fmla lane 0 v1 v25 v28
+	WORD $0x4f9c1342 // fmla lane 0 v2 v26 v28
+	WORD $0x4f9c1363 // fmla lane 0 v3 v27 v28
+	FMOVS (R5)(R11), F28
+	WORD $0x4f9c1304 // fmla lane 0 v4 v24 v28
+	WORD $0x4f9c1325 // fmla lane 0 v5 v25 v28
+	WORD $0x4f9c1346 // fmla lane 0 v6 v26 v28
+	WORD $0x4f9c1367 // fmla lane 0 v7 v27 v28
+	FMOVS (R6)(R11), F28
+	WORD $0x4f9c1308 // fmla lane 0 v8 v24 v28
+	WORD $0x4f9c1329 // fmla lane 0 v9 v25 v28
+	WORD $0x4f9c134a // fmla lane 0 v10 v26 v28
+	WORD $0x4f9c136b // fmla lane 0 v11 v27 v28
+	FMOVS (R7)(R11), F28
+	WORD $0x4f9c130c // fmla lane 0 v12 v24 v28
+	WORD $0x4f9c132d // fmla lane 0 v13 v25 v28
+	WORD $0x4f9c134e // fmla lane 0 v14 v26 v28
+	WORD $0x4f9c136f // fmla lane 0 v15 v27 v28
+	FMOVS (R8)(R11), F28
+	WORD $0x4f9c1310 // fmla lane 0 v16 v24 v28
+	WORD $0x4f9c1331 // fmla lane 0 v17 v25 v28
+	WORD $0x4f9c1352 // fmla lane 0 v18 v26 v28
+	WORD $0x4f9c1373 // fmla lane 0 v19 v27 v28
+	FMOVS (R9)(R11), F28
+	WORD $0x4f9c1314 // fmla lane 0 v20 v24 v28
+	WORD $0x4f9c1335 // fmla lane 0 v21 v25 v28
+	WORD $0x4f9c1356 // fmla lane 0 v22 v26 v28
+	WORD $0x4f9c1377 // fmla lane 0 v23 v27 v28
+	MOVD block_bBytes(R0), R16
+	ADD R16, R10
+	ADD $32, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BLE again737
+
+done738:
+	SUB $24, R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done752
+
+again751:
+	MOVD 0(R12), R11
+	FMOVQ 0(R10), F24
+	FMOVQ 16(R10), F25
+	FMOVQ 32(R10), F26
+	TBNZ $2, R3, four754
+	TBNZ $1, R3, two753
+	FMOVS 48(R10), F27
+	B done755
+
+two753:
+	FMOVD 48(R10), F27
+	TBZ $0, R3, done755
+	ADD $56, R10, R16
+	VLD1 (R16), V27.S[2]
+	B done755
+
+four754:
+	FMOVQ 48(R10), F27
+
+done755:
 	FMOVS (R4)(R11), F28
 	WORD $0x4f9c1300 // fmla lane 0 v0 v24 v28
 	WORD $0x4f9c1321 // fmla lane 0 v1 v25 v28
@@ -20335,15 +21342,18 @@ done678:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again675
+	BLE again751
+
+done752:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store681
+	BEQ store758
 	WORD $0x6e381f18 // eor v24 v24 v24
 	CMP $2, R12
-	BEQ reluSlope679
+	BEQ reluSlope756
 	CMP $3, R12
-	BEQ tanhSlope680
+	BEQ tanhSlope757
 	WORD $0x4e20f700 // fmax v0 v24 v0
 	WORD $0x4e21f701 // fmax v1 v24 v1
 	WORD $0x4e22f702 // fmax v2 v24 v2
@@ -20368,9 +21378,9 @@ done678:
 	WORD $0x4e35f715 // fmax v21 v24 v21
 	WORD $0x4e36f716 // fmax v22 v24 v22
 	WORD $0x4e37f717 // fmax v23 v24 v23
-	B store681
+	B store758
 
-reluSlope679:
+reluSlope756:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -20389,22 +21399,22 @@ reluSlope679:
 	FMOVQ 32(R10), F25
 	WORD $0x6e39e71e // fcmge v30 v24 v25
 	WORD $0x4e7e1c42 // bic v2 v2 v30
-	TBNZ $2, R3, four683
-	TBNZ $1, R3, two682
+	TBNZ $2, R3, four760
+	TBNZ $1, R3, two759
 	FMOVS 48(R10), F25
-	B done684
+	B done761
 
-two682:
+two759:
 	FMOVD 48(R10), F25
-	TBZ $0, R3, done684
+	TBZ $0, R3, done761
 	ADD $56, R10, R16
 	VLD1 (R16), V25.S[2]
-	B done684
+	B done761
 
-four683:
+four760:
 	FMOVQ 48(R10), F25
 
-done684:
+done761:
 	WORD $0x6e39e71e // fcmge v30 v24 v25
 	WORD $0x4e7e1c63 // bic v3 v3 v30
 	ADD R11, R10
@@ -20417,22 +21427,22 @@ done684:
 	FMOVQ 32(R10), F25
 	WORD $0x6e39e71e // fcmge v30 v24 v25
 	WORD $0x4e7e1cc6 // bic v6 v6 v30
-	TBNZ $2, R3, four686
-	TBNZ $1, R3, two685
+	TBNZ $2, R3, four763
+	TBNZ $1, R3, two762
 	FMOVS 48(R10), F25
-	B done687
+	B done764
 
-two685:
+two762:
 	FMOVD 48(R10), F25
-	TBZ $0, R3, done687
+	TBZ $0, R3, done764
 	ADD $56, R10, R16
 	VLD1 (R16), V25.S[2]
-	B done687
+	B done764
 
-four686:
+four763:
 	FMOVQ 48(R10), F25
 
-done687:
+done764:
 	WORD $0x6e39e71e // fcmge v30 v24 v25
 	WORD $0x4e7e1ce7 // bic v7 v7 v30
 	ADD R11, R10
@@ -20445,22 +21455,22 @@ done687:
 	FMOVQ 32(R10), F25
 	WORD $0x6e39e71e // fcmge v30 v24 v25
 	WORD $0x4e7e1d4a // bic v10 v10 v30
-	TBNZ $2, R3, four689
-	TBNZ $1, R3, two688
+	TBNZ $2, R3, four766
+	TBNZ $1, R3, two765
 	FMOVS 48(R10), F25
-	B done690
+	B done767
 
-two688:
+two765:
 	FMOVD 48(R10), F25
-	TBZ $0, R3, done690
+	TBZ $0, R3, done767
 	ADD $56, R10, R16
 	VLD1 (R16), V25.S[2]
-	B done690
+	B done767
 
-four689:
+four766:
 	FMOVQ 48(R10), F25
 
-done690:
+done767:
 	WORD $0x6e39e71e // fcmge v30 v24 v25
 	WORD $0x4e7e1d6b // bic v11 v11 v30
 	ADD R11, R10
@@ -20473,22 +21483,22 @@ done690:
 	FMOVQ 32(R10), F25
 	WORD $0x6e39e71e // fcmge v30 v24 v25
 	WORD $0x4e7e1dce // bic v14 v14 v30
-	TBNZ $2, R3, four692
-	TBNZ $1, R3, two691
+	TBNZ $2, R3, four769
+	TBNZ $1, R3, two768
 	FMOVS 48(R10), F25
-	B done693
+	B done770
 
-two691:
+two768:
 	FMOVD 48(R10), F25
-	TBZ $0, R3, done693
+	TBZ $0, R3, done770
 	ADD $56, R10, R16
 	VLD1 (R16), V25.S[2]
-	B done693
+	B done770
 
-four692:
+four769:
 	FMOVQ 48(R10), F25
 
-done693:
+done770:
 	WORD $0x6e39e71e // fcmge v30 v24 v25
 	WORD $0x4e7e1def // bic v15 v15 v30
 	ADD R11, R10
@@ -20501,22 +21511,22 @@ done693:
 	FMOVQ 32(R10), F25
 	WORD $0x6e39e71e // fcmge v30 v24 v25
 	WORD $0x4e7e1e52 // bic v18 v18 v30
-	TBNZ $2, R3, four695
-	TBNZ $1, R3, two694
+	TBNZ $2, R3, four772
+	TBNZ $1, R3, two771
 	FMOVS 48(R10), F25
-	B done696
+	B done773
 
-two694:
+two771:
 	FMOVD 48(R10), F25
-	TBZ $0, R3, done696
+	TBZ $0, R3, done773
 	ADD $56, R10, R16
 	VLD1 (R16), V25.S[2]
-	B done696
+	B done773
 
-four695:
+four772:
 	FMOVQ 48(R10), F25
 
-done696:
+done773:
 	WORD $0x6e39e71e // fcmge v30 v24 v25
 	WORD $0x4e7e1e73 // bic v19 v19 v30
 	ADD R11, R10
@@ -20529,27 +21539,27 @@ done696:
 	FMOVQ 32(R10), F25
 	WORD $0x6e39e71e // fcmge v30 v24 v25
 	WORD $0x4e7e1ed6 // bic v22 v22 v30
-	TBNZ $2, R3, four698
-	TBNZ $1, R3, two697
+	TBNZ $2, R3, four775
+	TBNZ $1, R3, two774
 	FMOVS 48(R10), F25
-	B done699
+	B done776
 
-two697:
+two774:
 	FMOVD 48(R10), F25
-	TBZ $0, R3, done699
+	TBZ $0, R3, done776
 	ADD $56, R10, R16
 	VLD1 (R16), V25.S[2]
-	B done699
+	B done776
 
-four698:
+four775:
 	FMOVQ 48(R10), F25
 
-done699:
+done776:
 	WORD $0x6e39e71e // fcmge v30 v24 v25
 	WORD $0x4e7e1ef7 // bic v23 v23 v30
-	B store681
+	B store758
 
-tanhSlope680:
+tanhSlope757:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -20574,22 +21584,22 @@ tanhSlope680:
 	WORD $0x4eb9cf3e // fmls v30 v25 v25
 	WORD $0x4ebe1fd9 // mov v25 v30 v30
 	WORD $0x6e39dc42 // fmul v2 v2 v25
-	TBNZ $2, R3, four701
-	TBNZ $1, R3, two700
+	TBNZ $2, R3, four778
+	TBNZ $1, R3, two777
 	FMOVS 48(R10), F25
-	B done702
+	B done779
 
-two700:
+two777:
 	FMOVD 48(R10), F25
-	TBZ $0, R3, done702
+	TBZ $0, R3, done779
 	ADD $56, R10, R16
 	VLD1 (R16), V25.S[2]
-	B done702
+	B done779
 
-four701:
+four778:
 	FMOVQ 48(R10), F25
 
-done702:
+done779:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb9cf3e // fmls v30 v25 v25
 	WORD $0x4ebe1fd9 // mov v25 v30 v30
@@ -20610,22 +21620,22 @@ done702:
 	WORD $0x4eb9cf3e // fmls v30 v25 v25
 	WORD $0x4ebe1fd9 // mov v25 v30 v30
 	WORD $0x6e39dcc6 // fmul v6 v6 v25
-	TBNZ $2, R3, four704
-	TBNZ $1, R3, two703
+	TBNZ $2, R3, four781
+	TBNZ $1, R3, two780
 	FMOVS 48(R10), F25
-	B done705
+	B done782
 
-two703:
+two780:
 	FMOVD 48(R10), F25
-	TBZ $0, R3, done705
+	TBZ $0, R3, done782
 	ADD $56, R10, R16
 	VLD1 (R16), V25.S[2]
-	B done705
+	B done782
 
-four704:
+four781:
 	FMOVQ 48(R10), F25
 
-done705:
+done782:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb9cf3e // fmls v30 v25 v25
 	WORD $0x4ebe1fd9 // mov v25 v30 v30
@@ -20646,22 +21656,22 @@ done705:
 	WORD $0x4eb9cf3e // fmls v30 v25 v25
 	WORD $0x4ebe1fd9 // mov v25 v30 v30
 	WORD $0x6e39dd4a // fmul v10 v10 v25
-	TBNZ $2, R3, four707
-	TBNZ $1, R3, two706
+	TBNZ $2, R3, four784
+	TBNZ $1, R3, two783
 	FMOVS 48(R10), F25
-	B done708
+	B done785
 
-two706:
+two783:
 	FMOVD 48(R10), F25
-	TBZ $0, R3, done708
+	TBZ $0, R3, done785
 	ADD $56, R10, R16
 	VLD1 (R16), V25.S[2]
-	B done708
+	B done785
 
-four707:
+four784:
 	FMOVQ 48(R10), F25
 
-done708:
+done785:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb9cf3e // fmls v30 v25 v25
 	WORD $0x4ebe1fd9 // mov v25 v30 v30
@@ -20682,22 +21692,22 @@ done708:
 	WORD $0x4eb9cf3e // fmls v30 v25 v25
 	WORD $0x4ebe1fd9 // mov v25 v30 v30
 	WORD $0x6e39ddce // fmul v14 v14 v25
-	TBNZ $2, R3, four710
-	TBNZ $1, R3, two709
+	TBNZ $2, R3, four787
+	TBNZ $1, R3, two786
 	FMOVS 48(R10), F25
-	B done711
+	B done788
 
-two709:
+two786:
 	FMOVD 48(R10), F25
-	TBZ $0, R3, done711
+	TBZ $0, R3, done788
 	ADD $56, R10, R16
 	VLD1 (R16), V25.S[2]
-	B done711
+	B done788
 
-four710:
+four787:
 	FMOVQ 48(R10), F25
 
-done711:
+done788:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb9cf3e // fmls v30 v25 v25
 	WORD $0x4ebe1fd9 // mov v25 v30 v30
@@ -20718,22 +21728,22 @@ done711:
 	WORD $0x4eb9cf3e // fmls v30 v25 v25
 	WORD $0x4ebe1fd9 // mov v25 v30 v30
 	WORD $0x6e39de52 // fmul v18 v18 v25
-	TBNZ $2, R3, four713
-	TBNZ $1, R3, two712
+	TBNZ $2, R3, four790
+	TBNZ $1, R3, two789
 	FMOVS 48(R10), F25
-	B done714
+	B done791
 
-two712:
+two789:
 	FMOVD 48(R10), F25
-	TBZ $0, R3, done714
+	TBZ $0, R3, done791
 	ADD $56, R10, R16
 	VLD1 (R16), V25.S[2]
-	B done714
+	B done791
 
-four713:
+four790:
 	FMOVQ 48(R10), F25
 
-done714:
+done791:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb9cf3e // fmls v30 v25 v25
 	WORD $0x4ebe1fd9 // mov v25 v30 v30
@@ -20754,28 +21764,28 @@ done714:
 	WORD $0x4eb9cf3e // fmls v30 v25 v25
 	WORD $0x4ebe1fd9 // mov v25 v30 v30
 	WORD $0x6e39ded6 // fmul v22 v22 v25
-	TBNZ $2, R3, four716
-	TBNZ $1, R3, two715
+	TBNZ $2, R3, four793
+	TBNZ $1, R3, two792
 	FMOVS 48(R10), F25
-	B done717
+	B done794
 
-two715:
+two792:
 	FMOVD 48(R10), F25
-	TBZ $0, R3, done717
+	TBZ $0, R3, done794
 	ADD $56, R10, R16
 	VLD1 (R16), V25.S[2]
-	B done717
+	B done794
 
-four716:
+four793:
 	FMOVQ 48(R10), F25
 
-done717:
+done794:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb9cf3e // fmls v30 v25 v25
 	WORD $0x4ebe1fd9 // mov v25 v30 v30
 	WORD $0x6e39def7 // fmul v23 v23 v25
 
-store681:
+store758:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -20788,137 +21798,137 @@ store681:
 	FMOVQ F0, 0(R10)
 	FMOVQ F1, 16(R10)
 	FMOVQ F2, 32(R10)
-	TBNZ $2, R3, four719
-	TBNZ $1, R3, two718
+	TBNZ $2, R3, four796
+	TBNZ $1, R3, two795
 	FMOVS F3, 48(R10)
-	B done720
+	B done797
 
-two718:
+two795:
 	FMOVD F3, 48(R10)
-	TBZ $0, R3, done720
+	TBZ $0, R3, done797
 	ADD $56, R10, R16
 	VST1 V3.S[2], (R16)
-	B done720
+	B done797
 
-four719:
+four796:
 	FMOVQ F3, 48(R10)
 
-done720:
+done797:
 	ADD R11, R10
 	FMOVQ F4, 0(R10)
 	FMOVQ F5, 16(R10)
 	FMOVQ F6, 32(R10)
-	TBNZ $2, R3, four722
-	TBNZ $1, R3, two721
+	TBNZ $2, R3, four799
+	TBNZ $1, R3, two798
 	FMOVS F7, 48(R10)
-	B done723
+	B done800
 
-two721:
+two798:
 	FMOVD F7, 48(R10)
-	TBZ $0, R3, done723
+	TBZ $0, R3, done800
 	ADD $56, R10, R16
 	VST1 V7.S[2], (R16)
-	B done723
+	B done800
 
-four722:
+four799:
 	FMOVQ F7, 48(R10)
 
-done723:
+done800:
 	ADD R11, R10
 	FMOVQ F8, 0(R10)
 	FMOVQ F9, 16(R10)
 	FMOVQ F10, 32(R10)
-	TBNZ $2, R3, four725
-	TBNZ $1, R3, two724
+	TBNZ $2, R3, four802
+	TBNZ $1, R3, two801
 	FMOVS F11, 48(R10)
-	B done726
+	B done803
 
-two724:
+two801:
 	FMOVD F11, 48(R10)
-	TBZ $0, R3, done726
+	TBZ $0, R3, done803
 	ADD $56, R10, R16
 	VST1 V11.S[2], (R16)
-	B done726
+	B done803
 
-four725:
+four802:
 	FMOVQ F11, 48(R10)
 
-done726:
+done803:
 	ADD R11, R10
 	FMOVQ F12, 0(R10)
 	FMOVQ F13, 16(R10)
 	FMOVQ F14, 32(R10)
-	TBNZ $2, R3, four728
-	TBNZ $1, R3, two727
+	TBNZ $2, R3, four805
+	TBNZ $1, R3, two804
 	FMOVS F15, 48(R10)
-	B done729
+	B done806
 
-two727:
+two804:
 	FMOVD F15, 48(R10)
-	TBZ $0, R3, done729
+	TBZ $0, R3, done806
 	ADD $56, R10, R16
 	VST1 V15.S[2], (R16)
-	B done729
+	B done806
 
-four728:
+four805:
 	FMOVQ F15, 48(R10)
 
-done729:
+done806:
 	ADD R11, R10
 	FMOVQ F16, 0(R10)
 	FMOVQ F17, 16(R10)
 	FMOVQ F18, 32(R10)
-	TBNZ $2, R3, four731
-	TBNZ $1, R3, two730
+	TBNZ $2, R3, four808
+	TBNZ $1, R3, two807
 	FMOVS F19, 48(R10)
-	B done732
+	B done809
 
-two730:
+two807:
 	FMOVD F19, 48(R10)
-	TBZ $0, R3, done732
+	TBZ $0, R3, done809
 	ADD $56, R10, R16
 	VST1 V19.S[2], (R16)
-	B done732
+	B done809
 
-four731:
+four808:
 	FMOVQ F19, 48(R10)
 
-done732:
+done809:
 	ADD R11, R10
 	FMOVQ F20, 0(R10)
 	FMOVQ F21, 16(R10)
 	FMOVQ F22, 32(R10)
-	TBNZ $2, R3, four734
-	TBNZ $1, R3, two733
+	TBNZ $2, R3, four811
+	TBNZ $1, R3, two810
 	FMOVS F23, 48(R10)
-	B done735
+	B done812
 
-two733:
+two810:
 	FMOVD F23, 48(R10)
-	TBZ $0, R3, done735
+	TBZ $0, R3, done812
 	ADD $56, R10, R16
 	VST1 V23.S[2], (R16)
-	B done735
+	B done812
 
-four734:
+four811:
 	FMOVQ F23, 48(R10)
 
-done735:
+done812:
 	ADD $6, R1
-	B tile653
+	B tile715
 
-shorter654:
+shorter716:
 	CMP $0, R12
 	BEQ next
 
-tile736:
+tile813:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $4, R12
-	BLT shorter737
+	BLT shorter814
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero738
+	BEQ zero815
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -20931,85 +21941,85 @@ tile736:
 	FMOVQ 0(R10), F0
 	FMOVQ 16(R10), F1
 	FMOVQ 32(R10), F2
-	TBNZ $2, R3, four741
-	TBNZ $1, R3, two740
+	TBNZ $2, R3, four818
+	TBNZ $1, R3, two817
 	FMOVS 48(R10), F3
-	B done742
+	B done819
 
-two740:
+two817:
 	FMOVD 48(R10), F3
-	TBZ $0, R3, done742
+	TBZ $0, R3, done819
 	ADD $56, R10, R16
 	VLD1 (R16), V3.S[2]
-	B done742
+	B done819
 
-four741:
+four818:
 	FMOVQ 48(R10), F3
 
-done742:
+done819:
 	ADD R11, R10
 	FMOVQ 0(R10), F4
 	FMOVQ 16(R10), F5
 	FMOVQ 32(R10), F6
-	TBNZ $2, R3, four744
-	TBNZ $1, R3, two743
+	TBNZ $2, R3, four821
+	TBNZ $1, R3, two820
 	FMOVS 48(R10), F7
-	B done745
+	B done822
 
-two743:
+two820:
 	FMOVD 48(R10), F7
-	TBZ $0, R3, done745
+	TBZ $0, R3, done822
 	ADD $56, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done745
+	B done822
 
-four744:
+four821:
 	FMOVQ 48(R10), F7
 
-done745:
+done822:
 	ADD R11, R10
 	FMOVQ 0(R10), F8
 	FMOVQ 16(R10), F9
 	FMOVQ 32(R10), F10
-	TBNZ $2, R3, four747
-	TBNZ $1, R3, two746
+	TBNZ $2, R3, four824
+	TBNZ $1, R3, two823
 	FMOVS 48(R10), F11
-	B done748
+	B done825
 
-two746:
+two823:
 	FMOVD 48(R10), F11
-	TBZ $0, R3, done748
+	TBZ $0, R3, done825
 	ADD $56, R10, R16
 	VLD1 (R16), V11.S[2]
-	B done748
+	B done825
 
-four747:
+four824:
 	FMOVQ 48(R10), F11
 
-done748:
+done825:
 	ADD R11, R10
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
 	FMOVQ 32(R10), F14
-	TBNZ $2, R3, four750
-	TBNZ $1, R3, two749
+	TBNZ $2, R3, four827
+	TBNZ $1, R3, two826
 	FMOVS 48(R10), F15
-	B done751
+	B done828
 
-two749:
+two826:
 	FMOVD 48(R10), F15
-	TBZ $0, R3, done751
+	TBZ $0, R3, done828
 	ADD $56, R10, R16
 	VLD1 (R16), V15.S[2]
-	B done751
+	B done828
 
-four750:
+four827:
 	FMOVQ 48(R10), F15
 
-done751:
-	B started739
+done828:
+	B started816
 
-zero738:
+zero815:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
@@ -21027,7 +22037,7 @@ zero738:
 	WORD $0x6e2e1dce // eor v14 v14 v14
 	WORD $0x6e2f1def // eor v15 v15 v15
 
-started739:
+started816:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -21049,28 +22059,32 @@ started739:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done830
 
-again752:
+again829:
 	MOVD 0(R12), R11
 	FMOVQ 0(R10), F16
 	FMOVQ 16(R10), F17
 	FMOVQ 32(R10), F18
-	TBNZ $2, R3, four754
-	TBNZ $1, R3, two753
+	TBNZ $2, R3, four832
+	TBNZ $1, R3, two831
 	FMOVS 48(R10), F19
-	B done755
+	B done833
 
-two753:
+two831:
 	FMOVD 48(R10), F19
-	TBZ $0, R3, done755
+	TBZ $0, R3, done833
 	ADD $56, R10, R16
 	VLD1 (R16), V19.S[2]
-	B done755
+	B done833
 
-four754:
+four832:
 	FMOVQ 48(R10), F19
 
-done755:
+done833:
 	FMOVS (R4)(R11), F20
 	WORD $0x4f941200 // fmla lane 0 v0 v16 v20
 	WORD $0x4f941221 // fmla lane 0 v1 v17 v20
@@ -21096,15 +22110,18 @@ done755:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again752
+	BLE again829
+
+done830:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store758
+	BEQ store836
 	WORD $0x6e301e10 // eor v16 v16 v16
 	CMP $2, R12
-	BEQ reluSlope756
+	BEQ reluSlope834
 	CMP $3, R12
-	BEQ tanhSlope757
+	BEQ tanhSlope835
 	WORD $0x4e20f600 // fmax v0 v16 v0
 	WORD $0x4e21f601 // fmax v1 v16 v1
 	WORD $0x4e22f602 // fmax v2 v16 v2
@@ -21121,9 +22138,9 @@ done755:
 	WORD $0x4e2df60d // fmax v13 v16 v13
 	WORD $0x4e2ef60e // fmax v14 v16 v14
 	WORD $0x4e2ff60f // fmax v15 v16 v15
-	B store758
+	B store836
 
-reluSlope756:
+reluSlope834:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -21142,22 +22159,22 @@ reluSlope756:
 	FMOVQ 32(R10), F17
 	WORD $0x6e31e61e // fcmge v30 v16 v17
 	WORD $0x4e7e1c42 // bic v2 v2 v30
-	TBNZ $2, R3, four760
-	TBNZ $1, R3, two759
+	TBNZ $2, R3, four838
+	TBNZ $1, R3, two837
 	FMOVS 48(R10), F17
-	B done761
+	B done839
 
-two759:
+two837:
 	FMOVD 48(R10), F17
-	TBZ $0, R3, done761
+	TBZ $0, R3, done839
 	ADD $56, R10, R16
 	VLD1 (R16), V17.S[2]
-	B done761
+	B done839
 
-four760:
+four838:
 	FMOVQ 48(R10), F17
 
-done761:
+done839:
 	WORD $0x6e31e61e // fcmge v30 v16 v17
 	WORD $0x4e7e1c63 // bic v3 v3 v30
 	ADD R11, R10
@@ -21170,22 +22187,22 @@ done761:
 	FMOVQ 32(R10), F17
 	WORD $0x6e31e61e // fcmge v30 v16 v17
 	WORD $0x4e7e1cc6 // bic v6 v6 v30
-	TBNZ $2, R3, four763
-	TBNZ $1, R3, two762
+	TBNZ $2, R3, four841
+	TBNZ $1, R3, two840
 	FMOVS 48(R10), F17
-	B done764
+	B done842
 
-two762:
+two840:
 	FMOVD 48(R10), F17
-	TBZ $0, R3, done764
+	TBZ $0, R3, done842
 	ADD $56, R10, R16
 	VLD1 (R16), V17.S[2]
-	B done764
+	B done842
 
-four763:
+four841:
 	FMOVQ 48(R10), F17
 
-done764:
+done842:
 	WORD $0x6e31e61e // fcmge v30 v16 v17
 	WORD $0x4e7e1ce7 // bic v7 v7 v30
 	ADD R11, R10
@@ -21198,22 +22215,22 @@ done764:
 	FMOVQ 32(R10), F17
 	WORD $0x6e31e61e // fcmge v30 v16 v17
 	WORD $0x4e7e1d4a // bic v10 v10 v30
-	TBNZ $2, R3, four766
-	TBNZ $1, R3, two765
+	TBNZ $2, R3, four844
+	TBNZ $1, R3, two843
 	FMOVS 48(R10), F17
-	B done767
+	B done845
 
-two765:
+two843:
 	FMOVD 48(R10), F17
-	TBZ $0, R3, done767
+	TBZ $0, R3, done845
 	ADD $56, R10, R16
 	VLD1 (R16), V17.S[2]
-	B done767
+	B done845
 
-four766:
+four844:
 	FMOVQ 48(R10), F17
 
-done767:
+done845:
 	WORD $0x6e31e61e // fcmge v30 v16 v17
 	WORD $0x4e7e1d6b // bic v11 v11 v30
 	ADD R11, R10
@@ -21226,27 +22243,27 @@ done767:
 	FMOVQ 32(R10), F17
 	WORD $0x6e31e61e // fcmge v30 v16 v17
 	WORD $0x4e7e1dce // bic v14 v14 v30
-	TBNZ $2, R3, four769
-	TBNZ $1, R3, two768
+	TBNZ $2, R3, four847
+	TBNZ $1, R3, two846
 	FMOVS 48(R10), F17
-	B done770
+	B done848
 
-two768:
+two846:
 	FMOVD 48(R10), F17
-	TBZ $0, R3, done770
+	TBZ $0, R3, done848
 	ADD $56, R10, R16
 	VLD1 (R16), V17.S[2]
-	B done770
+	B done848
 
-four769:
+four847:
 	FMOVQ 48(R10), F17
 
-done770:
+done848:
 	WORD $0x6e31e61e // fcmge v30 v16 v17
 	WORD $0x4e7e1def // bic v15 v15 v30
-	B store758
+	B store836
 
-tanhSlope757:
+tanhSlope835:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -21271,22 +22288,22 @@ tanhSlope757:
 	WORD $0x4eb1ce3e // fmls v30 v17 v17
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
 	WORD $0x6e31dc42 // fmul v2 v2 v17
-	TBNZ $2, R3, four772
-	TBNZ $1, R3, two771
+	TBNZ $2, R3, four850
+	TBNZ $1, R3, two849
 	FMOVS 48(R10), F17
-	B done773
+	B done851
 
-two771:
+two849:
 	FMOVD 48(R10), F17
-	TBZ $0, R3, done773
+	TBZ $0, R3, done851
 	ADD $56, R10, R16
 	VLD1 (R16), V17.S[2]
-	B done773
+	B done851
 
-four772:
+four850:
 	FMOVQ 48(R10), F17
 
-done773:
+done851:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb1ce3e // fmls v30 v17 v17
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
@@ -21307,22 +22324,22 @@ done773:
 	WORD $0x4eb1ce3e // fmls v30 v17 v17
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
 	WORD $0x6e31dcc6 // fmul v6 v6 v17
-	TBNZ $2, R3, four775
-	TBNZ $1, R3, two774
+	TBNZ $2, R3, four853
+	TBNZ $1, R3, two852
 	FMOVS 48(R10), F17
-	B done776
+	B done854
 
-two774:
+two852:
 	FMOVD 48(R10), F17
-	TBZ $0, R3, done776
+	TBZ $0, R3, done854
 	ADD $56, R10, R16
 	VLD1 (R16), V17.S[2]
-	B done776
+	B done854
 
-four775:
+four853:
 	FMOVQ 48(R10), F17
 
-done776:
+done854:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb1ce3e // fmls v30 v17 v17
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
@@ -21343,22 +22360,22 @@ done776:
 	WORD $0x4eb1ce3e // fmls v30 v17 v17
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
 	WORD $0x6e31dd4a // fmul v10 v10 v17
-	TBNZ $2, R3, four778
-	TBNZ $1, R3, two777
+	TBNZ $2, R3, four856
+	TBNZ $1, R3, two855
 	FMOVS 48(R10), F17
-	B done779
+	B done857
 
-two777:
+two855:
 	FMOVD 48(R10), F17
-	TBZ $0, R3, done779
+	TBZ $0, R3, done857
 	ADD $56, R10, R16
 	VLD1 (R16), V17.S[2]
-	B done779
+	B done857
 
-four778:
+four856:
 	FMOVQ 48(R10), F17
 
-done779:
+done857:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb1ce3e // fmls v30 v17 v17
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
@@ -21379,28 +22396,28 @@ done779:
 	WORD $0x4eb1ce3e // fmls v30 v17 v17
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
 	WORD $0x6e31ddce // fmul v14 v14 v17
-	TBNZ $2, R3, four781
-	TBNZ $1, R3, two780
+	TBNZ $2, R3, four859
+	TBNZ $1, R3, two858
 	FMOVS 48(R10), F17
-	B done782
+	B done860
 
-two780:
+two858:
 	FMOVD 48(R10), F17
-	TBZ $0, R3, done782
+	TBZ $0, R3, done860
 	ADD $56, R10, R16
 	VLD1 (R16), V17.S[2]
-	B done782
+	B done860
 
-four781:
+four859:
 	FMOVQ 48(R10), F17
 
-done782:
+done860:
 	FMOVQ 0(R17), F30
 	WORD $0x4eb1ce3e // fmls v30 v17 v17
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
 	WORD $0x6e31ddef // fmul v15 v15 v17
 
-store758:
+store836:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -21413,97 +22430,97 @@ store758:
 	FMOVQ F0, 0(R10)
 	FMOVQ F1, 16(R10)
 	FMOVQ F2, 32(R10)
-	TBNZ $2, R3, four784
-	TBNZ $1, R3, two783
+	TBNZ $2, R3, four862
+	TBNZ $1, R3, two861
 	FMOVS F3, 48(R10)
-	B done785
+	B done863
 
-two783:
+two861:
 	FMOVD F3, 48(R10)
-	TBZ $0, R3, done785
+	TBZ $0, R3, done863
 	ADD $56, R10, R16
 	VST1 V3.S[2], (R16)
-	B done785
+	B done863
 
-four784:
+four862:
 	FMOVQ F3, 48(R10)
 
-done785:
+done863:
 	ADD R11, R10
 	FMOVQ F4, 0(R10)
 	FMOVQ F5, 16(R10)
 	FMOVQ F6, 32(R10)
-	TBNZ $2, R3, four787
-	TBNZ $1, R3, two786
+	TBNZ $2, R3, four865
+	TBNZ $1, R3, two864
 	FMOVS F7, 48(R10)
-	B done788
+	B done866
 
-two786:
+two864:
 	FMOVD F7, 48(R10)
-	TBZ $0, R3, done788
+	TBZ $0, R3, done866
 	ADD $56, R10, R16
 	VST1 V7.S[2], (R16)
-	B done788
+	B done866
 
-four787:
+four865:
 	FMOVQ F7, 48(R10)
 
-done788:
+done866:
 	ADD R11, R10
 	FMOVQ F8, 0(R10)
 	FMOVQ F9, 16(R10)
 	FMOVQ F10, 32(R10)
-	TBNZ $2, R3, four790
-	TBNZ $1, R3, two789
+	TBNZ $2, R3, four868
+	TBNZ $1, R3, two867
 	FMOVS F11, 48(R10)
-	B done791
+	B done869
 
-two789:
+two867:
 	FMOVD F11, 48(R10)
-	TBZ $0, R3, done791
+	TBZ $0, R3, done869
 	ADD $56, R10, R16
 	VST1 V11.S[2], (R16)
-	B done791
+	B done869
 
-four790:
+four868:
 	FMOVQ F11, 48(R10)
 
-done791:
+done869:
 	ADD R11, R10
 	FMOVQ F12, 0(R10)
 	FMOVQ F13, 16(R10)
 	FMOVQ F14, 32(R10)
-	TBNZ $2, R3, four793
-	TBNZ $1, R3, two792
+	TBNZ $2, R3, four871
+	TBNZ $1, R3, two870
 	FMOVS F15, 48(R10)
-	B done794
+	B done872
 
-two792:
+two870:
 	FMOVD F15, 48(R10)
-	TBZ $0, R3, done794
+	TBZ $0, R3, done872
 	ADD $56, R10, R16
 	VST1 V15.S[2], (R16)
-	B done794
+	B done872
 
-four793:
+four871:
 	FMOVQ F15, 48(R10)
 
-done794:
+done872:
 	ADD $4, R1
-	B tile736
+	B tile813
 
-shorter737:
+shorter814:
 	CMP $0, R12
 	BEQ next
 
-tile795:
+tile873:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $2, R12
-	BLT shorter796
+	BLT shorter874
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero797
+	BEQ zero875
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -21516,45 +22533,45 @@ tile795:
 	FMOVQ 0(R10), F0
 	FMOVQ 16(R10), F1
 	FMOVQ 32(R10), F2
-	TBNZ $2, R3, four800
-	TBNZ $1, R3, two799
+	TBNZ $2, R3, four878
+	TBNZ $1, R3, two877
 	FMOVS 48(R10), F3
-	B done801
+	B done879
 
-two799:
+two877:
 	FMOVD 48(R10), F3
-	TBZ $0, R3, done801
+	TBZ $0, R3, done879
 	ADD $56, R10, R16
 	VLD1 (R16), V3.S[2]
-	B done801
+	B done879
 
-four800:
+four878:
 	FMOVQ 48(R10), F3
 
-done801:
+done879:
 	ADD R11, R10
 	FMOVQ 0(R10), F4
 	FMOVQ 16(R10), F5
 	FMOVQ 32(R10), F6
-	TBNZ $2, R3, four803
-	TBNZ $1, R3, two802
+	TBNZ $2, R3, four881
+	TBNZ $1, R3, two880
 	FMOVS 48(R10), F7
-	B done804
+	B done882
 
-two802:
+two880:
 	FMOVD 48(R10), F7
-	TBZ $0, R3, done804
+	TBZ $0, R3, done882
 	ADD $56, R10, R16
 	VLD1 (R16), V7.S[2]
-	B done804
+	B done882
 
-four803:
+four881:
 	FMOVQ 48(R10), F7
 
-done804:
-	B started798
+done882:
+	B started876
 
-zero797:
+zero875:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
@@ -21564,7 +22581,7 @@ zero797:
 	WORD $0x6e261cc6 // eor v6 v6 v6
 	WORD $0x6e271ce7 // eor v7 v7 v7
 
-started798:
+started876:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -21580,28 +22597,32 @@ started798:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done884
 
-again805:
+again883:
 	MOVD 0(R12), R11
 	FMOVQ 0(R10), F8
 	FMOVQ 16(R10), F9
 	FMOVQ 32(R10), F10
-	TBNZ $2, R3, four807
-	TBNZ $1, R3, two806
+	TBNZ $2, R3, four886
+	TBNZ $1, R3, two885
 	FMOVS 48(R10), F11
-	B done808
+	B done887
 
-two806:
+two885:
 	FMOVD 48(R10), F11
-	TBZ $0, R3, done808
+	TBZ $0, R3, done887
 	ADD $56, R10, R16
 	VLD1 (R16), V11.S[2]
-	B done808
+	B done887
 
-four807:
+four886:
 	FMOVQ 48(R10), F11
 
-done808:
+done887:
 	FMOVS (R4)(R11), F12
 	WORD $0x4f8c1100 // fmla lane 0 v0 v8 v12
 	WORD $0x4f8c1121 // fmla lane 0 v1 v9 v12
@@ -21617,15 +22638,18 @@ done808:
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again805
+	BLE again883
+
+done884:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store811
+	BEQ store890
 	WORD $0x6e281d08 // eor v8 v8 v8
 	CMP $2, R12
-	BEQ reluSlope809
+	BEQ reluSlope888
 	CMP $3, R12
-	BEQ tanhSlope810
+	BEQ tanhSlope889
 	WORD $0x4e20f500 // fmax v0 v8 v0
 	WORD $0x4e21f501 // fmax v1 v8 v1
 	WORD $0x4e22f502 // fmax v2 v8 v2
@@ -21634,9 +22658,9 @@ done808:
 	WORD $0x4e25f505 // fmax v5 v8 v5
 	WORD $0x4e26f506 // fmax v6 v8 v6
 	WORD $0x4e27f507 // fmax v7 v8 v7
-	B store811
+	B store890
 
-reluSlope809:
+reluSlope888:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -21655,22 +22679,22 @@ reluSlope809:
 	FMOVQ 32(R10), F9
 	WORD $0x6e29e51e // fcmge v30 v8 v9
 	WORD $0x4e7e1c42 // bic v2 v2 v30
-	TBNZ $2, R3, four813
-	TBNZ $1, R3, two812
+	TBNZ $2, R3, four892
+	TBNZ $1, R3, two891
 	FMOVS 48(R10), F9
-	B done814
+	B done893
 
-two812:
+two891:
 	FMOVD 48(R10), F9
-	TBZ $0, R3, done814
+	TBZ $0, R3, done893
 	ADD $56, R10, R16
 	VLD1 (R16), V9.S[2]
-	B done814
+	B done893
 
-four813:
+four892:
 	FMOVQ 48(R10), F9
 
-done814:
+done893:
 	WORD $0x6e29e51e // fcmge v30 v8 v9
 	WORD $0x4e7e1c63 // bic v3 v3 v30
 	ADD R11, R10
@@ -21683,27 +22707,27 @@ done814:
 	FMOVQ 32(R10), F9
 	WORD $0x6e29e51e // fcmge v30 v8 v9
 	WORD $0x4e7e1cc6 // bic v6 v6 v30
-	TBNZ $2, R3, four816
-	TBNZ $1, R3, two815
+	TBNZ $2, R3, four895
+	TBNZ $1, R3, two894
 	FMOVS 48(R10), F9
-	B done817
+	B done896
 
-two815:
+two894:
 	FMOVD 48(R10), F9
-	TBZ $0, R3, done817
+	TBZ $0, R3, done896
 	ADD $56, R10, R16
 	VLD1 (R16), V9.S[2]
-	B done817
+	B done896
 
-four816:
+four895:
 	FMOVQ 48(R10), F9
 
-done817:
+done896:
 	WORD $0x6e29e51e // fcmge v30 v8 v9
 	WORD $0x4e7e1ce7 // bic v7 v7 v30
-	B store811
+	B store890
 
-tanhSlope810:
+tanhSlope889:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -21728,22 +22752,22 @@ tanhSlope810:
 	WORD $0x4ea9cd3e // fmls v30 v9 v9
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
 	WORD $0x6e29dc42 // fmul v2 v2 v9
-	TBNZ $2, R3, four819
-	TBNZ $1, R3, two818
+	TBNZ $2, R3, four898
+	TBNZ $1, R3, two897
 	FMOVS 48(R10), F9
-	B done820
+	B done899
 
-two818:
+two897:
 	FMOVD 48(R10), F9
-	TBZ $0, R3, done820
+	TBZ $0, R3, done899
 	ADD $56, R10, R16
 	VLD1 (R16), V9.S[2]
-	B done820
+	B done899
 
-four819:
+four898:
 	FMOVQ 48(R10), F9
 
-done820:
+done899:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea9cd3e // fmls v30 v9 v9
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
@@ -21764,28 +22788,28 @@ done820:
 	WORD $0x4ea9cd3e // fmls v30 v9 v9
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
 	WORD $0x6e29dcc6 // fmul v6 v6 v9
-	TBNZ $2, R3, four822
-	TBNZ $1, R3, two821
+	TBNZ $2, R3, four901
+	TBNZ $1, R3, two900
 	FMOVS 48(R10), F9
-	B done823
+	B done902
 
-two821:
+two900:
 	FMOVD 48(R10), F9
-	TBZ $0, R3, done823
+	TBZ $0, R3, done902
 	ADD $56, R10, R16
 	VLD1 (R16), V9.S[2]
-	B done823
+	B done902
 
-four822:
+four901:
 	FMOVQ 48(R10), F9
 
-done823:
+done902:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea9cd3e // fmls v30 v9 v9
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
 	WORD $0x6e29dce7 // fmul v7 v7 v9
 
-store811:
+store890:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -21798,57 +22822,57 @@ store811:
 	FMOVQ F0, 0(R10)
 	FMOVQ F1, 16(R10)
 	FMOVQ F2, 32(R10)
-	TBNZ $2, R3, four825
-	TBNZ $1, R3, two824
+	TBNZ $2, R3, four904
+	TBNZ $1, R3, two903
 	FMOVS F3, 48(R10)
-	B done826
+	B done905
 
-two824:
+two903:
 	FMOVD F3, 48(R10)
-	TBZ $0, R3, done826
+	TBZ $0, R3, done905
 	ADD $56, R10, R16
 	VST1 V3.S[2], (R16)
-	B done826
+	B done905
 
-four825:
+four904:
 	FMOVQ F3, 48(R10)
 
-done826:
+done905:
 	ADD R11, R10
 	FMOVQ F4, 0(R10)
 	FMOVQ F5, 16(R10)
 	FMOVQ F6, 32(R10)
-	TBNZ $2, R3, four828
-	TBNZ $1, R3, two827
+	TBNZ $2, R3, four907
+	TBNZ $1, R3, two906
 	FMOVS F7, 48(R10)
-	B done829
+	B done908
 
-two827:
+two906:
 	FMOVD F7, 48(R10)
-	TBZ $0, R3, done829
+	TBZ $0, R3, done908
 	ADD $56, R10, R16
 	VST1 V7.S[2], (R16)
-	B done829
+	B done908
 
-four828:
+four907:
 	FMOVQ F7, 48(R10)
 
-done829:
+done908:
 	ADD $2, R1
-	B tile795
+	B tile873
 
-shorter796:
+shorter874:
 	CMP $0, R12
 	BEQ next
 
-tile830:
+tile909:
 	MOVD block_rows(R0), R12
 	SUB R1, R12
 	CMP $1, R12
-	BLT shorter831
+	BLT shorter910
 	MOVD block_start(R0), R10
 	CMP $0, R10
-	BEQ zero832
+	BEQ zero911
 	MOVD R1, R10
 	MOVD block_startStride(R0), R16
 	MUL R16, R10
@@ -21861,31 +22885,31 @@ tile830:
 	FMOVQ 0(R10), F0
 	FMOVQ 16(R10), F1
 	FMOVQ 32(R10), F2
-	TBNZ $2, R3, four835
-	TBNZ $1, R3, two834
+	TBNZ $2, R3, four914
+	TBNZ $1, R3, two913
 	FMOVS 48(R10), F3
-	B done836
+	B done915
 
-two834:
+two913:
 	FMOVD 48(R10), F3
-	TBZ $0, R3, done836
+	TBZ $0, R3, done915
 	ADD $56, R10, R16
 	VLD1 (R16), V3.S[2]
-	B done836
+	B done915
 
-four835:
+four914:
 	FMOVQ 48(R10), F3
 
-done836:
-	B started833
+done915:
+	B started912
 
-zero832:
+zero911:
 	WORD $0x6e201c00 // eor v0 v0 v0
 	WORD $0x6e211c21 // eor v1 v1 v1
 	WORD $0x6e221c42 // eor v2 v2 v2
 	WORD $0x6e231c63 // eor v3 v3 v3
 
-started833:
+started912:
 	MOVD R1, R12
 	LSL $3, R12
 	MOVD block_rowAt(R0), R16
@@ -21898,8 +22922,12 @@ started833:
 	MOVD block_b(R0), R16
 	ADD R16, R10
 	MOVD block_colAt(R0), R12
+	ADD $0, R12
+	MOVD block_lastCol(R0), R16
+	CMP R16, R12
+	BGT done917
 
-again837:
+again916:
 	MOVD 0(R12), R11
 	FMOVS (R4)(R11), F4
 	FMOVQ 0(R10), F5
@@ -21908,44 +22936,47 @@ again837:
 	WORD $0x4f8410a1 // fmla lane 0 v1 v5 v4
 	FMOVQ 32(R10), F5
 	WORD $0x4f8410a2 // fmla lane 0 v2 v5 v4
-	TBNZ $2, R3, four839
-	TBNZ $1, R3, two838
+	TBNZ $2, R3, four919
+	TBNZ $1, R3, two918
 	FMOVS 48(R10), F5
-	B done840
+	B done920
 
-two838:
+two918:
 	FMOVD 48(R10), F5
-	TBZ $0, R3, done840
+	TBZ $0, R3, done920
 	ADD $56, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done840
+	B done920
 
-four839:
+four919:
 	FMOVQ 48(R10), F5
 
-done840:
+done920:
 	WORD $0x4f8410a3 // fmla lane 0 v3 v5 v4
 	MOVD block_bBytes(R0), R16
 	ADD R16, R10
 	ADD $8, R12
 	MOVD block_lastCol(R0), R16
 	CMP R16, R12
-	BLE again837
+	BLE again916
+
+done917:
+	SUB $0, R12
 	MOVD block_finish(R0), R12
 	CMP $0, R12
-	BEQ store843
+	BEQ store923
 	WORD $0x6e241c84 // eor v4 v4 v4
 	CMP $2, R12
-	BEQ reluSlope841
+	BEQ reluSlope921
 	CMP $3, R12
-	BEQ tanhSlope842
+	BEQ tanhSlope922
 	WORD $0x4e20f480 // fmax v0 v4 v0
 	WORD $0x4e21f481 // fmax v1 v4 v1
 	WORD $0x4e22f482 // fmax v2 v4 v2
 	WORD $0x4e23f483 // fmax v3 v4 v3
-	B store843
+	B store923
 
-reluSlope841:
+reluSlope921:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -21964,27 +22995,27 @@ reluSlope841:
 	FMOVQ 32(R10), F5
 	WORD $0x6e25e49e // fcmge v30 v4 v5
 	WORD $0x4e7e1c42 // bic v2 v2 v30
-	TBNZ $2, R3, four845
-	TBNZ $1, R3, two844
+	TBNZ $2, R3, four925
+	TBNZ $1, R3, two924
 	FMOVS 48(R10), F5
-	B done846
+	B done926
 
-two844:
+two924:
 	FMOVD 48(R10), F5
-	TBZ $0, R3, done846
+	TBZ $0, R3, done926
 	ADD $56, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done846
+	B done926
 
-four845:
+four925:
 	FMOVQ 48(R10), F5
 
-done846:
+done926:
 	WORD $0x6e25e49e // fcmge v30 v4 v5
 	WORD $0x4e7e1c63 // bic v3 v3 v30
-	B store843
+	B store923
 
-tanhSlope842:
+tanhSlope922:
 	MOVD R1, R10
 	MOVD block_yStride(R0), R16
 	MUL R16, R10
@@ -22009,28 +23040,28 @@ tanhSlope842:
 	WORD $0x4ea5ccbe // fmls v30 v5 v5
 	WORD $0x4ebe1fc5 // mov v5 v30 v30
 	WORD $0x6e25dc42 // fmul v2 v2 v5
-	TBNZ $2, R3, four848
-	TBNZ $1, R3, two847
+	TBNZ $2, R3, four928
+	TBNZ $1, R3, two927
 	FMOVS 48(R10), F5
-	B done849
+	B done929
 
-two847:
+two927:
 	FMOVD 48(R10), F5
-	TBZ $0, R3, done849
+	TBZ $0, R3, done929
 	ADD $56, R10, R16
 	VLD1 (R16), V5.S[2]
-	B done849
+	B done929
 
-four848:
+four928:
 	FMOVQ 48(R10), F5
 
-done849:
+done929:
 	FMOVQ 0(R17), F30
 	WORD $0x4ea5ccbe // fmls v30 v5 v5
 	WORD $0x4ebe1fc5 // mov v5 v30 v30
 	WORD $0x6e25dc63 // fmul v3 v3 v5
 
-store843:
+store923:
 	MOVD R1, R10
 	MOVD block_dstStride(R0), R16
 	MUL R16, R10
@@ -22043,26 +23074,26 @@ store843:
 	FMOVQ F0, 0(R10)
 	FMOVQ F1, 16(R10)
 	FMOVQ F2, 32(R10)
-	TBNZ $2, R3, four851
-	TBNZ $1, R3, two850
+	TBNZ $2, R3, four931
+	TBNZ $1, R3, two930
 	FMOVS F3, 48(R10)
-	B done852
+	B done932
 
-two850:
+two930:
 	FMOVD F3, 48(R10)
-	TBZ $0, R3, done852
+	TBZ $0, R3, done932
 	ADD $56, R10, R16
 	VST1 V3.S[2], (R16)
-	B done852
+	B done932
 
-four851:
+four931:
 	FMOVQ F3, 48(R10)
 
-done852:
+done932:
 	ADD $1, R1
-	B tile830
+	B tile909
 
-shorter831:
+shorter910:
 	CMP $0, R12
 	BEQ next
 

@@ -38,9 +38,6 @@ type Windows struct {
 	Rows, Cols Offsets
 }
 
-// windowDepth keeps a panel of b in the first cache.
-const windowDepth = 128
-
 // MulWindows sets dst = ReLU(a·b + bias).
 func MulWindows(dst Matrix, a Windows, b Matrix, bias []float32) {
 	require(len(bias) >= dst.Cols)
@@ -63,7 +60,7 @@ func (a *Windows) multiply(dst, b *Matrix, start []float32, startStride int, las
 		dst: dst.Data, dstStride: dst.Stride, start: start, startStride: startStride, a: a.Data, rowAt: a.Rows,
 		bStride: b.Stride, bBytes: 4 * b.Stride, rows: rows, cols: dst.Cols, panel: active.panel,
 	}
-	parts := (depth + windowDepth - 1) / windowDepth
+	parts := (depth + maxDepth - 1) / maxDepth
 	for k, step := 0, (depth+parts-1)/parts; k < depth; k += step {
 		p.depth = min(step, depth-k)
 		p.b, p.colAt, p.lastCol = b.from(k, 0), a.Cols[k:], &a.Cols[k+p.depth-1]

@@ -32,8 +32,10 @@ atari_reference:
   target_update_interval: 1000
 atari:
   steps: 1_000_000
+  envs: 2
   init: orthogonal
   buffer_size: 100_000
   learning_starts: 10_000
+  train_freq: 8
   n_steps: 5
-  exploration_fraction: 0.05
+  target_update_interval: 2000

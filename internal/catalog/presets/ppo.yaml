@@ -30,3 +30,15 @@ HalfCheetah, Hopper, Walker2d:
   envs: 16
   n_steps: 128
   log_std_init: -0.7
+atari_reference:
+  steps: 10_000_000
+  envs: 8
+  n_steps: 128
+  n_epochs: 4
+  batch_size: 256
+  learning_rate: 2.5e-4
+  lr_schedule: linear
+  clip_range: 0.1
+  clip_range_vf: 0.1
+  ent_coef: 0.01
+atari: {}

@@ -18,11 +18,23 @@ func (t tile) gather() {
 	}
 	t.findB()
 	t.do(set, entry, field("colAt"))
-	again := newLabel("again")
-	t.label(again)
-	t.do(set, column, at(entry, 0))
-	t.addOuter(func(i int) addr { return addr{base: firstRow + gp(i), index: column} })
-	t.do(plus, cursor, field("bBytes"))
-	t.do(plus, entry, word)
-	t.jumpIf(entry, atMost, field("lastCol"), again)
+	steps := func(n int) {
+		again, done := newLabel("again"), newLabel("done")
+		t.do(plus, entry, (n-1)*word) // to the last of the n
+		t.jumpIf(entry, greater, field("lastCol"), done)
+		t.label(again)
+		for k := range n {
+			t.do(set, column, at(entry, (k+1-n)*word))
+			t.addOuter(func(i int) addr { return addr{base: firstRow + gp(i), index: column} })
+			t.do(plus, cursor, field("bBytes"))
+		}
+		t.do(plus, entry, n*word)
+		t.jumpIf(entry, atMost, field("lastCol"), again)
+		t.label(done)
+		t.do(minus, entry, (n-1)*word)
+	}
+	if t.rows == 6 {
+		steps(4)
+	}
+	steps(1)
 }
