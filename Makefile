@@ -68,7 +68,7 @@ clean:
 	touch $@
 
 .venv-full/ready: Makefile
-	scripts/torch-env.sh "$(FULL)" 'gymnasium[mujoco]' ale-py msgpack pytest 'ray[client]' safetensors sb3-contrib stable-baselines3 websockets
+	scripts/torch-env.sh "$(FULL)" 'gymnasium[mujoco]' msgpack pytest 'ray[client]' safetensors sb3-contrib stable-baselines3 websockets
 	touch $@
 
 .tools/golangci-lint: Makefile

@@ -41,6 +41,7 @@ func newImageStore(image nn.Tower, envs, capacity int) *imageStore {
 	const chunkBytes = 1 << 20
 	total := image.Planes * image.Height * image.Width * image.Depth
 	s := &imageStore{lo: image.Offset, hi: image.Offset + total, logs: make([]frameLog, envs), current: make([]byte, total)}
+	s.starts = make([]int, 0, 2*capacity)
 	if image.Planes > 1 {
 		s.stack, s.size, s.frameStep, s.pixelStep = image.Planes, total/image.Planes, total/image.Planes, 1
 	} else {

@@ -106,7 +106,8 @@ func (r *Report) check() error {
 
 // State maps names to the memory that a checkpoint saves from and restores
 // into. A value is a []float32 of fixed length, a *[]float32 or *[]byte whose
-// length may vary, or a pointer to plain data with exported fields.
+// length may vary, a *[][]byte with rows of one length, or a pointer to plain
+// data with exported fields.
 type State map[string]any
 
 // Add includes part under a prefix, and returns s.

@@ -53,16 +53,10 @@ type Batch struct {
 func NewReplay(c *Collector, size int) (*Replay, error) {
 	n := c.env.Len()
 	r, images := &Replay{c: c, width: c.width}, agent.Images(c.env.Spec().Observation)
-	pixels := 0
+	pixels := 0 // the least that a step adds: stacked frames and planes of colour look alike
 	for _, image := range images {
-		store := newImageStore(image, n, size)
-		r.images, r.width = append(r.images, store), r.width-(store.hi-store.lo)
-		// The least that a step can add, since a stack of frames and colour planes look alike.
-		if image.Planes > 1 {
-			pixels += store.size
-		} else {
-			pixels += store.size * store.stack
-		}
+		plane := image.Height * image.Width * image.Depth
+		r.width, pixels = r.width-image.Planes*plane, pixels+plane
 	}
 	r.recordSize = 2*r.width + c.actionSize + 2
 	bytes := float64(max(size, n)) * float64(4*r.recordSize+c.maskSize+pixels)
@@ -71,6 +65,9 @@ func NewReplay(c *Collector, size int) (*Replay, error) {
 	}
 	r.capacity = (max(size, 1) + n - 1) / n * n
 	r.records = make([]float32, 0, r.capacity*r.recordSize)
+	for _, image := range images {
+		r.images = append(r.images, newImageStore(image, n, r.capacity))
+	}
 	return r, nil
 }
 

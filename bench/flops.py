@@ -1,7 +1,8 @@
 """Counts the arithmetic that a learner needs for each env step.
 
-Only the multiplies of dense layers count, at 2 FLOP a multiply-add. For one row of a
-network with W weights, of which W₁ are in the first layer:
+Only the multiplies of the layers count, at 2 FLOP a multiply-add. For one row of a
+network with W weights, of which W₁ are in the first layer, and where a filter's
+count once for each of its places:
 
     forward               2W
     weight gradients      2W
@@ -12,18 +13,25 @@ the share of the peak is a lower bound. SAC on HalfCheetah comes to 0.58 GFLOP a
 """
 
 import itertools
+from collections.abc import Sequence
 
 from bench.ours import Settings
 
 # The widths of an observation and of an action, or the number of actions.
 WIDTHS = {"CartPole-v1": (4, 2), "Pendulum-v1": (3, 1), "HalfCheetah-v5": (17, 6)}
+# The Nature network's convolutions on 4 × 84 × 84, as places × window × filters, and its widths.
+NATURE_CONVS = [400 * 256 * 32, 81 * 512 * 64, 49 * 576 * 64]
+NATURE_FEATURES, NATURE_HIDDEN, PONG_ACTIONS = 3136, [512], 6
 
 
 class Net:
     """The FLOPs of each pass over one row."""
 
-    def __init__(self, inputs: int, hidden: list[int], outputs: int) -> None:
-        layers = [2 * a * b for a, b in itertools.pairwise([inputs, *hidden, outputs])]
+    def __init__(
+        self, inputs: int, hidden: list[int], outputs: int, convs: Sequence[int] = ()
+    ) -> None:
+        dense = [a * b for a, b in itertools.pairwise([inputs, *hidden, outputs])]
+        layers = [2 * multiply_adds for multiply_adds in [*convs, *dense]]
         self.forward = sum(layers)
         self.hidden_gradients = sum(layers[1:])
         self.backward = self.forward + self.hidden_gradients
@@ -54,8 +62,12 @@ def twin_critics(s: Settings) -> float:
 
 
 def q_learning(s: Settings) -> float:
-    inputs, actions = WIDTHS[s["env"]]
-    q = Net(inputs, s["net_arch"], actions * s.get("n_atoms", 1))
+    atoms = s.get("n_atoms", 1)
+    if s["env"] in WIDTHS:
+        inputs, actions = WIDTHS[s["env"]]
+        q = Net(inputs, s["net_arch"], actions * atoms)
+    else:
+        q = Net(NATURE_FEATURES, NATURE_HIDDEN, PONG_ACTIONS * atoms, NATURE_CONVS)
     acting = (1 - s["exploration_final_eps"]) * q.forward
     return float(acting + replayed_rows(s) * (q.forward + q.train))
 

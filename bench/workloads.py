@@ -10,10 +10,19 @@ from bench.ours import BenchError, Job
 from bench.report import Plan, median, note, ratio, row, table, verdict
 
 CHEETAH, CARTPOLE, PENDULUM = "HalfCheetah-v5", "CartPole-v1", "Pendulum-v1"
+PONG = "PongNoFrameskip-v4"
 EIGHT_ENVS = {"envs": 8, "n_steps": 256}
 SHORT_ROUNDS = {"log_every": 50}
 # ε stays at its mean over a reference run, so that stretches of any length act alike.
 MEAN_EPSILON = {"exploration_initial_eps": 0.29, "exploration_final_eps": 0.29}
+# The same for Atari. A short warm-up and a replay that SB3 can hold change no step's work.
+ATARI = {
+    "exploration_initial_eps": 0.06,
+    "exploration_final_eps": 0.06,
+    "learning_starts": 1000,
+    "buffer_size": 20_000,
+    "log_every": 100,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +68,7 @@ RACES = {
     "c51": Race(
         "C51, CartPole-v1", Job("c51", CARTPOLE, MEAN_EPSILON), [Rival("JAX loop", "jitted:C51", 8)]
     ),
+    "dqn-pong": Race(f"DQN, {PONG}", Job("dqn", PONG, ATARI), [Rival("SB3", "sb3:DQN", 2)]),
 }
 
 # The title, the job, its steps, and the seconds that RLtools takes on a core of RLTOOLS_PEAK.

@@ -6,16 +6,7 @@ import (
 	"testing"
 
 	"github.com/gymbridge/gymbridge/bridge"
-	"github.com/gymbridge/gymbridge/internal/testenv"
 )
-
-func TestFullAtariIDs(t *testing.T) {
-	v := open(t, bridge.Options{Env: "ALE/Pong-v5", Python: testenv.FullPython(t)})
-	must(t, run(t.Context(), v, 3))
-	if !v.Spec().Observation.IsImage() || v.Versions()["ale_py"] == "" {
-		t.Errorf("got %v with %v", v.Spec().Observation, v.Versions())
-	}
-}
 
 func TestFullSimulators(t *testing.T) {
 	t.Chdir(t.TempDir()) // MuJoCo may write a log

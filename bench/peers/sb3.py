@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import sb3_contrib
 import stable_baselines3
-from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.vec_env import VecFrameStack
 
 from bench.flops import WIDTHS
 from bench.ours import Settings
@@ -25,11 +26,18 @@ def pick(s: Settings, keys: str) -> dict[str, Any]:
 
 class Model:
     def __init__(self, s: Settings, algo: Any, policy: dict[str, Any], **arguments: Any) -> None:
-        env = make_vec_env(s["env"], s["envs"], env_kwargs={"render_mode": None})
+        if s["env"] in WIDTHS:
+            env = make_vec_env(s["env"], s["envs"], env_kwargs={"render_mode": None})
+            kind, policy = "MlpPolicy", {"net_arch": s["net_arch"], **policy}
+        else:
+            games = make_atari_env(
+                f"ale_py:{s['env']}", s["envs"], env_kwargs={"render_mode": None}
+            )
+            env, kind = VecFrameStack(games, 4), "CnnPolicy"
         self.model = algo(
-            "MlpPolicy",
+            kind,
             env,
-            policy_kwargs={"net_arch": s["net_arch"], **policy},
+            policy_kwargs=policy,
             device="cpu",
             **pick(s, "gamma learning_rate seed"),
             **arguments,

@@ -23,7 +23,7 @@ const (
 	graphNode, graphName, graphInitializer, graphInput, graphOutput      = 1, 2, 5, 11, 12
 	nodeInput, nodeOutput, nodeName, nodeOp, nodeAttribute               = 1, 2, 3, 4, 5
 	tensorDims, tensorType, tensorName, tensorData                       = 1, 2, 8, 9
-	attributeName, attributeInt, attributeType                           = 1, 3, 20
+	attributeName, attributeInt, attributeInts, attributeType            = 1, 3, 8, 20
 	opsetDomain, opsetVersion                                            = 1, 2
 	entryKey, entryValue                                                 = 1, 2
 	valueName, valueType                                                 = 1, 2
@@ -49,10 +49,10 @@ func (m message) text(field protowire.Number, s string) message { return m.bytes
 // value is the name of a tensor in a graph.
 type value string
 
-// attributes are those of an operator. Ours are all integers.
+// attributes are those of an operator. Each is an int or an []int.
 type attributes []struct {
 	name  string
-	value int
+	value any
 }
 
 // graph is a GraphProto in the making.
@@ -113,13 +113,23 @@ func (g *graph) ints(values ...int) value {
 func (g *graph) float(x float32) value { return constant(g, []float32{x}) }
 
 func (g *graph) node(name, op string, attrs attributes, inputs ...value) value {
-	const isInt = 2 // AttributeProto.INT
+	const isInt, isInts = 2, 7 // AttributeProto.AttributeType
 	node := message{}.text(nodeOutput, name).text(nodeName, name).text(nodeOp, op)
 	for _, input := range inputs {
 		node = node.text(nodeInput, string(input))
 	}
 	for _, a := range attrs {
-		node = node.bytes(nodeAttribute, message{}.text(attributeName, a.name).number(attributeInt, a.value).number(attributeType, isInt))
+		attribute := message{}.text(attributeName, a.name)
+		switch value := a.value.(type) {
+		case int:
+			attribute = attribute.number(attributeType, isInt).number(attributeInt, value)
+		case []int:
+			attribute = attribute.number(attributeType, isInts)
+			for _, n := range value {
+				attribute = attribute.number(attributeInts, n)
+			}
+		}
+		node = node.bytes(nodeAttribute, attribute)
 	}
 	g.body = g.body.bytes(graphNode, node)
 	return value(name)

@@ -4,6 +4,7 @@ package onnx
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"math"
 	"os"
@@ -31,7 +32,12 @@ func Export(policyPath, onnxPath string) error {
 	g, action := &graph{}, p.Env.Action
 	outputs := g.network(p, g.features(p))
 	g.output("action", g.act(p, outputs), action.DType, action.Shape)
-	return atomicfile.WriteBytes(onnxPath, g.model([][2]string{{"algo", p.Algo}, {"env", p.Env.ID}}))
+	metadata := [][2]string{{"algo", p.Algo}, {"env", p.Env.ID}}
+	if p.Env.Atari != nil {
+		recipe, _ := json.Marshal(p.Env.Atari) // it has only numbers and flags
+		metadata = append(metadata, [2]string{"atari", string(recipe)})
+	}
+	return atomicfile.WriteBytes(onnxPath, g.model(metadata))
 }
 
 func read(path string) (*policyfile.Policy, error) {
@@ -48,7 +54,7 @@ func read(path string) (*policyfile.Policy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
-	if p.Network.Kind != policyfile.MLP {
+	if p.Network.Kind == policyfile.Custom {
 		return nil, fmt.Errorf("%s holds a custom network, such as a Gorgonia graph, which cannot be exported; use it from Go with agent.LoadWith", path)
 	}
 	_, err = agent.Load(path) // checks that the network suits the spaces
@@ -102,15 +108,23 @@ func (g *graph) oneHot(x value, space envs.Space) value {
 
 func (g *graph) network(p *policyfile.Policy, x value) value {
 	activation := map[string]string{"tanh": "Tanh", "relu": "Relu"}[p.Network.Activation]
-	params := p.Params
+	params, layers := p.Params, p.Network.Layers()
+	next := func() (weights, bias []float32) {
+		shape := layers[0].Weights
+		weights = params[:envs.Space{Shape: shape}.Size()]
+		bias = params[len(weights):][:shape[len(shape)-1]]
+		params, layers = params[len(weights)+len(bias):], layers[1:]
+		return weights, bias
+	}
+	if p.Network.Kind == policyfile.CNN {
+		x = g.towers(p.Network.Towers, x, p.Network.Widths[0], next)
+	}
 	for i, outputs := range p.Network.Widths[1:] {
 		if i > 0 {
 			x = g.op(activation, x)
 		}
-		inputs := p.Network.Widths[i]
-		weights, bias := params[:inputs*outputs], params[inputs*outputs:][:outputs]
-		x = g.op("Gemm", x, constant(g, weights, inputs, outputs), constant(g, bias))
-		params = params[len(weights)+len(bias):]
+		weights, bias := next()
+		x = g.op("Gemm", x, constant(g, weights, len(weights)/outputs, outputs), constant(g, bias))
 	}
 	return x
 }

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ._atari import make_atari as make_atari
     from ._client import make as make
     from ._client import make_vec as make_vec
     from ._policy import Policy as Policy
@@ -18,6 +19,7 @@ _EXPORTS = {
     "BridgeError": "_protocol",
     "Policy": "_policy",
     "make": "_client",
+    "make_atari": "_atari",
     "make_vec": "_client",
     "train": "_train",
 }

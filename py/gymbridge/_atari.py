@@ -14,7 +14,12 @@ from numpy.typing import NDArray
 Pixels = NDArray[np.uint8]
 
 _SWITCH = "preprocess"
-_RANGES = {"noop_max": (0, 10_000), "frame_skip": (1, 100), "screen_size": (1, 160), "frame_stack": (1, 100)}
+_RANGES = {
+    "noop_max": (0, 10_000),
+    "frame_skip": (1, 100),
+    "screen_size": (1, 160),
+    "frame_stack": (1, 100),
+}
 _NOOP, _FIRE = 0, 1
 
 
@@ -94,7 +99,7 @@ class Preprocessed(gymnasium.Wrapper[Pixels, Any, Pixels, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Pixels, dict[str, Any]]:
-        screen, self._info = self.env.reset(seed=seed, options=options)
+        screen, self._info = _, first_info = self.env.reset(seed=seed, options=options)
         most = self.recipe.noop_max
         for _ in range(self.np_random.integers(1, most + 1) if most else 0):
             screen, _, terminated, truncated, self._info = self.env.step(_NOOP)
@@ -105,7 +110,7 @@ class Preprocessed(gymnasium.Wrapper[Pixels, Any, Pixels, Any]):
             screen, self._info = self.env.reset(options=options)
             self._screens, self._earned = (screen, screen), 0.0
         self._stack[:] = self._frame()
-        return self._stack.copy(), self._info
+        return self._stack.copy(), first_info | self._info
 
     def step(self, action: Any) -> tuple[Pixels, SupportsFloat, bool, bool, dict[str, Any]]:
         lives = self._info["lives"]

@@ -51,8 +51,12 @@ def registered_here(id: str) -> Factory | None:
     gymnasium = sys.modules.get("gymnasium")
     if gymnasium is None or id not in gymnasium.registry:
         return None
+    from ._atari import is_game
+
     spec = gymnasium.registry[id]
     ask = "import gymnasium, sys; print(ascii(gymnasium.registry.get(sys.argv[1])))"
+    if is_game(spec):  # a worker imports the games when it needs them
+        ask = f"import ale_py; {ask}"
     fresh = subprocess.run([sys.executable, "-c", ask, id], capture_output=True)
     if ascii(spec).encode() in fresh.stdout:
         return None

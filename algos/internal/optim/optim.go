@@ -9,6 +9,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/internal/floats"
 	"github.com/gymbridge/gymbridge/internal/kernel"
+	"github.com/gymbridge/gymbridge/internal/policyfile"
 )
 
 // Model is a network in training. Params may run past the network's own, as
@@ -145,9 +146,12 @@ func Pair(pool *nn.Pool, f, g func()) {
 func BytesPerRow(c *algos.Collector, s algos.Settings) float64 {
 	const buffersPerLayer = 4 // the values and deltas of two networks
 	inputs, outputs, _ := c.Agent.Network().Shape()
-	units := outputs
-	for _, width := range s.NetArch {
-		units += width
+	arch, units := nn.Architecture{Hidden: s.NetArch}, 0
+	if built, ok := c.Agent.Network().(interface{ Architecture() nn.Architecture }); ok {
+		arch = built.Architecture()
+	}
+	for _, layer := range policyfile.Describe(arch, inputs, outputs).Layers() {
+		units += layer.Outputs
 	}
 	return 4 * float64(inputs+buffersPerLayer*units)
 }

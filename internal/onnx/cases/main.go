@@ -6,6 +6,7 @@ package main
 import (
 	"encoding/json"
 	"log"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -53,6 +54,7 @@ func main() {
 	}
 	rng := rand.New(rand.NewPCG(1, 2))
 	examples := designed(rng)
+	maps.Copy(examples, convolutional(rng))
 	for name, policy := range trained() {
 		examples[name] = example{policy: policy, tolerance: 1e-5}
 	}

@@ -99,6 +99,28 @@ func designed(rng *rand.Rand) map[string]example {
 	return examples
 }
 
+// convolutional returns policies for each layout of an image. A continuous
+// action shows any change in the network's output.
+func convolutional(rng *rand.Rand) map[string]example {
+	examples, values := map[string]example{}, box("float32", -5, 5, 2)
+	for _, c := range []struct {
+		name string
+		obs  envs.Space
+	}{
+		{"channels_first", envs.Image(4, 20, 20)}, {"channels_last", envs.Image(13, 18, 3)}, {"stacked_colour", envs.Image(2, 12, 12, 3)},
+		{"two_cameras", envs.Tuple(values, envs.Image(12, 14), envs.Discrete(3), envs.Image(2, 12, 12), values)},
+	} {
+		network := nn.Architecture{Towers: agent.Images(c.obs), Hidden: []int{9}, Activation: "relu"}
+		for i := range network.Towers {
+			network.Towers[i].Convs = []nn.Conv{{Filters: 5, Height: 4, Width: 3, Stride: 2}, {Filters: 6, Height: 2, Width: 3, Stride: 1}}
+		}
+		design := agent.Design{Algo: "random", Head: agent.Gaussian, Normalize: true}
+		design.Env = envs.Spec{ID: c.name, Observation: c.obs, Action: box("float32", math.Inf(-1), math.Inf(1), 3)}
+		examples[c.name] = example{policy: random(design, network.Build, false, rng), tolerance: 1e-4}
+	}
+	return examples
+}
+
 func random(design agent.Design, build nn.Builder, masked bool, rng *rand.Rand) *agent.Policy {
 	a := must(agent.New(design, build, rng))
 	params := a.Params()
