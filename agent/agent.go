@@ -13,6 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/floats"
+	"github.com/gymbridge/gymbridge/internal/networks"
 )
 
 // Design is what a policy is made of, apart from its network.
@@ -53,7 +54,7 @@ func newModel(design Design, build nn.Builder) (model, error) {
 	if m.encoder, err = newEncoder(design.Env.Observation); err != nil {
 		return m, err
 	}
-	m.network, err = nn.Build(build, m.encoder.width, outputs)
+	m.network, err = networks.Build(build, m.encoder.width, outputs)
 	return m, err
 }
 

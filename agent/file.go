@@ -10,6 +10,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/atomicfile"
+	"github.com/gymbridge/gymbridge/internal/networks"
 	"github.com/gymbridge/gymbridge/internal/policyfile"
 	"github.com/gymbridge/gymbridge/internal/tensorfile"
 )
@@ -34,8 +35,8 @@ func (p *Policy) file() *policyfile.Policy {
 		ObsMean: p.normalizer.mean, ObsScale: p.normalizer.scale,
 	}
 	f.Params, f.LogStd = p.split()
-	if built, ok := p.network.(interface{ Architecture() nn.Architecture }); ok {
-		f.Network = policyfile.Describe(built.Architecture(), inputs, outputs)
+	if arch, ok := networks.Architecture(p.network); ok {
+		f.Network = policyfile.Describe(arch, inputs, outputs)
 	}
 	if d.Head == QAtoms {
 		f.Support = &policyfile.Support{Atoms: d.Atoms, Min: d.VMin, Max: d.VMax}

@@ -12,8 +12,10 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/nn"
+	"github.com/gymbridge/gymbridge/algos/internal/health"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/floats"
+	"github.com/gymbridge/gymbridge/internal/networks"
 	"github.com/gymbridge/gymbridge/internal/parallel"
 )
 
@@ -119,7 +121,7 @@ func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts 
 // NewNetwork makes another network of the learner's architecture, such as a
 // critic, with initial parameters.
 func (c *Collector) NewNetwork(inputs, outputs int) (nn.Network, []float32, error) {
-	network, err := nn.Build(c.builder(1), inputs, outputs)
+	network, err := networks.Build(c.builder(1), inputs, outputs)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -189,7 +191,7 @@ func (c *Collector) Step(ctx context.Context, explore Explorer) (*Transition, er
 	c.Agent.Normalize(t.Inputs, t.Features)
 	explore(t.Actions, t.Inputs, t.Masks, c.Rand)
 	if !floats.AllFinite(t.Actions) {
-		return nil, NotFinite("the policy's action")
+		return nil, health.NotFinite("the policy's action")
 	}
 	c.Agent.Decode(c.decoded, t.Actions)
 	c.Report.ActTime += c.tick()

@@ -14,12 +14,11 @@ package algos
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/nn"
+	"github.com/gymbridge/gymbridge/algos/internal/health"
 	"github.com/gymbridge/gymbridge/internal/floats"
 )
 
@@ -54,12 +53,7 @@ type Options struct {
 }
 
 // ErrNotFinite marks a NaN or an infinity in a learner, which cannot go on.
-var ErrNotFinite = errors.New("training diverged")
-
-// NotFinite returns an [ErrNotFinite] that names its source.
-func NotFinite(source string) error {
-	return fmt.Errorf("%w: %s is not finite; try a lower learning_rate, or normalize_obs=true", ErrNotFinite, source)
-}
+var ErrNotFinite = health.ErrNotFinite
 
 // Report is what happened in one iteration.
 type Report struct {
@@ -98,7 +92,7 @@ func (r *Report) clear() {
 func (r *Report) check() error {
 	for _, m := range r.Metrics {
 		if !floats.Finite(m.Value) {
-			return NotFinite(m.Name)
+			return health.NotFinite(m.Name)
 		}
 	}
 	return nil

@@ -13,12 +13,12 @@ import (
 	"testing"
 
 	"github.com/gymbridge/gymbridge/agent"
-	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/checkpoint"
 	"github.com/gymbridge/gymbridge/internal/floats"
+	"github.com/gymbridge/gymbridge/internal/networks"
 )
 
 var (
@@ -81,7 +81,7 @@ func TestImagesGetTheirNetwork(t *testing.T) {
 		collector, err := algos.NewCollector(env, agent.Design{Head: agent.QValues}, settings, algos.Options{Steps: 1, Threads: 1})
 		got := fmt.Sprint(err)
 		if err == nil {
-			arch := collector.Agent.Network().(interface{ Architecture() nn.Architecture }).Architecture()
+			arch, _ := networks.Architecture(collector.Agent.Network())
 			got = fmt.Sprint(arch.Towers, arch.Hidden, " ", arch.Activation)
 			collector.Close()
 		}

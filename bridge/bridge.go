@@ -13,11 +13,7 @@ package bridge
 
 import (
 	"github.com/gymbridge/gymbridge/internal/usage"
-	"github.com/gymbridge/gymbridge/internal/wire"
 )
-
-// ProtocolVersion must be the same on both sides of a bridge.
-const ProtocolVersion = wire.Version
 
 // ErrSetup matches, by [errors.Is], the errors that the caller can put right:
 // an unknown env or env argument, a missing interpreter or package, an

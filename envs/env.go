@@ -37,8 +37,8 @@ type Observation struct {
 	Mask []bool
 }
 
-// CopyFrom makes o a deep copy of src, reusing o's slices.
-func (o *Observation) CopyFrom(src Observation) {
+// copyFrom makes o a deep copy of src, reusing o's slices.
+func (o *Observation) copyFrom(src Observation) {
 	o.Values = append(o.Values[:0], src.Values...)
 	o.Pixels = append(o.Pixels[:0], src.Pixels...)
 	o.Mask = append(o.Mask[:0], src.Mask...)

@@ -78,7 +78,7 @@ func (v *vector) reset(i int) error {
 	if err != nil {
 		return fmt.Errorf("env %d, reset: %w", i, err)
 	}
-	v.first[i].CopyFrom(obs)
+	v.first[i].copyFrom(obs)
 	v.elapsed[i] = 0
 	return nil
 }
@@ -119,7 +119,7 @@ func (v *vector) Step(ctx context.Context, actions []float64) ([]Result, error) 
 
 // copyFrom keeps a step safe from the reset that may follow it.
 func (s *Step) copyFrom(src Step) {
-	s.Observation.CopyFrom(src.Observation)
+	s.Observation.copyFrom(src.Observation)
 	s.Reward, s.Terminated, s.Truncated = src.Reward, src.Terminated, src.Truncated
 	if s.Info == nil {
 		s.Info = maps.Clone(src.Info)

@@ -92,6 +92,49 @@ func hook(config *experiment.Config, nth *int, do func() error) {
 	})
 }
 
+const filmedID = "FilmedCartPole-v1"
+
+// filmed is CartPole seen as an image of two planes, which repeat its values.
+type filmed struct {
+	envs.Env
+	envs.Snapshotter
+}
+
+func init() {
+	envs.Register(filmedID, func(args envs.Args) (envs.Env, error) {
+		env, err := envs.Make("CartPole-v1", args)
+		if err != nil {
+			return nil, err
+		}
+		return filmed{env, env.(envs.Snapshotter)}, nil
+	})
+}
+
+func (f filmed) Spec() envs.Spec {
+	spec := f.Env.Spec()
+	spec.ID, spec.Observation = filmedID, envs.Image(2, 5, 5)
+	return spec
+}
+
+func film(obs envs.Observation) envs.Observation {
+	pixels := make([]byte, 2*5*5)
+	for i := range pixels {
+		pixels[i] = byte(128 + 40*max(-3, min(3, obs.Values[i%4])))
+	}
+	return envs.Observation{Pixels: pixels}
+}
+
+func (f filmed) Reset() (envs.Observation, error) {
+	obs, err := f.Env.Reset()
+	return film(obs), err
+}
+
+func (f filmed) Step(action []float64) (envs.Step, error) {
+	step, err := f.Env.Step(action)
+	step.Observation = film(step.Observation)
+	return step, err
+}
+
 func readFile(t testing.TB, dir, name string) []byte {
 	t.Helper()
 	return must(os.ReadFile(filepath.Join(dir, name)))(t)

@@ -186,17 +186,23 @@ var record = flag.String("record", "", "folder to store a run of each learner in
 // The folders in testdata/runs were written by the release of each format
 // version. They are never made again.
 func TestStoredRunsResume(t *testing.T) {
-	for algo := range tiny {
-		if *record != "" {
-			result, _ := train(t, tinyConfig(t, algo, "steps=200", "log_every=100", "lr_schedule=constant"))
+	if *record != "" {
+		short := []string{"steps=200", "log_every=100", "lr_schedule=constant"}
+		configs := map[string]*experiment.Config{"pixels": tinyConfig(t, "dqn", append(short, "cnn_net_arch=2", "buffer_size=40")...)}
+		configs["pixels"].Env = filmedID
+		for algo := range tiny {
+			configs[algo] = tinyConfig(t, algo, short...)
+		}
+		for folder, config := range configs {
+			result, _ := train(t, config)
 			for _, name := range []string{"config.yaml", "metrics.csv", "checkpoint.safetensors", "policy.safetensors"} {
-				must(0, os.MkdirAll(filepath.Join(*record, algo), 0o755))(t)
-				must(0, os.WriteFile(filepath.Join(*record, algo, name), readFile(t, result.Run, name), 0o644))(t)
+				must(0, os.MkdirAll(filepath.Join(*record, folder), 0o755))(t)
+				must(0, os.WriteFile(filepath.Join(*record, folder, name), readFile(t, result.Run, name), 0o644))(t)
 			}
 		}
 	}
 	stored := must(filepath.Glob("testdata/runs/*/*"))(t)
-	if len(stored) < len(tiny) {
+	if len(stored) <= len(tiny) {
 		t.Fatalf("found only %v", stored)
 	}
 	for _, source := range stored {

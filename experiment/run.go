@@ -84,7 +84,7 @@ func (r *run) open(ctx context.Context) error {
 
 // begin brings the folder into line with the config and the books.
 func (r *run) begin() (err error) {
-	c, backend := &r.config, Backend(r.env)
+	c, backend := &r.config, catalog.Backend(r.env)
 	// The table comes first, since it may refuse a file that someone has edited.
 	if r.table, err = metrics.Open(r.folder.Dir, r.books.LoggedAt); err != nil {
 		return err
@@ -122,7 +122,7 @@ func (r *run) saveBest() error {
 
 func (r *run) result() *Result {
 	result := &Result{
-		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: Backend(r.env), Kernel: kernel.Name(),
+		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: catalog.Backend(r.env), Kernel: kernel.Name(),
 		Steps: r.learner.Steps(), TrainSeconds: r.books.TrainSeconds, StepsPerSecond: r.speed(), TrainReturn: r.books.Window.RecentReturn(),
 	}
 	if e := r.books.Evaluation; e != nil && r.books.EvaluatedAt == result.Steps {

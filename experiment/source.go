@@ -67,11 +67,3 @@ func (s Source) Open(ctx context.Context, n int, opts OpenOptions) (envs.Vector,
 	}
 	return nil, err
 }
-
-// Backend tells where the envs that [Source.Open] returned run: "native" or "python".
-func Backend(vector envs.Vector) string {
-	if _, ok := vector.(*bridge.Vector); ok {
-		return "python"
-	}
-	return "native"
-}

@@ -15,6 +15,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/internal/gradcheck"
 	"github.com/gymbridge/gymbridge/internal/kernel"
+	"github.com/gymbridge/gymbridge/internal/networks"
 )
 
 func mlp(activate func(*G.Node) (*G.Node, error), hidden ...int) graph.Definition {
@@ -28,7 +29,7 @@ func mlp(activate func(*G.Node) (*G.Node, error), hidden ...int) graph.Definitio
 
 func build(t testing.TB, builder nn.Builder, inputs, outputs int) (nn.Network, []float32) {
 	t.Helper()
-	network, err := nn.Build(builder, inputs, outputs)
+	network, err := networks.Build(builder, inputs, outputs)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -47,7 +47,7 @@ func (l *layer) of(params []float32) (weights kernel.Matrix, bias []float32) {
 	return kernel.Dense(l.inputs, l.outputs, params[l.offset:end]), params[end : end+l.outputs]
 }
 
-// Build is a [Builder]. Its network has an Architecture method that returns a.
+// Build is a [Builder]. Without towers, its passes are each a [TangentPass].
 func (a Architecture) Build(inputs, outputs int) (Network, error) {
 	if len(a.Towers) > 0 {
 		return a.buildCNN(inputs, outputs)
@@ -99,7 +99,7 @@ func (m *mlp) Init(params []float32, rng *rand.Rand) {
 	}
 }
 
-// Bind implements [Network]. The result is a [TangentPass].
+// Bind implements [Network].
 func (m *mlp) Bind(params []float32, pool *Pool) Pass {
 	n := len(m.layers)
 	return &mlpPass{

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/internal/gradcheck"
+	"github.com/gymbridge/gymbridge/internal/networks"
 	"github.com/gymbridge/gymbridge/internal/parallel"
 )
 
@@ -202,7 +203,7 @@ func TestBuildRefusesImpossibleNetworks(t *testing.T) {
 		"no network was given":         nil,
 		"with the 3 and 2 asked for":   func(int, int) (nn.Network, error) { return nn.Architecture{Activation: "relu"}.Build(3, 5) },
 	} {
-		if _, err := nn.Build(build, 3, 2); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := networks.Build(build, 3, 2); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}

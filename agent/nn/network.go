@@ -6,8 +6,6 @@
 package nn
 
 import (
-	"errors"
-	"fmt"
 	"math/rand/v2"
 
 	"github.com/gymbridge/gymbridge/internal/parallel"
@@ -28,21 +26,6 @@ type Network interface {
 
 // Builder makes a network with the given input and output widths.
 type Builder func(inputs, outputs int) (Network, error)
-
-// Build calls build and checks that the network has the widths asked for.
-func Build(build Builder, inputs, outputs int) (Network, error) {
-	if build == nil {
-		return nil, errors.New("no network was given; pass a builder, such as an nn.Architecture's Build")
-	}
-	network, err := build(inputs, outputs)
-	if err != nil {
-		return nil, err
-	}
-	if in, out, _ := network.Shape(); in != inputs || out != outputs {
-		return nil, fmt.Errorf("the network has %d inputs and %d outputs; build it with the %d and %d asked for", in, out, inputs, outputs)
-	}
-	return network, nil
-}
 
 // Pass evaluates a network. It holds scratch space, so it belongs to one
 // goroutine at a time.

@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -17,8 +19,12 @@ func TestEverySectionOfEveryPresetIsFoundAndValid(t *testing.T) {
 		}
 		for _, section := range sections[1:] {
 			for env := range strings.SplitSeq(section.Key, ", ") {
-				entries, err := algo.Preset(true, strings.ToUpper(env)+"-v7")
-				if err != nil || !slices.ContainsFunc(entries, func(e settings.Entry) bool { return e.Value.Line == section.Value.Line }) {
+				id := strings.ToUpper(env) + "-v7"
+				if strings.HasPrefix(env, "atari") {
+					id = "ALE/Pong-v5"
+				}
+				entries, err := algo.Preset(true, id)
+				if err != nil || len(section.Value.Content) > 0 && !slices.ContainsFunc(entries, func(e settings.Entry) bool { return e.Value.Line == section.Value.Line }) {
 					t.Errorf("%s: %s did not get its section: %v", algo.Name, env, err)
 				}
 				var run struct {
@@ -30,6 +36,32 @@ func TestEverySectionOfEveryPresetIsFoundAndValid(t *testing.T) {
 					t.Errorf("%s on %s: %v, %v", algo.Name, env, err, fields.Validate())
 				}
 			}
+		}
+	}
+}
+
+func TestAtariGamesGetTheirOwnPresets(t *testing.T) {
+	for _, c := range []struct {
+		algo, env string
+		tuned     bool
+		want      string
+	}{
+		{"c51", "ALE/Pong-v5", false, "10000000 1000000 false"},
+		{"c51", "PongNoFrameskip-v4", true, "1000000 100000 false"},
+		{"dqn", "ale_py:ALE/Breakout", true, "1000000 100000 false"},
+		{"dqn", "games.py:PongNoFrameskip", true, "500000 100000 true"},
+	} {
+		algo := All[slices.IndexFunc(All, func(a Algo) bool { return a.Name == c.algo })]
+		entries, err := algo.Preset(c.tuned, c.env)
+		var run struct {
+			Steps int `key:"steps"`
+			Envs  int `key:"envs"`
+		}
+		fields := settings.Of(&run, algo.Default())
+		err = errors.Join(err, fields.Apply(entries))
+		values := fields.Values("buffer_size", "double_q")
+		if got := fmt.Sprint(run.Steps, " ", values["buffer_size"], " ", values["double_q"]); err != nil || got != c.want {
+			t.Errorf("%+v: got %s and %v", c, got, err)
 		}
 	}
 }

@@ -41,7 +41,7 @@ learners fit. The exit status is 1 if it breaks the contract.`,
 		found.Report, err = conformance.Check(cmd.Context(), func() (envs.Vector, error) {
 			env, err := source.Open(cmd.Context(), 1, experiment.OpenOptions{})
 			if err == nil {
-				found.Backend = experiment.Backend(env)
+				found.Backend = catalog.Backend(env)
 			}
 			return env, err
 		})

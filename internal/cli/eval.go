@@ -13,6 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/catalog"
 	"github.com/gymbridge/gymbridge/internal/runfolder"
 	"github.com/gymbridge/gymbridge/internal/usage"
 	"github.com/gymbridge/gymbridge/internal/video"
@@ -128,7 +129,7 @@ func (c *evalCall) play(cmd *cobra.Command, policy *agent.Policy, config *experi
 		return nil, err
 	}
 	defer env.Close()
-	cmd.PrintErrf("Playing %s (%s backend)\n", env.Spec().ID, experiment.Backend(env))
+	cmd.PrintErrf("Playing %s (%s backend)\n", env.Spec().ID, catalog.Backend(env))
 	opts := experiment.EvalOptions{
 		Episodes: c.episodes.or(config.EvalEpisodes), Seed: config.Seed, Stochastic: c.stochastic, MaxSteps: config.EvalMaxSteps,
 	}

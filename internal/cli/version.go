@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gymbridge/gymbridge/bridge"
 	"github.com/gymbridge/gymbridge/internal/kernel"
 	"github.com/gymbridge/gymbridge/internal/version"
+	"github.com/gymbridge/gymbridge/internal/wire"
 )
 
 func versionCommand() *cobra.Command {
@@ -15,8 +15,8 @@ func versionCommand() *cobra.Command {
 	report := addJSONFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		return report(
-			map[string]any{"version": version.String(), "protocol": bridge.ProtocolVersion, "kernel": kernel.Name(), "go": runtime.Version()},
-			printf("gymbridge %s (protocol %d, %s kernels, %s)\n", version.String(), bridge.ProtocolVersion, kernel.Name(), runtime.Version()))
+			map[string]any{"version": version.String(), "protocol": wire.Version, "kernel": kernel.Name(), "go": runtime.Version()},
+			printf("gymbridge %s (protocol %d, %s kernels, %s)\n", version.String(), wire.Version, kernel.Name(), runtime.Version()))
 	}
 	return cmd
 }

@@ -43,7 +43,7 @@ class _Conv:
         self.output = [1, down + 1, across + 1, filters]
 
     def __call__(self, images: Array) -> Array:
-        windows = sliding_window_view(images, self._window, axis=(2, 3))  # type: ignore[call-overload]
+        windows = sliding_window_view(images, self._window, axis=(2, 3))
         # The axes are now: image, plane, y, x, depth, y in the window, x in the window.
         windows = windows[:, :, :: self._stride, :: self._stride]
         sums = np.tensordot(windows, self._weight, axes=((1, 5, 6, 4), (0, 1, 2, 3)))

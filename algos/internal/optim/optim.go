@@ -7,8 +7,10 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/health"
 	"github.com/gymbridge/gymbridge/internal/floats"
 	"github.com/gymbridge/gymbridge/internal/kernel"
+	"github.com/gymbridge/gymbridge/internal/networks"
 	"github.com/gymbridge/gymbridge/internal/policyfile"
 )
 
@@ -58,7 +60,7 @@ func (m *Model) NewPass() nn.Pass {
 func (m *Model) SquaredNorm() (float64, error) {
 	squares := float64(kernel.Dot(m.Grads, m.Grads))
 	if !floats.Finite(squares) {
-		return 0, algos.NotFinite("the gradient of the " + m.name)
+		return 0, health.NotFinite("the gradient of the " + m.name)
 	}
 	return squares, nil
 }
@@ -69,7 +71,7 @@ func (m *Model) Step(learningRate float64) error {
 	// finite gradient leaves finite weights.
 	const overflowingRate = 1e30
 	if learningRate > overflowingRate {
-		return algos.NotFinite("the step of the " + m.name)
+		return health.NotFinite("the step of the " + m.name)
 	}
 	squares, err := m.SquaredNorm()
 	if err == nil {
@@ -146,10 +148,11 @@ func Pair(pool *nn.Pool, f, g func()) {
 func BytesPerRow(c *algos.Collector, s algos.Settings) float64 {
 	const buffersPerLayer = 4 // the values and deltas of two networks
 	inputs, outputs, _ := c.Agent.Network().Shape()
-	arch, units := nn.Architecture{Hidden: s.NetArch}, 0
-	if built, ok := c.Agent.Network().(interface{ Architecture() nn.Architecture }); ok {
-		arch = built.Architecture()
+	arch, builtIn := networks.Architecture(c.Agent.Network())
+	if !builtIn {
+		arch.Hidden = s.NetArch // a guess
 	}
+	units := 0
 	for _, layer := range policyfile.Describe(arch, inputs, outputs).Layers() {
 		units += layer.Outputs
 	}

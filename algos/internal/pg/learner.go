@@ -7,6 +7,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/health"
 	"github.com/gymbridge/gymbridge/algos/internal/optim"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/floats"
@@ -73,7 +74,7 @@ func (l *Learner) Batch() Batch {
 // Estimate sets Values, Advantages and Returns, the λ-returns.
 func (l *Learner) Estimate(values []float32, lambda float64) error {
 	if !floats.AllFinite(values) {
-		return algos.NotFinite("the value estimate")
+		return health.NotFinite("the value estimate")
 	}
 	n := l.Rollout.Len()
 	l.Values = append(l.Values[:0], values...)

@@ -6,6 +6,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/health"
 	"github.com/gymbridge/gymbridge/algos/internal/optim"
 	"github.com/gymbridge/gymbridge/internal/floats"
 )
@@ -82,5 +83,5 @@ func (b *linearBaseline) Fit(float64) (float64, error) {
 			return optim.MSE(values, values, b.l.Returns, 0), nil
 		}
 	}
-	return 0, algos.NotFinite("the linear baseline")
+	return 0, health.NotFinite("the linear baseline")
 }
