@@ -31,8 +31,9 @@ type Replay struct {
 	capacity   int
 	head       int // the record to write next
 
-	drawn      []int
-	prefetched float32
+	drawn, ends []int // the first and the last record of each row
+	batch       *Batch
+	prefetched  float32
 }
 
 // Batch is a sample from a [Replay]. The target for a row is
@@ -169,6 +170,7 @@ func (r *Replay) prefetch() {
 // what is stored. The replay must not be empty.
 func (r *Replay) Sample(b *Batch, rows, nSteps int, gamma float64) {
 	c, n, stored := r.c, r.c.env.Len(), r.Len()
+	r.batch, r.ends = b, r.ends[:0]
 	floats.Resize(&b.Inputs, rows*c.width)
 	floats.Resize(&b.NextInputs, rows*c.width)
 	b.Actions, b.Rewards, b.Discounts, b.NextMasks = b.Actions[:0], b.Rewards[:0], b.Discounts[:0], b.NextMasks[:0]
@@ -176,7 +178,7 @@ func (r *Replay) Sample(b *Batch, rows, nSteps int, gamma float64) {
 		r.drawn[i] = c.Rand.IntN(stored)
 	}
 	r.prefetch()
-	for row, first := range r.drawn {
+	for _, first := range r.drawn {
 		last, reward, discount := first, float64(r.reward(first)), gamma
 		for k := 1; k < nSteps && *r.ending(last) == goesOn; k++ {
 			next := (last + n) % r.capacity
@@ -188,14 +190,27 @@ func (r *Replay) Sample(b *Batch, rows, nSteps int, gamma float64) {
 		if *r.ending(last) == terminated {
 			discount = 0
 		}
-		r.restore(floats.Row(b.Inputs, row, c.width), first, 0)
-		r.restore(floats.Row(b.NextInputs, row, c.width), last, 1)
+		r.ends = append(r.ends, last)
 		b.Actions = append(b.Actions, r.record(first)[2*r.width:][:c.actionSize]...)
 		b.Rewards, b.Discounts = append(b.Rewards, float32(reward)), append(b.Discounts, float32(discount))
 		for _, forbidden := range floats.Row(r.masks, last, c.maskSize) {
 			b.NextMasks = append(b.NextMasks, forbidden == 0)
 		}
 	}
+	// Only images are worth handing to threads.
+	const minShare = 1 << 16
+	c.Pool.Run((*restoreStage)(r), max(1, rows*(c.width-r.width)/minShare))
 	c.Agent.Normalize(b.Inputs, b.Inputs)
 	c.Agent.Normalize(b.NextInputs, b.NextInputs)
+}
+
+// restoreStage writes the features of the batch being sampled.
+type restoreStage Replay
+
+func (s *restoreStage) Run(part, parts int) {
+	r, rows := (*Replay)(s), len(s.drawn)
+	for row := rows * part / parts; row < rows*(part+1)/parts; row++ {
+		r.restore(floats.Row(r.batch.Inputs, row, r.c.width), r.drawn[row], 0)
+		r.restore(floats.Row(r.batch.NextInputs, row, r.c.width), r.ends[row], 1)
+	}
 }

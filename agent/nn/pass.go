@@ -102,15 +102,26 @@ func (p *backwardStage) Run(part, parts int) {
 			kernel.MulTransB(p.deltas[i-1].RowRange(lo, hi), p.deltas[i].RowRange(lo, hi), weights,
 				p.values[i].RowRange(lo, hi), p.layers[i-1].act)
 		}
-		if wanted := p.dInputs.Cols; wanted > 0 {
-			weights, _ := p.layers[0].of(p.weights)
-			kernel.MulTransB(p.dInputs.RowRange(lo, hi), p.deltas[0].RowRange(lo, hi),
-				weights.RowRange(weights.Rows-wanted, weights.Rows), kernel.Matrix{}, kernel.Identity)
+		if p.grads == nil {
+			(*mlpPass)(p).inputGradient(lo, hi, 0, p.dInputs.Cols)
 		}
 	}
 }
 
+// inputGradient computes rows top to bottom-1 and columns left to right-1 of dInputs.
+func (p *mlpPass) inputGradient(top, bottom, left, right int) {
+	if left < right {
+		weights, _ := p.layers[0].of(p.weights)
+		first := weights.Rows - p.dInputs.Cols
+		kernel.MulTransB(p.dInputs.RowRange(top, bottom).ColRange(left, right), p.deltas[0].RowRange(top, bottom),
+			weights.RowRange(first+left, first+right), kernel.Matrix{}, kernel.Identity)
+	}
+}
+
 func (p *gradientStage) Run(part, parts int) {
+	// Split by columns, each thread reads only its part of a wide first layer.
+	left, right := share(p.dInputs.Cols, 16, part, parts)
+	(*mlpPass)(p).inputGradient(0, p.rows, left, right)
 	for i := range p.layers {
 		l := &p.layers[i]
 		dWeights, dBias := l.of(p.grads)

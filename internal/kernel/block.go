@@ -32,11 +32,12 @@ const (
 
 // Sizes, in floats.
 const (
-	line        = 16   // of a cache
-	cached      = 4096 // stay in the first cache while other data streams past
-	maxDepth    = 256  // hides the cost of loading and storing a tile's sums
-	rowBlock    = 24   // is a whole number of tiles of 4, 6 or 8 rows
-	fewRows     = 3    // are faster one by one, in wide strips
+	line        = 16      // of a cache
+	cached      = 4096    // stay in the first cache while other data streams past
+	uncached    = 1 << 19 // come from memory each time
+	maxDepth    = 256     // hides the cost of loading and storing a tile's sums
+	rowBlock    = 24      // is a whole number of tiles of 4, 6 or 8 rows
+	fewRows     = 3       // are faster one by one, in wide strips
 	widestPanel = 64
 )
 
@@ -57,11 +58,33 @@ func (p *block) run() {
 	case p.rows == 0 || p.cols == 0:
 	case p.depth == 0 || p.rows <= rowBlock && p.depth <= maxDepth && p.bStep == 1:
 		multiply(p)
-	case p.bStep == 1 && (p.rows < rowBlock || p.depthStep()*p.bStride <= 8*cached):
+	case p.bStep == 1 && (p.rows < rowBlock || p.depthStep()*p.bStride <= 8*cached && !p.streams()):
 		p.inParts(nil)
 	default:
 		p.runPacked()
 	}
+}
+
+// streams reports whether b is so large that reading it takes much of the time.
+func (p *block) streams() bool { return p.depth*p.cols > uncached && p.cols > maxDepth }
+
+// runSkippingZeros is for one row and a b that streams.
+// After a ReLU most of a is 0, and those rows of b add nothing.
+func (p *block) runSkippingZeros() {
+	part := *p
+	part.finish = keep
+	for k := 0; k < p.depth; k += part.depth + 1 {
+		for part.depth = 0; k+part.depth < p.depth && p.a[k+part.depth] != 0; {
+			part.depth++
+		}
+		if part.depth > 0 {
+			part.a, part.b = p.a[k:], p.b[k*p.bStride:]
+			multiply(&part)
+			part.start = p.dst
+		}
+	}
+	part.depth, part.finish = 0, p.finish
+	multiply(&part)
 }
 
 // runPacked is for a b that is transposed, or whose rows are so far apart that
@@ -89,6 +112,9 @@ func aligned(buffer []float32) []float32 {
 
 // depthStep cuts k into near-equal parts.
 func (p *block) depthStep() int {
+	if p.bStep == 1 && p.streams() {
+		return min(p.depth, maxDepth/4) // memory is fastest when read along its rows
+	}
 	parts := (p.depth + maxDepth - 1) / maxDepth
 	if parts == 1 {
 		return p.depth

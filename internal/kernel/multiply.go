@@ -15,6 +15,10 @@ func Mul(dst, a, b Matrix, bias []float32, act Activation) {
 	if act == ReLU {
 		p.finish = rectify
 	}
+	if act == ReLU && p.rows == 1 && p.streams() {
+		p.runSkippingZeros()
+		return
+	}
 	if act != Tanh {
 		p.run()
 		return

@@ -150,3 +150,27 @@ func TestNaNSurvivesActivations(t *testing.T) {
 		}
 	})
 }
+
+func TestLargeWeightsGiveOneRowTheBitsOfABatch(t *testing.T) {
+	const rows, depth, cols = 25, 1100, 500
+	onEachPath(t, func(t *testing.T, r *rand.Rand) {
+		a, b, bias := random(t, r, rows, depth), random(t, r, depth, cols), random(t, r, 1, cols).Data
+		for i := range rows { // from all zeros to none
+			for k := range depth {
+				if r.IntN(rows-1) >= i {
+					a.row(i)[k] = 0
+				}
+			}
+		}
+		var ab mat.Dense
+		ab.Mul(a.exact(), b.exact())
+		batch := random(t, r, rows, cols)
+		single := batch.clone()
+		Mul(batch.Matrix, a.Matrix, b.Matrix, bias, ReLU)
+		batch.check(t, "Mul", 1e-4, func(i, j int) float64 { return max(0, ab.At(i, j)+float64(bias[j])) })
+		for i := range rows {
+			Mul(single.RowRange(i, i+1), a.RowRange(i, i+1), b.Matrix, bias, ReLU)
+		}
+		checkSame(t, "Mul", batch.Data, single.Data)
+	})
+}

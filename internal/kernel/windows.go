@@ -57,17 +57,37 @@ func (a *Windows) multiply(dst, b *Matrix, start []float32, startStride int, las
 	}
 	require(a.Rows.At(rows-1)+a.Cols.At(depth-1) < len(a.Data))
 	p := block{
-		dst: dst.Data, dstStride: dst.Stride, start: start, startStride: startStride, a: a.Data, rowAt: a.Rows,
-		bStride: b.Stride, bBytes: 4 * b.Stride, rows: rows, cols: dst.Cols, panel: active.panel,
+		dst: dst.Data, dstStride: dst.Stride, start: start, startStride: startStride, a: a.Data, rowAt: a.Rows, colAt: a.Cols,
+		b: b.Data, bStride: b.Stride, rows: rows, cols: dst.Cols, depth: depth, panel: active.panel, finish: last,
 	}
-	parts := (depth + maxDepth - 1) / maxDepth
-	for k, step := 0, (depth+parts-1)/parts; k < depth; k += step {
-		p.depth = min(step, depth-k)
-		p.b, p.colAt, p.lastCol = b.from(k, 0), a.Cols[k:], &a.Cols[k+p.depth-1]
-		if k+step >= depth {
-			p.finish = last
+	if p.cols <= 2*p.panel || p.panel*maxDepth > cached || rows < rowBlock {
+		p.gatherInParts(nil)
+		return
+	}
+	// Rows this far apart compete for a few sets of the cache, so each panel is copied.
+	var buffer [cached + line]float32
+	for j := 0; j < dst.Cols; j += p.panel {
+		p.dst, p.start, p.b, p.cols = dst.Data[j:], start[j:], b.Data[j:], min(p.panel, dst.Cols-j)
+		p.gatherInParts(aligned(buffer[:]))
+	}
+}
+
+// gatherInParts cuts k to fit the cache. If there is a buffer, each piece of b
+// is copied there first.
+func (p *block) gatherInParts(buffer []float32) {
+	part, step := *p, p.depthStep()
+	for k := 0; k < p.depth; k += step {
+		part.depth, part.finish = min(step, p.depth-k), keep
+		if k+step >= p.depth {
+			part.finish = p.finish
 		}
-		gather(&p)
-		p.start, p.startStride = dst.Data, dst.Stride
+		part.b, part.colAt, part.lastCol = p.b[k*p.bStride:], p.colAt[k:], &p.colAt[k+part.depth-1]
+		if buffer != nil {
+			copyRows(buffer, part.b, p.panel, p.bStride, part.depth, p.cols)
+			part.b, part.bStride = buffer, p.panel
+		}
+		part.bBytes = 4 * part.bStride
+		gather(&part)
+		part.start, part.startStride = p.dst, p.dstStride
 	}
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
+import math
 from typing import Any, SupportsFloat
 
 import gymnasium
@@ -76,67 +77,77 @@ def take_recipe(args: dict[str, Any]) -> Recipe | None:
 
 
 def _overlaps(before: int, after: int) -> NDArray[np.float32]:
-    """Return how much of each old pixel lies in each new one, if the old are `after` wide."""
+    """Return how much of each old pixel lies in each new one, until the pattern repeats."""
+    repeats = math.gcd(before, after)
+    before, after = before // repeats, after // repeats
     new, old = np.arange(after)[:, None] * before, np.arange(before) * after
     shared = np.minimum(new + before, old + after) - np.maximum(new, old)
     return np.asarray(shared.clip(0), np.float32)
 
 
 class Preprocessed(gymnasium.Wrapper[Pixels, Any, Pixels, Any]):
-    """A game that gives grey frames one at a time, seen through a recipe."""
+    """A game seen through a recipe. It drives the emulator itself, to draw no skipped frame."""
 
     def __init__(self, env: gymnasium.Env[Pixels, Any], recipe: Recipe) -> None:
         super().__init__(env)
         game: Any = env.unwrapped
+        self._recipe, self._ale = recipe, game.ale
         size, (height, width) = recipe.screen_size, game.ale.getScreenDims()
-        self.recipe = recipe
         shape = recipe.frame_stack, size, size
         self.observation_space = gymnasium.spaces.Box(0, 255, shape, np.uint8)
-        self._fires = recipe.fire_reset and game.get_action_meanings()[_FIRE] == "FIRE"
-        self._rows, self._columns = _overlaps(height, size), _overlaps(width, size).T
+        names, buttons = game.get_action_meanings(), importlib.import_module("ale_py").Action
+        self._actions = [getattr(buttons, name) for name in names]
+        self._fires = recipe.fire_reset and names[_FIRE] == "FIRE"
+        self._rows, self._columns = _overlaps(height, size), _overlaps(width, size).T.copy()
+        self._screens = np.zeros((2, height, width), np.uint8)
         self._stack = np.zeros(shape, np.uint8)
+        self._earned = 0.0  # since the last step, so that a reset's points count too
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Pixels, dict[str, Any]]:
-        screen, self._info = _, first_info = self.env.reset(seed=seed, options=options)
-        most = self.recipe.noop_max
+        _, info = self.env.reset(seed=seed, options=options)
+        self._earned, most = 0.0, self._recipe.noop_max
+        self._screens[:] = self._ale.getScreenGrayscale()
         for _ in range(self.np_random.integers(1, most + 1) if most else 0):
-            screen, _, terminated, truncated, self._info = self.env.step(_NOOP)
-            if terminated or truncated:
-                screen, self._info = self.env.reset(options=options)
-        self._screens, self._earned = (screen, screen), 0.0
-        if self._fires and any(self._hold(_FIRE)):
-            screen, self._info = self.env.reset(options=options)
-            self._screens, self._earned = (screen, screen), 0.0
+            self._hold(_NOOP, 1)
+        if self._fires:
+            self._hold(_FIRE, self._recipe.frame_skip)
         self._stack[:] = self._frame()
-        return self._stack.copy(), first_info | self._info
+        return self._stack.copy(), info | self._info()
 
     def step(self, action: Any) -> tuple[Pixels, SupportsFloat, bool, bool, dict[str, Any]]:
-        lives = self._info["lives"]
-        ended = self._hold(action)
-        if self._fires and self._info["lives"] < lives and not any(ended):
-            ended = self._hold(_FIRE)
+        ale, lives = self._ale, self._ale.lives()
+        self._hold(action, self._recipe.frame_skip)
+        if self._fires and ale.lives() < lives:
+            self._hold(_FIRE, self._recipe.frame_skip)
         self._stack[:-1] = self._stack[1:]
         self._stack[-1] = self._frame()
         reward, self._earned = self._earned, 0.0
-        return self._stack.copy(), reward, *ended, self._info
+        terminated = ale.game_over(with_truncation=False)
+        return self._stack.copy(), reward, terminated, ale.game_truncated(), self._info()
 
-    def _hold(self, action: Any) -> tuple[bool, bool]:
-        """Play an action for its frames, and return terminated and truncated."""
-        for _ in range(self.recipe.frame_skip):
-            screen, reward, terminated, truncated, self._info = self.env.step(action)
-            self._screens = self._screens[1] if self.recipe.frame_skip > 1 else screen, screen
-            self._earned += float(reward)
-            if terminated or truncated:
-                break
-        return terminated, truncated
+    def _hold(self, action: Any, frames: int) -> None:
+        """Play an action, and keep its last two screens. A game that is over stands still."""
+        for left in reversed(range(frames)):
+            if not self._ale.game_over():
+                self._earned += self._ale.act(self._actions[action])
+            if left < 2:
+                self._ale.getScreenGrayscale(self._screens[left])
+        if frames == 1:
+            self._screens[1] = self._screens[0]
 
     def _frame(self) -> NDArray[np.float32]:
         # Some games draw a sprite only on every other frame.
         screen = np.maximum(*self._screens).astype(np.float32)
+        down, across = self._rows.shape[1], len(self._columns)
         # The sums are whole numbers under 2²⁴, so every machine gets the same.
-        return np.asarray(np.rint(self._rows @ screen @ self._columns / np.float32(screen.size)))
+        sums = self._rows @ screen.reshape(-1, down, screen.shape[1])
+        sums = sums.reshape(-1, across) @ self._columns
+        return np.asarray(np.rint(sums / np.float32(down * across)).reshape(self._stack.shape[1:]))
+
+    def _info(self) -> dict[str, Any]:
+        return {"lives": self._ale.lives()}
 
 
 def make_atari(env_id: str, **args: Any) -> gymnasium.Env[Any, Any]:

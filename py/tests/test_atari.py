@@ -35,11 +35,11 @@ def test_frames_are_those_of_gymnasiums_wrappers(game, skip, size):
     assert ours.observation_space == theirs.observation_space
     pairs = [(ours.reset(seed=3), theirs.reset(seed=3))]
     pairs += zip(play(ours, 200), play(theirs, 200), strict=True)
-    for (got, *rest), (want, *wanted) in pairs:
+    for (got, *rest, info), (want, *wanted, their_info) in pairs:
         # OpenCV rounds its sums differently.
         assert np.abs(got.astype(int) - want).max() <= 1
         assert (got != want).mean() < 0.02
-        assert rest == wanted
+        assert (rest, info["lives"]) == (wanted, their_info["lives"])
 
 
 def test_a_game_is_whole_with_its_raw_score():
@@ -70,6 +70,13 @@ def test_the_step_limit_counts_steps_not_frames():
     loaded = Source("ALE/Pong-v5", {"max_episode_steps": 50}, render=False).make()
     loaded.env.reset(seed=0)
     assert (loaded.cutoff, loaded.max_steps, len(list(play(loaded.env, 60)))) == (50, 50, 60)
+
+
+def test_the_emulators_frame_limit_truncates():
+    env = gymbridge.make_atari("ALE/Pong-v5", max_num_frames_per_episode=102, noop_max=0)
+    env.reset(seed=0)
+    steps = list(play(env, 100))
+    assert (len(steps), *steps[-1][2:4]) == (25, False, True)
 
 
 @pytest.mark.parametrize(
