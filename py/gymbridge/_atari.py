@@ -26,7 +26,7 @@ _NOOP, _FIRE = 0, 1
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """The settings of docs/atari.md. The last two are for the learner to honour."""
+    """The settings of docs/pixels.md. The last two are for the learner to honour."""
 
     noop_max: int = 30
     frame_skip: int = 4
@@ -153,7 +153,7 @@ class Preprocessed(gymnasium.Wrapper[Pixels, Any, Pixels, Any]):
 def make_atari(env_id: str, **args: Any) -> gymnasium.Env[Any, Any]:
     """Return an Atari game as the learners see it, with raw rewards and whole games.
 
-    `args` are the settings of docs/atari.md and those of ale-py. For a trained policy, pass its
+    `args` are the settings of docs/pixels.md and those of ale-py. For a trained policy, pass its
     `env_id` and `env_args`.
     """
     importlib.import_module("ale_py")  # registers the games
