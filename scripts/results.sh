@@ -1,8 +1,8 @@
 #!/bin/sh
 # Usage: results.sh DIR [PART...]
 # Trains the runs behind the figures in docs/, and writes DIR/results.csv. The
-# parts are classic, reinforce, mujoco-on-policy and mujoco-off-policy. Run it
-# again to finish what was stopped.
+# parts are classic, reinforce, mujoco-on-policy, mujoco-off-policy and atari.
+# Run it again to finish what was stopped.
 set -eu
 out=$1
 shift
@@ -14,7 +14,7 @@ sweep() {
 	"$gymbridge" sweep --out "$out/$folder" --eval-every 0 "$@"
 }
 
-for part in ${*:-classic reinforce mujoco-on-policy mujoco-off-policy}; do
+for part in ${*:-classic reinforce mujoco-on-policy mujoco-off-policy atari}; do
 	case $part in
 	classic)
 		set -- --eval-episodes 100 --seeds 1-10
@@ -44,6 +44,9 @@ for part in ${*:-classic reinforce mujoco-on-policy mujoco-off-policy}; do
 		longer=$out/mujoco-1m/sac-HalfCheetah-v4-seed1
 		[ -d "$longer" ] || { mkdir -p "$out/mujoco-1m" && cp -R "$out/mujoco/sac-HalfCheetah-v4-seed1" "$longer"; }
 		"$gymbridge" resume "$longer" --steps 1_000_000
+		;;
+	atari)
+		sweep atari --algos c51 --env-ids PongNoFrameskip-v4 --seeds 0 --eval-episodes 30
 		;;
 	*)
 		echo "results.sh: there is no part $part" >&2

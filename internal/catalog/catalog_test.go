@@ -3,12 +3,14 @@ package catalog
 import (
 	"errors"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/testenv"
 )
 
 func TestEverySectionOfEveryPresetIsFoundAndValid(t *testing.T) {
@@ -62,6 +64,22 @@ func TestAtariGamesGetTheirOwnPresets(t *testing.T) {
 		values := fields.Values("buffer_size", "double_q")
 		if got := fmt.Sprint(run.Steps, " ", values["buffer_size"], " ", values["double_q"]); err != nil || got != c.want {
 			t.Errorf("%+v: got %s and %v", c, got, err)
+		}
+	}
+}
+
+func TestAtariIsKnownByItsNameAlone(t *testing.T) {
+	const script = `
+import ale_py, gymnasium
+for name, spec in gymnasium.registry.items():
+    print(name, str(spec.entry_point).startswith("ale_py."))`
+	out, err := exec.CommandContext(t.Context(), testenv.Python(t), "-c", script).Output()
+	if err != nil || !strings.Contains(string(out), "Pong-v4 True") {
+		t.Fatalf("ale-py registered %s: %v", out, err)
+	}
+	for line := range strings.Lines(string(out)) {
+		if id, game, _ := strings.Cut(line, " "); isAtari(id) != strings.HasPrefix(game, "True") {
+			t.Errorf("isAtari(%q) is %v", id, isAtari(id))
 		}
 	}
 }

@@ -20,10 +20,7 @@ import (
 //go:embed presets/*.yaml
 var presets embed.FS
 
-var (
-	versionSuffix = regexp.MustCompile(`-v\d+$`)
-	atariID       = regexp.MustCompile(`^(ale_py:)?(ALE/|\w+NoFrameskip\b)`)
-)
+var versionSuffix = regexp.MustCompile(`-v\d+$`)
 
 // Preset returns the settings that a preset lays over the learner's Default.
 func (a Algo) Preset(tuned bool, env string) ([]settings.Entry, error) {
@@ -33,7 +30,7 @@ func (a Algo) Preset(tuned bool, env string) ([]settings.Entry, error) {
 	}
 	family := settings.Canonical(versionSuffix.ReplaceAllString(env, ""))
 	base, tuning := []string{"reference"}, "general"
-	if atariID.MatchString(env) && slices.ContainsFunc(sections, func(s settings.Entry) bool { return s.Key == "atari" }) {
+	if isAtari(env) && slices.ContainsFunc(sections, func(s settings.Entry) bool { return s.Key == "atari" }) {
 		base, tuning = append(base, "atari_reference"), "atari"
 	}
 	var entries []settings.Entry

@@ -1,0 +1,22 @@
+package catalog
+
+import (
+	"slices"
+	"strings"
+)
+
+// oldGames have ids outside ale-py's namespace too, such as Pong-v4 and
+// PongNoFrameskip-v4. Later games have none.
+var oldGames = strings.Fields(`
+	Adventure AirRaid Alien Amidar Assault Asterix Asteroids Atlantis BankHeist BattleZone BeamRider Berzerk Bowling
+	Boxing Breakout Carnival Centipede ChopperCommand CrazyClimber Defender DemonAttack DoubleDunk ElevatorAction
+	Enduro FishingDerby Freeway Frostbite Gopher Gravitar Hero IceHockey Jamesbond JourneyEscape Kangaroo Krull
+	KungFuMaster MontezumaRevenge MsPacman NameThisGame Phoenix Pitfall Pong Pooyan PrivateEye Qbert Riverraid
+	RoadRunner Robotank Seaquest Skiing Solaris SpaceInvaders StarGunner Tennis TimePilot Tutankham UpNDown Venture
+	VideoPinball WizardOfWor YarsRevenge Zaxxon`)
+
+// isAtari goes by the name, since a preset is chosen before any env is opened.
+func isAtari(env string) bool {
+	name := versionSuffix.ReplaceAllString(strings.TrimPrefix(env, "ale_py:"), "")
+	return strings.HasPrefix(name, "ALE/") || slices.Contains(oldGames, strings.TrimSuffix(name, "NoFrameskip"))
+}
