@@ -132,6 +132,8 @@ def test_wrong_call(name, args, text, tmp_path):
 def test_atari_package_that_registers_nothing(monkeypatch):
     """So does ale-py 0.12 under Gymnasium 1.0."""
     monkeypatch.setitem(sys.modules, "ale_py", types.ModuleType("ale_py"))
+    for name in [name for name in gymnasium.registry if name.startswith("ALE/")]:
+        monkeypatch.delitem(gymnasium.registry, name)  # other tests may have loaded the games
     with refused("setup", '"gymnasium" --upgrade'):
         open_host("ALE/Pong-v5")
 
