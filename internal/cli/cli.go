@@ -52,6 +52,9 @@ func Main(args []string) (status int) {
 	if ctx.Err() != nil && !errors.Is(err, errInterrupted) && errors.Is(err, context.Canceled) {
 		err = errInterrupted
 	}
+	if write, ok := errors.AsType[*os.PathError](err); ok && write.Path == os.Stdout.Name() && errors.Is(write, syscall.EPIPE) {
+		return failure // the reader has had enough, as with `| head`
+	}
 	fmt.Fprintln(os.Stderr, "gymbridge:", err)
 	switch {
 	case ctx.Err() != nil || errors.Is(err, errInterrupted):

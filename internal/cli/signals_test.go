@@ -112,3 +112,18 @@ func TestAClosedLogSavesTheRun(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestOutputThatNobodyReadsEndsQuietly(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer writer.Close()
+	reader.Close()
+	var log bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), "gymbridge", "list", "ppo")
+	cmd.Stdout, cmd.Stderr = writer, &log
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 1 || log.Len() > 0 {
+		t.Errorf("ended with %v and %q", err, &log)
+	}
+}
