@@ -37,6 +37,7 @@ type Evaluation struct {
 	// Std is the population deviation of the returns.
 	Std     float64   `json:"eval_return_std"`
 	Returns []float64 `json:"returns"`
+	Lengths []int     `json:"lengths"`
 	// CutOff counts the episodes that reached [EvalOptions.MaxSteps].
 	CutOff int `json:"cut_off"`
 }
@@ -63,11 +64,12 @@ func Evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts E
 	}
 	e := &Evaluation{Env: spec.ID, Episodes: cmp.Or(opts.Episodes, defaultEpisodes)}
 	for i, seed := range envs.Seeds(opts.Seed, "eval", e.Episodes) {
-		total, ended, err := p.play(ctx, seed)
+		total, length, ended, err := p.play(ctx, seed)
 		if err != nil {
 			return nil, fmt.Errorf("evaluation episode %d: %w", i+1, err)
 		}
-		if e.Returns = append(e.Returns, total); !ended {
+		e.Returns, e.Lengths = append(e.Returns, total), append(e.Lengths, length)
+		if !ended {
 			e.CutOff++
 		}
 	}
@@ -85,28 +87,28 @@ type player struct {
 	limit      int
 }
 
-func (p *player) play(ctx context.Context, seed uint64) (total float64, ended bool, err error) {
+func (p *player) play(ctx context.Context, seed uint64) (total float64, length int, ended bool, err error) {
 	first, err := p.env.Reset(ctx, []uint64{seed})
 	if err != nil {
-		return 0, false, err
+		return 0, 0, false, err
 	}
 	obs := first[0]
-	for range p.limit {
+	for step := range p.limit {
 		action, err := p.act(obs)
 		if err == nil && p.beforeStep != nil {
 			err = p.beforeStep()
 		}
 		if err != nil {
-			return 0, false, err
+			return 0, 0, false, err
 		}
 		results, err := p.env.Step(ctx, action)
 		if err != nil {
-			return 0, false, err
+			return 0, 0, false, err
 		}
 		if total += results[0].Reward; results[0].Done() {
-			return total, true, nil
+			return total, step + 1, true, nil
 		}
 		obs = results[0].Next
 	}
-	return total, false, nil
+	return total, p.limit, false, nil
 }

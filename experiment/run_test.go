@@ -114,6 +114,16 @@ func TestRowsHoldEpisodesAndInfos(t *testing.T) {
 	}
 }
 
+func TestEvaluationGivesEpisodeLengths(t *testing.T) {
+	result, _ := train(t, counterConfig(t, "{length: 5}"))
+	for args, want := range map[string]int{"{length: 5}": 5, "{length: 0}": 9} {
+		policy, opts := filepath.Join(result.Run, "policy.safetensors"), experiment.EvalOptions{Episodes: 2, MaxSteps: 9}
+		if got := evaluate(t, counterConfig(t, args), policy, opts).Lengths; !slices.Equal(got, []int{want, want}) {
+			t.Errorf("%s: the lengths are %v, want %d each", args, got, want)
+		}
+	}
+}
+
 func TestEndlessEpisodesAreCutOff(t *testing.T) {
 	result, log := train(t, counterConfig(t, "{length: 0}"))
 	if *result.EvalReturnMean != 77 || result.TrainReturn != nil || strings.Count(log, "cut off 2 of 2 episodes at 77 steps") != 1 {
