@@ -3,7 +3,6 @@ package nn_test
 import (
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/internal/gradcheck"
-	"github.com/gymbridge/gymbridge/internal/parallel"
 )
 
 const cnnOutputs = 3
@@ -58,13 +56,6 @@ func eachCNN(t *testing.T, check func(t *testing.T, p *cnnProblem)) {
 	} {
 		t.Run(name, func(t *testing.T) { check(t, p) })
 	}
-}
-
-func (p *cnnProblem) run(pass nn.Pass) results {
-	nan := []float32{float32(math.NaN())}
-	r := results{outputs: slices.Clone(pass.Forward(p.inputs)), grads: slices.Repeat(nan, len(p.params)), dInputs: slices.Repeat(nan, len(p.inputs))}
-	pass.Backward(r.grads, r.dInputs, p.dOutputs)
-	return r
 }
 
 // pick multiplies x by the matrix of 0s and 1s that moves columns[i] to column at+i.
@@ -150,21 +141,8 @@ func TestConvolutionsMatchGorgonia(t *testing.T) {
 }
 
 func TestThreadsDoNotChangeConvolutions(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(7))
 	eachCNN(t, func(t *testing.T, p *cnnProblem) {
-		alone := p.run(p.Bind(p.params, nil))
-		for _, threads := range []int{2, 3, 7} {
-			pool := parallel.New(threads)
-			pass := p.Bind(p.params, pool)
-			shared := p.run(pass)
-			if !shared.equal(alone) {
-				t.Errorf("%d threads give other results than one", threads)
-			}
-			if nn.RerunTowers(pass, threads); !shared.equal(alone) {
-				t.Errorf("%d parts give other gradients than one", threads)
-			}
-			pool.Close()
-		}
+		p.checkThreads(t, func(pass nn.Pass, parts int, _ *results) { nn.RerunTowers(pass, parts) })
 	})
 }
 

@@ -74,7 +74,9 @@ func (p *problem) run(pass nn.Pass) results {
 	// The NaNs show any element that Backward fails to overwrite.
 	nan := []float32{float32(math.NaN())}
 	r := results{outputs: slices.Clone(pass.Forward(p.inputs)), grads: slices.Repeat(nan, len(p.params)), dInputs: slices.Repeat(nan, len(p.inputs))}
-	r.tangent = slices.Clone(pass.(nn.TangentPass).Tangent(p.direction))
+	if p.direction != nil {
+		r.tangent = slices.Clone(pass.(nn.TangentPass).Tangent(p.direction))
+	}
 	pass.Backward(r.grads, r.dInputs, p.dOutputs)
 	return r
 }
@@ -125,22 +127,27 @@ func TestTangentMatchesGorgonia(t *testing.T) {
 	})
 }
 
-func TestThreadsDoNotChangeResults(t *testing.T) {
+// checkThreads compares pools with one thread. rerun must compute the results again in that many parts.
+func (p *problem) checkThreads(t *testing.T, rerun func(pass nn.Pass, parts int, r *results)) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(7))
-	eachProblem(t, func(t *testing.T, p *problem) {
-		alone := p.run(p.Bind(p.params, nil))
-		for _, threads := range []int{2, 3, 7} {
-			pool := parallel.New(threads)
-			pass := p.Bind(p.params, pool)
-			shared := p.run(pass)
-			if !shared.equal(alone) {
-				t.Errorf("%d threads give other results than one", threads)
-			}
-			if shared.outputs, shared.tangent = nn.Rerun(pass, threads); !shared.equal(alone) {
-				t.Errorf("%d parts give other results than one", threads)
-			}
-			pool.Close()
+	alone := p.run(p.Bind(p.params, nil))
+	for _, threads := range []int{2, 3, 7} {
+		pool := parallel.New(threads)
+		pass := p.Bind(p.params, pool)
+		shared := p.run(pass)
+		if !shared.equal(alone) {
+			t.Errorf("%d threads give other results than one", threads)
 		}
+		if rerun(pass, threads, &shared); !shared.equal(alone) {
+			t.Errorf("%d parts give other results than one", threads)
+		}
+		pool.Close()
+	}
+}
+
+func TestThreadsDoNotChangeResults(t *testing.T) {
+	eachProblem(t, func(t *testing.T, p *problem) {
+		p.checkThreads(t, func(pass nn.Pass, parts int, r *results) { r.outputs, r.tangent = nn.Rerun(pass, parts) })
 	})
 }
 

@@ -96,15 +96,21 @@ func TestSignalledRunsEndAsAnUnbrokenOne(t *testing.T) {
 	}
 }
 
-func TestAClosedLogSavesTheRun(t *testing.T) {
+// unreadPipe returns the writing end of a pipe whose reader has gone.
+func unreadPipe(t *testing.T) *os.File {
+	t.Helper()
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer writer.Close()
+	t.Cleanup(func() { writer.Close() })
 	reader.Close()
+	return writer
+}
+
+func TestAClosedLogSavesTheRun(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), "gymbridge", "train", "ppo", "CartPole-v1", "--steps", "1e12", "--out", "run")
-	cmd.Dir, cmd.Stderr = t.TempDir(), writer
+	cmd.Dir, cmd.Stderr = t.TempDir(), unreadPipe(t)
 	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 130 {
 		t.Error(err)
 	}
@@ -114,15 +120,9 @@ func TestAClosedLogSavesTheRun(t *testing.T) {
 }
 
 func TestOutputThatNobodyReadsEndsQuietly(t *testing.T) {
-	reader, writer, err := os.Pipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer writer.Close()
-	reader.Close()
 	var log bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), "gymbridge", "list", "ppo")
-	cmd.Stdout, cmd.Stderr = writer, &log
+	cmd.Stdout, cmd.Stderr = unreadPipe(t), &log
 	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 1 || log.Len() > 0 {
 		t.Errorf("ended with %v and %q", err, &log)
 	}
