@@ -4,6 +4,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 
 VENV := $(CURDIR)/.venv
 FULL := $(CURDIR)/.venv-full
+ENVS := $(CURDIR)/.venv-envs
 OLDEST := $(CURDIR)/.venv-oldest
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
@@ -11,6 +12,7 @@ export PYTHON
 export GYMBRIDGE_BIN := $(CURDIR)/bin/gymbridge
 export GYMBRIDGE_TEST_PYTHON := $(VENV)/bin/python
 export GYMBRIDGE_TEST_FULL_PYTHON := $(FULL)/bin/python
+export GYMBRIDGE_TEST_ENVS_PYTHON := $(ENVS)/bin/python
 
 .PHONY: build test test-full race lint compat cross bench results clean
 
@@ -24,7 +26,7 @@ test: build .venv/ready
 	"$(VENV)/bin/python" -m pytest -q bench
 
 # The tests with heavy extras. They also need ffmpeg, OSMesa, qemu-user and iproute2.
-test-full: build .venv/ready .venv-full/ready .venv-oldest/ready
+test-full: build .venv/ready .venv-full/ready .venv-envs/ready .venv-oldest/ready
 	go test -tags full -run '^TestFull' -timeout 30m ./...
 	cd py && "$(FULL)/bin/python" -m pytest -q -rs tests/full
 	cd py && "$(OLDEST)/bin/python" -m pytest -q -rs
@@ -61,11 +63,13 @@ results: build .venv/ready
 	GYMBRIDGE_PYTHON="$(VENV)/bin/python" scripts/results.sh runs/results $(ARGS)
 
 clean:
-	rm -rf bin .tools .venv .venv-full .venv-oldest .venv-bench
+	rm -rf bin .tools .venv .venv-full .venv-envs .venv-oldest .venv-bench
 
 .venv/ready: scripts/requirements.txt
-	$(PYTHON) -m venv .venv
-	.venv/bin/python $(PIP_INSTALL) -r $<
+.venv-envs/ready: scripts/requirements-envs.txt
+.venv/ready .venv-envs/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP_INSTALL) -r $<
 	touch $@
 
 .venv-oldest/ready: Makefile
@@ -73,8 +77,8 @@ clean:
 	.venv-oldest/bin/python $(PIP_INSTALL) 'gymnasium[classic-control]==1.0.0' hypothesis msgpack pytest safetensors websockets
 	touch $@
 
-.venv-full/ready: Makefile
-	scripts/torch-env.sh "$(FULL)" 'gymnasium[mujoco]' msgpack pytest 'ray[client]' safetensors sb3-contrib stable-baselines3 websockets
+.venv-full/ready: scripts/requirements-full.txt
+	scripts/torch-env.sh "$(FULL)" -r $<
 	touch $@
 
 .tools/golangci-lint: Makefile

@@ -26,6 +26,9 @@ const (
 	QValues Head = "q"
 	// QAtoms has logits of the distribution of returns of each Discrete action.
 	QAtoms Head = "atoms"
+	// Mixed is for a Tuple or Dict action with both discrete parts and Boxes. It has
+	// the outputs of [Categorical] for the first, and then those of [Gaussian].
+	Mixed Head = "mixed"
 )
 
 // Fits reports why h cannot act in an action space.

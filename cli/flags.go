@@ -20,6 +20,12 @@ type settingFlags struct {
 	remotes      []string
 }
 
+// pacingKeys have flags for resume, and trainingKeys for train and sweep.
+var (
+	pacingKeys   = []string{"steps", "workers", "threads", "eval_every", "eval_episodes", "checkpoint_every"}
+	trainingKeys = slices.Concat([]string{"preset", "envs"}, pacingKeys)
+)
+
 // placeholders name the values in the help; the rest are counts.
 var placeholders = map[string]string{"preset": "NAME", "backend": "NAME", "python": "PATH", "step_timeout": "TIME"}
 

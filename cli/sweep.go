@@ -38,7 +38,7 @@ repeated. A key of --grid or --set applies to the learners that have it.`,
 	cmd.Flags().Var(&jobs, "jobs", "runs at a time (default one a core)")
 	cmd.Flags().StringVar(&opts.Ray, "ray", "", "`ADDRESS` of a Ray cluster to run on, such as auto or ray://head:10001")
 	cmd.Flags().StringVar(&opts.Config, "config", "", "YAML `FILE` of settings for every run")
-	flags := addSettingFlags(cmd, append([]string{"preset", "envs"}, pacingKeys...)...).addSet()
+	flags := addSettingFlags(cmd, trainingKeys...).addSet()
 	report := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if opts.Changes, err = flags.changes(); err != nil {

@@ -1,19 +1,11 @@
 package cli
 
 import (
-	"fmt"
-	"io"
-	"text/tabwriter"
-
 	"github.com/spf13/cobra"
 
 	"github.com/gymbridge/gymbridge/experiment"
-	"github.com/gymbridge/gymbridge/internal/format/digits"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
-
-// pacingKeys have flags both for train and for resume.
-var pacingKeys = []string{"steps", "workers", "threads", "eval_every", "eval_episodes", "checkpoint_every"}
 
 func trainCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -21,8 +13,8 @@ func trainCommand() *cobra.Command {
 		Short: "Train an agent",
 		Long: `Train an agent, and save it in a run folder.
 
-ALGO is reinforce, vpg, trpo, ppo, dqn, c51, sac or td3. ENV is a Gymnasium id,
-module:Id, or path/file.py:ClassOrFactory. A config file may name both instead.
+ALGO is a learner that "gymbridge list" shows. ENV is a Gymnasium id, module:Id,
+or path/file.py:ClassOrFactory. A config file may name both instead.
 Settings come from the preset, then --config, then --set and the other flags.
 "gymbridge list ALGO ENV" shows them. Counts are env steps, summed over the envs.`,
 		Example: `  gymbridge train ppo CartPole-v1
@@ -33,8 +25,8 @@ Settings come from the preset, then --config, then --set and the other flags.
 	}
 	out := cmd.Flags().String("out", "", "`DIR` for the run (default runs/ALGO-ENV-seedN)")
 	configPath := cmd.Flags().String("config", "", "YAML `FILE` of settings, such as a run's config.yaml")
-	flags := addSettingFlags(cmd, append([]string{"preset", "seed", "envs"}, pacingKeys...)...).addSet()
-	report := addJSONFlag(cmd)
+	flags := addSettingFlags(cmd, append([]string{"seed"}, trainingKeys...)...).addSet()
+	watcher := addWatchFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		changes, err := flags.changes()
 		if err != nil {
@@ -44,7 +36,7 @@ Settings come from the preset, then --config, then --set and the other flags.
 		if err != nil {
 			return err
 		}
-		return watch(cmd, *out, report, func(opts experiment.Options) (*experiment.Result, error) {
+		return watcher.watch(*out, func(opts experiment.Options) (*experiment.Result, error) {
 			return experiment.Train(cmd.Context(), config, opts)
 		})
 	}
@@ -82,39 +74,15 @@ total, a linear learning rate or clip range is that of a run of the new length.`
 		Args:    expect(cobra.ExactArgs(1)),
 	}
 	flags := addSettingFlags(cmd, pacingKeys...).addSet()
-	report := addJSONFlag(cmd)
+	watcher := addWatchFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		changes, err := flags.changes()
 		if err != nil {
 			return err
 		}
-		return watch(cmd, args[0], report, func(opts experiment.Options) (*experiment.Result, error) {
+		return watcher.watch(args[0], func(opts experiment.Options) (*experiment.Result, error) {
 			return experiment.Resume(cmd.Context(), opts, changes...)
 		})
 	}
 	return cmd
-}
-
-// watch shows the progress of a run, and then its result.
-func watch(cmd *cobra.Command, dir string, report reporter, run func(experiment.Options) (*experiment.Result, error)) error {
-	display := newDisplay(cmd)
-	result, err := run(experiment.Options{Dir: dir, Log: display, Progress: display.showRun})
-	display.finish()
-	if err != nil {
-		return err
-	}
-	return report(result, func(w io.Writer) error { return printResult(w, result) })
-}
-
-func printResult(w io.Writer, r *experiment.Result) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "Run\t%s\n", r.Run)
-	fmt.Fprintf(table, "Steps\t%d in %.1f s (%.0f a second)\n", r.Steps, r.TrainSeconds, r.StepsPerSecond)
-	if r.TrainReturn != nil {
-		fmt.Fprintf(table, "Training return\t%s\n", digits.Return(*r.TrainReturn))
-	}
-	if r.EvalReturnMean != nil {
-		fmt.Fprintf(table, "Evaluation return\t%s\n", digits.Spread(*r.EvalReturnMean, *r.EvalReturnStd))
-	}
-	return table.Flush()
 }

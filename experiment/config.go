@@ -83,10 +83,10 @@ func RunConfig(dir string, changes ...string) (*Config, error) {
 }
 
 // presetFunc lays a learner's preset for an env over its default settings.
-type presetFunc func(c *Config, algo catalog.Algo, tuned bool, env string) error
+type presetFunc func(c *Config, algo catalog.Algo, choice catalog.Choice) error
 
-func applyPreset(c *Config, algo catalog.Algo, tuned bool, env string) error {
-	preset, err := algo.Preset(tuned, env)
+func applyPreset(c *Config, algo catalog.Algo, choice catalog.Choice) error {
+	preset, err := algo.Preset(choice)
 	return cmp.Or(err, c.fields().Apply(preset))
 }
 
@@ -101,8 +101,8 @@ func configure(file configFile, changes []string, preset presetFunc) (*Config, e
 	if own := file.lookup("preset", nil); config.fields().AllIn(file.entries) && !strings.EqualFold(own, file.lookup("preset", changes)) {
 		return nil, usage.Errorf("%s sets every key, so another preset would change nothing; leave out --preset or --config", file.path)
 	}
-	tuned := !strings.EqualFold(file.lookup("preset", changes), "reference")
-	if err := preset(config, algo, tuned, file.lookup("env", changes)); err != nil {
+	choice := catalog.Choice{Tuned: !strings.EqualFold(file.lookup("preset", changes), "reference"), Env: file.lookup("env", changes)}
+	if err := preset(config, algo, choice); err != nil {
 		return nil, fmt.Errorf("the preset of %s: %w", algo.Name, err)
 	}
 	// Runs wrote no version at first. Their configs are known by having all of the learner's keys.

@@ -26,7 +26,7 @@ import (
 // such as an unknown setting or a damaged file. They come before any training.
 var ErrSetup = usage.Err
 
-// Options say where a run goes and who watches it. They never change results.
+// Options say where a run goes and who watches it.
 type Options struct {
 	// Dir is the run folder. For [Train], empty means a new one under runs/.
 	Dir string
@@ -34,6 +34,10 @@ type Options struct {
 	Log io.Writer
 	// Progress, if set, is called a few times a second and at the end.
 	Progress func(Progress)
+	// Hook, if set, gets each row of metrics and so each evaluation, and training
+	// waits for it. [ErrStop] ends the run at that step, with a checkpoint and a
+	// Result. Any other error is returned once the run is saved.
+	Hook func(Event) error
 	// Network, if set, builds the networks in place of net_arch. [Resume]
 	// refuses a run without the one that it began with.
 	Network nn.Builder
@@ -65,10 +69,20 @@ type Result struct {
 	// These describe the final policy. They are nil if eval_episodes is 0.
 	EvalReturnMean *float64 `json:"eval_return_mean"`
 	EvalReturnStd  *float64 `json:"eval_return_std"`
+	// EvalSuccessRate is also nil if the env reports no success.
+	EvalSuccessRate *float64 `json:"eval_success_rate"`
+	// EnvRestarts counts the failures that env_restarts let the run outlive.
+	EnvRestarts int `json:"env_restarts"`
+	// Stopped means that [Options.Hook] ended the run early. [Resume] continues it.
+	Stopped bool `json:"stopped"`
 }
 
 // PolicyPath returns the file of the final policy, for [agent.Load].
 func (r *Result) PolicyPath() string { return filepath.Join(r.Run, runfolder.Policy) }
+
+// BestPath returns the file of the policy with the best evaluation. A run that
+// has had no evaluation has no such file.
+func (r *Result) BestPath() string { return filepath.Join(r.Run, runfolder.Best) }
 
 // Train starts a run, in a folder that must not hold one. If ctx ends or an env
 // fails, the run is saved for [Resume] before the error is returned.

@@ -48,9 +48,15 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		return nil, errors.Join(err, r.withSaveAdvice(saveErr))
 	}
 	r.warn(r.table.Draw(r.config.Algo + " on " + r.config.Env))
+	if errors.Is(err, ErrStop) {
+		r.logf("Stopped at step %d; continue the run with%s", r.learner.Steps(), r.howToResume())
+		result := r.result()
+		result.Stopped = true
+		return result, nil
+	}
 	if err != nil {
 		condition := ""
-		if ctx.Err() == nil {
+		if ctx.Err() == nil && !errors.As(err, &hookError{}) {
 			condition = "if the failure was a passing one, or once you have mended the env, "
 		}
 		return nil, fmt.Errorf("%w\nThe run is saved at step %d; %scontinue it with%s", err, r.learner.Steps(), condition, r.howToResume())
@@ -106,12 +112,12 @@ func (r *run) loop(ctx context.Context) error {
 		iterationCtx = context.WithoutCancel(ctx)
 	}
 	var shown time.Time
-	for clock := time.Now(); ; {
+	for r.clock = time.Now(); ; {
 		if r.evaluationDue() {
 			if err := r.evaluate(ctx); err != nil {
 				return err
 			}
-			clock = time.Now()
+			r.clock = time.Now()
 		}
 		if r.due(s.LoggedAt, c.LogEvery) || s.EvaluatedAt > s.LoggedAt {
 			if err := r.logRow(); err != nil {
@@ -131,7 +137,7 @@ func (r *run) loop(ctx context.Context) error {
 		}
 		report, err := r.learner.Iterate(iterationCtx)
 		now := time.Now()
-		s.TrainSeconds, clock = s.TrainSeconds+now.Sub(clock).Seconds(), now
+		s.TrainSeconds, r.clock = s.TrainSeconds+now.Sub(r.clock).Seconds(), now
 		if err != nil {
 			return envError{err}
 		}
@@ -186,12 +192,13 @@ func (r *run) logRow() error {
 		return err
 	}
 	row := append(s.Window.Take(), algos.Metric{Name: "charts/SPS", Value: r.speed()})
-	if e := s.Evaluation; e != nil && s.EvaluatedAt == steps {
+	if e := r.evaluation(); e != nil {
 		row = append(row, algos.Metric{Name: "eval/episodic_return", Value: e.Mean}, algos.Metric{Name: "eval/episodic_return_std", Value: e.Std})
 	}
 	s.LoggedAt = steps
-	r.table.Add(metrics.Row{Step: steps, Seconds: s.TrainSeconds, Metrics: row})
-	return nil
+	logged := metrics.Row{Step: steps, Seconds: s.TrainSeconds, Metrics: row}
+	r.table.Add(logged)
+	return r.callHook(logged)
 }
 
 func (r *run) showProgress() {

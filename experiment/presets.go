@@ -32,13 +32,13 @@ func (p *Presets) Config(path string, changes ...string) (config *Config, err er
 	return configure(file, changes, p.apply)
 }
 
-func (p *Presets) apply(c *Config, algo catalog.Algo, tuned bool, env string) error {
+func (p *Presets) apply(c *Config, algo catalog.Algo, choice catalog.Choice) error {
 	if p.learners[algo.Name] == nil {
 		if err := p.record(algo); err != nil {
 			return err
 		}
 	}
-	preset, err := catalog.Select(p.learners[algo.Name], tuned, env)
+	preset, err := catalog.Select(p.learners[algo.Name], choice)
 	return cmp.Or(err, c.fields().SetOld(), c.fields().Apply(preset))
 }
 
@@ -48,7 +48,7 @@ func (p *Presets) record(algo catalog.Algo) error {
 		return err
 	}
 	sections, err := algo.Sections()
-	if err = cmp.Or(err, applyPreset(reference, algo, false, "")); err != nil {
+	if err = cmp.Or(err, applyPreset(reference, algo, catalog.Choice{})); err != nil {
 		return err
 	}
 	// The rest name the run, follow from its steps, or show in no result.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strings"
+	"time"
 
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
@@ -30,6 +31,7 @@ type run struct {
 	env, evalEnv envs.Vector
 	learner      algos.Learner
 	networks     networkProbes
+	clock        time.Time // up to which the training time is counted
 }
 
 // runState is the loop's own part of a checkpoint.
@@ -182,10 +184,18 @@ func (r *run) result() *Result {
 		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: catalog.Backend(r.env), Kernel: kernel.Name(),
 		Steps: r.learner.Steps(), TrainSeconds: r.state.TrainSeconds, StepsPerSecond: r.speed(), TrainReturn: r.state.Window.RecentReturn(),
 	}
-	if e := r.state.Evaluation; e != nil && r.state.EvaluatedAt == result.Steps {
+	if e := r.evaluation(); e != nil {
 		result.EvalReturnMean, result.EvalReturnStd = &e.Mean, &e.Std
 	}
 	return result
+}
+
+// evaluation returns that of the current policy, if it has had one.
+func (r *run) evaluation() *Evaluation {
+	if r.state.EvaluatedAt != r.learner.Steps() {
+		return nil
+	}
+	return r.state.Evaluation
 }
 
 func (r *run) speed() float64 { return float64(r.learner.Steps()) / max(r.state.TrainSeconds, 1e-9) }

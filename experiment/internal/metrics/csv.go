@@ -20,7 +20,10 @@ import (
 // The columns that every table starts with.
 const stepColumn, secondsColumn = 0, 1
 
-var firstColumns = []string{"step", "time/train_seconds", returnColumn, "eval/episodic_return"}
+// SecondsColumn names [Row.Seconds].
+const SecondsColumn = "time/train_seconds"
+
+var firstColumns = []string{"step", SecondsColumn, returnColumn, "eval/episodic_return"}
 
 // contents is what metrics.csv holds. It has NaN for an empty cell.
 type contents struct {

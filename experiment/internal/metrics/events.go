@@ -53,7 +53,7 @@ func (e *eventLog) write(row Row, wall time.Time) (err error) {
 			return err
 		}
 	}
-	names, values := []string{firstColumns[secondsColumn]}, []float64{row.Seconds}
+	names, values := []string{SecondsColumn}, []float64{row.Seconds}
 	for _, m := range row.Metrics {
 		names, values = append(names, m.Name), append(values, m.Value)
 	}

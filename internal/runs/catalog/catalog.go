@@ -37,7 +37,7 @@ type actions struct {
 }
 
 var (
-	anyAction = actions{"Discrete, MultiDiscrete, MultiBinary, Box", []agent.Head{agent.Categorical, agent.Gaussian}}
+	anyAction = actions{"Discrete, MultiDiscrete, MultiBinary, Box", []agent.Head{agent.Mixed, agent.Categorical, agent.Gaussian}}
 	discrete  = actions{"Discrete", []agent.Head{agent.QValues}}
 	bounded   = actions{"bounded Box", []agent.Head{agent.Squashed}}
 )

@@ -25,7 +25,7 @@ func TestEverySectionOfEveryPresetIsFoundAndValid(t *testing.T) {
 				if strings.HasPrefix(env, "atari") {
 					id = "ALE/Pong-v5"
 				}
-				entries, err := algo.Preset(true, id)
+				entries, err := algo.Preset(Choice{Tuned: true, Env: id})
 				if err != nil || len(section.Value.Content) > 0 && !slices.ContainsFunc(entries, func(e settings.Entry) bool { return e.Value.Line == section.Value.Line }) {
 					t.Errorf("%s: %s did not get its section: %v", algo.Name, env, err)
 				}
@@ -54,7 +54,7 @@ func TestAtariGamesGetTheirOwnPresets(t *testing.T) {
 		{"dqn", "games.py:PongNoFrameskip", true, "500000 100000 true"},
 	} {
 		algo := All[slices.IndexFunc(All, func(a Algo) bool { return a.Name == c.algo })]
-		entries, err := algo.Preset(c.tuned, c.env)
+		entries, err := algo.Preset(Choice{Tuned: c.tuned, Env: c.env})
 		var run struct {
 			Steps int `key:"steps"`
 			Envs  int `key:"envs"`
@@ -89,7 +89,6 @@ func TestFitting(t *testing.T) {
 		"reinforce vpg trpo ppo dqn c51": envs.Discrete(3),
 		"reinforce vpg trpo ppo sac td3": envs.Box([]float64{0}, []float64{1}),
 		"reinforce vpg trpo ppo":         envs.MultiBinary(3),
-		"":                               envs.Tuple(envs.Discrete(3)),
 	} {
 		if got := strings.Join(Fitting(space), " "); got != want {
 			t.Errorf("%v fits %q, want %q", space, got, want)

@@ -22,6 +22,12 @@ func FullPython(t testing.TB) string {
 	return interpreter(t, "GYMBRIDGE_TEST_FULL_PYTHON", "make test-full")
 }
 
+// EnvsPython is like [FullPython], with other people's env packages.
+func EnvsPython(t testing.TB) string {
+	t.Helper()
+	return interpreter(t, "GYMBRIDGE_TEST_ENVS_PYTHON", "make test-full")
+}
+
 func interpreter(t testing.TB, variable, command string) string {
 	t.Helper()
 	python := os.Getenv(variable)

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/format/digits"
+)
+
+// watcher shows the progress of a run, and then its result.
+type watcher struct {
+	cmd    *cobra.Command
+	report reporter
+	events *eventStream
+}
+
+func addWatchFlags(cmd *cobra.Command) *watcher {
+	w := &watcher{cmd, addJSONFlag(cmd), addEventFlags(cmd)}
+	cmd.MarkFlagsMutuallyExclusive("json", "events")
+	cmd.MarkFlagsMutuallyExclusive("json", "await")
+	return w
+}
+
+func (w *watcher) watch(dir string, run func(experiment.Options) (*experiment.Result, error)) error {
+	display := newDisplay(w.cmd)
+	opts := experiment.Options{Dir: dir, Log: display, Progress: display.showRun}
+	if w.events.wanted() {
+		w.events.attach(&opts)
+	}
+	result, err := run(opts)
+	display.finish()
+	switch {
+	case err != nil:
+		return err
+	case w.events.wanted():
+		return w.events.result(result)
+	}
+	return w.report(result, func(out io.Writer) error { return printResult(out, result) })
+}
+
+func printResult(w io.Writer, r *experiment.Result) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "Run\t%s\n", r.Run)
+	fmt.Fprintf(table, "Steps\t%d in %.1f s (%.0f a second)\n", r.Steps, r.TrainSeconds, r.StepsPerSecond)
+	if r.TrainReturn != nil {
+		fmt.Fprintf(table, "Training return\t%s\n", digits.Return(*r.TrainReturn))
+	}
+	if r.EvalReturnMean != nil {
+		fmt.Fprintf(table, "Evaluation return\t%s\n", digits.Spread(*r.EvalReturnMean, *r.EvalReturnStd))
+	}
+	if r.EvalSuccessRate != nil {
+		fmt.Fprintf(table, "Evaluation success\t%.0f%%\n", 100**r.EvalSuccessRate)
+	}
+	if r.EnvRestarts > 0 {
+		fmt.Fprintf(table, "Env restarts\t%d\n", r.EnvRestarts)
+	}
+	return table.Flush()
+}

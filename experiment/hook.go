@@ -1,0 +1,50 @@
+package experiment
+
+import (
+	"errors"
+	"time"
+
+	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
+	"github.com/gymbridge/gymbridge/internal/compute/floats"
+)
+
+// Event is a row of metrics.csv, as it is logged. Every evaluation makes one.
+type Event struct {
+	// Run is the run folder.
+	Run  string `json:"run"`
+	Step int    `json:"step"`
+	// Metrics has the row's cells that are not empty, under their columns' names.
+	Metrics map[string]float64 `json:"metrics"`
+	// Evaluation is the one made at this step, if any.
+	Evaluation *Evaluation `json:"evaluation"`
+}
+
+// ErrStop is what [Options.Hook] returns to end a run early, without an error.
+var ErrStop = errors.New("the hook stopped the run")
+
+func (r *run) callHook(row metrics.Row) error {
+	if r.opts.Hook == nil {
+		return nil
+	}
+	event := Event{Run: r.folder.Dir, Step: row.Step, Metrics: map[string]float64{metrics.SecondsColumn: row.Seconds}, Evaluation: r.evaluation()}
+	for _, m := range row.Metrics {
+		if floats.Finite(m.Value) {
+			event.Metrics[m.Name] = m.Value
+		}
+	}
+	start := time.Now()
+	err := r.opts.Hook(event)
+	r.clock = r.clock.Add(time.Since(start)) // the wait is no training time
+	switch {
+	case errors.Is(err, ErrStop) && r.done():
+		return nil
+	case err != nil:
+		return hookError{err}
+	}
+	return nil
+}
+
+// hookError ends a run whose learner and envs are sound.
+type hookError struct{ error }
+
+func (e hookError) Unwrap() error { return e.error }
