@@ -97,7 +97,7 @@ func listAll() (all listing, err error) {
 }
 
 func listLearner(algo catalog.Algo, env string) (listedLearner, error) {
-	learner := listedLearner{Name: algo.Name, Summary: algo.Summary, Actions: algo.Actions}
+	learner := listedLearner{Name: algo.Name, Summary: algo.Summary, Actions: algo.Actions()}
 	var presets []settings.Fields
 	for _, preset := range []string{"tuned", "reference"} {
 		config, err := experiment.NewConfig(algo.Name, env, "preset="+preset)

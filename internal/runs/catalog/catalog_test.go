@@ -1,4 +1,4 @@
-package catalog
+package catalog_test
 
 import (
 	"errors"
@@ -9,12 +9,14 @@ import (
 	"testing"
 
 	"github.com/gymbridge/gymbridge/envs"
+	_ "github.com/gymbridge/gymbridge/experiment" // registers the learners
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
 func TestEverySectionOfEveryPresetIsFoundAndValid(t *testing.T) {
-	for _, algo := range All {
+	for _, algo := range catalog.All {
 		sections, err := algo.Sections()
 		if err != nil || sections[0].Key != "reference" || sections[1].Key != "general" {
 			t.Fatalf("%s: %v, %v", algo.Name, sections, err)
@@ -25,7 +27,7 @@ func TestEverySectionOfEveryPresetIsFoundAndValid(t *testing.T) {
 				if strings.HasPrefix(env, "atari") {
 					id = "ALE/Pong-v5"
 				}
-				entries, err := algo.Preset(Choice{Tuned: true, Env: id})
+				entries, err := algo.Preset(catalog.Choice{Tuned: true, Env: id})
 				if err != nil || len(section.Value.Content) > 0 && !slices.ContainsFunc(entries, func(e settings.Entry) bool { return e.Value.Line == section.Value.Line }) {
 					t.Errorf("%s: %s did not get its section: %v", algo.Name, env, err)
 				}
@@ -53,8 +55,8 @@ func TestAtariGamesGetTheirOwnPresets(t *testing.T) {
 		{"dqn", "ale_py:ALE/Breakout", true, "1000000 100000 false"},
 		{"dqn", "games.py:PongNoFrameskip", true, "500000 100000 true"},
 	} {
-		algo := All[slices.IndexFunc(All, func(a Algo) bool { return a.Name == c.algo })]
-		entries, err := algo.Preset(Choice{Tuned: c.tuned, Env: c.env})
+		algo := catalog.All[slices.IndexFunc(catalog.All, func(a catalog.Algo) bool { return a.Name == c.algo })]
+		entries, err := algo.Preset(catalog.Choice{Tuned: c.tuned, Env: c.env})
 		var run struct {
 			Steps int `key:"steps"`
 			Envs  int `key:"envs"`
@@ -78,8 +80,8 @@ for name, spec in gymnasium.registry.items():
 		t.Fatalf("ale-py registered %s: %v", out, err)
 	}
 	for line := range strings.Lines(string(out)) {
-		if id, game, _ := strings.Cut(line, " "); IsAtari(id) != strings.HasPrefix(game, "True") {
-			t.Errorf("IsAtari(%q) is %v", id, IsAtari(id))
+		if id, game, _ := strings.Cut(line, " "); catalog.IsAtari(id) != strings.HasPrefix(game, "True") {
+			t.Errorf("IsAtari(%q) is %v", id, catalog.IsAtari(id))
 		}
 	}
 }
@@ -90,7 +92,7 @@ func TestFitting(t *testing.T) {
 		"reinforce vpg trpo ppo sac td3": envs.Box([]float64{0}, []float64{1}),
 		"reinforce vpg trpo ppo":         envs.MultiBinary(3),
 	} {
-		if got := strings.Join(Fitting(space), " "); got != want {
+		if got := strings.Join(catalog.Fitting(space), " "); got != want {
 			t.Errorf("%v fits %q, want %q", space, got, want)
 		}
 	}

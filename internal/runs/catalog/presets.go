@@ -2,24 +2,27 @@ package catalog
 
 import (
 	"embed"
+	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/suggest"
 )
 
-// A learner's file has these sections, each a map of settings:
-//
-//	reference:      what the reference preset adds to the learner's Default
-//	general:        the tuned preset, as changes to the reference
-//	other_envs:     changes to general for an env whose units are unknown
-//	Name, Other:    changes to general for these envs, in any version
-//	atari_reference, atari: take the place of general for an Atari game, where a
-//	                learner has them; the first is for both presets
-//
 //go:embed presets/*.yaml
-var presets embed.FS
+var presetFiles embed.FS
+
+// BuiltInPresets returns the file presets/NAME.yaml.
+func BuiltInPresets(name string) (string, error) {
+	text, err := presetFiles.ReadFile("presets/" + name + ".yaml")
+	return string(text), err
+}
+
+// sectionNames are those of the sections that name no env.
+var sectionNames = []string{"reference", "general", "other_envs", "atari_reference", "atari"}
 
 var versionSuffix = regexp.MustCompile(`-v\d+$`)
 
@@ -48,12 +51,12 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 	family := settings.Canonical(versionSuffix.ReplaceAllString(choice.Env, ""))
 	known := IsAtari(choice.Env) || slices.Contains(knownEnvs, family) && !choice.Wrapped
 	base, tuning := []string{"reference"}, "general"
-	if IsAtari(choice.Env) && slices.ContainsFunc(sections, func(s settings.Entry) bool { return s.Key == "atari" }) {
+	if IsAtari(choice.Env) && has(sections, "atari") {
 		base, tuning = append(base, "atari_reference"), "atari"
 	}
 	var entries []settings.Entry
 	for _, section := range sections {
-		applies := section.Key == tuning || section.Key == "other_envs" && !known || slices.Contains(strings.Split(section.Key, ", "), family)
+		applies := section.Key == tuning || section.Key == "other_envs" && !known || slices.Contains(envsOf(section), family)
 		if slices.Contains(base, section.Key) || choice.Tuned && applies {
 			changes, err := settings.Entries(section.Value)
 			if err != nil {
@@ -65,12 +68,74 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 	return entries, nil
 }
 
-// Sections returns those of the learner's file.
+// Sections returns those of the learner's presets, each a map of settings:
+//
+//	reference:      what the reference preset adds to the learner's Default
+//	general:        the tuned preset, as changes to the reference
+//	other_envs:     changes to general for an env whose units are unknown
+//	Name, Other:    changes to general for these envs, in any version
+//	atari_reference, atari: take the place of general for an Atari game, where a
+//	                learner has them; the first is for both presets
+//
+// The first is always reference, and gives steps. The next is general, if there is one.
 func (a Algo) Sections() ([]settings.Entry, error) {
-	file, err := presets.Open("presets/" + a.Name + ".yaml")
+	sections, err := settings.ReadYAML(strings.NewReader(a.Presets))
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	return settings.ReadYAML(file)
+	reference, err := settings.ReadYAML(strings.NewReader("reference: {steps: 1_000_000}"))
+	if err != nil {
+		return nil, err
+	}
+	var general, rest []settings.Entry
+	for _, section := range sections {
+		if err := checkSection(section, sections); err != nil {
+			return nil, err
+		}
+		switch section.Key {
+		case "reference":
+			changes, _ := settings.Entries(section.Value) // checked above
+			if has(changes, "steps") {
+				reference[0] = section
+			} else {
+				reference[0].Value.Content = append(reference[0].Value.Content, section.Value.Content...)
+			}
+		case "general":
+			general = append(general, section)
+		default:
+			rest = append(rest, section)
+		}
+	}
+	return slices.Concat(reference, general, rest), nil
+}
+
+func has(entries []settings.Entry, key string) bool {
+	return slices.ContainsFunc(entries, func(e settings.Entry) bool { return e.Key == key })
+}
+
+// envsOf returns the envs that a section names.
+func envsOf(section settings.Entry) []string {
+	return strings.FieldsFunc(section.Key, func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+// unmatchable finds a version or a file in an env's name, as [settings.Canonical] spells it.
+var unmatchable = regexp.MustCompile(`_v\d+$|\.py:`)
+
+// checkSection refuses one that no run would get.
+func checkSection(section settings.Entry, all []settings.Entry) error {
+	if _, err := settings.Entries(section.Value); err != nil {
+		return fmt.Errorf("the section %s (settings go under reference, general or an env's name): %w", section.Key, err)
+	}
+	meant, near := suggest.Close(section.Key, sectionNames)
+	switch {
+	case section.Key == "tuned":
+		return errors.New("the section of the tuned preset is called general")
+	case section.Key == "atari_reference" && !has(all, "atari"):
+		return errors.New("the section atari_reference needs one called atari; add that, even if it is empty")
+	case near && meant != section.Key && len(section.Key) >= len(meant)-1: // a part of a word may be an env
+		return fmt.Errorf("there is a section %s; did you mean %s?", section.Key, meant)
+	case slices.ContainsFunc(envsOf(section), unmatchable.MatchString):
+		return fmt.Errorf("the section %s would match no env; name a registered one without its version, as in CartPole", section.Key)
+	}
+	return nil
 }

@@ -1,0 +1,38 @@
+package experiment
+
+import (
+	"cmp"
+
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/c51"
+	"github.com/gymbridge/gymbridge/algos/dqn"
+	"github.com/gymbridge/gymbridge/algos/ppo"
+	"github.com/gymbridge/gymbridge/algos/sac"
+	"github.com/gymbridge/gymbridge/algos/td3"
+	"github.com/gymbridge/gymbridge/algos/trpo"
+	"github.com/gymbridge/gymbridge/algos/vpg"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+)
+
+func init() {
+	stochastic := []agent.Head{agent.Mixed, agent.Categorical, agent.Gaussian}
+	builtIn("reinforce", "REINFORCE, an update per episode", vpg.DefaultReinforce, vpg.NewReinforce, stochastic...)
+	builtIn("vpg", "vanilla policy gradient with GAE", vpg.Default, vpg.New, stochastic...)
+	builtIn("trpo", "trust region policy optimisation", trpo.Default, trpo.New, stochastic...)
+	builtIn("ppo", "proximal policy optimisation", ppo.Default, ppo.New, stochastic...)
+	builtIn("dqn", "deep Q-learning", dqn.Default, dqn.New, agent.QValues)
+	builtIn("c51", "categorical distributional DQN", c51.Default, c51.New, agent.QAtoms)
+	builtIn("sac", "soft actor-critic", sac.Default, sac.New, agent.Squashed)
+	builtIn("td3", "twin delayed DDPG", td3.Default, td3.New, agent.Deterministic)
+}
+
+// builtIn registers a learner with its file in internal/runs/catalog/presets.
+func builtIn[C any](name, summary string, defaults func() C, build func(envs.Vector, C, algos.Options) (algos.Learner, error), heads ...agent.Head) {
+	presets, err := catalog.BuiltInPresets(name)
+	if err = cmp.Or(err, Register(Algo[C]{Name: name, Summary: summary, Heads: heads, Default: defaults, New: build, Presets: presets})); err != nil {
+		panic(err) // a mistake in this module, which every test meets
+	}
+	catalog.All[len(catalog.All)-1].BuiltIn = true
+}

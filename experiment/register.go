@@ -1,0 +1,158 @@
+package experiment
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/agent/nn"
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+)
+
+// Algo describes a learner to [Register]. C is the struct of its settings, whose
+// tags feed flags, YAML, help and checkpoints (see docs/extending.md):
+//
+//	type config struct {
+//		algos.Settings
+//		NSteps int `key:"n_steps" range:"[1,inf)" help:"steps of each env in an iteration"`
+//	}
+type Algo[C any] struct {
+	// Name is in lower case, digits and _. Summary is a few words for the list command.
+	Name, Summary string
+	// Heads are those that its policies can have. An env fits if one of them does.
+	Heads []agent.Head
+	// Default returns the settings that lie beneath the presets.
+	Default func() C
+	// New makes the learner. The settings are within their ranges.
+	New func(env envs.Vector, config C, opts algos.Options) (algos.Learner, error)
+	// Presets is optional YAML, with the settings of the learner or the run in sections:
+	//
+	//	reference: {steps: 500_000}      # both presets; steps is otherwise 1_000_000
+	//	general: {envs: 8}               # the tuned preset
+	//	CartPole, Acrobot: {n_steps: 32} # the tuned preset on these envs, in any version
+	Presets string
+	// Network, if set, builds the networks in place of net_arch, unless a run has [Options.Network].
+	Network nn.Builder
+}
+
+// Register makes a learner available under its name, to [NewConfig] and to all
+// the commands of cli.Main. Call it at the start of main or in an init function:
+// it must not run at the same time as anything else in this package.
+func Register[C any](algo Algo[C]) error {
+	algo.Heads = slices.Clone(algo.Heads)
+	entry := catalog.Algo{
+		Name: algo.Name, Summary: algo.Summary, Heads: algo.Heads, Presets: algo.Presets, Definition: algo,
+		Default: func() any { return new(algo.Default()) }, New: algo.build,
+	}
+	err := errors.New("it needs both Default and New")
+	if algo.Default != nil && algo.New != nil {
+		err = checkAlgo(entry)
+	}
+	if err != nil {
+		return usage.Errorf("cannot register the learner %q: %w", algo.Name, err)
+	}
+	catalog.All = append(catalog.All, entry)
+	return nil
+}
+
+// Lookup returns a registered learner, whose settings must be a C. To make a
+// variant, change its Name and whatever else, and [Register] that.
+func Lookup[C any](name string) (Algo[C], error) {
+	entry, err := catalog.Find(name)
+	if err != nil {
+		return Algo[C]{}, err
+	}
+	algo, ok := entry.Definition.(Algo[C])
+	if !ok {
+		return algo, usage.Errorf("the settings of %s are a %s, not a %s", entry.Name, reflect.TypeOf(entry.Default()).Elem(), reflect.TypeFor[C]())
+	}
+	algo.Heads = slices.Clone(algo.Heads)
+	return algo, nil
+}
+
+func (a Algo[C]) build(env envs.Vector, config any, opts algos.Options) (algos.Learner, error) {
+	typed, ok := config.(*C)
+	if !ok {
+		return nil, fmt.Errorf("%s takes a %T, not a %T", a.Name, typed, config)
+	}
+	if opts.Network == nil {
+		opts.Network = a.Network
+	}
+	learner, err := a.New(env, *typed, opts)
+	if err != nil {
+		return nil, err
+	} else if learner == nil {
+		return nil, fmt.Errorf("the New of %s returned neither a learner nor an error", a.Name)
+	}
+	// Such a value would be saved, and fail only when the run is resumed.
+	for name, value := range learner.State() {
+		if _, floats := value.([]float32); !floats && reflect.ValueOf(value).Kind() != reflect.Pointer {
+			learner.Close()
+			return nil, fmt.Errorf("the State of %s has a %T as %q, which a checkpoint cannot restore; give a pointer to it", a.Name, value, name)
+		}
+	}
+	return learner, nil
+}
+
+// A name is a part of folders' names, and a key in a sweep's record of presets.
+var algoName = regexp.MustCompile(`^[a-z][a-z\d_]{0,39}$`)
+
+func checkAlgo(algo catalog.Algo) error {
+	if _, err := catalog.Find(algo.Name); err == nil {
+		return errors.New("that name is taken; choose another")
+	}
+	if !algoName.MatchString(algo.Name) {
+		return errors.New("a name is a letter and then up to 39 letters, digits or _, all in lower case")
+	}
+	if len(algo.Heads) == 0 || algo.Actions() == "" {
+		return fmt.Errorf("no action fits the Heads %q; give those of its policies, such as agent.Categorical", algo.Heads)
+	}
+	if err := settings.CheckDeclaration(algo.Default(), settings.Of(&Config{})); err != nil {
+		return err
+	}
+	config := &Config{Learner: algo.Default()}
+	if err := settings.Of(config.Learner).Validate(); err != nil {
+		return fmt.Errorf("in its Default, %w", err)
+	}
+	if err := checkPresets(algo, config.fields()); err != nil {
+		return fmt.Errorf("in its Presets, %w", err)
+	}
+	return nil
+}
+
+func checkPresets(algo catalog.Algo, fields settings.Fields) error {
+	sections, err := algo.Sections()
+	if err != nil {
+		return err
+	}
+	freeInSweep := fields.FreeInSweep()
+	for _, section := range sections {
+		entries, err := settings.Entries(section.Value)
+		if err == nil {
+			err = fields.Apply(entries)
+		}
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			key, _, _ := strings.Cut(entry.Key, ".")
+			if slices.Contains([]string{"algo", "env", "preset", "seed"}, key) {
+				return fmt.Errorf("line %d: %s is for each run to choose; leave it out", entry.Value.Line, key)
+			}
+			// [Presets] leaves these out of its record, so a sweep would differ from a single run.
+			free := slices.ContainsFunc(freeInSweep, func(f settings.Field) bool { return f.Key == key })
+			if section.Key == "reference" && (key == "env_args" || key == "eval_every" || free) {
+				return fmt.Errorf("line %d: the section reference cannot set %s; move that to general", entry.Value.Line, key)
+			}
+		}
+	}
+	return nil
+}
