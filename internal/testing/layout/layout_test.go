@@ -22,8 +22,8 @@ var floors = [][]string{
 	{"internal/format/policyfile"},
 	{"agent/nn", "agent/dist"},
 	{"agent/ad"},
-	{"bridge", "envs/envtest"},
-	{"internal/format", "internal/protocol", "internal/settings", "internal/conformance", "py"},
+	{"bridge", "envs/envtest", "envs/typed"},
+	{"internal/format", "internal/protocol", "internal/settings", "internal/conformance", "internal/structs", "py"},
 	{"envs"},
 	{"internal/compute"},
 }

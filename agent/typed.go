@@ -1,0 +1,72 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/structs"
+)
+
+// TypedActor is an [Actor] whose observations are Go values of type O, and whose
+// actions are of type A. It too acts without allocating, and belongs to one
+// goroutine.
+type TypedActor[O, A any] struct {
+	*Actor
+	codec *structs.Codec[O, A]
+
+	// The codec takes pointers, which would move local variables to the heap.
+	obs     O
+	flat    []envs.Observation
+	actions []A
+}
+
+// NewTypedActor is like [Policy.Actor], for observations and actions that are
+// structs, arrays, numbers or bools. The policy may come from any env, in Go or
+// Python. Fields are matched with a Dict by name, and with any other space in
+// order; docs/structs.md has the rules and the tags. If O or A does not match
+// the policy, the error names the field.
+func NewTypedActor[O, A any](policy *Policy, seed uint64) (*TypedActor[O, A], error) {
+	env := policy.design.Env
+	codec, err := structs.New[O, A](env.Observation, env.Action)
+	if err == nil && policy.UsesMask() && !codec.HasMask() {
+		err = errors.New(`it was trained with action masks; give the observation an array of bools with the tag gym:"mask"`)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the types do not match the policy: %w", err)
+	}
+	a := &TypedActor[O, A]{Actor: policy.Actor(seed), codec: codec}
+	a.reserve(1)
+	return a, nil
+}
+
+// reserve makes room for a batch of n.
+func (a *TypedActor[O, A]) reserve(n int) {
+	for len(a.flat) < n {
+		a.flat, a.actions = append(a.flat, a.codec.NewObservation()), append(a.actions, *new(A))
+	}
+}
+
+// Encode returns obs in the form that the methods of [Actor] take. The result
+// is valid until the actor's next call.
+func (a *TypedActor[O, A]) Encode(obs O) envs.Observation {
+	a.obs = obs
+	a.codec.Encode(a.flat[0], &a.obs)
+	return a.flat[0]
+}
+
+// Act returns the best action for obs, as [Actor.Act] does.
+func (a *TypedActor[O, A]) Act(obs O) (A, error) { return a.decode(a.Actor.Act(a.Encode(obs))) }
+
+// Sample draws an action for obs, as [Actor.Sample] does.
+func (a *TypedActor[O, A]) Sample(obs O) (A, error) { return a.decode(a.Actor.Sample(a.Encode(obs))) }
+
+func (a *TypedActor[O, A]) decode(action []float64, err error) (none A, _ error) {
+	if err == nil {
+		err = a.codec.Decode(&a.actions[0], action)
+	}
+	if err != nil {
+		return none, err
+	}
+	return a.actions[0], nil
+}

@@ -1,0 +1,118 @@
+package agent_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+// joints is the observation of everyHead, with its fields in another order.
+type joints struct {
+	Gear   int
+	Angles [3]float64
+}
+
+func someJoints(n int) (typed []joints, flat []envs.Observation) {
+	rng := rand.New(rand.NewPCG(7, 8))
+	for range n {
+		j := joints{1 + rng.IntN(2), [3]float64{rng.NormFloat64(), rng.NormFloat64(), rng.NormFloat64()}}
+		typed, flat = append(typed, j), append(flat, values(j.Angles[0], j.Angles[1], j.Angles[2], float64(j.Gear)))
+	}
+	return typed, flat
+}
+
+func agreesWithPlainActor[A any](t *testing.T, d agent.Design, flatten func(A) []float64) {
+	t.Helper()
+	policy := varied(t, d, 4)
+	actor, plain := must(agent.NewTypedActor[joints, A](policy, 9)), policy.Actor(9)
+	same := func(method string, got []A, want []float64) {
+		t.Helper()
+		var flat []float64
+		for _, action := range got {
+			flat = append(flat, flatten(action)...)
+		}
+		if !slices.Equal(flat, want) {
+			t.Errorf("%s, %s: got %v, want %v", d.Head, method, flat, want)
+		}
+	}
+	typed, flat := someJoints(20)
+	for i, obs := range typed {
+		same("Act", []A{must(actor.Act(obs))}, must(plain.Act(flat[i])))
+		same("Sample", []A{must(actor.Sample(obs))}, must(plain.Sample(flat[i])))
+	}
+}
+
+func TestATypedActorAgreesWithThePlainOne(t *testing.T) {
+	type (
+		pair   struct{ First, Second uint8 }
+		torque struct{ Hip, Knee float32 }
+	)
+	for _, d := range everyHead() {
+		switch d.Env.Action.Kind {
+		case envs.KindBox:
+			agreesWithPlainActor(t, d, func(a torque) []float64 { return []float64{float64(a.Hip), float64(a.Knee)} })
+		case envs.KindDiscrete:
+			agreesWithPlainActor(t, d, func(a int) []float64 { return []float64{float64(a)} })
+		case envs.KindMultiDiscrete:
+			agreesWithPlainActor(t, d, func(a pair) []float64 { return []float64{float64(a.First), float64(a.Second)} })
+		}
+	}
+}
+
+func TestATypedActorRefusesWhatDoesNotMatch(t *testing.T) {
+	policy := varied(t, everyHead()[1])
+	_, err := agent.NewTypedActor[struct{ Gear int }, [2]float32](policy, 0)
+	wantError(t, err, `no field for the key "angles"`)
+	_, err = agent.NewTypedActor[joints, struct{ Hip, Knee, Ankle float32 }](policy, 0)
+	wantError(t, err, "action field Ankle")
+
+	actor := must(agent.NewTypedActor[joints, [2]float32](policy, 0))
+	_, err = actor.Act(joints{Gear: 3})
+	wantError(t, err, `observation["gear"] has 3`)
+	_, err = actor.Sample(joints{1, [3]float64{math.NaN()}})
+	wantError(t, err, `observation["angles"] has NaN`)
+}
+
+type maskedView struct {
+	Screen [210][160][3]uint8
+	Legal  [3]bool `gym:"mask"`
+}
+
+func maskedPolicy(t *testing.T) *agent.Policy {
+	const pixels = 210 * 160 * 3
+	a := newAgent(t, design(agent.Categorical, envs.Image(210, 160, 3), envs.Discrete(3)))
+	a.Encode(make([]float32, pixels), envs.Observation{Pixels: make([]uint8, pixels), Mask: make([]bool, 3)})
+	return a.Policy()
+}
+
+func TestATypedActorNeedsAndHonoursMasks(t *testing.T) {
+	policy := maskedPolicy(t)
+	_, err := agent.NewTypedActor[[210][160][3]uint8, int](policy, 0)
+	wantError(t, err, `gym:"mask"`)
+
+	actor := must(agent.NewTypedActor[maskedView, int](policy, 0))
+	for only := range 3 {
+		var view maskedView
+		view.Legal[only] = true
+		if best, drawn := must(actor.Act(view)), must(actor.Sample(view)); best != only || drawn != only {
+			t.Errorf("with only %d allowed, got %d and %d", only, best, drawn)
+		}
+	}
+	_, err = actor.Act(maskedView{})
+	wantError(t, err, "allows no action")
+}
+
+func TestATypedActorAllocatesNothing(t *testing.T) {
+	actor := must(agent.NewTypedActor[maskedView, int](maskedPolicy(t), 0))
+	if n := testing.AllocsPerRun(5, func() {
+		view := maskedView{Legal: [3]bool{true, true}}
+		must(actor.Act(view))
+		must(actor.Sample(view))
+	}); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
