@@ -30,27 +30,28 @@ const (
 
 // view is one way to chart an env's runs.
 type view struct {
-	suffix, yLabel string
-	curve          func(r *Member, stretch float64) series
-	againstTime    bool
+	suffix, yLabel          string
+	points                  func(r *Member) series
+	evaluation, againstTime bool
 }
 
 var views = []view{
-	{"steps", "Training return", trainingCurve, false},
-	{"time", "Training return", trainingCurve, true},
-	{"evaluation", "Evaluation return", evaluationCurve, false},
+	{suffix: "steps", yLabel: "Training return", points: func(r *Member) series { return r.training }},
+	{suffix: "time", yLabel: "Training return", points: func(r *Member) series { return r.training }, againstTime: true},
+	{suffix: "evaluation", yLabel: "Evaluation return", points: func(r *Member) series { return r.evaluation }, evaluation: true},
+	{suffix: "success", yLabel: "Training success rate", points: func(r *Member) series { return r.trainingSuccess }},
+	{suffix: "evaluation_success", yLabel: "Evaluation success rate", points: func(r *Member) series { return r.evaluationSuccess }, evaluation: true},
 }
 
-func trainingCurve(r *Member, stretch float64) series {
-	return r.training.smooth(max(fewestStretches, int(math.Round(float64(r.Steps)/stretch))))
-}
-
-// evaluationCurve leaves out a final evaluation alone, which makes no curve.
-func evaluationCurve(r *Member, _ float64) series {
-	if len(r.evaluation) < 2 {
+func (v view) curve(r *Member, stretch float64) series {
+	points := v.points(r)
+	switch {
+	case !v.evaluation:
+		return points.smooth(max(fewestStretches, int(math.Round(float64(r.Steps)/stretch))))
+	case len(points) < 2: // a final evaluation alone makes no curve
 		return nil
 	}
-	return r.evaluation.smooth(curveStretches)
+	return points.smooth(curveStretches)
 }
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9-]+`)

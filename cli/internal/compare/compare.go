@@ -48,6 +48,9 @@ type Group struct {
 	Mean *float64        `json:"mean"`
 	Std  *float64        `json:"std"`
 	IQM  *stats.Estimate `json:"iqm"`
+	// SuccessRate and SuccessStd are as Mean and Std, over the runs that have a success rate.
+	SuccessRate *float64 `json:"success_rate,omitempty"`
+	SuccessStd  *float64 `json:"success_rate_std,omitempty"`
 	// Runs includes those that do not count.
 	Runs []*Member `json:"runs"`
 }
@@ -59,7 +62,9 @@ type Member struct {
 	Steps   int     `json:"steps"`
 	Seconds float64 `json:"seconds"`
 	// Score is nil for a run that does not count.
-	Score        *float64 `json:"score"`
+	Score *float64 `json:"score"`
+	// SuccessRate is of the same episodes as Score, if the env reports success.
+	SuccessRate  *float64 `json:"success_rate,omitempty"`
 	Unfinished   bool     `json:"unfinished"`
 	NeverLearned bool     `json:"never_learned"`
 
@@ -75,6 +80,9 @@ type Member struct {
 
 	training, evaluation          series
 	trainingScore, evaluatedScore *float64
+	// These are the same for the success rate.
+	trainingSuccess, evaluationSuccess series
+	evaluatedSuccess                   *float64
 }
 
 // Comparison judges one pair of groups.

@@ -83,7 +83,7 @@ func (e *Env) score(runs []*Member) {
 	if len(unevaluated) == 0 && len(runs) > 0 {
 		e.Score = evaluationScore
 		for _, r := range runs {
-			r.Score = r.evaluatedScore
+			r.Score, r.SuccessRate = r.evaluatedScore, r.evaluatedSuccess
 		}
 		return
 	}
@@ -96,6 +96,7 @@ func (e *Env) score(runs []*Member) {
 		if r.Score = r.trainingScore; r.Score == nil {
 			e.note("Run %s ended no training episode, and is left out.", r.Dir)
 		}
+		r.SuccessRate = r.trainingSuccess.finalScore()
 	}
 }
 
@@ -132,7 +133,26 @@ func (e *Env) summarise(g *Group) {
 	if g.Runs[0].algo == "" && g.N > 1 {
 		e.note("Took %d folders for seeds of %s, by their names: %s to %s.", g.N, g.Label, g.Runs[0].Dir, g.Runs[len(g.Runs)-1].Dir)
 	}
+	e.summariseSuccess(g)
 	e.flagFailures(g)
+}
+
+func (e *Env) summariseSuccess(g *Group) {
+	runs := slices.DeleteFunc(g.counted(), func(r *Member) bool { return r.SuccessRate == nil })
+	if len(runs) == 0 {
+		return
+	}
+	mean, std := stat.MeanStdDev(collect(runs, func(r *Member) float64 { return *r.SuccessRate }), nil)
+	if g.SuccessRate = &mean; len(runs) > 1 {
+		g.SuccessStd = &std
+	}
+	if len(runs) < g.N {
+		e.note("Only %d of the %d runs of %s have a success rate.", len(runs), g.N, g.Label)
+	}
+}
+
+func (e *Env) hasSuccess() bool {
+	return slices.ContainsFunc(e.Groups, func(g *Group) bool { return g.SuccessRate != nil })
 }
 
 func uneven(lengths []float64) bool {

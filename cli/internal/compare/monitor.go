@@ -18,7 +18,8 @@ const unknownEnv = "unknown env"
 func isMonitor(name string) bool { return strings.HasSuffix(name, "monitor.csv") }
 
 // monitor is what Stable-Baselines3's Monitor wrote for one env: a line of
-// JSON, and then the return r, length l and end time t of each episode.
+// JSON, and then the return r, length l and end time t of each episode, and
+// is_success if that is among its info_keywords.
 type monitor struct {
 	Start float64 `json:"t_start"`
 	Env   string  `json:"env_id"`
@@ -44,7 +45,7 @@ func (m monitor) framesPerStep() (frames int, assumed bool) {
 
 func (s *search) readMonitor(path string) (m monitor, err error) {
 	var preamble []string
-	if preamble, m.episodes, err = (layout{required: []string{"r", "l", "t"}}).read(path); err != nil {
+	if preamble, m.episodes, err = (layout{required: []string{"r", "l", "t"}, flags: []string{"is_success"}}).read(path); err != nil {
 		return m, err
 	}
 	for _, line := range preamble {
@@ -103,19 +104,20 @@ func (s *search) readMonitors(dir, absolute string, names []string) error {
 	for _, files := range partition(monitors, func(m monitor) string { return m.Env }) {
 		run := &Member{Dir: dir, env: files[0].Env, family: familyOf(absolute)}
 		start := slices.Min(collect(files, func(m monitor) float64 { return m.Start }))
+		type episode struct{ steps, seconds, value, success float64 }
+		var episodes []episode
 		for _, m := range files {
 			frames, assumed := m.framesPerStep()
 			run.assumedFrameSkip = run.assumedFrameSkip || assumed
-			for _, episode := range m.episodes {
-				steps := math.Ceil(episode[1] / float64(frames))
-				run.training = append(run.training, point{steps, m.Start - start + episode[2], episode[0], 1})
+			for _, row := range m.episodes {
+				episodes = append(episodes, episode{math.Ceil(row[1] / float64(frames)), m.Start - start + row[2], row[0], row[3]})
 			}
 		}
-		slices.SortStableFunc(run.training, func(a, b point) int { return cmp.Compare(a.seconds, b.seconds) })
-		for i := range run.training { // lengths become running totals
-			p := &run.training[i]
-			p.step += float64(run.Steps)
-			run.Steps, run.Seconds = int(p.step), p.seconds
+		slices.SortStableFunc(episodes, func(a, b episode) int { return cmp.Compare(a.seconds, b.seconds) })
+		for _, e := range episodes {
+			run.Steps, run.Seconds = run.Steps+int(e.steps), e.seconds
+			run.training.add(point{float64(run.Steps), e.seconds, e.value, 1})
+			run.trainingSuccess.add(point{float64(run.Steps), e.seconds, e.success, 1})
 		}
 		run.trainingScore = run.training.finalScore()
 		s.runs = append(s.runs, run)

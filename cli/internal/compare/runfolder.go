@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -34,6 +33,7 @@ func (s *search) readRunFolder(dir string) error {
 		Seconds    float64  `json:"train_seconds"`
 		Training   *float64 `json:"train_return"`
 		Evaluation *float64 `json:"eval_return_mean"`
+		Success    *float64 `json:"eval_success_rate"`
 	}
 	finished, err := decodeFile(filepath.Join(dir, runfolder.Result), json.Unmarshal, &result)
 	if err != nil {
@@ -46,6 +46,7 @@ func (s *search) readRunFolder(dir string) error {
 	if run.Unfinished = !finished || result.Steps > 0 && run.Steps > result.Steps; !run.Unfinished {
 		run.Steps, run.Seconds = max(run.Steps, result.Steps), max(run.Seconds, result.Seconds)
 		run.trainingScore, run.evaluatedScore = cmp.Or(result.Training, run.trainingScore), result.Evaluation
+		run.evaluatedSuccess = result.Success
 	}
 	s.runs = append(s.runs, run)
 	return nil
@@ -68,22 +69,20 @@ func decodeFile(path string, unmarshal func([]byte, any) error, target any) (fou
 func (r *Member) readMetrics(live bool) error {
 	_, rows, err := layout{
 		required: []string{"step", "time/train_seconds"},
-		optional: []string{"charts/episodic_return", "charts/episodes", "eval/episodic_return"},
+		optional: []string{"charts/episodic_return", "charts/episodes", "eval/episodic_return", "charts/success_rate", "eval/success_rate"},
 		live:     live,
 	}.read(filepath.Join(r.Dir, runfolder.Metrics))
 	slices.SortStableFunc(rows, func(a, b []float64) int { return cmp.Compare(a[0], b[0]) })
 	for _, row := range rows {
-		step, seconds, trained, episodes, evaluated := row[0], row[1], row[2], row[3], row[4]
+		step, seconds, episodes := row[0], row[1], row[3]
 		r.Steps, r.Seconds = int(step), seconds
 		if !(episodes >= 1) {
 			episodes = 1
 		}
-		if !math.IsNaN(trained) {
-			r.training = append(r.training, point{step, seconds, trained, episodes})
-		}
-		if !math.IsNaN(evaluated) {
-			r.evaluation = append(r.evaluation, point{step, seconds, evaluated, 1})
-		}
+		r.training.add(point{step, seconds, row[2], episodes})
+		r.evaluation.add(point{step, seconds, row[4], 1})
+		r.trainingSuccess.add(point{step, seconds, row[5], episodes})
+		r.evaluationSuccess.add(point{step, seconds, row[6], 1})
 	}
 	r.trainingScore = r.training.finalScore()
 	return err

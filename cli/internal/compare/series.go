@@ -8,11 +8,18 @@ import (
 	"github.com/gymbridge/gymbridge/cli/internal/stats"
 )
 
-// point is the mean return of some episodes, and when the last of them ended.
+// point is the mean return or success of some episodes, and when the last of them ended.
 type point struct{ step, seconds, value, episodes float64 }
 
-// series is a run's returns, in the order of their steps.
+// series is a run's points, in the order of their steps.
 type series []point
+
+// add leaves out a point whose cell was empty.
+func (s *series) add(p point) {
+	if !math.IsNaN(p.value) {
+		*s = append(*s, p)
+	}
+}
 
 // axis picks the horizontal value of a point.
 type axis func(point) float64

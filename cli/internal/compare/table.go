@@ -31,6 +31,8 @@ type layout struct {
 	// Every row has a number in the required columns. The others may be absent
 	// or empty, and then read as NaN.
 	required, optional []string
+	// flags hold Python's truth values, and read as 1, 0 or, for all else, NaN.
+	flags []string
 	// live means that a last line with no line end may be cut anywhere.
 	live bool
 }
@@ -67,7 +69,7 @@ func (l layout) read(path string) (preamble []string, rows [][]float64, err erro
 		return nil, nil, fmt.Errorf("%s: %w", path, err)
 	}
 	header = collect(header, columnName)
-	names := slices.Concat(l.required, l.optional)
+	names := slices.Concat(l.required, l.optional, l.flags)
 	columns := collect(names, func(name string) int { return slices.Index(header, name) })
 	for {
 		cells, err := reader.Read()
@@ -118,6 +120,8 @@ func (l layout) parseRow(cells, names []string, columns []int) ([]float64, error
 		}
 		x, err := strconv.ParseFloat(cell, 64)
 		switch {
+		case i >= len(l.required)+len(l.optional):
+			x = parseFlag(cell)
 		case i >= len(l.required) && (cell == "" || math.IsNaN(x)):
 			x = math.NaN()
 		case err != nil || !(math.Abs(x) <= math.MaxFloat32):
@@ -126,4 +130,15 @@ func (l layout) parseRow(cells, names []string, columns []int) ([]float64, error
 		row[i] = x
 	}
 	return row, nil
+}
+
+// parseFlag also takes what a NumPy array of one element prints as.
+func parseFlag(cell string) float64 {
+	switch strings.ToLower(strings.Trim(cell, "[] ")) {
+	case "true", "1", "1.", "1.0":
+		return 1
+	case "false", "0", "0.", "0.0":
+		return 0
+	}
+	return math.NaN()
 }

@@ -86,6 +86,9 @@ func (e *Env) scoreText() string {
 // tables returns the groups and their comparisons, each with a header row.
 func (e *Env) tables() [][][]string {
 	groups := [][]string{{"group", "runs", "steps", "mean ± std", "IQM (95% interval)"}}
+	if e.hasSuccess() {
+		groups[0] = append(groups[0], "success rate")
+	}
 	for _, g := range e.Groups {
 		runs, mean, iqm := strconv.Itoa(g.N), "-", "-"
 		if g.N < len(g.Runs) {
@@ -100,7 +103,7 @@ func (e *Env) tables() [][][]string {
 		if g.N > 1 {
 			mean, iqm = digits.Spread(*g.Mean, *g.Std), digits.Interval(g.IQM.Value, g.IQM.Low, g.IQM.High)
 		}
-		groups = append(groups, []string{g.Label, runs, strconv.Itoa(g.Steps), mean, iqm})
+		groups = append(groups, []string{g.Label, runs, strconv.Itoa(g.Steps), mean, iqm, g.successText()}[:len(groups[0])])
 	}
 	if len(e.Comparisons) == 0 {
 		return [][][]string{groups}
@@ -114,6 +117,16 @@ func (e *Env) tables() [][][]string {
 		pairs = append(pairs, []string{c.A, c.B, chance, c.Verdict})
 	}
 	return [][][]string{groups, pairs}
+}
+
+func (g *Group) successText() string {
+	switch {
+	case g.SuccessRate == nil:
+		return "-"
+	case g.SuccessStd == nil:
+		return fmt.Sprintf("%.2f", *g.SuccessRate)
+	}
+	return fmt.Sprintf("%.2f ± %.2f", *g.SuccessRate, *g.SuccessStd)
 }
 
 // printable keeps a name on its line, and from steering a terminal.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
@@ -25,15 +26,18 @@ func (r *Report) write(dir string) error {
 	groups := [][]any{{"env", "group", "score", "runs", "steps", "mean", "std", "iqm", "iqm_low", "iqm_high"}}
 	runs := [][]any{{"env", "group", "run", "seed", "steps", "seconds", "score", "return", "unfinished", "never_learned"}}
 	pairs := [][]any{{"env", "a", "b", "score", "improvement", "improvement_low", "improvement_high", "p_value", "verdict"}}
+	if slices.ContainsFunc(r.Envs, (*Env).hasSuccess) {
+		groups[0], runs[0] = append(groups[0], "success_rate", "success_rate_std"), append(runs[0], "success_rate")
+	}
 	for _, e := range r.Envs {
 		for _, g := range e.Groups {
 			var iqm, low, high *float64
 			if g.N > 0 {
 				iqm, low, high = &g.IQM.Value, &g.IQM.Low, &g.IQM.High
 			}
-			groups = append(groups, []any{e.ID, g.Label, e.Score, g.N, g.Steps, g.Mean, g.Std, iqm, low, high})
+			groups = append(groups, []any{e.ID, g.Label, e.Score, g.N, g.Steps, g.Mean, g.Std, iqm, low, high, g.SuccessRate, g.SuccessStd})
 			for _, m := range g.Runs {
-				runs = append(runs, []any{e.ID, g.Label, m.Dir, m.Seed, m.Steps, m.Seconds, e.Score, m.Score, m.Unfinished, m.NeverLearned})
+				runs = append(runs, []any{e.ID, g.Label, m.Dir, m.Seed, m.Steps, m.Seconds, e.Score, m.Score, m.Unfinished, m.NeverLearned, m.SuccessRate})
 			}
 		}
 		for _, c := range e.Comparisons {
@@ -44,7 +48,7 @@ func (r *Report) write(dir string) error {
 		name string
 		rows [][]any
 	}{{"groups.csv", groups}, {"runs.csv", runs}, {"pairs.csv", pairs}} {
-		cells := collect(table.rows, func(row []any) []string { return collect(row, csvCell) })
+		cells := collect(table.rows, func(row []any) []string { return collect(row[:len(table.rows[0])], csvCell) })
 		err := atomicfile.Write(r.addFile(dir, table.name), func(w io.Writer) error { return csv.NewWriter(w).WriteAll(cells) })
 		if err != nil {
 			return err

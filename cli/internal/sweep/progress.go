@@ -79,6 +79,9 @@ func (r *Run) outcome() string {
 	} else if mean := r.Result.TrainReturn; mean != nil {
 		text = "training return " + digits.Return(*mean)
 	}
+	if rate := r.Result.EvalSuccessRate; rate != nil {
+		text += fmt.Sprintf(", success rate %.2f", *rate)
+	}
 	log, _ := os.ReadFile(r.Log)
 	if n := len(warningLine.FindAll(log, -1)); n > 0 {
 		text += fmt.Sprintf(" (%s in its %s)", count(n, "warning"), logFile)
