@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -42,6 +44,8 @@ type listedEnv struct {
 	Observation string `json:"observation"`
 	Action      string `json:"action"`
 	MaxSteps    int    `json:"max_steps"`
+	// Error is why it does not open without arguments.
+	Error string `json:"error,omitempty"`
 }
 
 func listCommand() *cobra.Command {
@@ -86,14 +90,19 @@ func listAll() (all listing, err error) {
 		all.Learners = append(all.Learners, learner)
 	}
 	for _, id := range envs.IDs() {
-		env, err := envs.Make(id, nil)
-		if err != nil {
-			return all, err
-		}
-		spec := env.Spec()
-		all.Envs = append(all.Envs, listedEnv{id, spec.Observation.String(), spec.Action.String(), spec.MaxSteps})
+		all.Envs = append(all.Envs, listEnv(id))
 	}
 	return all, nil
+}
+
+func listEnv(id string) listedEnv {
+	env, err := envs.MakeVector(id, nil, 1)
+	if err != nil {
+		return listedEnv{ID: id, Error: err.Error()}
+	}
+	defer env.Close()
+	spec := env.Spec()
+	return listedEnv{ID: id, Observation: spec.Observation.String(), Action: spec.Action.String(), MaxSteps: spec.MaxSteps}
 }
 
 func listLearner(algo catalog.Algo, env string) (listedLearner, error) {
@@ -123,15 +132,19 @@ func (all listing) print(w io.Writer) error {
 	}
 	fmt.Fprintln(table, "\nNATIVE ENV\tSTEP LIMIT\tACTION\tOBSERVATION")
 	for _, e := range all.Envs {
+		if e.Error != "" {
+			fmt.Fprintf(table, "%s\t-\t-\tit does not open without arguments: %s\n", e.ID, e.Error)
+			continue
+		}
 		fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", e.ID, e.MaxSteps, e.Action, e.Observation)
 	}
-	fmt.Fprintln(table, "\n`gymbridge list ALGO [ENV]` shows a learner's settings. Any other Gymnasium env runs through Python.")
+	fmt.Fprintf(table, "\n`%s list ALGO [ENV]` shows a learner's settings. Any other Gymnasium env runs through Python.\n", program.Name())
 	return table.Flush()
 }
 
 func (l listedLearner) print(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%s: %s. Actions: %s.\n", l.Name, l.Summary, l.Actions)
+	fmt.Fprintf(table, "%s: %s. Actions: %s.\n", l.Name, cmp.Or(l.Summary, "a learner of this program"), l.Actions)
 	firstOfRun := slices.IndexFunc(l.Settings, func(s listedSetting) bool { return s.ofRun })
 	for i, s := range l.Settings {
 		if heading := map[int]string{0: "LEARNER", firstOfRun: "RUN"}[i]; heading != "" {

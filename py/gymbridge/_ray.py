@@ -51,9 +51,12 @@ def _lines(stream: IO[bytes]) -> queue.SimpleQueue[Message | None]:
     messages: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
 
     def read() -> None:
-        with contextlib.suppress(ValueError):  # a killed writer may tear its last line
+        with contextlib.suppress(ValueError):  # the stream was closed
             for line in stream:
-                messages.put(json.loads(line))
+                # A user's main may print too, and a killed writer may tear its last line.
+                with contextlib.suppress(ValueError):
+                    if line.startswith(b"{"):
+                        messages.put(json.loads(line))
         messages.put(None)
 
     threading.Thread(target=read, daemon=True).start()

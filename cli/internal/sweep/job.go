@@ -12,8 +12,11 @@ import (
 	"strings"
 	"time"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
@@ -32,7 +35,7 @@ type order struct {
 	Config string `json:"config"`
 }
 
-// event is a line that a job writes.
+// event is a line that a job writes. Any other line is from a user's main, and goes to the log.
 type event struct {
 	Steps int    `json:"steps,omitempty"`
 	Error string `json:"error,omitempty"`
@@ -49,7 +52,7 @@ func Job(ctx context.Context) error {
 	input := bufio.NewReader(os.Stdin)
 	var o order
 	if line, _ := input.ReadBytes('\n'); json.Unmarshal(line, &o) != nil {
-		return errors.New("a job takes its order from `gymbridge sweep`; run that")
+		return fmt.Errorf("a job takes its order from `%s sweep`; run that", program.Name())
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -61,6 +64,7 @@ func Job(ctx context.Context) error {
 		os.Exit(1)
 	}()
 	events := json.NewEncoder(os.Stdout)
+	os.Stdout = os.Stderr // what a user's env or learner prints belongs in the log
 	err := o.carryOut(ctx, func(p experiment.Progress) { _ = events.Encode(event{Steps: p.Steps}) })
 	if err != nil {
 		_ = events.Encode(event{Error: err.Error()})
@@ -85,10 +89,13 @@ func (o order) carryOut(ctx context.Context, progress func(experiment.Progress))
 	}
 	changes := []string{fmt.Sprint("steps=", config.Steps), fmt.Sprint("eval_every=", config.EvalEvery)}
 	for _, field := range fieldsOf(config).FreeInSweep() {
-		changes = append(changes, field.Key+"="+field.String())
+		text := field.String()
+		if strings.IndexAny(text, `"'`) == 0 { // a change takes text as it is, without YAML's quotes
+			_ = yaml.Unmarshal([]byte(text), &text)
+		}
+		changes = append(changes, field.Key+"="+text)
 	}
-	// A change takes text as it is, without YAML's quotes.
-	_, err = experiment.Resume(ctx, opts, append(changes, "python="+config.Python)...)
+	_, err = experiment.Resume(ctx, opts, changes...)
 	return err
 }
 

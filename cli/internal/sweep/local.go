@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -39,10 +40,12 @@ func (l local) run(ctx context.Context, r *Run, log *os.File, progress func(step
 	_ = json.NewEncoder(input).Encode(newOrder(r.Dir, r.config)) // Wait tells why the job has left
 	close(ordered)
 	var cause error
-	for events := json.NewDecoder(output); ; {
+	for lines := bufio.NewReader(output); ; {
 		var e event
-		if events.Decode(&e) != nil {
+		if line, _ := lines.ReadBytes('\n'); len(line) == 0 {
 			break
+		} else if json.Unmarshal(line, &e) != nil {
+			_, _ = log.Write(line)
 		} else if e.Error != "" {
 			cause = errors.New(e.Error)
 		} else {

@@ -1,11 +1,14 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +18,8 @@ import (
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/runs/program"
+	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -92,7 +97,7 @@ func (p *planner) subjects() (names, envIDs []string, err error) {
 		return names, envIDs, nil
 	}
 	if p.Config == "" {
-		return nil, nil, usage.Errorf("name learners and envs, as in: gymbridge sweep --algos ppo,dqn --env-ids CartPole-v1 --out runs/sweep")
+		return nil, nil, usage.Errorf("name learners and envs, as in: %s sweep --algos ppo,dqn --env-ids CartPole-v1 --out runs/sweep", program.Name())
 	}
 	changes := []string{"steps=1"}
 	if len(names) > 0 {
@@ -161,12 +166,21 @@ func (p *planner) variant(ctx context.Context, l learner, env string, point []ch
 			v.config.Env = filepath.Join(root, file) + strings.TrimPrefix(name, file)
 		}
 	case errors.Is(found.err, usage.Err):
-		return nil, found.err
+		return nil, cmp.Or(p.checkGoEnv(stem(l.Name, env, point), v.config), found.err)
 	default:
 		v.obstacle = fmt.Errorf("opening %s: %w", env, found.err)
 	}
 	v.stem = stem(l.Name, v.config.Env, point)
 	return v, nil
+}
+
+// checkGoEnv tells if a variant's runs were begun by a program with an env that this one lacks.
+func (p *planner) checkGoEnv(stem string, config *experiment.Config) error {
+	begun, _ := fs.Glob(os.DirFS(p.Out), stem+"-seed*/"+runfolder.Versions)
+	if len(begun) == 0 || len(config.Remote) > 0 {
+		return nil
+	}
+	return runfolder.CheckGoEnv(filepath.Join(p.Out, filepath.Dir(begun[0])), config.Env)
 }
 
 func (p *planner) configure(v *variant, l learner, env string) (err error) {
@@ -216,18 +230,26 @@ func rehearse(algo catalog.Algo, config *experiment.Config, spec envs.Spec) (byt
 			built.Close()
 		}
 	})
+	if errors.Is(err, errOutline) { // the runs will tell
+		err = nil
+	}
 	return bytes, err
 }
 
 // outline has the shape of a vector, for a learner that never takes a step.
 type outline struct {
-	envs.Vector
 	spec envs.Spec
 	n    int
 }
 
 func (o outline) Spec() envs.Spec { return o.spec }
 func (o outline) Len() int        { return o.n }
+func (outline) Close() error      { return nil }
+
+var errOutline = errors.New("a sweep first builds each learner on envs that cannot step")
+
+func (outline) Reset(context.Context, []uint64) ([]envs.Observation, error) { return nil, errOutline }
+func (outline) Step(context.Context, []float64) ([]envs.Result, error)      { return nil, errOutline }
 
 func (v *variant) String() string {
 	text := v.config.Algo + " on " + v.config.Env

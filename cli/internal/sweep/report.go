@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 )
 
@@ -62,7 +63,7 @@ func (rep *Report) Print(w io.Writer) error {
 	done := rep.Count(Finished) + rep.Count(Skipped)
 	text := fmt.Sprintf("Finished: %d of %s, in %s\n", done, count(len(rep.Runs), "run"), rep.Out)
 	if done > 0 {
-		text += fmt.Sprintf("Compare them with: gymbridge compare %s\n", runfolder.Quote(rep.Out))
+		text += fmt.Sprintf("Compare them with: %s compare %s\n", program.Name(), runfolder.Quote(rep.Out))
 	}
 	_, err := io.WriteString(w, text)
 	return err
