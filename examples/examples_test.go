@@ -9,8 +9,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -31,6 +33,29 @@ func must[T any](value T, err error) T {
 // programs is a folder of the compiled examples, in which they also run.
 type programs string
 
+var (
+	folder string
+	built  = sync.OnceValues(func() ([]byte, error) {
+		return exec.Command("go", "build", "-ldflags=-s -w", "-o", folder, "./...").CombinedOutput()
+	})
+)
+
+func TestMain(m *testing.M) {
+	folder = must(os.MkdirTemp("", "examples"))
+	defer os.RemoveAll(folder)
+	m.Run()
+}
+
+func build(t *testing.T) programs {
+	if testing.Short() {
+		t.Skip("the examples train for some seconds")
+	}
+	if out, err := built(); err != nil {
+		t.Fatalf("go build: %v\n%s", err, out)
+	}
+	return programs(folder)
+}
+
 func (p programs) command(t *testing.T, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), filepath.Join(string(p), name), args...)
 	cmd.Dir, cmd.Stderr = string(p), t.Output()
@@ -38,8 +63,8 @@ func (p programs) command(t *testing.T, name string, args ...string) *exec.Cmd {
 }
 
 // run returns the words that an example prints.
-func (p programs) run(t *testing.T, name string) []string {
-	out, err := p.command(t, name).Output()
+func (p programs) run(t *testing.T, name string, args ...string) []string {
+	out, err := p.command(t, name, args...).Output()
 	if err != nil || len(out) == 0 {
 		t.Fatalf("%s: %v\n%s", name, err, out)
 	}
@@ -50,13 +75,14 @@ func (p programs) run(t *testing.T, name string) []string {
 func (p programs) serve(t *testing.T, name string, args ...string) string {
 	cmd := p.command(t, name, args...)
 	stdout := must(cmd.StdoutPipe())
+	cmd.Stderr = cmd.Stdout
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = cmd.Wait() })
 	line, _ := bufio.NewReader(stdout).ReadString('\n')
-	url, ok := strings.CutPrefix(strings.TrimSpace(line), "serving at ")
-	if !ok {
+	url := regexp.MustCompile(`\w+://\S+`).FindString(line)
+	if url == "" {
 		t.Fatalf("%s printed %q", name, line)
 	}
 	return url
@@ -76,9 +102,7 @@ func wantReturn(t *testing.T, words []string, least float64) {
 }
 
 func TestExamples(t *testing.T) {
-	if testing.Short() {
-		t.Skip("the examples train for some seconds")
-	}
+	p := build(t)
 	// Reading the sources also makes a change to one miss the test cache.
 	readme := string(must(os.ReadFile("README.md")))
 	for _, source := range append(must(filepath.Glob("*/*.go")), must(filepath.Glob("python/*.py"))...) {
@@ -90,19 +114,21 @@ func TestExamples(t *testing.T) {
 			t.Errorf("README.md does not link to %s", source)
 		}
 	}
-	p := programs(t.TempDir())
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", string(p), "./...").CombinedOutput(); err != nil {
-		t.Fatalf("go build: %v\n%s", err, out)
-	}
 
 	t.Run("train and service", func(t *testing.T) {
 		policy := p.run(t, "train")[0]
 		p.wantSolves(t, policy)
 		playOverHTTP(t, p.serve(t, "service", "-listen", "127.0.0.1:0", policy))
 	})
-	t.Run("ownenv", func(t *testing.T) { wantReturn(t, p.run(t, "ownenv"), 0.9) })
+	t.Run("ownenv", func(t *testing.T) {
+		var result experiment.Result
+		words := p.run(t, "ownenv", "train", "ppo", "Catch-v0", "--steps", "40k", "--eval-episodes", "100", "--json")
+		if err := json.Unmarshal([]byte(strings.Join(words, " ")), &result); err != nil || *result.EvalReturnMean < 0.9 {
+			t.Errorf("the result is %s: %v", words, err)
+		}
+	})
 	t.Run("ownenv from Python", func(t *testing.T) {
-		cmd := exec.CommandContext(t.Context(), testenv.Python(t), "-c", catchFromPython, p.serve(t, "ownenv", "-serve", "127.0.0.1:0"))
+		cmd := exec.CommandContext(t.Context(), testenv.Python(t), "-c", catchFromPython, p.serve(t, "ownenv", "serve", "Catch-v0", "--listen", "127.0.0.1:0"))
 		cmd.Dir, cmd.Stderr = filepath.Join(testenv.Root(), "py"), t.Output()
 		out, err := cmd.Output()
 		if err != nil {
@@ -116,8 +142,8 @@ func TestExamples(t *testing.T) {
 	})
 	t.Run("network", func(t *testing.T) { wantReturn(t, p.run(t, "network"), solved) })
 	t.Run("algorithm", func(t *testing.T) {
-		p.run(t, "algorithm")
-		p.wantSolves(t, "a2c.safetensors")
+		p.run(t, "algorithm", "train", "a2c", "CartPole-v1", "--out", "a2c")
+		p.wantSolves(t, "a2c/policy.safetensors")
 	})
 }
 

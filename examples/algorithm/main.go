@@ -1,37 +1,35 @@
-// Algorithm trains with the learner in a2c.go, whose loss is written as a formula.
+// Algorithm is the gymbridge command with one more learner, that of a2c.go:
+//
+//	go build ./examples/algorithm
+//	./algorithm list a2c
+//	./algorithm train a2c CartPole-v1 --set ent_coef=0.01
+//	./algorithm sweep --algos a2c,ppo --env-ids CartPole-v1 --seeds 1-3
+//	./algorithm compare runs/sweep
 package main
 
 import (
-	"context"
-	"fmt"
 	"log"
+	"os"
 
-	"github.com/gymbridge/gymbridge/algos"
-	"github.com/gymbridge/gymbridge/envs"
-	_ "github.com/gymbridge/gymbridge/envs/classic" // registers CartPole-v1
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/cli"
+	"github.com/gymbridge/gymbridge/experiment"
 )
 
-func main() {
-	const steps = 200_000
-	env, err := envs.MakeVector("CartPole-v1", nil, 8)
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer env.Close()
-	learner, err := newA2C(env, algos.Options{Steps: steps})
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer learner.Close()
+const presets = `
+reference:
+  envs: 8
+CartPole:
+  steps: 200_000
+`
 
-	for learner.Steps() < steps {
-		if _, err := learner.Iterate(context.Background()); err != nil {
-			log.Fatal(err)
-		}
-	}
-	// The file is like any other learner's: the command evaluates and exports it.
-	if err := learner.Policy().Save("a2c.safetensors"); err != nil {
+func main() {
+	err := experiment.Register(experiment.Algo[config]{
+		Name: "a2c", Summary: "advantage actor-critic", Heads: []agent.Head{agent.Categorical},
+		Default: defaults, New: newA2C, Presets: presets,
+	})
+	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println("now run: gymbridge eval a2c.safetensors")
+	os.Exit(cli.Main(os.Args[1:]))
 }

@@ -1,12 +1,11 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 
 	"github.com/gymbridge/gymbridge/envs"
 )
-
-func init() { envs.Register("Catch-v0", newCatch) }
 
 // catch drops a ball down a square grid, and pays 1 if the paddle is under it
 // and -1 if not.
@@ -47,9 +46,9 @@ func (c *catch) Step(action []float64) (envs.Step, error) {
 	c.height--
 	step := envs.Step{Observation: c.observe(), Terminated: c.height == 0}
 	if step.Terminated {
-		step.Reward = -1
+		step.Reward, step.Info = -1, map[string]float64{"is_success": 0}
 		if c.paddle == c.ball {
-			step.Reward = 1
+			step.Reward, step.Info["is_success"] = 1, 1
 		}
 	}
 	return step, nil
@@ -58,4 +57,28 @@ func (c *catch) Step(action []float64) (envs.Step, error) {
 // observe gives raw values. The agent makes them one-hot.
 func (c *catch) observe() envs.Observation {
 	return envs.Observation{Values: []float64{float64(c.ball), float64(c.height), float64(c.paddle)}}
+}
+
+// snapshot is all that changes. With Snapshot and Restore, a resumed run ends
+// exactly as an unbroken one; without them it starts fresh episodes.
+type snapshot struct {
+	Random               []byte
+	Ball, Height, Paddle int
+}
+
+func (c *catch) Snapshot() ([]byte, error) {
+	random, err := c.random.MarshalBinary()
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(snapshot{random, c.ball, c.height, c.paddle})
+}
+
+func (c *catch) Restore(data []byte) error {
+	var s snapshot
+	if err := json.Unmarshal(data, &s); err != nil {
+		return err
+	}
+	c.ball, c.height, c.paddle = s.Ball, s.Height, s.Paddle
+	return c.random.UnmarshalBinary(s.Random)
 }

@@ -1,36 +1,21 @@
-// Ownenv trains on the env in catch.go. With -serve it offers that env to
-// Python instead:
+// Ownenv is the gymbridge command with one more env, that of catch.go:
 //
-//	env = gymbridge.make("Catch-v0", url="ws://127.0.0.1:8765")
+//	go build ./examples/ownenv
+//	./ownenv check Catch-v0
+//	./ownenv train ppo Catch-v0 --steps 40k --env-arg size=9
+//	./ownenv sweep --algos ppo,dqn --env-ids Catch-v0 --seeds 1-3 --steps 40k
+//	./ownenv compare runs/sweep
+//	./ownenv serve Catch-v0 # for gymbridge.make("Catch-v0", url="ws://127.0.0.1:8765") in Python
 package main
 
 import (
-	"context"
-	"flag"
-	"fmt"
-	"log"
+	"os"
 
-	"github.com/gymbridge/gymbridge/bridge"
-	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/cli"
+	"github.com/gymbridge/gymbridge/envs"
 )
 
 func main() {
-	address := flag.String("serve", "", "serve the env at this address, such as 127.0.0.1:8765")
-	flag.Parse()
-	ctx := context.Background()
-
-	if *address != "" {
-		ready := func(url string) { fmt.Println("serving at", url) }
-		log.Fatal(bridge.Serve(ctx, bridge.ServeOptions{Envs: []string{"Catch-v0"}, Listen: *address, Ready: ready}))
-	}
-
-	config, err := experiment.NewConfig("ppo", "Catch-v0", "steps=40_000", "eval_episodes=100")
-	if err != nil {
-		log.Fatal(err)
-	}
-	result, err := experiment.Train(ctx, config, experiment.Options{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Printf("%s has a return of %.2f\n", result.PolicyPath(), *result.EvalReturnMean)
+	envs.Register("Catch-v0", newCatch)
+	os.Exit(cli.Main(os.Args[1:]))
 }
