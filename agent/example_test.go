@@ -3,6 +3,7 @@ package agent_test
 import (
 	"fmt"
 	"log"
+	"os"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
@@ -37,4 +38,58 @@ func ExampleActor_Act_badObservation() {
 	_, err = policy.Actor(0).Act(envs.Observation{Values: []float64{0, 0, 0, 3}})
 	fmt.Println(err)
 	// Output: observation["gear"] has 3 at index 0, outside Discrete(2, start=1)
+}
+
+// A struct names the values of a Dict, in any order. An action's fields take
+// the numbers of a Box in turn.
+func ExampleNewTypedActor() {
+	type Arm struct {
+		Gear   int
+		Angles [3]float64
+	}
+	type Torque struct{ Shoulder, Elbow float32 }
+
+	policy, err := agent.Load("testdata/v1.safetensors")
+	if err != nil {
+		log.Fatal(err)
+	}
+	actor, err := agent.NewTypedActor[Arm, Torque](policy, 0)
+	if err != nil {
+		log.Fatal(err)
+	}
+	torque, err := actor.Act(Arm{Gear: 1, Angles: [3]float64{0.38, -0.4, 1.92}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%.2f %.2f\n", torque.Shoulder, torque.Elbow)
+	// Output: 10.58 -0.91
+}
+
+// Types that do not match the policy fail when the actor is made.
+func ExampleNewTypedActor_mismatch() {
+	type Arm struct {
+		Gear   float64
+		Angles [3]float64
+	}
+	policy, err := agent.Load("testdata/v1.safetensors")
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, err = agent.NewTypedActor[Arm, [2]float32](policy, 0)
+	fmt.Println(err)
+	// Output: the types do not match the policy: observation field Gear is of type float64, but its space is Discrete(2, start=1); use an integer type
+}
+
+// Parse takes a policy from memory, such as one that go:embed has put in the program.
+func ExampleParse() {
+	data, err := os.ReadFile("testdata/v1.safetensors")
+	if err != nil {
+		log.Fatal(err)
+	}
+	policy, err := agent.Parse(data)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(policy.Design().Head, policy.Design().Env.Action)
+	// Output: gaussian Box([10 -3], [12 1], shape=[2], float32)
 }

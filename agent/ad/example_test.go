@@ -28,3 +28,25 @@ func Example() {
 	fmt.Printf("y = %.2f·x + %.2f\n", line.Values[0], line.Values[1])
 	// Output: y = 2.00·x + 1.00
 }
+
+// Grad differentiates by an input. One plan serves batches of any length.
+func ExampleGrad() {
+	var x []float32
+	var slope ad.Result
+	plan, err := ad.Trace(nil, func(g *ad.Graph) {
+		in := g.Input(&x, 1)
+		slope = ad.Keep(ad.Grad(ad.Sum(ad.Square(in)), in))
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, x = range [][]float32{{3}, {-1, 0.5, 4}} {
+		if err := plan.Run(); err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(slope.Floats())
+	}
+	// Output:
+	// [6]
+	// [-2 1 8]
+}

@@ -5,6 +5,7 @@ import (
 	"log"
 	"math/rand/v2"
 
+	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/nn"
 )
 
@@ -29,4 +30,20 @@ func Example() {
 	}
 	fmt.Printf("%.1f\n", pass.Forward(x))
 	// Output: [2.0 1.0 5.0]
+}
+
+// A network of your own is a function of layers. Give the builder to a learner
+// as algos.Options.Network.
+func ExampleDefine() {
+	build := nn.Define(func(l *nn.Layers, x ad.Value, outputs int) ad.Value {
+		h := l.Residual(l.Dense(x, 8), 16)
+		return l.Dense(ad.ReLU(l.LayerNorm(h)), outputs)
+	})
+	network, err := build.Build(4, 2)
+	if err != nil {
+		log.Fatal(err)
+	}
+	inputs, outputs, params := network.Shape()
+	fmt.Println(inputs, "inputs,", outputs, "outputs,", params, "parameters")
+	// Output: 4 inputs, 2 outputs, 370 parameters
 }
