@@ -16,22 +16,23 @@ type watcher struct {
 	cmd    *cobra.Command
 	report reporter
 	events *eventStream
+	track  *trackers
 }
 
 func addWatchFlags(cmd *cobra.Command) *watcher {
-	w := &watcher{cmd, addJSONFlag(cmd), addEventFlags(cmd)}
+	w := &watcher{cmd, addJSONFlag(cmd), addEventFlags(cmd), addTrackFlag(cmd)}
 	cmd.MarkFlagsMutuallyExclusive("json", "events")
 	cmd.MarkFlagsMutuallyExclusive("json", "await")
 	return w
 }
 
-func (w *watcher) watch(dir string, run func(experiment.Options) (*experiment.Result, error)) error {
+func (w *watcher) watch(dir string, run runFunc) error {
 	display := newDisplay(w.cmd)
 	opts := experiment.Options{Dir: dir, Log: display, Progress: display.showRun}
 	if w.events.wanted() {
 		w.events.attach(&opts)
 	}
-	result, err := run(opts)
+	result, err := w.track.around(w.cmd, run)(opts)
 	display.finish()
 	switch {
 	case err != nil:

@@ -35,9 +35,17 @@ func Worker() (args []string, line []byte) {
 
 // RayDriver is like [Worker], for the program that carries a sweep to Ray.
 func RayDriver() (args []string, line []byte) {
-	// Without the working directory on the path, a user's ray.py or queue.py does no harm.
-	return program("gymbridge-ray", "sys.path[:] = filter(None, sys.path); exec(compile(s['_ray'], '<gymbridge>/_ray.py', 'exec')); "+
-		"print('gymbridge: ready'); main(*boot['take_channel']())", "_worker/boot.py", "_ray.py")
+	return script("ray", "print('gymbridge: ready'); main(*boot['take_channel']())")
+}
+
+// Tracker is like [Worker], for the program that mirrors a run to a tracker.
+func Tracker() (args []string, line []byte) { return script("track", "main()") }
+
+// script runs the module _NAME.py, and then the statements. Without the working
+// directory on the path, a user's ray.py or wandb folder does no harm.
+func script(name, statements string) (args []string, line []byte) {
+	load := fmt.Sprintf("sys.path[:] = filter(None, sys.path); exec(compile(s['_%s'], '<gymbridge>/_%[1]s.py', 'exec')); ", name)
+	return program("gymbridge-"+name, load+statements, "_worker/boot.py", "_"+name+".py")
 }
 
 // program runs statements once s maps the modules that match the patterns to

@@ -36,6 +36,9 @@ const (
 	NoCheckpoint = ".no-checkpoint"
 )
 
+// Tracking names the file by which a resumed run finds its run in a tracker.
+func Tracking(tracker string) string { return "track-" + tracker + ".json" }
+
 // Folder is a run folder that this process has opened.
 type Folder struct {
 	Dir string
@@ -79,7 +82,8 @@ func CheckFree(dir string) error {
 	if f.Has(Config) {
 		return usage.Errorf("%s already holds a run (it has %s); choose another --out, or continue it with: gymbridge resume %s", dir, Config, Quote(dir))
 	}
-	for _, name := range []string{Metrics, Policy, Best, Checkpoint, Curve, Versions, Result} {
+	tracked, _ := fs.Glob(os.DirFS(dir), Tracking("*")) // the pattern is sound
+	for _, name := range append([]string{Metrics, Policy, Best, Checkpoint, Curve, Versions, Result}, tracked...) {
 		if f.Has(name) {
 			return usage.Errorf("%s already holds a run's %s; choose another --out, or move that file away", dir, name)
 		}

@@ -1,0 +1,143 @@
+// Package track mirrors a run folder to experiment trackers. Each tracker has a
+// process of its own, py/gymbridge/_track.py, which training never waits for.
+package track
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/protocol/shim"
+	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/settings"
+)
+
+// Names are the trackers.
+var Names = []string{"wandb", "mlflow"}
+
+// Status is how a run ended.
+type Status string
+
+// The ways in which a run ends.
+const (
+	Finished Status = "finished"
+	Failed   Status = "failed"
+	Killed   Status = "killed"
+	// Lost means that the folder is no longer the run's, so nothing more is read from it.
+	Lost Status = "lost"
+)
+
+// order is the first line that a tracker's process reads.
+type order struct {
+	Tracker string    `json:"tracker"`
+	Name    string    `json:"name"`
+	Config  envs.Args `json:"config"`
+	Metrics string    `json:"metrics"`
+	Record  string    `json:"record"`
+}
+
+// End is the last line that it reads. The files may be empty.
+type End struct {
+	Status Status `json:"status"`
+	Policy string `json:"policy"`
+	Video  string `json:"video"`
+}
+
+// Mirror copies one run to one tracker. Its failures are warnings in the log.
+type Mirror struct {
+	end  chan End
+	stop context.CancelCauseFunc
+	done chan struct{}
+}
+
+// Start begins to mirror the run in dir, from the first row that the tracker lacks.
+func Start(tracker, dir string, log io.Writer) *Mirror {
+	ctx, stop := context.WithCancelCause(context.Background())
+	m := &Mirror{end: make(chan End, 1), stop: stop, done: make(chan struct{})}
+	go func() {
+		defer close(m.done)
+		defer stop(nil)
+		if err := m.run(ctx, tracker, dir, log); err != nil {
+			fmt.Fprintf(log, "warning: --track %s has stopped (%v), which costs no training; send what it lacks later with: gymbridge resume %s --track %[1]s\n",
+				tracker, err, runfolder.Quote(dir))
+		}
+	}()
+	return m
+}
+
+func (m *Mirror) run(ctx context.Context, tracker, dir string, log io.Writer) error {
+	config, err := experiment.RunConfig(dir)
+	if err != nil {
+		return err
+	}
+	first, err := newOrder(tracker, dir, config)
+	if err != nil {
+		return err
+	}
+	args, program := shim.Tracker()
+	cmd := exec.CommandContext(ctx, shim.Interpreter(config.Python), args...)
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = log, log, 200*time.Millisecond // a client's own children may hold the pipe
+	input, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("it needs a Python, from --python or $GYMBRIDGE_PYTHON: %w", err)
+	}
+	go func() { // Wait tells why a write has failed
+		_, _ = fmt.Fprintf(input, "%s%s\n", program, first)
+		select {
+		case end := <-m.end:
+			_ = json.NewEncoder(input).Encode(end)
+		case <-ctx.Done():
+		}
+	}()
+	switch err := cmd.Wait(); {
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	default:
+		return err
+	}
+}
+
+func newOrder(tracker, dir string, config *experiment.Config) ([]byte, error) {
+	var values map[string]any
+	if err := settings.Of(config, config.Learner).Node().Decode(&values); err != nil {
+		return nil, err
+	}
+	delete(values, settings.VersionKey)
+	delete(values, "remote") // a URL may hold a password
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(order{
+		tracker, filepath.Base(dir), values, filepath.Join(dir, runfolder.Metrics), filepath.Join(dir, runfolder.Tracking(tracker)),
+	})
+}
+
+// Running reports whether the tracker has yet to finish or fail.
+func (m *Mirror) Running() bool {
+	select {
+	case <-m.done:
+		return false
+	default:
+		return true
+	}
+}
+
+// Finish sends the last rows and the files, and gives up when ctx ends.
+func (m *Mirror) Finish(ctx context.Context, end End) {
+	defer context.AfterFunc(ctx, func() { m.stop(context.Cause(ctx)) })()
+	m.end <- end
+	<-m.done
+}

@@ -1,0 +1,232 @@
+"""Mirrors a run folder to Weights & Biases or MLflow, for `--track`.
+
+The command runs this file from its own copy; cli/internal/track has the other side. It writes one
+line of JSON to begin and one when the run has ended. The rows come from metrics.csv, so training
+never waits for a tracker, and one that joins late finds all the earlier rows.
+"""
+
+from __future__ import annotations
+
+import concurrent.futures
+import contextlib
+import csv
+import hashlib
+import io
+import json
+import math
+import os
+import re
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+Message = dict[str, Any]
+Row = tuple[int, dict[str, float]]
+
+POLL_SECONDS = 1.0
+# How long a tracker may take to close its run once the command has died.
+ORPHAN_SECONDS = 5.0
+
+
+class Record:
+    """The file in the run folder by which a resumed run finds its tracker run."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._values: Message = dict(json.loads(path.read_bytes())) if path.exists() else {}
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{path} is damaged ({error}); delete it to start anew") from None
+
+    def get(self, key: str) -> Any:
+        return self._values.get(key)
+
+    def update(self, **values: Any) -> None:
+        self._values.update(values)
+        partial = self.path.with_name(f".{self.path.name}.partial")
+        partial.write_text(json.dumps(self._values, indent=2) + "\n", encoding="ascii")
+        partial.replace(self.path)
+
+
+class Tracker(Protocol):
+    """A run that is open in a tracker."""
+
+    step: int  # up to which it has every row
+
+    def log(self, rows: list[Row]) -> None: ...
+    def upload(self, policy: str, video: str) -> None: ...
+    def close(self, status: str) -> None: ...
+
+
+class Wandb:
+    """A run in Weights & Biases, whose steps are env steps."""
+
+    def __init__(self, name: str, config: Message, record: Record) -> None:
+        import wandb
+
+        self._wandb, self._record = wandb, record
+        self._video = record.get("video")
+        if record.get("id"):
+            run = {key: record.get(key) or None for key in ("id", "project", "entity")}
+            run["resume"] = "allow"
+        else:
+            run = {}
+        self._run = wandb.init(name=os.environ.get("WANDB_NAME", name), **run)
+        if self._run.disabled:
+            raise RuntimeError("it is disabled; set WANDB_MODE to online or offline")
+        self._run.config.update(config, allow_val_change=True)
+        record.update(id=self._run.id, project=self._run.project, entity=self._run.entity)
+        # Offline, each sitting has a log of its own, and only the record knows of the others.
+        self.step: int = (record.get("step") or 0) if self._run.offline else self._run.step - 1
+
+    def log(self, rows: list[Row]) -> None:
+        for self.step, metrics in rows:
+            self._run.log(metrics, step=self.step, commit=True)
+        self._record.update(step=self._run.step - 1)  # which waits until the client has the rows
+
+    def upload(self, policy: str, video: str) -> None:
+        self._run.log_artifact(policy, name=f"policy-{self._run.id}", type="model")
+        digest = video and hashlib.sha256(Path(video).read_bytes()).hexdigest()
+        if video and digest != self._video:
+            self._video = digest
+            # The last row's step is closed.
+            self._run.log({"video": self._wandb.Video(video)}, step=self.step + 1, commit=True)
+
+    def close(self, status: str) -> None:
+        self._run.finish(exit_code={"finished": 0, "failed": 1, "killed": 255}[status])
+        self._wandb.teardown()
+        self._record.update(video=self._video)
+
+
+class Mlflow:
+    """A run in MLflow."""
+
+    def __init__(self, name: str, config: Message, record: Record) -> None:
+        import mlflow
+
+        self._mlflow = mlflow
+        try:
+            run = mlflow.start_run(record.get("id"), run_name=None if record.get("id") else name)
+        except mlflow.MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST" or not record.get("id"):
+                raise
+            fix = f"set MLFLOW_TRACKING_URI as before, or delete {record.path} to start anew"
+            raise RuntimeError(f"{error}; {fix}") from None
+        self._client, self._id = mlflow.MlflowClient(), run.info.run_id
+        record.update(id=self._id)
+        self._log_config(config, run.data)
+        # By metric, since an earlier sitting may have been cut off within a row.
+        self._steps = {
+            key: max(point.step for point in self._client.get_metric_history(self._id, key))
+            for key in run.data.metrics
+        }
+        self.step: int = max(self._steps.values(), default=0) - 1
+        print(f"mlflow: run {self._id} in experiment {run.info.experiment_id}", file=sys.stderr)
+
+    def _log_config(self, config: Message, before: Any) -> None:
+        """Log the settings as parameters. Those cannot change, so a later value becomes a tag."""
+        texts = {key: v if isinstance(v, str) else json.dumps(v) for key, v in config.items()}
+        self._mlflow.log_params({key: v for key, v in texts.items() if key not in before.params})
+        for key, text in texts.items():
+            if before.tags.get(f"resumed.{key}", before.params.get(key, text)) != text:
+                self._mlflow.set_tag(f"resumed.{key}", text)
+
+    def log(self, rows: list[Row]) -> None:
+        now = int(time.time() * 1000)
+        points = [
+            self._mlflow.entities.Metric(key, value, now, step)
+            for step, metrics in rows
+            for key, value in zip(map(_mlflow_name, metrics), metrics.values(), strict=True)
+            if step > self._steps.get(key, -1)
+        ]
+        self._client.log_batch(self._id, points, synchronous=True)
+        self.step = rows[-1][0]
+
+    def upload(self, policy: str, video: str) -> None:
+        for path in filter(None, (policy, video)):
+            self._client.log_artifact(self._id, path)
+
+    def close(self, status: str) -> None:
+        self._mlflow.end_run(status.upper())
+
+
+def _mlflow_name(column: str) -> str:
+    """Fit the keys of an env's info to MLflow, whose names are short relative paths."""
+    parts = column[:249].split("/", 1)
+    return "/".join(re.sub(r"[^\w.\- ]|[. ]$|^$", "_", part) for part in parts)
+
+
+def _rows(path: Path, after: int) -> Iterator[Row]:
+    """Yield the rows past a step, less a last line that is still being written."""
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        return
+    lines = csv.reader(io.StringIO(data[: data.rfind(b"\n") + 1].decode("utf-8-sig", "replace")))
+    columns = next(lines, [])
+    for cells in lines:
+        if any(cells) and (step := int(cells[0])) > after:
+            numbers = {k: float(v) for k, v in zip(columns[1:], cells[1:], strict=False) if v}
+            yield step, {key: x for key, x in numbers.items() if math.isfinite(x)}
+
+
+def _mirror(tracker: Tracker, metrics: Path, end: concurrent.futures.Future[Message]) -> str:
+    """Pass the rows on until the run ends, and then its files. Return how it ended."""
+    while True:
+        last = end.result() if end.done() else None
+        if last and last["status"] == "lost":  # the folder may be another run's by now
+            return "killed"
+        start = time.process_time()
+        rows = list(_rows(metrics, tracker.step))
+        reading = time.process_time() - start
+        for first in range(0, len(rows), 50):
+            tracker.log(rows[first : first + 50])
+        if last:
+            if last["policy"]:
+                tracker.upload(last["policy"], last["video"])
+            return str(last["status"])
+        # A long table is read less often, which leaves the cores to the learner.
+        concurrent.futures.wait([end], max(POLL_SECONDS, 100 * reading))
+
+
+def _await_end(end: concurrent.futures.Future[Message]) -> None:
+    line = sys.stdin.buffer.readline()
+    end.set_result(json.loads(line) if line.endswith(b"\n") else {"status": "lost"})
+    sys.stdin.buffer.read()
+    time.sleep(ORPHAN_SECONDS)
+    os._exit(1)
+
+
+def _track(order: Message, end: concurrent.futures.Future[Message]) -> None:
+    kind = {"wandb": Wandb, "mlflow": Mlflow}[order["tracker"]]
+    tracker = kind(order["name"], order["config"], Record(Path(order["record"])))
+    try:
+        status = _mirror(tracker, Path(order["metrics"]), end)
+    except Exception:
+        with contextlib.suppress(Exception):  # the first failure says more
+            tracker.close("failed")
+        raise
+    tracker.close(status)
+
+
+def main() -> None:
+    """Mirror the run that standard input orders, and exit."""
+    signal.signal(signal.SIGINT, lambda *_: None)  # the command decides when to stop
+    sys.argv[:] = ["gymbridge"]  # which the clients record as the program
+    order = json.loads(sys.stdin.buffer.readline())
+    end: concurrent.futures.Future[Message] = concurrent.futures.Future()
+    threading.Thread(target=_await_end, args=(end,), daemon=True).start()
+    name, status = order["tracker"], 0
+    try:
+        _track(order, end)
+    except Exception as error:
+        cause, status = f"{type(error).__name__}: {error}", 1
+        if isinstance(error, ModuleNotFoundError) and error.name == name:
+            python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+            cause = f"it is not installed; run: {python} -m pip install {name}"
+        print(f"warning: --track {name}: {cause}", file=sys.stderr)
+    os._exit(status)  # a plain exit would wait for the clients' threads, and abort on ours
