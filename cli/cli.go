@@ -129,7 +129,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		trainCommand(), resumeCommand(), evalCommand(), checkCommand(),
-		sweepCommand(), compareCommand(), exportCommand(), serveCommand(), listCommand(), versionCommand(),
+		sweepCommand(), compareCommand(), exportCommand(), cardCommand(), serveCommand(), listCommand(), versionCommand(),
 	)
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false

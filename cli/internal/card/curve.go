@@ -1,0 +1,61 @@
+package card
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/gymbridge/gymbridge/internal/format/chart"
+	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+)
+
+// drawCurve draws a run's curve anew, since the title of its own has the path of the env's file.
+func drawCurve(run, title string) ([]byte, error) {
+	steps, returns, err := readReturns(filepath.Join(run, runfolder.Metrics))
+	if err != nil {
+		return nil, err
+	}
+	scratch, err := os.MkdirTemp("", "gymbridge-curve-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+	path := filepath.Join(scratch, runfolder.Curve)
+	if err := chart.Curve(path, printable(title), steps, returns); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(path)
+}
+
+func readReturns(path string) (steps, returns []float64, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer file.Close()
+	reader := csv.NewReader(file)
+	reader.FieldsPerRecord = -1
+	rows, err := reader.ReadAll()
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", path, err)
+	}
+	for _, row := range rows {
+		column := slices.Index(rows[0], "charts/episodic_return")
+		if column < 0 || len(row) != len(rows[0]) { // a kill may tear the last row
+			continue
+		}
+		step, err1 := strconv.ParseFloat(row[0], 64)
+		value, err2 := strconv.ParseFloat(row[column], 64)
+		if err1 == nil && err2 == nil {
+			steps, returns = append(steps, step), append(returns, value)
+		}
+	}
+	if len(steps) == 0 {
+		return nil, nil, errors.New("no training episode has ended")
+	}
+	return steps, returns, nil
+}

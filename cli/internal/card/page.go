@@ -1,0 +1,170 @@
+package card
+
+import (
+	"bytes"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"text/template"
+	"unicode"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/format/digits"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
+	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/settings"
+)
+
+//go:embed readme.tmpl
+var readme string
+
+// twins are the native envs that Gymnasium has too: those registered before a program's main package began.
+var twins = envs.IDs()
+
+// pickled matches the file in which gymbridge.train keeps an env.
+var pickled = regexp.MustCompile(`^env_[0-9a-f]{12}\.py$`)
+
+// page is what readme.tmpl shows.
+type page struct {
+	Config, Played *experiment.Config
+	Policy         *policyfile.Policy
+	Best           bool
+	Evaluation     *experiment.Evaluation
+	// Steps is 0 if the run has not finished.
+	Steps        int
+	Versions     map[string]string
+	Video, Curve string
+}
+
+// readRun takes what the run's lesser files tell. A card can do without them.
+func (p *page) readRun(dir string) {
+	var result experiment.Result
+	for name, target := range map[string]any{runfolder.Result: &result, runfolder.Versions: &p.Versions} {
+		if text, err := os.ReadFile(filepath.Join(dir, name)); err == nil {
+			_ = json.Unmarshal(text, target)
+		}
+	}
+	p.Steps = result.Steps
+}
+
+func (p *page) render() ([]byte, error) {
+	// Users' text goes through code in Markdown and through quote in YAML, whose escapes include Go's.
+	t, err := template.New(readmeFile).Funcs(template.FuncMap{
+		"code": code, "quote": func(text string) string { return strconv.Quote(printable(text)) },
+	}).Parse(readme)
+	if err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	err = t.Execute(&out, p)
+	return out.Bytes(), err
+}
+
+// notes tell the author what the card lacks.
+func (p *page) notes() (notes []string) {
+	if file := p.EnvFile(); pickled.MatchString(file) {
+		notes = append(notes, fmt.Sprintf("the env's file, %s, is left out, since it holds a pickle and this machine's paths; "+
+			"for others to evaluate the policy, publish the env's source", file))
+	} else if file != "" {
+		notes = append(notes, fmt.Sprintf("the env's file is left out; for others to evaluate the policy, add %s and what it imports", file))
+	}
+	if p.Video == "replay.gif" {
+		notes = append(notes, "the video is a GIF; the Hub's preview takes replay.mp4, which needs ffmpeg")
+	}
+	if p.Steps == 0 {
+		notes = append(notes, "the run has not finished, and the card says so")
+	}
+	return notes
+}
+
+// Name is the env's, without its file or module.
+func (p *page) Name() string { return runfolder.EnvName(p.Config.Env) }
+
+// EnvFile is the Python file that defines the env, if one does.
+func (p *page) EnvFile() string { return p.Config.Env[:max(0, envFileEnd(p.Config.Env))] }
+
+// InGo reports whether the env is a Go one of the author's own program.
+func (p *page) InGo() bool {
+	return p.Versions["go"] != "" && p.Versions["python"] == "" && !slices.Contains(twins, p.Config.Env)
+}
+
+// InGymnasium reports whether gymnasium.make opens the env.
+func (p *page) InGymnasium() bool { return !p.InGo() && !strings.Contains(p.Config.Env, ":") }
+
+func (p *page) Return() string { return digits.Spread(p.Evaluation.Mean, p.Evaluation.Std) }
+
+// MeanReward is the return as the Hub's cards spell it.
+func (p *page) MeanReward() string { return strings.Replace(p.Return(), "±", "+/-", 1) }
+
+// Args returns a config's env arguments as YAML, or nothing if it has none.
+func (*page) Args(c *experiment.Config) string {
+	if len(c.EnvArgs) == 0 {
+		return ""
+	}
+	return settings.Of(c).Values("env_args")["env_args"]
+}
+
+// GoFields are those of an [envs.Observation] that the policy reads.
+func (p *page) GoFields() string {
+	leaves := p.Policy.Env.Observation.Leaves()
+	var fields []string
+	if slices.ContainsFunc(leaves, func(leaf envs.Leaf) bool { return !leaf.IsImage() }) {
+		fields = append(fields, "Values: values")
+	}
+	if slices.ContainsFunc(leaves, envs.Leaf.IsImage) {
+		fields = append(fields, "Pixels: pixels")
+	}
+	if p.Policy.Mask == policyfile.MaskUsed {
+		fields = append(fields, "Mask: mask")
+	}
+	return strings.Join(fields, ", ")
+}
+
+// Command repeats the evaluation, in the card's folder.
+func (p *page) Command() string {
+	words := []string{"gymbridge eval . --episodes", strconv.Itoa(p.Evaluation.Episodes), "--seed", fmt.Sprint(p.Played.Seed)}
+	if p.Played.Backend != p.Config.Backend {
+		words = append(words, "--backend", p.Played.Backend)
+	}
+	if p.Played.EvalMaxSteps != p.Config.EvalMaxSteps {
+		words = append(words, "--eval-max-steps", strconv.Itoa(p.Played.EvalMaxSteps))
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Played.EnvArgs)) {
+		played, _ := settings.Of(p.Played).Find("env_args." + name)
+		trained, _ := settings.Of(p.Config).Find("env_args." + name)
+		if name != "" && played.String() != trained.String() {
+			words = append(words, "--env-arg", runfolder.Quote(name+"="+played.String()))
+		}
+	}
+	return printable(strings.Join(words, " "))
+}
+
+// printable keeps text on its line.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsGraphic(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+// code returns a Markdown code span, in which no character is markup.
+func code(value any) string {
+	text, fence := printable(fmt.Sprint(value)), "`"
+	for strings.Contains(text, fence) {
+		fence += "`"
+	}
+	if len(fence) > 1 || text == "" {
+		text = " " + text + " "
+	}
+	return fence + text + fence
+}

@@ -1,0 +1,150 @@
+package card
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/settings"
+)
+
+const redacted = "REDACTED"
+
+const pathStart = `(~\w*/|/|[A-Za-z]:[\\/]|\\\\)[^\s/]`
+
+var (
+	wholePath  = regexp.MustCompile(`^` + pathStart)
+	innerPath  = regexp.MustCompile(`[\s=,;:'"(\[]` + pathStart)
+	address    = regexp.MustCompile(`://|\b\d{1,3}(\.\d{1,3}){3}\b|[A-Za-z][\w.-]*:\d{4,5}\b`)
+	secretName = regexp.MustCompile(`(?i)(passw(or)?d|secret|credentials?|(api|access|private)_?key|token|(^|_)(auth|host|hostname))$`)
+)
+
+// scrubber takes out what tells of the author's machine, and notes each change.
+type scrubber struct{ notes []string }
+
+// config clears the settings that say where a run went, and scrubs all the others.
+func (s *scrubber) config(c *experiment.Config) error {
+	c.Env, c.EnvArgs, c.Python, c.Remote = withoutFolder(c.Env), s.args(c.EnvArgs), "", nil
+	for _, field := range settings.Of(c, c.Learner) {
+		var value any
+		if err := yaml.Unmarshal([]byte(field.String()), &value); err != nil {
+			return err
+		}
+		public := s.value(field.Key, value)
+		if reflect.DeepEqual(public, value) {
+			continue
+		}
+		text, err := json.Marshal(envs.Args{field.Key: public}) // which is YAML, and keeps 3.0 apart from 3
+		if err != nil {
+			return err
+		}
+		entries, err := settings.ReadYAML(bytes.NewReader(text))
+		if err != nil {
+			return err
+		}
+		if err := field.SetNode(entries[0].Value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// spec scrubs all that a policy file says of its env, but the spaces, by which the policy acts.
+func (s *scrubber) spec(env envs.Spec) (public envs.Spec, err error) {
+	env.ID, env.Args = withoutFolder(env.ID), s.args(env.Args)
+	var fields envs.Args
+	if err := convert(env, &fields); err != nil {
+		return public, err
+	}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if key != "observation" && key != "action" {
+			fields[key] = s.value(key, fields[key])
+		}
+	}
+	err = convert(fields, &public)
+	return public, err
+}
+
+func convert(from, to any) error {
+	text, err := json.Marshal(from)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, to)
+}
+
+func (s *scrubber) args(args envs.Args) envs.Args {
+	return s.value("env_args", map[string]any(args)).(map[string]any)
+}
+
+// value returns a scrubbed copy of the value of the setting called name.
+func (s *scrubber) value(name string, value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		public := maps.Clone(value)
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			delete(public, key)
+			public[s.text(name, key)] = s.value(name+"."+key, value[key])
+		}
+		return public
+	case []any:
+		public := slices.Clone(value)
+		for i, item := range value {
+			public[i] = s.value(name, item)
+		}
+		return public
+	case string:
+		return s.text(name, value)
+	}
+	return value
+}
+
+func (s *scrubber) text(name, text string) string {
+	var public, why string
+	switch {
+	case text != "" && text != redacted && secretName.MatchString(name[strings.LastIndex(name, ".")+1:]):
+		public, why = redacted, "a secret"
+	case address.MatchString(text):
+		public, why = redacted, "an address"
+	case wholePath.MatchString(text):
+		public, why = withoutFolder(text), "a path"
+	case innerPath.MatchString(text):
+		public, why = redacted, "a path"
+	default:
+		return text
+	}
+	if note := fmt.Sprintf("%s looks like %s, so the card's files have %q in its place", name, why, public); !slices.Contains(s.notes, note) {
+		s.notes = append(s.notes, note)
+	}
+	return public
+}
+
+// withoutFolder shortens a path of any system to its last name, and leaves an id such as ALE/Pong-v5 whole.
+func withoutFolder(text string) string {
+	path, name := text, ""
+	if i := envFileEnd(text); i >= 0 {
+		path, name = text[:i], text[i:]
+	} else if !wholePath.MatchString(text) {
+		return text
+	}
+	path = strings.TrimRight(path, `/\`)
+	return path[strings.LastIndexAny(path, `/\`)+1:] + name
+}
+
+// envFileEnd returns the place of the colon in file.py:Name, or -1 for any other env.
+func envFileEnd(env string) int {
+	i := strings.LastIndex(env, ":")
+	if i < 0 || !strings.HasSuffix(strings.ToLower(env[:i]), ".py") {
+		return -1
+	}
+	return i
+}
