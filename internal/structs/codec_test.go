@@ -82,7 +82,7 @@ type (
 func TestTypesDeclareSpaces(t *testing.T) {
 	space, got := newCodec[everything, bool](t, derived, derived).Observation, map[string]string{}
 	for _, leaf := range space.Leaves() {
-		got[leaf.Path] = leaf.Space.String()
+		got[leaf.Path] = leaf.String()
 	}
 	const free = "Box(-Inf, +Inf, shape=[1], float32)"
 	wantEqual(t, got, map[string]string{
