@@ -14,7 +14,7 @@ export GYMBRIDGE_TEST_PYTHON := $(VENV)/bin/python
 export GYMBRIDGE_TEST_FULL_PYTHON := $(FULL)/bin/python
 export GYMBRIDGE_TEST_ENVS_PYTHON := $(ENVS)/bin/python
 
-.PHONY: build test test-full race lint compat cross bench results clean
+.PHONY: build test test-full race lint compat cross wheels bench results clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/gymbridge ./cmd/gymbridge
@@ -40,7 +40,7 @@ lint: .venv/ready .tools/golangci-lint
 	.tools/golangci-lint run
 	"$(VENV)/bin/ruff" check .
 	"$(VENV)/bin/ruff" format --check .
-	"$(VENV)/bin/mypy" --config-file py/pyproject.toml --strict py/gymbridge
+	"$(VENV)/bin/mypy" --config-file py/pyproject.toml --strict py/gymbridge py/hatch_build.py
 	"$(VENV)/bin/mypy" --strict --ignore-missing-imports examples/python bench scripts
 	go generate ./internal/compute/kernel && git diff --exit-code -- 'internal/compute/kernel/*.s' 'internal/compute/kernel/dispatch_*.go'
 
@@ -54,6 +54,15 @@ cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build ./...
 
+# The sdist and a wheel for each system, in dist/. They hold no path of this machine, and suit any CPU.
+wheels: .venv/ready
+	rm -rf dist
+	cd py && "$(VENV)/bin/hatchling" build -d ../dist -t sdist
+	cd py && for target in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64; do \
+		GYMBRIDGE_TARGET=$$target GYMBRIDGE_PURE_PYTHON=0 GOFLAGS=-trimpath GOAMD64=v1 GOARM64=v8.0 \
+			"$(VENV)/bin/hatchling" build -d ../dist -t wheel || exit; \
+	done
+
 # Speed against the Python libraries, or with ARGS='--against COMMIT' against that; see docs/performance.md.
 bench: $(if $(findstring --against,$(ARGS)),.venv/ready)
 	bench/run.sh $(ARGS)
@@ -63,7 +72,7 @@ results: build .venv/ready
 	GYMBRIDGE_PYTHON="$(VENV)/bin/python" scripts/results.sh runs/results $(ARGS)
 
 clean:
-	rm -rf bin .tools .venv .venv-full .venv-envs .venv-oldest .venv-bench
+	rm -rf bin dist .tools .venv .venv-full .venv-envs .venv-oldest .venv-bench
 
 .venv/ready: scripts/requirements.txt
 .venv-envs/ready: scripts/requirements-envs.txt

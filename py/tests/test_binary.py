@@ -1,11 +1,13 @@
 """Finding the gymbridge command."""
 
+import signal
 import subprocess
 import sys
 
 import pytest
 from bridge_support import environment, refused
 
+from gymbridge import _binary
 from gymbridge._binary import find_binary
 
 
@@ -13,6 +15,7 @@ from gymbridge._binary import find_binary
 def empty_path(monkeypatch, tmp_path):
     monkeypatch.delenv("GYMBRIDGE_BIN", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(_binary, "_BUNDLED", str(tmp_path / "bundled"))
 
 
 def program(path, output='{"version": "v1", "protocol": 1}'):
@@ -21,9 +24,11 @@ def program(path, output='{"version": "v1", "protocol": 1}'):
     return str(path)
 
 
-def test_the_variable_comes_before_path(tmp_path, monkeypatch):
+def test_the_variable_then_the_bundled_binary_then_path(tmp_path, monkeypatch):
     on_path, named = program(tmp_path / "gymbridge"), program(tmp_path / "my build")
     assert find_binary() == on_path
+    bundled = program(tmp_path / "bundled")
+    assert find_binary() == bundled
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     for spelling in (named, "./my build", "~/my build"):
@@ -35,8 +40,39 @@ def test_the_variable_comes_before_path(tmp_path, monkeypatch):
 
 
 def test_absent():
-    with refused("setup", "(not on PATH); install it with `CGO_ENABLED=0 go install"):
+    with refused("setup", "(not on PATH); install the package from a wheel"):
         find_binary()
+
+
+def test_a_bundled_binary_that_cannot_run(tmp_path):
+    (tmp_path / "bundled").touch()
+    with refused("setup", "bundled (Permission denied)"):
+        find_binary()
+
+
+def launch(binary, *args, **variables):
+    code = f"from gymbridge import _binary as b; b._BUNDLED = {str(binary)!r}; exit(b.main())"
+    command, env = [sys.executable, "-c", code, *args], {**environment(), **variables}
+    return subprocess.run(command, env=env, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(("given", "used"), [("", sys.executable), ("mine", "mine")])
+def test_the_command_hosts_envs_in_its_own_interpreter_unless_told(given, used):
+    script = 'echo "$GYMBRIDGE_PYTHON"; echo "$0"; exit 7'
+    done = launch("/bin/sh", "-c", script, "a $b", GYMBRIDGE_PYTHON=given)
+    assert (done.returncode, done.stdout.splitlines()) == (7, [used, "a $b"])
+
+
+@pytest.mark.parametrize("name", ["TERM", "PIPE", "XFSZ"])
+def test_the_command_becomes_the_binary_and_ignores_no_signal(name):
+    done = launch("/bin/sh", "-c", f"ulimit -c 0; kill -{name} $$")
+    assert done.returncode == -signal.Signals[f"SIG{name}"]
+
+
+def test_the_command_without_its_binary(tmp_path):
+    done = launch(tmp_path / "absent")
+    assert done.returncode == 1
+    assert done.stderr.endswith("(No such file or directory); install the package again\n")
 
 
 @pytest.mark.parametrize(
