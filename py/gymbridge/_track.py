@@ -79,14 +79,21 @@ class Wandb:
         if self._run.disabled:
             raise RuntimeError("it is disabled; set WANDB_MODE to online or offline")
         self._run.config.update(config, allow_val_change=True)
-        record.update(id=self._run.id, project=self._run.project, entity=self._run.entity)
-        # Offline, each sitting has a log of its own, and only the record knows of the others.
+        # Offline, each process has a log of its own, which is whole only once it is closed.
         self.step: int = (record.get("step") or 0) if self._run.offline else self._run.step - 1
+        if torn := record.get("open_log"):
+            print(f"note: {torn} was cut off; do not sync it, as its rows are logged again")
+        record.update(
+            id=self._run.id,
+            project=self._run.project,
+            entity=self._run.entity,
+            open_log=os.path.dirname(self._run.dir) if self._run.offline else None,
+        )
 
     def log(self, rows: list[Row]) -> None:
-        for self.step, metrics in rows:
-            self._run.log(metrics, step=self.step, commit=True)
-        self._record.update(step=self._run.step - 1)  # which waits until the client has the rows
+        for step, metrics in rows:
+            self._run.log(metrics, step=step, commit=True)
+            self.step = step
 
     def upload(self, policy: str, video: str) -> None:
         self._run.log_artifact(policy, name=f"policy-{self._run.id}", type="model")
@@ -99,7 +106,7 @@ class Wandb:
     def close(self, status: str) -> None:
         self._run.finish(exit_code={"finished": 0, "failed": 1, "killed": 255}[status])
         self._wandb.teardown()
-        self._record.update(video=self._video)
+        self._record.update(step=self.step, video=self._video, open_log=None)
 
 
 class Mlflow:
@@ -119,13 +126,13 @@ class Mlflow:
         self._client, self._id = mlflow.MlflowClient(), run.info.run_id
         record.update(id=self._id)
         self._log_config(config, run.data)
-        # By metric, since an earlier sitting may have been cut off within a row.
+        # By metric, since an earlier process may have been cut off within a row.
         self._steps = {
             key: max(point.step for point in self._client.get_metric_history(self._id, key))
             for key in run.data.metrics
         }
         self.step: int = max(self._steps.values(), default=0) - 1
-        print(f"mlflow: run {self._id} in experiment {run.info.experiment_id}", file=sys.stderr)
+        print(f"mlflow: run {self._id} in experiment {run.info.experiment_id}")
 
     def _log_config(self, config: Message, before: Any) -> None:
         """Log the settings as parameters. Those cannot change, so a later value becomes a tag."""
@@ -202,7 +209,7 @@ def _await_end(end: concurrent.futures.Future[Message]) -> None:
 
 
 def _track(order: Message, end: concurrent.futures.Future[Message]) -> None:
-    kind = {"wandb": Wandb, "mlflow": Mlflow}[order["tracker"]]
+    kind = Wandb if order["tracker"] == "wandb" else Mlflow
     tracker = kind(order["name"], order["config"], Record(Path(order["record"])))
     try:
         status = _mirror(tracker, Path(order["metrics"]), end)
