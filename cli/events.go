@@ -71,8 +71,10 @@ func (s *eventStream) answer(ctx context.Context) error {
 			read <- nil
 		case strings.TrimSpace(line) == "stop":
 			read <- experiment.ErrStop
-		case err == io.EOF:
+		case err == io.EOF && line == "":
 			read <- fmt.Errorf("%w: --await needs an answer, but stdin has ended", errInterrupted)
+		case err != nil && err != io.EOF:
+			read <- fmt.Errorf("--await cannot read its answer: %w", err)
 		default:
 			read <- fmt.Errorf(`--await takes a line with "continue" or "stop", not %.40q`, line)
 		}

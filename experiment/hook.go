@@ -2,6 +2,7 @@ package experiment
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
@@ -13,7 +14,7 @@ type Event struct {
 	// Run is the run folder.
 	Run  string `json:"run"`
 	Step int    `json:"step"`
-	// Metrics has the row's cells that are not empty, under their columns' names.
+	// Metrics has the row's other cells that are not empty, under their columns' names.
 	Metrics map[string]float64 `json:"metrics"`
 	// Evaluation is the one made at this step, if any.
 	Evaluation *Evaluation `json:"evaluation"`
@@ -26,7 +27,12 @@ func (r *run) callHook(row metrics.Row) error {
 	if r.opts.Hook == nil {
 		return nil
 	}
-	event := Event{Run: r.folder.Dir, Step: row.Step, Metrics: map[string]float64{metrics.SecondsColumn: row.Seconds}, Evaluation: r.evaluation()}
+	event := Event{Run: r.folder.Dir, Step: row.Step, Metrics: map[string]float64{metrics.SecondsColumn: row.Seconds}}
+	if e := r.evaluation(); e != nil { // a copy, since the run's own goes into its checkpoint
+		own := *e
+		own.Returns, own.Lengths = slices.Clone(e.Returns), slices.Clone(e.Lengths)
+		event.Evaluation = &own
+	}
 	for _, m := range row.Metrics {
 		if floats.Finite(m.Value) {
 			event.Metrics[m.Name] = m.Value
