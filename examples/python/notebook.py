@@ -29,13 +29,31 @@ class Room(gymnasium.Env[Array, Array]):
         return np.array([self.inside, self.outside], np.float32), reward, False, False, {}
 
 
-def make_room() -> gymnasium.Env[Array, Array]:
-    return gymnasium.wrappers.TimeLimit(Room(), max_episode_steps=30)
+def make_room(target: float = 21.0) -> gymnasium.Env[Array, Array]:
+    return gymnasium.wrappers.TimeLimit(Room(target), max_episode_steps=30)
 
 
-# %% Train in Go. Other keywords are the learner's settings.
-policy = gymbridge.train("ppo", make_room, steps=40_000, seed=1, gamma=0.8)
-print(f"mean return {policy.results['eval_return_mean']:.1f}, saved in {policy.run}")
+# %% Train in Go, until the callback returns False. Other keywords are the learner's settings.
+def still_poor(event: gymbridge.Event) -> bool:
+    return event.evaluation is None or event.evaluation.eval_return_mean < -30
+
+
+policy = gymbridge.train("ppo", make_room, steps=40_000, seed=1, gamma=0.8, callback=still_poor)
+print(f"stopped at step {policy.results['steps']}, and saved in {policy.run}")
+
+# %% Go on from there.
+policy = gymbridge.resume(policy)
+print(f"mean return {policy.results['eval_return_mean']:.1f} at step {policy.results['steps']}")
+
+# %% Try it on more episodes, and in a room that it was not trained for.
+for target in (21.0, 23.0):
+    evaluation = gymbridge.evaluate(policy, episodes=50, env_args={"target": target})
+    print(f"{target} °C: {evaluation.eval_return_mean:.1f} ± {evaluation.eval_return_std:.1f}")
+
+# %% Which learner is better at CartPole? Train each on four seeds, and compare them.
+runs = gymbridge.sweep(["ppo", "vpg"], "CartPole-v1", seeds=range(4), steps=10_000)
+for pair in gymbridge.compare(runs).envs[0].comparisons:
+    print(f"{pair.a} against {pair.b}: {pair.verdict}")
 
 # %% Act in Python.
 env = make_room()

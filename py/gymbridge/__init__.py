@@ -11,16 +11,32 @@ if TYPE_CHECKING:
     from ._client import make as make
     from ._client import make_vec as make_vec
     from ._policy import Policy as Policy
+    from ._train import Comparison as Comparison
+    from ._train import Evaluation as Evaluation
+    from ._train import Event as Event
+    from ._train import Sweep as Sweep
+    from ._train import compare as compare
+    from ._train import evaluate as evaluate
+    from ._train import resume as resume
+    from ._train import sweep as sweep
     from ._train import train as train
     from ._worker.protocol import BridgeError as BridgeError
 
 # Each public name, and the module that defines it.
 _EXPORTS = {
     "BridgeError": "_worker.protocol",
+    "Comparison": "_train",
+    "Evaluation": "_train",
+    "Event": "_train",
     "Policy": "_policy",
+    "Sweep": "_train",
+    "compare": "_train",
+    "evaluate": "_train",
     "make": "_client",
     "make_atari": "_atari",
     "make_vec": "_client",
+    "resume": "_train",
+    "sweep": "_train",
     "train": "_train",
 }
 

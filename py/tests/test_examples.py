@@ -35,5 +35,21 @@ def test_own_env(tmp_path):
 def test_notebook(tmp_path):
     # Given as text, its class has no file, as in a notebook.
     source = (EXAMPLES / "notebook.py").read_text(encoding="utf-8")
-    inside = re.findall(r"inside (.*)", run([sys.executable, "-c", source], tmp_path))
+    output = run([sys.executable, "-c", source], tmp_path)
+    stopped, ended = (int(step) for step in re.findall(r"at step (\d+)", output))
+    assert stopped < 40_000 <= ended
+    inside = re.findall(r"inside (.*)", output)
     assert list(map(float, inside)) == pytest.approx([21] * 5, abs=1)
+
+
+def test_optuna_study(tmp_path):
+    pytest.importorskip("optuna")
+    output = run([sys.executable, EXAMPLES / "optuna_study.py"], tmp_path)
+    trials = re.findall(r"trial (\d+): (\w+) at step (\d+)", output)
+    pruned = {number: int(step) for number, state, step in trials if state == "pruned"}
+    assert 0 < len(pruned) < len(trials)
+    assert min(pruned.values()) < 20_000
+    for number, step in pruned.items():  # each trained no further than where it was pruned
+        rows = (tmp_path / "runs" / f"ppo-CartPole-v1-seed{number}" / "metrics.csv").read_text()
+        assert int(rows.splitlines()[-1].partition(",")[0]) == step
+    assert float(re.search(r"best return (\S+)", output)[1]) > 100  # random actions give 22

@@ -16,7 +16,14 @@ def test_the_worker_imports_nothing_else_of_the_package():
     loaded = subprocess.check_output([sys.executable, "-c", code], env=environment(), text=True)
     parts = {name.split(".")[1] for name in loaded.split() if name.startswith("gymbridge.")}
     assert parts == {"_worker"}
-    assert not {"cloudpickle", "safetensors", "websockets"} & set(loaded.split())
+    assert not {"cloudpickle", "safetensors", "tqdm", "websockets"} & set(loaded.split())
+
+
+def test_importing_the_package_imports_none_of_its_parts():
+    code = "import gymbridge, sys; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], env=environment(), text=True)
+    assert not [name for name in loaded.split() if name.startswith(("gymbridge.", "numpy", "tqdm"))]
+    assert all(getattr(gymbridge, name).__name__ == name for name in gymbridge.__all__)
 
 
 # The env_….py file of a run holds a pickle, which names what the env's factory refers to.

@@ -15,47 +15,10 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+from train_support import CELL, QUICK, Steady, elsewhere  # noqa: F401
 
 import gymbridge
 from gymbridge._binary import find_binary
-
-QUICK = {"steps": 64, "n_steps": 32, "envs": 2, "workers": 1, "eval_episodes": 0}
-
-
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.setenv("GYMBRIDGE_BIN", find_binary())
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
-    monkeypatch.setenv("GYMBRIDGE_PYTHON", "not-the-callers-python")
-    monkeypatch.chdir(tmp_path)
-
-
-CELL = """
-import os, gymnasium
-
-class Steady(gymnasium.Env):
-    observation_space = action_space = gymnasium.spaces.Discrete(2)
-
-    def __init__(self, pay=1.0, **others):
-        self.pay, self.count = pay, 0
-
-    def reset(self, *, seed=None, options=None):
-        print("pids", os.getpid(), os.getppid())
-        self.count = 0
-        return 0, {}
-
-    def step(self, action):
-        self.count += 1
-        return 0, self.pay + 0, self.count == 4, False, {}
-"""
-
-
-@pytest.fixture
-def steady():
-    """An env with no file behind it, whose episodes return four times its pay."""
-    cell = {"__name__": "__main__"}
-    exec(compile(CELL, "ipykernel/cell.py", "exec"), cell)
-    return cell["Steady"]
 
 
 def test_learns_and_reports(tmp_path, capfd):
@@ -95,20 +58,20 @@ def test_gives_the_policy_that_the_command_gives(capfd):
     assert policy.path.read_bytes() == Path("theirs/policy.safetensors").read_bytes()
 
 
-def test_env_args_keep_their_types(steady):
+def test_env_args_keep_their_types():
     args = {"pay": 2, "a": [1e-7, 2.0, None, True, -np.inf], "b": {"010": 'None, "é": #\n😀'}}
-    policy = gymbridge.train("ppo", steady, env_args=args, **QUICK)
+    policy = gymbridge.train("ppo", Steady, env_args=args, **QUICK)
     assert policy.results["train_return"] == 8
     assert repr(sorted(policy.env_args.items())) == repr(sorted(args.items()))
 
 
-def test_each_copy_has_its_own_closure(steady):
-    env = steady(pay=3)
+def test_each_copy_has_its_own_closure():
+    env = Steady(pay=3)
     assert gymbridge.train("ppo", lambda: env, **QUICK).results["train_return"] == 12
 
 
-def test_takes_an_id_registered_here(steady, monkeypatch):
-    spec = gymnasium.envs.registration.EnvSpec("mine/Steady-v0", steady, max_episode_steps=2)
+def test_takes_an_id_registered_here(monkeypatch):
+    spec = gymnasium.envs.registration.EnvSpec("mine/Steady-v0", Steady, max_episode_steps=2)
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     assert gymbridge.train("ppo", spec.id, **QUICK).results["train_return"] == 2
 
@@ -127,31 +90,31 @@ def test_the_command_can_open_the_run_later(tmp_path, monkeypatch):
     assert b"pickled by Python 3.9.x" in subprocess.run(command, capture_output=True).stderr
 
 
-def test_says_why_it_failed(steady):
+def test_says_why_it_failed():
     with pytest.raises(gymbridge.BridgeError, match=r"^[^\n]*learning_rate") as failure:
         gymbridge.train("ppo", "CartPole-v1", learning_rat=1, progress=False)
     assert failure.value.kind == "setup"
     with pytest.raises(gymbridge.BridgeError, match=r"(?s)cell\.py.*in step.*saved") as failure:
-        gymbridge.train("ppo", lambda: steady("text"), progress=False, **QUICK)
+        gymbridge.train("ppo", lambda: Steady("text"), progress=False, **QUICK)
     assert failure.value.kind == "stopped"
 
 
-def test_a_refused_call_leaves_the_folder_as_it_was(steady):
-    gymbridge.train("ppo", steady, out="run", **QUICK)
+def test_a_refused_call_leaves_the_folder_as_it_was():
+    gymbridge.train("ppo", Steady, out="run", **QUICK)
     before = {path: path.read_bytes() for path in Path("run").iterdir() if path.is_file()}
-    for env in (steady, lambda: steady(2)):
+    for env in (Steady, lambda: Steady(2)):
         with pytest.raises(gymbridge.BridgeError, match="already holds a run"):
             gymbridge.train("ppo", env, out="run", **QUICK)
     assert before == {path: path.read_bytes() for path in Path("run").iterdir() if path.is_file()}
 
 
-def test_refuses_what_cannot_reach_go(steady):
+def test_refuses_what_cannot_reach_go():
     lock = threading.Lock()
     for env, settings, message in [
-        (steady(), {}, "give an id, the env's class, or a function"),
-        (lambda: steady(lock), {}, "cannot be sent to the workers.*lock"),
-        (steady, {"learning_rate": lambda left: left}, "learning_rate holds a function"),
-        (steady, {"env_args": {"pay": lock}}, "in a lambda"),
+        (Steady(), {}, "give an id, the env's class, or a function"),
+        (lambda: Steady(lock), {}, "cannot be sent to the workers.*lock"),
+        (Steady, {"learning_rate": lambda left: left}, "learning_rate holds a function"),
+        (Steady, {"env_args": {"pay": lock}}, "cannot be sent to the workers.*lock"),
     ]:
         with pytest.raises(TypeError, match=message):
             gymbridge.train("ppo", env, **settings)

@@ -1,3 +1,11 @@
 """The training API, which runs the Go learners from Python."""
 
+from .command import compare as compare
+from .command import evaluate as evaluate
+from .command import resume as resume
+from .command import sweep as sweep
 from .command import train as train
+from .results import Comparison as Comparison
+from .results import Evaluation as Evaluation
+from .results import Event as Event
+from .results import Sweep as Sweep

@@ -1,139 +1,198 @@
-"""Runs `gymbridge train`, and turns its outcome into a policy or an error."""
+"""The commands train, resume, eval, sweep and compare, as functions."""
 
 from __future__ import annotations
 
-import collections
-import contextlib
-import json
 import os
-import signal
-import subprocess
-import sys
 import tempfile
-from collections.abc import Mapping
-from typing import IO, Any, cast
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-import numpy as np
-
-from .._binary import find_binary
 from .._policy import Policy
 from .._worker.protocol import BridgeError
-from .factory import Factory, on_disk, registered_here
+from . import process
+from .arguments import PathLike, Settings, flags, path, several, text
+from .factory import Factory, Files
+from .literals import literal
+from .process import Callback
+from .results import Comparison, Evaluation, Sweep, decode
 
-_WRONG_CALL = 2  # the command's exit status
-_ERROR = "gymbridge: "  # how its last words begin
-
-# The command runs apart from our terminal, so that it gets each Ctrl-C once, from us.
-if sys.platform == "win32":
-    _APART, _INTERRUPT = subprocess.CREATE_NEW_PROCESS_GROUP, signal.CTRL_BREAK_EVENT
-else:
-    _APART, _INTERRUPT = 0, signal.SIGINT
+Runs = PathLike | Policy | Sweep
 
 
 def train(
-    algo: str,
-    env: str | Factory,
+    algo: str | None = None,
+    env: str | Factory | None = None,
     *,
     steps: float | None = None,
     seed: int | None = None,
-    out: str | os.PathLike[str] | None = None,
-    config: str | os.PathLike[str] | None = None,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    callback: Callback | None = None,
+    track: str | Sequence[str] | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Policy:
     """Train a Go learner and return its policy.
 
     `env` is a Gymnasium id, "module:Id", "file.py:Class", or a class or function that returns a
-    new env. `out` is the run folder: by default, a new one under runs/. `settings` are those of
-    `gymbridge list ALGO`, such as learning_rate=1e-3 or env_args={"g": 9.81}.
+    new env. A `config` file may name it and `algo` instead. `out` is the run folder: by default, a
+    new one under runs/. `settings` are those of `gymbridge list ALGO`, such as learning_rate=1e-3
+    or env_args={"g": 9.81}. `track` is "wandb", "mlflow" or a list of them.
 
-    A failure raises BridgeError. A KeyboardInterrupt goes on its way once the run is saved.
+    `callback` gets an Event for each row of metrics, and training waits for it. If it returns
+    False, the run stops at that step, and `resume` can continue it.
+
+    A failure raises BridgeError. The callback's exception, or a KeyboardInterrupt, goes on its way
+    once the run is saved.
     """
-    if not isinstance(env, str) and not callable(env):
-        raise TypeError(
-            f"env is a {type(env).__name__}, but training makes copies of its own: give an id, "
-            "the env's class, or a function such as `lambda: MyEnv(size=3)`"
-        )
-    given = {key: value for key, value in (("steps", steps), ("seed", seed)) if value is not None}
-    command = [find_binary(), "train", "--json"]
-    for key, value in {"python": sys.executable, **given, **settings}.items():
-        command.append(f"--set={key}={value if isinstance(value, str) else _literal(value, key)}")
-    for flag, path in (("out", out), ("config", config)):
-        if path is not None:
-            command.append(f"--{flag}={os.path.expanduser(path)}")
+    call = Settings(Files(out or "runs/envs", shared=not out), settings, steps=steps, seed=seed)
+    names = {"algo": algo, "env": call.env(env)}
+    args = flags(out=path(out), config=path(config))
+    args += [f"--set={key}={name}" for key, name in names.items() if name is not None]
+    if algo is not None and env is not None:
+        args += ["--", algo, str(names["env"])]
+    return _learn("train", call, args, callback, track, progress, seed)
 
-    factory = env if callable(env) else None
-    if isinstance(env, str) and not settings.get("remote"):
-        factory = registered_here(env)
-    with on_disk(factory, out) if factory else contextlib.nullcontext(str(env)) as name:
-        results = json.loads(_run([*command, "--", algo, name], progress))
+
+def resume(
+    run: PathLike | Policy,
+    *,
+    steps: float | None = None,
+    env: str | Factory | None = None,
+    callback: Callback | None = None,
+    track: str | Sequence[str] | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Policy:
+    """Continue a run from its checkpoint, and return its policy.
+
+    `steps` is the new total. `env` is for one that has moved or been mended, and must have the
+    same name. The rest is as for `train`.
+    """
+    folder = _folder(run)
+    call = Settings(Files(folder), settings, steps=steps)
+    if name := call.env_of(folder, env):
+        call.values["env"] = name
+    return _learn("resume", call, ["--", folder], callback, track, progress, None)
+
+
+def _learn(
+    command: str,
+    call: Settings,
+    args: list[str],
+    callback: Callback | None,
+    track: str | Sequence[str] | None,
+    progress: bool,
+    seed: int | None,
+) -> Policy:
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback is a {type(callback).__name__}; give a function of one event")
+    stream = "--events" if callback is None else "--await"
+    args = [command, stream, *flags(track=several(track)), *call.set_flags(), *args]
+    with call.files.written():
+        results = process.run(args, progress, callback)
     policy = Policy.load(results["run"], seed=seed)
     policy.results = results
     return policy
 
 
-def _literal(value: Any, key: str) -> str:
-    """Write a value as the command reads it."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(_literal(item, key) for item in value)}]"
-    if isinstance(value, Mapping):
-        pairs = (f"{_literal(str(k), key)}: {_literal(v, key)}" for k, v in value.items())
-        return f"{{{', '.join(pairs)}}}"
-    if isinstance(value, str | os.PathLike):
-        return json.dumps(os.fspath(value), ensure_ascii=False)
-    if type(value) in (bool, int, float, type(None)):
-        return repr(value)
-    fix = "; give it to the env in a lambda" if key == "env_args" else ""
-    raise TypeError(f"{key} holds a {type(value).__name__}, which Go cannot take{fix}")
+def evaluate(
+    policy: Policy | PathLike,
+    env: str | Factory | None = None,
+    *,
+    episodes: int | None = None,
+    seed: int | None = None,
+    best: bool = False,
+    stochastic: bool = False,
+    video: PathLike | None = None,
+    fps: int | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Evaluation:
+    """Play a Policy, a run folder or a policy file, as it now is on disk.
+
+    For a run, the env, the seed and the episodes default to those of its own evaluation. `video`
+    is a .gif or .mp4 file to film in. `settings` are env_args, wrappers, and the others that
+    `gymbridge eval` has a flag for.
+    """
+    if not isinstance(policy, Policy):
+        target = os.path.expanduser(policy)
+    elif policy.run is None:
+        target = str(policy.path)
+    else:
+        target, best = str(policy.run), best or policy.path.name == "best.safetensors"
+    with tempfile.TemporaryDirectory() as folder:
+        call = Settings(Files(folder), settings)
+        args = flags(env=call.env_of(target, env), episodes=episodes, seed=seed, fps=fps)
+        args += flags(best=bool(best), stochastic=bool(stochastic), video=path(video))
+        with call.files.written():
+            report = process.run(
+                ["eval", "--json", *args, *call.eval_flags(), "--", target], progress
+            )
+    return decode(Evaluation, report)
 
 
-def _run(command: list[str], progress: bool) -> bytes:
-    """Return what the command prints, passing its log on: a notebook shows only sys.stderr."""
-    tail: collections.deque[str] = collections.deque(maxlen=200)
+def sweep(
+    algos: str | Iterable[str] | None = None,
+    env_ids: str | Factory | Iterable[str | Factory] | None = None,
+    *,
+    seeds: int | str | Iterable[int] | None = None,
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    steps: float | None = None,
+    out: PathLike = "runs/sweep",
+    jobs: int | None = None,
+    ray: str | None = None,
+    config: PathLike | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Sweep:
+    """Train every learner on every env, at every point of the grid, with every seed.
 
-    def relay(shown: bool) -> None:
-        for raw in cast("IO[bytes]", process.stderr):
-            line = raw.decode(errors="replace")
-            tail.append(line)
-            if shown:
-                print(line, end="", file=sys.stderr, flush=True)
+    `grid` gives the values to try, as in {"gamma": [0.9, 0.99], "env_args.g": [9.81, 1.62]}.
+    `seeds` are 1 to 5 by default. The same call again skips what is finished and resumes the rest.
 
-    with (
-        tempfile.TemporaryFile() as output,
-        subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-            creationflags=_APART,
-        ) as process,
-    ):
-        try:
-            relay(progress)
-            process.wait()
-        except BaseException:
-            try:
-                process.send_signal(_INTERRUPT)
-                relay(True)  # it says where the run is saved
-                process.wait()
-            finally:  # also after a second interrupt
-                process.kill()
-                process.wait()
-            raise
-        if process.returncode != 0:
-            raise _failure(process.returncode, list(tail))
-        output.seek(0)
-        return output.read()
+    A run that fails has the status "failed" and gives a warning. If all fail, this raises
+    BridgeError.
+    """
+    call = Settings(Files(out), settings, steps=steps)
+    args = flags(out=path(out), jobs=jobs, ray=ray, config=path(config))
+    for key, values in (grid or {}).items():
+        # Unquoted, the text "3" would reach the env as a number.
+        write = (
+            literal if key.startswith(("env_args.", "eval_env_args.", "reset_options.")) else text
+        )
+        choices = [write(call.prepare(key, value), key) for value in several(values)]
+        args += flags(grid=[f"{key}={choice}" for choice in choices or [""]])
+    args += flags(algos=several(algos), env_ids=[call.env(e) for e in several(env_ids) or [None]])
+    if seeds is not None:
+        args += flags(seeds=",".join(map(str, several(seeds))))
+    with call.files.written():
+        report = process.run(["sweep", "--json", *args, *call.set_flags()], progress)
+    done = decode(Sweep, report)
+    if all(run.status == "failed" for run in done.runs):
+        raise BridgeError("stopped", report["error"])
+    if "error" in report:
+        warnings.warn(report["error"], RuntimeWarning, stacklevel=2)
+    return done
 
 
-def _failure(status: int, log: list[str]) -> BridgeError:
-    starts = [i for i, line in enumerate(log) if line.startswith(_ERROR)]
-    if status < 0 or not starts:
-        ending = f"signal: {signal.strsignal(-status)}" if status < 0 else f"exit status {status}"
-        last = "".join(log[-10:])
-        return BridgeError("lost", f"gymbridge died ({ending}); the last of its output:\n{last}")
-    message = "".join(log[starts[-1] :]).removeprefix(_ERROR)
-    return BridgeError("setup" if status == _WRONG_CALL else "stopped", message)
+def compare(*runs: Runs | Iterable[Runs], out: PathLike | None = None) -> Comparison:
+    """Set groups of runs side by side, and tell which differ by more than the noise.
+
+    `runs` are folders to search, for Stable-Baselines3's monitor files too, or what `train` and
+    `sweep` return. `out` is a folder to write Markdown, CSV and charts to.
+    """
+    folders = [_folder(run) for given in runs for run in several(given)]
+    report = process.run(["compare", "--json", *flags(out=path(out)), "--", *folders], True)
+    return decode(Comparison, report)
+
+
+def _folder(run: Runs) -> str:
+    if isinstance(run, Sweep):
+        return str(run.out)
+    if not isinstance(run, Policy):
+        return os.path.expanduser(run)
+    if run.run is None:
+        raise ValueError(f"the policy was loaded from the file {run.path}; give its run folder")
+    return str(run.run)

@@ -1,112 +1,133 @@
-"""Makes an env that only this interpreter knows into one that workers can import."""
+"""Makes an env or a wrapper that only this interpreter knows into one that workers can import."""
 
 from __future__ import annotations
 
-import base64
+import ast
 import contextlib
 import functools
-import hashlib
-import io
-import marshal
 import os
-import subprocess
+import re
 import sys
 import uuid
 from collections.abc import Callable, Iterator
+from importlib import resources
 from pathlib import Path
-from types import CodeType
 from typing import Any
 
-import cloudpickle
-
 from .._worker.protocol import BridgeError
+from . import pickling, registry
+from .literals import Objects
 
 Factory = Callable[..., Any]
 
-# Each env gets its own copy of whatever the factory closes over.
-_MODULE = '''"""An env that was given to gymbridge.train. Its runs need this file to open it."""
-
-import base64 as _base64
-import functools as _functools
-import pickle as _pickle
-import sys as _sys
-
-if not _sys.version.startswith({version!r}):
-    raise ImportError("it was pickled by Python {version}x; choose that with --python")
-_sys.path[:0] = {path!r}
-_DATA = _base64.b64decode({data!r})
+_CALL = "\n\n_define("  # a file is template.py, and this call with its data
+_FILE = re.compile(r"(.*env_[0-9a-f]{12}\.py):[^:]*")
 
 
-@_functools.wraps(_pickle.loads(_DATA), updated=())
-def _make(*args, **kwargs):
-    return _pickle.loads(_DATA)(*args, **kwargs)
+class Files:
+    """The files env_….py of one call. Each holds a factory, and objects among its arguments.
 
-
-globals()[{name!r}] = _make
-'''
-
-
-def registered_here(id: str) -> Factory | None:
-    """Return a factory for an id that this program registered, and a new process would lack."""
-    gymnasium = sys.modules.get("gymnasium")
-    if gymnasium is None or id not in gymnasium.registry:
-        return None
-    from .._worker.atari import is_game
-
-    spec = gymnasium.registry[id]
-    ask = "import gymnasium, sys; print(ascii(gymnasium.registry.get(sys.argv[1])))"
-    if is_game(spec):  # a worker imports the games when it needs them
-        ask = f"import ale_py; {ask}"
-    fresh = subprocess.run([sys.executable, "-c", ask, id], capture_output=True)
-    if ascii(spec).encode() in fresh.stdout:
-        return None
-    factory = functools.partial(gymnasium.make, spec)
-    vars(factory)["__name__"] = id
-    return factory
-
-
-@contextlib.contextmanager
-def on_disk(factory: Factory, run: str | os.PathLike[str] | None) -> Iterator[str]:
-    """Write a module that holds `factory`, and yield its "file.py:name". It stays for the run.
-
-    The file is named after its content, so it never replaces what another run needs.
+    A file is named after what it holds, so it never replaces what another run needs.
     """
+
+    def __init__(self, folder: str | os.PathLike[str], shared: bool = False) -> None:
+        self._folder, self._shared = Path(folder).expanduser().absolute(), shared
+        self._sources: dict[Path, bytes] = {}
+
+    def env(self, env: str | Factory, objects: Objects, remote: bool) -> str:
+        """Return the name under which the command finds an env."""
+        if not isinstance(env, str) and not callable(env):
+            raise TypeError(
+                f"env is a {type(env).__name__}, but training makes copies of its own: give an id, "
+                "the env's class, or a function such as `lambda: MyEnv(size=3)`"
+            )
+        if callable(env):
+            return self._add(env, registry.made_by(env) or _name(env, "Env"), objects)
+        if not remote and registry.workers_lack(env):
+            gymnasium = sys.modules["gymnasium"]
+            return self._add(functools.partial(gymnasium.make, gymnasium.spec(env)), env, objects)
+        return self._named(env, objects)
+
+    def wrapper(self, wrapper: str | Factory, objects: Objects) -> str:
+        """Return the name under which the command finds a wrapper."""
+        if isinstance(wrapper, str):
+            return self._named(wrapper, objects)
+        name = _name(wrapper, "Wrapper")
+        stock = sys.modules.get("gymnasium.wrappers")
+        if stock and vars(stock).get(name) is wrapper:
+            return self._named(f"gymnasium.wrappers:{name}", objects)
+        return self._add(wrapper, name, objects, with_ids=False)
+
+    def _named(self, name: str, objects: Objects) -> str:
+        if not objects.entries:
+            return name
+        where, _, what = name.rpartition(":")
+        if where.lower().endswith(".py"):
+            name = f"{Path(where).expanduser().absolute()}:{what}"
+        return self._add(name, what, objects)
+
+    def _add(
+        self, target: str | Factory, name: str, objects: Objects, with_ids: bool = True
+    ) -> str:
+        name = name.replace(":", "_").lstrip("_")
+        specs = _picklable_specs(target) if with_ids else {}
+        search = list(dict.fromkeys(os.path.abspath(entry) for entry in [*sys.path, ""]))
+        stored = {"name": name, "python": "{}.{}.".format(*sys.version_info), "path": search}
+        parts = [repr(stored), *objects.fingerprints, pickling.fingerprint(target)]
+        parts += map(pickling.fingerprint, specs.values())
+        data = {
+            **stored,
+            "target": target if isinstance(target, str) else pickling.dumps(target),
+            "specs": {id: pickling.dumps(spec) for id, spec in specs.items()},
+            "objects": objects.entries,
+        }
+        template = resources.files(__package__).joinpath("template.py").read_text("utf-8")
+        source = f"{template}{_CALL}{data!a})\n"
+        path = self._folder / f"env_{pickling.fingerprint(' '.join(parts))}.py"
+        self._sources[path] = source.encode()
+        return f"{path}:{name}"
+
+    @contextlib.contextmanager
+    def written(self) -> Iterator[None]:
+        """Write the files. They stay for the run, unless the command refuses to begin one."""
+        new = [path for path in self._sources if not path.exists()]
+        for path, source in self._sources.items():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            partial = self._folder / f".{uuid.uuid4().hex}.partial"
+            partial.write_bytes(source)
+            partial.replace(path)
+        try:
+            yield
+        except BridgeError as error:
+            if error.kind == "setup" and not self._shared:
+                for path in new:
+                    path.unlink()
+            raise
+
+
+def objects_of(env: str) -> Objects:
+    """Return the objects that an env's file holds, if it is such a file. This runs no code."""
+    found, objects = _FILE.fullmatch(env), Objects()
+    source = Path(found[1]).read_text("utf-8") if found and os.path.isfile(found[1]) else ""
+    if _CALL in source:
+        objects.entries = ast.literal_eval("(" + source.partition(_CALL)[2])["objects"]
+        objects.fingerprints = [env] if objects.entries else []
+    return objects
+
+
+def _name(factory: Factory, otherwise: str) -> str:
     name = getattr(factory, "__name__", "<unnamed>")
-    name = "Env" if name.startswith("<") else name.replace(":", "_").lstrip("_")
-    source = _source(factory, name)
-    folder = Path(run or "runs/envs").expanduser().absolute()
-    path = folder / f"env_{hashlib.sha256(source).hexdigest()[:12]}.py"
-    ours_alone = bool(run) and not path.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    partial = folder / f".{uuid.uuid4().hex}.partial"
-    partial.write_bytes(source)
-    partial.replace(path)
-    try:
-        yield f"{path}:{name}"
-    except BridgeError as error:
-        if error.kind == "setup" and ours_alone:  # no run began
-            path.unlink()
-        raise
+    return otherwise if name.startswith("<") else name
 
 
-def _source(factory: Factory, name: str) -> bytes:
-    pickled = io.BytesIO()
-    try:
-        _Pickler(pickled).dump(factory)
-    except Exception as error:
-        raise TypeError(
-            f"{factory!r} cannot be sent to the workers ({error}); open files, locks and "
-            "connections inside the env, not in variables that it refers to"
-        ) from error
-    search = list(dict.fromkeys(os.path.abspath(entry) for entry in sys.path))
-    data, version = base64.b64encode(pickled.getvalue()), "{}.{}.".format(*sys.version_info)
-    return _MODULE.format(path=search, data=data, name=name, version=version).encode()
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Keeps the file names of code, which cloudpickle drops, for the env's tracebacks."""
-
-    def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, CodeType):  # in version 2, the same code gives the same bytes
-            return marshal.loads, (marshal.dumps(obj, 2),)
-        return super().reducer_override(obj)
+def _picklable_specs(target: str | Factory) -> dict[str, Any]:
+    """Return the specs registered here. One that cannot be sent is an error only if it is used."""
+    specs = registry.specs()
+    for id, spec in list(specs.items()):
+        try:
+            pickling.dumps(spec)
+        except TypeError:
+            if pickling.mentions(target, id):
+                raise
+            del specs[id]
+    return specs

@@ -1,0 +1,136 @@
+"""Turns the keywords of a call into the command's arguments, and the files that they name."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from .._policy import Policy
+from .factory import Factory, Files, objects_of
+from .literals import Objects, has_placeholder, literal
+
+PathLike = str | os.PathLike[str]
+
+_ENV_ARGS = "env_args", "eval_env_args"
+
+
+def flags(**values: Any) -> list[str]:
+    """Return a flag for each value that is given, and for each item of a list."""
+    args = []
+    for key, value in values.items():
+        flag = f"--{key.replace('_', '-')}"
+        for item in value if isinstance(value, list | tuple) else [value]:
+            if item is not None and item is not False:
+                args.append(flag if item is True else f"{flag}={text(item, key)}")
+    return args
+
+
+def text(value: Any, key: str) -> str:
+    """Write a value. Text goes as if it were typed."""
+    return os.fspath(value) if isinstance(value, str | os.PathLike) else literal(value, key)
+
+
+def path(given: PathLike | None) -> str | None:
+    return None if given is None else os.path.expanduser(given)
+
+
+def several(value: Any) -> list[Any]:
+    """Return the items of an argument that may also be one thing, or None."""
+    if value is None:
+        return []
+    is_one = isinstance(value, str | Mapping) or not hasattr(value, "__iter__") or callable(value)
+    return [value] if is_one else list(value)
+
+
+class Settings:
+    """The settings of a call. Prepare all its values before its envs, whose files hold objects."""
+
+    def __init__(self, files: Files, given: Mapping[str, Any], **optional: Any) -> None:
+        self.files = files
+        # Another Python may not read our pickles.
+        self._objects = Objects(sparing=str(given.get("python", sys.executable)) != sys.executable)
+        self._remote = bool(given.get("remote"))
+        self._in_workers = not self._remote and given.get("backend") != "native"
+        values = {"python": sys.executable, **{k: v for k, v in optional.items() if v is not None}}
+        self.values = values | {key: self.prepare(key, value) for key, value in given.items()}
+
+    def prepare(self, key: str, value: Any) -> Any:
+        """Return a setting's value with names and stand-ins for all that is Python's alone."""
+        setting, _, name = key.partition(".")
+        if key == "wrappers" and not isinstance(value, str | None):
+            return [self._wrapper(item) for item in several(value)]
+        if setting in _ENV_ARGS and self._in_workers:
+            if name:
+                return self._objects.take({name: value})[name]
+            if isinstance(value, Mapping):
+                return self._objects.take(value)
+        return value
+
+    def _wrapper(self, item: Any) -> Any:
+        wrapper, kwargs = item, None
+        if isinstance(item, Mapping) and len(item) == 1:
+            ((wrapper, kwargs),) = item.items()
+        is_wrapper = isinstance(wrapper, str) or callable(wrapper)
+        if not is_wrapper or not isinstance(kwargs, Mapping | None):
+            raise TypeError(
+                f'wrappers holds {item!r}; give "module:Name", a class or a function, '
+                "or a dict from one of those to its keyword arguments"
+            )
+        objects = Objects()
+        kwargs = objects.take(kwargs or {})
+        name = self.files.wrapper(wrapper, objects)
+        return {name: kwargs} if kwargs else name
+
+    def env(self, env: str | Factory | None) -> str | None:
+        """Return the env's name for the command. None leaves it to a config."""
+        if env is not None:
+            return self.files.env(env, self._objects, self._remote)
+        if self._objects.entries:
+            raise TypeError("env_args holds objects that travel with the env, so name the env too")
+        return None
+
+    def env_of(self, stored: str, env: str | Factory | None) -> str | None:
+        """Like `env`, for a run or a policy file. None leaves it the env that it has."""
+        is_run = os.path.isdir(stored)
+        if env is None and not self._objects.entries:
+            return None
+        try:
+            policy = Policy.load(stored)
+        except (OSError, ValueError):  # the command says what is wrong, if anything is
+            return self.env(env) if env is not None else None
+        if env is None and not is_run and ":" in policy.env_id:
+            return None  # opening a policy runs no code, so the command asks for the env
+        if env is None or env == policy.env_id:
+            return self.env(policy.env_id)
+
+        # The command keeps the env arguments for an env of the same name.
+        name = Files("").env(env, Objects(), self._remote)
+        if name.rpartition(":")[2] == policy.env_id.rpartition(":")[2]:
+            kept = objects_of(policy.env_id) if is_run else Objects()
+            given = self.values.get("env_args") or {}
+            unknown = [
+                k for k, v in policy.env_args.items() if k not in given and has_placeholder(v)
+            ]
+            if unknown and not kept.entries:
+                raise ValueError(f"the env argument {unknown[0]!r} was an object; give it again")
+            self._objects.entries += kept.entries
+            self._objects.fingerprints += kept.fingerprints
+        return self.env(env)
+
+    def set_flags(self) -> list[str]:
+        return [f"--set={key}={_setting(value, key)}" for key, value in self.values.items()]
+
+    def eval_flags(self) -> list[str]:
+        """Return the settings as eval takes them: it has a flag for each, and no --set."""
+        values, args = dict(self.values), []
+        for key in (*_ENV_ARGS, "reset_options"):
+            pairs = (values.pop(key, None) or {}).items()
+            args += flags(**{key[:-1]: [f"{name}={literal(v, key)}" for name, v in pairs]})
+        wrappers = values.pop("wrappers", None)
+        return args + flags(wrapper="[]" if wrappers == [] else wrappers, **values)
+
+
+def _setting(value: Any, key: str) -> str:
+    return value if isinstance(value, str) else literal(value, key)

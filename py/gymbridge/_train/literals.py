@@ -1,0 +1,135 @@
+"""Writes Python values as the command reads them, and sets aside those that it cannot carry."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+import os
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from . import pickling
+
+# The longest argument of a command, less room for its flag.
+_LONGEST = (32_767 - 2000) if sys.platform == "win32" else (128 << 10) - 32
+_INDEX = "{index}"  # Go replaces it for each copy of the env, so it has to see it
+_PLACEHOLDER = re.compile(r"<\w+ [0-9a-f]{12}>")
+
+Path = tuple[str | int, ...]
+
+
+def literal(value: Any, key: str) -> str:
+    """Write the value of the setting `key`."""
+    return _text(_plain(value, key))
+
+
+def _plain(value: Any, key: str) -> Any:
+    """Return the value in the types of YAML."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item, key) for item in value]
+    if isinstance(value, Mapping):
+        return {str(name): _plain(item, key) for name, item in value.items()}
+    if isinstance(value, str | os.PathLike):
+        return str.__str__(os.fsdecode(value))
+    if type(value) in (bool, int, float, type(None)):
+        return value
+    raise TypeError(f"{key} holds a {type(value).__name__}, which Go cannot take")
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_text, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_text(k)}: {_text(v)}' for k, v in value.items())}}}"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
+
+
+def _size(value: Any) -> float:
+    """Return the bytes of a value's literal, or infinity if it has none."""
+    if isinstance(value, np.ndarray) and value.size > _LONGEST:
+        return math.inf
+    try:
+        return len(literal(value, "").encode())
+    except (TypeError, ValueError, RecursionError):
+        return math.inf
+
+
+def _items(value: Any) -> list[tuple[Any, Any]]:
+    if isinstance(value, Mapping):
+        return list(value.items())
+    return list(enumerate(value)) if isinstance(value, list | tuple) else []
+
+
+def _numbers_survive(value: Any) -> bool:
+    """Report whether Go reads each number of a plain value as one."""
+    if isinstance(value, int | float):
+        return value == value and (isinstance(value, float) or abs(value) < 1 << 63)
+    return all(_numbers_survive(item) for _, item in _items(value))
+
+
+def _keeps_its_type(value: Any) -> bool:
+    """Report whether an env can use the literal in place of the value."""
+    if (isinstance(value, np.ndarray) and value.ndim > 0) or hasattr(value, "_fields"):
+        return False
+    named = not isinstance(value, Mapping) or all(isinstance(key, str) for key in value)
+    return named and all(_keeps_its_type(item) for _, item in _items(value))
+
+
+def _has_index(value: Any, depth: int = 16) -> bool:
+    if isinstance(value, str | os.PathLike):
+        return _INDEX in os.fsdecode(value)
+    return depth > 0 and any(_has_index(item, depth - 1) for _, item in _items(value))
+
+
+def has_placeholder(value: Any) -> bool:
+    """Report whether arguments from a config stand for an object that it does not show."""
+    return _PLACEHOLDER.search(repr(value)) is not None
+
+
+@dataclasses.dataclass
+class Objects:
+    """Keyword arguments that travel in a pickle, each with what stands in for it in the config."""
+
+    # Whether a literal will do wherever there is one, as a list does for an array.
+    sparing: bool = False
+    # The path to each among the arguments, and the pickles of its stand-in and of itself.
+    entries: list[tuple[Path, bytes, bytes]] = dataclasses.field(default_factory=list)
+    fingerprints: list[str] = dataclasses.field(default_factory=list)
+
+    def take(self, args: Mapping[Any, Any]) -> dict[str, Any]:
+        """Return the arguments for the config. The largest make way if they are too long."""
+        args = {str(name): value for name, value in args.items()}
+        sizes = {name: _size({name: value}) for name, value in args.items()}
+        room, plain = float(_LONGEST), {}
+        for name in sorted(args, key=sizes.__getitem__):
+            plain[name] = self._stand_in(args[name], (name,), room)
+            room -= _size({name: plain[name]})
+        if room < 0 and len(args) > 1:  # the placeholders did not fit beside the rest
+            name = max(plain, key=lambda name: _size(plain[name]))
+            plain[name] = self._stand_in(args[name], (name,), 0)
+        return {name: plain[name] for name in args}
+
+    def _stand_in(self, value: Any, path: Path, room: float) -> Any:
+        fits = _size({path[0]: value}) <= room and _numbers_survive(_plain(value, ""))
+        if fits and (self.sparing or _keeps_its_type(value)):
+            return value
+        if isinstance(value, Mapping | list | tuple) and _has_index(value):
+            items, share = _items(value), room / (len(value) + 1)
+            if isinstance(value, Mapping):
+                items = [(str(key), item) for key, item in items]
+            parts = {key: self._stand_in(item, (*path, key), share) for key, item in items}
+            return parts if isinstance(value, Mapping) else list(parts.values())
+        if _has_index(value):
+            return value
+        fingerprint = pickling.fingerprint(value)
+        shown = _plain(value, "") if fits else f"<{type(value).__name__} {fingerprint}>"
+        self.entries.append((path, pickling.dumps(shown), pickling.dumps(value)))
+        self.fingerprints.append(f"{path} {fingerprint}")
+        return shown

@@ -1,0 +1,71 @@
+"""Finds the Gymnasium ids that this program has registered, which a new process would lack."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import inspect
+import re
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import Any
+
+
+def _without_addresses(text: str) -> str:
+    return re.sub(r" at 0x\w+", "", text)
+
+
+@functools.cache
+def _specs_after(imports: str) -> set[str]:
+    ask = f"import {imports}\nfor spec in gymnasium.registry.values(): print(ascii(spec))"
+    fresh = subprocess.run([sys.executable, "-c", ask], capture_output=True)
+    return set(_without_addresses(fresh.stdout.decode(errors="replace")).splitlines())
+
+
+def specs() -> dict[str, Any]:
+    """Return the specs, by id, that are not Gymnasium's own."""
+    gymnasium = sys.modules.get("gymnasium")
+    if gymnasium is None:
+        return {}
+    own = _specs_after("gymnasium")
+    return {
+        id: s for id, s in gymnasium.registry.items() if _without_addresses(ascii(s)) not in own
+    }
+
+
+def workers_lack(id: str) -> bool:
+    """Report whether an id means something here that it would not in a worker."""
+    registered = id in getattr(sys.modules.get("gymnasium"), "registry", ())
+    spec = specs().get(id) if registered else None
+    if spec is None:
+        return False
+    from .._worker.atari import is_game
+
+    # A worker imports the games when it needs them.
+    return not is_game(spec) or _without_addresses(ascii(spec)) not in _specs_after(
+        "ale_py, gymnasium"
+    )
+
+
+def made_by(factory: Callable[..., Any]) -> str | None:
+    """Return the id of a factory that does no more than gymnasium.make(id, …), without a call."""
+    gymnasium = sys.modules.get("gymnasium")
+    if gymnasium is None:
+        return None
+    if isinstance(factory, functools.partial):
+        makes, values = factory.func is gymnasium.make, factory.args
+    elif inspect.isfunction(factory):
+        code, scope = factory.__code__, factory.__globals__
+        values = (
+            *code.co_consts,
+            *(scope.get(name) for name in code.co_names),
+            *(cell.cell_contents for cell in factory.__closure__ or ()),
+        )
+        calls = sum(op.opname.startswith("CALL") for op in dis.get_instructions(code))
+        by_module = "make" in code.co_names and any(v is gymnasium for v in values)
+        makes = calls == 1 and (by_module or any(v is gymnasium.make for v in values))
+    else:
+        return None
+    ids = {value for value in values if isinstance(value, str) and value in gymnasium.registry}
+    return ids.pop() if makes and len(ids) == 1 else None

@@ -1,0 +1,150 @@
+"""What the commands report. Each field has the name that it has in their JSON."""
+
+from __future__ import annotations
+
+import dataclasses
+import types
+import typing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How a policy did. `cut_off` counts the episodes that reached eval_max_steps."""
+
+    env: str
+    episodes: int
+    eval_return_mean: float
+    eval_return_std: float
+    returns: list[float]
+    lengths: list[int]
+    cut_off: int
+    eval_success_rate: float | None = None
+
+
+@dataclass(frozen=True)
+class Event:
+    """A row of a run's metrics.csv, with the evaluation made at that step, if any."""
+
+    run: Path
+    step: int
+    metrics: dict[str, float]
+    evaluation: Evaluation | None = None
+
+
+@dataclass(frozen=True)
+class SweepRun:
+    """One run of a sweep. `settings` is its point of the grid, and `result` as Policy.results."""
+
+    run: Path
+    algo: str
+    env: str
+    seed: int
+    settings: dict[str, str]
+    status: Literal["finished", "skipped", "unfinished", "failed"]
+    result: dict[str, Any] | None = None
+    error: str | None = None
+    log: Path | None = None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A sweep's folder, and what became of each run."""
+
+    out: Path
+    runs: list[SweepRun]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its 95% bootstrap interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class GroupRun:
+    """One run of a group. It has no `score` if it does not count."""
+
+    dir: Path
+    steps: int
+    seconds: float
+    unfinished: bool
+    never_learned: bool
+    seed: int | None = None
+    score: float | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    """The runs that differ only in their seed. `n` of them count."""
+
+    label: str
+    n: int
+    steps: int
+    runs: list[GroupRun]
+    mean: float | None = None
+    std: float | None = None
+    iqm: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The verdict on whether the group labelled `a` beats `b`."""
+
+    a: str
+    b: str
+    probability_of_improvement: Estimate
+    p_value: float
+    verdict: str
+
+
+@dataclass(frozen=True)
+class EnvComparison:
+    """The groups on one env, best first."""
+
+    env: str
+    score: Literal["evaluation", "training"]
+    groups: list[Group]
+    env_args: dict[str, str] = field(default_factory=dict)
+    comparisons: list[Pair] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Groups of runs side by side, env by env. `files` are those written."""
+
+    envs: list[EnvComparison]
+    notes: list[str] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+
+
+def decode(kind: type[T], data: dict[str, Any]) -> T:
+    """Make a result from its JSON, without the fields that a later command has added."""
+    hints = typing.get_type_hints(kind)
+    known = (name for name in hints if data.get(name) is not None)
+    return kind(**{name: _convert(hints[name], data[name]) for name in known})
+
+
+def _convert(kind: Any, value: Any) -> Any:
+    origin, args = typing.get_origin(kind), typing.get_args(kind)
+    if origin is types.UnionType:  # X | None
+        return _convert(args[0], value)
+    if origin is list:
+        return [_convert(args[0], item) for item in value]
+    if origin is dict:
+        return {key: _convert(args[1], item) for key, item in value.items()}
+    if kind is Path:
+        return Path(value).absolute()
+    if kind in (int, float):  # Go writes 500.0 as 500
+        return kind(value)
+    return (
+        decode(kind, value) if isinstance(kind, type) and dataclasses.is_dataclass(kind) else value
+    )
