@@ -107,6 +107,9 @@ def test_wrong_calls_begin_no_run():
     with pytest.raises(gymbridge.BridgeError, match="nowhere") as failure:
         gymbridge.resume("nowhere")
     assert failure.value.kind == "setup"
+    for track in ("diary", ["diary", "wandb"]):
+        with pytest.raises(gymbridge.BridgeError, match=r'"diary".*wandb'):
+            train(track=track)
     assert not os.listdir()
 
 

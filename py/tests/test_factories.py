@@ -3,6 +3,7 @@
 import collections
 import functools
 import json
+import runpy
 import subprocess
 import sys
 import threading
@@ -15,6 +16,8 @@ from train_support import CELL, QUICK, Steady, elsewhere, run_cell  # noqa: F401
 
 import gymbridge
 from gymbridge._binary import find_binary
+from gymbridge._train.arguments import Settings
+from gymbridge._train.factory import Files
 from gymbridge._train.literals import Objects, literal
 from gymbridge._train.registry import made_by
 
@@ -161,3 +164,30 @@ def test_only_what_the_command_cannot_carry_is_pickled():
     assert {path for path, _, _ in objects.entries} == {(name,) for name in others}
     assert shown["point"] == [1, 2] and shown["c"] == plain["c"]
     subprocess.run([sys.executable, "-c", "", f"--set=env_args={literal(shown, '')}"], check=True)
+
+
+def test_wrappers_become_names_in_files(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    scale = run_cell(
+        "import gymnasium\n"
+        "def scale(env, by): return gymnasium.wrappers.TransformReward(env, lambda r: r * by)"
+    )["scale"]
+    given = [
+        functools.partial(scale, by=2),
+        {scale: {"by": 3}},
+        {"gymnasium.wrappers.TransformReward": {"func": lambda r: r + 1}},
+        {gymnasium.wrappers.ClipReward: {"max_reward": 9}},
+        "mine:Untouched",
+    ]
+    call = Settings(Files("run"), {"wrappers": given})
+    *pickled, stock, named = call.values["wrappers"]
+    assert (stock, named) == ({"gymnasium.wrappers:ClipReward": {"max_reward": 9}}, given[-1])
+    env = Steady()
+    with call.files.written():
+        for item in pickled:
+            ((name, kwargs),) = item.items() if isinstance(item, dict) else [(item, {})]
+            file, _, what = name.rpartition(":")
+            env = runpy.run_path(file)[what](env, **kwargs)
+    assert env.step(0)[1] == 7
+    with pytest.raises(TypeError, match="wrappers holds 3"):
+        Settings(Files("run"), {"wrappers": [3]})

@@ -51,6 +51,8 @@ class Files:
     def wrapper(self, wrapper: str | Factory, objects: Objects) -> str:
         """Return the name under which the command finds a wrapper."""
         if isinstance(wrapper, str):
+            if objects.entries and ":" not in wrapper:  # module.Name
+                wrapper = ":".join(wrapper.rsplit(".", 1))
             return self._named(wrapper, objects)
         name = _name(wrapper, "Wrapper")
         stock = sys.modules.get("gymnasium.wrappers")
