@@ -25,7 +25,7 @@ var (
 	wholePath  = regexp.MustCompile(`^` + pathStart)
 	innerPath  = regexp.MustCompile(`[\s=,;:'"(\[]` + pathStart)
 	address    = regexp.MustCompile(`://|\b\d{1,3}(\.\d{1,3}){3}\b|[A-Za-z][\w.-]*:\d{4,5}\b`)
-	secretName = regexp.MustCompile(`(?i)(passw(or)?d|secret|credentials?|(api|access|private)_?key|token|(^|_)(auth|host|hostname))$`)
+	secretName = regexp.MustCompile(`(?i)(passw(or)?d|secret|credentials?|(api|access|private)_?key|token|[._](auth|host|hostname))($|\.)`)
 )
 
 // scrubber takes out what tells of the author's machine, and notes each change.
@@ -93,7 +93,7 @@ func (s *scrubber) value(name string, value any) any {
 		public := maps.Clone(value)
 		for _, key := range slices.Sorted(maps.Keys(value)) {
 			delete(public, key)
-			public[s.text(name, key)] = s.value(name+"."+key, value[key])
+			public[s.text("a key in "+name, key, false)] = s.value(name+"."+key, value[key])
 		}
 		return public
 	case []any:
@@ -103,15 +103,15 @@ func (s *scrubber) value(name string, value any) any {
 		}
 		return public
 	case string:
-		return s.text(name, value)
+		return s.text(name, value, secretName.MatchString(name))
 	}
 	return value
 }
 
-func (s *scrubber) text(name, text string) string {
+func (s *scrubber) text(name, text string, secret bool) string {
 	var public, why string
 	switch {
-	case text != "" && text != redacted && secretName.MatchString(name[strings.LastIndex(name, ".")+1:]):
+	case secret && text != "" && text != redacted:
 		public, why = redacted, "a secret"
 	case address.MatchString(text):
 		public, why = redacted, "an address"

@@ -24,6 +24,7 @@ func TestOnlyWhatIsPrivateIsScrubbed(t *testing.T) {
 		{"server", "simulator:5555", redacted},
 		{"API_KEY", "abc", redacted},
 		{"hf_token", []any{"abc"}, []any{redacted}},
+		{"auth", map[string]any{"user": "me", "word": "abc"}, map[string]any{"user": redacted, "word": redacted}},
 		{"max_tokens", "many", "many"},
 		{"ghost", "red", "red"},
 		{"map", "maps/a.txt", "maps/a.txt"},
