@@ -2,34 +2,65 @@ package agent
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 )
 
-// decode turns a head's actions, each of that size, into the env's. An index gets the
-// space's start added. A number is mapped from [-1, 1] onto its bounds, if it
-// has both, and is clipped to those that it has.
-func decode(dst []float64, actions []float32, space *envs.Space, size int) {
-	for row := 0; row < len(actions); row += size {
-		for j, action := range actions[row : row+size] {
-			x, low, high := float64(action), space.Low.At(j), space.High.At(j)
-			if space.Kind != envs.KindBox {
-				dst[row+j] = low + x
-				continue
+// decoder turns a head's actions into the env's. A head gives the indices of all
+// the discrete leaves first, and then the numbers of all the Boxes.
+type decoder struct {
+	leaves []actionLeaf // in the head's order
+	size   int
+}
+
+type actionLeaf struct {
+	envs.Space
+	offset, size int // in the env's action
+}
+
+func newDecoder(space envs.Space) decoder {
+	var choices, boxes []actionLeaf
+	size := 0
+	for _, leaf := range space.Leaves() {
+		list := &choices
+		if leaf.Kind == envs.KindBox {
+			list = &boxes
+		}
+		*list, size = append(*list, actionLeaf{leaf.Space, size, leaf.Size()}), size+leaf.Size()
+	}
+	return decoder{slices.Concat(choices, boxes), size}
+}
+
+func (d decoder) decode(dst []float64, actions []float32) {
+	for ; len(actions) > 0; dst = dst[d.size:] {
+		for i := range d.leaves {
+			l := &d.leaves[i]
+			for j, action := range actions[:l.size] {
+				dst[l.offset+j] = l.decode(j, float64(action))
 			}
-			if policyfile.Bounded(low, high) {
-				x = (low+high)/2 + float64(x*(high-low)/2)
-			}
-			switch x = floats.Clamp(x, low, high); space.DType {
-			case "float32":
-				x = float64(float32(x))
-			case "float16", "float64":
-			default:
-				x = math.RoundToEven(x)
-			}
-			dst[row+j] = x
+			actions = actions[l.size:]
 		}
 	}
+}
+
+// decode adds the space's start to an index. It maps a number from [-1, 1] onto
+// its bounds, if it has both, and clips it to those that it has.
+func (l *actionLeaf) decode(element int, x float64) float64 {
+	low, high := l.Low.At(element), l.High.At(element)
+	if l.Kind != envs.KindBox {
+		return low + x
+	}
+	if policyfile.Bounded(low, high) {
+		x = (low+high)/2 + float64(x*(high-low)/2)
+	}
+	switch x = floats.Clamp(x, low, high); l.DType {
+	case "float32":
+		return float64(float32(x))
+	case "float16", "float64":
+		return x
+	}
+	return math.RoundToEven(x)
 }

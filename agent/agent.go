@@ -7,12 +7,13 @@
 package agent
 
 import (
+	"errors"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 )
 
@@ -27,6 +28,12 @@ type Design struct {
 	VMin, VMax float64
 	// Normalize standardises Box observations by their running statistics.
 	Normalize bool
+	// ScaleFree takes those statistics without the usual floor under the variance,
+	// so that tiny units do as well as any.
+	ScaleFree bool
+	// ScaledImages are standardised by the running statistics of each channel.
+	// They are among the [Grids]. A loaded policy has the result as Normalize.
+	ScaledImages []nn.Tower
 	// IgnoreMask makes the policy act as if the env gave no action masks.
 	IgnoreMask bool
 }
@@ -35,10 +42,12 @@ type Design struct {
 type model struct {
 	design     Design
 	encoder    encoder
+	decoder    decoder
 	normalizer normalizer
 	network    nn.Network
 	params     []float32 // the network's, then log σ
 	sawMask    bool
+	rewardUnit float64 // of the values; 0 means the env's own
 }
 
 // newModel returns a model without parameters or statistics.
@@ -51,6 +60,7 @@ func newModel(design Design, build nn.Builder) (model, error) {
 	if err != nil {
 		return m, err
 	}
+	m.decoder = newDecoder(design.Env.Action)
 	if m.encoder, err = newEncoder(design.Env.Observation); err != nil {
 		return m, err
 	}
@@ -70,12 +80,12 @@ func (m *model) split() (weights, logStd []float32) {
 // clipped. All but Encode take any number of rows.
 type Agent struct {
 	model
-	moments *floats.Moments
+	*statistics
 	pass    nn.Pass
 	chooser *chooser
 }
 
-// New returns an untrained agent, with log σ = 0 if its head is [Gaussian].
+// New returns an untrained agent, with log σ = 0 if its head is [Gaussian] or [Mixed].
 func New(design Design, build nn.Builder, rng *rand.Rand) (*Agent, error) {
 	m, err := newModel(design, build)
 	if err != nil {
@@ -84,21 +94,17 @@ func New(design Design, build nn.Builder, rng *rand.Rand) (*Agent, error) {
 	if err := policyfile.Describe(m.network).Check(); err != nil {
 		return nil, err // rather now than when the policy is saved
 	}
-	if !slices.ContainsFunc(m.encoder.leaves, func(l featureLeaf) bool { return !l.image }) {
-		m.design.Normalize = false // statistics that no pixel uses would be slow to keep
+	for _, image := range design.ScaledImages {
+		if !slices.ContainsFunc(Grids(design.Env), func(g Grid) bool { return reflect.DeepEqual(g.Tower, image) }) {
+			return nil, errors.New("a scaled image is not among the observation's Grids")
+		}
 	}
-	inputs, outputs, n := m.network.Shape()
-	if design.Head == Gaussian {
-		n += outputs
-	}
-	m.params = make([]float32, n)
+	_, _, n := m.network.Shape()
+	m.params = make([]float32, n+policyfile.LogStds(string(design.Head), design.Env.Action))
 	weights, logStd := m.split()
 	m.network.Init(weights, rng)
-	a := &Agent{model: m, pass: m.network.Bind(weights, nil), chooser: newChooser(&design, logStd)}
-	if m.design.Normalize {
-		a.moments = floats.NewMoments(inputs)
-		a.normalizer = normalizer{make([]float32, inputs), slices.Repeat([]float32{1}, inputs)}
-	}
+	a := &Agent{model: m, statistics: &statistics{}, pass: m.network.Bind(weights, nil), chooser: newChooser(&design, logStd)}
+	a.startStatistics()
 	return a, nil
 }
 
@@ -106,7 +112,7 @@ func New(design Design, build nn.Builder, rng *rand.Rand) (*Agent, error) {
 func (a *Agent) Network() nn.Network { return a.network }
 
 // Params returns the live parameters: the network's, followed by log σ if the
-// head is [Gaussian].
+// head is [Gaussian] or [Mixed].
 func (a *Agent) Params() []float32 { return a.params }
 
 // Encode writes the features of a checked observation, one for each network
@@ -121,7 +127,7 @@ func (a *Agent) Encode(features []float32, obs envs.Observation) []bool {
 }
 
 // Choose writes an action for each row of inputs: indices from 0 for discrete
-// actions, and otherwise numbers for which [-1, 1] spans the bounds. It samples
+// actions, and then numbers for which [-1, 1] spans the bounds of a Box. It samples
 // with rng, or takes the best action if that is nil. Masks may be nil.
 func (a *Agent) Choose(actions, inputs []float32, masks []bool, rng *rand.Rand) {
 	a.chooser.choose(actions, a.pass.Forward(inputs), masks, rng)
@@ -139,13 +145,15 @@ func (a *Agent) ChooseEach(actions, inputs []float32, masks []bool, rngs []*rand
 // not count for this agent's [Policy.UsesMask].
 func (a *Agent) Fork(pool *nn.Pool) *Agent {
 	weights, logStd := a.split()
-	return &Agent{model: a.model, moments: a.moments, pass: a.network.Bind(weights, pool), chooser: newChooser(&a.design, logStd)}
+	return &Agent{model: a.model, statistics: a.statistics, pass: a.network.Bind(weights, pool), chooser: newChooser(&a.design, logStd)}
 }
 
 // Decode converts chosen actions to what the env takes.
-func (a *Agent) Decode(dst []float64, actions []float32) {
-	decode(dst, actions, &a.design.Env.Action, a.chooser.size)
-}
+func (a *Agent) Decode(dst []float64, actions []float32) { a.decoder.decode(dst, actions) }
+
+// SetRewardUnit says what the learner divides rewards by, so that
+// [Actor.Values] can give the env's own units.
+func (a *Agent) SetRewardUnit(unit float64) { a.rewardUnit = unit }
 
 // Policy returns a frozen copy of the agent.
 func (a *Agent) Policy() *Policy {
@@ -158,8 +166,14 @@ func (a *Agent) Policy() *Policy {
 // State returns what a checkpoint must keep, in the form of algos.State.
 func (a *Agent) State() map[string]any {
 	state := map[string]any{"params": a.params, "saw_mask": &a.sawMask}
-	if a.design.Normalize {
-		state["moments"], state["mean"], state["scale"] = a.moments, a.normalizer.mean, a.normalizer.scale
+	if a.normalizer.mean != nil {
+		state["mean"], state["scale"] = a.normalizer.mean, a.normalizer.scale
+	}
+	if a.moments != nil {
+		state["moments"] = a.moments
+	}
+	if len(a.channels) > 0 {
+		state["channels"] = &a.channels
 	}
 	return state
 }

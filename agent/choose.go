@@ -14,6 +14,7 @@ type chooser struct {
 	head    Head
 	size    int   // of one action
 	choices []int // the options of each element of a discrete action
+	logits  int   // their sum
 	logStd  []float32
 	atoms   dist.Atoms
 
@@ -21,7 +22,10 @@ type chooser struct {
 }
 
 func newChooser(d *Design, logStd []float32) *chooser {
-	c := &chooser{head: d.Head, size: d.Env.Action.Size(), logStd: logStd, choices: dist.Choices(d.Env.Action)}
+	c := &chooser{head: d.Head, size: d.Env.Action.Size(), logStd: logStd, choices: d.Env.Action.Options()}
+	for _, n := range c.choices {
+		c.logits += n
+	}
 	if d.Head == QAtoms {
 		c.atoms = dist.NewAtoms(d.Atoms, d.VMin, d.VMax)
 	}
@@ -50,6 +54,8 @@ func (c *chooser) chooseEach(actions, outputs []float32, masks []bool, rng strea
 		} else {
 			c.chooseBest(actions, outputs, masks)
 		}
+	case Mixed:
+		c.chooseMixed(actions, outputs, masks, rng)
 	case QValues:
 		c.chooseBest(actions, outputs, masks)
 	case QAtoms:
@@ -77,8 +83,21 @@ func (c *chooser) chooseEach(actions, outputs []float32, masks []bool, rng strea
 	}
 }
 
+func (c *chooser) chooseMixed(actions, outputs []float32, masks []bool, rng streams) {
+	n := len(c.choices)
+	for row := range len(actions) / c.size {
+		action, output, mask := floats.Row(actions, row, c.size), floats.Row(outputs, row, c.logits+len(c.logStd)), floats.Row(masks, row, c.logits)
+		if copy(action[n:], output[c.logits:]); rng == nil {
+			c.chooseBest(action[:n], output, mask)
+			continue
+		}
+		c.drawIndices(action[:n], output[:c.logits], mask, streams{rng.of(row)})
+		c.addNoise(action[n:], c.logStd, rng.of(row))
+	}
+}
+
 func (c *chooser) addNoise(action, logStd []float32, rng *rand.Rand) {
-	kernel.Exp(floats.Resize(&c.scratch, c.size), logStd)
+	kernel.Exp(floats.Resize(&c.scratch, len(action)), logStd)
 	for j, std := range c.scratch {
 		action[j] += std * float32(rng.NormFloat64())
 	}
@@ -86,13 +105,14 @@ func (c *chooser) addNoise(action, logStd []float32, rng *rand.Rand) {
 
 func (c *chooser) chooseBest(actions, scores []float32, masks []bool) {
 	for i := range actions {
-		n := c.choices[i%c.size]
-		actions[i] = float32(floats.ArgMax(scores[:n], floats.Row(masks, i, n)))
-		scores = scores[n:]
+		n := c.choices[i%len(c.choices)]
+		actions[i] = float32(floats.ArgMax(scores[:n], floats.Row(masks, 0, n)))
+		scores, masks = scores[n:], masks[min(n, len(masks)):]
 	}
 }
 
-func (c *chooser) drawIndices(actions, logits []float32, masks []bool, rng streams) {
+// weights returns numbers in proportion to the chances of each element's options.
+func (c *chooser) weights(logits []float32, masks []bool) []float32 {
 	const forbidden = -1e30
 	weights := floats.Resize(&c.scratch, len(logits))
 	copy(weights, logits)
@@ -101,8 +121,8 @@ func (c *chooser) drawIndices(actions, logits []float32, masks []bool, rng strea
 			weights[i] = forbidden
 		}
 	}
-	for i, rest := 0, weights; i < len(actions); i++ {
-		options := rest[:c.choices[i%c.size]]
+	for i, rest := 0, weights; len(rest) > 0; i++ {
+		options := rest[:c.choices[i%len(c.choices)]]
 		largest := slices.Max(options)
 		for j := range options {
 			options[j] -= largest
@@ -110,10 +130,30 @@ func (c *chooser) drawIndices(actions, logits []float32, masks []bool, rng strea
 		rest = rest[len(options):]
 	}
 	kernel.Exp(weights, weights)
+	return weights
+}
+
+func (c *chooser) drawIndices(actions, logits []float32, masks []bool, rng streams) {
+	weights := c.weights(logits, masks)
 	for i := range actions {
-		n := c.choices[i%c.size]
-		actions[i], weights = draw(weights[:n], rng.of(i/c.size)), weights[n:]
+		n := c.choices[i%len(c.choices)]
+		actions[i], weights = draw(weights[:n], rng.of(i/len(c.choices))), weights[n:]
 	}
+}
+
+func (c *chooser) appendProbabilities(dst []float64, outputs []float32, masks []bool) []float64 {
+	width := c.logits + len(c.logStd)
+	for row := range len(outputs) / width {
+		weights := c.weights(floats.Row(outputs, row, width)[:c.logits], floats.Row(masks, row, c.logits))
+		for _, n := range c.choices {
+			total := floats.Mean(weights[:n]) * float64(n)
+			for _, w := range weights[:n] {
+				dst = append(dst, float64(w)/total)
+			}
+			weights = weights[n:]
+		}
+	}
+	return dst
 }
 
 // draw returns an index, with a chance in proportion to its weight.

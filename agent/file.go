@@ -2,7 +2,6 @@ package agent
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -28,13 +27,16 @@ func (p *Policy) MarshalBinary() ([]byte, error) {
 func (p *Policy) file() *policyfile.Policy {
 	d := p.design
 	f := &policyfile.Policy{
-		Algo: d.Algo, Env: d.Env, Head: string(d.Head), Normalize: d.Normalize, Mask: policyfile.MaskUnseen,
+		Algo: d.Algo, Env: d.Env, Head: string(d.Head), Normalize: p.normalizer.mean != nil, Mask: policyfile.MaskUnseen,
 		Network: policyfile.Describe(p.network),
 		ObsMean: p.normalizer.mean, ObsScale: p.normalizer.scale,
 	}
 	f.Params, f.LogStd = p.split()
 	if d.Head == QAtoms {
 		f.Support = &policyfile.Support{Atoms: d.Atoms, Min: d.VMin, Max: d.VMax}
+	}
+	if d.Head.hasValues(d.Algo) == nil {
+		f.RewardUnit = p.rewardUnit
 	}
 	if d.IgnoreMask {
 		f.Mask = policyfile.MaskIgnored
@@ -67,8 +69,11 @@ func LoadWith(path string, build nn.Builder) (*Policy, error) {
 }
 
 // Parse is like [Load] for the bytes of a file, such as an embedded one.
-func Parse(data []byte) (*Policy, error) {
-	policy, err := read(bytes.NewReader(data), int64(len(data)), nil)
+func Parse(data []byte) (*Policy, error) { return ParseWith(data, nil) }
+
+// ParseWith is to [Parse] as [LoadWith] is to [Load].
+func ParseWith(data []byte, build nn.Builder) (*Policy, error) {
+	policy, err := read(bytes.NewReader(data), int64(len(data)), build)
 	if err != nil {
 		return nil, fmt.Errorf("the policy %w", err)
 	}
@@ -85,7 +90,7 @@ func read(r io.ReaderAt, size int64, build nn.Builder) (*Policy, error) {
 	if f.Network.Kind != policyfile.Custom {
 		build, fail = f.Network.Builder(), tensorfile.Damaged
 	} else if build == nil {
-		return nil, errors.New("holds a custom network, such as a Gorgonia graph; only a Go program can open it, by passing its constructor to agent.LoadWith")
+		return nil, policyfile.ErrCustom
 	}
 	design := Design{Algo: f.Algo, Env: f.Env, Head: Head(f.Head), Normalize: f.Normalize, IgnoreMask: f.Mask == policyfile.MaskIgnored}
 	if s := f.Support; s != nil {
@@ -101,6 +106,6 @@ func read(r io.ReaderAt, size int64, build nn.Builder) (*Policy, error) {
 	}
 	m.params = append(f.Params, f.LogStd...)
 	m.normalizer = normalizer{f.ObsMean, f.ObsScale}
-	m.sawMask = f.Mask == policyfile.MaskUsed
+	m.sawMask, m.rewardUnit = f.Mask == policyfile.MaskUsed, f.RewardUnit
 	return &Policy{model: m, check: envs.NewChecker(f.Env)}, nil
 }

@@ -33,32 +33,62 @@ const (
 
 // Fits reports why h cannot act in an action space.
 func (h Head) Fits(space envs.Space) error {
-	kind := space.Kind
-	if kind == envs.KindTuple || kind == envs.KindDict {
-		return fmt.Errorf("no learner takes a %s action; wrap the env so that it takes one Box or MultiDiscrete", kind)
+	var choices, numbers bool
+	for _, leaf := range space.Leaves() {
+		choices, numbers = choices || leaf.Kind != envs.KindBox && leaf.Size() > 0, numbers || leaf.Kind == envs.KindBox && leaf.Size() > 0
 	}
 	switch h {
 	case Categorical:
-		if kind == envs.KindBox {
+		if numbers {
 			return fmt.Errorf("needs discrete actions, not %v", space)
 		}
+	case Mixed:
+		if !numbers || !choices {
+			return fmt.Errorf("needs actions with both discrete parts and Boxes, not %v", space)
+		}
 	case QValues, QAtoms:
-		if kind != envs.KindDiscrete {
+		if space.Kind != envs.KindDiscrete {
 			return fmt.Errorf("needs Discrete actions, not %v", space)
 		}
 	case Gaussian, Squashed, Deterministic:
-		if kind != envs.KindBox {
+		if choices {
 			return fmt.Errorf("needs Box actions, not %v", space)
 		}
-		for i := 0; h != Gaussian && i < max(len(space.Low), len(space.High)); i++ {
-			if !policyfile.Bounded(space.Low.At(i), space.High.At(i)) {
-				return fmt.Errorf("needs bounded actions, but element %d of %v is unbounded", i, space)
-			}
+		if h != Gaussian {
+			return checkBounded(space)
 		}
 	default:
 		return fmt.Errorf("unknown head %q", h)
 	}
 	return nil
+}
+
+func checkBounded(space envs.Space) error {
+	for _, leaf := range space.Leaves() {
+		for i := range min(leaf.Size(), max(len(leaf.Low), len(leaf.High))) {
+			if !policyfile.Bounded(leaf.Low.At(i), leaf.High.At(i)) {
+				return fmt.Errorf("needs bounded actions, but element %d of %v is unbounded", i, leaf.Space)
+			}
+		}
+	}
+	return nil
+}
+
+func (h Head) hasProbabilities(algo string) error {
+	switch h {
+	case Categorical, Mixed:
+		return nil
+	case QValues, QAtoms:
+		return fmt.Errorf("a %s policy has no probabilities: it takes the action of the highest value; ask for its values", algo)
+	}
+	return fmt.Errorf("this %s policy has no probabilities, since its actions are continuous; sample them instead", algo)
+}
+
+func (h Head) hasValues(algo string) error {
+	if h == QValues || h == QAtoms {
+		return nil
+	}
+	return fmt.Errorf("a %s policy has no values, since its file holds only the actor; those of dqn and c51 have them", algo)
 }
 
 // outputs returns the width of the network's output.
@@ -67,17 +97,22 @@ func (d *Design) outputs() (int, error) {
 	if err := d.Head.Fits(space); err != nil {
 		return 0, err
 	}
-	n := space.Size()
+	n := 0
+	for _, leaf := range space.Leaves() {
+		if leaf.Kind == envs.KindBox {
+			n += leaf.Size()
+		} else {
+			n += countChoices(leaf.Space)
+		}
+	}
 	switch d.Head {
 	case Squashed:
 		n *= 2
-	case Categorical, QValues:
-		n = countChoices(space)
 	case QAtoms:
 		if d.Atoms < 2 || d.Atoms > maxWidth || !policyfile.Bounded(d.VMin, d.VMax) || d.VMin >= d.VMax {
 			return 0, errors.New("the support needs at least 2 atoms, and a finite v_min below v_max")
 		}
-		n = countChoices(space) * d.Atoms
+		n *= d.Atoms
 	}
 	if n > maxWidth {
 		return 0, fmt.Errorf("the action needs more than %d network outputs; wrap the env to take a smaller one", maxWidth)

@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"slices"
+
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
 )
@@ -17,6 +19,45 @@ func Images(observation envs.Space) (images []nn.Tower) {
 		}
 	}
 	return images
+}
+
+// Grid is an array of the observation that convolutions could read.
+type Grid struct {
+	// Tower locates it among a network's inputs, and has no convolutions yet.
+	nn.Tower
+	Space envs.Space
+	// Axes counts those of one frame.
+	Axes int
+}
+
+// Grids is like [Images] for all arrays of two axes or more, whatever they hold.
+// Stacked frames count as channels, and so do the one-hot codes of a MultiDiscrete.
+func Grids(env envs.Spec) (grids []Grid) {
+	e, _ := newEncoder(env.Observation)
+	for _, l := range e.leaves {
+		shape := l.Shape
+		if env.FrameStack > 0 {
+			shape = shape[1:]
+		}
+		g := Grid{Space: l.Space, Axes: len(shape)}
+		if l.image && len(shape) == 1 { // a stack of bytes is a line of pixels
+			shape = []int{1, shape[0]}
+		}
+		if len(shape) < 2 || l.size == 0 {
+			continue
+		}
+		g.Tower = layout(shape)
+		g.Offset, g.Planes = l.lo, g.Planes*max(env.FrameStack, 1)
+		if l.oneHot {
+			options := l.Options()
+			if slices.Min(options) != slices.Max(options) {
+				continue
+			}
+			g.Depth *= options[0]
+		}
+		grids = append(grids, g)
+	}
+	return grids
 }
 
 // layout decides whether the last three axes are C×H×W or H×W×C. Two equal

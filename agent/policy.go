@@ -1,14 +1,11 @@
 package agent
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 
-	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/compute/floats"
 )
 
 // Policy is a trained agent. It never changes, so any number of goroutines may
@@ -37,7 +34,7 @@ func (p *Policy) ActorFor(env envs.Spec, seed uint64) (*Actor, error) {
 	if !ok {
 		return nil, fmt.Errorf("the policy observes %v, but the env gives %v; use an env like %s", own.Observation, env.Observation, own.ID)
 	}
-	if !sameLayout(own.Action, env.Action) || !sameBounds(own.Action, env.Action) {
+	if !slices.EqualFunc(own.Action.Leaves(), env.Action.Leaves(), sameLeaf) {
 		return nil, fmt.Errorf("the policy acts in %v, but the env takes %v; use an env like %s", own.Action, env.Action, own.ID)
 	}
 	actor := p.Actor(seed)
@@ -45,60 +42,15 @@ func (p *Policy) ActorFor(env envs.Spec, seed uint64) (*Actor, error) {
 	return actor, nil
 }
 
+func sameLeaf(a, b envs.Leaf) bool {
+	return a.Path == b.Path && sameLayout(a.Space, b.Space) && sameBounds(a.Space, b.Space)
+}
+
 // Actor returns a new actor. The seed matters only to [Actor.Sample].
 func (p *Policy) Actor(seed uint64) *Actor {
 	weights, logStd := p.split()
-	size := p.design.Env.Action.Size()
 	return &Actor{
 		policy: p, encoder: p.encoder, check: p.check, rng: rand.New(rand.NewPCG(seed, 0)),
 		pass: p.network.Bind(weights, nil), chooser: newChooser(&p.design, logStd),
-		inputs: make([]float32, p.encoder.width), chosen: make([]float32, size), action: make([]float64, size),
 	}
-}
-
-// Actor acts for a policy without allocating. It is cheap to make, and belongs
-// to one goroutine.
-type Actor struct {
-	policy  *Policy
-	encoder encoder
-	check   *envs.Checker
-	rng     *rand.Rand
-	pass    nn.Pass
-	chooser *chooser
-
-	inputs, chosen []float32
-	action         []float64
-}
-
-// Act returns the best action for obs, in the env's own units, among those
-// that obs.Mask allows. The slice is valid until the actor's next call.
-//
-// A nil mask allows every action. If [Policy.UsesMask], the best of those may
-// well be illegal.
-func (a *Actor) Act(obs envs.Observation) ([]float64, error) { return a.act(obs, nil) }
-
-// Sample is like [Actor.Act], but draws from the policy's distribution. The
-// policies of DQN, C51 and TD3 have none, and give their best action.
-func (a *Actor) Sample(obs envs.Observation) ([]float64, error) { return a.act(obs, a.rng) }
-
-func (a *Actor) act(obs envs.Observation, rng *rand.Rand) ([]float64, error) {
-	design := &a.policy.design
-	if design.IgnoreMask {
-		obs.Mask = nil
-	}
-	if err := a.check.Observation(obs); err != nil {
-		return nil, err
-	}
-	if obs.Mask != nil && !slices.Contains(obs.Mask, true) {
-		return nil, errors.New("the action mask allows no action; allow one, or end the episode")
-	}
-	a.encoder.encode(a.inputs, obs)
-	a.policy.normalizer.apply(a.inputs, a.inputs)
-	outputs := a.pass.Forward(a.inputs)
-	a.chooser.choose(a.chosen, outputs, obs.Mask, rng)
-	if !floats.AllFinite(outputs) || !floats.AllFinite(a.chosen) {
-		return nil, errors.New("the policy's output is not finite; the observation is far outside what it was trained on")
-	}
-	decode(a.action, a.chosen, &design.Env.Action, len(a.chosen))
-	return a.action, nil
 }

@@ -18,11 +18,14 @@ import (
 const policyHeadGain = 0.01
 
 // alternatives ends the refusal of an action space with a way out.
-var alternatives = map[envs.Kind]string{
-	envs.KindBox:           "; use ppo, trpo, vpg or reinforce (sac and td3 take a bounded Box)",
-	envs.KindDiscrete:      "; use ppo, trpo, vpg, reinforce, dqn or c51",
-	envs.KindMultiDiscrete: "; use ppo, trpo, vpg or reinforce",
-	envs.KindMultiBinary:   "; use ppo, trpo, vpg or reinforce",
+func alternatives(action envs.Space) string {
+	switch {
+	case agent.QValues.Fits(action) == nil:
+		return "; use ppo, trpo, vpg, reinforce, dqn or c51"
+	case agent.Gaussian.Fits(action) == nil:
+		return "; use ppo, trpo, vpg or reinforce (sac and td3 take a bounded Box)"
+	}
+	return "; use ppo, trpo, vpg or reinforce"
 }
 
 // Collector steps an agent through the envs, and counts steps and episodes.
@@ -46,11 +49,13 @@ type Collector struct {
 	// The width of a row of features, of actions and of masks.
 	width, actionSize, maskSize int
 
-	atari    *envs.Atari
-	state    collectorState
-	step     Transition
-	decoded  []float64
-	lastTick time.Time
+	normalizes bool // by statistics that observations change
+	check      *envs.Checker
+	atari      *envs.Atari
+	state      collectorState
+	step       Transition
+	decoded    []float64
+	lastTick   time.Time
 	// update is that of StepWhile. timedUpdate wraps it, and is kept so that a step allocates nothing.
 	update, timedUpdate func()
 	sampler             *sampler
@@ -92,7 +97,7 @@ type Transition struct {
 	Times   []int
 	Actions []float32
 	// Results has the rewards and end flags, after an [envs.Atari] recipe has
-	// clipped the first and made a lost life terminal.
+	// clipped the first and made a lost life terminal. Learn nothing from one that is Skipped.
 	Results []envs.Result
 	// NextFeatures follow the action, also where that ended an episode.
 	NextFeatures []float32
@@ -102,19 +107,21 @@ type Transition struct {
 // Explorer writes an action for each row of inputs, as [agent.Agent.Choose] does.
 type Explorer func(actions, inputs []float32, masks []bool, rng *rand.Rand)
 
-// NewCollector makes an agent for env, filling in the design's Env and
-// Normalize. It does not touch the envs before the first Step.
+// NewCollector makes an agent for env, filling in the design's Env and how it
+// normalises. It does not touch the envs before the first Step.
 func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts Options) (*Collector, error) {
 	if opts.Steps < 1 || opts.Threads < 0 {
 		return nil, errors.New("the options need Steps ≥ 1 and Threads ≥ 0")
 	}
 	if err := design.Head.Fits(env.Spec().Action); err != nil {
-		return nil, fmt.Errorf("%s cannot train on this env: %w%s", design.Algo, err, alternatives[env.Spec().Action.Kind])
+		return nil, fmt.Errorf("%s cannot train on this env: %w%s", design.Algo, err, alternatives(env.Spec().Action))
 	}
 	streams := envs.Seeds(opts.Seed, "learner", 4)
 	source := rand.NewPCG(streams[0]<<32|streams[1], streams[2]<<32|streams[3])
 	c := &Collector{Rand: rand.New(source), env: env, async: envs.AsAsync(env), settings: settings, opts: opts, source: source}
 	design.Env, design.Normalize = env.Spec(), settings.NormalizeObs
+	design.ScaleFree, design.ScaledImages = settings.ScaleFree, settings.scaledImages(design.Env)
+	c.normalizes, c.check = design.Normalize || len(design.ScaledImages) > 0, envs.NewChecker(design.Env)
 	hidden, err := c.policyLayers(design.Head)
 	if err != nil {
 		return nil, err
@@ -125,8 +132,10 @@ func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts 
 	n, action := env.Len(), design.Env.Action
 	c.width, _, _ = c.Agent.Network().Shape()
 	c.actionSize, c.atari = action.Size(), design.Env.Atari
-	if action.Kind == envs.KindDiscrete && !design.IgnoreMask {
-		c.maskSize = action.Choices(0)
+	for _, options := range action.Options() {
+		if !design.IgnoreMask {
+			c.maskSize += options
+		}
 	}
 	c.state = collectorState{Tallies: make([]tally, n), Features: make([]float32, n*c.width)}
 	c.step = Transition{

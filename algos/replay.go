@@ -1,10 +1,13 @@
 package algos
 
 import (
+	"fmt"
+
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos/internal/replay"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/compute/parallel"
+	"github.com/gymbridge/gymbridge/internal/conformance"
 )
 
 // Replay keeps the latest steps of a collector's envs and samples from them.
@@ -37,6 +40,9 @@ func NewReplay(c *Collector, size int) (*Replay, error) {
 	store, err := replay.NewStore(replay.Layout{
 		Envs: c.env.Len(), Features: c.width, Actions: c.actionSize, Masks: c.maskSize, Images: agent.Images(c.env.Spec().Observation),
 	}, size)
+	if err != nil && conformance.HasLargeImage(c.env.Spec()) {
+		err = fmt.Errorf("%w, or %s", err, conformance.Shrink)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +60,9 @@ func (r *Replay) Add(t *Transition) {
 	c := r.c
 	for i := range t.Results {
 		result := &t.Results[i]
+		if result.Skipped {
+			continue
+		}
 		r.store.Add(i, replay.Step{
 			Features: floats.Row(t.Features, i, c.width), Action: floats.Row(t.Actions, i, c.actionSize),
 			NextFeatures: floats.Row(t.NextFeatures, i, c.width), NextMask: floats.Row(t.NextMasks, i, c.maskSize),

@@ -22,6 +22,7 @@ type Rollout struct {
 	Masks   []bool
 	Rewards []float32
 	// Next is the row of Inputs that follows each step, or -1 if it terminated.
+	// A step that the env skipped is followed by itself, and has no advantage.
 	Next []int
 
 	// ScaleReward, if not nil, replaces the rewards of one step of every env.
@@ -74,7 +75,9 @@ func (r *Rollout) Collect(ctx context.Context, c *Collector, steps int) error {
 		}
 		for i := range t.Results {
 			result, next := &t.Results[i], row+n+i
-			if result.Terminated {
+			if result.Skipped {
+				next = row + i
+			} else if result.Terminated {
 				next = terminal
 			} else if result.Truncated || next >= rows {
 				next = r.addBootstrap(c, floats.Row(t.NextFeatures, i, c.width), t.Times[i]+1)
@@ -119,7 +122,9 @@ func (r *Rollout) addBootstrap(c *Collector, features []float32, time int) (row 
 func (r *Rollout) GAE(advantages, values []float32, gamma, lambda float64) {
 	for i := r.Len() - 1; i >= 0; i-- {
 		advantage := float64(r.Rewards[i]) - float64(values[i])
-		if next := r.Next[i]; next != terminal {
+		if next := r.Next[i]; next == i {
+			advantage = 0
+		} else if next != terminal {
 			advantage += gamma * float64(values[next])
 			if episodeGoesOn := next < r.Len(); episodeGoesOn {
 				advantage += gamma * lambda * float64(advantages[next])

@@ -55,7 +55,7 @@ func (s *sampler) begin(steps, rows int) {
 
 func (s *sampler) step(ctx context.Context) (*Transition, error) {
 	c := s.c
-	if !s.scouting && s.scouts != nil && c.state.Running && (c.frozen || !c.settings.NormalizeObs) {
+	if !s.scouting && s.scouts != nil && c.state.Running && (c.frozen || !c.normalizes) {
 		s.scouting = true
 		s.scouts.start(ctx, s.left, c.state.Features, c.state.Masks, s.streams)
 	}

@@ -32,6 +32,7 @@ type scout struct {
 	group           int
 	first, envs     int
 	agent           *agent.Agent
+	check           *envs.Checker
 	width, maskSize int // of a row
 
 	features, inputs []float32
@@ -70,7 +71,7 @@ func newScouts(c *Collector) *scouts {
 	length := min(max(bytesAhead/(tapesAhead*c.env.Len()*recordedBytes(c.env.Spec())), 1), longestTape)
 	for group, n := range c.async.Groups() {
 		one := &scout{
-			env: c.async, group: group, first: first, envs: n, agent: c.Agent.Fork(nil), width: c.width, maskSize: c.maskSize,
+			env: c.async, group: group, first: first, envs: n, agent: c.Agent.Fork(nil), check: c.check, width: c.width, maskSize: c.maskSize,
 			features: make([]float32, n*c.width), inputs: make([]float32, n*c.width), decoded: make([]float64, n*c.actionSize),
 		}
 		for i := range one.tapes {
@@ -206,7 +207,7 @@ func (s *scout) take(ctx context.Context, step *recordedStep, streams []*rand.Ra
 	start := time.Now()
 	s.agent.Normalize(s.inputs, s.features)
 	s.agent.ChooseEach(step.actions, s.inputs, s.masks, streams)
-	if stuckEnv(s.masks, s.maskSize) >= 0 || !floats.AllFinite(step.actions) {
+	if stuckEnv(s.check, s.masks, s.maskSize) >= 0 || !floats.AllFinite(step.actions) {
 		return errCannotAct
 	}
 	s.agent.Decode(s.decoded, step.actions)
@@ -224,7 +225,7 @@ func (s *scout) take(ctx context.Context, step *recordedStep, streams []*rand.Ra
 func (s *recordedStep) keep(env int, src *envs.Result) {
 	dst := &s.results[env]
 	dst.CopyFrom(src.Step)
-	if dst.Next = dst.Observation; src.Done() {
+	if dst.Next, dst.Skipped = dst.Observation, src.Skipped; src.Done() {
 		s.firsts[env].CopyFrom(src.Next)
 		dst.Next = s.firsts[env]
 	}

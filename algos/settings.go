@@ -15,8 +15,11 @@ type Settings struct {
 	Activation   string  `key:"activation_fn" oneof:"tanh relu" resume:"fixed" help:"activation of the hidden layers"`
 	CNN          string  `key:"cnn" oneof:"auto nature small none" resume:"fixed" old:"none" help:"convolutions over an image; auto takes nature from 64×64 up, and small below"`
 	CNNNetArch   []int   `key:"cnn_net_arch" range:"[1,16384]" resume:"fixed" old:"[]" help:"ReLU layers after convolutions, in place of net_arch; [] for 512 after nature, 128 after small"`
+	FindImages   *bool   `key:"find_images" nil:"auto" old:"false" resume:"fixed" help:"take float arrays and boards for images too; auto does if cnn is nature or small"`
+	ScaleImages  bool    `key:"scale_images" old:"false" resume:"fixed" help:"standardise each channel of an image by running statistics, in place of dividing by 255"`
 	Init         string  `key:"init" oneof:"uniform lecun orthogonal" resume:"fixed" help:"initial weights: PyTorch's, Flax's, or orthogonal with a small policy head"`
 	NormalizeObs bool    `key:"normalize_obs" resume:"fixed" help:"standardise Box observations by running statistics, clipped at ±10"`
+	ScaleFree    bool    `key:"scale_free" old:"false" resume:"fixed" help:"normalise with no floor of 1e-8 under the variance, so that tiny units do as well as any"`
 }
 
 // OnPolicySettings are common to REINFORCE, VPG, TRPO and PPO.
@@ -54,6 +57,8 @@ type OffPolicySettings struct {
 	GradientSteps  int     `key:"gradient_steps" range:"[1,1e6]" help:"updates in a round"`
 	NSteps         int     `key:"n_steps" range:"[1,1000]" help:"rewards summed before bootstrapping (n-step returns)"`
 	Tau            float64 `key:"tau" range:"(0,1]" help:"how far a target update moves towards the online network"`
+
+	NormalizeReward bool `key:"normalize_reward" old:"false" resume:"fixed" help:"divide rewards by the running root mean square of those that are not 0"`
 }
 
 // QSettings are common to DQN and C51.

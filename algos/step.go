@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/gymbridge/gymbridge/algos/internal/health"
 	"github.com/gymbridge/gymbridge/envs"
@@ -63,7 +62,7 @@ func (c *Collector) advance(ctx context.Context, explore Explorer, step stepper)
 			return nil, err
 		}
 	}
-	if i := stuckEnv(c.state.Masks, c.maskSize); i >= 0 {
+	if i := stuckEnv(c.check, c.state.Masks, c.maskSize); i >= 0 {
 		return nil, fmt.Errorf("env %d, step %d: action_mask allows no action; allow one or end the episode, or set action_mask=false",
 			i, c.state.Tallies[i].Length)
 	}
@@ -88,7 +87,9 @@ func (c *Collector) advance(ctx context.Context, explore Explorer, step stepper)
 		result, tally := &t.Results[i], &c.state.Tallies[i]
 		t.Times[i] = tally.Length
 		lostLife := c.atari != nil && tally.fell("lives", &result.Step)
-		if tally.add(&result.Step); result.Done() {
+		if result.Skipped {
+			c.Report.CutOffSteps += tally.finish().Length
+		} else if tally.add(&result.Step); result.Done() {
 			c.Report.Episodes = append(c.Report.Episodes, tally.finish())
 		}
 		if c.atari != nil {
@@ -154,9 +155,9 @@ func setMask(masks *[]bool, i, n int, mask []bool, size int) {
 }
 
 // stuckEnv returns the first env whose mask allows no action, or -1.
-func stuckEnv(masks []bool, size int) int {
+func stuckEnv(check *envs.Checker, masks []bool, size int) int {
 	for i := 0; i*size < len(masks); i++ {
-		if !slices.Contains(floats.Row(masks, i, size), true) {
+		if check.Stuck(floats.Row(masks, i, size)) {
 			return i
 		}
 	}

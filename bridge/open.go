@@ -9,6 +9,7 @@ import (
 	"os"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -32,7 +33,8 @@ type Options struct {
 	// Args are the env's keyword arguments. max_episode_steps replaces its step
 	// limit, and -1 removes it. A server accepts only those it was started with.
 	Args envs.Args
-	// Envs is the total number of copies. 0 means 1.
+	// Envs is the total number of copies. 0 means 1. A vector env that cannot be
+	// told its size keeps its own.
 	Envs int
 	// Workers is the number of processes or connections, and never changes
 	// results. 0 means one for each core, or for each remote.
@@ -52,6 +54,27 @@ type Options struct {
 	// Stderr receives what local envs print, from other goroutines but one write
 	// at a time, until Close returns. Nil means [os.Stderr].
 	Stderr io.Writer
+
+	// Wrappers go around each copy, and every reset gets ResetOptions. A server
+	// accepts only those it was started with.
+	Wrappers     []envs.Wrapper
+	ResetOptions envs.Args
+	// Evaluation asks a server for the variant that it was given for that.
+	Evaluation bool
+	// FirstIndex, if set, numbers the copies from there on. Each gets its number
+	// in place of "{index}" in its arguments.
+	FirstIndex *int
+	// Seeds, if given, seed Python's global generators as each copy is made.
+	Seeds []uint64
+	// MaskSource is where workers look for masks: "info" (also if empty), "method",
+	// "auto" for the method if the env has one and else info, or "observation" for nowhere.
+	MaskSource string
+	// MultiMasks takes masks for every discrete action, and not only for a Discrete one.
+	MultiMasks bool
+	Isolate    Isolation
+	// Restart, if set, is asked whether to replace a worker that has failed. If so,
+	// its envs' step is [envs.Result.Skipped]. Groups may call it at the same time.
+	Restart func(failure error) bool
 }
 
 // Open starts the workers and creates the envs. ctx bounds the opening only.
@@ -63,29 +86,52 @@ func Open(ctx context.Context, opts Options) (*Vector, error) {
 		return nil, usage.Errorf("cannot open %d envs; give 1 to %d", opts.Envs, maxEnvs)
 	case opts.Workers < 0 || opts.StepTimeout < 0:
 		return nil, usage.Errorf("the number of workers and the step timeout cannot be negative")
+	case opts.Seeds != nil && len(opts.Seeds) != max(opts.Envs, 1):
+		return nil, usage.Errorf("got %d seeds for %d envs", len(opts.Seeds), max(opts.Envs, 1))
+	case opts.FirstIndex != nil && *opts.FirstIndex < 0:
+		return nil, usage.Errorf("the first index cannot be negative")
+	case !slices.Contains([]string{"", "auto", "info", envs.MaskFromMethod, envs.MaskFromObservation}, opts.MaskSource):
+		return nil, usage.Errorf("the mask source is %q; use auto, info, method or observation", opts.MaskSource)
 	}
-	n, cores := max(opts.Envs, 1), runtime.GOMAXPROCS(0)
-	count := min(n, cmp.Or(opts.Workers, cores))
+	opts.Envs, opts.StepTimeout = max(opts.Envs, 1), cmp.Or(opts.StepTimeout, defaultStepTimeout)
+	workers := min(opts.Envs, cmp.Or(opts.Workers, runtime.GOMAXPROCS(0)))
 	if len(opts.Remotes) > 0 {
-		count = min(n, max(opts.Workers, len(opts.Remotes)))
+		workers = min(opts.Envs, max(opts.Workers, len(opts.Remotes)))
 	}
+	switch opts.Isolate {
+	case "", IsolateNever:
+		return openWorkers(ctx, opts, workers)
+	case IsolateAuto:
+		return openIsolating(ctx, opts, workers)
+	case IsolateAlways:
+		return openIsolating(ctx, opts, opts.Envs)
+	}
+	return nil, usage.Errorf("the isolation is %q; use auto, always or never", opts.Isolate)
+}
+
+// openWorkers spreads the copies over that many workers, or gives a vector env to one.
+func openWorkers(ctx context.Context, opts Options, count int) (*Vector, error) {
+	n, cores := opts.Envs, runtime.GOMAXPROCS(0)
 	connect, err := connector(opts, waitingFor(count, cores))
 	if err != nil {
 		return nil, err
 	}
-	v := &Vector{
-		timeout: cmp.Or(opts.StepTimeout, defaultStepTimeout), render: opts.Render,
-		elapsed: make([]int, n), first: make([]envs.Observation, n), results: make([]envs.Result, n),
-	}
-	for i := range count {
-		v.workers = append(v.workers, &worker{from: i * n / count, to: (i + 1) * n / count, encoder: wire.NewEncoder(), decoder: wire.NewDecoder()})
-	}
 	// A worker that polls yields its core, so the learner needs none of its own.
-	poll := len(opts.Remotes) == 0 && cores > 1 && count <= cores
-	request := wire.Open{Protocol: wire.Version, Env: opts.Env, Args: opts.Args, Render: opts.Render, Poll: poll}
-	replies, err := v.openAll(ctx, connect, request)
+	v := &Vector{opts: opts, connect: connect, poll: len(opts.Remotes) == 0 && cores > 1 && count <= cores}
+	for i := range count {
+		w := &worker{from: i * n / count, to: (i + 1) * n / count, encoder: wire.NewEncoder(), decoder: wire.NewDecoder()}
+		if len(opts.Remotes) > 0 {
+			w.url = opts.Remotes[i%len(opts.Remotes)]
+		}
+		v.workers = append(v.workers, w)
+	}
+	replies, err := v.startAll(ctx)
+	if err == nil && replies[0].Batch > 0 && count > 1 {
+		_ = v.Close()
+		return openWorkers(ctx, opts, 1)
+	}
 	if err == nil {
-		err = v.adopt(replies, opts)
+		err = v.adopt(replies)
 	}
 	if err != nil {
 		_ = v.Close()
@@ -94,28 +140,23 @@ func Open(ctx context.Context, opts Options) (*Vector, error) {
 	return v, nil
 }
 
-type connectFunc func(ctx context.Context, index int, w *worker) (link, error)
+type connectFunc func(ctx context.Context, w *worker) (link, error)
 
 func connector(opts Options, how waiting) (connectFunc, error) {
 	if len(opts.Remotes) > 0 {
 		d, err := newDialer(opts.Remotes)
-		return func(ctx context.Context, index int, w *worker) (link, error) {
-			w.url = opts.Remotes[index%len(opts.Remotes)]
-			return d.dial(ctx, w.url)
-		}, err
+		return func(ctx context.Context, w *worker) (link, error) { return d.dial(ctx, w.url) }, err
 	}
 	python, err := findPython(opts.Python)
 	output := &lockedWriter{w: opts.Stderr}
 	if opts.Stderr == nil {
 		output.w = os.Stderr
 	}
-	return func(ctx context.Context, _ int, _ *worker) (link, error) {
-		return startProcess(ctx, python, output, how)
-	}, err
+	return func(ctx context.Context, _ *worker) (link, error) { return startProcess(ctx, python, output, how) }, err
 }
 
-// openAll opens the workers side by side. The first to fail stops the others.
-func (v *Vector) openAll(ctx context.Context, connect connectFunc, request wire.Open) ([]wire.Opened, error) {
+// startAll starts the workers side by side. The first to fail stops the others.
+func (v *Vector) startAll(ctx context.Context) ([]wire.Opened, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	replies := make([]wire.Opened, len(v.workers))
@@ -123,10 +164,7 @@ func (v *Vector) openAll(ctx context.Context, connect connectFunc, request wire.
 	for i, w := range v.workers {
 		group.Go(func() {
 			var err error
-			if w.link, err = connect(ctx, i, w); err == nil {
-				replies[i], err = w.open(ctx, request, v.timeout+startAllowance)
-			}
-			if err != nil {
+			if replies[i], err = v.start(ctx, w); err != nil {
 				cancel(err)
 			}
 		})
@@ -135,31 +173,72 @@ func (v *Vector) openAll(ctx context.Context, connect connectFunc, request wire.
 	return replies, context.Cause(ctx)
 }
 
+// start connects a worker, and has it make its copies.
+func (v *Vector) start(ctx context.Context, w *worker) (reply wire.Opened, err error) {
+	w.pending, w.finished, w.broken, w.failure = "", false, nil, nil
+	if w.link, err = v.connect(ctx, w); err == nil {
+		err = w.call(ctx, wire.TypeOpen, v.request(w), &reply, v.opts.StepTimeout+startAllowance)
+	}
+	w.requests, w.decoder.MaySkip = reply.Requests, reply.Batch > 0
+	return reply, err
+}
+
 // adopt takes the spec that the workers announced, if they agree on it.
-func (v *Vector) adopt(replies []wire.Opened, opts Options) error {
+func (v *Vector) adopt(replies []wire.Opened) error {
+	if v.opened = replies[0]; v.opened.Batch > maxEnvs {
+		return usage.Errorf("%s is a vector of %d envs; the limit is %d", v.opts.Env, v.opened.Batch, maxEnvs)
+	} else if v.opened.Batch > 0 {
+		v.workers[0].to = v.opened.Batch
+	}
 	for i, w := range v.workers {
-		spec, err := replies[i].Spec()
-		if err = cmp.Or(wire.CheckVersion(replies[i].Protocol), err); errors.Is(err, wire.ErrMalformed) {
-			return fmt.Errorf("%s: %w", w, err)
-		} else if err != nil {
-			return usage.Errorf("%s%s: %w", w.origin(), opts.Env, err)
-		}
-		if w.url != "" && strings.Contains(opts.Env, ".py:") {
-			spec.ID = opts.Env // each host has an absolute path of its own
+		spec, err := v.specOf(w, replies[i])
+		if err != nil {
+			return err
 		}
 		if i == 0 {
-			v.spec, v.versions = spec, replies[0].Versions
-			v.codec, v.check = wire.NewCodec(spec), envs.NewChecker(spec)
-		} else if !reflect.DeepEqual(spec, v.spec) {
+			v.spec, v.codec, v.check = spec, wire.NewCodec(spec), envs.NewChecker(spec)
+		}
+		if err := v.checkFeatures(w, replies[i]); err != nil {
+			return err
+		}
+		if !reflect.DeepEqual(spec, v.spec) || replies[i].Batch != v.opened.Batch {
 			return usage.Errorf("the copies of the env differ: %s has %s, but %s has %s", v.workers[0], outline(v.spec), w, outline(spec))
 		}
 		if !v.codec.Fits(w.to - w.from) {
 			return usage.Errorf("a step of %s would pass the limit of %d MiB a message; use more workers or smaller observations", w, wire.MaxMessage>>20)
 		}
+		for _, warning := range replies[i].Warnings {
+			v.warn(warning)
+		}
 	}
+	n := v.workers[len(v.workers)-1].to
+	v.elapsed, v.seeds, v.first, v.results = make([]int, n), make([]uint64, n), make([]envs.Observation, n), make([]envs.Result, n)
 	return nil
 }
 
+func (v *Vector) specOf(w *worker, reply wire.Opened) (envs.Spec, error) {
+	spec, err := reply.Spec()
+	if err = cmp.Or(wire.CheckVersion(reply.Protocol), err); errors.Is(err, wire.ErrMalformed) {
+		return spec, fmt.Errorf("%s: %w", w, err)
+	} else if err != nil {
+		return spec, usage.Errorf("%s%s: %w", w.origin(), v.opts.Env, err)
+	}
+	if w.url == "" {
+		return spec, nil
+	}
+	// Each host has absolute paths of its own.
+	if strings.Contains(v.opts.Env, ".py:") {
+		spec.ID = v.opts.Env
+	}
+	for i, wrapper := range spec.Wrappers {
+		spec.Wrappers[i].Name = wrapper.Name[strings.LastIndexAny(wrapper.Name, `/\`)+1:]
+	}
+	return spec, nil
+}
+
 func outline(spec envs.Spec) string {
+	if len(spec.Wrappers) > 0 {
+		spec.ID += fmt.Sprint(" in ", spec.Wrappers)
+	}
 	return fmt.Sprintf("%s %v (observation %v, action %v, step limit %d)", spec.ID, spec.Args, spec.Observation, spec.Action, spec.MaxSteps)
 }

@@ -12,6 +12,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,6 +39,8 @@ type ServeOptions struct {
 	Envs []string
 	// Args go to every env. Clients of [Serve] cannot change them.
 	Args envs.Args
+	// EvalArgs are laid over Args for the envs that clients evaluate on.
+	EvalArgs envs.Args
 	// Listen is HOST:PORT. Empty means 127.0.0.1:8765, and port 0 any free one.
 	// An address that is not loopback needs a token.
 	Listen string
@@ -54,7 +57,7 @@ type ServeOptions struct {
 }
 
 func (opts ServeOptions) offer(usualMaxEnvs int) (o offer, err error) {
-	o = offer{ids: opts.Envs, maxEnvs: cmp.Or(opts.MaxEnvs, usualMaxEnvs)}
+	o = offer{ids: opts.Envs, maxEnvs: cmp.Or(opts.MaxEnvs, usualMaxEnvs), numbers: &numbers{taken: map[int]int{}}}
 	if len(o.ids) == 0 {
 		o.ids = envs.IDs()
 	}
@@ -64,10 +67,26 @@ func (opts ServeOptions) offer(usualMaxEnvs int) (o offer, err error) {
 	case opts.MaxEnvs < 0 || opts.MaxConnections < 0:
 		return o, usage.Errorf("the caps on connections and envs cannot be negative")
 	}
-	if o.args, err = wire.Args(opts.Args); err != nil {
-		return o, usage.Mark(err)
+	if o.args, err = wire.Args(opts.Args); err == nil {
+		o.evalArgs, err = wire.Args(opts.EvalArgs)
 	}
-	return o, nil
+	return o, usage.Mark(err)
+}
+
+// try finds a wrong id or argument now, not at the first client.
+func (o offer) try() error {
+	for _, id := range o.ids {
+		for _, evaluation := range slices.Compact([]bool{false, len(o.evalArgs) > 0}) {
+			vector, err := envs.MakeVectorWith(id, o.argsFor(evaluation), 1, envs.VectorOptions{FirstIndex: new(0)})
+			if err != nil {
+				return usage.Mark(err)
+			}
+			if err := vector.Close(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // ServeStdio serves the process that started this one, which is how the Python
@@ -130,14 +149,8 @@ func Serve(ctx context.Context, opts ServeOptions) error {
 	if err != nil {
 		return err
 	}
-	for _, id := range o.ids { // find a wrong id or argument now, not at the first client
-		vector, err := envs.MakeVector(id, o.args, 1)
-		if err != nil {
-			return usage.Mark(err)
-		}
-		if err := vector.Close(); err != nil {
-			return err
-		}
+	if err := o.try(); err != nil {
+		return err
 	}
 	token, err := readToken(opts.TokenFile)
 	if err != nil {

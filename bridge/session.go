@@ -4,55 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"reflect"
 	"runtime"
 	"runtime/debug"
-	"slices"
-	"strings"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
-
-// offer is what a server lets its clients open.
-type offer struct {
-	ids     []string
-	args    envs.Args
-	maxEnvs int
-	// trusted lets a client add env arguments. They can name files, so only
-	// the process that started the server may.
-	trusted bool
-}
-
-func (o offer) open(request wire.Open) (envs.Vector, error) {
-	if err := wire.CheckVersion(request.Protocol); err != nil {
-		return nil, err
-	}
-	if request.Env == "" && len(o.ids) == 1 {
-		request.Env = o.ids[0]
-	}
-	if !slices.Contains(o.ids, request.Env) {
-		return nil, fmt.Errorf("%.100q is not served here; there are: %s", request.Env, strings.Join(o.ids, ", "))
-	}
-	if request.Envs < 1 || request.Envs > o.maxEnvs {
-		return nil, fmt.Errorf("%d envs were asked for, but a connection may have 1 to %d (--max-envs)", request.Envs, o.maxEnvs)
-	}
-	asked, err := wire.Args(request.Args)
-	if err != nil {
-		return nil, err
-	}
-	args := envs.Args{}
-	maps.Copy(args, o.args)
-	for name, value := range asked {
-		if fixed, ok := o.args[name]; !o.trusted && (!ok || !reflect.DeepEqual(value, fixed)) {
-			return nil, fmt.Errorf("env arguments are fixed when a server starts, and its %.100q differs; give it to the server with --env-arg", name)
-		}
-		args[name] = value
-	}
-	return envs.MakeVector(request.Env, args, request.Envs)
-}
 
 // session serves Go envs to one client.
 type session struct {
@@ -60,6 +18,7 @@ type session struct {
 	encoder *wire.Encoder
 	decoder *wire.Decoder
 	vector  envs.Vector
+	first   int // the number of its first copy
 	codec   *wire.Codec
 	actions []float64
 }
@@ -74,6 +33,7 @@ func (o offer) serve(ctx context.Context, receive func() ([]byte, error), send f
 		err := guarded(func() error { return s.answer(ctx, receive, send) })
 		if s.vector != nil {
 			err = errors.Join(err, guarded(s.vector.Close))
+			o.numbers.release(s.first)
 		}
 		last, body := wire.TypeClose, any(nil)
 		if err != nil {
@@ -133,6 +93,8 @@ func (s *session) answer(ctx context.Context, receive func() ([]byte, error), se
 			frame, err = s.reset(ctx)
 		case t == wire.TypeRender && opened:
 			frame, err = s.render(ctx)
+		case t == wire.TypeTrainingStep && opened:
+			frame, err = s.setTrainingStep(ctx)
 		case t == wire.TypeOpen && !opened:
 			frame, err = s.open()
 		default:
@@ -152,11 +114,32 @@ func (s *session) open() (_ []byte, err error) {
 	if err := s.decoder.Body(&request); err != nil {
 		return nil, err
 	}
-	if s.vector, err = s.offer.open(request); err != nil {
+	if s.vector, s.first, err = s.offer.open(request); err != nil {
 		return nil, usage.Mark(err)
 	}
 	s.codec = wire.NewCodec(s.vector.Spec())
-	return s.encoder.Message(wire.TypeOpen, wire.Describe(s.vector.Spec(), map[string]string{"go": runtime.Version()}))
+	reply := wire.Describe(s.vector.Spec(), map[string]string{"go": runtime.Version()})
+	if reply.Features = features; s.vector.(nativeVector).HasCurriculum() {
+		reply.Requests = []wire.Type{wire.TypeTrainingStep}
+	}
+	return s.encoder.Message(wire.TypeOpen, reply)
+}
+
+// nativeVector is what [envs.MakeVector] gives, beyond an [envs.Vector].
+type nativeVector interface {
+	HasCurriculum() bool
+	SetTrainingStep(ctx context.Context, step int) error
+}
+
+func (s *session) setTrainingStep(ctx context.Context) ([]byte, error) {
+	var step int
+	if err := s.decoder.Body(&step); err != nil {
+		return nil, err
+	}
+	if err := s.vector.(nativeVector).SetTrainingStep(ctx, step); err != nil {
+		return nil, err
+	}
+	return s.encoder.Message(wire.TypeTrainingStep, nil)
 }
 
 func (s *session) reset(ctx context.Context) ([]byte, error) {

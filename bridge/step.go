@@ -61,20 +61,26 @@ func (v *Vector) step(ctx context.Context, workers []*worker, actions []float64,
 	size := len(actions) / (to - from)
 	for _, w := range workers {
 		frame, err := w.encoder.Actions(v.codec, actions[(w.from-from)*size:(w.to-from)*size])
-		if err == nil {
-			err = w.send(ctx, wire.TypeStep, frame, v.timeout)
-		}
 		if err != nil {
 			return nil, spoil(workers, err)
 		}
+		w.failure = w.send(ctx, wire.TypeStep, frame, v.opts.StepTimeout)
 	}
 	work()
-	deadline := time.Now().Add(v.timeout) // the envs are not to blame for the time that work took
+	deadline := time.Now().Add(v.opts.StepTimeout) // the envs are not to blame for the time that work took
 	for _, w := range workers {
 		w.deadline = deadline
-		if err := v.receiveStep(ctx, w); err != nil {
+		failure := v.receiveStep(ctx, w)
+		if failure == nil {
+			continue
+		}
+		if err := v.outlive(ctx, w, failure); err != nil {
 			return nil, spoil(workers, err)
 		}
+		for i := w.from; i < w.to; i++ {
+			v.results[i].Skip(v.first[i])
+		}
+		deadline = time.Now().Add(v.opts.StepTimeout)
 	}
 	return v.results[from:to], nil
 }

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"image"
 	"maps"
+	"slices"
 	"sync"
-	"time"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
@@ -17,17 +17,21 @@ import (
 // A cancelled context interrupts a call, after which only Close is of use.
 type Vector struct {
 	spec     envs.Spec
-	versions map[string]string
-	timeout  time.Duration
-	render   bool
+	opts     Options
+	opened   wire.Opened // the first worker's reply
+	warnings []string
+	connect  connectFunc
+	poll     bool
 	workers  []*worker
 	codec    *wire.Codec
 	check    *envs.Checker
 
-	started bool
-	elapsed []int // steps in each env's episode
-	first   []envs.Observation
-	results []envs.Result
+	started      bool
+	elapsed      []int    // steps in each env's episode
+	seeds        []uint64 // the latest of each env
+	trainingStep *int
+	first        []envs.Observation
+	results      []envs.Result
 }
 
 var errClosed = errors.New("the envs are closed")
@@ -41,7 +45,7 @@ func (v *Vector) Len() int { return len(v.results) }
 // Versions returns those of the first worker's interpreter and packages, under
 // names such as "python", "gymnasium", "numpy" and "mujoco". A server of Go envs
 // gives "go" instead.
-func (v *Vector) Versions() map[string]string { return maps.Clone(v.versions) }
+func (v *Vector) Versions() map[string]string { return maps.Clone(v.opened.Versions) }
 
 func usable(ctx context.Context, workers []*worker) error {
 	for _, w := range workers {
@@ -68,35 +72,56 @@ func (v *Vector) Reset(ctx context.Context, seeds []uint64) ([]envs.Observation,
 	if seeds != nil && len(seeds) != v.Len() {
 		return nil, fmt.Errorf("got %d seeds for %d envs", len(seeds), v.Len())
 	}
-	if err := v.reset(ctx, seeds); err != nil {
-		return nil, spoil(v.workers, err)
-	}
-	v.started = true
-	clear(v.elapsed)
-	return v.first, nil
-}
-
-func (v *Vector) reset(ctx context.Context, seeds []uint64) error {
+	copy(v.seeds, seeds)
 	for _, w := range v.workers {
 		var own []uint64
 		if seeds != nil {
 			own = seeds[w.from:w.to]
 		}
-		if err := w.ask(ctx, wire.TypeReset, own, v.timeout); err != nil {
+		w.failure = w.ask(ctx, wire.TypeReset, own, v.opts.StepTimeout)
+	}
+	for _, w := range v.workers {
+		if err := v.outlive(ctx, w, v.receiveReset(ctx, w)); err != nil {
+			return nil, spoil(v.workers, err)
+		}
+	}
+	v.started = true
+	return v.first, nil
+}
+
+func (v *Vector) receiveReset(ctx context.Context, w *worker) error {
+	if err := w.await(ctx); err != nil {
+		return err
+	}
+	if err := w.decoder.Observations(v.codec, v.first[w.from:w.to]); err != nil {
+		return w.explain(ctx, err)
+	}
+	clear(v.elapsed[w.from:w.to])
+	for i := w.from; i < w.to; i++ {
+		if err := v.checkFirst(w, i); err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+// SetTrainingStep calls set_training_step on each env or wrapper that has that
+// method, and on each Go env of a server that is an [envs.Curriculum].
+func (v *Vector) SetTrainingStep(ctx context.Context, step int) error {
+	if !slices.Contains(v.opened.Requests, wire.TypeTrainingStep) {
+		return nil
+	}
+	if err := usable(ctx, v.workers); err != nil {
+		return err
+	}
+	v.trainingStep = new(step)
 	for _, w := range v.workers {
-		if err := w.await(ctx); err != nil {
-			return err
-		}
-		if err := w.decoder.Observations(v.codec, v.first[w.from:w.to]); err != nil {
-			return w.explain(ctx, err)
-		}
-		for i := w.from; i < w.to; i++ {
-			if err := v.checkFirst(w, i); err != nil {
-				return err
-			}
+		w.failure = w.ask(ctx, wire.TypeTrainingStep, step, v.opts.StepTimeout)
+	}
+	for _, w := range v.workers {
+		// Where a restart is allowed, the next step fails in its place, and so cuts the episodes off.
+		if w.failure = w.await(ctx); w.failure != nil && v.opts.Restart == nil {
+			return spoil(v.workers, w.failure)
 		}
 	}
 	return nil
@@ -114,12 +139,12 @@ func (v *Vector) Render(ctx context.Context) (img image.Image, err error) {
 	if err := usable(ctx, v.workers); err != nil {
 		return nil, err
 	}
-	if !v.render || !v.started {
+	if !v.opts.Render || !v.started {
 		return nil, errors.New("to render, open the envs with Options.Render and call Reset")
 	}
 	w := v.workers[0]
 	var picture wire.Picture
-	if err := w.call(ctx, wire.TypeRender, nil, &picture, v.timeout); err != nil {
+	if err := w.call(ctx, wire.TypeRender, nil, &picture, v.opts.StepTimeout); err != nil {
 		return nil, spoil(v.workers, err)
 	}
 	if img, err = picture.Image(); err != nil {

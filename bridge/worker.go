@@ -39,12 +39,14 @@ type worker struct {
 	from, to int
 	encoder  *wire.Encoder
 	decoder  *wire.Decoder
+	requests []wire.Type // the optional ones that its envs have a use for
 
 	pending  wire.Type // the request that awaits its reply, if any
 	timeout  time.Duration
 	deadline time.Time
 	finished bool // it has sent its last message
 	broken   error
+	failure  error // a failure that the next reply is to report
 }
 
 func (w *worker) String() string {
@@ -64,12 +66,6 @@ func (w *worker) origin() string {
 		return ""
 	}
 	return w.url + ": "
-}
-
-func (w *worker) open(ctx context.Context, request wire.Open, timeout time.Duration) (reply wire.Opened, err error) {
-	request.Envs = w.to - w.from
-	err = w.call(ctx, wire.TypeOpen, request, &reply, timeout)
-	return reply, err
 }
 
 // call makes a request that is off the hot path, and decodes its reply.
@@ -92,12 +88,18 @@ func (w *worker) ask(ctx context.Context, t wire.Type, body any, timeout time.Du
 }
 
 func (w *worker) send(ctx context.Context, t wire.Type, frame []byte, timeout time.Duration) error {
+	if w.failure != nil {
+		return w.failure
+	}
 	w.pending, w.timeout, w.deadline = t, timeout, time.Now().Add(timeout)
 	return w.explain(ctx, w.link.send(ctx, w.deadline, frame))
 }
 
 // await leaves the decoder at the body of the pending reply.
 func (w *worker) await(ctx context.Context) error {
+	if w.failure != nil {
+		return w.failure
+	}
 	err := w.explain(ctx, w.receive(ctx, w.deadline))
 	if err == nil {
 		w.pending = ""

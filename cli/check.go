@@ -2,12 +2,16 @@ package cli
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gymbridge/gymbridge/bridge"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/conformance"
@@ -30,23 +34,34 @@ learners fit. The exit status is 1 if it breaks the contract.`,
 		Example: "  gymbridge check LunarLander-v3\n  gymbridge check maze.py:Maze --env-arg size=9",
 		Args:    expect(cobra.ExactArgs(1)),
 	}
-	flags := addSettingFlags(cmd)
+	flags := addSettingFlags(cmd).addSet()
+	cmd.Flags().Lookup("set").Usage = "`KEY=VALUE`, a setting of the env, such as mask_source=info; repeatable"
 	report := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		source := experiment.Source{Env: args[0]}
+		source := experiment.NewSource(args[0])
 		if err := flags.applyTo(&source); err != nil {
 			return err
 		}
 		var found checkReport
+		var warnings []string
 		found.Report, err = conformance.Check(cmd.Context(), func() (envs.Vector, error) {
 			env, err := source.Open(cmd.Context(), 1, experiment.OpenOptions{})
 			if err == nil {
 				found.Backend = catalog.Backend(env)
+				warnings = warningsOf(env)
 			}
 			return env, err
 		})
 		if err != nil {
 			return err
+		}
+		if len(found.Violations) == 0 {
+			warnings = append(warnings, tryCopies(cmd.Context(), source)...)
+		}
+		for _, warning := range warnings {
+			if !slices.Contains(found.Warnings, warning) {
+				found.Warnings = append(found.Warnings, warning)
+			}
 		}
 		found.Learners = catalog.Fitting(found.Spec.Action)
 		if err := report(found, found.print); err != nil || len(found.Violations) == 0 {
@@ -55,6 +70,28 @@ learners fit. The exit status is 1 if it breaks the contract.`,
 		return fmt.Errorf("%s breaks the contract; mend the violations before training on it", found.Spec.ID)
 	}
 	return cmd
+}
+
+func warningsOf(env envs.Vector) []string {
+	if bridged := catalog.Bridged(env); bridged != nil {
+		return bridged.Warnings()
+	}
+	return nil
+}
+
+// tryCopies opens two in one process, as training would, and returns what that shows.
+func tryCopies(ctx context.Context, source experiment.Source) []string {
+	source.Workers, source.Remote = 1, source.Remote[:min(len(source.Remote), 1)]
+	env, err := source.Open(ctx, 2, experiment.OpenOptions{Stderr: io.Discard})
+	if err != nil {
+		lines := strings.Split(err.Error(), "\n")
+		if errors.Is(err, bridge.ErrOneCopy) {
+			return []string{fmt.Sprintf("%s (%s)", lines[len(lines)-1], lines[0])}
+		}
+		return []string{"a second copy cannot be opened, so train with --envs 1: " + lines[0]}
+	}
+	defer env.Close()
+	return warningsOf(env)
 }
 
 func (r checkReport) print(w io.Writer) error {

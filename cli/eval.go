@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -38,7 +40,8 @@ func evalCommand() *cobra.Command {
 
 For a run folder, the env, the seed and the episodes are those of the run's own
 evaluation. A policy file names its env too, but where that is a Python module
-or file, --env must confirm it: opening a policy never runs code by itself.`,
+or file, --env must confirm it, and --wrapper each of its wrappers: opening a
+policy never runs code by itself.`,
 		Example: "  gymbridge eval runs/first --episodes 100\n  gymbridge eval runs/first --best --video best.gif",
 		Args:    expect(cobra.ExactArgs(1)),
 	}
@@ -57,7 +60,11 @@ or file, --env must confirm it: opening a policy never runs code by itself.`,
 		if err != nil {
 			return err
 		}
-		return report(e, printf("Return on %s: %s (episodes: %d)\n", e.Env, digits.Spread(e.Mean, e.Std), e.Episodes))
+		success := ""
+		if e.SuccessRate != nil {
+			success = fmt.Sprintf(", success: %.0f%%", 100**e.SuccessRate)
+		}
+		return report(e, printf("Return on %s: %s (episodes: %d%s)\n", e.Env, digits.Spread(e.Mean, e.Std), e.Episodes, success))
 	}
 	return cmd
 }
@@ -97,12 +104,7 @@ func (c *evalCall) run(cmd *cobra.Command, target string) (*experiment.Evaluatio
 		return nil, usage.Mark(err)
 	}
 	design := policy.Design()
-	config := &experiment.Config{Source: experiment.Source{Env: design.Env.ID, EnvArgs: design.Env.Args}}
-	if isRun {
-		config, err = experiment.RunConfig(target)
-	} else if c.env == "" && strings.Contains(config.Env, ":") {
-		err = usage.Errorf("the policy was trained on %q, and opening that runs its code; if you trust it, add --env %s", config.Env, runfolder.Quote(config.Env))
-	}
+	config, err := c.configure(target, isRun, policy)
 	if err != nil {
 		return nil, err
 	}
@@ -116,9 +118,12 @@ func (c *evalCall) run(cmd *cobra.Command, target string) (*experiment.Evaluatio
 	if config.Env == "" {
 		return nil, usage.Errorf("the policy does not name its env; give one with --env")
 	}
+	stored := config.Wrappers
 	if err := c.flags.applyTo(config); err != nil {
 		return nil, err
 	}
+	keepArguments(config.Wrappers, stored)
+	c.stochastic = c.stochastic || config.EvalStochastic && !cmd.Flags().Changed("stochastic")
 	if head := design.Head; c.stochastic && (head == agent.QValues || head == agent.QAtoms || head == agent.Deterministic) {
 		cmd.PrintErrf("warning: a %s policy has no distribution to sample, so --stochastic changes nothing\n", design.Algo)
 	}
@@ -132,10 +137,50 @@ func (c *evalCall) run(cmd *cobra.Command, target string) (*experiment.Evaluatio
 	return e, err
 }
 
+// configure returns what opens the policy's env. Of a bare file, it refuses what
+// would run code that no flag has named.
+func (c *evalCall) configure(target string, isRun bool, policy *agent.Policy) (*experiment.Config, error) {
+	if isRun {
+		config, err := experiment.RunConfig(target)
+		if err == nil && len(config.EvalEnvArgs) > 0 { // so that --env-arg is laid over them
+			maps.Copy(config.EnvArgs, config.EvalEnvArgs)
+			config.EvalEnvArgs = nil
+		}
+		return config, err
+	}
+	env := policy.Design().Env
+	config := &experiment.Config{Source: experiment.Source{
+		Env: env.ID, EnvArgs: env.Args, Wrappers: env.Wrappers, ResetOptions: env.ResetOptions, FrameStack: env.FrameStack,
+		FirstIndex: new(0), MaskSource: env.MaskSource, MultiMasks: policy.UsesMask(),
+	}}
+	var code, flags []string
+	if c.env == "" && strings.Contains(env.ID, ":") {
+		code, flags = append(code, strconv.Quote(env.ID)), append(flags, "--env "+runfolder.Quote(env.ID))
+	}
+	for _, wrapper := range env.Wrappers {
+		if len(c.flags.wrappers) == 0 {
+			code, flags = append(code, "the wrapper "+strconv.Quote(wrapper.Name)), append(flags, "--wrapper "+runfolder.Quote(wrapper.Name))
+		}
+	}
+	if len(code) > 0 {
+		return nil, usage.Errorf("the policy was trained on %s, and opening that runs its code; if you trust it, add %s", strings.Join(code, " in "), strings.Join(flags, " "))
+	}
+	return config, nil
+}
+
+// keepArguments gives each wrapper that was named without arguments those that it was trained with.
+func keepArguments(named, stored []envs.Wrapper) {
+	for i := range min(len(named), len(stored)) {
+		if named[i].Args == nil && runfolder.EnvName(named[i].Name) == runfolder.EnvName(stored[i].Name) {
+			named[i].Args = stored[i].Args
+		}
+	}
+}
+
 func (c *evalCall) play(cmd *cobra.Command, policy *agent.Policy, config *experiment.Config) (*experiment.Evaluation, error) {
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
-	env, err := openToPlay(ctx, config.Source, c.video != "")
+	env, err := openToPlay(ctx, config, c.video != "")
 	if err != nil {
 		return nil, err
 	}
@@ -166,18 +211,18 @@ func (c *evalCall) play(cmd *cobra.Command, policy *agent.Policy, config *experi
 
 // openToPlay opens one env. If that fails only with rendering on, it says so,
 // since envs tend to refuse a render mode with a bare assertion.
-func openToPlay(ctx context.Context, source experiment.Source, render bool) (envs.Vector, error) {
-	env, err := source.Open(ctx, 1, experiment.OpenOptions{Render: render})
+func openToPlay(ctx context.Context, config *experiment.Config, render bool) (envs.Vector, error) {
+	env, err := config.OpenEval(ctx, experiment.OpenOptions{Render: render})
 	if err == nil || !render || errors.Is(err, bridge.ErrSetup) {
 		return env, err
 	}
-	plain, plainErr := source.Open(ctx, 1, experiment.OpenOptions{Stderr: io.Discard})
+	plain, plainErr := config.OpenEval(ctx, experiment.OpenOptions{Stderr: io.Discard})
 	if plainErr != nil {
 		return nil, err
 	}
 	defer plain.Close()
 	return nil, fmt.Errorf("%s cannot render: it opens, but not with render_mode=\"rgb_array\"; give it that mode, or leave out --video\n%w",
-		source.Env, err)
+		config.Env, err)
 }
 
 func (c *evalCall) frameRate(env envs.Spec) float64 {

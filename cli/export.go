@@ -17,6 +17,9 @@ the env's actions. Normalisation and action scaling are part of the model.`,
 		Args:    expect(cobra.ExactArgs(1)),
 	}
 	out := cmd.Flags().String("onnx", "", "`FILE` to write")
+	var opts onnx.Options
+	cmd.Flags().BoolVar(&opts.Probabilities, "probabilities", false, "also give the chance of each discrete action")
+	cmd.Flags().BoolVar(&opts.Values, "values", false, "also give the value of each action, for dqn and c51")
 	var best bool
 	addBestFlag(cmd, &best)
 	report := addJSONFlag(cmd)
@@ -28,7 +31,7 @@ the env's actions. Normalisation and action scaling are part of the model.`,
 		if err != nil {
 			return err
 		}
-		if err := onnx.Export(path, *out); err != nil {
+		if err := onnx.ExportWith(path, *out, opts); err != nil {
 			return err
 		}
 		return report(map[string]string{"policy": path, "onnx": *out}, printf("Wrote %s\n", *out))

@@ -18,11 +18,13 @@ type settingFlags struct {
 	keys         []string
 	set, envArgs []string
 	remotes      []string
+
+	wrappers, resetOptions, evalArgs []string
 }
 
 // pacingKeys have flags for resume, and trainingKeys for train and sweep.
 var (
-	pacingKeys   = []string{"steps", "workers", "threads", "eval_every", "eval_episodes", "checkpoint_every"}
+	pacingKeys   = []string{"steps", "workers", "threads", "eval_every", "eval_episodes", "checkpoint_every", "env_restarts"}
 	trainingKeys = slices.Concat([]string{"preset", "envs"}, pacingKeys)
 )
 
@@ -31,7 +33,7 @@ var placeholders = map[string]string{"preset": "NAME", "backend": "NAME", "pytho
 
 // addSettingFlags adds a flag for each key, and those that say where an env runs.
 func addSettingFlags(cmd *cobra.Command, keys ...string) *settingFlags {
-	f := &settingFlags{cmd: cmd, keys: append(keys, "backend", "python", "step_timeout")}
+	f := &settingFlags{cmd: cmd, keys: append(keys, "frame_stack", "backend", "python", "step_timeout")}
 	for _, field := range settings.Of(&experiment.Config{}) {
 		if slices.Contains(f.keys, field.Key) {
 			cmd.Flags().Var(&text{placeholder: placeholders[field.Key]}, flagName(field.Key), field.Help)
@@ -39,7 +41,16 @@ func addSettingFlags(cmd *cobra.Command, keys ...string) *settingFlags {
 	}
 	cmd.Flags().StringArrayVar(&f.remotes, "remote", nil, "`URL` (ws:// or wss://) of a server to spread the envs over; repeatable")
 	addEnvArgFlag(cmd, &f.envArgs)
+	cmd.Flags().StringArrayVar(&f.wrappers, "wrapper", nil, "`NAME` of a Gymnasium wrapper, as module:Name or file.py:Name, or 'NAME: {KEY: VALUE}'; repeatable")
+	cmd.Flags().StringArrayVar(&f.resetOptions, "reset-option", nil, "`KEY=VALUE`, an option that every reset gets; repeatable")
+	if len(keys) > 0 { // the command evaluates
+		addEvalArgFlag(cmd, &f.evalArgs)
+	}
 	return f
+}
+
+func addEvalArgFlag(cmd *cobra.Command, pairs *[]string) {
+	cmd.Flags().StringArrayVar(pairs, "eval-env-arg", nil, "`KEY=VALUE`, a keyword argument that differs for evaluation; repeatable")
 }
 
 func addEnvArgFlag(cmd *cobra.Command, pairs *[]string) {
@@ -66,21 +77,39 @@ func (f *settingFlags) changes() ([]string, error) {
 		}
 		changes = append(changes, key+"="+flag.Value.String())
 	}
-	for _, arg := range f.envArgs {
-		name, value, _ := strings.Cut(arg, "=")
-		if pair, ok := disagreeing(f.set, settings.Canonical("env_args."+name), value); ok {
-			return nil, usage.Errorf("--env-arg %s and --set %s disagree; give one", arg, pair)
+	for _, m := range []struct {
+		flag, key string
+		pairs     []string
+	}{{"env-arg", "env_args", f.envArgs}, {"eval-env-arg", "eval_env_args", f.evalArgs}, {"reset-option", "reset_options", f.resetOptions}} {
+		if len(m.pairs) == 0 {
+			continue
 		}
-	}
-	args, err := settings.ParseArgs(f.envArgs)
-	lists := settings.Of(&experiment.Source{EnvArgs: args, Remote: f.remotes}).Values("env_args", "remote")
-	if len(args) > 0 {
-		changes = append(changes, "env_args="+lists["env_args"])
+		for _, arg := range m.pairs {
+			name, value, _ := strings.Cut(arg, "=")
+			if pair, ok := disagreeing(f.set, settings.Canonical(m.key+"."+name), value); ok {
+				return nil, usage.Errorf("--%s %s and --set %s disagree; give one", m.flag, arg, pair)
+			}
+		}
+		args, err := settings.ParseArgs(m.pairs)
+		if err != nil {
+			return nil, usage.Mark(err)
+		}
+		changes = append(changes, m.key+"="+settings.Text(args))
 	}
 	if len(f.remotes) > 0 {
-		changes = append(changes, "remote="+lists["remote"])
+		changes = append(changes, "remote="+settings.Text(f.remotes))
 	}
-	return changes, usage.Mark(err)
+	if len(f.wrappers) == 0 {
+		return changes, nil
+	}
+	var items []any
+	for _, text := range f.wrappers {
+		items = append(items, settings.ParseWrapper(text))
+	}
+	if pair, ok := disagreeing(f.set, "wrappers", settings.Text(items)); ok {
+		return nil, usage.Errorf("--wrapper and --set %s disagree; give one", pair)
+	}
+	return append(changes, "wrappers="+settings.Text(items)), nil
 }
 
 // disagreeing finds a pair that gives key another value.

@@ -19,10 +19,11 @@ An address that is not loopback needs a token: $GYMBRIDGE_TOKEN, or --token-file
 		Example: "  gymbridge serve CartPole-v1 --listen 127.0.0.1:8765",
 	}
 	var opts bridge.ServeOptions
-	var envArgs []string
+	var envArgs, evalArgs []string
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Listen, "listen", "", "`HOST:PORT` to listen on (default 127.0.0.1:8765)")
 	addEnvArgFlag(cmd, &envArgs)
+	addEvalArgFlag(cmd, &evalArgs)
 	flags.StringVar(&opts.TokenFile, "token-file", "", "`FILE` with the secret that clients must present")
 	flags.StringVar(&opts.CertFile, "cert", "", "PEM `FILE` with a certificate, to speak wss")
 	flags.StringVar(&opts.KeyFile, "key", "", "PEM `FILE` with the certificate's key")
@@ -31,7 +32,10 @@ An address that is not loopback needs a token: $GYMBRIDGE_TOKEN, or --token-file
 	stdio := flags.Bool("stdio", false, "serve the parent process on stdin and stdout, as gymbridge.make needs")
 	cmd.MarkFlagsMutuallyExclusive("stdio", "listen")
 	cmd.RunE = func(cmd *cobra.Command, ids []string) (err error) {
-		if opts.Args, err = settings.ParseArgs(envArgs); err != nil {
+		if opts.Args, err = settings.ParseArgs(envArgs); err == nil {
+			opts.EvalArgs, err = settings.ParseArgs(evalArgs)
+		}
+		if err != nil {
 			return usage.Mark(err)
 		}
 		opts.Envs = ids

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Args are the keyword arguments of an env. A value is nil, a bool, an int, a
@@ -40,6 +41,26 @@ func assign(target, value any) bool {
 	}
 	text, err := json.Marshal(value)
 	return err == nil && json.Unmarshal(text, target) == nil
+}
+
+// indexMark stands for the number of an env's copy.
+const indexMark = "{index}"
+
+// Numbered reports whether any text among the arguments holds "{index}".
+func (a Args) Numbered() bool { return !reflect.DeepEqual(a.forCopy(0), a.forCopy(1)) }
+
+// forCopy puts a copy's number in place of "{index}": as an int where that is all of a text.
+func (a Args) forCopy(index int) Args {
+	return mapScalars(map[string]any(a), func(value any) any {
+		switch text, ok := value.(string); {
+		case !ok:
+			return value
+		case text == indexMark:
+			return index
+		default:
+			return strings.ReplaceAll(text, indexMark, strconv.Itoa(index))
+		}
+	}).(map[string]any)
 }
 
 // MarshalJSON keeps 3.0 apart from 3, since Python envs can tell.

@@ -15,6 +15,15 @@ type Spec struct {
 	// ID and Args are what opens the env again. [MakeVector] fills them in.
 	ID   string `json:"id"`
 	Args Args   `json:"args,omitempty"`
+	// Wrappers lie around a Python env, innermost first, and each of its resets gets ResetOptions.
+	Wrappers     []Wrapper `json:"wrappers,omitempty"`
+	ResetOptions Args      `json:"reset_options,omitempty"`
+	// FrameStack, if not 0, is how many of the env's latest observations make one,
+	// oldest first, on a new first axis of each leaf.
+	FrameStack int `json:"frame_stack,omitempty"`
+	// MaskSource is where action masks come from, if not from a Python env's info
+	// or a Go env's [Observation.Mask]: [MaskFromMethod] or [MaskFromObservation].
+	MaskSource string `json:"mask_source,omitempty"`
 
 	Observation Space `json:"observation"`
 	Action      Space `json:"action"`
@@ -29,6 +38,12 @@ type Spec struct {
 	RenderFPS float64 `json:"-"`
 }
 
+// Wrapper is a Gymnasium wrapper, named as module:Name or file.py:Name, with its keyword arguments.
+type Wrapper struct {
+	Name string `json:"name"`
+	Args Args   `json:"args,omitempty"`
+}
+
 // Observation is one value of an observation space, its leaves laid end to
 // end in row-major order (see [Space.Leaves]).
 type Observation struct {
@@ -36,7 +51,8 @@ type Observation struct {
 	Values []float64
 	// Pixels holds the images (see [Space.IsImage]).
 	Pixels []uint8
-	// Mask tells which Discrete actions are allowed now. Nil allows all.
+	// Mask tells which discrete actions are allowed now: it has an entry for each
+	// of the action's [Space.Options]. Nil allows all.
 	Mask []bool
 }
 
@@ -91,12 +107,28 @@ type Drawer interface {
 	Draw() image.Image
 }
 
+// Curriculum is an [Env] that changes as training goes on. A run tells it the
+// steps taken so far before each iteration.
+type Curriculum interface {
+	SetTrainingStep(step int)
+}
+
 // Result is one env's part of a [Vector] step.
 type Result struct {
 	Step
 	// Next is the observation to act on: Step.Observation, or the first of a
 	// new episode if this one ended.
 	Next Observation
+	// Skipped means that the env did not take the action: it failed and was
+	// replaced, or it spent this step on a reset. There is nothing to learn from.
+	// The step is truncated, and any episode under way is cut off before it.
+	Skipped bool
+}
+
+// Skip makes r a skipped step, after which an episode begins with first.
+func (r *Result) Skip(first Observation) {
+	r.CopyFrom(Step{Observation: first, Truncated: true})
+	r.Next, r.Skipped = r.Observation, true
 }
 
 // Vector steps several copies of an environment together, and resets each on

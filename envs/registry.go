@@ -52,6 +52,24 @@ func Make(id string, args Args) (Env, error) {
 // Gymnasium, the argument max_episode_steps replaces the env's step limit, and
 // -1 removes it.
 func MakeVector(id string, args Args, n int) (Vector, error) {
+	return MakeVectorWith(id, args, n, VectorOptions{})
+}
+
+// VectorOptions are the options of [MakeVectorWith].
+type VectorOptions struct {
+	// FirstIndex, if set, numbers the copies from there on. Each gets its number
+	// in place of "{index}" in its arguments.
+	FirstIndex *int
+	// Restart, if set, is asked whether to replace a copy that has failed. If so,
+	// the step that failed is [Result.Skipped].
+	Restart func(failure error) bool
+	// NextStepReset makes each copy skip the step after an episode's end, as
+	// Gymnasium's vector envs do by default.
+	NextStepReset bool
+}
+
+// MakeVectorWith is [MakeVector] with options.
+func MakeVectorWith(id string, args Args, n int, opts VectorOptions) (Vector, error) {
 	const limitKey = "max_episode_steps"
 	if n < 1 {
 		return nil, errors.New("a vector needs at least one env")
@@ -63,9 +81,15 @@ func MakeVector(id string, args Args, n int) (Vector, error) {
 			return nil, fmt.Errorf("%s is %v; give a positive whole number, or -1 for no limit", limitKey, value)
 		}
 	}
+	makeCopy := func(i int) (Env, error) {
+		if opts.FirstIndex != nil && own.Numbered() {
+			return Make(id, own.forCopy(*opts.FirstIndex+i))
+		}
+		return Make(id, own)
+	}
 	var copies []Env
-	for range n {
-		env, err := Make(id, own)
+	for i := range n {
+		env, err := makeCopy(i)
 		if err != nil {
 			return nil, errors.Join(err, closeAll(copies))
 		}
@@ -76,7 +100,7 @@ func MakeVector(id string, args Args, n int) (Vector, error) {
 	if limit != 0 {
 		spec.MaxSteps = max(limit, 0)
 	}
-	v, err := newVector(spec, copies)
+	v, err := newVector(spec, copies, opts, makeCopy)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", id, err), closeAll(copies))
 	}

@@ -110,6 +110,18 @@ func (s Space) Size() int {
 // Choices returns how many values element i of an integer leaf can take.
 func (s Space) Choices(i int) int { return int(s.High.At(i)-s.Low.At(i)) + 1 }
 
+// Options returns how many values each element of the leaves of s can take,
+// leaving out the Boxes. An action mask has an entry for each of those values, as
+// in sb3-contrib: so two for each bit of a MultiBinary.
+func (s Space) Options() (counts []int) {
+	for _, leaf := range s.Leaves() {
+		for i := 0; leaf.Kind != KindBox && i < leaf.Size(); i++ {
+			counts = append(counts, leaf.Choices(i))
+		}
+	}
+	return counts
+}
+
 // Leaf is an array inside a possibly nested space.
 type Leaf struct {
 	Space

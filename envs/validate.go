@@ -26,6 +26,14 @@ func (s Spec) Validate() error {
 	if err := s.Action.validate("action space", 0); err != nil {
 		return err
 	}
+	if s.FrameStack < 0 || s.FrameStack > 0 && slices.ContainsFunc(s.Observation.Leaves(), func(l Leaf) bool { return len(l.Shape) == 0 || l.Shape[0] != s.FrameStack }) {
+		return fmt.Errorf("the observation space is no stack of %d frames", s.FrameStack)
+	}
+	if s.MaskSource == MaskFromObservation {
+		if _, err := s.MaskLeaf(); err != nil {
+			return err
+		}
+	}
 	if s.MaxSteps < 0 {
 		return fmt.Errorf("the step limit is %d; use 0 for no limit", s.MaxSteps)
 	}
@@ -102,7 +110,9 @@ func isWhole(x float64) bool { return x == math.Trunc(x) }
 type Checker struct {
 	leaves         []Leaf // all but images
 	values, pixels int
-	actions        int // the length of a mask, or 0 where masks do not apply
+	actions        int   // the length of a mask, or 0 where masks do not apply
+	options        []int // of each discrete element of an action
+	maskLeaf       *Leaf // if the observation holds the mask
 }
 
 // NewChecker returns a Checker for a valid spec.
@@ -116,8 +126,12 @@ func NewChecker(spec Spec) *Checker {
 			c.leaves = append(c.leaves, leaf)
 		}
 	}
-	if spec.Action.Kind == KindDiscrete {
-		c.actions = spec.Action.Choices(0)
+	c.options = spec.Action.Options()
+	for _, n := range c.options {
+		c.actions += n
+	}
+	if leaf, err := spec.MaskLeaf(); err == nil && spec.MaskSource == MaskFromObservation {
+		c.maskLeaf = &leaf
 	}
 	return c
 }
@@ -131,7 +145,7 @@ func (c *Checker) Observation(obs Observation) error {
 		return fmt.Errorf("observation has %d pixels, but its space has %d", len(obs.Pixels), c.pixels)
 	}
 	if obs.Mask != nil && len(obs.Mask) != c.actions {
-		return fmt.Errorf("action_mask has %d entries, but there are %d Discrete actions", len(obs.Mask), c.actions)
+		return fmt.Errorf("action_mask has %d entries, but the action has %d choices", len(obs.Mask), c.actions)
 	}
 	for l := range c.leaves {
 		leaf := &c.leaves[l]

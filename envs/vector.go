@@ -1,9 +1,7 @@
 package envs
 
 import (
-	"bytes"
 	"context"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"image"
@@ -17,10 +15,10 @@ func NewVector(copies ...Env) (Vector, error) {
 	if len(copies) == 0 {
 		return nil, errors.New("a vector needs at least one env")
 	}
-	return newVector(copies[0].Spec(), copies)
+	return newVector(copies[0].Spec(), copies, VectorOptions{}, nil)
 }
 
-func newVector(spec Spec, copies []Env) (Vector, error) {
+func newVector(spec Spec, copies []Env, opts VectorOptions, makeCopy func(i int) (Env, error)) (Vector, error) {
 	if err := spec.Validate(); err != nil {
 		return nil, err
 	}
@@ -28,6 +26,7 @@ func newVector(spec Spec, copies []Env) (Vector, error) {
 	v := &vector{
 		spec: spec, envs: copies, check: NewChecker(spec), action: make([]float64, spec.Action.Size()),
 		elapsed: make([]int, n), first: make([]Observation, n), results: make([]Result, n),
+		opts: opts, makeCopy: makeCopy, seeds: make([]uint64, n), idle: make([]bool, n),
 	}
 	for _, env := range copies {
 		if _, ok := env.(Snapshotter); !ok {
@@ -46,6 +45,12 @@ type vector struct {
 	elapsed []int     // steps in each env's episode
 	first   []Observation
 	results []Result
+
+	opts         VectorOptions
+	makeCopy     func(i int) (Env, error)
+	seeds        []uint64 // the latest of each env
+	idle         []bool   // the env skips its next step
+	trainingStep *int
 }
 
 func (v *vector) Spec() Spec { return v.spec }
@@ -60,12 +65,14 @@ func (v *vector) Reset(ctx context.Context, seeds []uint64) ([]Observation, erro
 			return nil, err
 		}
 		if seeds != nil {
+			v.seeds[i] = seeds[i]
 			env.Seed(seeds[i])
 		}
-		if err := v.reset(i); err != nil {
+		if err := v.outlive(i, v.reset(i)); err != nil {
 			return nil, err
 		}
 	}
+	clear(v.idle)
 	v.started = true
 	return v.first, nil
 }
@@ -93,28 +100,79 @@ func (v *vector) Step(ctx context.Context, actions []float64) ([]Result, error) 
 	case len(actions) != size*len(v.envs):
 		return nil, fmt.Errorf("got %d action values for %d envs that take %d each", len(actions), len(v.envs), size)
 	}
-	for i, env := range v.envs {
+	for i := range v.envs {
 		copy(v.action, actions[i*size:])
-		v.elapsed[i]++
-		step, err := env.Step(v.action)
-		if err == nil {
-			err = v.check.Step(step)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("env %d, step %d: %w", i, v.elapsed[i], err)
-		}
-		step.Truncated = step.Truncated || v.elapsed[i] == v.spec.MaxSteps
-		result := &v.results[i]
-		result.CopyFrom(step)
-		result.Next = result.Observation
-		if step.Done() {
-			if err := v.reset(i); err != nil {
-				return nil, err
-			}
-			result.Next = v.first[i]
+		if err := v.step(i, &v.results[i]); err != nil {
+			return nil, err
 		}
 	}
 	return v.results, nil
+}
+
+func (v *vector) step(i int, result *Result) error {
+	if v.idle[i] {
+		v.idle[i] = false
+		result.Skip(v.first[i])
+		return nil
+	}
+	v.elapsed[i]++
+	step, err := v.envs[i].Step(v.action)
+	if err == nil {
+		err = v.check.Step(step)
+	}
+	if err != nil {
+		err = v.outlive(i, fmt.Errorf("env %d, step %d: %w", i, v.elapsed[i], err))
+		result.Skip(v.first[i])
+		return err
+	}
+	step.Truncated = step.Truncated || v.elapsed[i] == v.spec.MaxSteps
+	result.CopyFrom(step)
+	result.Next, result.Skipped = result.Observation, false
+	if !step.Done() {
+		return nil
+	}
+	err = v.outlive(i, v.reset(i))
+	result.Next, v.idle[i] = v.first[i], v.opts.NextStepReset
+	return err
+}
+
+// outlive replaces env i after a failure, if it may, and begins an episode in the new one.
+func (v *vector) outlive(i int, failure error) error {
+	for failure != nil && v.opts.Restart != nil && v.opts.Restart(failure) {
+		_ = closeAll(v.envs[i : i+1]) // it has failed already
+		env, err := v.makeCopy(i)
+		if v.envs[i] = env; err != nil {
+			failure = fmt.Errorf("env %d, restart: %w", i, err)
+			continue
+		}
+		v.seeds[i] = Seeds(v.seeds[i], "restart", 1)[0] // the old one would replay the failure
+		env.Seed(v.seeds[i])
+		v.tell(env)
+		failure = v.reset(i)
+	}
+	return failure
+}
+
+func (v *vector) HasCurriculum() bool {
+	_, ok := v.envs[0].(Curriculum)
+	return ok
+}
+
+// SetTrainingStep tells each env that is a [Curriculum].
+func (v *vector) SetTrainingStep(_ context.Context, step int) error {
+	if v.HasCurriculum() {
+		v.trainingStep = new(step)
+		for _, env := range v.envs {
+			v.tell(env)
+		}
+	}
+	return nil
+}
+
+func (v *vector) tell(env Env) {
+	if curriculum, ok := env.(Curriculum); ok && v.trainingStep != nil {
+		curriculum.SetTrainingStep(*v.trainingStep)
+	}
 }
 
 // CopyFrom makes s a deep copy of src, in the memory that s has.
@@ -147,42 +205,4 @@ func closeAll(copies []Env) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-type snapshotVector struct{ *vector }
-
-type vectorSnapshot struct {
-	Elapsed []int
-	Envs    [][]byte
-}
-
-func (v snapshotVector) Snapshot() ([]byte, error) {
-	state := vectorSnapshot{Elapsed: v.elapsed}
-	for i, env := range v.envs {
-		snapshot, err := env.(Snapshotter).Snapshot()
-		if err != nil {
-			return nil, fmt.Errorf("env %d, snapshot: %w", i, err)
-		}
-		state.Envs = append(state.Envs, snapshot)
-	}
-	var out bytes.Buffer
-	err := gob.NewEncoder(&out).Encode(state)
-	return out.Bytes(), err
-}
-
-func (v snapshotVector) Restore(snapshot []byte) error {
-	var state vectorSnapshot
-	if err := gob.NewDecoder(bytes.NewReader(snapshot)).Decode(&state); err != nil {
-		return fmt.Errorf("damaged snapshot: %w", err)
-	}
-	if len(state.Envs) != len(v.envs) || len(state.Elapsed) != len(v.envs) {
-		return fmt.Errorf("the snapshot is of %d envs, not %d", len(state.Envs), len(v.envs))
-	}
-	for i, env := range v.envs {
-		if err := env.(Snapshotter).Restore(state.Envs[i]); err != nil {
-			return fmt.Errorf("env %d, restore: %w", i, err)
-		}
-	}
-	v.elapsed, v.started = state.Elapsed, true
-	return nil
 }

@@ -1,11 +1,15 @@
 package experiment
 
 import (
+	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/format/digits"
+	"gonum.org/v1/gonum/stat"
 )
 
 // explainSettings tells of settings that act otherwise than they may seem to.
@@ -30,14 +34,21 @@ func (r *run) warnOfIdleSettings(values map[string]string) {
 		return
 	}
 	spec, usual := r.env.Spec(), preset.fields().Texts()
-	convolves := len(agent.Images(spec.Observation)) > 0 && values["cnn"] != "none"
+	why := "no image goes through convolutions"
+	if len(agent.Grids(spec)) > 0 && values["find_images"] == "false" {
+		why += " (find_images=true takes float arrays and boards for images)"
+	}
+	hasBox := slices.ContainsFunc(spec.Action.Leaves(), func(l envs.Leaf) bool { return l.Kind == envs.KindBox })
 	for _, c := range []struct {
 		idle bool
 		why  string
 		keys []string
 	}{
-		{!convolves, "no image goes through convolutions", []string{"cnn", "cnn_net_arch"}},
-		{spec.Action.Kind != envs.KindBox, "the actions are discrete", []string{"log_std_init"}},
+		{!r.convolves(), why, []string{"cnn", "cnn_net_arch"}},
+		{!hasBox, "the actions are discrete", []string{"log_std_init"}},
+		{r.config.EvalEpisodes == 0, "there are no evaluations", []string{"eval_env_args", "eval_env", "eval_stochastic"}},
+		{!r.samples(), "the policy has no distribution to sample", []string{"eval_stochastic"}},
+		{values["action_mask"] == "false", "action_mask is false", []string{"mask_source"}},
 		{values["baseline"] == "linear", "baseline=linear has no network", []string{"n_critic_updates", "batch_size", "vf_learning_rate"}},
 	} {
 		for _, key := range c.keys {
@@ -46,4 +57,35 @@ func (r *run) warnOfIdleSettings(values map[string]string) {
 			}
 		}
 	}
+}
+
+// convolves reports whether the policy's network has convolutions.
+func (r *run) convolves() bool {
+	learner, ok := r.learner.(interface{ Convolves() bool })
+	return ok && learner.Convolves()
+}
+
+func (r *run) samples() bool {
+	return !slices.Contains([]agent.Head{agent.QValues, agent.QAtoms, agent.Deterministic}, r.learner.Policy().Design().Head)
+}
+
+// explainGap points to sampling where the best actions do far worse than training did.
+func (r *run) explainGap() {
+	e, recent := r.evaluation(), r.state.Window.Recent
+	if e == nil || len(recent) < 10 || r.config.EvalStochastic || len(r.config.EvalEnvArgs) > 0 || !r.samples() {
+		return
+	}
+	mean, std := stat.MeanStdDev(recent, nil)
+	noise := math.Sqrt(std*std/float64(len(recent)) + max(std*std, e.Std*e.Std)/float64(e.Episodes))
+	if gap := mean - e.Mean; gap > 3*noise && gap > 0.25*math.Abs(mean) {
+		r.logf("warning: the evaluation's return, %s, is far below that of training, %s. Training samples its actions, and evaluation takes the best. "+
+			"If the task needs chance, judge the policy by eval --stochastic, and train with eval_stochastic=true", digits.Return(e.Mean), digits.Return(mean))
+	}
+}
+
+func (r *run) adviseRestarts() string {
+	if n := r.config.EnvRestarts; n > 0 {
+		return fmt.Sprintf("The run has used all %d of its --env-restarts", n)
+	}
+	return "With --env-restarts N, a run outlives N such failures"
 }

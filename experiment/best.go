@@ -1,7 +1,9 @@
 package experiment
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
@@ -21,8 +23,9 @@ func (r *run) evaluate(ctx context.Context) (err error) {
 			return nil, failure
 		}
 		r.logf("warning at step %d: %v\nThe evaluation leaves that episode out", steps, failure)
-		_ = r.evalEnv.Close() // it may be dead already
-		r.evalEnv = nil
+		if err := r.dropEvalEnv(ctx); err != nil {
+			return nil, err
+		}
 		if failures++; failures == maxEvalFailures {
 			return nil, nil
 		}
@@ -31,7 +34,10 @@ func (r *run) evaluate(ctx context.Context) (err error) {
 	var e *Evaluation
 	env, err := r.openEvalEnv(ctx)
 	if env != nil {
-		e, err = evaluate(ctx, policy, env, EvalOptions{Episodes: c.EvalEpisodes, Seed: c.Seed, MaxSteps: c.EvalMaxSteps}, onFailure)
+		e, err = evaluate(ctx, policy, env, EvalOptions{Episodes: c.EvalEpisodes, Seed: c.Seed, Stochastic: c.EvalStochastic, MaxSteps: c.EvalMaxSteps}, onFailure)
+	}
+	if r.sharesEnv {
+		r.learner.Restart()
 	}
 	if err != nil {
 		return err
@@ -40,11 +46,18 @@ func (r *run) evaluate(ctx context.Context) (err error) {
 		r.logf("warning at step %d: the evaluation has no result, since no episode ended", steps)
 		return nil
 	}
+	if e.SuccessRate == nil && s.Window.ReportsSuccess { // the env tells only of its successes
+		e.SuccessRate = new(0.0)
+	}
 	r.logEvaluation(e)
-	if s.Best != nil && e.Mean < s.BestReturn {
+	success := 0.0
+	if c.BestBy == "success_rate" && e.SuccessRate != nil {
+		success = *e.SuccessRate
+	}
+	if s.Best != nil && cmp.Or(cmp.Compare(success, s.BestSuccess), cmp.Compare(e.Mean, s.BestReturn)) < 0 {
 		return nil
 	}
-	s.BestReturn = e.Mean
+	s.BestReturn, s.BestSuccess = e.Mean, success
 	if s.Best, err = policy.MarshalBinary(); err != nil {
 		return err
 	}
@@ -52,26 +65,19 @@ func (r *run) evaluate(ctx context.Context) (err error) {
 	return nil
 }
 
-// openEvalEnv warns, and returns nil, if the env cannot be opened.
-func (r *run) openEvalEnv(ctx context.Context) (envs.Vector, error) {
-	if r.evalEnv != nil {
-		return r.evalEnv, nil
-	}
-	env, err := r.config.Open(ctx, 1, OpenOptions{Stderr: r.opts.Log})
-	if err == nil {
-		r.evalEnv = env
-	} else if ctx.Err() == nil {
-		r.logf("warning at step %d: opening the evaluation env: %v", r.learner.Steps(), err)
-	}
-	return r.evalEnv, ctx.Err()
-}
-
 func (r *run) logEvaluation(e *Evaluation) {
 	c, s := &r.config, &r.state
-	if spread := digits.Spread(e.Mean, e.Std); e.Episodes == c.EvalEpisodes {
-		r.logf("step %d: evaluation return %s", s.EvaluatedAt, spread)
-	} else {
-		r.logf("step %d: evaluation return %s, in %d of %d episodes", s.EvaluatedAt, spread, e.Episodes, c.EvalEpisodes)
+	outcome := digits.Spread(e.Mean, e.Std)
+	if e.SuccessRate != nil {
+		outcome += fmt.Sprintf(", success %.0f%%", 100**e.SuccessRate)
+	}
+	if e.Episodes < c.EvalEpisodes {
+		outcome += fmt.Sprintf(", in %d of %d episodes", e.Episodes, c.EvalEpisodes)
+	}
+	r.logf("step %d: evaluation return %s", s.EvaluatedAt, outcome)
+	if c.BestBy == "success_rate" && e.SuccessRate == nil && !s.WarnedNoSuccess {
+		s.WarnedNoSuccess = true
+		r.logf("warning: best_by is success_rate, but the env's info has had no is_success or success; until it has, the return picks the best policy")
 	}
 	if e.CutOff > 0 && !s.WarnedCutOff {
 		s.WarnedCutOff = true

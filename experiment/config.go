@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
-	"time"
 
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
@@ -34,6 +33,13 @@ type Config struct {
 	EvalMaxSteps    int      `key:"eval_max_steps" range:"[1,inf)" compare:"ignore" help:"where evaluation cuts off an episode of an env with no step limit"`
 	CheckpointEvery int      `key:"checkpoint_every" range:"[0,inf)" sweep:"free" compare:"ignore" help:"steps between checkpoints; 0 for only the last"`
 	LogEvery        int      `key:"log_every" range:"[1,inf)" compare:"ignore" help:"least steps between rows of metrics"`
+
+	EnvRestarts    int       `key:"env_restarts" range:"[0,inf)" old:"0" sweep:"free" compare:"ignore" help:"failures of the envs that the run outlives, by replacing them"`
+	Curriculum     bool      `key:"curriculum" old:"false" compare:"ignore" help:"tell the step count to an env or wrapper that has set_training_step"`
+	EvalEnvArgs    envs.Args `key:"eval_env_args" old:"{}" resume:"fixed" help:"keyword arguments that differ for the evaluation's env"`
+	EvalEnv        string    `key:"eval_env" oneof:"auto own shared" old:"own" compare:"ignore" help:"evaluate on a copy of its own, or on those that train; auto shares if no other opens"`
+	EvalStochastic bool      `key:"eval_stochastic" old:"false" resume:"fixed" help:"sample actions in evaluations, in place of taking the best"`
+	BestBy         string    `key:"best_by" oneof:"return success_rate" old:"return" resume:"fixed" compare:"ignore" help:"what picks the best policy; the return breaks ties"`
 
 	// Learner points to the learner's own settings, such as a *ppo.Config.
 	Learner any
@@ -102,6 +108,7 @@ func configure(file configFile, changes []string, preset presetFunc) (*Config, e
 		return nil, usage.Errorf("%s sets every key, so another preset would change nothing; leave out --preset or --config", file.path)
 	}
 	choice := catalog.Choice{Tuned: !strings.EqualFold(file.lookup("preset", changes), "reference"), Env: file.lookup("env", changes)}
+	choice.Wrapped = file.hasWrappers(changes)
 	if err := preset(config, algo, choice); err != nil {
 		return nil, fmt.Errorf("the preset of %s: %w", algo.Name, err)
 	}
@@ -134,7 +141,7 @@ func baseConfig(name string) (*Config, catalog.Algo, error) {
 		return nil, algo, err
 	}
 	return &Config{
-		Source: Source{Backend: "auto", StepTimeout: time.Minute}, Preset: "tuned", Envs: 1, LogEvery: 1000,
+		Source: NewSource(""), Preset: "tuned", Envs: 1, LogEvery: 1000, Curriculum: true, EvalEnv: "auto", BestBy: "return",
 		EvalEvery: unset, EvalEpisodes: defaultEpisodes, EvalMaxSteps: defaultMaxSteps, CheckpointEvery: unset,
 		Learner: algo.Default(),
 	}, algo, nil
@@ -161,6 +168,8 @@ func (c *Config) apply(file configFile, changes []string) error {
 func (c *Config) fields() settings.Fields { return settings.Of(c, c.Learner) }
 
 func (c *Config) validate() error {
+	// A program may have filled in a config before these existed.
+	c.MaskSource, c.Isolate, c.EvalEnv, c.BestBy = cmp.Or(c.MaskSource, "info"), cmp.Or(c.Isolate, "never"), cmp.Or(c.EvalEnv, "own"), cmp.Or(c.BestBy, "return")
 	algo, err := catalog.Find(c.Algo)
 	switch {
 	case err != nil:
@@ -171,6 +180,10 @@ func (c *Config) validate() error {
 		return usage.Errorf("no env is named; give one, as in `env: CartPole-v1`")
 	case c.StopAtReturn != nil && (c.EvalEvery == 0 || c.EvalEpisodes == 0):
 		return usage.Errorf("stop_at_return goes by the periodic evaluations; make eval_every and eval_episodes more than 0")
+	case c.EvalEnv == "shared" && len(c.EvalEnvArgs) > 0:
+		return usage.Errorf("eval_env=shared evaluates on the envs that train, so it cannot have eval_env_args; leave one out")
+	case c.EvalEpisodes == 0 && c.BestBy != "return":
+		return usage.Errorf("best_by goes by the evaluations; make eval_episodes more than 0")
 	}
 	return usage.Mark(cmp.Or(c.fields().Validate(), kernel.Err()))
 }
@@ -189,43 +202,4 @@ func (c *Config) checkFixed(saved map[string]string) error {
 		}
 	}
 	return nil
-}
-
-type configFile struct {
-	path    string
-	entries []settings.Entry
-}
-
-func readConfigFile(path string) (configFile, error) {
-	const limit = 1 << 20
-	file, err := os.Open(path)
-	if err != nil {
-		return configFile{}, usage.Errorf("cannot read the config: %w", err)
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err == nil && info.IsDir() {
-		return configFile{}, usage.Errorf("%s is a folder; give a YAML file, such as %s", path, filepath.Join(path, runfolder.Config))
-	} else if err == nil && info.Size() > limit {
-		return configFile{}, usage.Errorf("%s is over the limit of 1 MiB for a config; give a YAML file of settings", path)
-	}
-	entries, err := settings.ReadYAML(file)
-	if err != nil {
-		return configFile{}, usage.Errorf("%s, %w", path, err)
-	}
-	return configFile{path, entries}, nil
-}
-
-// lookup returns the last word on a key that decides which other keys there are.
-func (f configFile) lookup(key string, changes []string) (value string) {
-	for _, entry := range f.entries {
-		if entry.Key == key {
-			value = entry.Value.Value
-		}
-	}
-	for _, change := range changes {
-		if name, text, _ := strings.Cut(change, "="); settings.Canonical(name) == key {
-			value = text
-		}
-	}
-	return strings.TrimSpace(value)
 }

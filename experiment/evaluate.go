@@ -3,13 +3,16 @@ package experiment
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -40,9 +43,12 @@ type Evaluation struct {
 	Lengths []int     `json:"lengths"`
 	// CutOff counts the episodes that reached [EvalOptions.MaxSteps].
 	CutOff int `json:"cut_off"`
+	// SuccessRate is the share of episodes whose last is_success, or else success,
+	// in their info was true. It is nil if none had either.
+	SuccessRate *float64 `json:"eval_success_rate"`
 }
 
-// Evaluate plays whole episodes on a vector of one env.
+// Evaluate plays whole episodes on a vector, as many at a time as it has envs.
 func Evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts EvalOptions) (*Evaluation, error) {
 	return evaluate(ctx, policy, env, opts, func(failure error) (envs.Vector, error) { return nil, failure })
 }
@@ -50,8 +56,8 @@ func Evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts E
 // evaluate leaves out an episode that fails, and plays the rest on the env that
 // onFailure gives, if any. It returns nil if no episode is left.
 func evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts EvalOptions, onFailure func(error) (envs.Vector, error)) (*Evaluation, error) {
-	if env.Len() != 1 || opts.MaxSteps < 0 {
-		return nil, usage.Errorf("evaluation needs a vector of one env, and a MaxSteps that is not negative")
+	if opts.MaxSteps < 0 {
+		return nil, usage.Errorf("evaluation needs a MaxSteps that is not negative")
 	}
 	if opts.Episodes < 0 || opts.Episodes > 1e6 {
 		return nil, usage.Errorf("cannot play %d episodes; give 1 to 1e6", opts.Episodes)
@@ -61,69 +67,101 @@ func evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts E
 	if err != nil {
 		return nil, usage.Mark(err)
 	}
-	p := player{env: env, act: actor.Act, beforeStep: opts.BeforeStep, limit: math.MaxInt}
+	p := player{env: env, act: actor.ActBatch, beforeStep: opts.BeforeStep, limit: math.MaxInt}
 	if opts.Stochastic {
-		p.act = actor.Sample
+		p.act = actor.SampleBatch
 	}
 	if spec.MaxSteps == 0 {
 		p.limit = cmp.Or(opts.MaxSteps, defaultMaxSteps)
 	}
-	e := &Evaluation{Env: spec.ID}
-	for i, seed := range envs.Seeds(opts.Seed, "eval", cmp.Or(opts.Episodes, defaultEpisodes)) {
-		total, length, ended, err := p.play(ctx, seed)
-		if err != nil {
-			if p.env, err = onFailure(fmt.Errorf("evaluation episode %d: %w", i+1, err)); err != nil {
-				return nil, err
-			}
-			if p.env == nil {
-				break
-			}
-			continue
+	var played []episode
+	wanted := cmp.Or(opts.Episodes, defaultEpisodes)
+	seeds := envs.Seeds(opts.Seed, "eval", wanted+env.Len())
+	for first := 0; first < wanted && p.env != nil; first += env.Len() {
+		episodes := make([]episode, min(env.Len(), wanted-first))
+		if err := p.play(ctx, episodes, seeds[first:][:env.Len()]); err == nil {
+			played = append(played, episodes...)
+		} else if p.env, err = onFailure(fmt.Errorf("evaluation episode %d: %w", first+1, err)); err != nil {
+			return nil, err
 		}
-		e.Returns, e.Lengths = append(e.Returns, total), append(e.Lengths, length)
-		if !ended {
+	}
+	return summarize(spec.ID, played), nil
+}
+
+type episode struct {
+	total           float64
+	length          int
+	ended           bool
+	success, judged bool
+}
+
+func summarize(env string, episodes []episode) *Evaluation {
+	if len(episodes) == 0 {
+		return nil
+	}
+	e, successes := &Evaluation{Env: env, Episodes: len(episodes)}, 0.0
+	for _, played := range episodes {
+		e.Returns, e.Lengths = append(e.Returns, played.total), append(e.Lengths, played.length)
+		if !played.ended {
 			e.CutOff++
 		}
+		if played.success {
+			successes++
+		}
 	}
-	if e.Episodes = len(e.Returns); e.Episodes == 0 {
-		return nil, nil
+	if slices.ContainsFunc(episodes, func(played episode) bool { return played.judged }) {
+		e.SuccessRate = new(successes / float64(e.Episodes))
 	}
-	e.Mean, e.Std = stat.Mean(e.Returns, nil), 0
-	if e.Episodes > 1 {
+	if e.Mean = stat.Mean(e.Returns, nil); e.Episodes > 1 {
 		e.Std = stat.PopStdDev(e.Returns, nil)
 	}
-	return e, nil
+	return e
 }
 
 type player struct {
 	env        envs.Vector
-	act        func(envs.Observation) ([]float64, error)
+	act        func([]envs.Observation) ([]float64, error)
 	beforeStep func() error
 	limit      int
 }
 
-func (p *player) play(ctx context.Context, seed uint64) (total float64, length int, ended bool, err error) {
-	first, err := p.env.Reset(ctx, []uint64{seed})
+// play fills in the first episode of each of the first envs.
+func (p *player) play(ctx context.Context, episodes []episode, seeds []uint64) error {
+	first, err := p.env.Reset(ctx, seeds)
 	if err != nil {
-		return 0, 0, false, err
+		return err
 	}
-	obs := first[0]
-	for step := range p.limit {
-		action, err := p.act(obs)
+	observations := slices.Clone(first)
+	for step, going := 0, len(episodes); step < p.limit && going > 0; step++ {
+		actions, err := p.act(observations)
 		if err == nil && p.beforeStep != nil {
 			err = p.beforeStep()
 		}
 		if err != nil {
-			return 0, 0, false, err
+			return err
 		}
-		results, err := p.env.Step(ctx, action)
+		results, err := p.env.Step(ctx, actions)
 		if err != nil {
-			return 0, 0, false, err
+			return err
 		}
-		if total += results[0].Reward; results[0].Done() {
-			return total, step + 1, true, nil
+		for i := range results {
+			if observations[i] = results[i].Next; i >= len(episodes) || episodes[i].ended {
+				continue
+			}
+			if results[i].Skipped {
+				return errors.New("the env was restarted")
+			}
+			if episodes[i].add(&results[i].Step); episodes[i].ended {
+				going--
+			}
 		}
-		obs = results[0].Next
 	}
-	return total, p.limit, false, nil
+	return nil
+}
+
+func (e *episode) add(step *envs.Step) {
+	e.total, e.length, e.ended = e.total+step.Reward, e.length+1, step.Done()
+	if success, judged := metrics.Success(step.Info); judged {
+		e.success, e.judged = success, true
+	}
 }

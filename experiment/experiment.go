@@ -87,13 +87,13 @@ func (r *Result) BestPath() string { return filepath.Join(r.Run, runfolder.Best)
 // Train starts a run, in a folder that must not hold one. If ctx ends or an env
 // fails, the run is saved for [Resume] before the error is returned.
 func Train(ctx context.Context, config *Config, opts Options) (result *Result, err error) {
-	if err := config.validate(); err != nil {
+	r := newRun(*config, opts)
+	if err := r.config.validate(); err != nil {
 		return nil, err
 	}
 	if err := runfolder.CheckFree(opts.Dir); err != nil {
 		return nil, err
 	}
-	r := newRun(*config, opts)
 	defer func() { err = errors.Join(err, r.close()) }()
 	if err := r.open(ctx); err != nil {
 		return nil, err

@@ -58,6 +58,7 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		condition := ""
 		if ctx.Err() == nil && !errors.As(err, &hookError{}) {
 			condition = "if the failure was a passing one, or once you have mended the env, "
+			err = fmt.Errorf("%w\n%s", err, r.adviseRestarts())
 		}
 		return nil, fmt.Errorf("%w\nThe run is saved at step %d; %scontinue it with%s", err, r.learner.Steps(), condition, r.howToResume())
 	}
@@ -65,6 +66,7 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		r.logf("warning: %s lacks its last %d rows; once it can be written, add them with%s", runfolder.Metrics, n, r.howToResume())
 	}
 	r.explainStop()
+	r.explainGap()
 	result := r.result()
 	return result, r.folder.WriteJSON(runfolder.Result, result)
 }
@@ -135,6 +137,9 @@ func (r *run) loop(ctx context.Context) error {
 				return saveError{err}
 			}
 		}
+		if err := r.tellStep(iterationCtx); err != nil {
+			return envError{err}
+		}
 		report, err := r.learner.Iterate(iterationCtx)
 		now := time.Now()
 		s.TrainSeconds, r.clock = s.TrainSeconds+now.Sub(r.clock).Seconds(), now
@@ -194,6 +199,12 @@ func (r *run) logRow() error {
 	row := append(s.Window.Take(), algos.Metric{Name: "charts/SPS", Value: r.speed()})
 	if e := r.evaluation(); e != nil {
 		row = append(row, algos.Metric{Name: "eval/episodic_return", Value: e.Mean}, algos.Metric{Name: "eval/episodic_return_std", Value: e.Std})
+		if e.SuccessRate != nil {
+			row = append(row, algos.Metric{Name: "eval/success_rate", Value: *e.SuccessRate})
+		}
+	}
+	if r.config.EnvRestarts > 0 {
+		row = append(row, algos.Metric{Name: "charts/env_restarts", Value: float64(s.EnvRestarts)})
 	}
 	s.LoggedAt = steps
 	logged := metrics.Row{Step: steps, Seconds: s.TrainSeconds, Metrics: row}

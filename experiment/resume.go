@@ -29,6 +29,9 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	if config.Algo != stored.Algo || runfolder.EnvName(config.Env) != runfolder.EnvName(stored.Env) {
 		return usage.Errorf("the learner and the env cannot change within a run, though an env's file may move; train a new one")
 	}
+	if !slices.EqualFunc(config.Wrappers, stored.Wrappers, sameWrapper) {
+		return usage.Errorf("wrappers cannot change within a run, though their files may move; train a new one")
+	}
 	if config.Steps != stored.Steps {
 		config.ScheduleSteps = cmp.Or(config.ScheduleSteps, stored.Steps)
 	}
@@ -58,6 +61,10 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 		return usage.Errorf("the run has had its final evaluation; for another, use gymbridge eval --episodes")
 	}
 	return nil
+}
+
+func sameWrapper(a, b envs.Wrapper) bool {
+	return runfolder.EnvName(a.Name) == runfolder.EnvName(b.Name) && fmt.Sprint(a.Args) == fmt.Sprint(b.Args)
 }
 
 // openAsBefore is open for a run that must find its env and its network again.

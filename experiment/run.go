@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gymbridge/gymbridge/algos"
@@ -32,6 +32,10 @@ type run struct {
 	learner      algos.Learner
 	networks     networkProbes
 	clock        time.Time // up to which the training time is counted
+
+	sharesEnv     bool // evaluations use the envs that train
+	restarting    sync.Mutex
+	iterationFrom int // the step at which the iteration under way began
 }
 
 // runState is the loop's own part of a checkpoint.
@@ -44,10 +48,12 @@ type runState struct {
 	// UnwrittenRows are those that metrics.csv could not take.
 	UnwrittenRows []metrics.Row
 	// Evaluation is the latest, or nil if that failed. Best is the file of the best policy so far.
-	Evaluation   *Evaluation
-	Best         []byte
-	BestReturn   float64
-	WarnedCutOff bool
+	Evaluation                    *Evaluation
+	Best                          []byte
+	BestReturn                    float64
+	BestSuccess                   float64
+	WarnedCutOff, WarnedNoSuccess bool
+	EnvRestarts                   int
 }
 
 func newRun(config Config, opts Options) *run {
@@ -71,7 +77,7 @@ func (r *run) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.env, err = c.Open(ctx, c.Envs, OpenOptions{Stderr: r.opts.Log}); err != nil {
+	if err := r.openEnvs(ctx); err != nil {
 		return err
 	}
 	spec := r.env.Spec()
@@ -81,13 +87,6 @@ func (r *run) open(ctx context.Context) error {
 		}
 		return usage.Errorf("%s does not fit %s: %w", algo.Name, spec.ID, err)
 	}
-	// The run must open the same env from any folder, and in later Gymnasiums.
-	c.Env = spec.ID
-	if filepath.Base(c.Python) != c.Python && c.Python != "" {
-		if c.Python, err = filepath.Abs(c.Python); err != nil {
-			return err
-		}
-	}
 	opts := algos.Options{
 		Steps: cmp.Or(c.ScheduleSteps, c.Steps), TotalSteps: c.Steps, Seed: c.Seed, Threads: c.Threads, Network: r.networks.record(r.opts.Network),
 	}
@@ -96,7 +95,10 @@ func (r *run) open(ctx context.Context) error {
 		learner, err := algo.New(env, settings, opts)
 		return learner, usage.Mark(err)
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return r.openVariant(ctx)
 }
 
 // startLearner does not wait for build once ctx has ended, since the initial
@@ -183,9 +185,10 @@ func (r *run) result() *Result {
 	result := &Result{
 		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: catalog.Backend(r.env), Kernel: kernel.Name(),
 		Steps: r.learner.Steps(), TrainSeconds: r.state.TrainSeconds, StepsPerSecond: r.speed(), TrainReturn: r.state.Window.RecentReturn(),
+		EnvRestarts: r.state.EnvRestarts,
 	}
 	if e := r.evaluation(); e != nil {
-		result.EvalReturnMean, result.EvalReturnStd = &e.Mean, &e.Std
+		result.EvalReturnMean, result.EvalReturnStd, result.EvalSuccessRate = &e.Mean, &e.Std, e.SuccessRate
 	}
 	return result
 }

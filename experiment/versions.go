@@ -7,8 +7,8 @@ import (
 	"os"
 	"runtime"
 
-	"github.com/gymbridge/gymbridge/bridge"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/runs/version"
 )
@@ -16,7 +16,7 @@ import (
 // recordVersions keeps those that the run began with, and any that it went on with.
 func (r *run) recordVersions() error {
 	versions := map[string]string{}
-	if python, ok := r.env.(*bridge.Vector); ok {
+	if python := catalog.Bridged(r.env); python != nil {
 		maps.Copy(versions, python.Versions())
 	}
 	maps.Copy(versions, map[string]string{

@@ -4,7 +4,6 @@ package dist
 
 import (
 	"github.com/gymbridge/gymbridge/agent/ad"
-	"github.com/gymbridge/gymbridge/envs"
 )
 
 // Distribution is what a policy gradient needs of a policy.
@@ -13,19 +12,6 @@ type Distribution interface {
 	Entropy() ad.Value
 	// KL returns KL(this ‖ other), for another of the same kind.
 	KL(other Distribution) ad.Value
-}
-
-// Choices returns the number of options of each element of a discrete action,
-// or nil for a Box.
-func Choices(space envs.Space) []int {
-	if space.Kind == envs.KindBox {
-		return nil
-	}
-	choices := make([]int, space.Size())
-	for i := range choices {
-		choices[i] = space.Choices(i)
-	}
-	return choices
 }
 
 // expRemainder returns weight·(eˣ - 1 - x), given weight·eˣ. Near 0 it takes the

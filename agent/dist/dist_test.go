@@ -125,12 +125,12 @@ func (f family) at(g *ad.Graph, p point) (dist.Distribution, []ad.Value, *ad.Par
 			penalties[i] = -1e30
 		}
 	}
-	return dist.NewCategorical(ad.Add(outputs, g.Constant(penalties, width)), dist.Choices(f.space)...), []ad.Value{outputs}, params
+	return dist.NewCategorical(ad.Add(outputs, g.Constant(penalties, width)), f.space.Options()...), []ad.Value{outputs}, params
 }
 
 // actions returns some that the masks allow.
 func (f family) actions(rng *rand.Rand) []float32 {
-	choices := dist.Choices(f.space)
+	choices := f.space.Options()
 	actions := gradcheck.Normal(rng, rows*f.space.Size(), 1)
 	for i := 0; choices != nil && i < len(actions); i++ {
 		action := rng.IntN(choices[i%len(choices)])

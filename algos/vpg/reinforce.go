@@ -111,7 +111,7 @@ func (l *reinforce) Iterate(ctx context.Context) (*algos.Report, error) {
 		}
 		l.record(t)
 		for i := range l.episodes {
-			if e := &l.episodes[i]; t.Results[i].Done() || l.full(e) {
+			if e := &l.episodes[i]; t.Results[i].Done() && len(e.Rewards) > 0 || l.full(e) {
 				if err := l.update(e, learningRate); err != nil {
 					return nil, err
 				}
@@ -145,6 +145,9 @@ func (l *reinforce) record(t *algos.Transition) {
 		scale(l.rewards, t)
 	}
 	for i := range l.episodes {
+		if t.Results[i].Skipped {
+			continue
+		}
 		e := &l.episodes[i]
 		mask := floats.Row(t.Masks, i, len(t.Masks)/n)
 		e.Masks = append(floats.PadTrue(e.Masks, len(e.Rewards)*len(mask)), mask...)

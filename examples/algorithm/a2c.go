@@ -45,7 +45,7 @@ func newA2C(env envs.Vector, cfg config, opts algos.Options) (algos.Learner, err
 	if err != nil {
 		return nil, err
 	}
-	l := &a2c{Collector: c, cfg: cfg, choices: dist.Choices(env.Spec().Action), actor: c.NewActor("policy")}
+	l := &a2c{Collector: c, cfg: cfg, choices: env.Spec().Action.Options(), actor: c.NewActor("policy")}
 	if l.critic, err = c.NewValue(); err == nil {
 		l.predict, err = c.Trace(func(u *algos.Update) { l.values = ad.Keep(l.critic.Of(u.Input(&l.rollout.Inputs, c.Width()))) })
 	}

@@ -64,13 +64,14 @@ func (p *player) play(ctx context.Context, limit budget) (trace, error) {
 		steps   trace
 		actions []float64
 		leaves  = p.vector.Spec().Action.Leaves()
+		check   = envs.NewChecker(p.vector.Spec())
 		random  = rand.New(&p.random)
 		end     = time.Now().Add(limit.time)
 	)
 	for len(steps) == 0 || len(steps) < limit.steps && time.Now().Before(end) {
 		actions = actions[:0]
 		for i, mask := range p.masks {
-			if mask != nil && !slices.Contains(mask, true) {
+			if check.Stuck(mask) {
 				return nil, fmt.Errorf("env %d: action_mask allows no action after %d steps; "+
 					"allow at least one, or end the episode", i, len(steps))
 			}
@@ -104,14 +105,17 @@ func (p *player) checksum(sum uint32, obs envs.Observation, flags ...bool) uint3
 }
 
 func appendAction(actions []float64, leaves []envs.Leaf, mask []bool, random *rand.Rand) []float64 {
-	for mask != nil { // the action is then one Discrete
-		if choice := random.IntN(len(mask)); mask[choice] {
-			return append(actions, leaves[0].Low.At(0)+float64(choice))
-		}
-	}
 	for _, leaf := range leaves {
 		for i := range leaf.Size() {
-			actions = append(actions, sample(leaf.Low.At(i), leaf.High.At(i), leaf.DType, random))
+			if mask == nil || leaf.Kind == envs.KindBox {
+				actions = append(actions, sample(leaf.Low.At(i), leaf.High.At(i), leaf.DType, random))
+				continue
+			}
+			choice := random.IntN(leaf.Choices(i))
+			for !mask[choice] {
+				choice = random.IntN(leaf.Choices(i))
+			}
+			actions, mask = append(actions, leaf.Low.At(i)+float64(choice)), mask[leaf.Choices(i):]
 		}
 	}
 	return actions

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -64,7 +65,7 @@ func (r Report) Print(w io.Writer, extra ...[2]string) error {
 	row("observation", "%v", r.Spec.Observation)
 	row("action", "%v", r.Spec.Action)
 	if r.Masked {
-		row("action masks", "yes")
+		row("action masks", "%s", cmp.Or(map[string]string{envs.MaskFromMethod: "from action_masks()", envs.MaskFromObservation: "in the observation"}[r.Spec.MaskSource], "yes"))
 	}
 	if r.Spec.MaxSteps > 0 {
 		row("step limit", "%d", r.Spec.MaxSteps)

@@ -22,6 +22,8 @@ type survey struct {
 	steps, episodes int
 	spent           time.Duration
 	masked          bool
+	first           envs.Observation
+	varies          bool // some observation was not the first
 	info            map[string]float64
 }
 
@@ -30,12 +32,14 @@ func newSurvey(v envs.Vector) *survey {
 }
 
 func (s *survey) observation(obs envs.Observation) {
-	if s.lowest == nil {
+	if s.first.Values == nil && s.first.Pixels == nil {
+		s.first.CopyFrom(obs)
 		s.lowest, s.highest = slices.Clone(obs.Values), slices.Clone(obs.Values)
 	}
 	for i, x := range obs.Values {
 		s.lowest[i], s.highest[i] = min(s.lowest[i], x), max(s.highest[i], x)
 	}
+	s.varies = s.varies || !slices.Equal(obs.Values, s.first.Values) || !slices.Equal(obs.Pixels, s.first.Pixels)
 	s.masked = s.masked || obs.Mask != nil
 }
 
@@ -43,7 +47,9 @@ func (s *survey) step(results []envs.Result, spent time.Duration) {
 	s.steps += len(results)
 	s.spent += spent
 	for i, result := range results {
-		s.observation(result.Observation)
+		if s.observation(result.Observation); result.Skipped {
+			continue
+		}
 		maps.Copy(s.info, result.Info)
 		s.largestReward = max(s.largestReward, math.Abs(result.Reward))
 		s.returns[i] += result.Reward
@@ -82,7 +88,14 @@ func (s *survey) addTo(r *Report) {
 		}
 	}
 	if s.largestReward > hugeReward {
-		r.warn("rewards reach a size of %.3g; scale them to about 1, or value losses will swamp learning", s.largestReward)
+		r.warn("rewards reach a size of %.3g; scale them to about 1, or keep normalize_reward on, as the tuned presets do", s.largestReward)
+	}
+	if !s.varies && s.steps > s.episodes {
+		r.warn("the observation never changed, so the best action is the same at every step; if the task needs chance, " +
+			"judge a policy by eval --stochastic, and train with eval_stochastic=true")
+	}
+	if HasLargeImage(s.spec) {
+		r.warn("an image is so large that training will be slow, or will not fit in memory; %s", Shrink)
 	}
 	if s.largestReward == 0 {
 		r.warn("every reward in %d random steps was 0; a learner may never find anything to learn from", s.steps)
@@ -105,6 +118,6 @@ func (s *survey) judgeBox(r *Report, leaf envs.Leaf) {
 		}
 	}
 	if size := max(-slices.Min(lowest), slices.Max(highest)); size > hugeObservation {
-		r.warn("observation%s reaches a size of %.3g; scale it to about 1, or normalise observations", leaf.Path, size)
+		r.warn("observation%s reaches a size of %.3g; scale it to about 1, or keep normalize_obs on, as the tuned presets do", leaf.Path, size)
 	}
 }

@@ -80,6 +80,9 @@ func argValue(node *yaml.Node, depth int) (any, error) {
 	case yaml.SequenceNode:
 		return items, nil
 	case yaml.MappingNode:
+		if len(items) == 2 && items[0] == "index" && node.Content[1].Value == "" && items[1] == nil {
+			return "{index}", nil // which YAML takes for a map
+		}
 		entries := map[string]any{}
 		for i := 0; i < len(items); i += 2 {
 			entries[node.Content[i].Value] = items[i+1]

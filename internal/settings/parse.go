@@ -27,6 +27,9 @@ func (f Field) Set(text string) error {
 	if isParts { // YAML wants a space after each colon, and Python's tuples as lists
 		text = strings.NewReplacer(":", ": ", "(", "[", ")", "]").Replace(text)
 	}
+	if _, isWrappers := f.value.Interface().([]envs.Wrapper); isWrappers {
+		return f.SetNode(toNode(ParseWrapper(text)))
+	}
 	if isParts || f.value.Kind() == reflect.Map || f.value.Kind() == reflect.Slice && strings.HasPrefix(node.Value, "[") {
 		if parsed, err := parseNode(text); err == nil {
 			node = parsed
@@ -90,6 +93,8 @@ func (f Field) parse(node *yaml.Node) (any, error) {
 		return parseList(node, ParseCount)
 	case []string:
 		return parseList(node, func(text string) (string, error) { return text, nil })
+	case []envs.Wrapper:
+		return parseWrappers(node)
 	case envs.Args:
 		return mergeArgs(current, node)
 	}
@@ -104,6 +109,9 @@ func (f Field) parse(node *yaml.Node) (any, error) {
 		return &b, err
 	case int:
 		return ParseCount(text)
+	case *int:
+		n, err := ParseCount(text)
+		return &n, err
 	case uint64:
 		return parseUnsigned(text)
 	case float64:

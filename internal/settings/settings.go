@@ -24,6 +24,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/settings/suggest"
 )
 
@@ -177,7 +178,7 @@ func (f Field) Allowed() string {
 	switch f.value.Interface().(type) {
 	case bool, *bool:
 		text = "true or false"
-	case int, uint64:
+	case int, *int, uint64:
 		text = "a whole number" + f.interval().String()
 	case float64, *float64:
 		text = "a number" + f.interval().String()
@@ -185,6 +186,8 @@ func (f Field) Allowed() string {
 		text = "a list of whole numbers" + f.interval().String() + ", such as [64, 64]"
 	case []string:
 		text = "a list of texts"
+	case []envs.Wrapper:
+		text = "a list whose items are module:Name, file.py:Name, or such a name with its arguments, as in [{module:Name: {size: 3}}]"
 	case string:
 		text = "text"
 		if words := f.tag.Get("oneof"); words != "" {

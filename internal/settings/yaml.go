@@ -106,6 +106,9 @@ func (f Field) String() string {
 	return flow(toNode(reflect.Indirect(f.value).Interface()))
 }
 
+// Text returns a value as it would be typed after "key=".
+func Text(value any) string { return flow(toNode(value)) }
+
 // Spell returns the one spelling of a value as typed after "key=". It sets the value.
 func (f Field) Spell(text string) (string, error) {
 	if err := f.Set(text); err != nil {
@@ -128,6 +131,8 @@ func toNode(value any) *yaml.Node {
 	switch value := value.(type) {
 	case envs.Args:
 		return toNode(map[string]any(value))
+	case []envs.Wrapper:
+		return toNode(wrapperItems(value))
 	case map[string]any:
 		node.Kind = yaml.MappingNode
 		for _, key := range slices.Sorted(maps.Keys(value)) {

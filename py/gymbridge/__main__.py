@@ -21,6 +21,8 @@ def _value(node: ast.expr) -> Any:
         return _WORDS.get(node.id.lower(), node.id)
     if ast.unparse(node) == "-inf":
         return -math.inf
+    if ast.unparse(node) == "{index}":
+        return "{index}"
     if isinstance(node, ast.List | ast.Tuple):
         return [_value(item) for item in node.elts]
     if isinstance(node, ast.Dict):
@@ -48,6 +50,14 @@ def _env_arg(text: str) -> tuple[str, Any]:
     return key, value
 
 
+def _wrapper(text: str) -> dict[str, Any]:
+    name, given, written = text.partition(": ")
+    args = _env_arg(f"args={written}")[1] if given else {}
+    if not isinstance(args, dict):
+        raise argparse.ArgumentTypeError(f"write NAME or 'NAME: {{KEY: VALUE}}', not {text!r}")
+    return {"name": name.strip(), "args": args}
+
+
 def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"give a positive whole number, not {text!r}")
@@ -65,7 +75,20 @@ def _parser() -> argparse.ArgumentParser:
         metavar="HOST:PORT",
         help="any address but loopback needs a token (default: %(default)s)",
     )
-    add("--env-arg", type=_env_arg, action="append", default=[], metavar="KEY=VALUE")
+    for flag, meaning in {
+        "--env-arg": "a keyword argument of the envs",
+        "--eval-env-arg": "one for the envs that clients evaluate on",
+        "--reset-option": "an option that every reset gets",
+    }.items():
+        add(flag, type=_env_arg, action="append", default=[], metavar="KEY=VALUE", help=meaning)
+    add(
+        "--wrapper",
+        type=_wrapper,
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="module:Name or file.py:Name, or 'NAME: {KEY: VALUE}'",
+    )
     add("--token-file", metavar="FILE", help="default: $GYMBRIDGE_TOKEN or $GYMBRIDGE_TOKEN_FILE")
     add("--cert", metavar="FILE", help="certificate in PEM, for wss")
     add("--key", metavar="FILE", help="its private key")
@@ -84,10 +107,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     try:
         from ._client.remote import read_token
+        from ._offer import Offer
         from ._server import Server
 
-        token, args = read_token(options.token_file), dict(options.env_arg)
-        server = Server(options.envs, args, token, options.max_connections, options.max_envs)
+        offer = Offer(
+            options.envs,
+            dict(options.env_arg),
+            dict(options.eval_env_arg),
+            options.wrapper,
+            dict(options.reset_option),
+            options.max_envs,
+        )
+        server = Server(offer, read_token(options.token_file), options.max_connections)
         ending = server.run(options.listen, options.cert, options.key, ready)
     except ModuleNotFoundError as error:
         fix = f"{sys.executable} -m pip install gymnasium msgpack websockets"

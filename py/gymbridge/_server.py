@@ -11,7 +11,7 @@ import signal
 import socket
 import ssl
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
 from typing import Any
@@ -24,9 +24,10 @@ from websockets.http11 import Request, Response
 from ._client.child import Child
 from ._client.remote import SILENT
 from ._client.session import Session
+from ._offer import Offer
 from ._worker import boot
-from ._worker.host import check_open
-from ._worker.protocol import MAX_MESSAGE, MAX_OPEN, PROTOCOL, BridgeError
+from ._worker.protocol import MAX_MESSAGE, MAX_OPEN, BridgeError
+from ._worker.request import Open
 from ._worker.wire import Encoder, decode, malformed, too_large
 
 _OPEN_SECONDS = 10
@@ -41,19 +42,10 @@ def _start_worker() -> Child:
 
 
 class Server:
-    """Lets clients open the given envs, with the given arguments and no others."""
+    """Lets clients open what is on offer, and nothing else."""
 
-    def __init__(
-        self,
-        names: Sequence[str],
-        args: dict[str, Any],
-        token: str,
-        max_connections: int,
-        max_envs: int,
-    ) -> None:
-        self._names, self._args, self._token = names, args, token
-        self._max_connections, self._max_envs = max_connections, max_envs
-        self._ids: dict[str, str] = {}
+    def __init__(self, offer: Offer, token: str, max_connections: int) -> None:
+        self._offer, self._token, self._max_connections = offer, token, max_connections
         self._clients: set[ServerConnection] = set()
         self._max_request = MAX_OPEN
 
@@ -69,12 +61,13 @@ class Server:
                 "set $GYMBRIDGE_TOKEN or give --token-file",
             )
         secure = _tls(cert, key) if cert or key else None
-        for name in self._names:  # find a wrong id or argument now, not at the first client
-            session = Session(_start_worker(), name, self._args, 1, render=False)
+        for request in self._offer.trials():  # find a wrong id or argument now, not at a client
+            session = Session(_start_worker(), request)
             session.close()
-            self._ids[name] = self._ids[session.id] = session.id
+            self._offer.resolve(request["env"], session.id)
             # A client gets no more room than its requests can need.
-            largest = MAX_OPEN + self._max_envs * max(session.action_size, _SEED_BYTES)
+            count = max(self._offer.max_envs, session.count)
+            largest = MAX_OPEN + count * max(session.action_size, _SEED_BYTES)
             self._max_request = min(max(self._max_request, largest), MAX_MESSAGE)
         try:
             listener = socket.create_server(address, family=family)
@@ -142,40 +135,21 @@ class Server:
                     raise BridgeError("lost", self._full())
                 self._clients.add(client)
                 request = await asyncio.wait_for(_receive(client), _OPEN_SECONDS)
-                await _relay(client, self._vet(request))
+                with self._offer.grant(_parse_open(request)) as granted:
+                    await _relay(client, Encoder().encode("open", granted))
             except BridgeError as error:
                 await client.send(Encoder().encode("error", error.body()))
             finally:
                 self._clients.discard(client)
 
-    def _vet(self, message: bytes) -> bytes:
-        """Return the open request for a worker. The client chooses no text in it."""
-        if len(message) > MAX_OPEN:
-            raise too_large(MAX_OPEN)
-        kind, body = decode(message)
-        if kind != "open":
-            raise malformed(f"{kind!r:.20} before open")
-        name, args, count = check_open(body)
-        if not name and len(self._names) == 1:
-            name = self._names[0]
-        if name not in self._ids:
-            served = ", ".join(self._names)
-            raise BridgeError("setup", f"{name!r:.100} is not served here; there are: {served}")
-        if count > self._max_envs:
-            raise BridgeError(
-                "setup",
-                f"{count} envs were asked for, "
-                f"but a connection may have 1 to {self._max_envs} (--max-envs)",
-            )
-        for key, value in args.items():
-            if key not in self._args or value != self._args[key]:
-                raise BridgeError(
-                    "setup",
-                    f"env arguments are fixed when a server starts, and its {key!r:.100} differs; "
-                    "give it to the server with --env-arg",
-                )
-        request = {"protocol": PROTOCOL, "env": self._ids[name], "args": self._args, "envs": count}
-        return Encoder().encode("open", {**request, "render": body.get("render") is True})
+
+def _parse_open(message: bytes) -> Open:
+    if len(message) > MAX_OPEN:
+        raise too_large(MAX_OPEN)
+    kind, body = decode(message)
+    if kind != "open":
+        raise malformed(f"{kind!r:.20} before open")
+    return Open.parse(body)
 
 
 async def _relay(client: ServerConnection, request: bytes) -> None:

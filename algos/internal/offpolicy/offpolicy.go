@@ -5,14 +5,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
-	"github.com/gymbridge/gymbridge/algos/internal/health"
 	"github.com/gymbridge/gymbridge/algos/internal/memory"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
+	"github.com/gymbridge/gymbridge/internal/conformance"
 )
 
 // Learner is the part of a replay learner that is not its update.
@@ -31,6 +31,7 @@ type Learner struct {
 	settings algos.OffPolicySettings
 	replay   *algos.Replay
 	watch    valueWatch
+	rewards  rewardScale
 
 	envs int
 	// The iteration ends at step until, and the updates up to step learned are made.
@@ -48,7 +49,7 @@ func New(env envs.Vector, design agent.Design, s algos.OffPolicySettings, opts a
 	}
 	replay, err := algos.NewReplay(c, s.BufferSize)
 	if err == nil {
-		err = sysmem.Fit(float64(s.BatchSize)*memory.BytesPerRow(c.Agent.Network(), s.Settings), fmt.Sprintf("a batch of %d rows", s.BatchSize), "lower batch_size, or narrow net_arch")
+		err = sysmem.Fit(float64(s.BatchSize)*memory.BytesPerRow(c.Agent.Network(), s.Settings), fmt.Sprintf("a batch of %d rows", s.BatchSize), conformance.Remedy(env.Spec(), "lower batch_size, or narrow net_arch"))
 	}
 	if err != nil {
 		c.Close()
@@ -63,7 +64,18 @@ func New(env envs.Vector, design agent.Design, s algos.OffPolicySettings, opts a
 func (l *Learner) State() algos.State {
 	state := l.Collector.State().Add("replay", l.replay.State())
 	state["value_watch"], state["learned"] = &l.watch, &l.learned
+	if l.settings.NormalizeReward {
+		state["reward_scale"] = &l.rewards
+	}
 	return state
+}
+
+// Policy implements [algos.Learner].
+func (l *Learner) Policy() *agent.Policy {
+	if l.settings.NormalizeReward {
+		l.Agent.SetRewardUnit(l.rewards.unit())
+	}
+	return l.Collector.Policy()
 }
 
 // Crossings counts the multiples of interval that the steps have passed since before.
@@ -103,6 +115,9 @@ func (l *Learner) step(ctx context.Context) (err error) {
 	}
 	l.replay.Add(t)
 	l.watch.observe(t)
+	if l.settings.NormalizeReward {
+		l.rewards.observe(t)
+	}
 	for i := range t.Results {
 		if l.EndEpisode != nil && t.Results[i].Done() {
 			l.EndEpisode(i)
@@ -115,7 +130,7 @@ func (l *Learner) step(ctx context.Context) (err error) {
 func (l *Learner) catchUp() {
 	s := &l.settings
 	from := max(l.learned, s.LearningStarts)
-	if l.until <= from {
+	if l.until <= from || l.replay.Len() == 0 {
 		return
 	}
 	rounds := l.until/s.TrainFreq - from/s.TrainFreq
@@ -123,40 +138,9 @@ func (l *Learner) catchUp() {
 	l.Report.Add("charts/learning_rate", l.LearningRate)
 	for i := 0; i < rounds*s.GradientSteps && l.err == nil; i++ {
 		l.replay.Sample(&l.Batch, s.BatchSize, s.NSteps, s.Gamma)
+		if s.NormalizeReward {
+			kernel.Scale(l.Batch.Rewards, float32(1/l.rewards.unit()))
+		}
 		l.err = l.Learn()
-	}
-}
-
-// valueWatch knows how large a true value can be. Its fields are exported for
-// checkpoints.
-type valueWatch struct {
-	LargestReward  float64
-	LargestBonus   float64
-	LongestEpisode int
-	Diverging      health.Symptom
-}
-
-func (w *valueWatch) observe(t *algos.Transition) {
-	for i := range t.Results {
-		w.LargestReward = max(w.LargestReward, math.Abs(t.Results[i].Reward))
-		w.LongestEpisode = max(w.LongestEpisode, t.Times[i]+1)
-	}
-}
-
-// CheckValues warns if the mean Q-value lies far beyond what the rewards seen,
-// plus a bonus on each step, could add up to. The remedy is the learner's way
-// to a slower target.
-func (l *Learner) CheckValues(meanQ, bonus float64, remedy string) {
-	horizon := 1 / (1 - l.settings.Gamma)
-	if l.settings.Gamma == 1 {
-		horizon = float64(l.watch.LongestEpisode)
-	}
-	// The values remember a bonus long after it has shrunk.
-	l.watch.LargestBonus = max(l.watch.LargestBonus, math.Abs(bonus))
-	bound := (l.watch.LargestReward + l.watch.LargestBonus) * horizon
-	if l.watch.Diverging.Persists(math.Abs(meanQ) > 10*max(bound, 1), 50, 64) {
-		l.Report.Warnings = append(l.Report.Warnings, fmt.Sprintf(
-			"Q-values diverge: their mean is %.3g, but the rewards seen add up to %.3g at most; try a lower learning_rate, or %s",
-			meanQ, bound, remedy))
 	}
 }

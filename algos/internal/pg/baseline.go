@@ -58,7 +58,7 @@ type ValueNet struct {
 // NewValueNet returns one that shares the policy's features if share says so,
 // or if that is nil and the built-in network has convolutions.
 func (l *Learner) NewValueNet(share *bool) (v *ValueNet, err error) {
-	v = &ValueNet{l: l, shared: share != nil && *share || share == nil && l.convolves}
+	v = &ValueNet{l: l, shared: share != nil && *share || share == nil && l.Convolves()}
 	if v.shared {
 		v.Model, err = l.NewValueHead()
 	} else {

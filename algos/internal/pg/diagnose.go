@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/gymbridge/gymbridge/algos/internal/health"
-	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 )
 
@@ -37,7 +36,7 @@ func (l *Learner) Diagnose(u Outcome) {
 	r.Add("losses/mean_kl", kl)
 	r.Add("policy/log_prob_std", logProbStd)
 	spread := entropy
-	if l.spec.Action.Kind == envs.KindBox {
+	if len(l.logStd()) > 0 {
 		spread = l.std()
 		r.Add("policy/std", spread)
 	}

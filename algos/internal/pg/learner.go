@@ -8,7 +8,6 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
-	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/health"
 	"github.com/gymbridge/gymbridge/algos/internal/memory"
@@ -16,6 +15,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
+	"github.com/gymbridge/gymbridge/internal/conformance"
 )
 
 // Learner is the part of a policy-gradient learner that is not its update.
@@ -30,11 +30,10 @@ type Learner struct {
 	standardize  *algos.Update
 	standardized ad.Result
 
-	settings  algos.OnPolicySettings
-	spec      envs.Spec
-	convolves bool // the network is the built-in one, with convolutions
-	scaler    *rewardScaler
-	symptoms  symptoms
+	settings algos.OnPolicySettings
+	spec     envs.Spec
+	scaler   *rewardScaler
+	symptoms symptoms
 }
 
 // New returns the skeleton of a learner whose rollouts have steps steps an env.
@@ -45,18 +44,14 @@ func New(algo string, env envs.Vector, s algos.OnPolicySettings, steps int, opts
 		return nil, err
 	}
 	rows := float64(steps) * float64(env.Len())
-	if err := sysmem.Fit(rows*memory.BytesPerRow(c.Agent.Network(), s.Settings), fmt.Sprintf("a rollout of %.0f steps", rows), "lower n_steps or envs, or narrow net_arch"); err != nil {
+	if err := sysmem.Fit(rows*memory.BytesPerRow(c.Agent.Network(), s.Settings), fmt.Sprintf("a rollout of %.0f steps", rows), conformance.Remedy(spec, "lower n_steps or envs, or narrow net_arch")); err != nil {
 		c.Close()
 		return nil, err
 	}
 	l := &Learner{Collector: c, Pi: c.NewActor("policy"), settings: s, spec: spec}
 	kernel.Fill(l.logStd(), float32(s.LogStdInit))
-	if layered, ok := c.Agent.Network().(*nn.Layered); ok && opts.Network == nil {
-		arch, _ := layered.Architecture()
-		l.convolves = len(arch.Towers) > 0
-	}
 	if s.NormalizeReward {
-		l.scaler = newRewardScaler(env.Len(), s.Gamma)
+		l.scaler = newRewardScaler(env.Len(), s.Gamma, s.ScaleFree)
 		l.Rollout.ScaleReward = l.scaler.scale
 	}
 	if l.standardize, err = c.Trace(func(u *algos.Update) { l.standardized = ad.Keep(Standardize(u.Input(&l.Advantages, 1))) }); err != nil {

@@ -19,13 +19,15 @@ type Batch struct {
 }
 
 func headFor(action envs.Space) agent.Head {
-	if action.Kind == envs.KindBox {
-		return agent.Gaussian
+	for _, head := range []agent.Head{agent.Gaussian, agent.Mixed} {
+		if head.Fits(action) == nil {
+			return head
+		}
 	}
 	return agent.Categorical
 }
 
-// logStd returns the end of the policy's parameters, which is empty unless it is a Gaussian.
+// logStd returns the end of the policy's parameters, which is empty unless the action has a Box.
 func (l *Learner) logStd() []float32 {
 	_, _, weights := l.Agent.Network().Shape()
 	return l.Pi.Params.Values[weights:]
@@ -53,10 +55,16 @@ func (l *Learner) argumentsOf(outputs ad.Value) []ad.Value {
 }
 
 func (l *Learner) distribution(arguments []ad.Value, masks *[]bool) dist.Distribution {
-	if l.spec.Action.Kind == envs.KindBox {
-		return dist.Gaussian{Mean: arguments[0], LogStd: arguments[1]}
+	outputs, options := arguments[0], l.spec.Action.Options()
+	if len(options) == 0 {
+		return dist.Gaussian{Mean: outputs, LogStd: arguments[1]}
 	}
-	return dist.NewCategorical(ad.Masked(arguments[0], masks), dist.Choices(l.spec.Action)...)
+	logits := outputs.Cols() - len(l.logStd())
+	choices := dist.NewCategorical(ad.Masked(ad.Columns(outputs, 0, logits), masks), options...)
+	if len(arguments) == 1 {
+		return choices
+	}
+	return dist.Mixed{Choices: choices, Numbers: dist.Gaussian{Mean: ad.Columns(outputs, logits, outputs.Cols()), LogStd: arguments[1]}}
 }
 
 // Steps are the steps of a rollout in a formula, with the policy on them.
@@ -123,8 +131,9 @@ func (l *Learner) SetLoss(loss func(Steps) ad.Value) error {
 	p.moved, err = p.frozen.Then(func(u *algos.Update) {
 		s, old := p.steps, u.Input(&p.oldArguments, all.Cols())
 		var arguments []ad.Value
-		for i, argument := range s.Arguments { // they are equally wide
-			arguments = append(arguments, ad.Columns(old, i*argument.Cols(), (i+1)*argument.Cols()))
+		column := 0
+		for _, argument := range s.Arguments {
+			arguments, column = append(arguments, ad.Columns(old, column, column+argument.Cols())), column+argument.Cols()
 		}
 		s.Old, s.OldLogProb = l.distribution(arguments, &p.batch.Masks), u.Input(&p.OldLogProb, 1)
 		p.movedLoss, p.kl = ad.Keep(loss(s)), ad.Keep(ad.Mean(s.Old.KL(s.Pi)))

@@ -10,13 +10,14 @@ import (
 // rewardScaler divides rewards by the running deviation of the discounted
 // return. A checkpoint holds its exported fields, which leave out the settings.
 type rewardScaler struct {
-	gamma   float32
-	Returns []float32 // of each env's episode so far
-	Moments *floats.Moments
+	gamma     float32
+	scaleFree bool
+	Returns   []float32 // of each env's episode so far
+	Moments   *floats.Moments
 }
 
-func newRewardScaler(envs int, gamma float64) *rewardScaler {
-	return &rewardScaler{gamma: float32(gamma), Returns: make([]float32, envs), Moments: floats.NewMoments(1)}
+func newRewardScaler(envs int, gamma float64, scaleFree bool) *rewardScaler {
+	return &rewardScaler{gamma: float32(gamma), scaleFree: scaleFree, Returns: make([]float32, envs), Moments: floats.NewMoments(1, scaleFree)}
 }
 
 func (s *rewardScaler) scale(rewards []float32, t *algos.Transition) {
@@ -28,7 +29,11 @@ func (s *rewardScaler) scale(rewards []float32, t *algos.Transition) {
 		s.Returns[i] = s.gamma*s.Returns[i] + reward
 		s.Moments.Add(s.Returns[i : i+1])
 	}
-	std := float32(math.Sqrt(s.Moments.Variance(0) + 1e-8))
+	floor := 1e-8
+	if mean := s.Moments.Mean[0]; s.scaleFree {
+		floor = 1e-4*mean*mean + 1e-60 // the first returns may all be equal
+	}
+	std := float32(math.Sqrt(s.Moments.Variance(0) + floor))
 	for i, reward := range rewards {
 		rewards[i] = floats.Clamp(reward/std, -clip, clip)
 	}

@@ -32,6 +32,9 @@ type Window struct {
 	Seconds  [3]float64
 	InfoKeys []string
 	Warned   bool
+	// Successes counts those of this row. Once the env ReportsSuccess, an episode that says nothing has failed.
+	Successes      int
+	ReportsSuccess bool
 
 	index map[string]int
 }
@@ -58,6 +61,10 @@ func (w *Window) Add(report *algos.Report) (warnings []string) {
 			w.Recent = slices.Delete(w.Recent, 0, 1)
 		}
 		w.Recent = append(w.Recent, e.Return)
+		success, judged := Success(e.Info)
+		if w.ReportsSuccess = w.ReportsSuccess || judged; success {
+			w.Successes++
+		}
 		w.add("charts/episodic_length", float64(e.Length))
 		if len(e.Info) > 0 && !w.addInfo(e) && !w.Warned {
 			w.Warned = true
@@ -65,6 +72,15 @@ func (w *Window) Add(report *algos.Report) (warnings []string) {
 		}
 	}
 	return warnings
+}
+
+// Success reads an env's verdict on an episode, if its info has one.
+func Success(info map[string]float64) (success, judged bool) {
+	value, judged := info["is_success"]
+	if !judged {
+		value, judged = info["success"]
+	}
+	return value > 0, judged
 }
 
 func (w *Window) addInfo(e *algos.Episode) (complete bool) {
@@ -109,6 +125,9 @@ func (w *Window) Take() []algos.Metric {
 		row.Add(returnColumn+"_min", floats.Min(w.Returns))
 		row.Add(returnColumn+"_max", floats.Max(w.Returns))
 	}
+	if w.ReportsSuccess && len(w.Returns) > 0 {
+		row.Add("charts/success_rate", float64(w.Successes)/float64(len(w.Returns)))
+	}
 	if len(w.Returns) > 1 {
 		row.Add(returnColumn+"_std", stat.PopStdDev(w.Returns, nil))
 	}
@@ -124,7 +143,7 @@ func (w *Window) Take() []algos.Metric {
 	for i, name := range []string{"time/env_share", "time/act_share", "time/update_share"} {
 		row.Add(name, w.Seconds[i]/max(floats.Sum(w.Seconds[:]), 1e-9))
 	}
-	w.Returns, w.CutOffSteps, w.Seconds = w.Returns[:0], 0, [3]float64{}
+	w.Returns, w.CutOffSteps, w.Successes, w.Seconds = w.Returns[:0], 0, 0, [3]float64{}
 	return row.Metrics
 }
 

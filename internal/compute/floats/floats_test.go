@@ -11,7 +11,7 @@ import (
 )
 
 func TestStatisticsMatchGonum(t *testing.T) {
-	values, wide, moments := make([]float32, 5000), make([]float64, 5000), floats.NewMoments(1)
+	values, wide, moments := make([]float32, 5000), make([]float64, 5000), floats.NewMoments(1, false)
 	floats.FillNormal(values, rand.New(rand.NewPCG(1, 2)))
 	for i := range values {
 		values[i] = 20 + 3*values[i]

@@ -9,9 +9,13 @@ type Moments struct {
 }
 
 // NewMoments starts from mean 0 and variance 1 with a tiny weight, as
-// Stable-Baselines3 and Gymnasium do.
-func NewMoments(width int) *Moments {
-	const weight = 1e-4
+// Stable-Baselines3 and Gymnasium do. That would swamp tiny values, so scale-free
+// moments start from nothing.
+func NewMoments(width int, scaleFree bool) *Moments {
+	weight := 1e-4
+	if scaleFree {
+		weight = 0
+	}
 	return &Moments{Count: weight, Mean: make([]float64, width), Squares: slices.Repeat([]float64{weight}, width)}
 }
 

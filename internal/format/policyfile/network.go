@@ -17,6 +17,9 @@ const (
 	Custom = "custom"
 )
 
+// ErrCustom reads on from the name of a file whose network is [Custom].
+var ErrCustom = errors.New("holds a custom network, such as a Gorgonia graph; only a Go program can open it, by passing its constructor to agent.LoadWith")
+
 // Network describes the architecture.
 type Network struct {
 	Kind string `json:"kind"`

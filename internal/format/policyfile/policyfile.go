@@ -27,6 +27,16 @@ const ObsClip = 10
 // float32 to mean none.
 func Bounded(low, high float64) bool { return low > -1e30 && high < 1e30 }
 
+// LogStds returns how many free log σ a head has.
+func LogStds(head string, action envs.Space) (n int) {
+	for _, leaf := range action.Leaves() {
+		if leaf.Kind == envs.KindBox && (head == "gaussian" || head == "mixed") {
+			n += leaf.Size()
+		}
+	}
+	return n
+}
+
 // Policy is the content of a policy file. Its JSON form is the manifest.
 type Policy struct {
 	Algo      string    `json:"algo"`
@@ -36,10 +46,12 @@ type Policy struct {
 	Network   Network   `json:"network"`
 	Normalize bool      `json:"normalize"`
 	Mask      string    `json:"mask"`
+	// RewardUnit turns the values of a q or atoms head into the env's units; 0 means 1.
+	RewardUnit float64 `json:"reward_unit,omitempty"`
 
 	// Params are laid out as the network has them.
 	Params []float32 `json:"-"`
-	// LogStd is there for the gaussian head, and ObsMean and ObsScale if Normalize.
+	// LogStd is there for the gaussian and mixed heads, and ObsMean and ObsScale if Normalize.
 	LogStd   []float32 `json:"-"`
 	ObsMean  []float32 `json:"-"`
 	ObsScale []float32 `json:"-"`
@@ -64,8 +76,8 @@ func (t tensor) size() int { return envs.Space{Shape: t.shape}.Size() }
 func (p *Policy) tensors() []tensor {
 	widths := p.Network.Widths
 	list := p.Network.tensors(&p.Params)
-	if p.Head == "gaussian" {
-		list = append(list, tensor{"log_std", &p.LogStd, widths[len(widths)-1:]})
+	if n := LogStds(p.Head, p.Env.Action); n > 0 {
+		list = append(list, tensor{"log_std", &p.LogStd, []int{n}})
 	}
 	if p.Normalize {
 		list = append(list, tensor{"obs_mean", &p.ObsMean, widths[:1]}, tensor{"obs_scale", &p.ObsScale, widths[:1]})
@@ -97,10 +109,17 @@ func (p *Policy) Write(w io.Writer) error {
 		}
 	}
 	oldest := format
-	if p.Network.Kind != Graph {
+	if p.fitsFormat1() {
 		oldest.Version = 1
 	}
 	return tensorfile.Write(w, oldest, p, tensors)
+}
+
+// fitsFormat1 reports whether a reader of that format would act as the policy does.
+func (p *Policy) fitsFormat1() bool {
+	action := p.Env.Action
+	newMasks := p.Mask == MaskUsed && (action.Kind != envs.KindDiscrete || p.Env.MaskSource == envs.MaskFromObservation)
+	return p.Network.Kind != Graph && len(action.Parts) == 0 && !newMasks
 }
 
 // Read reads a file of size bytes. Its errors read on from the name of the
@@ -132,6 +151,9 @@ func (p *Policy) validate() error {
 	}
 	if !slices.Contains([]string{MaskUsed, MaskUnseen, MaskIgnored}, p.Mask) {
 		return fmt.Errorf("its mask is %q", p.Mask)
+	}
+	if p.RewardUnit < 0 {
+		return fmt.Errorf("its reward unit is %v", p.RewardUnit)
 	}
 	return p.Env.Validate()
 }

@@ -20,6 +20,9 @@ const (
 // Decoder reads a message: call Begin, then the one method that suits its
 // type. Steps are read in place, without allocation.
 type Decoder struct {
+	// MaySkip says that the open request allowed skipped steps.
+	MaySkip bool
+
 	data   []byte
 	rest   bytes.Reader
 	unpack *msgpack.Decoder
@@ -104,6 +107,11 @@ func (d *Decoder) Results(c *Codec, dst []envs.Result, first []envs.Observation)
 	d.array(len(dst), "a step reply")
 	for i := range dst {
 		r := &dst[i]
+		if r.Skipped = d.skipped(); r.Skipped {
+			d.observation(c, &first[i])
+			r.Skip(first[i])
+			continue
+		}
 		d.array(resultFields, "a result")
 		d.observation(c, &r.Observation)
 		r.Reward, r.Terminated, r.Truncated = d.float(), d.bool(), d.bool()
@@ -117,6 +125,12 @@ func (d *Decoder) Results(c *Codec, dst []envs.Result, first []envs.Observation)
 		}
 	}
 	return d.end()
+}
+
+// skipped reports whether the next result is only an observation, as a skipped step's is.
+func (d *Decoder) skipped() bool {
+	code, _ := d.unpack.PeekCode()
+	return d.MaySkip && code == msgpcode.FixedArrayLow|2
 }
 
 func (d *Decoder) observation(c *Codec, dst *envs.Observation) {

@@ -77,6 +77,10 @@ func (e *Encoder) Results(c *Codec, results []envs.Result) ([]byte, error) {
 	_ = e.pack.EncodeArrayLen(len(results))
 	for i := range results {
 		r := &results[i]
+		if r.Skipped {
+			e.observation(c, r.Next)
+			continue
+		}
 		_ = e.pack.EncodeArrayLen(resultFields)
 		e.observation(c, r.Observation)
 		_ = e.pack.EncodeFloat64(r.Reward)

@@ -13,15 +13,17 @@ type Type string
 
 // The types of message.
 const (
-	TypeOpen   Type = "open"
-	TypeReset  Type = "reset"
-	TypeStep   Type = "step"
-	TypeRender Type = "render"
-	TypeClose  Type = "close"
-	TypeError  Type = "error"
+	TypeOpen         Type = "open"
+	TypeReset        Type = "reset"
+	TypeStep         Type = "step"
+	TypeRender       Type = "render"
+	TypeProbe        Type = "probe"
+	TypeTrainingStep Type = "training_step"
+	TypeClose        Type = "close"
+	TypeError        Type = "error"
 )
 
-var types = []Type{TypeStep, TypeReset, TypeOpen, TypeRender, TypeClose, TypeError}
+var types = []Type{TypeStep, TypeReset, TypeOpen, TypeRender, TypeProbe, TypeTrainingStep, TypeClose, TypeError}
 
 // Open is the first request.
 type Open struct {
@@ -31,6 +33,23 @@ type Open struct {
 	Envs     int            `msgpack:"envs"`
 	Render   bool           `msgpack:"render"`
 	Poll     bool           `msgpack:"poll"`
+
+	// A worker that lacks one of these features ignores its key: see [Opened.Features].
+	Wrappers      []Wrapper      `msgpack:"wrappers,omitempty"`
+	ResetOptions  map[string]any `msgpack:"reset_options,omitempty"`
+	FirstIndex    *int           `msgpack:"first_index,omitempty"`
+	Seeds         []uint64       `msgpack:"seeds,omitempty"`
+	MaskSource    string         `msgpack:"mask_source,omitempty"`
+	MultiMasks    bool           `msgpack:"multi_masks,omitempty"`
+	Batch         bool           `msgpack:"batch,omitempty"`
+	Evaluation    bool           `msgpack:"evaluation,omitempty"`
+	NextStepReset bool           `msgpack:"next_step_reset,omitempty"`
+}
+
+// Wrapper is an [envs.Wrapper].
+type Wrapper struct {
+	Name string         `msgpack:"name"`
+	Args map[string]any `msgpack:"args"`
 }
 
 // Opened is the reply to [Open].
@@ -45,6 +64,17 @@ type Opened struct {
 	Atari           *envs.Atari       `msgpack:"atari,omitempty"`
 	RenderFPS       float64           `msgpack:"render_fps,omitempty"`
 	Versions        map[string]string `msgpack:"versions"`
+
+	// Features are the optional keys of [Open] that the worker honours, and
+	// Requests the optional types of request that are of use for this env.
+	Features     []string       `msgpack:"features,omitempty"`
+	Requests     []Type         `msgpack:"requests,omitempty"`
+	Wrappers     []Wrapper      `msgpack:"wrappers,omitempty"`
+	ResetOptions map[string]any `msgpack:"reset_options,omitempty"`
+	MaskSource   string         `msgpack:"mask_source,omitempty"`
+	// Batch is the size of a vector env, which holds the copies in place of those asked for.
+	Batch    int      `msgpack:"batch,omitempty"`
+	Warnings []string `msgpack:"warnings,omitempty"`
 }
 
 // Describe returns the reply that announces spec.
@@ -53,15 +83,25 @@ func Describe(spec envs.Spec, versions map[string]string) Opened {
 		Protocol: Version, Env: spec.ID, Args: spec.Args,
 		Observation: flatten(nil, spec.Observation), Action: flatten(nil, spec.Action),
 		MaxSteps: spec.MaxSteps, RewardThreshold: spec.RewardThreshold, Atari: spec.Atari, RenderFPS: spec.RenderFPS,
-		Versions: versions,
+		MaskSource: spec.MaskSource, Versions: versions,
 	}
 }
 
 // Spec returns the valid spec that o announces.
 func (o Opened) Spec() (spec envs.Spec, err error) {
-	spec = envs.Spec{ID: o.Env, MaxSteps: o.MaxSteps, RewardThreshold: o.RewardThreshold, Atari: o.Atari, RenderFPS: o.RenderFPS}
+	spec = envs.Spec{ID: o.Env, MaxSteps: o.MaxSteps, RewardThreshold: o.RewardThreshold, Atari: o.Atari, RenderFPS: o.RenderFPS, MaskSource: o.MaskSource}
 	if spec.Args, err = Args(o.Args); err != nil {
 		return spec, err
+	}
+	if spec.ResetOptions, err = Args(o.ResetOptions); err != nil {
+		return spec, err
+	}
+	for _, w := range o.Wrappers {
+		args, err := Args(w.Args)
+		if err != nil {
+			return spec, err
+		}
+		spec.Wrappers = append(spec.Wrappers, envs.Wrapper{Name: w.Name, Args: args})
 	}
 	if spec.Observation, err = unflatten(o.Observation); err != nil {
 		return spec, err

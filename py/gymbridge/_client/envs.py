@@ -43,17 +43,23 @@ def make_vec(
     url: str | None = None,
     command: Command | None = None,
     render_mode: str | None = None,
+    autoreset_mode: Any = "SameStep",
     **args: Any,
 ) -> gymnasium.vector.VectorEnv[Any, Any, Any]:
     """Return copies of a Go env, as `make` does, that all step with one message.
 
     An env resets on the step that ends its episode, with the last observation and info in
-    info["final_obs"] and info["final_info"]: Gymnasium's AutoresetMode.SAME_STEP.
+    info["final_obs"] and info["final_info"]: Gymnasium's AutoresetMode.SAME_STEP. With
+    AutoresetMode.NEXT_STEP or "NextStep", which most vector wrappers need, it spends the next step
+    on that.
     """
+    mode = getattr(autoreset_mode, "value", autoreset_mode)
+    if mode not in ("SameStep", "NextStep"):
+        raise ValueError(f'autoreset_mode is {mode!r}; use "SameStep" or "NextStep"')
     if num_envs < 1:
         raise ValueError(f"num_envs is {num_envs}; give 1 or more")
-    session = _open(id, int(num_envs), url, command, render_mode, args)
-    return _VectorEnv(session, int(num_envs), render_mode)
+    session = _open(id, int(num_envs), url, command, render_mode, args, mode == "NextStep")
+    return _VectorEnv(session, int(num_envs), render_mode, mode)
 
 
 def _open(
@@ -63,6 +69,7 @@ def _open(
     command: Command | None,
     render_mode: str | None,
     args: dict[str, Any],
+    next_step_reset: bool = False,
 ) -> Session:
     if render_mode not in (None, "rgb_array"):
         raise ValueError(
@@ -85,7 +92,8 @@ def _open(
         link = Child([os.fspath(a) for a in command or (find_binary(), "serve", name, "--stdio")])
         if (os.cpu_count() or 1) > 1:
             link.pipe.enable_polling()
-    return Session(link, name, plain, count, render=render_mode is not None)
+    request = {"env": name, "args": plain, "envs": count, "render": render_mode is not None}
+    return Session(link, request | ({"next_step_reset": True} if next_step_reset else {}))
 
 
 def _plain(value: Any, name: str) -> Any:
@@ -169,7 +177,7 @@ class _Env(gymnasium.Env[Any, Any]):
 
 
 class _VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
-    def __init__(self, session: Session, count: int, render_mode: str | None) -> None:
+    def __init__(self, session: Session, count: int, render_mode: str | None, mode: str) -> None:
         self._session, self.num_envs, self.render_mode = session, count, render_mode
         self.single_observation_space = session.observation_space
         self.single_action_space = session.action_space
@@ -177,8 +185,8 @@ class _VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         self.action_space = batches.batch_space(session.action_space, count)
         self.metadata = {**_Env.metadata, "render_fps": session.render_fps}
         if hasattr(gymnasium.vector, "AutoresetMode"):  # from Gymnasium 1.1
-            self.metadata["autoreset_mode"] = gymnasium.vector.AutoresetMode.SAME_STEP
-        self._seeded = False
+            self.metadata["autoreset_mode"] = gymnasium.vector.AutoresetMode(mode)
+        self._same_step, self._seeded = mode == "SameStep", False
 
     def _batch(self, starts: list[Start]) -> tuple[Any, dict[str, Any]]:
         space, infos = self.single_observation_space, dict[str, Any]()
@@ -203,6 +211,8 @@ class _VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         if not self._seeded:
             raise gymnasium.error.ResetNeeded("call reset before step")
         results = self._session.step(list(batches.iterate(self.action_space, actions)))
+        if not self._same_step:
+            results = [result._replace(first=None) for result in results]
         observations, infos = self._batch(
             [result.first or Start(result.observation, result.info) for result in results]
         )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from .._worker.protocol import PROTOCOL, BridgeError, check_version
+from .._worker.protocol import PROTOCOL, BridgeError, check_version, refuse
 from .._worker.spaces import Array, build_space, codec
 from .._worker.wire import Encoder, decode, malformed
 
@@ -51,16 +51,18 @@ def _abandon(link: Link, owner: int) -> None:
 class Session:
     """Open envs. It owns the link, and closes it after any failure."""
 
-    def __init__(
-        self, link: Link, name: str, args: dict[str, Any], count: int, render: bool
-    ) -> None:
-        self._link, self._count, self._encode = link, count, Encoder().encode
+    def __init__(self, link: Link, request: dict[str, Any]) -> None:
+        self._link, self._encode = link, Encoder().encode
+        self.count: int = request["envs"]
+        self._skips = bool(request.get("next_step_reset"))
         self._abandon = weakref.finalize(self, _abandon, link, os.getpid())
-        request = {"protocol": PROTOCOL, "env": name, "args": args, "envs": count}
-        self._call("open", {**request, "render": render, "poll": False}, self._adopt)
+        self._call("open", {"protocol": PROTOCOL, "poll": False, **request}, self._adopt)
 
     def _adopt(self, reply: dict[str, Any]) -> None:
         check_version(reply["protocol"])
+        if self._skips and "next_step_reset" not in reply.get("features", ()):
+            raise refuse("that worker has no next-step autoreset; upgrade its gymbridge")
+        self.count = reply.get("batch") or self.count
         self.id: str = reply["env"]
         self.max_steps: int | None = reply.get("max_steps") or None
         self.reward_threshold: float | None = reply.get("reward_threshold")
@@ -103,26 +105,29 @@ class Session:
         return Start(self._observation.decode(data, 1)[0], info)
 
     def _result(self, row: list[Any]) -> Result:
+        if self._skips and len(row) == 2:  # the step is spent on the reset
+            start = self._start(row)
+            return Result(start.observation, 0.0, False, False, start.info, None)
         observation, reward, terminated, truncated, info, first = row
         value, mask = self._start(observation)
-        start = self._start(first) if terminated or truncated else None
-        return Result(value, float(reward), bool(terminated), bool(truncated), info | mask, start)
+        begun = self._start(first) if terminated or truncated else None
+        return Result(value, float(reward), bool(terminated), bool(truncated), info | mask, begun)
 
     def _each(self, read: Callable[[Any], T]) -> Callable[[Any], list[T]]:
-        return lambda rows: [read(row) for row, _ in zip(rows, range(self._count), strict=True)]
+        return lambda rows: [read(row) for row, _ in zip(rows, range(self.count), strict=True)]
 
     def reset(self, seeds: Sequence[int] | None) -> list[Start]:
         if seeds is not None:
-            if len(seeds) != self._count or not all(0 <= seed < 1 << 64 for seed in seeds):
-                raise ValueError(f"give {self._count} seeds from 0 to 2**64 - 1, not {seeds}")
+            if len(seeds) != self.count or not all(0 <= seed < 1 << 64 for seed in seeds):
+                raise ValueError(f"give {self.count} seeds from 0 to 2**64 - 1, not {seeds}")
             seeds = [int(seed) for seed in seeds]
         return self._call("reset", seeds, self._each(self._start))
 
     def step(self, actions: Sequence[Any]) -> list[Result]:
-        if len(actions) != self._count:
-            raise ValueError(f"got {len(actions)} actions for {self._count} envs")
+        if len(actions) != self.count:
+            raise ValueError(f"got {len(actions)} actions for {self.count} envs")
         data = b"".join([self._action.encode(action) for action in actions])
-        self._action.check(data, self._count)  # a worker's refusal would end the session
+        self._action.check(data, self.count)  # a worker's refusal would end the session
         return self._call("step", data, self._each(self._result))
 
     def render(self) -> Array:

@@ -34,8 +34,8 @@ def damaged(path: Path, cause: object) -> ValueError:
     return ValueError(f"{path} is damaged ({cause}); copy it again from its source")
 
 
-def read(path: Path) -> tuple[Any, Tensors]:
-    """Return the manifest and the tensors of a file that passes its checksum."""
+def read(path: Path) -> tuple[Any, Tensors, bytes]:
+    """Return the manifest, the tensors and the bytes of a file that passes its checksum."""
     foreign = ValueError(f"{path} is not a {_FORMAT} file, or is damaged")
     truncated = ValueError(f"{path} is truncated; copy it again from its source")
     with path.open("rb") as file:
@@ -68,6 +68,7 @@ def read(path: Path) -> tuple[Any, Tensors]:
     if zlib.crc32(data, zlib.crc32(manifest)) != crc:
         raise damaged(path, "its checksum does not match")
     try:
-        return json.loads(manifest), Tensors(safetensors.numpy.load(prefix + header + data))
+        whole = prefix + header + data
+        return json.loads(manifest), Tensors(safetensors.numpy.load(whole)), whole
     except (safetensors.SafetensorError, ValueError, LookupError, RecursionError) as error:
         raise damaged(path, error) from None

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import csv
 import os
+import subprocess
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .features import Leaf, encode, parse
+from .actions import Actions
+from .features import encode, parse
 from .file import Array, Tensors, damaged, read
 from .network import Network
 
@@ -20,9 +24,10 @@ _MALFORMED = ValueError, IndexError, TypeError, AttributeError, OverflowError, R
 class Policy:
     """A trained policy, from `Policy.load` or `gymbridge.train`.
 
-    `algo`, `env_id` and `env_args` say what it was trained with, and `atari` holds the settings
-    of `make_atari` if that was an Atari game. `path` is its file. `run` is its run folder, if it
-    came from one, and `results` is what `train` measured.
+    `algo`, `env_id` and `env_args` say what it was trained with. It expects observations that
+    have been through `wrappers` and then a stack of `frame_stack`, if that is not 0; `atari` holds
+    the settings of `make_atari` for an Atari game. `path` is its file. `run` is its run folder, if
+    it came from one, and `results` is what `train` measured.
     """
 
     def __init__(self, path: Path, seed: int | None = None) -> None:
@@ -30,7 +35,7 @@ class Policy:
         self.run: Path | None = None
         self.results: dict[str, Any] = {}
         self._random = np.random.default_rng(seed)
-        manifest, tensors = read(path)
+        manifest, tensors, self._file = read(path)
         try:
             if manifest["network"]["kind"] != "custom":
                 self._adopt(manifest, tensors)
@@ -45,17 +50,58 @@ class Policy:
         )
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, seed: int | None = None) -> Policy:
-        """Read a policy file, or the last policy of a run folder. This runs no code from it.
+    def load(
+        cls, path: str | os.PathLike[str], *, best: bool = False, seed: int | None = None
+    ) -> Policy:
+        """Read a policy file, or the last or `best` policy of a run. This runs no code from it.
 
         `seed` fixes the actions drawn with deterministic=False.
         """
         path = Path(path).expanduser().absolute()
         if not path.is_dir():
+            if best and path.exists():
+                raise ValueError(f"best=True picks from a run folder, but {path} is a file")
             return cls(path, seed)
-        policy = cls(path / "policy.safetensors", seed)
+        file = path / ("best.safetensors" if best else "policy.safetensors")
+        if best and not file.exists():
+            raise FileNotFoundError(f"there is no {file}: a run has one after its first evaluation")
+        policy = cls(file, seed)
         policy.run = path
         return policy
+
+    @property
+    def metrics(self) -> list[dict[str, float]]:
+        """The rows of its run's metrics.csv, less empty cells. pandas.DataFrame takes them."""
+        if self.run is None:
+            raise ValueError(f"{self.path} has no metrics; load its run folder instead")
+        with (self.run / "metrics.csv").open(encoding="utf-8-sig", newline="") as file:
+            rows = [row for row in csv.DictReader(file) if None not in row.values()]  # not torn
+        return [
+            {
+                name: int(cell) if name == "step" else float(cell)
+                for name, cell in row.items()
+                if cell
+            }
+            for row in rows
+        ]
+
+    def export_onnx(
+        self, path: str | os.PathLike[str], *, probabilities: bool = False, values: bool = False
+    ) -> Path:
+        """Write an ONNX model, with those outputs too if asked. This needs the command."""
+        from .._binary import find_binary
+        from .._worker.protocol import BridgeError
+
+        path = Path(path).expanduser().absolute()
+        flags = [f"--onnx={path}", f"--probabilities={probabilities}", f"--values={values}"]
+        with tempfile.TemporaryDirectory() as folder:
+            # Its own file may since have been replaced, as a resumed run does.
+            (copy := Path(folder) / self.path.name).write_bytes(self._file)
+            done = subprocess.run([find_binary(), "export", copy, *flags], capture_output=True)
+        if done.returncode != 0:
+            message = done.stderr.decode(errors="replace").removeprefix("gymbridge: ").strip()
+            raise BridgeError("setup" if done.returncode == 2 else "stopped", message)
+        return path
 
     def _adopt(self, manifest: dict[str, Any], tensors: Tensors) -> None:
         env, network = manifest["env"], manifest["network"]
@@ -66,7 +112,11 @@ class Policy:
         if not isinstance(self.atari, dict | None):
             raise ValueError("its Atari recipe is not a set of named settings")
         self._observation = parse(env["observation"], "observation")
-        self._action = Leaf(env["action"], "action")
+        self.wrappers: list[dict[str, Any]] = env.get("wrappers") or []
+        self.frame_stack: int = env.get("frame_stack", 0)
+        self._action = Actions(env["action"])
+        self._mask_in_observation = env.get("mask_source") == "observation"
+        self._reward_unit = float(manifest.get("reward_unit") or 1)
         self._head, self._support = manifest["head"], manifest.get("support")
         self._ignores_masks = manifest["mask"] == "ignored"
         widths = network["widths"]
@@ -75,19 +125,21 @@ class Policy:
         self._network = Network(network, tensors)
         names = ("obs_mean", "obs_scale") if manifest["normalize"] else ()
         self._normalizer = [tensors.take(name, widths[0]) for name in names]
-        if self._head == "gaussian":
-            self._log_std = tensors.take("log_std", widths[-1])
+        if self._head in ("gaussian", "mixed"):
+            self._log_std = tensors.take("log_std", self._action.numbers)
 
     def _outputs(self) -> int:
         """Return how many outputs the head needs."""
-        action = self._action
-        if action.kind == "Box":
-            return action.size * {"gaussian": 1, "deterministic": 1, "squashed": 2}[self._head]
-        if self._head == "atoms" and action.kind == "Discrete":
+        logits, numbers = self._action.logits, self._action.numbers
+        if not logits:
+            return numbers * {"gaussian": 1, "deterministic": 1, "squashed": 2}[self._head]
+        if numbers:
+            return {"mixed": logits + numbers}[self._head]
+        if self._head == "atoms" and self._action.kind == "Discrete":
             grid: Any = self._support
             self._returns = float(grid["min"]), float(grid["max"]), int(grid["atoms"])
-            return action.width * self._returns[2]
-        return int(action.choices.sum()) * {"categorical": 1, "q": 1}[self._head]
+            return logits * self._returns[2]
+        return {"categorical": logits, "q": logits}[self._head]
 
     def __repr__(self) -> str:
         return f"<gymbridge.Policy: {self.algo} on {self.env_id}, from {self.path}>"
@@ -103,66 +155,88 @@ class Policy:
         """Return (action, state) for one observation or a batch, as Stable-Baselines3 does.
 
         The action is the best one unless `deterministic` is false. `action_masks` tells, for each
-        observation, which Discrete actions are allowed. A policy has no memory, so `state` comes
+        observation, which discrete actions are allowed. A policy has no memory, so `state` comes
         back as it is and `episode_start` has no effect.
         """
-        with np.errstate(all="ignore"):  # what is not finite is refused by name
-            features, batched = encode(self._observation, observation)
-            outputs = self._forward(features)
-        allowed = self._allowed(action_masks, len(outputs))
-        if self._action.kind == "Box":
-            chosen = self._choose_numbers(outputs, deterministic)
-        else:
-            chosen = self._choose_indices(outputs, allowed, deterministic)
-        actions = self._action.decode(chosen)
-        if batched:
-            return actions, state
-        # Envs use a Discrete action as a key, which an array cannot be.
-        return actions[0] if self._action.kind == "Discrete" else actions[0, ...], state
+        outputs, batched = self._forward(observation)
+        scores = self._scores(outputs)
+        if self._head in ("categorical", "mixed") and not deterministic:
+            scores = scores + self._random.gumbel(size=scores.shape)  # the largest is a draw
+        scores = self._masked(scores, observation, action_masks)
+        numbers = self._numbers(outputs[:, self._action.logits :], deterministic)
+        return self._action.decode(scores, numbers, batched), state
 
-    def _forward(self, x: Array) -> Array:
-        if self._normalizer:
-            mean, scale = self._normalizer
-            x = np.clip((x - mean) * scale, -_OBS_CLIP, _OBS_CLIP)
-        x = self._network(x)
+    def probabilities(self, observation: Any, action_masks: Any = None) -> Array:
+        """Return the chance of each choice of a discrete action, laid out as a mask is."""
+        if self._head in ("q", "atoms"):
+            raise ValueError(
+                f"a {self.algo} policy has no probabilities: it takes the action of the highest "
+                "value; ask for its values"
+            )
+        if not self._action.logits:
+            raise ValueError(
+                f"this {self.algo} policy has no probabilities, since its actions are continuous; "
+                "sample them by predict(deterministic=False)"
+            )
+        outputs, batched = self._forward(observation)
+        logits = self._masked(self._scores(outputs), observation, action_masks)
+        chances = np.concatenate([_softmax(group) for group in self._action.groups(logits)], axis=1)
+        return chances if batched else chances[0]
+
+    def values(self, observation: Any) -> Array:
+        """Return the discounted return that it expects of each action, in the env's own units."""
+        if self._head not in ("q", "atoms"):
+            raise ValueError(
+                f"a {self.algo} policy has no values, since its file holds only the actor; "
+                "those of dqn and c51 have them"
+            )
+        outputs, batched = self._forward(observation)
+        values = (self._scores(outputs) * self._reward_unit).astype(np.float32)
+        return values if batched else values[0]
+
+    def _forward(self, observation: Any) -> tuple[Array, bool]:
+        with np.errstate(all="ignore"):  # what is not finite is refused by name
+            x, batched = encode(self._observation, observation)
+            if self._normalizer:
+                mean, scale = self._normalizer
+                x = np.clip((x - mean) * scale, -_OBS_CLIP, _OBS_CLIP)
+            x = self._network(x)
         if not np.isfinite(x).all():
             raise ValueError(
                 "the network's output is not finite; "
                 "the observation is far outside what it was trained on"
             )
-        return x
+        return x, batched
 
-    def _allowed(self, masks: Any, rows: int) -> Array | bool:
-        if masks is None or self._ignores_masks:
-            return True
-        if self._action.kind != "Discrete":
-            raise ValueError(f"action_masks applies to Discrete actions, not {self._action.kind}")
-        array, count = np.asarray(masks), self._action.width
-        if array.size != rows * count or array.shape[-1:] != (count,):
-            raise ValueError(f"action_masks has the shape {array.shape}, not {(rows, count)}")
-        if array.dtype.kind not in "biuf" or not np.isin(array, (0, 1)).all():
-            raise ValueError("action_masks must hold only 0 and 1, or False and True")
-        allowed = array.astype(bool).reshape(rows, count)
-        if not allowed.any(axis=1).all():
-            raise ValueError("an action mask allows no action; allow one, or end the episode")
-        return allowed
+    def _scores(self, outputs: Array) -> Array:
+        """Return the logit or the value of each choice."""
+        if self._head != "atoms":
+            return outputs[:, : self._action.logits]
+        support = np.linspace(*self._returns)
+        return _softmax(outputs.reshape(len(outputs), self._action.logits, len(support))) @ support
 
-    def _choose_numbers(self, outputs: Array, deterministic: bool) -> Array:
-        size = self._action.size
+    def _masked(self, scores: Array, observation: Any, masks: Any) -> Array:
+        name = "action_masks"
+        if self._ignores_masks:
+            return scores
+        if masks is None and self._mask_in_observation:
+            frames = len(scores), max(self.frame_stack, 1), self._action.logits
+            masks = np.reshape(observation["action_mask"], frames)[:, -1]
+            name = "the observation's action_mask"
+        if masks is None:
+            return scores
+        return np.where(self._action.allowed(masks, len(scores), name), scores, -np.inf)
+
+    def _numbers(self, outputs: Array, deterministic: bool) -> Array:
+        size = self._action.numbers
         x = outputs[:, :size]
-        if not deterministic and self._head != "deterministic":
+        if size and not deterministic and self._head != "deterministic":
             squashed = self._head == "squashed"
             log_std = np.clip(outputs[:, size:], *_LOG_STD_RANGE) if squashed else self._log_std
             x = x + np.exp(log_std) * self._random.standard_normal(x.shape)
-        return x if self._head == "gaussian" else np.tanh(x)
+        return np.tanh(x) if self._head in ("squashed", "deterministic") else x
 
-    def _choose_indices(self, scores: Array, allowed: Array | bool, deterministic: bool) -> Array:
-        if self._head == "atoms":
-            support = np.linspace(*self._returns)
-            logits = scores.reshape(len(scores), self._action.width, len(support))
-            weights = np.exp(logits - logits.max(axis=2, keepdims=True))
-            scores = weights @ support / weights.sum(axis=2)
-        elif self._head == "categorical" and not deterministic:
-            scores = scores + self._random.gumbel(size=scores.shape)  # the largest is a draw
-        groups = np.split(np.where(allowed, scores, -np.inf), self._action.starts[1:], axis=1)
-        return np.stack([group.argmax(axis=1) for group in groups], axis=1)
+
+def _softmax(logits: Array) -> Array:
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))

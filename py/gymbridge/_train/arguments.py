@@ -49,8 +49,7 @@ class Settings:
 
     def __init__(self, files: Files, given: Mapping[str, Any], **optional: Any) -> None:
         self.files = files
-        # Another Python may not read our pickles.
-        self._objects = Objects(sparing=str(given.get("python", sys.executable)) != sys.executable)
+        self._objects = Objects()
         self._remote = bool(given.get("remote"))
         self._in_workers = not self._remote and given.get("backend") != "native"
         values = {"python": sys.executable, **{k: v for k, v in optional.items() if v is not None}}

@@ -74,14 +74,6 @@ def _numbers_survive(value: Any) -> bool:
     return all(_numbers_survive(item) for _, item in _items(value))
 
 
-def _keeps_its_type(value: Any) -> bool:
-    """Report whether an env can use the literal in place of the value."""
-    if (isinstance(value, np.ndarray) and value.ndim > 0) or hasattr(value, "_fields"):
-        return False
-    named = not isinstance(value, Mapping) or all(isinstance(key, str) for key in value)
-    return named and all(_keeps_its_type(item) for _, item in _items(value))
-
-
 def _has_index(value: Any, depth: int = 16) -> bool:
     if isinstance(value, str | os.PathLike):
         return _INDEX in os.fsdecode(value)
@@ -97,8 +89,6 @@ def has_placeholder(value: Any) -> bool:
 class Objects:
     """Keyword arguments that travel in a pickle, each with what stands in for it in the config."""
 
-    # Whether a literal will do wherever there is one, as a list does for an array.
-    sparing: bool = False
     # The path to each among the arguments, and the pickles of its stand-in and of itself.
     entries: list[tuple[Path, bytes, bytes]] = dataclasses.field(default_factory=list)
     fingerprints: list[str] = dataclasses.field(default_factory=list)
@@ -118,7 +108,7 @@ class Objects:
 
     def _stand_in(self, value: Any, path: Path, room: float) -> Any:
         fits = _size({path[0]: value}) <= room and _numbers_survive(_plain(value, ""))
-        if fits and (self.sparing or _keeps_its_type(value)):
+        if fits:
             return value
         if isinstance(value, Mapping | list | tuple) and _has_index(value):
             items, share = _items(value), room / (len(value) + 1)
@@ -129,7 +119,7 @@ class Objects:
         if _has_index(value):
             return value
         fingerprint = pickling.fingerprint(value)
-        shown = _plain(value, "") if fits else f"<{type(value).__name__} {fingerprint}>"
+        shown = f"<{type(value).__name__} {fingerprint}>"
         self.entries.append((path, pickling.dumps(shown), pickling.dumps(value)))
         self.fingerprints.append(f"{path} {fingerprint}")
         return shown

@@ -9,7 +9,11 @@ import os
 import sys
 
 PACKAGE = "_gymbridge"
-MODULES = ("protocol", "wire", "spaces", "atari", "loader", "host")  # each after those it imports
+# Each comes after those that it imports.
+MODULES = (
+    *("protocol", "wire", "request", "spaces", "values", "masks", "arguments", "finder"),
+    *("wrappers", "layers", "seeding", "atari", "batch", "loader", "probe", "host", "serve"),
+)
 THREAD_SETTINGS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -74,9 +78,10 @@ def main(sources: "dict[str, str]") -> None:
     for name in MODULES:
         module = sys.modules[f"{PACKAGE}.{name}"] = types.ModuleType(f"{PACKAGE}.{name}")
         module.__package__ = PACKAGE
+        setattr(sys.modules[PACKAGE], name, module)
         exec(compile(sources[name], f"<gymbridge>/{name}.py", "exec"), vars(module))
     os.write(replies, b"gymbridge: ready\n")
-    sys.modules[f"{PACKAGE}.host"].serve(requests, replies)
+    sys.modules[f"{PACKAGE}.serve"].serve(requests, replies)
 
 
 def _read(name: str) -> str:

@@ -1,39 +1,38 @@
-"""Hosts envs in this process and answers requests about them."""
+"""Hosts envs in this process."""
 
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
+import functools
 import itertools
-import math
-import numbers
-import os
 import platform
+import re
 import reprlib
-import signal
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from types import FrameType
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from . import layers, probe, seeding
+from .batch import Batch, is_batch
 from .loader import HEADLESS_FIX, Source
-from .protocol import PROTOCOL, BridgeError, check_version
+from .masks import METHOD, Masks
+from .protocol import PROTOCOL, BridgeError
+from .request import FEATURES, Open, are_seeds, is_count
 from .spaces import as_numbers, codec, violation
-from .wire import Encoder, Pipe, decode, malformed
+from .values import FLOATS, OLD_API, Observation, check_step, flag, is_info, measurements, scalar
+from .wire import malformed
 
-_FLOATS = frozenset((float, np.float64))
-# Testing for these first spares most values a slow isinstance and a trip through an array.
-_SMALL_NUMBERS = frozenset((np.float32, np.int64, bool, np.bool_))
 _PACKAGES = ("gymnasium", "numpy", "msgpack", "mujoco", "Box2D", "ale_py")
 _OURS = ("<gymbridge", "<frozen")  # how the file names of frames begin that a user need not see
 _RENDER_FIX = 'it must take render_mode="rgb_array" and return a picture'
-_OLD_API = "the old Gym API has to be ported, or wrapped with shimmy"
-
-Observation = tuple[bytes, bytes | None]
+_OLD_API_SIGNS = r"expected 5, got 4|reset\(\) got an unexpected keyword argument '(seed|options)'"
 
 
 class Stopped(BaseException):
@@ -48,72 +47,118 @@ class Stopped(BaseException):
 
 
 class Host:
-    """The envs of one worker."""
+    """The envs of one worker: copies of a single env, or one vector env."""
 
     def __init__(self) -> None:
         self._envs: list[Any] = []
+        self._batch: Batch | None = None
         self._elapsed: list[int] = []
+        # The first observation of each copy that is to skip its next step.
+        self._idle: dict[int, Observation] = {}
         # Which env is being called, and for what, should that call fail.
         self._index: int | None = None
         self._during = "open"
 
-    def open(self, request: Any) -> dict[str, Any]:
-        name, args, count = check_open(request)
+    def open(self, body: Any) -> dict[str, Any]:
+        self._request = request = Open.parse(body)
         self._index = 0
-        source = Source(name, args, bool(request.get("render")))
-        for self._index in range(count):
-            loaded = source.make()
-            env = loaded.env
-            self._envs.append(env)
-            self._observation = codec(env.observation_space, "observation")
-            self._action = codec(env.action_space, "action")
-            layout = self._observation.nodes(), self._action.nodes(), loaded.max_steps
-            if self._index == 0:
-                first = layout
-            elif layout != first:
-                raise violation("its spaces or step limit differ from those of the first copy")
-        self._index = None
-        self._cutoff = loaded.cutoff
-        discrete = isinstance(env.action_space, spaces.Discrete)
-        self._choices = int(env.action_space.n) if discrete else 0
-        self.action_bytes = count * self._action.size
+        if request.seeds:  # a module may draw as it is imported
+            seeding.seed_globals(request.seeds[0])
+        source = Source(request)
+        loaded = self._make(source)
+        self._index, self._cutoff = None, loaded.cutoff
+        env, batch = self._envs[0], self._batch
+        self._count = batch.size if batch else request.envs
+        self.action_bytes = self._count * self._action.size
+
+        def methods(name: str) -> list[list[Any]]:
+            return [batch.methods(name)] if batch else [layers.methods(e, name) for e in self._envs]
+
+        self._mask_methods = [found[0] if found else None for found in methods(METHOD)]
+        has_method = self._mask_methods[0] is not None
+        self._masks = Masks(self._action, request.mask_source, request.multi_masks, has_method)
+        if batch:
+            batch.adopt(self._observation, self._masks)
+        self._curricula = methods("set_training_step")
+        useful = {
+            "training_step": any(self._curricula),
+            "probe": len(self._envs) > 1 and not source.is_stock,
+        }
         versions = {name: getattr(sys.modules.get(name), "__version__", "") for name in _PACKAGES}
         versions["python"] = platform.python_version()
+        optional = {
+            "atari": source.atari and dataclasses.asdict(source.atari),
+            "render_fps": request.render and _render_fps(env),
+            "requests": [name for name, wanted in useful.items() if wanted],
+            "wrappers": [{"name": w.name, "args": w.args} for w in source.wrappers],
+            "reset_options": request.reset_options,
+            "mask_source": self._masks.by_method and "method",
+            "batch": batch and batch.size,
+            "warnings": batch.warnings if batch else layers.warn_of_statistics(env),
+        }
         return {
             "protocol": PROTOCOL,
             "env": source.id,
-            "args": args,
-            "observation": layout[0],
-            "action": layout[1],
+            "args": request.args,
+            "observation": self._observation.nodes(),
+            "action": self._action.nodes(),
             "max_steps": loaded.max_steps,
             "reward_threshold": loaded.reward_threshold,
             "versions": {name: str(version) for name, version in versions.items() if version},
-            **({"atari": dataclasses.asdict(source.atari)} if source.atari else {}),
-            **(_render_fps(env) if request.get("render") else {}),
+            "features": FEATURES,
+            **{key: value for key, value in optional.items() if value},
         }
 
+    def _make(self, source: Source) -> layers.Loaded:
+        request = self._request
+        for index in range(request.envs):
+            self._index = index
+            if request.seeds:
+                seeding.seed_globals(request.seeds[index])
+            loaded = source.make(index)
+            self._envs.append(env := loaded.env)
+            if is_batch(env):
+                env = self._batch = Batch(env, request.reset_options)
+            self._observation = codec(env.observation_space, "observation")
+            self._action = codec(env.action_space, "action")
+            layout = self._observation.nodes(), self._action.nodes(), loaded.max_steps
+            if index == 0:
+                first = layout
+            elif layout != first:
+                raise violation("its spaces or step limit differ from those of the first copy")
+            if self._batch:
+                break
+        return loaded
+
     def reset(self, seeds: Any) -> list[Observation]:
-        count = len(self._envs)
-        if seeds is None:
-            seeds = [None] * count
-        elif type(seeds) is not list or len(seeds) != count or not all(map(_is_count, seeds)):
+        count = self._count
+        if seeds is not None and not are_seeds(seeds, count):
             raise malformed(f"a reset takes nil or {count} seeds, none negative")
-        self._elapsed = [0] * count
-        observations = [self._reset(index, seed) for index, seed in enumerate(seeds)]
+        self._elapsed, self._idle = [0] * count, {}
+        if self._batch:
+            return self._batch.reset(seeds)
+        observations = [self._reset(index, seeds and seeds[index]) for index in range(count)]
         self._index = None
         return observations
 
     def _reset(self, index: int, seed: int | None) -> Observation:
         self._index, self._during = index, "reset"
-        env = self._envs[index]
-        result = env.reset() if seed is None else env.reset(seed=seed)
-        if not isinstance(result, tuple | list) or len(result) != 2 or not _is_info(result[1]):
+        env, given = self._envs[index], dict[str, Any]()
+        if seed is not None:
+            seeding.seed_globals(seed)
+            seeding.seed_spaces(env, seed)
+            given["seed"] = seed
+        if self._request.reset_options:
+            given["options"] = copy.deepcopy(self._request.reset_options)
+        result = env.reset(**given)
+        if not isinstance(result, tuple | list) or len(result) != 2 or not is_info(result[1]):
             got = reprlib.repr(result)
-            raise violation(f"reset returned {got}, not (observation, info); {_OLD_API}")
-        observation = self._observation.encode(result[0]), self._mask(result[1])
+            raise violation(f"reset returned {got}, not (observation, info); {OLD_API}")
+        value = self._observation.encode(result[0])
+        mask = self._masks.read(result[1], self._mask_methods[index], ended=False)
         self._elapsed[index] = 0
         self._during = "step"
-        return observation
+        return value, mask
 
     def step(self, actions: Any) -> list[Any]:
         envs, elapsed, encode = self._envs, self._elapsed, self._observation.encode
@@ -121,47 +166,92 @@ class Host:
             raise malformed("a step before the first reset")
         if type(actions) is not bytes or len(actions) != self.action_bytes:
             raise malformed(f"a step takes {self.action_bytes} bytes of actions")
-        rows = []
-        for index, action in enumerate(self._action.decode(actions, len(envs))):
+        decoded = self._action.decode(actions, self._count)
+        if self._batch:
+            return self._batch.step(decoded)
+        rows: list[Any] = []
+        idle, masks = self._idle, self._masks
+        for index, action in enumerate(decoded):
+            if idle and index in idle:
+                rows.append(idle.pop(index))
+                continue
             self._index = index
             elapsed[index] += 1
             result = envs[index].step(action)
             if type(result) is not tuple or len(result) != 5:
-                _check_step(result)
+                check_step(result)
             value, reward, terminated, truncated, info = result
             # All is copied now: the reset below may reuse the env's arrays.
-            observation = encode(value), self._mask(info) if self._choices else None
-            if type(reward) not in _FLOATS:
-                reward = _scalar(reward, "reward")
+            value, mask, first = encode(value), None, None
+            if type(reward) not in FLOATS:
+                reward = scalar(reward, "reward")
             if terminated is not False:
-                terminated = _flag(terminated, "terminated")
+                terminated = flag(terminated, "terminated")
             if truncated is not False:
-                truncated = _flag(truncated, "truncated")
+                truncated = flag(truncated, "truncated")
             truncated = truncated or elapsed[index] == self._cutoff
-            info = _measurements(info)
-            first = self._reset(index, None) if terminated or truncated else None
-            rows.append((observation, reward, terminated, truncated, info, first))
+            if masks.size:
+                mask = masks.read(info, self._mask_methods[index], terminated or truncated)
+            info = measurements(info)
+            if terminated or truncated:
+                first = self._reset(index, None)
+                if self._request.next_step_reset:
+                    idle[index] = first
+            rows.append(((value, mask), reward, terminated, truncated, info, first))
         self._index = None
         return rows
 
-    def _mask(self, info: Any) -> bytes | None:
-        mask = info.get("action_mask") if self._choices and isinstance(info, Mapping) else None
-        if mask is None:
-            return None
-        array = as_numbers(mask, "action_mask")
-        if array.size != self._choices:
-            raise violation(
-                f"action_mask has {array.size} entries, but there are {self._choices} actions"
-            )
-        allowed = array.astype(bool)
-        if (allowed != array).any():
-            raise violation(f"action_mask is {reprlib.repr(mask)}; it must hold only 0 and 1")
-        return allowed.tobytes()
+    def set_training_step(self, step: Any) -> None:
+        if not is_count(step):
+            raise malformed("a training step is a whole number")
+        self._during = "set_training_step"
+        for index, methods in enumerate(self._curricula):
+            self._index = index
+            for method in methods:
+                method(step)
+        self._index, self._during = None, "step"
+
+    def probe(self) -> bool | None:
+        """Tell whether copies disturb each other. It plays them, so they are then used ones."""
+        if len(self._envs) < 2:
+            raise malformed("a probe needs two copies")
+        return probe.disturbed(functools.partial(self._play, 0), functools.partial(self._play, 1))
+
+    def _play(self, index: int, seed: int) -> Iterator[Any]:
+        """Yield what one copy returns to random legal actions, less its info."""
+        alone, env = copy.copy(self), self._envs[index]
+        alone._envs, alone._mask_methods = [env], [self._mask_methods[index]]
+        alone._count, alone.action_bytes = 1, self._action.size
+        space = copy.deepcopy(env.action_space)
+        space.seed(seed)
+        [observation] = alone.reset([seed])
+        yield observation
+        while True:
+            action = self._action.encode(self._sample(space, observation))
+            [(observation, *outcome, _, first)] = alone.step(action)
+            yield observation, outcome, first
+            observation = first or observation
+
+    def _sample(self, space: Any, observation: Observation) -> Any:
+        data, given = observation
+        mask = None if given is None else np.frombuffer(given, np.int8)
+        [value] = self._observation.decode(data, 1)
+        if mask is None and isinstance(value, Mapping) and "action_mask" in value:
+            mask = np.ravel(value["action_mask"]).astype(np.int8)
+        options = self._action.options()
+        is_leaf = not isinstance(space, spaces.Tuple | spaces.Dict)
+        if mask is None or mask.size != sum(options) or not is_leaf:
+            return space.sample()
+        parts = np.split(mask, np.cumsum(options)[:-1])
+        choices = [space.np_random.choice(np.flatnonzero(part)) for part in parts]
+        return np.reshape(choices, space.shape) + getattr(space, "start", 0)
 
     def render(self) -> dict[str, Any]:
         self._index, self._during = 0, "render"
         try:
             frame = self._envs[0].render()
+            if self._batch and frame is not None:
+                frame = frame[0]
         except NotImplementedError:
             frame = None
         except Exception as error:
@@ -199,7 +289,7 @@ class Host:
     def explain(self, error: BaseException) -> BridgeError:
         """Say what went wrong, in which env and during what."""
         index, during = self._index, self._during
-        if during == "step" and index is not None:
+        if during == "step" and index is not None and not self._batch:
             during = f"step {self._elapsed[index]}"
         if isinstance(error, BridgeError):
             if error.kind != "setup" and error.env is None:
@@ -212,8 +302,8 @@ class Host:
         report.stack[:] = _env_frames(report.stack)
         summary = [line for line in report.format_exception_only() if not line.startswith(" ")]
         message = summary[0].strip().partition("\n")[0]
-        if "values to unpack (expected 5, got 4)" in message:
-            message += f"; a step returned four values: {_OLD_API}"
+        if re.search(_OLD_API_SIGNS, message):
+            message += f"; {OLD_API}"
         return BridgeError("env", message, index, during, "".join(report.format()))
 
 
@@ -221,146 +311,8 @@ def _env_frames(stack: list[traceback.FrameSummary]) -> list[traceback.FrameSumm
     return [frame for frame in stack if not frame.filename.startswith(_OURS)]
 
 
-def check_open(request: Any) -> tuple[str, dict[str, Any], int]:
-    """Return the env name, the arguments and the count of a well-formed open request."""
-    if type(request) is not dict:
-        raise malformed("an open request is a map")
-    check_version(request.get("protocol"))
-    name, args, count = request.get("env", ""), request.get("args") or {}, request.get("envs")
-    if type(name) is not str or type(args) is not dict or not _is_count(count) or count == 0:
-        raise malformed("an open request needs a name, a map of arguments and 1 or more envs")
-    return name, args, request["envs"]
-
-
-def _render_fps(env: Any) -> dict[str, float]:
+def _render_fps(env: Any) -> float:
     with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
         if (fps := float(env.metadata["render_fps"])) > 0:
-            return {"render_fps": fps}
-    return {}
-
-
-def _is_count(value: Any) -> bool:
-    return type(value) is int and value >= 0
-
-
-def _is_info(value: Any) -> bool:
-    return value is None or isinstance(value, Mapping)
-
-
-def _check_step(result: Any) -> None:
-    listed = isinstance(result, tuple | list)
-    if not listed or len(result) != 5:
-        got = f"{len(result)} values" if listed else reprlib.repr(result)
-        hint = f"; {_OLD_API}" if listed and len(result) == 4 else ""
-        raise violation(
-            f"step returned {got}, not (observation, reward, terminated, truncated, info){hint}"
-        )
-
-
-def _scalar(value: Any, name: str) -> float:
-    if type(value) in _SMALL_NUMBERS or (type(value) is int and abs(value) < 1 << 64):
-        return float(value)
-    array = as_numbers(value, name)
-    if array.size != 1:
-        raise violation(f"{name} has the shape {array.shape}; it must be a single value")
-    return float(array.item())
-
-
-def _flag(value: Any, name: str) -> bool:
-    if type(value) is np.bool_ or value is True:
-        return bool(value)
-    number = _scalar(value, name)
-    if not math.isfinite(number):
-        raise violation(f"{name} is {number}; it must be true or false")
-    return number != 0
-
-
-def _measurements(info: Any) -> dict[str, float]:
-    """Return the numeric scalars of an info dict. Nothing in it may end a run."""
-    found = {}
-    try:
-        for key, value in info.items():
-            if not isinstance(key, str):
-                continue
-            if type(value) in _FLOATS or type(value) in _SMALL_NUMBERS:
-                found[key] = float(value)
-            elif isinstance(value, numbers.Real) or (
-                type(value) is np.ndarray and value.ndim == 0 and value.dtype.kind in "biuf"
-            ):
-                with contextlib.suppress(Exception):
-                    found[key] = float(value)
-    except Exception:  # it is no mapping, or one that computes its values and fails
-        pass
-    return found
-
-
-def _answer(host: Host, pipe: Pipe) -> None:
-    """Answer requests until one asks to close."""
-    encode, receive, send = Encoder().encode, pipe.receive, pipe.send
-    kind, body = decode(receive())
-    if kind != "open":
-        raise malformed(f"{kind!r:.20} before open")
-    send(encode("open", host.open(body)))
-    if body.get("poll"):
-        pipe.enable_polling()
-    # All step requests begin alike, which spares the hot path the decoder.
-    size = host.action_bytes
-    prefix = encode("step", bytes(size))[: -size or None]
-    start = len(prefix)
-    while True:
-        message = receive()
-        if len(message) == start + size and message.startswith(prefix):
-            kind, body = "step", message[start:]
-        else:
-            kind, body = decode(message)
-        if kind == "step":
-            send(encode(kind, host.step(body)))
-        elif kind == "reset":
-            send(encode(kind, host.reset(body)))
-        elif kind == "render":
-            send(encode(kind, host.render()))
-        elif kind == "close":
-            return
-        else:
-            raise malformed(f"its type {kind!r:.20} is not a request here")
-
-
-def serve(requests: int, replies: int) -> None:
-    """Serve one client. However that ends, the envs are closed."""
-    host, pipe = Host(), Pipe(os.fdopen(requests, "rb"), replies)
-    stoppable, pid = True, os.getpid()
-
-    def stop(number: int, frame: FrameType | None) -> None:
-        nonlocal stoppable
-        if os.getpid() != pid:  # a child that an env forked
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-        elif stoppable:
-            stoppable = False
-            stopped = Stopped(frame)
-            if stopped.during_import():  # an exception can crash a native module as it loads
-                give_up(stopped)
-                os._exit(0)
-            raise stopped
-
-    def reply(kind: str, body: object) -> None:
-        with contextlib.suppress(OSError):
-            pipe.send(Encoder().encode(kind, body))
-
-    def give_up(error: BaseException) -> None:
-        reply("error", host.explain(error).body())
-        host.close()
-
-    try:
-        try:
-            signal.signal(signal.SIGTERM, stop)
-            _answer(host, pipe)
-        finally:
-            stoppable = False
-    except BaseException as error:  # also an env's sys.exit; a client that left hears nothing
-        give_up(error)
-    else:
-        if failure := host.close():
-            reply("error", failure.body())
-        else:
-            reply("close", None)
+            return fps
+    return 0

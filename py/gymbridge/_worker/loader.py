@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
-import copy
 import ctypes.util
 import dataclasses
-import difflib
-import importlib
-import importlib.machinery
-import importlib.util
 import inspect
-import math
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from types import ModuleType
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
-from gymnasium import wrappers
 from gymnasium.envs import registration
 
-from . import atari
-from .protocol import BridgeError
+from . import arguments, atari, finder, layers
+from .batch import is_batch
+from .protocol import BridgeError, refuse
+from .request import Open
 
 HEADLESS_FIX = (
     "to render without a display, MuJoCo needs OSMesa (apt install libosmesa6; "
@@ -33,75 +25,61 @@ HEADLESS_FIX = (
 )
 _LIMIT = "max_episode_steps"
 _EXTRAS = {"mujoco": "mujoco", "box2d": "box2d", "phys2d": "jax", "tabular": "jax"}
-# We check and count for ourselves, at less cost.
-_REDUNDANT = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
-
-
-def _refuse(message: str) -> BridgeError:
-    return BridgeError("setup", message)
-
-
-def _install(package: str) -> str:
-    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
-    return f'run: {python} -m pip install "{package}"'
-
-
-def _nearest(name: str, known: list[str]) -> str:
-    by_lower = {item.lower(): item for item in known}
-    close = difflib.get_close_matches(name.lower(), by_lower, 1)
-    return f"; did you mean {by_lower[close[0]]}?" if close else ""
-
-
-@dataclasses.dataclass
-class Loaded:
-    """One env, less the wrappers whose work the worker does."""
-
-    env: Any
-    cutoff: int  # where the worker must truncate; 0 for never
-    max_steps: int  # also counts a limit deeper inside
-    reward_threshold: float | None
+_COUNT = "num_envs"
+# What other libraries' envs derive from, by the start of its module and its name.
+_FOREIGN = {
+    ("stable_baselines3", "VecEnv"): "a Stable-Baselines3 VecEnv; name the single env that it is "
+    "made from, and give --envs. In place of VecNormalize set normalize_obs and normalize_reward, "
+    "and in place of VecFrameStack give --frame-stack",
+    **dict.fromkeys(
+        [("pettingzoo", "AECEnv"), ("pettingzoo", "ParallelEnv"), ("ray", "MultiAgentEnv")],
+        "a multi-agent env (PettingZoo's or RLlib's), but a learner trains one agent; write a "
+        "gymnasium.Env around it that plays the other agents, and shows one agent's view",
+    ),
+    ("dm_env", "Environment"): "a dm_env; wrap it in shimmy.DmControlCompatibilityV0",
+}
 
 
 class Source:
     """What a name stands for: a registered env, or a class or factory."""
 
-    def __init__(self, name: str, args: dict[str, Any], render: bool) -> None:
-        self.id = name
-        self._args, self._render = dict(args), render
+    def __init__(self, request: Open) -> None:
+        self.id, self._request = request.env, request
+        self._args = dict(request.args)
         self._limit = _step_limit(self._args.pop(_LIMIT, None))
         self._spec: registration.EnvSpec | None = None
         self.atari: atari.Recipe | None = None
-        self._can_draw = not render or _choose_gl()
+        self._can_draw = _choose_gl(request.render, request.env)
         try:
-            self._creator = self._resolve(name)
+            self._creator = self._resolve(request.env)
         except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
             raise self._missing(error) from None
+        self._parameters = arguments.parameters_of(self._creator)
+        self.wrappers = [layers.Wrapper(w["name"], w.get("args") or {}) for w in request.wrappers]
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether all of the env's code is Gymnasium's or ale-py's."""
+        entry = str(self._spec and self._spec.entry_point)
+        return entry.startswith(("gymnasium.envs.", "ale_py.")) and not self.wrappers
 
     def _resolve(self, name: str) -> Callable[..., Any]:
         where, _, what = name.rpartition(":")
         if name.lower().endswith(".py"):
-            raise _refuse(f"name the env's class or factory too, as in {name}:MyEnv")
-        if where.lower().endswith(".py"):
-            path = Path(os.path.abspath(os.path.expanduser(where)))
-            self.id = f"{path}:{what}"
-            before = set(gymnasium.registry)
-            module = _import_file(path)
-            own_ids = set(gymnasium.registry) - before
-        elif where:
-            if not all(part.isidentifier() for part in where.split(".")):
-                raise _refuse(f"{where!r} is neither a module nor a .py file")
-            sys.path.insert(0, os.getcwd())
-            module, own_ids = importlib.import_module(where), set(gymnasium.registry)
-        else:
-            return self._registered("", _find_spec(what))
-        spec = _lookup(what)
+            raise refuse(f"name the env's class or factory too, as in {name}:MyEnv")
+        if not where:
+            return self._registered("", finder.find_spec(what))
+        before = set(gymnasium.registry) if where.lower().endswith(".py") else set()
+        module, resolved = finder.import_source(where)
+        self.id, own_ids = f"{resolved}:{what}", set(gymnasium.registry) - before
+        spec = finder.lookup(what)
         found = getattr(module, what, None)
         if spec and spec.id in own_ids and (spec.id == what or not callable(found)):
             return self._registered(self.id.removesuffix(what), spec)
         if not callable(found):
             names = [key for key, value in vars(module).items() if callable(value)]
-            hint = _nearest(what, names + sorted(own_ids))
-            raise _refuse(f"{where} has no env class, factory or id named {what!r}{hint}")
+            hint = finder.nearest(what, names + sorted(own_ids))
+            raise refuse(f"{where} has no env class, factory or id named {what!r}{hint}")
         return found  # type: ignore[no-any-return]
 
     def _registered(self, prefix: str, spec: registration.EnvSpec) -> Callable[..., Any]:
@@ -110,12 +88,15 @@ class Source:
             try:
                 self.atari = atari.take_recipe(spec, self._args)
             except ValueError as error:
-                raise _refuse(f"{self.id}: {error}") from None
+                raise refuse(f"{self.id}: {error}") from None
         if self._limit is not None and not self.atari:  # whose limit counts steps, not frames
             spec = dataclasses.replace(spec, max_episode_steps=self._limit or None)
-        self._spec, entry = spec, spec.entry_point
-        if entry is None:
-            raise _refuse(f"{self.id} is registered only as a vector env")
+        self._spec = spec
+        entry: Any = spec.entry_point
+        if entry is None:  # it is registered only as a vector env
+            limit = {_LIMIT: spec.max_episode_steps} if spec.max_episode_steps else {}
+            self._spec, self._limit = None, None
+            self._args, entry = {**spec.kwargs, **limit, **self._args}, spec.vector_entry_point
         return registration.load_env_creator(entry) if isinstance(entry, str) else entry
 
     def _missing(self, error: BaseException) -> BridgeError:
@@ -123,81 +104,97 @@ class Source:
         family = re.match(r"gymnasium\.envs\.(\w+)", entry)
         module = getattr(error, "name", None)
         if family and family[1] in _EXTRAS:
-            fix = _install(f"gymnasium[{_EXTRAS[family[1]]}]")
-            return _refuse(f"{self.id} needs a package that cannot be imported ({error}); {fix}")
+            fix = finder.install(f"gymnasium[{_EXTRAS[family[1]]}]")
+            return refuse(f"{self.id} needs a package that cannot be imported ({error}); {fix}")
         if isinstance(error, ModuleNotFoundError) and module:
-            return _refuse(
+            return refuse(
                 f"{self.id} needs the module {module}, which is neither installed for "
                 f"{sys.executable} nor in {os.getcwd()}"
             )
-        return _refuse(f"{self.id} cannot be imported: {error}")
+        return refuse(f"{self.id} cannot be imported: {error}")
 
-    def make(self) -> Loaded:
-        """Create one env."""
+    def make(self, index: int) -> layers.Loaded:
+        """Create the worker's copy of that index, or a vector env that stands for them all."""
+        args = self._arguments(index)
+        sized = _COUNT in self._parameters and _COUNT not in args and not self._spec
+        count = {_COUNT: self._request.envs}
+        if sized and self._parameters[_COUNT].default is inspect.Parameter.empty:
+            env = self._create(args | count)
+        elif is_batch(env := self._create(args)) and sized and env.num_envs != count[_COUNT]:
+            env.close()
+            env = self._create(args | count)
         try:
-            parameters: Mapping[str, inspect.Parameter] = inspect.signature(
-                self._creator
-            ).parameters
-        except (TypeError, ValueError):
-            parameters = {}
-        try:
-            env = self._create(self._arguments(parameters))
-        except (ModuleNotFoundError, gymnasium.error.DependencyNotInstalled) as error:
-            raise self._missing(error) from None
-        except ImportError as error:  # how Gymnasium retires an id
-            raise _refuse(f"{self.id} cannot be imported: {error}") from None
-        except TypeError as error:
-            self._blame_arguments(error, parameters)
+            return self._finish(env)
+        except BaseException:
+            if hasattr(env, "close"):
+                env.close()
             raise
+
+    def _finish(self, env: Any) -> layers.Loaded:
+        if not self._can_draw and "mujoco" in sys.modules:
+            raise refuse(HEADLESS_FIX)
+        if is_batch(env):
+            if not self._request.batch:
+                raise refuse(f"{self.id} gave a vector env, which this client cannot take")
+            if self._limit is not None and _LIMIT not in self._parameters:
+                raise refuse(f"{self.id} gave a vector env, so it must take {_LIMIT} itself")
+            loaded = layers.Loaded(env, 0, 0, None)
+        elif self.atari:
+            game = layers.unwrap(env, None).env
+            loaded = layers.unwrap(atari.Preprocessed(game, self.atari), self._limit)
+        else:
+            loaded = layers.unwrap(env, None if self._spec else self._limit)
+        loaded = layers.wrap(loaded, self.wrappers)
+        self._check_kind(loaded.env)
+        return loaded
+
+    def _check_kind(self, env: Any) -> None:
+        for kind in type(env).__mro__:
+            if what := _FOREIGN.get((kind.__module__.partition(".")[0], kind.__name__)):
+                raise refuse(f"{self.id} gave {what}")
         for needed in ("observation_space", "action_space", "reset", "step"):
             if getattr(env, needed, None) is None:
-                kind = type(env).__name__
-                raise _refuse(f"{self.id} gave a {kind} with no {needed}; it must give an env")
-        if isinstance(env, gymnasium.vector.VectorEnv):
-            env.close()
-            raise _refuse(f"{self.id} gave a vector env; it must give a single env")
-        if not self._can_draw and "mujoco" in sys.modules:
-            env.close()
-            raise _refuse(HEADLESS_FIX)
-        if self.atari:
-            return _unwrap(atari.Preprocessed(_unwrap(env, None).env, self.atari), self._limit)
-        return _unwrap(env, None if self._spec else self._limit)
+                name = type(env).__name__
+                raise refuse(f"{self.id} gave a {name} with no {needed}; it must give an env")
 
-    def _arguments(self, parameters: Mapping[str, inspect.Parameter]) -> dict[str, Any]:
-        args = copy.deepcopy(self._args)
-        registered = self._spec.kwargs if self._spec else {}
-        for name, value in args.items():
-            parameter = parameters.get(name)
-            usual = registered.get(name, parameter and parameter.default)
-            args[name] = _like(value, usual, str(parameter and parameter.annotation))
+    def _arguments(self, index: int) -> dict[str, Any]:
+        parameters, first = self._parameters, self._request.first_index
+        args = self._args if first is None else arguments.for_copy(self._args, first + index)
+        args = arguments.fitted(args, parameters, self._spec.kwargs if self._spec else {})
         open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-        if self._render and ("render_mode" in parameters or open_ended):
+        if self._request.render and ("render_mode" in parameters or open_ended):
             args["render_mode"] = "rgb_array"
         if self._limit and not self._spec and _LIMIT in parameters:
             args[_LIMIT] = self._limit
         return args
 
     def _create(self, args: dict[str, Any]) -> Any:
-        if self._spec:
-            return gymnasium.make(self._spec, **{"disable_env_checker": True, **args})
-        return self._creator(**args)
+        try:
+            if self._spec:
+                return gymnasium.make(self._spec, **{"disable_env_checker": True, **args})
+            return self._creator(**args)
+        except (ModuleNotFoundError, gymnasium.error.DependencyNotInstalled) as error:
+            raise self._missing(error) from None
+        except ImportError as error:  # how Gymnasium retires an id
+            raise refuse(f"{self.id} cannot be imported: {error}") from None
+        except TypeError as error:
+            self._blame_arguments(error)
+            raise
 
-    def _blame_arguments(self, error: TypeError, parameters: Mapping[str, Any]) -> None:
+    def _blame_arguments(self, error: TypeError) -> None:
         unknown = re.search(r"unexpected keyword argument '(.+?)'", str(error))
-        known = [
-            n for n, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-        ]
+        parameters, known = self._parameters, arguments.named(self._parameters)
         if unknown and unknown[1] in self._args:
             known += atari.SETTINGS if self.atari else []
-            hint = _nearest(unknown[1], known) or f"; it has: {', '.join([*known, _LIMIT])}"
-            raise _refuse(f"{self.id} has no env argument {unknown[1]!r}{hint}") from None
+            hint = finder.nearest(unknown[1], known) or f"; it has: {', '.join([*known, _LIMIT])}"
+            raise refuse(f"{self.id} has no env argument {unknown[1]!r}{hint}") from None
         if self._args and not known and "takes no arguments" in str(error):
-            raise _refuse(f"{self.id} has no env argument {min(self._args)!r}") from None
+            raise refuse(f"{self.id} has no env argument {min(self._args)!r}") from None
         given = {*self._args, *(self._spec.kwargs if self._spec else ())}
         for name in known:
             absent = parameters[name].default is inspect.Parameter.empty and name not in given
             if absent and re.search(rf"missing \d+ required .*'{name}'", str(error)):
-                raise _refuse(f"{self.id} needs the env argument {name!r}") from None
+                raise refuse(f"{self.id} needs the env argument {name!r}") from None
 
 
 def _step_limit(value: Any) -> int | None:
@@ -205,109 +202,24 @@ def _step_limit(value: Any) -> int | None:
     if value is None:
         return None
     if type(value) not in (int, float) or value % 1 != 0 or (value < 1 and value != -1):
-        raise _refuse(f"{_LIMIT} is {value!r}; give a positive whole number, or -1 for no limit")
+        raise refuse(f"{_LIMIT} is {value!r}; give a positive whole number, or -1 for no limit")
     return max(int(value), 0)
 
 
-def _like(value: Any, usual: Any, annotation: str) -> Any:
-    """Turn lists into tuples where a parameter's default or annotation has them."""
-    if isinstance(value, dict):
-        known = usual if isinstance(usual, dict) else {}
-        inner = annotation.partition("[")[2]
-        return {key: _like(item, known.get(key), inner) for key, item in value.items()}
-    if not isinstance(value, list):
-        return value
-    named = re.search(r"\b(tuple|list)\b(.*)", annotation, re.IGNORECASE)
-    example = usual[0] if isinstance(usual, tuple | list) and usual else None
-    items = [_like(item, example, named[2] if named else "") for item in value]
-    if isinstance(usual, tuple) or (named and named[1].lower() == "tuple"):
-        return tuple(items)
-    return items
-
-
-def _lookup(name: str) -> registration.EnvSpec | None:
-    """Return the spec of an id; without a version, that of its latest."""
-    if name in gymnasium.registry:
-        return gymnasium.registry[name]
-    versions = [s for s in gymnasium.registry.values() if f"{name}-v{s.version}" == s.id]
-    return max(versions, key=lambda spec: spec.version or 0, default=None)
-
-
-def _find_spec(name: str) -> registration.EnvSpec:
-    spec = _lookup(name)
-    if spec is None:
-        is_game = name.startswith("ALE/") or "NoFrameskip" in name
-        try:
-            importlib.import_module("ale_py")  # registers the Atari ids
-        except ImportError:
-            if is_game:
-                raise _refuse(f"{name} needs the Atari games; {_install('ale-py')}") from None
-        if is_game and not any(known.startswith("ALE/") for known in gymnasium.registry):
-            fix = f"{_install('gymnasium')} --upgrade"
-            raise _refuse(f"ale-py has no games under Gymnasium {gymnasium.__version__}; {fix}")
-        spec = _lookup(name)
-    if spec is None:
-        latest = _lookup(re.sub(r"-v\d+$", "", name))
-        hint = _nearest(name, [latest.id] if latest else list(gymnasium.registry))
-        hint = hint or "; name an env of your own as module:Id or file.py:Class"
-        raise _refuse(f"Gymnasium {gymnasium.__version__} has no env {name!r}{hint}")
-    return spec
-
-
-def _import_file(path: Path) -> ModuleType:
-    """Import a file so that it finds its siblings, and they and pickle find it."""
-    if not path.is_file():
-        raise _refuse(f"there is no file {path}")
-    root, names = path.parent, [path.stem]
-    while (root / "__init__.py").is_file() and root.name.isidentifier():
-        root, names = root.parent, [root.name, *names]
-    sys.path[:0] = [str(root), str(path.parent), os.getcwd()]
-    if all(name.isidentifier() for name in names) and names[0] not in sys.modules:
-        found = importlib.util.find_spec(names[0])
-        if found and found.origin and Path(found.origin).is_relative_to(root):
-            return importlib.import_module(".".join(names))
-    # Its own name is taken, or is no identifier.
-    loader = importlib.machinery.SourceFileLoader("_gymbridge_env", str(path))
-    module = sys.modules[loader.name] = ModuleType(loader.name)
-    module.__file__ = str(path)
-    loader.exec_module(module)
-    return module
-
-
-def _unwrap(env: Any, limit: int | None) -> Loaded:
-    """Shed the redundant wrappers. A `limit` replaces all those that the env came with."""
-    threshold = None
-    with contextlib.suppress(AttributeError, TypeError, ValueError):
-        threshold = float(env.unwrapped.spec.reward_threshold)
-    outer, inner = [], []
-    while type(env) in _REDUNDANT:
-        if type(env) is wrappers.TimeLimit:
-            outer.append(env._max_episode_steps)
-        env = env.env
-    layer = env
-    while isinstance(layer, gymnasium.Wrapper):
-        if isinstance(layer, wrappers.TimeLimit):
-            if limit is None:
-                inner.append(layer._max_episode_steps)
-            else:
-                layer._max_episode_steps = sys.maxsize
-        layer = layer.env
-    if limit is not None:
-        outer = [limit]
-    if threshold is not None and not math.isfinite(threshold):
-        threshold = None
-    return Loaded(env, int(min(outer, default=0)), int(min(outer + inner, default=0)), threshold)
-
-
-def _choose_gl() -> bool:
+def _choose_gl(render: bool, name: str) -> bool:
     """Pick a headless back end before MuJoCo is imported. Return whether it has a way to draw."""
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    if render:
+        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     if sys.platform != "linux" or any(
         os.environ.get(name) for name in ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY")
     ):
+        return True
+    if not render and not name.startswith("dm_control/"):  # which looks for one as it is imported
         return True
     for library in ("OSMesa", "EGL"):
         if ctypes.util.find_library(library):
             os.environ["MUJOCO_GL"] = library.lower()
             return True
-    return False
+    if not render:
+        os.environ["MUJOCO_GL"] = "off"
+    return not render

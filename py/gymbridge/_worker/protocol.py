@@ -50,6 +50,11 @@ class BridgeError(RuntimeError):
         }
 
 
+def refuse(message: str) -> BridgeError:
+    """Return the error for a call that the caller can put right."""
+    return BridgeError("setup", message)
+
+
 def check_version(theirs: object) -> None:
     """Refuse a peer that speaks another version of the protocol."""
     if theirs != PROTOCOL:

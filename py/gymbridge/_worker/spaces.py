@@ -59,6 +59,12 @@ class Leaf:
                 node[name] = (bounds[:1] if (bounds == bounds[0]).all() else bounds).tobytes()
         return [node]
 
+    def options(self) -> list[int]:
+        """Return how many values each discrete element can take."""
+        if self.kind == "Box":
+            return []
+        return [int(n) for n in np.broadcast_to(self.high - self.low + 1, self.shape).flat]
+
     def encode(self, value: Any) -> bytes:
         if type(value) is np.ndarray and value.dtype == self.wire and value.shape == self.shape:
             return value.tobytes()
@@ -101,10 +107,14 @@ class Product:
 
     def __init__(self, path: str, parts: list[Codec], keys: list[Any] | None = None) -> None:
         self.path, self.parts, self.keys = path, parts, keys
+        self.kind = "Tuple" if keys is None else "Dict"
         self.size: int = sum(part.size for part in parts)
 
+    def options(self) -> list[int]:
+        return [n for part in self.parts for n in part.options()]
+
     def nodes(self) -> list[Node]:
-        node: Node = {"kind": "Tuple" if self.keys is None else "Dict"}
+        node: Node = {"kind": self.kind}
         if self.parts:
             node["parts"] = len(self.parts)
         if self.keys:

@@ -13,6 +13,11 @@ general:
   exploration_fraction: 0.2
   exploration_final_eps: 0.02
   normalize_obs: true
+other_envs:
+  find_images: true
+  scale_images: true
+  scale_free: true
+  normalize_reward: true
 CartPole, Acrobot, MountainCar:
   steps: 200_000
 MountainCar:

@@ -6,6 +6,10 @@ general:
   lr_schedule: linear
   normalize_obs: true
   normalize_reward: true
+other_envs:
+  find_images: true
+  scale_images: true
+  scale_free: true
 CartPole:
   steps: 200_000
 Acrobot:

@@ -8,3 +8,7 @@ general:
   max_grad_norm: 1
   normalize_obs: true
   normalize_advantage: true
+other_envs:
+  find_images: true
+  scale_images: true
+  scale_free: true

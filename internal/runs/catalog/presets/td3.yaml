@@ -2,6 +2,12 @@ reference:
   steps: 1_000_000
 general:
   learning_starts: 10_000
+other_envs:
+  find_images: true
+  scale_images: true
+  scale_free: true
+  normalize_obs: true
+  normalize_reward: true
 Pendulum:
   steps: 20_000
   learning_rate: 1e-3

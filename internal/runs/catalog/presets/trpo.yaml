@@ -5,6 +5,10 @@ general:
   n_steps: 1024
   normalize_obs: true
   normalize_reward: true
+other_envs:
+  find_images: true
+  scale_images: true
+  scale_free: true
 CartPole, Acrobot, MountainCar, Pendulum:
   steps: 300_000
 CartPole:

@@ -10,5 +10,9 @@ general:
   batch_size: 256
   normalize_obs: true
   normalize_reward: true
+other_envs:
+  find_images: true
+  scale_images: true
+  scale_free: true
 CartPole:
   steps: 400_000

@@ -1,0 +1,66 @@
+package bridge
+
+import (
+	"slices"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/protocol/wire"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+)
+
+// request returns what opens the copies of one worker.
+func (v *Vector) request(w *worker) wire.Open {
+	o := &v.opts
+	request := wire.Open{
+		Protocol: wire.Version, Env: o.Env, Args: o.Args, Envs: w.to - w.from, Render: o.Render, Poll: v.poll,
+		ResetOptions: o.ResetOptions, MaskSource: o.MaskSource, MultiMasks: o.MultiMasks, Batch: true, Evaluation: o.Evaluation,
+	}
+	for _, wrapper := range o.Wrappers {
+		request.Wrappers = append(request.Wrappers, wire.Wrapper{Name: wrapper.Name, Args: wrapper.Args})
+	}
+	if o.FirstIndex != nil {
+		request.FirstIndex = new(*o.FirstIndex + w.from)
+	}
+	if v.opened.Batch > 0 { // the worker is asked again as it was at first
+		request.Envs = o.Envs
+	}
+	if o.Seeds != nil {
+		request.Seeds = o.Seeds[w.from:][:request.Envs]
+	}
+	return request
+}
+
+// checkFeatures refuses a worker that has ignored a part of the request.
+func (v *Vector) checkFeatures(w *worker, reply wire.Opened) error {
+	o := &v.opts
+	for _, feature := range []struct {
+		needed    bool
+		key, name string
+	}{
+		{len(o.Wrappers) > 0, "wrappers", "wrappers"},
+		{len(o.ResetOptions) > 0, "reset_options", "reset_options"},
+		{o.FirstIndex != nil && o.Args.Numbered(), "first_index", "{index} in an env argument"},
+		{o.MaskSource == envs.MaskFromMethod, "mask_source", "mask_source=method"},
+	} {
+		if feature.needed && !slices.Contains(reply.Features, feature.key) {
+			fix := "upgrade gymbridge there"
+			if reply.Versions["go"] != "" && feature.key != "first_index" {
+				fix = "that is for Python envs"
+			}
+			return usage.Errorf("%s does not take %s; %s, or leave it out", w, feature.name, fix)
+		}
+	}
+	if len(reply.Features) == 0 && reply.Versions["python"] != "" && o.MaskSource == "auto" && len(v.spec.Action.Options()) > 0 {
+		v.warn(w.url + " runs an earlier gymbridge, which finds only the masks in info, and only for Discrete actions")
+	}
+	return nil
+}
+
+func (v *Vector) warn(warning string) {
+	if !slices.Contains(v.warnings, warning) {
+		v.warnings = append(v.warnings, warning)
+	}
+}
+
+// Warnings returns what opening the envs showed that their user should know.
+func (v *Vector) Warnings() []string { return slices.Clone(v.warnings) }

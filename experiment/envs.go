@@ -1,0 +1,68 @@
+package experiment
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+)
+
+// openEnvs opens those that train, and puts into the config what opens the same
+// ones again: from any folder, and in later Gymnasiums.
+func (r *run) openEnvs(ctx context.Context) (err error) {
+	c := &r.config
+	how := opening{OpenOptions: OpenOptions{Stderr: r.opts.Log, Seed: c.Seed}}
+	if c.EnvRestarts > 0 {
+		how.restart = r.mayRestart
+	}
+	if r.env, err = c.open(ctx, c.Envs, how); err != nil {
+		return err
+	}
+	if bridged := catalog.Bridged(r.env); bridged != nil {
+		for _, warning := range bridged.Warnings() {
+			r.logf("warning: %s", warning)
+		}
+	}
+	spec := r.env.Spec()
+	if n := r.env.Len(); n != c.Envs {
+		if r.folder != nil {
+			return usage.Errorf("%s is now a vector of %d envs, but the run began with %d; restore it, or train a new run", spec.ID, n, c.Envs)
+		}
+		r.logf("%s is a vector of %d envs, so the run has envs=%[2]d, and not %d; a factory that takes num_envs is told the number", spec.ID, n, c.Envs)
+		c.Envs = n
+	}
+	if c.Env = spec.ID; len(c.Remote) == 0 {
+		c.Wrappers = spec.Wrappers
+	}
+	if filepath.Base(c.Python) != c.Python && c.Python != "" {
+		c.Python, err = filepath.Abs(c.Python)
+	}
+	return err
+}
+
+// mayRestart is asked by the envs, from any goroutine, while an iteration runs.
+func (r *run) mayRestart(failure error) bool {
+	r.restarting.Lock()
+	defer r.restarting.Unlock()
+	s := &r.state
+	if s.EnvRestarts >= r.config.EnvRestarts {
+		return false
+	}
+	s.EnvRestarts++
+	r.logf("warning after step %d: %v\nRestart %d of %d: the episodes that this broke are cut off, and training goes on",
+		r.iterationFrom, failure, s.EnvRestarts, r.config.EnvRestarts)
+	return true
+}
+
+// tellStep gives the run's step count to the envs that have a curriculum.
+func (r *run) tellStep(ctx context.Context) error {
+	r.iterationFrom = r.learner.Steps()
+	env, ok := catalog.Innermost(r.env).(interface {
+		SetTrainingStep(ctx context.Context, step int) error
+	})
+	if !ok || !r.config.Curriculum {
+		return nil
+	}
+	return env.SetTrainingStep(ctx, r.iterationFrom)
+}

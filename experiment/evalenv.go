@@ -1,0 +1,80 @@
+package experiment
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+)
+
+// OpenEval returns the env that a run of this config evaluates on: one more copy,
+// with eval_env_args. The config's seed takes the place of that in opts.
+func (c *Config) OpenEval(ctx context.Context, opts OpenOptions) (envs.Vector, error) {
+	source := c.Source
+	source.EnvArgs, opts.Seed = overlay(c.EnvArgs, c.EvalEnvArgs), c.Seed
+	if c.FirstIndex != nil && c.EvalEnv != "shared" {
+		source.FirstIndex = new(*c.FirstIndex + c.Envs)
+	}
+	return source.open(ctx, 1, opening{OpenOptions: opts, evaluation: true})
+}
+
+// openVariant finds a wrong eval_env_args before training, and not at the first evaluation.
+func (r *run) openVariant(ctx context.Context) (err error) {
+	if len(r.config.EvalEnvArgs) == 0 || r.config.EvalEpisodes == 0 {
+		return nil
+	}
+	if r.evalEnv, err = r.config.OpenEval(ctx, OpenOptions{Stderr: r.opts.Log}); err != nil {
+		return fmt.Errorf("opening the env with eval_env_args, beside those that train: %w", err)
+	}
+	if _, err := r.learner.Policy().ActorFor(r.evalEnv.Spec(), 0); err != nil {
+		return usage.Errorf("eval_env_args change the env's spaces: %w", err)
+	}
+	return nil
+}
+
+// openEvalEnv returns an env of the evaluation's own, or else the training envs.
+// It warns, and returns nil, if it has neither.
+func (r *run) openEvalEnv(ctx context.Context) (envs.Vector, error) {
+	c := &r.config
+	if r.evalEnv != nil {
+		return r.evalEnv, nil
+	}
+	if r.sharesEnv = r.sharesEnv || c.EvalEnv == "shared"; r.sharesEnv {
+		return r.env, nil
+	}
+	env, err := c.OpenEval(ctx, OpenOptions{Stderr: r.opts.Log})
+	switch {
+	case err == nil:
+		r.evalEnv = env
+	case ctx.Err() != nil:
+	case c.EvalEnv == "auto" && len(c.EvalEnvArgs) == 0:
+		r.logf("step %d: another copy of the env cannot be opened (%s), so evaluations use those that train, and cut their episodes off; "+
+			"eval_env=shared spares the try", r.learner.Steps(), firstLine(err))
+		r.sharesEnv = true
+		return r.env, nil
+	default:
+		r.logf("warning at step %d: opening the evaluation env: %v", r.learner.Steps(), err)
+	}
+	return r.evalEnv, ctx.Err()
+}
+
+// dropEvalEnv lets go of an evaluation env that has failed. Training envs are made anew.
+func (r *run) dropEvalEnv(ctx context.Context) error {
+	if !r.sharesEnv {
+		_ = r.evalEnv.Close() // it may be dead already
+		r.evalEnv = nil
+	} else if bridged := catalog.Bridged(r.env); bridged != nil {
+		if err := bridged.Reopen(ctx); err != nil {
+			return envError{err}
+		}
+	}
+	return nil
+}
+
+func firstLine(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return line
+}

@@ -1,0 +1,58 @@
+package settings
+
+import (
+	"strings"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"go.yaml.in/yaml/v3"
+)
+
+// ParseWrapper reads a list of wrappers, or one item of it, as typed: a name, or
+// "NAME: {KEY: VALUE}". It returns what a YAML file would hold.
+func ParseWrapper(text string) any {
+	if name, args, ok := strings.Cut(text, ": "); ok && strings.IndexAny(strings.TrimSpace(text), "[{\"'") != 0 {
+		return map[string]any{strings.TrimSpace(name): parseArg(args)}
+	}
+	return parseArg(strings.TrimSpace(text))
+}
+
+// parseWrappers reads a list in the RL Zoo's form, or a single item.
+func parseWrappers(node *yaml.Node) ([]envs.Wrapper, error) {
+	value, err := argValue(node, 0)
+	items, isList := value.([]any)
+	if !isList && value != nil && value != "" && value != "none" {
+		items = []any{value}
+	}
+	var wrappers []envs.Wrapper
+	for _, item := range items {
+		var w envs.Wrapper
+		switch item := item.(type) {
+		case string:
+			w.Name = item
+		case map[string]any:
+			for name, args := range item {
+				given, ok := args.(map[string]any)
+				if w.Name, w.Args = name, given; len(item) > 1 || !ok && args != nil {
+					return nil, errType
+				}
+			}
+		}
+		if !strings.ContainsAny(w.Name, ":.") {
+			return nil, errType
+		}
+		wrappers = append(wrappers, w)
+	}
+	return wrappers, err
+}
+
+// wrapperItems undoes parseWrappers.
+func wrapperItems(wrappers []envs.Wrapper) (items []any) {
+	for _, w := range wrappers {
+		if len(w.Args) == 0 {
+			items = append(items, w.Name)
+		} else {
+			items = append(items, map[string]any{w.Name: w.Args})
+		}
+	}
+	return items
+}

@@ -1,0 +1,96 @@
+"""What a server lets its clients open. Names can import code, and arguments can name files."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ._worker.protocol import PROTOCOL, refuse
+from ._worker.request import Open
+
+
+@dataclasses.dataclass
+class Offer:
+    """The envs, arguments and wrappers of a server's command line."""
+
+    names: list[str]
+    args: dict[str, Any]
+    eval_args: dict[str, Any]
+    wrappers: list[dict[str, Any]]
+    reset_options: dict[str, Any]
+    max_envs: int
+    _ids: dict[str, str] = dataclasses.field(default_factory=dict)
+    _numbers: list[range] = dataclasses.field(default_factory=list)  # of the copies that are open
+
+    def _own(self, name: str, evaluation: bool) -> dict[str, Any]:
+        return {
+            "protocol": PROTOCOL,
+            "env": name,
+            "args": self.args | self.eval_args if evaluation else self.args,
+            "wrappers": self.wrappers,
+            "reset_options": self.reset_options,
+        }
+
+    def trials(self) -> Iterator[dict[str, Any]]:
+        """Yield a request for one copy of each env and variant."""
+        for name in self.names:
+            for evaluation in {False, bool(self.eval_args)}:
+                yield self._own(name, evaluation) | {"envs": 1, "first_index": 0, "batch": True}
+
+    def resolve(self, name: str, full_name: str) -> None:
+        """Let clients ask for an env by either name."""
+        self._ids[name] = self._ids[full_name] = full_name
+
+    @contextlib.contextmanager
+    def grant(self, asked: Open) -> Iterator[dict[str, Any]]:
+        """Yield the request for a worker. The client chooses no text in it."""
+        name = asked.env or (self.names[0] if len(self.names) == 1 else "")
+        if name not in self._ids:
+            raise refuse(f"{name!r:.100} is not served here; there are: {', '.join(self.names)}")
+        if asked.envs > self.max_envs:
+            raise refuse(
+                f"{asked.envs} envs were asked for, "
+                f"but a connection may have 1 to {self.max_envs} (--max-envs)"
+            )
+        own = self._own(self._ids[name], asked.evaluation)
+        flag = "--env-arg or --eval-env-arg" if asked.evaluation else "--env-arg"
+        _check_same("env arguments", asked.args, own["args"], flag)
+        _check_same("reset options", asked.reset_options, self.reset_options, "--reset-option")
+        if asked.wrappers and _plain(asked.wrappers) != _plain(self.wrappers):
+            raise refuse(
+                "wrappers are fixed when a server starts, and its own differ; "
+                "give them to the server with --wrapper"
+            )
+        numbers = self._free_numbers(asked.first_index or 0, asked.envs)
+        self._numbers.append(numbers)
+        try:
+            yield dataclasses.asdict(asked) | own | {"first_index": numbers.start}
+        finally:
+            self._numbers.remove(numbers)
+
+    def _free_numbers(self, first: int, count: int) -> range:
+        """Return the numbers asked for, or later ones if another client has any of those."""
+        first = min(first, 1 << 32)
+        for taken in sorted(self._numbers, key=lambda numbers: numbers.start):
+            if taken.start < first + count and first < taken.stop:
+                first = taken.stop
+        return range(first, first + count)
+
+
+def _check_same(what: str, asked: dict[str, Any] | None, own: dict[str, Any], flag: str) -> None:
+    for key, value in (asked or {}).items():
+        if key not in own or value != own[key]:
+            raise refuse(
+                f"{what} are fixed when a server starts, and its {key!r:.100} differs; "
+                f"give it to the server with {flag}"
+            )
+
+
+def _plain(wrappers: list[dict[str, Any]]) -> list[Any]:
+    """Leave out the folders of files, which differ between machines."""
+    return [
+        (re.split(r"[/\\]", w["name"])[-1].replace(":", "."), w.get("args") or {}) for w in wrappers
+    ]
