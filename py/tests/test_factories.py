@@ -191,3 +191,17 @@ def test_wrappers_become_names_in_files(monkeypatch):
     assert env.step(0)[1] == 7
     with pytest.raises(TypeError, match="wrappers holds 3"):
         Settings(Files("run"), {"wrappers": [3]})
+
+
+def test_an_id_in_a_file_keeps_its_preset():
+    def settings(env):
+        run = gymbridge.train("sac", env, steps=1, workers=1, eval_episodes=0).run
+        return [
+            line for line in (run / "config.yaml").read_text().splitlines() if line[:4] != "env:"
+        ]
+
+    tuned = settings("Pendulum-v1")
+    assert settings(lambda: gymnasium.make("Pendulum-v1")) == tuned
+    assert settings(lambda: gymnasium.Wrapper(gymnasium.make("Pendulum-v1"))) != tuned
+    gymnasium.register("Pendulum-v2", gymnasium.spec("Pendulum-v1").entry_point)
+    assert settings("Pendulum-v2") == tuned

@@ -26,6 +26,10 @@ var sectionNames = []string{"reference", "general", "other_envs", "atari_referen
 
 var versionSuffix = regexp.MustCompile(`-v\d+$`)
 
+// pickledID matches an id that the Python package has put in a file, along with
+// the caller's registrations and objects.
+var pickledID = regexp.MustCompile(`env_[0-9a-f]{12}\.py:([^:]+-v\d+)$`)
+
 // knownEnvs have units that the tuned presets were made for, as do the Atari games.
 var knownEnvs = strings.Fields("acrobot cartpole mountaincar mountaincarcontinuous pendulum halfcheetah hopper reacher swimmer walker2d")
 
@@ -48,6 +52,9 @@ func (a Algo) Preset(choice Choice) ([]settings.Entry, error) {
 
 // Select returns the settings of those sections that make up a preset for an env.
 func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) {
+	if id := pickledID.FindStringSubmatch(choice.Env); id != nil && !IsAtari(id[1]) { // a factory's game is not preprocessed
+		choice.Env = id[1]
+	}
 	family := settings.Canonical(versionSuffix.ReplaceAllString(choice.Env, ""))
 	known := IsAtari(choice.Env) || slices.Contains(knownEnvs, family) && !choice.Wrapped
 	base, tuning := []string{"reference"}, "general"
