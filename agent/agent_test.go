@@ -164,7 +164,7 @@ func TestNewRefusesWhatDoesNotFit(t *testing.T) {
 		"needs Discrete actions":            design(agent.QValues, unit(1), envs.MultiBinary(2)),
 		"needs Box actions":                 design(agent.Gaussian, unit(1), envs.Discrete(2)),
 		"element 1 of":                      design(agent.Squashed, unit(1), envs.Box([]float64{0, 0}, []float64{1, inf})),
-		"no learner takes a Tuple":          design(agent.Categorical, unit(1), envs.Tuple(envs.Discrete(2))),
+		"both discrete parts and Boxes":     design(agent.Mixed, unit(1), envs.Tuple(envs.Discrete(2))),
 		`unknown head ""`:                   design("", unit(1), unit(1)),
 		"finite v_min below v_max":          noSupport,
 		"more than 16777216 network inputs": design(agent.Gaussian, envs.Discrete(1<<25), unit(1)),

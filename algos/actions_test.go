@@ -159,7 +159,8 @@ func TestUnfitActionSpaceIsRefusedByName(t *testing.T) {
 		{twins, envs.MultiBinary(2), "needs Box actions"},
 		{twins, envs.Box([]float64{-1, 0}, []float64{1, math.Inf(1)}), "element 1"},
 		{twins, envs.Box([]float64{-math.MaxFloat32}, []float64{math.MaxFloat32}), "unbounded"},
-		{all, envs.Tuple(box, box), "Tuple"},
+		{twins, envs.Tuple(box, envs.Discrete(2)), "needs Box actions"},
+		{qLearners, envs.Tuple(envs.Discrete(2)), "needs Discrete actions"},
 	} {
 		for _, name := range c.learners {
 			_, err := makers[name](algotest.Task{Action: c.space}.Open(t, 1), "", algos.Options{Steps: 1})

@@ -140,7 +140,7 @@ func TestRegistry(t *testing.T) {
 		_, err := MakeVector(id, args, n)
 		wantError(t, err, want)
 	}
-	refuses("Counter", nil, 1, "there are: Counter-v0")
+	refuses("Counter", nil, 1, " Counter-v0")
 	refuses("Counter-v0", nil, 0, "at least one env")
 	refuses("Counter-v0", Args{"max_episode_steps": 0}, 1, "positive whole number")
 	refuses("Counter-v0", Args{"size": 1}, 1, `Counter-v0: unsupported operation: env argument "size"`)

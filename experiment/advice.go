@@ -1,7 +1,6 @@
 package experiment
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -83,9 +82,10 @@ func (r *run) explainGap() {
 	}
 }
 
-func (r *run) adviseRestarts() string {
+func (r *run) adviseRestarts() {
 	if n := r.config.EnvRestarts; n > 0 {
-		return fmt.Sprintf("The run has used all %d of its --env-restarts", n)
+		r.logf("The run has used all %d of its --env-restarts; resume it with more", n)
+	} else if r.learner.Steps() > 0 {
+		r.logf("The env has failed. With --env-restarts N, a run outlives N such failures")
 	}
-	return "With --env-restarts N, a run outlives N such failures"
 }

@@ -58,7 +58,7 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		condition := ""
 		if ctx.Err() == nil && !errors.As(err, &hookError{}) {
 			condition = "if the failure was a passing one, or once you have mended the env, "
-			err = fmt.Errorf("%w\n%s", err, r.adviseRestarts())
+			r.adviseRestarts()
 		}
 		return nil, fmt.Errorf("%w\nThe run is saved at step %d; %scontinue it with%s", err, r.learner.Steps(), condition, r.howToResume())
 	}

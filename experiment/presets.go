@@ -53,7 +53,7 @@ func (p *Presets) record(algo catalog.Algo) error {
 	}
 	// The rest name the run, follow from its steps, or show in no result.
 	omitted := append(slices.Collect(maps.Keys(reference.fields().FreeInSweep().Texts())), "algo", "env", "env_args", "preset", "seed", "eval_every")
-	defaults := slices.DeleteFunc(reference.fields(), func(f settings.Field) bool { return slices.Contains(omitted, f.Key) })
+	defaults := slices.DeleteFunc(reference.fields(), func(f settings.Field) bool { return slices.Contains(omitted, f.Key) && f.Old() == "" })
 	sections[slices.IndexFunc(sections, func(s settings.Entry) bool { return s.Key == "reference" })].Value = defaults.Node()
 	if p.learners == nil {
 		p.learners = map[string][]settings.Entry{}

@@ -121,12 +121,12 @@ def test_a_data_frame_reaches_an_env_in_a_file():
     assert 8 <= gymbridge.resume(policy, env=mended, steps=128).results["train_return"] < 12
 
 
-def test_a_small_array_arrives_as_one_and_shows_in_the_config():
+def test_a_small_array_arrives_as_a_list_and_shows_in_the_config():
     gymnasium.register("Sums-v0", run_cell(SUMS)["Sums"])
-    args = {"data": np.array([[0.5, 1e-7], [2, 3]], np.float32), "kind": "ndarray"}
+    args = {"data": np.array([[0.5, 1e-7], [2, 3]], np.float32), "kind": "list"}
     policy = gymbridge.train("ppo", "Sums-v0", env_args=args, **QUICK)
     assert policy.results["train_return"] == pytest.approx(22)
-    assert policy.env_args == {"data": args["data"].tolist(), "kind": "ndarray"}
+    assert policy.env_args == {"data": args["data"].tolist(), "kind": "list"}
     assert gymbridge.evaluate(policy, env_args={"data": [1], "kind": "list"}).returns[0] == 4
 
 
@@ -145,7 +145,7 @@ class Job:
 class Paid(Steady):
     def __init__(self, settings, table):
         assert isinstance(settings["job"], Job) and settings["log"].startswith("log")
-        super().__init__(settings["job"].pay + table[1])
+        super().__init__(settings["job"].pay + table["1"])
 """)
     args = {"settings": {"job": cell["Job"](2.0), "log": "log{index}"}, "table": {1: 0.5}}
     policy = gymbridge.train("ppo", cell["Paid"], env_args=args, **QUICK)
