@@ -93,3 +93,18 @@ func ExampleParse() {
 	fmt.Println(policy.Design().Head, policy.Design().Env.Action)
 	// Output: gaussian Box([10 -3], [12 1], shape=[2], float32)
 }
+
+// A batch takes one pass through the network. Its actions lie end to end.
+func ExampleActor_ActBatch() {
+	policy, err := agent.Load("testdata/v1.safetensors")
+	if err != nil {
+		log.Fatal(err)
+	}
+	obs := envs.Observation{Values: []float64{0.38, -0.4, 1.92, 1}}
+	actions, err := policy.Actor(0).ActBatch([]envs.Observation{obs, obs})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%.2f\n", actions)
+	// Output: [10.58 -0.91 10.58 -0.91]
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/structs"
 )
 
@@ -29,7 +30,7 @@ type TypedActor[O, A any] struct {
 func NewTypedActor[O, A any](policy *Policy, seed uint64) (*TypedActor[O, A], error) {
 	env := policy.design.Env
 	codec, err := structs.New[O, A](env.Observation, env.Action)
-	if err == nil && policy.UsesMask() && !codec.HasMask() {
+	if err == nil && policy.UsesMask() && !codec.HasMask() && env.MaskSource != envs.MaskFromObservation {
 		err = errors.New(`it was trained with action masks; give the observation an array of bools with the tag gym:"mask"`)
 	}
 	if err != nil {
@@ -47,8 +48,8 @@ func (a *TypedActor[O, A]) reserve(n int) {
 	}
 }
 
-// Encode returns obs in the form that the methods of [Actor] take. The result
-// is valid until the actor's next call.
+// Encode returns obs in the form that the methods of [Actor] take, such as
+// [Actor.Probabilities]. The result is valid until the actor's next call.
 func (a *TypedActor[O, A]) Encode(obs O) envs.Observation {
 	a.obs = obs
 	a.codec.Encode(a.flat[0], &a.obs)
@@ -56,17 +57,53 @@ func (a *TypedActor[O, A]) Encode(obs O) envs.Observation {
 }
 
 // Act returns the best action for obs, as [Actor.Act] does.
-func (a *TypedActor[O, A]) Act(obs O) (A, error) { return a.decode(a.Actor.Act(a.Encode(obs))) }
+func (a *TypedActor[O, A]) Act(obs O) (A, error) {
+	return firstAction(a.decode(a.Actor.Act(a.Encode(obs))))
+}
 
 // Sample draws an action for obs, as [Actor.Sample] does.
-func (a *TypedActor[O, A]) Sample(obs O) (A, error) { return a.decode(a.Actor.Sample(a.Encode(obs))) }
+func (a *TypedActor[O, A]) Sample(obs O) (A, error) {
+	return firstAction(a.decode(a.Actor.Sample(a.Encode(obs))))
+}
 
-func (a *TypedActor[O, A]) decode(action []float64, err error) (none A, _ error) {
-	if err == nil {
-		err = a.codec.Decode(&a.actions[0], action)
+// ActBatch is [TypedActor.Act] for many observations in one pass. The slice is
+// valid until the actor's next call.
+func (a *TypedActor[O, A]) ActBatch(batch []O) ([]A, error) {
+	return a.decode(a.Actor.ActBatch(a.encode(batch)))
+}
+
+// SampleBatch is to [TypedActor.Sample] as [TypedActor.ActBatch] is to [TypedActor.Act].
+func (a *TypedActor[O, A]) SampleBatch(batch []O) ([]A, error) {
+	return a.decode(a.Actor.SampleBatch(a.encode(batch)))
+}
+
+func (a *TypedActor[O, A]) encode(batch []O) []envs.Observation {
+	a.reserve(len(batch))
+	for i := range batch {
+		a.obs = batch[i]
+		a.codec.Encode(a.flat[i], &a.obs)
 	}
+	return a.flat[:len(batch)]
+}
+
+// decode takes the results of the embedded actor: actions laid end to end.
+func (a *TypedActor[O, A]) decode(flat []float64, err error) ([]A, error) {
+	if err != nil {
+		return nil, err
+	}
+	size := a.codec.Action.Size()
+	actions := a.actions[:len(flat)/size]
+	for i := range actions {
+		if err := a.codec.Decode(&actions[i], floats.Row(flat, i, size)); err != nil {
+			return nil, err
+		}
+	}
+	return actions, nil
+}
+
+func firstAction[A any](actions []A, err error) (none A, _ error) {
 	if err != nil {
 		return none, err
 	}
-	return a.actions[0], nil
+	return actions[0], nil
 }

@@ -44,6 +44,10 @@ func agreesWithPlainActor[A any](t *testing.T, d agent.Design, flatten func(A) [
 		same("Act", []A{must(actor.Act(obs))}, must(plain.Act(flat[i])))
 		same("Sample", []A{must(actor.Sample(obs))}, must(plain.Sample(flat[i])))
 	}
+	for _, n := range []int{3, 20, 0, 1} {
+		same("ActBatch", must(actor.ActBatch(typed[:n])), must(plain.ActBatch(flat[:n])))
+		same("SampleBatch", must(actor.SampleBatch(typed[:n])), must(plain.SampleBatch(flat[:n])))
+	}
 }
 
 func TestATypedActorAgreesWithThePlainOne(t *testing.T) {
@@ -75,6 +79,8 @@ func TestATypedActorRefusesWhatDoesNotMatch(t *testing.T) {
 	wantError(t, err, `observation["gear"] has 3`)
 	_, err = actor.Sample(joints{1, [3]float64{math.NaN()}})
 	wantError(t, err, `observation["angles"] has NaN`)
+	_, err = actor.ActBatch([]joints{{Gear: 1}, {Gear: 0}})
+	wantError(t, err, `row 1: observation["gear"] has 0`)
 }
 
 type maskedView struct {
@@ -106,9 +112,31 @@ func TestATypedActorNeedsAndHonoursMasks(t *testing.T) {
 	wantError(t, err, "allows no action")
 }
 
+func TestAMaskAmongTheKeysNeedsNoTag(t *testing.T) {
+	d := design(agent.Categorical, envs.Dict(map[string]envs.Space{"action_mask": envs.MultiBinary(3), "x": unit(1)}), envs.Discrete(3))
+	d.Env.MaskSource = envs.MaskFromObservation
+	a := newAgent(t, d)
+	a.Encode(make([]float32, 4), envs.Observation{Values: make([]float64, 4), Mask: make([]bool, 3)})
+	type view struct {
+		X          float32
+		ActionMask [3]bool
+	}
+	actor := must(agent.NewTypedActor[view, int](a.Policy(), 0))
+	batch := []view{{1, [3]bool{2: true}}, {1, [3]bool{0: true}}, {1, [3]bool{1: true}}}
+	if got := must(actor.SampleBatch(batch)); !slices.Equal(got, []int{2, 0, 1}) {
+		t.Errorf("got %v", got)
+	}
+	if got := must(actor.Probabilities(actor.Encode(batch[0]))); !slices.Equal(got, []float64{0, 0, 1}) {
+		t.Errorf("the probabilities are %v", got)
+	}
+}
+
 func TestATypedActorAllocatesNothing(t *testing.T) {
 	actor := must(agent.NewTypedActor[maskedView, int](maskedPolicy(t), 0))
+	batch := slices.Repeat([]maskedView{{Legal: [3]bool{true}}}, 3)
 	if n := testing.AllocsPerRun(5, func() {
+		must(actor.ActBatch(batch))
+		must(actor.SampleBatch(batch))
 		view := maskedView{Legal: [3]bool{true, true}}
 		must(actor.Act(view))
 		must(actor.Sample(view))

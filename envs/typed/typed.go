@@ -43,8 +43,8 @@ type Step[O any] struct {
 // gives must suit the type: give it for a plain int, which has no tag, or for
 // bounds that depend on the env's arguments.
 //
-// The result keeps those of the methods Snapshot and Restore, Draw,
-// SetTrainingStep and Close that env has.
+// If env is an [envs.Snapshotter], [envs.Drawer], [envs.Curriculum] or
+// [io.Closer], so is the result.
 func Wrap[O, A any](env Env[O, A], spec envs.Spec) (envs.Env, error) {
 	codec, err := structs.New[O, A](spec.Observation, spec.Action)
 	if err != nil {
@@ -112,7 +112,7 @@ func (w *wrapper[O, A]) Step(action []float64) (_ envs.Step, err error) {
 }
 
 func (w *wrapper[O, A]) SetTrainingStep(step int) {
-	if env, ok := w.env.(interface{ SetTrainingStep(step int) }); ok {
+	if env, ok := w.env.(envs.Curriculum); ok {
 		env.SetTrainingStep(step)
 	}
 }

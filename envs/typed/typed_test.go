@@ -2,6 +2,7 @@ package typed_test
 
 import (
 	"errors"
+	"fmt"
 	"image"
 	"io"
 	"reflect"
@@ -177,7 +178,7 @@ func TestWrapKeepsOptionalMethods(t *testing.T) {
 		if draws && drawer.Draw().Bounds().Dx() != 3 {
 			t.Errorf("env %d draws another picture", i)
 		}
-		env.(interface{ SetTrainingStep(int) }).SetTrainingStep(10 + i)
+		env.(envs.Curriculum).SetTrainingStep(10 + i)
 		if err := must(envs.NewVector(env)).Close(); (err != nil) != (c.inner == all) {
 			t.Errorf("closing env %d gives %v", i, err)
 		}
@@ -219,6 +220,66 @@ func TestAStructActsForAPolicyFromPython(t *testing.T) {
 		obs := reading{TargetValue: 0.7 * float64(sign), Decoy: -0.7 * float32(sign)}
 		if got := must(actor.Act(obs)); got != sign {
 			t.Errorf("%+v gets %d", obs, got)
+		}
+	}
+}
+
+type (
+	target struct {
+		Side  int `gym:"n=2"`
+		Legal struct {
+			Weapon  [3]bool
+			Shields [2][2]bool
+		} `gym:"mask"`
+	}
+	order struct {
+		Weapon  int     `gym:"n=3,start=1"`
+		Aim     float32 `gym:"low=-1,high=1"`
+		Shields [2]bool
+	}
+)
+
+// duel pays for aiming at a side, and for raising its shield. It allows only the side's weapon.
+type duel struct {
+	random envs.Rand
+	side   int
+}
+
+func facing(side int) (t target) {
+	t.Side, t.Legal.Weapon[side] = side, true
+	t.Legal.Shields[side], t.Legal.Shields[1-side] = [2]bool{true, true}, [2]bool{true, false}
+	return t
+}
+
+func (d *duel) Seed(seed uint64) { d.random.Seed(seed) }
+
+func (d *duel) Reset() (target, error) {
+	d.side = int(d.random.Uniform(0, 2))
+	return facing(d.side), nil
+}
+
+func (d *duel) Step(o order) (typed.Step[target], error) {
+	step := typed.Step[target]{Observation: facing(d.side), Reward: float64(o.Aim) * float64(2*d.side-1), Terminated: true}
+	if o.Weapon != d.side+1 || o.Shields[1-d.side] {
+		return step, fmt.Errorf("%+v is forbidden", o)
+	}
+	if o.Shields[d.side] {
+		step.Reward++
+	}
+	return step, nil
+}
+
+func TestTrainOnAStructOfActionsWithMasks(t *testing.T) {
+	newDuel := func(envs.Args) (envs.Env, error) { return typed.Wrap(&duel{}, envs.Spec{}) }
+	envtest.Check(t, newDuel, nil)
+	envs.Register("Duel-v0", newDuel)
+	config := must(experiment.NewConfig("ppo", "Duel-v0", "steps=4096", "envs=4", "n_steps=64", "threads=1"))
+	policy := must(agent.Load(must(experiment.Train(t.Context(), config, experiment.Options{Dir: t.TempDir()})).PolicyPath()))
+
+	actor := must(agent.NewTypedActor[target, order](policy, 0))
+	for side, o := range must(actor.ActBatch([]target{facing(0), facing(1)})) {
+		if step, err := (&duel{side: side}).Step(o); err != nil || step.Reward < 1.5 {
+			t.Errorf("side %d gets %+v, which pays %v (%v)", side, o, step.Reward, err)
 		}
 	}
 }

@@ -202,8 +202,8 @@ func maskSpace(action envs.Space) envs.Space {
 		return mask
 	}
 	choices := 0
-	for i := range action.Size() {
-		choices += action.Choices(i)
+	for _, n := range action.Options() {
+		choices += n
 	}
 	return envs.MultiBinary(choices)
 }
