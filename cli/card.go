@@ -17,6 +17,9 @@ import (
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
+// taskFlags would change the task in ways that a card does not state.
+var taskFlags = []string{"wrapper", "reset-option", "frame-stack", "eval-env-arg"}
+
 type cardCall struct {
 	eval       evalCall
 	out, video string
@@ -42,6 +45,9 @@ of this machine's paths or servers, and nothing is uploaded.`,
 	cmd.Flags().StringVar(&call.eval.env, "env", "", "`ENV` of the run, if its file or module has moved")
 	call.eval.flags = addSettingFlags(cmd, "seed", "eval_max_steps")
 	cmd.Flags().Lookup("seed").Usage = "seed of the episodes (default the run's plus 1, for episodes that it has not seen)"
+	for _, name := range taskFlags {
+		cmd.Flags().Lookup(name).Hidden = true
+	}
 	report := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		r, err := call.run(cmd, args[0])
@@ -92,6 +98,9 @@ func (c *cardCall) run(cmd *cobra.Command, run string) (*card.Report, error) {
 func (c *cardCall) check(cmd *cobra.Command, run string) (*experiment.Config, error) {
 	if c.out == "" {
 		return nil, usage.Errorf("name the folder to write, as in --out my-model")
+	}
+	if i := slices.IndexFunc(taskFlags, cmd.Flags().Changed); i >= 0 {
+		return nil, usage.Errorf("a card reports on the run's own task; leave out --%s, or use gymbridge eval", taskFlags[i])
 	}
 	switch usual := usualVideoFormat(); {
 	case c.video == "":

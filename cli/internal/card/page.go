@@ -58,7 +58,8 @@ func (p *page) readRun(dir string) {
 func (p *page) render() ([]byte, error) {
 	// Users' text goes through code in Markdown and through quote in YAML, whose escapes include Go's.
 	t, err := template.New(readmeFile).Funcs(template.FuncMap{
-		"code": code, "quote": func(text string) string { return strconv.Quote(printable(text)) },
+		"percent": func(share float64) string { return fmt.Sprintf("%.3g%%", 100*share) },
+		"code":    code, "quote": func(text string) string { return strconv.Quote(printable(text)) },
 	}).Parse(readme)
 	if err != nil {
 		return nil, err
@@ -96,8 +97,26 @@ func (p *page) InGo() bool {
 	return p.Versions["go"] != "" && p.Versions["python"] == "" && !slices.Contains(twins, p.Config.Env)
 }
 
-// InGymnasium reports whether gymnasium.make opens the env.
-func (p *page) InGymnasium() bool { return !p.InGo() && !strings.Contains(p.Config.Env, ":") }
+// Wrapped reports whether anything lies between the env and the policy.
+func (p *page) Wrapped() bool { return len(p.Policy.Env.Wrappers) > 0 || p.Policy.Env.FrameStack > 0 }
+
+// InGymnasium reports whether the env's id and arguments are enough to open it in Python.
+func (p *page) InGymnasium() bool {
+	return !p.InGo() && !p.Wrapped() && !strings.Contains(p.Config.Env, ":")
+}
+
+// TakesMask reports whether the policy needs a mask beside each observation.
+func (p *page) TakesMask() bool {
+	return p.Policy.Mask == policyfile.MaskUsed && p.Policy.Env.MaskSource != envs.MaskFromObservation
+}
+
+// Setting returns a list or a map of the run's config as YAML, or nothing if it is empty.
+func (p *page) Setting(key string) string {
+	if text := settings.Of(p.Config).Values(key)[key]; text != "[]" && text != "{}" {
+		return text
+	}
+	return ""
+}
 
 func (p *page) Return() string { return digits.Spread(p.Evaluation.Mean, p.Evaluation.Std) }
 
@@ -122,7 +141,7 @@ func (p *page) GoFields() string {
 	if slices.ContainsFunc(leaves, envs.Leaf.IsImage) {
 		fields = append(fields, "Pixels: pixels")
 	}
-	if p.Policy.Mask == policyfile.MaskUsed {
+	if p.TakesMask() {
 		fields = append(fields, "Mask: mask")
 	}
 	return strings.Join(fields, ", ")
