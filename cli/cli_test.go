@@ -27,6 +27,8 @@ func runScripts(t *testing.T, dir, python string) {
 		Dir: dir,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("GYMBRIDGE_PYTHON", python)
+			env.Setenv("ENVS_PYTHON", os.Getenv("GYMBRIDGE_TEST_ENVS_PYTHON"))
+			env.Setenv("FULL_PYTHON", os.Getenv("GYMBRIDGE_TEST_FULL_PYTHON"))
 			env.Setenv("ROOT", testenv.Root())
 			return nil
 		},

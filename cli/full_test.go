@@ -8,4 +8,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
-func TestFullScripts(t *testing.T) { runScripts(t, "testdata/full", testenv.Python(t)) }
+func TestFullScripts(t *testing.T) {
+	testenv.EnvsPython(t)
+	runScripts(t, "testdata/full", testenv.Python(t))
+}

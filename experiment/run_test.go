@@ -124,16 +124,18 @@ func TestAnInfoKeyWithALineBreakKeepsOneColumn(t *testing.T) {
 }
 
 func TestAnEvaluationThatFailsCostsNoTraining(t *testing.T) {
-	config, made := tinyConfig(t, "ppo", "env=OnlyTwo"), 0
-	envs.Register(config.Env, func(args envs.Args) (envs.Env, error) {
-		if made++; made > config.Envs {
-			return nil, errors.New("the licence is in use")
+	for setting, evaluated := range map[string]bool{"eval_env=own": false, "eval_env=auto": true} {
+		config, made := tinyConfig(t, "ppo", "env=OnlyTwo", setting), 0
+		envs.Register(config.Env, func(args envs.Args) (envs.Env, error) {
+			if made++; made > config.Envs {
+				return nil, errors.New("the licence is in use")
+			}
+			return envs.Make("CartPole-v1", args)
+		})
+		result, log := train(t, config)
+		if result.Steps != 600 || (result.EvalReturnMean != nil) != evaluated || !strings.Contains(log, "the licence is in use") {
+			t.Errorf("%s: got %+v and the log %q", setting, result, log)
 		}
-		return envs.Make("CartPole-v1", args)
-	})
-	result, log := train(t, config)
-	if result.Steps != 600 || result.EvalReturnMean != nil || !strings.Contains(log, "the licence is in use") {
-		t.Errorf("got %+v and the log %q", result, log)
 	}
 }
 

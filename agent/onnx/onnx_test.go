@@ -48,7 +48,11 @@ func testRuntime(t *testing.T, dir string) {
 	var names []string
 	for _, path := range cases {
 		path = strings.TrimSuffix(path, ".json")
-		must(t, onnx.Export(path+".safetensors", path+".onnx"))
+		// Each gets the further output that it has, and is refused the others.
+		if onnx.ExportWith(path+".safetensors", path+".onnx", onnx.Options{Probabilities: true}) != nil &&
+			onnx.ExportWith(path+".safetensors", path+".onnx", onnx.Options{Values: true}) != nil {
+			must(t, onnx.Export(path+".safetensors", path+".onnx"))
+		}
 		names = append(names, filepath.Base(path))
 	}
 	passed := strings.Fields(run(t, testenv.Python(t), "testdata/run.py", dir))

@@ -157,7 +157,7 @@ func TestActionsHonourMasks(t *testing.T) {
 	if len(r.Violations) > 0 || !r.Masked {
 		t.Error(printed(t, r))
 	}
-	random, space := rand.New(&envs.Rand{}), envs.Space{Kind: envs.KindDiscrete, Low: envs.Bounds{-1}}
+	random, space := rand.New(&envs.Rand{}), envs.Space{Kind: envs.KindDiscrete, Low: envs.Bounds{-1}, High: envs.Bounds{1}}
 	var got []float64
 	for range 50 {
 		got = appendAction(got, space.Leaves(), []bool{true, false, true}, random)

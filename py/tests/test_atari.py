@@ -10,10 +10,15 @@ from gymnasium import wrappers
 import gymbridge
 from gymbridge._worker.loader import Source
 from gymbridge._worker.protocol import BridgeError
+from gymbridge._worker.request import Open
 
 pytestmark = pytest.mark.skipif(
     gymnasium.__version__ == "1.0.0", reason="ale-py has no games under Gymnasium 1.0"
 )
+
+
+def source_of(name, args):
+    return Source(Open.parse({"protocol": 1, "env": name, "args": args, "envs": 1}))
 
 
 def play(env, steps, seed=0):
@@ -69,7 +74,7 @@ def test_fire_starts_every_life(fire):
 
 
 def test_the_step_limit_counts_steps_not_frames():
-    loaded = Source("ALE/Pong-v5", {"max_episode_steps": 50}, render=False).make()
+    loaded = source_of("ALE/Pong-v5", {"max_episode_steps": 50}).make(0)
     loaded.env.reset(seed=0)
     assert (loaded.cutoff, loaded.max_steps, len(list(play(loaded.env, 60)))) == (50, 50, 60)
 
@@ -85,13 +90,13 @@ def test_the_emulators_frame_limit_truncates():
     ("args", "shape"), [({"preprocess": False}, (210, 160, 3)), ({"obs_type": "ram"}, (128,))]
 )
 def test_preprocessing_can_be_off(args, shape):
-    source = Source("ALE/Pong-v5", args, render=False)
-    assert (source.atari, source.make().env.observation_space.shape) == (None, shape)
+    source = source_of("ALE/Pong-v5", args)
+    assert (source.atari, source.make(0).env.observation_space.shape) == (None, shape)
 
 
 def register(monkeypatch, **kwargs):
     """Register Pong with other arguments, as ale-py 0.10 does for ALE/Pong-ram-v5."""
-    pong = gymnasium.spec(Source("ALE/Pong-v5", {}, render=False).id)
+    pong = gymnasium.spec(source_of("ALE/Pong-v5", {}).id)
     spec = dataclasses.replace(pong, id="ALE/Own-v5", kwargs=pong.kwargs | kwargs)
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     return spec.id
@@ -108,13 +113,13 @@ def register(monkeypatch, **kwargs):
 )
 def test_an_id_of_ram_gives_ram_unless_told_otherwise(args, shape, warns, monkeypatch, capsys):
     name = register(monkeypatch, obs_type="ram")
-    for env in Source(name, args, render=False).make().env, gymbridge.make_atari(name, **args):
+    for env in source_of(name, args).make(0).env, gymbridge.make_atari(name, **args):
         assert env.reset(seed=0)[0].shape == shape
     assert ("has obs_type=ram" in capsys.readouterr().err) == warns
 
 
 def test_an_id_of_continuous_actions_keeps_them(monkeypatch):
-    env = Source(register(monkeypatch, continuous=True), {}, render=False).make().env
+    env = source_of(register(monkeypatch, continuous=True), {}).make(0).env
     assert env.action_space.shape == (3,)
 
 
@@ -132,7 +137,7 @@ def test_an_id_of_continuous_actions_keeps_them(monkeypatch):
 )
 def test_bad_settings_are_refused(args, message):
     with pytest.raises(BridgeError, match=message):
-        Source("ALE/Pong-v5", args, render=False).make()
+        source_of("ALE/Pong-v5", args).make(0)
 
 
 def test_a_trained_policy_carries_its_recipe(tmp_path):

@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import gymbridge
 from gymbridge import Policy
 
 ROOT = Path(__file__).parents[2]
@@ -32,6 +33,7 @@ class Case:
         self.layout, self.tolerance = record["layout"], record["tolerance"]
         self.dtype, shape = record["actions"]["dtype"], record["actions"]["shape"]
         self.actions = np.array(record["actions"]["values"], float).reshape(shape)
+        self.record = record
         self.samples = np.array(record["samples"], float).reshape(-1, *shape[1:])
 
     def observation(self, rows, layout=None):
@@ -42,9 +44,27 @@ class Case:
             return tuple(self.observation(rows, part) for part in layout)
         return self.inputs[layout][rows]
 
+    def masks(self, rows):
+        return self.inputs["action_mask"][rows] if "action_mask" in self.inputs else None
+
     def predict(self, rows, **options):
-        masks = self.inputs["action_mask"][rows] if "action_mask" in self.inputs else None
-        return self.policy.predict(self.observation(rows), action_masks=masks, **options)[0]
+        observation, layout = self.observation(rows), self.record["action_layout"]
+        action = self.policy.predict(observation, action_masks=self.masks(rows), **options)[0]
+        if layout == "action":
+            return action
+        batch = np.shape(np.arange(len(self.actions))[rows])
+        return np.concatenate(list(self.leaves(action, layout, batch)), axis=-1, dtype=float)
+
+    def leaves(self, action, layout, batch):
+        """Yield the flattened parts of an action, which must have the structure of its space."""
+        if isinstance(layout, str):
+            output = self.record["outputs"][layout]
+            assert (action.dtype, action.shape) == (output["dtype"], (*batch, *output["shape"][1:]))
+            yield action.reshape(*batch, int(np.prod(output["shape"][1:])))
+            return
+        assert type(action) is {list: tuple, dict: dict}[type(layout)]
+        for key in layout if isinstance(layout, dict) else range(len(layout)):
+            yield from self.leaves(action[key], layout[key], batch)
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +103,35 @@ def test_samples_as_go_does(cases):
                 (samples <= level + case.tolerance).mean(axis=0) for samples in (got, case.samples)
             )
             assert np.all(np.abs(ours - theirs) < bound), case.name
+
+
+@pytest.mark.parametrize("rows", [slice(None), 17], ids=str)
+def test_gives_the_probabilities_and_values_of_go(cases, rows):
+    for case in cases.values():
+        for name, masks in ("probabilities", [case.masks(rows)]), ("values", []):
+            method, observation = getattr(case.policy, name), case.observation(rows)
+            if case.record[name] is None:
+                with pytest.raises(ValueError, match=f"policy has no {name}"):
+                    method(observation, *masks)
+                continue
+            wanted = np.reshape(case.record[name], (len(case.actions), -1))[rows]
+            got = method(observation, *masks)
+            assert got.shape == wanted.shape
+            np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-4, err_msg=case.name)
+
+
+def test_a_run_gives_its_best_policy_its_metrics_and_a_model(tmp_path):
+    settings = {"steps": 256, "envs": 1, "n_steps": 64, "eval_every": 128, "log_every": 64}
+    policy = gymbridge.train("ppo", "CartPole-v1", out=tmp_path, progress=False, **settings)
+    assert Policy.load(tmp_path, best=True).path == tmp_path / "best.safetensors"
+    assert [row["step"] for row in policy.metrics] == [64, 128, 192, 256]
+    assert ["eval/episodic_return" in row for row in policy.metrics] == [False, True, False, True]
+    policy.path.write_bytes(b"replaced")
+    assert (
+        b"probabilities" in policy.export_onnx(tmp_path / "a.onnx", probabilities=True).read_bytes()
+    )
+    with pytest.raises(gymbridge.BridgeError, match="no values"):
+        policy.export_onnx(tmp_path / "a.onnx", values=True)
 
 
 def test_a_seed_fixes_the_draws(cases):

@@ -88,7 +88,7 @@ def test_worker_writes_the_vectors(monkeypatch):
 
 def test_client_reads_the_vectors():
     link, env = Replay(), Demo()
-    session = Session(link, "Demo-v0", ARGS, 2, render=True)
+    session = Session(link, {"env": "Demo-v0", "args": ARGS, "envs": 2, "render": True})
     assert (session.observation_space, session.action_space) == (
         env.observation_space,
         env.action_space,
@@ -117,7 +117,7 @@ def test_client_reads_the_vectors():
 )
 def test_client_refuses_a_reply_and_lets_go(kind, text, reply):
     link = Replay(step=reply)
-    session = Session(link, "Demo-v0", ARGS, 2, render=True)
+    session = Session(link, {"env": "Demo-v0", "args": ARGS, "envs": 2, "render": True})
     with refused(kind, text):
         session.step([0, 2])
     assert link.closed
@@ -133,7 +133,10 @@ def test_space_that_lies(change):
     _, opened = decode(message("open reply"))
     opened["action"][0].update({"kind": "Box", **change})
     with little_memory(), refused("protocol", "a space"):
-        Session(Replay(open=Encoder().encode("open", opened)), "Demo-v0", ARGS, 2, render=True)
+        Session(
+            Replay(open=Encoder().encode("open", opened)),
+            {"env": "Demo-v0", "args": ARGS, "envs": 2, "render": True},
+        )
 
 
 @pytest.mark.parametrize("dtype", VECTORS["arrays"])
@@ -172,7 +175,9 @@ def test_damaged_replies_give_a_result_or_a_bridge_error():
         damaged = bytearray(message("step reply"))
         for _ in range(3):
             damaged[draw.randrange(len(damaged))] = draw.randrange(256)
-        session = Session(Replay(step=bytes(damaged)), "Demo-v0", ARGS, 2, render=True)
+        session = Session(
+            Replay(step=bytes(damaged)), {"env": "Demo-v0", "args": ARGS, "envs": 2, "render": True}
+        )
         try:
             assert len(session.step([0, 2])) == 2
         except BridgeError:

@@ -23,10 +23,20 @@ for path in sorted(Path(sys.argv[1]).glob("*.onnx")):
     assert {i.name for i in session.get_inputs()} == set(inputs), path.stem
     wanted = np.array(case["actions"]["values"], float).reshape(case["actions"]["shape"])
     assert len(np.unique(wanted, axis=0)) > 1, f"{path.stem} always acts alike"
+    names = [output.name for output in session.get_outputs()]
+    further = [name for name in ("probabilities", "values") if case[name]]
+    assert set(names) == {*case["outputs"], *further}, path.stem
     for rows in (len(wanted), 1):
-        got = session.run(None, {name: batch[:rows] for name, batch in inputs.items()})[0]
-        assert (got.dtype, got.shape) == (case["actions"]["dtype"], wanted[:rows].shape), path.stem
-        np.testing.assert_allclose(
-            got.astype(float), wanted[:rows], rtol=0, atol=case["tolerance"], err_msg=path.stem
-        )
+        results = session.run(None, {name: batch[:rows] for name, batch in inputs.items()})
+        for name, got in zip(names, results, strict=True):
+            if name in further:
+                right, tolerance = np.reshape(case[name], (len(wanted), -1))[:rows], 1e-4
+            else:
+                output, tolerance = case["outputs"][name], case["tolerance"]
+                right = np.array(output["values"], float).reshape(output["shape"])[:rows]
+                assert got.dtype == output["dtype"], path.stem
+            assert got.shape == right.shape, path.stem
+            np.testing.assert_allclose(
+                got.astype(float), right, rtol=0, atol=tolerance, err_msg=path.stem
+            )
     print(path.stem)

@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
@@ -34,8 +35,15 @@ type record struct {
 	// Inputs holds the leaves and the masks, under their names in ONNX.
 	Inputs map[string]*array `json:"inputs"`
 	// Layout nests the names of the leaves as an observation nests their values.
-	Layout  any    `json:"layout"`
-	Actions *array `json:"actions"`
+	Layout any `json:"layout"`
+	// Actions lays the leaves of a Tuple or Dict end to end. Outputs has them
+	// apart, under their names in ONNX, which ActionLayout nests.
+	Actions      *array            `json:"actions"`
+	Outputs      map[string]*array `json:"outputs"`
+	ActionLayout any               `json:"action_layout"`
+	// These are nil if the policy has none.
+	Probabilities []float64 `json:"probabilities"`
+	Values        []float64 `json:"values"`
 	// Samples are drawn for the first row.
 	Samples []float64 `json:"samples"`
 	// Tolerance is how far rounding may move an action.
@@ -82,21 +90,40 @@ func (e example) play() record {
 	env, actor, rng := e.policy.Design().Env, e.policy.Actor(1), rand.New(rand.NewPCG(3, 4))
 	leaves := env.Observation.Leaves()
 	r := record{Inputs: map[string]*array{}, Actions: newArray(env.Action), Tolerance: e.tolerance}
-	r.Layout, _ = layout(env.Observation, leaves)
+	r.Layout, _ = layout("obs", env.Observation, leaves)
+	r.ActionLayout, _ = layout("action", env.Action, env.Action.Leaves())
+	if len(env.Action.Parts) > 0 {
+		r.Actions = newArray(envs.Space{DType: "float64", Shape: []int{env.Action.Size()}})
+	}
+	r.Outputs = map[string]*array{}
+	for _, leaf := range env.Action.Leaves() {
+		r.Outputs["action"+leaf.Path] = newArray(leaf.Space)
+	}
 	for _, leaf := range leaves {
 		r.Inputs["obs"+leaf.Path] = newArray(leaf.Space)
 	}
 	if e.masked {
-		r.Inputs["action_mask"] = newArray(envs.Space{DType: "bool", Shape: []int{env.Action.Choices(0)}})
+		r.Inputs["action_mask"] = newArray(envs.Space{DType: "bool", Shape: []int{len(observe(env, true, rng).Mask)}})
 	}
+	var batch []envs.Observation
 	for row := range rows {
 		obs := observe(env, e.masked, rng)
 		r.add(leaves, obs)
-		r.Actions.Values = append(r.Actions.Values, must(actor.Act(obs))...)
+		action := must(actor.Act(obs))
+		r.Actions.Values, batch = append(r.Actions.Values, action...), append(batch, obs)
+		for _, leaf := range env.Action.Leaves() {
+			output := r.Outputs["action"+leaf.Path]
+			output.Values, action = append(output.Values, action[:leaf.Size()]...), action[leaf.Size():]
+		}
 		for i := 0; row == 0 && i < draws; i++ {
 			r.Samples = append(r.Samples, must(actor.Sample(obs))...)
 		}
 	}
+	if !slices.EqualFunc(must(actor.ActBatch(batch)), r.Actions.Values, func(a, b float64) bool { return math.Abs(a-b) <= e.tolerance }) {
+		log.Fatalf("%s acts otherwise on a batch", env.ID)
+	}
+	r.Probabilities, _ = e.policy.Actor(0).Probabilities(batch...)
+	r.Values, _ = e.policy.Actor(0).Values(batch...)
 	return r
 }
 
@@ -118,10 +145,10 @@ func (r *record) add(leaves []envs.Leaf, obs envs.Observation) {
 }
 
 // layout names the leaves of space, and returns those left over.
-func layout(space envs.Space, leaves []envs.Leaf) (any, []envs.Leaf) {
+func layout(name string, space envs.Space, leaves []envs.Leaf) (any, []envs.Leaf) {
 	parts := make([]any, len(space.Parts))
 	for i, part := range space.Parts {
-		parts[i], leaves = layout(part, leaves)
+		parts[i], leaves = layout(name, part, leaves)
 	}
 	switch space.Kind {
 	case envs.KindTuple:
@@ -133,7 +160,7 @@ func layout(space envs.Space, leaves []envs.Leaf) (any, []envs.Leaf) {
 		}
 		return named, leaves
 	}
-	return "obs" + leaves[0].Path, leaves[1:]
+	return name + leaves[0].Path, leaves[1:]
 }
 
 // observe draws an observation.
@@ -148,11 +175,13 @@ func observe(env envs.Spec, masked bool, rng *rand.Rand) envs.Observation {
 			}
 		}
 	}
-	if masked {
-		for range env.Action.Choices(0) {
-			obs.Mask = append(obs.Mask, rng.IntN(2) == 0)
+	for _, n := range env.Action.Options() {
+		for i, sure := 0, rng.IntN(n); masked && i < n; i++ {
+			obs.Mask = append(obs.Mask, i == sure || rng.IntN(2) == 0)
 		}
-		obs.Mask[rng.IntN(len(obs.Mask))] = true
+	}
+	if leaf, err := env.MaskLeaf(); err == nil {
+		obs.Values[leaf.Offset+leaf.Size()-1-rng.IntN(2)] = 1
 	}
 	return obs
 }

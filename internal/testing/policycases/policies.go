@@ -82,6 +82,10 @@ func designed(rng *rand.Rand) map[string]example {
 		{"masked_q", envs.Tuple(envs.Discrete(32), envs.Discrete(11)), shifted, agent.Design{Head: agent.QValues}, true, 0},
 		{"masked_atoms", vector, shifted, agent.Design{Head: agent.QAtoms, Atoms: 11, VMin: -9, VMax: -1}, true, 0},
 		{"mask_ignored", vector, shifted, agent.Design{Head: agent.QValues, IgnoreMask: true}, true, 0},
+		{"masked_elements", vector, ragged, agent.Design{Head: agent.Categorical}, true, 0},
+		{"mask_in_stack", envs.Dict(map[string]envs.Space{"action_mask": envs.MultiBinary(2, 6), "x": box("float32", -9, 9, 2, 3)}), shifted, agent.Design{Head: agent.QValues}, false, 0},
+		{"mixed", vector, envs.Dict(map[string]envs.Space{"a": offset, "b": envs.Tuple(shifted, envs.MultiBinary(2)), "c": box("int8", -3, 4, 1)}), agent.Design{Head: agent.Mixed}, true, 1e-4},
+		{"boxes", vector, envs.Tuple(offset, box("float64", 0, 9)), agent.Design{Head: agent.Squashed}, false, 1e-4},
 		{"pixels", envs.Image(4, 5), offset, agent.Design{Head: agent.Deterministic, Normalize: true}, false, 1e-4},
 		{"nested", nested, offset, agent.Design{Head: agent.Squashed, Normalize: true}, false, 1e-4},
 		{"unbounded", box("float64", -inf, inf, 2, 3), open, agent.Design{Head: agent.Gaussian, Normalize: true}, false, 1e-4},
@@ -93,6 +97,9 @@ func designed(rng *rand.Rand) map[string]example {
 		{"int64_actions", vector, box("int64", math.MinInt64, math.MaxInt64, 2), agent.Design{Head: agent.Gaussian}, false, 1e-4 * math.MaxInt64},
 	} {
 		c.design.Algo, c.design.Env = "random", envs.Spec{ID: c.name, Observation: c.obs, Action: c.action}
+		if c.name == "mask_in_stack" {
+			c.design.Env.FrameStack, c.design.Env.MaskSource = 2, envs.MaskFromObservation
+		}
 		network := nn.Architecture{Hidden: []int{24, 17}[:2-i%3], Activation: []string{"tanh", "relu"}[i%2]}
 		examples[c.name] = example{random(c.design, network.Build, c.masked, rng), c.masked, c.tolerance}
 	}
@@ -116,6 +123,9 @@ func convolutional(rng *rand.Rand) map[string]example {
 		}
 		design := agent.Design{Algo: "random", Head: agent.Gaussian, Normalize: true}
 		design.Env = envs.Spec{ID: c.name, Observation: c.obs, Action: box("float32", math.Inf(-1), math.Inf(1), 3)}
+		if c.name == "two_cameras" {
+			design.ScaledImages = agent.Images(c.obs)
+		}
 		examples[c.name] = example{policy: random(design, network.Build, false, rng), tolerance: 1e-4}
 	}
 	return examples
@@ -130,9 +140,10 @@ func random(design agent.Design, build nn.Builder, masked bool, rng *rand.Rand) 
 	inputs, _, _ := a.Network().Shape()
 	features := make([]float32, inputs)
 	for range 8 {
-		a.Encode(features, observe(design.Env, masked, rng))
+		a.Encode(features, observe(design.Env, masked || design.Env.MaskSource != "", rng))
 		a.Observe(features)
 	}
+	a.SetRewardUnit(2.5)
 	return a.Policy()
 }
 
