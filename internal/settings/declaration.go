@@ -109,13 +109,13 @@ func readTags(text string) (map[string]string, error) {
 func checkType(t reflect.Type, tags map[string]string) error {
 	var numbers, words bool
 	switch reflect.Zero(t).Interface().(type) {
-	case int, float64, *float64, []int, time.Duration:
+	case int, *int, float64, *float64, []int, time.Duration:
 		numbers = true
 	case string:
 		words = true
 	case bool, *bool, uint64, []string, envs.Args:
 	default:
-		return fmt.Errorf("a setting cannot be a %s; use bool, int, uint64, float64, string, time.Duration, []int, []string, *bool, *float64 or envs.Args", t)
+		return fmt.Errorf("a setting cannot be a %s; use bool, int, uint64, float64, string, time.Duration, []int, []string, *bool, *int, *float64 or envs.Args", t)
 	}
 	interval, hasRange := tags["range"]
 	choices, hasChoices := tags["oneof"]

@@ -73,7 +73,7 @@ func TestBadDeclarationsAreNamed(t *testing.T) {
 func TestEveryTypeThatIsAllowedCanBeStoredAndRead(t *testing.T) {
 	for text, value := range map[string]any{
 		"true": false, "3": 0, "4": uint64(0), "0.5": 0.0, "word": "", "1m0s": time.Duration(0),
-		"[1, 2]": []int{}, "[a, b]": []string{}, "false": new(true), "1.5": new(0.0), "{g: 1}": envs.Args{},
+		"[1, 2]": []int{}, "[a, b]": []string{}, "false": new(true), "5": new(0), "1.5": new(0.0), "{g: 1}": envs.Args{},
 	} {
 		tag := `json:"x" key:"x"`
 		if reflect.TypeOf(value).Kind() == reflect.Pointer {

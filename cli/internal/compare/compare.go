@@ -28,6 +28,9 @@ type Env struct {
 	// ID includes the args where other runs have the same env with others.
 	ID   string            `json:"env"`
 	Args map[string]string `json:"env_args,omitempty"`
+	// EvalArgs and ResetOptions change the task as Args do.
+	EvalArgs     map[string]string `json:"eval_env_args,omitempty"`
+	ResetOptions map[string]string `json:"reset_options,omitempty"`
 	// Score is "evaluation" or "training", and holds for every run.
 	Score string `json:"score"`
 	// Groups come in order of IQM, best first.
@@ -68,9 +71,11 @@ type Member struct {
 	Unfinished   bool     `json:"unfinished"`
 	NeverLearned bool     `json:"never_learned"`
 
-	env  string
-	args map[string]string
-	algo string // empty for monitor files
+	env string
+	// args has the env's own, and behind prefixes the evaluation's and the reset options.
+	args     map[string]string
+	wrappers []wrapper
+	algo     string // empty for monitor files
 	// settings holds what can change learning.
 	settings map[string]string
 	// family is the path that a monitor folder shares with its other seeds.
@@ -116,6 +121,7 @@ func Run(dirs []string, outDir string) (*Report, error) {
 	}
 	report := &Report{Notes: found.notes}
 	report.Notes = append(report.Notes, unifyFiles(found.runs)...)
+	nameWrappers(found.runs)
 	for _, runs := range partition(found.runs, func(r *Member) string { return r.env }) {
 		report.Envs = append(report.Envs, splitByArgs(runs)...)
 	}

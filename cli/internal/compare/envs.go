@@ -26,9 +26,10 @@ func splitByArgs(runs []*Member) []*Env {
 	}
 	parts := partition(runs, byArgs)
 	return collect(parts, func(part []*Member) *Env {
-		e := &Env{ID: part[0].env, Args: part[0].args, Notes: notes}
-		if len(parts) > 1 && len(e.Args) > 0 {
-			e.ID += " " + describeArgs(telling(e.Args, parts))
+		e, args := &Env{ID: part[0].env, Notes: notes}, part[0].args
+		e.Args, e.EvalArgs, e.ResetOptions = splitArgs(args)
+		if len(parts) > 1 && len(args) > 0 {
+			e.ID += " " + describeArgs(telling(args, parts))
 		}
 		resolveAuto(part)
 		e.judge(groupRuns(part))
@@ -77,11 +78,11 @@ func unifyFiles(runs []*Member) (notes []string) {
 	var present, gone []*envFile
 	for _, part := range partition(runs, func(r *Member) string { return r.env }) {
 		id, class := part[0].env, runfolder.EnvName(part[0].env)
-		path := strings.TrimSuffix(id, ":"+class)
-		if path == id || !strings.HasSuffix(strings.ToLower(path), ".py") {
+		path, name, isFile := pythonFile(id)
+		if !isFile {
 			continue
 		}
-		file := &envFile{id: id, name: id[strings.LastIndexAny(path, `/\`)+1:], runs: part}
+		file := &envFile{id: id, name: name, runs: part}
 		if source, err := os.ReadFile(path); err != nil {
 			gone = append(gone, file)
 		} else {

@@ -213,6 +213,10 @@ func (e *Env) noteUnevenGround() {
 	}) {
 		e.note(`Took %d frames in the monitor files for a step, as make_atari_env logs them. If yours differ, add "frame_skip": N to their first line.`, atariFrameSkip)
 	}
+	own := slices.DeleteFunc(slices.Clone(e.Groups), func(g *Group) bool { return g.Runs[0].algo == "" })
+	if len(partition(own, func(g *Group) string { return g.Runs[0].settings["wrappers"] })) > 1 {
+		e.note("The groups have different wrappers. If one of those changes the rewards, their returns are not alike.")
+	}
 	if e.ID == unknownEnv {
 		e.note(`These monitor files name no env. To compare them with other runs, make their first line #{"t_start": 0, "env_id": "ID"}.`)
 	}

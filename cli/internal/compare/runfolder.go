@@ -27,6 +27,7 @@ func (s *search) readRunFolder(dir string) error {
 		return nil
 	}
 	run := &Member{Dir: dir, env: env, algo: strings.ToLower(algo), Seed: spell(config["seed"]), args: argsOf(env, config), settings: settingsOf(algo, config)}
+	run.wrappers = wrappersOf(config)
 
 	var result struct {
 		Steps      int      `json:"steps"`

@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
@@ -35,7 +37,7 @@ func settingsOf(algo string, config map[string]any) map[string]string {
 			values[key] = spell(value)
 		}
 	}
-	for _, key := range []string{settings.VersionKey, "algo", "env", "env_args", "seed"} {
+	for _, key := range []string{settings.VersionKey, "algo", "env", "env_args", "eval_env_args", "reset_options", "wrappers", "seed"} {
 		delete(values, key)
 	}
 	for _, field := range fields.IgnoredByCompare() {
@@ -47,37 +49,86 @@ func settingsOf(algo string, config map[string]any) map[string]string {
 	return values
 }
 
-// resolveAuto spells out what auto comes to without convolutions, in the runs on
-// one env. That is what runs from before those settings have, so they are equal.
+// resolveAuto spells out what the settings that look at the env come to where
+// they find nothing, in the runs on one env. That is what runs from before those
+// settings have, so they are equal. It goes by policies, since a config does not describe its env.
 func resolveAuto(runs []*Member) {
-	noImages := lacksImages(runs)
-	for _, r := range runs {
-		if noImages && r.settings["cnn"] == "auto" {
-			r.settings["cnn"] = "none"
+	var known, images, masks bool
+	for _, group := range partition(runs, (*Member).groupKey) {
+		for _, r := range group {
+			if policy, err := agent.Load(filepath.Join(r.Dir, runfolder.Policy)); err == nil {
+				env := policy.Design().Env
+				known, images = true, images || r.mayConvolve(env.Observation)
+				masks = masks || env.MaskSource != "" || policy.UsesMask() && env.Action.Kind != envs.KindDiscrete
+				break
+			}
 		}
-		if r.settings["cnn"] == "none" && r.settings["share_features_extractor"] == "auto" {
-			r.settings["share_features_extractor"] = "false"
+	}
+	for _, r := range runs {
+		if known && !images {
+			r.resolve("cnn", "auto", "none")
+			r.resolve("find_images", "true", "false")
+			r.resolve("find_images", "auto", "false")
+			r.resolve("scale_images", "true", "false")
+		}
+		if known && !masks {
+			r.resolve("mask_source", "auto", "info")
+			r.resolve("multi_masks", "true", "false")
+		}
+		if r.settings["cnn"] == "none" {
+			r.resolve("share_features_extractor", "auto", "false")
 		}
 	}
 }
 
-// lacksImages goes by the first policy that can be read, since a config does not describe its env.
-func lacksImages(runs []*Member) bool {
-	for _, r := range runs {
-		if policy, err := agent.Load(filepath.Join(r.Dir, runfolder.Policy)); err == nil {
-			return len(agent.Images(policy.Design().Env.Observation)) == 0
-		}
+func (r *Member) resolve(key, from, to string) {
+	if r.settings[key] == from {
+		r.settings[key] = to
 	}
-	return false
 }
+
+func (r *Member) mayConvolve(observation envs.Space) bool {
+	find, cnn := r.settings["find_images"], r.settings["cnn"]
+	looks := find == "true" || find == "auto" && cnn != "auto" && cnn != "none"
+	return len(agent.Images(observation)) > 0 ||
+		looks && slices.ContainsFunc(observation.Leaves(), func(leaf envs.Leaf) bool { return len(leaf.Shape) > 1 })
+}
+
+const evalPrefix, resetPrefix = "eval_env_args.", "reset_options."
 
 func argsOf(env string, config map[string]any) map[string]string {
 	args, _ := config["env_args"].(map[string]any)
 	if config[settings.VersionKey] == nil {
 		args = catalog.KeepPixels(env, args)
 	}
+	spelled := spellMap(args)
+	for _, prefix := range []string{evalPrefix, resetPrefix} {
+		for name, value := range spellMap(config[strings.TrimSuffix(prefix, ".")]) {
+			spelled[prefix+name] = value
+		}
+	}
+	return spelled
+}
+
+// splitArgs parts what argsOf has joined.
+func splitArgs(args map[string]string) (own, eval, reset map[string]string) {
+	own, eval, reset = map[string]string{}, map[string]string{}, map[string]string{}
+	for key, value := range args {
+		if name, ok := strings.CutPrefix(key, evalPrefix); ok {
+			eval[name] = value
+		} else if name, ok := strings.CutPrefix(key, resetPrefix); ok {
+			reset[name] = value
+		} else {
+			own[key] = value
+		}
+	}
+	return own, eval, reset
+}
+
+func spellMap(value any) map[string]string {
+	entries, _ := value.(map[string]any)
 	spelled := map[string]string{}
-	for name, value := range args {
+	for name, value := range entries {
 		spelled[name] = spell(value)
 	}
 	return spelled

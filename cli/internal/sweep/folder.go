@@ -71,6 +71,9 @@ func (r *Run) inspect() error {
 	if err != nil {
 		return err
 	}
+	if r.unchecked { // it may be a vector env, which has a size of its own
+		r.config.Envs = stored.Envs
+	}
 	if differences := differences(stored, &r.config); len(differences) > 0 {
 		return fmt.Errorf("the folder holds a run with %s; ask for the same, or choose another --out", strings.Join(differences, " and "))
 	}

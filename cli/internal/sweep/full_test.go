@@ -55,6 +55,17 @@ func TestFullRay(t *testing.T) {
 			command(t, dir, "eval "+r.Dir).ends(0)
 		}
 	})
+	t.Run("wrappers travel, from any folder", func(t *testing.T) {
+		other := t.TempDir() // with a namesake of the env's file
+		check(t, os.WriteFile(filepath.Join(other, "corridor.py"), []byte(read(t, dir, "layers.py")), 0o666))
+		args := "sweep --env-ids corridor.py:Corridor --seeds 1 --wrapper layers:Bonus --wrapper " + other + "/corridor.py:Bonus" + common
+		for _, steps := range []string{" --steps 64", " --steps 128"} {
+			command(t, dir, args+steps+" --out wrapped-here").ends(0)
+			command(t, dir, args+steps+" --out wrapped"+direct).ends(0).reports(finished)
+		}
+		samePolicies(t, 1, filepath.Join(dir, "wrapped"), filepath.Join(dir, "wrapped-here"))
+		command(t, dir, args+" --steps 128 --out wrapped").ends(0).reports(skipped)
+	})
 	t.Run("one failure leaves the others, through Ray's client", func(t *testing.T) {
 		command(t, dir, "sweep --out broken --env-ids corridor:Corridor --seeds 1 --steps 64 --grid env_args.breaks=True,False"+common+client).
 			ends(1, "the floor gave way", "train.log").reports(failed, finished)

@@ -94,9 +94,9 @@ func having(learners []learner, key string) (owners []*learner, err error) {
 	return owners, nil
 }
 
-// overrides reports whether the axis would undo a change to key. Env arguments add up.
+// overrides reports whether the axis would undo a change to key. The entries of maps add up.
 func (a axis) overrides(key string) bool {
-	return a.key != "env_args" && (key == a.key || strings.HasPrefix(key, a.key+"."))
+	return !slices.Contains([]string{"env_args", "eval_env_args", "reset_options"}, a.key) && (key == a.key || strings.HasPrefix(key, a.key+"."))
 }
 
 // choices returns the distinct values of the axis.

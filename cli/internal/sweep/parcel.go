@@ -32,16 +32,21 @@ type parcel struct {
 	order  order
 	files  map[string]string
 	inbox  string
+	// roots are the folders of code that have been added.
+	roots []string
 }
 
 func pack(r *Run) (p *parcel, err error) {
 	p = &parcel{run: r, files: map[string]string{}, inbox: filepath.Join(r.Dir, ".incoming")}
-	env, err := p.addCode(r.Env)
+	config := r.config
+	config.Python, config.Wrappers = "", slices.Clone(config.Wrappers)
+	config.Env, err = p.addCode(config.Env)
+	for i := 0; err == nil && i < len(config.Wrappers); i++ {
+		config.Wrappers[i].Name, err = p.addCode(config.Wrappers[i].Name)
+	}
 	if err != nil {
 		return nil, err
 	}
-	config := r.config
-	config.Env, config.Python = env, ""
 	p.order = newOrder("../run", config)
 	if runfolder.Check(r.Dir) == nil {
 		p.folder, err = runfolder.Open(r.Dir)
@@ -51,7 +56,7 @@ func pack(r *Run) (p *parcel, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(os.RemoveAll(p.inbox), os.Mkdir(p.inbox, 0o777), p.addRun(env)); err != nil {
+	if err := cmp.Or(os.RemoveAll(p.inbox), os.Mkdir(p.inbox, 0o777), p.addRun(config.Source)); err != nil {
 		p.close()
 		return nil, err
 	}
@@ -59,7 +64,7 @@ func pack(r *Run) (p *parcel, err error) {
 }
 
 // addRun adds what a run resumes from, if it has begun.
-func (p *parcel) addRun(env string) error {
+func (p *parcel) addRun(there experiment.Source) error {
 	if !p.folder.Has(runfolder.Config) {
 		return nil
 	}
@@ -71,16 +76,16 @@ func (p *parcel) addRun(env string) error {
 		}
 	}
 	p.files["run/"+runfolder.Config] = filepath.Join(p.inbox, runfolder.Config)
-	return copyConfig(p.run.Dir, p.inbox, env, "")
+	return copyConfig(p.run.Dir, p.inbox, there)
 }
 
 // copyConfig writes a run's config into a folder, with another machine's paths.
-func copyConfig(from, to, env, python string) error {
+func copyConfig(from, to string, paths experiment.Source) error {
 	config, err := experiment.RunConfig(from)
 	if err != nil {
 		return err
 	}
-	config.Env, config.Python = env, python
+	config.Env, config.Wrappers, config.Python = paths.Env, paths.Wrappers, paths.Python
 	return atomicfile.WriteBytes(filepath.Join(to, runfolder.Config), fieldsOf(config).YAML())
 }
 
@@ -89,7 +94,7 @@ func (p *parcel) close() {
 	_ = p.folder.Close()
 }
 
-// addCode adds the user's code behind an env, and returns the env's name on the
+// addCode adds the user's code behind an env or a wrapper, and returns its name on the
 // node. That is the .py files in the folder that it is imported from, and in the
 // packages there.
 func (p *parcel) addCode(env string) (string, error) {
@@ -97,6 +102,7 @@ func (p *parcel) addCode(env string) (string, error) {
 	if root == "" {
 		return env, nil
 	}
+	place := p.placeOf(root)
 	var size int64
 	err := fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
 		here := filepath.Join(root, path)
@@ -107,14 +113,26 @@ func (p *parcel) addCode(env string) (string, error) {
 			return err
 		}
 		if info, err := os.Stat(here); err == nil && info.Mode().IsRegular() && (filepath.Ext(path) == ".py" || path == file) {
-			p.files["code/"+path] = here
+			p.files["code/"+place+path] = here
 			if size += info.Size(); size > maxCodeBytes {
-				return fmt.Errorf("%s has over %d MiB of Python to send; move the env to a folder of its own", root, maxCodeBytes>>20)
+				return fmt.Errorf("%s has over %d MiB of Python to send; move %s to a folder of its own", root, maxCodeBytes>>20, file)
 			}
 		}
 		return nil
 	})
-	return name, err
+	return place + name, err
+}
+
+// placeOf returns where a folder's code lies below code/. Modules are imported from
+// the working directory. Other folders are kept apart, since their files may have the same names.
+func (p *parcel) placeOf(root string) string {
+	if working, _ := os.Getwd(); root == "." || root == working {
+		return ""
+	}
+	if !slices.Contains(p.roots, root) {
+		p.roots = append(p.roots, root)
+	}
+	return fmt.Sprintf("folder-%d/", slices.Index(p.roots, root))
 }
 
 // locate returns the folder that an env is imported from, its file below that,
@@ -205,20 +223,20 @@ func syncAndMove(from, to string) error {
 // bringHome puts this machine's paths in place of the node's.
 func (p *parcel) bringHome(dir string) error {
 	copied := &runfolder.Folder{Dir: dir}
-	err := copyConfig(dir, dir, p.run.Env, p.run.config.Python)
+	err := copyConfig(dir, dir, p.run.config.Source)
 	if result := readResult(dir); result != nil {
 		result.Run, result.Env = p.run.Dir, p.run.Env
 		err = cmp.Or(err, copied.WriteJSON(runfolder.Result, result))
 	}
 	for _, name := range []string{runfolder.Policy, runfolder.Best} {
-		if isFileEnv(p.run.Env) && copied.Has(name) {
-			err = cmp.Or(err, renameEnv(copied.Path(name), p.run.Env))
+		if (isFileEnv(p.run.Env) || len(p.run.config.Wrappers) > 0) && copied.Has(name) {
+			err = cmp.Or(err, renameEnv(copied.Path(name), p.run.config.Source))
 		}
 	}
 	return err
 }
 
-func renameEnv(path, env string) error {
+func renameEnv(path string, here experiment.Source) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return err
@@ -227,6 +245,11 @@ func renameEnv(path, env string) error {
 	if err != nil {
 		return fmt.Errorf("%s %w", path, err)
 	}
-	policy.Env.ID = env
+	if isFileEnv(here.Env) {
+		policy.Env.ID = here.Env
+	}
+	if len(here.Remote) == 0 {
+		policy.Env.Wrappers = here.Wrappers
+	}
 	return atomicfile.Write(path, policy.Write)
 }

@@ -34,6 +34,8 @@ type variant struct {
 	obstacle error
 	// olderPreset means that a new sweep would have other settings.
 	olderPreset bool
+	// unchecked means that the env opens only on the cluster.
+	unchecked bool
 }
 
 // planner turns options into runs. It writes nothing.
@@ -46,6 +48,8 @@ type planner struct {
 // probe is what came of opening an env once.
 type probe struct {
 	spec envs.Spec
+	// envs is the number of copies, which a Python vector env decides itself.
+	envs int
 	err  error
 }
 
@@ -146,7 +150,7 @@ func (p *planner) variant(ctx context.Context, l learner, env string, point []ch
 	if err := p.configure(v, l, env); err != nil {
 		return nil, err
 	}
-	found := p.probe(ctx, v.config.Source)
+	found := p.probe(ctx, v.config)
 	switch {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
@@ -155,6 +159,9 @@ func (p *planner) variant(ctx context.Context, l learner, env string, point []ch
 		if err := p.configure(v, l, found.spec.ID); err != nil {
 			return nil, err
 		}
+		if v.config.Envs = found.envs; len(v.config.Remote) == 0 {
+			v.config.Wrappers = found.spec.Wrappers
+		}
 		if v.obstacle = fit(l.Algo, found.spec); v.obstacle == nil {
 			var err error
 			if v.bufferBytes, err = rehearse(l.Algo, v.config, found.spec); err != nil {
@@ -162,8 +169,12 @@ func (p *planner) variant(ctx context.Context, l learner, env string, point []ch
 			}
 		}
 	case p.Ray != "":
-		if root, file, name := locate(env); root != "" && isFileEnv(env) {
-			v.config.Env = filepath.Join(root, file) + strings.TrimPrefix(name, file)
+		v.unchecked, v.config.Env = true, absolute(env)
+		for i, wrapper := range v.config.Wrappers {
+			if dot := strings.LastIndex(wrapper.Name, "."); !strings.Contains(wrapper.Name, ":") { // module.Name
+				wrapper.Name = wrapper.Name[:dot] + ":" + wrapper.Name[dot+1:]
+			}
+			v.config.Wrappers[i].Name = absolute(wrapper.Name)
 		}
 	case errors.Is(found.err, usage.Err):
 		return nil, cmp.Or(p.checkGoEnv(stem(l.Name, env, point), v.config), found.err)
@@ -197,18 +208,46 @@ func (p *planner) configure(v *variant, l learner, env string) (err error) {
 	return nil
 }
 
-func (p *planner) probe(ctx context.Context, source experiment.Source) probe {
-	key := fmt.Sprintf("%q %s %s %q %q", source.Env, settings.Of(&source).Values("env_args"), source.Backend, source.Python, source.Remote)
+// absolute returns the name of an env or a wrapper with the whole path of any file, as a run stores it.
+func absolute(name string) string {
+	if root, file, there := locate(name); root != "" && isFileEnv(name) {
+		return filepath.Join(root, file) + strings.TrimPrefix(there, file)
+	}
+	return name
+}
+
+func (p *planner) probe(ctx context.Context, config *experiment.Config) probe {
+	source := config.Source
+	source.Workers, source.StepTimeout = 0, 0
+	key := fmt.Sprintf("%q %d %s", settings.Of(&source).Texts(), config.Envs, settings.Text(config.EvalEnvArgs))
 	found, ok := p.probes[key]
-	if !ok {
-		var env envs.Vector
-		if env, found.err = source.Open(ctx, 1, experiment.OpenOptions{Stderr: io.Discard}); found.err == nil {
-			found.spec = env.Spec()
-			_ = env.Close() // the runs will tell of a fault there
-		} else if p.Ray != "" && ctx.Err() == nil {
-			fmt.Fprintf(p.Log, "%s goes to the cluster unchecked, since it does not open here: %v\n", source.Env, found.err)
+	if ok {
+		return found
+	}
+	switch found = tryEnv(ctx, config); {
+	case found.err == nil && found.envs != config.Envs:
+		fmt.Fprintf(p.Log, "%s is a vector of %d envs, so its runs have envs=%[2]d, and not %d\n", source.Env, found.envs, config.Envs)
+	case found.err != nil && p.Ray != "" && ctx.Err() == nil:
+		fmt.Fprintf(p.Log, "%s goes to the cluster unchecked, since it does not open here: %v\n", source.Env, found.err)
+	}
+	p.probes[key] = found
+	return found
+}
+
+// tryEnv opens what a run would. The runs will tell of any fault in closing it.
+func tryEnv(ctx context.Context, config *experiment.Config) probe {
+	quiet := experiment.OpenOptions{Stderr: io.Discard}
+	env, err := config.Open(ctx, config.Envs, quiet)
+	if err != nil {
+		return probe{err: err}
+	}
+	found := probe{spec: env.Spec(), envs: env.Len()}
+	_ = env.Close()
+	if len(config.EvalEnvArgs) > 0 {
+		if env, err = config.OpenEval(ctx, quiet); err != nil {
+			return probe{err: fmt.Errorf("with eval_env_args: %w", err)}
 		}
-		p.probes[key] = found
+		_ = env.Close()
 	}
 	return found
 }
@@ -262,7 +301,7 @@ func (v *variant) String() string {
 func (v *variant) run(out string, seed uint64) *Run {
 	r := &Run{
 		Dir: filepath.Join(out, fmt.Sprintf("%s-seed%d", v.stem, seed)), Algo: v.config.Algo, Env: v.config.Env, Seed: seed,
-		Settings: map[string]string{}, Status: Unfinished, config: *v.config, bufferBytes: v.bufferBytes,
+		Settings: map[string]string{}, Status: Unfinished, config: *v.config, bufferBytes: v.bufferBytes, unchecked: v.unchecked,
 	}
 	r.config.Seed = seed
 	for _, c := range v.point {

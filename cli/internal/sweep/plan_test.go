@@ -144,7 +144,7 @@ func TestOnlyTheEnvsCodeIsSent(t *testing.T) {
 		}
 	}
 	for env, want := range map[string]string{
-		"p/lab/maze.py:Maze": "code/lab/__init__.py code/lab/maze.py code/rules.py lab/maze.py:Maze",
+		"p/lab/maze.py:Maze": "code/folder-0/lab/__init__.py code/folder-0/lab/maze.py code/folder-0/rules.py folder-0/lab/maze.py:Maze",
 		"other:Maze-v0":      "code/other.py other:Maze-v0",
 		"ale_py:ALE/Pong-v5": "ale_py:ALE/Pong-v5",
 	} {

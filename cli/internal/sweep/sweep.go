@@ -116,12 +116,14 @@ func work(ctx context.Context, e executor, runs []*Run, jobs int, t *tracker) {
 	}
 	close(queue)
 	var group sync.WaitGroup
-	for range jobs {
+	span := numberSpan(runs)
+	for slot := range jobs {
 		group.Go(func() {
 			for r := range queue {
 				if ctx.Err() != nil {
 					return
 				}
+				r.shiftNumbers(slot * span)
 				if err := r.do(ctx, e, t); err != nil && ctx.Err() == nil {
 					r.fail(err)
 				}
