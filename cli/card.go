@@ -13,6 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/cli/internal/card"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
+	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -100,7 +101,7 @@ func (c *cardCall) check(cmd *cobra.Command, run string) (*experiment.Config, er
 		return nil, usage.Errorf("name the folder to write, as in --out my-model")
 	}
 	if i := slices.IndexFunc(taskFlags, cmd.Flags().Changed); i >= 0 {
-		return nil, usage.Errorf("a card reports on the run's own task; leave out --%s, or use gymbridge eval", taskFlags[i])
+		return nil, usage.Errorf("a card reports on the run's own task; leave out --%s, or use %s eval", taskFlags[i], program.Name())
 	}
 	switch usual := usualVideoFormat(); {
 	case c.video == "":

@@ -32,7 +32,9 @@ const (
 
 var errInterrupted = errors.New("interrupted")
 
-// Main runs the command and returns its exit status.
+// Main runs the command and returns its exit status. A program's own main may
+// call it with os.Args[1:], once it has registered its envs (envs.Register) and
+// learners (experiment.Register).
 func Main(args []string) (status int) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -44,6 +46,7 @@ func Main(args []string) (status int) {
 	ctx := interruptible()
 	called := false // cobra's own errors come before the command is called
 	root := rootCommand()
+	nameProgram(root)
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		called = true
 		return usage.Mark(errors.Join(kernel.Err(), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()))

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -56,7 +57,7 @@ func configure(args []string, path string, changes []string) (*experiment.Config
 		return experiment.LoadConfig(path, changes...)
 	}
 	if len(args) < 2 {
-		return nil, usage.Errorf("name a learner and an env, as in: gymbridge train ppo CartPole-v1")
+		return nil, usage.Errorf("name a learner and an env, as in: %s train ppo CartPole-v1", program.Name())
 	}
 	return experiment.NewConfig(args[0], args[1], changes...)
 }

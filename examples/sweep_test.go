@@ -3,10 +3,12 @@
 package examples_test
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -86,5 +88,39 @@ func wantCompared(t *testing.T, report, algo string) {
 	groups, pair := found.Envs[0].Groups, found.Envs[0].Comparisons[0]
 	if names := slices.Sorted(slices.Values([]string{pair.A, pair.B})); groups[0].N != 3 || groups[1].N != 3 || !slices.Equal(names, []string{algo, "ppo"}) {
 		t.Errorf("compare gives %s", report)
+	}
+}
+
+func TestMessagesNameTheProgram(t *testing.T) {
+	p := build(t)
+	self, dir := filepath.Join(string(p), "algorithm"), t.TempDir()
+	train := []string{"train", "a2c", "CartPole-v1", "--steps", "1e12", "--checkpoint-every", "1000", "--out", dir}
+	say := func(args ...string) string {
+		cmd := p.command(t, "algorithm", args...)
+		cmd.Stderr = nil
+		out, _ := cmd.CombinedOutput()
+		return string(out)
+	}
+	stock := regexp.MustCompile(`gymbridge (train|resume|sweep|compare|list)`)
+	var stopped bytes.Buffer
+	cmd := p.command(t, "algorithm", train...)
+	cmd.Stderr = nil
+	lines := bufio.NewReader(must(cmd.StderrPipe()))
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	must(lines.ReadString('\n')) // it has begun
+	_ = cmd.Process.Signal(os.Interrupt)
+	must(stopped.ReadFrom(lines))
+	_ = cmd.Wait()
+
+	for _, c := range [][2]string{
+		{stopped.String(), "resume"}, {say(train...), "resume"}, {say("train"), "train"}, {say("train", "--wrong"), "train --help"},
+		{say("train", "--help"), "list ALGO ENV"}, {say("sweep"), "sweep"}, {say("list"), "list"},
+		{say("sweep", "--algos", "a2c", "--env-ids", "CartPole-v1", "--seeds", "1", "--steps", "1", "--out", t.TempDir()), "compare"},
+	} {
+		if text, command := c[0], c[1]; !strings.Contains(text, self+" "+command) || stock.MatchString(text) {
+			t.Errorf("want %s %s in\n%s", self, command, text)
+		}
 	}
 }

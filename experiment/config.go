@@ -114,7 +114,7 @@ func configure(file configFile, changes []string, preset presetFunc) (*Config, e
 	}
 	// Runs wrote no version at first. Their configs are known by having all of the learner's keys.
 	versioned := settings.Versioned(file.entries)
-	firstRelease := !versioned && settings.Of(config.Learner).AllIn(file.entries)
+	firstRelease := !versioned && algo.BuiltIn && settings.Of(config.Learner).AllIn(file.entries)
 	if versioned || firstRelease {
 		if err := config.fields().SetOld(); err != nil {
 			return nil, err

@@ -11,6 +11,7 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 )
 
@@ -71,13 +72,14 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 	return result, r.folder.WriteJSON(runfolder.Result, result)
 }
 
-// howToResume names the command, unless that lacks the run's network or env.
+// howToResume names the command, unless that lacks the run's network, env or learner.
 func (r *run) howToResume() string {
 	ownEnv := len(r.config.Remote) == 0 && catalog.Backend(r.env) == "native" && !slices.Contains(builtInEnvs, r.config.Env)
-	if ownEnv || r.opts.Network != nil {
+	algo, _ := catalog.Find(r.config.Algo)
+	if r.opts.Network != nil || program.Command == "" && (ownEnv || !algo.BuiltIn) {
 		return fmt.Sprintf(" this program, by experiment.Resume on %s", r.folder.Dir)
 	}
-	return ": gymbridge resume " + runfolder.Quote(r.folder.Dir)
+	return ": " + program.Name() + " resume " + runfolder.Quote(r.folder.Dir)
 }
 
 func (r *run) withLastCheckpoint(err error) error {

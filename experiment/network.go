@@ -13,6 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -127,6 +128,10 @@ func (r *run) checkPolicyNetwork() error {
 }
 
 func (r *run) otherNetwork() error {
+	algo, _ := catalog.Find(r.config.Algo)
+	if r.opts.Network == nil && !algo.BuiltIn && !r.folder.Has(runfolder.Network) {
+		return usage.Errorf("the network of %s is not the one that %s was trained with; put that back, or train a new run", algo.Name, r.folder.Dir)
+	}
 	if r.opts.Network == nil {
 		return usage.Errorf("%s was trained with a network that a Go program gave it; "+
 			"resume it from that program, by experiment.Resume with the same Options.Network", r.folder.Dir)

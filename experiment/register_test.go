@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -117,7 +118,7 @@ func TestARegisteredNetworkTrainsAndResumes(t *testing.T) {
 	expectError(t, err, true, "If it is a Go program's own learner, use that program")
 	must(0, register(t, func(a *ppoAlgo) { a.Network = network(ad.ReLU) }))(t)
 	_, _, err = resume(t.Context(), dir, "steps=96")
-	expectError(t, err, true, "network")
+	expectError(t, err, true, "the network of own is not the one")
 }
 
 // byValue keeps its count by value, which a checkpoint cannot fill in.
@@ -138,5 +139,30 @@ func TestAnUnusableLearnerIsRefusedBeforeTraining(t *testing.T) {
 			_, err := experiment.Train(t.Context(), ownConfig(t, "own", "steps=32"), experiment.Options{Dir: t.TempDir()})
 			expectError(t, err, true, want)
 		})
+	}
+}
+
+func TestALibraryRunOfAnOwnLearnerIsResumedByItsProgram(t *testing.T) {
+	must(0, register(t, withPresets("")))(t)
+	var log bytes.Buffer
+	stop := func(experiment.Event) error { return experiment.ErrStop }
+	must(experiment.Train(t.Context(), ownConfig(t, "own", "steps=5000"), experiment.Options{Dir: t.TempDir(), Log: &log, Hook: stop}))(t)
+	if !strings.Contains(log.String(), "this program, by experiment.Resume") {
+		t.Errorf("the log is\n%s", &log)
+	}
+}
+
+// A config that has all of a learner's keys is otherwise taken for one of the first release.
+func TestAnOwnLearnerWithOnlyNewSettingsGetsItsDefaults(t *testing.T) {
+	type config struct {
+		Novelty bool `key:"novelty" old:"false"`
+	}
+	defer func(before []catalog.Algo) { catalog.All = before }(catalog.All)
+	must(0, experiment.Register(experiment.Algo[config]{
+		Name: "own", Heads: []agent.Head{agent.QValues}, Default: func() config { return config{true} },
+		New: func(envs.Vector, config, algos.Options) (algos.Learner, error) { return nil, nil },
+	}))(t)
+	if !must(experiment.NewConfig("own", "CartPole-v1"))(t).Learner.(*config).Novelty {
+		t.Error("a new config has the old value")
 	}
 }

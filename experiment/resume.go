@@ -12,6 +12,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/runs/checkpoint"
+	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -58,7 +59,7 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 		return err
 	}
 	if r.done() && r.state.EvaluatedAt == saved.Steps && config.EvalEpisodes != stored.EvalEpisodes {
-		return usage.Errorf("the run has had its final evaluation; for another, use gymbridge eval --episodes")
+		return usage.Errorf("the run has had its final evaluation; for another, use %s eval --episodes", program.Name())
 	}
 	return nil
 }

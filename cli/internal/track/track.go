@@ -15,6 +15,7 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/protocol/shim"
+	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
@@ -65,8 +66,8 @@ func Start(tracker, dir string, log io.Writer) *Mirror {
 		defer close(m.done)
 		defer stop(nil)
 		if err := m.run(ctx, tracker, dir, log); err != nil {
-			fmt.Fprintf(log, "warning: --track %s has stopped (%v), which costs no training; send what it lacks later with: gymbridge resume %s --track %[1]s\n",
-				tracker, err, runfolder.Quote(dir))
+			fmt.Fprintf(log, "warning: --track %s has stopped (%v), which costs no training; send what it lacks later with: %s resume %s --track %[1]s\n",
+				tracker, err, program.Name(), runfolder.Quote(dir))
 		}
 	}()
 	return m

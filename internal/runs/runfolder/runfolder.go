@@ -17,6 +17,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
+	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -80,7 +81,7 @@ func CheckFree(dir string) error {
 	}
 	f := &Folder{Dir: dir}
 	if f.Has(Config) {
-		return usage.Errorf("%s already holds a run (it has %s); choose another --out, or continue it with: gymbridge resume %s", dir, Config, Quote(dir))
+		return usage.Errorf("%s already holds a run (it has %s); choose another --out, or continue it with: %s resume %s", dir, Config, program.Name(), Quote(dir))
 	}
 	tracked, _ := fs.Glob(os.DirFS(dir), Tracking("*")) // the pattern is sound
 	for _, name := range append([]string{Metrics, Policy, Best, Checkpoint, Curve, Versions, Result}, tracked...) {
@@ -109,7 +110,7 @@ func CheckGoEnv(dir, env string) error {
 		return nil
 	}
 	return usage.Errorf("%s is a Go env of the program that trained %s, and this program does not have it; "+
-		"use that program, or have it serve the env (bridge.Serve) and add --remote URL", env, dir)
+		"use that program, or have it serve the env (its serve command, or bridge.Serve) and add --remote URL", env, dir)
 }
 
 // Create makes and locks the folder of a new run. If dir is empty, it takes
