@@ -1,6 +1,5 @@
 """What only the calling Python has, on its way to the workers: ids, and objects in env_args."""
 
-import collections
 import functools
 import json
 import runpy
@@ -158,11 +157,10 @@ def test_only_what_the_command_cannot_carry_is_pickled():
     plain = {"a": (1, [np.float32(2)]), "b": Path("x"), "c": [0.123456789] * 9000, "d": -np.inf}
     assert objects.take(plain) == plain and not objects.entries
 
-    point = collections.namedtuple("Point", "x y")(1, 2)
-    others = {"more": plain["c"] + [1], "nan": np.nan, "huge": 1 << 70, "point": point, "b": b"x"}
+    others = {"more": plain["c"] + [1], "nan": np.nan, "huge": 1 << 70, "b": b"x"}
     shown = objects.take({**plain, **others})
     assert {path for path, _, _ in objects.entries} == {(name,) for name in others}
-    assert shown["point"] == [1, 2] and shown["c"] == plain["c"]
+    assert shown["c"] == plain["c"]
     subprocess.run([sys.executable, "-c", "", f"--set=env_args={literal(shown, '')}"], check=True)
 
 

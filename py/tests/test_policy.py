@@ -174,7 +174,7 @@ def test_honours_a_mask_that_training_never_saw(cases):
         ("sac", "abc", None, "must be an array of numbers"),
         ("sac", [0, np.nan, 0], None, "nan at index 1"),
         ("sac", [0, 0, 1e39], None, "finite float32"),
-        ("sac", np.zeros(3), [1], "applies to Discrete actions"),
+        ("sac", np.zeros(3), [1], "applies to discrete actions"),
         ("discrete", 4, None, "from -2 to 3"),
         ("discrete", 0.5, None, "whole number"),
         ("discrete", 0, [1, 1], r"shape \(2,\), not \(1, 6\)"),

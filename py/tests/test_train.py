@@ -129,7 +129,7 @@ def running(pid):
 @contextlib.contextmanager
 def training_forever():
     """Yield a Python in mid-training, and the pids of its worker and its gymbridge."""
-    train = "gymbridge.train('ppo', Steady, steps=1e12, out='run', workers=1, eval_every=0)"
+    train = "gymbridge.train('ppo', Steady, steps=1e12, out='run', envs=1, eval_every=0)"
     # A shell's background jobs, such as these tests may be, start with SIGINT ignored.
     listen = "signal.signal(signal.SIGINT, signal.default_int_handler)"
     command = [sys.executable, "-c", f"{CELL}\nimport gymbridge, signal\n{listen}\n{train}"]

@@ -74,6 +74,7 @@ def test_worker_writes_the_vectors(monkeypatch):
     spec = gymnasium.envs.registration.EnvSpec("Demo-v0", Demo, 0.5, max_episode_steps=200)
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     host, opened = open_host(spec.id, 2, **ARGS)
+    assert "wrappers" in opened.pop("features")  # the vectors are of a worker that has none
     for kind, body in {
         "open": {**opened, "versions": {"demo": "1"}},
         "reset": host.reset(decode(message("reset request"))[1]),

@@ -33,7 +33,7 @@ def step_once(expression):
     "name", ["CartPole-v1", "Pendulum-v1", "Blackjack-v1", "FrozenLake-v1", "Taxi"]
 )
 def test_same_as_gymnasium_itself(name):
-    session = Session(_start_worker(), name, {"max_episode_steps": 20}, 1, render=False)
+    session = Session(_start_worker(), {"env": name, "args": {"max_episode_steps": 20}, "envs": 1})
     env = gymnasium.make(session.id, max_episode_steps=20)
     assert session.observation_space == env.observation_space
     assert session.action_space == env.action_space

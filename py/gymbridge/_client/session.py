@@ -56,7 +56,7 @@ class Session:
         self.count: int = request["envs"]
         self._skips = bool(request.get("next_step_reset"))
         self._abandon = weakref.finalize(self, _abandon, link, os.getpid())
-        self._call("open", {"protocol": PROTOCOL, "poll": False, **request}, self._adopt)
+        self._call("open", {"protocol": PROTOCOL, **request, "poll": False}, self._adopt)
 
     def _adopt(self, reply: dict[str, Any]) -> None:
         check_version(reply["protocol"])
