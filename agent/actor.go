@@ -6,23 +6,26 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 )
 
 // Actor acts for a policy without allocating. It is cheap to make, and belongs
 // to one goroutine. A slice that it returns is valid until its next call.
+//
+// If the policy has memory, each action moves it on: call [Actor.Reset] when an
+// episode starts, and keep each row of a batch to one env.
 type Actor struct {
 	policy  *Policy
 	encoder encoder
 	check   *envs.Checker
 	rng     *rand.Rand
-	pass    nn.Pass
+	runner  runner
 	chooser *chooser
 
 	inputs, chosen []float32
-	masks, scratch []bool // masks is empty unless an observation has one
+	states, next   []float32 // of a policy with memory; states is empty at the start
+	masks, scratch []bool    // masks is empty unless an observation has one
 	results        []float64
 }
 
@@ -56,12 +59,14 @@ func (a *Actor) act(rng *rand.Rand, batch ...envs.Observation) ([]float64, error
 	if !floats.AllFinite(a.chosen) {
 		return nil, errNotFinite
 	}
+	a.states, a.next = a.next, a.states
 	decoder.decode(floats.Resize(&a.results, len(a.chosen)), a.chosen)
 	return a.results, nil
 }
 
 // Probabilities returns the chance that [Actor.Sample] has of making each choice
 // of a discrete action, laid out as a mask is, for one observation after another.
+// It leaves the actor's memory as it is.
 func (a *Actor) Probabilities(batch ...envs.Observation) ([]float64, error) {
 	if err := a.policy.design.Head.hasProbabilities(a.policy.design.Algo); err != nil {
 		return nil, err
@@ -120,7 +125,11 @@ func (a *Actor) forward(batch []envs.Observation) ([]float32, error) {
 		a.masks = floats.PadTrue(a.masks, len(batch)*a.chooser.logits)
 	}
 	a.policy.normalizer.apply(a.inputs, a.inputs)
-	outputs := a.pass.Forward(a.inputs)
+	size := len(batch) * a.runner.state
+	if len(a.states) > 0 && len(a.states) != size {
+		return nil, fmt.Errorf("the actor remembers %d envs, but got %d observations; call Reset first", len(a.states)/a.runner.state, len(batch))
+	}
+	outputs := a.runner.forward(a.inputs, a.states, floats.Resize(&a.next, size))
 	if !floats.AllFinite(outputs) {
 		return nil, errNotFinite
 	}

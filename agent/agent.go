@@ -36,6 +36,12 @@ type Design struct {
 	ScaledImages []nn.Tower
 	// IgnoreMask makes the policy act as if the env gave no action masks.
 	IgnoreMask bool
+	// Memory, if set, makes the policy recurrent. Its network then takes a state after
+	// its inputs, and gives the next after its outputs.
+	Memory nn.Memory
+	// CriticOnly are keys of a Dict observation that the policy does not see. The
+	// Env of a [Policy] lacks them.
+	CriticOnly []string
 }
 
 // model is what an Agent and a Policy have in common.
@@ -64,7 +70,7 @@ func newModel(design Design, build nn.Builder) (model, error) {
 	if m.encoder, err = newEncoder(design.Env.Observation); err != nil {
 		return m, err
 	}
-	m.network, err = build.Build(m.encoder.width, outputs)
+	m.network, err = build.Build(m.encoder.width+design.Memory.Size(), outputs+design.Memory.Size())
 	return m, err
 }
 
@@ -81,13 +87,27 @@ func (m *model) split() (weights, logStd []float32) {
 type Agent struct {
 	model
 	*statistics
-	pass    nn.Pass
+	// all encodes the whole observation, which the normalizer covers too.
+	all     encoder
+	visible visible
+	runner  runner
 	chooser *chooser
 }
 
 // New returns an untrained agent, with log σ = 0 if its head is [Gaussian] or [Mixed].
 func New(design Design, build nn.Builder, rng *rand.Rand) (*Agent, error) {
-	m, err := newModel(design, build)
+	if err := design.Env.Validate(); err != nil {
+		return nil, err
+	}
+	all, err := newEncoder(design.Env.Observation)
+	if err != nil {
+		return nil, err
+	}
+	seen := design
+	if seen.Env, err = design.Visible(); err != nil {
+		return nil, err
+	}
+	m, err := newModel(seen, build)
 	if err != nil {
 		return nil, err
 	}
@@ -101,11 +121,11 @@ func New(design Design, build nn.Builder, rng *rand.Rand) (*Agent, error) {
 	}
 	_, _, n := m.network.Shape()
 	m.params = make([]float32, n+policyfile.LogStds(string(design.Head), design.Env.Action))
-	weights, logStd := m.split()
+	weights, _ := m.split()
 	m.network.Init(weights, rng)
-	a := &Agent{model: m, statistics: &statistics{}, pass: m.network.Bind(weights, nil), chooser: newChooser(&design, logStd)}
+	a := &Agent{model: m, statistics: &statistics{}, all: all, visible: newVisible(all, m.encoder)}
 	a.startStatistics()
-	return a, nil
+	return a.Fork(nil), nil
 }
 
 // Network returns the agent's architecture.
@@ -115,10 +135,10 @@ func (a *Agent) Network() nn.Network { return a.network }
 // head is [Gaussian] or [Mixed].
 func (a *Agent) Params() []float32 { return a.params }
 
-// Encode writes the features of a checked observation, one for each network
-// input. It returns the action mask that applies, if any.
+// Encode writes the features of a checked observation, [Agent.Width] in
+// all. It returns the action mask that applies, if any.
 func (a *Agent) Encode(features []float32, obs envs.Observation) []bool {
-	a.encoder.encode(features, obs)
+	a.all.encode(features, obs)
 	if a.design.IgnoreMask || obs.Mask == nil {
 		return nil
 	}
@@ -130,13 +150,19 @@ func (a *Agent) Encode(features []float32, obs envs.Observation) []bool {
 // actions, and then numbers for which [-1, 1] spans the bounds of a Box. It samples
 // with rng, or takes the best action if that is nil. Masks may be nil.
 func (a *Agent) Choose(actions, inputs []float32, masks []bool, rng *rand.Rand) {
-	a.chooser.choose(actions, a.pass.Forward(inputs), masks, rng)
+	a.chooser.choose(actions, a.runner.forward(inputs, nil, nil), masks, rng)
 }
 
 // ChooseEach is [Agent.Choose] with a random stream for each row, so that no
 // row's action depends on the other rows.
 func (a *Agent) ChooseEach(actions, inputs []float32, masks []bool, rngs []*rand.Rand) {
-	a.chooser.chooseEach(actions, a.pass.Forward(inputs), masks, rngs)
+	a.Recall(actions, nil, inputs, nil, masks, rngs)
+}
+
+// Recall is [Agent.ChooseEach] for an agent with memory. It takes a state for
+// each row, and writes the next. The other methods act as at the start of an episode.
+func (a *Agent) Recall(actions, next, inputs, states []float32, masks []bool, rngs []*rand.Rand) {
+	a.chooser.chooseEach(actions, a.runner.forward(inputs, states, next), masks, rngs)
 }
 
 // Fork returns an agent with which another goroutine can act. It shares the
@@ -144,8 +170,10 @@ func (a *Agent) ChooseEach(actions, inputs []float32, masks []bool, rngs []*rand
 // the pool's threads, if that is not nil. Masks that only a fork has encoded do
 // not count for this agent's [Policy.UsesMask].
 func (a *Agent) Fork(pool *nn.Pool) *Agent {
-	weights, logStd := a.split()
-	return &Agent{model: a.model, statistics: a.statistics, pass: a.network.Bind(weights, pool), chooser: newChooser(&a.design, logStd)}
+	_, logStd := a.split()
+	fork := *a
+	fork.runner, fork.chooser = a.newRunner(pool, a.all.width, a.visible), newChooser(&a.design, logStd)
+	return &fork
 }
 
 // Decode converts chosen actions to what the env takes.
@@ -159,7 +187,7 @@ func (a *Agent) SetRewardUnit(unit float64) { a.rewardUnit = unit }
 func (a *Agent) Policy() *Policy {
 	m := a.model
 	m.params = slices.Clone(m.params)
-	m.normalizer = normalizer{slices.Clone(m.normalizer.mean), slices.Clone(m.normalizer.scale)}
+	m.normalizer = normalizer{a.visible.append(nil, m.normalizer.mean), a.visible.append(nil, m.normalizer.scale)}
 	return &Policy{model: m, check: envs.NewChecker(m.design.Env)}
 }
 

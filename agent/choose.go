@@ -68,18 +68,22 @@ func (c *chooser) chooseEach(actions, outputs []float32, masks []bool, rng strea
 		}
 	case Deterministic:
 		kernel.TanhOf(actions, outputs)
-	case Squashed:
+	case Normal, Squashed:
 		for row := range len(actions) / c.size {
 			u := floats.Row(actions, row, c.size)
 			if copy(u, floats.Row(outputs, 2*row, c.size)); rng != nil {
 				logStd := floats.Resize(&c.scores, c.size)
 				for j, x := range floats.Row(outputs, 2*row+1, c.size) {
-					logStd[j] = floats.Clamp(x, dist.MinLogStd, dist.MaxLogStd)
+					if logStd[j] = x; c.head == Squashed {
+						logStd[j] = floats.Clamp(x, dist.MinLogStd, dist.MaxLogStd)
+					}
 				}
 				c.addNoise(u, logStd, rng.of(row))
 			}
 		}
-		kernel.TanhOf(actions, actions)
+		if c.head == Squashed {
+			kernel.TanhOf(actions, actions)
+		}
 	}
 }
 

@@ -75,7 +75,7 @@ func (e encoder) encode(features []float32, obs envs.Observation) {
 }
 
 // reading returns an encoder that makes the same features from observations
-// of space, which may order its Dict keys differently.
+// of space, which may have more Dict keys, in another order.
 func (e encoder) reading(space envs.Space) (encoder, bool) {
 	theirs := space.Leaves()
 	e.leaves = slices.Clone(e.leaves)
@@ -86,7 +86,7 @@ func (e encoder) reading(space envs.Space) (encoder, bool) {
 		}
 		e.leaves[i].Offset = theirs[at].Offset
 	}
-	return e, len(theirs) == len(e.leaves)
+	return e, true
 }
 
 func sameLayout(a, b envs.Space) bool {

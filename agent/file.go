@@ -28,7 +28,7 @@ func (p *Policy) file() *policyfile.Policy {
 	d := p.design
 	f := &policyfile.Policy{
 		Algo: d.Algo, Env: d.Env, Head: string(d.Head), Normalize: p.normalizer.mean != nil, Mask: policyfile.MaskUnseen,
-		Network: policyfile.Describe(p.network),
+		Network: policyfile.Describe(p.network), Memory: d.Memory, CriticOnly: d.CriticOnly,
 		ObsMean: p.normalizer.mean, ObsScale: p.normalizer.scale,
 	}
 	f.Params, f.LogStd = p.split()
@@ -93,6 +93,7 @@ func read(r io.ReaderAt, size int64, build nn.Builder) (*Policy, error) {
 		return nil, policyfile.ErrCustom
 	}
 	design := Design{Algo: f.Algo, Env: f.Env, Head: Head(f.Head), Normalize: f.Normalize, IgnoreMask: f.Mask == policyfile.MaskIgnored}
+	design.Memory, design.CriticOnly = f.Memory, f.CriticOnly
 	if s := f.Support; s != nil {
 		design.Atoms, design.VMin, design.VMax = s.Atoms, s.Min, s.Max
 	}

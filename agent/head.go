@@ -18,6 +18,8 @@ const (
 	Categorical Head = "categorical"
 	// Gaussian has the means of a Box action, and a free log σ.
 	Gaussian Head = "gaussian"
+	// Normal has the means of a Box action, and then their log σ.
+	Normal Head = "normal"
 	// Squashed has the means and then the log σ of a Gaussian that goes through tanh.
 	Squashed Head = "squashed"
 	// Deterministic has a Box action before tanh.
@@ -50,11 +52,11 @@ func (h Head) Fits(space envs.Space) error {
 		if space.Kind != envs.KindDiscrete {
 			return fmt.Errorf("needs Discrete actions, not %v", space)
 		}
-	case Gaussian, Squashed, Deterministic:
+	case Gaussian, Normal, Squashed, Deterministic:
 		if choices {
 			return fmt.Errorf("needs Box actions, not %v", space)
 		}
-		if h != Gaussian {
+		if h == Squashed || h == Deterministic {
 			return checkBounded(space)
 		}
 	default:
@@ -106,7 +108,7 @@ func (d *Design) outputs() (int, error) {
 		}
 	}
 	switch d.Head {
-	case Squashed:
+	case Normal, Squashed:
 		n *= 2
 	case QAtoms:
 		if d.Atoms < 2 || d.Atoms > maxWidth || !policyfile.Bounded(d.VMin, d.VMax) || d.VMin >= d.VMax {

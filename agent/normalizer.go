@@ -51,8 +51,8 @@ type statistics struct {
 
 // startStatistics gives the agent those that its design asks for.
 func (a *Agent) startStatistics() {
-	d, width := &a.design, a.encoder.width
-	if !slices.ContainsFunc(a.encoder.leaves, func(l featureLeaf) bool { return !l.image }) {
+	d, width := &a.design, a.all.width
+	if !slices.ContainsFunc(a.all.leaves, func(l featureLeaf) bool { return !l.image }) {
 		d.Normalize = false // statistics that no pixel uses would be slow to keep
 	}
 	if d.Normalize {
@@ -71,8 +71,8 @@ func (a *Agent) startStatistics() {
 // scale, and so have pixels unless the design scales their image.
 func (a *Agent) Observe(features []float32) {
 	a.ObserveLater(features)
-	for i := range a.encoder.leaves {
-		if l := &a.encoder.leaves[i]; a.moments != nil && l.Kind == envs.KindBox && !l.image {
+	for i := range a.all.leaves {
+		if l := &a.all.leaves[i]; a.moments != nil && l.Kind == envs.KindBox && !l.image {
 			for j := l.lo; j < l.hi; j++ {
 				a.normalizer.mean[j], a.normalizer.scale[j] = float32(a.moments.Mean[j]), a.scaleOf(j)
 			}
@@ -102,7 +102,7 @@ func inverse(variance, mean float64) float32 {
 // ObserveLater adds rows to the statistics, but leaves Normalize as it is until
 // the next [Agent.Observe], which may be of no rows.
 func (a *Agent) ObserveLater(features []float32) {
-	for width := a.encoder.width; a.normalizer.mean != nil && len(features) > 0; features = features[width:] {
+	for width := a.all.width; a.normalizer.mean != nil && len(features) > 0; features = features[width:] {
 		if a.moments != nil {
 			a.moments.Add(features[:width])
 		}

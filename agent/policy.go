@@ -24,14 +24,15 @@ func (p *Policy) UsesMask() bool { return p.sawMask }
 
 // ActorFor is like [Policy.Actor] for an env that is open now, rather than the
 // one stored with the policy. It checks that the spaces agree, and looks Dict
-// values up by key, since Gymnasium versions order them differently.
+// values up by key, since Gymnasium versions order them differently. The env may
+// have the keys that were for critics only.
 func (p *Policy) ActorFor(env envs.Spec, seed uint64) (*Actor, error) {
 	own := p.design.Env
 	if err := env.Validate(); err != nil {
 		return nil, err
 	}
 	encoder, ok := p.encoder.reading(env.Observation)
-	if !ok {
+	if seen := env.Observation; !ok || len(encoder.leaves) != len(seen.Leaves()) && len(encoder.leaves) != len(without(seen, p.design.CriticOnly).Leaves()) {
 		return nil, fmt.Errorf("the policy observes %v, but the env gives %v; use an env like %s", own.Observation, env.Observation, own.ID)
 	}
 	if !slices.EqualFunc(own.Action.Leaves(), env.Action.Leaves(), sameLeaf) {
@@ -48,9 +49,9 @@ func sameLeaf(a, b envs.Leaf) bool {
 
 // Actor returns a new actor. The seed matters only to [Actor.Sample].
 func (p *Policy) Actor(seed uint64) *Actor {
-	weights, logStd := p.split()
+	_, logStd := p.split()
 	return &Actor{
 		policy: p, encoder: p.encoder, check: p.check, rng: rand.New(rand.NewPCG(seed, 0)),
-		pass: p.network.Bind(weights, nil), chooser: newChooser(&p.design, logStd),
+		runner: p.newRunner(nil, p.encoder.width, nil), chooser: newChooser(&p.design, logStd),
 	}
 }

@@ -50,6 +50,7 @@ type Collector struct {
 	width, actionSize, maskSize int
 
 	normalizes bool // by statistics that observations change
+	memory     nn.Memory
 	check      *envs.Checker
 	atari      *envs.Atari
 	state      collectorState
@@ -75,6 +76,8 @@ type collectorState struct {
 	// What each env shows now. Masks is empty until an env gives one.
 	Features []float32
 	Masks    []bool
+	// Memory is the state of a recurrent agent in each env, after its last step.
+	Memory []float32
 
 	// These are nil unless a failed step has broken them off.
 	Iteration *brokenIteration
@@ -122,15 +125,20 @@ func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts 
 	design.Env, design.Normalize = env.Spec(), settings.NormalizeObs
 	design.ScaleFree, design.ScaledImages = settings.ScaleFree, settings.scaledImages(design.Env)
 	c.normalizes, c.check = design.Normalize || len(design.ScaledImages) > 0, envs.NewChecker(design.Env)
+	design.CriticOnly, c.memory = settings.CriticOnly, design.Memory
 	hidden, err := c.policyLayers(design.Head)
 	if err != nil {
 		return nil, err
 	}
-	if c.Agent, err = agent.New(design, c.builder(hidden, policyHeadGain), c.Rand); err != nil {
+	visible, err := design.Visible()
+	if err != nil {
+		return nil, err
+	}
+	if c.Agent, err = agent.New(design, c.builder(visible, hidden, policyHeadGain, settings.head), c.Rand); err != nil {
 		return nil, err
 	}
 	n, action := env.Len(), design.Env.Action
-	c.width, _, _ = c.Agent.Network().Shape()
+	c.width = c.Agent.Width()
 	c.actionSize, c.atari = action.Size(), design.Env.Atari
 	for _, options := range action.Options() {
 		if !design.IgnoreMask {
@@ -149,7 +157,7 @@ func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts 
 	return c, nil
 }
 
-// Width returns that of a row of the network's inputs.
+// Width returns that of a row of features, and so of inputs.
 func (c *Collector) Width() int { return c.width }
 
 // Steps implements [Learner].

@@ -22,7 +22,8 @@ type Model struct {
 	network nn.Network
 	layered *nn.Layered // nil for a network that differentiates itself
 	pool    *nn.Pool
-	source  *Model // of a target
+	source  *Model                  // of a target
+	sees    func(ad.Value) ad.Value // picks an actor's columns of the inputs
 
 	// How the step under way goes.
 	skip bool
@@ -32,12 +33,19 @@ type Model struct {
 
 // NewActor returns a model that trains the collector's agent. Errors use the name.
 func (c *Collector) NewActor(name string) *Model {
-	return c.newModel(name, c.Agent.Network(), c.Agent.Params())
+	m := c.newModel(name, c.Agent.Network(), c.Agent.Params())
+	m.sees = c.Agent.Visible
+	return m
 }
 
-// NewValue returns a model of V(s), sized by net_arch.vf.
+// NewValue returns a model of V(s), sized by net_arch.vf. It has a memory of its own if the agent has one.
 func (c *Collector) NewValue() (*Model, error) {
-	return c.newCritic("value network", c.builder(c.settings.NetArchVF, 1), c.width)
+	state := c.memory.Size()
+	network, params, err := c.newNetwork(c.criticBuilder(c.settings.NetArchVF), c.width+state, 1+state)
+	if err != nil {
+		return nil, err
+	}
+	return c.newModel("value network", network, params), nil
 }
 
 // NewValueHead is like [Collector.NewValue] for a value that is computed from
@@ -62,7 +70,7 @@ func (c *Collector) NewValueHead() (*Model, error) {
 
 // NewCritic returns a model of Q(s, a), sized by net_arch.qf.
 func (c *Collector) NewCritic(name string) (*Model, error) {
-	return c.newCritic(name, c.builder(c.settings.NetArchQF, 1), c.width+c.actionSize)
+	return c.newCritic(name, c.criticBuilder(c.settings.NetArchQF), c.width+c.actionSize)
 }
 
 func (c *Collector) newCritic(name string, build nn.Builder, inputs int) (*Model, error) {
@@ -83,7 +91,7 @@ func (c *Collector) newModel(name string, network nn.Network, params []float32) 
 
 // NewTarget returns a copy of m that lags behind it, by [Update.Follow].
 func (m *Model) NewTarget() *Model {
-	return &Model{Params: &ad.Params{Values: slices.Clone(m.Params.Values)}, name: m.name, network: m.network, layered: m.layered, pool: m.pool, source: m}
+	return &Model{Params: &ad.Params{Values: slices.Clone(m.Params.Values)}, name: m.name, network: m.network, layered: m.layered, pool: m.pool, source: m, sees: m.sees}
 }
 
 // Of applies the network to its inputs, side by side, as it would act.
@@ -104,6 +112,9 @@ func (m *Model) Trace(x ad.Value, training bool) (outputs, features ad.Value) {
 	if m.network == nil {
 		ad.Failf("the %s is a number, not a network; read it with Update.Parameter", m.name)
 	}
+	if m.sees != nil {
+		x = m.sees(x)
+	}
 	inputs, width, n := m.network.Shape()
 	if x.Cols() != inputs {
 		ad.Failf("the %s takes batch×%d, not %v", m.name, inputs, x)
@@ -112,6 +123,17 @@ func (m *Model) Trace(x ad.Value, training bool) (outputs, features ad.Value) {
 		return m.layered.Trace(x, m.Params, training)
 	}
 	return ad.Call(m.network.Bind(m.Params.Values[:n], m.pool), x, x.Graph().Param(m.Params, 0, 1, n), width), ad.Value{}
+}
+
+// TrainSequences is [Model.Train] for a network with memory, as [nn.Layered.TraceSequences] is.
+func (m *Model) TrainSequences(x, first, keep ad.Value) ad.Value {
+	if m.layered == nil {
+		ad.Failf("the %s has no memory", m.name)
+	}
+	if m.sees != nil {
+		x = m.sees(x)
+	}
+	return m.layered.TraceSequences(x, first, keep, m.Params)
 }
 
 // State holds the parameters and the optimiser.

@@ -35,7 +35,7 @@ func (s Settings) architecture(env envs.Spec, own []int) (nn.Architecture, error
 // settings that would have no effect.
 func (c *Collector) policyLayers(head agent.Head) ([]int, error) {
 	s, key, own := &c.settings, "pi", c.settings.NetArchPi
-	critic := map[agent.Head]string{agent.Categorical: "vf", agent.Gaussian: "vf", agent.Mixed: "vf"}[head]
+	critic := map[agent.Head]string{agent.Categorical: "vf", agent.Gaussian: "vf", agent.Normal: "vf", agent.Mixed: "vf"}[head]
 	switch head {
 	case agent.QValues, agent.QAtoms:
 		key, own = "qf", s.NetArchQF
@@ -55,29 +55,37 @@ func (c *Collector) policyLayers(head agent.Head) ([]int, error) {
 	if s.LayerNorm && c.opts.Network != nil {
 		return nil, errors.New("layer_norm acts on the built-in network, which Options.Network replaces; call LayerNorm in yours")
 	}
-	return own, nil
+	return own, c.checkVariants(critic != "")
 }
 
-func (c *Collector) builder(own []int, headGain float64) nn.Builder {
+// builder makes the networks of an env, with own as their part of net_arch.
+func (c *Collector) builder(env envs.Spec, own []int, headGain float64, end *head) nn.Builder {
 	if c.opts.Network != nil {
 		return c.opts.Network
 	}
 	return func(inputs, outputs int) (nn.Network, error) {
-		arch, err := c.settings.architecture(c.env.Spec(), own)
+		arch, err := c.settings.architecture(env, own)
 		if err != nil {
 			return nil, err
 		}
 		if arch.LayerNorm && len(arch.Hidden) == 0 {
 			return nil, errors.New("layer_norm needs a hidden layer in each network; give net_arch one")
 		}
-		arch.HeadGain = headGain
-		network, err := arch.Build(inputs, outputs)
-		if err != nil && conformance.HasLargeImage(c.env.Spec()) {
-			err = fmt.Errorf("the observation, %v, makes the network too large; %s (%w)", c.env.Spec().Observation, conformance.Shrink, err)
+		arch.HeadGain, arch.Memory = headGain, c.memory
+		build := arch.Build
+		if end != nil {
+			build = end.builder(arch)
+		}
+		network, err := build(inputs, outputs)
+		if err != nil && conformance.HasLargeImage(env) {
+			err = fmt.Errorf("the observation, %v, makes the network too large; %s (%w)", env.Observation, conformance.Shrink, err)
 		}
 		return network, err
 	}
 }
+
+// criticBuilder makes networks that see the whole observation.
+func (c *Collector) criticBuilder(own []int) nn.Builder { return c.builder(c.env.Spec(), own, 1, nil) }
 
 // Convolves reports whether the agent's network is the built-in one, with convolutions.
 func (c *Collector) Convolves() bool {
@@ -88,7 +96,7 @@ func (c *Collector) Convolves() bool {
 // NewNetwork makes another network of the learner's architecture, with initial
 // parameters. [Collector.NewValue] and [Collector.NewCritic] are ready to train.
 func (c *Collector) NewNetwork(inputs, outputs int) (nn.Network, []float32, error) {
-	return c.newNetwork(c.builder(nil, 1), inputs, outputs)
+	return c.newNetwork(c.criticBuilder(nil), inputs, outputs)
 }
 
 func (c *Collector) newNetwork(build nn.Builder, inputs, outputs int) (nn.Network, []float32, error) {

@@ -19,12 +19,16 @@ type Rollout struct {
 	Times   []int
 	Actions []float32
 	// Masks is nil unless an env has given one.
-	Masks   []bool
+	Masks []bool
+	// States are those of a recurrent agent before each step.
+	States  []float32
 	Rewards []float32
 	// Next is the row of Inputs that follows each step, or -1 if it terminated.
 	// A step that the env skipped is followed by itself, and has no advantage.
 	Next []int
 
+	// Explore, if not nil, chooses the actions in place of the agent's own sampling.
+	Explore Explorer `msgpack:"-"`
 	// ScaleReward, if not nil, replaces the rewards of one step of every env.
 	ScaleReward func(rewards []float32, t *Transition) `msgpack:"-"`
 }
@@ -53,11 +57,12 @@ func (r *Rollout) Collect(ctx context.Context, c *Collector, steps int) error {
 		floats.Resize(&r.Inputs, rows*c.width)
 		floats.Resize(&r.Times, rows)
 		r.Actions, r.Masks, r.Rewards, r.Next = r.Actions[:0], r.Masks[:0], r.Rewards[:0], r.Next[:0]
+		r.States = r.States[:0]
 	}
 	if c.sampler == nil {
 		c.sampler = newSampler(c)
 	}
-	c.sampler.begin((rows-r.Len())/n, r.Len())
+	c.sampler.begin((rows-r.Len())/n, r.Len(), r.Explore)
 	defer c.sampler.end()
 	for row := r.Len(); row < rows; row += n {
 		t, err := c.sampler.step(ctx)
@@ -69,7 +74,7 @@ func (r *Rollout) Collect(ctx context.Context, c *Collector, steps int) error {
 		}
 		copy(r.Inputs[row*c.width:], t.Inputs)
 		copy(r.Times[row:], t.Times)
-		r.Actions = append(r.Actions, t.Actions...)
+		r.Actions, r.States = append(r.Actions, t.Actions...), append(r.States, c.sampler.states...)
 		if t.Masks != nil {
 			r.Masks = append(floats.PadTrue(r.Masks, row*c.maskSize), t.Masks...)
 		}
@@ -94,7 +99,7 @@ func (r *Rollout) Collect(ctx context.Context, c *Collector, steps int) error {
 // takeUp continues the collector's broken-off rollout, and returns its length.
 func (r *Rollout) takeUp(c *Collector) (rows int) {
 	broken := c.state.Rollout
-	broken.Collected.ScaleReward = r.ScaleReward
+	broken.Collected.Explore, broken.Collected.ScaleReward = r.Explore, r.ScaleReward
 	*r, c.state.Rollout = broken.Collected, nil
 	if c.state.Running {
 		return broken.Rows

@@ -3,6 +3,8 @@ package algos
 import (
 	"context"
 	"math/rand/v2"
+
+	"github.com/gymbridge/gymbridge/internal/compute/floats"
 )
 
 // warmUpSteps is how long the statistics of observations follow every step. In
@@ -13,10 +15,12 @@ const warmUpSteps = 2048
 // other env, so that groups of envs can go at their own pace with the same
 // result: each env has a random stream, and the statistics are frozen.
 type sampler struct {
-	c       *Collector
-	sources []rand.PCG
-	streams []*rand.Rand
-	choose  Explorer
+	c           *Collector
+	sources     []rand.PCG
+	streams     []*rand.Rand
+	own, choose Explorer
+	// The states of a recurrent agent, before and after the step under way.
+	states, next []float32
 
 	grouped  bool // the envs form several groups, and so get scouts
 	scouts   *scouts
@@ -29,19 +33,31 @@ func newSampler(c *Collector) *sampler {
 	for i := range s.sources {
 		s.streams = append(s.streams, rand.New(&s.sources[i]))
 	}
-	s.choose = func(actions, inputs []float32, masks []bool, _ *rand.Rand) {
-		c.Agent.ChooseEach(actions, inputs, masks, s.streams)
+	size := c.memory.Size()
+	s.states, s.next = make([]float32, c.env.Len()*size), make([]float32, c.env.Len()*size)
+	s.own = func(actions, inputs []float32, masks []bool, _ *rand.Rand) {
+		copy(s.states, c.state.Memory)
+		for i := 0; size > 0 && i < c.env.Len(); i++ {
+			if c.state.Tallies[i].Length == 0 {
+				clear(floats.Row(s.states, i, size))
+			}
+		}
+		c.Agent.Recall(actions, s.next, inputs, s.states, masks, s.streams)
 	}
 	return s
 }
 
 // begin prepares for the steps that a rollout lacks, given the rows that it has.
-func (s *sampler) begin(steps, rows int) {
+func (s *sampler) begin(steps, rows int, explore Explorer) {
 	c := s.c
-	if s.scouts != nil && s.scouts.parent != c.Agent {
+	if s.choose = s.own; explore != nil {
+		s.choose = explore
+	}
+	canScout := s.grouped && explore == nil && len(s.states) == 0 // scouts know only the plain agent
+	if s.scouts != nil && (s.scouts.parent != c.Agent || !canScout) {
 		s.scouts = nil // the caller has replaced the agent
 	}
-	if s.scouts == nil && s.grouped {
+	if s.scouts == nil && canScout {
 		s.scouts = newScouts(c)
 	}
 	for i := range s.sources {
@@ -60,7 +76,11 @@ func (s *sampler) step(ctx context.Context) (*Transition, error) {
 		s.scouts.start(ctx, s.left, c.state.Features, c.state.Masks, s.streams)
 	}
 	if s.left--; !s.scouting {
-		return c.Step(ctx, s.choose)
+		t, err := c.Step(ctx, s.choose)
+		if err == nil {
+			c.state.Memory = append(c.state.Memory[:0], s.next...)
+		}
+		return t, err
 	}
 	s.scouts.await()
 	c.Report.EnvTime += c.tick()

@@ -2,24 +2,27 @@ package algos
 
 // Settings are common to all learners.
 type Settings struct {
-	Gamma        float64 `key:"gamma" range:"[0,1]" help:"discount factor"`
-	LearningRate float64 `key:"learning_rate" range:"(0,inf)" help:"Adam's step size"`
-	LRSchedule   string  `key:"lr_schedule" oneof:"constant linear" help:"linear decays every learning rate to 0 over the run"`
-	AdamEps      float64 `key:"adam_eps" range:"[1e-30,inf)" help:"Adam's ε, in every optimiser"`
-	MaxGradNorm  float64 `key:"max_grad_norm" range:"[0,inf)" help:"limit on the norm of the gradient that Adam takes; 0 for none"`
-	NetArch      []int   `key:"net_arch" range:"[1,16384]" resume:"fixed" help:"widths of the hidden layers of each network"`
-	NetArchPi    []int   `key:"net_arch.pi" range:"[1,16384]" nil:"auto" old:"auto" resume:"fixed" help:"those of the policy, in place of net_arch; on images they follow cnn_net_arch"`
-	NetArchVF    []int   `key:"net_arch.vf" range:"[1,16384]" nil:"auto" old:"auto" resume:"fixed" help:"those of an on-policy learner's value network; they follow any shared layers"`
-	NetArchQF    []int   `key:"net_arch.qf" range:"[1,16384]" nil:"auto" old:"auto" resume:"fixed" help:"those of an off-policy learner's critics or Q-network"`
-	LayerNorm    bool    `key:"layer_norm" old:"false" resume:"fixed" help:"normalise each hidden dense layer before its activation"`
-	Activation   string  `key:"activation_fn" oneof:"tanh relu" resume:"fixed" help:"activation of the hidden layers"`
-	CNN          string  `key:"cnn" oneof:"auto nature small none" resume:"fixed" old:"none" help:"convolutions over an image; auto takes nature from 64×64 up, and small below"`
-	CNNNetArch   []int   `key:"cnn_net_arch" range:"[1,16384]" resume:"fixed" old:"[]" help:"ReLU layers after convolutions, in place of net_arch; [] for 512 after nature, 128 after small"`
-	FindImages   *bool   `key:"find_images" nil:"auto" old:"false" resume:"fixed" help:"take float arrays and boards for images too; auto does if cnn is nature or small"`
-	ScaleImages  bool    `key:"scale_images" old:"false" resume:"fixed" help:"standardise each channel of an image by running statistics, in place of dividing by 255"`
-	Init         string  `key:"init" oneof:"uniform lecun orthogonal" resume:"fixed" help:"initial weights: PyTorch's, Flax's, or orthogonal with a small policy head"`
-	NormalizeObs bool    `key:"normalize_obs" resume:"fixed" help:"standardise Box observations by running statistics, clipped at ±10"`
-	ScaleFree    bool    `key:"scale_free" old:"false" resume:"fixed" help:"normalise with no floor of 1e-8 under the variance, so that tiny units do as well as any"`
+	Gamma        float64  `key:"gamma" range:"[0,1]" help:"discount factor"`
+	LearningRate float64  `key:"learning_rate" range:"(0,inf)" help:"Adam's step size"`
+	LRSchedule   string   `key:"lr_schedule" oneof:"constant linear" help:"linear decays every learning rate to 0 over the run"`
+	AdamEps      float64  `key:"adam_eps" range:"[1e-30,inf)" help:"Adam's ε, in every optimiser"`
+	MaxGradNorm  float64  `key:"max_grad_norm" range:"[0,inf)" help:"limit on the norm of the gradient that Adam takes; 0 for none"`
+	NetArch      []int    `key:"net_arch" range:"[1,16384]" resume:"fixed" help:"widths of the hidden layers of each network"`
+	NetArchPi    []int    `key:"net_arch.pi" range:"[1,16384]" nil:"auto" old:"auto" resume:"fixed" help:"those of the policy, in place of net_arch; on images they follow cnn_net_arch"`
+	NetArchVF    []int    `key:"net_arch.vf" range:"[1,16384]" nil:"auto" old:"auto" resume:"fixed" help:"those of an on-policy learner's value network; they follow any shared layers"`
+	NetArchQF    []int    `key:"net_arch.qf" range:"[1,16384]" nil:"auto" old:"auto" resume:"fixed" help:"those of an off-policy learner's critics or Q-network"`
+	LayerNorm    bool     `key:"layer_norm" old:"false" resume:"fixed" help:"normalise each hidden dense layer before its activation"`
+	Activation   string   `key:"activation_fn" oneof:"tanh relu" resume:"fixed" help:"activation of the hidden layers"`
+	CNN          string   `key:"cnn" oneof:"auto nature small none" resume:"fixed" old:"none" help:"convolutions over an image; auto takes nature from 64×64 up, and small below"`
+	CNNNetArch   []int    `key:"cnn_net_arch" range:"[1,16384]" resume:"fixed" old:"[]" help:"ReLU layers after convolutions, in place of net_arch; [] for 512 after nature, 128 after small"`
+	FindImages   *bool    `key:"find_images" nil:"auto" old:"false" resume:"fixed" help:"take float arrays and boards for images too; auto does if cnn is nature or small"`
+	ScaleImages  bool     `key:"scale_images" old:"false" resume:"fixed" help:"standardise each channel of an image by running statistics, in place of dividing by 255"`
+	Init         string   `key:"init" oneof:"uniform lecun orthogonal" resume:"fixed" help:"initial weights: PyTorch's, Flax's, or orthogonal with a small policy head"`
+	NormalizeObs bool     `key:"normalize_obs" resume:"fixed" help:"standardise Box observations by running statistics, clipped at ±10"`
+	ScaleFree    bool     `key:"scale_free" old:"false" resume:"fixed" help:"normalise with no floor of 1e-8 under the variance, so that tiny units do as well as any"`
+	CriticOnly   []string `key:"critic_only" old:"[]" resume:"fixed" help:"keys of a Dict observation that only the critics or the value function see"`
+
+	head *head
 }
 
 // OnPolicySettings are common to REINFORCE, VPG, TRPO and PPO.
@@ -70,6 +73,7 @@ type QSettings struct {
 	ExplorationFraction   float64 `key:"exploration_fraction" range:"(0,1]" help:"share of the run over which that chance falls"`
 	ExplorationRepeat     int     `key:"exploration_repeat" range:"[1,1e6]" help:"most steps for which a random action is held; it lasts n or more with chance 1/n"`
 	DoubleQ               bool    `key:"double_q" help:"let the online network pick the next action, and the target value it"`
+	Dueling               bool    `key:"dueling" old:"false" resume:"fixed" help:"end the network in a stream for the state's value and one for the actions' advantages"`
 	ActionMask            bool    `key:"action_mask" resume:"fixed" help:"honour the env's action_mask, in training and evaluation"`
 }
 

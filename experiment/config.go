@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/gymbridge/gymbridge/envs"
@@ -109,6 +110,11 @@ func configure(file configFile, changes []string, preset presetFunc) (*Config, e
 	}
 	choice := catalog.Choice{Tuned: !strings.EqualFold(file.lookup("preset", changes), "reference"), Env: file.lookup("env", changes)}
 	choice.Wrapped = file.hasWrappers(changes)
+	for _, key := range catalog.Features {
+		if !slices.Contains([]string{"", "none", "false", "f", "no", "off", "0"}, strings.ToLower(file.lookup(key, changes))) {
+			choice.With = append(choice.With, key)
+		}
+	}
 	if err := preset(config, algo, choice); err != nil {
 		return nil, fmt.Errorf("the preset of %s: %w", algo.Name, err)
 	}

@@ -67,7 +67,7 @@ func evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts E
 	if err != nil {
 		return nil, usage.Mark(err)
 	}
-	p := player{env: env, act: actor.ActBatch, beforeStep: opts.BeforeStep, limit: math.MaxInt}
+	p := player{env: env, act: actor.ActBatch, forget: actor.Reset, beforeStep: opts.BeforeStep, limit: math.MaxInt}
 	if opts.Stochastic {
 		p.act = actor.SampleBatch
 	}
@@ -121,6 +121,7 @@ func summarize(env string, episodes []episode) *Evaluation {
 type player struct {
 	env        envs.Vector
 	act        func([]envs.Observation) ([]float64, error)
+	forget     func(rows ...int)
 	beforeStep func() error
 	limit      int
 }
@@ -132,6 +133,7 @@ func (p *player) play(ctx context.Context, episodes []episode, seeds []uint64) e
 		return err
 	}
 	observations := slices.Clone(first)
+	p.forget()
 	for step, going := 0, len(episodes); step < p.limit && going > 0; step++ {
 		actions, err := p.act(observations)
 		if err == nil && p.beforeStep != nil {

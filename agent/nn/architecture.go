@@ -27,6 +27,8 @@ type Architecture struct {
 	LayerNorm bool
 	// Extractor is how many of the hidden layers come before the [Layers.Features].
 	Extractor int
+	// Memory, if set, follows the inputs, or with Towers the extractor.
+	Memory Memory
 }
 
 // Conv is a convolution without padding. In a [Tower], a ReLU follows it.
@@ -80,6 +82,9 @@ func (a Architecture) Build(inputs, outputs int) (Network, error) {
 	if a.Extractor < 0 || a.Extractor > len(a.Hidden) {
 		return nil, fmt.Errorf("the extractor cannot have %d of the %d hidden layers", a.Extractor, len(a.Hidden))
 	}
+	if size := a.Memory.Size(); a.Memory != (Memory{}) && (size < 1 || size >= min(inputs, outputs)) {
+		return nil, fmt.Errorf("a network of %d inputs and %d outputs cannot have the memory %+v, whose state is among both", inputs, outputs, a.Memory)
+	}
 	a = a.clone()
 	n, err := newLayered(a.define, inputs, outputs)
 	if err != nil {
@@ -90,18 +95,55 @@ func (a Architecture) Build(inputs, outputs int) (Network, error) {
 }
 
 func (a Architecture) define(l *Layers, x ad.Value, outputs int) ad.Value {
+	size := a.Memory.Size()
+	if size == 0 {
+		return a.head(l, a.Trunk(l, x), outputs)
+	}
+	var next ad.Value
+	inputs := x.Cols() - size
+	hidden := a.trunk(l, ad.Columns(x, 0, inputs), func(features ad.Value) (y ad.Value) {
+		y, next = a.Memory.step(l, features, ad.Columns(x, inputs, x.Cols()))
+		return y
+	})
+	return ad.Concat(a.head(l, hidden, outputs-size), next)
+}
+
+// Trunk applies the convolutions and the hidden layers, for a [Definition] with
+// an end of its own. It leaves out any Memory.
+func (a Architecture) Trunk(l *Layers, x ad.Value) ad.Value {
+	return a.trunk(l, x, func(x ad.Value) ad.Value { return x })
+}
+
+func (a Architecture) trunk(l *Layers, x ad.Value, remember func(ad.Value) ad.Value) ad.Value {
+	if activations[a.Activation] == nil {
+		ad.Failf("unknown activation %q; use tanh or relu", a.Activation)
+	}
 	l.Init = a.Init
 	x = a.convolve(l, x)
-	checkWidths(slices.Concat([]int{x.Cols()}, a.Hidden, []int{outputs}))
+	checkWidths(slices.Concat([]int{x.Cols()}, a.Hidden))
 	l.Features(x)
-	for i, width := range a.Hidden {
-		if x = l.Dense(x, width); a.LayerNorm {
+	beforeMemory := 0
+	if len(a.Towers) > 0 {
+		beforeMemory = a.Extractor
+	}
+	for i := 0; ; i++ {
+		if i == beforeMemory {
+			x = remember(x)
+		}
+		if i == len(a.Hidden) {
+			return x
+		}
+		if x = l.Dense(x, a.Hidden[i]); a.LayerNorm {
 			x = l.LayerNorm(x)
 		}
 		if x = activations[a.Activation](x); i < a.Extractor {
 			l.Features(x)
 		}
 	}
+}
+
+func (a Architecture) head(l *Layers, x ad.Value, outputs int) ad.Value {
+	checkWidths([]int{x.Cols(), outputs})
 	l.Gain = cmp.Or(a.HeadGain, 1)
 	return l.Dense(x, outputs)
 }

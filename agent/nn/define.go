@@ -94,15 +94,7 @@ func (n *Layered) HasTrainingMode() bool { return n.layers.askedMode }
 // training it uses and updates a batch's statistics. Features is the zero Value
 // unless the definition marks some.
 func (n *Layered) Trace(x ad.Value, p *ad.Params, training bool) (y, features ad.Value) {
-	offset, tensors := 0, n.signature.Tensors
-	next := func(t ad.Tensor) ad.Value {
-		if len(tensors) == 0 || t != tensors[0] {
-			ad.Failf("the network makes %s only in training; make the same parameters on every call", t.Name)
-		}
-		param := x.Graph().Param(p, offset, t.Rows, t.Cols)
-		offset, tensors = offset+t.Rows*t.Cols, tensors[1:]
-		return param
-	}
+	next := n.tensorsIn(x.Graph(), p)
 	if training && n.HasTrainingMode() {
 		l := &Layers{tensor: next, training: true, counts: map[string]int{}}
 		y = n.define(l, x, n.outputs)
@@ -110,6 +102,19 @@ func (n *Layered) Trace(x ad.Value, p *ad.Params, training bool) (y, features ad
 	}
 	outputs := append(n.acting.Apply(x, next), ad.Value{})
 	return outputs[0], outputs[1]
+}
+
+// tensorsIn returns what hands out the network's tensors, in their order, from the start of p.
+func (n *Layered) tensorsIn(g *ad.Graph, p *ad.Params) func(ad.Tensor) ad.Value {
+	offset, tensors := 0, n.signature.Tensors
+	return func(t ad.Tensor) ad.Value {
+		if len(tensors) == 0 || t != tensors[0] {
+			ad.Failf("the network makes %s only in training; make the same parameters on every call", t.Name)
+		}
+		param := g.Param(p, offset, t.Rows, t.Cols)
+		offset, tensors = offset+t.Rows*t.Cols, tensors[1:]
+		return param
+	}
 }
 
 // Build calls the builder, and checks that the network has the widths asked for.

@@ -58,11 +58,21 @@ func Marshal(policy *agent.Policy, opts Options) ([]byte, error) {
 	}
 	g := &graph{}
 	features, mask := g.features(p)
+	state := p.Memory.Size()
+	if state > 0 {
+		features = g.joinColumns([]value{features, g.input("state", "float32", []int{state})})
+	}
 	outputs, err := g.network(p, features)
 	if err != nil {
 		return nil, err
 	}
-	g.act(p, outputs, mask, opts)
+	if state == 0 {
+		g.act(p, outputs, mask, opts)
+	} else {
+		head := p.Network.Widths[1] - state
+		g.act(p, g.columns(outputs, 0, head), mask, opts)
+		g.output("next_state", g.columns(outputs, head, head+state), "float32", []int{state})
+	}
 	return g.model(metadata(p)), nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/pg"
@@ -15,40 +16,21 @@ import (
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
-// Config holds PPO's settings.
-type Config struct {
-	algos.RolloutSettings
-	NEpochs      int      `key:"n_epochs" range:"[1,1e6]" help:"passes over each rollout"`
-	BatchSize    int      `key:"batch_size" range:"[1,inf)" help:"rows in a minibatch"`
-	ClipRange    float64  `key:"clip_range" range:"(0,inf)" help:"how far the probability ratio may move from 1"`
-	ClipRangeVF  *float64 `key:"clip_range_vf" range:"(0,inf)" nil:"none" help:"how far a value may move in an iteration"`
-	ClipVLoss    bool     `key:"clip_vloss" old:"false" help:"take CleanRL's value loss, ½·max(clipped², unclipped²), clipped by clip_range_vf or else clip_range"`
-	ClipSchedule string   `key:"clip_schedule" oneof:"constant linear" help:"linear decays both clip ranges to 0 over the run"`
-	VFCoef       float64  `key:"vf_coef" range:"[0,inf)" help:"weight of the value loss"`
-	TargetKL     *float64 `key:"target_kl" range:"(0,inf)" nil:"none" help:"stop an update when a minibatch's KL passes 1.5 times this"`
-
-	ShareFeaturesExtractor *bool `key:"share_features_extractor" nil:"auto" old:"false" resume:"fixed" help:"compute the value from the policy's hidden layers; auto does after the built-in convolutions"`
-}
-
-// Default returns Stable-Baselines3's settings, the reference preset.
-func Default() Config {
-	cfg := Config{NEpochs: 10, BatchSize: 64, ClipRange: 0.2, ClipSchedule: "constant", VFCoef: 0.5}
-	cfg.Settings = algos.DefaultSettings(3e-4, "tanh", 64, 64)
-	cfg.Init, cfg.AdamEps, cfg.MaxGradNorm, cfg.ActionMask = "orthogonal", 1e-5, 0.5, true
-	cfg.NSteps, cfg.GAELambda, cfg.NormalizeAdvantage = 2048, 0.95, true
-	return cfg
-}
-
 type learner struct {
 	*pg.Learner
-	cfg   Config
-	value *pg.ValueNet
+	cfg Config
+	// The value function is plain or recurrent. Value is its network.
+	plain     *pg.ValueNet
+	recurrent *recurrentValue
+	value     *algos.Model
+	sde       *algos.SDE
+	length    int // the steps of a sample: 1, or those of a sequence
 
 	// The schedules' values in this iteration.
 	learningRate, clipRange, clipRangeVF float64
 
 	update           *algos.Update
-	order, minibatch []int // rows of the rollout
+	order, minibatch []int // samples of the rollout
 	masks            []bool
 
 	policyLoss, valueLoss, approxKL, clipFraction, stopped ad.Result
@@ -56,15 +38,20 @@ type learner struct {
 
 // New returns a PPO learner.
 func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error) {
+	cfg.Recurrent = cmp.Or(cfg.Recurrent, "none")
 	if err := settings.Of(&cfg).Validate(); err != nil {
 		return nil, err
 	}
-	base, err := pg.New("ppo", env, cfg.OnPolicySettings, cfg.NSteps, opts)
+	design, length, err := cfg.design(env.Spec().Action)
 	if err != nil {
 		return nil, err
 	}
-	l := &learner{Learner: base, cfg: cfg}
-	if l.value, err = l.NewValueNet(cfg.ShareFeaturesExtractor); err == nil {
+	base, err := pg.New(design, env, cfg.OnPolicySettings, cfg.NSteps, opts)
+	if err != nil {
+		return nil, err
+	}
+	l := &learner{Learner: base, cfg: cfg, length: length}
+	if err = l.addParts(env.Len(), design); err == nil {
 		l.update, err = l.Trace(func(u *algos.Update) { l.step(u, env.Spec().Action.Size()) })
 	}
 	if err == nil {
@@ -73,10 +60,35 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	return l.OrClose(l, err)
 }
 
+// addParts makes the value function, and any exploration of the policy's own.
+func (l *learner) addParts(envs int, d agent.Design) (err error) {
+	if d.Memory.Size() > 0 {
+		if l.recurrent, err = newRecurrentValue(l.Learner, envs, d.Memory.Size()); err == nil {
+			l.value = l.recurrent.Model
+		}
+		return err
+	}
+	if l.plain, err = l.NewValueNet(l.cfg.ShareFeaturesExtractor); err != nil {
+		return err
+	}
+	if l.value = l.plain.Model; l.cfg.UseSDE {
+		l.sde, err = l.NewSDE(l.Pi, l.cfg.SDESettings, d.Head)
+		l.Rollout.Explore = l.sde.Explore
+	}
+	return err
+}
+
 // step is one gradient step on a minibatch.
 func (l *learner) step(u *algos.Update, actionSize int) {
-	rows := func(all *[]float32, cols int) ad.Value { return u.Gather(all, cols, &l.minibatch) }
-	outputs, values := l.value.WithPolicy(func() ad.Value { return rows(&l.Rollout.Inputs, l.Width()) })
+	rows := func(all *[]float32, cols int) ad.Value {
+		return ad.Reshape(u.Gather(all, l.length*cols, &l.minibatch), cols)
+	}
+	var outputs, values ad.Value
+	if l.recurrent != nil {
+		outputs, values = l.recurrent.unroll(rows, l.length)
+	} else {
+		outputs, values = l.plain.WithPolicy(func() ad.Value { return rows(&l.Rollout.Inputs, l.Width()) })
+	}
 	pi := l.Distribution(outputs, &l.masks)
 	logRatio := ad.Sub(pi.LogProb(rows(&l.Rollout.Actions, actionSize)), rows(&l.OldLogProb, 1))
 	ratio := ad.Exp(logRatio)
@@ -89,7 +101,7 @@ func (l *learner) step(u *algos.Update, actionSize int) {
 	if l.cfg.TargetKL != nil {
 		l.stopped = u.SkipStepsIf(ad.Less(1.5**l.cfg.TargetKL, approxKL))
 	}
-	u.Minimize(loss, &l.learningRate, l.Pi, l.value.Model)
+	u.Minimize(loss, &l.learningRate, l.Pi, l.value)
 
 	l.policyLoss, l.valueLoss, l.approxKL = ad.Keep(policyLoss), ad.Keep(valueLoss), ad.Keep(approxKL)
 	l.clipFraction = ad.Keep(ad.Mean(ad.Less(u.Scalar(&l.clipRange), ad.Abs(ad.Sub(ratio, 1)))))
@@ -138,11 +150,8 @@ func (l *learner) schedule() {
 
 // learn takes epochs of steps on the rollout.
 func (l *learner) learn() (err error) {
-	if err := l.Estimate(l.value, l.cfg.GAELambda); err != nil {
-		return err
-	}
 	var outcome pg.Outcome
-	if outcome.Before, err = l.value.Freeze(); err != nil {
+	if outcome.Before, err = l.prepare(); err != nil {
 		return err
 	}
 
@@ -150,7 +159,7 @@ func (l *learner) learn() (err error) {
 training:
 	for range l.cfg.NEpochs {
 		epochs++
-		for l.minibatch = range slices.Chunk(l.Shuffle(&l.order), l.cfg.BatchSize) {
+		for l.minibatch = range slices.Chunk(l.Shuffle(&l.order, l.Rollout.Len()/l.length), l.cfg.BatchSize/l.length) {
 			l.gatherMasks()
 			if err := l.update.Run(); err != nil {
 				return err
@@ -179,12 +188,36 @@ training:
 	return nil
 }
 
+// prepare estimates the advantages, and takes the policy for the old one.
+func (l *learner) prepare() (pg.Score, error) {
+	if l.recurrent == nil {
+		if err := l.Estimate(l.plain, l.cfg.GAELambda); err != nil {
+			return pg.Score{}, err
+		}
+		return l.plain.Freeze()
+	}
+	if err := l.Estimate(l.recurrent, l.cfg.GAELambda); err != nil {
+		return pg.Score{}, err
+	}
+	l.recurrent.groupByEnv()
+	return l.Freeze()
+}
+
 func (l *learner) gatherMasks() {
-	width := len(l.Rollout.Masks) / l.Rollout.Len()
+	width := len(l.Rollout.Masks) / l.Rollout.Len() * l.length
 	l.masks = l.masks[:0]
 	for i := 0; i < len(l.minibatch) && width > 0; i++ {
 		l.masks = append(l.masks, floats.Row(l.Rollout.Masks, l.minibatch[i], width)...)
 	}
 }
 
-func (l *learner) State() algos.State { return l.Learner.State().Add("value", l.value.State()) }
+func (l *learner) State() algos.State {
+	state := l.Learner.State().Add("value", l.value.State())
+	if l.recurrent != nil {
+		state["value.memory"] = l.recurrent.carried
+	}
+	if l.sde != nil {
+		state.Add("sde", l.sde.State())
+	}
+	return state
+}

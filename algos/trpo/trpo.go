@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/health"
@@ -60,7 +61,7 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if err := settings.Of(&cfg).Validate(); err != nil {
 		return nil, err
 	}
-	base, err := pg.New("trpo", env, cfg.OnPolicySettings, cfg.NSteps, opts)
+	base, err := pg.New(agent.Design{Algo: "trpo"}, env, cfg.OnPolicySettings, cfg.NSteps, opts)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/memory"
@@ -62,7 +63,10 @@ func NewReinforce(env envs.Vector, cfg ReinforceConfig, opts algos.Options) (alg
 	if cfg.NetArchVF != nil || cfg.NetArchQF != nil {
 		return nil, errors.New("net_arch.vf and net_arch.qf size networks that this learner does not have; use pi")
 	}
-	base, err := pg.New("reinforce", env, cfg.OnPolicySettings, 1, opts)
+	if len(cfg.CriticOnly) > 0 {
+		return nil, errors.New("critic_only needs a value function, which reinforce does not have; use vpg or ppo")
+	}
+	base, err := pg.New(agent.Design{Algo: "reinforce"}, env, cfg.OnPolicySettings, 1, opts)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ package vpg
 import (
 	"context"
 
+	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/pg"
@@ -43,7 +44,7 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if err := settings.Of(&cfg).Validate(); err != nil {
 		return nil, err
 	}
-	base, err := pg.New("vpg", env, cfg.OnPolicySettings, cfg.NSteps, opts)
+	base, err := pg.New(agent.Design{Algo: "vpg"}, env, cfg.OnPolicySettings, cfg.NSteps, opts)
 	if err != nil {
 		return nil, err
 	}

@@ -1,8 +1,9 @@
 package algotest
 
 import (
-	_ "embed"
+	"embed"
 	"encoding/json"
+	"io/fs"
 	"iter"
 	"math"
 	"math/rand/v2"
@@ -14,8 +15,8 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 )
 
-//go:embed testdata/parity.json
-var parityJSON []byte
+//go:embed testdata/parity*.json
+var parityFiles embed.FS
 
 type parityFile struct {
 	Tapes map[string][][]tapeStep
@@ -52,7 +53,13 @@ type Sample struct {
 // starting weights, on envs that play the case's tape.
 func Parity[L algos.Learner](t *testing.T, algo string, maker Maker, update func(*testing.T, L, *Case) (*algos.Report, Gradients)) {
 	var file parityFile
-	Must(t, json.Unmarshal(parityJSON, &file))
+	paths, _ := fs.Glob(parityFiles, "testdata/*.json")
+	for _, path := range paths {
+		text, _ := parityFiles.ReadFile(path)
+		part := parityFile{Tapes: file.Tapes}
+		Must(t, json.Unmarshal(text, &part))
+		file = parityFile{part.Tapes, append(file.Cases, part.Cases...)}
+	}
 	cases := slices.DeleteFunc(file.Cases, func(c *Case) bool { return c.Algo != algo })
 	if len(cases) == 0 {
 		t.Fatalf("no cases for %s", algo)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
@@ -58,7 +59,11 @@ type ValueNet struct {
 // NewValueNet returns one that shares the policy's features if share says so,
 // or if that is nil and the built-in network has convolutions.
 func (l *Learner) NewValueNet(share *bool) (v *ValueNet, err error) {
-	v = &ValueNet{l: l, shared: share != nil && *share || share == nil && l.Convolves()}
+	canShare := len(l.settings.CriticOnly) == 0 && l.head != agent.Normal
+	if share != nil && *share && !canShare {
+		return nil, errors.New("share_features_extractor is not built for critic_only or use_sde; leave one out")
+	}
+	v = &ValueNet{l: l, shared: share != nil && *share || share == nil && canShare && l.Convolves()}
 	if v.shared {
 		v.Model, err = l.NewValueHead()
 	} else {
@@ -151,5 +156,5 @@ func (v *FittedValues) nextOrder() []int {
 		}
 		return v.order
 	}
-	return v.l.Shuffle(&v.order)
+	return v.l.Shuffle(&v.order, v.l.Rollout.Len())
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos/internal/health"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 )
@@ -36,8 +37,10 @@ func (l *Learner) Diagnose(u Outcome) {
 	r.Add("losses/mean_kl", kl)
 	r.Add("policy/log_prob_std", logProbStd)
 	spread := entropy
-	if len(l.logStd()) > 0 {
-		spread = l.std()
+	if len(l.logStd()) > 0 || l.head == agent.Normal {
+		if spread = l.std(); l.head == agent.Normal { // the geometric mean
+			spread = math.Exp(entropy/float64(l.spec.Action.Size())) / math.Sqrt(2*math.Pi*math.E)
+		}
 		r.Add("policy/std", spread)
 	}
 	if l.symptoms.FirstSpread == 0 {

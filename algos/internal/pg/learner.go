@@ -2,6 +2,7 @@
 package pg
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -30,16 +31,20 @@ type Learner struct {
 	standardize  *algos.Update
 	standardized ad.Result
 
-	settings algos.OnPolicySettings
-	spec     envs.Spec
-	scaler   *rewardScaler
-	symptoms symptoms
+	settings  algos.OnPolicySettings
+	spec      envs.Spec
+	head      agent.Head
+	stateSize int // of a recurrent policy
+	scaler    *rewardScaler
+	symptoms  symptoms
 }
 
 // New returns the skeleton of a learner whose rollouts have steps steps an env.
-func New(algo string, env envs.Vector, s algos.OnPolicySettings, steps int, opts algos.Options) (*Learner, error) {
+// The design needs only its Algo.
+func New(design agent.Design, env envs.Vector, s algos.OnPolicySettings, steps int, opts algos.Options) (*Learner, error) {
 	spec := env.Spec()
-	c, err := algos.NewCollector(env, agent.Design{Algo: algo, Head: headFor(spec.Action), IgnoreMask: !s.ActionMask}, s.Settings, opts)
+	design.Head, design.IgnoreMask = cmp.Or(design.Head, headFor(spec.Action)), !s.ActionMask
+	c, err := algos.NewCollector(env, design, s.Settings, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +53,7 @@ func New(algo string, env envs.Vector, s algos.OnPolicySettings, steps int, opts
 		c.Close()
 		return nil, err
 	}
-	l := &Learner{Collector: c, Pi: c.NewActor("policy"), settings: s, spec: spec}
+	l := &Learner{Collector: c, Pi: c.NewActor("policy"), settings: s, spec: spec, head: design.Head, stateSize: design.Memory.Size()}
 	kernel.Fill(l.logStd(), float32(s.LogStdInit))
 	if s.NormalizeReward {
 		l.scaler = newRewardScaler(env.Len(), s.Gamma, s.ScaleFree)
@@ -80,7 +85,7 @@ func (l *Learner) Collect(ctx context.Context, steps int) error {
 // Batch returns the rollout's steps.
 func (l *Learner) Batch() Batch {
 	r := &l.Rollout
-	return Batch{Inputs: r.Inputs[:r.Len()*l.Width()], Actions: r.Actions, Masks: r.Masks}
+	return Batch{Inputs: r.Inputs[:r.Len()*l.Width()], Actions: r.Actions, Masks: r.Masks, States: r.States}
 }
 
 // Estimate sets Values, Advantages and Returns, the λ-returns.
@@ -135,9 +140,9 @@ func (l *Learner) ShapeAdvantages(standardize, positive bool) error {
 	return nil
 }
 
-// Shuffle replaces order with a random order of the rollout's rows.
-func (l *Learner) Shuffle(order *[]int) []int {
-	rows := floats.Resize(order, l.Rollout.Len())
+// Shuffle replaces order with a random order of the numbers below n.
+func (l *Learner) Shuffle(order *[]int, n int) []int {
+	rows := floats.Resize(order, n)
 	clear(rows) // takes back at once the cache lines that other threads have read
 	for i := range rows {
 		j := l.Rand.IntN(i + 1)

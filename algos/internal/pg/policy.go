@@ -16,6 +16,7 @@ import (
 type Batch struct {
 	Inputs, Actions []float32
 	Masks           []bool
+	States          []float32 // of a recurrent policy
 }
 
 func headFor(action envs.Space) agent.Head {
@@ -56,6 +57,9 @@ func (l *Learner) argumentsOf(outputs ad.Value) []ad.Value {
 
 func (l *Learner) distribution(arguments []ad.Value, masks *[]bool) dist.Distribution {
 	outputs, options := arguments[0], l.spec.Action.Options()
+	if size := outputs.Cols() / 2; l.head == agent.Normal {
+		return dist.Gaussian{Mean: ad.Columns(outputs, 0, size), LogStd: ad.Columns(outputs, size, 2*size)}
+	}
 	if len(options) == 0 {
 		return dist.Gaussian{Mean: outputs, LogStd: arguments[1]}
 	}
@@ -117,12 +121,15 @@ func (l *Learner) SetLoss(loss func(Steps) ad.Value) error {
 		return err
 	}
 	_, width, _ := l.Agent.Network().Shape()
+	width -= l.stateSize
 	// Frozen comes last, so that later plans go on from its values.
 	err := cmp.Or(
 		trace(&p.known, func(u *algos.Update) ad.Value { return u.Input(&p.outputs, width) }),
 		trace(&p.frozen, func(u *algos.Update) ad.Value {
-			p.obs = u.Input(&p.batch.Inputs, l.Width())
-			return l.Pi.Of(p.obs)
+			if p.obs = u.Input(&p.batch.Inputs, l.Width()); l.stateSize > 0 {
+				p.obs = ad.Concat(p.obs, u.Input(&p.batch.States, l.stateSize))
+			}
+			return ad.Columns(l.Pi.Of(p.obs), 0, width)
 		}),
 	)
 	if err != nil {

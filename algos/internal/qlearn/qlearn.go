@@ -43,7 +43,7 @@ func Default() algos.QSettings {
 // New returns the skeleton of a Q-learner.
 func New(env envs.Vector, design agent.Design, s algos.QSettings, opts algos.Options) (*Learner, error) {
 	design.IgnoreMask = !s.ActionMask
-	base, err := offpolicy.New(env, design, s.OffPolicySettings, opts)
+	base, err := offpolicy.New(env, design, s.ForAtoms(max(design.Atoms, 1)), opts)
 	if err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ func Describe(network nn.Network) Network {
 		return n
 	}
 	arch, builtIn := layered.Architecture()
-	if !builtIn || arch.LayerNorm {
+	if !builtIn || arch.LayerNorm || arch.Memory.Size() > 0 {
 		function, _ := layered.Function()
 		n.Kind, n.Graph = Graph, &ad.Function{Nodes: function.Nodes, Outputs: function.Outputs[:1]}
 		return n

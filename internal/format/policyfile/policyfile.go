@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/format/tensorfile"
@@ -46,6 +47,10 @@ type Policy struct {
 	Network   Network   `json:"network"`
 	Normalize bool      `json:"normalize"`
 	Mask      string    `json:"mask"`
+	// Memory's state lies at the end of the network's inputs and of its outputs.
+	Memory nn.Memory `json:"memory,omitzero"`
+	// CriticOnly are keys that the env's observation has beside those in Env.
+	CriticOnly []string `json:"critic_only,omitempty"`
 	// RewardUnit turns the values of a q or atoms head into the env's units; 0 means 1.
 	RewardUnit float64 `json:"reward_unit,omitempty"`
 
@@ -74,13 +79,13 @@ type tensor struct {
 func (t tensor) size() int { return envs.Space{Shape: t.shape}.Size() }
 
 func (p *Policy) tensors() []tensor {
-	widths := p.Network.Widths
+	features := []int{p.Network.Widths[0] - p.Memory.Size()}
 	list := p.Network.tensors(&p.Params)
 	if n := LogStds(p.Head, p.Env.Action); n > 0 {
 		list = append(list, tensor{"log_std", &p.LogStd, []int{n}})
 	}
 	if p.Normalize {
-		list = append(list, tensor{"obs_mean", &p.ObsMean, widths[:1]}, tensor{"obs_scale", &p.ObsScale, widths[:1]})
+		list = append(list, tensor{"obs_mean", &p.ObsMean, features}, tensor{"obs_scale", &p.ObsScale, features})
 	}
 	return list
 }
@@ -151,6 +156,9 @@ func (p *Policy) validate() error {
 	}
 	if !slices.Contains([]string{MaskUsed, MaskUnseen, MaskIgnored}, p.Mask) {
 		return fmt.Errorf("its mask is %q", p.Mask)
+	}
+	if size := p.Memory.Size(); p.Memory != (nn.Memory{}) && (size < 1 || p.Memory.Hidden > size || size >= p.Network.Widths[0] || p.Network.Kind != Graph) {
+		return fmt.Errorf("its memory, %+v, does not suit its network", p.Memory)
 	}
 	if p.RewardUnit < 0 {
 		return fmt.Errorf("its reward unit is %v", p.RewardUnit)

@@ -23,11 +23,12 @@ func TestEverySectionOfEveryPresetIsFoundAndValid(t *testing.T) {
 		}
 		for _, section := range sections[1:] {
 			for env := range strings.SplitSeq(section.Key, ", ") {
+				env, feature, _ := strings.Cut(env, "+")
 				id := strings.ToUpper(env) + "-v7"
 				if strings.HasPrefix(env, "atari") {
 					id = "ALE/Pong-v5"
 				}
-				entries, err := algo.Preset(catalog.Choice{Tuned: true, Env: id})
+				entries, err := algo.Preset(catalog.Choice{Tuned: true, Env: id, With: []string{feature}})
 				if err != nil || len(section.Value.Content) > 0 && !slices.ContainsFunc(entries, func(e settings.Entry) bool { return e.Value.Line == section.Value.Line }) {
 					t.Errorf("%s: %s did not get its section: %v", algo.Name, env, err)
 				}

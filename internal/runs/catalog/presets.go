@@ -33,12 +33,17 @@ var pickledID = regexp.MustCompile(`env_[0-9a-f]{12}\.py:([^:]+-v\d+)$`)
 // knownEnvs have units that the tuned presets were made for, as do the Atari games.
 var knownEnvs = strings.Fields("acrobot cartpole mountaincar mountaincarcontinuous pendulum halfcheetah hopper reacher swimmer walker2d")
 
+// Features are the settings that a preset may have sections for.
+var Features = []string{"recurrent", "use_sde"}
+
 // Choice says which preset a run asks for.
 type Choice struct {
 	Tuned bool
 	Env   string
 	// Wrapped means that wrappers may have changed the env's units.
 	Wrapped bool
+	// With are the features that the run turns on, among [Features].
+	With []string
 }
 
 // Preset returns the settings that a preset lays over the learner's Default.
@@ -64,7 +69,12 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 	var entries []settings.Entry
 	for _, section := range sections {
 		applies := section.Key == tuning || section.Key == "other_envs" && !known || slices.Contains(envsOf(section), family)
-		if slices.Contains(base, section.Key) || choice.Tuned && applies {
+		always := slices.Contains(base, section.Key)
+		for _, feature := range choice.With {
+			always = always || section.Key == "reference+"+feature
+			applies = applies || slices.Contains(envsOf(section), "+"+feature) || slices.Contains(envsOf(section), family+"+"+feature)
+		}
+		if always || choice.Tuned && applies {
 			changes, err := settings.Entries(section.Value)
 			if err != nil {
 				return nil, err
@@ -81,6 +91,8 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 //	general:        the tuned preset, as changes to the reference
 //	other_envs:     changes to general for an env whose units are unknown
 //	Name, Other:    changes to general for these envs, in any version
+//	+KEY, Name+KEY: changes for a run that turns on that one of the Features, on any
+//	                env or on that one; reference+KEY is for both presets
 //	atari_reference, atari: take the place of general for an Atari game, where a
 //	                learner has them; the first is for both presets
 //

@@ -1,5 +1,8 @@
 reference:
   steps: 1_000_000
+reference+recurrent:
+  n_steps: 128
+  batch_size: 128
 general:
   envs: 8
   n_steps: 256
@@ -34,6 +37,18 @@ HalfCheetah, Hopper, Walker2d:
   envs: 16
   n_steps: 128
   log_std_init: -0.7
++recurrent:
+  envs: 8
+  n_steps: 128
+  batch_size: 256
+  sequence_length: 32
+  lstm_hidden_size: 64
+  net_arch: [64]
+  activation_fn: relu
+  learning_rate: 1e-3
++use_sde:
+  log_std_init: -2
+  sde_sample_freq: 4
 atari_reference:
   steps: 10_000_000
   envs: 8

@@ -1,0 +1,58 @@
+package ppo
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+// Config holds PPO's settings.
+type Config struct {
+	algos.RolloutSettings
+	NEpochs      int      `key:"n_epochs" range:"[1,1e6]" help:"passes over each rollout"`
+	BatchSize    int      `key:"batch_size" range:"[1,inf)" help:"rows in a minibatch"`
+	ClipRange    float64  `key:"clip_range" range:"(0,inf)" help:"how far the probability ratio may move from 1"`
+	ClipRangeVF  *float64 `key:"clip_range_vf" range:"(0,inf)" nil:"none" help:"how far a value may move in an iteration"`
+	ClipVLoss    bool     `key:"clip_vloss" old:"false" help:"take CleanRL's value loss, ½·max(clipped², unclipped²), clipped by clip_range_vf or else clip_range"`
+	ClipSchedule string   `key:"clip_schedule" oneof:"constant linear" help:"linear decays both clip ranges to 0 over the run"`
+	VFCoef       float64  `key:"vf_coef" range:"[0,inf)" help:"weight of the value loss"`
+	TargetKL     *float64 `key:"target_kl" range:"(0,inf)" nil:"none" help:"stop an update when a minibatch's KL passes 1.5 times this"`
+
+	ShareFeaturesExtractor *bool `key:"share_features_extractor" nil:"auto" old:"false" resume:"fixed" help:"compute the value from the policy's hidden layers; auto does after the built-in convolutions"`
+
+	Recurrent      string `key:"recurrent" oneof:"none lstm gru" old:"none" resume:"fixed" help:"give the policy and the value function each a memory"`
+	LSTMHiddenSize int    `key:"lstm_hidden_size" range:"[0,4096]" old:"256" resume:"fixed" help:"units of that memory, also of a GRU"`
+	SequenceLength int    `key:"sequence_length" range:"[0,inf)" old:"0" help:"steps that its gradient goes back through; 0 for as many as n_steps and batch_size allow"`
+	algos.SDESettings
+}
+
+// Default returns Stable-Baselines3's settings, the reference preset.
+func Default() Config {
+	cfg := Config{NEpochs: 10, BatchSize: 64, ClipRange: 0.2, ClipSchedule: "constant", VFCoef: 0.5, Recurrent: "none", LSTMHiddenSize: 256}
+	cfg.SDESampleFreq = -1
+	cfg.Settings = algos.DefaultSettings(3e-4, "tanh", 64, 64)
+	cfg.Init, cfg.AdamEps, cfg.MaxGradNorm, cfg.ActionMask = "orthogonal", 1e-5, 0.5, true
+	cfg.NSteps, cfg.GAELambda, cfg.NormalizeAdvantage = 2048, 0.95, true
+	return cfg
+}
+
+// design returns the policy's, and the steps of a sample. It readies the settings for use_sde.
+func (cfg *Config) design(action envs.Space) (d agent.Design, length int, err error) {
+	d.Algo = "ppo"
+	if d.Memory, length, err = cfg.memory(); err != nil {
+		return d, 0, err
+	}
+	if share := cfg.ShareFeaturesExtractor; d.Memory.Size() > 0 && share != nil && *share {
+		return d, 0, errors.New("share_features_extractor is not built for recurrent, whose value function has layers of its own; leave one out")
+	}
+	if cfg.UseSDE {
+		if err := agent.Normal.Fits(action); err != nil {
+			return d, 0, fmt.Errorf("use_sde %w", err)
+		}
+		d.Head, cfg.Settings = agent.Normal, cfg.WithSDE(cfg.LogStdInit, agent.Normal)
+	}
+	return d, length, nil
+}

@@ -1,0 +1,124 @@
+package ppo
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gymbridge/gymbridge/agent/ad"
+	"github.com/gymbridge/gymbridge/agent/nn"
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/pg"
+	"github.com/gymbridge/gymbridge/internal/compute/floats"
+)
+
+// memory returns the recurrent layer that the settings ask for, and how many
+// steps of one env make a sample of a minibatch.
+func (cfg Config) memory() (m nn.Memory, length int, err error) {
+	switch length = cfg.SequenceLength; {
+	case cfg.Recurrent == "none":
+		return m, 1, nil
+	case cfg.LSTMHiddenSize == 0:
+		return m, 0, fmt.Errorf("recurrent=%s needs an lstm_hidden_size of at least 1", cfg.Recurrent)
+	case length == 0:
+		for length = min(cfg.NSteps, cfg.BatchSize); cfg.NSteps%length != 0; {
+			length--
+		}
+	case cfg.NSteps%length != 0 || length > cfg.BatchSize:
+		return m, 0, fmt.Errorf("sequence_length is %d; it must divide n_steps (%d) and be at most batch_size (%d), or be 0", length, cfg.NSteps, cfg.BatchSize)
+	}
+	return nn.Memory{Cell: cfg.Recurrent, Hidden: cfg.LSTMHiddenSize}, length, nil
+}
+
+// recurrentValue is a value network with a memory of its own. The policy's states
+// come with the rollout; this one goes through it once that has been collected.
+type recurrentValue struct {
+	*algos.Model
+	l    *pg.Learner
+	size int // of a state
+
+	// carried is the state of each env after the last rollout.
+	carried []float32
+	// For each step: the state before it, and 0 if it begins an episode.
+	states, keep []float32
+	values       []float32
+
+	advance        *algos.Update
+	inputs, before []float32 // of advance
+	value, after   ad.Result
+}
+
+func newRecurrentValue(l *pg.Learner, envs, size int) (v *recurrentValue, err error) {
+	v = &recurrentValue{l: l, size: size, carried: make([]float32, envs*size)}
+	if v.Model, err = l.NewValue(); err != nil {
+		return nil, err
+	}
+	v.advance, err = l.Trace(func(u *algos.Update) {
+		outputs := v.Of(u.Input(&v.inputs, l.Width()), u.Input(&v.before, size))
+		v.value, v.after = ad.Keep(ad.Columns(outputs, 0, 1)), ad.Keep(ad.Columns(outputs, 1, 1+size))
+	})
+	return v, err
+}
+
+// Values implements [pg.Predictor]. An observation that is only bootstrapped from
+// gets the state after its step, and leaves no trace in any other.
+func (v *recurrentValue) Values() ([]float32, error) {
+	r, width, envs := &v.l.Rollout, v.l.Width(), len(v.carried)/v.size
+	bootstraps := make([]float32, (len(r.Times)-r.Len())*v.size)
+	v.states, v.keep, v.values = v.states[:0], v.keep[:0], v.values[:0]
+	for first := 0; first < r.Len(); first += envs {
+		for i, time := range r.Times[first:][:envs] {
+			if v.keep = append(v.keep, float32(min(time, 1))); time == 0 {
+				clear(floats.Row(v.carried, i, v.size))
+			}
+		}
+		v.states = append(v.states, v.carried...)
+		if err := v.predict(r.Inputs[first*width:][:envs*width], v.carried); err != nil {
+			return nil, err
+		}
+		copy(v.carried, v.after.Floats())
+		for i, next := range r.Next[first:][:envs] {
+			if next >= r.Len() {
+				copy(floats.Row(bootstraps, next-r.Len(), v.size), floats.Row(v.carried, i, v.size))
+			}
+		}
+	}
+	err := v.predict(r.Inputs[r.Len()*width:], bootstraps)
+	return v.values, err
+}
+
+func (v *recurrentValue) predict(inputs, states []float32) error {
+	if v.inputs, v.before = inputs, states; len(inputs) == 0 {
+		return nil
+	}
+	err := v.advance.Run()
+	v.values = append(v.values, v.value.Floats()...)
+	return err
+}
+
+// groupByEnv puts each env's steps together, so that a sequence is one stretch of
+// rows. The rollout's Next and Times no longer hold.
+func (v *recurrentValue) groupByEnv() {
+	l, r, envs := v.l, &v.l.Rollout, len(v.carried)/v.size
+	for _, rows := range [][]float32{r.Inputs[:r.Len()*l.Width()], r.Actions, r.States, v.states, v.keep, l.Values[:r.Len()], l.Advantages, l.Returns} {
+		transpose(rows, r.Len()/envs, envs)
+	}
+	transpose(r.Masks, r.Len()/envs, envs)
+}
+
+// transpose turns steps × envs rows into envs × steps.
+func transpose[T any](rows []T, steps, envs int) {
+	old, width := slices.Clone(rows), len(rows)/(steps*envs)
+	for i := range steps * envs {
+		copy(floats.Row(rows, i%envs*steps+i/envs, width), floats.Row(old, i, width))
+	}
+}
+
+// unroll applies the policy and the value to a minibatch of sequences. Each begins
+// from the state that it had in the rollout, and is cleared where an episode begins.
+func (v *recurrentValue) unroll(rows func(*[]float32, int) ad.Value, length int) (outputs, values ad.Value) {
+	through := func(m *algos.Model, states *[]float32) ad.Value {
+		first := ad.Columns(ad.Reshape(rows(states, v.size), length*v.size), 0, v.size)
+		return m.TrainSequences(rows(&v.l.Rollout.Inputs, v.l.Width()), first, rows(&v.keep, 1))
+	}
+	return through(v.l.Pi, &v.l.Rollout.States), through(v.Model, &v.states)
+}
