@@ -15,6 +15,8 @@ type Replay struct {
 	c       *Collector
 	store   *replay.Store
 	sampler replay.Sampler
+	// priorities is the sampler, after Prioritize.
+	priorities *replay.Prioritized
 
 	// The batch being sampled, and the first and the last record of each row.
 	batch         *Batch
@@ -32,6 +34,10 @@ type Batch struct {
 	NextInputs []float32
 	// NextMasks is nil unless an env has given a mask.
 	NextMasks []bool
+	// Priorities are those by which the rows were drawn, after [Replay.Prioritize].
+	Priorities []float32
+
+	records []int // the first of each row
 }
 
 // NewReplay returns a buffer for size steps, rounded up to whole steps of all
@@ -53,7 +59,35 @@ func NewReplay(c *Collector, size int) (*Replay, error) {
 func (r *Replay) Len() int { return r.store.Len() }
 
 // State points to the buffer's contents.
-func (r *Replay) State() State { return r.store.State() }
+func (r *Replay) State() State {
+	state := State(r.store.State())
+	if r.priorities != nil {
+		state.Add("priorities", r.priorities.State())
+	}
+	return state
+}
+
+// Prioritize makes Sample draw each step with a chance in proportion to its
+// priority. A new step gets the highest so far, at first 1. Call it before Add and State.
+func (r *Replay) Prioritize() {
+	r.priorities = replay.NewPrioritized(r.store)
+	r.sampler = r.priorities
+}
+
+// SetPriorities gives the steps of a batch new priorities, one for each row. It
+// does nothing unless the batch was drawn by priority. No Add may come in between.
+func (r *Replay) SetPriorities(b *Batch, priorities []float32) {
+	for row, record := range b.records[:min(len(b.records), len(priorities))] {
+		r.priorities.Set(record, priorities[row])
+	}
+}
+
+// ResetHighestPriority lowers the priority for new steps to the highest that a stored one has now.
+func (r *Replay) ResetHighestPriority() {
+	if r.priorities != nil {
+		r.priorities.ResetHighest()
+	}
+}
 
 // Add stores one step of every env.
 func (r *Replay) Add(t *Transition) {
@@ -63,23 +97,30 @@ func (r *Replay) Add(t *Transition) {
 		if result.Skipped {
 			continue
 		}
-		r.store.Add(i, replay.Step{
+		record := r.store.Add(i, replay.Step{
 			Features: floats.Row(t.Features, i, c.width), Action: floats.Row(t.Actions, i, c.actionSize),
 			NextFeatures: floats.Row(t.NextFeatures, i, c.width), NextMask: floats.Row(t.NextMasks, i, c.maskSize),
 			Reward: float32(result.Reward), First: t.Times[i] == 0, Terminated: result.Terminated, Truncated: result.Truncated,
 		})
+		if r.priorities != nil {
+			r.priorities.Added(record)
+		}
 	}
 }
 
-// Sample fills b with rows steps, drawn uniformly with replacement. Each sums
-// the rewards of up to nSteps steps, stopping at the end of its episode or of
-// what is stored. The replay must not be empty.
+// Sample fills b with rows steps, drawn with replacement: uniformly, or by priority.
+// Each sums the rewards of up to nSteps steps, stopping at the end of its episode
+// or of what is stored. The replay must not be empty.
 func (r *Replay) Sample(b *Batch, rows, nSteps int, gamma float64) {
 	c := r.c
 	r.sampler.Draw(floats.Resize(&r.firsts, rows), r.store, c.Rand)
 	r.batch, r.lasts = b, r.lasts[:0]
 	b.Actions, b.Rewards, b.Discounts, b.NextMasks = b.Actions[:0], b.Rewards[:0], b.Discounts[:0], b.NextMasks[:0]
+	b.Priorities, b.records = b.Priorities[:0], b.records[:0]
 	for _, first := range r.firsts {
+		if r.priorities != nil {
+			b.Priorities, b.records = append(b.Priorities, r.priorities.Priority(first)), append(b.records, first)
+		}
 		last, reward, discount := r.store.NStep(first, nSteps, gamma)
 		r.lasts, b.Actions = append(r.lasts, last), append(b.Actions, r.store.Action(first)...)
 		b.Rewards, b.Discounts = append(b.Rewards, float32(reward)), append(b.Discounts, float32(discount))

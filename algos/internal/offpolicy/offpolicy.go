@@ -25,11 +25,11 @@ type Learner struct {
 	// EndEpisode, if not nil, is told of each env whose episode has ended.
 	EndEpisode func(env int)
 
+	Replay       *algos.Replay
 	Batch        algos.Batch
 	LearningRate float64
 
 	settings algos.OffPolicySettings
-	replay   *algos.Replay
 	watch    valueWatch
 	rewards  rewardScale
 
@@ -55,14 +55,14 @@ func New(env envs.Vector, design agent.Design, s algos.OffPolicySettings, opts a
 		c.Close()
 		return nil, err
 	}
-	l := &Learner{Collector: c, settings: s, replay: replay, envs: env.Len()}
+	l := &Learner{Collector: c, settings: s, Replay: replay, envs: env.Len()}
 	l.learn = l.catchUp
 	return l, nil
 }
 
 // State implements [algos.Learner].
 func (l *Learner) State() algos.State {
-	state := l.Collector.State().Add("replay", l.replay.State())
+	state := l.Collector.State().Add("replay", l.Replay.State())
 	state["value_watch"], state["learned"] = &l.watch, &l.learned
 	if l.settings.NormalizeReward {
 		state["reward_scale"] = &l.rewards
@@ -113,7 +113,7 @@ func (l *Learner) step(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	l.replay.Add(t)
+	l.Replay.Add(t)
 	l.watch.observe(t)
 	if l.settings.NormalizeReward {
 		l.rewards.observe(t)
@@ -130,14 +130,14 @@ func (l *Learner) step(ctx context.Context) (err error) {
 func (l *Learner) catchUp() {
 	s := &l.settings
 	from := max(l.learned, s.LearningStarts)
-	if l.until <= from || l.replay.Len() == 0 {
+	if l.until <= from || l.Replay.Len() == 0 {
 		return
 	}
 	rounds := l.until/s.TrainFreq - from/s.TrainFreq
 	l.learned = l.until
 	l.Report.Add("charts/learning_rate", l.LearningRate)
 	for i := 0; i < rounds*s.GradientSteps && l.err == nil; i++ {
-		l.replay.Sample(&l.Batch, s.BatchSize, s.NSteps, s.Gamma)
+		l.Replay.Sample(&l.Batch, s.BatchSize, s.NSteps, s.Gamma)
 		if s.NormalizeReward {
 			kernel.Scale(l.Batch.Rewards, float32(1/l.rewards.unit()))
 		}

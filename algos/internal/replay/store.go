@@ -104,8 +104,8 @@ func (s *Store) Len() int {
 	return steps
 }
 
-// Add stores an env's next step, in place of its oldest if its ring is full.
-func (s *Store) Add(env int, step Step) {
+// Add stores an env's next step, in place of its oldest if its ring is full, and returns its record.
+func (s *Store) Add(env int, step Step) int {
 	at := s.heads[env]
 	// An episode that a restart abandoned must not run on into the new one.
 	if last := (at - s.Envs + s.capacity) % s.capacity; step.First && s.Has(last) && *s.ending(last) == goesOn {
@@ -135,6 +135,7 @@ func (s *Store) Add(env int, step Step) {
 		}
 	}
 	s.heads[env] = (at + s.Envs) % s.capacity
+	return at
 }
 
 func (s *Store) grow(extent int) {
