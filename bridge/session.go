@@ -95,6 +95,8 @@ func (s *session) answer(ctx context.Context, receive func() ([]byte, error), se
 			frame, err = s.render(ctx)
 		case t == wire.TypeTrainingStep && opened:
 			frame, err = s.setTrainingStep(ctx)
+		case t == wire.TypeComputeReward && opened:
+			frame, err = s.computeRewards(ctx)
 		case t == wire.TypeOpen && !opened:
 			frame, err = s.open()
 		default:
@@ -122,6 +124,7 @@ func (s *session) open() (_ []byte, err error) {
 	if reply.Features = features; s.vector.(nativeVector).HasCurriculum() {
 		reply.Requests = []wire.Type{wire.TypeTrainingStep}
 	}
+	s.announceGoals(&reply)
 	return s.encoder.Message(wire.TypeOpen, reply)
 }
 

@@ -39,7 +39,8 @@ type worker struct {
 	from, to int
 	encoder  *wire.Encoder
 	decoder  *wire.Decoder
-	requests []wire.Type // the optional ones that its envs have a use for
+	requests []wire.Type    // the optional ones that its envs have a use for
+	pairs    wire.GoalPairs // memory for a request
 
 	pending  wire.Type // the request that awaits its reply, if any
 	timeout  time.Duration

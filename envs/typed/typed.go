@@ -44,7 +44,7 @@ type Step[O any] struct {
 // bounds that depend on the env's arguments.
 //
 // If env is an [envs.Snapshotter], [envs.Drawer], [envs.Curriculum] or
-// [io.Closer], so is the result.
+// [io.Closer], so is the result. If it is an [envs.GoalEnv], a Vector finds that.
 func Wrap[O, A any](env Env[O, A], spec envs.Spec) (envs.Env, error) {
 	codec, err := structs.New[O, A](spec.Observation, spec.Action)
 	if err != nil {
@@ -115,6 +115,12 @@ func (w *wrapper[O, A]) SetTrainingStep(step int) {
 	if env, ok := w.env.(envs.Curriculum); ok {
 		env.SetTrainingStep(step)
 	}
+}
+
+// GoalEnv returns the env inside if that is one, and else nil.
+func (w *wrapper[O, A]) GoalEnv() envs.GoalEnv {
+	env, _ := w.env.(envs.GoalEnv)
+	return env
 }
 
 func (w *wrapper[O, A]) Close() error {

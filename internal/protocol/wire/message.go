@@ -13,17 +13,18 @@ type Type string
 
 // The types of message.
 const (
-	TypeOpen         Type = "open"
-	TypeReset        Type = "reset"
-	TypeStep         Type = "step"
-	TypeRender       Type = "render"
-	TypeProbe        Type = "probe"
-	TypeTrainingStep Type = "training_step"
-	TypeClose        Type = "close"
-	TypeError        Type = "error"
+	TypeOpen          Type = "open"
+	TypeReset         Type = "reset"
+	TypeStep          Type = "step"
+	TypeRender        Type = "render"
+	TypeProbe         Type = "probe"
+	TypeTrainingStep  Type = "training_step"
+	TypeComputeReward Type = "compute_reward"
+	TypeClose         Type = "close"
+	TypeError         Type = "error"
 )
 
-var types = []Type{TypeStep, TypeReset, TypeOpen, TypeRender, TypeProbe, TypeTrainingStep, TypeClose, TypeError}
+var types = []Type{TypeStep, TypeReset, TypeOpen, TypeRender, TypeProbe, TypeTrainingStep, TypeComputeReward, TypeClose, TypeError}
 
 // Open is the first request.
 type Open struct {
@@ -75,6 +76,8 @@ type Opened struct {
 	// Batch is the size of a vector env, which holds the copies in place of those asked for.
 	Batch    int      `msgpack:"batch,omitempty"`
 	Warnings []string `msgpack:"warnings,omitempty"`
+	// GoalsLack is why an env with goals in its observation has no use for [TypeComputeReward].
+	GoalsLack string `msgpack:"goals_lack,omitempty"`
 }
 
 // Describe returns the reply that announces spec.

@@ -21,6 +21,7 @@ from gymnasium import spaces
 
 from . import layers, probe, seeding
 from .batch import Batch, is_batch
+from .goals import Goals
 from .loader import HEADLESS_FIX, Source
 from .masks import METHOD, Masks
 from .protocol import PROTOCOL, BridgeError
@@ -80,7 +81,9 @@ class Host:
         if batch:
             batch.adopt(self._observation, self._masks)
         self._curricula = methods("set_training_step")
+        self._goals = Goals(env, self._observation)
         useful = {
+            "compute_reward": self._goals.usable,
             "training_step": any(self._curricula),
             "probe": len(self._envs) > 1 and not source.is_stock,
         }
@@ -90,6 +93,7 @@ class Host:
             "atari": source.atari and dataclasses.asdict(source.atari),
             "render_fps": request.render and _render_fps(env),
             "requests": [name for name, wanted in useful.items() if wanted],
+            "goals_lack": self._goals.lacks,
             "wrappers": [{"name": w.name, "args": w.args} for w in source.wrappers],
             "reset_options": request.reset_options,
             "mask_source": self._masks.by_method and "method",
@@ -210,6 +214,12 @@ class Host:
             for method in methods:
                 method(step)
         self._index, self._during = None, "step"
+
+    def compute_reward(self, pairs: Any) -> dict[str, Any]:
+        self._index, self._during = 0, "compute_reward"
+        reply = self._goals.compute(pairs)
+        self._index, self._during = None, "step"
+        return reply
 
     def probe(self) -> bool | None:
         """Tell whether copies disturb each other. It plays them, so they are then used ones."""

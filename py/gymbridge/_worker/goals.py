@@ -1,0 +1,183 @@
+"""Has a goal env compute the rewards of other goals than its own, for hindsight."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import gymnasium
+import numpy as np
+
+from . import layers, values
+from .spaces import Array, Codec, Leaf, Product
+from .wire import malformed
+
+_KEYS = "achieved_goal", "desired_goal"
+# A method's answers to batches are held to those for single pairs: all of this many, and
+# then one in each batch.
+_PAIRS_ON_TRIAL = 2048
+
+
+class _LacksError(BaseException):
+    """The env cannot judge goals. It is no Exception, so that envs do not swallow it."""
+
+
+class _NoInfo(dict[Any, Any]):
+    """Stands in for a step's info. A default in place of a real entry would give wrong rewards."""
+
+    def __missing__(self, key: Any) -> NoReturn:
+        raise _LacksError(f"reads info[{key!r}], which a replay does not keep")
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        return self[key]
+
+    def __contains__(self, key: Any) -> bool:
+        return super().__contains__(key) or self[key]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def _read_all(self) -> NoReturn:
+        raise _LacksError("reads info, which a replay does not keep")
+
+    __iter__ = __len__ = keys = values = items = copy = _read_all
+
+
+class _Pairs:
+    """The goals of a request. Each call makes new arrays, which the env may change."""
+
+    def __init__(self, codecs: list[Codec], body: Any) -> None:
+        data: list[Any] = [type(body) is dict and body.get(key) for key in ("achieved", "desired")]
+        if any(type(part) is not bytes for part in data):
+            raise malformed("compute_reward takes two bins of goals")
+        self.count = len(data[0]) // max(codecs[0].size, 1)
+        if [len(part) for part in data] != [self.count * codec.size for codec in codecs]:
+            raise malformed("the achieved and the desired goals do not pair up")
+        self._goals = [
+            (codec, np.frombuffer(part, np.uint8).reshape(self.count, codec.size))
+            for codec, part in zip(codecs, data, strict=True)
+        ]
+
+    def batch(self, rows: slice) -> list[Any]:
+        return [_stacked(codec, data[rows]) for codec, data in self._goals]
+
+    def each(self, rows: slice) -> Any:
+        return zip(*map(_unstacked, self.batch(rows)), strict=True)
+
+
+def _stacked(codec: Codec, rows: Array) -> Any:
+    """Return rows of bytes as one value, with a first axis on each of its arrays."""
+    if isinstance(codec, Leaf):
+        flat = rows.copy().view(codec.wire).astype(codec.dtype, copy=False)
+        return flat.reshape(len(rows), *codec.shape)
+    ends = np.cumsum([part.size for part in codec.parts])
+    parts = map(_stacked, codec.parts, np.split(rows, ends[:-1], axis=1))
+    return tuple(parts) if codec.keys is None else dict(zip(codec.keys, parts, strict=True))
+
+
+def _unstacked(batch: Any) -> Any:
+    if isinstance(batch, dict):
+        return [dict(zip(batch, row, strict=True)) for row in _unstacked(tuple(batch.values()))]
+    return zip(*map(_unstacked, batch), strict=True) if isinstance(batch, tuple) else batch
+
+
+class _Method:
+    """compute_reward or compute_terminated, which may take batches, single pairs, or both."""
+
+    def __init__(self, name: str, method: Callable[..., Any]) -> None:
+        self._name, self._method = name, method
+        self._takes_batches, self._on_trial = True, _PAIRS_ON_TRIAL
+
+    def __call__(self, pairs: _Pairs) -> Array:
+        try:
+            answers = self._batched(pairs) if self._takes_batches else None
+            return self._one_by_one(pairs, slice(None)) if answers is None else answers
+        except _LacksError as error:
+            raise _LacksError(f"its {self._name} {error}") from None
+
+    def _batched(self, pairs: _Pairs) -> Array | None:
+        """Return the answers to one call, unless they show that the method is not vectorised."""
+        try:
+            answers = self._method(*pairs.batch(slice(None)), _NoInfo())
+            answers = np.asarray(answers, np.float64).reshape(pairs.count)
+        except (Exception, _LacksError):  # one by one, a real fault shows again
+            self._takes_batches = False
+            return None
+        if self._on_trial > 0:
+            self._on_trial -= pairs.count
+            alone = self._one_by_one(pairs, slice(None))
+            self._takes_batches = np.allclose(answers, alone, 1e-4, 0)
+        else:
+            [last] = self._one_by_one(pairs, slice(-1, None))
+            self._takes_batches = math.isclose(answers[-1], last, rel_tol=1e-4)
+        return answers if self._takes_batches else None
+
+    def _one_by_one(self, pairs: _Pairs, rows: slice) -> Array:
+        method, info = self._method, _NoInfo()
+        try:
+            answers = [method(achieved, desired, info) for achieved, desired in pairs.each(rows)]
+        except Exception as error:
+            try:  # it may take nothing but batches
+                indices = range(pairs.count)[rows]
+                answers = [method(*pairs.batch(slice(i, i + 1)), info) for i in indices]
+            except Exception:
+                raise error from None
+        if not {bool, float}.issuperset(map(type, answers)):
+            answers = [values.scalar(answer, f"what {self._name} returns") for answer in answers]
+        return np.array(answers, np.float64)
+
+
+class Goals:
+    """The first env of a worker, as a judge of goals."""
+
+    def __init__(self, env: Any, observation: Codec) -> None:
+        self._codecs: list[Codec] = []
+        self.lacks = ""  # said only of an env whose observation has goals
+        parts = {}
+        if isinstance(observation, Product) and observation.keys:
+            parts = dict(zip(observation.keys, observation.parts, strict=True))
+        if not all(key in parts for key in _KEYS):
+            return
+        core = list(layers.layers(env))[-1]
+        holders = (
+            [env, *core.envs[:1]] if isinstance(core, gymnasium.vector.SyncVectorEnv) else [env]
+        )
+
+        def find(name: str) -> _Method | None:
+            found = [method for holder in holders for method in layers.methods(holder, name)]
+            return _Method(name, found[0]) if found else None
+
+        self._reward, self._terminated = find("compute_reward"), find("compute_terminated")
+        if self._reward:
+            self._codecs = [parts[key] for key in _KEYS]
+        elif isinstance(core, gymnasium.vector.AsyncVectorEnv):
+            self.lacks = "an AsyncVectorEnv keeps compute_reward out of reach; name the single env"
+        else:
+            self.lacks = "it has no method compute_reward(achieved_goal, desired_goal, info)"
+
+    @property
+    def usable(self) -> bool:
+        return bool(self._codecs)
+
+    def compute(self, body: Any) -> dict[str, Any]:
+        """Answer a compute_reward request."""
+        if not self.usable or not self._reward:
+            raise malformed("compute_reward is not among this env's requests")
+        pairs = _Pairs(self._codecs, body)
+        try:
+            rewards = self._reward(pairs)
+            terminated = self._ends(pairs)
+        except _LacksError as error:
+            return {"lacks": str(error)}
+        except NotImplementedError:
+            return {"lacks": "its compute_reward is not implemented"}
+        return {"rewards": rewards.astype("<f8").tobytes(), "terminated": terminated}
+
+    def _ends(self, pairs: _Pairs) -> bytes:
+        if self._terminated:
+            try:
+                return bytes((self._terminated(pairs) != 0).tobytes())
+            except NotImplementedError:  # as Gymnasium-Robotics' GoalEnv leaves it
+                self._terminated = None
+        return bytes(pairs.count)
