@@ -50,8 +50,9 @@ func (v *Vector) checkFeatures(w *worker, reply wire.Opened) error {
 			return usage.Errorf("%s does not take %s; %s, or leave it out", w, feature.name, fix)
 		}
 	}
-	if len(reply.Features) == 0 && reply.Versions["python"] != "" && o.MaskSource == "auto" && len(v.spec.Action.Options()) > 0 {
-		v.warn(w.url + " runs an earlier gymbridge, which finds only the masks in info, and only for Discrete actions")
+	if len(reply.Features) == 0 && reply.Versions["python"] != "" && o.MaskSource == "auto" {
+		v.warn(w.url + " runs an earlier gymbridge, which finds only a Discrete action's masks in info, never calls set_training_step, " +
+			"has no variant for evaluation, and does not try whether copies disturb each other")
 	}
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
 )
@@ -26,15 +25,16 @@ const (
 // ErrOneCopy matches, by [errors.Is], the failure to open several copies of an env that opens alone.
 var ErrOneCopy = errors.New("one copy of the env opens, but not several")
 
+// errHangsAlone marks a worker that hung before it had made its first copy, as it would in every further try.
+var errHangsAlone = errors.New("the env hangs")
+
 // openIsolating is openWorkers for [IsolateAuto] and [IsolateAlways].
 func openIsolating(ctx context.Context, opts Options, workers int) (*Vector, error) {
-	start := time.Now()
 	v, err := openWorkers(ctx, opts, workers)
 	if err == nil {
 		return v.isolateIfDisturbed(ctx)
 	}
-	// An env that hangs would do so in every further try.
-	if opts.Envs == 1 || errors.Is(err, ErrSetup) || ctx.Err() != nil || time.Since(start) > opts.StepTimeout {
+	if opts.Envs == 1 || errors.Is(err, ErrSetup) || ctx.Err() != nil || errors.Is(err, errHangsAlone) {
 		return nil, err
 	}
 	single := opts

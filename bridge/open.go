@@ -178,6 +178,8 @@ func (v *Vector) start(ctx context.Context, w *worker) (reply wire.Opened, err e
 	w.pending, w.finished, w.broken, w.failure = "", false, nil, nil
 	if w.link, err = v.connect(ctx, w); err == nil {
 		err = w.call(ctx, wire.TypeOpen, v.request(w), &reply, v.opts.StepTimeout+startAllowance)
+	} else if w.url != "" {
+		err = usage.As(wire.ErrNoLink, err)
 	}
 	w.requests, w.decoder.MaySkip = reply.Requests, reply.Batch > 0
 	return reply, err
@@ -188,6 +190,12 @@ func (v *Vector) adopt(replies []wire.Opened) error {
 	if v.opened = replies[0]; v.opened.Batch > maxEnvs {
 		return usage.Errorf("%s is a vector of %d envs; the limit is %d", v.opts.Env, v.opened.Batch, maxEnvs)
 	} else if v.opened.Batch > 0 {
+		if v.opts.Isolate == IsolateAlways {
+			return usage.Errorf("%s is a vector env, whose copies isolate=always cannot part; name the single env, or make it an AsyncVectorEnv", v.opts.Env)
+		}
+		if v.opts.Workers > 1 || len(v.opts.Remotes) > 1 {
+			v.warn("a vector env is stepped by one worker, so the other workers or remotes are unused")
+		}
 		v.workers[0].to = v.opened.Batch
 	}
 	for i, w := range v.workers {
@@ -223,6 +231,7 @@ func (v *Vector) specOf(w *worker, reply wire.Opened) (envs.Spec, error) {
 	} else if err != nil {
 		return spec, usage.Errorf("%s%s: %w", w.origin(), v.opts.Env, err)
 	}
+	spec.Numbered = spec.Args.Numbered() && slices.Contains(reply.Features, "first_index") && (v.opts.FirstIndex != nil || w.url != "")
 	if w.url == "" {
 		return spec, nil
 	}
@@ -240,5 +249,12 @@ func outline(spec envs.Spec) string {
 	if len(spec.Wrappers) > 0 {
 		spec.ID += fmt.Sprint(" in ", spec.Wrappers)
 	}
-	return fmt.Sprintf("%s %v (observation %v, action %v, step limit %d)", spec.ID, spec.Args, spec.Observation, spec.Action, spec.MaxSteps)
+	more := ""
+	if spec.MaskSource != "" {
+		more += ", masks from its " + spec.MaskSource
+	}
+	if len(spec.ResetOptions) > 0 {
+		more += fmt.Sprint(", reset options ", spec.ResetOptions)
+	}
+	return fmt.Sprintf("%s %v (observation %v, action %v, step limit %d%s)", spec.ID, spec.Args, spec.Observation, spec.Action, spec.MaxSteps, more)
 }

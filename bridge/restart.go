@@ -19,7 +19,9 @@ func (v *Vector) outlive(ctx context.Context, w *worker, failure error) error {
 		for i := w.from; i < w.to; i++ {
 			v.seeds[i] = envs.Seeds(v.seeds[i], "restart", 1)[0] // the old one would replay the failure
 		}
-		if failure = v.replace(ctx, w); failure == nil {
+		if failure = v.replace(ctx, w); errors.Is(failure, ErrSetup) {
+			break // another try would find the same
+		} else if failure == nil {
 			failure = w.ask(ctx, wire.TypeReset, v.seeds[w.from:w.to], v.opts.StepTimeout)
 		}
 		if failure == nil {

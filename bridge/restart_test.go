@@ -43,7 +43,15 @@ class Clock(gymnasium.Env):
             exec(self.fault)
         return np.float32([self.t, self.told]), 1.0, self.t == self.rank + 3, False, {"t": self.t}
 
+def fickle(**args):
+    env = Clock(**args)
+    if os.path.exists(env.marker):
+        env.action_masks = None
+    return env
+
 def batch(mode, kind="SyncVectorEnv"):
+    if kind == "lists":
+        return gymnasium.wrappers.vector.DictInfoToList(batch(mode))
     return getattr(vector, kind)([lambda rank=rank: Clock(rank) for rank in range(3)], autoreset_mode=mode)
 
 def sized(num_envs):
@@ -115,12 +123,24 @@ func TestAWorkerThatFailsIsReplacedAndNoOtherIsTouched(t *testing.T) {
 	}
 }
 
+func TestAnEnvThatComesBackChangedIsNotTriedAgain(t *testing.T) {
+	restarts := 0
+	v := openClocks(t, "fickle", bridge.Options{
+		MaskSource: "auto", Args: envs.Args{"rank": 1, "fault": "1/0", "marker": filepath.Join(t.TempDir(), "failed")},
+		Restart: func(error) bool { restarts++; return restarts < 5 },
+	})
+	times(t, v, 1)
+	if _, err := v.Step(t.Context(), []float64{0}); restarts != 1 || err == nil || strings.Count(err.Error(), "masks from its method") != 1 {
+		t.Errorf("after %d restarts: %v", restarts, err)
+	}
+}
+
 func TestAVectorEnvIsTakenAsABatch(t *testing.T) {
 	atOnce, later := []float64{1, 2, 3, 4, 1, 2, 3}, []float64{1, 2, 3, 4, -1, 1, 2}
 	for _, c := range []struct {
 		mode, kind string
 		want       []float64
-	}{{"SameStep", "SyncVectorEnv", atOnce}, {"Disabled", "SyncVectorEnv", atOnce}, {"NextStep", "SyncVectorEnv", later}, {"NextStep", "AsyncVectorEnv", later}} {
+	}{{"SameStep", "SyncVectorEnv", atOnce}, {"Disabled", "SyncVectorEnv", atOnce}, {"NextStep", "SyncVectorEnv", later}, {"NextStep", "AsyncVectorEnv", later}, {"NextStep", "lists", later}} {
 		v := openClocks(t, "batch", bridge.Options{Envs: 2, Workers: 2, MaskSource: "auto", Args: envs.Args{"mode": c.mode, "kind": c.kind}})
 		if got := times(t, v, 7); len(got) != 3 || !slices.Equal(got[1], c.want) {
 			t.Errorf("%+v: the clocks showed %v", c, got)

@@ -163,7 +163,11 @@ func (w *worker) hung(ctx context.Context) error {
 	w.finished = true
 	w.link.close(grace)
 	report.Kind, report.Message = wire.KindStopped, what
-	return w.report(report)
+	if w.pending == wire.TypeOpen && report.Env != nil && *report.Env > 0 {
+		report.Message += "; if it cannot open beside another copy, set isolate=always"
+		return w.report(report)
+	}
+	return usage.As(errHangsAlone, w.report(report))
 }
 
 func (w *worker) close() (err error) {

@@ -36,6 +36,8 @@ learners fit. The exit status is 1 if it breaks the contract.`,
 	}
 	flags := addSettingFlags(cmd).addSet()
 	cmd.Flags().Lookup("set").Usage = "`KEY=VALUE`, a setting of the env, such as mask_source=info; repeatable"
+	var copies count
+	cmd.Flags().Var(&copies, "envs", "`N` copies that training would open; with 1, no two are ever open at once")
 	report := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		source := experiment.NewSource(args[0])
@@ -55,8 +57,11 @@ learners fit. The exit status is 1 if it breaks the contract.`,
 		if err != nil {
 			return err
 		}
-		if len(found.Violations) == 0 {
+		if len(found.Violations) == 0 && copies.or(2) > 1 {
 			warnings = append(warnings, tryCopies(cmd.Context(), source)...)
+			if repeats := found.Deterministic; repeats != nil && !*repeats && found.Backend != "native" && source.Isolate == "auto" {
+				warnings = append(warnings, "since the env does not repeat, no trial can tell whether its copies disturb each other; if they share a simulator, set isolate=always")
+			}
 		}
 		for _, warning := range warnings {
 			if !slices.Contains(found.Warnings, warning) {

@@ -153,6 +153,9 @@ func (c *evalCall) configure(target string, isRun bool, policy *agent.Policy) (*
 		Env: env.ID, EnvArgs: env.Args, Wrappers: env.Wrappers, ResetOptions: env.ResetOptions, FrameStack: env.FrameStack,
 		FirstIndex: new(0), MaskSource: env.MaskSource, MultiMasks: policy.UsesMask(),
 	}}
+	if env.Args.Numbered() && !env.Numbered {
+		config.FirstIndex = nil
+	}
 	var code, flags []string
 	if c.env == "" && strings.Contains(env.ID, ":") {
 		code, flags = append(code, strconv.Quote(env.ID)), append(flags, "--env "+runfolder.Quote(env.ID))

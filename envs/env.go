@@ -15,6 +15,8 @@ type Spec struct {
 	// ID and Args are what opens the env again. [MakeVector] fills them in.
 	ID   string `json:"id"`
 	Args Args   `json:"args,omitempty"`
+	// Numbered says that each copy got its number in place of "{index}" in Args.
+	Numbered bool `json:"numbered,omitempty"`
 	// Wrappers lie around a Python env, innermost first, and each of its resets gets ResetOptions.
 	Wrappers     []Wrapper `json:"wrappers,omitempty"`
 	ResetOptions Args      `json:"reset_options,omitempty"`

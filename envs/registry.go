@@ -81,8 +81,9 @@ func MakeVectorWith(id string, args Args, n int, opts VectorOptions) (Vector, er
 			return nil, fmt.Errorf("%s is %v; give a positive whole number, or -1 for no limit", limitKey, value)
 		}
 	}
+	numbered := opts.FirstIndex != nil && own.Numbered()
 	makeCopy := func(i int) (Env, error) {
-		if opts.FirstIndex != nil && own.Numbered() {
+		if numbered {
 			return Make(id, own.forCopy(*opts.FirstIndex+i))
 		}
 		return Make(id, own)
@@ -96,7 +97,7 @@ func MakeVectorWith(id string, args Args, n int, opts VectorOptions) (Vector, er
 		copies = append(copies, env)
 	}
 	spec := copies[0].Spec()
-	spec.ID, spec.Args = id, args
+	spec.ID, spec.Args, spec.Numbered = id, args, numbered
 	if limit != 0 {
 		spec.MaxSteps = max(limit, 0)
 	}

@@ -85,9 +85,9 @@ func (r *run) explainGap() {
 }
 
 func (r *run) adviseRestarts() {
-	if n := r.config.EnvRestarts; n > 0 {
+	if n := r.config.EnvRestarts; n > 0 && r.state.EnvRestarts >= n {
 		r.logf("The run has used all %d of its --env-restarts; resume it with more", n)
-	} else if r.learner.Steps() > 0 {
+	} else if n == 0 && r.learner.Steps() > 0 {
 		r.logf("The env has failed. With --env-restarts N, a run outlives N such failures")
 	}
 }

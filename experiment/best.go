@@ -3,6 +3,7 @@ package experiment
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/gymbridge/gymbridge/envs"
@@ -17,9 +18,12 @@ const maxEvalFailures = 3
 // that stopped here would stop here again when it was resumed.
 func (r *run) evaluate(ctx context.Context) (err error) {
 	c, s, steps := &r.config, &r.state, r.learner.Steps()
-	policy, failures := r.learner.Policy(), 0
+	policy, failures, kept := r.learner.Policy(), 0, r.evalEnv != nil
 	onFailure := func(failure error) (envs.Vector, error) {
 		if ctx.Err() != nil {
+			return nil, failure
+		}
+		if kept && errors.Is(failure, errFirstReset) {
 			return nil, failure
 		}
 		r.logf("warning at step %d: %v\nThe evaluation leaves that episode out", steps, failure)
@@ -35,6 +39,11 @@ func (r *run) evaluate(ctx context.Context) (err error) {
 	env, err := r.openEvalEnv(ctx)
 	if env != nil {
 		e, err = evaluate(ctx, policy, env, EvalOptions{Episodes: c.EvalEpisodes, Seed: c.Seed, Stochastic: c.EvalStochastic, MaxSteps: c.EvalMaxSteps}, onFailure)
+	}
+	if errors.Is(err, errFirstReset) && ctx.Err() == nil {
+		r.logf("step %d: the evaluation's env has failed since its last use, and is opened anew: %s", steps, firstLine(err))
+		_ = r.dropEvalEnv(ctx) // which fails only for the training envs
+		return r.evaluate(ctx)
 	}
 	if r.sharesEnv {
 		r.learner.Restart()

@@ -16,7 +16,7 @@ func (r *run) openEnvs(ctx context.Context) (err error) {
 	if c.EnvRestarts > 0 {
 		how.restart = r.mayRestart
 	}
-	if r.env, err = c.open(ctx, c.Envs, how); err != nil {
+	if r.env, err = c.source().open(ctx, c.Envs, how); err != nil {
 		return err
 	}
 	if bridged := catalog.Bridged(r.env); bridged != nil {
@@ -39,6 +39,15 @@ func (r *run) openEnvs(ctx context.Context) (err error) {
 		c.Python, err = filepath.Abs(c.Python)
 	}
 	return err
+}
+
+// source does not go looking for masks that the learner would ignore, since they may not fit.
+func (c *Config) source() Source {
+	source := c.Source
+	if source.MaskSource == "auto" && c.fields().Texts()["action_mask"] == "false" {
+		source.MaskSource, source.MultiMasks = "info", false
+	}
+	return source
 }
 
 // mayRestart is asked by the envs, from any goroutine, while an iteration runs.

@@ -2,6 +2,7 @@ package experiment_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -13,6 +14,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/bridge"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 )
@@ -27,13 +29,14 @@ type quiz struct {
 	obsUnit, rewardUnit, failure, ink float64
 	continuous, late                  bool
 	board                             string // its dtype
+	life, resets                      int    // a reset fails once there have been life of them
 }
 
 func init() {
 	envs.Register("Quiz", func(args envs.Args) (envs.Env, error) {
 		q := &quiz{obsUnit: 1, rewardUnit: 1}
 		return q, args.Read(map[string]any{
-			"obs": &q.obsUnit, "reward": &q.rewardUnit, "failure": &q.failure, "continuous": &q.continuous, "late": &q.late, "board": &q.board, "ink": &q.ink,
+			"obs": &q.obsUnit, "reward": &q.rewardUnit, "failure": &q.failure, "continuous": &q.continuous, "late": &q.late, "board": &q.board, "ink": &q.ink, "life": &q.life,
 		})
 	})
 }
@@ -56,6 +59,9 @@ func (q *quiz) Snapshot() ([]byte, error) { return msgpack.Marshal(q) }
 func (q *quiz) Restore(data []byte) error { return msgpack.Unmarshal(data, q) }
 
 func (q *quiz) Reset() (envs.Observation, error) {
+	if q.resets++; q.life > 0 && q.resets > q.life {
+		return envs.Observation{}, errors.New("worn out")
+	}
 	q.Shown = q.Random.Uniform(-1, 1)
 	q.Cue = q.Shown
 	return q.show(), nil
@@ -228,4 +234,26 @@ func numbers(t *testing.T, dir, name string) (values []float64) {
 		}
 	}
 	return values
+}
+
+func TestAnEvaluationEnvThatFailedWhileIdleCostsNoEpisode(t *testing.T) {
+	// An episode takes two resets: its own, and the one at its end.
+	config := quizConfig(t, "ppo", "steps=256 envs=1 eval_every=128 eval_episodes=1 eval_env_args.life=2")
+	result, log := train(t, config)
+	if result.EvalReturnMean == nil || strings.Contains(log, "leaves that episode out") || !strings.Contains(log, "opened anew") {
+		t.Errorf("the log is:\n%s", log)
+	}
+}
+
+func TestAFullServerDoesNotMoveEvaluationsToTheTrainingEnvs(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	urls, served := make(chan string, 1), make(chan error, 1)
+	go func() {
+		served <- bridge.Serve(ctx, bridge.ServeOptions{Envs: []string{"Quiz"}, Listen: "127.0.0.1:0", MaxConnections: 1, Ready: func(url string) { urls <- url }})
+	}()
+	defer func() { stop(); <-served }()
+	result, log := train(t, quizConfig(t, "ppo", "steps=64 envs=1 remote="+<-urls))
+	if result.EvalReturnMean != nil || !strings.Contains(log, "With eval_env=shared") {
+		t.Errorf("the log is:\n%s", log)
+	}
 }

@@ -2,10 +2,12 @@ package experiment
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/protocol/wire"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -13,7 +15,7 @@ import (
 // OpenEval returns the env that a run of this config evaluates on: one more copy,
 // with eval_env_args. The config's seed takes the place of that in opts.
 func (c *Config) OpenEval(ctx context.Context, opts OpenOptions) (envs.Vector, error) {
-	source := c.Source
+	source := c.source()
 	source.EnvArgs, opts.Seed = overlay(c.EnvArgs, c.EvalEnvArgs), c.Seed
 	if c.FirstIndex != nil && c.EvalEnv != "shared" {
 		source.FirstIndex = new(*c.FirstIndex + c.Envs)
@@ -27,6 +29,9 @@ func (r *run) openVariant(ctx context.Context) (err error) {
 		return nil
 	}
 	if r.evalEnv, err = r.config.OpenEval(ctx, OpenOptions{Stderr: r.opts.Log}); err != nil {
+		if len(r.config.Remote) > 0 && errors.Is(err, usage.Err) {
+			err = fmt.Errorf("%w\nA server of an earlier release has no --eval-env-arg, and --env-arg would change training too", err)
+		}
 		return fmt.Errorf("opening the env with eval_env_args, beside those that train: %w", err)
 	}
 	if _, err := r.learner.Policy().ActorFor(r.evalEnv.Spec(), 0); err != nil {
@@ -50,9 +55,14 @@ func (r *run) openEvalEnv(ctx context.Context) (envs.Vector, error) {
 	case err == nil:
 		r.evalEnv = env
 	case ctx.Err() != nil:
+	case errors.Is(err, wire.ErrNoLink): // which says nothing of the env, and may pass
+		r.logf("warning at step %d: opening the evaluation env: %v\nWith eval_env=shared, evaluations need no connection of their own", r.learner.Steps(), err)
 	case c.EvalEnv == "auto" && len(c.EvalEnvArgs) == 0:
 		r.logf("step %d: another copy of the env cannot be opened (%s), so evaluations use those that train, and cut their episodes off; "+
 			"eval_env=shared spares the try", r.learner.Steps(), firstLine(err))
+		if len(c.Remote) > 0 {
+			r.logf("If the server has an --eval-env-arg, that does not apply to them")
+		}
 		r.sharesEnv = true
 		return r.env, nil
 	default:

@@ -18,6 +18,9 @@ import (
 
 const defaultEpisodes, defaultMaxSteps = 10, 30_000
 
+// errFirstReset marks the failure of an env before an evaluation has made any use of it.
+var errFirstReset = errors.New("the env cannot be reset")
+
 // EvalOptions are the options of [Evaluate].
 type EvalOptions struct {
 	// Episodes is how many to play; 0 means 10.
@@ -124,12 +127,15 @@ type player struct {
 	forget     func(rows ...int)
 	beforeStep func() error
 	limit      int
+	rounds     int
 }
 
 // play fills in the first episode of each of the first envs.
 func (p *player) play(ctx context.Context, episodes []episode, seeds []uint64) error {
 	first, err := p.env.Reset(ctx, seeds)
-	if err != nil {
+	if p.rounds++; err != nil && p.rounds == 1 {
+		return usage.As(errFirstReset, err)
+	} else if err != nil {
 		return err
 	}
 	observations := slices.Clone(first)

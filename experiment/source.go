@@ -127,7 +127,7 @@ func (s Source) adaptations(spec envs.Spec) (opts adapt.Options, err error) {
 	case opts.OnlyMaskKey:
 		return opts, fmt.Errorf("mask_source is observation, but %w", err)
 	case !errors.Is(err, envs.ErrNoMaskKey):
-		return opts, fmt.Errorf("%w; give it an entry for each choice of each element, or set mask_source=info to leave it unused", err)
+		return opts, fmt.Errorf("%w; give it an entry for each choice of each element, or set action_mask=false to leave it unused", err)
 	}
 	return opts, nil
 }

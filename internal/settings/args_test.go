@@ -21,6 +21,11 @@ func TestEnvArgsKeepTheirTypes(t *testing.T) {
 		"(1,)":             []any{1},
 		"[(1,2),(3,4)]":    []any{[]any{1, 2}, []any{3, 4}},
 		`("a (b)", 'c)')`:  []any{"a (b)", "c)"},
+		"{index}":          "{index}",
+		"{index}.log":      "{index}.log",
+		"{index}:5000":     "{index}:5000",
+		"[1]x":             "[1]x",
+		`"a"b`:             `"a"b`,
 		"{'at': (0, 1.5)}": map[string]any{"at": []any{0, 1.5}},
 	} {
 		if args, err := ParseArgs([]string{"key=" + text}); err != nil || !reflect.DeepEqual(args["key"], want) {

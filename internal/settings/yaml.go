@@ -183,8 +183,10 @@ func withoutComments(node *yaml.Node) *yaml.Node {
 }
 
 func parseNode(text string) (*yaml.Node, error) {
-	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(text), &document); err != nil || len(document.Content) == 0 {
+	var document, rest yaml.Node
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	// The first call stops at a closing bracket or quote, whatever follows it.
+	if decoder.Decode(&document) != nil || len(document.Content) == 0 || !errors.Is(decoder.Decode(&rest), io.EOF) {
 		return nil, errType
 	}
 	return document.Content[0], nil

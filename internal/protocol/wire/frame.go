@@ -32,6 +32,9 @@ const (
 	Unable = "gymbridge: unable: "
 )
 
+// ErrNoLink marks a server that cannot be reached, or has no room for a connection.
+var ErrNoLink = errors.New("no link to the server")
+
 // ErrMalformed marks bytes that break the protocol.
 var ErrMalformed = errors.New("malformed message")
 

@@ -9,18 +9,23 @@ import (
 // Err matches every wrong call, by [errors.Is].
 var Err = errors.New("wrong setup")
 
-type wrongCall struct{ error }
+type marked struct {
+	error
+	kind error
+}
 
-func (wrongCall) Is(target error) bool { return target == Err }
-func (e wrongCall) Unwrap() error      { return e.error }
+func (e marked) Unwrap() []error { return []error{e.error, e.kind} }
 
-// Mark makes err match [Err], and keeps its text. Nil stays nil.
-func Mark(err error) error {
+// As makes err match kind too, and keeps its text. Nil stays nil.
+func As(kind, err error) error {
 	if err == nil {
 		return nil
 	}
-	return wrongCall{err}
+	return marked{err, kind}
 }
+
+// Mark makes err match [Err].
+func Mark(err error) error { return As(Err, err) }
 
 // Errorf is [fmt.Errorf] for a wrong call.
 func Errorf(format string, args ...any) error { return Mark(fmt.Errorf(format, args...)) }

@@ -13,7 +13,7 @@ from gymnasium.vector import utils
 from . import layers, seeding, values
 from .masks import METHOD, Masks
 from .protocol import refuse
-from .spaces import Codec
+from .spaces import Codec, violation
 
 _OF_SINGLE_ENVS = gymnasium.vector.SyncVectorEnv, gymnasium.vector.AsyncVectorEnv
 
@@ -96,6 +96,9 @@ class Batch:
         seed: Any = seeds
         if seeds:
             seeding.seed_globals(seeds[0])
+            if isinstance(self._core, gymnasium.vector.SyncVectorEnv):
+                for env, own in zip(self._core.envs, seeds, strict=True):
+                    seeding.seed_spaces(env, own)
             seed = seeds if isinstance(self._core, _OF_SINGLE_ENVS) else seeds[0]
         self._resetting[:] = False
         return self._observe(*self._reset(seed))
@@ -130,8 +133,12 @@ class Batch:
 
 def _info_of(infos: Any, i: int) -> dict[str, Any]:
     """Return one env's part of an info, where "_key" says which envs have "key"."""
+    if isinstance(infos, list | tuple):  # as DictInfoToList gives
+        return dict(infos[i])
+    if not isinstance(infos, Mapping):
+        raise violation(f"the info is a {type(infos).__name__}; give a dict, or a list of them")
     info = {}
-    for key, value in infos.items() if isinstance(infos, Mapping) else ():
+    for key, value in infos.items():
         if str(key).startswith("_") or (f"_{key}" in infos and not infos[f"_{key}"][i]):
             continue
         if isinstance(value, Mapping):

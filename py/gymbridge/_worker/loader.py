@@ -15,7 +15,7 @@ import gymnasium
 from gymnasium.envs import registration
 
 from . import arguments, atari, finder, layers
-from .batch import is_batch
+from .batch import is_batch, is_envpool
 from .protocol import BridgeError, refuse
 from .request import Open
 
@@ -55,6 +55,7 @@ class Source:
         except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
             raise self._missing(error) from None
         self._parameters = arguments.parameters_of(self._creator)
+        self._open_ended = any(p.kind is p.VAR_KEYWORD for p in self._parameters.values())
         self.wrappers = [layers.Wrapper(w["name"], w.get("args") or {}) for w in request.wrappers]
 
     @property
@@ -123,6 +124,10 @@ class Source:
         elif is_batch(env := self._create(args)) and sized and env.num_envs != count[_COUNT]:
             env.close()
             env = self._create(args | count)
+        elif is_envpool(env) and self._open_ended:  # its own factories take both by **kwargs
+            env.close()
+            limit = {_LIMIT: self._limit} if self._limit else {}
+            env = self._create(count | args | limit)
         try:
             return self._finish(env)
         except BaseException:
@@ -136,7 +141,8 @@ class Source:
         if is_batch(env):
             if not self._request.batch:
                 raise refuse(f"{self.id} gave a vector env, which this client cannot take")
-            if self._limit is not None and _LIMIT not in self._parameters:
+            told = _LIMIT in self._parameters or (is_envpool(env) and self._open_ended)
+            if self._limit is not None and not (told and self._limit):
                 raise refuse(f"{self.id} gave a vector env, so it must take {_LIMIT} itself")
             loaded = layers.Loaded(env, 0, 0, None)
         elif self.atari:
@@ -144,7 +150,15 @@ class Source:
             loaded = layers.unwrap(atari.Preprocessed(game, self.atari), self._limit)
         else:
             loaded = layers.unwrap(env, None if self._spec else self._limit)
-        loaded = layers.wrap(loaded, self.wrappers)
+        try:
+            loaded = layers.wrap(loaded, self.wrappers)
+        except (TypeError, AssertionError) as error:
+            if not is_batch(env):
+                raise
+            raise refuse(
+                f"{self.id} gave a vector env, and a wrapper failed on it ({error}); "
+                "use one of gymnasium.wrappers.vector, or wrap the copies in the factory"
+            ) from None
         self._check_kind(loaded.env)
         return loaded
 
@@ -161,8 +175,7 @@ class Source:
         parameters, first = self._parameters, self._request.first_index
         args = self._args if first is None else arguments.for_copy(self._args, first + index)
         args = arguments.fitted(args, parameters, self._spec.kwargs if self._spec else {})
-        open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-        if self._request.render and ("render_mode" in parameters or open_ended):
+        if self._request.render and ("render_mode" in parameters or self._open_ended):
             args["render_mode"] = "rgb_array"
         if self._limit and not self._spec and _LIMIT in parameters:
             args[_LIMIT] = self._limit

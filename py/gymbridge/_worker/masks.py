@@ -54,8 +54,10 @@ class Masks:
         if not self._discrete:
             wanted = f"it needs {self.size}: one for each choice of each element, two for a bit"
         if self.by_method:
-            return f"{wanted}; to leave it unused, set mask_source=info"
-        return wanted if self._discrete else f"{wanted}; to leave it unused, set multi_masks=false"
+            return f"{wanted}; to leave it unused, train anew with action_mask=false"
+        if self._discrete:
+            return wanted
+        return f"{wanted}; to leave it unused, train anew with multi_masks=false"
 
 
 def _flat(mask: Any, name: str) -> Array:
