@@ -48,36 +48,38 @@ func (a *TypedActor[O, A]) reserve(n int) {
 	}
 }
 
-// Encode returns obs in the form that the methods of [Actor] take, such as
-// [Actor.Probabilities]. The result is valid until the actor's next call.
-func (a *TypedActor[O, A]) Encode(obs O) envs.Observation {
-	a.obs = obs
-	a.codec.Encode(a.flat[0], &a.obs)
-	return a.flat[0]
-}
-
 // Act returns the best action for obs, as [Actor.Act] does.
 func (a *TypedActor[O, A]) Act(obs O) (A, error) {
-	return firstAction(a.decode(a.Actor.Act(a.Encode(obs))))
+	return firstAction(a.decode(a.Actor.ActBatch(a.encode(obs))))
 }
 
 // Sample draws an action for obs, as [Actor.Sample] does.
 func (a *TypedActor[O, A]) Sample(obs O) (A, error) {
-	return firstAction(a.decode(a.Actor.Sample(a.Encode(obs))))
+	return firstAction(a.decode(a.Actor.SampleBatch(a.encode(obs))))
 }
 
 // ActBatch is [TypedActor.Act] for many observations in one pass. The slice is
 // valid until the actor's next call.
 func (a *TypedActor[O, A]) ActBatch(batch []O) ([]A, error) {
-	return a.decode(a.Actor.ActBatch(a.encode(batch)))
+	return a.decode(a.Actor.ActBatch(a.encode(batch...)))
 }
 
 // SampleBatch is to [TypedActor.Sample] as [TypedActor.ActBatch] is to [TypedActor.Act].
 func (a *TypedActor[O, A]) SampleBatch(batch []O) ([]A, error) {
-	return a.decode(a.Actor.SampleBatch(a.encode(batch)))
+	return a.decode(a.Actor.SampleBatch(a.encode(batch...)))
 }
 
-func (a *TypedActor[O, A]) encode(batch []O) []envs.Observation {
+// Probabilities is [Actor.Probabilities] for observations of type O.
+func (a *TypedActor[O, A]) Probabilities(batch ...O) ([]float64, error) {
+	return a.Actor.Probabilities(a.encode(batch...)...)
+}
+
+// Values is [Actor.Values] for observations of type O.
+func (a *TypedActor[O, A]) Values(batch ...O) ([]float64, error) {
+	return a.Actor.Values(a.encode(batch...)...)
+}
+
+func (a *TypedActor[O, A]) encode(batch ...O) []envs.Observation {
 	a.reserve(len(batch))
 	for i := range batch {
 		a.obs = batch[i]

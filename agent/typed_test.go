@@ -126,7 +126,7 @@ func TestAMaskAmongTheKeysNeedsNoTag(t *testing.T) {
 	if got := must(actor.SampleBatch(batch)); !slices.Equal(got, []int{2, 0, 1}) {
 		t.Errorf("got %v", got)
 	}
-	if got := must(actor.Probabilities(actor.Encode(batch[0]))); !slices.Equal(got, []float64{0, 0, 1}) {
+	if got := must(actor.Probabilities(batch...)); !slices.Equal(got, []float64{0, 0, 1, 1, 0, 0, 0, 1, 0}) {
 		t.Errorf("the probabilities are %v", got)
 	}
 }
@@ -142,5 +142,14 @@ func TestATypedActorAllocatesNothing(t *testing.T) {
 		must(actor.Sample(view))
 	}); n != 0 {
 		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestATypedActorGivesEachObservationItsOwnValues(t *testing.T) {
+	policy := newAgent(t, design(agent.QValues, unit(1), envs.Discrete(3))).Policy()
+	want := must(policy.Actor(0).Values(envs.Observation{Values: []float64{0.25}}, envs.Observation{Values: []float64{1}}))
+	got := must(must(agent.NewTypedActor[float32, int](policy, 0)).Values(0.25, 1))
+	if !slices.Equal(got, want) || slices.Equal(got[:3], got[3:]) {
+		t.Errorf("got %v, not %v", got, want)
 	}
 }
