@@ -69,7 +69,7 @@ func (c *cardCall) run(cmd *cobra.Command, run string) (*card.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	content := card.Content{Run: run, Best: c.eval.best, Played: played}
+	content := card.Content{Run: run, Best: c.eval.best, Played: played, Program: cmd.Root().Name()}
 	if content.Policy, err = os.ReadFile(path); err != nil {
 		return nil, err
 	}

@@ -224,7 +224,7 @@ func openToPlay(ctx context.Context, config *experiment.Config, render bool) (en
 		return nil, err
 	}
 	defer plain.Close()
-	return nil, fmt.Errorf("%s cannot render: it opens, but not with render_mode=\"rgb_array\"; give it that mode, or leave out --video\n%w",
+	return nil, fmt.Errorf("%s cannot render: it opens, but not with render_mode=\"rgb_array\"; give it that mode to film it\n%w",
 		config.Env, err)
 }
 
@@ -238,7 +238,7 @@ func (c *evalCall) frameRate(env envs.Spec) float64 {
 func shoot(ctx context.Context, film *video.Writer, env envs.Vector) error {
 	picture, err := env.(envs.Renderer).Render(ctx)
 	if err != nil {
-		return fmt.Errorf("the env cannot render for --video: %w", err)
+		return fmt.Errorf("the env cannot render: %w", err)
 	}
 	return film.Add(picture)
 }

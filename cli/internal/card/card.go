@@ -35,7 +35,9 @@ type Content struct {
 	Played     *experiment.Config
 	// Video is a file named replay.mp4 or replay.gif, or empty.
 	Video string
-	Notes []string
+	// Program is the name of the running command, without its folder.
+	Program string
+	Notes   []string
 }
 
 // Report says what was written.
@@ -112,7 +114,7 @@ func newPage(c Content, private *scrubber) (*page, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the policy %w", err)
 	}
-	p := &page{Config: config, Policy: policy, Best: c.Best, Evaluation: c.Evaluation, Played: c.Played}
+	p := &page{Config: config, Policy: policy, Program: c.Program, Best: c.Best, Evaluation: c.Evaluation, Played: c.Played}
 	p.readRun(c.Run)
 	policy.Env, err = private.spec(policy.Env)
 	return p, errors.Join(err, private.config(p.Config), private.config(p.Played))

@@ -29,13 +29,14 @@ var readme string
 // twins are the native envs that Gymnasium has too: those registered before a program's main package began.
 var twins = envs.IDs()
 
-// pickled matches the file in which gymbridge.train keeps an env.
+// pickled matches the file in which gymbridge.train keeps an env or a wrapper.
 var pickled = regexp.MustCompile(`^env_[0-9a-f]{12}\.py$`)
 
 // page is what readme.tmpl shows.
 type page struct {
 	Config, Played *experiment.Config
 	Policy         *policyfile.Policy
+	Program        string
 	Best           bool
 	Evaluation     *experiment.Evaluation
 	// Steps is 0 if the run has not finished.
@@ -71,11 +72,13 @@ func (p *page) render() ([]byte, error) {
 
 // notes tell the author what the card lacks.
 func (p *page) notes() (notes []string) {
-	if file := p.EnvFile(); pickled.MatchString(file) {
-		notes = append(notes, fmt.Sprintf("the env's file, %s, is left out, since it holds a pickle and this machine's paths; "+
-			"for others to evaluate the policy, publish the env's source", file))
-	} else if file != "" {
-		notes = append(notes, fmt.Sprintf("the env's file is left out; for others to evaluate the policy, add %s and what it imports", file))
+	for _, file := range p.Files() {
+		if file.Pickled {
+			notes = append(notes, fmt.Sprintf("%s file, %s, is left out, since it holds a pickle and this machine's paths; "+
+				"for others to evaluate the policy, publish %[1]s source", file.Whose, file.Name))
+		} else {
+			notes = append(notes, fmt.Sprintf("%s file is left out; for others to evaluate the policy, add %s and what it imports", file.Whose, file.Name))
+		}
 	}
 	if p.Video == "replay.gif" {
 		notes = append(notes, "the video is a GIF; the Hub's preview takes replay.mp4, which needs ffmpeg")
@@ -89,8 +92,31 @@ func (p *page) notes() (notes []string) {
 // Name is the env's, without its file or module.
 func (p *page) Name() string { return runfolder.EnvName(p.Config.Env) }
 
-// EnvFile is the Python file that defines the env, if one does.
-func (p *page) EnvFile() string { return p.Config.Env[:max(0, envFileEnd(p.Config.Env))] }
+// codeFile is a Python file that an evaluation runs, and that a card lacks.
+type codeFile struct {
+	Name, Whose string
+	Pickled     bool
+}
+
+// Files are those that define the env and its wrappers, each once.
+func (p *page) Files() (files []codeFile) {
+	add := func(source, whose string) {
+		name := source[:max(0, envFileEnd(source))]
+		if name != "" && !slices.ContainsFunc(files, func(f codeFile) bool { return f.Name == name }) {
+			files = append(files, codeFile{name, whose, pickled.MatchString(name)})
+		}
+	}
+	add(p.Config.Env, "the env's")
+	for _, wrapper := range p.Config.Wrappers {
+		add(wrapper.Name, "a wrapper's")
+	}
+	return files
+}
+
+// Redacted reports whether a reader must supply some of the settings.
+func (p *page) Redacted() bool {
+	return bytes.Contains(settings.Of(p.Config, p.Config.Learner).YAML(), []byte(redacted))
+}
 
 // InGo reports whether the env is a Go one of the author's own program.
 func (p *page) InGo() bool {
@@ -149,7 +175,7 @@ func (p *page) GoFields() string {
 
 // Command repeats the evaluation, in the card's folder.
 func (p *page) Command() string {
-	words := []string{"gymbridge eval . --episodes", strconv.Itoa(p.Evaluation.Episodes), "--seed", fmt.Sprint(p.Played.Seed)}
+	words := []string{runfolder.Quote(p.Program), "eval . --episodes", strconv.Itoa(p.Evaluation.Episodes), "--seed", fmt.Sprint(p.Played.Seed)}
 	if p.Played.Backend != p.Config.Backend {
 		words = append(words, "--backend", p.Played.Backend)
 	}

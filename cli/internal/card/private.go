@@ -14,6 +14,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -22,10 +23,9 @@ const redacted = "REDACTED"
 const pathStart = `(~\w*/|/|[A-Za-z]:[\\/]|\\\\)[^\s/]`
 
 var (
-	wholePath  = regexp.MustCompile(`^` + pathStart)
-	innerPath  = regexp.MustCompile(`[\s=,;:'"(\[]` + pathStart)
-	address    = regexp.MustCompile(`://|\b\d{1,3}(\.\d{1,3}){3}\b|[A-Za-z][\w.-]*:\d{4,5}\b`)
-	secretName = regexp.MustCompile(`(?i)(passw(or)?d|secret|credentials?|(api|access|private)_?key|token|[._](auth|host|hostname))($|\.)`)
+	wholePath = regexp.MustCompile(`^` + pathStart)
+	innerPath = regexp.MustCompile(`[\s=,;:'"(\[]` + pathStart)
+	address   = regexp.MustCompile(`://|\b\d{1,3}(\.\d{1,3}){3}\b|[A-Za-z][\w.-]*:\d{4,5}\b`)
 )
 
 // scrubber takes out what tells of the author's machine, and notes each change.
@@ -34,12 +34,13 @@ type scrubber struct{ notes []string }
 // config clears the settings that say where a run went, and scrubs all the others.
 func (s *scrubber) config(c *experiment.Config) error {
 	c.Env, c.EnvArgs, c.Python, c.Remote = withoutFolder(c.Env), s.args(c.EnvArgs), "", nil
+	c.Wrappers = s.wrappers(c.Wrappers)
 	for _, field := range settings.Of(c, c.Learner) {
 		var value any
 		if err := yaml.Unmarshal([]byte(field.String()), &value); err != nil {
 			return err
 		}
-		public := s.value(field.Key, value)
+		public := s.value(field.Key, value, isSecret(field.Key, value))
 		if reflect.DeepEqual(public, value) {
 			continue
 		}
@@ -60,14 +61,14 @@ func (s *scrubber) config(c *experiment.Config) error {
 
 // spec scrubs all that a policy file says of its env, but the spaces, by which the policy acts.
 func (s *scrubber) spec(env envs.Spec) (public envs.Spec, err error) {
-	env.ID, env.Args = withoutFolder(env.ID), s.args(env.Args)
+	env.ID, env.Args, env.Wrappers = withoutFolder(env.ID), s.args(env.Args), s.wrappers(env.Wrappers)
 	var fields envs.Args
 	if err := convert(env, &fields); err != nil {
 		return public, err
 	}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		if key != "observation" && key != "action" {
-			fields[key] = s.value(key, fields[key])
+			fields[key] = s.value(key, fields[key], false)
 		}
 	}
 	err = convert(fields, &public)
@@ -83,45 +84,69 @@ func convert(from, to any) error {
 }
 
 func (s *scrubber) args(args envs.Args) envs.Args {
-	return s.value("env_args", map[string]any(args)).(map[string]any)
+	return s.value("env_args", map[string]any(args), false).(map[string]any)
+}
+
+// wrappers shortens their files as the env's is. The page has a note for each file.
+func (s *scrubber) wrappers(wrappers []envs.Wrapper) []envs.Wrapper {
+	public := slices.Clone(wrappers)
+	for i, w := range wrappers {
+		args := s.value("wrappers."+runfolder.EnvName(w.Name), map[string]any(w.Args), false)
+		public[i] = envs.Wrapper{Name: withoutFolder(w.Name), Args: args.(map[string]any)}
+	}
+	return public
 }
 
 // value returns a scrubbed copy of the value of the setting called name.
-func (s *scrubber) value(name string, value any) any {
+func (s *scrubber) value(name string, value any, secret bool) any {
 	switch value := value.(type) {
 	case map[string]any:
 		public := maps.Clone(value)
 		for _, key := range slices.Sorted(maps.Keys(value)) {
 			delete(public, key)
-			public[s.text("a key in "+name, key, false)] = s.value(name+"."+key, value[key])
+			isArgument := name != "wrappers" // whose keys name classes
+			public[s.text("a key in "+name, key)] = s.value(name+"."+key, value[key], secret || isArgument && isSecret(key, value[key]))
 		}
 		return public
 	case []any:
 		public := slices.Clone(value)
 		for i, item := range value {
-			public[i] = s.value(name, item)
+			public[i] = s.value(name, item, secret)
 		}
 		return public
-	case string:
-		return s.text(name, value, secretName.MatchString(name))
+	}
+	text, isText := value.(string)
+	switch {
+	case value == nil || isText && (text == "" || text == redacted):
+		return value
+	case secret && !isText && !strings.Contains(name, "."): // a learner's setting, whose type cannot hold text
+		zero := reflect.Zero(reflect.TypeOf(value)).Interface()
+		if value != zero {
+			s.note(name, "a secret", fmt.Sprint(zero))
+		}
+		return zero
+	case secret:
+		return s.note(name, "a secret", redacted)
+	case isText:
+		return s.text(name, text)
 	}
 	return value
 }
 
-func (s *scrubber) text(name, text string, secret bool) string {
-	var public, why string
+func (s *scrubber) text(name, text string) string {
 	switch {
-	case secret && text != "" && text != redacted:
-		public, why = redacted, "a secret"
 	case address.MatchString(text):
-		public, why = redacted, "an address"
+		return s.note(name, "an address", redacted)
 	case wholePath.MatchString(text):
-		public, why = withoutFolder(text), "a path"
+		return s.note(name, "a path", withoutFolder(text))
 	case innerPath.MatchString(text):
-		public, why = redacted, "a path"
-	default:
-		return text
+		return s.note(name, "a path", redacted)
 	}
+	return text
+}
+
+// note tells once that public stands in for a value, and returns it.
+func (s *scrubber) note(name, why, public string) string {
 	if note := fmt.Sprintf("%s looks like %s, so the card's files have %q in its place", name, why, public); !slices.Contains(s.notes, note) {
 		s.notes = append(s.notes, note)
 	}
