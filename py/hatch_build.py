@@ -88,6 +88,10 @@ def wheel_target() -> tuple[str, str]:
 def compile_binary(folder: Path, target: str, version: str) -> None:
     # An sdist may lie in someone else's repository, whose commit Go would record.
     flags = ["-buildvcs=false"] if IN_SDIST else []
+    # A wheel for other machines keeps none of this one's paths. An install here keeps them,
+    # since trimming would compile everything anew, apart from what Go has cached.
+    if os.environ.get("GYMBRIDGE_TARGET"):
+        flags.append("-trimpath")
     flags.append(f"-ldflags=-s -w -X {VERSION_VARIABLE}=v{version}")
     go("build", *flags, "-o", f"{folder}{os.sep}", COMMAND, target=target)
 
