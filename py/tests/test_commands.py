@@ -30,8 +30,8 @@ def test_evaluate_gives_what_the_command_gives():
     short = gymbridge.evaluate(policy, env_args={"max_episode_steps": 3}, video=Path("a b.gif"))
     assert short.lengths == [3]
     assert Path("a b.gif").read_bytes().startswith(b"GIF")
-    with pytest.raises(gymbridge.BridgeError, match="episods") as failure:
-        gymbridge.evaluate(policy, episods=3)
+    with pytest.raises(gymbridge.BridgeError, match="episodes") as failure:
+        gymbridge.evaluate(policy, episodes=0)
     assert failure.value.kind == "setup"
 
 

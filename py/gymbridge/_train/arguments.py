@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import numbers
 import os
 import sys
 from collections.abc import Mapping
@@ -14,6 +16,41 @@ from .literals import Objects, has_placeholder, literal
 PathLike = str | os.PathLike[str]
 
 _ENV_ARGS = "env_args", "eval_env_args"
+_EVAL_SETTINGS = (
+    *_ENV_ARGS,
+    "reset_options",
+    "wrappers",
+    "frame_stack",
+    "eval_max_steps",
+    "backend",
+    "python",
+    "remote",
+    "step_timeout",
+)
+# Keywords of Stable-Baselines3's evaluate_policy.
+_EVAL_HINTS = {
+    "deterministic": "use stochastic, which is its opposite",
+    "n_eval_episodes": "use episodes",
+}
+
+
+def check_eval_keys(settings: Mapping[str, Any]) -> None:
+    """Refuse what `flags` would drop, or would turn into a flag that is not a setting."""
+    for key, value in settings.items():
+        if key not in _EVAL_SETTINGS:
+            hint = _EVAL_HINTS.get(key, f"its settings are {', '.join(_EVAL_SETTINGS)}")
+            raise TypeError(f"evaluate has no keyword {key!r}; {hint}")
+        if isinstance(value, bool):
+            raise TypeError(f"{key} cannot be {value}; give it a value, or leave it out")
+
+
+def whole(value: Any, key: str) -> int | None:
+    """Return a number such as 3.0 or NumPy's 3 as an int."""
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0:
+        raise TypeError(f"{key} is {value!r}; give a whole number")
+    return math.floor(value)
 
 
 def flags(**values: Any) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import tempfile
 import warnings
@@ -11,13 +12,20 @@ from typing import Any
 from .._policy import Policy
 from .._worker.protocol import BridgeError
 from . import process
-from .arguments import PathLike, Settings, flags, path, several, text
+from .arguments import PathLike, Settings, check_eval_keys, flags, path, several, text, whole
 from .factory import Factory, Files
 from .literals import literal
 from .process import Callback
 from .results import Comparison, Evaluation, Sweep, decode
 
 Runs = PathLike | Policy | Sweep
+
+# Calling a function of these kinds does not run its body.
+_LAZY_FUNCTIONS = (
+    inspect.iscoroutinefunction,
+    inspect.isasyncgenfunction,
+    inspect.isgeneratorfunction,
+)
 
 
 def train(
@@ -46,6 +54,7 @@ def train(
     A failure raises BridgeError. The callback's exception, or a KeyboardInterrupt, goes on its way
     once the run is saved.
     """
+    seed = whole(seed, "seed")
     call = Settings(Files(out or "runs/envs", shared=not out), settings, steps=steps, seed=seed)
     names = {"algo": algo, "env": call.env(env)}
     args = flags(out=path(out), config=path(config))
@@ -88,6 +97,12 @@ def _learn(
 ) -> Policy:
     if callback is not None and not callable(callback):
         raise TypeError(f"callback is a {type(callback).__name__}; give a function of one event")
+    if callback is not None and any(
+        is_lazy(function)
+        for function in (callback, type(callback).__call__)
+        for is_lazy in _LAZY_FUNCTIONS
+    ):
+        raise TypeError("callback is async or a generator, so it would never run; use a plain def")
     stream = "--events" if callback is None else "--await"
     args = [command, stream, *flags(track=several(track)), *call.set_flags(), *args]
     with call.files.written():
@@ -116,6 +131,7 @@ def evaluate(
     is a .gif or .mp4 file to film in. `settings` are env_args, wrappers, and the others that
     `gymbridge eval` has a flag for.
     """
+    check_eval_keys(settings)
     if not isinstance(policy, Policy):
         target = os.path.expanduser(policy)
     elif policy.run is None:
@@ -144,19 +160,23 @@ def sweep(
     jobs: int | None = None,
     ray: str | None = None,
     config: PathLike | None = None,
+    track: str | Sequence[str] | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Sweep:
     """Train every learner on every env, at every point of the grid, with every seed.
 
     `grid` gives the values to try, as in {"gamma": [0.9, 0.99], "env_args.g": [9.81, 1.62]}.
-    `seeds` are 1 to 5 by default. The same call again skips what is finished and resumes the rest.
+    `seeds` are 1 to 5 by default, and seeds=3 is seed 3 alone. `track` is as for `train`. The same
+    call again skips what is finished and resumes the rest.
 
     A run that fails has the status "failed" and gives a warning. If all fail, this raises
     BridgeError.
     """
+    if "callback" in settings:
+        raise TypeError("a sweep has no callback option; call train in a loop to watch each run")
     call = Settings(Files(out), settings, steps=steps)
-    args = flags(out=path(out), jobs=jobs, ray=ray, config=path(config))
+    args = flags(out=path(out), jobs=jobs, ray=ray, config=path(config), track=several(track))
     for key, values in (grid or {}).items():
         # Unquoted, the text "3" would reach the env as a number.
         write = (

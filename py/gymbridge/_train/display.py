@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 import sys
+import warnings
 from typing import Any
 
 # How the command tells its progress to a log, every few seconds.
 _PROGRESS = re.compile(r"step (\d+) of (\d+): (.*), \d+ steps/s.*\n")
+# A run's warning, or a sweep's line for a run that had some.
+_WARNING = re.compile(r"warning\b|.* \(\d+ warnings? in its train\.log\)")
+
+
+def _warn(message: str) -> None:
+    """Warn at the line that called this package."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, RuntimeWarning, stacklevel=level)
 
 
 def _is_watched() -> bool:
@@ -17,7 +29,10 @@ def _is_watched() -> bool:
 
 
 class Display:
-    """A log, with a live bar in place of its progress lines where a person watches."""
+    """A log, with a live bar in place of its progress lines where a person watches.
+
+    One that is not shown passes its warnings on as Python's.
+    """
 
     def __init__(self, shown: bool) -> None:
         self.shown = shown
@@ -33,6 +48,8 @@ class Display:
             self._bar.write(line, file=sys.stderr, end="")
         elif self.shown:
             print(line, end="", file=sys.stderr, flush=True)
+        elif _WARNING.match(line):
+            _warn(line.removeprefix("warning: ").strip())
 
     def progress(self, event: dict[str, Any]) -> None:
         self._has_events, recent = True, event["train_return"]

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from typing import IO, Any, cast
 
@@ -118,7 +119,9 @@ class _Command:
         try:
             if self._awaited and isinstance(cause, Exception):
                 self._answer("stop")
-                self.follow()
+                with warnings.catch_warnings():  # one that raised would cut the save short
+                    warnings.simplefilter("default", RuntimeWarning)
+                    self.follow()
                 if not self._display.shown and (failure := self.failure()):
                     print(f"{_ERROR}{failure}", file=sys.stderr)
             else:

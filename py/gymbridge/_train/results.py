@@ -50,6 +50,10 @@ class SweepRun:
     error: str | None = None
     log: Path | None = None
 
+    def __fspath__(self) -> str:
+        """Stand for the run's folder wherever a path is taken."""
+        return str(self.run)
+
 
 @dataclass(frozen=True)
 class Sweep:
