@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -39,6 +40,7 @@ repeated. A key of --grid or --set applies to the learners that have it.`,
 	cmd.Flags().StringVar(&opts.Ray, "ray", "", "`ADDRESS` of a Ray cluster to run on, such as auto or ray://head:10001")
 	cmd.Flags().StringVar(&opts.Config, "config", "", "YAML `FILE` of settings for every run")
 	flags := addSettingFlags(cmd, trainingKeys...).addSet()
+	track := addTrackFlag(cmd)
 	report := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if opts.Changes, err = flags.changes(); err != nil {
@@ -48,7 +50,7 @@ repeated. A key of --grid or --set applies to the learners that have it.`,
 			return usage.Errorf("--out and --ray cannot be empty; give a value, or leave the flag out")
 		}
 		display := newDisplay(cmd)
-		opts.Jobs, opts.Log, opts.Progress = jobs.or(0), display, display.showSweep
+		opts.Jobs, opts.Track, opts.Log, opts.Progress = jobs.or(0), *track, display, display.showSweep
 		done, err := sweep.Do(cmd.Context(), opts)
 		display.finish()
 		if err != nil {
@@ -61,7 +63,12 @@ repeated. A key of --grid or --set applies to the learners that have it.`,
 	}
 	cmd.AddCommand(&cobra.Command{
 		Use: sweep.JobArgs[1], Hidden: true, Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return sweep.Job(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return sweep.Job(cmd.Context(), func(ctx context.Context, names []string, run sweep.RunFunc) sweep.RunFunc {
+				cmd.SetContext(ctx)
+				return (*trackers)(&names).around(cmd, run)
+			})
+		},
 	})
 	return cmd
 }

@@ -27,7 +27,7 @@ type trackers []string
 
 func addTrackFlag(cmd *cobra.Command) *trackers {
 	t := &trackers{}
-	cmd.Flags().Var(t, "track", "mirror the run to "+strings.Join(track.Names, " or ")+"; repeatable")
+	cmd.Flags().Var(t, "track", "mirror each run to "+strings.Join(track.Names, " or ")+"; repeatable")
 	return t
 }
 

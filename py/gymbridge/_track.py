@@ -17,6 +17,7 @@ import math
 import os
 import re
 import signal
+import sqlite3
 import sys
 import threading
 import time
@@ -116,8 +117,11 @@ class Mlflow:
         import mlflow
 
         self._mlflow = mlflow
+        new_name = None if record.get("id") else name
         try:
-            run = mlflow.start_run(record.get("id"), run_name=None if record.get("id") else name)
+            # Runs that begin together would each make the store and the experiment.
+            with _in_turn(record.path.parent.parent):
+                run = mlflow.start_run(record.get("id"), run_name=new_name)
         except mlflow.MlflowException as error:
             if error.error_code != "RESOURCE_DOES_NOT_EXIST" or not record.get("id"):
                 raise
@@ -159,6 +163,18 @@ class Mlflow:
 
     def close(self, status: str) -> None:
         self._mlflow.end_run(status.upper())
+
+
+@contextlib.contextmanager
+def _in_turn(folder: Path) -> Iterator[None]:
+    """Keep out the other runs of a sweep, if the folder is a sweep's and can be locked."""
+    with contextlib.ExitStack() as held:
+        if (folder / ".sweep.lock").exists():
+            with contextlib.suppress(sqlite3.Error):  # the one portable lock that Python has
+                lock = sqlite3.connect(folder / ".mlflow.lock", timeout=60)
+                held.callback(lock.close)
+                lock.execute("BEGIN EXCLUSIVE")
+        yield
 
 
 def _mlflow_name(column: str) -> str:

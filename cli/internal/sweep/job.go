@@ -32,8 +32,15 @@ type order struct {
 	Dir  string `json:"dir"`
 	Algo string `json:"algo"`
 	// Config is a whole config.yaml.
-	Config string `json:"config"`
+	Config string   `json:"config"`
+	Track  []string `json:"track,omitempty"`
 }
+
+// RunFunc trains or resumes a run.
+type RunFunc = func(experiment.Options) (*experiment.Result, error)
+
+// Mirror returns run, mirrored to the trackers named. The end of ctx is an interrupt.
+type Mirror func(ctx context.Context, trackers []string, run RunFunc) RunFunc
 
 // event is a line that a job writes. Any other line is from a user's main, and goes to the log.
 type event struct {
@@ -41,14 +48,14 @@ type event struct {
 	Error string `json:"error,omitempty"`
 }
 
-func newOrder(dir string, config experiment.Config) order {
-	return order{dir, config.Algo, string(fieldsOf(&config).YAML())}
+func newOrder(dir string, config experiment.Config, track []string) order {
+	return order{dir, config.Algo, string(fieldsOf(&config).YAML()), track}
 }
 
 // Job is the whole of a child process: it trains or resumes the run that
 // standard input orders. It saves and stops if the input ends, as it does when
 // the sweep dies.
-func Job(ctx context.Context) error {
+func Job(ctx context.Context, mirror Mirror) error {
 	input := bufio.NewReader(os.Stdin)
 	var o order
 	if line, _ := input.ReadBytes('\n'); json.Unmarshal(line, &o) != nil {
@@ -65,14 +72,14 @@ func Job(ctx context.Context) error {
 	}()
 	events := json.NewEncoder(os.Stdout)
 	os.Stdout = os.Stderr // what a user's env or learner prints belongs in the log
-	err := o.carryOut(ctx, func(p experiment.Progress) { _ = events.Encode(event{Steps: p.Steps}) })
+	err := o.carryOut(ctx, mirror, func(p experiment.Progress) { _ = events.Encode(event{Steps: p.Steps}) })
 	if err != nil {
 		_ = events.Encode(event{Error: err.Error()})
 	}
 	return err
 }
 
-func (o order) carryOut(ctx context.Context, progress func(experiment.Progress)) error {
+func (o order) carryOut(ctx context.Context, mirror Mirror, progress func(experiment.Progress)) error {
 	config, err := o.config()
 	if err != nil {
 		return err
@@ -82,10 +89,14 @@ func (o order) carryOut(ctx context.Context, progress func(experiment.Progress))
 	if _, err := lock.TryRLockContext(ctx, lockPoll); err != nil && ctx.Err() != nil { // the sweep has warned of a folder without locks
 		return err
 	}
-	opts := experiment.Options{Dir: o.Dir, Log: os.Stderr, Progress: progress}
-	if runfolder.Check(o.Dir) != nil {
-		_, err = experiment.Train(ctx, config, opts)
-		return err
+	run := mirror(ctx, o.Track, func(opts experiment.Options) (*experiment.Result, error) { return trainOrResume(ctx, config, opts) })
+	_, err = run(experiment.Options{Dir: o.Dir, Log: os.Stderr, Progress: progress})
+	return err
+}
+
+func trainOrResume(ctx context.Context, config *experiment.Config, opts experiment.Options) (*experiment.Result, error) {
+	if runfolder.Check(opts.Dir) != nil {
+		return experiment.Train(ctx, config, opts)
 	}
 	changes := []string{fmt.Sprint("steps=", config.Steps), fmt.Sprint("eval_every=", config.EvalEvery)}
 	for _, field := range fieldsOf(config).FreeInSweep() {
@@ -95,8 +106,7 @@ func (o order) carryOut(ctx context.Context, progress func(experiment.Progress))
 		}
 		changes = append(changes, field.Key+"="+text)
 	}
-	_, err = experiment.Resume(ctx, opts, changes...)
-	return err
+	return experiment.Resume(ctx, opts, changes...)
 }
 
 func (o order) config() (*experiment.Config, error) {

@@ -17,6 +17,7 @@ type local struct {
 	binary string
 	// cores is each job's share. Threads and workers both go by GOMAXPROCS.
 	cores int
+	track []string
 }
 
 func (l local) run(ctx context.Context, r *Run, log *os.File, progress func(steps int)) error {
@@ -37,7 +38,7 @@ func (l local) run(ctx context.Context, r *Run, log *os.File, progress func(step
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	_ = json.NewEncoder(input).Encode(newOrder(r.Dir, r.config)) // Wait tells why the job has left
+	_ = json.NewEncoder(input).Encode(newOrder(r.Dir, r.config, l.track)) // Wait tells why the job has left
 	close(ordered)
 	var cause error
 	for lines := bufio.NewReader(output); ; {

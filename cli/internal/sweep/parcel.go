@@ -47,7 +47,7 @@ func pack(r *Run) (p *parcel, err error) {
 	if err != nil {
 		return nil, err
 	}
-	p.order = newOrder("../run", config)
+	p.order = newOrder("../run", config, nil)
 	if runfolder.Check(r.Dir) == nil {
 		p.folder, err = runfolder.Open(r.Dir)
 	} else {

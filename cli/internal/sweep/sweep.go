@@ -12,9 +12,12 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"sync"
 
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
+	"github.com/gymbridge/gymbridge/internal/runs/program"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
 // Options describe a sweep. The lists are as typed on the command line.
@@ -30,6 +33,8 @@ type Options struct {
 	Jobs int
 	// Ray is the address of a cluster; empty means this machine.
 	Ray string
+	// Track names the trackers that each run is mirrored to.
+	Track []string
 	// Log receives a line for each run, and must be safe for concurrent use.
 	Log io.Writer
 	// Progress is called a few times a second, one call at a time.
@@ -44,6 +49,10 @@ type executor interface {
 // Do checks the whole sweep, and then does what its folder lacks. An error
 // means that no run began; what became of each is in the report.
 func Do(ctx context.Context, opts Options) (*Report, error) {
+	if opts.Ray != "" && len(opts.Track) > 0 {
+		return nil, usage.Errorf("--track does not work with --ray, since the nodes lack this machine's logins and stores; "+
+			"leave it out, and afterwards send each run with: %s resume RUN --track %s", program.Name(), strings.Join(opts.Track, ","))
+	}
 	presets, err := readPresets(opts.Out)
 	if err != nil {
 		return nil, err
@@ -62,6 +71,10 @@ func Do(ctx context.Context, opts Options) (*Report, error) {
 	}
 	report := &Report{Out: opts.Out, Runs: runs}
 	pending := report.survey(opts.Log)
+	if report.Count(Skipped) > 0 && len(opts.Track) > 0 {
+		fmt.Fprintf(opts.Log, "note: --track leaves out the skipped runs; send one that a tracker lacks with: %s resume RUN --track %s\n",
+			program.Name(), strings.Join(opts.Track, ","))
+	}
 	if len(pending) == 0 {
 		return report, nil
 	}
@@ -74,7 +87,7 @@ func Do(ctx context.Context, opts Options) (*Report, error) {
 	where := ""
 	if opts.Ray == "" {
 		jobs = opts.localJobs(pending, runtime.GOMAXPROCS(0), sysmem.Total())
-		e = local{binary, max(runtime.GOMAXPROCS(0)/jobs, 1)}
+		e = local{binary, max(runtime.GOMAXPROCS(0)/jobs, 1), opts.Track}
 	} else {
 		c, err := joinCluster(ctx, opts.Ray, pending[0].config.Python, binary, opts.Log)
 		if err != nil {
