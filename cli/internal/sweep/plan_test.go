@@ -62,7 +62,7 @@ func TestASettingReachesTheLearnersThatHaveIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i, own := range []string{"n_epochs: 3\n", "buffer_size: 5000\n"} {
-		if config := newOrder("", runs[i].config).Config; !strings.Contains(config, own) || !strings.Contains(config, "gamma: 0.25\n") {
+		if config := newOrder("", runs[i].config, nil).Config; !strings.Contains(config, own) || !strings.Contains(config, "gamma: 0.25\n") {
 			t.Errorf("%s has:\n%s", runs[i].Dir, config)
 		}
 	}

@@ -64,7 +64,7 @@ func TestAFolderKeepsItsPresets(t *testing.T) {
 		}
 		err = errors.Join(os.Mkdir(runs[0].Dir, 0o777), keepPresets(out, presets),
 			os.Rename(filepath.Join(out, presetsFile), filepath.Join(out, hidden)),
-			os.WriteFile(filepath.Join(runs[0].Dir, runfolder.Config), []byte(edit(newOrder("", runs[0].config).Config)), 0o666))
+			os.WriteFile(filepath.Join(runs[0].Dir, runfolder.Config), []byte(edit(newOrder("", runs[0].config, nil).Config)), 0o666))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 import os
 import sys
@@ -48,9 +47,10 @@ def whole(value: Any, key: str) -> int | None:
     """Return a number such as 3.0 or NumPy's 3 as an int."""
     if value is None:
         return None
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not is_number or value % 1 != 0:
         raise TypeError(f"{key} is {value!r}; give a whole number")
-    return math.floor(value)
+    return int(value)
 
 
 def flags(**values: Any) -> list[str]:
