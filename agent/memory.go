@@ -44,8 +44,9 @@ func (r *runner) forward(inputs, states, next []float32) []float32 {
 	return r.outputs
 }
 
-// Reset tells an actor that an episode starts, in every row of its batch or in
-// those given. It clears what a policy with memory remembers, and does nothing to any other.
+// Reset tells an actor that an episode starts in the given rows of its batch. With
+// none given, that is in every row, and the next batch may have another size. It
+// clears what a policy with memory remembers, and does nothing to any other.
 func (a *Actor) Reset(rows ...int) {
 	if len(rows) == 0 {
 		a.states = a.states[:0]

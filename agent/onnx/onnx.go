@@ -107,6 +107,7 @@ func metadata(p *policyfile.Policy) [][2]string {
 	add("atari", p.Env.Atari, p.Env.Atari != nil)
 	add("wrappers", p.Env.Wrappers, len(p.Env.Wrappers) > 0)
 	add("frame_stack", p.Env.FrameStack, p.Env.FrameStack > 0)
+	add("memory", p.Memory, p.Memory.Size() > 0)
 	return entries
 }
 

@@ -1,6 +1,7 @@
 """gymbridge.Policy, against policies and actions that Go made."""
 
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -49,7 +50,8 @@ class Case:
 
     def predict(self, rows, **options):
         observation, layout = self.observation(rows), self.record["action_layout"]
-        action = self.policy.predict(observation, action_masks=self.masks(rows), **options)[0]
+        masks = self.masks(rows)
+        action, self.state = self.policy.predict(observation, action_masks=masks, **options)
         if layout == "action":
             return action
         batch = np.shape(np.arange(len(self.actions))[rows])
@@ -118,6 +120,83 @@ def test_gives_the_probabilities_and_values_of_go(cases, rows):
             got = method(observation, *masks)
             assert got.shape == wanted.shape
             np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-4, err_msg=case.name)
+
+
+@pytest.mark.parametrize("env", [slice(None), 1], ids=["batch", "one"])
+def test_remembers_as_go_does(cases, env):
+    recurrent = [case for case in cases.values() if case.record["episodes"]]
+    assert {case.policy.recurrent for case in recurrent} == {"lstm", "gru"}
+    for case in recurrent:
+        episodes, state, count = case.record["episodes"], None, len(case.actions)
+        starts = np.array(episodes["starts"])
+        parts = [np.reshape(part["values"], (count, -1)) for part in episodes["outputs"].values()]
+        actions = np.concatenate(parts, axis=1)
+        assert np.abs(actions - case.actions).max() > 0.01, f"{case.name} has no use for memory"
+        for rows, start in zip(np.arange(count).reshape(starts.shape), starts, strict=True):
+            rows, memory = rows[env], {"state": state, "episode_start": start[env]}
+            if episodes["probabilities"]:
+                got = case.policy.probabilities(case.observation(rows), case.masks(rows), **memory)
+                wanted = np.reshape(episodes["probabilities"], (count, -1))[rows]
+                np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-4, err_msg=case.name)
+            got, state = case.predict(rows, **memory), case.state
+            np.testing.assert_allclose(got, actions[rows], rtol=0, atol=1e-4, err_msg=case.name)
+
+
+def test_a_state_has_the_form_of_sb3_contrib_and_stays_the_callers(cases):
+    for name, parts, hidden in ("lstm", 2, 7), ("gru", 1, 9):
+        policy = cases[name].policy
+        for observation, envs in (np.ones(4), 1), (np.ones((3, 4)), 3):
+            _, state = policy.predict(observation)
+            assert type(state) is tuple
+            assert [(a.shape, a.dtype) for a in state] == [((1, envs, hidden), np.float32)] * parts
+            kept = np.array(state)
+            assert not np.array_equal(policy.predict(observation, state)[1], kept)
+            for start in True, np.ones(envs):
+                np.testing.assert_array_equal(policy.predict(observation, state, start)[1], kept)
+            np.testing.assert_array_equal(state, kept)
+
+
+H = np.zeros((1, 2, 7))
+
+
+@pytest.mark.parametrize(
+    ("state", "start", "message"),
+    [
+        (H, None, "state must be a tuple that holds h, c"),
+        ((H,), None, "state must be a tuple that holds h, c"),
+        ((H, H[:, :1]), None, r"state's c has the shape \(1, 1, 7\), not \(1, 2, 7\)"),
+        ((H[0], H[0]), None, r"state's h has the shape \(2, 7\)"),
+        ((H + np.nan, H), None, "state's h must be an array of finite numbers"),
+        ((H, [[1], [1, 2]]), None, "state's c must be an array of finite numbers"),
+        (None, [True] * 3, r"episode_start has the shape \(3,\), not \(2,\)"),
+        ((H, H), [0, 2], "episode_start must hold only"),
+        ((H, H), "yes", "episode_start must hold only"),
+    ],
+)
+def test_refuses_a_wrong_state(cases, state, start, message):
+    with pytest.raises(ValueError, match=message):
+        cases["lstm"].policy.predict(np.zeros((2, 4)), state, start)
+
+
+def test_does_not_read_the_keys_of_the_critic(cases):
+    case = cases["critic_only"]
+    seen = case.observation(0)
+    assert set(case.policy.critic_only) == {"above", "friction"} and "friction" not in seen
+    whole = seen | {"above": np.zeros((6, 6), np.uint8), "friction": np.full(4, np.nan)}
+    np.testing.assert_array_equal(case.policy.predict(whole)[0], case.policy.predict(seen)[0])
+
+
+def test_pickles_without_its_file(cases, tmp_path):
+    path = tmp_path / "policy.safetensors"
+    for case in cases.values():
+        shutil.copy(case.path, path)
+        policy = Policy.load(tmp_path, seed=3)
+        policy.results["steps"] = 5
+        path.unlink()
+        copy = pickle.loads(pickle.dumps(policy))
+        assert (copy.path, copy.run, copy.results) == (path, tmp_path, {"steps": 5})
+        batch = case.observation(slice(None))
+        np.testing.assert_equal(*(p.predict(batch, deterministic=False) for p in (copy, policy)))
 
 
 def test_a_run_gives_its_best_policy_its_metrics_and_a_model(tmp_path):
@@ -267,7 +346,9 @@ def places(node):
 @pytest.mark.filterwarnings("error")
 @settings(max_examples=800, derandomize=True, deadline=None, database=None)
 @given(
-    st.sampled_from(["masked", "masked_atoms", "unbounded", "attention", "padded_convolutions"]),
+    st.sampled_from(
+        ["masked", "masked_atoms", "unbounded", "attention", "padded_convolutions", "gru"]
+    ),
     st.randoms(use_true_random=True),
     st.sampled_from([None, -1, 0, 2**70, 1.5, "", "NaN", "-Inf", "1e300", "Box", [], {}, [[]]]),
 )

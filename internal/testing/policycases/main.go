@@ -30,7 +30,7 @@ func newArray(space envs.Space) *array {
 	return &array{space.DType, append([]int{rows}, space.Shape...), []float64{}}
 }
 
-// record is what a policy did.
+// record is what a policy did, with each row at the start of an episode.
 type record struct {
 	// Inputs holds the leaves and the masks, under their names in ONNX.
 	Inputs map[string]*array `json:"inputs"`
@@ -48,6 +48,8 @@ type record struct {
 	Samples []float64 `json:"samples"`
 	// Tolerance is how far rounding may move an action.
 	Tolerance float64 `json:"tolerance"`
+	// Episodes is nil unless the policy has memory.
+	Episodes *episodes `json:"episodes"`
 }
 
 type example struct {
@@ -64,6 +66,7 @@ func main() {
 	examples := designed(rng)
 	maps.Copy(examples, convolutional(rng))
 	maps.Copy(examples, graphs(rng))
+	maps.Copy(examples, variants(rand.New(rand.NewPCG(5, 6))))
 	for name, policy := range trained() {
 		examples[name] = example{policy: policy, tolerance: 1e-5}
 	}
@@ -95,10 +98,7 @@ func (e example) play() record {
 	if len(env.Action.Parts) > 0 {
 		r.Actions = newArray(envs.Space{DType: "float64", Shape: []int{env.Action.Size()}})
 	}
-	r.Outputs = map[string]*array{}
-	for _, leaf := range env.Action.Leaves() {
-		r.Outputs["action"+leaf.Path] = newArray(leaf.Space)
-	}
+	r.Outputs = newOutputs(env.Action)
 	for _, leaf := range leaves {
 		r.Inputs["obs"+leaf.Path] = newArray(leaf.Space)
 	}
@@ -111,12 +111,11 @@ func (e example) play() record {
 		r.add(leaves, obs)
 		action := must(actor.Act(obs))
 		r.Actions.Values, batch = append(r.Actions.Values, action...), append(batch, obs)
-		for _, leaf := range env.Action.Leaves() {
-			output := r.Outputs["action"+leaf.Path]
-			output.Values, action = append(output.Values, action[:leaf.Size()]...), action[leaf.Size():]
-		}
+		addAction(r.Outputs, env.Action, action)
+		actor.Reset()
 		for i := 0; row == 0 && i < draws; i++ {
 			r.Samples = append(r.Samples, must(actor.Sample(obs))...)
+			actor.Reset()
 		}
 	}
 	if !slices.EqualFunc(must(actor.ActBatch(batch)), r.Actions.Values, func(a, b float64) bool { return math.Abs(a-b) <= e.tolerance }) {
@@ -124,7 +123,25 @@ func (e example) play() record {
 	}
 	r.Probabilities, _ = e.policy.Actor(0).Probabilities(batch...)
 	r.Values, _ = e.policy.Actor(0).Values(batch...)
+	if e.policy.Design().Memory.Size() > 0 {
+		r.Episodes = playEpisodes(e.policy, batch)
+	}
 	return r
+}
+
+func newOutputs(action envs.Space) map[string]*array {
+	outputs := map[string]*array{}
+	for _, leaf := range action.Leaves() {
+		outputs["action"+leaf.Path] = newArray(leaf.Space)
+	}
+	return outputs
+}
+
+func addAction(outputs map[string]*array, space envs.Space, action []float64) {
+	for _, leaf := range space.Leaves() {
+		output := outputs["action"+leaf.Path]
+		output.Values, action = append(output.Values, action[:leaf.Size()]...), action[leaf.Size():]
+	}
 }
 
 func (r *record) add(leaves []envs.Leaf, obs envs.Observation) {

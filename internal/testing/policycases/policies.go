@@ -137,8 +137,7 @@ func random(design agent.Design, build nn.Builder, masked bool, rng *rand.Rand) 
 	for i := range params { // large enough for the action to depend on the observation
 		params[i] = 2*params[i] + float32(0.1*rng.NormFloat64())
 	}
-	inputs, _, _ := a.Network().Shape()
-	features := make([]float32, inputs)
+	features := make([]float32, a.Width())
 	for range 8 {
 		a.Encode(features, observe(design.Env, masked || design.Env.MaskSource != "", rng))
 		a.Observe(features)

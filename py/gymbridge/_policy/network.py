@@ -20,6 +20,7 @@ class Network:
     """A function from rows of features to rows of outputs."""
 
     def __init__(self, description: dict[str, Any], tensors: Tensors) -> None:
+        self._source = description, tensors
         self._inputs, *_, outputs = description["widths"]
         self._shapes: list[Shape] = []
         self._tensors: set[str] = set()
@@ -35,6 +36,9 @@ class Network:
         (self._output,) = self._earlier(graph["outputs"])
         shape = self._shapes[self._output]
         require(shape == (True, 1, outputs), f"its graph gives {shape}, not {outputs} outputs")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Network, self._source  # its steps are closures, which do not pickle
 
     def _adopt_within_limits(self, nodes: list[Any], tensors: Tensors) -> None:
         require(all(type(node) is dict for node in nodes), "a node of its graph is no object")

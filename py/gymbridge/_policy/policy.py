@@ -14,6 +14,7 @@ import numpy as np
 from .actions import Actions
 from .features import encode, parse
 from .file import Array, Tensors, damaged, read
+from .memory import Memory
 from .network import Network
 
 _OBS_CLIP = 10
@@ -28,6 +29,9 @@ class Policy:
     have been through `wrappers` and then a stack of `frame_stack`, if that is not 0; `atari` holds
     the settings of `make_atari` for an Atari game. `path` is its file. `run` is its run folder, if
     it came from one, and `results` is what `train` measured.
+
+    `recurrent` is "lstm" or "gru" if it has memory, and else None. `critic_only` lists the keys of
+    the observation that it does not read. A pickled policy does not need its file.
     """
 
     def __init__(self, path: Path, seed: int | None = None) -> None:
@@ -119,12 +123,17 @@ class Policy:
         self._reward_unit = float(manifest.get("reward_unit") or 1)
         self._head, self._support = manifest["head"], manifest.get("support")
         self._ignores_masks = manifest["mask"] == "ignored"
-        widths = network["widths"]
-        if len(widths) < 2 or (widths[0], widths[-1]) != (self._observation.width, self._outputs()):
+        self.critic_only: list[str] = manifest.get("critic_only") or []
+        memory = manifest.get("memory")
+        self.recurrent: str | None = memory["cell"] if memory else None
+        self._memory = Memory(memory) if memory else None
+        state, widths = self._memory.size if self._memory else 0, network["widths"]
+        ends = self._observation.width + state, self._outputs() + state
+        if len(widths) < 2 or (widths[0], widths[-1]) != ends:
             raise ValueError("its network does not suit its spaces")
         self._network = Network(network, tensors)
         names = ("obs_mean", "obs_scale") if manifest["normalize"] else ()
-        self._normalizer = [tensors.take(name, widths[0]) for name in names]
+        self._normalizer = [tensors.take(name, self._observation.width) for name in names]
         if self._head in ("gaussian", "mixed"):
             self._log_std = tensors.take("log_std", self._action.numbers)
 
@@ -132,7 +141,10 @@ class Policy:
         """Return how many outputs the head needs."""
         logits, numbers = self._action.logits, self._action.numbers
         if not logits:
-            return numbers * {"gaussian": 1, "deterministic": 1, "squashed": 2}[self._head]
+            return (
+                numbers
+                * {"gaussian": 1, "deterministic": 1, "normal": 2, "squashed": 2}[self._head]
+            )
         if numbers:
             return {"mixed": logits + numbers}[self._head]
         if self._head == "atoms" and self._action.kind == "Discrete":
@@ -155,10 +167,13 @@ class Policy:
         """Return (action, state) for one observation or a batch, as Stable-Baselines3 does.
 
         The action is the best one unless `deterministic` is false. `action_masks` tells, for each
-        observation, which discrete actions are allowed. A policy has no memory, so `state` comes
-        back as it is and `episode_start` has no effect.
+        observation, which discrete actions are allowed.
+
+        With memory it works as sb3-contrib's RecurrentPPO does: pass the `state` that the last
+        call returned, or None at first, and set `episode_start` for each env whose episode begins.
+        Without, `state` comes back as it is.
         """
-        outputs, batched = self._forward(observation)
+        outputs, state, batched = self._forward(observation, state, episode_start)
         scores = self._scores(outputs)
         if self._head in ("categorical", "mixed") and not deterministic:
             scores = scores + self._random.gumbel(size=scores.shape)  # the largest is a draw
@@ -166,8 +181,18 @@ class Policy:
         numbers = self._numbers(outputs[:, self._action.logits :], deterministic)
         return self._action.decode(scores, numbers, batched), state
 
-    def probabilities(self, observation: Any, action_masks: Any = None) -> Array:
-        """Return the chance of each choice of a discrete action, laid out as a mask is."""
+    def probabilities(
+        self,
+        observation: Any,
+        action_masks: Any = None,
+        *,
+        state: Any = None,
+        episode_start: Any = None,
+    ) -> Array:
+        """Return the chance of each choice of a discrete action, laid out as a mask is.
+
+        The arguments are those that `predict` gets for this step.
+        """
         if self._head in ("q", "atoms"):
             raise ValueError(
                 f"a {self.algo} policy has no probabilities: it takes the action of the highest "
@@ -178,7 +203,7 @@ class Policy:
                 f"this {self.algo} policy has no probabilities, since its actions are continuous; "
                 "sample them by predict(deterministic=False)"
             )
-        outputs, batched = self._forward(observation)
+        outputs, _, batched = self._forward(observation, state, episode_start)
         logits = self._masked(self._scores(outputs), observation, action_masks)
         chances = np.concatenate([_softmax(group) for group in self._action.groups(logits)], axis=1)
         return chances if batched else chances[0]
@@ -190,23 +215,28 @@ class Policy:
                 f"a {self.algo} policy has no values, since its file holds only the actor; "
                 "those of dqn and c51 have them"
             )
-        outputs, batched = self._forward(observation)
+        outputs, _, batched = self._forward(observation, None, None)
         values = (self._scores(outputs) * self._reward_unit).astype(np.float32)
         return values if batched else values[0]
 
-    def _forward(self, observation: Any) -> tuple[Array, bool]:
+    def _forward(self, observation: Any, state: Any, episode_start: Any) -> tuple[Array, Any, bool]:
+        """Return the head's outputs, the next state, and whether the observation was a batch."""
         with np.errstate(all="ignore"):  # what is not finite is refused by name
             x, batched = encode(self._observation, observation)
             if self._normalizer:
                 mean, scale = self._normalizer
                 x = np.clip((x - mean) * scale, -_OBS_CLIP, _OBS_CLIP)
+            if self._memory:
+                x = np.concatenate([x, self._memory.read(state, episode_start, len(x))], axis=1)
             x = self._network(x)
         if not np.isfinite(x).all():
             raise ValueError(
                 "the network's output is not finite; "
                 "the observation is far outside what it was trained on"
             )
-        return x, batched
+        if self._memory:
+            x, state = x[:, : -self._memory.size], self._memory.split(x[:, -self._memory.size :])
+        return x, state, batched
 
     def _scores(self, outputs: Array) -> Array:
         """Return the logit or the value of each choice."""
@@ -231,8 +261,9 @@ class Policy:
         size = self._action.numbers
         x = outputs[:, :size]
         if size and not deterministic and self._head != "deterministic":
-            squashed = self._head == "squashed"
-            log_std = np.clip(outputs[:, size:], *_LOG_STD_RANGE) if squashed else self._log_std
+            log_std = outputs[:, size:] if self._head in ("normal", "squashed") else self._log_std
+            if self._head == "squashed":
+                log_std = np.clip(log_std, *_LOG_STD_RANGE)
             x = x + np.exp(log_std) * self._random.standard_normal(x.shape)
         return np.tanh(x) if self._head in ("squashed", "deterministic") else x
 
