@@ -49,7 +49,7 @@ func New(design agent.Design, env envs.Vector, s algos.OnPolicySettings, steps i
 		return nil, err
 	}
 	rows := float64(steps) * float64(env.Len())
-	if err := sysmem.Fit(rows*memory.BytesPerRow(c.Agent.Network(), s.Settings), fmt.Sprintf("a rollout of %.0f steps", rows), conformance.Remedy(spec, "lower n_steps or envs, or narrow net_arch")); err != nil {
+	if err := sysmem.Fit(rows*bytesPerStep(c, s.Settings, design.Memory.Size()), fmt.Sprintf("a rollout of %.0f steps", rows), conformance.Remedy(spec, "lower n_steps or envs, or narrow net_arch")); err != nil {
 		c.Close()
 		return nil, err
 	}
@@ -64,6 +64,16 @@ func New(design agent.Design, env envs.Vector, s algos.OnPolicySettings, steps i
 		return nil, err
 	}
 	return l, nil
+}
+
+// bytesPerStep estimates what each step of a rollout takes. Beside the networks'
+// share, it keeps the inputs that only a critic sees, and the state of each memory.
+func bytesPerStep(c *algos.Collector, s algos.Settings, state int) float64 {
+	const stateCopies = 3 // the policy's, the value's, and one to reorder them
+	network := c.Agent.Network()
+	inputs, _, _ := network.Shape()
+	unseen := c.Width() - (inputs - state)
+	return memory.BytesPerRow(network, s) + 4*float64(unseen+stateCopies*state)
 }
 
 // State implements [algos.Learner].

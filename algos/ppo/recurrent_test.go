@@ -1,0 +1,121 @@
+package ppo
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/algotest"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/compute/floats"
+)
+
+const copies = 2
+
+// newRecurrent returns a learner whose outputs depend much on its states. What it observes does not depend on its actions.
+func newRecurrent(t *testing.T, task algotest.Task, changes string) *learner {
+	task.Action, task.Noise = envs.Discrete(3), 2
+	task.Reward = func(s algotest.Scene, action []float64) float64 { return s.Observation()[0] * action[0] }
+	l := maker.New(t, task.Open(t, copies), "net_arch=[8] lstm_hidden_size=6 init=uniform "+changes, algos.Options{Steps: 1000, Threads: 1}).(*learner)
+	for _, params := range [][]float32{l.Pi.Params.Values, l.value.Params.Values} {
+		for i := range params {
+			params[i] *= 3
+		}
+	}
+	return l
+}
+
+// collect fills the rollout, and returns the value of each row.
+func collect(t *testing.T, l *learner, steps int) []float32 {
+	algotest.Must(t, l.Collect(t.Context(), steps))
+	values, err := l.recurrent.Values()
+	algotest.Must(t, err)
+	return slices.Clone(values)
+}
+
+func eachCell(t *testing.T, test func(t *testing.T, cell string)) {
+	for _, cell := range []string{"recurrent=lstm ", "recurrent=gru "} {
+		t.Run(cell, func(t *testing.T) { test(t, cell) })
+	}
+}
+
+func TestNoStateLeaksIntoTheNextEpisode(t *testing.T) {
+	eachCell(t, func(t *testing.T, cell string) {
+		for _, task := range []algotest.Task{{Length: 3}, {Limit: 3}} {
+			l := newRecurrent(t, task, cell)
+			for range 4 { // some episodes end with a rollout, and some inside one
+				collect(t, l, 4)
+				for name, states := range map[string][]float32{"policy": l.Rollout.States, "value": l.recurrent.states} {
+					for row, time := range l.Rollout.Times[:l.Rollout.Len()] {
+						state := floats.Row(states, row, l.recurrent.size)
+						if blank := slices.Min(state) == 0 && slices.Max(state) == 0; blank != (time == 0) {
+							t.Errorf("at step %d of an episode, the %s has the state %v", time, name, state)
+						}
+					}
+				}
+			}
+		}
+	})
+}
+
+// A value's state that went on through the last observation of a rollout would see it twice.
+func TestStatesGoOnFromOneRolloutToTheNext(t *testing.T) {
+	eachCell(t, func(t *testing.T, cell string) {
+		whole, pieces := newRecurrent(t, algotest.Task{Limit: 7}, cell), newRecurrent(t, algotest.Task{Limit: 7}, cell)
+		want := collect(t, whole, 12)[:12*copies]
+		var values, states []float32
+		for range 3 {
+			values, states = append(values, collect(t, pieces, 4)[:4*copies]...), append(states, pieces.Rollout.States...)
+		}
+		if !slices.Equal(values, want) || !slices.Equal(states, whole.Rollout.States) {
+			t.Errorf("short rollouts have the values %v, and one long one %v; or their states differ", values, want)
+		}
+	})
+}
+
+func TestABootstrapHasTheValueThatTheEpisodeWouldHaveGoneOnWith(t *testing.T) {
+	eachCell(t, func(t *testing.T, cell string) {
+		want := collect(t, newRecurrent(t, algotest.Task{}, cell), 5)[3*copies:][:copies]
+		for steps, task := range map[int]algotest.Task{3: {}, 5: {Limit: 3}} {
+			l := newRecurrent(t, task, cell)
+			values := collect(t, l, steps)
+			for i, row := range l.Rollout.Next[2*copies:][:copies] {
+				if row < l.Rollout.Len() || values[row] != want[i] {
+					t.Errorf("with a limit of %d, env %d bootstraps from %g in row %d, want %g", task.Limit, i, values[row], row, want[i])
+				}
+			}
+		}
+	})
+}
+
+// With one minibatch, the metrics are those before the update's first step.
+func TestAnUpdateBeginsFromTheStoredStatesAndAveragesOverRealSteps(t *testing.T) {
+	eachCell(t, func(t *testing.T, cell string) {
+		for _, length := range []int{1, 4, 12} {
+			l := newRecurrent(t, algotest.Task{Limit: 7}, fmt.Sprint(cell, "n_steps=12 n_epochs=1 learning_rate=0.05 clip_range=1e-4 sequence_length=", length))
+			for range 3 {
+				metrics := algotest.Train(t, l, l.Steps()+1).Metrics
+				if moved := metrics["losses/clipfrac"][0]; moved != 0 {
+					t.Errorf("in sequences of %d, %g of the ratios are not 1", length, moved)
+				}
+				want := 0.0
+				for _, advantage := range l.Advantages {
+					want += float64(advantage*advantage) / (12 * copies)
+				}
+				if got := metrics["losses/value_loss"][0]; math.Abs(got/want-1) > 1e-5 {
+					t.Errorf("in sequences of %d, the value loss is %g, want %g", length, got, want)
+				}
+			}
+		}
+	})
+}
+
+func TestASequenceIsAsLongAsTheRolloutAndTheMinibatchAllow(t *testing.T) {
+	for changes, want := range map[string]int{"n_steps=128 batch_size=256": 128, "n_steps=1000 batch_size=64": 50, "n_steps=32 sequence_length=8": 8} {
+		if got := newRecurrent(t, algotest.Task{}, "recurrent=gru "+changes).length; got != want {
+			t.Errorf("%s gives sequences of %d, want %d", changes, got, want)
+		}
+	}
+}
