@@ -21,6 +21,7 @@ type Replay struct {
 	// The batch being sampled, and the first and the last record of each row.
 	batch         *Batch
 	firsts, lasts []int
+	drawn         []int // by the sampler
 }
 
 // Batch is a sample from a [Replay]. The target for a row is
@@ -112,27 +113,47 @@ func (r *Replay) Add(t *Transition) {
 // Each sums the rewards of up to nSteps steps, stopping at the end of its episode
 // or of what is stored. The replay must not be empty.
 func (r *Replay) Sample(b *Batch, rows, nSteps int, gamma float64) {
-	c := r.c
-	r.sampler.Draw(floats.Resize(&r.firsts, rows), r.store, c.Rand)
-	r.batch, r.lasts = b, r.lasts[:0]
+	r.sampler.Draw(floats.Resize(&r.drawn, rows), r.store, r.c.Rand)
+	r.begin(b)
+	for _, first := range r.drawn {
+		last, reward, discount := r.store.NStep(first, nSteps, gamma)
+		r.addRow(first, last, reward, discount)
+	}
+	r.restore()
+	r.normalize()
+}
+
+// begin empties b, and makes it the batch being sampled.
+func (r *Replay) begin(b *Batch) {
+	r.batch, r.firsts, r.lasts = b, r.firsts[:0], r.lasts[:0]
 	b.Actions, b.Rewards, b.Discounts, b.NextMasks = b.Actions[:0], b.Rewards[:0], b.Discounts[:0], b.NextMasks[:0]
 	b.Priorities, b.records = b.Priorities[:0], b.records[:0]
-	for _, first := range r.firsts {
-		if r.priorities != nil {
-			b.Priorities, b.records = append(b.Priorities, r.priorities.Priority(first)), append(b.records, first)
-		}
-		last, reward, discount := r.store.NStep(first, nSteps, gamma)
-		r.lasts, b.Actions = append(r.lasts, last), append(b.Actions, r.store.Action(first)...)
-		b.Rewards, b.Discounts = append(b.Rewards, float32(reward)), append(b.Discounts, float32(discount))
-		b.NextMasks = r.store.AppendNextMask(b.NextMasks, last)
+}
+
+// addRow appends all of a row but its features.
+func (r *Replay) addRow(first, last int, reward, discount float64) {
+	b := r.batch
+	r.firsts, r.lasts, b.Actions = append(r.firsts, first), append(r.lasts, last), append(b.Actions, r.store.Action(first)...)
+	b.Rewards, b.Discounts = append(b.Rewards, float32(reward)), append(b.Discounts, float32(discount))
+	b.NextMasks = r.store.AppendNextMask(b.NextMasks, last)
+	if r.priorities != nil {
+		b.Priorities, b.records = append(b.Priorities, r.priorities.Priority(first)), append(b.records, first)
 	}
-	floats.Resize(&b.Inputs, rows*c.width)
-	floats.Resize(&b.NextInputs, rows*c.width)
+}
+
+// restore writes the rows' features where their inputs go.
+func (r *Replay) restore() {
+	rows := len(r.firsts)
+	floats.Resize(&r.batch.Inputs, rows*r.c.width)
+	floats.Resize(&r.batch.NextInputs, rows*r.c.width)
 	// Only images are worth handing to threads.
 	const minShare = 1 << 16
-	c.Pool.Run((*restoreTask)(r), max(1, rows*r.store.Pixels()/minShare))
-	c.Agent.Normalize(b.Inputs, b.Inputs)
-	c.Agent.Normalize(b.NextInputs, b.NextInputs)
+	r.c.Pool.Run((*restoreTask)(r), max(1, rows*r.store.Pixels()/minShare))
+}
+
+func (r *Replay) normalize() {
+	r.c.Agent.Normalize(r.batch.Inputs, r.batch.Inputs)
+	r.c.Agent.Normalize(r.batch.NextInputs, r.batch.NextInputs)
 }
 
 // restoreTask writes the features of the batch being sampled.

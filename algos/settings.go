@@ -62,6 +62,10 @@ type OffPolicySettings struct {
 	Tau            float64 `key:"tau" range:"(0,1]" help:"how far a target update moves towards the online network"`
 
 	NormalizeReward bool `key:"normalize_reward" old:"false" resume:"fixed" help:"divide rewards by the running root mean square of those that are not 0"`
+
+	HER                   *bool  `key:"her" nil:"auto" old:"false" help:"hindsight: also learn from goals that an episode achieved; auto does on a goal env"`
+	NSampledGoal          int    `key:"n_sampled_goal" range:"[0,1e6]" old:"4" help:"rows with such a goal for each row that keeps its own"`
+	GoalSelectionStrategy string `key:"goal_selection_strategy" old:"future" help:"where in the episode that goal was achieved: future (from this step on), final, or episode (anywhere)"`
 }
 
 // QSettings are common to DQN and C51.
@@ -75,6 +79,10 @@ type QSettings struct {
 	DoubleQ               bool    `key:"double_q" help:"let the online network pick the next action, and the target value it"`
 	Dueling               bool    `key:"dueling" old:"false" resume:"fixed" help:"end the network in a stream for the state's value and one for the actions' advantages"`
 	ActionMask            bool    `key:"action_mask" resume:"fixed" help:"honour the env's action_mask, in training and evaluation"`
+
+	PrioritizedReplay      bool    `key:"prioritized_replay" old:"false" resume:"fixed" help:"draw steps with a large error more often, and weigh them less"`
+	PrioritizedReplayAlpha float64 `key:"prioritized_replay_alpha" range:"[0,1]" old:"0.6" help:"α: a step's chance goes with its error to this power"`
+	PrioritizedReplayBeta  float64 `key:"prioritized_replay_beta" range:"[0,1]" old:"0.4" help:"β at the start: how far the weights undo that; it rises to 1 over the run"`
 }
 
 // DefaultSettings returns what the reference presets have in common: γ 0.99,

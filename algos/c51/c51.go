@@ -73,7 +73,8 @@ func (l *learner) step(u *algos.Update) {
 	next := []ad.Value{b.Reward, b.Discount, ad.PickBlock(nextP, best, n)}
 	targets := ad.Map(l.project, n, next...)
 
-	loss := ad.Neg(ad.Mean(ad.RowSum(ad.Mul(targets, logP))))
+	crossEntropy := ad.Neg(ad.RowSum(ad.Mul(targets, logP)))
+	loss := l.MeanLoss(u, crossEntropy, crossEntropy)
 	u.Minimize(loss, &l.LearningRate, l.Online)
 
 	u.Log("losses/td_loss", loss)
@@ -82,7 +83,7 @@ func (l *learner) step(u *algos.Update) {
 }
 
 func (l *learner) learn() error {
-	err := l.update.Run()
+	err := l.Run(l.update)
 	if err == nil {
 		l.checkEdges()
 	}

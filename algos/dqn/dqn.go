@@ -1,5 +1,5 @@
 // Package dqn implements deep Q-learning (Mnih et al., 2015), with double
-// Q-learning and n-step returns as options.
+// Q-learning, n-step returns, dueling and prioritised replay as options.
 package dqn
 
 import (
@@ -56,10 +56,12 @@ func (l *learner) step(u *algos.Update) {
 	best := ad.ArgMax(ad.Masked(scores, &l.Batch.NextMasks))
 	y := ad.Add(b.Reward, ad.Mul(b.Discount, ad.Pick(nextQ, best)))
 
-	loss := ad.MSE(q, y)
+	delta := ad.Sub(q, y)
+	losses := ad.Square(delta)
 	if l.cfg.Loss == "huber" {
-		loss = ad.Mean(huber(ad.Sub(q, y)))
+		losses = huber(delta)
 	}
+	loss := l.MeanLoss(u, losses, delta)
 	u.Minimize(loss, &l.LearningRate, l.Online)
 
 	u.Log("losses/td_loss", loss)
@@ -73,7 +75,7 @@ func huber(x ad.Value) ad.Value {
 }
 
 func (l *learner) learn() error {
-	err := l.update.Run()
+	err := l.Run(l.update)
 	l.CheckValues(l.meanQ.Float(), 0, "a longer target_update_interval")
 	return err
 }

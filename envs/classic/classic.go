@@ -9,6 +9,10 @@
 //
 // Given the same seed and actions they follow Gymnasium on NumPy 2, its
 // roundings included. Each is an [envs.Snapshotter] and an [envs.Drawer].
+//
+// One more has no twin in Gymnasium. It is an [envs.GoalEnv], for trying hindsight:
+//
+//	BitFlipping-v0             n_bits=15
 package classic
 
 import (
@@ -27,6 +31,7 @@ func init() {
 	envs.Register("MountainCar-v0", newMountainCar)
 	envs.Register("MountainCarContinuous-v0", newContinuousCar)
 	envs.Register("Pendulum-v1", newPendulum)
+	envs.Register("BitFlipping-v0", newBitFlipping)
 }
 
 // physics is what tells one task from another. S is its state: a struct of

@@ -11,6 +11,7 @@ func DefaultContinuous(learningStarts int) algos.OffPolicySettings {
 	return algos.OffPolicySettings{
 		Settings:   algos.DefaultSettings(3e-4, "relu", 256, 256),
 		BufferSize: 1_000_000, BatchSize: 256, LearningStarts: learningStarts, TrainFreq: 1, GradientSteps: 1, NSteps: 1, Tau: 0.005,
+		HER: new(false), NSampledGoal: 4, GoalSelectionStrategy: "future",
 	}
 }
 

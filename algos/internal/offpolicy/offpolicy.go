@@ -32,6 +32,7 @@ type Learner struct {
 	settings algos.OffPolicySettings
 	watch    valueWatch
 	rewards  rewardScale
+	her      hindsight
 
 	envs int
 	// The iteration ends at step until, and the updates up to step learned are made.
@@ -51,11 +52,14 @@ func New(env envs.Vector, design agent.Design, s algos.OffPolicySettings, opts a
 	if err == nil {
 		err = sysmem.Fit(float64(s.BatchSize)*memory.BytesPerRow(c.Agent.Network(), s.Settings), fmt.Sprintf("a batch of %d rows", s.BatchSize), conformance.Remedy(env.Spec(), "lower batch_size, or narrow net_arch"))
 	}
+	l := &Learner{Collector: c, settings: s, Replay: replay, envs: env.Len()}
+	if err == nil {
+		err = l.startHindsight(env.Spec())
+	}
 	if err != nil {
 		c.Close()
 		return nil, err
 	}
-	l := &Learner{Collector: c, settings: s, Replay: replay, envs: env.Len()}
 	l.learn = l.catchUp
 	return l, nil
 }
@@ -97,8 +101,17 @@ func (l *Learner) Iterate(ctx context.Context) (*algos.Report, error) {
 			return nil, cmp.Or(l.err, err)
 		}
 	}
-	if l.learn(); l.err != nil { // a run's first step has no replay yet, so its updates come after it
+	if l.updatesDue() > 0 { // a run's first step has no replay yet, so its updates come after it
+		if err := l.prepare(ctx); err != nil {
+			return nil, err
+		}
+		l.learn()
+	}
+	if l.err != nil {
 		return nil, l.err
+	}
+	if l.her.note != "" {
+		l.Report.Notes, l.her.note = append(l.Report.Notes, l.her.note), ""
 	}
 	return l.End()
 }
@@ -106,6 +119,9 @@ func (l *Learner) Iterate(ctx context.Context) (*algos.Report, error) {
 func (l *Learner) step(ctx context.Context) (err error) {
 	var t *algos.Transition
 	if last := l.Steps()+l.envs == l.until; last && l.Steps() > 0 {
+		if err := l.prepare(ctx); err != nil {
+			return err
+		}
 		t, err = l.StepWhile(ctx, l.Explore, l.learn)
 	} else {
 		t, err = l.Step(ctx, l.Explore)
@@ -114,9 +130,9 @@ func (l *Learner) step(ctx context.Context) (err error) {
 		return err
 	}
 	l.Replay.Add(t)
-	l.watch.observe(t)
-	if l.settings.NormalizeReward {
-		l.rewards.observe(t)
+	l.observe(t)
+	if l.her.Hindsight != nil {
+		l.her.Observe(t)
 	}
 	for i := range t.Results {
 		if l.EndEpisode != nil && t.Results[i].Done() {
@@ -126,19 +142,27 @@ func (l *Learner) step(ctx context.Context) (err error) {
 	return nil
 }
 
-// catchUp makes the updates that are due by the end of the iteration.
-func (l *Learner) catchUp() {
+// updatesDue counts those still to be made by the end of the iteration.
+func (l *Learner) updatesDue() int {
 	s := &l.settings
 	from := max(l.learned, s.LearningStarts)
 	if l.until <= from || l.Replay.Len() == 0 {
-		return
+		return 0
 	}
-	rounds := l.until/s.TrainFreq - from/s.TrainFreq
-	l.learned = l.until
-	l.Report.Add("charts/learning_rate", l.LearningRate)
-	for i := 0; i < rounds*s.GradientSteps && l.err == nil; i++ {
-		l.Replay.Sample(&l.Batch, s.BatchSize, s.NSteps, s.Gamma)
-		if s.NormalizeReward {
+	return (l.until/s.TrainFreq - from/s.TrainFreq) * s.GradientSteps
+}
+
+// catchUp makes the updates that are due.
+func (l *Learner) catchUp() {
+	for i := range l.updatesDue() {
+		if l.err != nil || !l.sample() {
+			return
+		}
+		if i == 0 {
+			l.learned = l.until
+			l.Report.Add("charts/learning_rate", l.LearningRate)
+		}
+		if l.settings.NormalizeReward {
 			kernel.Scale(l.Batch.Rewards, float32(1/l.rewards.unit()))
 		}
 		l.err = l.Learn()

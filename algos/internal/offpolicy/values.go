@@ -12,14 +12,6 @@ import (
 // stays 1. Its fields are exported for checkpoints.
 type rewardScale struct{ Squares, Count float64 }
 
-func (s *rewardScale) observe(t *algos.Transition) {
-	for i := range t.Results {
-		if reward := t.Results[i].Reward; reward != 0 {
-			s.Squares, s.Count = s.Squares+reward*reward, s.Count+1
-		}
-	}
-}
-
 // unit returns their root mean square, or 1 before there is any.
 func (s *rewardScale) unit() float64 {
 	if s.Count == 0 {
@@ -37,10 +29,18 @@ type valueWatch struct {
 	Diverging      health.Symptom
 }
 
-func (w *valueWatch) observe(t *algos.Transition) {
+// observe takes in the rewards of a step, and how long its episodes have lasted.
+func (l *Learner) observe(t *algos.Transition) {
 	for i := range t.Results {
-		w.LargestReward = max(w.LargestReward, math.Abs(t.Results[i].Reward))
-		w.LongestEpisode = max(w.LongestEpisode, t.Times[i]+1)
+		l.observeReward(t.Results[i].Reward)
+		l.watch.LongestEpisode = max(l.watch.LongestEpisode, t.Times[i]+1)
+	}
+}
+
+func (l *Learner) observeReward(reward float64) {
+	l.watch.LargestReward = max(l.watch.LargestReward, math.Abs(reward))
+	if l.settings.NormalizeReward && reward != 0 {
+		l.rewards.Squares, l.rewards.Count = l.rewards.Squares+reward*reward, l.rewards.Count+1
 	}
 }
 

@@ -21,6 +21,7 @@ type Learner struct {
 	follow   *algos.Update
 	settings algos.QSettings
 	holds    []hold // one for each env
+	prioritized
 }
 
 // hold is a random action that has steps left to run in its episode. Its fields
@@ -31,11 +32,12 @@ type hold struct{ Action, Left int }
 func Default() algos.QSettings {
 	s := algos.QSettings{
 		TargetUpdateInterval: 500, ExplorationInitialEps: 1, ExplorationFinalEps: 0.05, ExplorationFraction: 0.5,
-		ExplorationRepeat: 1, ActionMask: true,
+		ExplorationRepeat: 1, ActionMask: true, PrioritizedReplayAlpha: 0.6, PrioritizedReplayBeta: 0.4,
 	}
 	s.OffPolicySettings = algos.OffPolicySettings{
 		Settings:   algos.DefaultSettings(2.5e-4, "relu", 120, 84),
 		BufferSize: 10_000, BatchSize: 128, LearningStarts: 10_000, TrainFreq: 10, GradientSteps: 1, NSteps: 1, Tau: 1,
+		HER: new(false), NSampledGoal: 4, GoalSelectionStrategy: "future",
 	}
 	return s
 }
@@ -46,6 +48,9 @@ func New(env envs.Vector, design agent.Design, s algos.QSettings, opts algos.Opt
 	base, err := offpolicy.New(env, design, s.ForAtoms(max(design.Atoms, 1)), opts)
 	if err != nil {
 		return nil, err
+	}
+	if s.PrioritizedReplay {
+		base.Replay.Prioritize()
 	}
 	online := base.NewActor("Q-network")
 	l := &Learner{

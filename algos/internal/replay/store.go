@@ -45,6 +45,8 @@ type Store struct {
 	// has 1 for a forbidden action, so that zeroed memory allows all.
 	masks []byte
 	heads []int // the record that each env writes next
+	// episodes has that of each record, from the first call of Episode on.
+	episodes []*episode
 
 	width, recordSize, capacity int // width is that of the features in a record
 	prefetched                  float32
@@ -77,6 +79,7 @@ func NewStore(layout Layout, size int) (*Store, error) {
 
 // State points to the contents, in the form of algos.State.
 func (s *Store) State() map[string]any {
+	s.episodes = nil // the caller may restore other records
 	state := map[string]any{"records": &s.records, "masks": &s.masks, "heads": &s.heads}
 	for i, image := range s.images {
 		image.addState(state, fmt.Sprint("images.", i, "."))
@@ -110,6 +113,9 @@ func (s *Store) Add(env int, step Step) int {
 	// An episode that a restart abandoned must not run on into the new one.
 	if last := (at - s.Envs + s.capacity) % s.capacity; step.First && s.Has(last) && *s.ending(last) == goesOn {
 		*s.ending(last) = cutShort
+	}
+	if s.episodes != nil {
+		s.index(at)
 	}
 	s.grow(at + 1)
 	for _, image := range s.images {
@@ -184,16 +190,27 @@ func (s *Store) AppendNextMask(dst []bool, record int) []bool {
 }
 
 // Observed writes the features on which a record's action was taken.
-func (s *Store) Observed(features []float32, record int) { s.restore(features, record, 0) }
+func (s *Store) Observed(features []float32, record int) {
+	s.restore(features, record, 0, 0, s.Features)
+}
 
 // Followed writes the features that a record's action led to.
-func (s *Store) Followed(features []float32, record int) { s.restore(features, record, 1) }
+func (s *Store) Followed(features []float32, record int) {
+	s.restore(features, record, 1, 0, s.Features)
+}
 
-func (s *Store) restore(features []float32, record, which int) {
+// FollowedPart is Followed, but may leave out what lies outside features[lo:hi].
+func (s *Store) FollowedPart(features []float32, record, lo, hi int) {
+	s.restore(features, record, 1, lo, hi)
+}
+
+func (s *Store) restore(features []float32, record, which, lo, hi int) {
 	plain, at := s.record(record)[which*s.width:][:s.width], 0
 	for _, image := range s.images {
 		plain, at = plain[copy(features[at:image.lo], plain):], image.hi
-		image.get(features, record, which)
+		if lo < image.hi && image.lo < hi {
+			image.get(features, record, which)
+		}
 	}
 	copy(features[at:], plain)
 }

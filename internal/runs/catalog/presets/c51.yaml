@@ -17,6 +17,7 @@ other_envs:
   find_images: true
   scale_images: true
   scale_free: true
+  her: auto
 CartPole, Acrobot, MountainCar:
   steps: 200_000
   net_arch: [64, 64]

@@ -1,0 +1,231 @@
+package algos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
+)
+
+// Hindsight samples from a [Replay], and gives most rows a goal that their episode
+// achieved in place of the one that it was set (Andrychowicz et al., 2017).
+//
+// The env computes their rewards, and cannot while it steps. So Draw prepares a
+// whole round of batches between two steps, and Sample then hands them out.
+type Hindsight struct {
+	replay   *Replay
+	env      envs.GoalVector
+	settings OffPolicySettings
+
+	achieved, desired goalFeatures
+	size              int       // of a goal, in the env's values
+	features          []float32 // scratch
+	// The rows drawn and not yet sampled, with the features of their new goals and the env's verdicts.
+	rows  []hindsightRow
+	goals []float32
+	pairs envs.Goals
+	taken int
+}
+
+// hindsightRow is a window of steps from first on. Unless steps is 0, it has a new
+// goal, and a pair for each step. Another pair follows if its last step terminated.
+type hindsightRow struct{ first, steps, goal, pair int }
+
+// NewHindsight returns an [envs.NoGoalsError] if the replay's env does not suit.
+func NewHindsight(r *Replay, s OffPolicySettings) (*Hindsight, error) {
+	env, err := envs.AsGoalVector(r.c.env)
+	if err != nil {
+		return nil, err
+	}
+	if slices.Contains(s.CriticOnly, envs.DesiredGoal) {
+		return nil, envs.NoGoalsError("critic_only hides " + envs.DesiredGoal + " from the policy")
+	}
+	space := r.c.env.Spec().Observation
+	h := &Hindsight{
+		replay: r, env: env, settings: s, features: make([]float32, r.c.width),
+		achieved: findGoal(space, envs.AchievedGoal), desired: findGoal(space, envs.DesiredGoal),
+	}
+	h.size = space.Parts[slices.Index(space.Keys, envs.AchievedGoal)].Size()
+	rows := float64(s.BatchSize) * float64(s.GradientSteps) * float64(1+r.c.env.Len()/max(s.TrainFreq, 1))
+	bytes := rows * float64(32+(h.achieved.hi-h.achieved.lo)*(4+16*s.NSteps))
+	return h, sysmem.Fit(bytes, "a round of batches with hindsight", "lower gradient_steps and train_freq")
+}
+
+// Observe shows the agent's normalisation the goals that a step has achieved, as
+// desired ones. Those that the env sets may vary less, or not at all.
+func (h *Hindsight) Observe(t *Transition) {
+	c := h.replay.c
+	if !c.normalizes {
+		return
+	}
+	for i := range t.Results {
+		if !t.Results[i].Skipped {
+			copy(h.features, floats.Row(t.NextFeatures, i, c.width))
+			copy(h.desired.of(h.features), h.achieved.of(h.features))
+			c.Agent.ObserveLater(h.features)
+		}
+	}
+	c.Agent.Observe(nil)
+}
+
+// Try has the env judge a stored step by its own goal, to show early whether it
+// can. It warns if the reward is not the one that the step gave. Errors are as from Draw.
+func (h *Hindsight) Try(ctx context.Context) error {
+	store, record := h.replay.store, 0
+	for record < store.Extent() && !store.Has(record) {
+		record++
+	}
+	if h.clear(); !store.Has(record) {
+		return nil
+	}
+	h.addOwnPair(record)
+	if err := h.ask(ctx); err != nil {
+		return err
+	}
+	if got, want := h.pairs.Rewards[0], float64(store.Reward(record)); math.Abs(got-want) > 1e-3*math.Abs(want) {
+		h.replay.c.Report.Warnings = append(h.replay.c.Report.Warnings, fmt.Sprintf(
+			"compute_reward gives %.4g for a step that paid %.4g, so rows with a new goal are paid otherwise than the rest; "+
+				"a wrapper that changes rewards or goals needs a compute_reward of its own", got, want))
+	}
+	return nil
+}
+
+// Draw prepares that many batches, and returns the new rewards among them. Sample
+// them before the replay's next Add. An error breaks the iteration off, as a step's
+// does, unless it is [envs.ErrRestarting], or an [envs.NoGoalsError] under her=auto.
+func (h *Hindsight) Draw(ctx context.Context, batches int) (rewards []float64, err error) {
+	r, s := h.replay, &h.settings
+	h.clear()
+	r.sampler.Draw(floats.Resize(&r.drawn, batches*s.BatchSize), r.store, r.c.Rand)
+	for _, first := range r.drawn {
+		row := hindsightRow{first: first}
+		if r.c.Rand.Float64()*(float64(s.NSampledGoal)+1) >= 1 {
+			h.relabel(&row)
+		}
+		h.rows = append(h.rows, row)
+	}
+	if err := h.ask(ctx); err != nil {
+		return nil, err
+	}
+	return h.pairs.Rewards, nil
+}
+
+func (h *Hindsight) clear() {
+	h.rows, h.goals, h.taken = h.rows[:0], h.goals[:0], 0
+	h.pairs.Achieved, h.pairs.Desired = h.pairs.Achieved[:0], h.pairs.Desired[:0]
+}
+
+// relabel chooses a row's goal, and pairs it with what each step of the window achieved.
+func (h *Hindsight) relabel(row *hindsightRow) {
+	store, rng := h.replay.store, h.replay.c.Rand
+	before, after := store.Episode(row.first)
+	offset := after
+	switch h.settings.GoalSelectionStrategy {
+	case "episode":
+		offset = rng.IntN(before+1+after) - before
+	case "final":
+	default:
+		offset = rng.IntN(1 + after)
+	}
+	row.steps, row.goal, row.pair = min(h.settings.NSteps, 1+after), len(h.goals), len(h.pairs.Achieved)/h.size
+	h.goals = append(h.goals, h.followed(store.Later(row.first, offset), &h.achieved)...)
+	for step := range row.steps {
+		h.addPair(store.Later(row.first, step), h.goals[row.goal:])
+	}
+	if last := store.Later(row.first, row.steps-1); store.Terminated(last) {
+		h.addOwnPair(last)
+	}
+}
+
+// followed returns a goal as it was after a record's step. It is valid until the next call.
+func (h *Hindsight) followed(record int, goal *goalFeatures) []float32 {
+	h.replay.store.FollowedPart(h.features, record, goal.lo, goal.hi)
+	return goal.of(h.features)
+}
+
+func (h *Hindsight) addPair(record int, desired []float32) {
+	h.pairs.Desired = h.desired.decode(h.pairs.Desired, desired)
+	h.pairs.Achieved = h.achieved.decode(h.pairs.Achieved, h.followed(record, &h.achieved))
+}
+
+// addOwnPair takes the goal that was desired before the step, since an env may set the next one on reaching it.
+func (h *Hindsight) addOwnPair(record int) {
+	h.replay.store.Observed(h.features, record)
+	h.addPair(record, h.desired.of(h.features))
+}
+
+// ask has the env judge the pairs. One that has not been reset may be in no state to.
+func (h *Hindsight) ask(ctx context.Context) (err error) {
+	c := h.replay.c
+	h.pairs.Rewards = h.pairs.Rewards[:0]
+	if len(h.pairs.Achieved) == 0 {
+		return nil
+	}
+	c.Report.UpdateTime += c.tick()
+	if !c.state.Running {
+		err = c.start(ctx)
+	}
+	if err == nil {
+		err = h.env.ComputeRewards(ctx, &h.pairs)
+	}
+	c.Report.EnvTime += c.tick()
+	if err == nil {
+		return nil
+	}
+	h.clear()
+	_, lacks := errors.AsType[envs.NoGoalsError](err)
+	if goesOn := errors.Is(err, envs.ErrRestarting) || lacks && h.settings.HER == nil; !goesOn && c.iterating {
+		c.state.Iteration = &brokenIteration{Steps: c.state.Steps - c.begunAt, Report: c.Report}
+	}
+	return err
+}
+
+// Sample fills b with the next batch that Draw has prepared. It reports false if there is none.
+func (h *Hindsight) Sample(b *Batch) bool {
+	r, s := h.replay, &h.settings
+	if h.taken == len(h.rows) {
+		return false
+	}
+	rows := h.rows[h.taken:][:s.BatchSize]
+	h.taken += len(rows)
+	r.begin(b)
+	for _, row := range rows {
+		last, reward, discount := h.nStep(row)
+		r.addRow(row.first, last, reward, discount)
+	}
+	r.restore()
+	for i, row := range rows {
+		if row.steps > 0 {
+			copy(h.desired.of(floats.Row(b.Inputs, i, r.c.width)), h.goals[row.goal:])
+			copy(h.desired.of(floats.Row(b.NextInputs, i, r.c.width)), h.goals[row.goal:])
+		}
+	}
+	r.normalize()
+	return true
+}
+
+// nStep is the store's NStep under a row's goal. The window ends early if a new goal ends the task.
+func (h *Hindsight) nStep(row hindsightRow) (last int, reward, discount float64) {
+	store := h.replay.store
+	if row.steps == 0 {
+		return store.NStep(row.first, h.settings.NSteps, h.settings.Gamma)
+	}
+	terminated := h.pairs.Terminated[row.pair:]
+	discount = 1
+	for step, r := range h.pairs.Rewards[row.pair:][:row.steps] {
+		last, reward, discount = store.Later(row.first, step), reward+discount*r, discount*h.settings.Gamma
+		if terminated[step] {
+			return last, reward, 0
+		}
+	}
+	// An end that the old goal does not explain, such as a crash, is an end under any goal.
+	if store.Terminated(last) && !terminated[row.steps] {
+		discount = 0
+	}
+	return last, reward, discount
+}
