@@ -73,6 +73,34 @@ func TestAnEnvMayHaveTheKeysOfTheCriticButNoOthers(t *testing.T) {
 	}
 }
 
+func TestATypedActorRemembersAndTakesTheFieldsOfTheCritic(t *testing.T) {
+	type whole struct{ Friction, Angle float32 }
+	policy := remembering(t)
+	with, err := agent.NewTypedActor[whole, float32](policy, 0)
+	must(t, err)
+	without, err := agent.NewTypedActor[struct{ Angle float32 }, float32](policy, 0)
+	must(t, err)
+	var actions []float32
+	for step := range 3 {
+		if step == 2 {
+			with.Reset()
+			without.Reset()
+		}
+		got, err := with.Act(whole{Friction: float32(step), Angle: 1})
+		must(t, err)
+		if want, err := without.Act(struct{ Angle float32 }{1}); err != nil || got != want {
+			t.Errorf("the action is %g with the field, and %g without: %v", got, want, err)
+		}
+		actions = append(actions, got)
+	}
+	if actions[0] == actions[1] || actions[0] != actions[2] {
+		t.Errorf("two steps and then a new episode give %v", actions)
+	}
+	if _, err := agent.NewTypedActor[struct{ Angle, Other float32 }, float32](policy, 0); err == nil || !strings.Contains(err.Error(), "Other") {
+		t.Errorf("a field that is no key gives %v", err)
+	}
+}
+
 func TestAFileWhoseMemoryDoesNotFitIsDamaged(t *testing.T) {
 	data, err := remembering(t).MarshalBinary()
 	must(t, err)

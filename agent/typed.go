@@ -26,19 +26,37 @@ type TypedActor[O, A any] struct {
 // structs, arrays, numbers or bools. The policy may come from any env, in Go or
 // Python. Fields are matched with a Dict by name, and with any other space in
 // order; docs/structs.md has the rules and the tags. If O or A does not match
-// the policy, the error names the field.
+// the policy, the error names the field. O may also be the type of the typed env
+// that it trained on, with the fields that were for critics only.
 func NewTypedActor[O, A any](policy *Policy, seed uint64) (*TypedActor[O, A], error) {
 	env := policy.design.Env
-	codec, err := structs.New[O, A](env.Observation, env.Action)
+	actor, codec, err := matchTypes[O, A](policy, seed)
 	if err == nil && policy.UsesMask() && !codec.HasMask() && env.MaskSource != envs.MaskFromObservation {
 		err = errors.New(`it was trained with action masks; give the observation an array of bools with the tag gym:"mask"`)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the types do not match the policy: %w", err)
 	}
-	a := &TypedActor[O, A]{Actor: policy.Actor(seed), codec: codec}
+	a := &TypedActor[O, A]{Actor: actor, codec: codec}
 	a.reserve(1)
 	return a, nil
+}
+
+// matchTypes matches O with what the policy sees, or else with the space that O
+// declares, if that has only keys of the critics more.
+func matchTypes[O, A any](policy *Policy, seed uint64) (*Actor, *structs.Codec[O, A], error) {
+	env := policy.design.Env
+	codec, err := structs.New[O, A](env.Observation, env.Action)
+	if err == nil || len(policy.design.CriticOnly) == 0 {
+		return policy.Actor(seed), codec, err
+	}
+	if whole, _ := structs.New[O, A](envs.Space{}, env.Action); whole != nil {
+		env.Observation = whole.Observation
+		if actor, _ := policy.ActorFor(env, seed); actor != nil {
+			return actor, whole, nil
+		}
+	}
+	return nil, nil, err
 }
 
 // reserve makes room for a batch of n.
