@@ -41,7 +41,9 @@ func TestSymptomsAreNamedOnceWithASetting(t *testing.T) {
 		{"mass piles up at an edge", "v_min", []string{"c51"}, algotest.Task{Reward: pays(-1, 1)}, "gamma=0.99", 2000},
 		{"mass piles up at an edge", "v_max", []string{"c51"}, algotest.Task{Reward: pays(5, 10)}, "gamma=0.99 target_update_interval=10", 2000},
 		{"Q-values diverge", "target_update_interval", []string{"dqn"}, algotest.Task{Reward: pays(1, 1), Limit: 2}, "gamma=1 target_update_interval=4", 1000},
-		{"Q-values diverge", "tau", twins, algotest.Task{Reward: pays(1, 1), Limit: 2}, "gamma=1 tau=1", 1000},
+		{"Q-values diverge", "tau", twins[:3], algotest.Task{Reward: pays(1, 1), Limit: 2}, "gamma=1 tau=1", 1000},
+		{"Q-values diverge", "batch_size", []string{"crossq"}, algotest.Task{Reward: pays(1, 1), Limit: 2}, "gamma=1", 1000},
+		{"Q-values diverge", "target_update_interval", []string{"td7"}, algotest.Task{Reward: pays(1, 1), Limit: 2}, "gamma=1 target_update_interval=1", 1000},
 	} {
 		t.Run(c.symptom, func(t *testing.T) {
 			forEach(t, c.learners, func(t *testing.T, name string) {
@@ -125,6 +127,9 @@ func TestHealthyRunsLearnWithoutWarnings(t *testing.T) {
 		{"c51", "CartPole-v1", "", 80_000, 100},
 		{"sac", "Pendulum-v1", quick, 14_000, -400},
 		{"td3", "Pendulum-v1", quick, 16_000, -400},
+		{"tqc", "Pendulum-v1", quick + " n_quantiles=10", 9000, -400},
+		{"crossq", "Pendulum-v1", quick + " critic_width=1", 9000, -400},
+		{"td7", "Pendulum-v1", quick + " net_arch=[32,32] embedding_size=32 target_update_interval=50", 12_000, -400},
 	} {
 		run.check(t)
 	}
@@ -136,6 +141,7 @@ func TestMetricsAreReported(t *testing.T) {
 		values = "losses/value_loss losses/explained_variance "
 		q      = "losses/td_loss losses/q_values charts/epsilon "
 		twin   = "losses/qf1_values losses/qf2_values losses/qf_loss losses/actor_loss "
+		soft   = "losses/alpha losses/alpha_loss losses/entropy"
 	)
 	wanted := map[string]string{
 		"reinforce": policy,
@@ -144,8 +150,11 @@ func TestMetricsAreReported(t *testing.T) {
 		"ppo":       policy + values + "losses/approx_kl losses/clipfrac ppo/epochs",
 		"dqn":       q,
 		"c51":       q + "c51/clipped_mass",
-		"sac":       twin + "losses/alpha losses/alpha_loss losses/entropy",
+		"sac":       twin + soft,
 		"td3":       twin,
+		"tqc":       "losses/q_values losses/qf_loss losses/actor_loss " + soft,
+		"crossq":    twin + soft,
+		"td7":       twin + "losses/encoder_loss",
 	}
 	forEach(t, all, func(t *testing.T, name string) {
 		task := algotest.Task{Action: usualAction("sac"), Reward: paysTheCue, Length: 5}

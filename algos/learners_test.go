@@ -8,11 +8,14 @@ import (
 
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/c51"
+	"github.com/gymbridge/gymbridge/algos/crossq"
 	"github.com/gymbridge/gymbridge/algos/dqn"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
 	"github.com/gymbridge/gymbridge/algos/ppo"
 	"github.com/gymbridge/gymbridge/algos/sac"
 	"github.com/gymbridge/gymbridge/algos/td3"
+	"github.com/gymbridge/gymbridge/algos/td7"
+	"github.com/gymbridge/gymbridge/algos/tqc"
 	"github.com/gymbridge/gymbridge/algos/trpo"
 	"github.com/gymbridge/gymbridge/algos/vpg"
 	"github.com/gymbridge/gymbridge/envs"
@@ -24,7 +27,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 var (
 	onPolicy   = []string{"reinforce", "vpg", "trpo", "ppo"}
 	qLearners  = []string{"dqn", "c51"}
-	twins      = []string{"sac", "td3"}
+	twins      = []string{"sac", "td3", "tqc", "crossq", "td7"}
 	offPolicy  = slices.Concat(qLearners, twins)
 	discrete   = slices.Concat(onPolicy, qLearners)
 	continuous = slices.Concat(onPolicy, twins)
@@ -40,6 +43,9 @@ var makers = map[string]algotest.Maker{
 	"c51":       algotest.MakerOf(c51.Default, c51.New),
 	"sac":       algotest.MakerOf(sac.Default, sac.New),
 	"td3":       algotest.MakerOf(td3.Default, td3.New),
+	"tqc":       algotest.MakerOf(tqc.Default, tqc.New),
+	"crossq":    algotest.MakerOf(crossq.Default, crossq.New),
+	"td7":       algotest.MakerOf(td7.Default, td7.New),
 }
 
 // small holds the settings with which each learner masters a Task in a few thousand steps.
@@ -52,6 +58,9 @@ var small = map[string]string{
 	"c51":       smallReplay + "target_update_interval=40 n_atoms=21 v_min=-5 v_max=5",
 	"sac":       smallReplay + "tau=0.1 ent_coef_init=0.1",
 	"td3":       smallReplay + "tau=0.1 exploration_noise=0.3",
+	"tqc":       smallReplay + "tau=0.1 ent_coef_init=0.1 n_quantiles=5 top_quantiles_to_drop_per_net=1",
+	"crossq":    smallReplay + "ent_coef_init=0.1 critic_width=1 renorm_warmup_steps=100",
+	"td7":       smallReplay + "exploration_noise=0.3 embedding_size=8 target_update_interval=10",
 }
 
 const smallReplay = "learning_rate=0.01 learning_starts=100 train_freq=2 batch_size=32 buffer_size=1000 "
@@ -63,6 +72,9 @@ func newSmall(t testing.TB, name string, env envs.Vector, steps int, changes str
 }
 
 func smallSettings(name, changes string) string {
+	if name == "crossq" { // it has no targets, and refuses another tau
+		changes += " tau=1"
+	}
 	return "net_arch=[16,16] gamma=0.5 lr_schedule=linear " + small[name] + " " + changes
 }
 

@@ -5,9 +5,11 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/algos/internal/health"
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 )
 
@@ -65,16 +67,62 @@ func (c *Collector) NewValueHead() (*Model, error) {
 	if len(outputs) < 2 {
 		return nil, errors.New("share_features_extractor needs a network that marks its features, by nn.Layers.Features")
 	}
-	return c.newCritic("value network", arch.Build, outputs[1])
+	return c.buildModel("value network", arch.Build, outputs[1], 1)
 }
 
 // NewCritic returns a model of Q(s, a), sized by net_arch.qf.
 func (c *Collector) NewCritic(name string) (*Model, error) {
-	return c.newCritic(name, c.criticBuilder(c.settings.NetArchQF), c.width+c.actionSize)
+	return c.NewModel(name, ModelDesign{Inputs: c.actionSize, Outputs: 1})
 }
 
-func (c *Collector) newCritic(name string, build nn.Builder, inputs int) (*Model, error) {
-	network, params, err := c.newNetwork(build, inputs, 1)
+// ModelDesign describes a network for [Collector.NewModel].
+type ModelDesign struct {
+	Sees Sight
+	// Inputs counts those that follow the observation.
+	Inputs, Outputs int
+	// Trunk, if set, changes the built-in network. It has no effect on an Options.Network.
+	Trunk Trunk
+}
+
+// Sight is how much of the observation a network takes. It also says which setting sizes it.
+type Sight int
+
+// The sights.
+const (
+	// AsCritic is all of it, and net_arch.qf.
+	AsCritic Sight = iota
+	// AsActor is net_arch.pi. The model is given all of it, and drops what is critic_only.
+	AsActor
+	// Blind is none of it, and net_arch.
+	Blind
+)
+
+// NewModel returns a model of any other network that a learner needs. Errors use the name.
+func (c *Collector) NewModel(name string, d ModelDesign) (m *Model, err error) {
+	env, own, width := c.env.Spec(), c.settings.NetArchQF, c.width
+	switch d.Sees {
+	case AsActor:
+		if env, err = (agent.Design{Env: env, CriticOnly: c.settings.CriticOnly}).Visible(); err != nil {
+			return nil, err
+		}
+		own = c.settings.NetArchPi
+		width, _, _ = c.Agent.Network().Shape()
+		width -= c.memory.Size()
+	case Blind:
+		env, own, width = envs.Spec{}, nil, 0
+	}
+	var change *head
+	if d.Trunk != nil {
+		change = &head{"the " + name, d.Trunk, denseEnd}
+	}
+	if m, err = c.buildModel(name, c.builder(env, own, 1, change), width+d.Inputs, d.Outputs); err == nil && d.Sees == AsActor {
+		m.sees = c.Agent.Visible
+	}
+	return m, err
+}
+
+func (c *Collector) buildModel(name string, build nn.Builder, inputs, outputs int) (*Model, error) {
+	network, params, err := c.newNetwork(build, inputs, outputs)
 	if err != nil {
 		return nil, err
 	}

@@ -54,6 +54,10 @@ type withPolicy struct {
 
 func (w withPolicy) Policy() *agent.Policy { return w.policy }
 
+func allBut(names ...string) []string {
+	return slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(names, name) })
+}
+
 func TestEveryLearnerTakesLayers(t *testing.T) {
 	if testing.Short() {
 		t.Skip("too slow without the vector kernels")
@@ -62,11 +66,10 @@ func TestEveryLearnerTakesLayers(t *testing.T) {
 		forEach(t, all, func(t *testing.T, name string) { checkLearnsTheCue(t, name, "layer_norm=true", nil) })
 	})
 	t.Run("residual", func(t *testing.T) {
-		forEach(t, all, func(t *testing.T, name string) { checkLearnsTheCue(t, name, "", nn.Define(residual)) })
+		forEach(t, allBut("td7"), func(t *testing.T, name string) { checkLearnsTheCue(t, name, "", nn.Define(residual)) })
 	})
 	t.Run("batch renorm", func(t *testing.T) {
-		learners := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return name == "trpo" })
-		forEach(t, learners, func(t *testing.T, name string) { checkLearnsTheCue(t, name, "", nn.Define(batchNormed)) })
+		forEach(t, allBut("trpo", "td7"), func(t *testing.T, name string) { checkLearnsTheCue(t, name, "", nn.Define(batchNormed)) })
 	})
 	t.Run("shared", func(t *testing.T) {
 		forEach(t, []string{"ppo", "vpg"}, func(t *testing.T, name string) {
@@ -159,6 +162,7 @@ func TestEachNetworkHasItsOwnSize(t *testing.T) {
 		{"ppo", "net_arch=[7] net_arch.vf=[4] share_features_extractor=true", false, "value", dense(2, 7, 3), dense(7, 4, 1)},
 		{"trpo", "net_arch={pi:[3],vf:[5]}", false, "baseline", dense(2, 3, 3), dense(2, 5, 1)},
 		{"sac", "net_arch={pi:[3],qf:[5]}", false, "q2", dense(2, 3, 2), dense(3, 5, 1)},
+		{"tqc", "net_arch={pi:[3],qf:[5]} n_critics=3", false, "q3", dense(2, 3, 2), dense(3, 5, 25)},
 		{"dqn", "net_arch.qf=[5]", false, "agent", dense(2, 5, 3), dense(2, 5, 3)},
 		{"ppo", "", true, "value", conv + dense(400, 128, 3), dense(128, 1)},
 		{"vpg", "net_arch={pi:[3],vf:[5]}", true, "baseline", conv + dense(400, 128, 3, 3), dense(128, 5, 1)},
@@ -194,6 +198,15 @@ func TestNetworkSettingsThatCannotActAreRefused(t *testing.T) {
 		{"ppo", "net_arch.pi=[4]", residual, "Options.Network replaces"},
 		{"ppo", "share_features_extractor=true", batchNormed, "marks its features"},
 		{"trpo", "", batchNormed, "use layer norm"},
+		{"td7", "", residual, "td7 changes the built-in network, which Options.Network replaces"},
+		{"td7", "net_arch.qf=[]", nil, "needs a hidden layer"},
+		{"sac", "use_sde=true", residual, "use_sde changes the built-in network"},
+		{"sac", "sde_sample_freq=4", nil, "only with use_sde=true"},
+		{"tqc", "log_std_init=-1", nil, "only with use_sde=true"},
+		{"tqc", "n_quantiles=2", nil, "leaves none of n_quantiles=2"},
+		{"crossq", "tau=0.005", nil, "no target networks"},
+		{"crossq", "batch_size=1", nil, "batch_size of 2 or more"},
+		{"crossq", "batch_size=1e6 critic_width=64", nil, "GB of memory"},
 	} {
 		opts := algos.Options{Steps: 1, Threads: 2}
 		if c.network != nil {

@@ -107,7 +107,7 @@ func TestEveryLearnerTakesImages(t *testing.T) {
 		algotest.Must(t, err)
 		again, err := policy.MarshalBinary()
 		algotest.Must(t, err)
-		if hasTowers := bytes.Contains(after, []byte("towers.0")); bytes.Equal(before, after) || !bytes.Equal(after, again) || !hasTowers {
+		if hasTowers := bytes.Contains(after, []byte("towers.0")) || bytes.Contains(after, []byte("conv.0")); bytes.Equal(before, after) || !bytes.Equal(after, again) || !hasTowers {
 			t.Errorf("the policy did not move, changed in its file, or has the wrong network (towers: %v)", hasTowers)
 		}
 	})

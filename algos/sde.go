@@ -21,21 +21,27 @@ type SDESettings struct {
 // H is its last hidden layer, and W is Gaussian with a learned log σ for each element.
 // For the squashed head the mean stays within ±2, and the noise trains h too, as in Stable-Baselines3.
 func (s Settings) WithSDE(logStdInit float64, of agent.Head) Settings {
-	s.head = &head{"use_sde", func(arch nn.Architecture, l *nn.Layers, x ad.Value, outputs int) ad.Value {
-		h := arch.Trunk(l, x)
+	trunk := nn.Architecture.Trunk
+	if s.head != nil {
+		trunk = s.head.trunk
+	}
+	s.head = &head{"use_sde", trunk, func(arch nn.Architecture, l *nn.Layers, h ad.Value, outputs int) ad.Value {
 		l.Features(h)
-		l.Gain = arch.HeadGain
-		mean := l.Dense(h, outputs/2)
+		mean := denseEnd(arch, l, h, outputs/2)
 		if of == agent.Squashed {
 			mean = ad.Clamp(mean, -2, 2)
 		} else {
 			h = ad.Detach(h)
 		}
 		logStd := l.Param("sde.log_std", h.Cols(), outputs/2, func(values []float32, _ *rand.Rand) { kernel.Fill(values, float32(logStdInit)) })
-		variance := ad.MatMul(ad.Square(h), ad.Exp(ad.Mul(2, logStd)))
-		return ad.Concat(mean, ad.Mul(0.5, ad.Log(ad.Add(variance, 1e-6))))
+		return ad.Concat(mean, ad.Mul(0.5, ad.Log(noiseVariance(h, logStd))))
 	}}
 	return s
+}
+
+// noiseVariance is that of h·W, and a little more, in case h is 0.
+func noiseVariance(h, logStd ad.Value) ad.Value {
+	return ad.Add(ad.MatMul(ad.Square(h), ad.Exp(ad.Mul(2, logStd))), 1e-6)
 }
 
 // SDE explores with an agent that was made [Settings.WithSDE].
@@ -61,7 +67,7 @@ type sdeState struct {
 
 // NewSDE returns the exploration of the agent that actor trains.
 func (c *Collector) NewSDE(actor *Model, s SDESettings, of agent.Head) (e *SDE, err error) {
-	if c.settings.head == nil {
+	if c.settings.head == nil || c.settings.head.setting != "use_sde" {
 		return nil, errors.New("the collector's settings must come from WithSDE")
 	}
 	e = &SDE{c: c, actor: actor, every: s.SDESampleFreq, size: c.actionSize, squashed: of == agent.Squashed}
@@ -102,13 +108,13 @@ func (e *SDE) Explore(actions, inputs []float32, _ []bool, rng *rand.Rand) {
 	}
 }
 
-// Noise returns h·W over its deviation, for the Sample of a distribution, given
-// what [Model.Trace] gave for the actor. W is made from draws, of length [SDE.Draws].
-func (e *SDE) Noise(outputs, h ad.Value, draws *ad.Params) ad.Value {
+// Noise returns h·W over its deviation, for the Sample of a distribution, given the
+// features that [Model.Trace] gave for the actor. W is made from draws, of length [SDE.Draws].
+func (e *SDE) Noise(h ad.Value, draws *ad.Params) ad.Value {
 	g, params := h.Graph(), e.actor.Params
 	logStd := g.Param(params, len(params.Values)-e.Draws(), e.hidden, e.size)
 	noise := ad.MatMul(h, ad.Mul(ad.Exp(logStd), g.Param(draws, 0, e.hidden, e.size)))
-	return ad.Mul(noise, ad.Exp(ad.Neg(ad.Columns(outputs, e.size, 2*e.size))))
+	return ad.Div(noise, ad.Sqrt(noiseVariance(h, logStd)))
 }
 
 // Draws returns the size of one matrix.

@@ -73,7 +73,11 @@ func TestAdamEpsReachesEveryOptimiser(t *testing.T) {
 			algotest.Train(t, l, 110)
 			for key, after := range trainedWeights(l) {
 				moved := !slices.EqualFunc(before[key], after, func(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-3 })
-				if byLineSearch := name == "trpo" && key == "agent.params"; !byLineSearch && moved != wantMove {
+				byLineSearch, hasStatistics := name == "trpo" && key == "agent.params", name == "crossq" && key != "alpha.log"
+				if hasStatistics { // those move by themselves, so look at the last bias
+					moved = math.Abs(float64(before[key][len(after)-1]-after[len(after)-1])) >= 1e-3
+				}
+				if !byLineSearch && moved != wantMove {
 					t.Errorf("with adam_eps=%s, %s moved: %t", eps, key, moved)
 				}
 			}
@@ -93,7 +97,8 @@ func TestFirstNaNStopsTrainingAndIsNamed(t *testing.T) {
 		{qLearners, "q.target", "Q-network"},
 		{twins, "agent.params", "the policy's action"},
 		{twins, "q1.params", "first critic"},
-		{twins, "q2.params", "second critic"},
+		{[]string{"sac", "td3", "tqc", "td7"}, "q2.params", "second critic"},
+		{[]string{"crossq"}, "q2.params", "critic"}, // each critic is in the other's target
 	} {
 		forEach(t, c.learners, func(t *testing.T, name string) {
 			task := algotest.Task{Action: usualAction(name), Reward: paysTheCue, Length: 5}

@@ -62,6 +62,9 @@ func (u *Update) Run() error {
 	return nil
 }
 
+// BytesPerRow returns the memory that each row of a batch takes in a run.
+func (u *Update) BytesPerRow() int { return 4 * u.plan.Floats() }
+
 // Log reports the mean of x under a name, such as "losses/entropy", in every run.
 func (u *Update) Log(name string, x ad.Value) ad.Result {
 	mean := ad.Keep(ad.Mean(x))

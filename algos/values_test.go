@@ -42,6 +42,8 @@ func learnedValues(t *testing.T, name string, l algos.Learner, s algotest.Scene)
 			means = append(means, kernel.Dot(p, atoms))
 		}
 		return means
+	case "tqc":
+		return slices.Concat(evaluate(t, l, "q1.params", "relu", 5, cue, phase, 0), evaluate(t, l, "q2.params", "relu", 5, cue, phase, 0))
 	}
 	return slices.Concat(evaluate(t, l, "q1.params", "relu", 1, cue, phase, 0), evaluate(t, l, "q2.params", "relu", 1, cue, phase, 0))
 }
@@ -67,8 +69,16 @@ func checkValues(t *testing.T, name string, task algotest.Task, copies int, chan
 	const steps = 3000
 	task.Action, task.Reward = usualAction(name), paysAfterFirstStep
 	explore := map[string]string{"dqn": "exploration_final_eps=1 ", "c51": "exploration_final_eps=1 ", "sac": "ent_coef=0.01 ", "td3": "exploration_noise=1 "}
+	explore["tqc"], explore["crossq"], explore["td7"] = explore["sac"], explore["sac"], explore["td3"]
 	l := newSmall(t, name, task.Open(t, copies), steps, explore[name]+changes)
-	algotest.Train(t, l, steps)
+	log := algotest.Train(t, l, steps)
+	if name == "crossq" || name == "td7" { // their critics are no plain networks, so compare the mean over the replay
+		length := max(task.Length, task.Limit)
+		for _, metric := range []string{"losses/qf1_values", "losses/qf2_values"} {
+			checkNear(t, metric, meanOfLast(200, log.Metrics[metric]), (want[0]+float64(length-1)*want[1])/float64(length), 0.05)
+		}
+		return
+	}
 	for time, value := range want {
 		for cue := range 2 {
 			for _, got := range learnedValues(t, name, l, algotest.Scene{Cue: cue, Time: time}) {

@@ -9,10 +9,27 @@ import (
 	"github.com/gymbridge/gymbridge/agent/nn"
 )
 
-// head is another end for the agent's built-in network, in place of one dense layer.
+// Trunk takes the place of [nn.Architecture.Trunk] in the built-in network. It gets
+// the architecture that the settings give, and returns what the output layer takes.
+type Trunk func(arch nn.Architecture, l *nn.Layers, x ad.Value) ad.Value
+
+// head is a change to the built-in network.
 type head struct {
-	setting string // that asks for it
-	define  func(arch nn.Architecture, l *nn.Layers, x ad.Value, outputs int) ad.Value
+	setting string // or learner, that asks for it
+	trunk   Trunk
+	// end takes the place of one dense layer after the trunk.
+	end func(arch nn.Architecture, l *nn.Layers, h ad.Value, outputs int) ad.Value
+}
+
+// WithTrunk returns settings whose agent has that trunk. Errors name the learner.
+func (s Settings) WithTrunk(learner string, trunk Trunk) Settings {
+	s.head = &head{learner, trunk, denseEnd}
+	return s
+}
+
+func denseEnd(arch nn.Architecture, l *nn.Layers, h ad.Value, outputs int) ad.Value {
+	l.Gain = arch.HeadGain
+	return l.Dense(h, outputs)
 }
 
 func (h *head) builder(arch nn.Architecture) nn.Builder {
@@ -21,17 +38,20 @@ func (h *head) builder(arch nn.Architecture) nn.Builder {
 			return nil, fmt.Errorf("%s needs a hidden layer; give net_arch one", h.setting)
 		}
 	}
-	return nn.Define(func(l *nn.Layers, x ad.Value, outputs int) ad.Value { return h.define(arch, l, x, outputs) })
+	return nn.Define(func(l *nn.Layers, x ad.Value, outputs int) ad.Value {
+		return h.end(arch, l, h.trunk(arch, l, x), outputs)
+	})
 }
 
 // withDueling ends a Q-network in two streams, each with a last hidden layer of
 // its own: Q(s, a) = V(s) + A(s, a) - mean A(s, ·), for each of that many atoms.
 func (s Settings) withDueling(atoms int) Settings {
-	s.head = &head{"dueling", func(arch nn.Architecture, l *nn.Layers, x ad.Value, outputs int) ad.Value {
-		last := len(arch.Hidden) - 1
-		stream := nn.Architecture{Hidden: arch.Hidden[last:], Activation: arch.Activation, Init: arch.Init, LayerNorm: arch.LayerNorm}
-		arch.Hidden = arch.Hidden[:last]
-		x = arch.Trunk(l, x)
+	shared := func(arch nn.Architecture, l *nn.Layers, x ad.Value) ad.Value {
+		arch.Hidden = arch.Hidden[:len(arch.Hidden)-1]
+		return arch.Trunk(l, x)
+	}
+	s.head = &head{"dueling", shared, func(arch nn.Architecture, l *nn.Layers, x ad.Value, outputs int) ad.Value {
+		stream := nn.Architecture{Hidden: arch.Hidden[len(arch.Hidden)-1:], Activation: arch.Activation, Init: arch.Init, LayerNorm: arch.LayerNorm}
 		value, advantages := stream.Trunk(l, x), stream.Trunk(l, x)
 		l.Gain = arch.HeadGain
 		value, advantages = l.Dense(value, atoms), l.Dense(advantages, outputs)

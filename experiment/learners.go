@@ -6,10 +6,13 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/c51"
+	"github.com/gymbridge/gymbridge/algos/crossq"
 	"github.com/gymbridge/gymbridge/algos/dqn"
 	"github.com/gymbridge/gymbridge/algos/ppo"
 	"github.com/gymbridge/gymbridge/algos/sac"
 	"github.com/gymbridge/gymbridge/algos/td3"
+	"github.com/gymbridge/gymbridge/algos/td7"
+	"github.com/gymbridge/gymbridge/algos/tqc"
 	"github.com/gymbridge/gymbridge/algos/trpo"
 	"github.com/gymbridge/gymbridge/algos/vpg"
 	"github.com/gymbridge/gymbridge/envs"
@@ -26,6 +29,9 @@ func init() {
 	builtIn("c51", "categorical distributional DQN", c51.Default, c51.New, agent.QAtoms)
 	builtIn("sac", "soft actor-critic", sac.Default, sac.New, agent.Squashed)
 	builtIn("td3", "twin delayed DDPG", td3.Default, td3.New, agent.Deterministic)
+	builtIn("tqc", "SAC with truncated quantile critics", tqc.Default, tqc.New, agent.Squashed)
+	builtIn("crossq", "SAC with batch renorm and no targets", crossq.Default, crossq.New, agent.Squashed)
+	builtIn("td7", "TD3 with learned embeddings", td7.Default, td7.New, agent.Deterministic)
 }
 
 // builtIn registers a learner with its file in internal/runs/catalog/presets.

@@ -84,8 +84,9 @@ type span struct {
 
 // worker is a thread that runs steps.
 type worker struct {
-	thread  int
-	scratch []float32
+	thread      int
+	scratch     []float32
+	wideScratch []float64 // a step that needs it sizes it
 }
 
 // node starts with what a run reads, so that a small step touches few cache lines.

@@ -122,6 +122,16 @@ func (p *Plan) Run() error {
 	return nil
 }
 
+// Floats returns how many numbers the plan holds for each sample of a batch.
+func (p *Plan) Floats() (total int) {
+	for _, s := range p.steps {
+		if s.n.batch {
+			total += s.n.size()
+		}
+	}
+	return total
+}
+
 // resize fits the buffers and the use of threads to the length of the batch.
 func (p *Plan) resize() {
 	p.sizing = p.g.sizing

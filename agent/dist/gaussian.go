@@ -71,6 +71,9 @@ func NewSquashed(outputs ad.Value) Squashed {
 	return Squashed{Gaussian{ad.Columns(outputs, 0, n), ad.Clamp(ad.Columns(outputs, n, outputs.Cols()), MinLogStd, MaxLogStd)}}
 }
 
+// Squash returns the distribution of tanh(u) for u from g, with no limits on log σ.
+func (g Gaussian) Squash() Squashed { return Squashed{g} }
+
 // Sample is like [Gaussian.Sample]. The change of variables subtracts
 // log(1 - tanh²u), as 2·(log 2 - |u| - log(1 + exp(-2|u|))), which stays finite
 // where tanh has rounded to ±1.

@@ -15,9 +15,11 @@ const (
 
 var logBeta1, logBeta2 = math.Log(beta1), math.Log(beta2)
 
-// Adam is the Adam optimiser as PyTorch computes it, with β = (0.9, 0.999).
+// Adam is the Adam optimiser as PyTorch computes it, with β₂ = 0.999.
 type Adam struct {
 	Eps float64
+	// Beta1 is 0.9 if left at 0.
+	Beta1 float64
 	// WeightDecay is decoupled from the gradient, as in AdamW.
 	WeightDecay float64
 
@@ -52,10 +54,13 @@ func (a *Adam) Step(params, grads []float32, learningRate, gradScale float64) {
 // Begin starts a step that calls of [Adam.Apply] carry out, as under ad.Graph.Modify.
 func (a *Adam) Begin(learningRate, gradScale float64) {
 	a.Steps++
-	t := float64(a.Steps)
+	t, b1, logB1 := float64(a.Steps), beta1, logBeta1
+	if a.Beta1 != 0 {
+		b1, logB1 = a.Beta1, math.Log(a.Beta1)
+	}
 	a.step = kernel.AdamStep{
-		GradScale: float32(gradScale), Beta1: beta1, Beta2: beta2, Eps: float32(a.Eps),
-		StepSize:     float32(learningRate / -math.Expm1(t*logBeta1)),
+		GradScale: float32(gradScale), Beta1: float32(b1), Beta2: beta2, Eps: float32(a.Eps),
+		StepSize:     float32(learningRate / -math.Expm1(t*logB1)),
 		InvSqrtBias2: float32(1 / math.Sqrt(-math.Expm1(t*logBeta2))),
 		Decay:        float32(1 - learningRate*a.WeightDecay),
 	}

@@ -115,11 +115,7 @@ func (a Architecture) Trunk(l *Layers, x ad.Value) ad.Value {
 }
 
 func (a Architecture) trunk(l *Layers, x ad.Value, remember func(ad.Value) ad.Value) ad.Value {
-	if activations[a.Activation] == nil {
-		ad.Failf("unknown activation %q; use tanh or relu", a.Activation)
-	}
-	l.Init = a.Init
-	x = a.convolve(l, x)
+	x = a.Convolve(l, x)
 	checkWidths(slices.Concat([]int{x.Cols()}, a.Hidden))
 	l.Features(x)
 	beforeMemory := 0
@@ -133,13 +129,26 @@ func (a Architecture) trunk(l *Layers, x ad.Value, remember func(ad.Value) ad.Va
 		if i == len(a.Hidden) {
 			return x
 		}
-		if x = l.Dense(x, a.Hidden[i]); a.LayerNorm {
-			x = l.LayerNorm(x)
-		}
-		if x = activations[a.Activation](x); i < a.Extractor {
+		if x = a.Activate(a.Linear(l, x, a.Hidden[i])); i < a.Extractor {
 			l.Features(x)
 		}
 	}
+}
+
+// Linear is a hidden layer before its activation: a dense layer, and any layer norm.
+func (a Architecture) Linear(l *Layers, x ad.Value, width int) ad.Value {
+	if x = l.Dense(x, width); a.LayerNorm {
+		return l.LayerNorm(x)
+	}
+	return x
+}
+
+// Activate applies the activation.
+func (a Architecture) Activate(x ad.Value) ad.Value {
+	if activations[a.Activation] == nil {
+		ad.Failf("unknown activation %q; use tanh or relu", a.Activation)
+	}
+	return activations[a.Activation](x)
 }
 
 func (a Architecture) head(l *Layers, x ad.Value, outputs int) ad.Value {
@@ -148,8 +157,10 @@ func (a Architecture) head(l *Layers, x ad.Value, outputs int) ad.Value {
 	return l.Dense(x, outputs)
 }
 
-// convolve returns what the towers give, followed by the inputs that are in none.
-func (a Architecture) convolve(l *Layers, x ad.Value) ad.Value {
+// Convolve returns what the towers give, followed by the inputs that are in none.
+// A network begins with it, so it also sets the Init of l.
+func (a Architecture) Convolve(l *Layers, x ad.Value) ad.Value {
+	l.Init = a.Init
 	var towers, plain []ad.Value
 	read := 0
 	passOn := func(upTo int) {

@@ -18,6 +18,8 @@ type Layers struct {
 	// "orthogonal", which alone has a Gain: √2 if left at 0.
 	Init string
 	Gain float64
+	// BatchEps is what the batch norms made from now on add to a variance: 1e-5 if left at 0.
+	BatchEps float64
 
 	tensor              func(ad.Tensor) ad.Value
 	training, askedMode bool

@@ -199,7 +199,7 @@ func TestBuildRefusesImpossibleNetworks(t *testing.T) {
 	for want, build := range map[string]nn.Builder{
 		`unknown activation "gelu"`:    nn.Architecture{Activation: "gelu"}.Build,
 		`unknown initialiser "xavier"`: nn.Architecture{Activation: "relu", Init: "xavier"}.Build,
-		"[3 0 2] are not possible":     nn.Architecture{Activation: "relu", Hidden: []int{0}}.Build,
+		"[3 0] are not possible":       nn.Architecture{Activation: "relu", Hidden: []int{0}}.Build,
 		"at most 268435456 weights":    nn.Architecture{Activation: "relu", Hidden: []int{1 << 20, 1 << 20}}.Build,
 		"no network was given":         nil,
 		"with the 3 and 2 asked for":   func(int, int) (nn.Network, error) { return nn.Architecture{Activation: "relu"}.Build(3, 5) },

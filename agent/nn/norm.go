@@ -1,25 +1,30 @@
 package nn
 
-import "github.com/gymbridge/gymbridge/agent/ad"
+import (
+	"cmp"
+
+	"github.com/gymbridge/gymbridge/agent/ad"
+)
 
 // normEps is PyTorch's.
 const normEps = 1e-5
 
 // LayerNorm standardises each row, and then applies a gain and a bias.
 func (l *Layers) LayerNorm(x ad.Value) ad.Value {
-	return l.gainAndBias(l.name("layer_norm"), ad.Standardize(x, normEps))
+	y := ad.Standardize(x, normEps)
+	gain, bias := l.gainAndBias(l.name("layer_norm"), x.Cols())
+	return ad.Add(ad.Mul(y, gain), bias)
 }
 
-func (l *Layers) gainAndBias(name string, x ad.Value) ad.Value {
-	gain, bias := l.Param(name+".weight", 1, x.Cols(), filled(1)), l.Param(name+".bias", 1, x.Cols(), nil)
-	return ad.Add(ad.Mul(x, gain), bias)
+func (l *Layers) gainAndBias(name string, cols int) (gain, bias ad.Value) {
+	return l.Param(name+".weight", 1, cols, filled(1)), l.Param(name+".bias", 1, cols, nil)
 }
 
 // BatchNorm standardises each column, or each channel of a convolution's
 // output, as PyTorch does: by the batch's moments in training, and otherwise by
 // running ones. Each batch moves those the share momentum of the way to its own.
 func (l *Layers) BatchNorm(x ad.Value, momentum float64) ad.Value {
-	return l.normalizeBatch(l.name("batch_norm"), x, momentum, func(standardized, _, _ ad.Value) ad.Value { return standardized })
+	return l.normalizeBatch(l.name("batch_norm"), x, momentum, func(gain, bias, _, _ ad.Value) (ad.Value, ad.Value) { return gain, bias })
 }
 
 // BatchRenorm is batch renormalisation (Ioffe, 2017), which corrects the batch's
@@ -32,18 +37,18 @@ func (l *Layers) BatchRenorm(x ad.Value, momentum float64, warmUp int) ad.Value 
 	if warmUp > 1<<24 {
 		ad.Failf("the warm-up can last %d batches at most, not %d", 1<<24, warmUp) // a float32 counts no further
 	}
-	return l.normalizeBatch(name, x, momentum, func(standardized, ratio, shift ad.Value) ad.Value {
+	return l.normalizeBatch(name, x, momentum, func(gain, bias, ratio, shift ad.Value) (ad.Value, ad.Value) {
 		warming := ad.Less(batches, warmUp)
 		r := ad.Where(warming, 1, ad.Clamp(ratio, 1.0/maxRatio, maxRatio))
 		d := ad.Where(warming, 0, ad.Clamp(shift, -maxShift, maxShift))
 		ad.Assign(batches, ad.Add(batches, 1))
-		return ad.Add(ad.Mul(standardized, ad.Detach(r)), ad.Detach(d))
+		return ad.Mul(gain, r), ad.Add(bias, ad.Mul(gain, d))
 	})
 }
 
-// normalizeBatch calls correct in training. Ratio and shift are the batch's
-// deviation and mean, in units of the running ones.
-func (l *Layers) normalizeBatch(name string, x ad.Value, momentum float64, correct func(standardized, ratio, shift ad.Value) ad.Value) ad.Value {
+// normalizeBatch lets correct change the gain and the bias in training. Ratio and
+// shift are the batch's deviation and mean, in units of the running ones, and constants.
+func (l *Layers) normalizeBatch(name string, x ad.Value, momentum float64, correct func(gain, bias, ratio, shift ad.Value) (ad.Value, ad.Value)) ad.Value {
 	if !(0 < momentum && momentum <= 1) {
 		ad.Failf("the momentum must be in (0, 1], such as PyTorch's 0.1, not %g", momentum)
 	}
@@ -56,22 +61,23 @@ func (l *Layers) normalizeBatch(name string, x ad.Value, momentum float64, corre
 		x = ad.Reshape(x, layout.Depth)
 	}
 	runningMean, runningVar := l.Buffer(name+".running_mean", x.Cols(), 0), l.Buffer(name+".running_var", x.Cols(), 1)
-	knownStd := ad.Sqrt(ad.Add(runningVar, normEps))
+	gain, bias := l.gainAndBias(name, x.Cols())
+	eps := cmp.Or(l.BatchEps, normEps)
+	knownStd := ad.Sqrt(ad.Add(runningVar, eps))
 
-	y := ad.Mul(ad.Sub(x, runningMean), ad.Div(1, knownStd))
+	factor := ad.Div(gain, knownStd)
+	y := ad.Add(ad.Mul(x, factor), ad.Sub(bias, ad.Mul(runningMean, factor)))
 	if l.Training() {
-		mean := ad.ColumnMean(x)
-		centred := ad.Sub(x, mean)
-		variance := ad.ColumnMean(ad.Square(centred))
-		std := ad.Sqrt(ad.Add(variance, normEps))
-		y = correct(ad.Mul(centred, ad.Div(1, std)), ad.Div(std, knownStd), ad.Div(ad.Sub(mean, runningMean), knownStd))
+		mean, variance := ad.ColumnMoments(x)
+		gain, bias = correct(gain, bias, ad.Div(ad.Sqrt(ad.Add(variance, eps)), knownStd), ad.Div(ad.Sub(mean, runningMean), knownStd))
+		y = ad.StandardizeColumns(x, gain, bias, eps)
 
 		n := ad.Rows(x)
 		unbiased := ad.Mul(variance, ad.Div(n, ad.Max(ad.Sub(n, 1), 1)))
 		ad.Assign(runningMean, ad.Add(runningMean, ad.Mul(momentum, ad.Sub(mean, runningMean))))
 		ad.Assign(runningVar, ad.Add(runningVar, ad.Mul(momentum, ad.Sub(unbiased, runningVar))))
 	}
-	y = ad.Reshape(l.gainAndBias(name, y), width)
+	y = ad.Reshape(y, width)
 	if isImage {
 		return ad.AsImage(y, layout)
 	}

@@ -3,8 +3,6 @@
 package td3
 
 import (
-	"math/rand/v2"
-
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
@@ -20,7 +18,7 @@ type Config struct {
 	ExplorationNoise  float64 `key:"exploration_noise" range:"[0,inf)" help:"σ of the noise on actions in training"`
 	TargetPolicyNoise float64 `key:"target_policy_noise" range:"[0,inf)" help:"σ of the noise that smooths the target"`
 	TargetNoiseClip   float64 `key:"target_noise_clip" range:"[0,inf)" help:"limit on that noise"`
-	PolicyDelay       int     `key:"policy_delay" range:"[1,inf)" help:"critic updates for each update of the actor and the targets"`
+	PolicyDelay       int     `key:"policy_delay" range:"[1,inf)" help:"critic updates for each update of the actor, and in td3 of the targets"`
 }
 
 // Default returns CleanRL's settings, the reference preset.
@@ -35,7 +33,7 @@ type learner struct {
 	*offpolicy.Learner
 	cfg                Config
 	actor, targetActor *algos.Model
-	critics            offpolicy.Twins
+	critics, targets   offpolicy.Critics
 	updates            int
 
 	criticUpdate, actorUpdate *algos.Update
@@ -53,8 +51,9 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 		return nil, err
 	}
 	l := &learner{Learner: base, cfg: cfg, actor: base.NewActor("actor")}
-	l.Explore, l.Learn, l.targetActor = l.AfterWarmUp(l.explore), l.learn, l.actor.NewTarget()
-	if l.critics, err = l.NewTwins(); err == nil {
+	l.Explore, l.Learn, l.targetActor = l.AfterWarmUp(l.WithNoise(cfg.ExplorationNoise)), l.learn, l.actor.NewTarget()
+	l.critics, err = l.NewCritics(2, algos.ModelDesign{Inputs: env.Spec().Action.Size(), Outputs: 1})
+	if l.targets = l.critics.NewTargets(); err == nil {
 		l.criticUpdate, err = l.Trace(l.stepCritics)
 	}
 	if err == nil {
@@ -65,31 +64,29 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 
 // stepCritics fits both to y = r + γⁿ·min Q_target(s', μ_target(s') + clipped noise).
 func (l *learner) stepCritics(u *algos.Update) {
-	b, q, clip := u.Transitions(&l.Batch), l.critics, l.cfg.TargetNoiseClip
-	noise := ad.Clamp(ad.Mul(u.Input(&l.noise, b.Action.Cols()), l.cfg.TargetPolicyNoise), -clip, clip)
-	nextAction := ad.Clamp(ad.Add(ad.Tanh(l.targetActor.Of(b.NextObs)), noise), -1, 1)
-	nextQ := ad.Min(q.Target1.Of(b.NextObs, nextAction), q.Target2.Of(b.NextObs, nextAction))
-	y := ad.Add(b.Reward, ad.Mul(b.Discount, nextQ))
+	b := u.Transitions(&l.Batch)
+	nextAction := offpolicy.Smooth(ad.Tanh(l.targetActor.Of(b.NextObs)), &l.noise, l.cfg.TargetPolicyNoise, l.cfg.TargetNoiseClip)
+	y := ad.Add(b.Reward, ad.Mul(b.Discount, l.targets.Min(b.NextObs, nextAction)))
 
-	q1, q2 := q.Q1.Train(b.Obs, b.Action), q.Q2.Train(b.Obs, b.Action)
-	loss1, loss2 := ad.MSE(q1, y), ad.MSE(q2, y)
-	u.Minimize(loss1, &l.LearningRate, q.Q1)
-	u.Minimize(loss2, &l.LearningRate, q.Q2)
+	q := l.critics.Train(b.Obs, b.Action)
+	loss1, loss2 := ad.MSE(q[0], y), ad.MSE(q[1], y)
+	u.Minimize(loss1, &l.LearningRate, l.critics[0])
+	u.Minimize(loss2, &l.LearningRate, l.critics[1])
 
-	l.meanQ = u.Log("losses/qf1_values", q1)
-	u.Log("losses/qf2_values", q2)
+	l.meanQ = u.Log("losses/qf1_values", q[0])
+	u.Log("losses/qf2_values", q[1])
 	u.Log("losses/qf_loss", ad.Concat(loss1, loss2))
 }
 
 // stepActor steps on -mean Q₁(s, μ(s)), and then moves all the targets.
 func (l *learner) stepActor(u *algos.Update) {
 	obs := u.Transitions(&l.Batch).Obs
-	loss := ad.Neg(ad.Mean(l.critics.Q1.Of(obs, ad.Tanh(l.actor.Train(obs)))))
+	loss := ad.Neg(ad.Mean(l.critics[0].Of(obs, ad.Tanh(l.actor.Train(obs)))))
 	u.Log("losses/actor_loss", loss)
 	u.Minimize(loss, &l.LearningRate, l.actor)
 
-	u.Follow(l.critics.Target1, l.cfg.Tau)
-	u.Follow(l.critics.Target2, l.cfg.Tau)
+	u.Follow(l.targets[0], l.cfg.Tau)
+	u.Follow(l.targets[1], l.cfg.Tau)
 	u.Follow(l.targetActor, l.cfg.Tau)
 }
 
@@ -107,15 +104,8 @@ func (l *learner) update() error {
 	return l.actorUpdate.Run()
 }
 
-func (l *learner) explore(actions, inputs []float32, _ []bool, rng *rand.Rand) {
-	l.Agent.Choose(actions, inputs, nil, nil)
-	for i, action := range actions {
-		actions[i] = floats.Clamp(action+float32(l.cfg.ExplorationNoise*rng.NormFloat64()), -1, 1)
-	}
-}
-
 func (l *learner) State() algos.State {
-	state := l.critics.AddState(l.Learner.State()).Add("actor.adam", l.actor.AdamState())
+	state := l.targets.AddState(l.critics.AddState(l.Learner.State())).Add("actor.adam", l.actor.AdamState())
 	state["actor.target"], state["updates"] = l.targetActor.Params.Values, &l.updates
 	return state
 }

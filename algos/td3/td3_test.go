@@ -16,7 +16,7 @@ func TestUpdateMatchesPyTorch(t *testing.T) {
 			l.Batch, l.noise, l.LearningRate = *batch, sample.NextNoise, l.cfg.LearningRate
 			algotest.Must(t, l.update())
 		}
-		return &l.Report, algotest.Gradients{"actor": l.actor.Params.Grads, "q1": l.critics.Q1.Params.Grads, "q2": l.critics.Q2.Params.Grads}
+		return &l.Report, algotest.Gradients{"actor": l.actor.Params.Grads, "q1": l.critics[0].Params.Grads, "q2": l.critics[1].Params.Grads}
 	})
 }
 

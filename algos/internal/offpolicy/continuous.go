@@ -1,12 +1,16 @@
 package offpolicy
 
 import (
+	"fmt"
 	"math/rand/v2"
 
+	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
 )
 
-// DefaultContinuous returns the settings that SAC's and TD3's references have in common.
+// DefaultContinuous returns the settings that the references for Box actions have in common.
 func DefaultContinuous(learningStarts int) algos.OffPolicySettings {
 	return algos.OffPolicySettings{
 		Settings:   algos.DefaultSettings(3e-4, "relu", 256, 256),
@@ -29,24 +33,26 @@ func (l *Learner) AfterWarmUp(explore algos.Explorer) algos.Explorer {
 	}
 }
 
-// Twins are two critics and their targets. The smaller of two values counters overestimation.
-type Twins struct{ Q1, Q2, Target1, Target2 *algos.Model }
-
-// NewTwins returns two new critics.
-func (l *Learner) NewTwins() (Twins, error) {
-	q1, err := l.NewCritic("first critic")
-	if err != nil {
-		return Twins{}, err
+// WithNoise returns an explorer that adds Gaussian noise to the agent's actions.
+func (l *Learner) WithNoise(sigma float64) algos.Explorer {
+	return func(actions, inputs []float32, _ []bool, rng *rand.Rand) {
+		l.Agent.Choose(actions, inputs, nil, nil)
+		for i, action := range actions {
+			actions[i] = floats.Clamp(action+float32(sigma*rng.NormFloat64()), -1, 1)
+		}
 	}
-	q2, err := l.NewCritic("second critic")
-	if err != nil {
-		return Twins{}, err
-	}
-	return Twins{q1, q2, q1.NewTarget(), q2.NewTarget()}, nil
 }
 
-// AddState includes the critics in a learner's state, and returns that.
-func (t Twins) AddState(state algos.State) algos.State {
-	state["q1.target"], state["q2.target"] = t.Target1.Params.Values, t.Target2.Params.Values
-	return state.Add("q1", t.Q1.State()).Add("q2", t.Q2.State())
+// Smooth adds sigma times standard normal noise, within ±clip, to the actions of a target.
+func Smooth(action ad.Value, noise *[]float32, sigma, clip float64) ad.Value {
+	return ad.Clamp(ad.Add(action, ad.Clamp(ad.Mul(action.Graph().Input(noise, action.Cols()), sigma), -clip, clip)), -1, 1)
+}
+
+// Fit refuses a batch size at which the updates would not fit in memory.
+func (l *Learner) Fit(updates ...*algos.Update) error {
+	bytes, rows := 0.0, l.settings.BatchSize
+	for _, u := range updates {
+		bytes += float64(rows) * float64(u.BytesPerRow())
+	}
+	return sysmem.Fit(bytes, fmt.Sprintf("a batch of %d rows", rows), "lower batch_size, or narrow net_arch")
 }

@@ -21,3 +21,15 @@ HalfCheetah, Hopper, Walker2d:
 Hopper, Walker2d:
   net_arch: [128, 128]
   n_steps: 3
+MountainCarContinuous+use_sde:
+  steps: 50_000
+  learning_starts: 0
+  net_arch: [64, 64]
+  log_std_init: -3.67
+  ent_coef: 0.1
+  gamma: 0.9999
+  tau: 0.01
+  batch_size: 512
+  buffer_size: 50_000
+  train_freq: 32
+  gradient_steps: 32

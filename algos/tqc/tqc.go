@@ -1,0 +1,106 @@
+// Package tqc implements truncated quantile critics (Kuznetsov et al., 2020): SAC
+// whose critics learn quantiles of the return, and whose target drops the highest.
+package tqc
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gymbridge/gymbridge/agent/ad"
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
+	"github.com/gymbridge/gymbridge/algos/sac"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/settings"
+)
+
+// Config holds TQC's settings: SAC's, and those of its critics.
+type Config struct {
+	sac.Config
+	NCritics                 int `key:"n_critics" range:"[1,32]" resume:"fixed" help:"critics whose quantiles are pooled"`
+	NQuantiles               int `key:"n_quantiles" range:"[1,1000]" resume:"fixed" help:"quantiles of each critic"`
+	TopQuantilesToDropPerNet int `key:"top_quantiles_to_drop_per_net" range:"[0,999]" help:"the target drops this many of the pool's highest quantiles for each critic"`
+}
+
+// Default returns sb3-contrib's settings, the reference preset.
+func Default() Config {
+	return Config{Config: sac.Default(), NCritics: 2, NQuantiles: 25, TopQuantilesToDropPerNet: 2}
+}
+
+type learner struct {
+	*offpolicy.Soft
+	cfg              Config
+	critics, targets offpolicy.Critics
+
+	update       *algos.Update
+	meanQ, bonus ad.Result
+}
+
+// New returns a TQC learner.
+func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error) {
+	if err := settings.Of(&cfg).Validate(); err != nil {
+		return nil, err
+	}
+	if cfg.TopQuantilesToDropPerNet >= cfg.NQuantiles {
+		return nil, fmt.Errorf("top_quantiles_to_drop_per_net=%d leaves none of n_quantiles=%d; lower it", cfg.TopQuantilesToDropPerNet, cfg.NQuantiles)
+	}
+	base, err := offpolicy.NewSoft("tqc", env, offpolicy.SoftSettings(cfg.Config), opts)
+	if err != nil {
+		return nil, err
+	}
+	l := &learner{Soft: base, cfg: cfg}
+	l.Learn = l.learn
+	l.critics, err = l.NewCritics(cfg.NCritics, algos.ModelDesign{Inputs: env.Spec().Action.Size(), Outputs: cfg.NQuantiles})
+	if l.targets = l.critics.NewTargets(); err == nil {
+		l.update, err = l.Trace(l.step)
+	}
+	if err == nil {
+		err = l.Fit(l.update)
+	}
+	return l.OrClose(l, err)
+}
+
+// step is one update: of α, of the critics, and then of the actor.
+func (l *learner) step(u *algos.Update) {
+	b, rate := u.Transitions(&l.Batch), &l.LearningRate
+	nextAction, nextLogProb := l.SampleNext(b)
+	action, logProb := l.Sample(b)
+	entropy := ad.Neg(ad.Mean(logProb))
+	alpha := l.TuneAlpha(u, entropy)
+
+	// y = r + γⁿ·(z - α·log π(a'|s')), for each z among the lowest of all the targets' quantiles
+	kept := l.cfg.NCritics * (l.cfg.NQuantiles - l.cfg.TopQuantilesToDropPerNet)
+	nextZ := ad.Columns(sorted(ad.Concat(l.targets.Of(b.NextObs, nextAction)...)), 0, kept)
+	y := ad.Add(b.Reward, ad.Mul(b.Discount, ad.Sub(nextZ, ad.Mul(alpha, nextLogProb))))
+	z, losses := l.critics.Train(b.Obs, b.Action), make([]ad.Value, len(l.critics))
+	for i, critic := range l.critics {
+		losses[i] = ad.Mean(ad.QuantileHuber(z[i], y))
+		u.Minimize(ad.Div(losses[i], len(losses)), rate, critic)
+		u.Follow(l.targets[i], l.cfg.Tau)
+	}
+
+	// mean(α·log π(a|s) - every quantile of Z(s, a)), by the critics as they now are
+	actorLoss := ad.Sub(ad.Mean(ad.Mul(alpha, logProb)), ad.Mean(ad.Concat(l.critics.Of(b.Obs, action)...)))
+	u.Minimize(actorLoss, rate, l.Actor)
+
+	l.meanQ, l.bonus = u.Log("losses/q_values", ad.Concat(z...)), ad.Keep(ad.Mul(alpha, entropy))
+	u.Log("losses/qf_loss", ad.Concat(losses...))
+	u.Log("losses/actor_loss", actorLoss)
+}
+
+// sorted returns each row in rising order.
+func sorted(x ad.Value) ad.Value {
+	return ad.Map(func(dst []float32, rows [][]float32) {
+		copy(dst, rows[0])
+		slices.Sort(dst)
+	}, x.Cols(), x)
+}
+
+func (l *learner) learn() error {
+	l.DrawNoise()
+	err := l.update.Run()
+	l.CheckValues(l.meanQ.Float(), l.bonus.Float(), "a lower tau, or a higher top_quantiles_to_drop_per_net")
+	return err
+}
+
+func (l *learner) State() algos.State { return l.targets.AddState(l.critics.AddState(l.Soft.State())) }

@@ -1,0 +1,17 @@
+reference:
+  steps: 1_000_000
+general:
+  learning_starts: 5000
+other_envs:
+  find_images: true
+  scale_images: true
+  scale_free: true
+  normalize_obs: true
+  normalize_reward: true
+Pendulum:
+  steps: 20_000
+  learning_starts: 1000
+  gamma: 0.98
+  net_arch: [64, 64]
+  critic_width: 2
+  batch_size: 128
