@@ -69,3 +69,13 @@ func TestQuantilesOfTheReturnAreLearned(t *testing.T) {
 		}
 	}
 }
+
+// BenchmarkUpdate has the reference settings and HalfCheetah's sizes.
+func BenchmarkUpdate(b *testing.B) {
+	env := algotest.Task{Action: envs.Box([]float64{-1}, []float64{1}, 6), Noise: 15}.Open(b, 1)
+	l := maker.New(b, env, "", algos.Options{Steps: 1}).(*learner)
+	algotest.Train(b, l, 103)
+	for b.Loop() {
+		algotest.Must(b, l.learn())
+	}
+}
