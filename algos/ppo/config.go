@@ -2,10 +2,10 @@ package ppo
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/pg"
 	"github.com/gymbridge/gymbridge/envs"
 )
 
@@ -27,6 +27,7 @@ type Config struct {
 	LSTMHiddenSize int    `key:"lstm_hidden_size" range:"[0,4096]" old:"256" resume:"fixed" help:"units of that memory, also of a GRU"`
 	SequenceLength int    `key:"sequence_length" range:"[0,inf)" old:"0" help:"steps that its gradient goes back through; 0 for as many as n_steps and batch_size allow"`
 	algos.SDESettings
+	LogStdEnvUnits bool `key:"log_std_env_units" old:"false" resume:"fixed" help:"take log_std_init in the env's units, as Stable-Baselines3 does, and not with the bounds as ±1"`
 }
 
 // Default returns Stable-Baselines3's settings, the reference preset.
@@ -49,10 +50,7 @@ func (cfg *Config) design(action envs.Space) (d agent.Design, length int, err er
 		return d, 0, errors.New("share_features_extractor is not built for recurrent, whose value function has layers of its own; leave one out")
 	}
 	if cfg.UseSDE {
-		if err := agent.Normal.Fits(action); err != nil {
-			return d, 0, fmt.Errorf("use_sde %w", err)
-		}
-		d.Head, cfg.Settings = agent.Normal, cfg.WithSDE(cfg.LogStdInit, agent.Normal)
+		err = pg.WithSDE(&d, &cfg.OnPolicySettings, action)
 	}
-	return d, length, nil
+	return d, length, err
 }

@@ -62,18 +62,17 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 
 // addParts makes the value function, and any exploration of the policy's own.
 func (l *learner) addParts(envs int, d agent.Design) (err error) {
+	if l.sde, err = l.SetNoise(l.cfg.SDESettings, l.cfg.LogStdEnvUnits); err != nil {
+		return err
+	}
 	if d.Memory.Size() > 0 {
 		if l.recurrent, err = newRecurrentValue(l.Learner, envs, d.Memory.Size()); err == nil {
 			l.value = l.recurrent.Model
 		}
 		return err
 	}
-	if l.plain, err = l.NewValueNet(l.cfg.ShareFeaturesExtractor); err != nil {
-		return err
-	}
-	if l.value = l.plain.Model; l.cfg.UseSDE {
-		l.sde, err = l.NewSDE(l.Pi, l.cfg.SDESettings, d.Head)
-		l.Rollout.Explore = l.sde.Explore
+	if l.plain, err = l.NewValueNet(l.cfg.ShareFeaturesExtractor); err == nil {
+		l.value = l.plain.Model
 	}
 	return err
 }

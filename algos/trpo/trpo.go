@@ -30,11 +30,14 @@ type Config struct {
 	CGDamping                 float64 `key:"cg_damping" range:"[0,inf)" help:"added to the diagonal of the Fisher matrix"`
 	LineSearchMaxIter         int     `key:"line_search_max_iter" range:"[1,1000]" help:"step sizes to try"`
 	LineSearchShrinkingFactor float64 `key:"line_search_shrinking_factor" range:"(0,1)" help:"ratio of each step size to the one before"`
+	algos.SDESettings
+	LogStdEnvUnits bool `key:"log_std_env_units" old:"false" resume:"fixed" help:"take log_std_init in the env's units, as Stable-Baselines3 does, and not with the bounds as ±1"`
 }
 
 // Default returns sb3-contrib's settings, the reference preset.
 func Default() Config {
 	cfg := Config{TargetKL: 0.01, CGMaxSteps: 15, CGDamping: 0.1, LineSearchMaxIter: 10, LineSearchShrinkingFactor: 0.8}
+	cfg.SDESampleFreq = -1
 	cfg.Settings = algos.DefaultSettings(1e-3, "tanh", 64, 64)
 	cfg.Init, cfg.AdamEps, cfg.ActionMask = "orthogonal", 1e-5, true
 	cfg.NSteps, cfg.GAELambda, cfg.NormalizeAdvantage = 2048, 0.95, true
@@ -46,6 +49,7 @@ type learner struct {
 	*pg.Learner
 	cfg      Config
 	baseline pg.Baseline
+	sde      *algos.SDE
 	solver   *conjugateGradients
 
 	failures int
@@ -61,7 +65,13 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if err := settings.Of(&cfg).Validate(); err != nil {
 		return nil, err
 	}
-	base, err := pg.New(agent.Design{Algo: "trpo"}, env, cfg.OnPolicySettings, cfg.NSteps, opts)
+	design := agent.Design{Algo: "trpo"}
+	if cfg.UseSDE {
+		if err := pg.WithSDE(&design, &cfg.OnPolicySettings, env.Spec().Action); err != nil {
+			return nil, err
+		}
+	}
+	base, err := pg.New(design, env, cfg.OnPolicySettings, cfg.NSteps, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -71,6 +81,9 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 		gradient: make([]float32, n), vector: make([]float32, n), direction: make([]float32, n), oldParams: make([]float32, n),
 	}
 	if l.baseline, err = l.NewBaseline(cfg.BaselineSettings, new(false)); err == nil {
+		l.sde, err = l.SetNoise(cfg.SDESettings, cfg.LogStdEnvUnits)
+	}
+	if err == nil {
 		err = l.trace()
 	}
 	return l.OrClose(l, err)
@@ -121,8 +134,12 @@ func (l *learner) trace() (err error) {
 }
 
 func (l *learner) State() algos.State {
-	return l.Learner.State().Add("baseline", l.baseline.State()).
+	state := l.Learner.State().Add("baseline", l.baseline.State()).
 		Add("line_search", algos.State{"failures": &l.failures, "failing": &l.failing})
+	if l.sde != nil {
+		state.Add("sde", l.sde.State())
+	}
+	return state
 }
 
 func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
