@@ -45,3 +45,10 @@ func TestProjectionKeepsTheMassAndTheMean(t *testing.T) {
 		}
 	})
 }
+
+func TestPrioritizedUpdateMatchesPyTorch(t *testing.T) {
+	algotest.Parity(t, "c51+prioritized", algotest.MakerOf(Default, New), func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
+		priorities := c.ByPriority(t, l.Learner.Learner, l.cfg.OffPolicySettings)
+		return &l.Report, algotest.Gradients{"q": l.Online.Params.Grads, "priorities": priorities}
+	})
+}

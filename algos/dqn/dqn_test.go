@@ -39,3 +39,41 @@ func TestSchedulesCountTheStepsOfAllEnvs(t *testing.T) {
 		}
 	}
 }
+
+func TestPrioritizedUpdateMatchesPyTorch(t *testing.T) {
+	algotest.Parity(t, "dqn+prioritized", algotest.MakerOf(Default, New), func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
+		priorities := c.ByPriority(t, l.Learner.Learner, l.cfg.OffPolicySettings)
+		return &l.Report, algotest.Gradients{"q": l.Online.Params.Grads, "priorities": priorities}
+	})
+}
+
+func TestHindsightUpdateMatchesPyTorch(t *testing.T) {
+	algotest.Parity(t, "dqn+her", algotest.MakerOf(Default, New).WithGoals(), func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
+		c.InHindsight(t, l.Learner.Learner, l.cfg.OffPolicySettings)
+		return &l.Report, algotest.Gradients{"q": l.Online.Params.Grads}
+	})
+}
+
+// Two rows are alike but for their priorities, so the loss shows the weight of the second.
+func TestBetaRisesToOne(t *testing.T) {
+	const changes = "net_arch=[4] prioritized_replay=true prioritized_replay_beta=0.2 learning_starts=1000"
+	l := algotest.MakerOf(Default, New).New(t, algotest.Task{Action: envs.Discrete(2)}.Open(t, 1), changes, algos.Options{Steps: 40, Threads: 1}).(*learner)
+	loss := func(priorities ...float32) float64 {
+		l.Batch = algos.Batch{
+			Inputs: make([]float32, 4), NextInputs: make([]float32, 4), Actions: []float32{0, 0},
+			Rewards: []float32{5, 5}, Discounts: []float32{0, 0}, Priorities: priorities,
+		}
+		l.Report.Metrics, l.LearningRate = nil, 0
+		algotest.Must(t, l.learn())
+		return l.Report.Metrics[0].Value
+	}
+	for _, want := range []struct {
+		steps int
+		beta  float64
+	}{{0, 0.2}, {20, 0.6}, {40, 1}, {60, 1}} {
+		algotest.Train(t, l, want.steps)
+		if weight := 2*loss(1, 4)/loss(1, 1) - 1; math.Abs(weight-math.Pow(4, -want.beta)) > 1e-5 {
+			t.Errorf("at step %d a row of 4 times the priority weighs %g, want 4^-%g", want.steps, weight, want.beta)
+		}
+	}
+}

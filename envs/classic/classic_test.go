@@ -32,12 +32,12 @@ func TestSeed42StartsWhereGymnasiumDoes(t *testing.T) {
 		"Pendulum-v1": {-0.14995256, 0.9886932, -0.12224312},
 		"Acrobot-v1":  {0.99849933, 0.0547638, 0.9999253, -0.012224007, 0.07171959, 0.039473604},
 	}
-	eachEnv(t, func(t *testing.T, id string) {
+	for id, want := range want {
 		_, obs := started(id, 42)
-		if !slices.EqualFunc(obs.Values, want[id], func(a float64, b float32) bool { return near(a, float64(b)) }) {
-			t.Errorf("got %v, want %v", obs.Values, want[id])
+		if !slices.EqualFunc(obs.Values, want, func(a float64, b float32) bool { return near(a, float64(b)) }) {
+			t.Errorf("%s: got %v, want %v", id, obs.Values, want)
 		}
-	})
+	}
 }
 
 func TestSnapshotResumesEpisodeAndRandomStream(t *testing.T) {
@@ -106,7 +106,7 @@ func TestPicturesFollowTheState(t *testing.T) {
 		if !reflect.DeepEqual(before, draw()) {
 			t.Error("one state gave two pictures")
 		}
-		for range 200 { // far enough for the cart to leave the picture
+		for range 201 { // far enough for the cart to leave the picture, and odd, so that a bit ends up flipped
 			must(env.Step([]float64{1}))
 		}
 		if after := draw(); after.Bounds() != before.Bounds() || after.Bounds() == (image.Rectangle{}) || reflect.DeepEqual(before, after) {
@@ -125,6 +125,26 @@ func TestSineAndCosine(t *testing.T) {
 	}
 	if sin(0) != 0 || cos(0) != 1 || sin(pi) != 1.2246467991473532e-16 || !math.IsNaN(sin(math.Inf(1))) {
 		t.Errorf("got %v, %v, %v, %v", sin(0), cos(0), sin(pi), sin(math.Inf(1)))
+	}
+}
+
+func TestFlippingTheWrongBitsReachesTheGoal(t *testing.T) {
+	const n = 15
+	env, obs := started("BitFlipping-v0", 1)
+	start := slices.Clone(obs.Values)
+	for bit := range n {
+		if start[bit] == start[n+bit] {
+			continue
+		}
+		step := must(env.Step([]float64{float64(bit)}))
+		start[bit], start[2*n+bit] = start[n+bit], start[n+bit]
+		reached := slices.Equal(start[:n], start[n:2*n])
+		if !slices.Equal(step.Observation.Values, start) || step.Terminated != reached || (step.Reward == 0) != reached || (step.Info["is_success"] == 1) != reached {
+			t.Fatalf("flipping bit %d gives %+v, want to see %v", bit, step, start)
+		}
+	}
+	if _, err := envs.Make("BitFlipping-v0", envs.Args{"n_bits": 0}); err == nil {
+		t.Error("it takes 0 bits")
 	}
 }
 
