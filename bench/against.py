@@ -25,6 +25,10 @@ WARM_UP = 0.25  # the share of a run's rounds that is not timed
 Measure = Callable[[], float]
 
 
+class TooOldError(Exception):
+    """The commit lacks what a workload needs."""
+
+
 class Workload(Protocol):
     @property
     def title(self) -> str: ...
@@ -39,6 +43,8 @@ class Training:
     job: Job
 
     def prepare(self, builds: list[Path], seconds: float) -> list[Measure]:
+        if lacking := dataclasses.replace(self.job, binary=builds[0] / "gymbridge").lacks():
+            raise TooOldError(f"has no {lacking[0]}")
         old, new = jobs = [self.job_for(build) for build in builds]
         for key, value in old.settings.items():
             if new.settings.get(key, value) != value:
@@ -182,8 +188,12 @@ def main() -> None:
         columns = "Workload", commit, "Working tree", "Ratio", "95% interval"
         table(f"Against {commit}, in steps/s", *columns)
         for name in dict.fromkeys(args.workloads):
-            measure_old, measure_new = WORKLOADS[name].prepare([old, new], args.seconds)
-            print_row(name, take_turns(measure_old, measure_new, args.pairs))
+            try:
+                measure_old, measure_new = WORKLOADS[name].prepare([old, new], args.seconds)
+            except TooOldError as error:
+                row(f"{WORKLOADS[name].title} (`{name}`)", str(error), "", "skipped", "")
+            else:
+                print_row(name, take_turns(measure_old, measure_new, args.pairs))
     note(f"\nTook {time.monotonic() - start:.0f} s.")
 
 

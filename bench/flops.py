@@ -8,17 +8,19 @@ count once for each of its places:
     weight gradients      2W
     hidden gradients      2(W - W₁), since nobody reads the gradient of an observation
 
-Activations, losses, Adam, the env and passes made only for the log count as nothing, so
-the share of the peak is a lower bound. SAC on HalfCheetah comes to 0.58 GFLOP a step.
+A recurrent cell is two layers, from its input and from its state to its gates.
+Activations, norms, losses, Adam, the env and passes made only for the log count as nothing,
+so the share of the peak is a lower bound. SAC on HalfCheetah comes to 0.58 GFLOP a step.
 """
 
 import itertools
 from collections.abc import Sequence
 
-from bench.ours import Settings
+from bench.ours import ROOT, Settings
 
+REACH = f"{ROOT}/bench/reach.py:Reach"
 # The widths of an observation and of an action, or the number of actions.
-WIDTHS = {"CartPole-v1": (4, 2), "Pendulum-v1": (3, 1), "HalfCheetah-v5": (17, 6)}
+WIDTHS = {"CartPole-v1": (4, 2), "Pendulum-v1": (3, 1), "HalfCheetah-v5": (17, 6), REACH: (16, 4)}
 # The Nature network's convolutions on 4 × 84 × 84, as places × window × filters, and its widths.
 NATURE_CONVS = [400 * 256 * 32, 81 * 512 * 64, 49 * 576 * 64]
 NATURE_FEATURES, NATURE_HIDDEN, PONG_ACTIONS = 3136, [512], 6
@@ -28,10 +30,11 @@ class Net:
     """The FLOPs of each pass over one row."""
 
     def __init__(
-        self, inputs: int, hidden: list[int], outputs: int, convs: Sequence[int] = ()
+        self, inputs: int, hidden: list[int], outputs: int, before: Sequence[int] = ()
     ) -> None:
+        """`before` has the multiply-adds of any convolutions or cell before the dense layers."""
         dense = [a * b for a, b in itertools.pairwise([inputs, *hidden, outputs])]
-        layers = [2 * multiply_adds for multiply_adds in [*convs, *dense]]
+        layers = [2 * multiply_adds for multiply_adds in [*before, *dense]]
         self.forward = sum(layers)
         self.hidden_gradients = sum(layers[1:])
         self.backward = self.forward + self.hidden_gradients
@@ -39,8 +42,8 @@ class Net:
 
 
 def per_step(s: Settings) -> float:
-    if s["algo"] in ("sac", "td3"):
-        return twin_critics(s)
+    if s["algo"] in ("sac", "td3", "tqc", "crossq"):
+        return actor_critic(s)
     return q_learning(s) if s["algo"] in ("dqn", "c51") else on_policy(s)
 
 
@@ -48,16 +51,17 @@ def replayed_rows(s: Settings) -> float:
     return float(s["batch_size"] * s["gradient_steps"] / s["train_freq"])
 
 
-def twin_critics(s: Settings) -> float:
+def actor_critic(s: Settings) -> float:
     (inputs, actions), hidden = WIDTHS[s["env"]], s["net_arch"]
-    actor = Net(inputs, hidden, 2 * actions if s["algo"] == "sac" else actions)
-    critic = Net(inputs + actions, hidden, 1)
-    fit_critics = actor.forward + 2 * (critic.forward + critic.train)
-    action_gradient = critic.forward + critic.hidden_gradients + 2 * actions * hidden[0]
-    if s["algo"] == "sac":
-        fit_actor = actor.train + 2 * action_gradient
-    else:
-        fit_actor = (actor.train + action_gradient) / s["policy_delay"]
+    actor = Net(inputs, hidden, actions if s["algo"] == "td3" else 2 * actions)
+    wide = [width * s.get("critic_width", 1) for width in hidden]
+    critic, critics = Net(inputs + actions, wide, s.get("n_quantiles", 1)), s.get("n_critics", 2)
+    # CrossQ has no target. Its next rows share the batch's statistics, and so get gradients too.
+    next_value = critic.train if s["algo"] == "crossq" else critic.forward
+    fit_critics = actor.forward + critics * (next_value + critic.train)
+    action_gradient = critic.forward + critic.hidden_gradients + 2 * actions * wide[0]
+    judges = 1 if s["algo"] == "td3" else critics
+    fit_actor = (actor.train + judges * action_gradient) / s.get("policy_delay", 1)
     return float(actor.forward + replayed_rows(s) * (fit_critics + fit_actor))
 
 
@@ -77,7 +81,11 @@ def on_policy(s: Settings) -> float:
         shared = Net(NATURE_FEATURES, NATURE_HIDDEN, PONG_ACTIONS + 1, NATURE_CONVS)
         return float(shared.forward + s["n_epochs"] * shared.train)
     inputs, actions = WIDTHS[s["env"]]
-    policy, value = Net(inputs, s["net_arch"], actions), Net(inputs, s["net_arch"], 1)
+    cell = []
+    if gates := {"lstm": 4, "gru": 3}.get(s.get("recurrent", "none")):
+        units = s["lstm_hidden_size"]
+        inputs, cell = units, [inputs * gates * units, units * gates * units]
+    policy, value = (Net(inputs, s["net_arch"], outputs, cell) for outputs in (actions, 1))
     total = policy.forward + value.forward
     if s["algo"] == "ppo":
         return float(total + s["n_epochs"] * (policy.train + value.train))

@@ -64,6 +64,14 @@ class Job:
         preset = {s["key"]: parse(s["reference"]) for s in learner["settings"]}
         return {**preset, **self.changes, "algo": self.algo, "env": self.env}
 
+    def lacks(self) -> list[str]:
+        """What the job needs and its binary does not have: the learner, or some settings."""
+        learners = json.loads(output(self.binary, "list", "--json"))["learners"]
+        if self.algo not in [learner["name"] for learner in learners]:
+            return [self.algo]
+        known = dataclasses.replace(self, changes={}).settings
+        return [key for key in self.changes if key not in known]
+
     @property
     def learning_starts(self) -> int:
         return int(self.settings.get("learning_starts", 0))

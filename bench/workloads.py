@@ -25,6 +25,12 @@ ATARI = {
 }
 # What SB3 can match. Neither changes the work of a step.
 ATARI_PPO = {"lr_schedule": "constant", "clip_vloss": False}
+# The networks and batches of RL Zoo's entries for CartPole without velocities, and for FetchReach.
+RECURRENT = {"recurrent": "lstm", "lstm_hidden_size": 64, "net_arch": [64], "activation_fn": "relu"}
+RECURRENT |= {"envs": 8, "n_steps": 32, "batch_size": 256, "n_epochs": 20, "log_every": 256}
+HINDSIGHT = {"her": True, "net_arch": [64, 64], **SHORT_ROUNDS}
+# A step is slow, and the actor learns on every third.
+CROSSQ = {"log_every": 6, "learning_starts": 120}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +71,22 @@ RACES = {
     ),
     "dqn-pong": Race(f"DQN, {PONG}", Job("dqn", PONG, ATARI), [Rival("SB3", "sb3:DQN")]),
     "ppo-pong": Race(f"PPO, {PONG}", Job("ppo", PONG, ATARI_PPO), [Rival("SB3", "sb3:PPO")]),
+    "ppo-lstm": Race(
+        "Recurrent PPO, CartPole-v1, 8 × 32",
+        Job("ppo", CARTPOLE, RECURRENT),
+        [Rival("sb3-contrib", "sb3:RecurrentPPO")],
+    ),
+    "tqc": Race(
+        "TQC, HalfCheetah-v5", Job("tqc", CHEETAH, SHORT_ROUNDS), [Rival("sb3-contrib", "sb3:TQC")]
+    ),
+    "crossq": Race(
+        "CrossQ, HalfCheetah-v5",
+        Job("crossq", CHEETAH, CROSSQ),
+        [Rival("sb3-contrib", "sb3:CrossQ")],
+    ),
+    "sac-her": Race(
+        "SAC with hindsight, Reach", Job("sac", flops.REACH, HINDSIGHT), [Rival("SB3", "sb3:SAC")]
+    ),
 }
 
 # The two tasks that RLtools is known for: the title, the job and its steps.

@@ -19,6 +19,9 @@ ASSUMED = {
     "normalize_reward": False,
     "double_q": False,
     "baseline": "mlp",
+    "use_sde": False,
+    "dueling": False,
+    "prioritized_replay": False,
 }
 
 

@@ -11,13 +11,15 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import VecFrameStack
 
-from bench.flops import WIDTHS
+from bench.flops import REACH, WIDTHS
 from bench.ours import Settings
 from bench.peers.pytorch import ACTIVATIONS, adam_steps
+from bench.reach import Reach
 
 # Our settings that have the same name and meaning there.
 REPLAY = "buffer_size batch_size learning_starts train_freq gradient_steps n_steps tau"
 ROLLOUT = "n_steps batch_size gae_lambda normalize_advantage"
+CLIPPED = "n_epochs clip_range clip_range_vf ent_coef vf_coef max_grad_norm"
 
 
 def pick(s: Settings, keys: str) -> dict[str, Any]:
@@ -27,8 +29,12 @@ def pick(s: Settings, keys: str) -> dict[str, Any]:
 class Model:
     def __init__(self, s: Settings, algo: Any, policy: dict[str, Any], **arguments: Any) -> None:
         if s["env"] in WIDTHS:
+            policy = {"net_arch": s["net_arch"], **policy}
+        if s["env"] == REACH:
+            env, kind = make_vec_env(Reach, s["envs"]), "MultiInputPolicy"
+        elif s["env"] in WIDTHS:
             env = make_vec_env(s["env"], s["envs"], env_kwargs={"render_mode": None})
-            kind, policy = "MlpPolicy", {"net_arch": s["net_arch"], **policy}
+            kind = "MlpLstmPolicy" if s.get("recurrent") == "lstm" else "MlpPolicy"
         else:
             games = make_atari_env(
                 f"ale_py:{s['env']}", s["envs"], env_kwargs={"render_mode": None}
@@ -65,7 +71,28 @@ class TwinCritics(Model):
 class SAC(TwinCritics):
     def __init__(self, s: Settings) -> None:
         arguments = pick(s, f"{REPLAY} ent_coef target_entropy")
+        if s["her"] is True:
+            arguments["replay_buffer_class"] = stable_baselines3.HerReplayBuffer
+            arguments["replay_buffer_kwargs"] = pick(s, "n_sampled_goal goal_selection_strategy")
         super().__init__(s, stable_baselines3.SAC, torch_policy(s), **arguments)
+
+
+class TQC(TwinCritics):
+    def __init__(self, s: Settings) -> None:
+        arguments = pick(s, f"{REPLAY} ent_coef target_entropy top_quantiles_to_drop_per_net")
+        policy = torch_policy(s) | pick(s, "n_critics n_quantiles")
+        super().__init__(s, sb3_contrib.TQC, policy, **arguments)
+
+
+class CrossQ(TwinCritics):
+    def __init__(self, s: Settings) -> None:
+        arguments = pick(s, f"{REPLAY} ent_coef target_entropy policy_delay")
+        del arguments["tau"]
+        policy = torch_policy(s) | pick(s, "batch_norm_momentum batch_norm_eps renorm_warmup_steps")
+        wide = [width * s["critic_width"] for width in s["net_arch"]]
+        policy["net_arch"] = {"pi": s["net_arch"], "qf": wide}
+        policy["optimizer_kwargs"]["betas"] = s["adam_beta1"], 0.999
+        super().__init__(s, sb3_contrib.CrossQ, policy, **arguments)
 
 
 class TD3(TwinCritics):
@@ -90,8 +117,8 @@ class DQN(Model):
 
 
 class OnPolicy(Model):
-    def __init__(self, s: Settings, algo: Any, keys: str) -> None:
-        policy = torch_policy(s) | pick(s, "log_std_init")
+    def __init__(self, s: Settings, algo: Any, keys: str, policy_keys: str = "") -> None:
+        policy = torch_policy(s) | pick(s, f"log_std_init {policy_keys}")
         policy["ortho_init"] = s["init"] == "orthogonal"
         super().__init__(s, algo, policy, **pick(s, f"{ROLLOUT} target_kl {keys}"))
 
@@ -102,8 +129,12 @@ class OnPolicy(Model):
 
 class PPO(OnPolicy):
     def __init__(self, s: Settings) -> None:
-        keys = "n_epochs clip_range clip_range_vf ent_coef vf_coef max_grad_norm"
-        super().__init__(s, stable_baselines3.PPO, keys)
+        super().__init__(s, stable_baselines3.PPO, CLIPPED)
+
+
+class RecurrentPPO(OnPolicy):
+    def __init__(self, s: Settings) -> None:
+        super().__init__(s, sb3_contrib.RecurrentPPO, CLIPPED, "lstm_hidden_size")
 
 
 class TRPO(OnPolicy):
