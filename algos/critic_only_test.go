@@ -62,7 +62,10 @@ func TestOnlyTheCriticUsesAHiddenKey(t *testing.T) {
 			forEach(t, continuous[1:], func(t *testing.T, name string) {
 				var matches [2][]float64
 				c.env.matches = &matches
-				pace := map[string]string{"td3": "learning_rate=0.003 policy_delay=4 "}[name] // or its tanh saturates early
+				var pace string
+				if name == "td3" || name == "td7" { // with no entropy, a tanh that saturates early stays so
+					pace = "learning_rate=0.003 policy_delay=4 "
+				}
 				l := newSmall(t, name, copiesOf(t, c.env, 2), steps, "cnn_net_arch=[32,32] "+pace+c.changes)
 				metrics := algotest.Train(t, l, steps).Metrics
 				hidden, seen := meanOfLast(500, matches[0]), meanOfLast(500, matches[1])
