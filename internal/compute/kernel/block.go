@@ -1,6 +1,9 @@
 package kernel
 
-import "unsafe"
+import (
+	"sync"
+	"unsafe"
+)
 
 // block is dst = finish(start + a·b), with the products added in order of k.
 // Since every tile keeps that order, no way of cutting up the work changes a
@@ -41,6 +44,9 @@ const (
 	widestPanel = 64
 )
 
+// large is how many multiply-adds repay copying both operands. It is a variable for tests.
+var large = 1 << 27
+
 // product describes dst = a·b.
 func product(dst, a, b *Matrix) (p block) {
 	p.dst, p.dstStride, p.rows, p.cols = dst.Data, dst.Stride, dst.Rows, dst.Cols
@@ -58,6 +64,8 @@ func (p *block) run() {
 	case p.rows == 0 || p.cols == 0:
 	case p.depth == 0 || p.rows <= rowBlock && p.depth <= maxDepth && p.bStep == 1:
 		multiply(p)
+	case min(p.rows, p.cols, p.depth) >= maxDepth && p.rows*p.cols*p.depth >= large:
+		p.runLarge()
 	case p.bStep == 1 && (p.rows < rowBlock || p.depthStep()*p.bStride <= 8*cached && !p.streams()):
 		p.inParts(nil)
 	default:
@@ -104,6 +112,67 @@ func (p *block) runPacked() {
 	}
 }
 
+// The pieces of runLarge. Their rows have an odd number of lines: those of a wide
+// layer would all share a few sets of the cache.
+const (
+	pieceRows        = 11 * rowBlock
+	aStride, bStride = maxDepth + line, widestPanel + line
+)
+
+// pieces are too large for the stack.
+type pieces struct {
+	a [pieceRows*aStride + line]float32
+	b [maxDepth*bStride + line]float32
+}
+
+var freePieces = sync.Pool{New: func() any { return new(pieces) }}
+
+// runLarge copies pieces of both a and b, which then stay in the second cache.
+func (p *block) runLarge() {
+	buffers := freePieces.Get().(*pieces)
+	defer freePieces.Put(buffers)
+	evenStep := func(n, most, multiple int) int {
+		parts := (n + most - 1) / most
+		return (n + parts*multiple - 1) / (parts * multiple) * multiple
+	}
+	rowStep, depthStep := evenStep(p.rows, pieceRows, rowBlock), evenStep(p.depth, maxDepth, 4)
+	part := *p
+	part.a, part.aStride, part.aStep = aligned(buffers.a[:]), aStride, 1
+	part.b, part.bStride = aligned(buffers.b[:]), bStride
+	for i := 0; i < p.rows; i += rowStep {
+		start := p.start
+		part.rows, part.startStride = min(rowStep, p.rows-i), p.startStride
+		for k := 0; k < p.depth; k += depthStep {
+			part.depth, part.finish = min(depthStep, p.depth-k), keep
+			if k+depthStep >= p.depth {
+				part.finish = p.finish
+			}
+			pack(part.a, aStride, p.a[i*p.aStride+k*p.aStep:], p.aStride, p.aStep, part.rows, part.depth)
+			for j := 0; j < p.cols; j += widestPanel {
+				part.cols, part.dst = min(widestPanel, p.cols-j), p.dst[i*p.dstStride+j:]
+				pack(part.b, bStride, p.b[k*p.bStride+j*p.bStep:], p.bStride, p.bStep, part.depth, part.cols)
+				if part.start = nil; start != nil {
+					part.start = start[i*part.startStride+j:]
+				}
+				if p.y != nil {
+					part.y = p.y[i*p.yStride+j:]
+				}
+				multiply(&part)
+			}
+			start, part.startStride = p.dst, p.dstStride
+		}
+	}
+}
+
+// pack copies rows × cols of x, of whose stride and step one is 1.
+func pack(dst []float32, dstStride int, x []float32, stride, step, rows, cols int) {
+	if step == 1 {
+		copyRows(dst, x, dstStride, stride, rows, cols)
+	} else {
+		transposeAll(dst, x, dstStride, step, cols, rows)
+	}
+}
+
 // aligned gives up one line's worth of buffer so as to start on a line.
 func aligned(buffer []float32) []float32 {
 	skip := -uintptr(unsafe.Pointer(&buffer[0])) / 4 % line
@@ -139,11 +208,7 @@ func (p *block) inParts(buffer []float32) {
 			part.cols, part.b = min(colStep, p.cols-j), p.b[k*p.bStride+j*p.bStep:]
 			if buffer != nil {
 				part.bStride = roundUp(part.cols, active.lanes)
-				if p.bStep == 1 {
-					copyRows(buffer, part.b, part.bStride, p.bStride, part.depth, part.cols)
-				} else {
-					transposeAll(buffer, part.b, part.bStride, p.bStep, part.cols, part.depth)
-				}
+				pack(buffer, part.bStride, part.b, p.bStride, p.bStep, part.depth, part.cols)
 				part.b = buffer
 			}
 			// If there are several panels, they share a few rows of a while those are in cache.

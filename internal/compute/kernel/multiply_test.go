@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"gonum.org/v1/gonum/mat"
@@ -172,5 +173,23 @@ func TestLargeWeightsGiveOneRowTheBitsOfABatch(t *testing.T) {
 			Mul(single.RowRange(i, i+1), a.RowRange(i, i+1), b.Matrix, bias, ReLU)
 		}
 		checkSame(t, "Mul", batch.Data, single.Data)
+	})
+}
+
+func TestLargeMultipliesGiveTheSameBits(t *testing.T) {
+	defer func(usual int) { large = usual }(large)
+	onEachPath(t, func(t *testing.T, r *rand.Rand) {
+		s := shape{pieceRows + 7, maxDepth + 3, maxDepth + 5}
+		before := random(t, r, s.m, s.n)
+		for name, f := range forms(t, r, s, before.clone()) {
+			want, got := before.clone(), before.clone()
+			large = math.MaxInt
+			f.run(want, 0, 0)
+			large = 0
+			f.run(got, 0, 0)
+			if !slices.EqualFunc(got.Data, want.Data, func(a, b float32) bool { return math.Float32bits(a) == math.Float32bits(b) }) {
+				t.Errorf("%s differs", name)
+			}
+		}
 	})
 }
