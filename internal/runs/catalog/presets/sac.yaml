@@ -6,6 +6,7 @@ other_envs:
   find_images: true
   scale_images: true
   scale_free: true
+  her: auto
   normalize_obs: true
   normalize_reward: true
 Pendulum:
