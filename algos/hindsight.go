@@ -87,7 +87,7 @@ func (h *Hindsight) Try(ctx context.Context) error {
 	if err := h.ask(ctx); err != nil {
 		return err
 	}
-	if got, want := h.pairs.Rewards[0], float64(store.Reward(record)); math.Abs(got-want) > 1e-3*math.Abs(want) {
+	if got, want := h.pairs.Rewards[0], float64(store.Reward(record)); differs(got, want) && !store.Terminated(record) {
 		h.replay.c.Report.Warnings = append(h.replay.c.Report.Warnings, fmt.Sprintf(
 			"compute_reward gives %.4g for a step that paid %.4g, so rows with a new goal are paid otherwise than the rest; "+
 				"a wrapper that changes rewards or goals needs a compute_reward of its own", got, want))
@@ -215,17 +215,24 @@ func (h *Hindsight) nStep(row hindsightRow) (last int, reward, discount float64)
 	if row.steps == 0 {
 		return store.NStep(row.first, h.settings.NSteps, h.settings.Gamma)
 	}
-	terminated := h.pairs.Terminated[row.pair:]
+	rewards, terminated := h.pairs.Rewards[row.pair:], h.pairs.Terminated[row.pair:]
 	discount = 1
-	for step, r := range h.pairs.Rewards[row.pair:][:row.steps] {
-		last, reward, discount = store.Later(row.first, step), reward+discount*r, discount*h.settings.Gamma
-		if terminated[step] {
+	for step := range row.steps {
+		last, reward = store.Later(row.first, step), reward+discount*rewards[step]
+		// An end that the old goal does not explain, such as a crash, is an end under any
+		// goal. It keeps what it cost beyond compute_reward, or else it would be a free way out.
+		if own := row.steps; store.Terminated(last) && !terminated[own] {
+			if paid := float64(store.Reward(last)); differs(rewards[own], paid) {
+				reward += discount * (paid - rewards[own])
+			}
+			return last, reward, 0
+		}
+		if discount *= h.settings.Gamma; terminated[step] {
 			return last, reward, 0
 		}
 	}
-	// An end that the old goal does not explain, such as a crash, is an end under any goal.
-	if store.Terminated(last) && !terminated[row.steps] {
-		discount = 0
-	}
 	return last, reward, discount
 }
+
+// differs allows for goals that were stored as float32.
+func differs(computed, paid float64) bool { return math.Abs(computed-paid) > 1e-3*math.Abs(paid) }

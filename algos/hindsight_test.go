@@ -33,7 +33,7 @@ type march struct {
 	pays   float64 // at a goal
 }
 
-const marchSteps = 6
+const marchSteps, crashCost = 6, 8
 
 func openMarch(t *testing.T, n int, action envs.Space, pays float64) envs.Vector {
 	t.Helper()
@@ -78,6 +78,9 @@ func (e *march) Step([]float64) (envs.Step, error) {
 	values := []float64{e.Place, marchGoal(e.Place)}
 	reward, reached := e.ComputeReward(values[:1], values[1:])
 	crashed := marchEnding(e.Place) == "crash" && e.Place == marchStart(e.Place)+marchSteps
+	if crashed {
+		reward -= crashCost
+	}
 	return envs.Step{Observation: envs.Observation{Values: values}, Reward: reward, Terminated: reached || crashed}, nil
 }
 
@@ -135,8 +138,9 @@ func TestHindsightRowsAreTrue(t *testing.T) {
 						reward, discount := 0.0, math.Pow(0.5, next-place)
 						if place < goal && goal <= next {
 							next, reward, discount = goal, math.Pow(0.5, goal-place-1), 0
-						} else if marchEnding(place) == "crash" && next == start+marchSteps {
-							discount = 0
+						}
+						if marchEnding(place) == "crash" && next == start+marchSteps {
+							reward, discount = reward-crashCost*math.Pow(0.5, next-place-1), 0
 						}
 						got := []float32{b.NextInputs[2*i], b.NextInputs[2*i+1], b.Rewards[i], b.Discounts[i]}
 						if want := []float32{float32(next), float32(goal), float32(reward), float32(discount)}; !slices.Equal(got, want) {

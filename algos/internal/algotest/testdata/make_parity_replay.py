@@ -71,9 +71,11 @@ def summed(case, steps):
 def relabelled(step, goal):
     """An observation is (achieved, desired, other). The task ends within 1 of the goal."""
     distance = abs(step["next"][0] - goal)
-    crashed = step["terminated"] and abs(step["next"][0] - step["obs"][1]) >= 1
+    own_distance = abs(step["next"][0] - step["obs"][1])
+    crashed = step["terminated"] and own_distance >= 1
+    reward = -distance + crashed * (step["reward"] + own_distance)
     seen = {key: [step[key][0], goal, step[key][2]] for key in ("obs", "next")}
-    return step | seen | dict(reward=-distance, terminated=crashed or distance < 1)
+    return step | seen | dict(reward=reward, terminated=crashed or distance < 1)
 
 
 def hindsight_batches(case, updates):

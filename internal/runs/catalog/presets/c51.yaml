@@ -29,6 +29,11 @@ Acrobot, MountainCar:
   buffer_size: 50_000
   exploration_repeat: 100
   exploration_final_eps: 0.005
+BitFlipping:
+  steps: 100_000
+  n_atoms: 51
+  v_min: -25
+  v_max: 0
 atari_reference:
   steps: 10_000_000
   batch_size: 32

@@ -26,6 +26,8 @@ MountainCar:
   buffer_size: 50_000
   exploration_repeat: 100
   exploration_final_eps: 0.005
+BitFlipping:
+  steps: 100_000
 atari_reference:
   steps: 10_000_000
   batch_size: 32
