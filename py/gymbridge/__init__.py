@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ._client import make as make
     from ._client import make_vec as make_vec
     from ._policy import Policy as Policy
+    from ._sb3 import from_sb3 as from_sb3
     from ._train import Comparison as Comparison
     from ._train import Evaluation as Evaluation
     from ._train import Event as Event
@@ -32,6 +33,7 @@ _EXPORTS = {
     "Sweep": "_train",
     "compare": "_train",
     "evaluate": "_train",
+    "from_sb3": "_sb3",
     "make": "_client",
     "make_atari": "_atari",
     "make_vec": "_client",

@@ -1,0 +1,5 @@
+"""Turns a Stable-Baselines3 model into a policy file. It reads objects, and imports no PyTorch."""
+
+from .convert import from_sb3
+
+__all__ = ["from_sb3"]

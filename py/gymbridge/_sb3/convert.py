@@ -1,0 +1,97 @@
+"""The conversion, from end to end."""
+
+from __future__ import annotations
+
+import math
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+from gymnasium import spaces
+
+from .._policy import Policy
+from . import file
+from .actor import read_actor
+from .classes import ancestors, full_name
+from .env import Warn, describe_env, describe_space
+from .extractor import read_extractor
+from .inputs import Inputs, is_image, read_inputs, refuse_start
+from .network import hidden_units, write_network
+from .pipeline import Pipeline, find_pipeline
+
+_LEARNERS = (
+    *("PPO", "A2C", "TRPO", "MaskablePPO", "RecurrentPPO"),
+    *("DQN", "QRDQN", "SAC", "TD3", "DDPG", "TQC"),
+)
+
+
+def from_sb3(model: Any, out: str | os.PathLike[str], vec_normalize: Any = None) -> Policy:
+    """Write a Stable-Baselines3 or sb3-contrib model as the policy file `out`, and return that.
+
+    The policy gives the model's deterministic actions for raw observations: it holds the
+    statistics of `vec_normalize`, or else of a VecNormalize around the model's env. Load the model
+    with its env, so that the policy takes images and stacked frames as gymbridge gives them, and
+    names that env. A network that is not a stock MLP, CNN or Dict policy raises a ValueError.
+    """
+    learner, path = _learner(model), Path(out).expanduser().absolute()
+    file.refuse_to_replace(path)
+    refuse_start(model.action_space, "action")
+    notes: list[str] = []
+    actor, pipeline = read_actor(model.policy), find_pipeline(model, vec_normalize)
+    env = describe_env(pipeline, notes.append)
+    inputs = read_inputs(model, pipeline, atari="atari" in env)
+    _warn_of_gaps(model, pipeline, inputs, notes.append)
+    network, tensors = write_network(inputs, read_extractor(actor, inputs), actor)
+    env["observation"] = describe_space(inputs.space)
+    env["action"] = describe_space(model.action_space)
+    manifest = {
+        "algo": "ppo" if learner.endswith("PPO") else learner.lower(),
+        "env": env,
+        "head": actor.head,
+        "network": network,
+        "normalize": bool(inputs.normalizer),
+        # The model acted without any mask that its env gave.
+        "mask": "unseen" if isinstance(model.action_space, spaces.Box) else "ignored",
+    }
+    if learner == "MaskablePPO":
+        manifest["mask"], env["mask_source"] = "used", "method"
+    if actor.cells:
+        manifest["memory"] = {"cell": "lstm", "hidden": hidden_units(actor.cells)}
+    if actor.log_std is not None:
+        tensors["log_std"] = actor.log_std
+    if actor.head == "q" and (scaler := pipeline.normalizer) is not None and scaler.norm_reward:
+        manifest["reward_unit"] = math.sqrt(scaler.ret_rms.var + scaler.epsilon)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    file.write(path, manifest, tensors | inputs.normalizer)
+    return Policy.load(path)
+
+
+def _learner(model: Any) -> str:
+    if isinstance(model, str | os.PathLike):
+        raise TypeError(
+            "from_sb3 takes a loaded model, since opening its file runs code from it; "
+            f"if you trust that, pass PPO.load({os.fspath(model)!r}) or the like"
+        )
+    for name in ancestors(model):
+        if name in _LEARNERS:
+            return name
+    raise TypeError(f"from_sb3 cannot convert {full_name(model)}; it takes {', '.join(_LEARNERS)}")
+
+
+def _warn_of_gaps(model: Any, pipeline: Pipeline, inputs: Inputs, warn: Warn) -> None:
+    """Warn of what a model that was loaded alone no longer knows."""
+    # An on-policy model keeps raw observations only beside normalised ones.
+    normalized = "OnPolicyAlgorithm" in ancestors(model) and model._last_original_obs is not None
+    if normalized and pipeline.normalizer is None:
+        warn(
+            "the model was trained with a VecNormalize; unless that left observations alone, "
+            "pass it as vec_normalize, or the policy will act wrongly on raw ones"
+        )
+    for part in inputs.parts.values():
+        if pipeline.source is model and is_image(part.space):
+            warn(
+                f"the model has no env, so the policy takes images as {part.space.shape}, with "
+                "channels first; if the env gives them otherwise, load the model with env="
+            )
