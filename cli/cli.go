@@ -132,7 +132,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		trainCommand(), resumeCommand(), evalCommand(), checkCommand(),
-		sweepCommand(), compareCommand(), exportCommand(), cardCommand(), serveCommand(), listCommand(), versionCommand(),
+		sweepCommand(), tuneCommand(), compareCommand(), exportCommand(), cardCommand(), serveCommand(), listCommand(), versionCommand(),
 	)
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false

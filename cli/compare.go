@@ -17,13 +17,14 @@ func compareCommand() *cobra.Command {
 		Long: `Find the runs in and below the folders, Stable-Baselines3's monitor files too.
 Group those that differ only in their seed, and tell which groups differ by
 more than the noise.`,
-		Example: "  gymbridge compare runs/sweep sb3-logs --out report",
+		Example: "  gymbridge compare runs/sweep sb3-logs --out report\n  gymbridge compare runs/sweep --by steps --target 475",
 		Args:    expect(cobra.MinimumNArgs(1)),
 	}
 	out := cmd.Flags().String("out", "", "`DIR` to write Markdown, CSV and charts to")
+	measure := addMeasureFlags(cmd)
 	report := addJSONFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, dirs []string) error {
-		found, err := compare.Run(dirs, *out)
+		found, err := compare.Run(dirs, *out, measure())
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrInvalid) {
 			return usage.Mark(err)
 		} else if err != nil {
@@ -32,4 +33,16 @@ more than the noise.`,
 		return report(found, found.Print)
 	}
 	return cmd
+}
+
+// addMeasureFlags adds the flags that say what runs are judged by.
+func addMeasureFlags(cmd *cobra.Command) func() compare.Measure {
+	by := cmd.Flags().String("by", compare.ByReturn, "`MEASURE` to judge by: return, auc, success_rate, or the steps or seconds to reach --target")
+	target := cmd.Flags().Float64("target", 0, "the `RETURN` that --by steps and --by seconds count up to")
+	return func() compare.Measure {
+		if cmd.Flags().Changed("target") {
+			return compare.Measure{By: *by, Target: target}
+		}
+		return compare.Measure{By: *by}
+	}
 }

@@ -36,8 +36,7 @@ repeated. A key of --grid or --set applies to the learners that have it.`,
 	cmd.Flags().StringArrayVar(&opts.Seeds, "seeds", []string{"1-5"}, "`LIST` of seeds and ranges, such as 1-5,9")
 	cmd.Flags().StringArrayVar(&opts.Grid, "grid", nil, "`KEY=A,B`, the values to try for a setting or for env_args.NAME; repeatable")
 	cmd.Flags().StringVar(&opts.Out, "out", "runs/sweep", "`DIR` for the run folders")
-	cmd.Flags().Var(&jobs, "jobs", "runs at a time (default one a core)")
-	cmd.Flags().StringVar(&opts.Ray, "ray", "", "`ADDRESS` of a Ray cluster to run on, such as auto or ray://head:10001")
+	addJobFlags(cmd, &jobs, &opts.Ray)
 	cmd.Flags().StringVar(&opts.Config, "config", "", "YAML `FILE` of settings for every run")
 	flags := addSettingFlags(cmd, trainingKeys...).addSet()
 	track := addTrackFlag(cmd)
@@ -46,8 +45,8 @@ repeated. A key of --grid or --set applies to the learners that have it.`,
 		if opts.Changes, err = flags.changes(); err != nil {
 			return err
 		}
-		if opts.Out == "" || opts.Ray == "" && cmd.Flags().Changed("ray") {
-			return usage.Errorf("--out and --ray cannot be empty; give a value, or leave the flag out")
+		if err := checkPlaces(cmd, opts); err != nil {
+			return err
 		}
 		display := newDisplay(cmd)
 		opts.Jobs, opts.Track, opts.Log, opts.Progress = jobs.or(0), *track, display, display.showSweep
@@ -71,4 +70,16 @@ repeated. A key of --grid or --set applies to the learners that have it.`,
 		},
 	})
 	return cmd
+}
+
+func addJobFlags(cmd *cobra.Command, jobs *count, ray *string) {
+	cmd.Flags().Var(jobs, "jobs", "runs at a time (default one a core)")
+	cmd.Flags().StringVar(ray, "ray", "", "`ADDRESS` of a Ray cluster to run on, such as auto or ray://head:10001")
+}
+
+func checkPlaces(cmd *cobra.Command, opts sweep.Options) error {
+	if opts.Out == "" || opts.Ray == "" && cmd.Flags().Changed("ray") {
+		return usage.Errorf("--out and --ray cannot be empty; give a value, or leave the flag out")
+	}
+	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/gymbridge/gymbridge/cli/internal/stats"
+	"github.com/gymbridge/gymbridge/cli/internal/tables"
 	"github.com/gymbridge/gymbridge/internal/format/chart"
 )
 
@@ -83,7 +84,7 @@ func (r *Report) writeCharts(dir string) error {
 }
 
 func (v view) chart(e *Env, styles map[string]int) chart.Chart {
-	picture := chart.Chart{Title: printable(e.ID), XLabel: chart.StepsLabel, YLabel: v.yLabel}
+	picture := chart.Chart{Title: tables.Printable(e.ID), XLabel: chart.StepsLabel, YLabel: v.yLabel}
 	along, unit := bySteps, 1.0
 	if v.againstTime {
 		along = bySeconds
@@ -99,7 +100,7 @@ func (v view) chart(e *Env, styles map[string]int) chart.Chart {
 		banded := rank == 0 || len(e.ranked()) <= allBandsUpTo
 		line := iqmLine(curves, along, unit, picture.LogX, banded)
 		if style, named := styles[g.Label]; named {
-			line.Label, line.Style = fmt.Sprintf("%s (n = %d)", printable(g.Label), len(curves)), style
+			line.Label, line.Style = fmt.Sprintf("%s (n = %d)", tables.Printable(g.Label), len(curves)), style
 			lines = append(lines, line)
 		} else {
 			line.Faint = true

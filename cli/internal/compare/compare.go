@@ -31,7 +31,8 @@ type Env struct {
 	// EvalArgs and ResetOptions change the task as Args do.
 	EvalArgs     map[string]string `json:"eval_env_args,omitempty"`
 	ResetOptions map[string]string `json:"reset_options,omitempty"`
-	// Score is "evaluation" or "training", and holds for every run.
+	Measure
+	// Score is "evaluation" or "training": the episodes that every run is measured by.
 	Score string `json:"score"`
 	// Groups come in order of IQM, best first.
 	Groups      []*Group     `json:"groups"`
@@ -70,6 +71,8 @@ type Member struct {
 	SuccessRate  *float64 `json:"success_rate,omitempty"`
 	Unfinished   bool     `json:"unfinished"`
 	NeverLearned bool     `json:"never_learned"`
+	// MissedTarget means that Score is only the least that the run would have needed.
+	MissedTarget bool `json:"missed_target,omitempty"`
 
 	env string
 	// args has the env's own, and behind prefixes the evaluation's and the reset options.
@@ -85,6 +88,8 @@ type Member struct {
 
 	training, evaluation          series
 	trainingScore, evaluatedScore *float64
+	// finalReturn is the one of those two that the env goes by.
+	finalReturn *float64
 	// These are the same for the success rate.
 	trainingSuccess, evaluationSuccess series
 	evaluatedSuccess                   *float64
@@ -104,7 +109,10 @@ type Comparison struct {
 // Run compares all the runs in and below dirs. Unless outDir is empty, it
 // writes Markdown, CSV and charts there. An error that matches
 // [fs.ErrNotExist] or [fs.ErrInvalid] lies in the arguments.
-func Run(dirs []string, outDir string) (*Report, error) {
+func Run(dirs []string, outDir string, by Measure) (*Report, error) {
+	if err := by.Check(); err != nil {
+		return nil, err
+	}
 	found := search{visited: map[string]bool{}}
 	for _, dir := range dirs {
 		if err := found.start(dir); err != nil {
@@ -123,7 +131,10 @@ func Run(dirs []string, outDir string) (*Report, error) {
 	report.Notes = append(report.Notes, unifyFiles(found.runs)...)
 	nameWrappers(found.runs)
 	for _, runs := range partition(found.runs, func(r *Member) string { return r.env }) {
-		report.Envs = append(report.Envs, splitByArgs(runs)...)
+		report.Envs = append(report.Envs, splitByArgs(runs, by)...)
+	}
+	if by.By == BySuccess && !slices.ContainsFunc(report.Envs, (*Env).hasSuccess) {
+		return nil, wrongCall("no run has a success rate, which needs is_success or success in the env's info; give another --by")
 	}
 	if outDir != "" {
 		if err := report.write(outDir); err != nil {

@@ -64,7 +64,7 @@ func saveSeeds(t *testing.T, algo string, finals ...float64) {
 // expect compares the current folder, and looks for texts in what that prints.
 func expect(t *testing.T, texts ...string) *Report {
 	t.Helper()
-	report := must(Run([]string{"."}, ""))
+	report := must(Run([]string{"."}, "", Measure{By: ByReturn}))
 	var out strings.Builder
 	if err := report.Print(&out); err != nil {
 		t.Fatal(err)
@@ -157,7 +157,7 @@ func TestFilesKeepNamesAsText(t *testing.T) {
 	t.Chdir(t.TempDir())
 	fakeRun{"=1+1", `algo: "@x|<b>*y*\n# z"`, -300, false}.save(t)
 	save(t, "sb3/monitor.csv", strings.Replace(cleanMonitor, "CartPole-v1", "../up", 1))
-	report := must(Run([]string{"=1+1", "sb3", "./=1+1/"}, "out/new"))
+	report := must(Run([]string{"=1+1", "sb3", "./=1+1/"}, "out/new", Measure{By: ByReturn}))
 
 	names := collect(must(os.ReadDir("out/new")), fs.DirEntry.Name)
 	want := "CartPole-v1-steps.pdf CartPole-v1-steps.png CartPole-v1-time.pdf CartPole-v1-time.png " +
@@ -191,13 +191,13 @@ func TestWrongCallsAreToldFromBadFiles(t *testing.T) {
 		{"other", "", "no config.yaml beside it", fs.ErrInvalid},
 		{"ppo", "other/metrics.csv", "is a file", fs.ErrInvalid},
 	} {
-		if _, err := Run([]string{c.dir}, c.out); !errors.Is(err, c.kind) || !strings.Contains(err.Error(), c.text) {
+		if _, err := Run([]string{c.dir}, c.out, Measure{By: ByReturn}); !errors.Is(err, c.kind) || !strings.Contains(err.Error(), c.text) {
 			t.Errorf("%+v: %v", c, err)
 		}
 	}
 	for _, name := range []string{"metrics.csv", "result.json", "config.yaml"} { // each is read before the last
 		save(t, "ppo/0/"+name, "{\n")
-		if _, err := Run([]string{"ppo"}, ""); err == nil || errors.Is(err, fs.ErrInvalid) || !strings.Contains(err.Error(), name) {
+		if _, err := Run([]string{"ppo"}, "", Measure{By: ByReturn}); err == nil || errors.Is(err, fs.ErrInvalid) || !strings.Contains(err.Error(), name) {
 			t.Errorf("damaged %s: %v", name, err)
 		}
 	}
@@ -225,7 +225,7 @@ func TestAColumnNameMaySpanLines(t *testing.T) {
 	save(t, "run/metrics.csv", metrics)
 	expect(t, "ppo 1 unfinished 100 0.96")
 	save(t, "run/metrics.csv", metrics+"200,2,7,x\n")
-	if _, err := Run([]string{"run"}, ""); err == nil || !strings.Contains(err.Error(), "line 5") {
+	if _, err := Run([]string{"run"}, "", Measure{By: ByReturn}); err == nil || !strings.Contains(err.Error(), "line 5") {
 		t.Errorf("got %v", err)
 	}
 }

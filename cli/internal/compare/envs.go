@@ -13,7 +13,7 @@ import (
 )
 
 // splitByArgs compares the runs on one env id, apart for each set of arguments.
-func splitByArgs(runs []*Member) []*Env {
+func splitByArgs(runs []*Member, by Measure) []*Env {
 	byArgs := func(r *Member) string { return fmt.Sprintf("%q", r.args) }
 	isMonitor := func(r *Member) bool { return r.algo == "" }
 	var notes []string
@@ -26,7 +26,7 @@ func splitByArgs(runs []*Member) []*Env {
 	}
 	parts := partition(runs, byArgs)
 	return collect(parts, func(part []*Member) *Env {
-		e, args := &Env{ID: part[0].env, Notes: notes}, part[0].args
+		e, args := &Env{ID: part[0].env, Measure: by, Notes: notes}, part[0].args
 		e.Args, e.EvalArgs, e.ResetOptions = splitArgs(args)
 		if len(parts) > 1 && len(args) > 0 {
 			e.ID += " " + describeArgs(telling(args, parts))

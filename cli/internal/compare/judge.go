@@ -37,11 +37,11 @@ func (e *Env) judge(groups []*Group) {
 	for _, g := range groups {
 		e.summarise(g)
 	}
-	slices.SortStableFunc(groups, func(a, b *Group) int { return cmp.Compare(b.rank(), a.rank()) })
+	slices.SortStableFunc(groups, func(a, b *Group) int { return cmp.Compare(e.rank(b), e.rank(a)) })
 	for i, a := range groups {
 		for _, b := range groups[i+1:] {
 			if b.N > 0 && (i == 0 || len(groups) <= allPairsUpTo) {
-				e.Comparisons = append(e.Comparisons, comparePair(a, b))
+				e.Comparisons = append(e.Comparisons, e.comparePair(a, b))
 			}
 		}
 	}
@@ -79,25 +79,53 @@ func (r *Member) repeats(other *Member) bool {
 
 // score gives all the runs the same kind of score.
 func (e *Env) score(runs []*Member) {
-	unevaluated := slices.DeleteFunc(slices.Clone(runs), func(r *Member) bool { return r.evaluatedScore != nil })
+	evaluated := e.chooseEpisodes(runs)
+	horizon, longest := math.MaxInt, 0.0
+	for _, r := range runs {
+		horizon, longest = min(horizon, r.Steps), max(longest, e.Cost(float64(r.Steps), r.Seconds))
+	}
+	missed := 0
+	for _, r := range runs {
+		r.finalReturn = Measure{By: ByReturn}.of(r, evaluated, horizon)
+		r.SuccessRate = Measure{By: BySuccess}.of(r, evaluated, horizon)
+		switch r.Score = e.of(r, evaluated, horizon); {
+		case r.finalReturn == nil:
+			r.Score = nil
+			e.note("Run %s ended no training episode, and is left out.", r.Dir)
+		case r.Score == nil && e.IsCost(): // leaving it out would reward a group for failing
+			r.Score, r.MissedTarget = &longest, true
+			missed++
+		case r.Score == nil:
+			e.note("Run %s has no %s, and is left out.", r.Dir, e.By)
+		}
+	}
+	if missed > 0 {
+		e.note("%d of the %d runs never reached %v. Each counts as %s %s, the length of the longest run, so their groups' figures are too low.",
+			missed, len(runs), *e.Target, e.Text(longest), e.By)
+	}
+	if e.By == ByArea && uneven(collect(runs, func(r *Member) float64 { return float64(r.Steps) })) {
+		e.note("Each area ends at step %d, with the shortest run.", horizon)
+	}
+}
+
+// chooseEpisodes goes by evaluations if every run has those that the measure needs.
+func (e *Env) chooseEpisodes(runs []*Member) (evaluated bool) {
+	needed := "a final evaluation"
+	if e.NeedsCurve() {
+		needed = "periodic evaluations"
+	}
+	unevaluated := slices.DeleteFunc(slices.Clone(runs), func(r *Member) bool {
+		return r.evaluatedScore != nil && (!e.NeedsCurve() || len(r.evaluation) > 1)
+	})
 	if len(unevaluated) == 0 && len(runs) > 0 {
 		e.Score = evaluationScore
-		for _, r := range runs {
-			r.Score, r.SuccessRate = r.evaluatedScore, r.evaluatedSuccess
-		}
-		return
+		return true
 	}
 	e.Score = trainingScore
 	if len(unevaluated) < len(runs) {
-		e.note("All scores are training returns, because %d of the %d runs lack a final evaluation, such as %s.",
-			len(unevaluated), len(runs), unevaluated[0].Dir)
+		e.note("All scores are training returns, because %d of the %d runs lack %s, such as %s.", len(unevaluated), len(runs), needed, unevaluated[0].Dir)
 	}
-	for _, r := range runs {
-		if r.Score = r.trainingScore; r.Score == nil {
-			e.note("Run %s ended no training episode, and is left out.", r.Dir)
-		}
-		r.SuccessRate = r.trainingSuccess.finalScore()
-	}
+	return false
 }
 
 func (g *Group) counted() []*Member {
@@ -108,11 +136,11 @@ func (g *Group) scores() []float64 {
 	return collect(g.counted(), func(r *Member) float64 { return *r.Score })
 }
 
-func (g *Group) rank() float64 {
+func (e *Env) rank(g *Group) float64 {
 	if g.IQM == nil {
 		return math.Inf(-1)
 	}
-	return g.IQM.Value
+	return e.Merit(g.IQM.Value)
 }
 
 func (e *Env) summarise(g *Group) {
@@ -171,21 +199,21 @@ func (e *Env) flagFailures(g *Group) {
 	for i, r := range runs {
 		peak, jitter := r.training.peak()
 		// Exploration can hide what was learned, so a clearly better score counts too.
-		gains[i], jitters[i] = max(peak, *r.Score-0.1*math.Abs(start))-start, jitter
+		gains[i], jitters[i] = max(peak, *r.finalReturn-0.1*math.Abs(start))-start, jitter
 	}
 	for i, r := range runs {
 		if r.NeverLearned = gains[i] <= max(0.1*slices.Max(gains), 3*jitters[i]); r.NeverLearned {
 			e.note("Run %s never learned: %s starts near %s, and this seed scored %s. It still counts.",
-				r.Dir, g.Label, digits.Return(start), digits.Return(*r.Score))
+				r.Dir, g.Label, digits.Return(start), digits.Return(*r.finalReturn))
 		}
 	}
 }
 
-func comparePair(a, b *Group) Comparison {
-	if stats.Improvement(a.scores(), b.scores(), 1).Value < 0.5 {
-		a, b = b, a
+func (e *Env) comparePair(a, b *Group) Comparison {
+	x, y := collect(a.scores(), e.Merit), collect(b.scores(), e.Merit)
+	if stats.Improvement(x, y, 1).Value < 0.5 {
+		a, b, x, y = b, a, y, x
 	}
-	x, y := a.scores(), b.scores()
 	c := Comparison{A: a.Label, B: b.Label, Improvement: stats.Improvement(x, y, resamples), PValue: stats.PValue(x, y, resamples)}
 	switch {
 	case min(a.N, b.N) < fewestSeeds || stats.SmallestPValue(a.N, b.N) >= significance:

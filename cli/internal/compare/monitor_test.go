@@ -71,7 +71,7 @@ func TestMonitorFaultsAreNamed(t *testing.T) {
 		"must start with a line like":  strings.Replace(cleanMonitor, "}", "", 1),
 	} {
 		save(t, "monitor.csv", text)
-		if _, err := Run([]string{"monitor.csv"}, ""); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Run([]string{"monitor.csv"}, "", Measure{By: ByReturn}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

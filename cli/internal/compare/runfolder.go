@@ -28,7 +28,15 @@ func (s *search) readRunFolder(dir string) error {
 	}
 	run := &Member{Dir: dir, env: env, algo: strings.ToLower(algo), Seed: spell(config["seed"]), args: argsOf(env, config), settings: settingsOf(algo, config)}
 	run.wrappers = wrappersOf(config)
+	if err := run.readOutcome(); err != nil {
+		return err
+	}
+	s.runs = append(s.runs, run)
+	return nil
+}
 
+// readOutcome reads the metrics, and the result if the run has one.
+func (r *Member) readOutcome() error {
 	var result struct {
 		Steps      int      `json:"steps"`
 		Seconds    float64  `json:"train_seconds"`
@@ -36,20 +44,19 @@ func (s *search) readRunFolder(dir string) error {
 		Evaluation *float64 `json:"eval_return_mean"`
 		Success    *float64 `json:"eval_success_rate"`
 	}
-	finished, err := decodeFile(filepath.Join(dir, runfolder.Result), json.Unmarshal, &result)
+	finished, err := decodeFile(filepath.Join(r.Dir, runfolder.Result), json.Unmarshal, &result)
 	if err != nil {
 		return err
 	}
-	if err := run.readMetrics(!finished); err != nil {
+	if err := r.readMetrics(!finished); err != nil {
 		return err
 	}
 	// A run that is being extended has logged past its old result.
-	if run.Unfinished = !finished || result.Steps > 0 && run.Steps > result.Steps; !run.Unfinished {
-		run.Steps, run.Seconds = max(run.Steps, result.Steps), max(run.Seconds, result.Seconds)
-		run.trainingScore, run.evaluatedScore = cmp.Or(result.Training, run.trainingScore), result.Evaluation
-		run.evaluatedSuccess = result.Success
+	if r.Unfinished = !finished || result.Steps > 0 && r.Steps > result.Steps; !r.Unfinished {
+		r.Steps, r.Seconds = max(r.Steps, result.Steps), max(r.Seconds, result.Seconds)
+		r.trainingScore, r.evaluatedScore = cmp.Or(result.Training, r.trainingScore), result.Evaluation
+		r.evaluatedSuccess = result.Success
 	}
-	s.runs = append(s.runs, run)
 	return nil
 }
 

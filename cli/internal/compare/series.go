@@ -52,6 +52,40 @@ func (s series) finalScore() *float64 {
 	return new(tail.mean().value)
 }
 
+// latest returns the last value, or nil if there is none.
+func (s series) latest() *float64 {
+	if len(s) == 0 {
+		return nil
+	}
+	return &s[len(s)-1].value
+}
+
+// trailing returns the mean of the last 100 episodes at each point. It starts at
+// the tenth episode, since one lucky episode shows nothing.
+func (s series) trailing() (means series) {
+	episodes := 0.0
+	for i, p := range s {
+		if episodes += p.episodes; episodes >= 10 {
+			p.value = *s[:i+1].finalScore()
+			means = append(means, p)
+		}
+	}
+	return means
+}
+
+// meanHeight returns the area under the curve from step 0 to end, over end. The
+// curve is level before its first point and after its last.
+func (s series) meanHeight(end float64) float64 {
+	area, last := 0.0, point{value: s[0].value}
+	for _, p := range s {
+		if p.step >= end {
+			break
+		}
+		area, last = area+(p.step-last.step)*(last.value+p.value)/2, p
+	}
+	return (area + (end-last.step)*(last.value+s.at(bySteps, end))/2) / end
+}
+
 // smooth merges the points in each of n equal stretches of steps.
 func (s series) smooth(n int) series {
 	stretches := partition(s, func(p point) float64 { return math.Ceil(p.step / max(s[len(s)-1].step, 1) * float64(n)) })

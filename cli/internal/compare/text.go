@@ -3,14 +3,11 @@ package compare
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
-	"unicode"
 
-	"github.com/gymbridge/gymbridge/internal/format/digits"
+	"github.com/gymbridge/gymbridge/cli/internal/tables"
 )
 
 // Print writes the tables and the notes for a terminal.
@@ -18,21 +15,16 @@ func (r *Report) Print(w io.Writer) error {
 	var out strings.Builder
 	notes := func(lines []string) {
 		for _, line := range lines {
-			fmt.Fprintf(&out, "note: %s\n", printable(line))
+			fmt.Fprintf(&out, "note: %s\n", tables.Printable(line))
 		}
 	}
 	for i, e := range r.Envs {
 		if i > 0 {
 			out.WriteString("\n")
 		}
-		fmt.Fprintf(&out, "%s: %s\n", printable(e.ID), e.scoreText())
+		fmt.Fprintf(&out, "%s: %s\n", tables.Printable(e.ID), e.scoreText())
 		for _, rows := range e.tables() {
-			out.WriteString("\n")
-			columns := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)
-			for _, row := range rows {
-				fmt.Fprintln(columns, strings.Join(collect(row, printable), "\t"))
-			}
-			_ = columns.Flush() // a strings.Builder never fails
+			out.WriteString("\n" + tables.Text(rows))
 		}
 		if len(e.Notes) > 0 {
 			out.WriteString("\n")
@@ -44,7 +36,7 @@ func (r *Report) Print(w io.Writer) error {
 	}
 	notes(r.Notes)
 	if len(r.Files) > 0 {
-		fmt.Fprintf(&out, "\nWrote %s, with CSV files and charts beside it.\n", printable(r.Files[len(r.Files)-1]))
+		fmt.Fprintf(&out, "\nWrote %s, with CSV files and charts beside it.\n", tables.Printable(r.Files[len(r.Files)-1]))
 	}
 	_, err := io.WriteString(w, out.String())
 	return err
@@ -54,19 +46,16 @@ func (r *Report) markdown() string {
 	var out strings.Builder
 	notes := func(lines []string) {
 		for _, line := range lines {
-			fmt.Fprintf(&out, "\n- %s\n", escapeMarkdown(line))
+			fmt.Fprintf(&out, "\n- %s\n", tables.Escape(line))
 		}
 	}
 	out.WriteString("# Comparison\n\nDeviations are over runs. IQM is the interquartile mean, and intervals are 95% bootstrap intervals. " +
 		"\"Better\" means p < 0.05 in a two-sided Mann-Whitney test.\n")
 	notes(r.Notes)
 	for _, e := range r.Envs {
-		fmt.Fprintf(&out, "\n## %s\n\nScore: %s.\n", escapeMarkdown(e.ID), e.scoreText())
+		fmt.Fprintf(&out, "\n## %s\n\nScore: %s.\n", tables.Escape(e.ID), e.scoreText())
 		for _, rows := range e.tables() {
-			out.WriteString("\n")
-			for _, row := range slices.Insert(rows, 1, slices.Repeat([]string{"---"}, len(rows[0]))) {
-				fmt.Fprintf(&out, "| %s |\n", strings.Join(collect(row, escapeMarkdown), " | "))
-			}
+			out.WriteString("\n" + tables.Markdown(rows))
 		}
 		notes(e.Notes)
 		for _, name := range e.charts {
@@ -76,17 +65,15 @@ func (r *Report) markdown() string {
 	return out.String()
 }
 
-func (e *Env) scoreText() string {
-	if e.Score == evaluationScore {
-		return "final evaluation return"
-	}
-	return fmt.Sprintf("training return, over each run's last %d episodes", scoredEpisodes)
-}
+func (e *Env) scoreText() string { return e.Describe(e.Score == evaluationScore) }
 
 // tables returns the groups and their comparisons, each with a header row.
 func (e *Env) tables() [][][]string {
 	groups := [][]string{{"group", "runs", "steps", "mean ± std", "IQM (95% interval)"}}
-	if e.hasSuccess() {
+	if e.IsCost() {
+		groups[0] = append(groups[0], "reached it")
+	}
+	if e.hasSuccess() && e.By != BySuccess {
 		groups[0] = append(groups[0], "success rate")
 	}
 	for _, g := range e.Groups {
@@ -98,12 +85,16 @@ func (e *Env) tables() [][][]string {
 			runs += " unfinished"
 		}
 		if g.N > 0 {
-			mean, iqm = digits.Return(*g.Mean), digits.Return(g.IQM.Value)
+			mean, iqm = e.Text(*g.Mean), e.Text(g.IQM.Value)
 		}
 		if g.N > 1 {
-			mean, iqm = digits.Spread(*g.Mean, *g.Std), digits.Interval(g.IQM.Value, g.IQM.Low, g.IQM.High)
+			mean, iqm = e.spread(*g.Mean, *g.Std), e.Interval(g.IQM.Value, g.IQM.Low, g.IQM.High)
 		}
-		groups = append(groups, []string{g.Label, runs, strconv.Itoa(g.Steps), mean, iqm, g.successText()}[:len(groups[0])])
+		row := []string{g.Label, runs, strconv.Itoa(g.Steps), mean, iqm}
+		if e.IsCost() {
+			row = append(row, fmt.Sprintf("%d of %d", len(slices.DeleteFunc(g.counted(), func(r *Member) bool { return r.MissedTarget })), g.N))
+		}
+		groups = append(groups, append(row, g.successText())[:len(groups[0])])
 	}
 	if len(e.Comparisons) == 0 {
 		return [][][]string{groups}
@@ -127,20 +118,4 @@ func (g *Group) successText() string {
 		return fmt.Sprintf("%.2f", *g.SuccessRate)
 	}
 	return fmt.Sprintf("%.2f ± %.2f", *g.SuccessRate, *g.SuccessStd)
-}
-
-// printable keeps a name on its line, and from steering a terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
-}
-
-var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>|~&$#@:]")
-
-func escapeMarkdown(text string) string {
-	return strings.ReplaceAll(markup.ReplaceAllString(printable(text), `\$0`), "www.", `www\.`)
 }

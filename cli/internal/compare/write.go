@@ -1,14 +1,12 @@
 package compare
 
 import (
-	"encoding/csv"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"github.com/gymbridge/gymbridge/cli/internal/tables"
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
 )
 
@@ -23,10 +21,24 @@ func (r *Report) write(dir string) error {
 	if err := r.writeCharts(dir); err != nil {
 		return err
 	}
+	if err := r.writeTables(dir); err != nil {
+		return err
+	}
+	return atomicfile.WriteBytes(r.addFile(dir, "report.md"), []byte(r.markdown()))
+}
+
+func (r *Report) writeTables(dir string) error {
 	groups := [][]any{{"env", "group", "score", "runs", "steps", "mean", "std", "iqm", "iqm_low", "iqm_high"}}
 	runs := [][]any{{"env", "group", "run", "seed", "steps", "seconds", "score", "return", "unfinished", "never_learned"}}
+	by := r.Envs[0].Measure
+	if by.By != ByReturn {
+		runs[0][slices.Index(runs[0], "return")] = by.column()
+	}
+	if by.IsCost() {
+		runs[0] = append(runs[0], "missed_target")
+	}
 	pairs := [][]any{{"env", "a", "b", "score", "improvement", "improvement_low", "improvement_high", "p_value", "verdict"}}
-	if slices.ContainsFunc(r.Envs, (*Env).hasSuccess) {
+	if slices.ContainsFunc(r.Envs, (*Env).hasSuccess) && by.By != BySuccess {
 		groups[0], runs[0] = append(groups[0], "success_rate", "success_rate_std"), append(runs[0], "success_rate")
 	}
 	for _, e := range r.Envs {
@@ -37,7 +49,11 @@ func (r *Report) write(dir string) error {
 			}
 			groups = append(groups, []any{e.ID, g.Label, e.Score, g.N, g.Steps, g.Mean, g.Std, iqm, low, high, g.SuccessRate, g.SuccessStd})
 			for _, m := range g.Runs {
-				runs = append(runs, []any{e.ID, g.Label, m.Dir, m.Seed, m.Steps, m.Seconds, e.Score, m.Score, m.Unfinished, m.NeverLearned, m.SuccessRate})
+				row := []any{e.ID, g.Label, m.Dir, m.Seed, m.Steps, m.Seconds, e.Score, m.Score, m.Unfinished, m.NeverLearned}
+				if by.IsCost() {
+					row = append(row, m.MissedTarget)
+				}
+				runs = append(runs, append(row, m.SuccessRate))
 			}
 		}
 		for _, c := range e.Comparisons {
@@ -48,36 +64,15 @@ func (r *Report) write(dir string) error {
 		name string
 		rows [][]any
 	}{{"groups.csv", groups}, {"runs.csv", runs}, {"pairs.csv", pairs}} {
-		cells := collect(table.rows, func(row []any) []string { return collect(row[:len(table.rows[0])], csvCell) })
-		err := atomicfile.Write(r.addFile(dir, table.name), func(w io.Writer) error { return csv.NewWriter(w).WriteAll(cells) })
-		if err != nil {
+		if err := tables.SaveCSV(r.addFile(dir, table.name), table.rows); err != nil {
 			return err
 		}
 	}
-	return atomicfile.WriteBytes(r.addFile(dir, "report.md"), []byte(r.markdown()))
+	return nil
 }
 
 func (r *Report) addFile(dir, name string) string {
 	path := filepath.Join(dir, name)
 	r.Files = append(r.Files, path)
 	return path
-}
-
-// csvCell puts an apostrophe before text that a spreadsheet would take for a formula.
-func csvCell(value any) string {
-	switch value := value.(type) {
-	case string:
-		if value = printable(value); strings.IndexAny(strings.TrimSpace(value), "=+-@") == 0 {
-			return "'" + value
-		}
-		return value
-	case *float64:
-		if value == nil {
-			return ""
-		}
-		return csvCell(*value)
-	case float64:
-		return fmt.Sprintf("%.10g", value)
-	}
-	return fmt.Sprint(value)
 }

@@ -24,11 +24,17 @@ type Estimate struct {
 // IQM estimates the interquartile mean: the mean without the lowest and the
 // highest quarter of the scores, each rounded down to whole runs.
 func IQM(scores []float64, resamples int) Estimate {
-	return bootstrap(resamples, func(samples [][]float64) float64 {
-		x := samples[0]
-		slices.Sort(x)
-		return stat.Mean(x[len(x)/4:len(x)-len(x)/4], nil)
-	}, scores)
+	return bootstrap(resamples, func(samples [][]float64) float64 { return iqm(samples[0]) }, scores)
+}
+
+// Gain estimates the [IQM] of x less that of y.
+func Gain(x, y []float64, resamples int) Estimate {
+	return bootstrap(resamples, func(samples [][]float64) float64 { return iqm(samples[0]) - iqm(samples[1]) }, x, y)
+}
+
+func iqm(x []float64) float64 {
+	slices.Sort(x)
+	return stat.Mean(x[len(x)/4:len(x)-len(x)/4], nil)
 }
 
 // Improvement estimates the probability that a run of x beats a run of y. A tie counts half.

@@ -45,7 +45,7 @@ func claim(ctx context.Context, out string, log io.Writer) (*flock.Flock, error)
 	if locked, err := lock.TryLock(); err != nil {
 		fmt.Fprintf(log, "warning: cannot lock %s (%v); see that no other sweep writes there\n", out, err)
 	} else if !locked {
-		return nil, usage.Errorf("another sweep is writing %s; wait for it, or stop it", out)
+		return nil, usage.Errorf("another sweep or study is writing %s; wait for it, or stop it", out)
 	}
 	jobs := newLock(out, jobsLock)
 	defer jobs.Close()

@@ -70,6 +70,17 @@ func TestFullRay(t *testing.T) {
 		command(t, dir, "sweep --out broken --env-ids corridor:Corridor --seeds 1 --steps 64 --grid env_args.breaks=True,False"+common+client).
 			ends(1, "the floor gave way", "train.log").reports(failed, finished)
 	})
+	t.Run("a study pauses, resumes and diverges as it does here", func(t *testing.T) {
+		args := "tune ppo CartPole-v1 --steps 128 --eval-every 64 --search-only --search learning_rate=3e-4,1e38 --finalists 0 --jobs 1 --python " + python + tiny
+		command(t, dir, args+"--out study-here").ends(0)
+		command(t, dir, args+"--out study"+direct).ends(0, "diverged (")
+		if got, want := read(t, dir, "study", "trials.csv"), read(t, dir, "study-here", "trials.csv"); got != want {
+			t.Errorf("the trials are\n%s\nwant\n%s", got, want)
+		}
+		if log := read(t, dir, "study", "trials", "trial-1-seed1", "train.log"); !strings.Contains(log, "Resuming at step 64") {
+			t.Errorf("the first trial did not pause:\n%s", log)
+		}
+	})
 	const endless = "sweep --env-ids CartPole-v1 --seeds 1-3 --jobs 3 --steps 1e12 --eval-every 500"
 	t.Run("Ctrl-C brings the runs back", func(t *testing.T) {
 		c := command(t, dir, endless+" --out stopped --checkpoint-every 0"+common+direct).start()

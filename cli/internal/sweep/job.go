@@ -14,11 +14,13 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
 // JobArgs are the arguments for which the command must call [Job].
@@ -34,6 +36,8 @@ type order struct {
 	// Config is a whole config.yaml.
 	Config string   `json:"config"`
 	Track  []string `json:"track,omitempty"`
+	// Until, unless it is 0, pauses the run at its first row of metrics from that step on.
+	Until int `json:"until,omitempty"`
 }
 
 // RunFunc trains or resumes a run.
@@ -46,10 +50,19 @@ type Mirror func(ctx context.Context, trackers []string, run RunFunc) RunFunc
 type event struct {
 	Steps int    `json:"steps,omitempty"`
 	Error string `json:"error,omitempty"`
+	// Diverged means that the Error is a NaN or an infinity in the learner.
+	Diverged bool `json:"diverged,omitempty"`
+}
+
+func (e event) cause() error {
+	if e.Diverged {
+		return usage.As(algos.ErrNotFinite, errors.New(e.Error))
+	}
+	return errors.New(e.Error)
 }
 
 func newOrder(dir string, config experiment.Config, track []string) order {
-	return order{dir, config.Algo, string(fieldsOf(&config).YAML()), track}
+	return order{Dir: dir, Algo: config.Algo, Config: string(fieldsOf(&config).YAML()), Track: track}
 }
 
 // Job is the whole of a child process: it trains or resumes the run that
@@ -74,7 +87,7 @@ func Job(ctx context.Context, mirror Mirror) error {
 	os.Stdout = os.Stderr // what a user's env or learner prints belongs in the log
 	err := o.carryOut(ctx, mirror, func(p experiment.Progress) { _ = events.Encode(event{Steps: p.Steps}) })
 	if err != nil {
-		_ = events.Encode(event{Error: err.Error()})
+		_ = events.Encode(event{Error: err.Error(), Diverged: errors.Is(err, algos.ErrNotFinite)})
 	}
 	return err
 }
@@ -90,8 +103,19 @@ func (o order) carryOut(ctx context.Context, mirror Mirror, progress func(experi
 		return err
 	}
 	run := mirror(ctx, o.Track, func(opts experiment.Options) (*experiment.Result, error) { return trainOrResume(ctx, config, opts) })
-	_, err = run(experiment.Options{Dir: o.Dir, Log: os.Stderr, Progress: progress})
+	opts := experiment.Options{Dir: o.Dir, Log: os.Stderr, Progress: progress}
+	if o.Until > 0 {
+		opts.Hook = o.pause
+	}
+	_, err = run(opts)
 	return err
+}
+
+func (o order) pause(e experiment.Event) error {
+	if e.Step >= o.Until {
+		return experiment.ErrStop
+	}
+	return nil
 }
 
 func trainOrResume(ctx context.Context, config *experiment.Config, opts experiment.Options) (*experiment.Result, error) {
@@ -100,13 +124,18 @@ func trainOrResume(ctx context.Context, config *experiment.Config, opts experime
 	}
 	changes := []string{fmt.Sprint("steps=", config.Steps), fmt.Sprint("eval_every=", config.EvalEvery)}
 	for _, field := range fieldsOf(config).FreeInSweep() {
-		text := field.String()
-		if strings.IndexAny(text, `"'`) == 0 { // a change takes text as it is, without YAML's quotes
-			_ = yaml.Unmarshal([]byte(text), &text)
-		}
-		changes = append(changes, field.Key+"="+text)
+		changes = append(changes, field.Key+"="+Typed(field))
 	}
 	return experiment.Resume(ctx, opts, changes...)
+}
+
+// Typed returns a setting's value as a change takes it: text is as it is, without YAML's quotes.
+func Typed(field settings.Field) string {
+	text := field.String()
+	if strings.IndexAny(text, `"'`) == 0 {
+		_ = yaml.Unmarshal([]byte(text), &text)
+	}
+	return text
 }
 
 func (o order) config() (*experiment.Config, error) {

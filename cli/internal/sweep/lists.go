@@ -14,9 +14,9 @@ import (
 // maxRuns is far above any sweep that ends, and far below a slip such as 1-1000000.
 const maxRuns = 10_000
 
-// split returns the distinct items of comma-separated lists. A comma within
+// Split returns the distinct items of comma-separated lists. A comma within
 // brackets or quotes belongs to its item.
-func split(lists ...string) (items []string) {
+func Split(lists ...string) (items []string) {
 	seen := map[string]bool{"": true}
 	add := func(item string) {
 		if item = strings.TrimSpace(item); !seen[item] {
@@ -49,8 +49,8 @@ func split(lists ...string) (items []string) {
 
 var rangeSign = regexp.MustCompile(`\s*(-|–|\.\.)\s*`)
 
-// parseSeeds reads lists such as "1-5,9", and returns the seeds in order.
-func parseSeeds(lists []string) (seeds []uint64, err error) {
+// ParseSeeds reads lists such as "1-5,9", and returns the seeds in order.
+func ParseSeeds(flag string, lists []string) (seeds []uint64, err error) {
 	text := rangeSign.ReplaceAllString(strings.Join(lists, ","), "-")
 	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		from, to, isRange := strings.Cut(strings.ReplaceAll(item, "_", ""), "-")
@@ -61,20 +61,20 @@ func parseSeeds(lists []string) (seeds []uint64, err error) {
 		last, err2 := strconv.ParseUint(to, 10, 64)
 		switch {
 		case err1 != nil || err2 != nil:
-			return nil, usage.Errorf("--seeds has %q; give whole numbers from 0 up, and ranges, as in 1-5,9", item)
+			return nil, usage.Errorf("%s has %q; give whole numbers from 0 up, and ranges, as in 1-5,9", flag, item)
 		case first > last:
-			return nil, usage.Errorf("--seeds has %q, which runs backwards; write %d-%d", item, last, first)
+			return nil, usage.Errorf("%s has %q, which runs backwards; write %d-%d", flag, item, last, first)
 		}
 		for i := range min(last-first, maxRuns) + 1 {
 			seeds = append(seeds, first+i)
 		}
 		slices.Sort(seeds)
 		if seeds = slices.Compact(seeds); len(seeds) > maxRuns {
-			return nil, usage.Errorf("--seeds has over %d seeds, the limit of runs in a sweep; give fewer", maxRuns)
+			return nil, usage.Errorf("%s has over %d seeds, the limit of runs in a sweep; give fewer", flag, maxRuns)
 		}
 	}
 	if len(seeds) == 0 {
-		return nil, usage.Errorf("--seeds is empty; give some, as in 1-5")
+		return nil, usage.Errorf("%s is empty; give some, as in 1-5", flag)
 	}
 	return seeds, nil
 }
@@ -90,7 +90,7 @@ func parseGrid(pairs []string) (grid []axis, err error) {
 	for _, pair := range pairs {
 		key, list, _ := strings.Cut(pair, "=")
 		key = settings.Canonical(key)
-		values := split(list)
+		values := Split(list)
 		if key == "" || len(values) == 0 {
 			return nil, usage.Errorf("--grid %q lacks a key or values; write KEY=A,B, as in learning_rate=1e-3,3e-4", pair)
 		}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -38,7 +37,9 @@ func (l local) run(ctx context.Context, r *Run, log *os.File, progress func(step
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	_ = json.NewEncoder(input).Encode(newOrder(r.Dir, r.config, l.track)) // Wait tells why the job has left
+	o := newOrder(r.Dir, r.config, l.track)
+	o.Until = r.until
+	_ = json.NewEncoder(input).Encode(o) // Wait tells why the job has left
 	close(ordered)
 	var cause error
 	for lines := bufio.NewReader(output); ; {
@@ -48,7 +49,7 @@ func (l local) run(ctx context.Context, r *Run, log *os.File, progress func(step
 		} else if json.Unmarshal(line, &e) != nil {
 			_, _ = log.Write(line)
 		} else if e.Error != "" {
-			cause = errors.New(e.Error)
+			cause = e.cause()
 		} else {
 			progress(e.Steps)
 		}

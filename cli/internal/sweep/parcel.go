@@ -48,6 +48,7 @@ func pack(r *Run) (p *parcel, err error) {
 		return nil, err
 	}
 	p.order = newOrder("../run", config, nil)
+	p.order.Until = r.until
 	if runfolder.Check(r.Dir) == nil {
 		p.folder, err = runfolder.Open(r.Dir)
 	} else {

@@ -59,7 +59,7 @@ func plan(ctx context.Context, opts Options, presets *experiment.Presets) ([]*Ru
 	if err != nil {
 		return nil, err
 	}
-	seeds, err := parseSeeds(p.Seeds)
+	seeds, err := ParseSeeds("--seeds", p.Seeds)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func plan(ctx context.Context, opts Options, presets *experiment.Presets) ([]*Ru
 
 // subjects returns the learners and the envs. A config file may name either.
 func (p *planner) subjects() (names, envIDs []string, err error) {
-	names, envIDs = strings.Fields(strings.Join(split(p.Algos...), " ")), split(p.Envs...)
+	names, envIDs = strings.Fields(strings.Join(Split(p.Algos...), " ")), Split(p.Envs...)
 	if len(names) > 0 && len(envIDs) > 0 {
 		return names, envIDs, nil
 	}

@@ -105,7 +105,7 @@ func TestWrongCallsAreRefusedBeforeAnyWork(t *testing.T) {
 }
 
 func TestSplitKeepsBracketsAndQuotes(t *testing.T) {
-	got := split(`{a: "x,]", b: [1,2]},'c,d', it's,e`, "e,,f")
+	got := Split(`{a: "x,]", b: [1,2]},'c,d', it's,e`, "e,,f")
 	if want := []string{`{a: "x,]", b: [1,2]}`, `'c,d'`, "it's", "e", "f"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

@@ -168,7 +168,7 @@ func (c *cluster) run(ctx context.Context, r *Run, log *os.File, progress func(s
 				progress(n.Steps)
 			}
 			if n.Error != "" {
-				err = cmp.Or(err, errors.New(n.Error))
+				err = cmp.Or(err, n.cause())
 			}
 			if n.Arrived != "" {
 				err = cmp.Or(p.unpack(n.Arrived, log), err)

@@ -39,6 +39,7 @@ type Run struct {
 	config      experiment.Config
 	bufferBytes float64 // of its replay, rollout and batches when full; 0 if unknown
 	unchecked   bool    // as in its variant
+	until       int     // as in its order
 }
 
 func (r *Run) fail(err error) { r.Status, r.Error = Failed, err.Error() }

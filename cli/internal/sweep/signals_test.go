@@ -21,7 +21,7 @@ func TestCtrlCSavesEveryRun(t *testing.T) {
 			c.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 			c.start()
 			await(t, 2, dir, "s", "*", runfolder.Metrics)
-			command(t, dir, endless).ends(2, "another sweep is writing s")
+			command(t, dir, endless).ends(2, "another sweep or study is writing s")
 			check(t, syscall.Kill(target*c.Process.Pid, syscall.SIGINT))
 			for _, r := range c.ends(130, "the same command again").reports(unfinished, unfinished, unfinished)[:2] {
 				read(t, dir, r.Dir, runfolder.Checkpoint)

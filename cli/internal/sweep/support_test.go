@@ -18,7 +18,7 @@ import (
 
 // TestMain makes the test binary the command too, for sweeps and their jobs.
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && slices.Contains([]string{"sweep", "train", "eval", "compare"}, os.Args[1]) {
+	if len(os.Args) > 1 && slices.Contains([]string{"sweep", "tune", "train", "eval", "compare"}, os.Args[1]) {
 		os.Exit(cli.Main(os.Args[1:]))
 	}
 	os.Exit(m.Run())

@@ -137,7 +137,7 @@ func work(ctx context.Context, e executor, runs []*Run, jobs int, t *tracker) {
 					return
 				}
 				r.shiftNumbers(slot * span)
-				if err := r.do(ctx, e, t); err != nil && ctx.Err() == nil {
+				if err := r.do(ctx, e, func(steps int) { t.advance(r, steps) }); err != nil && ctx.Err() == nil {
 					r.fail(err)
 				}
 				t.end(r)
@@ -147,7 +147,7 @@ func work(ctx context.Context, e executor, runs []*Run, jobs int, t *tracker) {
 	group.Wait()
 }
 
-func (r *Run) do(ctx context.Context, e executor, t *tracker) error {
+func (r *Run) do(ctx context.Context, e executor, progress func(steps int)) error {
 	if err := os.MkdirAll(r.Dir, 0o777); err != nil {
 		return err
 	}
@@ -157,7 +157,7 @@ func (r *Run) do(ctx context.Context, e executor, t *tracker) error {
 	}
 	defer log.Close()
 	r.Log = log.Name()
-	if err := e.run(ctx, r, log, func(steps int) { t.advance(r, steps) }); err != nil {
+	if err := e.run(ctx, r, log, progress); err != nil || r.until > 0 {
 		return err
 	}
 	if err := r.inspect(); r.Result == nil {

@@ -1,4 +1,4 @@
-// Package chart draws learning curves.
+// Package chart draws learning curves and scatter plots.
 package chart
 
 import (
@@ -81,16 +81,21 @@ func (c Chart) Save(path string) error {
 		return fmt.Errorf("drawing %s: %w", path, err)
 	}
 	key := newLegend(c.Lines, p.X.Tick.Label)
-	height := plotHeight + key.height()
+	return save(path, width, plotHeight+key.height(), func(page draw.Canvas) {
+		p.Draw(draw.Crop(page, 0, 0, key.height(), 0))
+		key.draw(page)
+	})
+}
+
+// save has paint draw within the margins of a page.
+func save(path string, width, height vg.Length, paint func(draw.Canvas)) error {
 	var page vg.CanvasWriterTo
 	if filepath.Ext(path) == ".pdf" {
 		page = pdfCanvas{vgpdf.New(width, height)}
 	} else {
 		page = vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(width, height), vgimg.UseDPI(dotsPerInch))}
 	}
-	inner := draw.Crop(draw.New(page), margin, -2*margin, margin, -margin)
-	p.Draw(draw.Crop(inner, 0, 0, key.height(), 0))
-	key.draw(inner)
+	paint(draw.Crop(draw.New(page), margin, -2*margin, margin, -margin))
 	return atomicfile.Write(path, func(w io.Writer) error {
 		_, err := page.WriteTo(w)
 		return err
@@ -108,15 +113,35 @@ func (c pdfCanvas) SetColor(paint color.Color) {
 	c.Canvas.SetColor(paint)
 }
 
-func (c Chart) plot() (*plot.Plot, error) {
+// newPlot returns empty axes, with a grid.
+func newPlot(xLabel, yLabel string) *plot.Plot {
 	p := plot.New()
-	p.Title.TextStyle.Font, p.Title.Padding = sans(12), 6
-	p.Title.Text = shorten(c.Title, p.Title.TextStyle, width-4*margin)
-	p.X.Label.Text, p.Y.Label.Text = c.XLabel, c.YLabel
+	p.X.Label.Text, p.Y.Label.Text = xLabel, yLabel
+	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
+		axis.Label.TextStyle.Font, axis.Tick.Label.Font = sans(10), sans(9)
+		axis.Label.Padding, axis.Padding = 5, 0
+		axis.Tick.Length, axis.Tick.Marker = 3, plot.TickerFunc(ticks)
+	}
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{228}, color.Gray{228}
 	grid.Vertical.Width, grid.Horizontal.Width = 0.5, 0.5
 	p.Add(grid)
+	return p
+}
+
+// airOf returns the room to leave below and above the values from low to high.
+func airOf(low, high float64) float64 {
+	air := 0.04 * (high - low)
+	if size := math.Abs(high); air <= 1e-6*size {
+		return cmp.Or(0.05*size, 1)
+	}
+	return air
+}
+
+func (c Chart) plot() (*plot.Plot, error) {
+	p := newPlot(c.XLabel, c.YLabel)
+	p.Title.TextStyle.Font, p.Title.Padding = sans(12), 6
+	p.Title.Text = shorten(c.Title, p.Title.TextStyle, width-4*margin)
 
 	var curves []plot.Plotter // drawn last, so that no band hides one
 	for _, line := range slices.Backward(c.Lines) {
@@ -150,16 +175,8 @@ func (c Chart) plot() (*plot.Plot, error) {
 	if p.X.Max <= 0 {
 		p.X.Max = 1
 	}
-	air := 0.04 * (p.Y.Max - p.Y.Min)
-	if size := math.Abs(p.Y.Max); air <= 1e-6*size {
-		air = cmp.Or(0.05*size, 1)
-	}
+	air := airOf(p.Y.Min, p.Y.Max)
 	p.Y.Min, p.Y.Max = p.Y.Min-air, p.Y.Max+air
-	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
-		axis.Label.TextStyle.Font, axis.Tick.Label.Font = sans(10), sans(9)
-		axis.Label.Padding, axis.Padding = 5, 0
-		axis.Tick.Length, axis.Tick.Marker = 3, plot.TickerFunc(ticks)
-	}
 	// The points hold logarithms, since plot.LogScale leaves a wide gap for the label.
 	if c.LogX && len(curves) > 0 {
 		p.X.Min, p.X.Max, p.X.Tick.Marker = first-0.05, last+0.05, plot.TickerFunc(logTicks)

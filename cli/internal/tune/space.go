@@ -1,0 +1,169 @@
+package tune
+
+import (
+	"bytes"
+	_ "embed"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+)
+
+//go:embed spaces.yaml
+var spacesYAML []byte
+
+// ownSpace returns the learner's space as KEY=VALUES pairs. A registered learner has none.
+func ownSpace(algo string) ([]string, error) {
+	var spaces map[string]yaml.Node
+	if err := yaml.Unmarshal(spacesYAML, &spaces); err != nil {
+		return nil, err
+	}
+	if space, ok := spaces[algo]; ok {
+		return searchPairs(&space)
+	}
+	return nil, nil
+}
+
+// searchPairs turns a YAML map into what --search takes. A list is of choices.
+func searchPairs(node *yaml.Node) (pairs []string, err error) {
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	entries, err := settings.Entries(node)
+	for _, entry := range entries {
+		var value any
+		if err := entry.Value.Decode(&value); err != nil {
+			return nil, err
+		}
+		text := entry.Value.Value
+		if _, isList := value.([]any); isList {
+			list := settings.Text(value)
+			text = "choice(" + list[1:len(list)-1] + ")"
+		}
+		pairs = append(pairs, entry.Key+"="+text)
+	}
+	return pairs, err
+}
+
+// takeSearch returns the pairs under a config's search key, and the rest of the
+// config, each entry on the line that it had. The rest is nil if there is no such key.
+func takeSearch(path string) (pairs []string, rest []byte, err error) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 {
+		return nil, nil, nil //nolint:nilerr // whoever reads it as a config says what is wrong
+	}
+	text, _ := os.ReadFile(path)
+	entries, _ := settings.ReadYAML(bytes.NewReader(text))
+	i := slices.IndexFunc(entries, func(e settings.Entry) bool { return e.Key == "search" })
+	if i < 0 {
+		return nil, nil, nil
+	}
+	if pairs, err = searchPairs(entries[i].Value); err != nil {
+		return nil, nil, usage.Errorf("%s, under search: %w", path, err)
+	}
+	entries = slices.Delete(entries, i, i+1)
+	slices.SortStableFunc(entries, func(a, b settings.Entry) int { return a.Value.Line - b.Value.Line })
+	rest = []byte{}
+	for _, entry := range entries {
+		gap := max(0, entry.Value.Line-1-bytes.Count(rest, []byte("\n")))
+		rest = fmt.Appendf(rest, "%s%s\n", strings.Repeat("\n", gap), entry)
+	}
+	return pairs, rest, nil
+}
+
+// space is the settings to search, in the order of their keys.
+type space []dimension
+
+// keep is the word that takes a key out of the search.
+const keep = "keep"
+
+// newSpace reads KEY=VALUES pairs. The last word on a key holds.
+func newSpace(algo string, pairs []string) (s space, err error) {
+	found, err := catalog.Find(algo)
+	if err != nil {
+		return nil, err
+	}
+	fields := fieldsOf(&experiment.Config{Learner: found.Default()})
+	// These say what a trial is and how it is scored, or cannot change what it learns.
+	barred := append(slices.Collect(maps.Keys(fields.IgnoredByCompare().Texts())), "algo", "env", "seed", "steps", "preset", "stop_at_return")
+	dimensions := map[string]dimension{}
+	for _, pair := range pairs {
+		key, text, _ := strings.Cut(pair, "=")
+		field, err := fields.Find(key)
+		switch {
+		case err != nil:
+		case slices.Contains(barred, field.Key):
+			err = fmt.Errorf("%s must be the same in every trial; leave it out of the search", field.Key)
+		case strings.TrimSpace(text) == keep:
+			delete(dimensions, field.Key)
+		default:
+			dimensions[field.Key], err = parseDimension(field, text)
+		}
+		if err != nil {
+			return nil, usage.Errorf("cannot search %s: %w", pair, err)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(dimensions)) {
+		s = append(s, dimensions[key])
+	}
+	if !slices.ContainsFunc(s, func(d dimension) bool { return len(d.choices) != 1 }) {
+		return nil, usage.Errorf("there is nothing to search for %s; give a range, as in --search 'learning_rate=log(1e-5,1e-2)'", algo)
+	}
+	return s, nil
+}
+
+func fieldsOf(config *experiment.Config) settings.Fields { return settings.Of(config, config.Learner) }
+
+func (s space) texts() map[string]string {
+	texts := map[string]string{}
+	for _, d := range s {
+		texts[d.key] = d.String()
+	}
+	return texts
+}
+
+// point is a value for each key of a space.
+type point map[string]string
+
+func (s space) point(places []float64) point {
+	p := point{}
+	for i, d := range s {
+		p[d.key] = d.value(places[i])
+	}
+	return p
+}
+
+// pointOf returns the values that a config has.
+func (s space) pointOf(config *experiment.Config) point {
+	p := point{}
+	for _, d := range s {
+		field, _ := fieldsOf(config).Find(d.key) // newSpace has found it
+		p[d.key] = field.String()
+	}
+	return p
+}
+
+func (s space) places(p point) []float64 {
+	places := make([]float64, len(s))
+	for i, d := range s {
+		places[i] = d.place(p[d.key])
+	}
+	return places
+}
+
+// changes returns KEY=VALUE pairs in the order of the keys, which puts net_arch before net_arch.pi.
+func (p point) changes() (changes []string) {
+	for _, key := range slices.Sorted(maps.Keys(p)) {
+		changes = append(changes, key+"="+p[key])
+	}
+	return changes
+}
+
+func (p point) String() string { return strings.Join(p.changes(), " ") }
