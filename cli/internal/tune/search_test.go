@@ -1,6 +1,7 @@
 package tune
 
 import (
+	"io"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -8,13 +9,14 @@ import (
 	"testing"
 
 	"github.com/gymbridge/gymbridge/cli/internal/compare"
+	"github.com/gymbridge/gymbridge/cli/internal/sweep"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 )
 
-func spaceOf(t *testing.T, algo string, pairs ...string) space {
+func spaceOf(t *testing.T, pairs ...string) space {
 	t.Helper()
-	s, err := newSpace(algo, pairs)
+	s, err := newSpace("ppo", pairs)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -22,7 +24,7 @@ func spaceOf(t *testing.T, algo string, pairs ...string) space {
 }
 
 func TestTPEFindsAPeakThatRandomSearchMisses(t *testing.T) {
-	s := spaceOf(t, "ppo", "learning_rate=log(1e-6,1)", "gamma=horizon(0.5,0.9999)", "n_epochs=int(1,20)", "init=uniform,lecun,orthogonal")
+	s := spaceOf(t, "learning_rate=log(1e-6,1)", "gamma=horizon(0.5,0.9999)", "n_epochs=int(1,20)", "init=uniform,lecun,orthogonal")
 	loss := func(p point) float64 {
 		sum := math.Abs(math.Log10(number(p["learning_rate"])/1e-4)) + math.Abs(math.Log10((1-number(p["gamma"]))/0.01))
 		if p["init"] != "lecun" {
@@ -48,7 +50,7 @@ func TestTPEFindsAPeakThatRandomSearchMisses(t *testing.T) {
 }
 
 func TestDrawsFollowTheDensity(t *testing.T) {
-	s := spaceOf(t, "ppo", "gamma=uniform(0,1)", "init=uniform,lecun,orthogonal")
+	s := spaceOf(t, "gamma=uniform(0,1)", "init=uniform,lecun,orthogonal")
 	density := s.parzen([][]float64{{0.05, 0.5}, {0.6, 0.9}, {-3, math.NaN()}})
 	const draws, bins, fine = 40_000, 3, 90
 	var drawn, want [bins][bins]float64
@@ -82,11 +84,11 @@ func TestValues(t *testing.T) {
 		"env_args.g=uniform(1,3)":           "1.0 2.0 3.0",
 		"env_args.name='a,b','3',plain,two": "'a,b' plain two",
 	} {
-		d := spaceOf(t, "ppo", pair)[0]
+		d := spaceOf(t, pair)[0]
 		if got := d.value(0) + " " + d.value(0.5) + " " + d.value(1); got != want {
 			t.Errorf("%s gives %s, want %s", pair, got, want)
 		}
-		if again := spaceOf(t, "ppo", d.key+"="+d.String())[0]; again.value(d.place(d.value(0.5))) != d.value(0.5) {
+		if again := spaceOf(t, d.key+"="+d.String())[0]; again.value(d.place(d.value(0.5))) != d.value(0.5) {
 			t.Errorf("%s is spelled %s, which has other values", pair, d)
 		}
 	}
@@ -118,14 +120,25 @@ func TestBadSpacesAreRefused(t *testing.T) {
 	}
 }
 
-func TestEveryLearnerHasASpace(t *testing.T) {
+func TestEveryLearnerHasASpaceThatItTakes(t *testing.T) {
 	for _, algo := range catalog.All {
-		pairs, err := ownSpace(algo.Name)
-		if err != nil {
+		env := "CartPole-v1"
+		if algo.Name != "dqn" && algo.Name != "c51" {
+			env = "Pendulum-v1"
+		}
+		s := &study{Options: Options{Finalists: 1, Options: sweep.Options{Algos: []string{algo.Name}, Envs: []string{env}, Out: t.TempDir(), Log: io.Discard}}}
+		if err := s.plan(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		if algo.BuiltIn && len(spaceOf(t, algo.Name, pairs...)) < 3 {
-			t.Errorf("%s searches only %v", algo.Name, pairs)
+		if len(s.baselines()) != 1 {
+			t.Errorf("%s starts from %v, but its preset is taken for %v", algo.Name, meaningful(s.start.Config), meaningful(s.tuned.Config))
+		}
+		for _, end := range []float64{0, 1} {
+			corner := s.space.point(slices.Repeat([]float64{end}, len(s.space)))
+			corner["net_arch"] = "8"
+			if _, err := s.prepare(t.Context(), &Trial{Settings: corner}); err != nil {
+				t.Error(err)
+			}
 		}
 	}
 }

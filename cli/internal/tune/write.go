@@ -87,7 +87,7 @@ func (r *Report) markdown() string {
 
 // chart shows the trials' scores against each setting.
 func (r *Report) chart() chart.Scatter {
-	varied := space(slices.DeleteFunc(slices.Clone(r.space), func(d dimension) bool { return len(d.choices) == 1 }))
+	varied := slices.DeleteFunc(slices.Clone(r.space), func(d dimension) bool { return len(d.choices) == 1 })
 	picture := chart.Scatter{Title: tables.Printable(r.heading()), YLabel: r.By, Sets: []chart.Dots{
 		chart.Highlighted: {Label: "best", Mark: chart.Highlighted},
 		chart.Filled:      {Label: "finished", Mark: chart.Filled},
