@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from ._train import Comparison as Comparison
     from ._train import Evaluation as Evaluation
     from ._train import Event as Event
+    from ._train import Study as Study
     from ._train import Sweep as Sweep
     from ._train import compare as compare
     from ._train import evaluate as evaluate
     from ._train import resume as resume
     from ._train import sweep as sweep
     from ._train import train as train
+    from ._train import tune as tune
     from ._worker.protocol import BridgeError as BridgeError
 
 # Each public name, and the module that defines it.
@@ -30,6 +32,7 @@ _EXPORTS = {
     "Evaluation": "_train",
     "Event": "_train",
     "Policy": "_policy",
+    "Study": "_train",
     "Sweep": "_train",
     "compare": "_train",
     "evaluate": "_train",
@@ -40,6 +43,7 @@ _EXPORTS = {
     "resume": "_train",
     "sweep": "_train",
     "train": "_train",
+    "tune": "_train",
 }
 
 __all__ = list(_EXPORTS)

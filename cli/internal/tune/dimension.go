@@ -41,25 +41,32 @@ type dimension struct {
 
 var call = regexp.MustCompile(`^(\w+)\s*\((.*)\)$`)
 
-// parseDimension reads what follows KEY= in --search. It changes the field.
-func parseDimension(field settings.Field, text string) (dimension, error) {
-	d := dimension{key: field.Key}
+// parseDimension reads what follows KEY= in --search. Each value is tried on a
+// blank field, since the entries of a map would add up.
+func parseDimension(blank func() settings.Field, text string) (d dimension, err error) {
+	d.key = blank().Key
 	parts := call.FindStringSubmatch(strings.TrimSpace(text))
 	switch {
 	case parts == nil:
-		return d, d.setChoices(field, text)
+		err = d.setChoices(blank, text)
 	case parts[1] == "choice":
-		return d, d.setChoices(field, parts[2])
+		err = d.setChoices(blank, parts[2])
+	default:
+		d.kind = parts[1]
+		err = d.setRange(blank(), parts[2])
 	}
-	d.kind = parts[1]
-	return d, d.setRange(field, parts[2])
+	return d, err
 }
 
-func (d *dimension) setChoices(field settings.Field, list string) error {
+func (d *dimension) setChoices(blank func() settings.Field, list string) error {
 	for _, text := range sweep.Split(list) {
+		field := blank()
 		value, err := field.Spell(text)
 		if err != nil {
 			return err
+		}
+		if field.Allowed() == "text" { // which a change takes without YAML's quotes
+			value = sweep.Typed(field)
 		}
 		if !slices.Contains(d.choices, value) {
 			d.choices = append(d.choices, value)

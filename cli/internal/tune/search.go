@@ -144,7 +144,9 @@ func (s *study) run(ctx context.Context, t *Trial) error {
 	}
 	setup, err := s.prepare(ctx, t)
 	if err != nil && ctx.Err() == nil {
-		t.fail(err)
+		if t.fail(err); errors.Is(err, usage.Err) {
+			t.Status = Refused
+		}
 	}
 	for t.Status == Unfinished && ctx.Err() == nil {
 		until := 0
@@ -199,8 +201,6 @@ func (t *Trial) fail(err error) {
 	t.Status, t.Score, t.Error = Failed, nil, causeOf(err)
 	if errors.Is(err, algos.ErrNotFinite) {
 		t.Status = Diverged
-	} else if errors.Is(err, usage.Err) {
-		t.Status = Refused
 	}
 }
 

@@ -79,6 +79,7 @@ func TestValues(t *testing.T) {
 		"n_epochs=uniform(1,9)":             "1 5 9",
 		"batch_size=256,1k,32,256":          "32 256 1000",
 		"net_arch=choice([8,8], [16],[8])":  "[8, 8] [16] [8]",
+		"env_args={a: 1},{b: 2}":            "{a: 1} {b: 2} {b: 2}",
 		"target_kl=none,0.01":               "none 0.01 0.01",
 		"env_args.level=int(-2,2)":          "-2 0 2",
 		"env_args.g=uniform(1,3)":           "1.0 2.0 3.0",

@@ -90,7 +90,8 @@ func newSpace(algo string, pairs []string) (s space, err error) {
 	if err != nil {
 		return nil, err
 	}
-	fields := fieldsOf(&experiment.Config{Learner: found.Default()})
+	blank := func() settings.Fields { return fieldsOf(&experiment.Config{Learner: found.Default()}) }
+	fields := blank()
 	// These say what a trial is and how it is scored, or cannot change what it learns.
 	barred := append(slices.Collect(maps.Keys(fields.IgnoredByCompare().Texts())), "algo", "env", "seed", "steps", "preset", "stop_at_return")
 	dimensions := map[string]dimension{}
@@ -104,7 +105,10 @@ func newSpace(algo string, pairs []string) (s space, err error) {
 		case strings.TrimSpace(text) == keep:
 			delete(dimensions, field.Key)
 		default:
-			dimensions[field.Key], err = parseDimension(field, text)
+			dimensions[field.Key], err = parseDimension(func() settings.Field {
+				field, _ := blank().Find(key)
+				return field
+			}, text)
 		}
 		if err != nil {
 			return nil, usage.Errorf("cannot search %s: %w", pair, err)

@@ -5,7 +5,9 @@ from .command import evaluate as evaluate
 from .command import resume as resume
 from .command import sweep as sweep
 from .command import train as train
+from .command import tune as tune
 from .results import Comparison as Comparison
 from .results import Evaluation as Evaluation
 from .results import Event as Event
+from .results import Study as Study
 from .results import Sweep as Sweep

@@ -1,4 +1,4 @@
-"""The commands train, resume, eval, sweep and compare, as functions."""
+"""The commands train, resume, eval, sweep, tune and compare, as functions."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 import tempfile
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from .._policy import Policy
 from .._worker.protocol import BridgeError
@@ -16,7 +16,7 @@ from .arguments import PathLike, Settings, check_eval_keys, flags, path, several
 from .factory import Factory, Files
 from .literals import literal
 from .process import Callback
-from .results import Comparison, Evaluation, Sweep, decode
+from .results import Comparison, Evaluation, Measure, Study, Sweep, decode
 
 Runs = PathLike | Policy | Sweep
 
@@ -178,15 +178,9 @@ def sweep(
     call = Settings(Files(out), settings, steps=steps)
     args = flags(out=path(out), jobs=jobs, ray=ray, config=path(config), track=several(track))
     for key, values in (grid or {}).items():
-        # Unquoted, the text "3" would reach the env as a number.
-        write = (
-            literal if key.startswith(("env_args.", "eval_env_args.", "reset_options.")) else text
-        )
-        choices = [write(call.prepare(key, value), key) for value in several(values)]
-        args += flags(grid=[f"{key}={choice}" for choice in choices or [""]])
+        args += flags(grid=[f"{key}={choice}" for choice in _choices(call, key, values) or [""]])
     args += flags(algos=several(algos), env_ids=[call.env(e) for e in several(env_ids) or [None]])
-    if seeds is not None:
-        args += flags(seeds=",".join(map(str, several(seeds))))
+    args += flags(seeds=_seeds(seeds))
     with call.files.written():
         report = process.run(["sweep", "--json", *args, *call.set_flags()], progress)
     done = decode(Sweep, report)
@@ -197,15 +191,89 @@ def sweep(
     return done
 
 
-def compare(*runs: Runs | Iterable[Runs], out: PathLike | None = None) -> Comparison:
+def _choices(call: Settings, key: str, values: Any) -> list[str]:
+    # Unquoted, the text "3" would reach the env as a number.
+    write = literal if key.startswith(("env_args.", "eval_env_args.", "reset_options.")) else text
+    return [write(call.prepare(key, value), key) for value in several(values)]
+
+
+def _seeds(seeds: int | str | Iterable[int] | None) -> str | None:
+    return None if seeds is None else ",".join(map(str, several(seeds)))
+
+
+def tune(
+    algo: str | None = None,
+    env: str | Factory | None = None,
+    *,
+    trials: int | None = None,
+    budget: float | None = None,
+    search: Mapping[str, str | Iterable[Any]] | None = None,
+    search_only: bool = False,
+    by: Measure = "return",
+    target: float | None = None,
+    seeds: int | str | Iterable[int] | None = None,
+    finalists: int | None = None,
+    final_seeds: int | str | Iterable[int] | None = None,
+    sampler: Literal["tpe", "random"] = "tpe",
+    search_seed: int | None = None,
+    prune: bool = True,
+    steps: float | None = None,
+    out: PathLike = "runs/tune",
+    jobs: int | None = None,
+    ray: str | None = None,
+    config: PathLike | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Study:
+    """Search for good settings, and check the best against the tuned preset on fresh seeds.
+
+    The search starts from `settings`. `search` changes the learner's space: text is as after
+    --search, and a list is of choices, as in {"gamma": "horizon(0.9,0.999)", "n_steps": [64, 256]}.
+    `by` and `target` are as for `compare`. The same call again continues the study, and
+    `train(config=study.best.config)` trains what it found.
+
+    Trials that fail give a warning. If the study has no best settings, this raises BridgeError.
+    """
+    if "callback" in settings:
+        raise TypeError("a study has no callback option; call train to watch a run")
+    if algo is None and env is not None:
+        raise TypeError("name the learner too, or leave both it and the env to the config")
+    call = Settings(Files(out), settings, steps=steps)
+    args = flags(out=path(out), jobs=jobs, ray=ray, config=path(config), by=by, target=target)
+    args += flags(trials=trials, budget=budget, finalists=whole(finalists, "finalists"))
+    args += flags(seeds=_seeds(seeds), final_seeds=_seeds(final_seeds), no_prune=not prune)
+    args += flags(sampler=sampler, search_seed=whole(search_seed, "search_seed"))
+    args += flags(search_only=bool(search_only))
+    for key, values in (search or {}).items():
+        if not isinstance(values, str):
+            values = f"choice({','.join(_choices(call, key, values))})"
+        args += flags(search=f"{key}={values}")
+    names = [name for name in (algo, call.env(env)) if name is not None]
+    with call.files.written():
+        report = process.run(["tune", "--json", *args, *call.set_flags(), "--", *names], progress)
+    if report["best"] is None:
+        raise BridgeError("stopped", report["error"])
+    if "error" in report:
+        warnings.warn(report["error"], RuntimeWarning, stacklevel=2)
+    return decode(Study, report)
+
+
+def compare(
+    *runs: Runs | Iterable[Runs],
+    out: PathLike | None = None,
+    by: Measure = "return",
+    target: float | None = None,
+) -> Comparison:
     """Set groups of runs side by side, and tell which differ by more than the noise.
 
     `runs` are folders to search, for Stable-Baselines3's monitor files too, or what `train` and
-    `sweep` return. `out` is a folder to write Markdown, CSV and charts to.
+    `sweep` return. `out` is a folder to write Markdown, CSV and charts to. `by` is the final
+    "return", "auc" for the area under the curve, "success_rate", or the "steps" or "seconds" that
+    a run takes to reach the return `target`.
     """
     folders = [_folder(run) for given in runs for run in several(given)]
-    report = process.run(["compare", "--json", *flags(out=path(out)), "--", *folders], True)
-    return decode(Comparison, report)
+    args = flags(out=path(out), by=by, target=target)
+    return decode(Comparison, process.run(["compare", "--json", *args, "--", *folders], True))
 
 
 def _folder(run: Runs) -> str:

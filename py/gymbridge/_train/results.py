@@ -11,6 +11,8 @@ from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
 
+Measure = Literal["return", "auc", "success_rate", "steps", "seconds"]
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -83,6 +85,7 @@ class GroupRun:
     never_learned: bool
     seed: int | None = None
     score: float | None = None
+    missed_target: bool = False
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,8 @@ class EnvComparison:
     env_args: dict[str, str] = field(default_factory=dict)
     comparisons: list[Pair] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    by: Measure = "return"
+    target: float | None = None
 
 
 @dataclass(frozen=True)
@@ -128,6 +133,73 @@ class Comparison:
     envs: list[EnvComparison]
     notes: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One set of settings. `score` is the mean over its seeds, where it ended or was pruned."""
+
+    trial: int
+    settings: dict[str, str]
+    status: Literal["finished", "pruned", "diverged", "refused", "failed", "unfinished"]
+    steps: int
+    score: float | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Gain:
+    """By how much a finalist beats the settings labelled `over`, on fresh seeds."""
+
+    over: str
+    gain: Estimate
+    p_value: float
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Settings of the final check: "tuned", "start" or "trial-N"."""
+
+    label: str
+    settings: dict[str, str]
+    scores: list[float]
+    unscored: int
+    iqm: Estimate
+    search_score: float | None = None
+    gains: list[Gain] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Best:
+    """The settings to go on with. `gained` says if they beat the preset by more than the noise."""
+
+    label: str
+    settings: dict[str, str]
+    config: Path
+    gained: bool
+    conclusion: str
+
+
+@dataclass(frozen=True)
+class Study:
+    """A search's trials, its final check with the best first, and what came of them."""
+
+    out: Path
+    algo: str
+    env: str
+    by: Measure
+    score: Literal["evaluation", "training"]
+    search: dict[str, str]
+    seeds: list[int]
+    steps: int
+    trials: list[Trial]
+    best: Best
+    files: list[Path]
+    target: float | None = None
+    final_seeds: list[int] = field(default_factory=list)
+    final: list[Candidate] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def decode(kind: type[T], data: dict[str, Any]) -> T:
