@@ -59,7 +59,7 @@ wheels: .venv/ready
 	rm -rf dist
 	cd py && "$(VENV)/bin/hatchling" build -d ../dist -t sdist
 	cd py && for target in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64; do \
-		GYMBRIDGE_TARGET=$$target GYMBRIDGE_PURE_PYTHON=0 GOFLAGS=-trimpath GOAMD64=v1 GOARM64=v8.0 \
+		GYMBRIDGE_TARGET=$$target GYMBRIDGE_PURE_PYTHON=0 GOAMD64=v1 GOARM64=v8.0 \
 			"$(VENV)/bin/hatchling" build -d ../dist -t wheel || exit; \
 	done
 

@@ -190,7 +190,11 @@ func (s *Step) CopyFrom(src Step) {
 func (v *vector) Render(context.Context) (image.Image, error) {
 	drawer, ok := v.envs[0].(Drawer)
 	if !ok {
-		return nil, fmt.Errorf("%T cannot draw itself; give it a Draw method (see envs.Drawer)", v.envs[0])
+		var env any = v.envs[0]
+		if typed, ok := env.(interface{ TypedEnv() any }); ok { // from typed.Wrap
+			env = typed.TypedEnv()
+		}
+		return nil, fmt.Errorf("%T cannot draw itself; give it a Draw method (see envs.Drawer)", env)
 	}
 	return drawer.Draw(), nil
 }

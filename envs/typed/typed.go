@@ -129,3 +129,6 @@ func (w *wrapper[O, A]) Close() error {
 	}
 	return nil
 }
+
+// TypedEnv lets a message name the user's type.
+func (w *wrapper[O, A]) TypedEnv() any { return w.env }

@@ -6,6 +6,7 @@ import (
 	"image"
 	"io"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -281,5 +282,12 @@ func TestTrainOnAStructOfActionsWithMasks(t *testing.T) {
 		if step, err := (&duel{side: side}).Step(o); err != nil || step.Reward < 1.5 {
 			t.Errorf("side %d gets %+v, which pays %v (%v)", side, o, step.Reward, err)
 		}
+	}
+}
+
+func TestAnEnvThatCannotDrawIsNamedByItsOwnType(t *testing.T) {
+	_, err := must(envs.NewVector(must(newQuiz(nil)))).(envs.Renderer).Render(t.Context())
+	if err == nil || !strings.HasPrefix(err.Error(), "*typed_test.quiz cannot draw") {
+		t.Errorf("got %v", err)
 	}
 }
