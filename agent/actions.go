@@ -46,6 +46,24 @@ func (d decoder) decode(dst []float64, actions []float32) {
 	}
 }
 
+// encode undoes decode, for one row.
+func (d decoder) encode(dst []float32, action []float64) {
+	for _, l := range d.leaves {
+		for j, x := range action[l.offset:][:l.size] {
+			switch low, high := l.Low.At(j), l.High.At(j); {
+			case l.Kind != envs.KindBox:
+				x -= low
+			case policyfile.Bounded(low, high) && low < high:
+				x = floats.Clamp((2*x-low-high)/(high-low), -1, 1)
+			case low == high:
+				x = 0
+			}
+			dst[j] = float32(x)
+		}
+		dst = dst[l.size:]
+	}
+}
+
 // decode adds the space's start to an index. It maps a number from [-1, 1] onto
 // its bounds, if it has both, and clips it to those that it has.
 func (l *actionLeaf) decode(element int, x float64) float64 {

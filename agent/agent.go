@@ -179,6 +179,9 @@ func (a *Agent) Fork(pool *nn.Pool) *Agent {
 // Decode converts chosen actions to what the env takes.
 func (a *Agent) Decode(dst []float64, actions []float32) { a.decoder.decode(dst, actions) }
 
+// EncodeAction is the inverse of Decode, for one action that the env takes.
+func (a *Agent) EncodeAction(dst []float32, action []float64) { a.decoder.encode(dst, action) }
+
 // SetRewardUnit says what the learner divides rewards by, so that
 // [Actor.Values] can give the env's own units.
 func (a *Agent) SetRewardUnit(unit float64) { a.rewardUnit = unit }

@@ -44,16 +44,14 @@ func (r *runner) forward(inputs, states, next []float32) []float32 {
 	return r.outputs
 }
 
-// Reset tells an actor that an episode starts in the given rows of its batch. With
-// none given, that is in every row, and the next batch may have another size. It
-// clears what a policy with memory remembers, and does nothing to any other.
-func (a *Actor) Reset(rows ...int) {
-	if len(rows) == 0 {
-		a.states = a.states[:0]
-	}
-	for _, row := range rows {
-		if size := a.runner.state; row >= 0 && (row+1)*size <= len(a.states) {
-			clear(floats.Row(a.states, row, size))
-		}
+// Reset tells an actor that an episode starts, in every row of its batch, and that
+// the next batch may have another size. It clears what a policy with memory
+// remembers, and does nothing to any other.
+func (a *Actor) Reset() { a.states = a.states[:0] }
+
+// ResetRow is [Actor.Reset] for the env in one row of the batch.
+func (a *Actor) ResetRow(row int) {
+	if size := a.runner.state; row >= 0 && size > 0 && row < len(a.states)/size {
+		clear(floats.Row(a.states, row, size))
 	}
 }

@@ -39,7 +39,7 @@ func TestAnActorRemembersUntilItIsReset(t *testing.T) {
 	}
 	actor.Reset()
 	act()
-	actor.Reset(1)
+	actor.ResetRow(1)
 	if got, want := act(), []float64{second, first}; !slices.Equal(got, want) {
 		t.Errorf("after a reset of row 1, the actions are %v, want %v", got, want)
 	}
@@ -54,7 +54,7 @@ func TestAnActorRemembersUntilItIsReset(t *testing.T) {
 	if got, want := act(), []float64{third, second}; !slices.Equal(got, want) {
 		t.Errorf("after refusals, the actions are %v, want %v", got, want)
 	}
-	if n := testing.AllocsPerRun(10, func() { _, _ = actor.ActBatch(batch); actor.Reset(0) }); n > 0 {
+	if n := testing.AllocsPerRun(10, func() { _, _ = actor.ActBatch(batch); actor.ResetRow(0) }); n > 0 {
 		t.Errorf("a step allocates %g times", n)
 	}
 }

@@ -68,8 +68,8 @@ type Collector struct {
 
 // collectorState is the collector's own part of a checkpoint.
 type collectorState struct {
-	Steps   int
-	Running bool
+	Steps               int
+	Running, Pretrained bool
 	// Failures counts the envs' errors since their last good step.
 	Failures int
 	Tallies  []tally
@@ -137,6 +137,11 @@ func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts 
 	if c.Agent, err = agent.New(design, c.builder(visible, hidden, policyHeadGain, settings.head), c.Rand); err != nil {
 		return nil, err
 	}
+	if opts.From != nil {
+		if err := c.Agent.StartFrom(opts.From); err != nil {
+			return nil, fmt.Errorf("%s cannot start from the %s policy: %w", design.Algo, opts.From.Design().Algo, err)
+		}
+	}
 	n, action := env.Len(), design.Env.Action
 	c.width = c.Agent.Width()
 	c.actionSize, c.atari = action.Size(), design.Env.Atari
@@ -145,7 +150,7 @@ func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts 
 			c.maskSize += options
 		}
 	}
-	c.state = collectorState{Tallies: make([]tally, n), Features: make([]float32, n*c.width)}
+	c.state = collectorState{Tallies: make([]tally, n), Features: make([]float32, n*c.width), Pretrained: opts.From != nil}
 	c.step = Transition{
 		Features: make([]float32, n*c.width), Inputs: make([]float32, n*c.width), NextFeatures: make([]float32, n*c.width),
 		Times: make([]int, n), Actions: make([]float32, n*c.actionSize),
@@ -159,6 +164,9 @@ func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts 
 
 // Width returns that of a row of features, and so of inputs.
 func (c *Collector) Width() int { return c.width }
+
+// Pretrained reports whether the run began with an [Options.From]. Its agent then needs no random actions.
+func (c *Collector) Pretrained() bool { return c.state.Pretrained }
 
 // Steps implements [Learner].
 func (c *Collector) Steps() int { return c.state.Steps }

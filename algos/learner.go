@@ -53,6 +53,8 @@ type Options struct {
 	Threads int
 	// Network, if not nil, builds every network in place of net_arch's MLP.
 	Network nn.Builder
+	// From, if not nil, is a trained policy that the agent starts as, by [agent.Agent.StartFrom].
+	From *agent.Policy
 }
 
 // ErrNotFinite marks a NaN or an infinity in a learner, which cannot go on.

@@ -131,7 +131,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
-		trainCommand(), resumeCommand(), evalCommand(), checkCommand(),
+		trainCommand(), resumeCommand(), imitateCommand(), evalCommand(), checkCommand(),
 		sweepCommand(), tuneCommand(), compareCommand(), exportCommand(), cardCommand(), serveCommand(), listCommand(), versionCommand(),
 	)
 	for _, cmd := range root.Commands() {

@@ -80,6 +80,8 @@ func (d *display) showRun(p experiment.Progress) {
 	status := "no episode has ended"
 	if p.TrainReturn != nil {
 		status = "return " + digits.Return(*p.TrainReturn)
+	} else if p.HeldOutLoss != nil {
+		status = fmt.Sprintf("held-out loss %.4g", *p.HeldOutLoss)
 	}
 	d.show(p.Steps, p.Total, p.StepsPerSecond, status)
 }

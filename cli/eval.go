@@ -19,6 +19,7 @@ import (
 	"github.com/gymbridge/gymbridge/cli/internal/video"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
@@ -26,10 +27,10 @@ import (
 )
 
 type evalCall struct {
-	flags            *settingFlags
-	env, video       string
-	episodes, fps    count
-	best, stochastic bool
+	flags              *settingFlags
+	env, video, record string
+	episodes, fps      count
+	best, stochastic   bool
 }
 
 func evalCommand() *cobra.Command {
@@ -51,6 +52,7 @@ policy never runs code by itself.`,
 	cmd.Flags().BoolVar(&call.stochastic, "stochastic", false, "sample actions, in place of taking the best")
 	addBestFlag(cmd, &call.best)
 	cmd.Flags().StringVar(&call.video, "video", "", "`FILE` to film the episodes in: .gif, or .mp4 with ffmpeg")
+	cmd.Flags().StringVar(&call.record, "record", "", "`FILE` (.npz) to store the episodes in, for imitate or train --demos")
 	cmd.Flags().Var(&call.fps, "fps", "steps in a second of video (default the env's render_fps, or 30)")
 	call.flags = addSettingFlags(cmd, "seed", "eval_max_steps")
 	cmd.Flags().Lookup("seed").Usage = "seed of the episodes (default the run's, or 0)"
@@ -98,6 +100,13 @@ func (c *evalCall) run(cmd *cobra.Command, target string) (*experiment.Evaluatio
 	path, isRun, err := policyPath(target, c.best)
 	if err != nil {
 		return nil, err
+	}
+	if c.record != "" {
+		if !strings.EqualFold(filepath.Ext(c.record), ".npz") {
+			return nil, usage.Errorf("--record writes an .npz; give %s that ending", c.record)
+		} else if err := atomicfile.Check(c.record); err != nil {
+			return nil, usage.Mark(err)
+		}
 	}
 	policy, err := agent.Load(path)
 	if err != nil {
@@ -200,7 +209,14 @@ func (c *evalCall) play(cmd *cobra.Command, policy *agent.Policy, config *experi
 		opts.Episodes = c.episodes.or(1)
 		opts.BeforeStep = func() error { return shoot(ctx, film, env) }
 	}
-	e, err := experiment.Evaluate(ctx, policy, env, opts)
+	played, recording := env, &recorder{Vector: env}
+	if c.record != "" {
+		played = recording
+	}
+	e, err := experiment.Evaluate(ctx, policy, played, opts)
+	if err == nil && c.record != "" {
+		err = recording.save(c.record, e.Episodes)
+	}
 	if err != nil {
 		cancel() // abandons the video
 	} else if e.CutOff > 0 {

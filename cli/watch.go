@@ -50,6 +50,12 @@ func printResult(w io.Writer, r *experiment.Result) error {
 	if r.TrainReturn != nil {
 		fmt.Fprintf(table, "Training return\t%s\n", digits.Return(*r.TrainReturn))
 	}
+	if r.HeldOutLoss != nil {
+		fmt.Fprintf(table, "Held-out loss\t%.4g\n", *r.HeldOutLoss)
+	}
+	if r.DemoReturn != nil {
+		fmt.Fprintf(table, "Demonstrations' return\t%s\n", digits.Return(*r.DemoReturn))
+	}
 	if r.EvalReturnMean != nil {
 		fmt.Fprintf(table, "Evaluation return\t%s\n", digits.Spread(*r.EvalReturnMean, *r.EvalReturnStd))
 	}

@@ -26,13 +26,21 @@ func (r *run) explainSettings() {
 	r.warnOfIdleSettings(values)
 }
 
-// warnOfIdleSettings names those that were changed from the preset, and do nothing in this run.
-func (r *run) warnOfIdleSettings(values map[string]string) {
+// presetValues returns the settings that the run would have had without changes, or nil.
+func (r *run) presetValues() map[string]string {
 	preset, err := NewConfig(r.config.Algo, r.config.Env, "preset="+r.config.Preset)
 	if err != nil {
+		return nil
+	}
+	return preset.fields().Texts()
+}
+
+// warnOfIdleSettings names those that were changed from the preset, and do nothing in this run.
+func (r *run) warnOfIdleSettings(values map[string]string) {
+	spec, usual := r.env.Spec(), r.presetValues()
+	if usual == nil {
 		return
 	}
-	spec, usual := r.env.Spec(), preset.fields().Texts()
 	why := "no image goes through convolutions"
 	if len(agent.Grids(spec)) > 0 && values["find_images"] == "false" {
 		why += " (find_images=true takes float arrays and boards for images)"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -41,6 +42,10 @@ type Config struct {
 	EvalEnv        string    `key:"eval_env" oneof:"auto own shared" old:"own" compare:"ignore" help:"evaluate on a copy of its own, or on those that train; auto shares if no other opens"`
 	EvalStochastic bool      `key:"eval_stochastic" old:"false" resume:"fixed" help:"sample actions in evaluations, in place of taking the best"`
 	BestBy         string    `key:"best_by" oneof:"return success_rate" old:"return" resume:"fixed" compare:"ignore" help:"what picks the best policy; the return breaks ties"`
+
+	InitFrom     string `key:"init_from" old:"\"\"" resume:"fixed" help:"a run folder or a policy file whose weights the run starts from"`
+	CriticWarmup *int   `key:"critic_warmup" range:"[0,1e12]" nil:"auto" old:"auto" resume:"fixed" help:"steps for which a policy from init_from waits for its critics; it takes as many again to reach its full learning rate"`
+	Demos        string `key:"demos" old:"\"\"" help:"an .npz or a Minari dataset, to fill the replay with or to clone"`
 
 	// Learner points to the learner's own settings, such as a *ppo.Config.
 	Learner any
@@ -126,6 +131,9 @@ func configure(file configFile, changes []string, preset presetFunc) (*Config, e
 			return nil, err
 		}
 	}
+	if err := config.inherit(func(key string) string { return file.lookup(key, changes) }); err != nil {
+		return nil, err
+	}
 	if err := config.apply(file, changes); err != nil {
 		return config, err
 	}
@@ -176,6 +184,7 @@ func (c *Config) fields() settings.Fields { return settings.Of(c, c.Learner) }
 func (c *Config) validate() error {
 	// A program may have filled in a config before these existed.
 	c.MaskSource, c.Isolate, c.EvalEnv, c.BestBy = cmp.Or(c.MaskSource, "info"), cmp.Or(c.Isolate, "never"), cmp.Or(c.EvalEnv, "own"), cmp.Or(c.BestBy, "return")
+	c.InitFrom, c.Demos = absolute(c.InitFrom), absolute(c.Demos)
 	algo, err := catalog.Find(c.Algo)
 	switch {
 	case err != nil:
@@ -188,10 +197,21 @@ func (c *Config) validate() error {
 		return usage.Errorf("stop_at_return goes by the periodic evaluations; make eval_every and eval_episodes more than 0")
 	case c.EvalEnv == "shared" && len(c.EvalEnvArgs) > 0:
 		return usage.Errorf("eval_env=shared evaluates on the envs that train, so it cannot have eval_env_args; leave one out")
+	case c.CriticWarmup != nil && c.InitFrom == "":
+		return usage.Errorf("critic_warmup holds back a policy from init_from; give that, or leave it out")
 	case c.EvalEpisodes == 0 && c.BestBy != "return":
 		return usage.Errorf("best_by goes by the evaluations; make eval_episodes more than 0")
 	}
 	return usage.Mark(cmp.Or(c.fields().Validate(), kernel.Err()))
+}
+
+// absolute returns a path that holds from any folder. What names no file, such as a dataset's id, stays as it is.
+func absolute(path string) string {
+	if _, err := os.Stat(path); err != nil {
+		return path
+	}
+	whole, _ := filepath.Abs(path)
+	return cmp.Or(whole, path)
 }
 
 // checkFixed refuses a change to the settings that a checkpoint was made with.

@@ -124,7 +124,7 @@ func summarize(env string, episodes []episode) *Evaluation {
 type player struct {
 	env        envs.Vector
 	act        func([]envs.Observation) ([]float64, error)
-	forget     func(rows ...int)
+	forget     func()
 	beforeStep func() error
 	limit      int
 	rounds     int

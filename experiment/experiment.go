@@ -47,8 +47,8 @@ type Options struct {
 type Progress struct {
 	Steps, Total   int
 	StepsPerSecond float64
-	// TrainReturn is as in [Result].
-	TrainReturn *float64
+	// TrainReturn and HeldOutLoss are as in [Result].
+	TrainReturn, HeldOutLoss *float64
 }
 
 // Result sums up a finished run.
@@ -73,6 +73,10 @@ type Result struct {
 	EvalSuccessRate *float64 `json:"eval_success_rate"`
 	// EnvRestarts counts the failures that env_restarts let the run outlive.
 	EnvRestarts int `json:"env_restarts"`
+	// DemoReturn is the mean return of the run's demonstrations, if they have rewards.
+	// HeldOutLoss is that of a cloned policy, on those that it was not trained on.
+	DemoReturn  *float64 `json:"demo_return,omitempty"`
+	HeldOutLoss *float64 `json:"held_out_loss,omitempty"`
 	// Stopped means that [Options.Hook] ended the run early. [Resume] continues it.
 	Stopped bool `json:"stopped"`
 }

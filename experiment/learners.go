@@ -16,6 +16,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos/trpo"
 	"github.com/gymbridge/gymbridge/algos/vpg"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/experiment/internal/bc"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 )
 
@@ -32,6 +33,10 @@ func init() {
 	builtIn("tqc", "SAC with truncated quantile critics", tqc.Default, tqc.New, agent.Squashed)
 	builtIn("crossq", "SAC with batch renorm and no targets", crossq.Default, crossq.New, agent.Squashed)
 	builtIn("td7", "TD3 with learned embeddings", td7.Default, td7.New, agent.Deterministic)
+
+	builtIn("bc", "behavioural cloning", bc.Default, bc.New, stochastic...)
+	last := len(catalog.All) - 1
+	catalog.Cloning, catalog.All = catalog.All[last], catalog.All[:last]
 }
 
 // builtIn registers a learner with its file in internal/runs/catalog/presets.

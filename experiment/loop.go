@@ -32,6 +32,11 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 	if err := r.begin(); err != nil {
 		return nil, err
 	}
+	if c := &r.config; !r.restoring && (c.InitFrom != "" || c.Demos != "") { // so that resume needs neither
+		if err := r.save(true); err != nil {
+			return nil, r.withSaveAdvice(err)
+		}
+	}
 	err := r.loop(ctx)
 	r.showProgress()
 	envFailed := errors.As(err, &envError{})
@@ -142,7 +147,9 @@ func (r *run) loop(ctx context.Context) error {
 		if err := r.tellStep(iterationCtx); err != nil {
 			return envError{err}
 		}
+		release := r.holdActor()
 		report, err := r.learner.Iterate(iterationCtx)
+		release()
 		now := time.Now()
 		s.TrainSeconds, r.clock = s.TrainSeconds+now.Sub(r.clock).Seconds(), now
 		if err != nil {
@@ -216,6 +223,6 @@ func (r *run) logRow() error {
 
 func (r *run) showProgress() {
 	if r.opts.Progress != nil {
-		r.opts.Progress(Progress{r.learner.Steps(), r.config.Steps, r.speed(), r.state.Window.RecentReturn()})
+		r.opts.Progress(Progress{r.learner.Steps(), r.config.Steps, r.speed(), r.state.Window.RecentReturn(), r.heldOutLoss()})
 	}
 }

@@ -52,8 +52,12 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	if err := config.checkFixed(saved.Settings); err != nil {
 		return err
 	}
+	r.restoring = true
 	if err := r.openAsBefore(ctx); err != nil {
 		return err
+	}
+	if config.Demos != stored.Demos && r.cloning() == nil {
+		return usage.Errorf("demos fill the replay only when a run begins; leave them out, or train a new run")
 	}
 	if err := r.restore(file); err != nil {
 		return err
@@ -141,14 +145,16 @@ func (r *run) restore(file *checkpoint.File) error {
 	if err := file.Restore(r.learnerState(&snapshot)); err != nil {
 		return usage.Mark(err)
 	}
+	if learner := r.cloning(); learner != nil && learner.DataChanged() {
+		return usage.Errorf("the demonstrations have changed since the run began; put them back, or start a new run")
+	}
 	env, exact := r.env.(envs.Snapshotter)
 	message := "Resuming at step %d"
 	if exact = exact && len(snapshot) > 0; exact {
 		if err := env.Restore(snapshot); err != nil {
 			return fmt.Errorf("restoring the envs: %w", err)
 		}
-	} else {
-		r.learner.Restart()
+	} else if r.learner.Restart(); saved.Steps > 0 && r.cloning() == nil {
 		message += " with fresh episodes, since the envs' own state could not be saved"
 	}
 	if saved.Steps >= r.config.Steps && r.done() {

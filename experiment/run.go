@@ -33,6 +33,10 @@ type run struct {
 	networks     networkProbes
 	clock        time.Time // up to which the training time is counted
 
+	// restoring means that the learner's state will come from a checkpoint.
+	restoring                bool
+	actorParams, actorBefore []float32
+
 	sharesEnv     bool // evaluations use the envs that train
 	restarting    sync.Mutex
 	iterationFrom int // the step at which the iteration under way began
@@ -54,6 +58,9 @@ type runState struct {
 	BestSuccess                   float64
 	WarnedCutOff, WarnedNoSuccess bool
 	EnvRestarts                   int
+	// A policy from init_from does not change before the first step, and does at its full rate from the second.
+	ActorHeldUntil, ActorFreeFrom int
+	DemoReturn                    *float64
 }
 
 func newRun(config Config, opts Options) *run {
@@ -90,11 +97,23 @@ func (r *run) open(ctx context.Context) error {
 	opts := algos.Options{
 		Steps: cmp.Or(c.ScheduleSteps, c.Steps), TotalSteps: c.Steps, Seed: c.Seed, Threads: c.Threads, Network: r.networks.record(r.opts.Network),
 	}
+	var from origin
+	if c.InitFrom != "" && !r.restoring {
+		if from, opts.From, err = r.loadOrigin(); err != nil {
+			return err
+		}
+	}
 	env, settings := r.env, c.Learner
 	r.learner, err = startLearner(ctx, func() (algos.Learner, error) {
 		learner, err := algo.New(env, settings, opts)
 		return learner, usage.Mark(err)
 	})
+	if err == nil && opts.From != nil {
+		err = r.warmStart(from)
+	}
+	if err == nil && (!r.restoring || r.cloning() != nil) { // a replay is in the checkpoint
+		err = r.addDemos(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -185,7 +204,7 @@ func (r *run) result() *Result {
 	result := &Result{
 		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: catalog.Backend(r.env), Kernel: kernel.Name(),
 		Steps: r.learner.Steps(), TrainSeconds: r.state.TrainSeconds, StepsPerSecond: r.speed(), TrainReturn: r.state.Window.RecentReturn(),
-		EnvRestarts: r.state.EnvRestarts,
+		EnvRestarts: r.state.EnvRestarts, DemoReturn: r.state.DemoReturn, HeldOutLoss: r.heldOutLoss(),
 	}
 	if e := r.evaluation(); e != nil {
 		result.EvalReturnMean, result.EvalReturnStd, result.EvalSuccessRate = &e.Mean, &e.Std, e.SuccessRate

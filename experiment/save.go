@@ -48,7 +48,7 @@ func (r *run) saveCheckpoint(envsSound bool) error {
 		return err
 	}
 	var snapshot []byte
-	if env, ok := r.env.(envs.Snapshotter); ok && envsSound && manifest.Steps > 0 {
+	if env, ok := r.env.(envs.Snapshotter); ok && envsSound && manifest.Steps > 0 && r.cloning() == nil {
 		if snapshot, err = env.Snapshot(); err != nil {
 			snapshot = nil
 			r.warn(fmt.Errorf("%w; from this checkpoint, the run resumes with fresh episodes", err))

@@ -23,6 +23,9 @@ func (cfg Config) memory() (m nn.Memory, length int, err error) {
 		for length = min(cfg.NSteps, cfg.BatchSize); cfg.NSteps%length != 0; {
 			length--
 		}
+		if 2*length < min(cfg.NSteps, cfg.BatchSize, 16) {
+			return m, 0, fmt.Errorf("n_steps=%d divides into sequences of only %d steps; give it a divisor near batch_size, or set sequence_length", cfg.NSteps, length)
+		}
 	case cfg.NSteps%length != 0 || length > cfg.BatchSize:
 		return m, 0, fmt.Errorf("sequence_length is %d; it must divide n_steps (%d) and be at most batch_size (%d), or be 0", length, cfg.NSteps, cfg.BatchSize)
 	}

@@ -90,6 +90,9 @@ func (l *learner) newModels(actions int) error {
 	if err := cmp.Or(errs[:]...); err != nil {
 		return err
 	}
+	if l.Pretrained() {
+		copy(l.encoder.Params.Values, l.actor.Params.Values)
+	}
 	copy(l.actor.Params.Values, l.encoder.Params.Values)
 	l.frozenPredictor, l.targetPredictor = l.predictor.NewTarget(), l.predictor.NewTarget()
 	l.targetActor, l.targets = l.actor.NewTarget(), l.critics.NewTargets()

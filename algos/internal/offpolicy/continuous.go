@@ -20,10 +20,10 @@ func DefaultContinuous(learningStarts int) algos.OffPolicySettings {
 }
 
 // AfterWarmUp returns an explorer of a Box that acts at random until learning
-// starts, and then by explore.
+// starts, unless the agent is trained already, and then by explore.
 func (l *Learner) AfterWarmUp(explore algos.Explorer) algos.Explorer {
 	return func(actions, inputs []float32, masks []bool, rng *rand.Rand) {
-		if l.Steps() >= l.settings.LearningStarts {
+		if l.Steps() >= l.settings.LearningStarts || l.Pretrained() {
 			explore(actions, inputs, masks, rng)
 			return
 		}

@@ -34,6 +34,7 @@ type Learner struct {
 	rewards  rewardScale
 	her      hindsight
 
+	spec envs.Spec
 	envs int
 	// The iteration ends at step until, and the updates up to step learned are made.
 	// If a step fails after its updates, learned keeps them from being repeated.
@@ -52,7 +53,7 @@ func New(env envs.Vector, design agent.Design, s algos.OffPolicySettings, opts a
 	if err == nil {
 		err = sysmem.Fit(float64(s.BatchSize)*memory.BytesPerRow(c.Agent.Network(), s.Settings), fmt.Sprintf("a batch of %d rows", s.BatchSize), conformance.Remedy(env.Spec(), "lower batch_size, or narrow net_arch"))
 	}
-	l := &Learner{Collector: c, settings: s, Replay: replay, envs: env.Len()}
+	l := &Learner{Collector: c, settings: s, Replay: replay, spec: env.Spec(), envs: env.Len()}
 	if err == nil {
 		err = l.startHindsight(env.Spec())
 	}

@@ -54,7 +54,9 @@ func New(design agent.Design, env envs.Vector, s algos.OnPolicySettings, steps i
 		return nil, err
 	}
 	l := &Learner{Collector: c, Pi: c.NewActor("policy"), settings: s, spec: spec, head: design.Head, stateSize: design.Memory.Size()}
-	kernel.Fill(l.logStd(), float32(s.LogStdInit))
+	if !c.Pretrained() {
+		kernel.Fill(l.logStd(), float32(s.LogStdInit))
+	}
 	if s.NormalizeReward {
 		l.scaler = newRewardScaler(env.Len(), s.Gamma, s.ScaleFree)
 		l.Rollout.ScaleReward = l.scaler.scale

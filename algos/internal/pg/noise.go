@@ -29,7 +29,7 @@ func (l *Learner) SetNoise(s algos.SDESettings, inEnvUnits bool) (sde *algos.SDE
 		params := l.Pi.Params.Values
 		l.Rollout.Explore, logStd = sde.Explore, params[len(params)-sde.Draws():]
 	}
-	if inEnvUnits {
+	if inEnvUnits && !l.Pretrained() {
 		units := actionUnits(l.spec.Action)
 		for i := range logStd {
 			logStd[i] -= float32(math.Log(units[i%len(units)]))

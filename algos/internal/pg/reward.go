@@ -22,6 +22,7 @@ func newRewardScaler(envs int, gamma float64, scaleFree bool) *rewardScaler {
 
 func (s *rewardScaler) scale(rewards []float32, t *algos.Transition) {
 	const clip = 10
+	floats.Resize(&s.Returns, len(rewards)) // those of a run that this one started from may be more or fewer
 	for i, reward := range rewards {
 		if t.Times[i] == 0 {
 			s.Returns[i] = 0

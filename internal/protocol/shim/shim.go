@@ -41,6 +41,10 @@ func RayDriver() (args []string, line []byte) {
 // Tracker is like [Worker], for the program that mirrors a run to a tracker.
 func Tracker() (args []string, line []byte) { return script("track", "main()") }
 
+// Minari is like [Worker], for the program that writes a Minari dataset as an .npz.
+// It takes the dataset and the file as two more arguments.
+func Minari() (args []string, line []byte) { return script("minari", "main()") }
+
 // script runs the module _NAME.py, and then the statements. Without the working
 // directory on the path, a user's ray.py or wandb folder does no harm.
 func script(name, statements string) (args []string, line []byte) {

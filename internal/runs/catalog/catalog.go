@@ -32,6 +32,9 @@ type Algo struct {
 // All has every learner, in the order of registration.
 var All []Algo
 
+// Cloning is the learner of imitate. It is not among All, since it needs more than an env.
+var Cloning Algo
+
 // Find returns the learner called name, in any case.
 func Find(name string) (Algo, error) {
 	var names []string
@@ -40,6 +43,9 @@ func Find(name string) (Algo, error) {
 			return a, nil
 		}
 		names = append(names, a.Name)
+	}
+	if Cloning.Name != "" && strings.EqualFold(Cloning.Name, strings.TrimSpace(name)) {
+		return Cloning, nil
 	}
 	return Algo{}, usage.Errorf("unknown learner %q; the nearest is %s, and there are: %s\nIf it is a Go program's own learner, use that program",
 		name, suggest.Nearest(name, names), strings.Join(names, ", "))

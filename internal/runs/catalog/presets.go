@@ -34,7 +34,7 @@ var pickledID = regexp.MustCompile(`env_[0-9a-f]{12}\.py:([^:]+-v\d+)$`)
 var knownEnvs = strings.Fields("acrobot cartpole mountaincar mountaincarcontinuous pendulum halfcheetah hopper reacher swimmer walker2d")
 
 // Features are the settings that a preset may have sections for.
-var Features = []string{"recurrent", "use_sde"}
+var Features = []string{"squash", "recurrent", "use_sde"}
 
 // Choice says which preset a run asks for.
 type Choice struct {

@@ -69,7 +69,7 @@ func playEpisodes(policy *agent.Policy, batch []envs.Observation) *episodes {
 		starts := make([]bool, copies)
 		for i := range starts {
 			if starts[i] = len(e.Starts)%(3+2*i) == 0; starts[i] {
-				actor.Reset(i)
+				actor.ResetRow(i)
 			}
 		}
 		chances, _ := actor.Probabilities(step...)

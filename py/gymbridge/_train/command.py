@@ -122,14 +122,15 @@ def evaluate(
     stochastic: bool = False,
     video: PathLike | None = None,
     fps: int | None = None,
+    record: PathLike | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Evaluation:
     """Play a Policy, a run folder or a policy file, as it now is on disk.
 
     For a run, the env, the seed and the episodes default to those of its own evaluation. `video`
-    is a .gif or .mp4 file to film in. `settings` are env_args, wrappers, and the others that
-    `gymbridge eval` has a flag for.
+    is a .gif or .mp4 file to film in, and `record` an .npz to store the episodes in. `settings`
+    are env_args, wrappers, and the others that `gymbridge eval` has a flag for.
     """
     check_eval_keys(settings)
     if not isinstance(policy, Policy):
@@ -142,6 +143,7 @@ def evaluate(
         call = Settings(Files(folder), settings)
         args = flags(env=call.env_of(target, env), episodes=episodes, seed=seed, fps=fps)
         args += flags(best=bool(best), stochastic=bool(stochastic), video=path(video))
+        args += flags(record=path(record))
         with call.files.written():
             report = process.run(
                 ["eval", "--json", *args, *call.eval_flags(), "--", target], progress

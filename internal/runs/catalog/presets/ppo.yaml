@@ -46,6 +46,10 @@ HalfCheetah, Hopper, Walker2d:
   net_arch: [64]
   activation_fn: relu
   learning_rate: 1e-3
+Pendulum+recurrent:
+  gamma: 0.95
+  batch_size: 64
+  sequence_length: 16
 +use_sde:
   log_std_init: -2
   sde_sample_freq: 4

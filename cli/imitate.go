@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+)
+
+func imitateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "imitate ENV --data DATA",
+		Short: "Clone the behaviour in demonstrations",
+		Long: `Fit a policy to demonstrations, and report its loss on those held out and its
+return in the env. The run folder suits eval, export and train --init-from.
+
+DATA is an .npz of observations and actions, such as eval --record writes, or the
+id or folder of a Minari dataset. --steps counts the rows that are trained on.
+"gymbridge list bc" shows the settings.`,
+		Example: `  gymbridge imitate Hopper-v5 --data expert.npz --out runs/clone
+  gymbridge imitate Hopper-v5 --data mujoco/hopper/expert-v0 --for sac`,
+		Args: expect(cobra.ExactArgs(1)),
+	}
+	data := cmd.Flags().String("data", "", "`DATA` to clone")
+	learner := cmd.Flags().String("for", "ppo", "`ALGO` that is to train the policy on, and whose kind of actor it gets")
+	out := cmd.Flags().String("out", "", "`DIR` for the run (default runs/bc-ENV-seedN)")
+	configPath := cmd.Flags().String("config", "", "YAML `FILE` of settings, such as a run's config.yaml")
+	flags := addSettingFlags(cmd, "seed", "steps", "threads", "eval_every", "eval_episodes", "init_from").addSet()
+	cmd.Flags().Lookup("steps").Usage = "rows of the data to train on, counting each again in each pass"
+	watcher := addWatchFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		changes, err := flags.changes()
+		if err != nil {
+			return err
+		}
+		if *data != "" {
+			changes = append(changes, "demos="+*data)
+		} else if *configPath == "" {
+			return usage.Errorf("name the demonstrations, as in --data expert.npz")
+		}
+		if cmd.Flags().Changed("for") {
+			squash, err := squashes(*learner)
+			if err != nil {
+				return err
+			}
+			changes = append([]string{fmt.Sprint("squash=", squash)}, changes...)
+		}
+		config, err := configure([]string{catalog.Cloning.Name, args[0]}, *configPath, changes)
+		if err != nil {
+			return err
+		}
+		return watcher.watch(*out, func(opts experiment.Options) (*experiment.Result, error) {
+			return experiment.Train(cmd.Context(), config, opts)
+		})
+	}
+	return cmd
+}
+
+// squashes reports whether a learner's actor ends in tanh, if a cloned one can fit it at all.
+func squashes(name string) (bool, error) {
+	algo, err := catalog.Find(name)
+	switch {
+	case err != nil:
+		return false, err
+	case slices.Contains([]string{"dqn", "c51", "crossq", "td7"}, algo.Name):
+		return false, usage.Errorf("no cloned policy fits the network of %s; give it the data by train --demos", algo.Name)
+	}
+	return slices.Contains(algo.Heads, agent.Squashed) || slices.Contains(algo.Heads, agent.Deterministic), nil
+}

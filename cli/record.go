@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"slices"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
+	"github.com/gymbridge/gymbridge/internal/format/demos"
+)
+
+// recorder keeps the first episode of each env after each Reset, which are those that an evaluation counts.
+type recorder struct {
+	envs.Vector
+	episodes []demos.Episode
+	ended    []bool // for the envs, whose episodes are the last ones
+}
+
+func (r *recorder) Reset(ctx context.Context, seeds []uint64) ([]envs.Observation, error) {
+	first, err := r.Vector.Reset(ctx, seeds)
+	r.ended = make([]bool, len(first))
+	for _, obs := range first {
+		r.episodes = append(r.episodes, demos.Episode{Observations: []envs.Observation{clone(obs)}})
+	}
+	return first, err
+}
+
+func (r *recorder) Step(ctx context.Context, actions []float64) ([]envs.Result, error) {
+	results, err := r.Vector.Step(ctx, actions)
+	for i, result := range results {
+		if e, size := &r.episodes[len(r.episodes)-r.Len()+i], len(actions)/r.Len(); !r.ended[i] {
+			e.Observations, e.Actions = append(e.Observations, clone(result.Observation)), append(e.Actions, slices.Clone(actions[i*size:][:size]))
+			e.Rewards, e.Terminated, r.ended[i] = append(e.Rewards, result.Reward), result.Terminated, result.Done()
+		}
+	}
+	return results, err
+}
+
+func clone(obs envs.Observation) (own envs.Observation) {
+	own.CopyFrom(obs)
+	return own
+}
+
+// save writes the first episodes.
+func (r *recorder) save(path string, episodes int) error {
+	return atomicfile.Write(path, func(w io.Writer) error { return demos.Write(w, r.Spec(), r.episodes[:episodes]) })
+}

@@ -1,0 +1,165 @@
+package experiment
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/agent/ad"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
+	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+)
+
+// networkKeys are the settings that shape a learner's networks, or give their inputs and outputs a meaning.
+var networkKeys = strings.Fields(`frame_stack net_arch net_arch.pi net_arch.vf net_arch.qf activation_fn layer_norm cnn cnn_net_arch
+	find_images scale_images normalize_obs normalize_reward scale_free critic_only share_features_extractor baseline recurrent
+	lstm_hidden_size use_sde dueling n_atoms v_min v_max n_critics n_quantiles critic_width batch_norm_eps embedding_size`)
+
+// origin is what init_from names.
+type origin struct {
+	policy string
+	// dir and config are those of a run, and else empty.
+	dir    string
+	config *Config
+}
+
+func findOrigin(path string) (origin, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return origin{}, usage.Errorf("init_from: %w; give a run folder or a policy file", err)
+	} else if !info.IsDir() {
+		return origin{policy: path}, nil
+	}
+	o := origin{policy: filepath.Join(path, runfolder.Policy), dir: path}
+	if _, err := os.Stat(o.policy); errors.Is(err, fs.ErrNotExist) {
+		return o, usage.Errorf("init_from: %s has no %s; give a run that has saved one, or a policy file", path, runfolder.Policy)
+	}
+	// A run of another program's learner still has a policy to give.
+	if o.config, err = RunConfig(path); err != nil {
+		o.dir, o.config = "", nil
+	}
+	return o, nil
+}
+
+// settings returns those of its networks, by key.
+func (o origin) settings() (map[string]string, error) {
+	if o.config != nil {
+		return o.config.fields().Values(networkKeys...), nil
+	}
+	file, err := os.Open(o.policy)
+	if err != nil {
+		return nil, usage.Mark(err)
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, usage.Mark(err)
+	}
+	policy, err := policyfile.Read(file, info.Size())
+	if err != nil {
+		return nil, usage.Errorf("init_from: %s %w", o.policy, err)
+	}
+	return settingsOf(policy), nil
+}
+
+// inherit lays over the preset what a run that starts from another's weights needs.
+// Lookup gives a setting that the user has made.
+func (c *Config) inherit(lookup func(key string) string) error {
+	path := lookup("init_from")
+	if path == "" {
+		return nil
+	}
+	o, err := findOrigin(path)
+	if err != nil {
+		return err
+	}
+	values, err := o.settings()
+	if err != nil {
+		return err
+	}
+	// A trained policy would be undone by the exploration that suits a new one.
+	values["exploration_initial_eps"] = cmp.Or(lookup("exploration_final_eps"), c.fields().Texts()["exploration_final_eps"])
+	values["ent_coef_init"] = "0.01"
+	for _, field := range c.fields() { // in their order, since net_arch resets its parts
+		if value, ok := values[field.Key]; ok {
+			_ = field.Set(value) // what this learner cannot take is refused by name once the networks are compared
+		}
+	}
+	return nil
+}
+
+// settingsOf works out those that make a policy's network, as far as its file tells.
+func settingsOf(p *policyfile.Policy) map[string]string {
+	values := map[string]any{
+		"frame_stack": p.Env.FrameStack, "normalize_obs": p.Normalize, "critic_only": append([]string{}, p.CriticOnly...), "scale_images": false,
+	}
+	if p.Normalize {
+		values["scale_free"] = true // which can hold any scale
+		values["scale_images"] = slices.ContainsFunc(agent.Grids(p.Env), func(g agent.Grid) bool { return isScaledImage(p, g) })
+	}
+	if p.Memory.Size() > 0 {
+		values["recurrent"], values["lstm_hidden_size"] = p.Memory.Cell, p.Memory.Hidden
+	}
+	if s := p.Support; s != nil {
+		values["n_atoms"], values["v_min"], values["v_max"] = s.Atoms, s.Min, s.Max
+	}
+	if p.Network.Kind != policyfile.Custom {
+		describeLayers(values, p)
+	}
+	texts := map[string]string{}
+	for key, value := range values {
+		texts[key] = settings.Text(value)
+	}
+	return texts
+}
+
+// isScaledImage tells statistics of channels, which all their pixels share, from those of single values.
+func isScaledImage(p *policyfile.Policy, g agent.Grid) bool {
+	first, next := g.Offset, g.Offset+g.Depth
+	return next < len(p.ObsMean) && p.ObsMean[first] == p.ObsMean[next] && p.ObsScale[first] == p.ObsScale[next] && (p.ObsMean[first] != 0 || p.ObsScale[first] != 1)
+}
+
+func describeLayers(values map[string]any, p *policyfile.Policy) {
+	widths, activation := p.Network.Widths[1:], p.Network.Activation
+	has := map[string]bool{"conv": len(p.Network.Towers) > 0}
+	if graph := p.Network.Graph; graph != nil {
+		signature, _ := graph.Check(p.Network.Widths[0]) // reading the file has checked it
+		widths, activation = nil, "tanh"
+		for _, tensor := range signature.Tensors {
+			kind, _, _ := strings.Cut(tensor.Name, ".")
+			if has[kind] = true; tensor.Name == "dense."+strconv.Itoa(len(widths))+".weight" {
+				widths = append(widths, tensor.Cols)
+			}
+		}
+		if slices.ContainsFunc(graph.Nodes, func(n ad.Node) bool { return strings.Contains(string(n.Args), `"relu"`) }) {
+			activation = "relu"
+		}
+	}
+	hidden := append([]int{}, widths[:max(len(widths)-1, 0)]...)
+	values["activation_fn"], values["layer_norm"], values["use_sde"], values["find_images"] = activation, has["layer_norm"], has["sde"], has["conv"]
+	switch {
+	case has["conv"]:
+		values["cnn_net_arch"] = hidden
+	case p.Head == string(agent.QValues) || p.Head == string(agent.QAtoms):
+		values["cnn"], values["net_arch.qf"], values["dueling"] = "none", hidden, p.Network.Graph != nil && isDueling(widths, p)
+		if values["dueling"] == true {
+			values["net_arch.qf"] = hidden[:len(hidden)-2]
+		}
+	default:
+		values["cnn"], values["net_arch.pi"] = "none", hidden
+	}
+}
+
+// isDueling tells it by the last layers: two equal streams, then the value's outputs and the advantages'.
+func isDueling(widths []int, p *policyfile.Policy) bool {
+	n := len(widths)
+	return n >= 4 && widths[n-4] == widths[n-3] && widths[n-2]*p.Env.Action.Choices(0) == widths[n-1]
+}

@@ -1,0 +1,223 @@
+// Package bc implements behavioural cloning: a policy is fitted to the actions of demonstrations.
+package bc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"slices"
+
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/agent/ad"
+	"github.com/gymbridge/gymbridge/agent/dist"
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/compute/kernel"
+	"github.com/gymbridge/gymbridge/internal/format/demos"
+	"github.com/gymbridge/gymbridge/internal/settings"
+)
+
+// Config holds the settings of cloning.
+type Config struct {
+	algos.Settings
+	BatchSize  int     `key:"batch_size" range:"[1,1e5]" help:"rows in an update"`
+	HeldOut    float64 `key:"held_out" range:"[0,0.9]" resume:"fixed" help:"share of the steps that is kept out of training, to measure the loss on"`
+	Squash     bool    `key:"squash" resume:"fixed" help:"end a Box action in tanh, as the actors of sac, td3 and tqc do"`
+	LogStdInit float64 `key:"log_std_init" range:"[-20,5]" resume:"fixed" help:"log σ with which the policy samples a Box action, whose bounds count as ±1"`
+	ActionMask bool    `key:"action_mask" resume:"fixed" help:"honour the masks of the data and of the env"`
+}
+
+// Default returns settings whose network is that of PPO.
+func Default() Config {
+	return Config{Settings: algos.DefaultSettings(3e-3, "tanh", 64, 64), BatchSize: 256, HeldOut: 0.1, LogStdInit: -2, ActionMask: true}
+}
+
+// An iteration trains on about this many rows, and then measures the loss on at most as many.
+const iterationRows = 10_000
+
+type example struct {
+	obs    envs.Observation
+	action []float64
+}
+
+// Learner counts as its steps the rows that it has trained on. It never steps its env.
+type Learner struct {
+	*algos.Collector
+	cfg    Config
+	opts   algos.Options
+	action envs.Space
+	policy *algos.Model
+
+	training, heldOut []example
+	checksum          uint32
+	progress          progress
+
+	inputs, actions   []float32
+	masks             []bool
+	learningRate      float64
+	update, measure   *algos.Update
+	loss, heldOutLoss ad.Result
+}
+
+// progress has exported fields for checkpoints.
+type progress struct {
+	Rows        int
+	Checksum    uint32
+	Last, Least *float64 // of the held-out loss
+	Warned      bool
+}
+
+// New returns a learner that has yet to be given its demonstrations.
+func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error) {
+	if err := settings.Of(&cfg).Validate(); err != nil {
+		return nil, err
+	}
+	if cfg.Gamma != Default().Gamma {
+		return nil, errors.New("cloning has no use for gamma; leave it out")
+	}
+	action := env.Spec().Action
+	heads := []agent.Head{agent.Gaussian, agent.Mixed, agent.Categorical}
+	design := agent.Design{Algo: "bc", Head: agent.Deterministic, IgnoreMask: !cfg.ActionMask}
+	if !cfg.Squash {
+		design.Head = heads[max(0, slices.IndexFunc(heads, func(h agent.Head) bool { return h.Fits(action) == nil }))]
+	}
+	c, err := algos.NewCollector(env, design, cfg.Settings, opts)
+	if err != nil {
+		return nil, err
+	}
+	l := &Learner{Collector: c, cfg: cfg, opts: opts, action: action, policy: c.NewActor("policy")}
+	_, _, weights := c.Agent.Network().Shape()
+	kernel.Fill(c.Agent.Params()[weights:], float32(cfg.LogStdInit))
+	l.update, err = c.Trace(func(u *algos.Update) {
+		loss := l.lossOf(l.policy.Train(u.Input(&l.inputs, l.Width())))
+		u.Minimize(loss, &l.learningRate, l.policy)
+		l.loss = ad.Keep(loss)
+	})
+	if err == nil {
+		l.measure, err = c.Trace(func(u *algos.Update) { l.heldOutLoss = ad.Keep(l.lossOf(l.policy.Of(u.Input(&l.inputs, l.Width())))) })
+	}
+	return c.OrClose(l, err)
+}
+
+// lossOf is the cross-entropy of the discrete actions, plus the mean squared error of the others.
+func (l *Learner) lossOf(outputs ad.Value) ad.Value {
+	actions, options := outputs.Graph().Input(&l.actions, l.action.Size()), l.action.Options()
+	choices := len(options)
+	logits := outputs.Cols() - (actions.Cols() - choices)
+	var terms []ad.Value
+	if choices > 0 {
+		pi := dist.NewCategorical(ad.Masked(ad.Columns(outputs, 0, logits), &l.masks), options...)
+		terms = append(terms, ad.Neg(ad.Mean(pi.LogProb(ad.Columns(actions, 0, choices)))))
+	}
+	if choices < actions.Cols() {
+		means := ad.Columns(outputs, logits, outputs.Cols())
+		if l.cfg.Squash {
+			means = ad.Tanh(means)
+		}
+		terms = append(terms, ad.MSE(means, ad.Columns(actions, choices, actions.Cols())))
+	}
+	return ad.Sum(ad.Concat(terms...))
+}
+
+// AddDemos holds out whole episodes as far as it can, since a step says much about the next.
+func (l *Learner) AddDemos(episodes []demos.Episode) error {
+	var all []example
+	sum := crc32.NewIEEE()
+	for _, i := range l.Rand.Perm(len(episodes)) {
+		for t, action := range episodes[i].Actions {
+			all = append(all, example{episodes[i].Observations[t], action})
+		}
+		fmt.Fprint(sum, episodes[i].Actions)
+	}
+	cut := len(all) - int(math.Ceil(l.cfg.HeldOut*float64(len(all))))
+	if cut == 0 {
+		return errors.New("leaves no step to train on; give more, or set held_out=0")
+	}
+	l.training, l.heldOut, l.checksum, l.progress.Checksum = all[:cut], all[cut:], sum.Sum32(), sum.Sum32()
+	l.Rand.Shuffle(len(l.heldOut), func(i, j int) { l.heldOut[i], l.heldOut[j] = l.heldOut[j], l.heldOut[i] })
+	l.heldOut = l.heldOut[:min(len(l.heldOut), iterationRows)]
+	features := make([]float32, l.Width())
+	for _, e := range l.training {
+		l.Agent.Encode(features, e.obs)
+		l.Agent.ObserveLater(features)
+	}
+	l.Agent.Observe(nil)
+	return nil
+}
+
+// load makes a batch of the examples that pick gives.
+func (l *Learner) load(rows int, pick func(row int) example) {
+	floats.Resize(&l.inputs, rows*l.Width())
+	floats.Resize(&l.actions, rows*l.action.Size())
+	l.masks = l.masks[:0]
+	for row := range rows {
+		e := pick(row)
+		l.masks = append(l.masks, l.Agent.Encode(floats.Row(l.inputs, row, l.Width()), e.obs)...)
+		l.Agent.EncodeAction(floats.Row(l.actions, row, l.action.Size()), e.action)
+	}
+	l.Agent.Normalize(l.inputs, l.inputs)
+}
+
+// Iterate implements [algos.Learner].
+func (l *Learner) Iterate(context.Context) (*algos.Report, error) {
+	p := &l.progress
+	l.Begin()
+	total := max(l.opts.Steps, l.opts.TotalSteps)
+	if l.learningRate = l.cfg.LearningRate; l.cfg.LRSchedule == "linear" {
+		l.learningRate *= max(0, 1-float64(p.Rows)/float64(total))
+	}
+	l.Report.Add("charts/learning_rate", l.learningRate)
+	for until := max(min(p.Rows+iterationRows, total), p.Rows+1); p.Rows < until; p.Rows += l.cfg.BatchSize {
+		l.load(l.cfg.BatchSize, func(int) example { return l.training[l.Rand.IntN(len(l.training))] })
+		if err := l.update.Run(); err != nil {
+			return nil, err
+		}
+		l.Report.Add("losses/loss", l.loss.Float())
+	}
+	if len(l.heldOut) > 0 {
+		if err := l.validate(); err != nil {
+			return nil, err
+		}
+	}
+	return l.End()
+}
+
+func (l *Learner) validate() error {
+	p, loss := &l.progress, 0.0
+	for batch := range slices.Chunk(l.heldOut, l.cfg.BatchSize) {
+		l.load(len(batch), func(row int) example { return batch[row] })
+		if err := l.measure.Run(); err != nil {
+			return err
+		}
+		loss += l.heldOutLoss.Float() * float64(len(batch)) / float64(len(l.heldOut))
+	}
+	if p.Last = &loss; p.Least == nil || loss < *p.Least {
+		p.Least = &loss
+	}
+	l.Report.Add("losses/held_out_loss", loss)
+	if loss > 2**p.Least+0.01 && !p.Warned {
+		p.Warned = true
+		l.Report.Warnings = append(l.Report.Warnings, fmt.Sprintf(
+			"the held-out loss has risen from %.3g to %.3g, so the policy is learning the data by heart; give more episodes, or fewer --steps", *p.Least, loss))
+	}
+	return nil
+}
+
+// DataChanged reports whether a restored state was trained on other demonstrations.
+func (l *Learner) DataChanged() bool { return l.progress.Checksum != l.checksum }
+
+// HeldOutLoss returns the latest, or nil if there is none.
+func (l *Learner) HeldOutLoss() *float64 { return l.progress.Last }
+
+// Steps implements [algos.Learner].
+func (l *Learner) Steps() int { return l.progress.Rows }
+
+// State implements [algos.Learner].
+func (l *Learner) State() algos.State {
+	state := l.Collector.State().Add("policy.adam", l.policy.AdamState())
+	state["progress"] = &l.progress
+	return state
+}
