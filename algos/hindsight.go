@@ -96,8 +96,9 @@ func (h *Hindsight) Try(ctx context.Context) error {
 }
 
 // Draw prepares that many batches, and returns the new rewards among them. Sample
-// them before the replay's next Add. An error breaks the iteration off, as a step's
-// does, unless it is [envs.ErrRestarting], or an [envs.NoGoalsError] under her=auto.
+// them before the next Add to the replay, which must not be empty. An error breaks
+// the iteration off, as a step's does, unless it is [envs.ErrRestarting], or an
+// [envs.NoGoalsError] under her=auto.
 func (h *Hindsight) Draw(ctx context.Context, batches int) (rewards []float64, err error) {
 	r, s := h.replay, &h.settings
 	h.clear()

@@ -36,9 +36,11 @@ func (v *Vector) ComputeRewards(ctx context.Context, g *envs.Goals) error {
 	}
 	w := v.workers[0]
 	err = w.computeRewards(ctx, codec, g, v.opts)
-	switch _, lacks := errors.AsType[envs.NoGoalsError](err); {
-	case err == nil || lacks:
-		return err
+	switch lack, lacks := errors.AsType[envs.NoGoalsError](err); {
+	case err == nil:
+		return nil
+	case lacks:
+		return lack
 	case v.opts.Restart == nil || ctx.Err() != nil:
 		return spoil(v.workers, err)
 	}
