@@ -35,11 +35,11 @@ type march struct {
 
 const marchSteps, crashCost = 6, 8
 
-func openMarch(t *testing.T, n int, action envs.Space, pays float64) envs.Vector {
+func openMarch(t *testing.T, n int, action envs.Space) envs.Vector {
 	t.Helper()
 	var copies []envs.Env
 	for i := range n {
-		copies = append(copies, &march{Episodes: float64(30 * i), action: action, pays: pays})
+		copies = append(copies, &march{Episodes: float64(30 * i), action: action, pays: 1})
 	}
 	env, err := envs.NewVector(copies...)
 	algotest.Must(t, err)
@@ -114,7 +114,7 @@ func TestHindsightRowsAreTrue(t *testing.T) {
 				var l *offpolicy.Learner
 				var rows, kept float64
 				offsets := map[float64]bool{}
-				l = newLoop(t, openMarch(t, 2, envs.Discrete(2), 1), func(s *algos.OffPolicySettings) {
+				l = newLoop(t, openMarch(t, 2, envs.Discrete(2)), func(s *algos.OffPolicySettings) {
 					s.BufferSize, s.NSteps, s.GoalSelectionStrategy = 2*c.slots, c.nSteps, strategy
 				}, func(b *algos.Batch) {
 					for i := range b.Rewards {
@@ -279,7 +279,7 @@ func TestHindsightAndPrioritiesAreExact(t *testing.T) {
 		for _, variant := range variants {
 			opener := func(threads int) func() (algos.Learner, envs.Vector) {
 				return func() (algos.Learner, envs.Vector) {
-					env := openMarch(t, 3, usualAction(name), 1)
+					env := openMarch(t, 3, usualAction(name))
 					if slices.Contains(qLearners, name) {
 						env = openBits(t, 4, 3)
 					}
@@ -311,7 +311,7 @@ func (v *judge) ComputeRewards(ctx context.Context, g *envs.Goals) error {
 }
 
 func failingAt(t *testing.T, request int, err error) *judge {
-	return &judge{Vector: openMarch(t, 1, envs.Discrete(2), 1), answer: func(n int, _ *envs.Goals) error {
+	return &judge{Vector: openMarch(t, 1, envs.Discrete(2)), answer: func(n int, _ *envs.Goals) error {
 		if n == request {
 			return err
 		}
@@ -356,7 +356,7 @@ func (v respec) Spec() envs.Spec {
 }
 
 func TestAnEnvIsToldWhatHindsightLacks(t *testing.T) {
-	goals := func() envs.Vector { return openMarch(t, 1, envs.Discrete(2), 1) }
+	goals := func() envs.Vector { return openMarch(t, 1, envs.Discrete(2)) }
 	methodless, err := envs.NewVector(struct{ envs.Env }{&march{action: envs.Discrete(2)}})
 	algotest.Must(t, err)
 	for _, c := range []struct {
@@ -370,7 +370,7 @@ func TestAnEnvIsToldWhatHindsightLacks(t *testing.T) {
 		{methodless, "", "no method ComputeReward"},
 		{goals(), "n_sampled_goal=0", "n_sampled_goal of 1 or more"},
 		{goals(), "goal_selection_strategy=past", "one of future, final, episode"},
-		{openMarch(t, 1, usualAction("sac"), 1), "critic_only=[desired_goal]", "critic_only hides desired_goal"},
+		{openMarch(t, 1, usualAction("sac")), "critic_only=[desired_goal]", "critic_only hides desired_goal"},
 	} {
 		name := "dqn"
 		if c.env.Spec().Action.Kind == envs.KindBox {
