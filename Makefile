@@ -68,8 +68,8 @@ bench: $(if $(findstring --against,$(ARGS)),.venv/ready)
 	bench/run.sh $(ARGS)
 
 # The returns on the learners' pages; see docs/results.md.
-results: build .venv/ready
-	GYMBRIDGE_PYTHON="$(VENV)/bin/python" scripts/results.sh runs/results $(ARGS)
+results: build .venv/ready .venv-envs/ready
+	GYMBRIDGE_PYTHON="$(VENV)/bin/python" ENVS_PYTHON="$(ENVS)/bin/python" scripts/results.sh runs/results $(ARGS)
 
 clean:
 	rm -rf bin dist .tools .venv .venv-full .venv-envs .venv-oldest .venv-bench

@@ -1,12 +1,13 @@
 #!/bin/sh
 # Usage: results.sh DIR [PART...]
 # Trains the runs behind the figures in docs/, and writes DIR/results.csv. The
-# parts are classic, reinforce, mujoco-on-policy, mujoco-off-policy and atari.
+# parts are the cases below. $ENVS_PYTHON has other people's envs.
 # Run it again to finish what was stopped.
 set -eu
 out=$1
 shift
 gymbridge=${GYMBRIDGE_BIN:-gymbridge}
+envs_python=${ENVS_PYTHON:-python3}
 
 sweep() {
 	folder=$1
@@ -14,7 +15,7 @@ sweep() {
 	"$gymbridge" sweep --out "$out/$folder" --eval-every 0 "$@"
 }
 
-for part in ${*:-classic reinforce mujoco-on-policy mujoco-off-policy atari}; do
+for part in ${*:-classic reinforce memory packages cloning mujoco-on-policy mujoco-off-policy atari}; do
 	case $part in
 	classic)
 		set -- --eval-episodes 100 --seeds 1-10
@@ -31,6 +32,31 @@ for part in ${*:-classic reinforce mujoco-on-policy mujoco-off-policy atari}; do
 	reinforce)
 		sweep reinforce --algos reinforce --env-ids CartPole-v1 --preset reference --seeds 1-10 --eval-episodes 100 \
 			--grid loss_reduction=sum,mean --grid init=uniform,lecun
+		;;
+	memory)
+		for recurrent in lstm none; do
+			set -- --algos ppo --seeds 1-3 --eval-episodes 100 --set recurrent=$recurrent
+			sweep memory-$recurrent --env-ids CartPole-v1,Pendulum-v1 --wrapper gymbridge.wrappers:HideVelocities "$@"
+			sweep memory-$recurrent --env-ids popgym-RepeatPreviousEasy-v0 --steps 500_000 --python "$envs_python" "$@"
+		done
+		;;
+	packages)
+		set -- --python "$envs_python"
+		sweep packages --algos ppo --env-ids MiniGrid-DoorKey-5x5-v0 --wrapper minigrid.wrappers:ImgObsWrapper --steps 100_000 --seeds 1-3 "$@"
+		sweep packages --algos ppo --env-ids highway-fast-v0 --steps 20_000 --seeds 1 "$@"
+		sweep packages --algos dqn --env-ids highway-fast-v0 --steps 10_000 --seeds 1 "$@"
+		sweep packages --algos sac --env-ids dm_control/cartpole-swingup-v0 --steps 30_000 --seeds 1 "$@"
+		;;
+	cloning)
+		sweep cloning --algos ppo --env-ids Hopper-v5 --seeds 100
+		data=$out/cloning/expert.npz
+		"$gymbridge" eval "$out/cloning/ppo-Hopper-v5-seed100" --episodes 20 --record "$data"
+		for seed in 1 2 3; do
+			clone=$out/cloning/bc-Hopper-v5-seed$seed
+			[ -d "$clone" ] || "$gymbridge" imitate Hopper-v5 --data "$data" --seed $seed --eval-every 0 --eval-episodes 20 --out "$clone"
+			"$gymbridge" resume "$clone"
+			"$gymbridge" sweep --out "$out/cloning" --algos ppo --env-ids Hopper-v5 --init-from "$clone" --seeds $seed --steps 200_000 --eval-every 10_000 --eval-episodes 5
+		done
 		;;
 	mujoco-on-policy)
 		set -- --seeds 1-3 --eval-episodes 20

@@ -48,6 +48,9 @@ HalfCheetah, Hopper, Walker2d:
   learning_rate: 1e-3
 Pendulum+recurrent:
   gamma: 0.95
+  learning_rate: 5e-4
+  n_steps: 256
+  n_epochs: 15
   batch_size: 64
   sequence_length: 16
 +use_sde:
