@@ -195,7 +195,10 @@ func (r *Report) finalTable() [][]string {
 // Print writes the best trials, the final check and the conclusion for a terminal.
 func (r *Report) Print(w io.Writer) error {
 	const shown = 5
-	text := fmt.Sprintf("%s\n%s\n\n%s\n", tables.Printable(r.heading()), r.tally(), tables.Text(r.trialTable(shown)))
+	text := fmt.Sprintf("%s\n%s\n\n", tables.Printable(r.heading()), r.tally())
+	if rows := r.trialTable(shown); len(rows) > 1 {
+		text += tables.Text(rows) + "\n"
+	}
 	if len(r.Final) > 0 {
 		text += tables.Text(r.finalTable()) + "\n"
 	}
