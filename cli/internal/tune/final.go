@@ -56,11 +56,12 @@ type Gain struct {
 }
 
 // prepareTuned returns the tuned preset for the start's task: its env, wrappers,
-// steps and evaluation, and any feature, such as a memory, that presets cater for.
+// steps and evaluation, the policy that it starts from, and any feature, such as a
+// memory, that presets cater for.
 func (s *study) prepareTuned(ctx context.Context) (sweep.Setup, error) {
 	start := s.start.Config
 	task := []string{"env=" + start.Env}
-	for _, key := range append([]string{"wrappers"}, catalog.Features...) {
+	for _, key := range append([]string{"wrappers", "init_from"}, catalog.Features...) {
 		if field, err := fieldsOf(start).Find(key); err == nil {
 			task = append(task, key+"="+sweep.Typed(field))
 		}

@@ -66,3 +66,6 @@ td7:
   batch_size: [64, 128, 256, 512]
   target_update_interval: log(50, 1000)
   exploration_noise: log(0.03, 0.5)
+bc:
+  learning_rate: log(1e-4, 3e-2)
+  batch_size: [64, 128, 256, 512]
