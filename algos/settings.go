@@ -58,10 +58,12 @@ type OffPolicySettings struct {
 	LearningStarts int     `key:"learning_starts" range:"[0,inf)" help:"steps before the first update"`
 	TrainFreq      int     `key:"train_freq" range:"[1,inf)" help:"steps between rounds of updates"`
 	GradientSteps  int     `key:"gradient_steps" range:"[1,1e6]" help:"updates in a round"`
+	TrainEpisodes  int     `key:"train_episodes" range:"[0,inf)" old:"0" resume:"fixed" help:"hold those rounds back until this many episodes have ended; 0 does not"`
 	NSteps         int     `key:"n_steps" range:"[1,1000]" help:"rewards summed before bootstrapping (n-step returns)"`
 	Tau            float64 `key:"tau" range:"(0,1]" help:"how far a target update moves towards the online network"`
 
-	NormalizeReward bool `key:"normalize_reward" old:"false" resume:"fixed" help:"divide rewards by the running root mean square of those that are not 0"`
+	NormalizeReward   bool `key:"normalize_reward" old:"false" resume:"fixed" help:"divide rewards by the running root mean square of those that are not 0"`
+	NormalizeByReturn bool `key:"normalize_by_return" old:"false" resume:"fixed" help:"have normalize_reward divide by the running deviation of the discounted return, clipped at ±10"`
 
 	HER                   *bool  `key:"her" nil:"auto" old:"false" help:"hindsight: also learn from goals that an episode achieved; auto does on a goal env"`
 	NSampledGoal          int    `key:"n_sampled_goal" range:"[0,1e6]" old:"4" help:"rows with such a goal for each row that keeps its own"`

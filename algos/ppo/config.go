@@ -50,7 +50,7 @@ func (cfg *Config) design(action envs.Space) (d agent.Design, length int, err er
 		return d, 0, errors.New("share_features_extractor is not built for recurrent, whose value function has layers of its own; leave one out")
 	}
 	if cfg.UseSDE {
-		err = pg.WithSDE(&d, &cfg.OnPolicySettings, action)
+		err = pg.WithSDE(&d, &cfg.OnPolicySettings, cfg.SDESettings, action)
 	}
 	return d, length, err
 }

@@ -17,7 +17,8 @@ type Config struct {
 	EntCoefInit   float64  `key:"ent_coef_init" range:"(0,inf)" resume:"fixed" help:"where a learned α starts"`
 	TargetEntropy *float64 `key:"target_entropy" nil:"auto" help:"the entropy that a learned α aims for; auto is minus the size of an action"`
 	algos.SDESettings
-	LogStdInit float64 `key:"log_std_init" range:"[-20,5]" old:"-3.0" resume:"fixed" help:"with use_sde, the initial log σ of each element of the noise matrix"`
+	LogStdInit     float64 `key:"log_std_init" range:"[-20,5]" old:"-3.0" resume:"fixed" help:"with use_sde, the initial log σ of each element of the noise matrix"`
+	UseSDEAtWarmup bool    `key:"use_sde_at_warmup" old:"false" help:"with use_sde, explore by it before learning_starts too, and not at random"`
 }
 
 // Default returns Stable-Baselines3's settings, the reference preset.

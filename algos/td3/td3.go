@@ -16,6 +16,7 @@ import (
 type Config struct {
 	algos.OffPolicySettings
 	ExplorationNoise  float64 `key:"exploration_noise" range:"[0,inf)" help:"σ of the noise on actions in training"`
+	NoiseType         string  `key:"noise_type" old:"normal" resume:"fixed" help:"that noise: normal, or ornstein-uhlenbeck, which drifts slowly"`
 	TargetPolicyNoise float64 `key:"target_policy_noise" range:"[0,inf)" help:"σ of the noise that smooths the target"`
 	TargetNoiseClip   float64 `key:"target_noise_clip" range:"[0,inf)" help:"limit on that noise"`
 	PolicyDelay       int     `key:"policy_delay" range:"[1,inf)" help:"critic updates for each update of the actor, and in td3 of the targets"`
@@ -25,7 +26,7 @@ type Config struct {
 func Default() Config {
 	return Config{
 		OffPolicySettings: offpolicy.DefaultContinuous(25_000),
-		ExplorationNoise:  0.1, TargetPolicyNoise: 0.2, TargetNoiseClip: 0.5, PolicyDelay: 2,
+		ExplorationNoise:  0.1, NoiseType: "normal", TargetPolicyNoise: 0.2, TargetNoiseClip: 0.5, PolicyDelay: 2,
 	}
 }
 
@@ -51,7 +52,10 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 		return nil, err
 	}
 	l := &learner{Learner: base, cfg: cfg, actor: base.NewActor("actor")}
-	l.Explore, l.Learn, l.targetActor = l.AfterWarmUp(l.WithNoise(cfg.ExplorationNoise)), l.learn, l.actor.NewTarget()
+	if err := l.ExploreWithNoise(cfg.NoiseType, cfg.ExplorationNoise); err != nil {
+		return l.OrClose(l, err)
+	}
+	l.Learn, l.targetActor = l.learn, l.actor.NewTarget()
 	l.critics, err = l.NewCritics(2, algos.ModelDesign{Inputs: env.Spec().Action.Size(), Outputs: 1})
 	if l.targets = l.critics.NewTargets(); err == nil {
 		l.criticUpdate, err = l.Trace(l.stepCritics)

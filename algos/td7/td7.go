@@ -67,7 +67,10 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 		return nil, err
 	}
 	l := &learner{Learner: base, cfg: cfg, actor: base.NewActor("actor"), seen: bounds{math.MaxFloat32, -math.MaxFloat32}}
-	l.Explore, l.Learn = l.AfterWarmUp(l.WithNoise(cfg.ExplorationNoise)), l.learn
+	if err := l.ExploreWithNoise(cfg.NoiseType, cfg.ExplorationNoise); err != nil {
+		return l.OrClose(l, err)
+	}
+	l.Learn = l.learn
 	l.Replay.Prioritize()
 	if err = l.newModels(env.Spec().Action.Size()); err == nil {
 		l.criticUpdate, err = l.Trace(l.stepCritics)

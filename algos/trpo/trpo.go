@@ -67,7 +67,7 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	}
 	design := agent.Design{Algo: "trpo"}
 	if cfg.UseSDE {
-		if err := pg.WithSDE(&design, &cfg.OnPolicySettings, env.Spec().Action); err != nil {
+		if err := pg.WithSDE(&design, &cfg.OnPolicySettings, cfg.SDESettings, env.Spec().Action); err != nil {
 			return nil, err
 		}
 	}

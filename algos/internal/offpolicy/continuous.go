@@ -2,6 +2,7 @@ package offpolicy
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 
 	"github.com/gymbridge/gymbridge/agent/ad"
@@ -33,14 +34,29 @@ func (l *Learner) AfterWarmUp(explore algos.Explorer) algos.Explorer {
 	}
 }
 
-// WithNoise returns an explorer that adds Gaussian noise to the agent's actions.
-func (l *Learner) WithNoise(sigma float64) algos.Explorer {
-	return func(actions, inputs []float32, _ []bool, rng *rand.Rand) {
+// ExploreWithNoise adds noise to the agent's actions, once learning starts.
+func (l *Learner) ExploreWithNoise(noiseType string, sigma float64) error {
+	const theta, dt = 0.15, 0.01 // Stable-Baselines3's
+	switch noiseType {
+	case "", "normal":
+	case "ornstein-uhlenbeck":
+		_, size, _ := l.Agent.Network().Shape()
+		l.drift = make([]float32, l.envs*size)
+	default:
+		return fmt.Errorf("noise_type is %s; it must be one of normal, ornstein-uhlenbeck", noiseType)
+	}
+	l.Explore = l.AfterWarmUp(func(actions, inputs []float32, _ []bool, rng *rand.Rand) {
 		l.Agent.Choose(actions, inputs, nil, nil)
 		for i, action := range actions {
-			actions[i] = floats.Clamp(action+float32(sigma*rng.NormFloat64()), -1, 1)
+			noise := float32(sigma * rng.NormFloat64())
+			if l.drift != nil {
+				l.drift[i] = float32((1-theta*dt)*l.drift[i]) + float32(float32(math.Sqrt(dt))*noise)
+				noise = l.drift[i]
+			}
+			actions[i] = floats.Clamp(action+noise, -1, 1)
 		}
-	}
+	})
+	return nil
 }
 
 // Smooth adds sigma times standard normal noise, within ±clip, to the actions of a target.

@@ -4,13 +4,14 @@ package offpolicy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/memory"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/compute/kernel"
+	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
 	"github.com/gymbridge/gymbridge/internal/conformance"
 )
@@ -32,6 +33,8 @@ type Learner struct {
 	settings algos.OffPolicySettings
 	watch    valueWatch
 	rewards  rewardScale
+	returns  *returnScale // for normalize_by_return
+	drift    []float32    // each env's Ornstein-Uhlenbeck noise, if there is any
 	her      hindsight
 
 	spec envs.Spec
@@ -39,12 +42,16 @@ type Learner struct {
 	// The iteration ends at step until, and the updates up to step learned are made.
 	// If a step fails after its updates, learned keeps them from being repeated.
 	until, learned int
+	episodes       int    // that have ended since the last update, for train_episodes
 	learn          func() // catchUp, bound once
 	err            error  // of an update
 }
 
 // New returns the skeleton of a learner.
 func New(env envs.Vector, design agent.Design, s algos.OffPolicySettings, opts algos.Options) (*Learner, error) {
+	if s.NormalizeByReturn && !s.NormalizeReward {
+		return nil, errors.New("normalize_by_return acts only with normalize_reward=true; set that, or leave it out")
+	}
 	c, err := algos.NewCollector(env, design, s.Settings, opts)
 	if err != nil {
 		return nil, err
@@ -61,6 +68,9 @@ func New(env envs.Vector, design agent.Design, s algos.OffPolicySettings, opts a
 		c.Close()
 		return nil, err
 	}
+	if s.NormalizeByReturn {
+		l.returns = &returnScale{Moments: floats.NewMoments(1, false)}
+	}
 	l.learn = l.catchUp
 	return l, nil
 }
@@ -69,8 +79,16 @@ func New(env envs.Vector, design agent.Design, s algos.OffPolicySettings, opts a
 func (l *Learner) State() algos.State {
 	state := l.Collector.State().Add("replay", l.Replay.State())
 	state["value_watch"], state["learned"] = &l.watch, &l.learned
-	if l.settings.NormalizeReward {
+	if l.returns != nil {
+		state["reward_scale"] = l.returns
+	} else if l.settings.NormalizeReward {
 		state["reward_scale"] = &l.rewards
+	}
+	if l.drift != nil {
+		state["drift"] = l.drift
+	}
+	if l.settings.TrainEpisodes > 0 {
+		state["episodes"] = &l.episodes
 	}
 	return state
 }
@@ -78,7 +96,7 @@ func (l *Learner) State() algos.State {
 // Policy implements [algos.Learner].
 func (l *Learner) Policy() *agent.Policy {
 	if l.settings.NormalizeReward {
-		l.Agent.SetRewardUnit(l.rewards.unit())
+		l.Agent.SetRewardUnit(l.rewardUnit())
 	}
 	return l.Collector.Policy()
 }
@@ -96,7 +114,9 @@ func (l *Learner) Iterate(ctx context.Context) (*algos.Report, error) {
 	// The iteration ends with the first step of all envs that reaches a multiple of train_freq.
 	due := (before/s.TrainFreq + 1) * s.TrainFreq
 	l.until = before + (due-before+l.envs-1)/l.envs*l.envs
-	l.learned, l.err = max(l.learned, before), nil
+	if l.err = nil; s.TrainEpisodes == 0 { // otherwise earlier rounds are still owed
+		l.learned = max(l.learned, before)
+	}
 	for l.Steps() < l.until {
 		if err := l.step(ctx); err != nil {
 			return nil, cmp.Or(l.err, err)
@@ -136,18 +156,30 @@ func (l *Learner) step(ctx context.Context) (err error) {
 		l.her.Observe(t)
 	}
 	for i := range t.Results {
-		if l.EndEpisode != nil && t.Results[i].Done() {
-			l.EndEpisode(i)
+		if t.Results[i].Done() {
+			l.endEpisode(i)
 		}
 	}
 	return nil
+}
+
+func (l *Learner) endEpisode(env int) {
+	if l.Steps() > l.settings.LearningStarts {
+		l.episodes++
+	}
+	if l.drift != nil {
+		clear(floats.Row(l.drift, env, len(l.drift)/l.envs))
+	}
+	if l.EndEpisode != nil {
+		l.EndEpisode(env)
+	}
 }
 
 // updatesDue counts those still to be made by the end of the iteration.
 func (l *Learner) updatesDue() int {
 	s := &l.settings
 	from := max(l.learned, s.LearningStarts)
-	if l.until <= from || l.Replay.Len() == 0 {
+	if l.until <= from || l.Replay.Len() == 0 || l.episodes < s.TrainEpisodes {
 		return 0
 	}
 	return (l.until/s.TrainFreq - from/s.TrainFreq) * s.GradientSteps
@@ -160,11 +192,11 @@ func (l *Learner) catchUp() {
 			return
 		}
 		if i == 0 {
-			l.learned = l.until
+			l.learned, l.episodes = l.until, 0
 			l.Report.Add("charts/learning_rate", l.LearningRate)
 		}
 		if l.settings.NormalizeReward {
-			kernel.Scale(l.Batch.Rewards, float32(1/l.rewards.unit()))
+			l.scaleRewards()
 		}
 		l.err = l.Learn()
 	}

@@ -19,7 +19,8 @@ type SoftSettings struct {
 	EntCoefInit   float64
 	TargetEntropy *float64
 	algos.SDESettings
-	LogStdInit float64
+	LogStdInit     float64
+	UseSDEAtWarmup bool
 }
 
 // DefaultLogStd is Stable-Baselines3's log_std_init.
@@ -43,9 +44,11 @@ type Soft struct {
 func NewSoft(algo string, env envs.Vector, cfg SoftSettings, opts algos.Options) (*Soft, error) {
 	switch {
 	case cfg.UseSDE:
-		cfg.Settings = cfg.WithSDE(cfg.LogStdInit, agent.Squashed)
+		cfg.Settings = cfg.WithSDE(cfg.SDESettings, cfg.LogStdInit, agent.Squashed)
 	case cfg.SDESampleFreq > 0 || cfg.LogStdInit != 0 && cfg.LogStdInit != DefaultLogStd: // 0 is that of a bare Config
 		return nil, errors.New("sde_sample_freq and log_std_init act only with use_sde=true; set that, or leave them out")
+	case cfg.UseExpln || cfg.UseSDEAtWarmup:
+		return nil, errors.New("use_expln and use_sde_at_warmup act only with use_sde=true; set that, or leave them out")
 	}
 	base, err := New(env, agent.Design{Algo: algo, Head: agent.Squashed}, cfg.OffPolicySettings, opts)
 	if err != nil {
@@ -60,7 +63,9 @@ func NewSoft(algo string, env envs.Vector, cfg SoftSettings, opts algos.Options)
 		}
 		explore, l.Draws = l.sde.Explore, &ad.Params{Values: make([]float32, l.sde.Draws())}
 	}
-	l.Explore = l.AfterWarmUp(explore)
+	if l.Explore = explore; !cfg.UseSDEAtWarmup {
+		l.Explore = l.AfterWarmUp(explore)
+	}
 	return l, nil
 }
 

@@ -1,6 +1,7 @@
 package pg
 
 import (
+	"errors"
 	"fmt"
 	"math"
 
@@ -11,16 +12,19 @@ import (
 )
 
 // WithSDE readies a design and its settings for use_sde.
-func WithSDE(d *agent.Design, s *algos.OnPolicySettings, action envs.Space) error {
+func WithSDE(d *agent.Design, s *algos.OnPolicySettings, sde algos.SDESettings, action envs.Space) error {
 	if err := agent.Normal.Fits(action); err != nil {
 		return fmt.Errorf("use_sde %w", err)
 	}
-	d.Head, s.Settings = agent.Normal, s.WithSDE(s.LogStdInit, agent.Normal)
+	d.Head, s.Settings = agent.Normal, s.WithSDE(sde, s.LogStdInit, agent.Normal)
 	return nil
 }
 
 // SetNoise has the rollouts explore as the settings say. The SDE is nil without use_sde.
 func (l *Learner) SetNoise(s algos.SDESettings, inEnvUnits bool) (sde *algos.SDE, err error) {
+	if !s.UseSDE && s.UseExpln {
+		return nil, errors.New("use_expln acts only with use_sde=true; set that, or leave it out")
+	}
 	logStd := l.logStd()
 	if s.UseSDE {
 		if sde, err = l.NewSDE(l.Pi, s, l.head); err != nil {
