@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"fmt"
+	"io"
+
 	"github.com/spf13/cobra"
 
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/program"
+	"github.com/gymbridge/gymbridge/internal/runs/zoo"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -25,7 +29,7 @@ Settings come from the preset, then --config, then --set and the other flags.
 		Args: expect(cobra.MaximumNArgs(2)),
 	}
 	out := cmd.Flags().String("out", "", "`DIR` for the run (default runs/ALGO-ENV-seedN)")
-	configPath := cmd.Flags().String("config", "", "YAML `FILE` of settings, such as a run's config.yaml")
+	configPath := cmd.Flags().String("config", "", "YAML `FILE` of settings, such as a run's config.yaml or one of the RL Zoo")
 	flags := addSettingFlags(cmd, append([]string{"seed"}, trainingKeys...)...).addSet()
 	watcher := addWatchFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -33,7 +37,7 @@ Settings come from the preset, then --config, then --set and the other flags.
 		if err != nil {
 			return err
 		}
-		config, err := configure(args, *configPath, changes)
+		config, err := configureTraining(args, *configPath, changes, cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
@@ -44,14 +48,41 @@ Settings come from the preset, then --config, then --set and the other flags.
 	return cmd
 }
 
-// configure takes ALGO and ENV from the arguments, or else from the file.
-func configure(args []string, path string, changes []string) (*experiment.Config, error) {
+// withNames adds the ALGO and ENV of the arguments to the changes.
+func withNames(args, changes []string) ([]string, error) {
 	for i, arg := range args {
 		key := []string{"algo", "env"}[i]
 		if pair, ok := disagreeing(changes, key, arg); ok {
 			return nil, usage.Errorf("%s and --set %s disagree; give one", arg, pair)
 		}
 		changes = append(changes, key+"="+arg)
+	}
+	return changes, nil
+}
+
+// configureTraining is configure for a path that may also be an RL Zoo file.
+func configureTraining(args []string, path string, changes []string, log io.Writer) (*experiment.Config, error) {
+	file := zoo.Read(path)
+	if file == nil {
+		return configure(args, path, changes)
+	}
+	changes, err := withNames(args, changes)
+	if err != nil {
+		return nil, err
+	}
+	run, err := file.Run(changes)
+	if err != nil {
+		return nil, err
+	}
+	fmt.Fprintln(log, run.Note)
+	return experiment.NewConfig(run.Algo, run.Env, run.Changes...)
+}
+
+// configure takes ALGO and ENV from the arguments, or else from the file.
+func configure(args []string, path string, changes []string) (*experiment.Config, error) {
+	changes, err := withNames(args, changes)
+	if err != nil {
+		return nil, err
 	}
 	if path != "" {
 		return experiment.LoadConfig(path, changes...)

@@ -20,6 +20,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/runs/zoo"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -43,6 +44,8 @@ type planner struct {
 	Options
 	presets *experiment.Presets
 	probes  map[string]probe
+	// zooNotes have been logged. Each names an entry of an RL Zoo file.
+	zooNotes []string
 }
 
 // probe is what came of opening an env once.
@@ -54,7 +57,7 @@ type probe struct {
 }
 
 func plan(ctx context.Context, opts Options, presets *experiment.Presets) ([]*Run, error) {
-	p := planner{opts, presets, map[string]probe{}}
+	p := planner{Options: opts, presets: presets, probes: map[string]probe{}}
 	names, envIDs, err := p.subjects()
 	if err != nil {
 		return nil, err
@@ -100,7 +103,7 @@ func (p *planner) subjects() (names, envIDs []string, err error) {
 	if len(names) > 0 && len(envIDs) > 0 {
 		return names, envIDs, nil
 	}
-	if p.Config == "" {
+	if p.Config == "" || zoo.Read(p.Config) != nil {
 		return nil, nil, usage.Errorf("name learners and envs, as in: %s sweep --algos ppo,dqn --env-ids CartPole-v1 --out runs/sweep", program.Name())
 	}
 	changes := []string{"steps=1"}
@@ -200,10 +203,21 @@ func (p *planner) configure(v *variant, l learner, env string) (err error) {
 		changes = append(changes, c.change)
 	}
 	changes = append(changes, "algo="+l.Name, "env="+env)
-	if v.config, err = p.presets.Config(p.Config, changes...); err != nil {
+	path := p.Config
+	if file := zoo.Read(path); file != nil {
+		run, err := file.Run(changes)
+		if err != nil {
+			return fmt.Errorf("for %s: %w", l.Name, err)
+		}
+		if path, changes = "", run.Changes; !slices.Contains(p.zooNotes, run.Note) {
+			p.zooNotes = append(p.zooNotes, run.Note)
+			fmt.Fprintln(p.Log, run.Note)
+		}
+	}
+	if v.config, err = p.presets.Config(path, changes...); err != nil {
 		return fmt.Errorf("for %s: %w", l.Name, err)
 	}
-	today, _ := new(experiment.Presets).Config(p.Config, changes...)
+	today, _ := new(experiment.Presets).Config(path, changes...)
 	v.olderPreset = today == nil || !maps.Equal(fieldsOf(today).Texts(), fieldsOf(v.config).Texts())
 	return nil
 }
