@@ -92,6 +92,6 @@ type QSettings struct {
 func DefaultSettings(learningRate float64, activation string, netArch ...int) Settings {
 	return Settings{
 		Gamma: 0.99, LearningRate: learningRate, LRSchedule: "constant", AdamEps: 1e-8,
-		NetArch: netArch, Activation: activation, CNN: "auto", CNNNetArch: []int{}, Init: "uniform",
+		NetArch: netArch, Activation: activation, CNN: "auto", CNNNetArch: []int{}, Init: "uniform", CriticOnly: []string{},
 	}
 }
