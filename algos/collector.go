@@ -23,7 +23,7 @@ func alternatives(action envs.Space) string {
 	case agent.QValues.Fits(action) == nil:
 		return "; use ppo, trpo, vpg, reinforce, dqn or c51"
 	case agent.Gaussian.Fits(action) == nil:
-		return "; use ppo, trpo, vpg or reinforce (sac and td3 take a bounded Box)"
+		return "; use ppo, trpo, vpg or reinforce (sac, td3 and their kin take a bounded Box)"
 	}
 	return "; use ppo, trpo, vpg or reinforce"
 }

@@ -50,7 +50,7 @@ type BaselineSettings struct {
 	PositiveAdvantage bool   `key:"positive_advantage" help:"shift the advantages so that all are positive"`
 }
 
-// OffPolicySettings are common to DQN, C51, SAC and TD3.
+// OffPolicySettings are common to the learners that have a replay.
 type OffPolicySettings struct {
 	Settings
 	BufferSize     int     `key:"buffer_size" range:"[1,inf)" resume:"fixed" help:"steps that the replay keeps"`
@@ -61,6 +61,8 @@ type OffPolicySettings struct {
 	TrainEpisodes  int     `key:"train_episodes" range:"[0,inf)" old:"0" resume:"fixed" help:"hold those rounds back until this many episodes have ended; 0 does not"`
 	NSteps         int     `key:"n_steps" range:"[1,1000]" help:"rewards summed before bootstrapping (n-step returns)"`
 	Tau            float64 `key:"tau" range:"(0,1]" help:"how far a target update moves towards the online network"`
+
+	AnchorCoef float64 `key:"anchor_coef" range:"[0,1e6]" old:"0.0" resume:"fixed" help:"how strongly an actor from init_from is held to its first actions; it falls to a hundredth over the run"`
 
 	NormalizeReward   bool `key:"normalize_reward" old:"false" resume:"fixed" help:"divide rewards by the running root mean square of those that are not 0"`
 	NormalizeByReturn bool `key:"normalize_by_return" old:"false" resume:"fixed" help:"have normalize_reward divide by the running deviation of the discounted return, clipped at ±10"`

@@ -56,7 +56,9 @@ func (r *run) warnOfIdleSettings(values map[string]string) {
 		{r.config.EvalEpisodes == 0, "there are no evaluations", []string{"eval_env_args", "eval_env", "eval_stochastic"}},
 		{!r.samples(), "the policy has no distribution to sample", []string{"eval_stochastic"}},
 		{values["action_mask"] == "false", "action_mask is false", []string{"mask_source"}},
-		{values["recurrent"] == "none", "recurrent is none", []string{"lstm_hidden_size", "sequence_length"}},
+		{values["recurrent"] == "none", "recurrent is none", []string{"lstm_hidden_size", "sequence_length", "refresh_states"}},
+		{values["her"] == "false", "her is false", []string{"n_sampled_goal", "goal_selection_strategy"}},
+		{values["prioritized_replay"] == "false", "prioritized_replay is false", []string{"prioritized_replay_alpha", "prioritized_replay_beta"}},
 		{values["use_sde"] == "false", "use_sde is false", []string{"sde_sample_freq"}},
 		{values["baseline"] == "linear", "baseline=linear has no network", []string{"n_critic_updates", "batch_size", "vf_learning_rate"}},
 	} {

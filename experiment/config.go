@@ -14,6 +14,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/runs/zoo"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -60,7 +61,15 @@ func NewConfig(algo, env string, changes ...string) (*Config, error) {
 // LoadConfig is like [NewConfig], with the settings of a YAML file between the
 // preset and the changes. The file or the changes must give algo and env. If it
 // is a run's config.yaml, settings that are newer than the run keep their old meaning.
+// It may also be an RL Zoo file, whose entry the changes pick.
 func LoadConfig(path string, changes ...string) (*Config, error) {
+	if file := zoo.Read(path); file != nil {
+		run, err := file.Run(changes)
+		if err != nil {
+			return nil, err
+		}
+		return NewConfig(run.Algo, run.Env, run.Changes...)
+	}
 	file, err := readConfigFile(path)
 	if err != nil {
 		return nil, err
@@ -199,6 +208,8 @@ func (c *Config) validate() error {
 		return usage.Errorf("eval_env=shared evaluates on the envs that train, so it cannot have eval_env_args; leave one out")
 	case c.CriticWarmup != nil && c.InitFrom == "":
 		return usage.Errorf("critic_warmup holds back a policy from init_from; give that, or leave it out")
+	case c.InitFrom == "" && cmp.Or(c.fields().Values("anchor_coef")["anchor_coef"], "0.0") != "0.0":
+		return usage.Errorf("anchor_coef holds a policy from init_from; give that, or leave it out")
 	case c.EvalEpisodes == 0 && c.BestBy != "return":
 		return usage.Errorf("best_by goes by the evaluations; make eval_episodes more than 0")
 	}

@@ -45,18 +45,9 @@ var tiny = map[string]string{
 	"c51":       "CartPole-v1 learning_starts=50 buffer_size=200 batch_size=8 n_atoms=11 target_update_interval=70",
 	"sac":       "Pendulum-v1 learning_starts=50 buffer_size=200 batch_size=8",
 	"td3":       "Pendulum-v1 learning_starts=50 buffer_size=200 batch_size=8 policy_delay=3",
-}
-
-// These learners came after the runs in testdata, which are counted against tiny.
-func TestLaterLearnersRunExactly(t *testing.T) {
-	defer func(first map[string]string) { tiny = first }(tiny)
-	tiny = map[string]string{
-		"tqc":    "Pendulum-v1 learning_starts=50 buffer_size=200 batch_size=8 n_quantiles=5 use_sde=true sde_sample_freq=7",
-		"crossq": "Pendulum-v1 learning_starts=50 buffer_size=200 batch_size=8 critic_width=2 renorm_warmup_steps=70",
-		"td7":    "Pendulum-v1 learning_starts=50 buffer_size=200 batch_size=8 embedding_size=8 target_update_interval=70",
-	}
-	t.Run("stopped", TestStoppedRunsEndAsAnUnbrokenOne)
-	t.Run("watched", TestWatchingChangesNothing)
+	"tqc":       "Pendulum-v1 learning_starts=50 buffer_size=200 batch_size=8 n_quantiles=5 use_sde=true sde_sample_freq=7",
+	"crossq":    "Pendulum-v1 learning_starts=50 buffer_size=200 batch_size=8 critic_width=2 renorm_warmup_steps=70",
+	"td7":       "Pendulum-v1 learning_starts=50 buffer_size=200 batch_size=8 embedding_size=8 target_update_interval=70",
 }
 
 func tinyConfig(t testing.TB, algo string, changes ...string) *experiment.Config {

@@ -88,6 +88,10 @@ func (c *Config) inherit(lookup func(key string) string) error {
 	// A trained policy would be undone by the exploration that suits a new one.
 	values["exploration_initial_eps"] = cmp.Or(lookup("exploration_final_eps"), c.fields().Texts()["exploration_final_eps"])
 	values["ent_coef_init"] = "0.01"
+	hasActor := c.fields().Texts()["exploration_final_eps"] == ""
+	if algo := lookup("algo"); hasActor && (o.config == nil || !strings.EqualFold(o.config.Algo, algo)) { // then its critics are new
+		values["anchor_coef"] = "40"
+	}
 	for _, field := range c.fields() { // in their order, since net_arch resets its parts
 		if value, ok := values[field.Key]; ok {
 			_ = field.Set(value) // what this learner cannot take is refused by name once the networks are compared

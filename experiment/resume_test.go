@@ -184,7 +184,7 @@ func TestOnlyOneWriterARun(t *testing.T) {
 // They are never made again. Package internal/compat has the runs of each release.
 func TestStoredRunsResume(t *testing.T) {
 	stored := must(filepath.Glob("testdata/runs/*/*"))(t)
-	if len(stored) <= len(tiny) {
+	if len(stored) < 9 {
 		t.Fatalf("found only %v", stored)
 	}
 	for _, source := range stored {

@@ -175,6 +175,8 @@ func (s Source) openPlain(ctx context.Context, n int, how opening) (envs.Vector,
 		return nil, err
 	case notNative != nil && (s.needsPython() == "" || !slices.Contains(builtInEnvs, s.Env)):
 		err = fmt.Errorf("%w\nPython was tried because the native env refused: %w", err, notNative)
+	case registered && len(s.Remote) == 0 && s.needsPython() == "" && s.Backend == "python":
+		err = fmt.Errorf("%w\nThere is a native env of that id; --backend native opens it", err)
 	case !registered && len(s.Remote) == 0:
 		if twin, near := suggest.Close(s.Env, envs.IDs()); near && !strings.Contains(err.Error(), twin) {
 			err = fmt.Errorf("%w\nDid you mean %s? It is native, and needs no Python", err, twin)

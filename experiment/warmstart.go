@@ -75,6 +75,9 @@ func (r *run) warmStart(o origin) error {
 	if warmUp > 0 {
 		message += fmt.Sprintf(". It waits for them until step %d, and learns at its full rate from step %d", r.state.ActorHeldUntil, r.state.ActorFreeFrom)
 	}
+	if anchor := values["anchor_coef"]; anchor != "" && anchor != "0.0" {
+		message += fmt.Sprintf(". anchor_coef=%s keeps it near its first actions; lower that if they have far to go", anchor)
+	}
 	r.logf("%s", message)
 	return nil
 }
@@ -86,6 +89,10 @@ func (r *run) keepOwnLogStd(values map[string]string) {
 	n := policyfile.LogStds(string(design.Head), design.Env.Action)
 	logStd, err := strconv.ParseFloat(values[key], 32)
 	if usual := r.presetValues(); err == nil && values[key] != usual[key] && n > 0 {
+		if values["log_std_env_units"] == "true" { // as from a Zoo file, whose log σ is for an untrained policy
+			r.logf("warning: log_std_init=%s does nothing, since the policy brings its own; to replace that, set log_std_env_units=false", values[key])
+			return
+		}
 		kernel.Fill(r.actor()[len(r.actor())-n:], float32(logStd))
 		r.logf("The policy's log σ starts again at %s", values[key])
 	}

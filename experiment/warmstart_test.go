@@ -227,3 +227,17 @@ func TestLogStdIsTheOriginsUnlessItIsSet(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAnchorHoldsAnActorAgainstNewCritics(t *testing.T) {
+	for _, algo := range []string{"sac", "td3"} {
+		words := algo + " Pendulum-v1 net_arch=16 learning_rate=3e-3"
+		origin, _ := train(t, short(t, words))
+		drift := func(anchor string) float64 {
+			result, _ := train(t, short(t, words, "init_from="+origin.PolicyPath(), "steps=1000", "critic_warmup=0", anchor))
+			return farthest(conduct(t, result.PolicyPath()), conduct(t, origin.PolicyPath()))
+		}
+		if held, free := drift("anchor_coef=100"), drift("anchor_coef=0"); held > free/3 {
+			t.Errorf("%s: the actions move by %g with an anchor, and by %g without", algo, held, free)
+		}
+	}
+}

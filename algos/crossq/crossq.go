@@ -131,7 +131,7 @@ func (l *learner) stepActor(u *algos.Update) {
 	action, logProb := l.Sample(b)
 	alpha := l.TuneAlpha(u, ad.Neg(ad.Mean(logProb)))
 	loss := ad.Mean(ad.Sub(ad.Mul(alpha, logProb), l.critics.Min(b.Obs, action)))
-	u.Minimize(loss, &l.LearningRate, l.Actor)
+	u.Minimize(l.Anchored(loss, l.Actor, b.Obs), &l.LearningRate, l.Actor)
 	u.Log("losses/actor_loss", loss)
 }
 

@@ -157,7 +157,11 @@ func (l *learner) learn() (err error) {
 	var policyLoss, valueLoss, approxKL, clipFraction, steps, epochs float64
 training:
 	for range l.cfg.NEpochs {
-		epochs++
+		if epochs++; epochs > 1 && l.cfg.RefreshStates && l.recurrent != nil {
+			if err := l.recurrent.refresh(); err != nil {
+				return err
+			}
+		}
 		for l.minibatch = range slices.Chunk(l.Shuffle(&l.order, l.Rollout.Len()/l.length), l.cfg.BatchSize/l.length) {
 			l.gatherMasks()
 			if err := l.update.Run(); err != nil {

@@ -48,6 +48,11 @@ type recurrentValue struct {
 	advance        *algos.Update
 	inputs, before []float32 // of advance
 	value, after   ad.Result
+
+	// recall gives the states that follow some rows of the rollout.
+	recall                    *algos.Update
+	rows                      []int
+	nextOfPolicy, nextOfValue ad.Result
 }
 
 func newRecurrentValue(l *pg.Learner, envs, size int) (v *recurrentValue, err error) {
@@ -58,6 +63,16 @@ func newRecurrentValue(l *pg.Learner, envs, size int) (v *recurrentValue, err er
 	v.advance, err = l.Trace(func(u *algos.Update) {
 		outputs := v.Of(u.Input(&v.inputs, l.Width()), u.Input(&v.before, size))
 		v.value, v.after = ad.Keep(ad.Columns(outputs, 0, 1)), ad.Keep(ad.Columns(outputs, 1, 1+size))
+	})
+	if err != nil {
+		return nil, err
+	}
+	v.recall, err = l.Trace(func(u *algos.Update) {
+		next := func(m *algos.Model, states *[]float32) ad.Result {
+			outputs := m.Of(u.Gather(&l.Rollout.Inputs, l.Width(), &v.rows), u.Gather(states, size, &v.rows))
+			return ad.Keep(ad.Columns(outputs, outputs.Cols()-size, outputs.Cols()))
+		}
+		v.nextOfPolicy, v.nextOfValue = next(l.Pi, &l.Rollout.States), next(v.Model, &v.states)
 	})
 	return v, err
 }
@@ -106,6 +121,29 @@ func (v *recurrentValue) groupByEnv() {
 		transpose(rows, r.Len()/envs, envs)
 	}
 	transpose(r.Masks, r.Len()/envs, envs)
+}
+
+// refresh works out the states of the grouped rollout again, by the networks as they
+// now are. From stale ones, a sequence would hide how their memory has drifted.
+func (v *recurrentValue) refresh() error {
+	r, envs := &v.l.Rollout, len(v.carried)/v.size
+	steps := r.Len() / envs
+	for t := range steps - 1 {
+		v.rows = v.rows[:0]
+		for env := range envs {
+			v.rows = append(v.rows, env*steps+t)
+		}
+		if err := v.recall.Run(); err != nil {
+			return err
+		}
+		for i, row := range v.rows {
+			if v.keep[row+1] != 0 {
+				copy(floats.Row(r.States, row+1, v.size), floats.Row(v.nextOfPolicy.Floats(), i, v.size))
+				copy(floats.Row(v.states, row+1, v.size), floats.Row(v.nextOfValue.Floats(), i, v.size))
+			}
+		}
+	}
+	return nil
 }
 
 // transpose turns steps × envs rows into envs × steps.

@@ -13,7 +13,15 @@ import (
 )
 
 func TestFullParityVectorsAreCurrent(t *testing.T) {
-	script := exec.CommandContext(t.Context(), testenv.FullPython(t), "-B", "testdata/make_parity.py")
+	for _, name := range []string{"parity", "parity_critics", "parity_ppo", "parity_replay"} {
+		t.Run(name, func(t *testing.T) { checkCurrent(t, name) })
+	}
+}
+
+func checkCurrent(t *testing.T, name string) {
+	parityJSON, err := os.ReadFile("testdata/" + name + ".json")
+	Must(t, err)
+	script := exec.CommandContext(t.Context(), testenv.FullPython(t), "-B", "testdata/make_"+name+".py")
 	script.Stderr = os.Stderr
 	output, err := script.Output()
 	Must(t, err)
@@ -30,6 +38,6 @@ func TestFullParityVectorsAreCurrent(t *testing.T) {
 		}
 	}
 	if !reflect.DeepEqual(stored, fresh) {
-		t.Error("the cases differ; run `python -B make_parity.py > parity.json` in testdata")
+		t.Errorf("the cases differ; run `python -B make_%s.py > %[1]s.json` in testdata", name)
 	}
 }

@@ -37,8 +37,9 @@ type Learner struct {
 	drift    []float32    // each env's Ornstein-Uhlenbeck noise, if there is any
 	her      hindsight
 
-	spec envs.Spec
-	envs int
+	anchor anchor
+	spec   envs.Spec
+	envs   int
 	// The iteration ends at step until, and the updates up to step learned are made.
 	// If a step fails after its updates, learned keeps them from being repeated.
 	until, learned int
@@ -84,6 +85,9 @@ func (l *Learner) State() algos.State {
 	} else if l.settings.NormalizeReward {
 		state["reward_scale"] = &l.rewards
 	}
+	if l.anchor.Model != nil {
+		state["anchor"] = l.anchor.Params.Values
+	}
 	if l.drift != nil {
 		state["drift"] = l.drift
 	}
@@ -110,6 +114,9 @@ func (l *Learner) Crossings(before, interval int) int { return l.Steps()/interva
 func (l *Learner) Iterate(ctx context.Context) (*algos.Report, error) {
 	s, before := &l.settings, l.Steps()-l.PendingSteps()
 	l.LearningRate = l.Scheduled(s.LearningRate, s.LRSchedule)
+	if l.anchor.Model != nil {
+		l.anchor.weight = l.anchorWeight()
+	}
 	l.Begin()
 	// The iteration ends with the first step of all envs that reaches a multiple of train_freq.
 	due := (before/s.TrainFreq + 1) * s.TrainFreq

@@ -3,6 +3,7 @@ package qlearn
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -44,6 +45,9 @@ func Default() algos.QSettings {
 
 // New returns the skeleton of a Q-learner.
 func New(env envs.Vector, design agent.Design, s algos.QSettings, opts algos.Options) (*Learner, error) {
+	if s.AnchorCoef != 0 {
+		return nil, fmt.Errorf("anchor_coef holds an actor, and %s has none; leave it out", design.Algo)
+	}
 	design.IgnoreMask = !s.ActionMask
 	base, err := offpolicy.New(env, design, s.ForAtoms(max(design.Atoms, 1)), opts)
 	if err != nil {

@@ -7,9 +7,13 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/nn"
+	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/c51"
+	"github.com/gymbridge/gymbridge/algos/crossq"
 	"github.com/gymbridge/gymbridge/algos/dqn"
 	"github.com/gymbridge/gymbridge/algos/ppo"
+	"github.com/gymbridge/gymbridge/algos/td7"
+	"github.com/gymbridge/gymbridge/algos/tqc"
 	"github.com/gymbridge/gymbridge/envs"
 )
 
@@ -49,6 +53,14 @@ func variants(rng *rand.Rand) map[string]example {
 	examples["use_sde"] = example{policy: train(ppo.New, sde, "Pendulum-v1"), tolerance: 1e-5}
 	examples["dueling"] = example{policy: train(dqn.New, q, "Acrobot-v1")}
 	examples["dueling_atoms"] = example{policy: train(c51.New, atoms, "Acrobot-v1")}
+	soft, renormed, embedded := tqc.Default(), crossq.Default(), td7.Default()
+	soft.UseSDE = true
+	for _, s := range []*algos.OffPolicySettings{&soft.OffPolicySettings, &renormed.OffPolicySettings, &embedded.OffPolicySettings} {
+		s.NetArch, s.BatchSize, s.LearningStarts, s.TrainFreq, s.GradientSteps = []int{24, 24}, 32, 0, 100, 300
+	}
+	examples["tqc"] = example{policy: train(tqc.New, soft, "Pendulum-v1"), tolerance: 1e-5}
+	examples["crossq"] = example{policy: train(crossq.New, renormed, "Pendulum-v1"), tolerance: 1e-5}
+	examples["td7"] = example{policy: train(td7.New, embedded, "Pendulum-v1"), tolerance: 1e-5}
 	return examples
 }
 

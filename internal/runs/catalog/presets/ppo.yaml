@@ -42,6 +42,7 @@ HalfCheetah, Hopper, Walker2d:
   n_steps: 128
   batch_size: 256
   sequence_length: 32
+  refresh_states: true
   lstm_hidden_size: 64
   net_arch: [64]
   activation_fn: relu

@@ -34,3 +34,26 @@ MountainCarContinuous+use_sde:
   buffer_size: 50_000
   train_freq: 32
   gradient_steps: 32
+FetchReach, gymnasium_robotics:FetchReach:
+  steps: 5000
+  learning_starts: 1000
+  net_arch: [64, 64]
+  gamma: 0.95
+  learning_rate: 1e-3
+  batch_size: 128
+  ent_coef_init: 0.1
+parking, highway_env:parking:
+  steps: 80_000
+  # A car that has stopped short would fill the replay with 500 steps of standing still.
+  env_args: {max_episode_steps: 60}
+  eval_env_args: {max_episode_steps: 500}
+  learning_starts: 1000
+  net_arch: [96, 96, 96]
+  gamma: 0.96
+  tau: 0.05
+  learning_rate: 3e-3
+  lr_schedule: linear
+  batch_size: 128
+  train_freq: 16
+  gradient_steps: 16
+  ent_coef_init: 0.1
