@@ -22,6 +22,8 @@ type checkReport struct {
 	conformance.Report
 	Backend  string   `json:"backend"`
 	Learners []string `json:"learners"`
+	// Hindsight is empty unless the observation has goals. It is "yes", or says why not.
+	Hindsight string `json:"hindsight,omitempty"`
 }
 
 func checkCommand() *cobra.Command {
@@ -59,6 +61,13 @@ learners fit. The exit status is 1 if it breaks the contract.`,
 		}
 		if len(found.Violations) == 0 && copies.or(2) > 1 {
 			warnings = append(warnings, tryCopies(cmd.Context(), source)...)
+			if found.Spec.HasGoals() {
+				found.Hindsight = "yes"
+				if err := tryGoals(cmd.Context(), source); err != nil {
+					reason, _, _ := strings.Cut(err.Error(), "\n")
+					found.Hindsight = "no: " + reason
+				}
+			}
 			if repeats := found.Deterministic; repeats != nil && !*repeats && found.Backend != "native" && source.Isolate == "auto" {
 				warnings = append(warnings, "since the env does not repeat, no trial can tell whether its copies disturb each other; if they share a simulator, set isolate=always")
 			}
@@ -99,7 +108,41 @@ func tryCopies(ctx context.Context, source experiment.Source) []string {
 	return warningsOf(env)
 }
 
+// tryGoals has the env judge one pair of goals, as hindsight would.
+func tryGoals(ctx context.Context, source experiment.Source) error {
+	env, err := source.Open(ctx, 1, experiment.OpenOptions{Stderr: io.Discard})
+	if err != nil {
+		return err
+	}
+	defer env.Close()
+	judge, err := envs.AsGoalVector(env)
+	if err != nil {
+		return err
+	}
+	first, err := env.Reset(ctx, nil)
+	if err != nil {
+		return err
+	}
+	var pair envs.Goals
+	for _, leaf := range env.Spec().Observation.Leaves() {
+		for key, goal := range map[string]*[]float64{envs.AchievedGoal: &pair.Achieved, envs.DesiredGoal: &pair.Desired} {
+			for i := leaf.Offset; i < leaf.Offset+leaf.Size() && strings.HasPrefix(leaf.Path, `["`+key+`"]`); i++ {
+				if leaf.IsImage() {
+					*goal = append(*goal, float64(first[0].Pixels[i]))
+				} else {
+					*goal = append(*goal, first[0].Values[i])
+				}
+			}
+		}
+	}
+	return judge.ComputeRewards(ctx, &pair)
+}
+
 func (r checkReport) print(w io.Writer) error {
 	learners := cmp.Or(strings.Join(r.Learners, ", "), fmt.Sprint("none: ", catalog.All[0].Fits(r.Spec.Action)))
-	return r.Print(w, [2]string{"backend", r.Backend}, [2]string{"learners", learners})
+	rows := [][2]string{{"backend", r.Backend}, {"learners", learners}}
+	if r.Hindsight != "" {
+		rows = append(rows, [2]string{"hindsight", r.Hindsight})
+	}
+	return r.Print(w, rows...)
 }
