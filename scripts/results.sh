@@ -15,7 +15,7 @@ sweep() {
 	"$gymbridge" sweep --out "$out/$folder" --eval-every 0 "$@"
 }
 
-for part in ${*:-classic reinforce memory packages cloning mujoco-on-policy mujoco-off-policy atari}; do
+for part in ${*:-classic reinforce memory goals sde packages cloning mujoco-on-policy mujoco-off-policy atari}; do
 	case $part in
 	classic)
 		set -- --eval-episodes 100 --seeds 1-10
@@ -27,6 +27,7 @@ for part in ${*:-classic reinforce memory packages cloning mujoco-on-policy mujo
 		sweep classic --algos trpo,ppo,sac --env-ids Pendulum-v1 "$@"
 		sweep reference --algos vpg --env-ids CartPole-v0 --preset reference "$@"
 		sweep reference --algos c51 --env-ids CartPole-v1,Acrobot-v1,MountainCar-v0 --preset reference "$@"
+		sweep classic --algos tqc,crossq,td7 --env-ids Pendulum-v1 --eval-episodes 100 --seeds 1-3
 		sweep unseen --algos ppo --env-ids LunarLander-v3,Taxi-v4 "$@"
 		;;
 	reinforce)
@@ -39,6 +40,19 @@ for part in ${*:-classic reinforce memory packages cloning mujoco-on-policy mujo
 			sweep memory-$recurrent --env-ids CartPole-v1,Pendulum-v1 --wrapper gymbridge.wrappers:HideVelocities "$@"
 			sweep memory-$recurrent --env-ids popgym-RepeatPreviousEasy-v0 --steps 500_000 --python "$envs_python" "$@"
 		done
+		;;
+	goals)
+		for her in auto false; do
+			set -- --seeds 1-3 --eval-episodes 100 --set her=$her
+			sweep her-$her --algos dqn --env-ids BitFlipping-v0 "$@"
+			sweep her-$her --algos sac --env-ids FetchReach-v4,parking-v0 --python "$envs_python" "$@"
+		done
+		;;
+	sde)
+		set -- --algos sac --env-ids MountainCarContinuous-v0 --seeds 1-3 --eval-episodes 100
+		sweep sde "$@" --set use_sde=true
+		sweep no-sde "$@" --steps 50_000 --set learning_starts=0 --set net_arch=64,64 --set ent_coef=0.1 --set gamma=0.9999 \
+			--set tau=0.01 --set batch_size=512 --set buffer_size=50_000 --set train_freq=32 --set gradient_steps=32
 		;;
 	packages)
 		set -- --python "$envs_python"
