@@ -34,7 +34,7 @@ func newDecoder(space envs.Space) decoder {
 	return decoder{slices.Concat(choices, boxes), size}
 }
 
-func (d decoder) decode(dst []float64, actions []float32) {
+func (d *decoder) decode(dst []float64, actions []float32) {
 	for ; len(actions) > 0; dst = dst[d.size:] {
 		for i := range d.leaves {
 			l := &d.leaves[i]
@@ -47,7 +47,7 @@ func (d decoder) decode(dst []float64, actions []float32) {
 }
 
 // encode undoes decode, for one row.
-func (d decoder) encode(dst []float32, action []float64) {
+func (d *decoder) encode(dst []float32, action []float64) {
 	for _, l := range d.leaves {
 		for j, x := range action[l.offset:][:l.size] {
 			switch low, high := l.Low.At(j), l.High.At(j); {

@@ -22,6 +22,8 @@ type Actor struct {
 	rng     *rand.Rand
 	runner  runner
 	chooser *chooser
+	// maskInValues means that an observation may hold its own mask.
+	maskInValues bool
 
 	inputs, chosen []float32
 	states, next   []float32 // of a policy with memory; states is empty at the start
@@ -54,12 +56,14 @@ func (a *Actor) act(rng *rand.Rand, batch ...envs.Observation) ([]float64, error
 	if err != nil || len(batch) == 0 {
 		return nil, err
 	}
-	decoder := a.policy.decoder
+	decoder := &a.policy.decoder
 	a.chooser.choose(floats.Resize(&a.chosen, len(batch)*decoder.size), outputs, a.masks, rng)
 	if !floats.AllFinite(a.chosen) {
 		return nil, errNotFinite
 	}
-	a.states, a.next = a.next, a.states
+	if a.runner.state > 0 {
+		a.states, a.next = a.next, a.states
+	}
 	decoder.decode(floats.Resize(&a.results, len(a.chosen)), a.chosen)
 	return a.results, nil
 }
@@ -108,8 +112,8 @@ func (a *Actor) forward(batch []envs.Observation) ([]float32, error) {
 	}
 	a.masks = a.masks[:0]
 	floats.Resize(&a.inputs, len(batch)*a.encoder.width)
-	for i, obs := range batch {
-		mask, err := a.accept(obs)
+	for i := range batch {
+		mask, err := a.accept(&batch[i])
 		if err != nil && len(batch) > 1 {
 			err = fmt.Errorf("row %d: %w", i, err)
 		}
@@ -119,17 +123,21 @@ func (a *Actor) forward(batch []envs.Observation) ([]float32, error) {
 		if mask != nil {
 			a.masks = append(floats.PadTrue(a.masks, i*len(mask)), mask...)
 		}
-		a.encoder.encode(floats.Row(a.inputs, i, a.encoder.width), obs)
+		a.encoder.encode(floats.Row(a.inputs, i, a.encoder.width), batch[i])
 	}
 	if len(a.masks) > 0 {
 		a.masks = floats.PadTrue(a.masks, len(batch)*a.chooser.logits)
 	}
 	a.policy.normalizer.apply(a.inputs, a.inputs)
-	size := len(batch) * a.runner.state
-	if len(a.states) > 0 && len(a.states) != size {
+	var outputs []float32
+	switch size := len(batch) * a.runner.state; {
+	case size == 0:
+		outputs = a.runner.pass.Forward(a.inputs)
+	case len(a.states) > 0 && len(a.states) != size:
 		return nil, fmt.Errorf("the actor remembers %d envs, but got %d observations; call Reset first", len(a.states)/a.runner.state, len(batch))
+	default:
+		outputs = a.runner.forward(a.inputs, a.states, floats.Resize(&a.next, size))
 	}
-	outputs := a.runner.forward(a.inputs, a.states, floats.Resize(&a.next, size))
 	if !floats.AllFinite(outputs) {
 		return nil, errNotFinite
 	}
@@ -137,15 +145,14 @@ func (a *Actor) forward(batch []envs.Observation) ([]float32, error) {
 }
 
 // accept checks an observation, and returns the mask that applies.
-func (a *Actor) accept(obs envs.Observation) ([]bool, error) {
-	if a.policy.design.IgnoreMask {
-		obs.Mask = nil
-		return nil, a.check.Observation(obs)
+func (a *Actor) accept(obs *envs.Observation) ([]bool, error) {
+	if a.policy.design.IgnoreMask || obs.Mask == nil && !a.maskInValues {
+		return nil, a.check.Observation(envs.Observation{Values: obs.Values, Pixels: obs.Pixels})
 	}
-	if err := a.check.Observation(obs); err != nil {
+	if err := a.check.Observation(*obs); err != nil {
 		return nil, err
 	}
-	mask, err := a.check.MaskOf(obs, &a.scratch)
+	mask, err := a.check.MaskOf(*obs, &a.scratch)
 	if err == nil && (a.check.Stuck(mask) || mask != nil && len(mask) == 0) {
 		err = errors.New("the action mask allows no action; allow one, or end the episode")
 	}

@@ -40,6 +40,7 @@ func (p *Policy) ActorFor(env envs.Spec, seed uint64) (*Actor, error) {
 	}
 	actor := p.Actor(seed)
 	actor.encoder, actor.check = encoder, envs.NewChecker(env)
+	actor.maskInValues = env.MaskSource == envs.MaskFromObservation
 	return actor, nil
 }
 
@@ -53,5 +54,6 @@ func (p *Policy) Actor(seed uint64) *Actor {
 	return &Actor{
 		policy: p, encoder: p.encoder, check: p.check, rng: rand.New(rand.NewPCG(seed, 0)),
 		runner: p.newRunner(nil, p.encoder.width, nil), chooser: newChooser(&p.design, logStd),
+		maskInValues: p.design.Env.MaskSource == envs.MaskFromObservation,
 	}
 }

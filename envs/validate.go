@@ -109,6 +109,7 @@ func isWhole(x float64) bool { return x == math.Trunc(x) }
 // past its bounds, as many real envs do. It is safe for concurrent use.
 type Checker struct {
 	leaves         []Leaf // all but images
+	sizes          []int  // of those
 	values, pixels int
 	actions        int   // the length of a mask, or 0 where masks do not apply
 	options        []int // of each discrete element of an action
@@ -123,7 +124,7 @@ func NewChecker(spec Spec) *Checker {
 			c.pixels += leaf.Size()
 		} else {
 			c.values += leaf.Size()
-			c.leaves = append(c.leaves, leaf)
+			c.leaves, c.sizes = append(c.leaves, leaf), append(c.sizes, leaf.Size())
 		}
 	}
 	c.options = spec.Action.Options()
@@ -150,7 +151,7 @@ func (c *Checker) Observation(obs Observation) error {
 	for l := range c.leaves {
 		leaf := &c.leaves[l]
 		choice := leaf.Kind != KindBox
-		for i, x := range obs.Values[leaf.Offset:][:leaf.Size()] {
+		for i, x := range obs.Values[leaf.Offset:][:c.sizes[l]] {
 			if !isFinite32(x) {
 				return fmt.Errorf("observation%s has %v at index %d; it must be a finite float32", leaf.Path, x, i)
 			}
