@@ -30,6 +30,8 @@ type Hindsight struct {
 	goals []float32
 	pairs envs.Goals
 	taken int
+
+	trial goalTrial
 }
 
 // hindsightRow is a window of steps from first on. Unless steps is 0, it has a new
@@ -71,28 +73,6 @@ func (h *Hindsight) Observe(t *Transition) {
 		}
 	}
 	c.Agent.Observe(nil)
-}
-
-// Try has the env judge a stored step by its own goal, to show early whether it
-// can. It warns if the reward is not the one that the step gave. Errors are as from Draw.
-func (h *Hindsight) Try(ctx context.Context) error {
-	store, record := h.replay.store, 0
-	for record < store.Extent() && !store.Has(record) {
-		record++
-	}
-	if h.clear(); !store.Has(record) {
-		return nil
-	}
-	h.addOwnPair(record)
-	if err := h.ask(ctx); err != nil {
-		return err
-	}
-	if got, want := h.pairs.Rewards[0], float64(store.Reward(record)); differs(got, want) && !store.Terminated(record) {
-		h.replay.c.Report.Warnings = append(h.replay.c.Report.Warnings, fmt.Sprintf(
-			"compute_reward gives %.4g for a step that paid %.4g, so rows with a new goal are paid otherwise than the rest; "+
-				"a wrapper that changes rewards or goals needs a compute_reward of its own", got, want))
-	}
-	return nil
 }
 
 // Draw prepares that many batches, and returns the new rewards among them. Sample
@@ -172,7 +152,7 @@ func (h *Hindsight) ask(ctx context.Context) (err error) {
 		err = c.start(ctx)
 	}
 	if err == nil {
-		err = h.env.ComputeRewards(ctx, &h.pairs)
+		err = h.computeRewards(ctx)
 	}
 	c.Report.EnvTime += c.tick()
 	if err == nil {
@@ -184,6 +164,20 @@ func (h *Hindsight) ask(ctx context.Context) (err error) {
 		c.state.Iteration = &brokenIteration{Steps: c.state.Steps - c.begunAt, Report: c.Report}
 	}
 	return err
+}
+
+// computeRewards tells the way around a failure, since her=auto makes the request unasked.
+func (h *Hindsight) computeRewards(ctx context.Context) error {
+	const advice = "the env failed while it computed rewards for hindsight; mend that, or set her=false"
+	err := h.env.ComputeRewards(ctx, &h.pairs)
+	switch _, lacks := errors.AsType[envs.NoGoalsError](err); {
+	case err == nil || lacks || ctx.Err() != nil:
+		return err
+	case errors.Is(err, envs.ErrRestarting):
+		h.replay.c.Report.Warnings = append(h.replay.c.Report.Warnings, advice)
+		return err
+	}
+	return fmt.Errorf("%w\n%s", err, advice)
 }
 
 // Sample fills b with the next batch that Draw has prepared. It reports false if there is none.

@@ -326,7 +326,7 @@ func TestAFailedRequestLosesNoUpdate(t *testing.T) {
 		l := newLoop(t, env, func(s *algos.OffPolicySettings) { s.TrainFreq, s.GradientSteps = 4, 3 }, func(*algos.Batch) { updates++ })
 		for l.Steps() < 20 {
 			if _, err := l.Iterate(t.Context()); err != nil {
-				if failures++; !errors.Is(err, broken) || l.PendingSteps() != 3 {
+				if failures++; !errors.Is(err, broken) || !strings.Contains(err.Error(), "or set her=false") || l.PendingSteps() != 3 {
 					t.Fatalf("got %v with %d steps pending", err, l.PendingSteps())
 				}
 				l.Restart()
@@ -335,8 +335,8 @@ func TestAFailedRequestLosesNoUpdate(t *testing.T) {
 		if updates != 15 || (failures == 1) != errors.Is(failure, broken) {
 			t.Errorf("after %v: %d updates and %d failures", failure, updates, failures)
 		}
-		if failure == nil && env.asked != 1+5 {
-			t.Errorf("the trial and 5 rounds took %d requests", env.asked)
+		if failure == nil && env.asked != 4+5 {
+			t.Errorf("a trial for each of 4 goals and 5 rounds took %d requests", env.asked)
 		}
 	}
 }
@@ -400,6 +400,39 @@ func TestAnEnvIsToldWhatHindsightLacks(t *testing.T) {
 		log := algotest.Train(t, newSmall(t, "dqn", c.env, 20, "her=auto learning_starts=0"), 20)
 		if got := fmt.Sprint(log.Notes, log.Warnings); !strings.Contains(got, c.want) || len(log.Metrics["losses/td_loss"]) != 10 {
 			t.Errorf("got %s and %d updates, want %q and 10", got, len(log.Metrics["losses/td_loss"]), c.want)
+		}
+	}
+}
+
+// misjudging is a march whose steps pay as usual, but which computes rewards otherwise.
+type misjudging struct {
+	march
+	compute func(e *march, achieved, desired []float64) (float64, bool)
+}
+
+func (e *misjudging) ComputeReward(achieved, desired []float64) (float64, bool) {
+	return e.compute(&e.march, achieved, desired)
+}
+
+// The first step of each is judged rightly.
+func TestWrongRewardsAreWarnedOfOnce(t *testing.T) {
+	for want, compute := range map[string]func(*march, []float64, []float64) (float64, bool){
+		"": (*march).ComputeReward,
+		"gives 0.01 for a step that paid 1": func(e *march, achieved, desired []float64) (float64, bool) {
+			reward, _ := e.ComputeReward(achieved, desired)
+			return reward / 100, false
+		},
+		"gave 1 for a pair of goals, and gives 0 now": func(e *march, achieved, _ []float64) (float64, bool) {
+			return e.ComputeReward(achieved, []float64{marchGoal(e.Place)})
+		},
+	} {
+		for _, first := range []float64{0, 2} { // the first episode crashes, or reaches its goal
+			env, err := envs.NewVector(&misjudging{march{Episodes: first, action: envs.Discrete(2), pays: 1}, compute})
+			algotest.Must(t, err)
+			got := algotest.Train(t, newLoop(t, env, func(*algos.OffPolicySettings) {}, func(*algos.Batch) {}), 30).Warnings
+			if len(got) != min(len(want), 1) || !strings.Contains(fmt.Sprint(got), want) {
+				t.Errorf("got the warnings %q, want %q", got, want)
+			}
 		}
 	}
 }

@@ -73,6 +73,17 @@ class Counting(Bare):
     def step(self, action):
         return self.observation_space.sample(), self.calls, False, False, {}
 
+class NoInfo(Reach):
+    def compute_terminated(self, a, d):
+        return False
+
+class Forwarding(gymnasium.Wrapper):
+    def compute_terminated(self, a, d, info):
+        return self.env.compute_terminated(a, d, info)
+
+def forwarding():
+    return Forwarding(NoInfo())
+
 def wrapped():
     return gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.Wrapper(Reach()))
 
@@ -162,6 +173,9 @@ func TestAnEnvSaysWhatItLacksForGoals(t *testing.T) {
 		{"Bare", nil, "no method compute_reward"},
 		{"Abstract", nil, "compute_reward is not implemented"},
 		{"batch", envs.Args{"kind": "AsyncVectorEnv"}, "AsyncVectorEnv"},
+		{"Reach", envs.Args{"code": "None"}, "compute_reward returns a value that is None"},
+		{"Reach", envs.Args{"code": "a[..., 0] * np.nan"}, "compute_reward returns nan"},
+		{"forwarding", nil, "compute_terminated takes (a, d), and not (achieved_goal, desired_goal, info)"},
 		{"Reach", envs.Args{"code": "-np.abs(a - d).sum(-1) - info.get('effort', 0)"}, "compute_reward reads info['effort']"},
 	} {
 		v := openGoals(t, c.env, bridge.Options{Args: c.args})
@@ -174,7 +188,7 @@ func TestAnEnvSaysWhatItLacksForGoals(t *testing.T) {
 }
 
 func TestAFailureInComputeReward(t *testing.T) {
-	for code, want := range map[string]string{"1 / 0": "env 0, compute_reward: ZeroDivisionError", "a[..., 0] * np.nan": "the reward is NaN"} {
+	for code, want := range map[string]string{"1 / 0": "env 0, compute_reward: ZeroDivisionError", "a + None": "env 0, compute_reward: TypeError"} {
 		err := openGoals(t, "Reach", bridge.Options{Args: envs.Args{"code": code}}).ComputeRewards(t.Context(), somePairs(3))
 		if err == nil {
 			t.Fatalf("%s gives no error", code)

@@ -61,15 +61,15 @@ learners fit. The exit status is 1 if it breaks the contract.`,
 		}
 		if len(found.Violations) == 0 && copies.or(2) > 1 {
 			warnings = append(warnings, tryCopies(cmd.Context(), source)...)
-			if found.Spec.HasGoals() {
-				found.Hindsight = "yes"
-				if err := tryGoals(cmd.Context(), source); err != nil {
-					reason, _, _ := strings.Cut(err.Error(), "\n")
-					found.Hindsight = "no: " + reason
-				}
-			}
 			if repeats := found.Deterministic; repeats != nil && !*repeats && found.Backend != "native" && source.Isolate == "auto" {
 				warnings = append(warnings, "since the env does not repeat, no trial can tell whether its copies disturb each other; if they share a simulator, set isolate=always")
+			}
+		}
+		if len(found.Violations) == 0 && found.Spec.HasGoals() {
+			found.Hindsight = "yes"
+			if err := tryGoals(cmd.Context(), source); err != nil {
+				reason, _, _ := strings.Cut(err.Error(), "\n")
+				found.Hindsight = "no: " + reason
 			}
 		}
 		for _, warning := range warnings {
@@ -108,7 +108,7 @@ func tryCopies(ctx context.Context, source experiment.Source) []string {
 	return warningsOf(env)
 }
 
-// tryGoals has the env judge one pair of goals, as hindsight would.
+// tryGoals has the env judge its first pair of goals, and an equal pair, as hindsight would.
 func tryGoals(ctx context.Context, source experiment.Source) error {
 	env, err := source.Open(ctx, 1, experiment.OpenOptions{Stderr: io.Discard})
 	if err != nil {
@@ -135,6 +135,7 @@ func tryGoals(ctx context.Context, source experiment.Source) error {
 			}
 		}
 	}
+	pair.Achieved, pair.Desired = slices.Repeat(pair.Achieved, 2), append(pair.Desired, pair.Achieved...)
 	return judge.ComputeRewards(ctx, &pair)
 }
 

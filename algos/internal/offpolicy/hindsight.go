@@ -14,7 +14,7 @@ import (
 type hindsight struct {
 	*algos.Hindsight        // nil while it is off
 	note             string // for the next report
-	tried            bool
+	announced        bool
 }
 
 // startHindsight turns it on if the settings ask for that, and under auto if the env suits.
@@ -50,11 +50,9 @@ func (l *Learner) prepare(ctx context.Context) (err error) {
 	if l.her.Hindsight == nil || l.Replay.Len() == 0 {
 		return nil
 	}
-	if !l.her.tried {
-		err = l.her.Try(ctx)
-		if l.her.tried = err == nil; l.her.tried && l.settings.HER == nil {
-			l.her.note = "the env has goals and computes their rewards, so her=auto turns hindsight on; her=false turns it off"
-		}
+	if err = l.her.Try(ctx); err == nil && !l.her.announced && l.settings.HER == nil {
+		l.her.note = "the env has goals and computes their rewards, so her=auto turns hindsight on; her=false turns it off"
+		l.her.announced = true
 	}
 	var rewards []float64
 	if err == nil {

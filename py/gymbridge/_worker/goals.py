@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -10,6 +12,7 @@ import gymnasium
 import numpy as np
 
 from . import layers, values
+from .protocol import BridgeError
 from .spaces import Array, Codec, Leaf, Product
 from .wire import malformed
 
@@ -17,6 +20,7 @@ _KEYS = "achieved_goal", "desired_goal"
 # A method's answers to batches are held to those for single pairs: all of this many, and
 # then one in each batch.
 _PAIRS_ON_TRIAL = 2048
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class _LacksError(BaseException):
@@ -85,16 +89,39 @@ def _unstacked(batch: Any) -> Any:
 class _Method:
     """compute_reward or compute_terminated, which may take batches, single pairs, or both."""
 
-    def __init__(self, name: str, method: Callable[..., Any]) -> None:
-        self._name, self._method = name, method
+    def __init__(self, name: str, methods: list[Callable[..., Any]]) -> None:
+        """Take the method of each layer of the env. The first is called, and may call the rest."""
+        self._name, self._method, self._methods = name, methods[0], methods
         self._takes_batches, self._on_trial = True, _PAIRS_ON_TRIAL
 
     def __call__(self, pairs: _Pairs) -> Array:
         try:
             answers = self._batched(pairs) if self._takes_batches else None
-            return self._one_by_one(pairs, slice(None)) if answers is None else answers
+            if answers is None:
+                answers = self._one_by_one(pairs, slice(None))
         except _LacksError as error:
             raise _LacksError(f"its {self._name} {error}") from None
+        except TypeError:
+            self._check_signatures()
+            raise
+        if (wrong := answers[~(np.abs(answers) <= _LARGEST)]).size:
+            raise _LacksError(
+                f"its {self._name} returns {wrong[0]}; "
+                "it must be finite, also where the two goals are equal"
+            )
+        return answers
+
+    def _check_signatures(self) -> None:
+        for method in self._methods:
+            with contextlib.suppress(ValueError):  # a compiled method may show none
+                signature = inspect.signature(method)
+                try:
+                    signature.bind(None, None, None)
+                except TypeError:
+                    raise _LacksError(
+                        f"its {self._name} takes ({', '.join(signature.parameters)}), "
+                        "and not (achieved_goal, desired_goal, info)"
+                    ) from None
 
     def _batched(self, pairs: _Pairs) -> Array | None:
         """Return the answers to one call, unless they show that the method is not vectorised."""
@@ -124,7 +151,10 @@ class _Method:
             except Exception:
                 raise error from None
         if not {bool, float}.issuperset(map(type, answers)):
-            answers = [values.scalar(answer, f"what {self._name} returns") for answer in answers]
+            try:
+                answers = [values.scalar(answer, "returns a value that") for answer in answers]
+            except BridgeError as error:
+                raise _LacksError(str(error)) from None
         return np.array(answers, np.float64)
 
 
@@ -146,7 +176,7 @@ class Goals:
 
         def find(name: str) -> _Method | None:
             found = [method for holder in holders for method in layers.methods(holder, name)]
-            return _Method(name, found[0]) if found else None
+            return _Method(name, found) if found else None
 
         self._reward, self._terminated = find("compute_reward"), find("compute_terminated")
         if self._reward:
