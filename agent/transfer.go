@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -49,14 +50,14 @@ func (d *Design) takes(source Design) error {
 		return fmt.Errorf("it acts in %v, but the env takes %v", theirs.Action, own.Action)
 	case d.Head != source.Head && (!throughTanh(d.Head) || !throughTanh(source.Head)):
 		then := "imitate --for " + d.Algo
-		if d.Head == QValues || d.Head == QAtoms {
+		if d.Head == QValues || d.Head == QAtoms || d.Algo == "crossq" || d.Algo == "td7" {
 			then = "train --demos"
 		}
 		return fmt.Errorf("its head is %q, but that of %s is %q; carry it over by eval --record, and then %s", source.Head, d.Algo, d.Head, then)
 	case d.Atoms != source.Atoms || d.VMin != source.VMin || d.VMax != source.VMax:
 		return fmt.Errorf("it has n_atoms=%d, v_min=%g and v_max=%g; set the same", source.Atoms, source.VMin, source.VMax)
 	case d.Memory != source.Memory:
-		return fmt.Errorf("its memory is %v, but this run's is %v; set the same recurrent and lstm_hidden_size", source.Memory, d.Memory)
+		return fmt.Errorf("its memory is not this run's: it needs ppo with recurrent=%s and lstm_hidden_size=%d", cmp.Or(source.Memory.Cell, "none"), source.Memory.Hidden)
 	}
 	return nil
 }
@@ -87,7 +88,7 @@ func (a *Agent) takeWeights(p *Policy) error {
 		// A squashed head's last layer has the columns of a deterministic one's, and then those of log σ.
 		otherHead := fits && a.design.Head != p.design.Head && i >= len(own)-2 && own[i].Cols+theirs[i].Cols == 3*size
 		if !fits || own[i].Cols != theirs[i].Cols && !otherHead {
-			return fmt.Errorf("its network has %s, where this run's has %s; give the run the same net_arch and other settings of the network",
+			return fmt.Errorf("its network has %s, where this run's has %s; give the run the same net_arch, cnn and other settings, if any make that network",
 				describe(theirs, i), describe(own, i))
 		}
 		for range own[i].Rows {
@@ -117,7 +118,7 @@ func (a *Agent) computesAs(p *Policy) error {
 	}
 	own, theirs := run(&a.model), run(&p.model)
 	if n := min(len(own), len(theirs)); !slices.EqualFunc(own[:n], theirs[:n], near) {
-		return fmt.Errorf("its network has the shapes of this run's, but computes something else; give the run the same activation_fn")
+		return fmt.Errorf("its network has the shapes of this run's, but computes something else; give the run the same activation_fn, if that is tanh or relu")
 	}
 	return nil
 }

@@ -201,8 +201,6 @@ func TestNetworkSettingsThatCannotActAreRefused(t *testing.T) {
 		{"td7", "", residual, "td7 changes the built-in network, which Options.Network replaces"},
 		{"td7", "net_arch.qf=[]", nil, "needs a hidden layer"},
 		{"sac", "use_sde=true", residual, "use_sde changes the built-in network"},
-		{"sac", "sde_sample_freq=4", nil, "only with use_sde=true"},
-		{"tqc", "log_std_init=-1", nil, "only with use_sde=true"},
 		{"tqc", "n_quantiles=2", nil, "leaves none of n_quantiles=2"},
 		{"crossq", "tau=0.005", nil, "no target networks"},
 		{"crossq", "batch_size=1", nil, "batch_size of 2 or more"},

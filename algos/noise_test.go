@@ -126,7 +126,7 @@ func TestOrnsteinUhlenbeckNoise(t *testing.T) {
 
 func TestNoiseSettingsThatCannotActAreRefused(t *testing.T) {
 	for name, changes := range map[string][]string{
-		"ppo": {"use_expln=true"}, "sac": {"use_expln=true", "use_sde_at_warmup=true", "normalize_by_return=true"}, "td3": {"noise_type=pink"},
+		"sac": {"normalize_by_return=true"}, "td3": {"noise_type=pink"},
 	} {
 		for _, change := range changes {
 			_, err := makers[name](algotest.Task{Action: usualAction("sac")}.Open(t, 1), change, algos.Options{Steps: 1})

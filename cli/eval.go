@@ -104,6 +104,8 @@ func (c *evalCall) run(cmd *cobra.Command, target string) (*experiment.Evaluatio
 	if c.record != "" {
 		if !strings.EqualFold(filepath.Ext(c.record), ".npz") {
 			return nil, usage.Errorf("--record writes an .npz; give %s that ending", c.record)
+		} else if _, err := os.Stat(c.record); err == nil {
+			return nil, usage.Errorf("%s exists already; remove it, or record to another file", c.record)
 		} else if err := atomicfile.Check(c.record); err != nil {
 			return nil, usage.Mark(err)
 		}

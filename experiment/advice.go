@@ -8,6 +8,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"gonum.org/v1/gonum/stat"
 )
 
@@ -23,12 +24,19 @@ func (r *run) explainSettings() {
 	if starts, err := strconv.Atoi(values["learning_starts"]); err == nil && starts >= c.Steps {
 		r.logf("warning: the run ends before its first update, since learning_starts is %d; lower that, or raise --steps", starts)
 	}
+	if episodes, _ := strconv.Atoi(values["train_episodes"]); episodes > 1 && episodes*r.env.Spec().MaxSteps >= c.Steps {
+		r.logf("warning: the run may end before its first update, since train_episodes is %d; lower that, or raise --steps", episodes)
+	}
 	r.warnOfIdleSettings(values)
 }
 
 // presetValues returns the settings that the run would have had without changes, or nil.
 func (r *run) presetValues() map[string]string {
-	preset, err := NewConfig(r.config.Algo, r.config.Env, "preset="+r.config.Preset)
+	changes := []string{"preset=" + r.config.Preset}
+	for key, value := range r.config.fields().Values(catalog.Features...) {
+		changes = append(changes, key+"="+value)
+	}
+	preset, err := NewConfig(r.config.Algo, r.config.Env, changes...)
 	if err != nil {
 		return nil
 	}
@@ -59,7 +67,8 @@ func (r *run) warnOfIdleSettings(values map[string]string) {
 		{values["recurrent"] == "none", "recurrent is none", []string{"lstm_hidden_size", "sequence_length", "refresh_states"}},
 		{values["her"] == "false", "her is false", []string{"n_sampled_goal", "goal_selection_strategy"}},
 		{values["prioritized_replay"] == "false", "prioritized_replay is false", []string{"prioritized_replay_alpha", "prioritized_replay_beta"}},
-		{values["use_sde"] == "false", "use_sde is false", []string{"sde_sample_freq"}},
+		{values["use_sde"] == "false", "use_sde is false", []string{"sde_sample_freq", "use_expln", "use_sde_at_warmup"}},
+		{values["use_sde"] == "false" && values["ent_coef_init"] != "", "use_sde is false", []string{"log_std_init"}},
 		{values["baseline"] == "linear", "baseline=linear has no network", []string{"n_critic_updates", "batch_size", "vf_learning_rate"}},
 	} {
 		for _, key := range c.keys {

@@ -23,3 +23,10 @@ func TestSettingsThatDoNothingAreNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestSettingsOfUseSDEAreWarnedOfWithoutIt(t *testing.T) {
+	_, log := train(t, short(t, "sac Pendulum-v1 steps=64 net_arch=4 log_std_init=-1 sde_sample_freq=4 use_expln=true"))
+	if strings.Count(log, "does nothing, since use_sde is false") != 3 {
+		t.Errorf("the log is:\n%s", log)
+	}
+}

@@ -2,6 +2,7 @@ package experiment
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -124,8 +125,12 @@ func configure(file configFile, changes []string, preset presetFunc) (*Config, e
 	}
 	choice := catalog.Choice{Tuned: !strings.EqualFold(file.lookup("preset", changes), "reference"), Env: file.lookup("env", changes)}
 	choice.Wrapped = file.hasWrappers(changes)
+	from, inherited, err := inheritance(file.lookup("init_from", changes))
+	if err != nil {
+		return nil, err
+	}
 	for _, key := range catalog.Features {
-		if !slices.Contains([]string{"", "none", "false", "f", "no", "off", "0"}, strings.ToLower(file.lookup(key, changes))) {
+		if !slices.Contains([]string{"", "none", "false", "f", "no", "off", "0"}, strings.ToLower(cmp.Or(file.lookup(key, changes), inherited[key]))) {
 			choice.With = append(choice.With, key)
 		}
 	}
@@ -140,11 +145,16 @@ func configure(file configFile, changes []string, preset presetFunc) (*Config, e
 			return nil, err
 		}
 	}
-	if err := config.inherit(func(key string) string { return file.lookup(key, changes) }); err != nil {
-		return nil, err
-	}
+	config.inherit(inherited)
 	if err := config.apply(file, changes); err != nil {
 		return config, err
+	}
+	if config.InitFrom != "" {
+		chosen := file
+		if (versioned || firstRelease) && file.lookup("init_from", nil) == "" { // a run wrote it, for an untrained policy
+			chosen = configFile{}
+		}
+		config.safeguard(from, func(key string) bool { return chosen.lookup(key, changes) != "" })
 	}
 	if firstRelease && config.Env == file.lookup("env", nil) {
 		config.EnvArgs = catalog.KeepPixels(config.Env, config.EnvArgs)
@@ -173,10 +183,10 @@ func baseConfig(name string) (*Config, catalog.Algo, error) {
 // apply lays a file and then the changes over the config, and checks the result.
 func (c *Config) apply(file configFile, changes []string) error {
 	if err := c.fields().Apply(file.entries); err != nil {
-		return usage.Errorf("%s, %w", file.path, err)
+		return usage.Errorf("%s, %w", file.path, c.nameOwners(err))
 	}
 	if err := c.fields().Change(changes); err != nil {
-		return usage.Mark(err)
+		return usage.Mark(c.nameOwners(err))
 	}
 	c.Algo = strings.ToLower(c.Algo)
 	if c.EvalEvery == unset {
@@ -186,6 +196,21 @@ func (c *Config) apply(file configFile, changes []string) error {
 		c.CheckpointEvery = min(max(c.Steps/10, 5000), 100_000)
 	}
 	return c.validate()
+}
+
+// nameOwners adds to the error of an unknown setting which learners have it.
+func (c *Config) nameOwners(err error) error {
+	unknown, ok := errors.AsType[settings.UnknownError](err)
+	var owners []string
+	for i := 0; ok && i < len(catalog.All); i++ {
+		if _, err := settings.Of(catalog.All[i].Default()).Find(unknown.Key); err == nil {
+			owners = append(owners, catalog.All[i].Name)
+		}
+	}
+	if len(owners) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w\n%s is not built for this learner, but for: %s", err, unknown.Key, strings.Join(owners, ", "))
 }
 
 func (c *Config) fields() settings.Fields { return settings.Of(c, c.Learner) }

@@ -54,7 +54,7 @@ func (r *run) addDemos(ctx context.Context) error {
 	if r.state.DemoReturn = demos.MeanReturn(episodes); r.state.DemoReturn != nil {
 		outcome = ", and a mean return of " + digits.Return(*r.state.DemoReturn)
 	}
-	r.logf("The demonstrations have %d steps in %d episodes%s", demos.Steps(episodes), len(episodes), outcome)
+	r.logf("The demonstrations have %d steps (episodes: %d)%s", demos.Steps(episodes), len(episodes), outcome)
 	return nil
 }
 

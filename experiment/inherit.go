@@ -1,8 +1,8 @@
 package experiment
 
 import (
-	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
@@ -20,8 +21,11 @@ import (
 
 // networkKeys are the settings that shape a learner's networks, or give their inputs and outputs a meaning.
 var networkKeys = strings.Fields(`frame_stack net_arch net_arch.pi net_arch.vf net_arch.qf activation_fn layer_norm cnn cnn_net_arch
-	find_images scale_images normalize_obs normalize_reward scale_free critic_only share_features_extractor baseline recurrent
-	lstm_hidden_size use_sde dueling n_atoms v_min v_max n_critics n_quantiles critic_width batch_norm_eps embedding_size`)
+	find_images scale_images normalize_obs normalize_reward normalize_by_return scale_free critic_only share_features_extractor baseline recurrent
+	lstm_hidden_size use_sde use_expln dueling n_atoms v_min v_max n_critics n_quantiles critic_width batch_norm_eps embedding_size`)
+
+// actorLayers stands for the part of net_arch that sizes the policy, whose key depends on the learner.
+const actorLayers = "actor layers"
 
 // origin is what init_from names.
 type origin struct {
@@ -70,34 +74,64 @@ func (o origin) settings() (map[string]string, error) {
 	return settingsOf(policy), nil
 }
 
-// inherit lays over the preset what a run that starts from another's weights needs.
-// Lookup gives a setting that the user has made.
-func (c *Config) inherit(lookup func(key string) string) error {
-	path := lookup("init_from")
-	if path == "" {
-		return nil
+// inheritance returns the origin at path, if that is not empty, and the settings of its networks.
+func inheritance(path string) (o origin, values map[string]string, err error) {
+	if path != "" {
+		if o, err = findOrigin(path); err == nil {
+			values, err = o.settings()
+		}
 	}
-	o, err := findOrigin(path)
-	if err != nil {
-		return err
-	}
-	values, err := o.settings()
-	if err != nil {
-		return err
-	}
-	// A trained policy would be undone by the exploration that suits a new one.
-	values["exploration_initial_eps"] = cmp.Or(lookup("exploration_final_eps"), c.fields().Texts()["exploration_final_eps"])
-	values["ent_coef_init"] = "0.01"
-	hasActor := c.fields().Texts()["exploration_final_eps"] == ""
-	if algo := lookup("algo"); hasActor && (o.config == nil || !strings.EqualFold(o.config.Algo, algo)) { // then its critics are new
-		values["anchor_coef"] = "40"
+	return o, values, err
+}
+
+// inherit takes an origin's settings. What this learner cannot take is refused by
+// name later, when the networks are compared.
+func (c *Config) inherit(values map[string]string) {
+	if hidden, ok := values[actorLayers]; ok {
+		values[map[bool]string{true: "net_arch.pi", false: "net_arch.qf"}[c.hasActor()]] = hidden
 	}
 	for _, field := range c.fields() { // in their order, since net_arch resets its parts
 		if value, ok := values[field.Key]; ok {
-			_ = field.Set(value) // what this learner cannot take is refused by name once the networks are compared
+			_ = field.Set(value)
 		}
 	}
-	return nil
+}
+
+// hasActor is false for a learner whose policy is its Q-network.
+func (c *Config) hasActor() bool {
+	_, err := c.fields().Find("exploration_final_eps")
+	return err != nil
+}
+
+// safeguard changes the settings that suit a new policy and would undo a trained
+// one, but for those that the user has chosen.
+func (c *Config) safeguard(o origin, chosen func(key string) bool) {
+	values := map[string]string{"exploration_initial_eps": c.fields().Texts()["exploration_final_eps"], "ent_coef_init": "0.01"}
+	if c.hasActor() && (o.lacksCritics(c) != "" || o.config.Algo != c.Algo) {
+		values["anchor_coef"] = "40"
+	}
+	for key, value := range values {
+		if field, err := c.fields().Find(key); err == nil && !chosen(key) {
+			_ = field.Set(value) // each is in its range
+		}
+	}
+}
+
+// lacksCritics says why the origin has none that mean the same to a run of that config, or is empty.
+func (o origin) lacksCritics(c *Config) string {
+	if o.config == nil {
+		return "a policy file has none"
+	}
+	if _, err := os.Stat(filepath.Join(o.dir, runfolder.Checkpoint)); err != nil {
+		return "that run has no checkpoint"
+	}
+	own, theirs := c.fields().Texts(), o.config.fields().Texts()
+	for _, key := range append([]string{"gamma"}, networkKeys...) {
+		if own[key] != theirs[key] && own[key] != "" && theirs[key] != "" && o.config.Algo != catalog.Cloning.Name {
+			return fmt.Sprintf("that run's have %s=%s", key, theirs[key])
+		}
+	}
+	return ""
 }
 
 // settingsOf works out those that make a policy's network, as far as its file tells.
@@ -133,12 +167,18 @@ func isScaledImage(p *policyfile.Policy, g agent.Grid) bool {
 
 func describeLayers(values map[string]any, p *policyfile.Policy) {
 	widths, activation := p.Network.Widths[1:], p.Network.Activation
-	has := map[string]bool{"conv": len(p.Network.Towers) > 0}
+	has, filters := map[string]bool{}, 0 // of the first convolution
+	if towers := p.Network.Towers; len(towers) > 0 && len(towers[0].Convs) > 0 {
+		has["conv"], filters = true, towers[0].Convs[0].Filters
+	}
 	if graph := p.Network.Graph; graph != nil {
 		signature, _ := graph.Check(p.Network.Widths[0]) // reading the file has checked it
 		widths, activation = nil, "tanh"
 		for _, tensor := range signature.Tensors {
 			kind, _, _ := strings.Cut(tensor.Name, ".")
+			if tensor.Name == "conv.0.weight" {
+				filters = tensor.Cols
+			}
 			if has[kind] = true; tensor.Name == "dense."+strconv.Itoa(len(widths))+".weight" {
 				widths = append(widths, tensor.Cols)
 			}
@@ -152,13 +192,16 @@ func describeLayers(values map[string]any, p *policyfile.Policy) {
 	switch {
 	case has["conv"]:
 		values["cnn_net_arch"] = hidden
+		if kind, ok := map[int]string{16: "small", 32: "nature"}[filters]; ok && len(agent.Grids(p.Env)) == 1 {
+			values["cnn"] = kind
+		}
 	case p.Head == string(agent.QValues) || p.Head == string(agent.QAtoms):
-		values["cnn"], values["net_arch.qf"], values["dueling"] = "none", hidden, p.Network.Graph != nil && isDueling(widths, p)
+		values["cnn"], values[actorLayers], values["dueling"] = "none", hidden, p.Network.Graph != nil && isDueling(widths, p)
 		if values["dueling"] == true {
-			values["net_arch.qf"] = hidden[:len(hidden)-2]
+			values[actorLayers] = hidden[:len(hidden)-2]
 		}
 	default:
-		values["cnn"], values["net_arch.pi"] = "none", hidden
+		values["cnn"], values[actorLayers] = "none", hidden
 	}
 }
 

@@ -34,8 +34,8 @@ type run struct {
 	clock        time.Time // up to which the training time is counted
 
 	// restoring means that the learner's state will come from a checkpoint.
-	restoring                bool
-	actorParams, actorBefore []float32
+	restoring bool
+	held      []held
 
 	sharesEnv     bool // evaluations use the envs that train
 	restarting    sync.Mutex
@@ -58,7 +58,7 @@ type runState struct {
 	BestSuccess                   float64
 	WarnedCutOff, WarnedNoSuccess bool
 	EnvRestarts                   int
-	// A policy from init_from does not change before the first step, and does at its full rate from the second.
+	// A policy from init_from does not change until step ActorHeldUntil, and does at its full rate from ActorFreeFrom.
 	ActorHeldUntil, ActorFreeFrom int
 	DemoReturn                    *float64
 }

@@ -2,9 +2,7 @@ package experiment
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -88,22 +86,15 @@ func (r *run) keepOwnLogStd(values map[string]string) {
 	design := r.learner.Policy().Design()
 	n := policyfile.LogStds(string(design.Head), design.Env.Action)
 	logStd, err := strconv.ParseFloat(values[key], 32)
-	if usual := r.presetValues(); err == nil && values[key] != usual[key] && n > 0 {
-		if values["log_std_env_units"] == "true" { // as from a Zoo file, whose log σ is for an untrained policy
-			r.logf("warning: log_std_init=%s does nothing, since the policy brings its own; to replace that, set log_std_env_units=false", values[key])
-			return
-		}
-		kernel.Fill(r.actor()[len(r.actor())-n:], float32(logStd))
+	switch {
+	case err != nil || values[key] == r.presetValues()[key]:
+	case values["use_sde"] == "true" || n > 0 && values["log_std_env_units"] == "true":
+		r.logf("warning: log_std_init=%s does nothing, since with use_sde or log_std_env_units the policy keeps its own", values[key])
+	case n > 0:
+		actor := r.learner.State()[actorEntry].([]float32)
+		kernel.Fill(actor[len(actor)-n:], float32(logStd))
 		r.logf("The policy's log σ starts again at %s", values[key])
 	}
-}
-
-// actor returns the live parameters of the learner's agent.
-func (r *run) actor() []float32 {
-	if r.actorParams == nil {
-		r.actorParams, _ = r.learner.State()[actorEntry].([]float32)
-	}
-	return r.actorParams
 }
 
 // criticEntries names the parameters of the learner's other networks.
@@ -115,13 +106,11 @@ func (r *run) criticEntries() []string {
 
 // takeCritics copies them from the origin's checkpoint, or else says why it cannot.
 func (r *run) takeCritics(o origin, critics []string) (lack string, err error) {
-	if o.config == nil {
-		return "a policy file has none", nil
+	if lack := o.lacksCritics(&r.config); lack != "" {
+		return lack, nil
 	}
 	file, err := checkpoint.Open(filepath.Join(o.dir, runfolder.Checkpoint))
-	if errors.Is(err, fs.ErrNotExist) {
-		return "that run has no checkpoint", nil
-	} else if err != nil {
+	if err != nil {
 		return "", err
 	}
 	defer file.Close()
@@ -135,12 +124,6 @@ func (r *run) takeCritics(o origin, critics []string) (lack string, err error) {
 	}
 	if len(critics) == 0 || slices.ContainsFunc(critics, func(name string) bool { return !file.Has(stored(name)) }) {
 		return "that run has none for them to take", nil
-	}
-	own, theirs := r.config.fields().Texts(), o.config.fields().Texts()
-	for _, key := range append([]string{"gamma"}, networkKeys...) {
-		if own[key] != theirs[key] && own[key] != "" && theirs[key] != "" {
-			return fmt.Sprintf("that run's have %s=%s", key, theirs[key]), nil
-		}
 	}
 	taken := map[string][]float32{}
 	for _, name := range critics {
@@ -160,7 +143,7 @@ func (r *run) takeCritics(o origin, critics []string) (lack string, err error) {
 		}
 	}
 	units := criticUnits
-	if own["critic_only"] != "[]" { // the policy's file lacks the statistics of those keys
+	if r.config.fields().Texts()["critic_only"] != "[]" { // the policy's file lacks the statistics of those keys
 		units = append([]string{"agent.moments", "agent.channels", "agent.mean", "agent.scale"}, units...)
 	}
 	for _, name := range units {
@@ -173,6 +156,9 @@ func (r *run) takeCritics(o origin, critics []string) (lack string, err error) {
 	return "", nil
 }
 
+// held is a part of the learner that waits for the critics, and what it was before the iteration.
+type held struct{ live, before []float32 }
+
 // holdActor returns what takes back the share of an iteration's change to the actor that
 // it may not yet keep. Undoing it suits every learner, and lets its optimiser warm up meanwhile.
 func (r *run) holdActor() (release func()) {
@@ -180,12 +166,23 @@ func (r *run) holdActor() (release func()) {
 	if steps >= s.ActorFreeFrom {
 		return func() {}
 	}
-	r.actorBefore = append(r.actorBefore[:0], r.actor()...)
+	if r.held == nil {
+		state := r.learner.State()
+		for _, name := range []string{actorEntry, "alpha.log"} { // α would chase an entropy that cannot move
+			live, _ := state[name].([]float32)
+			r.held = append(r.held, held{live, slices.Clone(live)})
+		}
+	}
+	for _, h := range r.held {
+		copy(h.before, h.live)
+	}
 	kept := float32(max(0, steps-s.ActorHeldUntil)) / float32(s.ActorFreeFrom-s.ActorHeldUntil)
 	return func() {
-		if kept > 0 {
-			kernel.Polyak(r.actorBefore, r.actor(), kept)
+		for _, h := range r.held {
+			if kept > 0 && len(h.live) > 0 {
+				kernel.Polyak(h.before, h.live, kept)
+			}
+			copy(h.live, h.before)
 		}
-		copy(r.actor(), r.actorBefore)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/checkpoint"
+	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
 // short returns a tuned config of a few hundred steps, as "ALGO ENV CHANGES" says.
@@ -97,7 +98,7 @@ func TestARunStartsAsItsOriginActs(t *testing.T) {
 		{"ppo Pendulum-v1 net_arch=6 layer_norm=true", "trpo Pendulum-v1 env_args.g=5 gamma=0.9", "baseline.params"},
 		{"ppo Pendulum-v1 net_arch=6 use_sde=true", "ppo Pendulum-v1", "value.params"},
 		{"ppo CartPole-v1 net_arch=6 recurrent=gru lstm_hidden_size=4 sequence_length=8", "ppo CartPole-v1", "value.params"},
-		{"ppo " + filmedID + " cnn_net_arch=6", "vpg " + filmedID, ""},
+		{"ppo " + filmedID + " cnn=small cnn_net_arch=6", "vpg " + filmedID, ""},
 		{"vpg CartPole-v1 net_arch=6", "reinforce CartPole-v1", ""},
 		{"dqn CartPole-v1 net_arch=6,5 dueling=true", "dqn CartPole-v1", ""},
 		{"c51 CartPole-v1 net_arch=6 n_atoms=7 v_min=-3", "c51 CartPole-v1", ""},
@@ -159,6 +160,9 @@ func TestThePolicyWaitsForNewCritics(t *testing.T) {
 		actor := entry(t, origin.Run, "agent.params")
 		if !slices.Equal(entry(t, held.Run, "agent.params"), actor) || slices.Equal(entry(t, held.Run, critic), entry(t, start, critic)) {
 			t.Errorf("%s: the critic alone must learn while the policy waits", algo)
+		}
+		if algo == "sac" && !slices.Equal(entry(t, held.Run, "alpha.log"), entry(t, start, "alpha.log")) {
+			t.Error("α has moved while the actor could not")
 		}
 		if slices.Equal(entry(t, freed.Run, "agent.params"), actor) {
 			t.Errorf("%s: the policy never learns", algo)
@@ -238,6 +242,30 @@ func TestAnAnchorHoldsAnActorAgainstNewCritics(t *testing.T) {
 		}
 		if held, free := drift("anchor_coef=100"), drift("anchor_coef=0"); held > free/3 {
 			t.Errorf("%s: the actions move by %g with an anchor, and by %g without", algo, held, free)
+		}
+	}
+}
+
+func TestAWarmStartChangesWhatWouldUndoIt(t *testing.T) {
+	sac, _ := train(t, short(t, "sac Pendulum-v1 net_arch=6"))
+	dqn, _ := train(t, short(t, "dqn CartPole-v1 net_arch=6 exploration_final_eps=0.03"))
+	memory, _ := train(t, short(t, "ppo CartPole-v1 net_arch=6 recurrent=gru lstm_hidden_size=4"))
+	fromConfig := func(run string, changes ...string) *experiment.Config {
+		return must(experiment.LoadConfig(filepath.Join(run, "config.yaml"), changes...))(t)
+	}
+	for i, c := range []struct {
+		config    *experiment.Config
+		key, want string
+	}{
+		{short(t, "sac Pendulum-v1", "init_from="+sac.Run), "anchor_coef", "0.0"},
+		{short(t, "sac Pendulum-v1 gamma=0.5", "init_from="+sac.Run), "anchor_coef", "40.0"},
+		{short(t, "sac Pendulum-v1 gamma=0.5 anchor_coef=2", "init_from="+sac.Run), "anchor_coef", "2.0"},
+		{fromConfig(sac.Run, "init_from="+sac.PolicyPath()), "anchor_coef", "40.0"},
+		{fromConfig(dqn.Run, "init_from="+dqn.Run), "exploration_initial_eps", "0.03"},
+		{short(t, "ppo CartPole-v1", "init_from="+memory.Run), "refresh_states", "true"},
+	} {
+		if got := settings.Of(c.config.Learner).Texts()[c.key]; got != c.want {
+			t.Errorf("case %d: %s is %s, not %s", i, c.key, got, c.want)
 		}
 	}
 }

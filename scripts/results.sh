@@ -64,7 +64,7 @@ for part in ${*:-classic reinforce memory goals sde packages cloning mujoco-on-p
 	cloning)
 		sweep cloning --algos ppo --env-ids Hopper-v5 --seeds 100
 		data=$out/cloning/expert.npz
-		"$gymbridge" eval "$out/cloning/ppo-Hopper-v5-seed100" --episodes 20 --record "$data"
+		[ -f "$data" ] || "$gymbridge" eval "$out/cloning/ppo-Hopper-v5-seed100" --episodes 20 --record "$data"
 		for seed in 1 2 3; do
 			clone=$out/cloning/bc-Hopper-v5-seed$seed
 			[ -d "$clone" ] || "$gymbridge" imitate Hopper-v5 --data "$data" --seed $seed --eval-every 0 --eval-episodes 20 --out "$clone"

@@ -130,8 +130,9 @@ func (l *learner) stepActor(u *algos.Update) {
 	b := u.Transitions(&l.Batch)
 	action, logProb := l.Sample(b)
 	alpha := l.TuneAlpha(u, ad.Neg(ad.Mean(logProb)))
-	loss := ad.Mean(ad.Sub(ad.Mul(alpha, logProb), l.critics.Min(b.Obs, action)))
-	u.Minimize(l.Anchored(loss, l.Actor, b.Obs), &l.LearningRate, l.Actor)
+	value := l.critics.Min(b.Obs, action)
+	loss := ad.Mean(ad.Sub(ad.Mul(alpha, logProb), value))
+	u.Minimize(l.Anchored(loss, value, l.Actor, b.Obs), &l.LearningRate, l.Actor)
 	u.Log("losses/actor_loss", loss)
 }
 

@@ -75,8 +75,9 @@ func (l *learner) step(u *algos.Update) {
 	u.Follow(l.targets[1], l.cfg.Tau)
 
 	// mean(α·log π(a|s) - min Q(s, a)), by the critics as they now are
-	actorLoss := ad.Mean(ad.Sub(ad.Mul(alpha, logProb), l.critics.Min(b.Obs, action)))
-	u.Minimize(l.Anchored(actorLoss, l.Actor, b.Obs), rate, l.Actor)
+	value := l.critics.Min(b.Obs, action)
+	actorLoss := ad.Mean(ad.Sub(ad.Mul(alpha, logProb), value))
+	u.Minimize(l.Anchored(actorLoss, value, l.Actor, b.Obs), rate, l.Actor)
 
 	l.meanQ, l.bonus = u.Log("losses/qf1_values", q[0]), ad.Keep(ad.Mul(alpha, entropy))
 	u.Log("losses/qf2_values", q[1])

@@ -87,7 +87,7 @@ func (l *learner) stepActor(u *algos.Update) {
 	obs := u.Transitions(&l.Batch).Obs
 	loss := ad.Neg(ad.Mean(l.critics[0].Of(obs, ad.Tanh(l.actor.Train(obs)))))
 	u.Log("losses/actor_loss", loss)
-	u.Minimize(l.Anchored(loss, l.actor, obs), &l.LearningRate, l.actor)
+	u.Minimize(l.Anchored(loss, ad.Neg(loss), l.actor, obs), &l.LearningRate, l.actor)
 
 	u.Follow(l.targets[0], l.cfg.Tau)
 	u.Follow(l.targets[1], l.cfg.Tau)

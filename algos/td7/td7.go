@@ -147,7 +147,7 @@ func (l *learner) stepActor(u *algos.Update) {
 	action := ad.Tanh(l.actor.Train(obs))
 	loss := ad.Neg(ad.Mean(ad.Concat(l.critics.Of(obs, action, l.frozenPredictor.Of(l.zs, action), l.zs)...)))
 	u.Log("losses/actor_loss", loss)
-	u.Minimize(l.Anchored(loss, l.actor, obs), &l.LearningRate, l.actor)
+	u.Minimize(l.Anchored(loss, ad.Neg(loss), l.actor, obs), &l.LearningRate, l.actor)
 }
 
 func (l *learner) learn() error {

@@ -80,8 +80,9 @@ func (l *learner) step(u *algos.Update) {
 	}
 
 	// mean(α·log π(a|s) - every quantile of Z(s, a)), by the critics as they now are
-	actorLoss := ad.Sub(ad.Mean(ad.Mul(alpha, logProb)), ad.Mean(ad.Concat(l.critics.Of(b.Obs, action)...)))
-	u.Minimize(l.Anchored(actorLoss, l.Actor, b.Obs), rate, l.Actor)
+	value := ad.Mean(ad.Concat(l.critics.Of(b.Obs, action)...))
+	actorLoss := ad.Sub(ad.Mean(ad.Mul(alpha, logProb)), value)
+	u.Minimize(l.Anchored(actorLoss, value, l.Actor, b.Obs), rate, l.Actor)
 
 	l.meanQ, l.bonus = u.Log("losses/q_values", ad.Concat(z...)), ad.Keep(ad.Mul(alpha, entropy))
 	u.Log("losses/qf_loss", ad.Concat(losses...))

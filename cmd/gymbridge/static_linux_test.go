@@ -16,7 +16,7 @@ func TestTheREADMEInstallsAStaticBinary(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	line := regexp.MustCompile(`(?m)^.*go install \./cmd/gymbridge.*`).Find(readme)
+	line := regexp.MustCompile("[^`\n]*go install \\./cmd/gymbridge").Find(readme)
 	bin := t.TempDir()
 	install := exec.CommandContext(t.Context(), "sh", "-c", string(line))
 	// Go turns cgo on wherever it finds a C compiler.

@@ -87,7 +87,14 @@ func (fs Fields) Find(key string) (Field, error) {
 		}
 		keys[i] = f.Key
 	}
-	return Field{}, fmt.Errorf("unknown setting %q; the nearest is %s", key, suggest.Nearest(Canonical(key), keys))
+	return Field{}, UnknownError{key, suggest.Nearest(Canonical(key), keys)}
+}
+
+// UnknownError is that of a key that is no setting.
+type UnknownError struct{ Key, nearest string }
+
+func (e UnknownError) Error() string {
+	return fmt.Sprintf("unknown setting %q; the nearest is %s", e.Key, e.nearest)
 }
 
 // Change sets each KEY=VALUE pair in turn.

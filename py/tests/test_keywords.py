@@ -70,3 +70,13 @@ def test_a_sweep_is_tracked_and_its_runs_are_paths():
     assert "--track wandb" in run.log.read_text()
     assert gymbridge.evaluate(run).eval_return_mean == run.result["eval_return_mean"]
     assert gymbridge.compare(done.runs).envs[0].groups[0].runs[0].dir == run.run
+
+
+def test_a_run_starts_from_a_policy_and_from_its_recording():
+    first = gymbridge.train("ppo", "CartPole-v1", net_arch=[3], **TINY)
+    gymbridge.evaluate(first, record=Path("seen.npz"), episodes=2, progress=False)
+    clone = gymbridge.train("bc", "CartPole-v1", demos=Path("seen.npz"), steps=8, progress=False)
+    assert clone.results["held_out_loss"] > 0
+    for source in (first, first.run, first.path):
+        onward = gymbridge.train("ppo", "CartPole-v1", init_from=source, **TINY)
+        assert "[3]" in (onward.run / "config.yaml").read_text(encoding="utf-8")

@@ -16,7 +16,7 @@ import (
 // Its errors follow the data's name.
 func (l *Learner) AddDemos(episodes []demos.Episode) error {
 	if demos.MeanReturn(episodes) == nil {
-		return errors.New("has no rewards, which a replay needs; add them, or clone the actions with imitate")
+		return errors.New("lacks rewards or terminations, which a replay needs; add them, or clone the actions with imitate")
 	}
 	if l.her.Hindsight != nil && len(episodes[0].Observations) == len(episodes[0].Actions) {
 		return errors.New("has no final_observations or next_observations, and hindsight needs the goal that each episode ended at")

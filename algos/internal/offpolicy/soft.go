@@ -1,7 +1,6 @@
 package offpolicy
 
 import (
-	"errors"
 	"math"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -42,13 +41,8 @@ type Soft struct {
 
 // NewSoft returns the skeleton of such a learner.
 func NewSoft(algo string, env envs.Vector, cfg SoftSettings, opts algos.Options) (*Soft, error) {
-	switch {
-	case cfg.UseSDE:
+	if cfg.UseSDE {
 		cfg.Settings = cfg.WithSDE(cfg.SDESettings, cfg.LogStdInit, agent.Squashed)
-	case cfg.SDESampleFreq > 0 || cfg.LogStdInit != 0 && cfg.LogStdInit != DefaultLogStd: // 0 is that of a bare Config
-		return nil, errors.New("sde_sample_freq and log_std_init act only with use_sde=true; set that, or leave them out")
-	case cfg.UseExpln || cfg.UseSDEAtWarmup:
-		return nil, errors.New("use_expln and use_sde_at_warmup act only with use_sde=true; set that, or leave them out")
 	}
 	base, err := New(env, agent.Design{Algo: algo, Head: agent.Squashed}, cfg.OffPolicySettings, opts)
 	if err != nil {

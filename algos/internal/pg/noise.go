@@ -1,7 +1,6 @@
 package pg
 
 import (
-	"errors"
 	"fmt"
 	"math"
 
@@ -22,9 +21,6 @@ func WithSDE(d *agent.Design, s *algos.OnPolicySettings, sde algos.SDESettings, 
 
 // SetNoise has the rollouts explore as the settings say. The SDE is nil without use_sde.
 func (l *Learner) SetNoise(s algos.SDESettings, inEnvUnits bool) (sde *algos.SDE, err error) {
-	if !s.UseSDE && s.UseExpln {
-		return nil, errors.New("use_expln acts only with use_sde=true; set that, or leave it out")
-	}
 	logStd := l.logStd()
 	if s.UseSDE {
 		if sde, err = l.NewSDE(l.Pi, s, l.head); err != nil {

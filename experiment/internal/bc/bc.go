@@ -81,7 +81,9 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	action := env.Spec().Action
 	heads := []agent.Head{agent.Gaussian, agent.Mixed, agent.Categorical}
 	design := agent.Design{Algo: "bc", Head: agent.Deterministic, IgnoreMask: !cfg.ActionMask}
-	if !cfg.Squash {
+	if err := design.Head.Fits(action); cfg.Squash && err != nil {
+		return nil, fmt.Errorf("a policy that ends in tanh %w; leave out --for or squash", err)
+	} else if !cfg.Squash {
 		design.Head = heads[max(0, slices.IndexFunc(heads, func(h agent.Head) bool { return h.Fits(action) == nil }))]
 	}
 	c, err := algos.NewCollector(env, design, cfg.Settings, opts)

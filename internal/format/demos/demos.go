@@ -18,6 +18,8 @@ type Episode struct {
 	// Rewards is nil if the data has none.
 	Rewards    []float64
 	Terminated bool
+	// Unmarked means that the data does not say where episodes end, so this may be many.
+	Unmarked bool
 }
 
 // Steps counts those of all the episodes.
@@ -28,11 +30,11 @@ func Steps(episodes []Episode) (n int) {
 	return n
 }
 
-// MeanReturn returns nil if the episodes have no rewards.
+// MeanReturn returns nil if the episodes have no rewards, or no known ends.
 func MeanReturn(episodes []Episode) *float64 {
 	mean := 0.0
 	for _, e := range episodes {
-		if e.Rewards == nil {
+		if e.Rewards == nil || e.Unmarked {
 			return nil
 		}
 		for _, reward := range e.Rewards {

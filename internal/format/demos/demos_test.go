@@ -31,8 +31,8 @@ func TestNumPyAndWeReadWhatWeWrite(t *testing.T) {
 		return envs.Observation{Values: []float64{2, x, -x}, Pixels: []uint8{uint8(x), 255}, Mask: mask}
 	}
 	want := []Episode{
-		{[]envs.Observation{see(1, true, false), see(2, true, true), see(3)}, [][]float64{{0.5, 0}, {-1, 1}}, []float64{0.1, -2}, true},
-		{[]envs.Observation{see(4, false, true), see(5)}, [][]float64{{0.25, 1}}, []float64{3}, false},
+		{[]envs.Observation{see(1, true, false), see(2, true, true), see(3)}, [][]float64{{0.5, 0}, {-1, 1}}, []float64{0.1, -2}, true, false},
+		{[]envs.Observation{see(4, false, true), see(5)}, [][]float64{{0.25, 1}}, []float64{3}, false, false},
 	}
 	var file bytes.Buffer
 	path := filepath.Join(t.TempDir(), "a.npz")
@@ -60,6 +60,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{"observations=o, actions=a, terminations=[1, 0, 0]", ""},
 		{"obs=np.asfortranarray(o), acts=a[:, None].astype('f4'), terminals=[True, False, False], timeouts=[0, 0, 1], notes=[{}]", ""},
 		{"observations=o.astype('f2'), actions=a.astype('>i2'), dones=[1, 0, 1]", ""},
+		{"observations=o, actions=a, episode_starts=[1, 1, 0]", ""},
+		{"observations=o, actions=a, next_obs=o * np.nan", "episode 0, step 0: "},
 		{"observations=o, action=a", "no array actions, which the env's Discrete(3) needs; it has: action, observations"},
 		{"observations=o, obs=o, actions=a", "has both"},
 		{"observations=o[:, :1], actions=a", "has the shape (3, 1), where the env needs (2,)"},
@@ -83,6 +85,18 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		if c[1] == "" && !reflect.DeepEqual(got, want) || c[1] != "" && (err == nil || !strings.Contains(err.Error(), c[1])) {
 			t.Errorf("%s gave %v, %v", c[0], got, err)
 		}
+	}
+}
+
+func TestRowsOutOfOrderKeepTheirOwnNextObservations(t *testing.T) {
+	dir, spec := t.TempDir(), envs.Spec{Observation: envs.Discrete(9), Action: envs.Discrete(2)}
+	numpy(t, dir, "np.savez('a', obs=[5, 1, 2], next_obs=[6, 2, 3], acts=[0, 0, 0], rews=[1, 1, 1])")
+	episodes, err := Read(filepath.Join(dir, "a.npz"), spec)
+	if err != nil || len(episodes) != 2 || episodes[0].Observations[1].Values[0] != 6 || len(episodes[1].Actions) != 2 || episodes[0].Terminated {
+		t.Errorf("read %v, %v", episodes, err)
+	}
+	if MeanReturn(episodes) != nil {
+		t.Error("data that marks no end has a return")
 	}
 }
 

@@ -127,11 +127,15 @@ func (r *reader) episodes() ([]Episode, error) {
 	var e Episode
 	for row := range r.steps {
 		step, err := len(e.Actions), r.addStep(&e, row)
-		done := isSet(r.dones, row)
-		ends := done || isSet(r.terminations, row) || isSet(r.truncations, row) || isSet(r.starts, row+1) || row == r.steps-1
+		done := isSet(r.dones, row) || isSet(r.starts, row+1)
+		ends := done || isSet(r.terminations, row) || isSet(r.truncations, row) || row == r.steps-1
+		if err == nil && !ends && r.next.arrays != nil {
+			ends, err = r.breaksOff(row)
+		}
 		if err == nil && ends {
 			// Dones do not tell a time limit from the task's own end.
 			e.Terminated = isSet(r.terminations, row) || done && r.terminations == nil && !isSet(r.truncations, row) && step+1 != r.spec.MaxSteps
+			e.Unmarked = cmp.Or(r.terminations, r.truncations, r.dones, r.starts) == nil
 			err = r.addLast(&e, row, len(all))
 		}
 		if err != nil {
@@ -142,11 +146,18 @@ func (r *reader) episodes() ([]Episode, error) {
 		}
 	}
 	for _, a := range r.last.arrays {
-		if a.rows() != len(all) {
+		if a.rows() != len(all) && r.next.arrays == nil {
 			return nil, fmt.Errorf("has %d rows in %s, but %d episodes", a.rows(), a.name, len(all))
 		}
 	}
 	return all, nil
+}
+
+// breaksOff reports whether a row leads elsewhere than to the next, as in a shuffled replay.
+func (r *reader) breaksOff(row int) (bool, error) {
+	next, err := r.observation(r.next, row)
+	following, _ := r.seen.row(row + 1) // checked in its turn
+	return !slices.Equal(next.Values, following.Values) || !slices.Equal(next.Pixels, following.Pixels), err
 }
 
 func (r *reader) addStep(e *Episode, row int) error {
@@ -176,7 +187,7 @@ func (r *reader) addStep(e *Episode, row int) error {
 // addLast adds the observation that followed an episode's last row, if the file has it.
 func (r *reader) addLast(e *Episode, row, episode int) error {
 	from := r.next
-	if r.last.arrays != nil {
+	if from.arrays == nil {
 		from, row = r.last, episode
 	}
 	if from.arrays == nil || slices.ContainsFunc(from.arrays, func(a *array) bool { return row >= a.rows() }) {

@@ -35,6 +35,9 @@ func TestEverySectionOfEveryPresetIsFoundAndValid(t *testing.T) {
 				var run struct {
 					Steps int `key:"steps" range:"[1,inf)"`
 					Envs  int `key:"envs"`
+
+					EnvArgs     envs.Args `key:"env_args"`
+					EvalEnvArgs envs.Args `key:"eval_env_args"`
 				}
 				fields := settings.Of(&run, algo.Default())
 				if err := fields.Apply(entries); err != nil || fields.Validate() != nil {

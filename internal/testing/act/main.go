@@ -44,7 +44,7 @@ func run(path string, rows int, in io.Reader, out io.Writer) error {
 				}
 			}
 			if starts {
-				actor.Reset(i)
+				actor.ResetRow(i)
 			}
 		}
 		actions, err := actor.ActBatch(batch)

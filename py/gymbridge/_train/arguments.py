@@ -169,4 +169,9 @@ class Settings:
 
 
 def _setting(value: Any, key: str) -> str:
-    return value if isinstance(value, str) else literal(value, key)
+    if key == "init_from" and isinstance(value, Policy):
+        is_last = value.run is not None and value.path.name == "policy.safetensors"
+        return str(value.run if is_last else value.path)  # a run has its critics too
+    if key in ("init_from", "demos") and isinstance(value, str | os.PathLike):
+        return os.path.expanduser(value)
+    return text(value, key)
