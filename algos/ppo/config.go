@@ -25,7 +25,7 @@ type Config struct {
 
 	Recurrent      string `key:"recurrent" oneof:"none lstm gru" old:"none" resume:"fixed" help:"give the policy and the value function each a memory"`
 	LSTMHiddenSize int    `key:"lstm_hidden_size" range:"[0,4096]" old:"256" resume:"fixed" help:"units of that memory, also of a GRU"`
-	SequenceLength int    `key:"sequence_length" range:"[0,inf)" old:"0" help:"steps that its gradient goes back through; 0 for as many as n_steps and batch_size allow"`
+	SequenceLength int    `key:"sequence_length" range:"[0,inf)" old:"0" help:"most steps that its gradient goes back through: it takes the largest divisor of n_steps up to this and batch_size; 0 for no bound of its own"`
 	RefreshStates  bool   `key:"refresh_states" old:"false" help:"work out the states that sequences begin from again before each epoch, by the networks as they then are"`
 	algos.SDESettings
 	LogStdEnvUnits bool `key:"log_std_env_units" old:"false" resume:"fixed" help:"take log_std_init in the env's units, as Stable-Baselines3 does, and not with the bounds as ±1"`

@@ -26,6 +26,8 @@ type learner struct {
 	sde       *algos.SDE
 	length    int // the steps of a sample: 1, or those of a sequence
 
+	envs, actionSize int
+
 	// The schedules' values in this iteration.
 	learningRate, clipRange, clipRangeVF float64
 
@@ -50,9 +52,9 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if err != nil {
 		return nil, err
 	}
-	l := &learner{Learner: base, cfg: cfg, length: length}
-	if err = l.addParts(env.Len(), design); err == nil {
-		l.update, err = l.Trace(func(u *algos.Update) { l.step(u, env.Spec().Action.Size()) })
+	l := &learner{Learner: base, cfg: cfg, length: length, envs: env.Len(), actionSize: env.Spec().Action.Size()}
+	if err = l.addParts(design); err == nil {
+		l.update, err = l.Trace(l.step)
 	}
 	if err == nil {
 		err = l.SetLoss(func(s pg.Steps) ad.Value { return l.clippedLoss(ad.Exp(ad.Sub(s.LogProb, s.OldLogProb)), s.Advantages) })
@@ -61,12 +63,12 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 }
 
 // addParts makes the value function, and any exploration of the policy's own.
-func (l *learner) addParts(envs int, d agent.Design) (err error) {
+func (l *learner) addParts(d agent.Design) (err error) {
 	if l.sde, err = l.SetNoise(l.cfg.SDESettings, l.cfg.LogStdEnvUnits); err != nil {
 		return err
 	}
 	if d.Memory.Size() > 0 {
-		if l.recurrent, err = newRecurrentValue(l.Learner, envs, d.Memory.Size()); err == nil {
+		if l.recurrent, err = newRecurrentValue(l.Learner, l.envs, d.Memory.Size()); err == nil {
 			l.value = l.recurrent.Model
 		}
 		return err
@@ -78,7 +80,7 @@ func (l *learner) addParts(envs int, d agent.Design) (err error) {
 }
 
 // step is one gradient step on a minibatch.
-func (l *learner) step(u *algos.Update, actionSize int) {
+func (l *learner) step(u *algos.Update) {
 	rows := func(all *[]float32, cols int) ad.Value {
 		return ad.Reshape(u.Gather(all, l.length*cols, &l.minibatch), cols)
 	}
@@ -89,7 +91,7 @@ func (l *learner) step(u *algos.Update, actionSize int) {
 		outputs, values = l.plain.WithPolicy(func() ad.Value { return rows(&l.Rollout.Inputs, l.Width()) })
 	}
 	pi := l.Distribution(outputs, &l.masks)
-	logRatio := ad.Sub(pi.LogProb(rows(&l.Rollout.Actions, actionSize)), rows(&l.OldLogProb, 1))
+	logRatio := ad.Sub(pi.LogProb(rows(&l.Rollout.Actions, l.actionSize)), rows(&l.OldLogProb, 1))
 	ratio := ad.Exp(logRatio)
 
 	policyLoss := l.clippedLoss(ratio, rows(&l.Advantages, 1))
@@ -202,8 +204,21 @@ func (l *learner) prepare() (pg.Score, error) {
 	if err := l.Estimate(l.recurrent, l.cfg.GAELambda); err != nil {
 		return pg.Score{}, err
 	}
+	if err := l.fitSequences(); err != nil {
+		return pg.Score{}, err
+	}
 	l.recurrent.groupByEnv()
 	return l.Freeze()
+}
+
+// fitSequences suits their length to the rollout. One that was broken off keeps
+// its steps, though the run may have been resumed with another n_steps.
+func (l *learner) fitSequences() (err error) {
+	if length := l.cfg.sequenceIn(l.Rollout.Len() / l.envs); length != l.length {
+		l.length = length
+		l.update, err = l.Trace(l.step)
+	}
+	return err
 }
 
 func (l *learner) gatherMasks() {

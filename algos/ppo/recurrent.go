@@ -1,6 +1,7 @@
 package ppo
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -14,22 +15,30 @@ import (
 // memory returns the recurrent layer that the settings ask for, and how many
 // steps of one env make a sample of a minibatch.
 func (cfg Config) memory() (m nn.Memory, length int, err error) {
-	switch length = cfg.SequenceLength; {
+	switch {
 	case cfg.Recurrent == "none":
 		return m, 1, nil
 	case cfg.LSTMHiddenSize == 0:
 		return m, 0, fmt.Errorf("recurrent=%s needs an lstm_hidden_size of at least 1", cfg.Recurrent)
-	case length == 0:
-		for length = min(cfg.NSteps, cfg.BatchSize); cfg.NSteps%length != 0; {
-			length--
-		}
-		if 2*length < min(cfg.NSteps, cfg.BatchSize, 16) {
-			return m, 0, fmt.Errorf("n_steps=%d divides into sequences of only %d steps; give it a divisor near batch_size, or set sequence_length", cfg.NSteps, length)
-		}
-	case cfg.NSteps%length != 0 || length > cfg.BatchSize:
-		return m, 0, fmt.Errorf("sequence_length is %d; it must divide n_steps (%d) and be at most batch_size (%d), or be 0", length, cfg.NSteps, cfg.BatchSize)
+	}
+	if length = cfg.sequenceIn(cfg.NSteps); 2*length < min(cfg.longestSequence(), cfg.NSteps, 16) {
+		return m, 0, fmt.Errorf("n_steps=%d divides into sequences of only %d steps; give it a divisor at or just under %d, or set sequence_length=%d",
+			cfg.NSteps, length, cfg.longestSequence(), length)
 	}
 	return nn.Memory{Cell: cfg.Recurrent, Hidden: cfg.LSTMHiddenSize}, length, nil
+}
+
+func (cfg Config) longestSequence() int {
+	return min(cmp.Or(cfg.SequenceLength, cfg.BatchSize), cfg.BatchSize)
+}
+
+// sequenceIn returns the greatest allowed length that divides an env's steps, so that no sequence runs on into another env's.
+func (cfg Config) sequenceIn(steps int) int {
+	length := min(cfg.longestSequence(), steps)
+	for steps%length != 0 {
+		length--
+	}
+	return length
 }
 
 // recurrentValue is a value network with a memory of its own. The policy's states

@@ -1,11 +1,15 @@
 package ppo
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"testing"
 
+	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
 	"github.com/gymbridge/gymbridge/envs"
@@ -113,9 +117,112 @@ func TestAnUpdateBeginsFromTheStoredStatesAndAveragesOverRealSteps(t *testing.T)
 }
 
 func TestASequenceIsAsLongAsTheRolloutAndTheMinibatchAllow(t *testing.T) {
-	for changes, want := range map[string]int{"n_steps=128 batch_size=256": 128, "n_steps=1000 batch_size=64": 50, "n_steps=32 sequence_length=8": 8} {
+	for changes, want := range map[string]int{
+		"n_steps=128 batch_size=256": 128, "n_steps=1000 batch_size=64": 50, "n_steps=32 sequence_length=8": 8,
+		"n_steps=100 sequence_length=32": 25, "n_steps=128 batch_size=16 sequence_length=32": 16, "n_steps=5 sequence_length=32": 5,
+	} {
 		if got := newRecurrent(t, algotest.Task{}, "recurrent=gru "+changes).length; got != want {
 			t.Errorf("%s gives sequences of %d, want %d", changes, got, want)
 		}
+	}
+}
+
+// failing fails its nth step.
+type failing struct {
+	envs.Vector
+	n int
+}
+
+func (f *failing) Step(ctx context.Context, actions []float64) ([]envs.Result, error) {
+	if f.n--; f.n == 0 {
+		return nil, errors.New("failed")
+	}
+	return f.Vector.Step(ctx, actions)
+}
+
+// A sequence that ran on into another env's steps would not give the ratios 1.
+func TestABrokenRolloutIsCutIntoSequencesOfItsOwn(t *testing.T) {
+	env := &failing{algotest.Task{Action: envs.Discrete(3), Noise: 2}.Open(t, copies), 3}
+	const changes = "recurrent=gru net_arch=[8] lstm_hidden_size=6 init=uniform n_epochs=1 clip_range=1e-4 n_steps=6 sequence_length=4"
+	l := maker.New(t, env, changes, algos.Options{Steps: 1000, Threads: 1}).(*learner)
+	if _, err := l.Iterate(t.Context()); err == nil {
+		t.Fatal("the rollout was not broken off")
+	}
+	l.Restart()
+	var err error
+	l.cfg.NSteps, l.length = 8, 4 // as a resumed learner would have them
+	l.update, err = l.Trace(l.step)
+	algotest.Must(t, err)
+	for _, want := range []int{3, 4} {
+		if moved := algotest.Train(t, l, l.Steps()+1).Metrics["losses/clipfrac"][0]; moved != 0 || l.length != want {
+			t.Errorf("sequences have %d steps, want %d, and %g of the ratios are not 1", l.length, want, moved)
+		}
+	}
+}
+
+func TestRefreshedStatesAreThoseOfAReplayFromTheRolloutsStart(t *testing.T) {
+	const steps = 9
+	eachCell(t, func(t *testing.T, cell string) {
+		l := newRecurrent(t, algotest.Task{Limit: 7}, cell)
+		collect(t, l, 2) // so that the next begins from states other than 0
+		algotest.Must(t, l.Collect(t.Context(), steps))
+		v, size := l.recurrent, l.recurrent.size
+		algotest.Must(t, l.Estimate(v, 1))
+		v.groupByEnv()
+		models, states := []*algos.Model{l.Pi, v.Model}, [][]float32{l.Rollout.States, v.states}
+		stored := [][]float32{slices.Clone(states[0]), slices.Clone(states[1])}
+		near := func(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-5 }
+
+		algotest.Must(t, v.refresh())
+		for i, m := range models {
+			if !slices.EqualFunc(states[i], stored[i], near) {
+				t.Errorf("network %d has the same weights, but other states", i)
+			}
+			for j := range m.Params.Values {
+				m.Params.Values[j] *= -0.7
+			}
+		}
+
+		algotest.Must(t, v.refresh())
+		for i, m := range models {
+			var input, state []float32
+			var outputs ad.Result
+			step, err := l.Trace(func(u *algos.Update) { outputs = ad.Keep(m.Of(u.Input(&input, l.Width()), u.Input(&state, size))) })
+			algotest.Must(t, err)
+			for row := range steps * copies {
+				got := floats.Row(states[i], row, size)
+				if row%steps == 0 {
+					state = floats.Row(stored[i], row, size)
+				} else if (2+row%steps)%7 == 0 {
+					if state = make([]float32, size); !slices.Equal(got, state) {
+						t.Errorf("network %d begins an episode from %v", i, got)
+					}
+				}
+				if !slices.EqualFunc(got, state, near) {
+					t.Errorf("network %d has the state %v in row %d, want %v", i, got, row, state)
+				}
+				input = floats.Row(l.Rollout.Inputs, row, l.Width())
+				algotest.Must(t, step.Run())
+				state = slices.Clone(outputs.Floats()[len(outputs.Floats())-size:])
+			}
+		}
+	})
+}
+
+func TestRefreshStatesActsAndIsExact(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	train := func(refresh bool, threads int) []float32 {
+		task := algotest.Task{Action: envs.Discrete(3), Noise: 2, Limit: 7, Reward: func(_ algotest.Scene, action []float64) float64 { return action[0] }}
+		changes := fmt.Sprint("recurrent=lstm net_arch=[192] lstm_hidden_size=96 n_steps=4 sequence_length=2 batch_size=128 n_epochs=2 refresh_states=", refresh)
+		l := maker.New(t, task.Open(t, 64), changes, algos.Options{Steps: 512, Threads: threads}).(*learner)
+		algotest.Train(t, l, 512)
+		return slices.Concat(l.Pi.Params.Values, l.value.Params.Values)
+	}
+	want := train(true, 1)
+	if !slices.Equal(train(true, 2), want) {
+		t.Error("two threads give other weights")
+	}
+	if slices.Equal(train(false, 1), want) {
+		t.Error("refresh_states changes nothing")
 	}
 }
