@@ -101,3 +101,25 @@ func TestFitting(t *testing.T) {
 		}
 	}
 }
+
+// With a new matrix for each round of updates, and a round for each step, the noise would be white.
+func TestTunedNoiseLastsForSeveralSteps(t *testing.T) {
+	for _, name := range []string{"sac", "tqc", "crossq"} {
+		algo := catalog.All[slices.IndexFunc(catalog.All, func(a catalog.Algo) bool { return a.Name == name })]
+		for _, env := range []string{"Pendulum-v1", "maze.py:Maze", "MountainCarContinuous-v0"} {
+			entries, err := algo.Preset(catalog.Choice{Tuned: true, Env: env, With: []string{"use_sde"}})
+			got, want := "", "16"
+			for _, entry := range entries {
+				if entry.Key == "sde_sample_freq" {
+					got = entry.Value.Value
+				}
+			}
+			if name == "sac" && env == "MountainCarContinuous-v0" { // its rounds are 32 steps apart
+				want = "-1"
+			}
+			if err != nil || got != want {
+				t.Errorf("%s on %s has an sde_sample_freq of %q, want %s: %v", name, env, got, want, err)
+			}
+		}
+	}
+}

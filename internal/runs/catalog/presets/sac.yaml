@@ -9,6 +9,9 @@ other_envs:
   her: auto
   normalize_obs: true
   normalize_reward: true
++use_sde:
+  # Otherwise the matrix is drawn anew with each round of updates, which is every step.
+  sde_sample_freq: 16
 Pendulum:
   steps: 20_000
   learning_rate: 1e-3
@@ -34,6 +37,7 @@ MountainCarContinuous+use_sde:
   buffer_size: 50_000
   train_freq: 32
   gradient_steps: 32
+  sde_sample_freq: -1
 FetchReach, gymnasium_robotics:FetchReach:
   steps: 5000
   learning_starts: 1000

@@ -9,6 +9,9 @@ other_envs:
   her: auto
   normalize_obs: true
   normalize_reward: true
++use_sde:
+  # Otherwise the matrix is drawn anew with each round of updates, which is every step.
+  sde_sample_freq: 16
 Pendulum:
   steps: 20_000
   learning_starts: 1000
