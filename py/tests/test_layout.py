@@ -26,6 +26,11 @@ def test_importing_the_package_imports_none_of_its_parts():
     assert all(getattr(gymbridge, name).__name__ == name for name in gymbridge.__all__)
 
 
+def test_wrappers_need_no_import_of_their_own():
+    code = "import gymbridge; gymbridge.wrappers.HideVelocities"
+    subprocess.check_call([sys.executable, "-c", code], env=environment())
+
+
 # The env_….py file of a run holds a pickle, which names what the env's factory refers to.
 @pytest.mark.parametrize(
     ("module", "name"),
