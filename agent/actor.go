@@ -39,7 +39,7 @@ type Actor struct {
 func (a *Actor) Act(obs envs.Observation) ([]float64, error) { return a.act(nil, obs) }
 
 // Sample is like [Actor.Act], but draws from the policy's distribution. The
-// policies of DQN, C51 and TD3 have none, and give their best action.
+// policies of DQN, C51, TD3 and TD7 have none, and give their best action.
 func (a *Actor) Sample(obs envs.Observation) ([]float64, error) { return a.act(a.rng, obs) }
 
 // ActBatch is [Actor.Act] for many observations in one pass. It returns their
