@@ -107,8 +107,9 @@ func normalize(entry *keys) {
 	}
 	on = on || value != nil
 	k := entry.within("normalize", value)
-	k.set("norm_obs", "normalize_obs", k.boolean("norm_obs", on))
-	k.set("norm_reward", "normalize_reward", k.boolean("norm_reward", on))
+	obs, reward := k.boolean("norm_obs", on), k.boolean("norm_reward", on)
+	entry.set("normalize", "normalize_obs", obs)
+	entry.set("normalize", "normalize_reward", reward)
 	k.only("training=True clip_obs=10 clip_reward=10 epsilon=1e-8 norm_obs_keys=None")
 	if entry.has("gamma") { // the Zoo puts it in place of this one
 		k.drop("gamma")

@@ -3,9 +3,9 @@
 package zoo
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"regexp"
 	"slices"
@@ -38,20 +38,21 @@ func Read(path string) *File {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > limit {
 		return nil
 	}
-	file, err := os.Open(path)
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil
 	}
-	defer file.Close()
-	return parse(path, file)
+	return Parse(path, text)
 }
 
-func parse(path string, r io.Reader) *File {
+// Parse is Read for a file that has been read.
+func Parse(path string, text []byte) *File {
 	var document, extra yaml.Node
-	decoder := yaml.NewDecoder(r)
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	if decoder.Decode(&document) != nil || document.Content[0].Kind != yaml.MappingNode {
 		return nil
 	}
+	readBooleans(&document)
 	f := &File{path: path}
 	if decoder.Decode(&extra) == nil && extra.Content[0].Tag != "!!null" {
 		f.second = extra.Line
@@ -63,6 +64,37 @@ func parse(path string, r io.Reader) *File {
 		return nil
 	}
 	return f
+}
+
+// pyBooleans are the words that PyYAML, unlike YAML 1.2, takes for booleans.
+var pyBooleans = map[string]string{
+	"yes": "true", "Yes": "true", "YES": "true", "on": "true", "On": "true", "ON": "true",
+	"no": "false", "No": "false", "NO": "false", "off": "false", "Off": "false", "OFF": "false",
+}
+
+// readBooleans gives those words the Zoo's meaning, where they are values without quotes.
+func readBooleans(node *yaml.Node) {
+	if word, ok := pyBooleans[node.Value]; ok && node.Kind == yaml.ScalarNode && node.Style == 0 {
+		node.Tag, node.Value = "!!bool", word
+	}
+	for i, child := range node.Content {
+		if node.Kind != yaml.MappingNode || i%2 == 1 {
+			readBooleans(child)
+		}
+	}
+}
+
+func (e entry) isSearch() bool { return settings.Canonical(e.name.Value) == "search" }
+
+// TakeSearch removes the top-level search key, and returns its value or nil.
+func (f *File) TakeSearch() *yaml.Node {
+	i := slices.IndexFunc(f.entries, entry.isSearch)
+	if i < 0 {
+		return nil
+	}
+	search := f.entries[i].value
+	f.entries = slices.Delete(f.entries, i, i+1)
+	return search
 }
 
 var (
@@ -144,6 +176,9 @@ func (f *File) find(env string) (entry, error) {
 	}
 	var names []string
 	for _, e := range f.entries {
+		if e.isSearch() {
+			return entry{}, usage.Errorf("%s, line %d: search is for %s tune, and only once; remove it", f.path, e.name.Line, program.Name())
+		}
 		if e.value.Kind != yaml.MappingNode && e.value.Anchor == "" {
 			return entry{}, usage.Errorf("%s, line %d: %s is not an env with settings under it; in an RL Zoo file, indent each setting under its env", f.path, e.name.Line, e.name.Value)
 		}

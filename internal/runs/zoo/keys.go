@@ -59,13 +59,33 @@ func (k *keys) set(key, setting string, value any) {
 	} else if err := field.Set(text(value)); err != nil {
 		k.refuse(key, "cannot be applied: %v", err)
 	}
-	k.changes = append(k.changes, setting+"="+text(value))
+	if !k.inherits(key, setting) {
+		k.changes = append(k.changes, setting+"="+text(value))
+	}
+}
+
+// inherited are the settings that init_from gives a value, of those that have a default here.
+var inherited = strings.Fields(`frame_stack net_arch activation_fn cnn cnn_net_arch find_images normalize_obs normalize_reward
+	lstm_hidden_size use_sde n_critics n_quantiles batch_norm_eps exploration_initial_eps`)
+
+// inherits reports whether a setting is left to init_from, since the key that it follows from is not there.
+func (k *keys) inherits(key, setting string) bool {
+	return k.given["init_from"] != "" && !k.has(key) && slices.Contains(inherited, setting)
 }
 
 // copy takes keys that are settings of ours too. Defaults is a list of KEY=VALUE.
 func (k *keys) copy(defaults string) {
 	for key, otherwise := range pairs(defaults) {
 		k.set(key, key, k.take(key, otherwise))
+	}
+}
+
+// copyStated is copy without the defaults.
+func (k *keys) copyStated(list string) {
+	for key := range pairs(list) {
+		if value := k.take(key, nil); k.has(key) {
+			k.set(key, key, value)
+		}
 	}
 }
 

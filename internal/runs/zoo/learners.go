@@ -72,6 +72,9 @@ func sde(k, policy *keys, own, ownOfPolicy string) {
 	if k.copy("use_sde=False"); k.value("use_sde") == "true" {
 		k.copy(own)
 		policy.copy(ownOfPolicy)
+	} else if k.inherits("use_sde", "use_sde") { // so it may be on
+		k.copyStated(own)
+		policy.copyStated(ownOfPolicy)
 	} else {
 		k.drop(own)
 		policy.drop(ownOfPolicy)
@@ -182,6 +185,10 @@ func rounds(k *keys, trainFreq int) {
 		every, unit = pair[0], pair[1]
 	}
 	n, updates := count(k, "train_freq", every), k.take("gradient_steps", 1)
+	_, byFlag := k.given["train_freq"]
+	if _, episodesByFlag := k.given["train_episodes"]; byFlag && !episodesByFlag && unit == "episode" {
+		unit = "step" // as the flag counts
+	}
 	x, _ := asNumber(updates)
 	switch perStep := x < 0; {
 	case unit == "step":
@@ -196,7 +203,7 @@ func rounds(k *keys, trainFreq int) {
 	default:
 		k.set("train_freq", "train_episodes", n)
 		k.set("train_freq", "train_freq", 1)
-		k.set("gradient_steps", "gradient_steps", 1)
+		k.set("gradient_steps", "gradient_steps", k.value("train_freq"))
 	}
 }
 

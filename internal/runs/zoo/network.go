@@ -50,7 +50,8 @@ func (n network) apply(entry, k *keys) (kind string) {
 	if given := k.take("net_arch", nil); given != nil {
 		layers = given
 	}
-	if hidden := n.size(k, layers, kind); hidden && kind == "Cnn" && k.value("activation_fn") != "relu" {
+	hidden := !k.inherits("net_arch", "net_arch") && n.size(k, layers, kind)
+	if hidden && kind == "Cnn" && k.value("activation_fn") != "relu" && !k.inherits("activation_fn", "activation_fn") {
 		k.refuse("net_arch", "adds layers after the convolutions, where only ReLU is built; add activation_fn=nn.ReLU")
 	}
 	if kind == "Cnn" && k.value("normalize_obs") == "true" {

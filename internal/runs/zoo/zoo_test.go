@@ -79,6 +79,9 @@ func TestKeysKeepTheirMeaning(t *testing.T) {
 			"her=true; goal_selection_strategy=final; n_sampled_goal=2; net_arch.qf=[256, 256]"},
 		{"ppo Maze-v0", "frame_stack: 2; env_kwargs: {size: 9}; env_wrapper: [a.B, {c.D: {n: 2}}]", `frame_stack=2; env_args={size: 9}; wrappers=[a.B, {c.D: {"n": 2}}]`},
 
+		{"ppo Maze-v0", `env_kwargs: {a: no, b: [Off, "no"], on: yes}; env_wrapper: [{c.D: {x: off}}]`,
+			`env_args={a: false, b: [false, "no"], "on": true}; wrappers=[{c.D: {x: false}}]`},
+
 		// Our presets for Atari are CleanRL's.
 		{"ppo ALE/Pong-v5", "policy: CnnPolicy; frame_stack: 4; env_wrapper: " + atariWrapper,
 			"frame_stack=4; wrappers=[]; env_args={}; cnn=nature; envs=1; clip_vloss=false; clip_range_vf=none; lr_schedule=constant; ent_coef=0.0; net_arch.pi=auto"},
@@ -88,6 +91,7 @@ func TestKeysKeepTheirMeaning(t *testing.T) {
 
 		// Flags win, and what follows from a setting follows from the flag.
 		{"dqn Maze-v0 envs=2 steps=7 gamma=0.5", "n_envs: 8; gamma: 0.9; gradient_steps: -1", "envs=2; steps=7; gamma=0.5; train_freq=8; gradient_steps=8"},
+		{"td3 Maze-v0 train_freq=8", "train_freq: [1, episode]; gradient_steps: -1", "train_freq=8; gradient_steps=8; train_episodes=0"},
 		{"dqn Maze-v0 train_freq=5", "n_envs: 8; gradient_steps: -1", "train_freq=5; gradient_steps=5"},
 		{"ppo Maze-v0 activation_fn=relu net_arch=7", "policy_kwargs: dict(activation_fn=nn.GELU, net_arch=dict(pi=[1]))", "activation_fn=relu; net_arch=[7]; net_arch.pi=auto"},
 		{"sac Maze-v0 use_sde=false env_args.a=3", "use_sde: true; sde_sample_freq: 4; env_kwargs: dict(a=1, b='x')", "use_sde=false; sde_sample_freq=-1; env_args={a: 3, b: x}"},
