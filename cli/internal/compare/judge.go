@@ -14,11 +14,8 @@ import (
 
 const (
 	evaluationScore, trainingScore = "evaluation", "training"
-	tooFewSeeds                    = "too few seeds to say"
 
-	resamples    = 20000
-	significance = 0.05
-	fewestSeeds  = 3
+	fewestSeeds = 3
 	// Among more groups than this, only the best is set against each other one.
 	allPairsUpTo = 5
 )
@@ -79,11 +76,11 @@ func (r *Member) repeats(other *Member) bool {
 
 // score gives all the runs the same kind of score.
 func (e *Env) score(runs []*Member) {
-	evaluated := e.chooseEpisodes(runs)
 	horizon, longest := math.MaxInt, 0.0
 	for _, r := range runs {
 		horizon, longest = min(horizon, r.Steps), max(longest, e.Cost(float64(r.Steps), r.Seconds))
 	}
+	evaluated := e.chooseEpisodes(runs, horizon)
 	missed := 0
 	for _, r := range runs {
 		r.finalReturn = Measure{By: ByReturn}.of(r, evaluated, horizon)
@@ -106,16 +103,33 @@ func (e *Env) score(runs []*Member) {
 	if e.By == ByArea && uneven(collect(runs, func(r *Member) float64 { return float64(r.Steps) })) {
 		e.note("Each area ends at step %d, with the shortest run.", horizon)
 	}
+	e.noteCoarseCurves(runs, evaluated, horizon)
+}
+
+// noteCoarseCurves tells where a score depends on how often a run was measured.
+func (e *Env) noteCoarseCurves(runs []*Member, evaluated bool, horizon int) {
+	if evaluated && e.NeedsCurve() {
+		spacings := collect(runs, func(r *Member) float64 { return r.evaluation[len(r.evaluation)-1].step / float64(len(r.evaluation)) })
+		if uneven(spacings) {
+			e.note("The runs were evaluated from every %.0f to every %.0f steps, which alone can change their scores. Give them the same --eval-every.", slices.Min(spacings), slices.Max(spacings))
+		}
+	} else if e.By == ByArea {
+		if i := slices.IndexFunc(runs, func(r *Member) bool { return len(r.training) > 0 && r.training[0].step > float64(horizon) }); i >= 0 {
+			e.note("Run %s has no training return by step %d, so its area goes by a later one.", runs[i].Dir, horizon)
+		}
+	}
 }
 
 // chooseEpisodes goes by evaluations if every run has those that the measure needs.
-func (e *Env) chooseEpisodes(runs []*Member) (evaluated bool) {
+func (e *Env) chooseEpisodes(runs []*Member, horizon int) (evaluated bool) {
 	needed := "a final evaluation"
-	if e.NeedsCurve() {
-		needed = "periodic evaluations"
+	if e.By == ByArea {
+		needed = fmt.Sprint("two evaluations by step ", horizon)
+	} else if e.IsCost() {
+		needed, horizon = "periodic evaluations", math.MaxInt
 	}
 	unevaluated := slices.DeleteFunc(slices.Clone(runs), func(r *Member) bool {
-		return r.evaluatedScore != nil && (!e.NeedsCurve() || len(r.evaluation) > 1)
+		return r.evaluatedScore != nil && (!e.NeedsCurve() || r.evaluation.isCurveBy(horizon))
 	})
 	if len(unevaluated) == 0 && len(runs) > 0 {
 		e.Score = evaluationScore
@@ -149,7 +163,7 @@ func (e *Env) summarise(g *Group) {
 		return
 	}
 	mean, std := stat.MeanStdDev(scores, nil)
-	g.Mean, g.IQM = &mean, new(stats.IQM(scores, resamples))
+	g.Mean, g.IQM = &mean, new(stats.IQM(scores, stats.Resamples))
 	if g.N > 1 {
 		g.Std = &std
 	}
@@ -214,14 +228,14 @@ func (e *Env) comparePair(a, b *Group) Comparison {
 	if stats.Improvement(x, y, 1).Value < 0.5 {
 		a, b, x, y = b, a, y, x
 	}
-	c := Comparison{A: a.Label, B: b.Label, Improvement: stats.Improvement(x, y, resamples), PValue: stats.PValue(x, y, resamples)}
+	c := Comparison{A: a.Label, B: b.Label, Improvement: stats.Improvement(x, y, stats.Resamples), PValue: stats.PValue(x, y, stats.Resamples)}
 	switch {
-	case min(a.N, b.N) < fewestSeeds || stats.SmallestPValue(a.N, b.N) >= significance:
-		c.Verdict = tooFewSeeds
-	case c.PValue < significance:
-		c.Verdict = "better"
+	case min(a.N, b.N) < fewestSeeds || stats.SmallestPValue(a.N, b.N) >= stats.Significance:
+		c.Verdict = stats.TooFewSeeds
+	case c.PValue < stats.Significance:
+		c.Verdict = stats.Better
 	default:
-		c.Verdict = "within the noise"
+		c.Verdict = stats.WithinNoise
 	}
 	return c
 }

@@ -147,6 +147,8 @@ type Reading struct {
 	Score *float64
 	// TrainReturn is the mean of the last 100 episodes, if any ended.
 	TrainReturn *float64
+	// Sparse means that too few evaluations lie within the horizon to make a curve.
+	Sparse bool
 }
 
 // Read scores the run in dir, an area up to the step horizon. An unfinished
@@ -159,5 +161,5 @@ func (m Measure) Read(dir string, evaluated bool, horizon int) (Reading, error) 
 	if r.Unfinished {
 		r.evaluatedScore, r.evaluatedSuccess = r.evaluation.latest(), r.evaluationSuccess.latest()
 	}
-	return Reading{r.Steps, r.Seconds, !r.Unfinished, m.of(r, evaluated, horizon), r.trainingScore}, nil
+	return Reading{r.Steps, r.Seconds, !r.Unfinished, m.of(r, evaluated, horizon), r.trainingScore, !r.evaluation.isCurveBy(horizon)}, nil
 }

@@ -69,6 +69,21 @@ func TestARunThatMissesTheTargetCountsAsTheLongest(t *testing.T) {
 	}
 }
 
+func TestAnAreaNeverGoesByLaterEvaluations(t *testing.T) {
+	t.Chdir(t.TempDir())
+	saveCurve(t, "ppo", 1, 0, 10, 20)
+	saveCurve(t, "dqn", 1, 0, 10, 20, 90, 90, 90, 90)
+	save(t, "dqn/1/metrics.csv", "step,time/train_seconds,charts/episodes,charts/episodic_return,eval/episodic_return\n"+
+		"100,2,50,5,\n200,4,50,10,\n300,6,50,45,90\n600,12,50,45,90\n")
+	e := must(Run([]string{"."}, "", Measure{By: ByArea})).Envs[0]
+	if *e.Groups[0].Mean != *e.Groups[1].Mean || !strings.Contains(e.Notes[0], "lack two evaluations by step 200") {
+		t.Errorf("the areas are %v and %v, with %q", *e.Groups[0].Mean, *e.Groups[1].Mean, e.Notes)
+	}
+	if e = must(Run([]string{"."}, "", Measure{BySteps, new(10.0)})).Envs[0]; !strings.Contains(e.Notes[0], "from every 100 to every 300 steps") {
+		t.Errorf("got %q", e.Notes)
+	}
+}
+
 func TestWithoutPeriodicEvaluationsTheCurveIsTrainings(t *testing.T) {
 	t.Chdir(t.TempDir())
 	saveCurve(t, "ppo", 1, 0, 0, 80, 80, 80) // its last 100 episodes average 0, 20, 40, 40

@@ -73,6 +73,10 @@ func (s series) trailing() (means series) {
 	return means
 }
 
+// isCurveBy reports whether two points lie at or before a step. With fewer,
+// an area up to there would go by what was learned later.
+func (s series) isCurveBy(step int) bool { return len(s) > 1 && s[1].step <= float64(step) }
+
 // meanHeight returns the area under the curve from step 0 to end, over end. The
 // curve is level before its first point and after its last.
 func (s series) meanHeight(end float64) float64 {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gymbridge/gymbridge/cli/internal/stats"
 	"github.com/gymbridge/gymbridge/cli/internal/tables"
 )
 
@@ -102,7 +103,7 @@ func (e *Env) tables() [][][]string {
 	pairs := [][]string{{"A", "B", "P(A beats B)", "verdict on A"}}
 	for _, c := range e.Comparisons {
 		chance := fmt.Sprintf("%.2f", c.Improvement.Value)
-		if c.Verdict != tooFewSeeds { // an interval from so few would look sure of itself
+		if c.Verdict != stats.TooFewSeeds { // an interval from so few would look sure of itself
 			chance += fmt.Sprintf(" (%.2f to %.2f)", c.Improvement.Low, c.Improvement.High)
 		}
 		pairs = append(pairs, []string{c.A, c.B, chance, c.Verdict})
