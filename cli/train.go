@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -85,7 +86,11 @@ func configure(args []string, path string, changes []string) (*experiment.Config
 		return nil, err
 	}
 	if path != "" {
-		return experiment.LoadConfig(path, changes...)
+		config, err := experiment.LoadConfig(path, changes...)
+		if before, _, ok := strings.Cut(fmt.Sprint(err), `unknown setting "search"`); ok {
+			err = usage.Errorf("%ssearch is for %s tune; remove it, or give the file to that", before, program.Name())
+		}
+		return config, err
 	}
 	if len(args) < 2 {
 		return nil, usage.Errorf("name a learner and an env, as in: %s train ppo CartPole-v1", program.Name())

@@ -16,6 +16,7 @@ def test_a_real_gain_is_told_and_compare_agrees():
         "CartPole-v1",
         search={"env_args.max_episode_steps": [2, 5]},
         search_only=True,
+        finalists=1,
         final_seeds=range(11, 15),
         env_args={"max_episode_steps": 2},
         steps=1,
@@ -51,6 +52,11 @@ def test_best_yaml_trains_an_env_of_the_notebook():
     assert (study.best.settings["gamma"], study.best.gained) == ("0.25", False)
     assert gymbridge.train(config=study.best.config).results["train_return"] == 2
     assert study.trials[0].score == 2
+
+
+def test_a_search_is_a_dict():
+    with pytest.raises(TypeError, match="give a dict"):
+        gymbridge.tune("ppo", "CartPole-v1", search=["gamma=0.9,0.99"])
 
 
 def test_a_study_without_a_finished_trial_raises():

@@ -20,7 +20,6 @@ import (
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
-	"github.com/gymbridge/gymbridge/internal/runs/zoo"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -42,6 +41,7 @@ type variant struct {
 // planner turns options into runs. It writes nothing.
 type planner struct {
 	Options
+	file    configFile
 	presets *experiment.Presets
 	probes  map[string]probe
 	// zooNotes have been logged. Each names an entry of an RL Zoo file.
@@ -53,12 +53,25 @@ type probe struct {
 	spec envs.Spec
 	// envs is the number of copies, which a Python vector env decides itself.
 	envs int
-	err  error
+	// noGoals is why the envs cannot serve hindsight, if they cannot.
+	noGoals error
+	err     error
+}
+
+func newPlanner(opts Options, presets *experiment.Presets) (*planner, error) {
+	file, err := readConfig(opts.Config)
+	return &planner{Options: opts, file: file, presets: presets, probes: map[string]probe{}}, err
 }
 
 func plan(ctx context.Context, opts Options, presets *experiment.Presets) ([]*Run, error) {
-	p := planner{Options: opts, presets: presets, probes: map[string]probe{}}
-	names, envIDs, err := p.subjects()
+	p, err := newPlanner(opts, presets)
+	if err != nil {
+		return nil, err
+	}
+	if p.file.search != nil {
+		return nil, usage.Errorf("%s, line %d: search is for %s tune; for a sweep, remove it and give --grid", p.Config, p.file.search.Line, program.Name())
+	}
+	names, envIDs, err := p.subjects("sweep --algos ppo,dqn --env-ids CartPole-v1 --out runs/sweep")
 	if err != nil {
 		return nil, err
 	}
@@ -98,13 +111,14 @@ func plan(ctx context.Context, opts Options, presets *experiment.Presets) ([]*Ru
 }
 
 // subjects returns the learners and the envs. A config file may name either.
-func (p *planner) subjects() (names, envIDs []string, err error) {
+// The example is a call that names both.
+func (p *planner) subjects(example string) (names, envIDs []string, err error) {
 	names, envIDs = strings.Fields(strings.Join(Split(p.Algos...), " ")), Split(p.Envs...)
 	if len(names) > 0 && len(envIDs) > 0 {
 		return names, envIDs, nil
 	}
-	if p.Config == "" || zoo.Read(p.Config) != nil {
-		return nil, nil, usage.Errorf("name learners and envs, as in: %s sweep --algos ppo,dqn --env-ids CartPole-v1 --out runs/sweep", program.Name())
+	if p.Config == "" || p.file.zoo != nil {
+		return nil, nil, usage.Errorf("name learners and envs, as in: %s %s", program.Name(), example)
 	}
 	changes := []string{"steps=1"}
 	if len(names) > 0 {
@@ -112,7 +126,7 @@ func (p *planner) subjects() (names, envIDs []string, err error) {
 	} else if len(envIDs) > 0 {
 		changes = append(changes, "env="+envIDs[0])
 	}
-	config, err := experiment.LoadConfig(p.Config, changes...)
+	config, err := p.file.load(new(experiment.Presets), changes)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -149,8 +163,13 @@ func (p *planner) variants(ctx context.Context, learners []learner, envIDs []str
 }
 
 func (p *planner) variant(ctx context.Context, l learner, env string, point []choice) (*variant, error) {
+	return p.check(ctx, l, env, point, p.configure)
+}
+
+// check opens the env and builds the learner, with the config that configure gives a variant.
+func (p *planner) check(ctx context.Context, l learner, env string, point []choice, configure func(*variant, learner, string) error) (*variant, error) {
 	v := &variant{point: point}
-	if err := p.configure(v, l, env); err != nil {
+	if err := configure(v, l, env); err != nil {
 		return nil, err
 	}
 	found := p.probe(ctx, v.config)
@@ -159,7 +178,7 @@ func (p *planner) variant(ctx context.Context, l learner, env string, point []ch
 		return nil, context.Cause(ctx)
 	case found.err == nil:
 		// The env's own id is the one that a run stores, however it was typed.
-		if err := p.configure(v, l, found.spec.ID); err != nil {
+		if err := configure(v, l, found.spec.ID); err != nil {
 			return nil, err
 		}
 		if v.config.Envs = found.envs; len(v.config.Remote) == 0 {
@@ -167,7 +186,7 @@ func (p *planner) variant(ctx context.Context, l learner, env string, point []ch
 		}
 		if v.obstacle = fit(l.Algo, found.spec); v.obstacle == nil {
 			var err error
-			if v.bufferBytes, err = rehearse(l.Algo, v.config, found.spec); err != nil {
+			if v.bufferBytes, err = rehearse(l.Algo, v.config, found); err != nil {
 				return nil, usage.Errorf("%s: %w", v, err)
 			}
 		}
@@ -203,21 +222,20 @@ func (p *planner) configure(v *variant, l learner, env string) (err error) {
 		changes = append(changes, c.change)
 	}
 	changes = append(changes, "algo="+l.Name, "env="+env)
-	path := p.Config
-	if file := zoo.Read(path); file != nil {
-		run, err := file.Run(changes)
+	if p.file.zoo != nil {
+		run, err := p.file.zoo.Run(changes)
 		if err != nil {
 			return fmt.Errorf("for %s: %w", l.Name, err)
 		}
-		if path, changes = "", run.Changes; !slices.Contains(p.zooNotes, run.Note) {
+		if changes = run.Changes; !slices.Contains(p.zooNotes, run.Note) {
 			p.zooNotes = append(p.zooNotes, run.Note)
 			fmt.Fprintln(p.Log, run.Note)
 		}
 	}
-	if v.config, err = p.presets.Config(path, changes...); err != nil {
+	if v.config, err = p.file.load(p.presets, changes); err != nil {
 		return fmt.Errorf("for %s: %w", l.Name, err)
 	}
-	today, _ := new(experiment.Presets).Config(path, changes...)
+	today, _ := p.file.load(new(experiment.Presets), changes)
 	v.olderPreset = today == nil || !maps.Equal(fieldsOf(today).Texts(), fieldsOf(v.config).Texts())
 	return nil
 }
@@ -256,6 +274,7 @@ func tryEnv(ctx context.Context, config *experiment.Config) probe {
 		return probe{err: err}
 	}
 	found := probe{spec: env.Spec(), envs: env.Len()}
+	_, found.noGoals = envs.AsGoalVector(env)
 	_ = env.Close()
 	if len(config.EvalEnvArgs) > 0 {
 		if env, err = config.OpenEval(ctx, quiet); err != nil {
@@ -275,10 +294,10 @@ func fit(algo catalog.Algo, spec envs.Spec) error {
 
 // rehearse builds the learner, which refuses settings that do not go together,
 // and returns the memory that it asks for.
-func rehearse(algo catalog.Algo, config *experiment.Config, spec envs.Spec) (bytes float64, err error) {
+func rehearse(algo catalog.Algo, config *experiment.Config, found probe) (bytes float64, err error) {
 	bytes = sysmem.Measure(func() {
 		var built algos.Learner
-		built, err = algo.New(outline{spec: spec, n: config.Envs}, config.Learner, algos.Options{Steps: config.Steps, Threads: 1})
+		built, err = algo.New(outline{found}, config.Learner, algos.Options{Steps: config.Steps, Threads: 1})
 		if err == nil {
 			built.Close()
 		}
@@ -290,19 +309,18 @@ func rehearse(algo catalog.Algo, config *experiment.Config, spec envs.Spec) (byt
 }
 
 // outline has the shape of a vector, for a learner that never takes a step.
-type outline struct {
-	spec envs.Spec
-	n    int
-}
+type outline struct{ found probe }
 
-func (o outline) Spec() envs.Spec { return o.spec }
-func (o outline) Len() int        { return o.n }
-func (outline) Close() error      { return nil }
+func (o outline) Spec() envs.Spec   { return o.found.spec }
+func (o outline) Len() int          { return o.found.envs }
+func (o outline) CheckGoals() error { return o.found.noGoals }
+func (outline) Close() error        { return nil }
 
 var errOutline = errors.New("a sweep first builds each learner on envs that cannot step")
 
 func (outline) Reset(context.Context, []uint64) ([]envs.Observation, error) { return nil, errOutline }
 func (outline) Step(context.Context, []float64) ([]envs.Result, error)      { return nil, errOutline }
+func (outline) ComputeRewards(context.Context, *envs.Goals) error           { return errOutline }
 
 func (v *variant) String() string {
 	text := v.config.Algo + " on " + v.config.Env

@@ -56,6 +56,37 @@ func TestPlanNamesEachRunOnce(t *testing.T) {
 	}
 }
 
+func TestHindsightIsPlannedOnlyOnGoalEnvs(t *testing.T) {
+	opts := options("dqn", "her=true")
+	if _, err := planAnew(t, opts); !errors.Is(err, usage.Err) {
+		t.Errorf("on CartPole: %v", err)
+	}
+	opts.Envs = []string{"BitFlipping-v0"}
+	if _, err := planAnew(t, opts); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAPoolKeepsTheConfigThatItRead(t *testing.T) {
+	opts := options("ppo")
+	opts.Out = t.TempDir()
+	opts.Config = filepath.Join(opts.Out, "start.yaml")
+	text := "search: {gamma: [&g 0.5, 0.6]}\ngamma: *g\nnet_arch: &n [8]\ncnn_net_arch: *n\nenv_args: &a {max_episode_steps: 9}\neval_env_args: *a\n"
+	written := os.WriteFile(opts.Config, []byte(text), 0o666)
+	pool, err := NewPool(opts)
+	if err := errors.Join(written, err, os.Remove(opts.Config)); err != nil {
+		t.Fatal(err)
+	}
+	setup, err := pool.Prepare(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := map[string]string{"gamma": "0.5", "cnn_net_arch": "[8]", "eval_env_args": "{max_episode_steps: 9}"}
+	if got := fieldsOf(setup.Config).Values(slices.Collect(maps.Keys(want))...); !maps.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestASettingReachesTheLearnersThatHaveIt(t *testing.T) {
 	runs, err := planAnew(t, with(options("ppo,dqn", "gamma=0.25"), func(o *Options) { o.Changes = []string{"n_epochs=3", "buffer_size=5k"} }))
 	if err != nil {

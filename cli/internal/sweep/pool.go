@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
@@ -24,7 +27,7 @@ type Pool struct {
 	Jobs int
 
 	planning sync.Mutex
-	planner  planner
+	planner  *planner
 	learner  learner
 	env      string
 
@@ -49,8 +52,11 @@ func NewPool(opts Options) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{planner: planner{Options: opts, presets: presets, probes: map[string]probe{}}}
-	names, envIDs, err := p.planner.subjects()
+	p := &Pool{}
+	if p.planner, err = newPlanner(opts, presets); err != nil {
+		return nil, err
+	}
+	names, envIDs, err := p.planner.subjects("tune ppo CartPole-v1 --config " + cmp.Or(opts.Config, "FILE"))
 	if err != nil {
 		return nil, err
 	}
@@ -61,6 +67,9 @@ func NewPool(opts Options) (*Pool, error) {
 	p.learner, p.env = learner{Algo: algo, changes: opts.Changes}, envIDs[0]
 	return p, err
 }
+
+// Search returns what the config file has under its search key, or nil.
+func (p *Pool) Search() *yaml.Node { return p.planner.file.search }
 
 // Preset returns the folder's own preset with changes, without the options' config file and changes.
 func (p *Pool) Preset(changes ...string) (*experiment.Config, error) {
@@ -76,6 +85,21 @@ func (p *Pool) Prepare(ctx context.Context, changes ...string) (Setup, error) {
 	l := p.learner
 	l.changes = slices.Concat(l.changes, changes)
 	v, err := p.planner.variant(ctx, l, p.env, nil)
+	if err != nil {
+		return Setup{}, err
+	}
+	return Setup{v.config, v}, v.obstacle
+}
+
+// Adopt is Prepare for a whole config, which the options' config file and changes do not touch.
+func (p *Pool) Adopt(ctx context.Context, config experiment.Config) (Setup, error) {
+	p.planning.Lock()
+	defer p.planning.Unlock()
+	config.Wrappers = slices.Clone(config.Wrappers)
+	v, err := p.planner.check(ctx, p.learner, config.Env, nil, func(v *variant, _ learner, _ string) error {
+		v.config = &config
+		return nil
+	})
 	if err != nil {
 		return Setup{}, err
 	}

@@ -15,17 +15,12 @@ import (
 	"github.com/gymbridge/gymbridge/cli/internal/stats"
 	"github.com/gymbridge/gymbridge/cli/internal/sweep"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
-	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
-const (
-	tunedLabel, startLabel = "tuned", "start"
+const tunedLabel, startLabel = "tuned", "start"
 
-	better, worse, withinNoise, tooFewSeeds = "better", "worse", "within the noise", "too few seeds to say"
-
-	resamples    = 20000
-	significance = 0.05
-)
+// taskKeys are settings of a learner that say what its policy may see and do.
+var taskKeys = []string{"critic_only", "action_mask"}
 
 // Candidate is settings that the final check trains on fresh seeds.
 type Candidate struct {
@@ -39,7 +34,7 @@ type Candidate struct {
 	Scores   []float64      `json:"scores"`
 	Unscored int            `json:"unscored"`
 	IQM      stats.Estimate `json:"iqm"`
-	// Gains set a finalist against the preset, and against the start.
+	// Gains set a finalist against the preset and against the start, and the start against the preset.
 	Gains []Gain `json:"gains,omitempty"`
 
 	setup    sweep.Setup
@@ -56,12 +51,12 @@ type Gain struct {
 }
 
 // prepareTuned returns the tuned preset for the start's task: its env, wrappers,
-// steps and evaluation, the policy that it starts from, and any feature, such as a
-// memory, that presets cater for.
+// steps and evaluation, what the policy may see and do, the policy that it starts
+// from, and any feature, such as a memory, that presets cater for.
 func (s *study) prepareTuned(ctx context.Context) (sweep.Setup, error) {
 	start := s.start.Config
 	task := []string{"env=" + start.Env}
-	for _, key := range append([]string{"wrappers", "init_from"}, catalog.Features...) {
+	for _, key := range slices.Concat([]string{"wrappers", "init_from"}, taskKeys, catalog.Features) {
 		if field, err := fieldsOf(start).Find(key); err == nil {
 			task = append(task, key+"="+sweep.Typed(field))
 		}
@@ -71,18 +66,15 @@ func (s *study) prepareTuned(ctx context.Context) (sweep.Setup, error) {
 	if err := cmp.Or(err1, err2); err != nil {
 		return sweep.Setup{}, err
 	}
-	changes := []string{fmt.Sprint("steps=", start.Steps)}
+	config := *start
+	config.Preset, config.Learner = tunedLabel, tuned.Learner
 	if start.Envs == own.Envs { // or else the user has chosen how many
-		changes = append(changes, fmt.Sprint("envs=", tuned.Envs))
+		config.Envs = tuned.Envs
 	}
-	for _, field := range settings.Of(tuned.Learner) {
-		changes = append(changes, field.Key+"="+sweep.Typed(field))
-	}
-	setup, err := s.pool.Prepare(ctx, changes...)
+	setup, err := s.pool.Adopt(ctx, config)
 	if err != nil {
 		return setup, fmt.Errorf("the final check needs the tuned preset, but %w; to go without it, give --finalists 0", err)
 	}
-	setup.Config.Preset = tunedLabel
 	return setup, nil
 }
 
@@ -128,12 +120,19 @@ func (s *study) conclude(ctx context.Context, report *Report) error {
 	if err := s.trainFinal(ctx, all); err != nil {
 		return err
 	}
+	if err := s.chooseScores(all, report); err != nil {
+		return err
+	}
 	if err := s.score(all, report); err != nil {
 		return err
 	}
-	for _, c := range finalists {
-		for _, baseline := range baselines {
-			c.Gains = append(c.Gains, gain(s.Measure, c, baseline, len(finalists)))
+	for i, c := range all {
+		for _, baseline := range baselines[:min(i, len(baselines))] {
+			c.Gains = append(c.Gains, gain(s.Measure, c, baseline, max(len(finalists), 1)))
+			if own, other := c.steps(), baseline.steps(); own > other+other/10 {
+				report.note("The runs of %s took %d steps and those of %s %d, since a run ends only after a whole rollout. That favours %[1]s; more --steps narrow the gap.",
+					c.Label, own, baseline.Label, other)
+			}
 		}
 	}
 	slices.SortStableFunc(all, func(a, b *Candidate) int { // a tie goes to the preset
@@ -165,6 +164,45 @@ func (s *study) trainFinal(ctx context.Context, all []*Candidate) error {
 	return cmp.Or(context.Cause(ctx), cmp.Or(failures...))
 }
 
+// steps returns those of the longest run.
+func (c *Candidate) steps() (steps int) {
+	for _, r := range c.readings {
+		steps = max(steps, r.Steps)
+	}
+	return steps
+}
+
+// chooseScores falls back on a score that all the runs have, if they lack what the measure needs.
+func (s *study) chooseScores(all []*Candidate, report *Report) error {
+	anyRun := func(is func(compare.Reading) bool) bool {
+		return slices.ContainsFunc(all, func(c *Candidate) bool { return slices.ContainsFunc(c.readings, is) })
+	}
+	by, evaluated := s.Measure, s.evaluated
+	switch {
+	case s.record.SparseEvaluations:
+		evaluated = false
+	case anyRun(s.isSparse):
+		evaluated = false
+		report.note("The final check's areas are of training returns, since some of its runs have under two evaluations within their steps.")
+	case by.By == compare.BySuccess && !anyRun(func(r compare.Reading) bool { return r.Score != nil }):
+		by, report.caveat = byReturn, "The env reported no success, so the final check goes by the return. "
+	default:
+		return nil
+	}
+	for _, c := range all {
+		for i, seed := range s.finalSeeds {
+			if c.readings[i].Finished { // or else it has diverged
+				readings, err := s.reread(by, evaluated, filepath.Join(finalFolder, c.Label), []uint64{seed})
+				if err != nil {
+					return err
+				}
+				c.readings[i] = readings[0]
+			}
+		}
+	}
+	return nil
+}
+
 // score counts a run without a score as the worst, since leaving it out would reward failure.
 func (s *study) score(all []*Candidate, report *Report) error {
 	by := s.Measure
@@ -189,7 +227,7 @@ func (s *study) score(all []*Candidate, report *Report) error {
 				c.Unscored++
 			}
 		}
-		if c.IQM = stats.IQM(c.Scores, resamples); c.Unscored > 0 {
+		if c.IQM = stats.IQM(c.Scores, stats.Resamples); c.Unscored > 0 {
 			report.note("%d of the %d runs of %s %s, and count as the worst: %s.", c.Unscored, len(c.Scores), c.Label, lack(by), by.Text(*worst))
 		}
 	}
@@ -203,21 +241,26 @@ func lack(by compare.Measure) string {
 	return "diverged or have no score"
 }
 
+// tooFew reports whether no scores of so many seeds could show a gain.
+func tooFew(n, m, finalists int) bool {
+	return stats.SmallestPValue(n, m) >= stats.Significance/float64(finalists)
+}
+
 // gain asks more of each finalist the more there are (Bonferroni), since any one of them could be lucky.
 func gain(by compare.Measure, c, baseline *Candidate, finalists int) Gain {
 	x, y := c.Scores, baseline.Scores
 	if by.IsCost() {
 		x, y = y, x
 	}
-	g := Gain{baseline.Label, stats.Gain(x, y, resamples), stats.PValue(x, y, resamples), withinNoise}
-	switch level := significance / float64(finalists); {
-	case stats.SmallestPValue(len(x), len(y)) >= level:
-		g.Verdict = tooFewSeeds
-	case g.PValue >= level:
+	g := Gain{baseline.Label, stats.Gain(x, y, stats.Resamples), stats.PValue(x, y, stats.Resamples), stats.WithinNoise}
+	switch {
+	case tooFew(len(x), len(y), finalists):
+		g.Verdict = stats.TooFewSeeds
+	case g.PValue >= stats.Significance/float64(finalists):
 	case stats.Improvement(x, y, 1).Value > 0.5:
-		g.Verdict = better
+		g.Verdict = stats.Better
 	default:
-		g.Verdict = worse
+		g.Verdict = stats.Worse
 	}
 	return g
 }

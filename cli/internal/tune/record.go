@@ -29,6 +29,8 @@ type record struct {
 	Settings map[string]string `json:"settings"`
 	Search   map[string]string `json:"search"`
 	Trials   []*Trial          `json:"trials"`
+	// SparseEvaluations means that a trial had too few for an area, so that all go by their training curves.
+	SparseEvaluations bool `json:"sparse_evaluations,omitempty"`
 }
 
 // readRecord returns nil if no study has begun in out.

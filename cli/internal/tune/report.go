@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gymbridge/gymbridge/cli/internal/compare"
+	"github.com/gymbridge/gymbridge/cli/internal/stats"
 	"github.com/gymbridge/gymbridge/cli/internal/tables"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/program"
@@ -38,6 +39,8 @@ type Report struct {
 
 	space space
 	best  *experiment.Config
+	// caveat goes before the conclusion.
+	caveat string
 }
 
 // Best is the settings to go on with.
@@ -57,11 +60,14 @@ func (s *study) report() *Report {
 		Out: s.Out, Algo: c.Algo, Env: c.Env, Measure: s.Measure, Score: "training", Search: s.record.Search,
 		Seeds: s.seeds, Steps: stepsOf(trials), Trials: trials, space: s.space,
 	}
-	if s.evaluated {
+	if s.record.SparseEvaluations {
+		r.note("All areas are of training returns, since a trial had under two evaluations within its steps. A lower --eval-every or shorter rollouts give more.")
+	} else if s.evaluated {
 		r.Score = "evaluation"
 	}
 	for _, d := range s.space {
-		if s.changesEnv(d) && d.key != "envs" && d.key != "frame_stack" && d.key != "schedule_steps" {
+		ofTask := s.changesEnv(d) && !slices.Contains([]string{"envs", "frame_stack", "schedule_steps"}, d.key) || slices.Contains(taskKeys, d.key)
+		if ofTask && len(d.choices) != 1 {
 			r.note("The trials differ in %s. If that changes the task or its rewards, their scores are not alike.", d.key)
 		}
 	}
@@ -86,10 +92,10 @@ func (r *Report) count(status Status) (n int) {
 
 func (r *Report) choose(c *Candidate) {
 	r.best = c.setup.Config
-	r.Best = &Best{c.Label, c.Settings, filepath.Join(r.Out, bestFile), len(c.Gains) > 0 && c.Gains[0].Verdict == better, r.conclusion(c)}
+	r.Best = &Best{c.Label, c.Settings, filepath.Join(r.Out, bestFile), len(c.Gains) > 0 && c.Gains[0].Verdict == stats.Better, r.caveat + r.conclusion(c)}
 	for _, d := range r.space {
 		const edge = 0.03
-		if place := d.place(c.Settings[d.key]); d.kind != "" && len(c.Gains) > 0 && (place < edge || place > 1-edge) {
+		if place := d.place(c.Settings[d.key]); d.kind != "" && len(c.Gains) > 0 && c.Label != startLabel && (place < edge || place > 1-edge) {
 			r.note("The best %s is at the edge of %s, so a better one may lie beyond.", d.key, d)
 		}
 	}
@@ -101,17 +107,18 @@ func (r *Report) conclusion(c *Candidate) string {
 		return c.Label + " had the best score, which is too good since it was picked for that. There was no final check."
 	case c.Label == tunedLabel:
 		return "Nothing was gained: on fresh seeds, no trial did better than the tuned preset."
-	case c.Label == startLabel:
-		return "Nothing was gained by the search: on fresh seeds, no trial did better than the settings that it started from."
 	}
 	var sentences []string
+	if c.Label == startLabel {
+		sentences = []string{"Nothing was gained by the search: on fresh seeds, no trial did better than the settings that it started from."}
+	}
 	for _, g := range c.Gains {
 		other := map[string]string{tunedLabel: "the tuned preset", startLabel: "the start"}[g.Over]
 		by := r.gainText(g)
 		switch g.Verdict {
-		case better:
+		case stats.Better:
 			sentences = append(sentences, fmt.Sprintf("On fresh seeds, %s beats %s by %s.", c.Label, other, by))
-		case tooFewSeeds:
+		case stats.TooFewSeeds:
 			sentences = append(sentences, fmt.Sprintf("No gain over %s is shown: %s leads by %s, but there are too few --final-seeds to say.", other, c.Label, by))
 		default:
 			sentences = append(sentences, fmt.Sprintf("No gain over %s is shown: %s leads by %s, which is within the noise. More --final-seeds may tell.", other, c.Label, by))
@@ -121,7 +128,7 @@ func (r *Report) conclusion(c *Candidate) string {
 }
 
 func (r *Report) gainText(g Gain) string {
-	if g.Verdict == tooFewSeeds { // an interval from so few would look sure of itself
+	if g.Verdict == stats.TooFewSeeds { // an interval from so few would look sure of itself
 		return r.Text(g.Gain.Value)
 	}
 	return r.Interval(g.Gain.Value, g.Gain.Low, g.Gain.High)
@@ -164,7 +171,7 @@ func (r *Report) trialTable(most int) [][]string {
 			row[2] = scoreText(r.Measure, t.Score)
 		}
 		if t.Status == Pruned {
-			row[1] += fmt.Sprint(" at ", t.Stages[len(t.Stages)-1].Step)
+			row[1] += fmt.Sprint(" at ", t.Steps/len(r.Seeds))
 		}
 		for _, d := range r.space {
 			row = append(row, t.Settings[d.key])

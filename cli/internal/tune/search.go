@@ -162,6 +162,9 @@ func (s *study) run(ctx context.Context, t *Trial) error {
 		}
 		if err := errors.Join(errs...); err == nil {
 			s.judge(t, until, readings)
+			if err := s.keepAlike(t, readings); err != nil {
+				return err
+			}
 		} else if ctx.Err() == nil {
 			t.fail(err)
 		}
@@ -197,6 +200,29 @@ func (s *study) judge(t *Trial, until int, readings []compare.Reading) {
 	}
 }
 
+// keepAlike scores all the finished trials by their training curves, once one of them has to be.
+func (s *study) keepAlike(latest *Trial, readings []compare.Reading) error {
+	trials := []*Trial{latest}
+	if !s.record.SparseEvaluations {
+		if latest.Status != Finished || !slices.ContainsFunc(readings, s.isSparse) {
+			return nil
+		}
+		s.record.SparseEvaluations, trials = true, s.record.Trials
+		fmt.Fprintf(s.Log, "note: %s has under two evaluations within its steps, so all areas are now of training returns\n", latest.name())
+	}
+	for _, t := range trials {
+		if t.Status == Finished {
+			readings, err := s.reread(s.Measure, false, filepath.Join(trialsFolder, t.name()), s.seeds)
+			if err != nil {
+				return err
+			}
+			t.Stages = t.Stages[:len(t.Stages)-1]
+			s.judge(t, 0, readings)
+		}
+	}
+	return nil
+}
+
 func (t *Trial) fail(err error) {
 	t.Status, t.Score, t.Error = Failed, nil, causeOf(err)
 	if errors.Is(err, algos.ErrNotFinite) {
@@ -216,7 +242,7 @@ func (s *study) outcome(t *Trial) string {
 	case Finished:
 		return scoreText(s.Measure, t.Score)
 	case Pruned:
-		return fmt.Sprintf("%s, pruned at step %d", scoreText(s.Measure, t.Score), t.Stages[len(t.Stages)-1].Step)
+		return fmt.Sprintf("%s, pruned at step %d", scoreText(s.Measure, t.Score), t.Steps/len(s.seeds))
 	}
 	first, _, _ := strings.Cut(t.Error, "\n")
 	return fmt.Sprintf("%s (%s)", t.Status, first)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/gymbridge/gymbridge/cli/internal/compare"
+	"github.com/gymbridge/gymbridge/cli/internal/stats"
 	"github.com/gymbridge/gymbridge/cli/internal/sweep"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
@@ -195,12 +196,12 @@ func TestVerdicts(t *testing.T) {
 		gain      float64
 		verdict   string
 	}{
-		{byReturn, high, low, 3, 10, better},
-		{cost, high, low, 3, -10, worse},
-		{cost, low, high, 3, 10, better},
-		{byReturn, nearly, low, 1, 10, better},
-		{byReturn, nearly, low, 3, 10, withinNoise},
-		{byReturn, high[1:4], low[1:4], 1, 10, tooFewSeeds},
+		{byReturn, high, low, 3, 10, stats.Better},
+		{cost, high, low, 3, -10, stats.Worse},
+		{cost, low, high, 3, 10, stats.Better},
+		{byReturn, nearly, low, 1, 10, stats.Better},
+		{byReturn, nearly, low, 3, 10, stats.WithinNoise},
+		{byReturn, high[1:4], low[1:4], 1, 10, stats.TooFewSeeds},
 	} {
 		if g := gain(c.by, &Candidate{Scores: c.x}, &Candidate{Scores: c.y}, c.finalists); g.Gain.Value != c.gain || g.Verdict != c.verdict {
 			t.Errorf("%v: got %+v", c, g)

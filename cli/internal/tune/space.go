@@ -1,11 +1,10 @@
 package tune
 
 import (
-	"bytes"
+	"cmp"
 	_ "embed"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -43,39 +42,18 @@ func searchPairs(node *yaml.Node) (pairs []string, err error) {
 		if err := entry.Value.Decode(&value); err != nil {
 			return nil, err
 		}
-		text := entry.Value.Value
-		if _, isList := value.([]any); isList {
+		text := cmp.Or(entry.Value.Alias, entry.Value).Value
+		switch value := value.(type) {
+		case map[string]any:
+			inner := append(slices.Sorted(maps.Keys(value)), "NAME")[0]
+			return nil, fmt.Errorf("line %d: %s has a map; give each of its keys a line, as in `%[2]s.%s: [1, 2]`", entry.Value.Line, entry.Key, inner)
+		case []any:
 			list := settings.Text(value)
 			text = "choice(" + list[1:len(list)-1] + ")"
 		}
 		pairs = append(pairs, entry.Key+"="+text)
 	}
 	return pairs, err
-}
-
-// takeSearch returns the pairs under a config's search key, and the rest of the
-// config, each entry on the line that it had. The rest is nil if there is no such key.
-func takeSearch(path string) (pairs []string, rest []byte, err error) {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 {
-		return nil, nil, nil //nolint:nilerr // whoever reads it as a config says what is wrong
-	}
-	text, _ := os.ReadFile(path)
-	entries, _ := settings.ReadYAML(bytes.NewReader(text))
-	i := slices.IndexFunc(entries, func(e settings.Entry) bool { return e.Key == "search" })
-	if i < 0 {
-		return nil, nil, nil
-	}
-	if pairs, err = searchPairs(entries[i].Value); err != nil {
-		return nil, nil, usage.Errorf("%s, under search: %w", path, err)
-	}
-	entries = slices.Delete(entries, i, i+1)
-	slices.SortStableFunc(entries, func(a, b settings.Entry) int { return a.Value.Line - b.Value.Line })
-	rest = []byte{}
-	for _, entry := range entries {
-		gap := max(0, entry.Value.Line-1-bytes.Count(rest, []byte("\n")))
-		rest = fmt.Appendf(rest, "%s%s\n", strings.Repeat("\n", gap), entry)
-	}
-	return pairs, rest, nil
 }
 
 // space is the settings to search, in the order of their keys.

@@ -17,9 +17,9 @@ import (
 	"sync"
 
 	"github.com/gymbridge/gymbridge/cli/internal/compare"
+	"github.com/gymbridge/gymbridge/cli/internal/stats"
 	"github.com/gymbridge/gymbridge/cli/internal/sweep"
 	"github.com/gymbridge/gymbridge/experiment"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -74,26 +74,7 @@ func Do(ctx context.Context, opts Options) (report *Report, err error) {
 	if err := s.checkOptions(); err != nil {
 		return nil, err
 	}
-	pairs, rest, err := takeSearch(opts.Config)
-	if err != nil {
-		return nil, err
-	}
-	s.Search = append(pairs, s.Search...)
-	if rest != nil { // a run's config has no search key
-		dir, err := os.MkdirTemp("", "gymbridge-")
-		if err != nil {
-			return nil, err
-		}
-		defer os.RemoveAll(dir)
-		s.Config = filepath.Join(dir, runfolder.Config)
-		if err := os.WriteFile(s.Config, rest, 0o600); err != nil {
-			return nil, err
-		}
-	}
 	if err := s.plan(ctx); err != nil {
-		if rest != nil && strings.Contains(err.Error(), s.Config) {
-			err = usage.Errorf("%s", strings.ReplaceAll(err.Error(), s.Config, opts.Config))
-		}
 		return nil, err
 	}
 	defer s.pool.Close()
@@ -140,6 +121,13 @@ func keyOf(pair string) string {
 func (s *study) plan(ctx context.Context) (err error) {
 	if s.pool, err = sweep.NewPool(s.Options.Options); err != nil {
 		return err
+	}
+	if node := s.pool.Search(); node != nil {
+		pairs, err := searchPairs(node)
+		if err != nil {
+			return usage.Errorf("%s, under search: %w", s.Config, err)
+		}
+		s.Search = append(pairs, s.Search...)
 	}
 	if s.start, err = s.pool.Prepare(ctx); err != nil {
 		return err
@@ -245,7 +233,7 @@ func (s *study) open(ctx context.Context) error {
 		if err := stored.checkSame(s.record, s.Out); err != nil {
 			return err
 		}
-		s.record.Trials = stored.Trials
+		s.record.Trials, s.record.SparseEvaluations = stored.Trials, stored.SparseEvaluations
 	}
 	s.introduce(s.Log)
 	return s.record.save(s.Out)
@@ -254,7 +242,7 @@ func (s *study) open(ctx context.Context) error {
 func (s *study) introduce(log io.Writer) {
 	c := s.start.Config
 	fmt.Fprintf(log, "Tuning %s on %s in %s: %d trials of %d steps, with the seeds %v; %d at a time\nScore: %s\n",
-		c.Algo, c.Env, s.Out, s.Trials, c.Steps, s.seeds, s.pool.Jobs, s.Measure.Describe(s.evaluated))
+		c.Algo, c.Env, s.Out, s.Trials, c.Steps, s.seeds, s.pool.Jobs, s.Measure.Describe(s.evaluated && !s.record.SparseEvaluations))
 	for _, d := range s.space {
 		fmt.Fprintf(log, "  %s=%s\n", d.key, d)
 	}
@@ -262,6 +250,9 @@ func (s *study) introduce(log io.Writer) {
 		if len(d.choices) != 1 && slices.ContainsFunc(s.Changes, func(c string) bool { return keyOf(c) == d.key }) {
 			fmt.Fprintf(log, "note: %s is searched, so your value is only where the search starts; to hold it, give --search %[1]s=%s\n", d.key, keep)
 		}
+	}
+	if n, finalists := len(s.finalSeeds), max(min(s.Finalists, s.Trials-1), 1); s.Finalists > 0 && tooFew(n, n, finalists) {
+		fmt.Fprintf(log, "warning: with %d final seeds and up to %d finalists, every verdict may be %q; give more --final-seeds or fewer --finalists\n", n, finalists, stats.TooFewSeeds)
 	}
 }
 
@@ -272,7 +263,8 @@ func (s *study) folder(name string, seed uint64) string {
 // train takes one run to a rung, or with until 0 to its end, and reads its score there.
 func (s *study) train(ctx context.Context, setup sweep.Setup, seed uint64, name string, until int) (compare.Reading, error) {
 	dir := s.folder(name, seed)
-	evaluated := s.evaluated && (until == 0 || evaluatesAsItGoes(setup.Config))
+	// A run pauses just past its rung, so an area up to there could rest on a later evaluation alone.
+	evaluated := s.evaluated && (until == 0 || evaluatesAsItGoes(setup.Config) && s.Measure.By != compare.ByArea)
 	read := func() (compare.Reading, error) {
 		return s.Measure.Read(dir, evaluated, cmp.Or(until, setup.Config.Steps))
 	}
@@ -282,6 +274,20 @@ func (s *study) train(ctx context.Context, setup sweep.Setup, seed uint64, name 
 	err := s.pool.Train(ctx, setup, seed, dir, until, func(steps int) { s.progress.advance(dir, steps) })
 	reading, readErr := read()
 	return reading, cmp.Or(err, readErr)
+}
+
+// reread scores finished runs anew.
+func (s *study) reread(by compare.Measure, evaluated bool, name string, seeds []uint64) ([]compare.Reading, error) {
+	readings, errs := make([]compare.Reading, len(seeds)), make([]error, len(seeds))
+	for i, seed := range seeds {
+		readings[i], errs[i] = by.Read(s.folder(name, seed), evaluated, s.start.Config.Steps)
+	}
+	return readings, errors.Join(errs...)
+}
+
+// isSparse reports whether a finished run has too few evaluations for the area that the study goes by.
+func (s *study) isSparse(r compare.Reading) bool {
+	return s.evaluated && s.Measure.By == compare.ByArea && r.Finished && r.Sparse
 }
 
 // trainSeeds is train for several seeds, side by side.

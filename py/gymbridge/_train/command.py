@@ -240,6 +240,8 @@ def tune(
         raise TypeError("a study has no callback option; call train to watch a run")
     if algo is None and env is not None:
         raise TypeError("name the learner too, or leave both it and the env to the config")
+    if search is not None and not isinstance(search, Mapping):
+        raise TypeError(f"search is {search!r}; give a dict, as in {{'gamma': [0.9, 0.99]}}")
     call = Settings(Files(out), settings, steps=steps)
     args = flags(out=path(out), jobs=jobs, ray=ray, config=path(config), by=by, target=target)
     args += flags(trials=trials, budget=budget, finalists=whole(finalists, "finalists"))
