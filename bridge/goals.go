@@ -87,6 +87,9 @@ func (s *session) computeRewards(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	if err := s.vector.(envs.GoalVector).ComputeRewards(ctx, &goals); err != nil {
+		if lack, ok := errors.AsType[envs.NoGoalsError](err); ok {
+			return s.encoder.Message(wire.TypeComputeReward, wire.GoalRewards{Lacks: string(lack)})
+		}
 		return nil, err
 	}
 	return s.encoder.Message(wire.TypeComputeReward, wire.NewGoalRewards(&goals))

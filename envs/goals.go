@@ -144,7 +144,7 @@ func (v *vector) ComputeRewards(ctx context.Context, g *Goals) error {
 	for at := 0; at < len(g.Achieved); at += size {
 		reward, terminated := env.ComputeReward(g.Achieved[at:at+size:at+size], g.Desired[at:at+size:at+size])
 		if !(math.Abs(reward) <= math.MaxFloat32) {
-			return fmt.Errorf("env 0, ComputeReward: the reward is %v; it must be finite, also where the two goals are equal", reward)
+			return NoGoalsError(fmt.Sprintf("ComputeReward gave %v; it must be finite, also where the two goals are equal", reward))
 		}
 		g.Rewards, g.Terminated = append(g.Rewards, reward), append(g.Terminated, terminated)
 	}

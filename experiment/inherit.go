@@ -19,11 +19,6 @@ import (
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
-// networkKeys are the settings that shape a learner's networks, or give their inputs and outputs a meaning.
-var networkKeys = strings.Fields(`frame_stack net_arch net_arch.pi net_arch.vf net_arch.qf activation_fn layer_norm cnn cnn_net_arch
-	find_images scale_images normalize_obs normalize_reward normalize_by_return scale_free critic_only share_features_extractor baseline recurrent
-	lstm_hidden_size use_sde use_expln dueling n_atoms v_min v_max n_critics n_quantiles critic_width batch_norm_eps embedding_size`)
-
 // actorLayers stands for the part of net_arch that sizes the policy, whose key depends on the learner.
 const actorLayers = "actor layers"
 
@@ -56,7 +51,7 @@ func findOrigin(path string) (origin, error) {
 // settings returns those of its networks, by key.
 func (o origin) settings() (map[string]string, error) {
 	if o.config != nil {
-		return o.config.fields().Values(networkKeys...), nil
+		return o.config.fields().Values(catalog.NetworkKeys...), nil
 	}
 	file, err := os.Open(o.policy)
 	if err != nil {
@@ -126,7 +121,7 @@ func (o origin) lacksCritics(c *Config) string {
 		return "that run has no checkpoint"
 	}
 	own, theirs := c.fields().Texts(), o.config.fields().Texts()
-	for _, key := range append([]string{"gamma"}, networkKeys...) {
+	for _, key := range append([]string{"gamma"}, catalog.NetworkKeys...) {
 		if own[key] != theirs[key] && own[key] != "" && theirs[key] != "" && o.config.Algo != catalog.Cloning.Name {
 			return fmt.Sprintf("that run's have %s=%s", key, theirs[key])
 		}

@@ -64,7 +64,9 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		condition := ""
 		if ctx.Err() == nil && !errors.As(err, &hookError{}) {
 			condition = "if the failure was a passing one, or once you have mended the env, "
-			r.adviseRestarts()
+			if _, refused := errors.AsType[envs.NoGoalsError](err); !refused {
+				r.adviseRestarts()
+			}
 		}
 		return nil, fmt.Errorf("%w\nThe run is saved at step %d; %scontinue it with%s", err, r.learner.Steps(), condition, r.howToResume())
 	}

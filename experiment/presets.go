@@ -32,6 +32,16 @@ func (p *Presets) Config(path string, changes ...string) (config *Config, err er
 	return configure(file, changes, p.apply)
 }
 
+// Has reports whether a learner has a record, and whether it had a setting when that was made.
+func (p *Presets) Has(algo, key string) (learner, setting bool) {
+	i := slices.IndexFunc(p.learners[algo], func(s settings.Entry) bool { return s.Key == "reference" })
+	if i < 0 {
+		return false, false
+	}
+	defaults, _ := settings.Entries(p.learners[algo][i].Value) // Config reports a damaged record
+	return true, slices.ContainsFunc(defaults, func(e settings.Entry) bool { return e.Key == key })
+}
+
 func (p *Presets) apply(c *Config, algo catalog.Algo, choice catalog.Choice) error {
 	if p.learners[algo.Name] == nil {
 		if err := p.record(algo); err != nil {

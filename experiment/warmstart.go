@@ -65,6 +65,9 @@ func (r *run) warmStart(o origin) error {
 	}
 	if warmUp = *cmp.Or(c.CriticWarmup, &warmUp); warmUp > 0 {
 		r.state.ActorHeldUntil, r.state.ActorFreeFrom = starts+warmUp, starts+2*warmUp
+		if c.CriticWarmup == nil && values["buffer_size"] == "" { // without a replay, no anchor holds it afterwards
+			r.state.ActorFreeFrom = c.Steps
+		}
 	}
 	message := fmt.Sprintf("The policy and the critics start from %s", c.InitFrom)
 	if lack != "" {

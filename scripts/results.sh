@@ -71,6 +71,10 @@ for part in ${*:-classic reinforce memory goals sde packages cloning mujoco-on-p
 			"$gymbridge" resume "$clone"
 			"$gymbridge" sweep --out "$out/cloning" --algos ppo --env-ids Hopper-v5 --init-from "$clone" --seeds $seed --steps 200_000 --eval-every 10_000 --eval-episodes 5
 		done
+		clone=$out/cloning/bc-for-sac-Hopper-v5-seed1
+		[ -d "$clone" ] || "$gymbridge" imitate Hopper-v5 --data "$data" --for sac --seed 1 --eval-every 0 --eval-episodes 20 --out "$clone"
+		"$gymbridge" resume "$clone"
+		"$gymbridge" sweep --out "$out/cloning" --algos sac --env-ids Hopper-v5 --init-from "$clone" --seeds 1 --steps 50_000 --eval-every 2500 --eval-episodes 5
 		;;
 	mujoco-on-policy)
 		set -- --seeds 1-3 --eval-episodes 20

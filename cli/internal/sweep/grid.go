@@ -34,7 +34,7 @@ func blankFields(algo catalog.Algo) settings.Fields {
 }
 
 // newLearners hands each change and each axis to the learners that have its key.
-func newLearners(names, changes []string, grid []axis) ([]learner, error) {
+func newLearners(names, changes []string, grid []axis, presets *experiment.Presets) ([]learner, error) {
 	var learners []learner
 	for _, name := range names {
 		algo, err := catalog.Find(name)
@@ -51,7 +51,7 @@ func newLearners(names, changes []string, grid []axis) ([]learner, error) {
 		if i := slices.IndexFunc(grid, func(a axis) bool { return a.overrides(key) }); i >= 0 {
 			return nil, usage.Errorf("%s is in the grid, and also set as %s; give one", grid[i].key, change)
 		}
-		owners, err := having(learners, key)
+		owners, err := having(learners, key, presets)
 		if err != nil {
 			return nil, err
 		}
@@ -60,7 +60,7 @@ func newLearners(names, changes []string, grid []axis) ([]learner, error) {
 		}
 	}
 	for _, a := range grid {
-		owners, err := having(learners, a.key)
+		owners, err := having(learners, a.key, presets)
 		if err != nil {
 			return nil, err
 		}
@@ -75,7 +75,7 @@ func newLearners(names, changes []string, grid []axis) ([]learner, error) {
 	return learners, nil
 }
 
-func having(learners []learner, key string) (owners []*learner, err error) {
+func having(learners []learner, key string, presets *experiment.Presets) (owners []*learner, err error) {
 	if flag, ok := ownFlags[key]; ok {
 		return nil, usage.Errorf("a sweep takes each run's %s from %s; give it there", key, flag)
 	}
@@ -90,6 +90,10 @@ func having(learners []learner, key string) (owners []*learner, err error) {
 	}
 	if _, err := all.Find(key); err != nil {
 		return nil, usage.Errorf("for %s: %w", strings.Join(names, ", "), err)
+	}
+	// If the key went to some learners when the folder was begun, those that have gained it since stay without.
+	if slices.ContainsFunc(owners, func(l *learner) bool { _, had := presets.Has(l.Name, key); return had }) {
+		owners = slices.DeleteFunc(owners, func(l *learner) bool { recorded, had := presets.Has(l.Name, key); return recorded && !had })
 	}
 	return owners, nil
 }

@@ -83,7 +83,7 @@ func plan(ctx context.Context, opts Options, presets *experiment.Presets) ([]*Ru
 	if err != nil {
 		return nil, err
 	}
-	learners, err := newLearners(names, p.Changes, grid)
+	learners, err := newLearners(names, p.Changes, grid, p.presets)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/ppo"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 )
@@ -90,6 +91,19 @@ func TestAFolderKeepsItsPresets(t *testing.T) {
 	for range 2 {
 		if runs, log := planIn(t, fresh); log != "" || runs[0].config.Learner.(*laterPPO).VFCoef != laterVFCoef || !runs[0].config.Learner.(*laterPPO).Novelty {
 			t.Errorf("a new folder has %+v and the log %q", runs[0].config.Learner, log)
+		}
+	}
+}
+
+func TestAnOldFolderKeepsASettingFromLearnersThatLackedIt(t *testing.T) {
+	old := &experiment.Presets{}
+	if err := old.UnmarshalText(firstPresets); err != nil {
+		t.Fatal(err)
+	}
+	for presets, want := range map[*experiment.Presets]int{old: 2, {}: 3} {
+		learners, err := newLearners([]string{"ppo", "sac"}, []string{"normalize_reward=true", "use_sde=true", "frame_stack=2"}, nil, presets)
+		if err != nil || len(learners[0].changes) != 3 || len(learners[1].changes) != want {
+			t.Errorf("the learners got %v, %v", learners, err)
 		}
 	}
 }

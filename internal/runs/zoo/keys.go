@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/suggest"
 )
@@ -64,13 +65,9 @@ func (k *keys) set(key, setting string, value any) {
 	}
 }
 
-// inherited are the settings that init_from gives a value, of those that have a default here.
-var inherited = strings.Fields(`frame_stack net_arch activation_fn cnn cnn_net_arch find_images normalize_obs normalize_reward
-	lstm_hidden_size use_sde n_critics n_quantiles batch_norm_eps exploration_initial_eps`)
-
 // inherits reports whether a setting is left to init_from, since the key that it follows from is not there.
 func (k *keys) inherits(key, setting string) bool {
-	return k.given["init_from"] != "" && !k.has(key) && slices.Contains(inherited, setting)
+	return k.given["init_from"] != "" && !k.has(key) && (setting == "exploration_initial_eps" || slices.Contains(catalog.NetworkKeys, setting))
 }
 
 // copy takes keys that are settings of ours too. Defaults is a list of KEY=VALUE.
