@@ -15,9 +15,9 @@ import (
 )
 
 // demonstrate writes 20 episodes of an expert, and returns the file.
-func demonstrate(t *testing.T, id string, args envs.Args, expert func(obs []float64) float64) string {
+func demonstrate(t *testing.T, id string, expert func(obs []float64) float64) string {
 	t.Helper()
-	env := must(envs.MakeVector(id, args, 1))(t)
+	env := must(envs.MakeVector(id, nil, 1))(t)
 	episodes := make([]demos.Episode, 20)
 	for i := range episodes {
 		e, obs := &episodes[i], must(env.Reset(t.Context(), []uint64{uint64(i)}))(t)[0]
@@ -43,7 +43,7 @@ func answer(obs []float64) float64 { return max(0, math.Copysign(1, obs[0]-5)) }
 
 func TestAClonedPolicyActsAsTheExpertInTheEnvsUnits(t *testing.T) {
 	expert := func(obs []float64) float64 { return 1.5 * obs[1] }
-	data := "demos=" + demonstrate(t, "Pendulum-v1", nil, expert)
+	data := "demos=" + demonstrate(t, "Pendulum-v1", expert)
 	for squash, learner := range map[string]string{"squash=false": "ppo", "squash=true": "sac"} {
 		clone, _ := train(t, short(t, "bc Pendulum-v1 steps=100000 net_arch=16 batch_size=64 learning_rate=1e-2", squash, data))
 		dir, _ := begin(t, short(t, learner+" Pendulum-v1", "init_from="+clone.Run))
@@ -56,7 +56,7 @@ func TestAClonedPolicyActsAsTheExpertInTheEnvsUnits(t *testing.T) {
 }
 
 func TestTheHeldOutLossIsOfStepsThatWereNotTrainedOn(t *testing.T) {
-	noise := demonstrate(t, "Quiz", nil, func(obs []float64) float64 { return float64(int(obs[0]*1e6) % 2) })
+	noise := demonstrate(t, "Quiz", func(obs []float64) float64 { return float64(int(obs[0]*1e6) % 2) })
 	clone, log := train(t, short(t, "bc Quiz steps=300000 frame_stack=0 held_out=0.9 net_arch=32,32 batch_size=32 learning_rate=1e-2", "demos="+noise))
 	if *clone.HeldOutLoss < 1 {
 		t.Errorf("coin tosses, learned by heart, gave a held-out loss of %g\n%s", *clone.HeldOutLoss, log)
@@ -64,11 +64,11 @@ func TestTheHeldOutLossIsOfStepsThatWereNotTrainedOn(t *testing.T) {
 }
 
 func TestCloningResumesExactlyOnTheSameData(t *testing.T) {
-	data := demonstrate(t, "Quiz", nil, answer)
+	data := demonstrate(t, "Quiz", answer)
 	config := short(t, "bc Quiz steps=30000 net_arch=4", "demos="+data)
 	whole, _ := train(t, config)
 	dir, _ := begin(t, config)
-	other := demonstrate(t, "Quiz", nil, func([]float64) float64 { return 0 })
+	other := demonstrate(t, "Quiz", func([]float64) float64 { return 0 })
 	_, err := experiment.Resume(t.Context(), experiment.Options{Dir: dir}, "demos="+other)
 	expectError(t, err, true, "demonstrations have changed")
 	resumed := must(experiment.Resume(t.Context(), experiment.Options{Dir: dir}))(t)
@@ -79,7 +79,7 @@ func TestCloningResumesExactlyOnTheSameData(t *testing.T) {
 
 func TestAReplayOfDemonstrationsTeachesWithoutTheEnv(t *testing.T) {
 	wavering := func(obs []float64) float64 { return float64(int(obs[0]*1e6) % 2) }
-	data := demonstrate(t, "Quiz", nil, wavering)
+	data := demonstrate(t, "Quiz", wavering)
 	// The run takes three steps of its own.
 	const words = "dqn Quiz envs=3 steps=3 learning_starts=0 train_freq=3 gradient_steps=600 batch_size=32 gamma=0 n_steps=1 net_arch=16 learning_rate=1e-2 eval_episodes=20"
 	dir, _ := begin(t, short(t, words, "demos="+data))

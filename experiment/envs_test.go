@@ -251,7 +251,12 @@ func TestAFullServerDoesNotMoveEvaluationsToTheTrainingEnvs(t *testing.T) {
 	go func() {
 		served <- bridge.Serve(ctx, bridge.ServeOptions{Envs: []string{"Quiz"}, Listen: "127.0.0.1:0", MaxConnections: 1, Ready: func(url string) { urls <- url }})
 	}()
-	defer func() { stop(); <-served }()
+	t.Cleanup(func() {
+		stop()
+		if err := <-served; err != nil && !errors.Is(err, context.Canceled) {
+			t.Error(err)
+		}
+	})
 	result, log := train(t, quizConfig(t, "ppo", "steps=64 envs=1 remote="+<-urls))
 	if result.EvalReturnMean != nil || !strings.Contains(log, "With eval_env=shared") {
 		t.Errorf("the log is:\n%s", log)
