@@ -75,6 +75,7 @@ def test_worker_writes_the_vectors(monkeypatch):
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     host, opened = open_host(spec.id, 2, **ARGS)
     assert "wrappers" in opened.pop("features")  # the vectors are of a worker that has none
+    assert opened.pop("requests") == ["probe"]
     for kind, body in {
         "open": {**opened, "versions": {"demo": "1"}},
         "reset": host.reset(decode(message("reset request"))[1]),
