@@ -32,7 +32,8 @@ func TestLearnersCatchFromPixels(t *testing.T) {
 	if testing.Short() {
 		t.Skip("too slow without the vector kernels")
 	}
-	const steps, replay = 12_000, "learning_rate=0.002 learning_starts=500 train_freq=4 batch_size=32 target_update_interval=100 "
+	// In half as many steps, about one seed in ten of TRPO and C51 is still short of the bar.
+	const steps, replay = 24_000, "learning_rate=0.002 learning_starts=500 train_freq=4 batch_size=32 target_update_interval=100 "
 	changes := map[string]string{
 		"ppo": "learning_rate=0.002 n_steps=32 n_epochs=4", "trpo": "n_steps=64 target_kl=0.03 n_critic_updates=2 cg_max_steps=5",
 		"dqn": replay, "c51": replay + "n_atoms=11 v_min=-1 v_max=1",
