@@ -1,8 +1,6 @@
 package experiment
 
 import (
-	"cmp"
-
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/c51"
@@ -39,11 +37,14 @@ func init() {
 	catalog.Cloning, catalog.All = catalog.All[last], catalog.All[:last]
 }
 
-// builtIn registers a learner with its file in internal/runs/catalog/presets.
+// builtIn registers a learner with its file in internal/runs/catalog/presets. A test
+// makes the checks of [Register], which would slow the start of every command.
 func builtIn[C any](name, summary string, defaults func() C, build func(envs.Vector, C, algos.Options) (algos.Learner, error), heads ...agent.Head) {
 	presets, err := catalog.BuiltInPresets(name)
-	if err = cmp.Or(err, Register(Algo[C]{Name: name, Summary: summary, Heads: heads, Default: defaults, New: build, Presets: presets})); err != nil {
+	if err != nil {
 		panic(err) // a mistake in this module, which every test meets
 	}
-	catalog.All[len(catalog.All)-1].BuiltIn = true
+	entry := Algo[C]{Name: name, Summary: summary, Heads: heads, Default: defaults, New: build, Presets: presets}.entry()
+	entry.BuiltIn = true
+	catalog.All = append(catalog.All, entry)
 }

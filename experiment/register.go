@@ -47,12 +47,7 @@ type Algo[C any] struct {
 // the commands of cli.Main. Call it at the start of main or in an init function:
 // it must not run at the same time as anything else in this package.
 func Register[C any](algo Algo[C]) error {
-	algo.Heads = slices.Clone(algo.Heads)
-	entry := catalog.Algo{
-		Name: algo.Name, Summary: algo.Summary, Heads: algo.Heads, Presets: algo.Presets, Definition: algo,
-		Default: func() any { return new(algo.Default()) }, New: algo.build,
-	}
-	err := errors.New("it needs both Default and New")
+	entry, err := algo.entry(), errors.New("it needs both Default and New")
 	if algo.Default != nil && algo.New != nil {
 		err = checkAlgo(entry)
 	}
@@ -61,6 +56,14 @@ func Register[C any](algo Algo[C]) error {
 	}
 	catalog.All = append(catalog.All, entry)
 	return nil
+}
+
+func (a Algo[C]) entry() catalog.Algo {
+	a.Heads = slices.Clone(a.Heads)
+	return catalog.Algo{
+		Name: a.Name, Summary: a.Summary, Heads: a.Heads, Presets: a.Presets, Definition: a,
+		Default: func() any { return new(a.Default()) }, New: a.build,
+	}
 }
 
 // Lookup returns a registered learner, whose settings must be a C. To make a

@@ -53,14 +53,20 @@ func Of(configs ...any) Fields {
 			}
 		}
 	}
+	dotted := fields.where(func(f Field) bool { return strings.Contains(f.Key, ".") })
 	for i, f := range fields {
-		fields[i].parts = fields.where(func(part Field) bool { return strings.HasPrefix(part.Key, f.Key+".") })
+		fields[i].parts = dotted.where(func(part Field) bool { return strings.HasPrefix(part.Key, f.Key+".") })
 	}
 	return fields
 }
 
-func (fs Fields) where(keep func(Field) bool) Fields {
-	return slices.DeleteFunc(slices.Clone(fs), func(f Field) bool { return !keep(f) })
+func (fs Fields) where(keep func(Field) bool) (kept Fields) {
+	for _, f := range fs {
+		if keep(f) {
+			kept = append(kept, f)
+		}
+	}
+	return kept
 }
 
 // Canonical returns a key as typed in the form that configs use. What follows
