@@ -7,6 +7,8 @@ FULL := $(CURDIR)/.venv-full
 ENVS := $(CURDIR)/.venv-envs
 OLDEST := $(CURDIR)/.venv-oldest
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
+# `make lint` runs vet.
+GO_TEST := go test -vet=off
 
 export PYTHON
 export GYMBRIDGE_BIN := $(CURDIR)/bin/gymbridge
@@ -14,27 +16,40 @@ export GYMBRIDGE_TEST_PYTHON := $(VENV)/bin/python
 export GYMBRIDGE_TEST_FULL_PYTHON := $(FULL)/bin/python
 export GYMBRIDGE_TEST_ENVS_PYTHON := $(ENVS)/bin/python
 
-.PHONY: build test test-full race lint compat cross wheels bench results clean
+.PHONY: build test test-full full-go full-python oldest-python other-kernels race lint compat cross wheels bench results clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/gymbridge ./cmd/gymbridge
 
 # Go, Python and both together, against real Gymnasium and MuJoCo.
 test: build .venv/ready
-	go test ./...
+	$(GO_TEST) ./...
 	cd py && "$(VENV)/bin/python" -m pytest -q -rs
 	"$(VENV)/bin/python" -m pytest -q bench
 
 # The tests with heavy extras. They also need ffmpeg, OSMesa, qemu-user and iproute2.
-test-full: build .venv/ready .venv-full/ready .venv-envs/ready .venv-oldest/ready
-	go test -tags full -run '^TestFull' -timeout 30m ./...
-	cd py && "$(FULL)/bin/python" -m pytest -q -rs tests/full
-	cd py && "$(OLDEST)/bin/python" -m pytest -q -rs
-	GOARCH=arm64 GYMBRIDGE_KERNEL=neon go test -exec qemu-aarch64 ./internal/compute/kernel ./internal/compute/parallel
-	GYMBRIDGE_KERNEL=generic go test -short ./agent/... ./algos/...
+test-full: full-go full-python oldest-python other-kernels
 
+full-go: build .venv/ready .venv-full/ready .venv-envs/ready
+	$(GO_TEST) -tags full -run '^TestFull' -timeout 30m $(sort $(addprefix ./,$(dir $(shell git grep -l --untracked '^//go:build.*full'))))
+
+full-python: build .venv-full/ready
+	cd py && "$(FULL)/bin/python" -m pytest -q -rs tests/full
+
+oldest-python: build .venv-oldest/ready
+	cd py && "$(OLDEST)/bin/python" -m pytest -q -rs
+
+other-kernels: .venv/ready
+	CGO_ENABLED=0 GOARCH=arm64 GYMBRIDGE_KERNEL=neon $(GO_TEST) -exec qemu-aarch64 ./internal/compute/kernel ./internal/compute/parallel
+	GYMBRIDGE_KERNEL=generic $(GO_TEST) -short ./agent/... ./algos/...
+
+# The detector is slow, so it gets the tests in which goroutines share memory.
+race: export GORACE := atexit_sleep_ms=0
 race: .venv/ready
-	go test -race -short -timeout 30m ./...
+	$(GO_TEST) -race -short ./agent/ad ./bridge ./internal/compute/parallel
+	$(GO_TEST) -race -short -run 'Goroutines|Threads|Group|DoesNotWait|CtrlC|Signal[^l]|LeaveTheOthers|AveragesItsSeeds' \
+		./agent ./algos ./cli ./cli/internal/sweep ./experiment
+	$(GO_TEST) -race -run 'TestWithoutPython/^(events|track)$$|TestWithPython/^track$$' ./cli
 
 lint: .venv/ready .tools/golangci-lint
 	.tools/golangci-lint run
@@ -46,13 +61,14 @@ lint: .venv/ready .tools/golangci-lint
 
 # No program written against a release breaks, and all that one stored still works.
 compat: .venv/ready
-	cd internal/compat/api && go test . && go run . ../../.. ../testdata/v*/api.zip
-	go test ./internal/compat
+	cd internal/compat/api && $(GO_TEST) . && go run . ../../.. ../testdata/v*/api.zip
+	$(GO_TEST) ./internal/compat
 
+# The command links every package that has code for one system.
 cross:
-	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
-	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build ./...
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build -o /dev/null ./cmd/gymbridge
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/gymbridge
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/gymbridge
 
 # The sdist and a wheel for each system, in dist/. They hold no path of this machine, and suit any CPU.
 wheels: .venv/ready

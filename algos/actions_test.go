@@ -9,6 +9,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
 func act(t *testing.T, l algos.Learner, s algotest.Scene, mask []bool) []float64 {
@@ -20,6 +21,7 @@ func act(t *testing.T, l algos.Learner, s algotest.Scene, mask []bool) []float64
 }
 
 func TestBestActionIsLearned(t *testing.T) {
+	testenv.Long(t)
 	fromFive := envs.Discrete(3)
 	fromFive.Low, fromFive.High = envs.Bounds{5}, envs.Bounds{7}
 	for _, c := range []struct {

@@ -8,6 +8,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
 // secretEnv has episodes of one step, and shows two cues of ±1. It pays for an
@@ -48,6 +49,7 @@ func (e *secretEnv) Step(action []float64) (step envs.Step, _ error) {
 }
 
 func TestOnlyTheCriticUsesAHiddenKey(t *testing.T) {
+	testenv.Long(t)
 	const steps = 3200
 	for _, c := range []struct {
 		name, changes string

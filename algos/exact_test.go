@@ -13,6 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
 func policyBytes(t *testing.T, l algos.Learner) []byte {
@@ -97,6 +98,7 @@ func trainInHops(t *testing.T, open func() (algos.Learner, envs.Vector), steps, 
 }
 
 func TestStateContinuesExactly(t *testing.T) {
+	testenv.Long(t)
 	const steps = 400
 	// Masks begin late, come and go, and then stop for longer than the replay lasts.
 	fitful := masked

@@ -8,11 +8,13 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
 // Each case also runs through many checkpoints, which must neither put its
 // warning off nor repeat it.
 func TestSymptomsAreNamedOnceWithASetting(t *testing.T) {
+	testenv.Long(t)
 	box := usualAction("sac")
 	pays := func(reward float64, every int) func(algotest.Scene, []float64) float64 {
 		return func(s algotest.Scene, _ []float64) float64 {
@@ -114,9 +116,7 @@ func (r healthyRun) check(t *testing.T) {
 
 // A random policy gets about 22 on CartPole and -1200 on Pendulum.
 func TestHealthyRunsLearnWithoutWarnings(t *testing.T) {
-	if testing.Short() {
-		t.Skip("trains for seconds")
-	}
+	testenv.Long(t)
 	const quick = "net_arch=[64,64] batch_size=64 learning_rate=1e-3 learning_starts=1000"
 	for _, run := range []healthyRun{
 		{"reinforce", "CartPole-v1", "", 200_000, 150},

@@ -12,6 +12,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
+	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
 func residual(l *nn.Layers, x ad.Value, outputs int) ad.Value {
@@ -59,9 +60,7 @@ func allBut(names ...string) []string {
 }
 
 func TestEveryLearnerTakesLayers(t *testing.T) {
-	if testing.Short() {
-		t.Skip("too slow without the vector kernels")
-	}
+	testenv.Long(t)
 	t.Run("layer_norm", func(t *testing.T) {
 		forEach(t, all, func(t *testing.T, name string) { checkLearnsTheCue(t, name, "layer_norm=true", nil) })
 	})

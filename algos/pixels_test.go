@@ -19,6 +19,7 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/runs/checkpoint"
+	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
 var (
@@ -29,9 +30,7 @@ var (
 )
 
 func TestLearnersCatchFromPixels(t *testing.T) {
-	if testing.Short() {
-		t.Skip("too slow without the vector kernels")
-	}
+	testenv.Long(t)
 	// In half as many steps, about one seed in ten of TRPO and C51 is still short of the bar.
 	const steps, replay = 24_000, "learning_rate=0.002 learning_starts=500 train_freq=4 batch_size=32 target_update_interval=100 "
 	changes := map[string]string{

@@ -37,6 +37,15 @@ func interpreter(t testing.TB, variable, command string) string {
 	return python
 }
 
+// Long skips a test under -short, which is how the race detector and the plain Go
+// kernels are run: each makes a test many times slower.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
+}
+
 // Root returns the top folder of the repository.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
