@@ -82,7 +82,7 @@ func liveRows(delta *node) *node {
 	switch op := delta.op.(type) {
 	case denseInputGradient:
 		return op.live
-	case slope:
+	case slope, eluSlope:
 		return liveRows(delta.in[0])
 	}
 	if delta.shape == (shape{true, 1, 1}) {

@@ -135,12 +135,6 @@ func Sigmoid(x Value) Value {
 	return Div(1, Add(Exp(Neg(Max(x, lowest))), 1))
 }
 
-// ELU returns x where that is positive, and elsewhere eˣ - 1.
-func ELU(x Value) Value {
-	below := Min(x, 0)
-	return Add(Sub(x, below), Sub(Exp(below), 1))
-}
-
 // Softplus returns log(1 + eˣ), without overflow.
 func Softplus(x Value) Value {
 	e := Exp(Neg(Abs(x)))

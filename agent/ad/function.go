@@ -21,7 +21,7 @@ const (
 var stored = map[string]primitive{
 	"constant": &constant{}, "dense": dense{}, "conv": conv{}, "scale": scale{}, "activation": nonlinearity{},
 	"add": add{}, "sub": sub{}, "mul": mul{}, "div": div{}, "min": minimum{}, "max": maximum{}, "gate": gate{},
-	"exp": exp{}, "log": log{}, "sqrt": sqrt{}, "detach": detach{},
+	"elu": elu{}, "exp": exp{}, "log": log{}, "sqrt": sqrt{}, "detach": detach{},
 	"broadcast": broadcast{}, "reshape": reshape{}, "columns": columns{}, "concat": concat{}, "pad": pad{},
 	"row_sum": rowSum{}, "softmax": softmax{}, "log_softmax": logSoftmax{}, "standardize": standardize{},
 	"input": argument{}, "tensor": Tensor{},

@@ -255,13 +255,15 @@ func (r *generator) conv(x *expression) *expression {
 }
 
 func (r *generator) activate(x *expression) *expression {
-	switch r.IntN(6) {
+	switch r.IntN(7) {
 	case 0, 1:
 		return tanh(x)
 	case 2, 3:
 		return each(x, ad.ReLU, func(x float64) float64 { return max(x, 0) })
 	case 4:
 		return each(x, ad.Softplus, func(x float64) float64 { return math.Log1p(math.Exp(x)) })
+	case 5:
+		return each(x, ad.ELU, func(x float64) float64 { return max(x, 0) + math.Expm1(min(x, 0)) })
 	}
 	return each(x, func(x ad.Value) ad.Value { return ad.Sqrt(ad.Add(ad.Exp(ad.Tanh(x)), 1)) }, func(x float64) float64 { return math.Sqrt(math.Exp(math.Tanh(x)) + 1) })
 }

@@ -54,7 +54,7 @@ var primitives = map[string]primitive{
 	"activation": func(t *translation, a args, in []value) value { return t.activate(in[0], a) },
 
 	"add": plain("Add"), "sub": plain("Sub"), "mul": plain("Mul"), "div": plain("Div"), "min": plain("Min"), "max": plain("Max"),
-	"exp": plain("Exp"), "log": plain("Log"), "sqrt": plain("Sqrt"), "detach": plain("Identity"),
+	"elu": plain("Elu"), "exp": plain("Exp"), "log": plain("Log"), "sqrt": plain("Sqrt"), "detach": plain("Identity"),
 	"softmax": plain("Softmax"), "log_softmax": plain("LogSoftmax"),
 	"gate": func(t *translation, _ args, in []value) value {
 		return t.op("Where", t.op("LessOrEqual", in[1], in[2]), t.float(0), in[0])

@@ -44,7 +44,7 @@ func graphs(rng *rand.Rand) map[string]example {
 			tokens := l.Dense(ad.Reshape(x, 2), 16) // three for each sample
 			weights := ad.Reshape(ad.Softmax(ad.Reshape(l.Dense(tokens, 1), 3)), 1)
 			mixed := ad.Reshape(ad.Mul(ad.Softmax(tokens), weights), 48)
-			size := ad.Sqrt(ad.Add(ad.RowSum(ad.Square(x)), 1))
+			size := ad.Sqrt(ad.Add(ad.RowSum(ad.Square(ad.ELU(x))), 1))
 			bent := ad.Where(ad.Less(x, 0.1), ad.Softplus(x), ad.Clamp(ad.Div(x, size), 0, 0.5))
 			return l.Dense(ad.Concat(mixed, ad.Detach(bent), x.Graph().Constant([]float32{1, -2}, 2)), outputs)
 		})},

@@ -221,6 +221,7 @@ PRIMITIVES = {
     "min": _elementwise(2, np.minimum),
     "max": _elementwise(2, np.maximum),
     "gate": _elementwise(3, lambda x, a, b: np.where(a <= b, np.float32(0), x)),
+    "elu": _elementwise(1, lambda x: np.maximum(x, np.expm1(np.minimum(x, 0)))),
     "exp": _elementwise(1, np.exp),
     "log": _elementwise(1, np.log),
     "sqrt": _elementwise(1, np.sqrt),
