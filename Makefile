@@ -16,7 +16,7 @@ export GYMBRIDGE_TEST_PYTHON := $(VENV)/bin/python
 export GYMBRIDGE_TEST_FULL_PYTHON := $(FULL)/bin/python
 export GYMBRIDGE_TEST_ENVS_PYTHON := $(ENVS)/bin/python
 
-.PHONY: build test test-full full-go full-python oldest-python other-kernels race lint compat cross wheels bench results clean
+.PHONY: build test test-full full-go full-python oldest-python other-kernels soak race lint compat cross wheels bench results clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/gymbridge ./cmd/gymbridge
@@ -43,6 +43,10 @@ other-kernels: .venv/ready
 	CGO_ENABLED=0 GOARCH=arm64 GYMBRIDGE_KERNEL=neon $(GO_TEST) -exec qemu-aarch64 ./internal/compute/kernel ./internal/compute/parallel
 	GYMBRIDGE_KERNEL=generic $(GO_TEST) -short ./agent/... ./algos/...
 
+# Long runs that look for leaks and false warnings. They do not fit in CI's time.
+soak: .venv/ready
+	$(GO_TEST) -tags soak -run '^TestSoak' ./algos ./bridge
+
 # The detector is slow, so it gets the tests in which goroutines share memory.
 race: export GORACE := atexit_sleep_ms=0
 race: .venv/ready
@@ -64,11 +68,11 @@ compat: .venv/ready
 	cd internal/compat/api && $(GO_TEST) . && go run . ../../.. ../testdata/v*/api.zip
 	$(GO_TEST) ./internal/compat
 
-# The command links every package that has code for one system.
+# The command links all the code that is for one system. Not optimising it saves time.
 cross:
-	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build -o /dev/null ./cmd/gymbridge
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/gymbridge
-	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/gymbridge
+	for target in darwin/arm64 windows/amd64; do \
+		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} go build -gcflags='all=-N -l -dwarf=false' -o /dev/null ./cmd/gymbridge || exit; \
+	done
 
 # The sdist and a wheel for each system, in dist/. They hold no path of this machine, and suit any CPU.
 wheels: .venv/ready

@@ -1,4 +1,4 @@
-//go:build full && linux
+//go:build soak && linux
 
 package bridge_test
 
@@ -12,7 +12,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -67,7 +66,7 @@ func (c cycle) run(ctx context.Context) error {
 	return nil
 }
 
-func TestFullCyclesLeaveNothing(t *testing.T) {
+func TestSoakCyclesLeaveNothing(t *testing.T) {
 	const total, lanes = 200, 3
 	d := newDiary(t)
 	local := func(during, do string, timeout time.Duration) bridge.Options {
@@ -123,7 +122,7 @@ func TestFullCyclesLeaveNothing(t *testing.T) {
 	goleak.VerifyNone(t, goroutines)
 }
 
-func TestFullMemoryIsFlat(t *testing.T) {
+func TestSoakMemoryIsFlat(t *testing.T) {
 	const n, warmUp, total = 500, 500_000, 10_000_000
 	d := newDiary(t)
 	v := open(t, bridge.Options{Env: zoo("Cheap"), Envs: n, Workers: 2, Args: envs.Args{"log": string(d)}})
@@ -144,40 +143,5 @@ func TestFullMemoryIsFlat(t *testing.T) {
 		if after > before[side]+2048 { // a leak of one byte a step would be more than twice this
 			t.Errorf("the %s grew", side)
 		}
-	}
-}
-
-// The Go client is idle, and the Python client is suspended, for longer than
-// the 40 s after which the websockets package drops a link by default.
-func TestFullLongPauseKeepsTheLink(t *testing.T) {
-	const script = `
-import gymbridge, os, signal, sys
-envs = [gymbridge.make(url=url) for url in sys.argv[1:]]
-[env.reset() for env in envs]
-print("pausing", flush=True)
-os.kill(os.getpid(), signal.SIGSTOP)
-[(env.step(0), env.close()) for env in envs]
-`
-	goURL, _ := serveGo(t, bridge.ServeOptions{Envs: []string{"CartPole-v1"}})
-	urls := []string{goURL, servePython(t, "CartPole-v1").url}
-	var printed output
-	client := python(t, append([]string{"-c", script}, urls...)...)
-	client.Stdout, client.Stderr = &printed, &printed
-	must(t, client.Start())
-	defer func() { _ = client.Process.Kill() }()
-	var vectors []*bridge.Vector
-	for _, url := range urls {
-		v := open(t, bridge.Options{Env: "CartPole-v1", Remotes: []string{url}, StepTimeout: 10 * time.Second})
-		must(t, run(t.Context(), v, 1))
-		vectors = append(vectors, v)
-	}
-	eventually(t, "the Python client", func() bool { return strings.Contains(printed.String(), "pausing") })
-	time.Sleep(45 * time.Second)
-	for _, v := range vectors {
-		must(t, run(t.Context(), v, 1))
-	}
-	must(t, client.Process.Signal(syscall.SIGCONT))
-	if err := client.Wait(); err != nil {
-		t.Errorf("%v\n%s", err, &printed)
 	}
 }

@@ -1,4 +1,4 @@
-//go:build full
+//go:build soak
 
 package algos_test
 
@@ -8,7 +8,7 @@ import (
 )
 
 // The reference presets do not solve every one of these envs, which is no illness.
-func TestFullReferencePresetsGetNoWarning(t *testing.T) {
+func TestSoakReferencePresetsGetNoWarning(t *testing.T) {
 	anything := math.Inf(-1)
 	for _, env := range []string{"CartPole-v1", "Acrobot-v1", "MountainCar-v0"} {
 		for _, name := range discrete {
