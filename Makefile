@@ -88,8 +88,9 @@ bench: $(if $(findstring --against,$(ARGS)),.venv/ready)
 	bench/run.sh $(ARGS)
 
 # The returns on the learners' pages; see docs/results.md.
-results: build .venv/ready .venv-envs/ready
-	GYMBRIDGE_PYTHON="$(VENV)/bin/python" ENVS_PYTHON="$(ENVS)/bin/python" scripts/results.sh runs/results $(ARGS)
+results: build .venv/ready .venv-envs/ready .venv-full/ready
+	GYMBRIDGE_PYTHON="$(VENV)/bin/python" ENVS_PYTHON="$(ENVS)/bin/python" FULL_PYTHON="$(FULL)/bin/python" \
+		scripts/results.sh runs/results $(ARGS)
 
 clean:
 	rm -rf bin dist .tools .venv .venv-full .venv-envs .venv-oldest .venv-bench

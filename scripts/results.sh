@@ -1,13 +1,16 @@
 #!/bin/sh
 # Usage: results.sh DIR [PART...]
 # Trains the runs behind the figures in docs/, and writes DIR/results.csv. The
-# parts are the cases below. $ENVS_PYTHON has other people's envs.
+# parts are the cases below. $ENVS_PYTHON has other people's envs, and
+# $FULL_PYTHON has Stable-Baselines3.
 # Run it again to finish what was stopped.
 set -eu
 out=$1
 shift
 gymbridge=${GYMBRIDGE_BIN:-gymbridge}
 envs_python=${ENVS_PYTHON:-python3}
+full_python=${FULL_PYTHON:-python3}
+scripts=$(dirname "$0")
 
 sweep() {
 	folder=$1
@@ -15,7 +18,7 @@ sweep() {
 	"$gymbridge" sweep --out "$out/$folder" --eval-every 0 "$@"
 }
 
-for part in ${*:-classic reinforce memory goals sde packages cloning mujoco-on-policy mujoco-off-policy atari}; do
+for part in ${*:-classic reinforce memory goals sde packages cloning headline mujoco-on-policy mujoco-off-policy atari}; do
 	case $part in
 	classic)
 		set -- --eval-episodes 100 --seeds 1-10
@@ -76,6 +79,12 @@ for part in ${*:-classic reinforce memory goals sde packages cloning mujoco-on-p
 		"$gymbridge" resume "$clone"
 		"$gymbridge" sweep --out "$out/cloning" --algos sac --env-ids Hopper-v5 --init-from "$clone" --seeds 1 --steps 50_000 --eval-every 2500 --eval-episodes 5
 		;;
+	headline)
+		sweep headline --algos td7 --env-ids HalfCheetah-v4,Humanoid-v4 --seeds 1-3 --eval-episodes 20 --jobs 2 --threads 1 --workers 1
+		for env in HalfCheetah-v4 Humanoid-v4; do
+			"$full_python" "$scripts/time_sb3.py" $env
+		done
+		;;
 	mujoco-on-policy)
 		set -- --seeds 1-3 --eval-episodes 20
 		sweep mujoco --algos trpo,ppo --env-ids HalfCheetah-v4,Hopper-v4,Walker2d-v4 "$@"
@@ -98,4 +107,4 @@ for part in ${*:-classic reinforce memory goals sde packages cloning mujoco-on-p
 		;;
 	esac
 done
-"${PYTHON:-python3}" "$(dirname "$0")/tabulate.py" "$out" >"$out/results.csv"
+"${PYTHON:-python3}" "$scripts/results_csv.py" "$out" >"$out/results.csv"
