@@ -18,7 +18,7 @@ sweep() {
 	"$gymbridge" sweep --out "$out/$folder" --eval-every 0 "$@"
 }
 
-for part in ${*:-classic reinforce memory goals sde packages cloning headline mujoco-on-policy mujoco-off-policy atari}; do
+for part in ${*:-classic reinforce memory goals sde packages cloning headline five-minutes mujoco-on-policy mujoco-off-policy atari}; do
 	case $part in
 	classic)
 		set -- --eval-episodes 100 --seeds 1-10
@@ -84,6 +84,13 @@ for part in ${*:-classic reinforce memory goals sde packages cloning headline mu
 		for env in HalfCheetah-v4 Humanoid-v4; do
 			"$full_python" "$scripts/time_sb3.py" $env
 		done
+		;;
+	five-minutes)
+		for env in Ant-v5 BipedalWalker-v3 LunarLanderContinuous-v3 Pusher-v5 InvertedDoublePendulum-v5; do
+			for learner in ppo td7 sb3-ppo sb3-sac; do
+				echo $learner $env 1
+			done
+		done | PYTHONPATH=$scripts/../py xargs -L 1 -P 2 "$full_python" "$scripts/five_minutes.py" "$out/five-minutes"
 		;;
 	mujoco-on-policy)
 		set -- --seeds 1-3 --eval-episodes 20
