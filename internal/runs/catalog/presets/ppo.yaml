@@ -13,6 +13,8 @@ other_envs:
   find_images: true
   scale_images: true
   scale_free: true
+  # With σ = 1, a third of the actions are clipped, and a robot falls before it learns.
+  log_std_init: -0.7
 CartPole:
   steps: 200_000
 Acrobot:
@@ -33,6 +35,7 @@ Pendulum:
   n_steps: 1024
   gamma: 0.9
   learning_rate: 1e-3
+  log_std_init: 0
 HalfCheetah, Hopper, Walker2d:
   envs: 16
   n_steps: 128
