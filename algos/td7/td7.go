@@ -26,6 +26,7 @@ type Config struct {
 	TargetUpdateInterval   int     `key:"target_update_interval" range:"[1,inf)" help:"updates between copies of the targets and of the frozen encoder"`
 	PrioritizedReplayAlpha float64 `key:"prioritized_replay_alpha" range:"[0,1]" help:"the power of a row's error that is its priority; 0 samples uniformly"`
 	MinPriority            float64 `key:"min_priority" range:"[1e-6,1e6]" help:"the error below which rows are drawn alike, and the Huber loss is quadratic"`
+	PreactivationCoef      float64 `key:"preactivation_coef" range:"[0,inf)" help:"weight of the actor's squared outputs before tanh in its loss, which frees an actor stuck at the bounds"`
 }
 
 // Default returns the authors' settings, the reference preset.
@@ -144,10 +145,15 @@ func huber(errors ad.Value, kappa float64) ad.Value {
 // stepActor steps on minus the mean of both critics' Q(s, μ(s)).
 func (l *learner) stepActor(u *algos.Update) {
 	obs := u.Transitions(&l.Batch).Obs
-	action := ad.Tanh(l.actor.Train(obs))
+	outputs := l.actor.Train(obs)
+	action := ad.Tanh(outputs)
 	loss := ad.Neg(ad.Mean(ad.Concat(l.critics.Of(obs, action, l.frozenPredictor.Of(l.zs, action), l.zs)...)))
 	u.Log("losses/actor_loss", loss)
-	u.Minimize(l.Anchored(loss, ad.Neg(loss), l.actor, obs), &l.LearningRate, l.actor)
+	loss = l.Anchored(loss, ad.Neg(loss), l.actor, obs)
+	if l.cfg.PreactivationCoef > 0 { // a saturated tanh passes on no gradient from the critics
+		loss = ad.Add(loss, ad.Mul(l.cfg.PreactivationCoef, ad.Mean(ad.Mul(outputs, outputs))))
+	}
+	u.Minimize(loss, &l.LearningRate, l.actor)
 }
 
 func (l *learner) learn() error {

@@ -81,3 +81,19 @@ func TestRowsAreDrawnByTheirErrors(t *testing.T) {
 		t.Errorf("those steps are %.2f of a batch, want 0.64", share)
 	}
 }
+
+// The best action is 0, and the actor starts where tanh is flat.
+func TestThePenaltyFreesASaturatedActor(t *testing.T) {
+	task := algotest.Task{Action: envs.Box([]float64{-1}, []float64{1}), Length: 1, Reward: func(_ algotest.Scene, action []float64) float64 {
+		return -action[0] * action[0]
+	}}
+	for coef, stuck := range map[string]bool{"0": true, "1e-3": false} {
+		changes := tiny + "net_arch=[16] batch_size=32 buffer_size=500 preactivation_coef=" + coef
+		l := maker.New(t, task.Open(t, 1), changes, algos.Options{Steps: 1, Threads: 1}).(*learner)
+		l.actor.Params.Values[len(l.actor.Params.Values)-1] = 20
+		algotest.Train(t, l, 2000)
+		if q := l.meanQ.Float(); (q < -0.5) != stuck {
+			t.Errorf("with a weight of %s, the replay's actions are worth %g", coef, q)
+		}
+	}
+}

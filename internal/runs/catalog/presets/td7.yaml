@@ -11,12 +11,15 @@ general:
   n_steps: 3
   target_update_interval: 100
   normalize_obs: true
+  preactivation_coef: 1e-3
 other_envs:
   find_images: true
   scale_images: true
   scale_free: true
   her: auto
   normalize_reward: true
+Pendulum, HalfCheetah, Humanoid:
+  preactivation_coef: 0
 Pendulum:
   steps: 20_000
   learning_starts: 1000
