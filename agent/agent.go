@@ -176,6 +176,20 @@ func (a *Agent) Fork(pool *nn.Pool) *Agent {
 	return &fork
 }
 
+// ForkWith is [Agent.Fork] for an agent whose network the caller runs, as on a GPU.
+func (a *Agent) ForkWith(forward func(inputs []float32) (outputs []float32)) *Agent {
+	fork := a.Fork(nil)
+	fork.runner.pass = forwardOnly{forward: forward}
+	return fork
+}
+
+type forwardOnly struct {
+	nn.Pass
+	forward func([]float32) []float32
+}
+
+func (p forwardOnly) Forward(inputs []float32) []float32 { return p.forward(inputs) }
+
 // Decode converts chosen actions to what the env takes.
 func (a *Agent) Decode(dst []float64, actions []float32) { a.decoder.decode(dst, actions) }
 

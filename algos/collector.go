@@ -46,6 +46,7 @@ type Collector struct {
 	settings Settings
 	opts     Options
 	source   *rand.PCG
+	gpu      onGPU
 	// The width of a row of features, of actions and of masks.
 	width, actionSize, maskSize int
 
@@ -156,6 +157,9 @@ func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts 
 		Times: make([]int, n), Actions: make([]float32, n*c.actionSize),
 	}
 	c.decoded = make([]float64, n*c.actionSize)
+	if c.gpu.device, err = openDevice(opts.Device); err != nil {
+		return nil, err
+	}
 	cores := runtime.GOMAXPROCS(0)
 	c.Pool = parallel.New(min(cmp.Or(opts.Threads, cores), cores))
 	c.Agent = c.Agent.Fork(c.Pool)
@@ -181,13 +185,20 @@ func (c *Collector) PendingSteps() int {
 }
 
 // Policy implements [Learner].
-func (c *Collector) Policy() *agent.Policy { return c.Agent.Policy() }
+func (c *Collector) Policy() *agent.Policy {
+	c.fetchAgent()
+	return c.Agent.Policy()
+}
 
 // Restart implements [Learner].
 func (c *Collector) Restart() { c.state.Running = false }
 
 // Close implements [Learner].
-func (c *Collector) Close() { c.Pool.Close() }
+func (c *Collector) Close() {
+	if c.Pool.Close(); c.gpu.device != nil {
+		c.gpu.device.Close()
+	}
+}
 
 // OrClose ends a learner's constructor. It returns l, unless err is set: then it
 // closes the collector.
@@ -201,6 +212,9 @@ func (c *Collector) OrClose(l Learner, err error) (Learner, error) {
 
 // State implements [Learner]. A learner adds its own to it.
 func (c *Collector) State() State {
+	if c.gpu.device != nil {
+		c.gpu.device.ReleaseAll()
+	}
 	return State{"collector": &c.state, "random": c.source}.Add("agent", c.Agent.State())
 }
 

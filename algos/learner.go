@@ -25,19 +25,20 @@ import (
 // Learner trains a policy on an [envs.Vector], which it does not close.
 type Learner interface {
 	// Iterate collects some experience and learns from it. The report is valid
-	// until the next call. After any error but [ErrNotFinite], the policy and
-	// the state are still worth saving, and the next call finishes the iteration.
+	// until the next call. After any error but [ErrNotFinite] and [ErrGPU], the
+	// policy and the state are still worth saving, and the next call finishes the iteration.
 	Iterate(ctx context.Context) (*Report, error)
 	// Steps returns the number of env steps taken.
 	Steps() int
 	// Policy returns a frozen copy of the current policy.
 	Policy() *agent.Policy
-	// State points to all that must be saved to continue exactly.
+	// State points to all that must be saved to continue exactly. On a GPU,
+	// that memory is current only until the next Iterate; call State again then.
 	State() State
 	// Restart makes the next Iterate seed the envs and begin new episodes. Call
 	// it after an env has failed, or after restoring a State without the envs' own.
 	Restart()
-	// Close stops the learner's threads.
+	// Close stops the learner's threads, and frees any GPU.
 	Close()
 }
 
@@ -51,6 +52,8 @@ type Options struct {
 	Seed       uint64
 	// Threads is how many cores to use; 0 means all. It never changes results.
 	Threads int
+	// Device is where the updates run: "cpu", which "" means too, or "gpu".
+	Device string
 	// Network, if not nil, builds every network in place of net_arch's MLP.
 	Network nn.Builder
 	// From, if not nil, is a trained policy that the agent starts as, by [agent.Agent.StartFrom].

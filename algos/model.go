@@ -2,15 +2,12 @@ package algos
 
 import (
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/nn"
-	"github.com/gymbridge/gymbridge/algos/internal/health"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/compute/floats"
 )
 
 // Model is a network in training, for use in an [Update].
@@ -23,7 +20,8 @@ type Model struct {
 	name    string
 	network nn.Network
 	layered *nn.Layered // nil for a network that differentiates itself
-	pool    *nn.Pool
+	buffers []nn.Span   // among the parameters
+	c       *Collector
 	source  *Model                  // of a target
 	sees    func(ad.Value) ad.Value // picks an actor's columns of the inputs
 
@@ -131,15 +129,23 @@ func (c *Collector) buildModel(name string, build nn.Builder, inputs, outputs in
 
 func (c *Collector) newModel(name string, network nn.Network, params []float32) *Model {
 	layered, _ := network.(*nn.Layered)
-	return &Model{
+	m := &Model{
 		Params: ad.NewParams(params), Adam: nn.NewAdam(len(params), c.settings.AdamEps, c.Pool),
-		name: name, network: network, layered: layered, pool: c.Pool,
+		name: name, network: network, layered: layered, c: c,
 	}
+	if layered != nil {
+		m.buffers = layered.Buffers()
+	}
+	c.gpu.keep(m)
+	return m
 }
 
 // NewTarget returns a copy of m that lags behind it, by [Update.Follow].
 func (m *Model) NewTarget() *Model {
-	return &Model{Params: &ad.Params{Values: slices.Clone(m.Params.Values)}, name: m.name, network: m.network, layered: m.layered, pool: m.pool, source: m, sees: m.sees}
+	m.c.Fetch()
+	target := &Model{Params: &ad.Params{Values: slices.Clone(m.Params.Values)}, name: m.name, network: m.network, layered: m.layered, c: m.c, source: m, sees: m.sees}
+	m.c.gpu.keep(target)
+	return target
 }
 
 // Of applies the network to its inputs, side by side, as it would act.
@@ -170,7 +176,7 @@ func (m *Model) Trace(x ad.Value, training bool) (outputs, features ad.Value) {
 	if m.layered != nil {
 		return m.layered.Trace(x, m.Params, training)
 	}
-	return ad.Call(m.network.Bind(m.Params.Values[:n], m.pool), x, x.Graph().Param(m.Params, 0, 1, n), width), ad.Value{}
+	return ad.Call(m.network.Bind(m.Params.Values[:n], m.c.Pool), x, x.Graph().Param(m.Params, 0, 1, n), width), ad.Value{}
 }
 
 // TrainSequences is [Model.Train] for a network with memory, as [nn.Layered.TraceSequences] is.
@@ -193,47 +199,4 @@ func (m *Model) AdamState() State { return State{"m": m.Adam.M, "v": m.Adam.V, "
 // NewParameter returns a model of one free number, such as SAC's log α. Read it with [Update.Parameter].
 func (c *Collector) NewParameter(name string, first float64) *Model {
 	return c.newModel(name, nil, []float32{float32(first)})
-}
-
-// beginStep decides on an optimiser step, given the squared norms of the model's
-// own gradient and of the one that it is clipped as part of.
-func (m *Model) beginStep(learningRate, maxNorm float64, ownSquares, allSquares float32, cancelled bool) {
-	// Adam moves a weight by a few learning rates at most, so below this one a
-	// finite gradient leaves finite weights.
-	const overflowingRate = 1e30
-	switch {
-	case learningRate > overflowingRate:
-		m.err = health.NotFinite("the step of the " + m.name)
-	case !floats.Finite(ownSquares):
-		m.err = health.NotFinite("the gradient of the " + m.name)
-	}
-	if m.skip = cancelled || m.err != nil || !floats.Finite(allSquares); m.skip {
-		return
-	}
-	scale := 1.0
-	if maxNorm > 0 {
-		scale = min(1, maxNorm/(math.Sqrt(float64(allSquares))+1e-6))
-	}
-	m.Adam.Begin(learningRate, scale)
-}
-
-// stepper returns what takes the step on a range of the parameters. It passes
-// over the buffers, which weight decay would shrink.
-func (m *Model) stepper() func(lo, hi int) {
-	var buffers []nn.Span
-	if m.layered != nil {
-		buffers = m.layered.Buffers()
-	}
-	return func(lo, hi int) {
-		if m.skip {
-			return
-		}
-		for _, buffer := range buffers {
-			if buffer.Lo < hi && lo < buffer.Hi {
-				m.Adam.Apply(m.Params.Values, m.Params.Grads, lo, max(lo, buffer.Lo))
-				lo = min(hi, buffer.Hi)
-			}
-		}
-		m.Adam.Apply(m.Params.Values, m.Params.Grads, lo, hi)
-	}
 }

@@ -1,6 +1,7 @@
 package algos
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -53,7 +54,14 @@ func NewReplay(c *Collector, size int) (*Replay, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Replay{c: c, store: store, sampler: replay.Uniform{}}, nil
+	r := &Replay{c: c, store: store, sampler: replay.Uniform{}}
+	if c.gpu.keeps && store.Pixels() > 0 {
+		c.gpu.frames, err = r, store.KeepFramesOn(c.gpu.device)
+	}
+	if err = cmp.Or(err, c.actOnGPU()); err != nil {
+		return nil, err
+	}
+	return r, nil
 }
 
 // Len returns the number of steps stored.
@@ -119,8 +127,21 @@ func (r *Replay) Sample(b *Batch, rows, nSteps int, gamma float64) {
 		last, reward, discount := r.store.NStep(first, nSteps, gamma)
 		r.addRow(first, last, reward, discount)
 	}
+	if r.c.gpu.frames != nil {
+		r.pack()
+		return
+	}
 	r.restore()
 	r.normalize()
+}
+
+// pack leaves it to the GPU to restore the images, and to normalise.
+func (r *Replay) pack() {
+	b := r.batch
+	b.Inputs, b.NextInputs = b.Inputs[:0], b.NextInputs[:0]
+	for row, first := range r.firsts {
+		b.Inputs, b.NextInputs = r.store.AppendPacked(b.Inputs, first, 0), r.store.AppendPacked(b.NextInputs, r.lasts[row], 1)
+	}
 }
 
 // begin empties b, and makes it the batch being sampled.

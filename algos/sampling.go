@@ -50,6 +50,7 @@ func newSampler(c *Collector) *sampler {
 // begin prepares for the steps that a rollout lacks, given the rows that it has.
 func (s *sampler) begin(steps, rows int, explore Explorer) {
 	c := s.c
+	c.fetchAgent() // before any scout reads it
 	if s.choose = s.own; explore != nil {
 		s.choose = explore
 	}

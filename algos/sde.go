@@ -62,7 +62,7 @@ type SDE struct {
 	hidden, size   int
 	squashed       bool
 	state          sdeState
-	act            *Update
+	act            *ad.Plan
 	inputs         []float32
 	outputs, lastH ad.Result
 	std            []float32
@@ -81,8 +81,8 @@ func (c *Collector) NewSDE(actor *Model, s SDESettings, of agent.Head) (e *SDE, 
 		return nil, errors.New("the collector's settings must come from WithSDE")
 	}
 	e = &SDE{c: c, actor: actor, settings: s, size: c.actionSize, squashed: of == agent.Squashed}
-	e.act, err = c.Trace(func(u *Update) {
-		outputs, h := actor.Trace(u.Input(&e.inputs, c.width), false)
+	e.act, err = ad.Trace(c.Pool, func(g *ad.Graph) {
+		outputs, h := actor.Trace(g.Input(&e.inputs, c.width), false)
 		e.outputs, e.lastH, e.hidden = ad.Keep(outputs), ad.Keep(h), h.Cols()
 	})
 	return e, err
@@ -101,6 +101,7 @@ func (e *SDE) Explore(actions, inputs []float32, _ []bool, rng *rand.Rand) {
 	}
 	s.Age++
 	e.inputs = inputs
+	e.c.fetchAgent()
 	_ = e.act.Run() // its one input cannot differ in length from another
 	params := e.actor.Params.Values
 	kernel.Exp(floats.Resize(&e.std, n), params[len(params)-n:])

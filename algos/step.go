@@ -70,7 +70,13 @@ func (c *Collector) advance(ctx context.Context, explore Explorer, step stepper)
 	copy(t.Features, c.state.Features)
 	t.Masks = append(t.Masks[:0], c.state.Masks...)
 	c.Agent.Normalize(t.Inputs, t.Features)
+	if !c.gpu.acts {
+		c.fetchAgent()
+	}
 	explore(t.Actions, t.Inputs, t.Masks, c.Rand)
+	if c.gpu.device != nil && c.gpu.device.Err() != nil {
+		return nil, c.gpu.device.Err()
+	}
 	if !floats.AllFinite(t.Actions) {
 		return nil, health.NotFinite("the policy's action")
 	}

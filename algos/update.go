@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/gymbridge/gymbridge/agent/ad"
-	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 )
 
 // Update is a learner's update as formulas: traced once, and run on every batch.
@@ -15,9 +14,10 @@ type Update struct {
 	c    *Collector
 	plan *ad.Plan
 
-	skipIf  []ad.Value
-	models  []*Model
-	metrics []loggedValue
+	skipIf   []ad.Value
+	models   []*Model
+	metrics  []loggedValue
+	gpuSteps []*gpuStep
 }
 
 type loggedValue struct {
@@ -28,7 +28,7 @@ type loggedValue struct {
 // Trace calls f once, and returns the update that it describes.
 func (c *Collector) Trace(f func(u *Update)) (u *Update, err error) {
 	u = &Update{c: c}
-	u.plan, err = ad.Trace(c.Pool, func(g *ad.Graph) { u.Graph = g; f(u) })
+	u.plan, err = ad.TraceOn(c.gpu.device, c.Pool, func(g *ad.Graph) { u.Graph = g; f(u) })
 	return u, err
 }
 
@@ -48,8 +48,14 @@ func (u *Update) Run() error {
 			m.err = nil
 		}
 	}
+	for _, step := range u.gpuSteps {
+		step.prepare()
+	}
 	if err := u.plan.Run(); err != nil {
 		return err
+	}
+	for _, step := range u.gpuSteps {
+		step.finish()
 	}
 	for _, m := range u.models {
 		if m.err != nil {
@@ -98,20 +104,18 @@ func (u *Update) Minimize(loss ad.Value, learningRate *float64, models ...*Model
 	for i, p := range params {
 		squares[i] = ad.Sum(ad.Square(u.Gradient(p)))
 	}
+	guards := slices.Concat(squares, u.skipIf)
 	for i, m := range models {
-		maxNorm := u.c.settings.MaxGradNorm
+		step := optimizerStep{m, learningRate, u.c.settings.MaxGradNorm, len(models), i}
 		if m.network == nil {
-			maxNorm = 0 // the limit is for networks
+			step.maxNorm = 0 // the limit is for networks
 		}
-		begun := ad.Map(func(_ []float32, rows [][]float32) {
-			var all float32
-			for _, squares := range rows[:len(models)] {
-				all += squares[0]
-			}
-			cancelled := slices.ContainsFunc(rows[len(models):], func(condition []float32) bool { return condition[0] != 0 })
-			m.beginStep(*learningRate, maxNorm, rows[i][0], all, cancelled)
-		}, 1, slices.Concat(squares, u.skipIf)...)
-		u.Modify(m.Params, m.stepper(), u.Gradient(m.Params), begun)
+		if u.c.gpu.device != nil {
+			u.stepOnGPU(step, guards)
+			continue
+		}
+		decided := ad.Map(func(_ []float32, rows [][]float32) { step.decide(rows) }, 1, guards...)
+		u.Modify(m.Params, m.step, u.Gradient(m.Params), decided)
 	}
 	u.models = append(u.models, models...)
 }
@@ -131,17 +135,8 @@ func (u *Update) Follow(target *Model, tau float64) {
 	if target.source == nil {
 		ad.Failf("the %s follows nothing; make a target with NewTarget", target.name)
 	}
-	if !(0 < tau && tau <= 1) {
-		ad.Failf("tau must be in (0, 1], not %g", tau)
-	}
-	to, from := target.Params.Values, target.source.Params.Values
-	u.Modify(target.Params, func(lo, hi int) {
-		if tau == 1 {
-			copy(to[lo:hi], from[lo:hi])
-		} else {
-			kernel.Polyak(to[lo:hi], from[lo:hi], float32(tau))
-		}
-	}, u.Param(target.source.Params, 0, 1, len(from)))
+	n := len(target.Params.Values)
+	ad.Blend(u.Param(target.Params, 0, 1, n), u.Param(target.source.Params, 0, 1, n), tau)
 }
 
 // Transitions are a [Batch] from a replay, in an update. The target for a row is
@@ -151,7 +146,7 @@ type Transitions struct{ Obs, Action, Reward, Discount, NextObs ad.Value }
 // Transitions returns the inputs that each run reads from b.
 func (u *Update) Transitions(b *Batch) Transitions {
 	return Transitions{
-		Obs: u.Input(&b.Inputs, u.c.width), Action: u.Input(&b.Actions, u.c.actionSize), Reward: u.Input(&b.Rewards, 1),
-		Discount: u.Input(&b.Discounts, 1), NextObs: u.Input(&b.NextInputs, u.c.width),
+		Obs: u.observations(&b.Inputs), Action: u.Input(&b.Actions, u.c.actionSize), Reward: u.Input(&b.Rewards, 1),
+		Discount: u.Input(&b.Discounts, 1), NextObs: u.observations(&b.NextInputs),
 	}
 }

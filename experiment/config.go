@@ -32,6 +32,7 @@ type Config struct {
 	StopAtReturn    *float64 `key:"stop_at_return" nil:"none" help:"end the run when an evaluation's mean reaches this"`
 	Envs            int      `key:"envs" range:"[1,65536]" resume:"fixed" help:"copies of the env"`
 	Threads         int      `key:"threads" range:"[0,inf)" sweep:"free" compare:"ignore" help:"cores for the learner; 0 for all"`
+	Device          string   `key:"device" oneof:"cpu gpu" old:"cpu" sweep:"free" compare:"ignore" help:"where the updates run: cpu or gpu"`
 	EvalEvery       int      `key:"eval_every" range:"[0,inf)" compare:"ignore" help:"steps between evaluations; 0 for only the last"`
 	EvalEpisodes    int      `key:"eval_episodes" range:"[0,1e6]" compare:"ignore" help:"episodes in an evaluation; 0 for none"`
 	EvalMaxSteps    int      `key:"eval_max_steps" range:"[1,inf)" compare:"ignore" help:"where evaluation cuts off an episode of an env with no step limit"`
@@ -174,7 +175,7 @@ func baseConfig(name string) (*Config, catalog.Algo, error) {
 		return nil, algo, err
 	}
 	return &Config{
-		Source: NewSource(""), Preset: "tuned", Envs: 1, LogEvery: 1000, Curriculum: true, EvalEnv: "auto", BestBy: "return",
+		Source: NewSource(""), Preset: "tuned", Envs: 1, Device: "cpu", LogEvery: 1000, Curriculum: true, EvalEnv: "auto", BestBy: "return",
 		EvalEvery: unset, EvalEpisodes: defaultEpisodes, EvalMaxSteps: defaultMaxSteps, CheckpointEvery: unset,
 		Learner: algo.Default(),
 	}, algo, nil
@@ -218,7 +219,7 @@ func (c *Config) fields() settings.Fields { return settings.Of(c, c.Learner) }
 func (c *Config) validate() error {
 	// A program may have filled in a config before these existed.
 	c.MaskSource, c.Isolate, c.EvalEnv, c.BestBy = cmp.Or(c.MaskSource, "info"), cmp.Or(c.Isolate, "never"), cmp.Or(c.EvalEnv, "own"), cmp.Or(c.BestBy, "return")
-	c.InitFrom, c.Demos = absolute(c.InitFrom), absolute(c.Demos)
+	c.Device, c.InitFrom, c.Demos = cmp.Or(c.Device, "cpu"), absolute(c.InitFrom), absolute(c.Demos)
 	algo, err := catalog.Find(c.Algo)
 	switch {
 	case err != nil:

@@ -60,7 +60,9 @@ type Result struct {
 	// Backend is "native" or "python", and Kernel the instruction set in use.
 	Backend string `json:"backend"`
 	Kernel  string `json:"kernel"`
-	Steps   int    `json:"steps"`
+	// GPU names the card that ran the updates, if one did.
+	GPU   string `json:"gpu,omitempty"`
+	Steps int    `json:"steps"`
 	// TrainSeconds leaves out start-up and evaluation.
 	TrainSeconds   float64 `json:"train_seconds"`
 	StepsPerSecond float64 `json:"steps_per_second"`

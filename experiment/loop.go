@@ -45,7 +45,7 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		return nil, err
 	case errors.Is(err, algos.ErrNotFinite):
 		return nil, r.withLastCheckpoint(err)
-	case errors.As(err, &saveError{}):
+	case errors.As(err, &saveError{}), errors.Is(err, algos.ErrGPU):
 		return nil, r.withSaveAdvice(err)
 	case err != nil && ctx.Err() != nil:
 		err = context.Cause(ctx)
@@ -100,11 +100,14 @@ func (r *run) withSaveAdvice(err error) error {
 	if errors.Is(err, runfolder.ErrLost) {
 		return err
 	}
-	verb := "continue"
+	mended, verb := "that file can be written", "continue"
+	if errors.Is(err, algos.ErrGPU) {
+		mended = "that is mended, or with --device cpu"
+	}
 	if r.state.SavedAt == 0 {
 		verb = "start the run again"
 	}
-	return fmt.Errorf("%w\nOnce that file can be written, %s with%s", r.withLastCheckpoint(err), verb, r.howToResume())
+	return fmt.Errorf("%w\nOnce %s, %s with%s", r.withLastCheckpoint(err), mended, verb, r.howToResume())
 }
 
 func (r *run) explainStop() {

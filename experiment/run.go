@@ -95,7 +95,8 @@ func (r *run) open(ctx context.Context) error {
 		return usage.Errorf("%s does not fit %s: %w", algo.Name, spec.ID, err)
 	}
 	opts := algos.Options{
-		Steps: cmp.Or(c.ScheduleSteps, c.Steps), TotalSteps: c.Steps, Seed: c.Seed, Threads: c.Threads, Network: r.networks.record(r.opts.Network),
+		Steps: cmp.Or(c.ScheduleSteps, c.Steps), TotalSteps: c.Steps, Seed: c.Seed, Threads: c.Threads, Device: c.Device,
+		Network: r.networks.record(r.opts.Network),
 	}
 	var from origin
 	if c.InitFrom != "" && !r.restoring {
@@ -106,8 +107,14 @@ func (r *run) open(ctx context.Context) error {
 	env, settings := r.env, c.Learner
 	r.learner, err = startLearner(ctx, func() (algos.Learner, error) {
 		learner, err := algo.New(env, settings, opts)
+		if errors.Is(err, algos.ErrGPU) {
+			return nil, err
+		}
 		return learner, usage.Mark(err)
 	})
+	if name, _ := r.gpu(); err == nil && c.Device == "gpu" && name == "" {
+		err = usage.Errorf("%s does not use a GPU, since it does not embed an algos.Collector made with its Options; use --device cpu", algo.Name)
+	}
 	if err == nil && opts.From != nil {
 		err = r.warmStart(from)
 	}
@@ -118,6 +125,14 @@ func (r *run) open(ctx context.Context) error {
 		return err
 	}
 	return r.openVariant(ctx)
+}
+
+// gpu is [algos.Collector.GPU] for any learner.
+func (r *run) gpu() (name string, err error) {
+	if collector, ok := r.learner.(interface{ GPU() (string, error) }); ok {
+		return collector.GPU()
+	}
+	return "", nil
 }
 
 // startLearner does not wait for build once ctx has ended, since the initial
@@ -185,6 +200,9 @@ func (r *run) begin() (err error) {
 	}
 	if !r.done() {
 		r.logf("Training %s on %s (%s backend, %s kernels) for %d steps, in %s", c.Algo, c.Env, backend, kernel.Name(), c.Steps, r.folder.Dir)
+		if name, _ := r.gpu(); name != "" {
+			r.logf("The updates run on the GPU %s", name)
+		}
 		r.explainSettings()
 		err = r.folder.Remove(runfolder.Result)
 	}
@@ -201,8 +219,9 @@ func (r *run) saveBest() error {
 }
 
 func (r *run) result() *Result {
+	card, _ := r.gpu()
 	result := &Result{
-		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: catalog.Backend(r.env), Kernel: kernel.Name(),
+		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: catalog.Backend(r.env), Kernel: kernel.Name(), GPU: card,
 		Steps: r.learner.Steps(), TrainSeconds: r.state.TrainSeconds, StepsPerSecond: r.speed(), TrainReturn: r.state.Window.RecentReturn(),
 		EnvRestarts: r.state.EnvRestarts, DemoReturn: r.state.DemoReturn, HeldOutLoss: r.heldOutLoss(),
 	}

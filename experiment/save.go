@@ -3,6 +3,7 @@ package experiment
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/gymbridge/gymbridge/algos"
@@ -30,6 +31,9 @@ func (r *run) save(envsSound bool) error {
 	}
 	r.table.Sync()
 	err := r.saveCheckpoint(envsSound)
+	if errors.Is(err, algos.ErrGPU) {
+		return err
+	}
 	if lost := r.folder.CheckOwner(); lost != nil { // a large checkpoint takes a while
 		return lost
 	}
@@ -57,6 +61,9 @@ func (r *run) saveCheckpoint(envsSound bool) error {
 	own := r.state
 	own.SavedAt, own.UnwrittenRows = manifest.Steps, r.table.Unwritten()
 	state := r.learnerState(&snapshot)
+	if _, err := r.gpu(); err != nil { // the state lacks what the card held
+		return err
+	}
 	state["run"] = &own
 	if err := checkpoint.Save(r.folder.Path(runfolder.Checkpoint), manifest, state); err != nil {
 		return err

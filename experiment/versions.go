@@ -22,6 +22,9 @@ func (r *run) recordVersions() error {
 	maps.Copy(versions, map[string]string{
 		"gymbridge": version.String(), "go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH, "kernel": kernel.Name(),
 	})
+	if card, _ := r.gpu(); card != "" {
+		versions["gpu"] = card
+	}
 	name := runfolder.Versions
 	if steps := r.learner.Steps(); steps > 0 {
 		var first map[string]string

@@ -176,16 +176,25 @@ func (r *run) holdActor() (release func()) {
 			r.held = append(r.held, held{live, slices.Clone(live)})
 		}
 	}
+	r.fetch()
 	for _, h := range r.held {
 		copy(h.before, h.live)
 	}
 	kept := float32(max(0, steps-s.ActorHeldUntil)) / float32(s.ActorFreeFrom-s.ActorHeldUntil)
 	return func() {
+		r.fetch()
 		for _, h := range r.held {
 			if kept > 0 && len(h.live) > 0 {
 				kernel.Polyak(h.before, h.live, kept)
 			}
 			copy(h.live, h.before)
 		}
+	}
+}
+
+// fetch is [algos.Collector.Fetch] for any learner.
+func (r *run) fetch() {
+	if collector, ok := r.learner.(interface{ Fetch() }); ok {
+		collector.Fetch()
 	}
 }

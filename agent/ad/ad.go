@@ -52,7 +52,11 @@ type Graph struct {
 	// What the plan that is being traced must compute, and the parameters and
 	// gradients that it and its parents write.
 	roots, writes []*node
+	kept          []*node        // the roots that the caller reads
 	moves         map[move]Value // in that plan
+
+	// offload, if set, returns what runs a plan's nodes on a GPU.
+	offload func(p *Plan, nodes []*node, invariant map[*node]bool) (run func() error)
 
 	// length returns that of the batch now, given what it was.
 	length func(samples int) int
@@ -61,7 +65,7 @@ type Graph struct {
 }
 
 // primitive is an operation and its settings. Its type gathers all its rules:
-// the shape here, and those of [computed], [differentiable] and [planned] that apply.
+// the shape here, and those of [computed], [differentiable], [planned] and [launchable] that apply.
 type primitive interface {
 	// shape checks the inputs, and returns the shape of the result.
 	shape(in []*node) shape

@@ -1,6 +1,7 @@
 package ad
 
 import (
+	"reflect"
 	"testing"
 
 	"github.com/gymbridge/gymbridge/internal/compute/parallel"
@@ -60,4 +61,12 @@ func (p *Plan) Abreast() (counts []int) {
 		counts = append(counts, ph.abreast)
 	}
 	return counts
+}
+
+// Primitives returns the type of each node that the plan computes.
+func (p *Plan) Primitives() (names []string) {
+	for n := range p.done {
+		names = append(names, reflect.Indirect(reflect.ValueOf(n.op)).Type().Name())
+	}
+	return names
 }

@@ -2,7 +2,7 @@ package ad
 
 // Map returns rows of that width, each of which plain Go computes from the same
 // row of each input. Calls of f may overlap in time. To derivatives the result is
-// a constant, so this suits targets, such as C51's projection.
+// a constant, so this suits targets. A GPU waits while the CPU computes it.
 func Map(f func(dst []float32, rows [][]float32), cols int, inputs ...Value) Value {
 	require(f != nil && len(inputs) > 0, "it needs a function and an input")
 	op := &mapRows{f, cols, make([][][]float32, inputs[0].g.threads.Threads())}
@@ -27,8 +27,10 @@ func (op *mapRows) shape(in []*node) shape {
 
 func (*mapRows) isOpaque()             {}
 func (*mapRows) bind(*node, int) error { return nil } // f may read anything
+func (*mapRows) plan(n *node) work     { return scalarWork(n) }
 
-func (*mapRows) plan(n *node) work {
+// scalarWork is that of plain Go for each element.
+func scalarWork(n *node) work {
 	const scalarCost = 64
 	return work{}.costing(n, scalarCost*n.size())
 }

@@ -224,6 +224,7 @@ func Keep(v Value) Result {
 		v = Value{v.g.add(duplicate{}, v.g.operands([]Value{v}))}
 	}
 	v.g.roots = append(v.g.roots, v.g.operands([]Value{v})...)
+	v.g.kept = append(v.g.kept, v.node)
 	return Result{v.node}
 }
 

@@ -1,8 +1,11 @@
 package ad
 
 import (
+	"cmp"
 	"slices"
 	"unsafe"
+
+	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 )
 
 // Params are the parameters of one network, as a flat vector. A plan works on
@@ -43,10 +46,12 @@ func (g *Graph) borrow(op primitive, p *Params, data []float32) Value {
 }
 
 // Assign overwrites a [Graph.Param] with x, as a running statistic needs.
-func Assign(dst, x Value) {
+func Assign(dst, x Value) { assign(duplicate{}, dst, x) }
+
+func assign(op primitive, dst, x Value) {
 	_, ok := dst.maker.op.(param)
 	require(ok && dst.shape == x.shape, "it needs a parameter and a value of its shape, not %v and %v", dst, x)
-	x.g.write(x.g.add(duplicate{}, x.g.operands([]Value{x})), dst.params, dst.data)
+	x.g.write(x.g.add(op, x.g.operands([]Value{x})), dst.params, dst.data)
 }
 
 type duplicate struct{}
@@ -54,9 +59,31 @@ type duplicate struct{}
 func (duplicate) shape(in []*node) shape  { return in[0].shape }
 func (duplicate) forward(n *node, _ span) { copy(n.data, n.in[0].data) }
 
+// Blend moves a [Graph.Param] the share tau of the way to x, as a target network needs.
+func Blend(dst, x Value, tau float64) {
+	require(0 < tau && tau <= 1, "tau must be in (0, 1], not %g", tau)
+	assign(blend{float32(tau)}, dst, x)
+}
+
+type blend struct{ tau float32 }
+
+func (blend) shape(in []*node) shape { return in[0].shape }
+
+// A target network follows its source on the thread that has just updated that.
+func (blend) plan(n *node) work { return updateWork(n, cmp.Or(n.in[0].params, n.params)) }
+
+func (op blend) forward(n *node, s span) {
+	if dst, x := n.data[s.lo:s.hi], n.in[0].data[s.lo:s.hi]; op.tau == 1 {
+		copy(dst, x)
+	} else {
+		kernel.Polyak(dst, x, op.tau)
+	}
+}
+
 // Modify makes the plan call change, at this point in the traced function, on
 // ranges that together cover p.Values. Calls may overlap in time. Change may
 // write that range of p.Values, and read the memory behind the given values.
+// A GPU waits while the CPU does that.
 func (g *Graph) Modify(p *Params, change func(lo, hi int), reads ...Value) {
 	g.write(g.add(&modify{p, change}, g.operands(reads)), p, p.Values)
 }
@@ -70,13 +97,16 @@ func (op *modify) shape([]*node) shape     { return shape{rows: 1, cols: len(op.
 func (op *modify) forward(_ *node, s span) { op.change(s.lo, s.hi) }
 
 func (op *modify) plan(n *node) work {
-	const adamCost = 24
-	w := work{fixed: adamCost * n.cols, units: n.cols, grain: 16, owner: op.params}
-	// A target network follows its source on the thread that has just updated that.
 	if i := slices.IndexFunc(n.in, func(x *node) bool { return x.params != nil }); i >= 0 {
-		w.owner = n.in[i].params
+		return updateWork(n, n.in[i].params) // that thread has them in its cache
 	}
-	return w
+	return updateWork(n, op.params)
+}
+
+// updateWork is that of changing each of some parameters.
+func updateWork(n *node, owner *Params) work {
+	const adamCost = 24
+	return work{fixed: adamCost * n.size(), units: n.size(), grain: 16, owner: owner}
 }
 
 // write makes n's result land in memory that belongs to p.

@@ -24,7 +24,8 @@ type Plan struct {
 	invariants *task
 	phases     []*phase
 	workers    []worker
-	sizing     int // of the graph, when the buffers were last sized
+	sizing     int          // of the graph, when the buffers were last sized
+	offloaded  func() error // takes the place of the phases, on a GPU
 }
 
 type binding struct {
@@ -53,7 +54,10 @@ func (p *Plan) Then(f func(g *Graph)) (*Plan, error) { return p.g.trace(p, f) }
 
 func (g *Graph) trace(parent *Plan, f func(*Graph)) (*Plan, error) {
 	p := &Plan{g: g, parent: parent, done: map[*node]bool{}, workers: make([]worker, g.threads.Threads())}
-	g.roots, g.writes, g.moves = nil, nil, map[move]Value{}
+	g.roots, g.kept, g.writes, g.moves = nil, nil, nil, map[move]Value{}
+	for i := range p.workers {
+		p.workers[i].thread = i
+	}
 	if parent != nil {
 		p.done, g.writes = maps.Clone(parent.done), slices.Clone(parent.writes)
 	}
@@ -90,13 +94,17 @@ func (p *Plan) compile(nodes []*node) {
 			}
 		}
 	}
+	if p.g.offload != nil {
+		p.offloaded = p.g.offload(p, nodes, invariant)
+		return
+	}
 	link(invariants)
 	link(varying)
 	p.invariants, p.phases = newTask(p, invariants), schedule(p, varying)
 }
 
-// Run computes the function on what its inputs hold now. It allocates only for
-// a batch longer than any before, and fails only if the inputs differ in length.
+// Run computes the function on what its inputs hold now. On the CPU it allocates only
+// for a batch longer than any before, and fails only if the inputs differ in length.
 func (p *Plan) Run() error {
 	g := p.g
 	if p.parent != nil && p.parent.sizing != g.sizing {
@@ -112,6 +120,9 @@ func (p *Plan) Run() error {
 		if err := b.op.bind(b.n, g.samples); err != nil {
 			return err
 		}
+	}
+	if p.offloaded != nil {
+		return p.offloaded()
 	}
 	if p.sizing != g.sizing {
 		p.resize()
@@ -147,7 +158,6 @@ func (p *Plan) resize() {
 		}
 	}
 	for i := range p.workers {
-		p.workers[i].thread = i
 		floats.Resize(&p.workers[i].scratch, scratch)
 	}
 	p.invariants.runAlone(&p.workers[0])

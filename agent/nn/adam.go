@@ -1,19 +1,12 @@
 package nn
 
 import (
-	"math"
-
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/compute/parallel"
 )
 
-const (
-	beta1, beta2 = 0.9, 0.999
-	// minAdamShare is the fewest parameters worth handing to a thread.
-	minAdamShare = 1 << 14
-)
-
-var logBeta1, logBeta2 = math.Log(beta1), math.Log(beta2)
+// minAdamShare is the fewest parameters worth handing to a thread.
+const minAdamShare = 1 << 14
 
 // Adam is the Adam optimiser as PyTorch computes it, with β₂ = 0.999.
 type Adam struct {
@@ -54,16 +47,8 @@ func (a *Adam) Step(params, grads []float32, learningRate, gradScale float64) {
 // Begin starts a step that calls of [Adam.Apply] carry out, as under ad.Graph.Modify.
 func (a *Adam) Begin(learningRate, gradScale float64) {
 	a.Steps++
-	t, b1, logB1 := float64(a.Steps), beta1, logBeta1
-	if a.Beta1 != 0 {
-		b1, logB1 = a.Beta1, math.Log(a.Beta1)
-	}
-	a.step = kernel.AdamStep{
-		GradScale: float32(gradScale), Beta1: float32(b1), Beta2: beta2, Eps: float32(a.Eps),
-		StepSize:     float32(learningRate / -math.Expm1(t*logB1)),
-		InvSqrtBias2: float32(1 / math.Sqrt(-math.Expm1(t*logBeta2))),
-		Decay:        float32(1 - learningRate*a.WeightDecay),
-	}
+	a.step = kernel.NewAdamStep(a.Steps, learningRate, a.Beta1, a.Eps, a.WeightDecay)
+	a.step.GradScale = float32(gradScale)
 }
 
 // Apply takes the step for parameters lo to hi-1. Calls on ranges that are apart may overlap in time.

@@ -70,8 +70,7 @@ func (l *learner) step(u *algos.Update) {
 		chooser = atoms.Probabilities(l.Online.Of(b.NextObs))
 	}
 	best := ad.ArgMax(ad.Masked(atoms.Means(chooser), &l.Batch.NextMasks))
-	next := []ad.Value{b.Reward, b.Discount, ad.PickBlock(nextP, best, n)}
-	targets := ad.Map(l.project, n, next...)
+	targets, lost := l.cfg.project(ad.PickBlock(nextP, best, n), b.Reward, b.Discount)
 
 	crossEntropy := ad.Neg(ad.RowSum(ad.Mul(targets, logP)))
 	loss := l.MeanLoss(u, crossEntropy, crossEntropy)
@@ -79,7 +78,7 @@ func (l *learner) step(u *algos.Update) {
 
 	u.Log("losses/td_loss", loss)
 	u.Log("losses/q_values", atoms.Means(ad.Exp(logP)))
-	l.targets, l.lost = ad.Keep(targets), ad.Keep(ad.ColumnMean(ad.Map(l.overflow, 2, next...)))
+	l.targets, l.lost = ad.Keep(targets), ad.Keep(ad.ColumnMean(lost))
 }
 
 func (l *learner) learn() error {
@@ -96,47 +95,12 @@ func (l *learner) State() algos.State {
 	return state
 }
 
-// shift takes a reward, a discount and the probabilities p of the atoms. In
-// units of atoms, the Bellman update moves atom j to start + discount·j.
-func (l *learner) shift(next [][]float32) (start, discount float32, p []float32) {
-	reward, discount, p := next[0][0], next[1][0], next[2]
-	spacing := (l.cfg.VMax - l.cfg.VMin) / float64(len(p)-1)
-	return float32((float64(reward) + (float64(discount)-1)*l.cfg.VMin) / spacing), discount, p
-}
-
-// project shares each moved atom between the two around it, so one that lands
-// on an atom keeps all its mass. What falls outside the support goes to an edge.
-func (l *learner) project(dst []float32, next [][]float32) {
-	start, discount, p := l.shift(next)
-	last := len(p) - 1
-	clear(dst)
-	for j, mass := range p {
-		switch position := start + discount*float32(j); {
-		case position <= 0:
-			dst[0] += mass
-		case position < float32(last):
-			lower := int(position)
-			upperShare := mass * (position - float32(lower))
-			dst[lower] += mass - upperShare
-			dst[lower+1] += upperShare
-		default:
-			dst[last] += mass
-		}
-	}
-}
-
-// overflow writes the mass that falls below the support, and that above it.
-func (l *learner) overflow(lost []float32, next [][]float32) {
-	const rounding = 1e-3
-	start, discount, p := l.shift(next)
-	last := len(p) - 1
-	lost[0], lost[1] = 0, 0
-	for j := 0; j <= last && start+discount*float32(j) < -rounding; j++ {
-		lost[0] += p[j]
-	}
-	for j := last; j >= 0 && start+discount*float32(j) > float32(last)+rounding; j-- {
-		lost[1] += p[j]
-	}
+// project moves each atom z to reward + discount·z, and shares its probability p
+// between the two atoms around that.
+func (cfg Config) project(p, reward, discount ad.Value) (targets, lost ad.Value) {
+	spacing := (cfg.VMax - cfg.VMin) / float64(p.Cols()-1)
+	lowest := ad.Div(ad.Add(reward, ad.Mul(ad.Sub(discount, 1), cfg.VMin)), spacing) // in atoms
+	return ad.Project(p, lowest, discount)
 }
 
 // checkEdges wants to see mass near an edge and also mass that overflows it: a

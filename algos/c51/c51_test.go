@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/dist"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
@@ -33,8 +34,15 @@ func TestProjectionKeepsTheMassAndTheMean(t *testing.T) {
 		p := rapid.SliceOfN(rapid.Float32Range(-5, 5), n, n).Draw(t, "logits")
 		kernel.Softmax(kernel.Dense(1, n, p), kernel.Dense(1, n, p))
 
-		projected := make([]float32, n)
-		(&learner{cfg: Config{VMin: low, VMax: high}}).project(projected, [][]float32{{reward}, {discount}, p})
+		var result ad.Result
+		plan, err := ad.Trace(nil, func(g *ad.Graph) {
+			targets, _ := Config{VMin: low, VMax: high}.project(g.Input(&p, n), g.Input(&[]float32{reward}, 1), g.Input(&[]float32{discount}, 1))
+			result = ad.Keep(targets)
+		})
+		if err != nil || plan.Run() != nil {
+			t.Fatal("the projection does not run: ", err)
+		}
+		projected := result.Floats()
 		var mass, mean, wantMean float64
 		for j, z := range dist.NewAtoms(n, low, high) {
 			mass, mean = mass+float64(projected[j]), mean+float64(projected[j]*z)

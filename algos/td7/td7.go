@@ -15,7 +15,6 @@ import (
 	"github.com/gymbridge/gymbridge/algos/td3"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
-	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -51,10 +50,10 @@ type learner struct {
 	seen, clip bounds
 	updates    int
 
-	criticUpdate, actorUpdate *algos.Update
-	noise                     []float32 // standard normal, for the actions in s'
-	zs                        ad.Value  // by the frozen encoder
-	meanQ, y, priorities      ad.Result
+	criticUpdate, actorUpdate, renewal *algos.Update
+	noise                              []float32 // standard normal, for the actions in s'
+	zs                                 ad.Value  // by the frozen encoder
+	meanQ, y, priorities               ad.Result
 }
 
 // New returns a TD7 learner.
@@ -78,6 +77,9 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	}
 	if err == nil {
 		l.actorUpdate, err = l.criticUpdate.Then(l.stepActor)
+	}
+	if err == nil {
+		l.renewal, err = l.Trace(l.renewCopies)
 	}
 	if err == nil {
 		err = l.Fit(l.criticUpdate, l.actorUpdate)
@@ -173,27 +175,24 @@ func (l *learner) update() error {
 			return err
 		}
 	}
-	if l.updates%l.cfg.TargetUpdateInterval == 0 {
-		l.renewCopies()
+	if l.updates%l.cfg.TargetUpdateInterval != 0 {
+		return nil
 	}
-	return nil
+	l.clip = l.seen
+	l.Replay.ResetHighestPriority()
+	return l.renewal.Run()
 }
 
 // renewCopies goes from the oldest copy on, so that each takes what the next held until now.
-func (l *learner) renewCopies() {
+func (l *learner) renewCopies(u *algos.Update) {
 	for _, pair := range [...][2]*algos.Model{
 		{l.targets[0], l.critics[0]}, {l.targets[1], l.critics[1]},
 		{l.targetActor, l.actor}, {l.actor, l.encoder},
 		{l.targetPredictor, l.frozenPredictor}, {l.frozenPredictor, l.predictor},
 	} {
-		if to, from := pair[0].Params.Values, pair[1].Params.Values; l.cfg.Tau == 1 {
-			copy(to, from)
-		} else {
-			kernel.Polyak(to[:len(from)], from, float32(l.cfg.Tau))
-		}
+		to, from := pair[0].Params, pair[1].Params
+		ad.Blend(u.Param(to, 0, 1, len(from.Values)), u.Param(from, 0, 1, len(from.Values)), l.cfg.Tau)
 	}
-	l.clip = l.seen
-	l.Replay.ResetHighestPriority()
 }
 
 func (l *learner) State() algos.State {

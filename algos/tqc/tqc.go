@@ -4,7 +4,6 @@ package tqc
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
@@ -70,7 +69,7 @@ func (l *learner) step(u *algos.Update) {
 
 	// y = r + γⁿ·(z - α·log π(a'|s')), for each z among the lowest of all the targets' quantiles
 	kept := l.cfg.NCritics * (l.cfg.NQuantiles - l.cfg.TopQuantilesToDropPerNet)
-	nextZ := ad.Columns(sorted(ad.Concat(l.targets.Of(b.NextObs, nextAction)...)), 0, kept)
+	nextZ := ad.Columns(ad.Sort(ad.Concat(l.targets.Of(b.NextObs, nextAction)...)), 0, kept)
 	y := ad.Add(b.Reward, ad.Mul(b.Discount, ad.Sub(nextZ, ad.Mul(alpha, nextLogProb))))
 	z, losses := l.critics.Train(b.Obs, b.Action), make([]ad.Value, len(l.critics))
 	for i, critic := range l.critics {
@@ -87,14 +86,6 @@ func (l *learner) step(u *algos.Update) {
 	l.meanQ, l.bonus = u.Log("losses/q_values", ad.Concat(z...)), ad.Keep(ad.Mul(alpha, entropy))
 	u.Log("losses/qf_loss", ad.Concat(losses...))
 	u.Log("losses/actor_loss", actorLoss)
-}
-
-// sorted returns each row in rising order.
-func sorted(x ad.Value) ad.Value {
-	return ad.Map(func(dst []float32, rows [][]float32) {
-		copy(dst, rows[0])
-		slices.Sort(dst)
-	}, x.Cols(), x)
 }
 
 func (l *learner) learn() error {

@@ -174,6 +174,7 @@ func (l *learner) updatePolicy() error {
 	if err = cmp.Or(err, l.differentiate.Run()); err != nil {
 		return err
 	}
+	l.Fetch()
 	if copy(l.gradient, l.Pi.Params.Grads); !floats.Finite(kernel.Dot(l.gradient, l.gradient)) {
 		return health.NotFinite("the gradient of the policy")
 	}
@@ -194,6 +195,7 @@ func (l *learner) updatePolicy() error {
 func (l *learner) dampedFisher(dst, v []float32) error {
 	copy(l.vector, v)
 	err := l.fisher.Run()
+	l.Fetch()
 	copy(dst, l.Pi.Params.Grads)
 	kernel.Axpy(dst, float32(l.cfg.CGDamping), v)
 	return err
@@ -230,6 +232,7 @@ func (l *learner) lineSearch(curvature float64, before pg.Score) (search, error)
 		default:
 			return search{after, backtracks, ""}, nil
 		}
+		l.Fetch()
 		copy(params, l.oldParams)
 		step *= l.cfg.LineSearchShrinkingFactor
 	}

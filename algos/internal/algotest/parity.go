@@ -7,6 +7,7 @@ import (
 	"iter"
 	"math"
 	"math/rand/v2"
+	"os"
 	"path"
 	"slices"
 	"testing"
@@ -50,7 +51,7 @@ type Sample struct {
 }
 
 // Parity checks each of a learner's cases. Update gets a learner L with the
-// starting weights, on envs that play the case's tape.
+// starting weights, on envs that play the case's tape, and on $GYMBRIDGE_TEST_DEVICE.
 func Parity[L algos.Learner](t *testing.T, algo string, maker Maker, update func(*testing.T, L, *Case) (*algos.Report, Gradients)) {
 	var file parityFile
 	paths, _ := fs.Glob(parityFiles, "testdata/*.json")
@@ -67,7 +68,7 @@ func Parity[L algos.Learner](t *testing.T, algo string, maker Maker, update func
 	for _, c := range cases {
 		t.Run(c.Tape+" "+c.Settings, func(t *testing.T) {
 			c.tape = file.Tapes[c.Tape]
-			l := maker.New(t, openTape(t, c.Tape, c.tape), "net_arch=[5,4] "+c.Settings, algos.Options{Steps: 1, Threads: 1})
+			l := maker.New(t, openTape(t, c.Tape, c.tape), "net_arch=[5,4] "+c.Settings, algos.Options{Steps: 1, Threads: 1, Device: os.Getenv("GYMBRIDGE_TEST_DEVICE")})
 			for name, weights := range c.Start {
 				copy(l.State()[name].([]float32), weights)
 			}

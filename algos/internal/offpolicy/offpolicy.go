@@ -57,6 +57,7 @@ func New(env envs.Vector, design agent.Design, s algos.OffPolicySettings, opts a
 	if err != nil {
 		return nil, err
 	}
+	c.KeepOnGPU()
 	replay, err := algos.NewReplay(c, s.BufferSize)
 	if err == nil {
 		err = sysmem.Fit(float64(s.BatchSize)*memory.BytesPerRow(c.Agent.Network(), s.Settings), fmt.Sprintf("a batch of %d rows", s.BatchSize), conformance.Remedy(env.Spec(), "lower batch_size, or narrow net_arch"))

@@ -53,6 +53,7 @@ func New(design agent.Design, env envs.Vector, s algos.OnPolicySettings, steps i
 		c.Close()
 		return nil, err
 	}
+	c.KeepOnGPU()
 	l := &Learner{Collector: c, Pi: c.NewActor("policy"), settings: s, spec: spec, head: design.Head, stateSize: design.Memory.Size()}
 	if !c.Pretrained() {
 		kernel.Fill(l.logStd(), float32(s.LogStdInit))

@@ -36,6 +36,7 @@ func (l *Learner) logStd() []float32 {
 
 // std returns the mean σ of a Gaussian policy.
 func (l *Learner) std() (mean float64) {
+	l.Fetch()
 	for _, logStd := range l.logStd() {
 		mean += math.Exp(float64(logStd)) / float64(len(l.logStd()))
 	}

@@ -26,6 +26,7 @@ type imageStore struct {
 	starts  []int
 	spare   [][]byte
 	current []byte
+	onGPU   *gpuFrames
 }
 
 // frameLog holds frames First to End-1, in chunks, since how many a replay
@@ -53,6 +54,9 @@ func newImageStore(image nn.Tower, envs, capacity int) *imageStore {
 }
 
 func (s *imageStore) addState(state map[string]any, prefix string) {
+	if s.onGPU != nil {
+		s.onGPU.forget()
+	}
 	state[prefix+"starts"] = &s.starts
 	for i := range s.logs {
 		state[fmt.Sprint(prefix, i, ".frames")], state[fmt.Sprint(prefix, i, ".range")] = &s.logs[i].chunks, &s.logs[i].frameRange

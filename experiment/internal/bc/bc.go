@@ -90,6 +90,7 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if err != nil {
 		return nil, err
 	}
+	c.KeepOnGPU()
 	l := &Learner{Collector: c, cfg: cfg, opts: opts, action: action, policy: c.NewActor("policy")}
 	_, _, weights := c.Agent.Network().Shape()
 	kernel.Fill(c.Agent.Params()[weights:], float32(cfg.LogStdInit))

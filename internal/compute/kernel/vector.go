@@ -1,5 +1,7 @@
 package kernel
 
+import "math"
+
 // Activation is a layer's nonlinearity.
 type Activation uint8
 
@@ -67,6 +69,24 @@ type AdamStep struct {
 	InvSqrtBias2 float32 // 1/√(1 − Beta2ᵗ)
 	Eps          float32
 	Decay        float32 // multiplies the parameters first: 1 for no weight decay
+}
+
+const usualBeta1, usualBeta2 = 0.9, 0.999
+
+var logBeta1, logBeta2 = math.Log(usualBeta1), math.Log(usualBeta2)
+
+// NewAdamStep returns the constants of step t, counted from 1. A beta1 of 0 means 0.9.
+func NewAdamStep(t int, learningRate, beta1, eps, weightDecay float64) AdamStep {
+	b1, logB1 := usualBeta1, logBeta1
+	if beta1 != 0 {
+		b1, logB1 = beta1, math.Log(beta1)
+	}
+	return AdamStep{
+		GradScale: 1, Beta1: float32(b1), Beta2: usualBeta2, Eps: float32(eps),
+		StepSize:     float32(learningRate / -math.Expm1(float64(t)*logB1)),
+		InvSqrtBias2: float32(1 / math.Sqrt(-math.Expm1(float64(t)*logBeta2))),
+		Decay:        float32(1 - learningRate*weightDecay),
+	}
 }
 
 // tinyMoment is where Adam's moments drop to 0, well before they decay into
