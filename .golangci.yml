@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [full, soak]
+  build-tags: [full, gpu, soak]
   allow-parallel-runners: true
 linters:
   default: standard

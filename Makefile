@@ -16,10 +16,14 @@ export GYMBRIDGE_TEST_PYTHON := $(VENV)/bin/python
 export GYMBRIDGE_TEST_FULL_PYTHON := $(FULL)/bin/python
 export GYMBRIDGE_TEST_ENVS_PYTHON := $(ENVS)/bin/python
 
-.PHONY: build test test-full full-go full-python oldest-python other-kernels soak race lint compat cross wheels bench results clean
+.PHONY: build build-gpu test test-gpu test-full full-go full-python oldest-python other-kernels soak race lint compat cross wheels bench results clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/gymbridge ./cmd/gymbridge
+
+# With --device gpu. It links the C library; see docs/gpu.md.
+build-gpu:
+	CGO_ENABLED=0 go build -tags gpu -o bin/gymbridge-gpu ./cmd/gymbridge
 
 # Go, Python and both together, against real Gymnasium and MuJoCo.
 test: build .venv/ready
@@ -42,6 +46,12 @@ oldest-python: build .venv-oldest/ready
 other-kernels: .venv/ready
 	CGO_ENABLED=0 GOARCH=arm64 GYMBRIDGE_KERNEL=neon $(GO_TEST) -exec qemu-aarch64 ./internal/compute/kernel ./internal/compute/parallel
 	GYMBRIDGE_KERNEL=generic $(GO_TEST) -short ./agent/... ./algos/...
+
+# On Mesa's lavapipe, which imitates a GPU. `GYMBRIDGE_GPU= make test-gpu` takes a real one.
+test-gpu: export GYMBRIDGE_GPU ?= llvmpipe
+test-gpu:
+	CGO_ENABLED=0 GYMBRIDGE_TEST_DEVICE=gpu $(GO_TEST) -count=1 -tags gpu -run 'GPU|MatchesPyTorch' \
+		./internal/compute/gpu ./agent/ad ./algos/... ./cmd/gymbridge
 
 # Long runs that look for leaks and false warnings. They do not fit in CI's time.
 soak: .venv/ready
