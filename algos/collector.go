@@ -212,9 +212,7 @@ func (c *Collector) OrClose(l Learner, err error) (Learner, error) {
 
 // State implements [Learner]. A learner adds its own to it.
 func (c *Collector) State() State {
-	if c.gpu.device != nil {
-		c.gpu.device.ReleaseAll()
-	}
+	c.Fetch()
 	return State{"collector": &c.state, "random": c.source}.Add("agent", c.Agent.State())
 }
 

@@ -18,10 +18,9 @@ var ErrGPU = gpu.Err
 // onGPU is what a collector has for [Options.Device]. Its zero value is for the CPU.
 type onGPU struct {
 	device *gpu.Device
-	keeps  bool        // since KeepOnGPU
-	kept   [][]float32 // the parameters and gradients of the models
-	acts   bool        // the agent does
-	frames *Replay     // whose batches have addresses in place of images
+	keeps  bool    // since KeepOnGPU
+	acts   bool    // the agent does
+	frames *Replay // whose batches have addresses in place of images
 }
 
 func openDevice(name string) (*gpu.Device, error) {
@@ -47,25 +46,26 @@ func (c *Collector) GPU() (name string, err error) {
 // Without it, each run of an update sends its parameters there and fetches them back.
 //
 // In return, once an update has run, call [Collector.Fetch] before you read or write
-// a model's Params, or use the Agent's network outside an [Explorer]. Take the
-// observations of a [Batch] only from [Update.Transitions].
+// a model's Params or Adam, or use the Agent's network outside an [Explorer]. Take
+// the observations of a [Batch] only from [Update.Transitions].
 func (c *Collector) KeepOnGPU() { c.gpu.keeps = c.gpu.device != nil }
 
-// Fetch hands the Params that a GPU keeps back to Go code, until the next update runs.
+// Fetch hands the models that a GPU keeps back to Go code, until the next update runs.
 func (c *Collector) Fetch() {
 	if c.gpu.keeps {
-		c.gpu.device.Release(c.gpu.kept...)
+		c.gpu.device.ReleaseAll()
 	}
 }
 
 func (g *onGPU) keep(m *Model) {
-	if g.device != nil && m.Adam != nil {
-		g.device.Keep(m.Adam.M, m.Adam.V)
+	if !g.keeps {
+		return
 	}
-	if g.keeps {
-		g.kept = append(g.kept, m.Params.Values, m.Params.Grads)
-		g.device.Keep(m.Params.Values, m.Params.Grads)
+	own := [][]float32{m.Params.Values, m.Params.Grads}
+	if m.Adam != nil {
+		own = append(own, m.Adam.M, m.Adam.V)
 	}
+	g.device.Keep(own...)
 }
 
 // fetchAgent lets the CPU act, or make a policy, with the latest parameters.

@@ -146,12 +146,15 @@ func TestGPUKeepsTheWeightsAndTheFrames(t *testing.T) {
 	}
 }
 
-// A learner that has not called KeepOnGPU may go on touching its parameters by hand.
+// A learner may touch its models by hand: at any time, or after KeepOnGPU once it has fetched them.
 func TestGPULeavesAnyLearnerItsParameters(t *testing.T) {
-	train := func(device string) (weights []float32, err error) {
+	train := func(device string, keep bool) (weights []float32, err error) {
 		c, err := algos.NewCollector(cueTask("dqn")(t), agent.Design{Head: agent.QValues}, algos.DefaultSettings(1, "tanh", 4), algos.Options{Steps: 1, Device: device})
 		algotest.Must(t, err)
 		defer c.Close()
+		if keep {
+			c.KeepOnGPU()
+		}
 		m, rate, x := c.NewActor("network"), 0.01, gradcheck.Normal(rand.New(rand.NewPCG(1, 2)), 3*c.Width(), 1)
 		update, err := c.Trace(func(u *algos.Update) {
 			for range 2 {
@@ -160,17 +163,23 @@ func TestGPULeavesAnyLearnerItsParameters(t *testing.T) {
 		})
 		algotest.Must(t, err)
 		for range 3 {
-			algotest.Must(t, update.Run())
+			if algotest.Must(t, update.Run()); keep {
+				c.Fetch()
+			}
 			m.Params.Values[0] += m.Params.Grads[1] + 1
+			m.Adam.M[2] -= m.Adam.V[3] + 1
 		}
 		x[0] = float32(math.NaN())
 		err = update.Run()
+		c.Fetch()
 		return append(slices.Clone(m.Params.Values), float32(m.Adam.Steps)), err
 	}
-	want, _ := train("cpu")
-	got, err := train("gpu")
-	if gradcheck.Close(t, "the weights", got, gradcheck.Widen(want), 1e-5); !errors.Is(err, algos.ErrNotFinite) {
-		t.Errorf("a NaN gives %v", err)
+	want, _ := train("cpu", false)
+	for _, keep := range []bool{false, true} {
+		got, err := train("gpu", keep)
+		if gradcheck.Close(t, "the weights", got, gradcheck.Widen(want), 1e-5); !errors.Is(err, algos.ErrNotFinite) {
+			t.Errorf("a NaN gives %v", err)
+		}
 	}
 }
 

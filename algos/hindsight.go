@@ -47,7 +47,6 @@ func NewHindsight(r *Replay, s OffPolicySettings) (*Hindsight, error) {
 	if slices.Contains(s.CriticOnly, envs.DesiredGoal) {
 		return nil, envs.NoGoalsError("critic_only hides " + envs.DesiredGoal + " from the policy")
 	}
-	r.c.gpu.frames = nil // the CPU writes the new goals into whole rows
 	space := r.c.env.Spec().Observation
 	h := &Hindsight{
 		replay: r, env: env, settings: s, features: make([]float32, r.c.width),

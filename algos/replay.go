@@ -55,7 +55,7 @@ func NewReplay(c *Collector, size int) (*Replay, error) {
 		return nil, err
 	}
 	r := &Replay{c: c, store: store, sampler: replay.Uniform{}}
-	if c.gpu.keeps && store.Pixels() > 0 {
+	if c.gpu.keeps && store.Pixels() > 0 && !c.env.Spec().HasGoals() { // hindsight writes new goals into whole rows
 		c.gpu.frames, err = r, store.KeepFramesOn(c.gpu.device)
 	}
 	if err = cmp.Or(err, c.actOnGPU()); err != nil {

@@ -19,6 +19,9 @@ const maxEvalFailures = 3
 func (r *run) evaluate(ctx context.Context) (err error) {
 	c, s, steps := &r.config, &r.state, r.learner.Steps()
 	policy, failures, kept := r.learner.Policy(), 0, r.evalEnv != nil
+	if _, err := r.gpu(); err != nil { // the policy lacks what the card held
+		return err
+	}
 	onFailure := func(failure error) (envs.Vector, error) {
 		if ctx.Err() != nil {
 			return nil, failure

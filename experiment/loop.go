@@ -100,14 +100,14 @@ func (r *run) withSaveAdvice(err error) error {
 	if errors.Is(err, runfolder.ErrLost) {
 		return err
 	}
-	mended, verb := "that file can be written", "continue"
+	when, verb := "Once that file can be written", "continue"
 	if errors.Is(err, algos.ErrGPU) {
-		mended = "that is mended, or with --device cpu"
+		when = "On either device"
 	}
 	if r.state.SavedAt == 0 {
 		verb = "start the run again"
 	}
-	return fmt.Errorf("%w\nOnce %s, %s with%s", r.withLastCheckpoint(err), mended, verb, r.howToResume())
+	return fmt.Errorf("%w\n%s, %s with%s", r.withLastCheckpoint(err), when, verb, r.howToResume())
 }
 
 func (r *run) explainStop() {

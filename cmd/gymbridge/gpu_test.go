@@ -39,7 +39,7 @@ func succeed(t *testing.T, args ...string) string {
 }
 
 func training(dir string) []string {
-	return append(strings.Fields("train dqn CartPole-v1 --device gpu --preset reference --steps 60 --checkpoint-every 20 --eval-episodes 1 "+
+	return append(strings.Fields("train dqn CartPole-v1 --device gpu --preset reference --steps 60 --checkpoint-every 20 --eval-every 38 --eval-episodes 1 "+
 		"--set learning_starts=10 --set train_freq=2 --set batch_size=8 --set net_arch=8 --set buffer_size=100 --out"), dir)
 }
 
@@ -69,14 +69,17 @@ func TestGPULostAtAnyPointLeavesAGoodCheckpoint(t *testing.T) {
 	fail, whole := failingVulkan(t), filepath.Join(t.TempDir(), "run")
 	succeed(t, training(whole)...)
 	const deviceLost = -4
-	// Among these are updates, fetches of the actor, and that of the checkpoint at step 40.
+	// Among these are updates, fetches of the actor, and those of the evaluation at step 38 and the checkpoint at 40.
 	steps := map[string]bool{}
-	for after := 28; after <= 33; after++ {
+	for after := 26; after <= 32; after++ {
 		dir := filepath.Join(t.TempDir(), "run")
 		output, status := gymbridge(t, fail("vkQueueSubmit", after, deviceLost), training(dir)...)
 		match := regexp.MustCompile(`the GPU was lost.*\nThe checkpoint from step (\d+) stays in .*\n.* resume `).FindStringSubmatch(output)
 		if status != 1 || match == nil {
 			t.Fatalf("after %d submissions, the status is %d:\n%s", after, status, output)
+		}
+		if strings.Contains(output, "step 38: evaluation") != (after > 28) { // its fetch is the 29th
+			t.Errorf("after %d submissions, the evaluation is missing, or is of a policy that was not fetched:\n%s", after, output)
 		}
 		steps[match[1]] = true
 		if succeed(t, "resume", dir); !bytes.Equal(policyOf(t, dir), policyOf(t, whole)) {

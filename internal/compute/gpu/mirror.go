@@ -86,23 +86,19 @@ func (d *Device) fetch(m *mirror) {
 	}
 }
 
-// Release fetches slices, and has the next program that uses one send it again.
-func (d *Device) Release(slices ...[]float32) {
-	for _, values := range slices {
-		if len(values) > 0 {
-			m, _ := d.mirrorOf(values)
-			d.fetch(m)
-			m.sent = false
-		}
-	}
-	_ = d.Wait()
+// Release fetches a slice, and has the next program that uses it send it again.
+func (d *Device) Release(values []float32) {
+	m, _ := d.mirrorOf(values)
+	d.release(m)
 }
 
 // ReleaseAll releases all that is kept.
-func (d *Device) ReleaseAll() {
-	var all [][]float32
-	for _, m := range d.mirrors {
-		all = append(all, m.host)
+func (d *Device) ReleaseAll() { d.release(d.mirrors...) }
+
+func (d *Device) release(mirrors ...*mirror) {
+	for _, m := range mirrors {
+		d.fetch(m)
+		m.sent = false
 	}
-	d.Release(all...)
+	_ = d.Wait()
 }

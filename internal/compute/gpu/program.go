@@ -67,6 +67,8 @@ func (p *Program) End() {
 	if p.d.err != nil {
 		return
 	}
+	// Each wave goes last to first, so that a hazard that was missed shows on a driver that runs calls in turn.
+	slices.Reverse(p.calls)
 	slices.SortStableFunc(p.calls, func(a, b call) int { return a.wave - b.wave })
 	p.d.failed(p.commands.Record(func() {
 		for i := range p.calls {

@@ -50,7 +50,7 @@ func (d *Device) Allocate(size int, shared bool) (*Memory, error) {
 
 func (d *Device) allocate(m *Memory) error {
 	total, held := d.Capacity()
-	action := fmt.Sprintf("hold %.1f GB of this run (it has %.1f GB in all)", float64(held)/1e9, float64(total)/1e9)
+	action := fmt.Sprintf("hold %d MB of this run (it has %d MB in all)", held/1e6, total/1e6)
 	if held > total { // some drivers would go on in the machine's memory, many times slower
 		code := int32(outOfDeviceMemory)
 		return check(action, uintptr(code))
