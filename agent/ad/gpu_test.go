@@ -91,7 +91,7 @@ func (e *everything) growUnchecked() {
 	case 7: // an activation that no layer takes in
 		y = e.activate(e.arithmetic(x))
 	case 8: // sums that are cut into pieces
-		y = e.activate(e.dense(e.activate(e.dense(x, 130+e.IntN(200))), e.width()))
+		y = e.activate(e.dense(e.activate(e.dense(x, 260+e.IntN(200))), e.width()))
 	}
 	e.made = append(e.made, y)
 }

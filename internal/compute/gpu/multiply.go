@@ -49,7 +49,7 @@ var Accumulating = Finish{kind: 3}
 func (p *Program) Multiply(dst Matrix, a, b Factor, finish Finish) {
 	const tile, slab = 64, 16
 	// A few tiles would leave most of a card idle, so long sums are cut into pieces.
-	const enoughGroups, shortestPiece, mostPieces = 256, 64, 64
+	const enoughGroups, shortestPiece, mostPieces = 256, 128, 64
 	tiles, depth := ceilDiv(dst.Rows, tile)*ceilDiv(dst.Cols, tile), a.cols
 	if tiles == 0 {
 		return
