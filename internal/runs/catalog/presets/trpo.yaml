@@ -34,8 +34,13 @@ HalfCheetah, Reacher:
   envs: 16
   n_steps: 64
   batch_size: 0
-  log_std_init: -0.5
+HalfCheetah:
+  # With more noise it topples early on, and a third of the seeds then learn to crawl on their nose or back.
+  log_std_init: -1
+  gamma: 0.98
+  gae_lambda: 0.9
 Reacher:
+  log_std_init: -0.5
   gamma: 0.9
 Hopper:
   n_steps: 512
