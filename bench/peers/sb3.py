@@ -44,7 +44,7 @@ class Model:
             kind,
             env,
             policy_kwargs=policy,
-            device="cpu",
+            device=s.get("device", "cpu"),
             **pick(s, "gamma learning_rate seed"),
             **arguments,
         )
