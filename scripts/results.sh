@@ -18,7 +18,7 @@ sweep() {
 	"$gymbridge" sweep --out "$out/$folder" --eval-every 0 "$@"
 }
 
-for part in ${*:-classic reinforce memory goals sde packages cloning headline five-minutes mujoco-on-policy mujoco-off-policy atari}; do
+for part in ${*:-classic reinforce memory goals sde packages cloning headline five-minutes trpo mujoco-on-policy mujoco-off-policy atari}; do
 	case $part in
 	classic)
 		set -- --eval-episodes 100 --seeds 1-10
@@ -92,10 +92,11 @@ for part in ${*:-classic reinforce memory goals sde packages cloning headline fi
 			done
 		done | PYTHONPATH=$scripts/../py xargs -L 1 -P 2 "$full_python" "$scripts/five_minutes.py" "$out/five-minutes"
 		;;
+	trpo)
+		sweep trpo --algos trpo --env-ids HalfCheetah-v4,Hopper-v4,Walker2d-v4,Swimmer-v4,Reacher-v4 --seeds 1-10 --eval-episodes 20
+		;;
 	mujoco-on-policy)
-		set -- --seeds 1-3 --eval-episodes 20
-		sweep mujoco --algos trpo,ppo --env-ids HalfCheetah-v4,Hopper-v4,Walker2d-v4 "$@"
-		sweep mujoco --algos trpo --env-ids Swimmer-v4,Reacher-v4 "$@"
+		sweep mujoco --algos ppo --env-ids HalfCheetah-v4,Hopper-v4,Walker2d-v4 --seeds 1-3 --eval-episodes 20
 		;;
 	mujoco-off-policy)
 		set -- --seeds 1-3 --eval-episodes 20 --steps 200_000
