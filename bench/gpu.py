@@ -4,12 +4,9 @@ Run it as `python -m bench.gpu`, with a Python that has a CUDA build of PyTorch.
 """
 
 import argparse
-import csv
 import dataclasses
 import itertools
 import statistics
-import tempfile
-from pathlib import Path
 
 from bench import machine, ours
 from bench.ours import Job
@@ -38,14 +35,8 @@ class Speeds:
 def train(job: Job, device: str, updates: int, repeats: int) -> Speeds:
     stretch = updates * job.settings["train_freq"]
     start = -(-job.learning_starts // stretch) * stretch + stretch  # one stretch warms up
-    changes = {**job.changes, "device": device, "log_every": stretch}
-    changes |= {"steps": start + repeats * stretch, "eval_episodes": 0, "checkpoint_every": 0}
-    with tempfile.TemporaryDirectory() as scratch:
-        flags = [f"--set={key}={value}" for key, value in changes.items()]
-        command = ["train", job.algo, job.env, "--preset=reference", "--out=run", *flags]
-        ours.output(job.binary, *command, cwd=Path(scratch))
-        with Path(scratch, "run", "metrics.csv").open() as file:
-            rows = [r for r in csv.DictReader(file) if int(r["step"]) >= start]
+    run = ours.train(job.set(device=device, log_every=stretch), start + repeats * stretch)
+    rows = [r for r in run.metrics if int(r["step"]) >= start]
     speeds = Speeds([], [])
     for before, after in itertools.pairwise(rows):
         seconds = float(after["time/train_seconds"]) - float(before["time/train_seconds"])

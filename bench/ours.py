@@ -88,6 +88,7 @@ class Run:
     # (step, training seconds) at the end of each round that made updates. So what lies
     # between two of them has no start-up, no random steps and no first round.
     marks: list[tuple[int, float]]
+    metrics: list[dict[str, str]]  # every row of metrics.csv
     updates: UpdateRates
     train_return: float | None
     own_megabytes: float
@@ -168,12 +169,14 @@ def train_one(job: Job, steps: int) -> Run:
             raise BenchError(f"{' '.join(command)}:\n{log.read()}")
         folder = Path(scratch, "run")
         with (folder / "metrics.csv").open() as file:
-            marks = [(int(r["step"]), float(r["time/train_seconds"])) for r in csv.DictReader(file)]
+            metrics = list(csv.DictReader(file))
         result = json.loads((folder / "result.json").read_text())
         value, policy = optimiser_steps(folder / "checkpoint.safetensors")
+    marks = [(int(r["step"]), float(r["time/train_seconds"])) for r in metrics]
     learned = result["steps"] - job.learning_starts
     return Run(
         marks=[mark for mark in marks if mark[0] > job.learning_starts],
+        metrics=metrics,
         updates=(Fraction(value, learned), Fraction(policy, learned)),
         train_return=result["train_return"],
         own_megabytes=own,
