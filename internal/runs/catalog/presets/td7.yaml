@@ -11,7 +11,9 @@ general:
   n_steps: 3
   target_update_interval: 100
   normalize_obs: true
-  preactivation_coef: 1e-3
+  exploration_noise: 0.2
+  # At 0.1, BipedalWalker stands still: its rewards for walking are small beside that for a fall.
+  preactivation_coef: 5e-3
 other_envs:
   find_images: true
   scale_images: true
@@ -30,7 +32,6 @@ Pendulum:
   embedding_size: 64
   n_steps: 1
   normalize_obs: false
-  exploration_noise: 0.2
 HalfCheetah:
   steps: 500_000
   envs: 4
@@ -38,9 +39,12 @@ HalfCheetah:
   n_steps: 1
   target_update_interval: 250
   exploration_noise: 0.15
+Hopper:
+  preactivation_coef: 0.1
 Humanoid:
   steps: 600_000
   envs: 4
   lr_schedule: linear
+  exploration_noise: 0.1
   normalize_reward: false
   scale_free: false
