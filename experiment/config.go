@@ -135,12 +135,7 @@ func configure(file configFile, changes []string, preset presetFunc) (*Config, e
 			choice.With = append(choice.With, key)
 		}
 	}
-	err = preset(config, algo, choice)
-	// The preset may give the steps, so the length is known only now.
-	if choice.Long = config.stepsWith(file.lookup("steps", changes)) >= catalog.LongRun; err == nil && choice.Long {
-		err = preset(config, algo, choice)
-	}
-	if err != nil {
+	if err := preset(config, algo, choice); err != nil {
 		return nil, fmt.Errorf("the preset of %s: %w", algo.Name, err)
 	}
 	// Runs wrote no version at first. Their configs are known by having all of the learner's keys.
@@ -166,14 +161,6 @@ func configure(file configFile, changes []string, preset presetFunc) (*Config, e
 		config.EnvArgs = catalog.KeepPixels(config.Env, config.EnvArgs)
 	}
 	return config, nil
-}
-
-// stepsWith returns the steps that the text gives, or else the config's.
-func (c Config) stepsWith(text string) int {
-	if text != "" {
-		_ = c.fields().Change([]string{"steps=" + text}) // apply reports a bad value
-	}
-	return c.Steps
 }
 
 // unset marks the intervals whose default depends on the steps.

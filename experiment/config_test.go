@@ -35,23 +35,6 @@ func TestPrecedence(t *testing.T) {
 	}
 }
 
-func TestLongRunsOnUnknownEnvsGetLargerBatches(t *testing.T) {
-	for text, want := range map[string]int{
-		"env: Mine-v0":                                  256,
-		"env: Mine-v0\nsteps: 999_999":                  64,
-		"env: Mine-v0\nsteps: 2e6":                      256,
-		"env: Mine-v0\nbatch_size: 32":                  32,
-		"env: Mine-v0\npreset: reference":               64,
-		"env: Hopper-v5":                                64,
-		"env: CartPole-v1\nwrappers: [m:W]":             64, // its entry has 200,000 steps
-		"env: CartPole-v1\nwrappers: [m:W]\nsteps: 1e6": 256,
-	} {
-		if got := must(load(t, text, "algo=ppo"))(t).Learner.(*ppo.Config).BatchSize; got != want {
-			t.Errorf("%q has batches of %d, want %d", text, got, want)
-		}
-	}
-}
-
 func TestConfigsAsPeopleTypeThem(t *testing.T) {
 	const clean = "algo: ppo\nenv: CartPole-v1\nsteps: 1000000\nlearning_rate: 0.0003\nnet_arch: [32, 16]\nnormalize_obs: false\n"
 	want := must(load(t, clean))(t)

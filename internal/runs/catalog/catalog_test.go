@@ -28,7 +28,7 @@ func TestEverySectionOfEveryPresetIsFoundAndValid(t *testing.T) {
 				if strings.HasPrefix(env, "atari") {
 					id = "ALE/Pong-v5"
 				}
-				entries, err := algo.Preset(catalog.Choice{Tuned: true, Env: id, With: []string{feature}, Long: feature == "long"})
+				entries, err := algo.Preset(catalog.Choice{Tuned: true, Env: id, With: []string{feature}})
 				if err != nil || len(section.Value.Content) > 0 && !slices.ContainsFunc(entries, func(e settings.Entry) bool { return e.Value.Line == section.Value.Line }) {
 					t.Errorf("%s: %s did not get its section: %v", algo.Name, env, err)
 				}

@@ -22,7 +22,7 @@ func BuiltInPresets(name string) (string, error) {
 }
 
 // sectionNames are those of the sections that name no env.
-var sectionNames = []string{"reference", "general", "other_envs", "other_envs+long", "atari_reference", "atari"}
+var sectionNames = []string{"reference", "general", "other_envs", "atari_reference", "atari"}
 
 var versionSuffix = regexp.MustCompile(`-v\d+$`)
 
@@ -44,12 +44,7 @@ type Choice struct {
 	Wrapped bool
 	// With are the features that the run turns on, among [Features].
 	With []string
-	// Long means that the run has at least [LongRun] steps.
-	Long bool
 }
-
-// LongRun is the fewest steps for which the section other_envs+long applies.
-const LongRun = 1_000_000
 
 // Preset returns the settings that a preset lays over the learner's Default.
 func (a Algo) Preset(choice Choice) ([]settings.Entry, error) {
@@ -73,8 +68,7 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 	}
 	var entries []settings.Entry
 	for _, section := range sections {
-		forOthers := section.Key == "other_envs" || section.Key == "other_envs+long" && choice.Long
-		applies := section.Key == tuning || forOthers && !known || slices.Contains(envsOf(section), family)
+		applies := section.Key == tuning || section.Key == "other_envs" && !known || slices.Contains(envsOf(section), family)
 		always := slices.Contains(base, section.Key)
 		for _, feature := range choice.With {
 			always = always || section.Key == "reference+"+feature
@@ -96,7 +90,6 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 //	reference:      what the reference preset adds to the learner's Default
 //	general:        the tuned preset, as changes to the reference
 //	other_envs:     changes to general for an env whose units are unknown
-//	other_envs+long: further changes for a run of LongRun steps or more on such an env
 //	Name, Other:    changes to general for these envs, in any version
 //	+KEY, Name+KEY: changes for a run that turns on that one of the Features, on any
 //	                env or on that one; reference+KEY is for both presets

@@ -15,9 +15,6 @@ other_envs:
   scale_free: true
   # With σ = 1, a third of the actions are clipped, and a robot falls before it learns.
   log_std_init: -0.7
-other_envs+long:
-  # Small batches learn sooner, but their noise keeps undoing a good policy.
-  batch_size: 256
 CartPole:
   steps: 200_000
 Acrobot:

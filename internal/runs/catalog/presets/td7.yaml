@@ -11,9 +11,7 @@ general:
   n_steps: 3
   target_update_interval: 100
   normalize_obs: true
-  exploration_noise: 0.2
-  # At 0.1, BipedalWalker stands still: its rewards for walking are small beside that for a fall.
-  preactivation_coef: 5e-3
+  preactivation_coef: 1e-3
 other_envs:
   find_images: true
   scale_images: true
@@ -32,6 +30,7 @@ Pendulum:
   embedding_size: 64
   n_steps: 1
   normalize_obs: false
+  exploration_noise: 0.2
 HalfCheetah:
   steps: 500_000
   envs: 4
@@ -40,11 +39,12 @@ HalfCheetah:
   target_update_interval: 250
   exploration_noise: 0.15
 Hopper:
+  # With the general values it settles for diving forward.
+  exploration_noise: 0.2
   preactivation_coef: 0.1
 Humanoid:
   steps: 600_000
   envs: 4
   lr_schedule: linear
-  exploration_noise: 0.1
   normalize_reward: false
   scale_free: false
