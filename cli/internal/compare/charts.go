@@ -31,17 +31,18 @@ const (
 
 // view is one way to chart an env's runs.
 type view struct {
-	suffix, yLabel          string
-	points                  func(r *Member) series
-	evaluation, againstTime bool
+	suffix, yLabel                   string
+	points                           func(r *Member) series
+	evaluation, againstTime, success bool
 }
 
 var views = []view{
 	{suffix: "steps", yLabel: "Training return", points: func(r *Member) series { return r.training }},
 	{suffix: "time", yLabel: "Training return", points: func(r *Member) series { return r.training }, againstTime: true},
 	{suffix: "evaluation", yLabel: "Evaluation return", points: func(r *Member) series { return r.evaluation }, evaluation: true},
-	{suffix: "success", yLabel: "Training success rate", points: func(r *Member) series { return r.trainingSuccess }},
-	{suffix: "evaluation_success", yLabel: "Evaluation success rate", points: func(r *Member) series { return r.evaluationSuccess }, evaluation: true},
+	{suffix: "evaluation_time", yLabel: "Evaluation return", points: func(r *Member) series { return r.evaluation }, evaluation: true, againstTime: true},
+	{suffix: "success", yLabel: "Training success rate", points: func(r *Member) series { return r.trainingSuccess }, success: true},
+	{suffix: "evaluation_success", yLabel: "Evaluation success rate", points: func(r *Member) series { return r.evaluationSuccess }, evaluation: true, success: true},
 }
 
 func (v view) curve(r *Member, stretch float64) series {
@@ -116,7 +117,19 @@ func (v view) chart(e *Env, styles map[string]int) chart.Chart {
 		faint[0].Label = fmt.Sprintf("%d more, further down the table", len(faint))
 	}
 	picture.Lines, picture.YLabel = append(lines, faint...), v.yLabel+estimate
+	if e.Target != nil && !v.success && len(picture.Lines) > 0 {
+		picture.Lines = append(picture.Lines, targetLine(*e.Target, picture.Lines))
+	}
 	return picture
+}
+
+// targetLine is level, and as long as the curves together.
+func targetLine(target float64, curves []chart.Line) chart.Line {
+	xs := slices.Concat(collect(curves, func(l chart.Line) []float64 { return l.X })...)
+	return chart.Line{
+		Label: fmt.Sprint("Target, ", target), Guide: true,
+		X: []float64{slices.Min(xs), slices.Max(xs)}, Y: []float64{target, target},
+	}
 }
 
 // ranked returns the labels of the groups that have a score, best first.

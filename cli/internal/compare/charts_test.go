@@ -2,6 +2,7 @@ package compare
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 )
@@ -77,5 +78,27 @@ func TestALabelKeepsItsStyleAcrossEnvs(t *testing.T) {
 	a, b := r.stylesOf(r.Envs[0]), r.stylesOf(r.Envs[1])
 	if got := []int{a["dqn"], a["ppo"], b["ppo"], b["sac"]}; !slices.Equal(got, []int{0, 1, 1, 2}) {
 		t.Errorf("got %v and %v", a, b)
+	}
+}
+
+func TestChartsOfReturnShowTheTarget(t *testing.T) {
+	e := &Env{Groups: []*Group{steady(100, 8)}, Measure: Measure{By: "seconds", Target: new(75.0)}}
+	run := e.Groups[0].Runs[0]
+	run.evaluation = series{{2500, 2, 10, 1}, {10_000, 8, 90, 1}}
+	run.trainingSuccess, run.evaluationSuccess = run.training, run.evaluation
+	got := map[string]string{}
+	for _, v := range views {
+		for _, line := range v.chart(e, map[string]int{"": 0}).Lines {
+			if line.Guide {
+				got[v.suffix] = fmt.Sprintf("%s: %.0f at %.0f", line.Label, line.Y, line.X)
+			}
+		}
+	}
+	want := map[string]string{
+		"steps": "Target, 75: [75 75] at [150 9950]", "time": "Target, 75: [75 75] at [0 8]",
+		"evaluation": "Target, 75: [75 75] at [2500 10000]", "evaluation_time": "Target, 75: [75 75] at [2 8]",
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
 }

@@ -41,6 +41,8 @@ type Line struct {
 	Style int
 	// Faint draws the line thin and grey, whatever its style.
 	Faint bool
+	// Guide draws it thin, black and dashed, as a level to read the others against.
+	Guide bool
 	X, Y  []float64
 	// Low and High, if given, are the edges of a band.
 	Low, High []float64
@@ -65,6 +67,9 @@ var faint = color.NRGBA{190, 190, 190, 255}
 func (l Line) style() draw.LineStyle {
 	if l.Faint {
 		return draw.LineStyle{Color: faint, Width: 0.4}
+	}
+	if l.Guide {
+		return draw.LineStyle{Color: color.NRGBA{A: 255}, Width: 0.7, Dashes: []vg.Length{3, 3}}
 	}
 	dashes := [][]vg.Length{nil, {5, 2}, {1.5, 1.5}, {6, 2, 1.5, 2}}
 	return draw.LineStyle{Color: colours[l.Style%len(colours)], Width: 1.4, Dashes: dashes[l.Style/len(colours)%len(dashes)]}
