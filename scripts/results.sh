@@ -80,9 +80,10 @@ for part in ${*:-classic reinforce memory goals sde packages cloning headline fi
 		"$gymbridge" sweep --out "$out/cloning" --algos sac --env-ids Hopper-v5 --init-from "$clone" --seeds 1 --steps 50_000 --eval-every 2500 --eval-episodes 5
 		;;
 	headline)
-		sweep headline --algos td7 --env-ids HalfCheetah-v4,Humanoid-v4 --seeds 1-3 --eval-episodes 20 --jobs 2 --threads 1 --workers 1
+		"$gymbridge" sweep --out "$out/headline" --algos td7 --env-ids HalfCheetah-v4,Humanoid-v4 --seeds 1-3 \
+			--eval-every 25_000 --eval-episodes 20 --jobs 2 --threads 1 --workers 1
 		for env in HalfCheetah-v4 Humanoid-v4; do
-			"$full_python" "$scripts/time_sb3.py" $env
+			"$full_python" "$scripts/time_sb3.py" "$out/headline" $env
 		done
 		;;
 	five-minutes)
