@@ -112,6 +112,9 @@ for part in ${*:-classic reinforce memory goals sde packages cloning headline fi
 	atari)
 		sweep atari --algos c51 --env-ids PongNoFrameskip-v4 --seeds 0 --eval-episodes 30
 		sweep atari --algos c51 --env-ids ALE/Breakout-v5,ALE/BeamRider-v5 --seeds 1 --eval-episodes 30
+		set -- --seeds 1 --eval-episodes 30 --set scale_images=true
+		sweep atari-changed --algos c51 --env-ids ALE/Breakout-v5 "$@" \
+			--set buffer_size=1_000_000 --set prioritized_replay=true --set lr_schedule=linear
 		;;
 	*)
 		echo "results.sh: there is no part $part" >&2
