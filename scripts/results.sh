@@ -115,6 +115,8 @@ for part in ${*:-classic reinforce memory goals sde packages cloning headline fi
 		set -- --seeds 1 --eval-episodes 30 --set scale_images=true
 		sweep atari-changed --algos c51 --env-ids ALE/Breakout-v5 "$@" \
 			--set buffer_size=1_000_000 --set prioritized_replay=true --set lr_schedule=linear
+		sweep atari-changed --algos ppo --env-ids ALE/Pong-v5 --steps 5_000_000 "$@" --env-arg screen_size=44 --set cnn=nature \
+			--set learning_rate=5e-4 --set clip_range=0.2 --set clip_range_vf=0.2 --set n_epochs=3 --set gae_lambda=0.9
 		;;
 	*)
 		echo "results.sh: there is no part $part" >&2
