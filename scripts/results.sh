@@ -109,12 +109,12 @@ for part in ${*:-classic reinforce memory goals sde packages cloning headline fi
 		sweep mujoco-1m --algos sac --env-ids Hopper-v4,Walker2d-v4 --seeds 1-3 --eval-episodes 20
 		set -- --env-ids Hopper-v4 --seeds 1 --eval-episodes 20 --steps 100_000
 		sweep mujoco --algos tqc,td7 "$@"
-		sweep mujoco-changed --algos crossq "$@" --set critic_width=2 --set batch_size=128
+		sweep mujoco-changed --algos crossq "$@" --threads 1 --set critic_width=2 --set batch_size=128
 		;;
 	atari)
 		sweep atari --algos c51 --env-ids PongNoFrameskip-v4 --seeds 0 --eval-episodes 30
 		sweep atari --algos c51 --env-ids ALE/Breakout-v5,ALE/BeamRider-v5 --seeds 1 --eval-episodes 30
-		set -- --seeds 1 --eval-episodes 30 --set scale_images=true
+		set -- --seeds 1 --eval-episodes 30 --threads 1 --workers 1 --set scale_images=true
 		sweep atari-changed --algos c51 --env-ids ALE/Breakout-v5 "$@" \
 			--set buffer_size=1_000_000 --set prioritized_replay=true --set lr_schedule=linear
 		sweep atari-changed --algos ppo --env-ids ALE/Pong-v5 --steps 5_000_000 "$@" --env-arg screen_size=44 --set cnn=nature \
