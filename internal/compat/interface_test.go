@@ -9,17 +9,18 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
 func TestNoFlagSettingOrJSONFieldHasGone(t *testing.T) {
+	testenv.Python(t)
+	today := sync.OnceValue(newShell(t).surface)
 	eachRelease(t, func(t *testing.T, release string) {
-		testenv.Python(t)
-		today := newShell(t).surface()
 		for line := range strings.Lines(string(must(os.ReadFile(filepath.Join(release, "interface.txt"))))) {
-			if line = strings.TrimSpace(line); !slices.Contains(today, line) {
+			if line = strings.TrimSpace(line); !slices.Contains(today(), line) {
 				t.Errorf("programs may rely on this, and it has gone: %s", line)
 			}
 		}

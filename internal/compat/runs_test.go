@@ -27,7 +27,7 @@ type storedRun struct {
 	shell
 	record
 	source string
-	// evalFlags and resumeFlags say where an env's file has moved to.
+	// evalFlags and resumeFlags say where an env's file or a clone's data has moved to.
 	evalFlags, resumeFlags string
 }
 
@@ -47,7 +47,12 @@ func eachRun(t *testing.T, test func(t *testing.T, r storedRun)) {
 				r := storedRun{shell: newShell(t), source: source}
 				check(os.CopyFS(r.path("run"), os.DirFS(source)))
 				check(json.Unmarshal(must(os.ReadFile(r.path("run", "record.json"))), &r.record))
-				env := must(experiment.RunConfig(source)).Env
+				config := must(experiment.RunConfig(source))
+				if config.Algo == "bc" {
+					r.resumeFlags = " --set demos=" + demos
+					check(os.WriteFile(r.path(demos), must(os.ReadFile(filepath.Join(release, demos))), 0o666))
+				}
+				env := config.Env
 				if strings.Contains(env, ":") {
 					testenv.Python(t)
 				}
@@ -137,6 +142,9 @@ func TestStoredRunsGoOn(t *testing.T) {
 				t.Errorf("%s is %v, and was %v", name, got[name], want)
 			}
 		}
+		if exists(r.path("run", continued)) {
+			r.expectSameUpdates()
+		}
 	})
 }
 
@@ -186,6 +194,35 @@ func TestAStoredSweepFinishesAndGrows(t *testing.T) {
 		s.runJSON("compare sweep", &comparison)
 		if got := fmt.Sprint(comparison.Envs); got != "[{[{3} {3}]}]" {
 			t.Errorf("the old and new runs fall into the groups %s", got)
+		}
+	})
+}
+
+func TestAStoredStudyFinishes(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release string) {
+		s, source := newShell(t), filepath.Join(release, "study")
+		if !exists(source) {
+			t.Skip("this release had no tune command")
+		}
+		check(os.CopyFS(s.path("study"), os.DirFS(source)))
+		var report struct {
+			Trials []struct{ Status string }
+			Final  []struct{ Label string }
+		}
+		s.runJSON(string(must(os.ReadFile(source+".txt"))), &report)
+		if got := fmt.Sprint(report.Trials); got != "[{finished} {finished} {finished} {finished}]" || len(report.Final) < 2 {
+			t.Fatalf("the trials are %s, and the finalists %v", got, report.Final)
+		}
+		const first = "trials/trial-1-seed1"
+		if !slices.EqualFunc(metrics(s.path("study", first)), metrics(filepath.Join(source, first)), maps.Equal) {
+			t.Error("a finished trial was trained again")
+		}
+		if log := must(os.ReadFile(s.path("study/trials/trial-3-seed1/train.log"))); !strings.Contains(string(log), "Resuming at step") {
+			t.Errorf("the stopped trial began again:\n%s", log)
+		}
+		old, added := settingsOf(filepath.Join(source, first)), settingsOf(s.path("study/trials/trial-4-seed1"))
+		if added["learning_rate"] = old["learning_rate"]; !maps.Equal(added, old) {
+			t.Errorf("the new trial has\n%v\nand a stored one\n%v", added, old)
 		}
 	})
 }

@@ -21,11 +21,16 @@ def observations(session: onnxruntime.InferenceSession) -> dict[str, np.ndarray]
     for tensor in session.get_inputs():
         random = np.random.RandomState(0)  # whose stream NumPy never changes
         shape = (ROWS, *tensor.shape[1:])
-        if tensor.type == "tensor(bool)":
+        if tensor.name == "state":
+            inputs[tensor.name] = np.zeros(shape, np.float32)
+        elif tensor.type == "tensor(bool)":
             inputs[tensor.name] = np.arange(shape[1]) != random.randint(shape[1], size=(ROWS, 1))
         elif tensor.type == "tensor(uint8)":
             colours = random.rand(ROWS, 1, 1, shape[-1]) ** 2
             inputs[tensor.name] = (255 * colours * random.uniform(0.7, 1, shape)).astype(np.uint8)
+        elif tensor.type == "tensor(int8)":
+            random.seed(len(inputs))  # so that two goals differ
+            inputs[tensor.name] = random.randint(2, size=shape, dtype=np.int8)
         elif tensor.type == "tensor(int64)":
             inputs[tensor.name] = random.randint(3, size=shape, dtype=np.int64)
         else:

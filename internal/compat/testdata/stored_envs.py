@@ -92,3 +92,44 @@ class Camera(Parts):
 
     def observe(self) -> dict[str, Any]:
         return {"camera": self.picture(), "noise": self.noise}
+
+
+class States(Task):
+    observation_space = spaces.Discrete(5, start=-1)
+    action_space = spaces.Discrete(3)
+
+    def observe(self) -> int:
+        return self.goal
+
+
+class Goals(Task):
+    """A goal env whose discrete goals lie on both sides of an image."""
+
+    observation_space = spaces.Dict(
+        {
+            "achieved_goal": spaces.MultiDiscrete([3, 4]),
+            "camera": Images.observation_space,
+            "desired_goal": spaces.MultiDiscrete([3, 4]),
+            "noise": spaces.Box(-1, 1, (2,)),
+        }
+    )
+    action_space = spaces.Box(0, 2, (2,))
+    achieved = np.zeros(2, np.int64)
+
+    def __init__(self, scale: float, mode: str) -> None:
+        assert mode == "easy"
+        self.scale = scale
+
+    def observe(self) -> dict[str, Any]:
+        self.desired = np.array([self.goal, 1])
+        goals = {"achieved_goal": self.achieved, "desired_goal": self.desired}
+        return {"camera": self.picture(), "noise": self.noise, **goals}
+
+    def compute_reward(self, achieved: Any, desired: Any, info: Any) -> Any:
+        return -self.scale * np.abs(achieved - desired).sum(axis=-1)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        self.achieved = np.round(action).astype(np.int64)
+        reward = float(self.compute_reward(self.achieved, self.desired, {}))
+        observation, _, *rest = super().step(action)
+        return observation, reward, *rest

@@ -1,0 +1,24 @@
+dqn:
+  reference: {format_version: 2, backend: auto, wrappers: [], reset_options: {}, frame_stack: 0, first_index: 0, mask_source: auto, multi_masks: true, isolate: auto, steps: 500000, schedule_steps: 0, stop_at_return: none, envs: 1, device: cpu, eval_episodes: 10, eval_max_steps: 30000, log_every: 1000, env_restarts: 0, curriculum: true, eval_env_args: {}, eval_env: auto, eval_stochastic: false, best_by: return, init_from: "", critic_warmup: auto, demos: "", gamma: 0.99, learning_rate: 0.00025, lr_schedule: constant, adam_eps: 1e-08, max_grad_norm: 0.0, net_arch: [120, 84], net_arch.pi: auto, net_arch.vf: auto, net_arch.qf: auto, layer_norm: false, activation_fn: relu, cnn: auto, cnn_net_arch: [], find_images: auto, scale_images: false, init: uniform, normalize_obs: false, scale_free: false, critic_only: [], buffer_size: 10000, batch_size: 128, learning_starts: 10000, train_freq: 10, gradient_steps: 1, train_episodes: 0, n_steps: 1, tau: 1.0, anchor_coef: 0.0, normalize_reward: false, normalize_by_return: false, her: false, n_sampled_goal: 4, goal_selection_strategy: future, target_update_interval: 500, exploration_initial_eps: 1.0, exploration_final_eps: 0.05, exploration_fraction: 0.5, exploration_repeat: 1, double_q: false, dueling: false, action_mask: true, prioritized_replay: false, prioritized_replay_alpha: 0.6, prioritized_replay_beta: 0.4, loss: mse}
+  general: {net_arch: [128, 128], learning_rate: 1e-3, lr_schedule: linear, batch_size: 64, buffer_size: 100_000, learning_starts: 1000, train_freq: 4, n_steps: 3, double_q: true, exploration_fraction: 0.2, exploration_final_eps: 0.02, normalize_obs: true}
+  other_envs: {find_images: true, scale_images: true, scale_free: true, her: auto, normalize_reward: true}
+  cartpole, acrobot, mountaincar: {steps: 200_000}
+  mountaincar: {net_arch: [64, 64], buffer_size: 50_000, exploration_repeat: 100, exploration_final_eps: 0.005}
+  bitflipping: {steps: 100_000}
+  atari_reference: {steps: 10_000_000, batch_size: 32, buffer_size: 1_000_000, learning_starts: 80_000, train_freq: 4, exploration_final_eps: 0.01, exploration_fraction: 0.1, learning_rate: 1e-4, target_update_interval: 1000}
+  atari: {steps: 1_000_000, envs: 2, init: orthogonal, buffer_size: 100_000, learning_starts: 10_000, train_freq: 8, n_steps: 5, target_update_interval: 2000}
+ppo:
+  reference: {format_version: 2, backend: auto, wrappers: [], reset_options: {}, frame_stack: 0, first_index: 0, mask_source: auto, multi_masks: true, isolate: auto, steps: 1000000, schedule_steps: 0, stop_at_return: none, envs: 1, device: cpu, eval_episodes: 10, eval_max_steps: 30000, log_every: 1000, env_restarts: 0, curriculum: true, eval_env_args: {}, eval_env: auto, eval_stochastic: false, best_by: return, init_from: "", critic_warmup: auto, demos: "", gamma: 0.99, learning_rate: 0.0003, lr_schedule: constant, adam_eps: 1e-05, max_grad_norm: 0.5, net_arch: [64, 64], net_arch.pi: auto, net_arch.vf: auto, net_arch.qf: auto, layer_norm: false, activation_fn: tanh, cnn: auto, cnn_net_arch: [], find_images: auto, scale_images: false, init: orthogonal, normalize_obs: false, scale_free: false, critic_only: [], ent_coef: 0.0, log_std_init: 0.0, normalize_reward: false, action_mask: true, n_steps: 2048, gae_lambda: 0.95, normalize_advantage: true, n_epochs: 10, batch_size: 64, clip_range: 0.2, clip_range_vf: none, clip_vloss: false, clip_schedule: constant, vf_coef: 0.5, target_kl: none, share_features_extractor: auto, recurrent: none, lstm_hidden_size: 256, sequence_length: 0, refresh_states: false, use_sde: false, sde_sample_freq: -1, use_expln: false, log_std_env_units: false}
+  general: {envs: 8, n_steps: 256, lr_schedule: linear, normalize_obs: true, normalize_reward: true}
+  reference+recurrent: {n_steps: 128, batch_size: 128}
+  other_envs: {find_images: true, scale_images: true, scale_free: true, log_std_init: -0.7}
+  cartpole: {steps: 200_000}
+  acrobot: {steps: 500_000, envs: 16, n_epochs: 4, gae_lambda: 0.94}
+  mountaincar: {steps: 600_000, envs: 16, n_steps: 128, batch_size: 256, learning_rate: 1e-3, gae_lambda: 0.98}
+  pendulum: {steps: 300_000, envs: 4, n_steps: 1024, gamma: 0.9, learning_rate: 1e-3, log_std_init: 0}
+  halfcheetah, hopper, walker2d: {envs: 16, n_steps: 128, log_std_init: -0.7}
+  +recurrent: {envs: 8, n_steps: 128, batch_size: 256, sequence_length: 32, refresh_states: true, lstm_hidden_size: 64, net_arch: [64], activation_fn: relu, learning_rate: 1e-3}
+  pendulum+recurrent: {gamma: 0.95, learning_rate: 5e-4, n_steps: 256, n_epochs: 15, batch_size: 64, sequence_length: 16}
+  +use_sde: {log_std_init: -2, sde_sample_freq: 4}
+  atari_reference: {steps: 10_000_000, envs: 8, n_steps: 128, n_epochs: 4, batch_size: 256, learning_rate: 2.5e-4, lr_schedule: linear, clip_range: 0.1, clip_range_vf: 0.1, clip_vloss: true, ent_coef: 0.01}
+  atari: {}
