@@ -13,8 +13,11 @@ import (
 )
 
 // Write replaces path with what fill writes, unless fill fails.
-func Write(path string, fill func(io.Writer) error) error {
-	// A fixed name lets the next write reclaim what a killed process left.
+func Write(path string, fill func(io.Writer) error) error { return WriteOwned(path, fill) }
+
+// WriteOwned is [Write] for a caller that is the file's only writer. Its temporary
+// file has a fixed name, so that it reclaims the space of one that a killed process left.
+func WriteOwned(path string, fill func(io.Writer) error) error {
 	partial := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".partial")
 	err := writeSynced(partial, fill)
 	if err == nil {
