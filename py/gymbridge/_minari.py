@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import json
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -39,6 +40,8 @@ def _convert(name: str, out: str) -> None:
         parts["terminations"].append(last & episode.terminations)
         parts["truncations"].append(last & ~np.asarray(episode.terminations, bool))
     arrays: dict[str, Any] = {key: np.concatenate(values) for key, values in parts.items()}
+    if spec := json.loads((folder / "metadata.json").read_text(encoding="utf-8")).get("env_spec"):
+        arrays["env_id"] = json.loads(spec)["id"]
     np.savez(out, **arrays)
 
 

@@ -14,32 +14,45 @@ import (
 
 // AddDemos puts demonstrations in the replay, as if the envs had shared them out and played them.
 // Its errors follow the data's name.
-func (l *Learner) AddDemos(episodes []demos.Episode) error {
-	if demos.MeanReturn(episodes) == nil {
-		return errors.New("lacks rewards or terminations, which a replay needs; add them, or clone the actions with imitate")
+func (l *Learner) AddDemos(data *demos.Data) error {
+	if err := data.CheckTransitions(); err != nil {
+		return err
 	}
-	if l.her.Hindsight != nil && len(episodes[0].Observations) == len(episodes[0].Actions) {
+	total, anyLast := 0, false
+	for e := range data.Episodes() {
+		total, anyLast = total+knownSteps(e), anyLast || e.HasLast
+	}
+	if l.her.Hindsight != nil && !anyLast {
 		return errors.New("has no final_observations or next_observations, and hindsight needs the goal that each episode ended at")
+	}
+	if total > l.settings.BufferSize {
+		return fmt.Errorf("has %d steps, of which the replay keeps only %d; raise buffer_size", total, l.settings.BufferSize)
 	}
 	n, width, size := l.envs, l.Width(), l.spec.Action.Size()
 	t := &algos.Transition{
 		Features: make([]float32, n*width), NextFeatures: make([]float32, n*width), Actions: make([]float32, n*size),
 		Times: make([]int, n), Results: slices.Repeat([]envs.Result{{Skipped: true}}, n),
 	}
-	added, total := make([]int, n), 0
-	for _, e := range episodes {
-		env, steps := slices.Index(added, slices.Min(added)), len(e.Actions)
-		if len(e.Observations) == steps && !e.Terminated {
-			steps-- // nothing tells where the last step led
-		}
+	added := make([]int, n)
+	var obs envs.Observation
+	var action []float64
+	for e := range data.Episodes() {
+		env, steps := slices.Index(added, slices.Min(added)), knownSteps(e)
+		data.Observation(&obs, e.First)
 		for i := range steps {
 			features, last := floats.Row(t.Features, env, width), i == steps-1
-			l.Agent.Encode(features, e.Observations[i])
+			l.Agent.Encode(features, obs)
 			l.Agent.ObserveLater(features)
-			l.Agent.EncodeAction(floats.Row(t.Actions, env, size), e.Actions[i])
-			mask := l.Agent.Encode(floats.Row(t.NextFeatures, env, width), e.Observations[min(i+1, len(e.Observations)-1)])
+			action = data.Action(action, e.First+i)
+			l.Agent.EncodeAction(floats.Row(t.Actions, env, size), action)
+			if i+1 < e.Steps {
+				data.Observation(&obs, e.First+i+1)
+			} else if e.HasLast {
+				data.Last(&obs, e)
+			}
+			mask := l.Agent.Encode(floats.Row(t.NextFeatures, env, width), obs)
 			t.NextMasks = slices.Repeat(mask, n)
-			step := envs.Step{Reward: e.Rewards[i], Terminated: last && e.Terminated, Truncated: last && !e.Terminated}
+			step := envs.Step{Reward: data.Reward(e.First + i), Terminated: last && e.Terminated, Truncated: last && !e.Terminated}
 			if atari := l.spec.Atari; atari != nil && atari.ClipReward {
 				step.Reward = float64(cmp.Compare(step.Reward, 0))
 			}
@@ -50,11 +63,19 @@ func (l *Learner) AddDemos(episodes []demos.Episode) error {
 			l.Replay.Add(t)
 			l.observe(t)
 		}
-		t.Results[env], added[env], total = envs.Result{Skipped: true}, added[env]+steps, total+steps
+		t.Results[env], added[env] = envs.Result{Skipped: true}, added[env]+steps
 	}
 	l.Agent.Observe(nil)
 	if l.Replay.Len() < total {
 		return fmt.Errorf("has %d steps, of which the replay keeps only %d; raise buffer_size", total, l.Replay.Len())
 	}
 	return nil
+}
+
+// knownSteps leaves out an episode's last step if its target needs an observation that the data lacks.
+func knownSteps(e demos.Span) int {
+	if e.HasLast || e.Terminated {
+		return e.Steps
+	}
+	return e.Steps - 1
 }

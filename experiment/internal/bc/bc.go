@@ -2,6 +2,7 @@
 package bc
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -38,11 +39,6 @@ func Default() Config {
 // An iteration trains on about this many rows, and then measures the loss on at most as many.
 const iterationRows = 10_000
 
-type example struct {
-	obs    envs.Observation
-	action []float64
-}
-
 // Learner counts as its steps the rows that it has trained on. It never steps its env.
 type Learner struct {
 	*algos.Collector
@@ -51,10 +47,13 @@ type Learner struct {
 	action envs.Space
 	policy *algos.Model
 
-	training, heldOut []example
+	data              *demos.Data
+	training, heldOut []int // rows of the data
 	checksum          uint32
 	progress          progress
 
+	obs               envs.Observation
+	logged            []float64
 	inputs, actions   []float32
 	masks             []bool
 	learningRate      float64
@@ -126,15 +125,17 @@ func (l *Learner) lossOf(outputs ad.Value) ad.Value {
 }
 
 // AddDemos holds out whole episodes as far as it can, since a step says much about the next.
-func (l *Learner) AddDemos(episodes []demos.Episode) error {
-	var all []example
-	sum := crc32.NewIEEE()
-	for _, i := range l.Rand.Perm(len(episodes)) {
-		for t, action := range episodes[i].Actions {
-			all = append(all, example{episodes[i].Observations[t], action})
+func (l *Learner) AddDemos(data *demos.Data) error {
+	all, boundaries, sum := make([]int, 0, data.Steps()), data.Boundaries(), crc32.NewIEEE()
+	text := bufio.NewWriter(sum)
+	for _, i := range l.Rand.Perm(len(boundaries) - 1) {
+		for row := boundaries[i]; row < boundaries[i+1]; row++ {
+			all = append(all, row)
 		}
-		fmt.Fprint(sum, episodes[i].Actions)
+		data.PrintActions(text, boundaries[i], boundaries[i+1])
 	}
+	_ = text.Flush() // a hash takes all that it is given
+	l.data = data
 	cut := len(all) - int(math.Ceil(l.cfg.HeldOut*float64(len(all))))
 	if cut == 0 {
 		return errors.New("leaves no step to train on; give more, or set held_out=0")
@@ -143,23 +144,26 @@ func (l *Learner) AddDemos(episodes []demos.Episode) error {
 	l.Rand.Shuffle(len(l.heldOut), func(i, j int) { l.heldOut[i], l.heldOut[j] = l.heldOut[j], l.heldOut[i] })
 	l.heldOut = l.heldOut[:min(len(l.heldOut), iterationRows)]
 	features := make([]float32, l.Width())
-	for _, e := range l.training {
-		l.Agent.Encode(features, e.obs)
+	for _, row := range l.training {
+		data.Observation(&l.obs, row)
+		l.Agent.Encode(features, l.obs)
 		l.Agent.ObserveLater(features)
 	}
 	l.Agent.Observe(nil)
 	return nil
 }
 
-// load makes a batch of the examples that pick gives.
-func (l *Learner) load(rows int, pick func(row int) example) {
+// load makes a batch of the rows of the data that pick gives.
+func (l *Learner) load(rows int, pick func(row int) int) {
 	floats.Resize(&l.inputs, rows*l.Width())
 	floats.Resize(&l.actions, rows*l.action.Size())
 	l.masks = l.masks[:0]
 	for row := range rows {
-		e := pick(row)
-		l.masks = append(l.masks, l.Agent.Encode(floats.Row(l.inputs, row, l.Width()), e.obs)...)
-		l.Agent.EncodeAction(floats.Row(l.actions, row, l.action.Size()), e.action)
+		picked := pick(row)
+		l.data.Observation(&l.obs, picked)
+		l.logged = l.data.Action(l.logged, picked)
+		l.masks = append(l.masks, l.Agent.Encode(floats.Row(l.inputs, row, l.Width()), l.obs)...)
+		l.Agent.EncodeAction(floats.Row(l.actions, row, l.action.Size()), l.logged)
 	}
 	l.Agent.Normalize(l.inputs, l.inputs)
 }
@@ -174,7 +178,7 @@ func (l *Learner) Iterate(context.Context) (*algos.Report, error) {
 	}
 	l.Report.Add("charts/learning_rate", l.learningRate)
 	for until := max(min(p.Rows+iterationRows, total), p.Rows+1); p.Rows < until; p.Rows += l.cfg.BatchSize {
-		l.load(l.cfg.BatchSize, func(int) example { return l.training[l.Rand.IntN(len(l.training))] })
+		l.load(l.cfg.BatchSize, func(int) int { return l.training[l.Rand.IntN(len(l.training))] })
 		if err := l.update.Run(); err != nil {
 			return nil, err
 		}
@@ -191,7 +195,7 @@ func (l *Learner) Iterate(context.Context) (*algos.Report, error) {
 func (l *Learner) validate() error {
 	p, loss := &l.progress, 0.0
 	for batch := range slices.Chunk(l.heldOut, l.cfg.BatchSize) {
-		l.load(len(batch), func(row int) example { return batch[row] })
+		l.load(len(batch), func(row int) int { return batch[row] })
 		if err := l.measure.Run(); err != nil {
 			return err
 		}

@@ -10,38 +10,13 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 )
 
-// Episode is one demonstration, in the env's own values.
+// Episode is one demonstration to write, in the env's own values.
 type Episode struct {
-	// Observations has the one before each action, and then the last, if the data has it.
+	// Observations has the one before each action, and then the last.
 	Observations []envs.Observation
 	Actions      [][]float64
-	// Rewards is nil if the data has none.
-	Rewards    []float64
-	Terminated bool
-	// Unmarked means that the data does not say where episodes end, so this may be many.
-	Unmarked bool
-}
-
-// Steps counts those of all the episodes.
-func Steps(episodes []Episode) (n int) {
-	for _, e := range episodes {
-		n += len(e.Actions)
-	}
-	return n
-}
-
-// MeanReturn returns nil if the episodes have no rewards, or no known ends.
-func MeanReturn(episodes []Episode) *float64 {
-	mean := 0.0
-	for _, e := range episodes {
-		if e.Rewards == nil || e.Unmarked {
-			return nil
-		}
-		for _, reward := range e.Rewards {
-			mean += reward / float64(len(episodes))
-		}
-	}
-	return &mean
+	Rewards      []float64
+	Terminated   bool
 }
 
 // suffixes returns what follows "observations" or "actions" in the name of each leaf's array.
@@ -61,7 +36,7 @@ func suffixes(space envs.Space) (all []string) {
 	return all
 }
 
-// Write writes episodes that have their rewards and last observations.
+// Write writes episodes, and the name of their env.
 func Write(w io.Writer, spec envs.Spec, episodes []Episode) error {
 	seen, last := newColumns("observations", spec.Observation), newColumns("final_observations", spec.Observation)
 	actions, rewards := newColumns("actions", spec.Action), newArray("rewards", "float64", nil)
@@ -85,7 +60,7 @@ func Write(w io.Writer, spec envs.Spec, episodes []Episode) error {
 		}
 		last.add(e.Observations[len(e.Actions)])
 	}
-	all := append(append(append(seen.arrays, last.arrays...), actions.arrays...), rewards, terminations, truncations)
+	all := append(append(append(seen.arrays, last.arrays...), actions.arrays...), rewards, terminations, truncations, newText("env_id", envName(spec.ID)))
 	if masked {
 		all = append(all, masks)
 	}

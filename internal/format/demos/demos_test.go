@@ -1,11 +1,17 @@
 package demos
 
 import (
+	"archive/zip"
+	"bufio"
 	"bytes"
+	"context"
+	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -22,8 +28,32 @@ func numpy(t *testing.T, dir, program string) {
 	}
 }
 
+// readAll decodes a whole file.
+func readAll(path string, spec envs.Spec) (all []Episode, err error) {
+	d, err := Read(path, spec)
+	if err != nil {
+		return nil, err
+	}
+	for span := range d.Episodes() {
+		e := Episode{Terminated: span.Terminated, Observations: make([]envs.Observation, span.Steps)}
+		for step := range span.Steps {
+			d.Observation(&e.Observations[step], span.First+step)
+			if e.Actions = append(e.Actions, d.Action(nil, span.First+step)); d.rewards != nil {
+				e.Rewards = append(e.Rewards, d.Reward(span.First+step))
+			}
+		}
+		if span.HasLast {
+			e.Observations = append(e.Observations, envs.Observation{})
+			d.Last(&e.Observations[span.Steps], span)
+		}
+		all = append(all, e)
+	}
+	return all, nil
+}
+
 func TestNumPyAndWeReadWhatWeWrite(t *testing.T) {
 	spec := envs.Spec{
+		ID:          "/home/me/arm.py:Arm",
 		Observation: envs.Dict(map[string]envs.Space{"eye": envs.Image(1, 2), "arm": envs.Tuple(envs.Discrete(3), envs.Box([]float64{-9}, []float64{9}, 2))}),
 		Action:      envs.Tuple(envs.Box([]float64{-1}, []float64{1}), envs.Discrete(2)),
 	}
@@ -31,26 +61,27 @@ func TestNumPyAndWeReadWhatWeWrite(t *testing.T) {
 		return envs.Observation{Values: []float64{2, x, -x}, Pixels: []uint8{uint8(x), 255}, Mask: mask}
 	}
 	want := []Episode{
-		{[]envs.Observation{see(1, true, false), see(2, true, true), see(3)}, [][]float64{{0.5, 0}, {-1, 1}}, []float64{0.1, -2}, true, false},
-		{[]envs.Observation{see(4, false, true), see(5)}, [][]float64{{0.25, 1}}, []float64{3}, false, false},
+		{[]envs.Observation{see(1, true, false), see(2, true, true), see(3)}, [][]float64{{0.5, 0}, {-1, 1}}, []float64{0.1, -2}, true},
+		{[]envs.Observation{see(4, false, true), see(5)}, [][]float64{{0.25, 1}}, []float64{3}, false},
 	}
 	var file bytes.Buffer
 	path := filepath.Join(t.TempDir(), "a.npz")
 	if err := Write(&file, spec, want); err != nil || os.WriteFile(path, file.Bytes(), 0o644) != nil {
 		t.Fatal(err)
 	}
-	if got, err := Read(path, spec); err != nil || !reflect.DeepEqual(got, want) {
+	if got, err := readAll(path, spec); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("read back %v, %v", got, err)
 	}
 	numpy(t, filepath.Dir(path), `
 d = np.load("a.npz")
 assert d["observations/eye"].dtype == np.uint8 and d["observations/eye"].tolist() == [[[1, 255]], [[2, 255]], [[4, 255]]]
 assert d["final_observations/arm/1"].tolist() == [[3, -3], [5, -5]] and d["actions/1"].tolist() == [0, 1, 1]
+assert d["env_id"] == "Arm"
 assert d["terminations"].tolist() == [False, True, False] and d["truncations"].tolist() == [False, False, True]`)
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	spec := envs.Spec{Observation: envs.Box([]float64{-9}, []float64{9}, 2), Action: envs.Discrete(3), MaxSteps: 2}
+	spec := envs.Spec{ID: "Hopper-v5", Observation: envs.Box([]float64{-9}, []float64{9}, 2), Action: envs.Discrete(3), MaxSteps: 2}
 	see := func(x float64) envs.Observation { return envs.Observation{Values: []float64{x, -1.5}} }
 	want := []Episode{
 		{Observations: []envs.Observation{see(0)}, Actions: [][]float64{{2}}, Terminated: true},
@@ -71,7 +102,11 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{"observations=o * [[1], [1], [np.nan]], actions=a, dones=[0, 1, 0]", "episode 1, step 0: "},
 		{"observations=o, actions=a, rewards=[np.inf, 0, 0]", "episode 0, step 0: the reward is +Inf"},
 		{"observations=o, actions=a, action_masks=np.eye(3)", "episode 0, step 0: action_masks forbids"},
-		{"observations=o, actions=a, final_observations=o", "3 rows in final_observations, but 1 episodes"},
+		{"observations=o, actions=a, final_observations=o", "3 rows in final_observations, but 2 episodes"},
+		{"obs=o, acts=a, env_id='gymnasium.envs:Walker2d-v5'", "recorded on gymnasium.envs:Walker2d-v5, not on Hopper-v5"},
+		{"obs=o, acts=a, terminals=[1, 0, 0], env_id='Hopper-v4'", ""},
+		{"obs=np.tile(o, (2, 1)), acts=a, indices=[1], terminal=[1, 0]", "needs 5 rows in obs"},
+		{"obs=np.tile(o, (2, 1))[:5], acts=a, indices=[3], terminal=[1, 0]", "indices that do not rise"},
 		{"observations=np.array([o, o[:1]], object), actions=a", "holds objects"},
 		{"observations=o[:0], actions=a[:0]", "no steps"},
 	}
@@ -81,22 +116,144 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	numpy(t, dir, program)
 	for i, c := range cases {
-		got, err := Read(filepath.Join(dir, string(rune('a'+i))+".npz"), spec)
+		got, err := readAll(filepath.Join(dir, string(rune('a'+i))+".npz"), spec)
 		if c[1] == "" && !reflect.DeepEqual(got, want) || c[1] != "" && (err == nil || !strings.Contains(err.Error(), c[1])) {
 			t.Errorf("%s gave %v, %v", c[0], got, err)
 		}
 	}
 }
 
-func TestRowsOutOfOrderKeepTheirOwnNextObservations(t *testing.T) {
-	dir, spec := t.TempDir(), envs.Spec{Observation: envs.Discrete(9), Action: envs.Discrete(2)}
-	numpy(t, dir, "np.savez('a', obs=[5, 1, 2], next_obs=[6, 2, 3], acts=[0, 0, 0], rews=[1, 1, 1])")
-	episodes, err := Read(filepath.Join(dir, "a.npz"), spec)
-	if err != nil || len(episodes) != 2 || episodes[0].Observations[1].Values[0] != 6 || len(episodes[1].Actions) != 2 || episodes[0].Terminated {
-		t.Errorf("read %v, %v", episodes, err)
+func TestEpisodesEndWhereTheEnvEndedThem(t *testing.T) {
+	spec := envs.Spec{Observation: envs.Discrete(99), Action: envs.Discrete(2), MaxSteps: 3}
+	// An episode is its observations, and then T if it terminated.
+	cases := []struct{ arrays, episodes, meanReturn, gap string }{
+		{"obs=o, terminals=0*o", "1 2 3|4 5 6|7", "3", ""},
+		{"obs=o, terminals=o==1, timeouts=0*o", "1 T|2 3 4|5 6 7", "2.33", ""},
+		{"obs=o, dones=o==5", "1 2 3|4 5 T|6 7", "2.5", ""},
+		{"obs=o, terminals=0*o, next_obs=o+1", "1 2 3|4 5 6|7 8", "3", ""},
+		{"obs=o, terminals=0*o, next_obs=np.where(o%3, o+1, 50)", "1 2 3 50|4 5 6 50|7 8", "3", ""},
+		{"obs=o, terminals=0*o, final_observations=[20, 30, 40]", "1 2 3 20|4 5 6 30|7 40", "3", ""},
+		{"obs=o, terminals=o==7, final_observations=[20]", "1 2 3 4 5 6 7 20 T", "7", ""},
+		{"obs=o[::-1], terminals=o==2, timeouts=o==7, next_obs=o[::-1]+1", "7 8|6 7 T|5 6|4 5|3 4|2 3|1 2", "none", ""},
+		{"obs=o, terminals=0*o, timeouts=o>5", "1 2 3 4 5 6|7", "none", "an episode of 6 steps"},
+		{"obs=o", "1 2 3|4 5 6|7", "none", "does not mark"},
+		{"obs=np.arange(10), indices=[2, 5], terminal=[True, True, False], infos=[{}]", "0 1 2 T|3 4 5 6|7 8 9", "2.33", ""},
+		{"obs=np.arange(8), indices=np.zeros(0), terminal=[True]", "0 1 2 3 4 5 6 7 T", "7", ""},
 	}
-	if MeanReturn(episodes) != nil {
-		t.Error("data that marks no end has a return")
+	dir, program := t.TempDir(), "o = np.arange(1, 8)\n"
+	for i, c := range cases {
+		program += fmt.Sprintf("np.savez('%d', acts=0*o, rews=0*o+1, %s)\n", i, c.arrays)
+	}
+	numpy(t, dir, program)
+	for i, c := range cases {
+		path := filepath.Join(dir, fmt.Sprint(i, ".npz"))
+		episodes, err := readAll(path, spec)
+		if err != nil {
+			t.Errorf("%s: %v", c.arrays, err)
+			continue
+		}
+		var texts []string
+		for _, e := range episodes {
+			var words []string
+			for _, obs := range e.Observations {
+				words = append(words, fmt.Sprint(obs.Values[0]))
+			}
+			if e.Terminated {
+				words = append(words, "T")
+			}
+			texts = append(texts, strings.Join(words, " "))
+		}
+		data, _ := Read(path, spec)
+		meanReturn, gap := "none", data.CheckTransitions()
+		if mean := data.MeanReturn(); mean != nil {
+			meanReturn = fmt.Sprintf("%.3g", *mean)
+		}
+		if got := strings.Join(texts, "|"); got != c.episodes || meanReturn != c.meanReturn || (gap == nil) != (c.gap == "") || !strings.Contains(fmt.Sprint(gap), c.gap) {
+			t.Errorf("%s gave %s, the return %s and %v", c.arrays, got, meanReturn, gap)
+		}
+	}
+}
+
+// constant is one env that always shows the same number.
+type constant struct {
+	envs.Vector
+	obs envs.Observation
+}
+
+func (constant) Len() int { return 1 }
+
+func (constant) Reset(context.Context, []uint64) ([]envs.Observation, error) {
+	return []envs.Observation{{Values: []float64{0}}}, nil
+}
+
+func (c constant) Step(context.Context, []float64) ([]envs.Result, error) {
+	return []envs.Result{{Step: envs.Step{Observation: c.obs}}}, nil
+}
+
+func TestValuesOutsideTheirSpace(t *testing.T) {
+	box := envs.Box([]float64{-2}, []float64{2})
+	dir, spec := t.TempDir(), envs.Spec{Observation: box, Action: box}
+	numpy(t, dir, "np.savez('near', obs=[0, 2.5, 0], acts=[-7, 1, 90]); np.savez('far', obs=[0, 50], acts=[0, 0]); np.savez('degrees', obs=[0, 0], acts=[90, -60])")
+	episodes, err := readAll(filepath.Join(dir, "near.npz"), spec)
+	if err != nil || !reflect.DeepEqual(episodes[0].Actions, [][]float64{{-2}, {1}, {2}}) {
+		t.Errorf("unclipped actions gave %v, %v", episodes, err)
+	}
+	if _, err := Read(filepath.Join(dir, "degrees.npz"), spec); err == nil || !strings.Contains(err.Error(), "own units") {
+		t.Errorf("actions in other units gave %v", err)
+	}
+	for _, c := range []struct {
+		file    string
+		shown   float64
+		refused bool
+	}{{"near", 0, false}, {"far", 0, true}, {"far", 30, false}} {
+		data, err := Read(filepath.Join(dir, c.file+".npz"), spec)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := data.CheckBounds(t.Context(), constant{obs: envs.Observation{Values: []float64{c.shown}}}); (err != nil) != c.refused {
+			t.Errorf("%s observations, on an env that shows %v, gave %v", c.file, c.shown, err)
+		}
+	}
+}
+
+func TestReadingAllocatesLittleMoreThanTheArrays(t *testing.T) {
+	const steps, arrays = 200_000, 200_000 * (12 + 4 + 4 + 1)
+	dir, spec := t.TempDir(), envs.Spec{Observation: envs.Box([]float64{-1}, []float64{1}, 3), Action: envs.Box([]float64{-1}, []float64{1})}
+	numpy(t, dir, fmt.Sprintf("z = np.zeros(%d, 'f4'); np.savez_compressed('a', obs=np.stack([z] * 3, 1), acts=z, rews=z, dones=z == 0)", steps))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	data, err := Read(filepath.Join(dir, "a.npz"), spec)
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; err != nil || data.Steps() != steps || allocated > 1.5*arrays {
+		t.Errorf("reading %d bytes of arrays allocated %d; %v", arrays, allocated, err)
+	}
+}
+
+func TestDataBeyondTheMemoryIsRefusedUnread(t *testing.T) {
+	var file bytes.Buffer
+	archive, path := zip.NewWriter(&file), filepath.Join(t.TempDir(), "a.npz")
+	_, err := archive.CreateRaw(&zip.FileHeader{Name: "obs.npy", Method: zip.Deflate, UncompressedSize64: 1 << 50})
+	if err = errors.Join(err, archive.Close(), os.WriteFile(path, file.Bytes(), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Read(path, envs.Spec{Observation: envs.Discrete(2), Action: envs.Discrete(2)}); err == nil || !strings.Contains(err.Error(), "too large") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// Stored clones know their data by a checksum of this text.
+func TestActionsPrintAsASliceOfThemDoes(t *testing.T) {
+	dir, box := t.TempDir(), envs.Box([]float64{-1}, []float64{1}, 2)
+	numpy(t, dir, "a = [[0.5, 1e-9], [-1.0005, 0]]; np.savez('a', obs=a, acts=a)")
+	data, err := Read(filepath.Join(dir, "a.npz"), envs.Spec{Observation: box, Action: box})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var text strings.Builder
+	w := bufio.NewWriter(&text)
+	data.PrintActions(w, 0, 2)
+	if want := fmt.Sprint([][]float64{{0.5, 1e-9}, {-1.0005, 0}}); w.Flush() != nil || text.String() != want {
+		t.Errorf("got %s, want %s", &text, want)
 	}
 }
 

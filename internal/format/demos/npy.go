@@ -18,17 +18,19 @@ const magic = "\x93NUMPY"
 type array struct {
 	name  string
 	shape []int
-	kind  byte // NumPy's: b, i, u or f
-	width int  // bytes of a number
+	kind  byte // NumPy's: b, i, u, f, or U for text
+	width int  // bytes of a number, or letters of a text to write
 	data  []byte
 }
 
 var (
-	descrField = regexp.MustCompile(`'descr': '([<>|])([biuf])([1248])'`)
+	descrField = regexp.MustCompile(`'descr': '([<>|])(?:([biuf])([1248])|U(\d{1,4}))'`)
 	shapeField = regexp.MustCompile(`'shape': \(([\d, ]*)\)`)
 )
 
-// readArray reads a file of that size. It takes only plain numbers, and so never a pickle.
+var errNotNumbers = errors.New("holds objects or text, not plain numbers; join the episodes into one array, and give each key of a Dict its own")
+
+// readArray reads a file of that size. It takes only plain numbers and text, and so never a pickle.
 func readArray(name string, r io.Reader, size int64) (*array, error) {
 	data := make([]byte, size)
 	if _, err := io.ReadFull(r, data); err != nil {
@@ -50,10 +52,14 @@ func readArray(name string, r io.Reader, size int64) (*array, error) {
 	header := string(data[start:][:length])
 	descr, shape := descrField.FindStringSubmatch(header), shapeField.FindStringSubmatch(header)
 	if descr == nil || shape == nil || descr[2]+descr[3] == "f1" {
-		return nil, errors.New("holds objects or text, not plain numbers; join the episodes into one array, and give each key of a Dict its own")
+		return nil, errNotNumbers
 	}
-	a := &array{name: name, kind: descr[2][0], width: int(descr[3][0] - '0'), data: data[start+len(header):]}
-	count := 1.0
+	a, count := &array{name: name, kind: 'U', width: 4, data: data[start+len(header):]}, 1.0
+	if letters, err := strconv.Atoi(descr[4]); err == nil {
+		count = float64(letters)
+	} else {
+		a.kind, a.width = descr[2][0], int(descr[3][0]-'0')
+	}
 	for _, text := range strings.Fields(strings.ReplaceAll(shape[1], ",", " ")) {
 		n, _ := strconv.Atoi(text) // one that overflows is the largest int
 		a.shape, count = append(a.shape, n), count*float64(n)
@@ -66,7 +72,7 @@ func readArray(name string, r io.Reader, size int64) (*array, error) {
 			slices.Reverse(number)
 		}
 	}
-	if strings.Contains(header, "'fortran_order': True") { // as NumPy saves what pandas gives
+	if strings.Contains(header, "'fortran_order': True") && a.kind != 'U' { // as NumPy saves what pandas gives
 		a.toRowMajor()
 	}
 	return a, nil
@@ -129,12 +135,32 @@ func newArray(name, dtype string, shape []int) *array {
 	return a
 }
 
+// newText returns what NumPy makes of one string.
+func newText(name, text string) *array {
+	a := &array{name: name, kind: 'U'}
+	for _, letter := range text {
+		a.width, a.data = a.width+1, binary.LittleEndian.AppendUint32(a.data, uint32(letter))
+	}
+	return a
+}
+
+// text returns the string in an array of kind U that was read.
+func (a *array) text() string {
+	var letters []rune
+	for letter := range slices.Chunk(a.data, 4) {
+		letters = append(letters, rune(binary.LittleEndian.Uint32(letter)))
+	}
+	return strings.TrimRight(string(letters), "\x00")
+}
+
 func (a *array) addRow(values ...float64) {
 	a.shape[0]++
 	for _, x := range values {
 		bits := uint64(int64(x))
-		if a.kind == 'f' {
-			bits = map[int]uint64{4: uint64(math.Float32bits(float32(x))), 8: math.Float64bits(x)}[a.width]
+		if a.kind == 'f' && a.width == 4 {
+			bits = uint64(math.Float32bits(float32(x)))
+		} else if a.kind == 'f' {
+			bits = math.Float64bits(x)
 		}
 		a.data = binary.LittleEndian.AppendUint64(a.data, bits)[:len(a.data)+a.width]
 	}

@@ -1,0 +1,194 @@
+package demos
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+// mark says how a step ends its episode. It is 0 for a step that does not.
+type mark uint8
+
+const (
+	// stated is an end that the file gives: by a flag, by a next observation that
+	// differs from the following row's, or by having no more rows.
+	stated mark = 1 << iota
+	// whole is the end of a complete episode: by a flag, or at the env's step limit.
+	whole
+	terminated
+	// hasLast means that the file has the observation that the step led to.
+	hasLast
+)
+
+// Span is the rows of one episode.
+type Span struct {
+	First, Steps int
+	// HasLast means that [Data.Last] has the observation after the episode.
+	Terminated, HasLast bool
+
+	whole bool
+	index int
+}
+
+// Episodes yields the episodes in order.
+func (d *Data) Episodes() iter.Seq[Span] {
+	return func(yield func(Span) bool) {
+		first, index := 0, 0
+		for row, m := range d.marks {
+			if m == 0 {
+				continue
+			}
+			if !yield(Span{first, row + 1 - first, m&terminated != 0, m&hasLast != 0, m&whole != 0, index}) {
+				return
+			}
+			first, index = row+1, index+1
+		}
+	}
+}
+
+// CountEpisodes returns the number of episodes.
+func (d *Data) CountEpisodes() (n int) {
+	for range d.Episodes() {
+		n++
+	}
+	return n
+}
+
+// Boundaries returns 0, and the row after each end that the file itself states.
+// They do not depend on the env's step limit.
+func (d *Data) Boundaries() []int {
+	rows := make([]int, 1, d.CountEpisodes()+1)
+	for row, m := range d.marks {
+		if m&stated != 0 {
+			rows = append(rows, row+1)
+		}
+	}
+	return rows
+}
+
+// MeanReturn returns that of the complete episodes, or nil if the data does not show any.
+func (d *Data) MeanReturn() *float64 {
+	if d.rewards == nil || d.unordered != "" {
+		return nil
+	}
+	sum, episodes := 0.0, 0
+	for e := range d.Episodes() {
+		if e.whole {
+			episodes++
+			for step := range e.Steps {
+				sum += d.Reward(e.First + step)
+			}
+		}
+	}
+	if episodes == 0 {
+		return nil
+	}
+	return new(sum / float64(episodes))
+}
+
+// CheckTransitions reports why a replay cannot take the steps. Its error follows the file's name.
+func (d *Data) CheckTransitions() error {
+	switch {
+	case d.rewards == nil:
+		return errors.New("lacks rewards, which a replay needs; add them, or clone the actions with imitate")
+	case d.gap != "":
+		return fmt.Errorf("%s, so a replay would get steps that never happened; add terminations, truncations and next_observations, or clone the actions with imitate", d.gap)
+	}
+	return nil
+}
+
+func isSet(a *array, row int) bool { return a != nil && row < a.rows() && a.at(row) != 0 }
+
+func countSet(a *array) (n int) {
+	for row := 0; a != nil && row < a.rows(); row++ {
+		if isSet(a, row) {
+			n++
+		}
+	}
+	return n
+}
+
+// markEnds finds where the episodes end, and what keeps the data from showing that.
+func (r *reader) markEnds() {
+	r.marks = make([]mark, r.steps)
+	limit, hasNext := r.spec.MaxSteps, r.next.arrays != nil
+	// Logs often flag only the task's own ends, and leave out those of the time limit.
+	lacksTimeouts := countSet(r.truncations) == 0 && r.starts == nil && (r.last.arrays == nil || r.last.arrays[0].rows() > r.flaggedEpisodes())
+	var next, following envs.Observation
+	steps, cuts, longest := 0, 0, 0
+	for row := range r.steps {
+		steps++
+		m, final := mark(0), row == r.steps-1
+		done := isSet(r.dones, row) || isSet(r.starts, row+1)
+		if done || isSet(r.terminations, row) || isSet(r.truncations, row) || final && r.starts != nil {
+			m = stated | whole
+		}
+		// Dones do not tell a time limit from the task's own end.
+		if isSet(r.terminations, row) || done && r.terminations == nil && !isSet(r.truncations, row) && steps != limit {
+			m |= terminated
+		}
+		if m == 0 && hasNext && !final {
+			_, _ = r.next.decode(&next, row), r.seen.decode(&following, row+1) // validate checks both
+			if !slices.Equal(next.Values, following.Values) || !slices.Equal(next.Pixels, following.Pixels) {
+				if m = stated; steps != limit {
+					r.unordered = cmp.Or(r.unordered, fmt.Sprintf("row %d does not lead to the following one", row))
+				}
+			}
+		}
+		if final {
+			m |= stated
+		}
+		// At an end that is not stated, a next observation is the one after the reset.
+		if m != 0 && hasNext {
+			m |= hasLast
+		}
+		if steps == limit && m&whole == 0 && (lacksTimeouts || m != 0) {
+			m, cuts = m|whole, cuts+1
+		}
+		if m != 0 && !hasNext && r.last.arrays != nil {
+			m |= hasLast
+		}
+		if r.marks[row], longest = m, max(longest, steps); m != 0 {
+			steps = 0
+		}
+	}
+	r.judgeEnds(longest, cuts)
+}
+
+// flaggedEpisodes counts the episodes as the flags of their ends alone would have them.
+func (r *reader) flaggedEpisodes() int {
+	n := 1
+	for row := range r.steps - 1 {
+		if isSet(r.dones, row) || isSet(r.terminations, row) {
+			n++
+		}
+	}
+	return n
+}
+
+func (r *reader) judgeEnds(longest, cuts int) {
+	limit, hasNext := r.spec.MaxSteps, r.next.arrays != nil
+	switch {
+	case cmp.Or(r.terminations, r.truncations, r.dones, r.starts) == nil:
+		r.gap = "does not mark where its episodes end"
+		r.unordered = "the data " + r.gap
+	case limit > 0 && longest > limit && r.last.arrays == nil && !hasNext:
+		r.gap = fmt.Sprintf("has an episode of %d steps, though the env ends one after %d, as if ends were missing or rows out of order", longest, limit)
+		r.unordered = "the data " + r.gap
+	case limit == 0 && r.truncations == nil && r.starts == nil && r.last.arrays == nil && !hasNext && countSet(r.terminations)+countSet(r.dones) == 0:
+		r.gap = "marks no end of an episode, and the env states no step limit"
+	}
+	if r.unordered != "" && r.rewards != nil {
+		r.notef("The demonstrations have no known return, since %s", r.unordered)
+	} else if cuts > 0 && r.unordered == "" {
+		r.notef("The demonstrations do not mark every timeout, so %d episodes end at the env's limit of %d steps", cuts, limit)
+	}
+}
+
+func (d *Data) notef(format string, args ...any) {
+	d.Notes = append(d.Notes, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,198 @@
+package demos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+const (
+	// An action that was logged before clipping is rarely this many half-widths of its Box outside it.
+	farAction = 20
+	// probeSteps is how long an env is watched for observations outside its own space.
+	probeSteps = 2000
+)
+
+var (
+	versioned = regexp.MustCompile(`-v\d+$`)
+	// variant matches the end of an id that names no other task.
+	variant = regexp.MustCompile(`(NoFrameskip|Deterministic)?-v\d+$`)
+)
+
+// envName returns an env's id without its file, module or namespace.
+func envName(id string) string { return id[strings.LastIndexAny(id, `:/\`)+1:] }
+
+// checkEnv refuses the data of another registered env. The name of a class or a function
+// does not tell which env it makes.
+func (d *Data) checkEnv(id string) error {
+	theirs, ours := envName(id), envName(d.spec.ID)
+	switch {
+	case theirs == ours || theirs == "":
+	case versioned.MatchString(theirs) && versioned.MatchString(ours) && !strings.EqualFold(variant.ReplaceAllString(theirs, ""), variant.ReplaceAllString(ours, "")):
+		return fmt.Errorf("was recorded on %s, not on %s; name that env, or to use it across tasks, save its arrays in an .npz without env_id", id, ours)
+	default:
+		d.notef("The demonstrations were recorded on %s", id)
+	}
+	return nil
+}
+
+// validator goes through the rows once.
+type validator struct {
+	*Data
+	check  *envs.Checker
+	obs    envs.Observation
+	action []float64
+	place  [2]int // the episode and the step
+
+	clipped, far int // counts of steps, by their actions
+	firstFar     error
+}
+
+func (d *Data) validate() error {
+	episodes := d.CountEpisodes()
+	for _, a := range d.last.arrays {
+		if a.rows() != episodes && d.next.arrays == nil {
+			return fmt.Errorf("has %d rows in %s, but %d episodes", a.rows(), a.name, episodes)
+		}
+	}
+	d.strays = map[int]error{}
+	v := &validator{Data: d, check: envs.NewChecker(d.spec)}
+	for e := range d.Episodes() {
+		if err := v.episode(e); err != nil {
+			return v.placed(err)
+		}
+	}
+	if 2*v.far > d.Steps() {
+		return v.firstFar
+	}
+	if v.clipped > 0 {
+		d.notef("%d of the %d demonstrated actions lie outside the env's bounds, and are clipped to them", v.clipped, d.Steps())
+	}
+	return nil
+}
+
+func (v *validator) placed(err error) error {
+	return fmt.Errorf("does not fit the env in episode %d, step %d: %w", v.place[0], v.place[1], err)
+}
+
+func (v *validator) episode(e Span) error {
+	for step := range e.Steps {
+		row := e.First + step
+		v.place = [2]int{e.index, step}
+		if err := v.checkObservation(v.observation(&v.obs, row)); err != nil {
+			return err
+		}
+		if err := v.checkAction(row); err != nil {
+			return err
+		}
+		if v.rewards != nil && !(math.Abs(v.Reward(row)) <= math.MaxFloat32) {
+			return fmt.Errorf("the reward is %v", v.Reward(row))
+		}
+	}
+	if !e.HasLast {
+		return nil
+	}
+	return v.checkObservation(v.lastObservation(&v.obs, e))
+}
+
+// checkObservation takes the error of decoding it.
+func (v *validator) checkObservation(err error) error {
+	if err != nil {
+		return err
+	}
+	if err := v.check.Observation(v.obs); err != nil {
+		return err
+	}
+	v.eachOutside(v.obs, func(l *envs.Leaf, i int, x float64) {
+		if excess(l, i, x) > 1 && v.strays[l.Offset+i] == nil {
+			v.strays[l.Offset+i] = v.placed(fmt.Errorf("observation%s has %.7g at index %d, far outside %v; "+
+				"store observations in the env's own units and order, or widen its space", l.Path, x, i, l.Space))
+		}
+	})
+	return nil
+}
+
+func (d *Data) eachOutside(obs envs.Observation, found func(l *envs.Leaf, i int, x float64)) {
+	for leaf := range d.seen.leaves {
+		if l := &d.seen.leaves[leaf]; !l.IsImage() {
+			for i, x := range obs.Values[l.Offset:][:l.Size()] {
+				if isOutside(l, i, x) {
+					found(l, i, x)
+				}
+			}
+		}
+	}
+}
+
+// excess returns how far x lies outside its bounds, in halves of their distance. Where
+// they have none to go by, the unit is the size of the bound that x passes, and at least 1.
+func excess(l *envs.Leaf, i int, x float64) float64 {
+	low, high := l.Low.At(i), l.High.At(i)
+	bound, unit := min(max(x, low), high), (high-low)/2
+	if unit == 0 || unit > 1e30 {
+		unit = max(math.Abs(bound), 1)
+	}
+	return math.Abs(x-bound) / unit
+}
+
+// checkAction refuses what the env would not take, and counts what it would clip.
+func (v *validator) checkAction(row int) error {
+	v.action = v.loggedAction(v.action, row)
+	mask, clipped, far := v.obs.Mask, 0, 0
+	for leaf := range v.actions.leaves {
+		l, name := &v.actions.leaves[leaf], v.actions.arrays[leaf].name
+		for i, x := range v.action[l.Offset:][:l.Size()] {
+			switch box := l.Kind == envs.KindBox; {
+			case !(math.Abs(x) <= math.MaxFloat32) || !box && (x != math.Floor(x) || x < l.Low.At(i) || x > l.High.At(i)):
+				return fmt.Errorf("%s has %v, which is outside %v; store what the env was given", name, x, l.Space)
+			case box && isOutside(l, i, x):
+				if clipped = 1; excess(l, i, x) > farAction {
+					far = 1
+				}
+				if far > 0 && v.firstFar == nil {
+					v.firstFar = v.placed(fmt.Errorf("%s has %.7g, and most are as far outside %v; store actions in the env's own units", name, x, l.Space))
+				}
+			case !box && mask != nil:
+				if !mask[int(x-l.Low.At(i))] {
+					return errors.New("action_masks forbids the action")
+				}
+				mask = mask[l.Choices(i):]
+			}
+		}
+	}
+	v.clipped, v.far = v.clipped+clipped, v.far+far
+	return nil
+}
+
+// CheckBounds refuses observations that lie far outside the env's space, unless the env passes
+// those bounds itself. To find that out it may reset and step env. Its error follows the file's name.
+func (d *Data) CheckBounds(ctx context.Context, env envs.Vector) error {
+	if len(d.strays) == 0 {
+		return nil
+	}
+	excuse := func(l *envs.Leaf, i int, _ float64) { delete(d.strays, l.Offset+i) }
+	first, err := env.Reset(ctx, envs.Seeds(0, "demonstrations", env.Len()))
+	for _, obs := range first {
+		d.eachOutside(obs, excuse)
+	}
+	// A demonstrated action may be forbidden in another state.
+	masked := len(first) > 0 && first[0].Mask != nil
+	for step := 0; step < probeSteps/env.Len() && len(d.strays) > 0 && err == nil && !masked; step++ {
+		var results []envs.Result
+		results, err = env.Step(ctx, slices.Repeat(d.Action(nil, step%d.Steps()), env.Len()))
+		for _, result := range results {
+			d.eachOutside(result.Observation, excuse)
+		}
+	}
+	if len(d.strays) == 0 {
+		return err
+	}
+	return errors.Join(d.strays[slices.Min(slices.Collect(maps.Keys(d.strays)))], err)
+}
