@@ -43,7 +43,7 @@ func (r *run) addDemos(ctx context.Context) error {
 	}
 	data, err := r.readDemos(ctx)
 	if err == nil && !r.restoring {
-		err = data.CheckBounds(ctx, r.env)
+		err = data.CheckEnv(ctx, r.env)
 	}
 	if err == nil {
 		err = learner.AddDemos(data)

@@ -15,6 +15,7 @@ type Data struct {
 	// Notes say what the reader had to change or assume.
 	Notes []string
 
+	envID                     string // that the data was recorded on, if it says
 	spec                      envs.Spec
 	seen, next, last, actions columns
 	rewards, masks            *array

@@ -81,7 +81,7 @@ assert d["terminations"].tolist() == [False, True, False] and d["truncations"].t
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	spec := envs.Spec{ID: "Hopper-v5", Observation: envs.Box([]float64{-9}, []float64{9}, 2), Action: envs.Discrete(3), MaxSteps: 2}
+	spec := envs.Spec{Observation: envs.Box([]float64{-9}, []float64{9}, 2), Action: envs.Discrete(3), MaxSteps: 2}
 	see := func(x float64) envs.Observation { return envs.Observation{Values: []float64{x, -1.5}} }
 	want := []Episode{
 		{Observations: []envs.Observation{see(0)}, Actions: [][]float64{{2}}, Terminated: true},
@@ -103,8 +103,6 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{"observations=o, actions=a, rewards=[np.inf, 0, 0]", "episode 0, step 0: the reward is +Inf"},
 		{"observations=o, actions=a, action_masks=np.eye(3)", "episode 0, step 0: action_masks forbids"},
 		{"observations=o, actions=a, final_observations=o", "3 rows in final_observations, but 2 episodes"},
-		{"obs=o, acts=a, env_id='gymnasium.envs:Walker2d-v5'", "recorded on gymnasium.envs:Walker2d-v5, not on Hopper-v5"},
-		{"obs=o, acts=a, terminals=[1, 0, 0], env_id='Hopper-v4'", ""},
 		{"obs=np.tile(o, (2, 1)), acts=a, indices=[1], terminal=[1, 0]", "needs 5 rows in obs"},
 		{"obs=np.tile(o, (2, 1))[:5], acts=a, indices=[3], terminal=[1, 0]", "indices that do not rise"},
 		{"observations=np.array([o, o[:1]], object), actions=a", "holds objects"},
@@ -210,8 +208,22 @@ func TestValuesOutsideTheirSpace(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := data.CheckBounds(t.Context(), constant{obs: envs.Observation{Values: []float64{c.shown}}}); (err != nil) != c.refused {
+		if err := data.CheckEnv(t.Context(), constant{obs: envs.Observation{Values: []float64{c.shown}}}); (err != nil) != c.refused {
 			t.Errorf("%s observations, on an env that shows %v, gave %v", c.file, c.shown, err)
+		}
+	}
+}
+
+func TestDataOfAnotherRegisteredEnvIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	numpy(t, dir, "np.savez('a', obs=[0], acts=[0], env_id='ALE/Pong-v5')")
+	for id, refused := range map[string]bool{"ale_py:ALE/Pong-v5": false, "PongNoFrameskip-v4": false, "game.py:Mine": false, "ALE/Boxing-v5": true} {
+		data, err := Read(filepath.Join(dir, "a.npz"), envs.Spec{ID: id, Observation: envs.Discrete(2), Action: envs.Discrete(2)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := data.CheckEnv(t.Context(), constant{}); (err != nil) != refused {
+			t.Errorf("%s gave %v", id, err)
 		}
 	}
 }

@@ -80,7 +80,7 @@ func (r *reader) reserve(bytes float64) {
 
 func (r *reader) load() {
 	if id := r.open("env_id"); id != nil && id.kind == 'U' {
-		r.err = r.checkEnv(id.text())
+		r.envID = id.text()
 	}
 	if r.actions = r.columns("actions", r.spec.Action, true); r.err != nil {
 		return

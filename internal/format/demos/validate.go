@@ -29,16 +29,16 @@ var (
 // envName returns an env's id without its file, module or namespace.
 func envName(id string) string { return id[strings.LastIndexAny(id, `:/\`)+1:] }
 
-// checkEnv refuses the data of another registered env. The name of a class or a function
+// checkID refuses the data of another registered env. The name of a class or a function
 // does not tell which env it makes.
-func (d *Data) checkEnv(id string) error {
-	theirs, ours := envName(id), envName(d.spec.ID)
+func (d *Data) checkID() error {
+	theirs, ours := envName(d.envID), envName(d.spec.ID)
 	switch {
 	case theirs == ours || theirs == "":
 	case versioned.MatchString(theirs) && versioned.MatchString(ours) && !strings.EqualFold(variant.ReplaceAllString(theirs, ""), variant.ReplaceAllString(ours, "")):
-		return fmt.Errorf("was recorded on %s, not on %s; name that env, or to use it across tasks, save its arrays in an .npz without env_id", id, ours)
+		return fmt.Errorf("was recorded on %s, not on %s; name that env, or to use it across tasks, save its arrays in an .npz without env_id", d.envID, ours)
 	default:
-		d.notef("The demonstrations were recorded on %s", id)
+		d.notef("The demonstrations were recorded on %s", d.envID)
 	}
 	return nil
 }
@@ -171,11 +171,11 @@ func (v *validator) checkAction(row int) error {
 	return nil
 }
 
-// CheckBounds refuses observations that lie far outside the env's space, unless the env passes
-// those bounds itself. To find that out it may reset and step env. Its error follows the file's name.
-func (d *Data) CheckBounds(ctx context.Context, env envs.Vector) error {
-	if len(d.strays) == 0 {
-		return nil
+// CheckEnv refuses data that env cannot have made: that of another env, or with observations far
+// outside bounds that env keeps to. To find that out it may reset and step env. Its error follows the file's name.
+func (d *Data) CheckEnv(ctx context.Context, env envs.Vector) error {
+	if err := d.checkID(); err != nil || len(d.strays) == 0 {
+		return err
 	}
 	excuse := func(l *envs.Leaf, i int, _ float64) { delete(d.strays, l.Offset+i) }
 	first, err := env.Reset(ctx, envs.Seeds(0, "demonstrations", env.Len()))
