@@ -36,6 +36,10 @@ type Batch struct {
 	NextInputs []float32
 	// NextMasks is nil unless an env has given a mask.
 	NextMasks []bool
+	// Steps counts the rewards in each sum, and Terminated tells whether the last of those
+	// steps ended the task. Both are empty in a batch from [Hindsight].
+	Steps      []int
+	Terminated []bool
 	// Priorities are those by which the rows were drawn, after [Replay.Prioritize].
 	Priorities []float32
 
@@ -126,6 +130,7 @@ func (r *Replay) Sample(b *Batch, rows, nSteps int, gamma float64) {
 	for _, first := range r.drawn {
 		last, reward, discount := r.store.NStep(first, nSteps, gamma)
 		r.addRow(first, last, reward, discount)
+		b.Steps, b.Terminated = append(b.Steps, 1+r.store.StepsBetween(first, last)), append(b.Terminated, r.store.Terminated(last))
 	}
 	if r.c.gpu.frames != nil {
 		r.pack()
@@ -148,7 +153,7 @@ func (r *Replay) pack() {
 func (r *Replay) begin(b *Batch) {
 	r.batch, r.firsts, r.lasts = b, r.firsts[:0], r.lasts[:0]
 	b.Actions, b.Rewards, b.Discounts, b.NextMasks = b.Actions[:0], b.Rewards[:0], b.Discounts[:0], b.NextMasks[:0]
-	b.Priorities, b.records = b.Priorities[:0], b.records[:0]
+	b.Steps, b.Terminated, b.Priorities, b.records = b.Steps[:0], b.Terminated[:0], b.Priorities[:0], b.records[:0]
 }
 
 // addRow appends all of a row but its features.

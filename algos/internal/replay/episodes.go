@@ -9,8 +9,13 @@ func (s *Store) Episode(record int) (before, after int) {
 		s.indexEpisodes()
 	}
 	e := s.episodes[record]
-	after = (e.last - record + s.capacity) % s.capacity / s.Envs
+	after = s.StepsBetween(record, e.last)
 	return e.steps - 1 - after, after
+}
+
+// StepsBetween returns how many steps a record comes after another of the same ring.
+func (s *Store) StepsBetween(earlier, later int) int {
+	return (later - earlier + s.capacity) % s.capacity / s.Envs
 }
 
 // Later returns the record that many steps on in the same ring, or back if they are negative.
