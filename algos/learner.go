@@ -68,6 +68,8 @@ type Report struct {
 	Metrics []Metric
 	// Episodes are those that ended.
 	Episodes []Episode
+	// Reward is the sum of the env's own rewards over the iteration's steps.
+	Reward float64
 	// CutOffSteps counts the steps of episodes that a restart cut off. They are
 	// learned from, but their returns are incomplete and so not in Episodes.
 	CutOffSteps int

@@ -88,16 +88,11 @@ func (c *Collector) advance(ctx context.Context, explore Explorer, step stepper)
 		return nil, err
 	}
 	c.Report.EnvTime += c.tick()
-	c.state.Steps += len(t.Results)
 	for i := range t.Results {
 		result, tally := &t.Results[i], &c.state.Tallies[i]
 		t.Times[i] = tally.Length
 		lostLife := c.atari != nil && tally.fell("lives", &result.Step)
-		if result.Skipped {
-			c.Report.CutOffSteps += tally.finish().Length
-		} else if tally.add(&result.Step); result.Done() {
-			c.Report.Episodes = append(c.Report.Episodes, tally.finish())
-		}
+		c.count(result, tally)
 		if c.atari != nil {
 			result.Terminated = result.Terminated || lostLife && c.atari.TerminalOnLifeLoss
 			if c.atari.ClipReward {
@@ -109,6 +104,20 @@ func (c *Collector) advance(ctx context.Context, explore Explorer, step stepper)
 	}
 	c.observe()
 	return t, nil
+}
+
+// count adds one env's result to the steps and the report. A skipped step, such as
+// the reset of a vector env with next-step autoreset, is not a step of the env.
+func (c *Collector) count(result *envs.Result, tally *tally) {
+	if result.Skipped {
+		c.Report.CutOffSteps += tally.finish().Length
+		return
+	}
+	c.state.Steps++
+	c.Report.Reward += result.Reward
+	if tally.add(&result.Step); result.Done() {
+		c.Report.Episodes = append(c.Report.Episodes, tally.finish())
+	}
 }
 
 // start resets the envs, with seeds that they have not had: old ones would

@@ -130,6 +130,7 @@ func (l *Learner) Iterate(ctx context.Context) (*algos.Report, error) {
 			return nil, cmp.Or(l.err, err)
 		}
 	}
+	l.until = l.Steps() // which is later if some envs skipped a step
 	if l.updatesDue() > 0 { // a run's first step has no replay yet, so its updates come after it
 		if err := l.prepare(ctx); err != nil {
 			return nil, err
@@ -147,7 +148,7 @@ func (l *Learner) Iterate(ctx context.Context) (*algos.Report, error) {
 
 func (l *Learner) step(ctx context.Context) (err error) {
 	var t *algos.Transition
-	if last := l.Steps()+l.envs == l.until; last && l.Steps() > 0 {
+	if last := l.Steps()+l.envs >= l.until; last && l.Steps() > 0 {
 		if err := l.prepare(ctx); err != nil {
 			return err
 		}

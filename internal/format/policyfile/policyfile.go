@@ -53,6 +53,8 @@ type Policy struct {
 	CriticOnly []string `json:"critic_only,omitempty"`
 	// RewardUnit turns the values of a q or atoms head into the env's units; 0 means 1.
 	RewardUnit float64 `json:"reward_unit,omitempty"`
+	// Evaluation is how the policy's run evaluated it, where that is not the default.
+	Evaluation *Evaluation `json:"evaluation,omitempty"`
 
 	// Params are laid out as the network has them.
 	Params []float32 `json:"-"`
@@ -60,6 +62,14 @@ type Policy struct {
 	LogStd   []float32 `json:"-"`
 	ObsMean  []float32 `json:"-"`
 	ObsScale []float32 `json:"-"`
+}
+
+// Evaluation holds what repeats a run's evaluation. It does not change how the policy acts.
+type Evaluation struct {
+	// EnvArgs override the arguments of the policy's env.
+	EnvArgs envs.Args `json:"env_args,omitempty"`
+	// Settings are written as after --set, such as "eval_stochastic": "true".
+	Settings map[string]string `json:"settings,omitempty"`
 }
 
 // Support is the grid of returns of the atoms head.

@@ -118,6 +118,7 @@ class Policy:
         self._observation = parse(env["observation"], "observation")
         self.wrappers: list[dict[str, Any]] = env.get("wrappers") or []
         self.frame_stack: int = env.get("frame_stack", 0)
+        self.frame_padding: list[float] | None = env.get("frame_padding")
         self._action = Actions(env["action"])
         self._mask_in_observation = env.get("mask_source") == "observation"
         self._reward_unit = float(manifest.get("reward_unit") or 1)
