@@ -11,6 +11,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
+	"github.com/gymbridge/gymbridge/internal/settings/redact"
 )
 
 // offer is what a server lets its clients open.
@@ -58,11 +59,14 @@ func (o offer) open(request wire.Open) (_ envs.Vector, first int, _ error) {
 	if request.Evaluation {
 		flag += " or --eval-env-arg"
 	}
-	for name, value := range asked {
-		if fixed, ok := args[name]; !o.trusted && (!ok || !reflect.DeepEqual(value, fixed)) {
+	if o.trusted {
+		maps.Copy(args, asked)
+	}
+	own := args.Plain()
+	for name, value := range redact.Restore(asked, args).Plain() { // a policy file has no withheld values
+		if fixed, ok := own[name]; !ok || !reflect.DeepEqual(value, fixed) {
 			return nil, 0, fmt.Errorf("env arguments are fixed when a server starts, and its %.100q differs; give it to the server with %s", name, flag)
 		}
-		args[name] = value
 	}
 	first = o.numbers.take(*cmp.Or(request.FirstIndex, new(0)), request.Envs)
 	vector, err := envs.MakeVectorWith(request.Env, args, request.Envs, envs.VectorOptions{FirstIndex: &first, NextStepReset: request.NextStepReset})
@@ -70,6 +74,14 @@ func (o offer) open(request wire.Open) (_ envs.Vector, first int, _ error) {
 		o.numbers.release(first)
 	}
 	return vector, first, err
+}
+
+// redact returns a message for a client, without the private values that the env has quoted.
+func (o offer) redact(message string) string {
+	if o.trusted {
+		return message
+	}
+	return redact.Text(message, o.args, o.evalArgs)
 }
 
 // numbers keeps the copies of all of a server's clients from sharing an "{index}".

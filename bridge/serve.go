@@ -37,7 +37,8 @@ var pingEvery = 20 * time.Second
 type ServeOptions struct {
 	// Envs are the registered ids that clients may open. Empty means all.
 	Envs []string
-	// Args go to every env. Clients of [Serve] cannot change them.
+	// Args go to every env. Clients of [Serve] cannot change them, and see
+	// only those that are safe to publish.
 	Args envs.Args
 	// EvalArgs are laid over Args for the envs that clients evaluate on.
 	EvalArgs envs.Args

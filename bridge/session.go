@@ -9,6 +9,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
+	"github.com/gymbridge/gymbridge/internal/settings/redact"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -37,7 +38,9 @@ func (o offer) serve(ctx context.Context, receive func() ([]byte, error), send f
 		}
 		last, body := wire.TypeClose, any(nil)
 		if err != nil {
-			last, body = wire.TypeError, refusal(err)
+			failure := *refusal(err)
+			failure.Message, failure.Traceback = o.redact(failure.Message), o.redact(failure.Traceback)
+			last, body = wire.TypeError, &failure
 		}
 		if frame, err := s.encoder.Message(last, body); err == nil {
 			_ = send(frame)
@@ -119,8 +122,11 @@ func (s *session) open() (_ []byte, err error) {
 	if s.vector, s.first, err = s.offer.open(request); err != nil {
 		return nil, usage.Mark(err)
 	}
-	s.codec = wire.NewCodec(s.vector.Spec())
-	reply := wire.Describe(s.vector.Spec(), map[string]string{"go": runtime.Version()})
+	spec := s.vector.Spec()
+	if s.codec = wire.NewCodec(spec); !s.offer.trusted {
+		spec = redact.Spec(spec)
+	}
+	reply := wire.Describe(spec, map[string]string{"go": runtime.Version()})
 	if reply.Features = features; s.vector.(nativeVector).HasCurriculum() {
 		reply.Requests = []wire.Type{wire.TypeTrainingStep}
 	}

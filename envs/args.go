@@ -15,11 +15,67 @@ import (
 
 // Args are the keyword arguments of an env. A value is nil, a bool, an int, a
 // float64, a string, or a []any or map[string]any of those.
+//
+// A map with one key such as "$tuple" tags a value with the type that a Python
+// env gets it in: {"$tuple": [1, 2]}, {"$dict": [[0, 5.0]]}, {"$path": "a.txt"},
+// or a NumPy array or scalar such as {"$float32": [1.0, 2.0]}.
 type Args map[string]any
+
+var typeTags = strings.Fields("$tuple $dict $path $bool $int8 $int16 $int32 $int64 $uint8 $uint16 $uint32 $uint64 $float16 $float32 $float64")
+
+// Plain returns a copy without type tags, as a Go env gets it. Tuples and
+// arrays become lists, and the keys of a dict become text.
+func (a Args) Plain() Args {
+	plain := maps.Clone(a)
+	for name, value := range a {
+		plain[name] = untagged(value)
+	}
+	return plain
+}
+
+func untagged(value any) any {
+	switch value := value.(type) {
+	case []any:
+		items := slices.Clone(value)
+		for i, item := range value {
+			items[i] = untagged(item)
+		}
+		return items
+	case map[string]any:
+		for tag, content := range value {
+			if len(value) > 1 || !slices.Contains(typeTags, tag) {
+				break
+			} else if tag == "$dict" {
+				return fromPairs(untagged(content))
+			}
+			return untagged(content)
+		}
+		return map[string]any(Args(value).Plain())
+	}
+	return value
+}
+
+// fromPairs returns the map of a list of keys and values, and any other value as it is.
+func fromPairs(value any) any {
+	pairs, ok := value.([]any)
+	if !ok {
+		return value
+	}
+	entries := map[string]any{}
+	for _, item := range pairs {
+		pair, _ := item.([]any)
+		if len(pair) != 2 {
+			return value
+		}
+		entries[fmt.Sprint(pair[0])] = pair[1]
+	}
+	return entries
+}
 
 // Read stores each argument through the pointer that targets has for its
 // name. A name that targets lacks is an error wrapping [errors.ErrUnsupported].
 func (a Args) Read(targets map[string]any) error {
+	a = a.Plain()
 	for _, name := range slices.Sorted(maps.Keys(a)) {
 		target, ok := targets[name]
 		if !ok {

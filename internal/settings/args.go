@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -28,15 +29,50 @@ func ParseArgs(pairs []string) (envs.Args, error) {
 	return args, nil
 }
 
-// quoteOrParenthesis matches quoted text too, so that its parentheses stay.
-var quoteOrParenthesis = regexp.MustCompile(`"(?:\\.|[^"\\])*"|'[^']*'|[()]`)
+// quotedText matches a YAML string in quotes at the start of a text.
+var quotedText = regexp.MustCompile(`^(?:"(?:\\.|[^"\\])*"|'(?:''|[^'])*')`)
+
+// tagTuples rewrites each tuple in a list, a map or a tuple with the type tag of [envs.Args].
+// A parenthesis within a word or within quotes stays.
+func tagTuples(source string) string {
+	var out strings.Builder
+	var isTuple []bool // for each open parenthesis
+	atValue := true
+	for len(source) > 0 {
+		token := source[:1]
+		if atValue {
+			token = cmp.Or(quotedText.FindString(source), token)
+		}
+		source = source[len(token):]
+		written := token
+		if token == "(" {
+			if isTuple = append(isTuple, atValue); atValue {
+				written = "{$tuple: ["
+			}
+		} else if last := len(isTuple) - 1; token == ")" && last >= 0 {
+			if isTuple[last] {
+				written = "]}"
+			}
+			isTuple = isTuple[:last]
+		}
+		switch token {
+		case "[", "{", ",":
+			atValue = true
+		case ":":
+			atValue = strings.HasPrefix(source, " ") || strings.LastIndexAny(out.String(), `"'`) == out.Len()-1
+		case " ", "(":
+		default:
+			atValue = false
+		}
+		out.WriteString(written)
+	}
+	return out.String()
+}
 
 func parseArg(text string) any {
 	source := strings.TrimSpace(text)
 	if strings.IndexAny(source, "([{") == 0 {
-		source = quoteOrParenthesis.ReplaceAllStringFunc(source, func(found string) string {
-			return cmp.Or(map[string]string{"(": "[", ")": "]"}[found], found)
-		})
+		source = tagTuples(source)
 	}
 	node, err := parseNode(source)
 	if err != nil {
@@ -52,6 +88,9 @@ func parseArg(text string) any {
 
 func mergeArgs(current envs.Args, node *yaml.Node) (envs.Args, error) {
 	value, err := argValue(node, 0)
+	if entries, ok := value.(map[string]any); ok && entries["$dict"] != nil {
+		value = envs.Args{"": value}.Plain()[""] // the names of arguments are text
+	}
 	added, ok := value.(map[string]any)
 	if err != nil || !ok && value != nil {
 		return nil, errType
@@ -83,13 +122,22 @@ func argValue(node *yaml.Node, depth int) (any, error) {
 		if len(items) == 2 && items[0] == "index" && node.Content[1].Value == "" && items[1] == nil {
 			return "{index}", nil // which YAML takes for a map
 		}
-		entries := map[string]any{}
-		for i := 0; i < len(items); i += 2 {
-			entries[node.Content[i].Value] = items[i+1]
-		}
-		return entries, nil
+		return argMap(items), nil
 	}
 	return argScalar(node)
+}
+
+// argMap returns the map of alternating keys and values. If a key is not text, the map has a type tag.
+func argMap(items []any) map[string]any {
+	entries, pairs, textKeys := map[string]any{}, []any{}, true
+	for pair := range slices.Chunk(items, 2) {
+		key, isText := pair[0].(string)
+		entries[key], pairs, textKeys = pair[1], append(pairs, pair), textKeys && isText
+	}
+	if !textKeys {
+		return map[string]any{"$dict": pairs}
+	}
+	return entries
 }
 
 func argScalar(node *yaml.Node) (any, error) {

@@ -30,6 +30,9 @@ func (f Field) Set(text string) error {
 	if _, isWrappers := f.value.Interface().([]envs.Wrapper); isWrappers {
 		return f.SetNode(toNode(ParseWrapper(text)))
 	}
+	if f.value.Kind() == reflect.Map {
+		text = tagTuples(text)
+	}
 	if isParts || f.value.Kind() == reflect.Map || f.value.Kind() == reflect.Slice && strings.HasPrefix(node.Value, "[") {
 		if parsed, err := parseNode(text); err == nil {
 			node = parsed

@@ -35,7 +35,7 @@ func TestPartsOfASetting(t *testing.T) {
 		"net=8;net={pi: [1], vf: [3]};net.pi=None":   {Widths: []int{8}, VF: []int{3}},
 		"net=8;args={a: 1, g: 2};args.g=15.0":        {Widths: []int{8}, Args: envs.Args{"a": 1, "g": 15.0}},
 		`net=8;Args.Map-Name=4x4;args.n="3";args.e=`: {Widths: []int{8}, Args: envs.Args{"Map-Name": "4x4", "n": "3", "e": ""}},
-		"net=8;args.size=(1, None)":                  {Widths: []int{8}, Args: envs.Args{"size": []any{1, nil}}},
+		"net=8;args.size=(1, None)":                  {Widths: []int{8}, Args: envs.Args{"size": tuple(1, nil)}},
 	} {
 		got := nested{}
 		if err := Of(&got).Change(strings.Split(changes, ";")); err != nil || !reflect.DeepEqual(got, want) {
@@ -80,7 +80,7 @@ func TestWrongParts(t *testing.T) {
 
 func TestAValueHasOneSpelling(t *testing.T) {
 	for change, want := range map[string]string{
-		"net={vf:(3,),pi: 1}": "{pi: [1], vf: [3]}", "net=1,2": "[1, 2]", "net.pi=null": "none", "args.g=(1,2.0)": "[1, 2.0]",
+		"net={vf:(3,),pi: 1}": "{pi: [1], vf: [3]}", "net=1,2": "[1, 2]", "net.pi=null": "none", "args.g=(1,2.0)": "{$tuple: [1, 2.0]}",
 	} {
 		key, text, _ := strings.Cut(change, "=")
 		field, err := Of(&nested{}).Find(key)

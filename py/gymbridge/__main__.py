@@ -16,7 +16,7 @@ _WORDS = {"true": True, "false": False, "null": None, "inf": math.inf}
 
 
 def _value(node: ast.expr) -> Any:
-    """Read a literal, in Python's or JSON's spelling. A bare word is text."""
+    """Read a literal, in Python's or JSON's spelling, as a config holds it. A bare word is text."""
     if isinstance(node, ast.Name):
         return _WORDS.get(node.id.lower(), node.id)
     if ast.unparse(node) == "-inf":
@@ -24,11 +24,11 @@ def _value(node: ast.expr) -> Any:
     if ast.unparse(node) == "{index}":
         return "{index}"
     if isinstance(node, ast.List | ast.Tuple):
-        return [_value(item) for item in node.elts]
+        items = [_value(item) for item in node.elts]
+        return {"$tuple": items} if isinstance(node, ast.Tuple) else items
     if isinstance(node, ast.Dict):
-        return {
-            str(k and _value(k)): _value(v) for k, v in zip(node.keys, node.values, strict=True)
-        }
+        pairs = [[k and _value(k), _value(v)] for k, v in zip(node.keys, node.values, strict=True)]
+        return dict(pairs) if all(isinstance(key, str) for key, _ in pairs) else {"$dict": pairs}
     value = ast.literal_eval(node)
     if not isinstance(value, int | float | str | None):
         raise ValueError(value)

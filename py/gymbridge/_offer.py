@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import re
 from collections.abc import Iterator
 from typing import Any
 
+from . import _redact
+from ._worker.arguments import plain
 from ._worker.protocol import PROTOCOL, refuse
 from ._worker.request import Open
 
@@ -41,15 +42,22 @@ class Offer:
                 yield self._own(name, evaluation) | {"envs": 1, "first_index": 0, "batch": True}
 
     def resolve(self, name: str, full_name: str) -> None:
-        """Let clients ask for an env by either name."""
+        """Let clients ask for an env by either name, or by the one that replies show."""
         self._ids[name] = self._ids[full_name] = full_name
+        self._ids.setdefault(_redact.name(full_name), full_name)
+
+    def redact(self, message: str) -> str:
+        """Return a message for a client, without the private values that the env has quoted."""
+        of_wrappers = (wrapper["args"] for wrapper in self.wrappers)
+        return _redact.text(message, self.args, self.eval_args, self.reset_options, *of_wrappers)
 
     @contextlib.contextmanager
     def grant(self, asked: Open) -> Iterator[dict[str, Any]]:
         """Yield the request for a worker. The client chooses no text in it."""
         name = asked.env or (self.names[0] if len(self.names) == 1 else "")
         if name not in self._ids:
-            raise refuse(f"{name!r:.100} is not served here; there are: {', '.join(self.names)}")
+            names = ", ".join(map(_redact.name, self.names))
+            raise refuse(f"{name!r:.100} is not served here; there are: {names}")
         if asked.envs > self.max_envs:
             raise refuse(
                 f"{asked.envs} envs were asked for, "
@@ -59,7 +67,7 @@ class Offer:
         flag = "--env-arg or --eval-env-arg" if asked.evaluation else "--env-arg"
         _check_same("env arguments", asked.args, own["args"], flag)
         _check_same("reset options", asked.reset_options, self.reset_options, "--reset-option")
-        if asked.wrappers and _plain(asked.wrappers) != _plain(self.wrappers):
+        if asked.wrappers and not _same_wrappers(asked.wrappers, self.wrappers):
             raise refuse(
                 "wrappers are fixed when a server starts, and its own differ; "
                 "give them to the server with --wrapper"
@@ -82,15 +90,30 @@ class Offer:
 
 def _check_same(what: str, asked: dict[str, Any] | None, own: dict[str, Any], flag: str) -> None:
     for key, value in (asked or {}).items():
-        if key not in own or value != own[key]:
+        if key not in own or not _agrees(value, own[key]):
             raise refuse(
                 f"{what} are fixed when a server starts, and its {key!r:.100} differs; "
                 f"give it to the server with {flag}"
             )
 
 
-def _plain(wrappers: list[dict[str, Any]]) -> list[Any]:
-    """Leave out the folders of files, which differ between machines."""
-    return [
-        (re.split(r"[/\\]", w["name"])[-1].replace(":", "."), w.get("args") or {}) for w in wrappers
-    ]
+def _agrees(asked: Any, own: Any) -> bool:
+    """A client that has its arguments from a policy file leaves the withheld ones to the server."""
+    try:
+        return bool(asked == _redact.MARK or plain(asked) == plain(own))
+    except (TypeError, ValueError, RecursionError):  # its tags are malformed
+        return False
+
+
+def _same_wrappers(asked: list[dict[str, Any]], own: list[dict[str, Any]]) -> bool:
+    def outline(wrappers: list[dict[str, Any]]) -> list[Any]:
+        """Leave out the folders of files, which differ between machines."""
+        return [
+            (_redact.name(w["name"]).replace(":", "."), {*(w.get("args") or ())}) for w in wrappers
+        ]
+
+    return outline(asked) == outline(own) and all(
+        _agrees(theirs["args"][key], value)
+        for theirs, ours in zip(asked, own, strict=True)
+        for key, value in ours["args"].items()
+    )

@@ -21,6 +21,7 @@ from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 
+from . import _redact
 from ._client.child import Child
 from ._client.remote import SILENT
 from ._client.session import Session
@@ -35,6 +36,8 @@ _CLOSE_SECONDS = 10
 _SEED_BYTES = 9
 # How the messages begin after which a worker leaves.
 _LAST = tuple(Encoder().encode(kind, None)[:-1] for kind in ("close", "error"))
+# How the messages begin that may hold the server's arguments.
+_TELLING = tuple(Encoder().encode(kind, None)[:-1] for kind in ("open", "error"))
 
 
 def _start_worker() -> Child:
@@ -136,7 +139,7 @@ class Server:
                 self._clients.add(client)
                 request = await asyncio.wait_for(_receive(client), _OPEN_SECONDS)
                 with self._offer.grant(_parse_open(request)) as granted:
-                    await _relay(client, Encoder().encode("open", granted))
+                    await _relay(client, Encoder().encode("open", granted), self._offer)
             except BridgeError as error:
                 await client.send(Encoder().encode("error", error.body()))
             finally:
@@ -152,7 +155,7 @@ def _parse_open(message: bytes) -> Open:
     return Open.parse(body)
 
 
-async def _relay(client: ServerConnection, request: bytes) -> None:
+async def _relay(client: ServerConnection, request: bytes, offer: Offer) -> None:
     """Pass messages between a client and a new worker, until either leaves."""
     call = asyncio.get_running_loop().run_in_executor
     gone: asyncio.Future[Any] = asyncio.ensure_future(client.wait_closed())
@@ -164,13 +167,31 @@ async def _relay(client: ServerConnection, request: bytes) -> None:
                 await asyncio.wait([reply, gone], return_when=asyncio.FIRST_COMPLETED)
                 if not reply.done():
                     await call(threads, worker.stop)
-                await client.send(await reply)
+                await client.send(_redacted(await reply, offer))
                 if reply.result().startswith(_LAST):
                     await call(threads, worker.wait, _CLOSE_SECONDS)
                     return
                 request = await _receive(client)
         finally:
             await call(threads, worker.close)
+
+
+def _redacted(reply: bytes, offer: Offer) -> bytes:
+    """Return a worker's reply without the values that must stay on this server."""
+    if not reply.startswith(_TELLING):
+        return reply
+    kind, body = decode(reply)
+    public = _redact.env(body) if kind == "open" else dict(body)
+    for key in public.keys() & {"message", "traceback", "goals_lack"}:
+        public[key] = offer.redact(public[key] or "")
+    if "warnings" in public:
+        public["warnings"] = [offer.redact(warning) for warning in public["warnings"]]
+    if kind == "error" and public != body:
+        print(
+            f"a client got a redacted error: {body['traceback'] or body['message']}",
+            file=sys.stderr,
+        )
+    return Encoder().encode(kind, public)
 
 
 def _exchange(worker: Child, request: bytes) -> bytes:

@@ -58,9 +58,16 @@ def test_false_stops_and_resume_ends_as_if_it_had_not(goes_on):
     assert gymbridge.resume(policy.run, steps=1e3, eval_episodes=1).results["steps"] == 1024
 
 
-def test_only_false_stops():
-    answers = iter([0, "", [], 0.0, np.zeros(2), True, np.True_, None, None, None])
+def test_true_and_none_continue():
+    answers = iter([True, np.True_, *[None] * 8])
     assert train(callback=lambda _: next(answers)).results["steps"] == 640
+
+
+@pytest.mark.parametrize("answer", [{"learning_rate": 0.1}, 0, "stop", np.zeros(2)])
+def test_an_answer_that_would_be_ignored_is_refused_and_the_run_is_saved(answer):
+    with pytest.raises(TypeError, match=f"returned a {type(answer).__name__}"):
+        train(callback=lambda _: answer, out="run")
+    assert gymbridge.resume("run").results["steps"] == 640
 
 
 @pytest.mark.parametrize("error", [KeyError("mine"), KeyboardInterrupt(), SystemExit(3)])

@@ -19,6 +19,7 @@ from gymbridge._train.arguments import Settings
 from gymbridge._train.factory import Files
 from gymbridge._train.literals import Objects, literal
 from gymbridge._train.registry import made_by
+from gymbridge._worker.arguments import typed
 
 # Its episodes return four times the sum of its data.
 SUMS = f"""{CELL}
@@ -120,15 +121,6 @@ def test_a_data_frame_reaches_an_env_in_a_file():
     assert 8 <= gymbridge.resume(policy, env=mended, steps=128).results["train_return"] < 12
 
 
-def test_a_small_array_arrives_as_a_list_and_shows_in_the_config():
-    gymnasium.register("Sums-v0", run_cell(SUMS)["Sums"])
-    args = {"data": np.array([[0.5, 1e-7], [2, 3]], np.float32), "kind": "list"}
-    policy = gymbridge.train("ppo", "Sums-v0", env_args=args, **QUICK)
-    assert policy.results["train_return"] == pytest.approx(22)
-    assert policy.env_args == {"data": args["data"].tolist(), "kind": "list"}
-    assert gymbridge.evaluate(policy, env_args={"data": [1], "kind": "list"}).returns[0] == 4
-
-
 def test_objects_reach_one_of_gymnasiums_own_envs():
     lake = {"desc": np.array([list("SG"), list("GG")], "c"), "is_slippery": False}
     assert returned("FrozenLake-v1", env_args=lake) == 1
@@ -144,7 +136,7 @@ class Job:
 class Paid(Steady):
     def __init__(self, settings, table):
         assert isinstance(settings["job"], Job) and settings["log"].startswith("log")
-        super().__init__(settings["job"].pay + table["1"])
+        super().__init__(settings["job"].pay + table[1])
 """)
     args = {"settings": {"job": cell["Job"](2.0), "log": "log{index}"}, "table": {1: 0.5}}
     policy = gymbridge.train("ppo", cell["Paid"], env_args=args, **QUICK)
@@ -155,7 +147,7 @@ class Paid(Steady):
 def test_only_what_the_command_cannot_carry_is_pickled():
     objects = Objects()
     plain = {"a": (1, [np.float32(2)]), "b": Path("x"), "c": [0.123456789] * 9000, "d": -np.inf}
-    assert objects.take(plain) == plain and not objects.entries
+    assert typed(objects.take(plain)) == plain and not objects.entries
 
     others = {"more": plain["c"] + [1], "nan": np.nan, "huge": 1 << 70, "b": b"x"}
     shown = objects.take({**plain, **others})

@@ -9,18 +9,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._policy import Policy
-from .factory import Factory, Files, objects_of
-from .literals import Objects, has_placeholder, literal
+from .factory import Factory, Files, env_of_run, objects_of
+from .literals import Objects, exact, has_placeholder, literal
 
 PathLike = str | os.PathLike[str]
 
 _ENV_ARGS = "env_args", "eval_env_args"
+# How the key of one entry of such a map begins.
+_ENTRY_PREFIXES = "env_args.", "eval_env_args.", "reset_options."
 _EVAL_SETTINGS = (
     *_ENV_ARGS,
     "reset_options",
     "wrappers",
     "frame_stack",
     "eval_max_steps",
+    "eval_training_step",
     "backend",
     "python",
     "remote",
@@ -69,6 +72,11 @@ def text(value: Any, key: str) -> str:
     return os.fspath(value) if isinstance(value, str | os.PathLike) else literal(value, key)
 
 
+def written(value: Any, key: str) -> str:
+    """Write the value of a setting. Unquoted, the text "3" would reach an env as a number."""
+    return literal(value, key) if key.startswith(_ENTRY_PREFIXES) else text(value, key)
+
+
 def path(given: PathLike | None) -> str | None:
     return None if given is None else os.path.expanduser(given)
 
@@ -102,6 +110,13 @@ class Settings:
                 return self._objects.take({name: value})[name]
             if isinstance(value, Mapping):
                 return self._objects.take(value)
+        if setting == "reset_options":
+            if name:
+                return exact(value, key)
+            if isinstance(value, Mapping):
+                if not all(isinstance(option, str) for option in value):
+                    raise TypeError("the keys of reset_options must be text")
+                return {option: exact(item, key) for option, item in value.items()}
         return value
 
     def _wrapper(self, item: Any) -> Any:
@@ -136,15 +151,16 @@ class Settings:
             policy = Policy.load(stored)
         except (OSError, ValueError):  # the command says what is wrong, if anything is
             return self.env(env) if env is not None else None
-        if env is None and not is_run and ":" in policy.env_id:
+        own = env_of_run(stored) if is_run else policy.env_id
+        if env is None and not is_run and ":" in own:
             return None  # opening a policy runs no code, so the command asks for the env
-        if env is None or env == policy.env_id:
-            return self.env(policy.env_id)
+        if env is None or env in (own, policy.env_id):
+            return self.env(own)
 
         # The command keeps the env arguments for an env of the same name.
         name = Files("").env(env, Objects(), self._remote)
-        if name.rpartition(":")[2] == policy.env_id.rpartition(":")[2]:
-            kept = objects_of(policy.env_id) if is_run else Objects()
+        if name.rpartition(":")[2] == own.rpartition(":")[2]:
+            kept = objects_of(own) if is_run else Objects()
             given = self.values.get("env_args") or {}
             unknown = [
                 k for k, v in policy.env_args.items() if k not in given and has_placeholder(v)
@@ -174,4 +190,4 @@ def _setting(value: Any, key: str) -> str:
         return str(value.run if is_last else value.path)  # a run has its critics too
     if key in ("init_from", "demos") and isinstance(value, str | os.PathLike):
         return os.path.expanduser(value)
-    return text(value, key)
+    return written(value, key)

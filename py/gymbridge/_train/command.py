@@ -9,12 +9,13 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 from .._policy import Policy
 from .._worker.protocol import BridgeError
 from . import process
-from .arguments import PathLike, Settings, check_eval_keys, flags, path, several, text, whole
+from .arguments import PathLike, Settings, check_eval_keys, flags, path, several, whole, written
 from .factory import Factory, Files
-from .literals import literal
 from .process import Callback
 from .results import Comparison, Evaluation, Measure, Study, Sweep, decode
 
@@ -49,7 +50,8 @@ def train(
     or env_args={"g": 9.81}. `track` is "wandb", "mlflow" or a list of them.
 
     `callback` gets an Event for each row of metrics, and training waits for it. If it returns
-    False, the run stops at that step, and `resume` can continue it.
+    False, the run stops at that step, and `resume` can continue it. It may also return True or
+    None; any other value raises TypeError.
 
     A failure raises BridgeError. The callback's exception, or a KeyboardInterrupt, goes on its way
     once the run is saved.
@@ -194,9 +196,8 @@ def sweep(
 
 
 def _choices(call: Settings, key: str, values: Any) -> list[str]:
-    # Unquoted, the text "3" would reach the env as a number.
-    write = literal if key.startswith(("env_args.", "eval_env_args.", "reset_options.")) else text
-    return [write(call.prepare(key, value), key) for value in several(values)]
+    choices = values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else values
+    return [written(call.prepare(key, value), key) for value in several(choices)]
 
 
 def _seeds(seeds: int | str | Iterable[int] | None) -> str | None:
@@ -267,16 +268,18 @@ def compare(
     out: PathLike | None = None,
     by: Measure = "return",
     target: float | None = None,
+    frame_skip: int | None = None,
 ) -> Comparison:
     """Set groups of runs side by side, and tell which differ by more than the noise.
 
     `runs` are folders to search, for Stable-Baselines3's monitor files too, or what `train` and
     `sweep` return. `out` is a folder to write Markdown, CSV and charts to. `by` is the final
     "return", "auc" for the area under the curve, "success_rate", or the "steps" or "seconds" that
-    a run takes to reach the return `target`.
+    a run takes to reach the return `target`. `frame_skip` is how many frames in Atari monitor
+    files make a step.
     """
     folders = [_folder(run) for given in runs for run in several(given)]
-    args = flags(out=path(out), by=by, target=target)
+    args = flags(out=path(out), by=by, target=target, frame_skip=frame_skip)
     return decode(Comparison, process.run(["compare", "--json", *args, "--", *folders], True))
 
 

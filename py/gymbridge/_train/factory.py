@@ -107,6 +107,24 @@ class Files:
             raise
 
 
+def env_of_run(run: str) -> str:
+    """Return the env of a run's config. A policy names its file without the folder."""
+    config = Path(run, "config.yaml").read_text("utf-8-sig")
+    found = re.search(r"^env: *(.*?)\s*$", config, re.MULTILINE)
+    env = found[1] if found else ""
+    if env.startswith("'"):
+        env = env[1:-1].replace("''", "'")
+    elif env.startswith('"'):
+        env = ast.literal_eval(env)
+    file, _, name = env.rpartition(":")
+    if file.lower().endswith(".py") and not os.path.exists(file):  # the folder has moved
+        for place in (".", "..", "../envs", "../..", "../../.."):
+            moved = Path(run, place, re.split(r"[/\\]", file)[-1]).resolve()
+            if moved.is_file() and (place == "." or _FILE.fullmatch(env)):
+                return f"{moved}:{name}"
+    return env
+
+
 def objects_of(env: str) -> Objects:
     """Return the objects that an env's file holds, if it is such a file. This runs no code."""
     found, objects = _FILE.fullmatch(env), Objects()

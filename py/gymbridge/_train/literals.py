@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import math
 import os
 import re
@@ -13,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from .._worker.arguments import tagged
 from . import pickling
 
 # The longest argument of a command, less room for its flag.
@@ -20,7 +20,7 @@ _LONGEST = (32_767 - 2000) if sys.platform == "win32" else (128 << 10) - 32
 _INDEX = "{index}"  # Go replaces it for each copy of the env, so it has to see it
 _PLACEHOLDER = re.compile(r"<\w+ [0-9a-f]{12}>")
 
-Path = tuple[str | int, ...]
+Path = tuple[Any, ...]
 
 
 def literal(value: Any, key: str) -> str:
@@ -48,7 +48,25 @@ def _text(value: Any) -> str:
         return f"[{', '.join(map(_text, value))}]"
     if isinstance(value, dict):
         return f"{{{', '.join(f'{_text(k)}: {_text(v)}' for k, v in value.items())}}}"
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
+    return f'"{"".join(map(_escaped, value))}"' if isinstance(value, str) else repr(value)
+
+
+def _escaped(character: str) -> str:
+    """YAML refuses some control characters, and takes others for line breaks."""
+    if character in '"\\':
+        return f"\\{character}"
+    return character if character.isprintable() else f"\\U{ord(character):08x}"
+
+
+def exact(value: Any, key: str) -> Any:
+    """Return a value for the config, from which the env gets an equal one of the same type."""
+    try:
+        return tagged(value)
+    except TypeError as error:
+        raise TypeError(
+            f"{key} holds {error}, which a config cannot keep; give numbers, text, paths or "
+            "NumPy arrays, alone or in lists, tuples and dicts"
+        ) from None
 
 
 def _size(value: Any) -> float:
@@ -56,7 +74,7 @@ def _size(value: Any) -> float:
     if isinstance(value, np.ndarray) and value.size > _LONGEST:
         return math.inf
     try:
-        return len(literal(value, "").encode())
+        return len(_text(tagged(value)).encode())
     except (TypeError, ValueError, RecursionError):
         return math.inf
 
@@ -65,13 +83,6 @@ def _items(value: Any) -> list[tuple[Any, Any]]:
     if isinstance(value, Mapping):
         return list(value.items())
     return list(enumerate(value)) if isinstance(value, list | tuple) else []
-
-
-def _numbers_survive(value: Any) -> bool:
-    """Report whether Go reads each number of a plain value as one."""
-    if isinstance(value, int | float):
-        return value == value and (isinstance(value, float) or abs(value) < 1 << 63)
-    return all(_numbers_survive(item) for _, item in _items(value))
 
 
 def _has_index(value: Any, depth: int = 16) -> bool:
@@ -85,6 +96,15 @@ def has_placeholder(value: Any) -> bool:
     return _PLACEHOLDER.search(repr(value)) is not None
 
 
+def _for_worker(name: str, value: Any) -> Any:
+    """Return a NumPy scalar as Python's if it is an argument that the worker itself reads."""
+    if not isinstance(value, np.generic):
+        return value
+    from .._worker import atari  # it imports Gymnasium, which is slow
+
+    return value.item() if name in ("max_episode_steps", *atari.SETTINGS) else value
+
+
 @dataclasses.dataclass
 class Objects:
     """Keyword arguments that travel in a pickle, each with what stands in for it in the config."""
@@ -95,7 +115,7 @@ class Objects:
 
     def take(self, args: Mapping[Any, Any]) -> dict[str, Any]:
         """Return the arguments for the config. The largest make way if they are too long."""
-        args = {str(name): value for name, value in args.items()}
+        args = {str(name): _for_worker(name, value) for name, value in args.items()}
         sizes = {name: _size({name: value}) for name, value in args.items()}
         room, plain = float(_LONGEST), {}
         for name in sorted(args, key=sizes.__getitem__):
@@ -104,18 +124,15 @@ class Objects:
         if room < 0 and len(args) > 1:  # the placeholders did not fit beside the rest
             name = max(plain, key=lambda name: _size(plain[name]))
             plain[name] = self._stand_in(args[name], (name,), 0)
-        return {name: plain[name] for name in args}
+        return {name: exact(plain[name], name) for name in args}
 
     def _stand_in(self, value: Any, path: Path, room: float) -> Any:
-        fits = _size({path[0]: value}) <= room and _numbers_survive(_plain(value, ""))
-        if fits:
+        if _size({path[0]: value}) <= room:
             return value
-        if isinstance(value, Mapping | list | tuple) and _has_index(value):
-            items, share = _items(value), room / (len(value) + 1)
-            if isinstance(value, Mapping):
-                items = [(str(key), item) for key, item in items]
-            parts = {key: self._stand_in(item, (*path, key), share) for key, item in items}
-            return parts if isinstance(value, Mapping) else list(parts.values())
+        if type(value) in (dict, list, tuple) and _has_index(value):
+            share = room / (len(value) + 1)
+            parts = {key: self._stand_in(item, (*path, key), share) for key, item in _items(value)}
+            return parts if type(value) is dict else type(value)(parts.values())
         if _has_index(value):
             return value
         fingerprint = pickling.fingerprint(value)

@@ -106,7 +106,12 @@ class _Command:
         elif kind in ("metrics", "evaluation") and self._callback is not None:
             self._awaited = True
             verdict = self._callback(decode(Event, message))
-            self._answer("stop" if verdict is False or verdict is np.False_ else "continue")
+            if not isinstance(verdict, bool | np.bool_ | None):
+                raise TypeError(
+                    f"the callback returned a {type(verdict).__name__}, which has no effect; "
+                    "return False to stop the run, and True or None to continue it"
+                )
+            self._answer("continue" if verdict is None or verdict else "stop")
 
     def _answer(self, word: str) -> None:
         self._awaited = False

@@ -1,0 +1,72 @@
+package experiment
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/settings/redact"
+)
+
+// codeNames points to the names of the env and its wrappers, each of which may be file.py:Name.
+func (c *Config) codeNames() []*string {
+	names := []*string{&c.Env}
+	for i := range c.Wrappers {
+		names = append(names, &c.Wrappers[i].Name)
+	}
+	return names
+}
+
+// findMovedFiles looks in the run folder for each Python file of the config that is no
+// longer at its path. For a pickled env, it also looks where a sweep, a study or a run
+// without a folder of the user's choice keeps it.
+func (c *Config) findMovedFiles(dir string) {
+	if len(c.Remote) > 0 { // the paths are a server's
+		return
+	}
+	for _, name := range c.codeNames() {
+		path, file := pythonFile(*name)
+		if _, err := os.Stat(path); file == "" || err == nil {
+			continue
+		}
+		places := []string{"."}
+		if runfolder.IsPickledEnv(file) { // its name is a digest, so a namesake is the same env
+			places = append(places, "..", "../envs", "../..", "../../..")
+		}
+		for _, place := range places {
+			candidate, _ := filepath.Abs(filepath.Join(dir, place, file))
+			if _, err := os.Stat(candidate); err == nil {
+				*name = candidate + strings.TrimPrefix(*name, path)
+				break
+			}
+		}
+	}
+}
+
+// keepPickledFiles copies the pickled env and wrappers into the run folder, which can then be moved by itself.
+func (r *run) keepPickledFiles() error {
+	for _, name := range r.config.codeNames() {
+		path, file := pythonFile(*name)
+		if !runfolder.IsPickledEnv(file) || r.folder.Has(file) || len(r.config.Remote) > 0 {
+			continue
+		}
+		source, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		if err := r.folder.Write(file, source); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pythonFile returns the path in file.py:Name and its last element, or nothing for another kind of name.
+func pythonFile(name string) (path, file string) {
+	class := ":" + runfolder.EnvName(name)
+	if path = strings.TrimSuffix(name, class); path == name || !strings.HasSuffix(strings.ToLower(path), ".py") {
+		return "", ""
+	}
+	return path, strings.TrimSuffix(redact.Name(name), class)
+}
