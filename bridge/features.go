@@ -14,6 +14,7 @@ func (v *Vector) request(w *worker) wire.Open {
 	request := wire.Open{
 		Protocol: wire.Version, Env: o.Env, Args: o.Args, Envs: w.to - w.from, Render: o.Render, Poll: v.poll,
 		ResetOptions: o.ResetOptions, MaskSource: o.MaskSource, MultiMasks: o.MultiMasks, Batch: true, Evaluation: o.Evaluation,
+		TaskSeed: o.TaskSeed, SeedRange: o.SeedRange,
 	}
 	for _, wrapper := range o.Wrappers {
 		request.Wrappers = append(request.Wrappers, wire.Wrapper{Name: wrapper.Name, Args: wrapper.Args})

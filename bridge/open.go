@@ -66,6 +66,11 @@ type Options struct {
 	FirstIndex *int
 	// Seeds, if given, seed Python's global generators as each copy is made.
 	Seeds []uint64
+	// TaskSeed, if set, fixes what a Python env's constructor draws at random, so
+	// that every copy is the same task. Seeds then apply once a copy is made.
+	TaskSeed *int
+	// SeedRange, if not 0, keeps the seeds that the env's reset gets below it.
+	SeedRange int
 	// MaskSource is where workers look for masks: "info" (also if empty), "method",
 	// "auto" for the method if the env has one and else info, or "observation" for nowhere.
 	MaskSource string
@@ -90,6 +95,8 @@ func Open(ctx context.Context, opts Options) (*Vector, error) {
 		return nil, usage.Errorf("got %d seeds for %d envs", len(opts.Seeds), max(opts.Envs, 1))
 	case opts.FirstIndex != nil && *opts.FirstIndex < 0:
 		return nil, usage.Errorf("the first index cannot be negative")
+	case opts.TaskSeed != nil && *opts.TaskSeed < 0 || opts.SeedRange < 0:
+		return nil, usage.Errorf("the task seed and the seed range cannot be negative")
 	case !slices.Contains([]string{"", "auto", "info", envs.MaskFromMethod, envs.MaskFromObservation}, opts.MaskSource):
 		return nil, usage.Errorf("the mask source is %q; use auto, info, method or observation", opts.MaskSource)
 	}
@@ -232,6 +239,9 @@ func (v *Vector) specOf(w *worker, reply wire.Opened) (envs.Spec, error) {
 		return spec, usage.Errorf("%s%s: %w", w.origin(), v.opts.Env, err)
 	}
 	spec.Numbered = spec.Args.Numbered() && slices.Contains(reply.Features, "first_index") && (v.opts.FirstIndex != nil || w.url != "")
+	if spec.SeedRange = v.opts.SeedRange; v.opts.TaskSeed != nil {
+		spec.TaskSeed = *v.opts.TaskSeed
+	}
 	if w.url == "" {
 		return spec, nil
 	}

@@ -105,10 +105,15 @@ func (v *Vector) receiveReset(ctx context.Context, w *worker) error {
 	return nil
 }
 
+// HasCurriculum reports whether the env or a wrapper takes [Vector.SetTrainingStep].
+func (v *Vector) HasCurriculum() bool {
+	return slices.Contains(v.opened.Requests, wire.TypeTrainingStep)
+}
+
 // SetTrainingStep calls set_training_step on each env or wrapper that has that
 // method, and on each Go env of a server that is an [envs.Curriculum].
 func (v *Vector) SetTrainingStep(ctx context.Context, step int) error {
-	if !slices.Contains(v.opened.Requests, wire.TypeTrainingStep) {
+	if !v.HasCurriculum() {
 		return nil
 	}
 	if err := usable(ctx, v.workers); err != nil {

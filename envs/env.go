@@ -23,9 +23,16 @@ type Spec struct {
 	// FrameStack, if not 0, is how many of the env's latest observations make one,
 	// oldest first, on a new first axis of each leaf.
 	FrameStack int `json:"frame_stack,omitempty"`
+	// FramePadding, if set, fills the frames from before an episode's start, in place of copies of its
+	// first observation. It has one value for all, or one for each element of a frame, leaf after leaf.
+	FramePadding []float64 `json:"frame_padding,omitempty"`
 	// MaskSource is where action masks come from, if not from a Python env's info
 	// or a Go env's [Observation.Mask]: [MaskFromMethod] or [MaskFromObservation].
 	MaskSource string `json:"mask_source,omitempty"`
+	// TaskSeed fixed what a Python env's constructor drew at random.
+	TaskSeed int `json:"task_seed,omitempty"`
+	// SeedRange, if not 0, is the number of seeds that the env takes, from 0 on.
+	SeedRange int `json:"seed_range,omitempty"`
 
 	Observation Space `json:"observation"`
 	Action      Space `json:"action"`

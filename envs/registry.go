@@ -66,6 +66,8 @@ type VectorOptions struct {
 	// NextStepReset makes each copy skip the step after an episode's end, as
 	// Gymnasium's vector envs do by default.
 	NextStepReset bool
+	// SeedRange, if not 0, keeps the seeds that each copy gets below it.
+	SeedRange int
 }
 
 // MakeVectorWith is [MakeVector] with options.
@@ -97,7 +99,7 @@ func MakeVectorWith(id string, args Args, n int, opts VectorOptions) (Vector, er
 		copies = append(copies, env)
 	}
 	spec := copies[0].Spec()
-	spec.ID, spec.Args, spec.Numbered = id, args, numbered
+	spec.ID, spec.Args, spec.Numbered, spec.SeedRange = id, args, numbered, max(opts.SeedRange, 0)
 	if limit != 0 {
 		spec.MaxSteps = max(limit, 0)
 	}

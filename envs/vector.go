@@ -60,13 +60,12 @@ func (v *vector) Reset(ctx context.Context, seeds []uint64) ([]Observation, erro
 	if seeds != nil && len(seeds) != len(v.envs) {
 		return nil, fmt.Errorf("got %d seeds for %d envs", len(seeds), len(v.envs))
 	}
-	for i, env := range v.envs {
+	for i := range v.envs {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		if seeds != nil {
-			v.seeds[i] = seeds[i]
-			env.Seed(seeds[i])
+			v.seed(i, seeds[i])
 		}
 		if err := v.outlive(i, v.reset(i)); err != nil {
 			return nil, err
@@ -75,6 +74,13 @@ func (v *vector) Reset(ctx context.Context, seeds []uint64) ([]Observation, erro
 	clear(v.idle)
 	v.started = true
 	return v.first, nil
+}
+
+func (v *vector) seed(i int, seed uint64) {
+	if v.seeds[i] = seed; v.opts.SeedRange > 0 {
+		seed %= uint64(v.opts.SeedRange)
+	}
+	v.envs[i].Seed(seed)
 }
 
 func (v *vector) reset(i int) error {
@@ -145,8 +151,7 @@ func (v *vector) outlive(i int, failure error) error {
 			failure = fmt.Errorf("env %d, restart: %w", i, err)
 			continue
 		}
-		v.seeds[i] = Seeds(v.seeds[i], "restart", 1)[0] // the old one would replay the failure
-		env.Seed(v.seeds[i])
+		v.seed(i, Seeds(v.seeds[i], "restart", 1)[0]) // the old one would replay the failure
 		v.tell(env)
 		failure = v.reset(i)
 	}

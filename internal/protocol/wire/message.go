@@ -40,6 +40,8 @@ type Open struct {
 	ResetOptions  map[string]any `msgpack:"reset_options,omitempty"`
 	FirstIndex    *int           `msgpack:"first_index,omitempty"`
 	Seeds         []uint64       `msgpack:"seeds,omitempty"`
+	TaskSeed      *int           `msgpack:"task_seed,omitempty"`
+	SeedRange     int            `msgpack:"seed_range,omitempty"`
 	MaskSource    string         `msgpack:"mask_source,omitempty"`
 	MultiMasks    bool           `msgpack:"multi_masks,omitempty"`
 	Batch         bool           `msgpack:"batch,omitempty"`
