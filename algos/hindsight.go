@@ -82,7 +82,9 @@ func (h *Hindsight) Observe(t *Transition) {
 func (h *Hindsight) Draw(ctx context.Context, batches int) (rewards []float64, err error) {
 	r, s := h.replay, &h.settings
 	h.clear()
-	r.sampler.Draw(floats.Resize(&r.drawn, batches*s.BatchSize), r.store, r.c.Rand)
+	if err := r.draw(batches * s.BatchSize); err != nil {
+		return nil, err
+	}
 	for _, first := range r.drawn {
 		row := hindsightRow{first: first}
 		if r.c.Rand.Float64()*(float64(s.NSampledGoal)+1) >= 1 {

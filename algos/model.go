@@ -190,11 +190,16 @@ func (m *Model) TrainSequences(x, first, keep ad.Value) ad.Value {
 	return m.layered.TraceSequences(x, first, keep, m.Params)
 }
 
-// State holds the parameters and the optimiser.
+// State holds the parameters, and the optimiser unless the model is a target.
 func (m *Model) State() State { return State{"params": m.Params.Values}.Add("adam", m.AdamState()) }
 
-// AdamState holds the optimiser alone: an actor's parameters are in the collector's state.
-func (m *Model) AdamState() State { return State{"m": m.Adam.M, "v": m.Adam.V, "steps": &m.Adam.Steps} }
+// AdamState holds the optimiser alone: an actor's parameters are in the collector's state. It is empty for a target.
+func (m *Model) AdamState() State {
+	if m.Adam == nil {
+		return State{}
+	}
+	return State{"m": m.Adam.M, "v": m.Adam.V, "steps": &m.Adam.Steps}
+}
 
 // NewParameter returns a model of one free number, such as SAC's log α. Read it with [Update.Parameter].
 func (c *Collector) NewParameter(name string, first float64) *Model {

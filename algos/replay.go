@@ -2,6 +2,7 @@ package algos
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -15,6 +16,7 @@ import (
 type Replay struct {
 	c       *Collector
 	store   *replay.Store
+	choices []int // of each discrete element of an action
 	sampler replay.Sampler
 	// priorities is the sampler, after Prioritize.
 	priorities *replay.Prioritized
@@ -49,17 +51,19 @@ type Batch struct {
 // NewReplay returns a buffer for size steps, rounded up to whole steps of all
 // envs. It refuses one that cannot fit in memory.
 func NewReplay(c *Collector, size int) (*Replay, error) {
+	spec := c.env.Spec()
 	store, err := replay.NewStore(replay.Layout{
-		Envs: c.env.Len(), Features: c.width, Actions: c.actionSize, Masks: c.maskSize, Images: agent.Images(c.env.Spec().Observation),
+		Envs: c.env.Len(), Features: c.width, Actions: c.actionSize, Masks: c.maskSize,
+		Images: agent.Images(spec.Observation), OneHots: oneHots(spec.Observation),
 	}, size)
-	if err != nil && conformance.HasLargeImage(c.env.Spec()) {
+	if err != nil && conformance.HasLargeImage(spec) {
 		err = fmt.Errorf("%w, or %s", err, conformance.Shrink)
 	}
 	if err != nil {
 		return nil, err
 	}
-	r := &Replay{c: c, store: store, sampler: replay.Uniform{}}
-	if c.gpu.keeps && store.Pixels() > 0 && !c.env.Spec().HasGoals() { // hindsight writes new goals into whole rows
+	r := &Replay{c: c, store: store, choices: spec.Action.Options(), sampler: replay.Uniform{}}
+	if c.gpu.keeps && store.Pixels() > 0 && !spec.HasGoals() { // hindsight writes new goals into whole rows
 		c.gpu.frames, err = r, store.KeepFramesOn(c.gpu.device)
 	}
 	if err = cmp.Or(err, c.actOnGPU()); err != nil {
@@ -81,7 +85,7 @@ func (r *Replay) State() State {
 }
 
 // Prioritize makes Sample draw each step with a chance in proportion to its
-// priority. A new step gets the highest so far, at first 1. Call it before Add and State.
+// priority. A new step gets the highest so far, at first 1. Call it before State.
 func (r *Replay) Prioritize() {
 	r.priorities = replay.NewPrioritized(r.store)
 	r.sampler = r.priorities
@@ -102,8 +106,12 @@ func (r *Replay) ResetHighestPriority() {
 	}
 }
 
-// Add stores one step of every env.
-func (r *Replay) Add(t *Transition) {
+// Add stores one step of every env. It needs Features, Times, Actions, Results and
+// NextFeatures. If a field is missing or invalid, Add names it and stores nothing.
+func (r *Replay) Add(t *Transition) error {
+	if err := r.check(t); err != nil {
+		return fmt.Errorf("the replay cannot store the transition: %w", err)
+	}
 	c := r.c
 	for i := range t.Results {
 		result := &t.Results[i]
@@ -119,13 +127,19 @@ func (r *Replay) Add(t *Transition) {
 			r.priorities.Added(record)
 		}
 	}
+	return nil
 }
 
 // Sample fills b with rows steps, drawn with replacement: uniformly, or by priority.
 // Each sums the rewards of up to nSteps steps, stopping at the end of its episode
-// or of what is stored. The replay must not be empty.
-func (r *Replay) Sample(b *Batch, rows, nSteps int, gamma float64) {
-	r.sampler.Draw(floats.Resize(&r.drawn, rows), r.store, r.c.Rand)
+// or of what is stored. It fails if the replay is empty.
+func (r *Replay) Sample(b *Batch, rows, nSteps int, gamma float64) error {
+	if b == nil || nSteps < 1 || !(gamma >= 0 && gamma <= 1) {
+		return fmt.Errorf("sampling needs a Batch, nSteps ≥ 1 and a gamma from 0 to 1; nSteps is %d, and gamma is %v", nSteps, gamma)
+	}
+	if err := r.draw(rows); err != nil {
+		return err
+	}
 	r.begin(b)
 	for _, first := range r.drawn {
 		last, reward, discount := r.store.NStep(first, nSteps, gamma)
@@ -134,10 +148,23 @@ func (r *Replay) Sample(b *Batch, rows, nSteps int, gamma float64) {
 	}
 	if r.c.gpu.frames != nil {
 		r.pack()
-		return
+		return nil
 	}
 	r.restore()
 	r.normalize()
+	return nil
+}
+
+// draw fills r.drawn with the first record of each row.
+func (r *Replay) draw(rows int) error {
+	switch {
+	case rows < 0:
+		return fmt.Errorf("cannot sample %d rows from a replay", rows)
+	case r.store.Extent() == 0:
+		return errors.New("the replay is empty; call Add before sampling")
+	}
+	r.sampler.Draw(floats.Resize(&r.drawn, rows), r.store, r.c.Rand)
+	return nil
 }
 
 // pack leaves it to the GPU to restore the images, and to normalise.
@@ -172,9 +199,9 @@ func (r *Replay) restore() {
 	rows := len(r.firsts)
 	floats.Resize(&r.batch.Inputs, rows*r.c.width)
 	floats.Resize(&r.batch.NextInputs, rows*r.c.width)
-	// Only images are worth handing to threads.
+	// Only wide rows, such as images, are worth handing to threads.
 	const minShare = 1 << 16
-	r.c.Pool.Run((*restoreTask)(r), max(1, rows*r.store.Pixels()/minShare))
+	r.c.Pool.Run((*restoreTask)(r), max(1, rows*r.c.width/minShare))
 }
 
 func (r *Replay) normalize() {

@@ -73,6 +73,6 @@ func (l *Learner) sample() bool {
 	if l.her.Hindsight != nil {
 		return l.her.Sample(&l.Batch)
 	}
-	l.Replay.Sample(&l.Batch, l.settings.BatchSize, l.settings.NSteps, l.settings.Gamma)
-	return true
+	l.err = l.Replay.Sample(&l.Batch, l.settings.BatchSize, l.settings.NSteps, l.settings.Gamma)
+	return l.err == nil
 }

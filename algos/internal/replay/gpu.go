@@ -49,15 +49,22 @@ func (s *Store) PackedImages() (widths []int) {
 // AppendPacked appends a record's features, 0 for those observed and 1 for the
 // next. In place of each image it has the addresses that [gpu.Program.Frames] takes.
 func (s *Store) AppendPacked(dst []float32, record, which int) []float32 {
-	plain, at := s.record(record)[which*s.width:][:s.width], 0
-	for _, image := range s.images {
-		dst, plain, at = append(dst, plain[:image.lo-at]...), plain[image.lo-at:], image.hi
+	stored, at := s.observation(record, which), 0
+	for _, span := range s.spans {
+		dst, stored, at = append(dst, stored[:span.Lo-at]...), stored[span.Lo-at:], span.Hi
+		image := span.image
+		if image == nil {
+			dst = append(dst, make([]float32, span.Hi-span.Lo)...)
+			setOneHot(dst[len(dst)-(span.Hi-span.Lo):], stored[0])
+			stored = stored[1:]
+			continue
+		}
 		for i := range image.stack {
 			address := image.addressOf(record%s.Envs, image.starts[2*record+which]+i)
 			dst = append(dst, math.Float32frombits(uint32(address)), math.Float32frombits(uint32(address>>32)))
 		}
 	}
-	return append(dst, plain...)
+	return append(dst, stored...)
 }
 
 // addressOf returns where the GPU has a frame of an env's log.

@@ -17,9 +17,15 @@ type Prioritized struct {
 	highest float32
 }
 
-// NewPrioritized returns a sampler for a store that is empty.
+// NewPrioritized returns a sampler that gives the priority 1 to any steps that the store has.
 func NewPrioritized(s *Store) *Prioritized {
-	return &Prioritized{sums: make([]float32, 2*s.capacity), highest: 1}
+	p := &Prioritized{sums: make([]float32, 2*s.capacity), highest: 1}
+	for record := range s.Extent() {
+		if s.Has(record) {
+			p.Added(record)
+		}
+	}
+	return p
 }
 
 // State points to the priorities, in the form of algos.State.

@@ -22,12 +22,14 @@ type Layout struct {
 	Envs                     int
 	Features, Actions, Masks int
 	Images                   []nn.Tower // among the features
+	OneHots                  []Span     // likewise
 }
 
 // Step is one step of one env.
 type Step struct {
 	Features, Action, NextFeatures []float32
 	NextMask                       []bool // nil if the env has given none
+	Info                           []byte // what hindsight needs of the env's info, if anything
 	Reward                         float32
 	First, Terminated, Truncated   bool // First is in its episode
 }
@@ -38,9 +40,12 @@ type Store struct {
 	Layout
 	// records grows to the capacity. A record is one step, in one piece so that
 	// sampling it costs few cache misses: features, next features, action, reward,
-	// ending. Images are left out of the features.
+	// ending. Its features leave out the images, and have an index for each one-hot code.
 	records []float32
 	images  []*imageStore
+	spans   []compressed
+	// infos has a row for each record, once a step has had an Info.
+	infos struct{ Records [][]byte }
 	// masks holds the next mask of each record, once an env has given one. It
 	// has 1 for a forbidden action, so that zeroed memory allows all.
 	masks []byte
@@ -61,6 +66,12 @@ func NewStore(layout Layout, size int) (*Store, error) {
 		plane := image.Height * image.Width * image.Depth
 		s.width, pixels = s.width-image.Planes*plane, pixels+plane
 	}
+	for _, code := range layout.OneHots {
+		if code.Hi-code.Lo > MaxChoices {
+			return nil, fmt.Errorf("a replay takes at most %d choices for an element of the observation, not %d; wrap the env to give fewer", MaxChoices, code.Hi-code.Lo)
+		}
+		s.width -= code.Hi - code.Lo - 1
+	}
 	s.recordSize = 2*s.width + s.Actions + 2
 	bytes := float64(max(size, n)) * float64(4*s.recordSize+s.Masks+pixels)
 	if err := sysmem.Fit(bytes, fmt.Sprintf("a replay of %d steps", size), "lower buffer_size"); err != nil {
@@ -71,6 +82,7 @@ func NewStore(layout Layout, size int) (*Store, error) {
 	for _, image := range layout.Images {
 		s.images = append(s.images, newImageStore(image, n, s.capacity))
 	}
+	s.spans = s.compressedSpans()
 	for env := range n {
 		s.heads = append(s.heads, env)
 	}
@@ -80,7 +92,7 @@ func NewStore(layout Layout, size int) (*Store, error) {
 // State points to the contents, in the form of algos.State.
 func (s *Store) State() map[string]any {
 	s.episodes = nil // the caller may restore other records
-	state := map[string]any{"records": &s.records, "masks": &s.masks, "heads": &s.heads}
+	state := map[string]any{"records": &s.records, "masks": &s.masks, "heads": &s.heads, "infos": &s.infos}
 	for i, image := range s.images {
 		image.addState(state, fmt.Sprint("images.", i, "."))
 	}
@@ -127,7 +139,7 @@ func (s *Store) Add(env int, step Step) int {
 	} else if step.Truncated {
 		ending = cutShort
 	}
-	record := s.appendPlain(s.appendPlain(s.record(at)[:0], step.Features), step.NextFeatures)
+	record := s.appendObservation(s.appendObservation(s.record(at)[:0], step.Features), step.NextFeatures)
 	_ = append(append(record, step.Action...), step.Reward, ending)
 
 	if step.NextMask != nil && len(s.masks) == 0 {
@@ -139,6 +151,12 @@ func (s *Store) Add(env int, step Step) int {
 		if !allowed {
 			mask[i] = 1
 		}
+	}
+	if len(step.Info) > 0 && len(s.infos.Records) == 0 {
+		s.infos.Records = make([][]byte, s.capacity)
+	}
+	if at < len(s.infos.Records) {
+		s.infos.Records[at] = append(s.infos.Records[at][:0], step.Info...)
 	}
 	s.heads[env] = (at + s.Envs) % s.capacity
 	return at
@@ -154,15 +172,6 @@ func (s *Store) grow(extent int) {
 	}
 }
 
-// appendPlain appends the features that are not pixels.
-func (s *Store) appendPlain(dst, features []float32) []float32 {
-	at := 0
-	for _, image := range s.images {
-		dst, at = append(dst, features[at:image.lo]...), image.hi
-	}
-	return append(dst, features[at:]...)
-}
-
 func (s *Store) record(i int) []float32 { return s.records[i*s.recordSize:][:s.recordSize] }
 func (s *Store) ending(i int) *float32  { return &s.records[(i+1)*s.recordSize-1] }
 
@@ -170,6 +179,12 @@ func (s *Store) ending(i int) *float32  { return &s.records[(i+1)*s.recordSize-1
 func (s *Store) Next(record int) (next int, ok bool) {
 	next = (record + s.Envs) % s.capacity
 	return next, *s.ending(record) == goesOn && next != s.heads[record%s.Envs]
+}
+
+// Newest returns the record that an env wrote last, if it has written any.
+func (s *Store) Newest(env int) (record int, ok bool) {
+	record = s.Later(s.heads[env], -1)
+	return record, s.Has(record)
 }
 
 // Reward returns that of a record.
@@ -189,34 +204,13 @@ func (s *Store) AppendNextMask(dst []bool, record int) []bool {
 	return dst
 }
 
-// Observed writes the features on which a record's action was taken.
-func (s *Store) Observed(features []float32, record int) {
-	s.restore(features, record, 0, 0, s.Features)
-}
-
-// Followed writes the features that a record's action led to.
-func (s *Store) Followed(features []float32, record int) {
-	s.restore(features, record, 1, 0, s.Features)
-}
-
-// FollowedPart is Followed, but may leave out what lies outside features[lo:hi].
-func (s *Store) FollowedPart(features []float32, record, lo, hi int) {
-	s.restore(features, record, 1, lo, hi)
-}
-
-func (s *Store) restore(features []float32, record, which, lo, hi int) {
-	plain, at := s.record(record)[which*s.width:][:s.width], 0
-	for _, image := range s.images {
-		plain, at = plain[copy(features[at:image.lo], plain):], image.hi
-		if lo < image.hi && image.lo < hi {
-			image.get(features, record, which)
-		}
+// Info returns the [Step.Info] of a record.
+func (s *Store) Info(record int) []byte {
+	if record >= len(s.infos.Records) {
+		return nil
 	}
-	copy(features[at:], plain)
+	return s.infos.Records[record]
 }
-
-// Pixels counts those among the features.
-func (s *Store) Pixels() int { return s.Features - s.width }
 
 // prefetch reads records in a loop so tight that their cache misses overlap.
 // Otherwise a large replay is slower to sample than a small one.

@@ -14,7 +14,7 @@ import (
 //
 // Every learner's checkpoint passes through each. Entries that a learner does
 // not have are never read, so giving them does no harm.
-var migrations = []func(*File) error{fromVersion1}
+var migrations = []func(*File) error{fromVersion1, fromVersion2}
 
 func fromVersion1(f *File) error {
 	f.Omit("learner.learned") // no update ran ahead of its step
@@ -37,6 +37,11 @@ func giveEachEnvAReplayHead(f *File) error {
 		heads[env] = head + env
 	}
 	return f.Put(replay+"heads", &heads)
+}
+
+func fromVersion2(f *File) error {
+	f.Omit("learner.replay.infos") // hindsight kept none
+	return indexOneHotCodes(f)
 }
 
 func (f *File) migrate() error {
