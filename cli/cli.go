@@ -51,6 +51,10 @@ func Main(args []string) (status int) {
 		called = true
 		return usage.Mark(errors.Join(kernel.Err(), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()))
 	}
+	stderr := &output{ctx: ctx, file: os.Stderr}
+	root.SetOut(&output{ctx: ctx, file: os.Stdout})
+	root.SetErr(stderr)
+	root.SetFlagErrorFunc(explainFlag)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -62,12 +66,12 @@ func Main(args []string) (status int) {
 	if write, ok := errors.AsType[*os.PathError](err); ok && write.Path == os.Stdout.Name() && errors.Is(write, syscall.EPIPE) {
 		return failure // the reader has had enough, as with `| head`
 	}
-	fmt.Fprintln(os.Stderr, "gymbridge:", err)
+	fmt.Fprintln(stderr, "gymbridge:", err)
 	switch {
 	case ctx.Err() != nil || errors.Is(err, errInterrupted):
 		return interrupted
 	case !called:
-		fmt.Fprintf(os.Stderr, "See `%s --help`.\n", cmd.CommandPath())
+		fmt.Fprintf(stderr, "See `%s --help`.\n", cmd.CommandPath())
 		return wrongCall
 	case errors.Is(err, usage.Err):
 		return wrongCall

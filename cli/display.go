@@ -55,7 +55,7 @@ func (d *display) print(text []byte) (int, error) {
 
 // room returns the columns left for a status beside the bar, if a terminal has any.
 func (d *display) room() int {
-	file, ok := d.w.(*os.File)
+	file, ok := d.w.(interface{ Fd() uintptr })
 	if !ok || os.Getenv("TERM") == "dumb" || !term.IsTerminal(int(file.Fd())) {
 		return 0
 	}
@@ -82,6 +82,8 @@ func (d *display) showRun(p experiment.Progress) {
 		status = "return " + digits.Return(*p.TrainReturn)
 	} else if p.HeldOutLoss != nil {
 		status = fmt.Sprintf("held-out loss %.4g", *p.HeldOutLoss)
+	} else if p.RewardPerStep != nil {
+		status += fmt.Sprintf(", reward per step %.4g", *p.RewardPerStep)
 	}
 	d.show(p.Steps, p.Total, p.StepsPerSecond, status)
 }

@@ -6,11 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +16,6 @@ import (
 	"github.com/gymbridge/gymbridge/cli/internal/video"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
-	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
@@ -40,9 +36,9 @@ func evalCommand() *cobra.Command {
 		Long: `Play a trained policy with its best actions, and report its return.
 
 For a run folder, the env, the seed and the episodes are those of the run's own
-evaluation. A policy file names its env too, but where that is a Python module
-or file, --env must confirm it, and --wrapper each of its wrappers: opening a
-policy never runs code by itself.`,
+evaluation. A policy file holds all of that but the seed. Where its env is a
+Python module or file, --env must confirm it, and --wrapper each of its
+wrappers: opening a policy never runs code by itself.`,
 		Example: "  gymbridge eval runs/first --episodes 100\n  gymbridge eval runs/first --best --video best.gif",
 		Args:    expect(cobra.ExactArgs(1)),
 	}
@@ -54,8 +50,10 @@ policy never runs code by itself.`,
 	cmd.Flags().StringVar(&call.video, "video", "", "`FILE` to film the episodes in: .gif, or .mp4 with ffmpeg")
 	cmd.Flags().StringVar(&call.record, "record", "", "`FILE` (.npz) to store the episodes in, for imitate or train --demos")
 	cmd.Flags().Var(&call.fps, "fps", "steps in a second of video (default the env's render_fps, or 30)")
-	call.flags = addSettingFlags(cmd, "seed", "eval_max_steps")
+	call.flags = addSettingFlags(cmd, "seed", "eval_max_steps", "eval_training_step")
 	cmd.Flags().Lookup("seed").Usage = "seed of the episodes (default the run's, or 0)"
+	cmd.Flags().Lookup("eval-max-steps").Usage = "where to cut off an episode of an env with no step limit (default the run's, or 30000)"
+	cmd.Flags().Lookup("eval-training-step").Usage = "the step to tell an env with a curriculum, or -1 for none (default the run's)"
 	report := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		e, err := call.run(cmd, args[0])
@@ -102,12 +100,8 @@ func (c *evalCall) run(cmd *cobra.Command, target string) (*experiment.Evaluatio
 		return nil, err
 	}
 	if c.record != "" {
-		if !strings.EqualFold(filepath.Ext(c.record), ".npz") {
-			return nil, usage.Errorf("--record writes an .npz; give %s that ending", c.record)
-		} else if _, err := os.Stat(c.record); err == nil {
-			return nil, usage.Errorf("%s exists already; remove it, or record to another file", c.record)
-		} else if err := atomicfile.Check(c.record); err != nil {
-			return nil, usage.Mark(err)
+		if err := checkRecording(c.record); err != nil {
+			return nil, err
 		}
 	}
 	policy, err := agent.Load(path)
@@ -115,25 +109,10 @@ func (c *evalCall) run(cmd *cobra.Command, target string) (*experiment.Evaluatio
 		return nil, usage.Mark(err)
 	}
 	design := policy.Design()
-	config, err := c.configure(target, isRun, policy)
+	config, err := c.configure(cmd, target, path, isRun)
 	if err != nil {
 		return nil, err
 	}
-	if c.env != "" {
-		if runfolder.EnvName(c.env) != runfolder.EnvName(config.Env) && len(config.EnvArgs) > 0 {
-			cmd.PrintErrf("The env arguments of %s are left out: %v\n", config.Env, config.EnvArgs)
-			config.EnvArgs = nil
-		}
-		config.Env = c.env
-	}
-	if config.Env == "" {
-		return nil, usage.Errorf("the policy does not name its env; give one with --env")
-	}
-	stored := config.Wrappers
-	if err := c.flags.applyTo(config); err != nil {
-		return nil, err
-	}
-	keepArguments(config.Wrappers, stored)
 	c.stochastic = c.stochastic || config.EvalStochastic && !cmd.Flags().Changed("stochastic")
 	if head := design.Head; c.stochastic && (head == agent.QValues || head == agent.QAtoms || head == agent.Deterministic) {
 		cmd.PrintErrf("warning: a %s policy has no distribution to sample, so --stochastic changes nothing\n", design.Algo)
@@ -148,49 +127,6 @@ func (c *evalCall) run(cmd *cobra.Command, target string) (*experiment.Evaluatio
 	return e, err
 }
 
-// configure returns what opens the policy's env. Of a bare file, it refuses what
-// would run code that no flag has named.
-func (c *evalCall) configure(target string, isRun bool, policy *agent.Policy) (*experiment.Config, error) {
-	if isRun {
-		config, err := experiment.RunConfig(target)
-		if err == nil && len(config.EvalEnvArgs) > 0 { // so that --env-arg is laid over them
-			maps.Copy(config.EnvArgs, config.EvalEnvArgs)
-			config.EvalEnvArgs = nil
-		}
-		return config, err
-	}
-	env := policy.Design().Env
-	config := &experiment.Config{Source: experiment.Source{
-		Env: env.ID, EnvArgs: env.Args, Wrappers: env.Wrappers, ResetOptions: env.ResetOptions, FrameStack: env.FrameStack,
-		FirstIndex: new(0), MaskSource: env.MaskSource, MultiMasks: policy.UsesMask(),
-	}}
-	if env.Args.Numbered() && !env.Numbered {
-		config.FirstIndex = nil
-	}
-	var code, flags []string
-	if c.env == "" && strings.Contains(env.ID, ":") {
-		code, flags = append(code, strconv.Quote(env.ID)), append(flags, "--env "+runfolder.Quote(env.ID))
-	}
-	for _, wrapper := range env.Wrappers {
-		if len(c.flags.wrappers) == 0 {
-			code, flags = append(code, "the wrapper "+strconv.Quote(wrapper.Name)), append(flags, "--wrapper "+runfolder.Quote(wrapper.Name))
-		}
-	}
-	if len(code) > 0 {
-		return nil, usage.Errorf("the policy was trained on %s, and opening that runs its code; if you trust it, add %s", strings.Join(code, " in "), strings.Join(flags, " "))
-	}
-	return config, nil
-}
-
-// keepArguments gives each wrapper that was named without arguments those that it was trained with.
-func keepArguments(named, stored []envs.Wrapper) {
-	for i := range min(len(named), len(stored)) {
-		if named[i].Args == nil && runfolder.EnvName(named[i].Name) == runfolder.EnvName(stored[i].Name) {
-			named[i].Args = stored[i].Args
-		}
-	}
-}
-
 func (c *evalCall) play(cmd *cobra.Command, policy *agent.Policy, config *experiment.Config) (*experiment.Evaluation, error) {
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
@@ -202,6 +138,7 @@ func (c *evalCall) play(cmd *cobra.Command, policy *agent.Policy, config *experi
 	cmd.PrintErrf("Playing %s (%s backend)\n", env.Spec().ID, catalog.Backend(env))
 	opts := experiment.EvalOptions{
 		Episodes: c.episodes.or(config.EvalEpisodes), Seed: config.Seed, Stochastic: c.stochastic, MaxSteps: config.EvalMaxSteps,
+		TrainingStep: trainingStep(config),
 	}
 	var film *video.Writer
 	if c.video != "" {
@@ -222,7 +159,7 @@ func (c *evalCall) play(cmd *cobra.Command, policy *agent.Policy, config *experi
 	if err != nil {
 		cancel() // abandons the video
 	} else if e.CutOff > 0 {
-		cmd.PrintErrf("warning: the env has no step limit, so %d of %d episodes were cut off; --eval-max-steps says where\n", e.CutOff, e.Episodes)
+		cmd.PrintErrf("warning: the env has no step limit, so %d of %d episodes were cut off at %d steps; --eval-max-steps changes that\n", e.CutOff, e.Episodes, e.CutOffAt)
 	}
 	if film != nil {
 		err = cmp.Or(err, film.Close())

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -36,7 +37,7 @@ func (s *eventStream) attach(opts *experiment.Options) {
 	opts.Progress = func(p experiment.Progress) {
 		show(p)
 		_ = s.print(map[string]any{ // a reader that has left fails the next row
-			"event": "progress", "step": p.Steps, "total": p.Total, "steps_per_second": p.StepsPerSecond, "train_return": p.TrainReturn,
+			"event": "progress", "step": p.Steps, "total": p.Total, "steps_per_second": p.StepsPerSecond, "train_return": p.TrainReturn, "reward_per_step": p.RewardPerStep,
 		})
 	}
 }
@@ -79,11 +80,17 @@ func (s *eventStream) answer(ctx context.Context) error {
 			read <- fmt.Errorf(`--await takes a line with "continue" or "stop", not %.40q`, line)
 		}
 	}()
-	select {
-	case err := <-read:
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	for {
+		select {
+		case err := <-read:
+			return err
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(readerPatience):
+			if out, ok := s.cmd.OutOrStdout().(*output); ok && !out.hasReader() {
+				return fmt.Errorf("%w: --await needs an answer, but nothing reads stdout", errInterrupted)
+			}
+		}
 	}
 }
 

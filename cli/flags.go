@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -60,6 +62,23 @@ func addEnvArgFlag(cmd *cobra.Command, pairs *[]string) {
 func (f *settingFlags) addSet() *settingFlags {
 	f.cmd.Flags().StringArrayVar(&f.set, "set", nil, "`KEY=VALUE`, any setting that \"gymbridge list ALGO\" shows; repeatable")
 	return f
+}
+
+// explainFlag says how to give an unknown flag that is a setting, or another library's name for one.
+func explainFlag(cmd *cobra.Command, err error) error {
+	name, unknown := strings.CutPrefix(err.Error(), "unknown flag: --")
+	if !unknown || cmd.Flags().Lookup("set") == nil {
+		return err
+	}
+	for _, algo := range catalog.All {
+		fields := settings.Of(&experiment.Config{}, algo.Default())
+		if field, notFound := fields.Find(name); notFound == nil {
+			return fmt.Errorf("%w; give it as --set %s=VALUE", err, field.Key)
+		} else if advice := fields.Translate(name); advice != "" {
+			return fmt.Errorf("%w; %s (settings go after --set)", err, advice)
+		}
+	}
+	return err
 }
 
 func flagName(key string) string { return strings.ReplaceAll(key, "_", "-") }

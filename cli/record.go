@@ -2,12 +2,19 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
 	"github.com/gymbridge/gymbridge/internal/format/demos"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
 // recorder keeps the first episode of each env after each Reset, which are those that an evaluation counts.
@@ -16,6 +23,9 @@ type recorder struct {
 	episodes []demos.Episode
 	ended    []bool // for the envs, whose episodes are the last ones
 }
+
+// Unwrap returns the vector inside.
+func (r *recorder) Unwrap() envs.Vector { return r.Vector }
 
 func (r *recorder) Reset(ctx context.Context, seeds []uint64) ([]envs.Observation, error) {
 	first, err := r.Vector.Reset(ctx, seeds)
@@ -44,5 +54,20 @@ func clone(obs envs.Observation) (own envs.Observation) {
 
 // save writes the first episodes.
 func (r *recorder) save(path string, episodes int) error {
-	return atomicfile.Write(path, func(w io.Writer) error { return demos.Write(w, r.Spec(), r.episodes[:episodes]) })
+	err := atomicfile.Create(path, func(w io.Writer) error { return demos.Write(w, r.Spec(), r.episodes[:episodes]) })
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s was made by another process while the episodes were played; record to another file", path)
+	}
+	return err
+}
+
+// checkRecording tells, before any episode is played, why they could not be saved.
+func checkRecording(path string) error {
+	if !strings.EqualFold(filepath.Ext(path), ".npz") {
+		return usage.Errorf("--record writes an .npz; give %s that ending", path)
+	}
+	if _, err := os.Lstat(path); err == nil {
+		return usage.Errorf("%s exists already; remove it, or record to another file", path)
+	}
+	return usage.Mark(atomicfile.Check(path))
 }

@@ -49,6 +49,8 @@ func printResult(w io.Writer, r *experiment.Result) error {
 	fmt.Fprintf(table, "Steps\t%d in %.1f s (%.0f a second)\n", r.Steps, r.TrainSeconds, r.StepsPerSecond)
 	if r.TrainReturn != nil {
 		fmt.Fprintf(table, "Training return\t%s\n", digits.Return(*r.TrainReturn))
+	} else if r.RewardPerStep != nil {
+		fmt.Fprintf(table, "Reward per step\t%.4g\n", *r.RewardPerStep)
 	}
 	if r.HeldOutLoss != nil {
 		fmt.Fprintf(table, "Held-out loss\t%.4g\n", *r.HeldOutLoss)
@@ -58,6 +60,9 @@ func printResult(w io.Writer, r *experiment.Result) error {
 	}
 	if r.EvalReturnMean != nil {
 		fmt.Fprintf(table, "Evaluation return\t%s\n", digits.Spread(*r.EvalReturnMean, *r.EvalReturnStd))
+	}
+	if r.EvalFailedEpisodes > 0 {
+		fmt.Fprintf(table, "Evaluation return\tnone, since the env failed in %d of the episodes\n", r.EvalFailedEpisodes)
 	}
 	if r.EvalSuccessRate != nil {
 		fmt.Fprintf(table, "Evaluation success\t%.0f%%\n", 100**r.EvalSuccessRate)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
 )
@@ -13,40 +14,34 @@ import (
 // maxEvalFailures ends an evaluation, since each failure may cost a step_timeout.
 const maxEvalFailures = 3
 
+// played is one of a run's evaluations.
+type played struct {
+	*Evaluation // of the episodes that did not fail, or nil if there were none
+	failed      int
+}
+
+// rank orders the policies of a run.
+type rank struct {
+	// missing counts the episodes that gave no return. They may be the hardest, so they come before the scores.
+	missing       int
+	success, mean float64
+}
+
+func (a rank) below(b rank) bool {
+	return cmp.Or(cmp.Compare(b.missing, a.missing), cmp.Compare(a.success, b.success), cmp.Compare(a.mean, b.mean)) < 0
+}
+
 // evaluate plays the current policy, and keeps it if it is the best. A failing
 // env costs no training: the episodes have the same seeds every time, so a run
 // that stopped here would stop here again when it was resumed.
-func (r *run) evaluate(ctx context.Context) (err error) {
-	c, s, steps := &r.config, &r.state, r.learner.Steps()
-	policy, failures, kept := r.learner.Policy(), 0, r.evalEnv != nil
+func (r *run) evaluate(ctx context.Context) error {
+	s, policy := &r.state, r.learner.Policy()
 	if _, err := r.gpu(); err != nil { // the policy lacks what the card held
 		return err
 	}
-	onFailure := func(failure error) (envs.Vector, error) {
-		if ctx.Err() != nil {
-			return nil, failure
-		}
-		if kept && errors.Is(failure, errFirstReset) {
-			return nil, failure
-		}
-		r.logf("warning at step %d: %v\nThe evaluation leaves that episode out", steps, failure)
-		if err := r.dropEvalEnv(ctx); err != nil {
-			return nil, err
-		}
-		if failures++; failures == maxEvalFailures {
-			return nil, nil
-		}
-		return r.openEvalEnv(ctx)
-	}
-	var e *Evaluation
-	env, err := r.openEvalEnv(ctx)
-	if env != nil {
-		e, err = evaluate(ctx, policy, env, EvalOptions{Episodes: c.EvalEpisodes, Seed: c.Seed, Stochastic: c.EvalStochastic, MaxSteps: c.EvalMaxSteps}, onFailure)
-	}
-	if errors.Is(err, errFirstReset) && ctx.Err() == nil {
-		r.logf("step %d: the evaluation's env has failed since its last use, and is opened anew: %s", steps, firstLine(err))
-		_ = r.dropEvalEnv(ctx) // which fails only for the training envs
-		return r.evaluate(ctx)
+	latest, err := r.playWithinLimit(ctx, policy)
+	if err == nil && s.Best != nil && s.BestTerms != r.evalTerms() {
+		err = r.rankBestAgain(ctx)
 	}
 	if r.sharesEnv {
 		r.learner.Restart()
@@ -54,27 +49,81 @@ func (r *run) evaluate(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.Evaluation, s.EvaluatedAt = e, steps; e == nil {
-		r.logf("warning at step %d: the evaluation has no result, since no episode ended", steps)
+	s.Evaluation, s.EvaluatedAt, s.EvalFailed = nil, r.learner.Steps(), latest.failed
+	if latest.failed > 0 {
+		r.logf("warning at step %d: the evaluation has no result, since %d of its %d episodes failed", s.EvaluatedAt, latest.failed, r.config.EvalEpisodes)
+	} else {
+		s.Evaluation = latest.Evaluation
+		r.logEvaluation(s.Evaluation)
+	}
+	if latest.Evaluation == nil || s.Best != nil && r.rankOf(latest).below(rank{s.BestMissing, s.BestSuccess, s.BestReturn}) {
 		return nil
 	}
-	if e.SuccessRate == nil && s.Window.ReportsSuccess { // the env tells only of its successes
-		e.SuccessRate = new(0.0)
-	}
-	r.logEvaluation(e)
-	success := 0.0
-	if c.BestBy == "success_rate" && e.SuccessRate != nil {
-		success = *e.SuccessRate
-	}
-	if s.Best != nil && cmp.Or(cmp.Compare(success, s.BestSuccess), cmp.Compare(e.Mean, s.BestReturn)) < 0 {
-		return nil
-	}
-	s.BestReturn, s.BestSuccess = e.Mean, success
-	if s.Best, err = policy.MarshalBinary(); err != nil {
+	return r.keepBest(policy, latest)
+}
+
+// rankBestAgain plays the best policy on the present terms, so that later ones can be compared with it.
+func (r *run) rankBestAgain(ctx context.Context) error {
+	best, err := agent.ParseWith(r.state.Best, r.opts.Network)
+	if err != nil {
 		return err
 	}
+	again, err := r.play(ctx, best, r.evalOptions())
+	if err != nil {
+		return err
+	}
+	return r.keepBest(best, again)
+}
+
+func (r *run) rankOf(p played) rank {
+	if p.Evaluation == nil {
+		return rank{missing: r.config.EvalEpisodes}
+	}
+	k := rank{missing: r.config.EvalEpisodes - p.Episodes, mean: p.Mean}
+	if r.config.BestBy == "success_rate" && p.SuccessRate != nil {
+		k.success = *p.SuccessRate
+	}
+	return k
+}
+
+func (r *run) keepBest(policy *agent.Policy, p played) error {
+	file, err := r.policyFile(policy)
+	if err != nil {
+		return err
+	}
+	s, k := &r.state, r.rankOf(p)
+	s.Best, s.BestTerms, s.BestMissing, s.BestSuccess, s.BestReturn = file, r.evalTerms(), k.missing, k.success, k.mean
 	r.warn(r.saveBest())
 	return nil
+}
+
+// play evaluates a policy on the evaluation's env, which it replaces after each failure.
+func (r *run) play(ctx context.Context, policy *agent.Policy, opts EvalOptions) (p played, err error) {
+	steps, kept := r.learner.Steps(), r.evalEnv != nil
+	env, err := r.openEvalEnv(ctx)
+	if env == nil {
+		return played{failed: opts.Episodes}, err
+	}
+	p.Evaluation, err = evaluate(ctx, policy, env, opts, func(failure error) (envs.Vector, error) {
+		if ctx.Err() != nil || kept && errors.Is(failure, errFirstReset) {
+			return nil, failure
+		}
+		r.logf("warning at step %d: %v", steps, failure)
+		p.failed++
+		if err := r.dropEvalEnv(ctx); err != nil || p.failed == maxEvalFailures {
+			return nil, err
+		}
+		return r.openEvalEnv(ctx)
+	})
+	if errors.Is(err, errFirstReset) && ctx.Err() == nil {
+		r.logf("step %d: the evaluation's env has failed since its last use, and is opened anew: %s", steps, firstLine(err))
+		_ = r.dropEvalEnv(ctx) // which fails only for the training envs
+		return r.play(ctx, policy, opts)
+	}
+	if p.Evaluation != nil && p.SuccessRate == nil && r.state.Window.ReportsSuccess { // the env tells only of its successes
+		p.SuccessRate = new(0.0)
+	}
+	return p, err
 }
 
 func (r *run) logEvaluation(e *Evaluation) {
@@ -83,9 +132,6 @@ func (r *run) logEvaluation(e *Evaluation) {
 	if e.SuccessRate != nil {
 		outcome += fmt.Sprintf(", success %.0f%%", 100**e.SuccessRate)
 	}
-	if e.Episodes < c.EvalEpisodes {
-		outcome += fmt.Sprintf(", in %d of %d episodes", e.Episodes, c.EvalEpisodes)
-	}
 	r.logf("step %d: evaluation return %s", s.EvaluatedAt, outcome)
 	if c.BestBy == "success_rate" && e.SuccessRate == nil && !s.WarnedNoSuccess {
 		s.WarnedNoSuccess = true
@@ -93,6 +139,6 @@ func (r *run) logEvaluation(e *Evaluation) {
 	}
 	if e.CutOff > 0 && !s.WarnedCutOff {
 		s.WarnedCutOff = true
-		r.logf("warning: the env has no step limit, so evaluation cut off %d of %d episodes at %d steps; set eval_max_steps to change that", e.CutOff, e.Episodes, c.EvalMaxSteps)
+		r.logf("warning: the env has no step limit, so evaluation cut off %d of %d episodes at %d steps; set eval_max_steps to change that", e.CutOff, e.Episodes, e.CutOffAt)
 	}
 }

@@ -89,7 +89,7 @@ func (s *saboteur) beforeStep() {
 		s.block(".policy.safetensors.partial")
 	case 4:
 		s.block(".best.safetensors.partial")
-		s.block(".curve.png.partial")
+		s.block("curve.png")
 	case 5, 6:
 		s.block("metrics.csv")
 	case 7, 8:
@@ -202,8 +202,12 @@ func TestRunsBrokenAtRandomLoseNothing(t *testing.T) {
 				if underWay := steps - logged; underWay < 0 || underWay > copies*(cueLength-1) {
 					t.Errorf("seed %d: the metrics account for %d of %d steps", seed, logged, steps)
 				}
-				if final := got[len(got)-1]["eval/episodic_return"]; final != "10" {
-					t.Errorf("seed %d: the final evaluation is %q, want 10", seed, final)
+				if last := got[len(got)-1]; (last["eval/episodic_return"] == "10") == (last["eval/failed_episodes"] != "") {
+					t.Errorf("seed %d: the last row is %v, want a return of 10 or else a count of failures", seed, last)
+				}
+				sound := configure(seed, cue{beforeStep: func() {}})
+				if final := evaluate(t, sound, filepath.Join(s.dir, "policy.safetensors"), experiment.EvalOptions{Episodes: 20, Seed: uint64(seed)}); final.Mean != 10 {
+					t.Errorf("seed %d: the final policy returns %v, want 10", seed, final.Mean)
 				}
 			}
 
@@ -212,7 +216,7 @@ func TestRunsBrokenAtRandomLoseNothing(t *testing.T) {
 				t.Errorf("the events have the steps\n%s\nwant\n%s", events, wantEvents)
 			}
 			for _, fault := range []string{
-				"hiccup in a step\nThe run is saved", "hiccup in a reset\nThe run is saved", "The evaluation leaves that episode out",
+				"hiccup in a step\nThe run is saved", "hiccup in a reset\nThe run is saved", "episodes failed",
 				"terminated signal received\nThe run is saved", "checkpoint.safetensors.partial", "policy.safetensors.partial", "the rows are kept",
 			} {
 				if !strings.Contains(said, fault) {

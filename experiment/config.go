@@ -35,20 +35,22 @@ type Config struct {
 	Device          string   `key:"device" oneof:"cpu gpu" old:"cpu" sweep:"free" compare:"ignore" help:"where the updates run: cpu or gpu"`
 	EvalEvery       int      `key:"eval_every" range:"[0,inf)" compare:"ignore" help:"steps between evaluations; 0 for only the last"`
 	EvalEpisodes    int      `key:"eval_episodes" range:"[0,1e6]" compare:"ignore" help:"episodes in an evaluation; 0 for none"`
-	EvalMaxSteps    int      `key:"eval_max_steps" range:"[1,inf)" compare:"ignore" help:"where evaluation cuts off an episode of an env with no step limit"`
+	EvalMaxSteps    int      `key:"eval_max_steps" range:"[0,inf)" help:"where evaluation cuts off an episode of an env with no step limit; 0 fits that to the run's length"`
 	CheckpointEvery int      `key:"checkpoint_every" range:"[0,inf)" sweep:"free" compare:"ignore" help:"steps between checkpoints; 0 for only the last"`
 	LogEvery        int      `key:"log_every" range:"[1,inf)" compare:"ignore" help:"least steps between rows of metrics"`
 
-	EnvRestarts    int       `key:"env_restarts" range:"[0,inf)" old:"0" sweep:"free" compare:"ignore" help:"failures of the envs that the run outlives, by replacing them"`
-	Curriculum     bool      `key:"curriculum" old:"false" compare:"ignore" help:"tell the step count to an env or wrapper that has set_training_step"`
-	EvalEnvArgs    envs.Args `key:"eval_env_args" old:"{}" resume:"fixed" help:"keyword arguments that differ for the evaluation's env"`
-	EvalEnv        string    `key:"eval_env" oneof:"auto own shared" old:"own" compare:"ignore" help:"evaluate on a copy of its own, or on those that train; auto shares if no other opens"`
-	EvalStochastic bool      `key:"eval_stochastic" old:"false" resume:"fixed" help:"sample actions in evaluations, in place of taking the best"`
-	BestBy         string    `key:"best_by" oneof:"return success_rate" old:"return" resume:"fixed" compare:"ignore" help:"what picks the best policy; the return breaks ties"`
+	EnvRestarts      int       `key:"env_restarts" range:"[0,inf)" old:"0" sweep:"free" compare:"ignore" help:"failures of the envs that the run outlives, by replacing them"`
+	Curriculum       bool      `key:"curriculum" old:"false" help:"tell the step count to an env or wrapper that has set_training_step"`
+	EvalEnvArgs      envs.Args `key:"eval_env_args" old:"{}" resume:"fixed" help:"keyword arguments that differ for the evaluation's env"`
+	EvalEnv          string    `key:"eval_env" oneof:"auto own shared" old:"own" help:"evaluate on a copy of its own, or on those that train; auto shares if no other opens"`
+	EvalStochastic   bool      `key:"eval_stochastic" old:"false" resume:"fixed" help:"sample actions in evaluations, in place of taking the best"`
+	EvalTrainingStep *int      `key:"eval_training_step" range:"[-1,1e18]" nil:"auto" old:"-1" help:"the step that evaluations tell an env with a curriculum; auto is the run's last, and -1 tells none"`
+	BestBy           string    `key:"best_by" oneof:"return success_rate" old:"return" resume:"fixed" compare:"ignore" help:"what picks the best policy; the return breaks ties"`
 
-	InitFrom     string `key:"init_from" old:"\"\"" resume:"fixed" help:"a run folder or a policy file whose weights the run starts from"`
-	CriticWarmup *int   `key:"critic_warmup" range:"[0,1e12]" nil:"auto" old:"auto" resume:"fixed" help:"steps for which a policy from init_from waits for its critics; it takes as many again to reach its full learning rate"`
-	Demos        string `key:"demos" old:"\"\"" help:"an .npz or a Minari dataset, to fill the replay with or to clone"`
+	InitFrom        string `key:"init_from" old:"\"\"" resume:"fixed" help:"a run folder or a policy file whose weights the run starts from"`
+	InheritWrappers bool   `key:"inherit_wrappers" old:"false" resume:"fixed" compare:"ignore" help:"keep the wrappers that the policy from init_from was trained with"`
+	CriticWarmup    *int   `key:"critic_warmup" range:"[0,1e12]" nil:"auto" old:"auto" resume:"fixed" help:"steps for which a policy from init_from waits for its critics; it takes as many again to reach its full learning rate"`
+	Demos           string `key:"demos" old:"\"\"" help:"an .npz or a Minari dataset, to fill the replay with or to clone"`
 
 	// Learner points to the learner's own settings, such as a *ppo.Config.
 	Learner any
@@ -99,6 +101,7 @@ func RunConfig(dir string, changes ...string) (*Config, error) {
 	if err := config.apply(file, changes); err != nil {
 		return config, err
 	}
+	config.findMovedFiles(dir)
 	if !settings.Versioned(file.entries) {
 		config.EnvArgs = catalog.KeepPixels(config.Env, config.EnvArgs)
 	}
@@ -154,13 +157,18 @@ func configure(file configFile, changes []string, preset presetFunc) (*Config, e
 		chosen := file
 		if (versioned || firstRelease) && file.lookup("init_from", nil) == "" { // a run wrote it, for an untrained policy
 			chosen = configFile{}
+			config.InheritWrappers = config.InheritWrappers || !chosen.gives("inherit_wrappers", changes)
 		}
-		config.safeguard(from, func(key string) bool { return chosen.lookup(key, changes) != "" })
+		if wrappers := config.inheritedWrappers(from, chosen.gives("wrappers", changes)); wrappers != nil {
+			config.Wrappers = wrappers // and anew, since they bear on the preset
+			return configure(file, append(slices.Clip(changes), "wrappers="+config.fields().Values("wrappers")["wrappers"]), preset)
+		}
+		config.safeguard(from, func(key string) bool { return chosen.gives(key, changes) })
 	}
 	if firstRelease && config.Env == file.lookup("env", nil) {
 		config.EnvArgs = catalog.KeepPixels(config.Env, config.EnvArgs)
 	}
-	return config, nil
+	return config, config.checkCloning()
 }
 
 // unset marks the intervals whose default depends on the steps.
@@ -175,8 +183,8 @@ func baseConfig(name string) (*Config, catalog.Algo, error) {
 		return nil, algo, err
 	}
 	return &Config{
-		Source: NewSource(""), Preset: "tuned", Envs: 1, Device: "cpu", LogEvery: 1000, Curriculum: true, EvalEnv: "auto", BestBy: "return",
-		EvalEvery: unset, EvalEpisodes: defaultEpisodes, EvalMaxSteps: defaultMaxSteps, CheckpointEvery: unset,
+		Source: NewSource(""), Preset: "tuned", Envs: 1, Device: "cpu", LogEvery: 1000, Curriculum: true, InheritWrappers: true, EvalEnv: "auto", BestBy: "return",
+		EvalEvery: unset, EvalEpisodes: defaultEpisodes, CheckpointEvery: unset,
 		Learner: algo.Default(),
 	}, algo, nil
 }

@@ -3,6 +3,7 @@ package experiment
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
@@ -47,6 +48,15 @@ func (f configFile) lookup(key string, changes []string) (value string) {
 		}
 	}
 	return strings.TrimSpace(value)
+}
+
+// gives reports whether the file or the changes set a key.
+func (f configFile) gives(key string, changes []string) bool {
+	return slices.ContainsFunc(f.entries, func(entry settings.Entry) bool { return entry.Key == key }) ||
+		slices.ContainsFunc(changes, func(change string) bool {
+			name, _, _ := strings.Cut(change, "=")
+			return settings.Canonical(name) == key
+		})
 }
 
 // hasWrappers tells it before the preset is chosen. Applying the settings reports what is wrong with them.

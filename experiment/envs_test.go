@@ -171,7 +171,7 @@ func TestStackedFramesShowThePast(t *testing.T) {
 
 func TestARunOutlivesItsEnvsAndResumesExactly(t *testing.T) {
 	for _, algo := range []string{"ppo", "dqn", "reinforce"} {
-		config := quizConfig(t, algo, "steps=6000 envs=4 env_args.failure=0.02 env_restarts=1000 frame_stack=2 log_every=1000")
+		config := quizConfig(t, algo, "steps=6000 envs=4 env_args.failure=0.02 eval_env_args.failure=0.0 env_restarts=1000 frame_stack=2 log_every=1000")
 		whole, log := train(t, config)
 		last := slices.Max(numbers(t, whole.Run, "charts/env_restarts"))
 		if n := strings.Count(log, "Restart "); whole.EnvRestarts != n || last != float64(n) || n < 60 || *whole.EvalReturnMean < 9 {
@@ -240,7 +240,7 @@ func TestAnEvaluationEnvThatFailedWhileIdleCostsNoEpisode(t *testing.T) {
 	// An episode takes two resets: its own, and the one at its end.
 	config := quizConfig(t, "ppo", "steps=256 envs=1 eval_every=128 eval_episodes=1 eval_env_args.life=2")
 	result, log := train(t, config)
-	if result.EvalReturnMean == nil || strings.Contains(log, "leaves that episode out") || !strings.Contains(log, "opened anew") {
+	if result.EvalReturnMean == nil || strings.Contains(log, "episodes failed") || !strings.Contains(log, "opened anew") {
 		t.Errorf("the log is:\n%s", log)
 	}
 }

@@ -17,10 +17,16 @@ import (
 func (c *Config) OpenEval(ctx context.Context, opts OpenOptions) (envs.Vector, error) {
 	source := c.source()
 	source.EnvArgs, opts.Seed = overlay(c.EnvArgs, c.EvalEnvArgs), c.Seed
-	if c.FirstIndex != nil && c.EvalEnv != "shared" {
-		source.FirstIndex = new(*c.FirstIndex + c.Envs)
-	}
+	source.FirstIndex = c.evalIndex()
 	return source.open(ctx, 1, opening{OpenOptions: opts, evaluation: true})
+}
+
+// evalIndex returns what {index} is for the evaluation's env.
+func (c *Config) evalIndex() *int {
+	if c.FirstIndex == nil || c.EvalEnv == "shared" {
+		return c.FirstIndex
+	}
+	return new(*c.FirstIndex + c.Envs)
 }
 
 // openVariant finds a wrong eval_env_args before training, and not at the first evaluation.

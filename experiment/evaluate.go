@@ -13,6 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -31,8 +32,12 @@ type EvalOptions struct {
 	Stochastic bool
 	// MaxSteps cuts off an episode of an env with no step limit; 0 means 30,000.
 	MaxSteps int
+	// TrainingStep, if set, is told to an env that has a curriculum, and so picks its level.
+	TrainingStep *int
 	// BeforeStep, if set, is called on each state that the policy acts in.
 	BeforeStep func() error
+
+	endAtCutOff bool // plays no more episodes once one has reached MaxSteps
 }
 
 // Evaluation is how a policy did.
@@ -44,8 +49,9 @@ type Evaluation struct {
 	Std     float64   `json:"eval_return_std"`
 	Returns []float64 `json:"returns"`
 	Lengths []int     `json:"lengths"`
-	// CutOff counts the episodes that reached [EvalOptions.MaxSteps].
-	CutOff int `json:"cut_off"`
+	// CutOff counts the episodes that reached [EvalOptions.MaxSteps], and CutOffAt is that limit if any did.
+	CutOff   int `json:"cut_off"`
+	CutOffAt int `json:"cut_off_at,omitempty"`
 	// SuccessRate is the share of episodes whose last is_success, or else success,
 	// in their info was true. It is nil if none had either.
 	SuccessRate *float64 `json:"eval_success_rate"`
@@ -70,7 +76,7 @@ func evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts E
 	if err != nil {
 		return nil, usage.Mark(err)
 	}
-	p := player{env: env, act: actor.ActBatch, forget: actor.Reset, beforeStep: opts.BeforeStep, limit: math.MaxInt}
+	p := player{env: env, act: actor.ActBatch, forget: actor.Reset, beforeStep: opts.BeforeStep, trainingStep: opts.TrainingStep, limit: math.MaxInt}
 	if opts.Stochastic {
 		p.act = actor.SampleBatch
 	}
@@ -84,6 +90,9 @@ func evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts E
 		episodes := make([]episode, min(env.Len(), wanted-first))
 		if err := p.play(ctx, episodes, seeds[first:][:env.Len()]); err == nil {
 			played = append(played, episodes...)
+			if opts.endAtCutOff && slices.ContainsFunc(episodes, func(e episode) bool { return !e.ended }) {
+				break
+			}
 		} else if p.env, err = onFailure(fmt.Errorf("evaluation episode %d: %w", first+1, err)); err != nil {
 			return nil, err
 		}
@@ -106,7 +115,7 @@ func summarize(env string, episodes []episode) *Evaluation {
 	for _, played := range episodes {
 		e.Returns, e.Lengths = append(e.Returns, played.total), append(e.Lengths, played.length)
 		if !played.ended {
-			e.CutOff++
+			e.CutOff, e.CutOffAt = e.CutOff+1, played.length
 		}
 		if played.success {
 			successes++
@@ -122,17 +131,27 @@ func summarize(env string, episodes []episode) *Evaluation {
 }
 
 type player struct {
-	env        envs.Vector
-	act        func([]envs.Observation) ([]float64, error)
-	forget     func()
-	beforeStep func() error
-	limit      int
-	rounds     int
+	env          envs.Vector
+	act          func([]envs.Observation) ([]float64, error)
+	forget       func()
+	beforeStep   func() error
+	trainingStep *int
+	limit        int
+	rounds       int
+}
+
+func (p *player) reset(ctx context.Context, seeds []uint64) ([]envs.Observation, error) {
+	if p.trainingStep != nil {
+		if err := catalog.SetTrainingStep(ctx, p.env, *p.trainingStep); err != nil {
+			return nil, err
+		}
+	}
+	return p.env.Reset(ctx, seeds)
 }
 
 // play fills in the first episode of each of the first envs.
 func (p *player) play(ctx context.Context, episodes []episode, seeds []uint64) error {
-	first, err := p.env.Reset(ctx, seeds)
+	first, err := p.reset(ctx, seeds)
 	if p.rounds++; err != nil && p.rounds == 1 {
 		return usage.As(errFirstReset, err)
 	} else if err != nil {

@@ -47,8 +47,8 @@ type Options struct {
 type Progress struct {
 	Steps, Total   int
 	StepsPerSecond float64
-	// TrainReturn and HeldOutLoss are as in [Result].
-	TrainReturn, HeldOutLoss *float64
+	// TrainReturn, RewardPerStep and HeldOutLoss are as in [Result].
+	TrainReturn, RewardPerStep, HeldOutLoss *float64
 }
 
 // Result sums up a finished run.
@@ -68,11 +68,15 @@ type Result struct {
 	StepsPerSecond float64 `json:"steps_per_second"`
 	// TrainReturn is the mean of the last 100 episodes, or nil if none ended.
 	TrainReturn *float64 `json:"train_return"`
-	// These describe the final policy. They are nil if eval_episodes is 0.
+	// RewardPerStep is the mean reward in the last row of metrics. It is nil for a cloned policy.
+	RewardPerStep *float64 `json:"reward_per_step"`
+	// These describe the final policy. They are nil if eval_episodes is 0, or if an episode failed.
 	EvalReturnMean *float64 `json:"eval_return_mean"`
 	EvalReturnStd  *float64 `json:"eval_return_std"`
 	// EvalSuccessRate is also nil if the env reports no success.
 	EvalSuccessRate *float64 `json:"eval_success_rate"`
+	// EvalFailedEpisodes counts the episodes of the final evaluation in which the env failed.
+	EvalFailedEpisodes int `json:"eval_failed_episodes"`
 	// EnvRestarts counts the failures that env_restarts let the run outlive.
 	EnvRestarts int `json:"env_restarts"`
 	// DemoReturn is the mean return of the run's demonstrations, if they have rewards.
@@ -81,6 +85,8 @@ type Result struct {
 	HeldOutLoss *float64 `json:"held_out_loss,omitempty"`
 	// Stopped means that [Options.Hook] ended the run early. [Resume] continues it.
 	Stopped bool `json:"stopped"`
+	// StopReason is why the run ended: "steps", "stop_at_return", or "requested" if it was Stopped.
+	StopReason string `json:"stop_reason"`
 }
 
 // PolicyPath returns the file of the final policy, for [agent.Load].

@@ -16,7 +16,8 @@ type Event struct {
 	Step int    `json:"step"`
 	// Metrics has the row's other cells that are not empty, under their columns' names.
 	Metrics map[string]float64 `json:"metrics"`
-	// Evaluation is the one made at this step, if any.
+	// Evaluation is the one made at this step, if any. It is nil if an episode failed,
+	// and Metrics then has eval/failed_episodes.
 	Evaluation *Evaluation `json:"evaluation"`
 }
 

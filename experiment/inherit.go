@@ -12,6 +12,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
@@ -28,6 +29,8 @@ type origin struct {
 	// dir and config are those of a run, and else empty.
 	dir    string
 	config *Config
+	// wrappers are those that the policy was trained with.
+	wrappers []envs.Wrapper
 }
 
 func findOrigin(path string) (origin, error) {
@@ -48,24 +51,17 @@ func findOrigin(path string) (origin, error) {
 	return o, nil
 }
 
-// settings returns those of its networks, by key.
-func (o origin) settings() (map[string]string, error) {
+// settings returns those of its networks, by key, and notes its wrappers.
+func (o *origin) settings() (map[string]string, error) {
 	if o.config != nil {
+		o.wrappers = o.config.Wrappers
 		return o.config.fields().Values(catalog.NetworkKeys...), nil
 	}
-	file, err := os.Open(o.policy)
+	policy, err := runfolder.ReadPolicy(o.policy)
 	if err != nil {
-		return nil, usage.Mark(err)
+		return nil, usage.Errorf("init_from: %w", err)
 	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, usage.Mark(err)
-	}
-	policy, err := policyfile.Read(file, info.Size())
-	if err != nil {
-		return nil, usage.Errorf("init_from: %s %w", o.policy, err)
-	}
+	o.wrappers = policy.Env.Wrappers
 	return settingsOf(policy), nil
 }
 
@@ -113,7 +109,7 @@ func (c *Config) safeguard(o origin, chosen func(key string) bool) {
 }
 
 // lacksCritics says why the origin has none that mean the same to a run of that config, or is empty.
-func (o origin) lacksCritics(c *Config) string {
+func (o *origin) lacksCritics(c *Config) string {
 	if o.config == nil {
 		return "a policy file has none"
 	}

@@ -53,7 +53,7 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 	if saveErr := r.save(!envFailed); saveErr != nil {
 		return nil, errors.Join(err, r.withSaveAdvice(saveErr))
 	}
-	r.warn(r.table.Draw(r.config.Algo + " on " + r.config.Env))
+	r.warn(r.table.Draw(r.config.Algo + " on " + runfolder.EnvName(r.config.Env)))
 	if errors.Is(err, ErrStop) {
 		r.logf("Stopped at step %d; continue the run with%s", r.learner.Steps(), r.howToResume())
 		result := r.result()
@@ -152,7 +152,7 @@ func (r *run) loop(ctx context.Context) error {
 		if err := r.tellStep(iterationCtx); err != nil {
 			return envError{err}
 		}
-		release := r.holdActor()
+		release, from := r.holdActor(), r.learner.Steps()-r.pendingSteps()
 		report, err := r.learner.Iterate(iterationCtx)
 		release()
 		now := time.Now()
@@ -160,7 +160,7 @@ func (r *run) loop(ctx context.Context) error {
 		if err != nil {
 			return envError{err}
 		}
-		r.record(report)
+		r.record(report, r.learner.Steps()-from)
 		if now.Sub(shown) >= progressInterval {
 			shown = now
 			r.showProgress()
@@ -168,12 +168,16 @@ func (r *run) loop(ctx context.Context) error {
 	}
 }
 
-// midIteration reports whether the learner has steps that it has yet to learn
-// from. Until it has, the run is not done, and no periodic job is due.
-func (r *run) midIteration() bool {
-	collector, ok := r.learner.(interface{ PendingSteps() int })
-	return ok && collector.PendingSteps() > 0
+// pendingSteps counts the steps that the learner has yet to learn from.
+func (r *run) pendingSteps() int {
+	if collector, ok := r.learner.(interface{ PendingSteps() int }); ok {
+		return collector.PendingSteps()
+	}
+	return 0
 }
+
+// midIteration reports whether there are pending steps. While there are, the run is not done, and no periodic job is due.
+func (r *run) midIteration() bool { return r.pendingSteps() > 0 }
 
 // due reports whether a job last done at one step is due again: at a multiple
 // of its interval, if it has one, and at the end.
@@ -196,7 +200,10 @@ func (r *run) stopped() bool {
 	return target != nil && latest != nil && latest.Mean >= *target && r.state.EvaluatedAt == steps && steps < r.config.Steps
 }
 
-func (r *run) record(report *algos.Report) {
+func (r *run) record(report *algos.Report, steps int) {
+	if r.cloning() == nil {
+		r.state.Window.AddReward(report.Reward, steps)
+	}
 	for _, note := range report.Notes {
 		r.logf("step %d: %s", r.learner.Steps(), note)
 	}
@@ -217,6 +224,9 @@ func (r *run) logRow() error {
 			row = append(row, algos.Metric{Name: "eval/success_rate", Value: *e.SuccessRate})
 		}
 	}
+	if n := r.failedEpisodes(); n > 0 {
+		row = append(row, algos.Metric{Name: "eval/failed_episodes", Value: float64(n)})
+	}
 	if r.config.EnvRestarts > 0 {
 		row = append(row, algos.Metric{Name: "charts/env_restarts", Value: float64(s.EnvRestarts)})
 	}
@@ -228,6 +238,6 @@ func (r *run) logRow() error {
 
 func (r *run) showProgress() {
 	if r.opts.Progress != nil {
-		r.opts.Progress(Progress{r.learner.Steps(), r.config.Steps, r.speed(), r.state.Window.RecentReturn(), r.heldOutLoss()})
+		r.opts.Progress(Progress{r.learner.Steps(), r.config.Steps, r.speed(), r.state.Window.RecentReturn(), r.state.Window.RewardPerStep, r.heldOutLoss()})
 	}
 }

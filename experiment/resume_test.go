@@ -193,8 +193,10 @@ func TestStoredRunsResume(t *testing.T) {
 		if _, _, err := resume(t.Context(), dir); err != nil {
 			t.Fatal(err)
 		}
-		want := must(must(agent.Load(filepath.Join(source, "policy.safetensors")))(t).MarshalBinary())(t)
-		if !bytes.Equal(readFile(t, dir, "policy.safetensors"), want) {
+		policy := func(dir string) []byte {
+			return must(must(agent.Load(filepath.Join(dir, "policy.safetensors")))(t).MarshalBinary())(t)
+		}
+		if !bytes.Equal(policy(dir), policy(source)) {
 			t.Errorf("%s: the checkpoint does not hold the stored policy", source)
 		}
 		result, log, err := resume(t.Context(), dir, "steps=400")

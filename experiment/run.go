@@ -51,11 +51,17 @@ type runState struct {
 	Window       metrics.Window
 	// UnwrittenRows are those that metrics.csv could not take.
 	UnwrittenRows []metrics.Row
-	// Evaluation is the latest, or nil if that failed. Best is the file of the best policy so far.
-	Evaluation                    *Evaluation
-	Best                          []byte
-	BestReturn                    float64
-	BestSuccess                   float64
+	// Evaluation is the latest, or nil if EvalFailed of its episodes failed.
+	Evaluation *Evaluation
+	EvalFailed int
+	// EvalLimit stands for eval_max_steps=0, once an evaluation's episode has failed to end.
+	EvalLimit int
+	// Best is the file of the best policy so far, and the next fields are its rank on BestTerms.
+	Best                    []byte
+	BestMissing             int
+	BestSuccess, BestReturn float64
+	BestTerms               evalTerms
+
 	WarnedCutOff, WarnedNoSuccess bool
 	EnvRestarts                   int
 	// A policy from init_from does not change until step ActorHeldUntil, and does at its full rate from ActorFreeFrom.
@@ -176,7 +182,7 @@ func (r *run) saveDefinition() error {
 	if err := r.folder.Claim(); err != nil {
 		return err
 	}
-	if err := r.saveNetworks(); err != nil {
+	if err := cmp.Or(r.saveNetworks(), r.keepPickledFiles()); err != nil {
 		return err
 	}
 	return r.folder.Write(runfolder.Config, r.config.fields().YAML())
@@ -204,6 +210,7 @@ func (r *run) begin() (err error) {
 			r.logf("The updates run on the GPU %s", name)
 		}
 		r.explainSettings()
+		r.explainLevel()
 		err = r.folder.Remove(runfolder.Result)
 	}
 	r.warn(r.recordVersions())
@@ -215,7 +222,11 @@ func (r *run) saveBest() error {
 	if r.state.Best == nil {
 		return r.folder.Remove(runfolder.Best)
 	}
-	return r.folder.Write(runfolder.Best, r.state.Best)
+	file, err := rewritePolicy(r.state.Best, nil) // an older checkpoint may hold it with private arguments
+	if err != nil {
+		return err
+	}
+	return r.folder.Write(runfolder.Best, file)
 }
 
 func (r *run) result() *Result {
@@ -224,6 +235,7 @@ func (r *run) result() *Result {
 		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: catalog.Backend(r.env), Kernel: kernel.Name(), GPU: card,
 		Steps: r.learner.Steps(), TrainSeconds: r.state.TrainSeconds, StepsPerSecond: r.speed(), TrainReturn: r.state.Window.RecentReturn(),
 		EnvRestarts: r.state.EnvRestarts, DemoReturn: r.state.DemoReturn, HeldOutLoss: r.heldOutLoss(),
+		RewardPerStep: r.state.Window.RewardPerStep, EvalFailedEpisodes: r.failedEpisodes(), StopReason: r.stopReason(),
 	}
 	if e := r.evaluation(); e != nil {
 		result.EvalReturnMean, result.EvalReturnStd, result.EvalSuccessRate = &e.Mean, &e.Std, e.SuccessRate
@@ -231,7 +243,25 @@ func (r *run) result() *Result {
 	return result
 }
 
-// evaluation returns that of the current policy, if it has had one.
+func (r *run) stopReason() string {
+	switch {
+	case r.stopped():
+		return "stop_at_return"
+	case r.done():
+		return "steps"
+	}
+	return "requested"
+}
+
+// failedEpisodes counts those of the current policy's evaluation.
+func (r *run) failedEpisodes() int {
+	if r.state.EvaluatedAt != r.learner.Steps() {
+		return 0
+	}
+	return r.state.EvalFailed
+}
+
+// evaluation returns that of the current policy, if it has had a whole one.
 func (r *run) evaluation() *Evaluation {
 	if r.state.EvaluatedAt != r.learner.Steps() {
 		return nil

@@ -43,7 +43,15 @@ func (r *run) save(envsSound bool) error {
 		return err
 	}
 	// The small policy may fit on a disk where the checkpoint did not.
-	return cmp.Or(err, r.learner.Policy().Save(r.folder.Path(runfolder.Policy)))
+	return cmp.Or(err, r.savePolicy())
+}
+
+func (r *run) savePolicy() error {
+	file, err := r.policyFile(r.learner.Policy())
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", r.folder.Path(runfolder.Policy), err)
+	}
+	return r.folder.Write(runfolder.Policy, file)
 }
 
 func (r *run) saveCheckpoint(envsSound bool) error {

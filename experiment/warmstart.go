@@ -36,7 +36,7 @@ func (r *run) loadOrigin() (origin, *agent.Policy, error) {
 	if err != nil {
 		return o, nil, usage.Errorf("init_from: %w", err)
 	}
-	return o, policy, nil
+	return o, policy, r.checkWrappers(policy.Design().Env.Wrappers)
 }
 
 // warmStart finishes a learner whose agent has begun as the origin's policy.

@@ -9,7 +9,7 @@
 //	old:"false"       what a config from before the setting existed means; every new setting needs it
 //	resume:"fixed"    it shapes the checkpoint or acts only at the start, so resume cannot change it
 //	sweep:"free"      it shows in no result, so a sweep may continue its runs with another value
-//	compare:"ignore"  it cannot change what a seed learns, so it does not set runs apart
+//	compare:"ignore"  it changes neither what a seed learns nor its score, so it does not set runs apart
 //
 // A key such as net_arch.pi is a part of the setting net_arch, and is declared
 // after it. A map given for net_arch sets the parts that it names, and any other
@@ -18,6 +18,7 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -93,14 +94,14 @@ func (fs Fields) Find(key string) (Field, error) {
 		}
 		keys[i] = f.Key
 	}
-	return Field{}, UnknownError{key, suggest.Nearest(Canonical(key), keys)}
+	return Field{}, UnknownError{key, cmp.Or(fs.Translate(key), "the nearest is "+suggest.Nearest(Canonical(key), keys))}
 }
 
 // UnknownError is that of a key that is no setting.
-type UnknownError struct{ Key, nearest string }
+type UnknownError struct{ Key, advice string }
 
 func (e UnknownError) Error() string {
-	return fmt.Sprintf("unknown setting %q; the nearest is %s", e.Key, e.nearest)
+	return fmt.Sprintf("unknown setting %q; %s", e.Key, e.advice)
 }
 
 // Change sets each KEY=VALUE pair in turn.

@@ -58,6 +58,17 @@ func (c *contents) row(cells []float64) Row {
 	return row
 }
 
+// series returns a column's values, and the steps of the rows that have one.
+func (c *contents) series(name string) (steps, values []float64) {
+	column := slices.Index(c.columns, name)
+	for _, cells := range c.rows {
+		if column >= 0 && column < len(cells) && !math.IsNaN(cells[column]) {
+			steps, values = append(steps, cells[stepColumn]), append(values, cells[column])
+		}
+	}
+	return steps, values
+}
+
 // format leaves a cell empty where there is no value.
 func (c *contents) format(cells []float64) []string {
 	texts := make([]string, len(c.columns))

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -105,7 +104,7 @@ func (t *Table) rewrite() {
 	all, err := t.contents()
 	if err == nil {
 		t.keepCurveOfLostRows()
-		err = atomicfile.Write(t.path, all.write)
+		err = atomicfile.WriteOwned(t.path, all.write)
 	}
 	if err != nil && !t.failing {
 		t.warn(fmt.Errorf("%w; training goes on, and the rows are kept until %s can be written", err, runfolder.Metrics))
@@ -144,20 +143,20 @@ func (t *Table) Sync() {
 	}
 }
 
-// Draw saves the curve of the training return, if there are rows.
+// Draw saves the curve of the training return, if there are rows. Where too few
+// episodes end for that to show the whole run, it draws the reward per step.
 func (t *Table) Draw(title string) error {
 	all, err := t.contents()
 	if err != nil || len(all.rows) == 0 {
 		return err
 	}
-	var steps, returns []float64
-	column := slices.Index(all.columns, returnColumn)
-	for _, cells := range all.rows {
-		if !math.IsNaN(cells[column]) {
-			steps, returns = append(steps, cells[stepColumn]), append(returns, cells[column])
-		}
+	path := filepath.Join(t.dir, runfolder.Curve)
+	ends, returns := all.series(returnColumn)
+	steps, rewards := all.series(rewardColumn)
+	if len(steps) > len(ends) && (len(ends) < 2 || ends[len(ends)-1] < steps[len(steps)-1]/2) {
+		return chart.RewardCurve(path, title, steps, rewards)
 	}
-	return chart.Curve(filepath.Join(t.dir, runfolder.Curve), title, steps, returns)
+	return chart.Curve(path, title, ends, returns)
 }
 
 // Close closes the events.

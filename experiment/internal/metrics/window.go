@@ -16,6 +16,7 @@ import (
 
 const (
 	returnColumn   = "charts/episodic_return"
+	rewardColumn   = "charts/reward_per_step"
 	recentEpisodes = 100
 	// maxInfoKeys stops an env that makes up keys from widening the table for ever.
 	maxInfoKeys = 100
@@ -28,6 +29,11 @@ type Window struct {
 	// Returns are those of this row, and Recent the last hundred of the run.
 	Returns, Recent []float64
 	CutOffSteps     int
+	// Reward is that of this row's steps, and RewardPerStep the mean over the last row's.
+	Reward        Mean
+	RewardPerStep *float64
+	// Episodes counts all that have ended in the run, and EpisodeSteps their steps.
+	Episodes, EpisodeSteps int
 	// Seconds is the time in the envs, in acting and in updating.
 	Seconds  [3]float64
 	InfoKeys []string
@@ -56,7 +62,7 @@ func (w *Window) Add(report *algos.Report) (warnings []string) {
 	w.Seconds[2] += report.UpdateTime.Seconds()
 	for i := range report.Episodes {
 		e := &report.Episodes[i]
-		w.Returns = append(w.Returns, e.Return)
+		w.Returns, w.Episodes, w.EpisodeSteps = append(w.Returns, e.Return), w.Episodes+1, w.EpisodeSteps+e.Length
 		if len(w.Recent) == recentEpisodes {
 			w.Recent = slices.Delete(w.Recent, 0, 1)
 		}
@@ -72,6 +78,12 @@ func (w *Window) Add(report *algos.Report) (warnings []string) {
 		}
 	}
 	return warnings
+}
+
+// AddReward takes in the total reward of so many steps.
+func (w *Window) AddReward(total float64, steps int) {
+	w.Reward.Sum += total
+	w.Reward.Count += float64(steps)
 }
 
 // Success reads an env's verdict on an episode, if its info has one.
@@ -131,6 +143,10 @@ func (w *Window) Take() []algos.Metric {
 	if len(w.Returns) > 1 {
 		row.Add(returnColumn+"_std", stat.PopStdDev(w.Returns, nil))
 	}
+	if w.Reward.Count > 0 {
+		w.RewardPerStep = new(w.Reward.Sum / w.Reward.Count)
+		row.Add(rewardColumn, *w.RewardPerStep)
+	}
 	if w.CutOffSteps > 0 {
 		row.Add("charts/cut_off_steps", float64(w.CutOffSteps))
 	}
@@ -143,9 +159,12 @@ func (w *Window) Take() []algos.Metric {
 	for i, name := range []string{"time/env_share", "time/act_share", "time/update_share"} {
 		row.Add(name, w.Seconds[i]/max(floats.Sum(w.Seconds[:]), 1e-9))
 	}
-	w.Returns, w.CutOffSteps, w.Successes, w.Seconds = w.Returns[:0], 0, 0, [3]float64{}
+	w.Returns, w.Reward, w.CutOffSteps, w.Successes, w.Seconds = w.Returns[:0], Mean{}, 0, 0, [3]float64{}
 	return row.Metrics
 }
+
+// MeanLength returns that of the episodes that have ended, or 0 if none has.
+func (w *Window) MeanLength() int { return w.EpisodeSteps / max(w.Episodes, 1) }
 
 // RecentReturn returns the mean of the last hundred episodes, or nil if none has ended.
 func (w *Window) RecentReturn() *float64 {

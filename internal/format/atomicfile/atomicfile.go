@@ -4,31 +4,65 @@ package atomicfile
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 
 	"github.com/rogpeppe/go-internal/robustio"
 )
 
-// Write replaces path with what fill writes, unless fill fails.
-func Write(path string, fill func(io.Writer) error) error { return WriteOwned(path, fill) }
+// Write replaces path with what fill writes, unless fill fails. Of several
+// writers at once, the last to finish leaves its content, whole.
+func Write(path string, fill func(io.Writer) error) error {
+	return write(path, newWriter(), fill, replace)
+}
 
 // WriteOwned is [Write] for a caller that is the file's only writer. Its temporary
 // file has a fixed name, so that it reclaims the space of one that a killed process left.
-func WriteOwned(path string, fill func(io.Writer) error) error {
-	partial := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".partial")
+func WriteOwned(path string, fill func(io.Writer) error) error { return write(path, "", fill, replace) }
+
+// Create is [Write] for a file that must be new. Of several writers at once,
+// only the first to finish succeeds. The others' errors match [fs.ErrExist].
+func Create(path string, fill func(io.Writer) error) error {
+	return write(path, newWriter(), fill, add)
+}
+
+// newWriter returns what sets a temporary file apart from those of other writers.
+func newWriter() string { return fmt.Sprintf(".%x", rand.Uint64()) }
+
+func write(path, writer string, fill func(io.Writer) error, publish func(partial, path string) error) error {
+	partial := filepath.Join(filepath.Dir(path), fmt.Sprintf(".%.50s%s.partial", filepath.Base(path), writer))
 	err := writeSynced(partial, fill)
 	if err == nil {
-		// On Windows this retries, since a virus scanner or a viewer may hold the file.
-		err = robustio.Rename(partial, path)
+		err = publish(partial, path)
 	}
 	if err != nil {
 		_ = os.Remove(partial)
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	return nil
+}
+
+// replace retries on Windows, since a virus scanner or a viewer may hold the file.
+func replace(partial, path string) error { return robustio.Rename(partial, path) }
+
+func add(partial, path string) error {
+	if os.Link(partial, path) == nil {
+		_ = os.Remove(partial) // the content is safe under its name
+		return nil
+	}
+	// Either the name is taken, or the file system has no hard links and an empty file must reserve it.
+	reserved, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if errors.Is(err, fs.ErrExist) {
+		return fs.ErrExist
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(reserved.Close(), replace(partial, path))
 }
 
 // Check tells, before any work, why a file that a user named cannot be written.

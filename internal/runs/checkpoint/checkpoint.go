@@ -31,7 +31,7 @@ type Manifest struct {
 // Save replaces path atomically. Slices are written from where they are, so
 // a replay buffer is not copied; all else is stored as msgpack.
 func Save(path string, manifest Manifest, state algos.State) error {
-	return atomicfile.Write(path, func(w io.Writer) error { return write(w, format(), manifest, state) })
+	return atomicfile.WriteOwned(path, func(w io.Writer) error { return write(w, format(), manifest, state) })
 }
 
 func write(w io.Writer, format tensorfile.Format, manifest Manifest, state algos.State) error {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -168,7 +169,10 @@ func (f *Folder) Write(name string, data []byte) error {
 	if err := f.CheckOwner(); err != nil {
 		return err
 	}
-	return atomicfile.WriteBytes(f.Path(name), data)
+	return atomicfile.WriteOwned(f.Path(name), func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
 }
 
 // WriteJSON replaces a file atomically with value as JSON.

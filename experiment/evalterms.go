@@ -1,0 +1,98 @@
+package experiment
+
+import (
+	"bytes"
+	"cmp"
+	"strconv"
+
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+)
+
+// untold is the eval_training_step that leaves the evaluation's env at its own level.
+const untold = -1
+
+// evalTerms are the conditions of an evaluation that can change within a run.
+// Two returns can be compared only if they were earned on the same terms.
+type evalTerms struct{ Episodes, MaxSteps, TrainingStep int }
+
+func (r *run) evalTerms() evalTerms {
+	c := &r.config
+	terms := evalTerms{c.EvalEpisodes, cmp.Or(c.EvalMaxSteps, r.state.EvalLimit, defaultMaxSteps), untold}
+	switch {
+	case !catalog.HasCurriculum(r.env):
+	case c.EvalTrainingStep != nil:
+		terms.TrainingStep = *c.EvalTrainingStep
+	case c.Curriculum && len(c.EvalEnvArgs) == 0: // they may choose a level, which the step would override
+		terms.TrainingStep = c.Steps - 1
+	}
+	return terms
+}
+
+func (r *run) evalOptions() EvalOptions {
+	terms := r.evalTerms()
+	opts := EvalOptions{Episodes: terms.Episodes, Seed: r.config.Seed, Stochastic: r.config.EvalStochastic, MaxSteps: terms.MaxSteps}
+	if terms.TrainingStep != untold {
+		opts.TrainingStep = &terms.TrainingStep
+	}
+	return opts
+}
+
+// explainLevel says at which level of a curriculum the evaluations are.
+func (r *run) explainLevel() {
+	switch c, step := &r.config, r.evalTerms().TrainingStep; {
+	case c.EvalEpisodes == 0:
+	case step != untold:
+		r.logf("The env has a curriculum, and every evaluation is at the level of step %d", step)
+	case c.EvalTrainingStep == nil && c.Curriculum && catalog.HasCurriculum(r.env):
+		r.logf("The env has a curriculum, and eval_env_args set the evaluation's level; for the run's last level, set eval_training_step=%d", c.Steps-1)
+	case c.EvalTrainingStep != nil && *c.EvalTrainingStep != untold:
+		r.logf("warning: eval_training_step does nothing, since the env has no set_training_step")
+	}
+}
+
+// policyFile returns the bytes of a policy, with what `eval POLICY` needs to repeat the run's evaluation.
+func (r *run) policyFile(policy *agent.Policy) ([]byte, error) {
+	data, err := policy.MarshalBinary()
+	record := policyfile.Evaluation{EnvArgs: r.config.EvalEnvArgs, Settings: r.unusualEvalSettings()}
+	if err != nil || len(record.EnvArgs)+len(record.Settings) == 0 {
+		return data, err
+	}
+	return rewritePolicy(data, &record)
+}
+
+// rewritePolicy returns a policy file as this release writes it, with another evaluation if one is given.
+func rewritePolicy(data []byte, evaluation *policyfile.Evaluation) ([]byte, error) {
+	file, err := policyfile.Read(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	file.Evaluation = cmp.Or(evaluation, file.Evaluation)
+	err = file.Write(&out)
+	return out.Bytes(), err
+}
+
+// unusualEvalSettings returns those that differ from what `eval POLICY` takes by itself.
+func (r *run) unusualEvalSettings() map[string]string {
+	c, terms, values := &r.config, r.evalTerms(), map[string]string{}
+	add := func(key string, value, usual int) {
+		if value != usual {
+			values[key] = strconv.Itoa(value)
+		}
+	}
+	add("eval_episodes", cmp.Or(terms.Episodes, defaultEpisodes), defaultEpisodes)
+	add("eval_max_steps", terms.MaxSteps, defaultMaxSteps)
+	add("eval_training_step", terms.TrainingStep, untold)
+	if index := c.evalIndex(); index != nil && overlay(c.EnvArgs, c.EvalEnvArgs).Numbered() {
+		add("first_index", *index, -1)
+	}
+	if c.TaskSeed == nil && catalog.Backend(r.env) == "python" {
+		values["task_seed"] = "none"
+	}
+	if c.EvalStochastic {
+		values["eval_stochastic"] = "true"
+	}
+	return values
+}
