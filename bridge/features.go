@@ -1,7 +1,9 @@
 package bridge
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
@@ -41,11 +43,12 @@ func (v *Vector) checkFeatures(w *worker, reply wire.Opened) error {
 		{len(o.Wrappers) > 0, "wrappers", "wrappers"},
 		{len(o.ResetOptions) > 0, "reset_options", "reset_options"},
 		{o.FirstIndex != nil && o.Args.Numbered(), "first_index", "{index} in an env argument"},
+		{o.SeedRange > 0, "seed_range", "seed_range"},
 		{o.MaskSource == envs.MaskFromMethod, "mask_source", "mask_source=method"},
 	} {
 		if feature.needed && !slices.Contains(reply.Features, feature.key) {
 			fix := "upgrade gymbridge there"
-			if reply.Versions["go"] != "" && feature.key != "first_index" {
+			if reply.Versions["go"] != "" && feature.key != "first_index" && feature.key != "seed_range" {
 				fix = "that is for Python envs"
 			}
 			return usage.Errorf("%s does not take %s; %s, or leave it out", w, feature.name, fix)
@@ -54,7 +57,24 @@ func (v *Vector) checkFeatures(w *worker, reply wire.Opened) error {
 	if len(reply.Features) == 0 && reply.Versions["python"] != "" && o.MaskSource == "auto" {
 		v.warn(w.url + " runs an earlier gymbridge, which finds only a Discrete action's masks in info, never calls set_training_step, " +
 			"has no variant for evaluation, and does not try whether copies disturb each other")
+	} else if o.TaskSeed != nil && reply.Versions["python"] != "" && !slices.Contains(reply.Features, "task_seed") {
+		v.warn(w.url + " runs an earlier gymbridge, whose copies of the env each draw their own task if the constructor is random; upgrade gymbridge there")
 	}
+	return nil
+}
+
+// checkNormalizers objects to wrappers whose statistics differ between copies, and are stored nowhere.
+func (v *Vector) checkNormalizers() error {
+	if len(v.opened.Normalizers) == 0 {
+		return nil
+	}
+	problem := fmt.Sprintf("%s is wrapped in %s. Running statistics in the env distort the reported returns, and no policy file holds them. "+
+		"Remove that, and any clipping that follows it; normalize_obs=true and normalize_reward=true do the same in the learner",
+		v.opts.Env, strings.Join(v.opened.Normalizers, " and "))
+	if v.opts.RefuseNormalizers {
+		return usage.Errorf("%s", problem)
+	}
+	v.warn(problem)
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,8 +18,8 @@ type Isolation string
 const (
 	IsolateNever  Isolation = "never"
 	IsolateAlways Isolation = "always"
-	// IsolateAuto does so if a second copy cannot open in a process, or if two
-	// there disturb each other in a short trial.
+	// IsolateAuto does so if a second copy cannot open in a process, or unless
+	// a short trial shows that two there leave each other alone.
 	IsolateAuto Isolation = "auto"
 )
 
@@ -64,8 +65,12 @@ func (v *Vector) isolateIfDisturbed(ctx context.Context) (*Vector, error) {
 		return v, nil
 	}
 	var disturbed *bool
-	_ = w.call(ctx, wire.TypeProbe, nil, &disturbed, v.opts.StepTimeout) // training will meet the failure, and report it
-	if disturbed == nil || !*disturbed {
+	// Training will meet any failure of the env itself, and report it.
+	if err := w.call(ctx, wire.TypeProbe, nil, &disturbed, v.opts.StepTimeout); errors.Is(err, ErrSetup) || ctx.Err() != nil {
+		_ = v.Close()
+		return nil, cmp.Or(err, ctx.Err())
+	}
+	if disturbed != nil && !*disturbed {
 		// The trial must leave no trace in the envs that train.
 		if err := v.replace(ctx, w); err != nil {
 			_ = v.Close()
@@ -74,9 +79,15 @@ func (v *Vector) isolateIfDisturbed(ctx context.Context) (*Vector, error) {
 		return v, nil
 	}
 	_ = v.Close()
-	apart, err := openWorkers(ctx, v.opts, v.opts.Envs)
-	if err == nil {
-		apart.warn("copies of the env in one process disturb each other, so each gets a process of its own; isolate=always spares the trial")
+	reason, fix := "copies of the env in one process disturb each other", "isolate=always spares the trial"
+	if disturbed == nil {
+		reason = "copies of the env in one process may disturb each other (it did not repeat under one seed in a trial)"
+		fix = "if they share no state, isolate=never saves memory"
 	}
-	return apart, err
+	apart, err := openWorkers(ctx, v.opts, v.opts.Envs)
+	if err != nil {
+		return nil, fmt.Errorf("%w\nEach copy was to get a process of its own, since %s; %s", err, reason, fix)
+	}
+	apart.warn(reason + ", so each gets a process of its own; " + fix)
+	return apart, nil
 }

@@ -77,6 +77,9 @@ type Options struct {
 	// MultiMasks takes masks for every discrete action, and not only for a Discrete one.
 	MultiMasks bool
 	Isolate    Isolation
+	// RefuseNormalizers makes it an error, and not a warning, that wrappers scale
+	// observations or rewards by running statistics.
+	RefuseNormalizers bool
 	// Restart, if set, is asked whether to replace a worker that has failed. If so,
 	// its envs' step is [envs.Result.Skipped]. Groups may call it at the same time.
 	Restart func(failure error) bool
@@ -204,6 +207,9 @@ func (v *Vector) adopt(replies []wire.Opened) error {
 			v.warn("a vector env is stepped by one worker, so the other workers or remotes are unused")
 		}
 		v.workers[0].to = v.opened.Batch
+	}
+	if err := v.checkNormalizers(); err != nil {
+		return err
 	}
 	for i, w := range v.workers {
 		spec, err := v.specOf(w, replies[i])

@@ -61,9 +61,6 @@ learners fit. The exit status is 1 if it breaks the contract.`,
 		}
 		if len(found.Violations) == 0 && copies.or(2) > 1 {
 			warnings = append(warnings, tryCopies(cmd.Context(), source)...)
-			if repeats := found.Deterministic; repeats != nil && !*repeats && found.Backend != "native" && source.Isolate == "auto" {
-				warnings = append(warnings, "since the env does not repeat, no trial can tell whether its copies disturb each other; if they share a simulator, set isolate=always")
-			}
 		}
 		if len(found.Violations) == 0 && found.Spec.HasGoals() {
 			found.Hindsight = "yes"
@@ -101,6 +98,9 @@ func tryCopies(ctx context.Context, source experiment.Source) []string {
 		lines := strings.Split(err.Error(), "\n")
 		if errors.Is(err, bridge.ErrOneCopy) {
 			return []string{fmt.Sprintf("%s (%s)", lines[len(lines)-1], lines[0])}
+		}
+		if errors.Is(err, bridge.ErrSetup) {
+			return []string{"training on several copies will be refused: " + lines[0]}
 		}
 		return []string{"a second copy cannot be opened, so train with --envs 1: " + lines[0]}
 	}

@@ -2,8 +2,10 @@ package experiment
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 
+	"github.com/gymbridge/gymbridge/bridge"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -16,7 +18,17 @@ func (r *run) openEnvs(ctx context.Context) (err error) {
 	if c.EnvRestarts > 0 {
 		how.restart = r.mayRestart
 	}
-	if r.env, err = c.source().open(ctx, c.Envs, how); err != nil {
+	r.env, err = c.source().open(ctx, c.Envs, how)
+	if errors.Is(err, bridge.ErrOneCopy) && c.TaskSeed != nil && r.folder == nil {
+		// A constructor may draw a port or a file name, which its copies cannot share.
+		apart := c.source()
+		apart.TaskSeed = nil
+		if env, apartErr := apart.open(ctx, c.Envs, how); apartErr == nil {
+			r.logf("warning: copies of the env open together only if their constructors draw different random numbers, so the run has task_seed=none")
+			r.env, c.TaskSeed, err = env, nil, nil
+		}
+	}
+	if err != nil {
 		return err
 	}
 	if bridged := catalog.Bridged(r.env); bridged != nil {

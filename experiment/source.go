@@ -32,15 +32,16 @@ type Source struct {
 	Workers     int           `key:"workers" range:"[0,inf)" sweep:"free" compare:"ignore" help:"Python processes or connections; 0 for one a core"`
 	StepTimeout time.Duration `key:"step_timeout" range:"(0,inf)" sweep:"free" compare:"ignore" help:"how long a Python env may take over a step"`
 
-	Wrappers     []envs.Wrapper `key:"wrappers" old:"[]" help:"Gymnasium wrappers, innermost first: module:Name or file.py:Name, each alone or with a map of arguments"`
-	ResetOptions envs.Args      `key:"reset_options" old:"{}" resume:"fixed" help:"options that every reset gets"`
-	FrameStack   int            `key:"frame_stack" range:"[0,100]" old:"0" resume:"fixed" help:"latest observations that the policy sees at once; 0 leaves the env as it is"`
-	FirstIndex   *int           `key:"first_index" range:"[0,1e9]" nil:"none" old:"none" sweep:"free" compare:"ignore" help:"what {index} in an env argument is for the first copy; none leaves that text as it is"`
-	MaskSource   string         `key:"mask_source" oneof:"auto info method observation" old:"info" resume:"fixed" help:"where action masks are: in info, from action_masks(), or in the observation; auto looks"`
-	MultiMasks   bool           `key:"multi_masks" old:"false" resume:"fixed" help:"take masks for every discrete action, and not only for a Discrete one"`
-	Isolate      string         `key:"isolate" oneof:"auto always never" old:"never" help:"give each copy of a Python env a process; auto does if they cannot share one"`
-	TaskSeed     *int           `key:"task_seed" range:"[0,2e9]" nil:"none" old:"none" resume:"fixed" help:"seed of what a Python env's constructor draws, so that all copies have one task; none lets each draw its own"`
-	SeedRange    int            `key:"seed_range" range:"[0,inf)" old:"0" help:"keep the seeds that the env gets below this; 0 for no limit"`
+	Wrappers          []envs.Wrapper `key:"wrappers" old:"[]" help:"Gymnasium wrappers, innermost first: module:Name or file.py:Name, each alone or with a map of arguments"`
+	ResetOptions      envs.Args      `key:"reset_options" old:"{}" resume:"fixed" help:"options that every reset gets"`
+	FrameStack        int            `key:"frame_stack" range:"[0,100]" old:"0" resume:"fixed" help:"latest observations that the policy sees at once; 0 leaves the env as it is"`
+	FirstIndex        *int           `key:"first_index" range:"[0,1e9]" nil:"none" old:"none" sweep:"free" compare:"ignore" help:"what {index} in an env argument is for the first copy; none leaves that text as it is"`
+	MaskSource        string         `key:"mask_source" oneof:"auto info method observation" old:"info" resume:"fixed" help:"where action masks are: in info, from action_masks(), or in the observation; auto looks"`
+	MultiMasks        bool           `key:"multi_masks" old:"false" resume:"fixed" help:"take masks for every discrete action, and not only for a Discrete one"`
+	Isolate           string         `key:"isolate" oneof:"auto always never" old:"never" help:"give each copy of a Python env a process; auto does if they cannot share one"`
+	TaskSeed          *int           `key:"task_seed" range:"[0,2e9]" nil:"none" old:"none" resume:"fixed" help:"seed of what a Python env's constructor draws, so that all copies have one task; none lets each draw its own"`
+	SeedRange         int            `key:"seed_range" range:"[0,inf)" old:"0" help:"keep the seeds that the env gets below this; 0 for no limit"`
+	RefuseNormalizers bool           `key:"refuse_normalizers" old:"false" compare:"ignore" help:"refuse an env in NormalizeObservation or NormalizeReward, whose statistics no policy holds"`
 
 	// FramePadding is [envs.Spec.FramePadding]. It is no setting: an imported policy brings it.
 	FramePadding []float64
@@ -49,7 +50,7 @@ type Source struct {
 // NewSource returns a source with the settings that a new run has. Those of a
 // zero Source look for nothing: masks outside info, or copies that cannot share a process.
 func NewSource(env string) Source {
-	return Source{Env: env, Backend: "auto", StepTimeout: time.Minute, FirstIndex: new(0), MaskSource: "auto", MultiMasks: true, Isolate: "auto", TaskSeed: new(0)}
+	return Source{Env: env, Backend: "auto", StepTimeout: time.Minute, FirstIndex: new(0), MaskSource: "auto", MultiMasks: true, Isolate: "auto", TaskSeed: new(0), RefuseNormalizers: true}
 }
 
 // OpenOptions are the options of [Source.Open].
@@ -171,7 +172,7 @@ func (s Source) openPlain(ctx context.Context, n int, how opening) (envs.Vector,
 		StepTimeout: s.StepTimeout, Render: how.Render, Stderr: how.Stderr,
 		Wrappers: s.Wrappers, ResetOptions: s.ResetOptions, Evaluation: how.evaluation, FirstIndex: s.FirstIndex,
 		Seeds: envs.Seeds(how.Seed, purpose, min(max(n, 1), 1<<16)), MaskSource: cmp.Or(s.MaskSource, "info"), MultiMasks: s.MultiMasks,
-		Isolate: bridge.Isolation(s.Isolate), Restart: how.restart, TaskSeed: s.TaskSeed, SeedRange: s.SeedRange,
+		Isolate: bridge.Isolation(s.Isolate), Restart: how.restart, TaskSeed: s.TaskSeed, SeedRange: s.SeedRange, RefuseNormalizers: s.RefuseNormalizers,
 	})
 	switch {
 	case err == nil:

@@ -78,6 +78,8 @@ type Opened struct {
 	// Batch is the size of a vector env, which holds the copies in place of those asked for.
 	Batch    int      `msgpack:"batch,omitempty"`
 	Warnings []string `msgpack:"warnings,omitempty"`
+	// Normalizers are the wrappers in the env that scale by running statistics.
+	Normalizers []string `msgpack:"normalizers,omitempty"`
 	// GoalsLack is why an env with goals in its observation has no use for [TypeComputeReward].
 	GoalsLack string `msgpack:"goals_lack,omitempty"`
 }

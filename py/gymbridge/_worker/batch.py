@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import utils
 
-from . import layers, seeding, values
+from . import layers, pools, seeding, values
 from .masks import METHOD, Masks
 from .protocol import refuse
 from .spaces import Codec, violation
@@ -18,22 +18,18 @@ from .spaces import Codec, violation
 _OF_SINGLE_ENVS = gymnasium.vector.SyncVectorEnv, gymnasium.vector.AsyncVectorEnv
 
 
-def is_envpool(env: Any) -> bool:
-    return any(kind.__module__.startswith("envpool.") for kind in type(env).__mro__)
-
-
 def is_batch(env: Any) -> bool:
-    return isinstance(env, gymnasium.vector.VectorEnv) or is_envpool(env)
+    return isinstance(env, gymnasium.vector.VectorEnv) or pools.is_envpool(env)
 
 
 class Batch:
     """A vector env. One that resets on the next step has each copy skip that step."""
 
-    def __init__(self, env: Any, options: dict[str, Any] | None) -> None:
-        self.env, self._options = env, options
+    def __init__(self, env: Any, options: dict[str, Any] | None, seed_range: int) -> None:
+        self.env, self._options, self._range = env, options, seed_range
         self._core = list(layers.layers(env))[-1]
-        self._pool = is_envpool(self._core)
-        self.size: int = env.config["num_envs"] if is_envpool(env) else env.num_envs
+        self.pool = pools.Pool(self._core) if pools.is_envpool(self._core) else None
+        self.size: int = env.config["num_envs"] if pools.is_envpool(env) else env.num_envs
         # Older pools have only the spaces of one env, under the plain names.
         self.observation_space = getattr(env, "single_observation_space", env.observation_space)
         self.action_space = getattr(env, "single_action_space", env.action_space)
@@ -41,16 +37,10 @@ class Batch:
         mode = getattr(env, "metadata", {}).get("autoreset_mode", "NextStep")
         self._mode = getattr(mode, "value", mode)
         self._resetting = np.zeros(self.size, bool)
-        self.warnings = layers.warn_of_statistics(env)
-        if self._pool:
-            if self._core.config["batch_size"] != self._core.config["num_envs"]:
-                raise refuse("the pool is asynchronous; leave out its batch_size")
-            self.warnings.append(
-                "EnvPool takes a seed only when it is made, so the run's seed does not reach it, "
-                "and each evaluation plays other episodes"
-            )
-        if isinstance(self._core, gymnasium.vector.SyncVectorEnv):
-            self.warnings += layers.warn_of_statistics(self._core.envs[0])
+        config = self._core.config if self.pool else vars(self._core)
+        is_native = self.pool or pools.ale_class(self._core)
+        if is_native and config["batch_size"] != config["num_envs"]:
+            raise refuse("the pool is asynchronous; leave out its batch_size")
         if options is not None and self._mode != "Disabled":
             raise refuse(
                 "a vector env gives no options to the resets that it makes itself; leave out "
@@ -81,7 +71,7 @@ class Batch:
 
     def _reset(self, seed: Any, **more: Any) -> tuple[Any, Any]:
         options = {**copy.deepcopy(self._options or {}), **more}
-        given = {"seed": None if self._pool else seed, "options": options or None}
+        given = {"seed": seed, "options": options or None}
         return self.env.reset(**{k: v for k, v in given.items() if v is not None})  # type: ignore[no-any-return]
 
     def _observe(self, batch: Any, infos: Any) -> list[values.Observation]:
@@ -93,15 +83,21 @@ class Batch:
         return [(self._encode(value), self._masks.encode(mask)) for value, mask in rows]
 
     def reset(self, seeds: list[int] | None) -> list[values.Observation]:
-        seed: Any = seeds
-        if seeds:
-            seeding.seed_globals(seeds[0])
-            if isinstance(self._core, gymnasium.vector.SyncVectorEnv):
-                for env, own in zip(self._core.envs, seeds, strict=True):
-                    seeding.seed_spaces(env, own)
-            seed = seeds if isinstance(self._core, _OF_SINGLE_ENVS) else seeds[0]
         self._resetting[:] = False
-        return self._observe(*self._reset(seed))
+        return self._observe(*self._reset(self._take(seeds) if seeds else None))
+
+    def _take(self, seeds: list[int]) -> Any:
+        """Return what the vector's reset takes in place of a seed for each copy."""
+        if isinstance(self._core, _OF_SINGLE_ENVS):
+            return [seed % self._range for seed in seeds] if self._range else seeds
+        # The other kinds count up from one seed.
+        limit = max(min(self._range or seeding.INT32_SEEDS, seeding.INT32_SEEDS) - self.size + 1, 1)
+        if not self.pool:
+            return seeds[0] % limit
+        *outer, old = layers.layers(self.env)
+        self._core = self.pool.remake(old, seeds[0], limit)
+        (outer[-1] if outer else self).env = self._core
+        return None
 
     def step(self, actions: list[Any]) -> list[Any]:
         space = self.action_space

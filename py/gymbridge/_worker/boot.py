@@ -12,8 +12,8 @@ PACKAGE = "_gymbridge"
 # Each comes after those that it imports.
 MODULES = (
     *("protocol", "wire", "request", "spaces", "values", "masks", "arguments", "finder"),
-    *("wrappers", "layers", "seeding", "atari", "batch", "loader", "probe", "goals"),
-    *("host", "serve"),
+    *("wrappers", "layers", "seeding", "builder", "atari", "pools", "batch", "loader", "probe"),
+    *("goals", "host", "serve"),
 )
 THREAD_SETTINGS = (
     "OMP_NUM_THREADS",

@@ -8,10 +8,10 @@ import functools
 import importlib
 import importlib.machinery
 import importlib.util
+import itertools
 import os
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
@@ -38,6 +38,8 @@ _PACKAGES = (
     (r"Panda[A-Z]", "panda_gym", "panda-gym"),
     (r"dm_control/", "shimmy", "shimmy[dm-control]"),
 )
+# Modules that are programs, which a guess must not run.
+_NOT_LIBRARY = re.compile(r"__main__|setup|conftest|(test|example|script|demo|train)(s|_.*)?")
 _VERSION = re.compile(r"-v\d+$")
 
 
@@ -70,14 +72,12 @@ def find_spec(name: str) -> EnvSpec:
     for start, module, package in _PACKAGES:
         if re.match(start, name):
             lacking = _import_package(name, module, package)
-    for module in _likely_packages(name):
-        with contextlib.suppress(Exception):  # it was only a guess
-            importlib.import_module(module)
+    broken = _search_installed(name)
     if spec := lookup(name):
         return spec
     latest = lookup(_VERSION.sub("", name))
-    if lacking and not latest:
-        raise lacking
+    if (failure := lacking or broken) and not latest:
+        raise failure
     hint = nearest(name, [latest.id] if latest else list(gymnasium.registry))
     hint = hint or "; name an env of your own as module:Id or file.py:Class"
     raise refuse(f"Gymnasium {gymnasium.__version__} has no env {name!r}{hint}")
@@ -99,38 +99,69 @@ def _import_package(name: str, module: str, package: str) -> BridgeError | None:
     return None
 
 
-def _likely_packages(name: str) -> Iterator[str]:
-    """Yield packages that may register an id, for as long as none has."""
+def search_package(package: str, name: str) -> EnvSpec | None:
+    """Import the modules of a package that seem to register an id, until one has."""
+    stem, failure = _VERSION.sub("", name), None
+    for module in _registering_modules(package, stem):
+        try:
+            importlib.import_module(module)
+        except (Exception, SystemExit) as error:  # it was only a guess
+            problem = f"{module} seems to register {name}, but cannot be imported: {error!r}"
+            failure = failure or refuse(problem)
+        if lookup(stem):
+            return lookup(name)
+    if failure:
+        raise failure
+    return None
+
+
+def _search_installed(name: str) -> BridgeError | None:
+    """Import whichever package registers an id. Return why a likely one could not be."""
+    stem, failure = _VERSION.sub("", name), None
     if not lookup(name):
-        yield "ale_py"  # ids such as Pong-v4 have no mark
-    stem = _VERSION.sub("", name)
+        with contextlib.suppress(Exception):
+            importlib.import_module("ale_py")  # ids such as Pong-v4 have no mark
     if lookup(stem):
-        return
+        return None
     from importlib import metadata  # slow to import
 
+    namespace = name.rpartition("/")[0].replace("-", "_")  # which is often the package's name
+    packages = [namespace]
     for module, distributions in sorted(metadata.packages_distributions().items()):
         needs = (need for d in distributions for need in metadata.requires(d) or ())
-        uses_gymnasium = any(re.match(r"gymnasium\b(?!.*extra *==)", n.lower()) for n in needs)
-        if uses_gymnasium and module.isidentifier() and _registers(module, stem):
-            yield module
-            if lookup(stem):
-                return
+        if any(re.match(r"gymnasium\b(?!.*extra *==)", need.lower()) for need in needs):
+            packages.append(module)
+    for package in filter(str.isidentifier, dict.fromkeys(packages)):
+        try:
+            search_package(package, name)
+        except BridgeError as error:
+            failure = failure or error
+        if lookup(stem):
+            return None
+    return failure
 
 
-def _registers(module: str, stem: str) -> bool:
-    """Tell, without running it, whether a package seems to register an id."""
-    found = importlib.util.find_spec(module)
-    if not found or not found.origin:
-        return False
-    folders = found.submodule_search_locations
-    files = [f for folder in folders for f in Path(folder).rglob("*.py")] if folders else []
+def _registering_modules(package: str, stem: str) -> list[str]:
+    """Return, without running them, the modules to import for an id: the outermost first."""
+    found = importlib.util.find_spec(package)
+    if not found:
+        return []
+    files = {package: Path(found.origin)} if found.origin else {}
+    for folder in found.submodule_search_locations or ():
+        for file in Path(folder).rglob("*.py"):
+            parts = file.relative_to(folder).with_suffix("").parts
+            if not any(map(_NOT_LIBRARY.fullmatch, parts)):
+                files[".".join([package, *parts]).removesuffix(".__init__")] = file
     first_word = re.split(r"[-/_]", stem)[0]  # the rest is often put together by code
     quoted = re.compile(rb"[\"']" + re.escape(first_word.encode()) + rb"[-/_\"']")
-    for file in files or [Path(found.origin)]:
+    modules: dict[str, None] = {}
+    for module in sorted(files, key=lambda module: (module.count("."), module)):
         with contextlib.suppress(OSError):
-            if b"register(" in (text := file.read_bytes()) and quoted.search(text):
-                return True
-    return False
+            if b"register(" in (text := files[module].read_bytes()) and quoted.search(text):
+                # Importing a parent is often enough, and then nothing else need run.
+                parents = itertools.accumulate(module.split("."), "{}.{}".format)
+                modules |= dict.fromkeys(parents)
+    return list(modules)
 
 
 def import_source(where: str) -> tuple[ModuleType, str]:

@@ -12,27 +12,28 @@ import re
 import reprlib
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from . import layers, probe, seeding
+from . import arguments, layers, probe, seeding
 from .batch import Batch, is_batch
 from .goals import Goals
 from .loader import HEADLESS_FIX, Source
 from .masks import METHOD, Masks
 from .protocol import PROTOCOL, BridgeError
 from .request import FEATURES, Open, are_seeds, is_count
-from .spaces import as_numbers, codec, violation
+from .spaces import as_numbers, codec, violation, without_text
 from .values import FLOATS, OLD_API, Observation, check_step, flag, is_info, measurements, scalar
 from .wire import malformed
 
 _PACKAGES = ("gymnasium", "numpy", "msgpack", "mujoco", "Box2D", "ale_py")
 _OURS = ("<gymbridge", "<frozen")  # how the file names of frames begin that a user need not see
 _RENDER_FIX = 'it must take render_mode="rgb_array" and return a picture'
+_TEXT_FIX = "if the task depends on it, encode it as numbers with a wrapper"
 _OLD_API_SIGNS = r"expected 5, got 4|reset\(\) got an unexpected keyword argument '(seed|options)'"
 
 
@@ -52,6 +53,7 @@ class Host:
 
     def __init__(self) -> None:
         self._envs: list[Any] = []
+        self._resets: list[seeding.Reset] = []
         self._batch: Batch | None = None
         self._elapsed: list[int] = []
         # The first observation of each copy that is to skip its next step.
@@ -63,8 +65,6 @@ class Host:
     def open(self, body: Any) -> dict[str, Any]:
         self._request = request = Open.parse(body)
         self._index = 0
-        if request.seeds:  # a module may draw as it is imported
-            seeding.seed_globals(request.seeds[0])
         source = Source(request)
         loaded = self._make(source)
         self._index, self._cutoff = None, loaded.cutoff
@@ -89,8 +89,11 @@ class Host:
         }
         versions = {name: getattr(sys.modules.get(name), "__version__", "") for name in _PACKAGES}
         versions["python"] = platform.python_version()
+        recipe = (
+            source.atari or source.vector_recipe or (batch and batch.pool and batch.pool.recipe)
+        )
         optional = {
-            "atari": source.atari and dataclasses.asdict(source.atari),
+            "atari": recipe and dataclasses.asdict(recipe),
             "render_fps": request.render and _render_fps(env),
             "requests": [name for name, wanted in useful.items() if wanted],
             "goals_lack": self._goals.lacks,
@@ -98,7 +101,11 @@ class Host:
             "reset_options": request.reset_options,
             "mask_source": self._masks.by_method and "method",
             "batch": batch and batch.size,
-            "warnings": batch.warnings if batch else layers.warn_of_statistics(env),
+            "normalizers": sorted(source.builder.normalizers),
+            "warnings": [
+                f"{path} is text, so the policy does not see it; {_TEXT_FIX}"
+                for path in self._texts
+            ],
         }
         return {
             "protocol": PROTOCOL,
@@ -117,13 +124,13 @@ class Host:
         request = self._request
         for index in range(request.envs):
             self._index = index
-            if request.seeds:
-                seeding.seed_globals(request.seeds[index])
-            loaded = source.make(index)
+            loaded, generators = source.make(index)
             self._envs.append(env := loaded.env)
             if is_batch(env):
-                env = self._batch = Batch(env, request.reset_options)
-            self._observation = codec(env.observation_space, "observation")
+                env = self._batch = Batch(env, request.reset_options, request.seed_range)
+            self._resets.append(seeding.Reset(env, generators, request.seed_range))
+            shown, self._texts = without_text(env.observation_space, "observation")
+            self._observation = codec(shown, "observation")
             self._action = codec(env.action_space, "action")
             layout = self._observation.nodes(), self._action.nodes(), loaded.max_steps
             if index == 0:
@@ -140,24 +147,47 @@ class Host:
             raise malformed(f"a reset takes nil or {count} seeds, none negative")
         self._elapsed, self._idle = [0] * count, {}
         if self._batch:
-            return self._batch.reset(seeds)
+            return self._reset_batch(self._batch, seeds)
         observations = [self._reset(index, seeds and seeds[index]) for index in range(count)]
         self._index = None
         return observations
 
+    def _reset_batch(self, batch: Batch, seeds: list[int] | None) -> list[Observation]:
+        if seeds:
+            self._resets[0].seed_generators(seeds[0])
+        try:
+            observations = batch.reset(seeds)
+        except BridgeError:
+            raise
+        except Exception as error:
+            if not seeds:
+                raise
+            raise self._blame_seed(error) from None
+        self._envs = [batch.env]  # a pool is made anew
+        return observations
+
+    def _blame_seed(self, error: Exception) -> BridgeError:
+        failure, limit = self.explain(error), self._request.seed_range
+        fix = f"lower seed_range, which is {limit}" if limit else "add --set seed_range=N"
+        failure.message += f"; if the env takes only seeds below some N, {fix}"
+        return failure
+
     def _reset(self, index: int, seed: int | None) -> Observation:
         self._index, self._during = index, "reset"
-        env, given = self._envs[index], dict[str, Any]()
-        if seed is not None:
-            seeding.seed_globals(seed)
-            seeding.seed_spaces(env, seed)
-            given["seed"] = seed
+        reset, given = self._resets[index], dict[str, Any]()
         if self._request.reset_options:
             given["options"] = copy.deepcopy(self._request.reset_options)
-        result = env.reset(**given)
+        try:
+            result = reset(seed=seed, **given)
+        except Exception as error:
+            if seed and reset.is_too_large(seed, **given):
+                raise self._blame_seed(error) from None
+            raise
         if not isinstance(result, tuple | list) or len(result) != 2 or not is_info(result[1]):
-            got = reprlib.repr(result)
-            raise violation(f"reset returned {got}, not (observation, info); {OLD_API}")
+            hint = "it needs a return statement" if result is None else OLD_API
+            raise violation(
+                f"reset returned {reprlib.repr(result)}, not (observation, info); {hint}"
+            )
         value = self._observation.encode(result[0])
         mask = self._masks.read(result[1], self._mask_methods[index], ended=False)
         self._elapsed[index] = 0
@@ -225,36 +255,26 @@ class Host:
         """Tell whether copies disturb each other. It plays them, so they are then used ones."""
         if len(self._envs) < 2:
             raise malformed("a probe needs two copies")
-        return probe.disturbed(functools.partial(self._play, 0), functools.partial(self._play, 1))
+        request = self._request
+        numbered = arguments.for_copy(request.args, 0) != arguments.for_copy(request.args, 1)
+        first, second = (functools.partial(self._play, index) for index in (0, 1))
+        return probe.disturbed(first, second, request.task_seed is not None and not numbered)
 
     def _play(self, index: int, seed: int) -> Iterator[Any]:
         """Yield what one copy returns to random legal actions, less its info."""
         alone, env = copy.copy(self), self._envs[index]
         alone._envs, alone._mask_methods = [env], [self._mask_methods[index]]
+        alone._resets = [self._resets[index]]
         alone._count, alone.action_bytes = 1, self._action.size
         space = copy.deepcopy(env.action_space)
         space.seed(seed)
         [observation] = alone.reset([seed])
         yield observation
         while True:
-            action = self._action.encode(self._sample(space, observation))
+            action = probe.sample(space, self._action, self._observation, observation)
             [(observation, *outcome, _, first)] = alone.step(action)
             yield observation, outcome, first
             observation = first or observation
-
-    def _sample(self, space: Any, observation: Observation) -> Any:
-        data, given = observation
-        mask = None if given is None else np.frombuffer(given, np.int8)
-        [value] = self._observation.decode(data, 1)
-        if mask is None and isinstance(value, Mapping) and "action_mask" in value:
-            mask = np.ravel(value["action_mask"]).astype(np.int8)
-        options = self._action.options()
-        is_leaf = not isinstance(space, spaces.Tuple | spaces.Dict)
-        if mask is None or mask.size != sum(options) or not is_leaf:
-            return space.sample()
-        parts = np.split(mask, np.cumsum(options)[:-1])
-        choices = [space.np_random.choice(np.flatnonzero(part)) for part in parts]
-        return np.reshape(choices, space.shape) + getattr(space, "start", 0)
 
     def render(self) -> dict[str, Any]:
         self._index, self._during = 0, "render"

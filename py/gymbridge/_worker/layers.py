@@ -18,17 +18,9 @@ from .protocol import refuse
 
 # We check and count for ourselves, at less cost.
 _REDUNDANT = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
-# The wrappers that keep running statistics: the harm that each does, and our setting in its place.
-_NORMALIZERS = {
-    "NormalizeObservation": (
-        "the policy is of no use without the wrapper's statistics",
-        "normalize_obs=true",
-    ),
-    "NormalizeReward": (
-        "the returns that are reported, and that pick the best policy, are normalised ones",
-        "normalize_reward=true",
-    ),
-}
+# The wrappers that normalise by running statistics, and the attributes in which they keep those.
+_NORMALIZERS = {"NormalizeObservation", "NormalizeReward", "VecNormalize"}
+_STATISTICS = {"obs_rms", "return_rms", "ret_rms"}
 
 
 class Wrapper:
@@ -84,17 +76,24 @@ def methods(env: Any, name: str) -> list[Callable[..., Any]]:
     return list(dict.fromkeys(method for method in found if callable(method)))
 
 
-def warn_of_statistics(env: Any) -> list[str]:
-    """Return a warning if wrappers normalise by statistics that no policy file will hold."""
-    kinds = {kind.__name__ for layer in layers(env) for kind in type(layer).__mro__}
-    found = [name for name in _NORMALIZERS if name in kinds]
-    if not found:
-        return []
-    harms, settings = zip(*(_NORMALIZERS[name] for name in found), strict=True)
-    return [
-        f"the env is wrapped in {' and '.join(found)}, so {', and '.join(harms)}; "
-        f"leave that out, and set {' and '.join(settings)}"
-    ]
+def normalizers(objects: list[Any]) -> set[str]:
+    """Return the names of the wrappers among `objects` that keep updating their statistics."""
+    kinds = {k for k in set(map(type, objects)) if any("step" in vars(base) for base in k.__mro__)}
+    found = set()
+    for item in (item for item in objects if type(item) in kinds):
+        state = getattr(item, "__dict__", {})
+        named = any(base.__name__ in _NORMALIZERS for base in type(item).__mro__)
+        if (named or _STATISTICS & set(state)) and state.get("_update_running_mean", True):
+            found.add(type(item).__name__)
+    return found
+
+
+def lacks(env: Any, name: str) -> bool:
+    """Tell whether an env has no such method, or only the stub that gymnasium.Env gives it."""
+    *outer, own = [getattr(layer, name, None) for layer in list(layers(env)) or [env]]
+    if any(not str(getattr(m, "__module__", "")).startswith("gymnasium.") for m in outer):
+        return False  # a wrapper of the user's may supply it
+    return own is None or getattr(own, "__func__", None) is getattr(gymnasium.Env, name)
 
 
 @dataclasses.dataclass

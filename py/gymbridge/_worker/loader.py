@@ -14,8 +14,9 @@ from typing import Any
 import gymnasium
 from gymnasium.envs import registration
 
-from . import arguments, atari, finder, layers
-from .batch import is_batch, is_envpool
+from . import arguments, atari, finder, layers, pools, seeding
+from .batch import is_batch
+from .builder import Builder, Built
 from .protocol import BridgeError, refuse
 from .request import Open
 
@@ -26,6 +27,10 @@ HEADLESS_FIX = (
 _LIMIT = "max_episode_steps"
 _EXTRAS = {"mujoco": "mujoco", "box2d": "box2d", "phys2d": "jax", "tabular": "jax"}
 _COUNT = "num_envs"
+_METHODS = {
+    "reset": "reset(self, *, seed=None, options=None), which returns (observation, info)",
+    "step": "step(self, action), which returns (observation, reward, terminated, truncated, info)",
+}
 # What other libraries' envs derive from, by the start of its module and its name.
 _FOREIGN = {
     ("stable_baselines3", "VecEnv"): "a Stable-Baselines3 VecEnv; name the single env that it is "
@@ -49,14 +54,18 @@ class Source:
         self._limit = _step_limit(self._args.pop(_LIMIT, None))
         self._spec: registration.EnvSpec | None = None
         self.atari: atari.Recipe | None = None
+        self.vector_recipe: atari.Recipe | None = None  # of a vector env that preprocesses games
         self._can_draw = _choose_gl(request.render, request.env)
-        try:
-            self._creator = self._resolve(request.env)
-        except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
-            raise self._missing(error) from None
+        self.builder = Builder(request.task_seed)
+        with self.builder.importing(request.seeds[0] if request.seeds else None):
+            try:
+                self._creator = self._resolve(request.env)
+            except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
+                raise self._missing(error) from None
+            given = request.wrappers
+            self.wrappers = [layers.Wrapper(w["name"], w.get("args") or {}) for w in given]
         self._parameters = arguments.parameters_of(self._creator)
         self._open_ended = any(p.kind is p.VAR_KEYWORD for p in self._parameters.values())
-        self.wrappers = [layers.Wrapper(w["name"], w.get("args") or {}) for w in request.wrappers]
 
     @property
     def is_stock(self) -> bool:
@@ -75,6 +84,9 @@ class Source:
         self.id, own_ids = f"{resolved}:{what}", set(gymnasium.registry) - before
         spec = finder.lookup(what)
         found = getattr(module, what, None)
+        if not callable(found) and not spec and not where.lower().endswith(".py"):
+            spec = finder.search_package(where, what)
+            own_ids = set(gymnasium.registry)
         if spec and spec.id in own_ids and (spec.id == what or not callable(found)):
             return self._registered(self.id.removesuffix(what), spec)
         if not callable(found):
@@ -114,26 +126,48 @@ class Source:
             )
         return refuse(f"{self.id} cannot be imported: {error}")
 
-    def make(self, index: int) -> layers.Loaded:
+    def make(self, index: int) -> tuple[layers.Loaded, list[seeding.Generator]]:
         """Create the worker's copy of that index, or a vector env that stands for them all."""
-        args = self._arguments(index)
-        sized = _COUNT in self._parameters and _COUNT not in args and not self._spec
-        count = {_COUNT: self._request.envs}
-        if sized and self._parameters[_COUNT].default is inspect.Parameter.empty:
-            env = self._create(args | count)
-        elif is_batch(env := self._create(args)) and sized and env.num_envs != count[_COUNT]:
-            env.close()
-            env = self._create(args | count)
-        elif is_envpool(env) and self._open_ended:  # its own factories take both by **kwargs
-            env.close()
-            limit = {_LIMIT: self._limit} if self._limit else {}
-            env = self._create(count | args | limit)
+        seeds = self._request.seeds
+        seed = seeds[index] if seeds else None
+        env, generators = self._construct(self._arguments(index), seed)
         try:
-            return self._finish(env)
+            if not self.wrappers:
+                return self._finish(env), generators
+            loaded, more = self.builder.build(lambda: self._finish(env), seed, "wrappers")
+            return loaded, list(dict.fromkeys(generators + more))
         except BaseException:
             if hasattr(env, "close"):
                 env.close()
             raise
+
+    def _construct(self, args: dict[str, Any], seed: int | None) -> Built:
+        """Call the constructor, and again if a vector env turns out to need other arguments."""
+
+        def build() -> Built:
+            return self.builder.build(lambda: self._create(args), seed)
+
+        sized = _COUNT in self._parameters and _COUNT not in args and not self._spec
+        count = {_COUNT: self._request.envs}
+        if sized and self._parameters[_COUNT].default is inspect.Parameter.empty:
+            args = args | count
+        env, generators = build()
+        if not is_batch(env):
+            return env, generators
+        tried, ale = args, pools.ale_class(list(layers.layers(env))[-1])
+        if sized and env.num_envs != count[_COUNT]:
+            args = args | count
+        elif pools.is_envpool(env) and self._open_ended:  # its own factories take both by **kwargs
+            args = count | args | ({_LIMIT: self._limit} if self._limit else {})
+        if args is tried and not ale:
+            return env, generators
+        env.close()
+        if not ale:
+            return build()
+        with pools.true_scores(ale) as recipes:
+            built = build()
+        self.vector_recipe = recipes[-1]
+        return built
 
     def _finish(self, env: Any) -> layers.Loaded:
         if not self._can_draw and "mujoco" in sys.modules:
@@ -141,7 +175,7 @@ class Source:
         if is_batch(env):
             if not self._request.batch:
                 raise refuse(f"{self.id} gave a vector env, which this client cannot take")
-            told = _LIMIT in self._parameters or (is_envpool(env) and self._open_ended)
+            told = _LIMIT in self._parameters or (pools.is_envpool(env) and self._open_ended)
             if self._limit is not None and not (told and self._limit):
                 raise refuse(f"{self.id} gave a vector env, so it must take {_LIMIT} itself")
             loaded = layers.Loaded(env, 0, 0, None)
@@ -166,10 +200,12 @@ class Source:
         for kind in type(env).__mro__:
             if what := _FOREIGN.get((kind.__module__.partition(".")[0], kind.__name__)):
                 raise refuse(f"{self.id} gave {what}")
-        for needed in ("observation_space", "action_space", "reset", "step"):
-            if getattr(env, needed, None) is None:
-                name = type(env).__name__
-                raise refuse(f"{self.id} gave a {name} with no {needed}; it must give an env")
+        for needed in ("observation_space", "action_space", *_METHODS):
+            signature = _METHODS.get(needed)
+            if layers.lacks(env, needed) if signature else getattr(env, needed, None) is None:
+                name = type([env, *layers.layers(env)][-1]).__name__
+                fix = f"an env needs {signature}" if signature else "it must give an env"
+                raise refuse(f"{self.id} gave a {name} with no {needed}; {fix}")
 
     def _arguments(self, index: int) -> dict[str, Any]:
         parameters, first = self._parameters, self._request.first_index

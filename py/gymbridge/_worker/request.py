@@ -11,7 +11,7 @@ from .wire import malformed
 # The optional keys that this worker honours.
 FEATURES = (
     *("wrappers", "reset_options", "first_index", "seeds", "mask_source", "multi_masks"),
-    *("batch", "evaluation", "next_step_reset"),
+    *("batch", "evaluation", "next_step_reset", "task_seed", "seed_range"),
 )
 _MASK_SOURCES = "auto", "info", "method", "observation"
 
@@ -35,6 +35,8 @@ class Open:
     reset_options: dict[str, Any] | None
     first_index: int | None
     seeds: list[int] | None
+    task_seed: int | None
+    seed_range: int
     mask_source: str
     render: bool
     multi_masks: bool
@@ -56,6 +58,8 @@ class Open:
             body.get("reset_options") or None,
             body.get("first_index"),
             body.get("seeds"),
+            body.get("task_seed"),
+            body.get("seed_range") or 0,
             body.get("mask_source") or "info",
             *(bool(body.get(flag)) for flag in flags),
         )
@@ -71,6 +75,8 @@ class Open:
             "reset_options": isinstance(self.reset_options, dict | None),
             "first_index": self.first_index is None or is_count(self.first_index),
             "seeds": self.seeds is None or are_seeds(self.seeds, self.envs),
+            "task_seed": self.task_seed is None or is_count(self.task_seed),
+            "seed_range": is_count(self.seed_range),
             "mask_source": self.mask_source in _MASK_SOURCES,
         }.items():
             if not valid:

@@ -200,6 +200,23 @@ def codec(space: Any, path: str, *, sort_keys: bool = True, depth: int = 0) -> C
     raise BridgeError("setup", f"the space of {path} is a {type(space).__name__}; {fix}")
 
 
+def without_text(space: Any, path: str) -> tuple[Any, list[str]]:
+    """Return a space less the entries of its Dicts that hold text, and the paths of those."""
+    if not isinstance(space, spaces.Dict):
+        return space, []
+    kept, dropped = {}, []
+    for key, part in space.items():
+        inner = f"{path}[{json.dumps(key, ensure_ascii=False, default=str)}]"
+        if getattr(getattr(part, "dtype", None), "kind", "") == "U":
+            dropped.append(inner)
+        else:
+            kept[key], more = without_text(part, inner)
+            dropped += more
+    if not dropped or not kept:  # with nothing but text, the codec refuses it
+        return space, []
+    return spaces.Dict(list(kept.items())), dropped
+
+
 def build_space(nodes: list[Node]) -> spaces.Space[Any]:
     """Return the space that a list of nodes describes."""
     size = 0
