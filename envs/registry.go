@@ -41,7 +41,7 @@ func Make(id string, args Args) (Env, error) {
 	if factory == nil {
 		return nil, fmt.Errorf("no native env is named %q; there are: %s", id, strings.Join(IDs(), ", "))
 	}
-	env, err := factory(args)
+	env, err := factory(args.Plain())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", id, err)
 	}
@@ -78,7 +78,7 @@ func MakeVectorWith(id string, args Args, n int, opts VectorOptions) (Vector, er
 	}
 	limit, own := 0, maps.Clone(args)
 	delete(own, limitKey)
-	if value := args[limitKey]; value != nil {
+	if value := args.Plain()[limitKey]; value != nil {
 		if !assign(&limit, value) || limit < 1 && limit != -1 {
 			return nil, fmt.Errorf("%s is %v; give a positive whole number, or -1 for no limit", limitKey, value)
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 	_ "github.com/gymbridge/gymbridge/envs/classic" // the native twins
 	"github.com/gymbridge/gymbridge/experiment/internal/adapt"
+	"github.com/gymbridge/gymbridge/internal/settings/redact"
 	"github.com/gymbridge/gymbridge/internal/settings/suggest"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -156,6 +157,9 @@ func (s Source) needsPython() string {
 func (s Source) openPlain(ctx context.Context, n int, how opening) (envs.Vector, error) {
 	if s.Backend == "native" && len(s.Remote) > 0 {
 		return nil, usage.Errorf("a native env runs in this process; leave out --remote or --backend native")
+	}
+	if err := redact.Check(s.EnvArgs, s.ResetOptions, s.Wrappers); err != nil && len(s.Remote) == 0 { // a server has its own values
+		return nil, usage.Mark(err)
 	}
 	registered := slices.Contains(envs.IDs(), s.Env)
 	var notNative error

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import utils
 
-from . import layers, pools, seeding, values
+from . import arguments, layers, pools, seeding, values
 from .masks import METHOD, Masks
 from .protocol import refuse
 from .spaces import Codec, violation
@@ -70,7 +69,7 @@ class Batch:
         self._mask_methods = self.methods(METHOD) if masks.by_method else []
 
     def _reset(self, seed: Any, **more: Any) -> tuple[Any, Any]:
-        options = {**copy.deepcopy(self._options or {}), **more}
+        options = {**arguments.typed(self._options or {}), **more}
         given = {"seed": seed, "options": options or None}
         return self.env.reset(**{k: v for k, v in given.items() if v is not None})  # type: ignore[no-any-return]
 

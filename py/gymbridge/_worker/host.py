@@ -176,7 +176,7 @@ class Host:
         self._index, self._during = index, "reset"
         reset, given = self._resets[index], dict[str, Any]()
         if self._request.reset_options:
-            given["options"] = copy.deepcopy(self._request.reset_options)
+            given["options"] = arguments.typed(self._request.reset_options)
         try:
             result = reset(seed=seed, **given)
         except Exception as error:
