@@ -17,7 +17,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from . import layers, seeding
+from . import seeding
+from .layers import layers, normalizers
 
 _VECTORS = gymnasium.vector.SyncVectorEnv, gymnasium.vector.AsyncVectorEnv
 
@@ -57,7 +58,7 @@ class Builder:
             before = seeding.globals_state()
             result = create()
         made = _take_new_objects()
-        self.normalizers |= layers.normalizers([*made, *layers.layers(result)])
+        self.normalizers |= normalizers([*made, *layers(result)])
         if not entropy:
             return result, []
         drew = bool(entropy.draws) or seeding.globals_state() != before
