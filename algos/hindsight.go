@@ -26,10 +26,11 @@ type Hindsight struct {
 	size              int       // of a goal, in the env's values
 	features          []float32 // scratch
 	// The rows drawn and not yet sampled, with the features of their new goals and the env's verdicts.
-	rows  []hindsightRow
-	goals []float32
-	pairs envs.Goals
-	taken int
+	rows    []hindsightRow
+	goals   []float32
+	pairs   envs.Goals
+	taken   int
+	rewards []float64 // those that Draw returns
 
 	trial goalTrial
 }
@@ -59,10 +60,10 @@ func NewHindsight(r *Replay, s OffPolicySettings) (*Hindsight, error) {
 }
 
 // Observe shows the agent's normalisation the goals that a step has achieved, as
-// desired ones. Those that the env sets may vary less, or not at all.
+// desired ones. Those that the env sets may vary less, or not at all. Call it after each Add.
 func (h *Hindsight) Observe(t *Transition) {
 	c := h.replay.c
-	if !c.normalizes {
+	if h.findSteps(); !c.normalizes {
 		return
 	}
 	for i := range t.Results {
@@ -95,12 +96,28 @@ func (h *Hindsight) Draw(ctx context.Context, batches int) (rewards []float64, e
 	if err := h.ask(ctx); err != nil {
 		return nil, err
 	}
-	return h.pairs.Rewards, nil
+	return h.keepKnownRows(), nil
+}
+
+// keepKnownRows gives a row its own goal back if the env could not judge one of its steps,
+// which was stored without its info. It returns the rewards that are known.
+func (h *Hindsight) keepKnownRows() []float64 {
+	end := len(h.pairs.Rewards)
+	for i := range slices.Backward(h.rows) {
+		if row := &h.rows[i]; row.steps > 0 {
+			if slices.ContainsFunc(h.pairs.Rewards[row.pair:end], math.IsNaN) {
+				row.steps = 0
+			}
+			end = row.pair
+		}
+	}
+	h.rewards = slices.DeleteFunc(append(h.rewards[:0], h.pairs.Rewards...), math.IsNaN)
+	return h.rewards
 }
 
 func (h *Hindsight) clear() {
 	h.rows, h.goals, h.taken = h.rows[:0], h.goals[:0], 0
-	h.pairs.Achieved, h.pairs.Desired = h.pairs.Achieved[:0], h.pairs.Desired[:0]
+	h.pairs.Achieved, h.pairs.Desired, h.pairs.Infos = h.pairs.Achieved[:0], h.pairs.Desired[:0], h.pairs.Infos[:0]
 }
 
 // relabel chooses a row's goal, and pairs it with what each step of the window achieved.
@@ -134,6 +151,7 @@ func (h *Hindsight) followed(record int, goal *goalFeatures) []float32 {
 func (h *Hindsight) addPair(record int, desired []float32) {
 	h.pairs.Desired = h.desired.decode(h.pairs.Desired, desired)
 	h.pairs.Achieved = h.achieved.decode(h.pairs.Achieved, h.followed(record, &h.achieved))
+	h.pairs.Infos = append(h.pairs.Infos, h.replay.store.Info(record))
 }
 
 // addOwnPair takes the goal that was desired before the step, since an env may set the next one on reaching it.
@@ -149,6 +167,9 @@ func (h *Hindsight) ask(ctx context.Context) (err error) {
 	if len(h.pairs.Achieved) == 0 {
 		return nil
 	}
+	if !slices.ContainsFunc(h.pairs.Infos, func(info []byte) bool { return len(info) > 0 }) {
+		h.pairs.Infos = h.pairs.Infos[:0]
+	}
 	c.Report.UpdateTime += c.tick()
 	if !c.state.Running {
 		err = c.start(ctx)
@@ -160,6 +181,12 @@ func (h *Hindsight) ask(ctx context.Context) (err error) {
 	if err == nil {
 		return nil
 	}
+	return h.fail(err)
+}
+
+// fail drops the batches, and breaks the iteration off unless training can go on.
+func (h *Hindsight) fail(err error) error {
+	c := h.replay.c
 	h.clear()
 	_, lacks := errors.AsType[envs.NoGoalsError](err)
 	if goesOn := errors.Is(err, envs.ErrRestarting) || lacks && h.settings.HER == nil; !goesOn && c.iterating {
@@ -170,7 +197,7 @@ func (h *Hindsight) ask(ctx context.Context) (err error) {
 
 // computeRewards tells the way around a failure, since her=auto makes the request unasked.
 func (h *Hindsight) computeRewards(ctx context.Context) error {
-	const advice = "the env failed while it computed rewards for hindsight; mend that, or set her=false"
+	const advice = "the env failed while it computed rewards for hindsight; fix that, or set her=false"
 	err := h.env.ComputeRewards(ctx, &h.pairs)
 	switch _, lacks := errors.AsType[envs.NoGoalsError](err); {
 	case err == nil || lacks || ctx.Err() != nil:

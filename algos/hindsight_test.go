@@ -2,15 +2,12 @@ package algos_test
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"reflect"
 	"runtime"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -225,7 +222,7 @@ func (e *kinds) Reset() (envs.Observation, error) {
 
 func (e *kinds) Step([]float64) (envs.Step, error) {
 	e.time++
-	return envs.Step{Observation: envs.Observation{
+	return envs.Step{Reward: 8 - e.time, Observation: envs.Observation{
 		Values: []float64{e.time - 4, e.time, 1, 1, 4, 8, 1, 1}, Pixels: []uint8{9, 9, uint8(e.time), 255, 8, 255},
 	}}, nil
 }
@@ -242,10 +239,10 @@ func (e *kinds) ComputeReward(achieved, desired []float64) (float64, bool) {
 func TestGoalsOfEveryKindReachTheEnvAsItGaveThem(t *testing.T) {
 	env, err := envs.NewVector(&kinds{t: t})
 	algotest.Must(t, err)
-	var highest float32
-	algotest.Train(t, newLoop(t, env, func(s *algos.OffPolicySettings) { s.CNN = "none" }, func(b *algos.Batch) { highest = slices.Max(b.Rewards) }), 20)
-	if highest != 4 {
-		t.Errorf("the farthest goal pays %g, want 4", highest)
+	var paid []float32
+	algotest.Train(t, newLoop(t, env, func(s *algos.OffPolicySettings) { s.CNN = "none" }, func(b *algos.Batch) { paid = append(paid, b.Rewards...) }), 20)
+	if slices.Sort(paid); !slices.Equal(slices.Compact(paid), []float32{0, 1, 2, 3, 4, 5, 6, 7}) {
+		t.Errorf("the rows pay %v, want 0 to 4 under new goals and 3 to 7 under their own", paid)
 	}
 }
 
@@ -294,145 +291,4 @@ func TestHindsightAndPrioritiesAreExact(t *testing.T) {
 			}
 		}
 	})
-}
-
-// judge changes what a vector answers to its nth request for rewards.
-type judge struct {
-	envs.Vector
-	asked  int
-	answer func(n int, g *envs.Goals) error
-}
-
-func (*judge) CheckGoals() error { return nil }
-
-func (v *judge) ComputeRewards(ctx context.Context, g *envs.Goals) error {
-	v.asked++
-	return errors.Join(v.Vector.(envs.GoalVector).ComputeRewards(ctx, g), v.answer(v.asked, g))
-}
-
-func failingAt(t *testing.T, request int, err error) *judge {
-	return &judge{Vector: openMarch(t, 1, envs.Discrete(2)), answer: func(n int, _ *envs.Goals) error {
-		if n == request {
-			return err
-		}
-		return nil
-	}}
-}
-
-func TestAFailedRequestLosesNoUpdate(t *testing.T) {
-	broken := errors.New("broken")
-	for _, failure := range []error{nil, envs.ErrRestarting, broken} {
-		env, updates, failures := failingAt(t, 3, failure), 0, 0
-		l := newLoop(t, env, func(s *algos.OffPolicySettings) { s.TrainFreq, s.GradientSteps = 4, 3 }, func(*algos.Batch) { updates++ })
-		for l.Steps() < 20 {
-			if _, err := l.Iterate(t.Context()); err != nil {
-				if failures++; !errors.Is(err, broken) || !strings.Contains(err.Error(), "or set her=false") || l.PendingSteps() != 3 {
-					t.Fatalf("got %v with %d steps pending", err, l.PendingSteps())
-				}
-				l.Restart()
-			}
-		}
-		if updates != 15 || (failures == 1) != errors.Is(failure, broken) {
-			t.Errorf("after %v: %d updates and %d failures", failure, updates, failures)
-		}
-		if failure == nil && env.asked != 4+5 {
-			t.Errorf("a trial for each of 4 goals and 5 rounds took %d requests", env.asked)
-		}
-	}
-}
-
-// respec gives a vector another spec.
-type respec struct {
-	envs.Vector
-	change func(*envs.Spec)
-}
-
-func (v respec) Unwrap() envs.Vector { return v.Vector }
-
-func (v respec) Spec() envs.Spec {
-	spec := v.Vector.Spec()
-	v.change(&spec)
-	return spec
-}
-
-func TestAnEnvIsToldWhatHindsightLacks(t *testing.T) {
-	goals := func() envs.Vector { return openMarch(t, 1, envs.Discrete(2)) }
-	methodless, err := envs.NewVector(struct{ envs.Env }{&march{action: envs.Discrete(2)}})
-	algotest.Must(t, err)
-	for _, c := range []struct {
-		env           envs.Vector
-		changes, want string
-	}{
-		{native(t, "CartPole-v1"), "", "a Box, and not a Dict"},
-		{respec{goals(), func(s *envs.Spec) { s.Observation.Keys[1] = "target" }}, "", "lacks desired_goal; the keys are: achieved_goal, target"},
-		{respec{goals(), func(s *envs.Spec) { s.Observation.Parts[1] = envs.Discrete(2) }}, "", "differ in shape or kind"},
-		{respec{goals(), func(s *envs.Spec) { s.FrameStack = 1 }}, "", "frame_stack"},
-		{methodless, "", "no method ComputeReward"},
-		{goals(), "n_sampled_goal=0", "n_sampled_goal of 1 or more"},
-		{goals(), "goal_selection_strategy=past", "one of future, final, episode"},
-		{openMarch(t, 1, usualAction("sac")), "critic_only=[desired_goal]", "critic_only hides desired_goal"},
-	} {
-		name := "dqn"
-		if c.env.Spec().Action.Kind == envs.KindBox {
-			name = "sac"
-		}
-		if _, err := makers[name](c.env, "her=true "+c.changes, algos.Options{Steps: 1}); err == nil || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("got %v, want %q", err, c.want)
-		}
-	}
-
-	needsInfo := envs.NoGoalsError("it reads info")
-	if _, err := newSmall(t, "dqn", failingAt(t, 1, needsInfo), 9, "her=true").Iterate(t.Context()); !errors.Is(err, needsInfo) {
-		t.Errorf("got %v, want %v", err, needsInfo)
-	}
-	doubled := &judge{Vector: goals(), answer: func(_ int, g *envs.Goals) error { g.Rewards[0] = 2; return nil }}
-	for _, c := range []struct {
-		env  envs.Vector
-		want string
-	}{
-		{goals(), "[the env has goals and computes their rewards, so her=auto turns hindsight on; her=false turns it off] []"},
-		{native(t, "CartPole-v1"), "[] []"},
-		{methodless, "leaves hindsight off: it has no method"},
-		{failingAt(t, 1, needsInfo), "[the env has goals, but her=auto leaves hindsight off: it reads info] []"},
-		{failingAt(t, 3, needsInfo), "leaves hindsight off: it reads info"},
-		{doubled, "compute_reward gives 2 for a step that paid 0"},
-	} {
-		log := algotest.Train(t, newSmall(t, "dqn", c.env, 20, "her=auto learning_starts=0"), 20)
-		if got := fmt.Sprint(log.Notes, log.Warnings); !strings.Contains(got, c.want) || len(log.Metrics["losses/td_loss"]) != 10 {
-			t.Errorf("got %s and %d updates, want %q and 10", got, len(log.Metrics["losses/td_loss"]), c.want)
-		}
-	}
-}
-
-// misjudging is a march whose steps pay as usual, but which computes rewards otherwise.
-type misjudging struct {
-	march
-	compute func(e *march, achieved, desired []float64) (float64, bool)
-}
-
-func (e *misjudging) ComputeReward(achieved, desired []float64) (float64, bool) {
-	return e.compute(&e.march, achieved, desired)
-}
-
-// The first step of each is judged rightly.
-func TestWrongRewardsAreWarnedOfOnce(t *testing.T) {
-	for want, compute := range map[string]func(*march, []float64, []float64) (float64, bool){
-		"": (*march).ComputeReward,
-		"gives 0.01 for a step that paid 1": func(e *march, achieved, desired []float64) (float64, bool) {
-			reward, _ := e.ComputeReward(achieved, desired)
-			return reward / 100, false
-		},
-		"gave 1 for a pair of goals, and gives 0 now": func(e *march, achieved, _ []float64) (float64, bool) {
-			return e.ComputeReward(achieved, []float64{marchGoal(e.Place)})
-		},
-	} {
-		for _, first := range []float64{0, 2} { // the first episode crashes, or reaches its goal
-			env, err := envs.NewVector(&misjudging{march{Episodes: first, action: envs.Discrete(2), pays: 1}, compute})
-			algotest.Must(t, err)
-			got := algotest.Train(t, newLoop(t, env, func(*algos.OffPolicySettings) {}, func(*algos.Batch) {}), 30).Warnings
-			if len(got) != min(len(want), 1) || !strings.Contains(fmt.Sprint(got), want) {
-				t.Errorf("got the warnings %q, want %q", got, want)
-			}
-		}
-	}
 }

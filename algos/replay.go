@@ -121,7 +121,7 @@ func (r *Replay) Add(t *Transition) error {
 		record := r.store.Add(i, replay.Step{
 			Features: floats.Row(t.Features, i, c.width), Action: floats.Row(t.Actions, i, c.actionSize),
 			NextFeatures: floats.Row(t.NextFeatures, i, c.width), NextMask: floats.Row(t.NextMasks, i, c.maskSize),
-			Reward: float32(result.Reward), First: t.Times[i] == 0, Terminated: result.Terminated, Truncated: result.Truncated,
+			Info: result.GoalInfo, Reward: float32(result.Reward), First: t.Times[i] == 0, Terminated: result.Terminated, Truncated: result.Truncated,
 		})
 		if r.priorities != nil {
 			r.priorities.Added(record)

@@ -15,7 +15,7 @@ func (v *Vector) request(w *worker) wire.Open {
 	o := &v.opts
 	request := wire.Open{
 		Protocol: wire.Version, Env: o.Env, Args: o.Args, Envs: w.to - w.from, Render: o.Render, Poll: v.poll,
-		ResetOptions: o.ResetOptions, MaskSource: o.MaskSource, MultiMasks: o.MultiMasks, Batch: true, Evaluation: o.Evaluation,
+		ResetOptions: o.ResetOptions, MaskSource: o.MaskSource, MultiMasks: o.MultiMasks, Batch: true, GoalInfo: true, Evaluation: o.Evaluation,
 		TaskSeed: o.TaskSeed, SeedRange: o.SeedRange,
 	}
 	for _, wrapper := range o.Wrappers {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
@@ -21,8 +22,8 @@ func (v *Vector) CheckGoals() error {
 	return envs.NoGoalsError(fmt.Sprintf("%s does not know the request %s; upgrade gymbridge there", v.workers[0], wire.TypeComputeReward))
 }
 
-// ComputeRewards implements [envs.GoalVector]. It always asks the first env, so
-// that the number of workers changes no result.
+// ComputeRewards implements [envs.GoalVector]. Its first call opens one more copy of
+// the env to answer. If the env allows no more copies, the first one answers.
 func (v *Vector) ComputeRewards(ctx context.Context, g *envs.Goals) error {
 	codec, err := wire.NewGoalCodec(v.spec)
 	if err != nil || !slices.Contains(v.opened.Requests, wire.TypeComputeReward) {
@@ -31,11 +32,37 @@ func (v *Vector) ComputeRewards(ctx context.Context, g *envs.Goals) error {
 	if len(g.Achieved) != len(g.Desired) || len(g.Achieved)%codec.Size != 0 {
 		return fmt.Errorf("got %d achieved and %d desired values, for goals of %d each", len(g.Achieved), len(g.Desired), codec.Size)
 	}
+	if len(g.Infos) > 0 && len(g.Infos) != len(g.Achieved)/codec.Size {
+		return fmt.Errorf("got %d infos for %d pairs of goals", len(g.Infos), len(g.Achieved)/codec.Size)
+	}
 	if err := usable(ctx, v.workers); err != nil {
 		return err
 	}
+	if v.judge == nil {
+		if v.judge, err = v.openJudge(ctx); err != nil {
+			return err
+		}
+	}
+	if v.judge.Vector == nil {
+		return v.askFirstEnv(ctx, codec, g)
+	}
+	err = v.judge.computeRewards(ctx, codec, g, v.trainingStep)
+	if lack, lacks := errors.AsType[envs.NoGoalsError](err); lacks {
+		return lack
+	} else if err == nil {
+		return nil
+	}
+	_ = v.judge.close() // it has failed already
+	if v.judge = nil; v.opts.Restart != nil && ctx.Err() == nil && v.opts.Restart(err) {
+		return envs.ErrRestarting
+	}
+	return err
+}
+
+// askFirstEnv has an env that trains compute the rewards.
+func (v *Vector) askFirstEnv(ctx context.Context, codec *wire.GoalCodec, g *envs.Goals) error {
 	w := v.workers[0]
-	err = w.computeRewards(ctx, codec, g, v.opts)
+	err := w.computeRewards(ctx, codec, g, v.opts.StepTimeout, true)
 	switch lack, lacks := errors.AsType[envs.NoGoalsError](err); {
 	case err == nil:
 		return nil
@@ -48,16 +75,15 @@ func (v *Vector) ComputeRewards(ctx context.Context, g *envs.Goals) error {
 	return envs.ErrRestarting
 }
 
-func (w *worker) computeRewards(ctx context.Context, codec *wire.GoalCodec, g *envs.Goals, opts Options) error {
-	g.Rewards, g.Terminated = g.Rewards[:0], g.Terminated[:0]
-	for lo, hi := 0, 0; hi < len(g.Achieved); lo = hi {
-		hi = min(lo+codec.MostPairs()*codec.Size, len(g.Achieved))
-		codec.WritePairs(&w.pairs, g.Achieved[lo:hi], g.Desired[lo:hi])
+func (w *worker) computeRewards(ctx context.Context, codec *wire.GoalCodec, g *envs.Goals, timeout time.Duration, training bool) error {
+	g.Rewards, g.Terminated, w.pairs.Training = g.Rewards[:0], g.Terminated[:0], training
+	for len(g.Rewards)*codec.Size < len(g.Achieved) {
+		n := codec.WritePairs(&w.pairs, g, len(g.Rewards))
 		var reply wire.GoalRewards
-		if err := w.call(ctx, wire.TypeComputeReward, &w.pairs, &reply, opts.StepTimeout); err != nil {
+		if err := w.call(ctx, wire.TypeComputeReward, &w.pairs, &reply, timeout); err != nil {
 			return err
 		}
-		if err := reply.AppendTo(g, (hi-lo)/codec.Size); err != nil {
+		if err := reply.AppendTo(g, n); err != nil {
 			return fmt.Errorf("%senv %d, %s: %w", w.origin(), w.from, wire.TypeComputeReward, err)
 		}
 	}

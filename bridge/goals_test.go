@@ -37,6 +37,17 @@ class Reach(Bare):
     def __init__(self, code="-np.abs(a - d).sum(-1)", marker=""):
         self.code, self.marker = compile(code, "reward", "eval"), marker
 
+    def reset(self, *, seed=None, options=None):
+        self.first = self.observation_space.sample()
+        return self.first, {}
+
+    def step(self, action):
+        info = {"cost": action, "arm": {"torque": np.float32([action, 2])}, "mode": "fast", "is_success": True, "scan": np.zeros(999), "set": {1}}
+        return self.observation_space.sample(), 0.0, False, False, info | ({"bump": np.True_} if action else {})
+
+    def set_training_step(self, step):
+        self.level = step
+
     def compute_reward(self, a, d, info):
         if self.marker and not os.path.exists(self.marker):
             open(self.marker, "w").close()
@@ -45,6 +56,10 @@ class Reach(Bare):
 
     def compute_terminated(self, a, d, info):
         return bool(np.array_equal(a, d))
+
+class Endless(Reach):
+    def compute_terminated(self, a, d, info):
+        return False
 
 class Nested(Reach):
     goal = spaces.Dict(x=spaces.Discrete(9), y=spaces.Box(0, 9, (1,), np.float64))
@@ -73,6 +88,25 @@ class Counting(Bare):
     def step(self, action):
         return self.observation_space.sample(), self.calls, False, False, {}
 
+class Tallying(Counting):
+    def __init__(self, log):
+        self.log = open(log, "ab", buffering=0)
+
+    def compute_reward(self, a, d, info):
+        self.log.write(b".")
+        return -np.abs(a - d).sum(-1)
+
+class Lone(Counting):
+    def __init__(self, lock):
+        os.mkdir(lock)
+
+class Numbered(Counting):
+    def __init__(self, rank):
+        self.rank = rank
+
+    def compute_reward(self, a, d, info):
+        return self.rank - np.abs(a - d).sum(-1)
+
 class NoInfo(Reach):
     def compute_terminated(self, a, d):
         return False
@@ -84,11 +118,11 @@ class Forwarding(gymnasium.Wrapper):
 def forwarding():
     return Forwarding(NoInfo())
 
-def wrapped():
-    return gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.Wrapper(Reach()))
+def wrapped(**args):
+    return gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.Wrapper(Reach(**args)))
 
-def batch(kind):
-    return getattr(vector, kind)([wrapped] * 2)
+def batch(kind, **args):
+    return getattr(vector, kind)([lambda: wrapped(**args)] * 2)
 `
 
 func goalsFile(t *testing.T) string {
@@ -148,19 +182,82 @@ func TestRewardsAreRightHoweverTheEnvComputesThem(t *testing.T) {
 }
 
 func TestAVectorisedRewardTakesFewCalls(t *testing.T) {
-	v := openGoals(t, "Counting", bridge.Options{})
-	calls := func(pairs int) float64 {
+	log := filepath.Join(t.TempDir(), "calls")
+	v := openGoals(t, "Tallying", bridge.Options{Args: envs.Args{"log": log}})
+	calls := func(pairs int) int {
 		g := somePairs(pairs)
 		must(t, v.ComputeRewards(t.Context(), g))
 		if slices.Contains(g.Terminated, true) {
 			t.Error("a task ends, though the env cannot say so")
 		}
-		results, err := v.Step(t.Context(), []float64{0})
+		dots, err := os.ReadFile(log)
 		must(t, err)
-		return results[0].Reward
+		return len(dots)
 	}
 	if onTrial := calls(3000); calls(10_000)-onTrial != 2 {
 		t.Error("after the trial, a batch takes more than its own call and a check")
+	}
+}
+
+func TestAnEnvThatTrainsComputesNoRewards(t *testing.T) {
+	v := openGoals(t, "Counting", bridge.Options{})
+	must(t, v.ComputeRewards(t.Context(), somePairs(3)))
+	results, err := v.Step(t.Context(), []float64{0})
+	if must(t, err); results[0].Reward != 0 || len(results[0].GoalInfo) > 0 {
+		t.Errorf("the env that trains got %g calls, and sends the info %v that it never reads", results[0].Reward, results[0].GoalInfo)
+	}
+
+	g := &envs.Goals{Achieved: []float64{0, 0}, Desired: []float64{0, 0}}
+	must(t, openGoals(t, "Numbered", bridge.Options{Args: envs.Args{"rank": "{index}"}, FirstIndex: new(10)}).ComputeRewards(t.Context(), g))
+	if g.Rewards[0] != 12 {
+		t.Errorf("copy %g answers, but 10 trains and 11 is for evaluation", g.Rewards[0])
+	}
+}
+
+func TestTheOnlyCopyComputesRewardsUnlessThatChangesIt(t *testing.T) {
+	wantDistances(t, openGoals(t, "Reach", bridge.Options{NoExtraCopy: true}), 3)
+	err := openGoals(t, "Lone", bridge.Options{Args: envs.Args{"lock": filepath.Join(t.TempDir(), "lock")}}).ComputeRewards(t.Context(), somePairs(3))
+	lack, _ := errors.AsType[envs.NoGoalsError](err)
+	wantText(t, lack.Error(), "changes its attribute calls")
+}
+
+// withInfos gives pair i the info of a step with the action i mod 2.
+func withInfos(t *testing.T, v envs.Vector, g *envs.Goals) *envs.Goals {
+	t.Helper()
+	var infos [2][]byte
+	for action := range infos {
+		results, err := v.Step(t.Context(), slices.Repeat([]float64{float64(action)}, v.Len()))
+		must(t, err)
+		infos[action] = slices.Clone(results[v.Len()-1].GoalInfo)
+	}
+	for i := range len(g.Achieved) / 2 {
+		g.Infos = append(g.Infos, infos[i%2])
+	}
+	return g
+}
+
+func TestARewardReadsItsStepsInfoAtTheCurrentLevel(t *testing.T) {
+	const all = "info['cost'] + info['arm']['torque'].prod() + info.get('bump', 0) + (info['mode'] == 'slow')"
+	for _, c := range []struct {
+		name, env string
+		args      envs.Args
+	}{
+		{"one at a time", "Reach", envs.Args{"code": "self.level - np.abs(a - d).sum(-1) - (" + all + ")"}},
+		{"in batches", "Reach", envs.Args{"code": "self.level - np.abs(a - d).sum(axis=1) - [" + all + " for info in info]"}},
+		{"in a vector env", "batch", envs.Args{"kind": "SyncVectorEnv", "code": "self.level - np.abs(a - d).sum(-1) - 4 * info['cost']"}},
+	} {
+		v := openGoals(t, c.env, bridge.Options{Args: c.args})
+		g := withInfos(t, v, somePairs(5))
+		g.Infos[4] = nil
+		for _, level := range []int{100, 200} {
+			must(t, v.SetTrainingStep(t.Context(), level))
+			must(t, v.ComputeRewards(t.Context(), g))
+			for i, got := range g.Rewards {
+				if want := float64(level-4*(i%2)) - distance(g.Achieved[2*i:], g.Desired[2*i:]); i < 4 && got != want || i == 4 && !math.IsNaN(got) {
+					t.Errorf("%s: pair %d gives %g, want %g, or NaN without an info", c.name, i, got, want)
+				}
+			}
+		}
 	}
 }
 
@@ -176,10 +273,14 @@ func TestAnEnvSaysWhatItLacksForGoals(t *testing.T) {
 		{"Reach", envs.Args{"code": "None"}, "compute_reward returns a value that is None"},
 		{"Reach", envs.Args{"code": "a[..., 0] * np.nan"}, "compute_reward returns nan"},
 		{"forwarding", nil, "compute_terminated takes (a, d), and not (achieved_goal, desired_goal, info)"},
-		{"Reach", envs.Args{"code": "-np.abs(a - d).sum(-1) - info.get('effort', 0)"}, "compute_reward reads info['effort']"},
+		{"Reach", envs.Args{"code": "-np.abs(a - d).sum(-1) - len(info.get('scan', ()))"}, "reads info['scan'], but a replay keeps only"},
+		{"Reach", envs.Args{"code": "-np.abs(a - d).sum(-1) + info['is_success']"}, "true only of the step's own goal"},
+		{"Reach", envs.Args{"code": "-np.abs(a - self.first['desired_goal']).sum(-1)"}, "once the env has another goal"},
+		{"Reach", envs.Args{"code": "-np.abs(a - 3).sum(-1)"}, "whatever desired_goal it is given"},
+		{"Endless", envs.Args{"code": "info['cost']"}, "whatever desired_goal it is given"},
 	} {
 		v := openGoals(t, c.env, bridge.Options{Args: c.args})
-		lack, ok := errors.AsType[envs.NoGoalsError](v.ComputeRewards(t.Context(), somePairs(3)))
+		lack, ok := errors.AsType[envs.NoGoalsError](v.ComputeRewards(t.Context(), withInfos(t, v, somePairs(3))))
 		if wantText(t, lack.Error(), c.want); !ok {
 			t.Errorf("%s: got no NoGoalsError", c.env)
 		}
@@ -204,7 +305,7 @@ func TestAFailureInComputeReward(t *testing.T) {
 		t.Fatalf("got %v, want ErrRestarting", err)
 	}
 	results, err := v.Step(t.Context(), []float64{0})
-	if must(t, err); !results[0].Skipped || restarts != 1 {
+	if must(t, err); results[0].Skipped || restarts != 1 {
 		t.Errorf("the next step is %+v, after %d restarts", results[0], restarts)
 	}
 	wantDistances(t, v, 3)
@@ -215,6 +316,8 @@ func TestAPythonServerComputesRewards(t *testing.T) {
 	file := goalsFile(t) + ":Reach"
 	v := open(t, bridge.Options{Env: file, Remotes: []string{servePython(t, file).url}})
 	wantDistances(t, v, 70_000)
+	must(t, run(t.Context(), v, 0))
+	must(t, v.ComputeRewards(t.Context(), withInfos(t, v, somePairs(20_000))))
 }
 
 func TestAGoServerComputesRewards(t *testing.T) {

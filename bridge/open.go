@@ -80,6 +80,8 @@ type Options struct {
 	// RefuseNormalizers makes it an error, and not a warning, that wrappers scale
 	// observations or rewards by running statistics.
 	RefuseNormalizers bool
+	// NoExtraCopy has the first env compute rewards for hindsight. Otherwise one more copy is opened for that.
+	NoExtraCopy bool
 	// Restart, if set, is asked whether to replace a worker that has failed. If so,
 	// its envs' step is [envs.Result.Skipped]. Groups may call it at the same time.
 	Restart func(failure error) bool

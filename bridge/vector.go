@@ -23,6 +23,7 @@ type Vector struct {
 	connect  connectFunc
 	poll     bool
 	workers  []*worker
+	judge    *judge // nil before the first ComputeRewards
 	codec    *wire.Codec
 	check    *envs.Checker
 
@@ -161,8 +162,9 @@ func (v *Vector) Render(ctx context.Context) (img image.Image, err error) {
 // Close has every env closed, interrupting any that is busy, and ends the
 // workers. It reports what went wrong in closing, not earlier failures.
 func (v *Vector) Close() error {
-	errs := make([]error, len(v.workers))
+	errs := make([]error, len(v.workers)+1)
 	var group sync.WaitGroup
+	group.Go(func() { errs[len(v.workers)] = v.judge.close() })
 	for i, w := range v.workers {
 		group.Go(func() { errs[i] = w.close() })
 	}

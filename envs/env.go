@@ -85,6 +85,8 @@ type Step struct {
 	Terminated, Truncated bool
 	// Info holds optional measurements, which are logged per episode.
 	Info map[string]float64
+	// GoalInfo is the packed info of a Python env whose compute_reward may read it. See [Goals].
+	GoalInfo []byte
 }
 
 // Done reports whether the episode ended.

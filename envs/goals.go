@@ -1,6 +1,7 @@
 package envs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,16 +20,19 @@ const (
 // as hindsight needs. Its observation is a Dict with [AchievedGoal] and [DesiredGoal].
 type GoalEnv interface {
 	// ComputeReward returns the reward of a step that led to one goal while another
-	// was desired, and whether that ends the task. It must depend on nothing else.
-	// Each goal is its leaves end to end, valid only during the call.
+	// was desired, and whether that ends the task. It must depend on nothing else,
+	// and change nothing. Each goal is its leaves end to end, valid only during the call.
 	ComputeReward(achieved, desired []float64) (reward float64, terminated bool)
 }
 
 // Goals are pairs of goals, a row for each, and what an env makes of them.
 type Goals struct {
 	Achieved, Desired []float64
-	Rewards           []float64
-	Terminated        []bool
+	// Infos is empty, or has the [Step.GoalInfo] of the step that achieved each goal.
+	Infos [][]byte
+	// A reward is NaN if the env needs the pair's info, and that is empty.
+	Rewards    []float64
+	Terminated []bool
 }
 
 // GoalVector is a [Vector] that may hold goal envs. Get it by [AsGoalVector].
@@ -45,7 +49,7 @@ type NoGoalsError string
 
 func (e NoGoalsError) Error() string { return string(e) }
 
-// ErrRestarting means that an env has failed, and that the next step replaces it.
+// ErrRestarting means that an env has failed, and that it is replaced before it is next needed.
 var ErrRestarting = errors.New("an env has failed, and awaits its restart")
 
 // AsGoalVector returns v, or the Vector that its Unwrap method leads to, if that
@@ -126,6 +130,16 @@ func (v *vector) CheckGoals() error {
 		return NoGoalsError("it has no method ComputeReward(achieved, desired []float64) (float64, bool), as in envs.GoalEnv")
 	}
 	return nil
+}
+
+// ComputeRewards undoes any change that ComputeReward makes to the env, since that env trains.
+func (v snapshotVector) ComputeRewards(ctx context.Context, g *Goals) error {
+	env := v.envs[0].(Snapshotter)
+	snapshot, err := env.Snapshot()
+	if err != nil {
+		return err
+	}
+	return cmp.Or(v.vector.ComputeRewards(ctx, g), env.Restore(snapshot))
 }
 
 func (v *vector) ComputeRewards(ctx context.Context, g *Goals) error {

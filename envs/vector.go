@@ -184,6 +184,7 @@ func (v *vector) tell(env Env) {
 func (s *Step) CopyFrom(src Step) {
 	s.Observation.CopyFrom(src.Observation)
 	s.Reward, s.Terminated, s.Truncated = src.Reward, src.Terminated, src.Truncated
+	s.GoalInfo = append(s.GoalInfo[:0], src.GoalInfo...)
 	if s.Info == nil {
 		s.Info = maps.Clone(src.Info)
 		return

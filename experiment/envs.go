@@ -14,7 +14,7 @@ import (
 // ones again: from any folder, and in later Gymnasiums.
 func (r *run) openEnvs(ctx context.Context) (err error) {
 	c := &r.config
-	how := opening{OpenOptions: OpenOptions{Stderr: r.opts.Log, Seed: c.Seed}}
+	how := opening{OpenOptions: OpenOptions{Stderr: r.opts.Log, Seed: c.Seed}, noExtraCopy: c.EvalEnv == "shared"}
 	if c.EnvRestarts > 0 {
 		how.restart = r.mayRestart
 	}

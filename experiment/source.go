@@ -67,8 +67,9 @@ type OpenOptions struct {
 // opening is how a run opens its envs.
 type opening struct {
 	OpenOptions
-	evaluation bool
-	restart    func(failure error) bool
+	evaluation  bool
+	noExtraCopy bool
+	restart     func(failure error) bool
 }
 
 // Open returns n copies of the env, or all of a Python vector env. They are a
@@ -177,6 +178,7 @@ func (s Source) openPlain(ctx context.Context, n int, how opening) (envs.Vector,
 		Wrappers: s.Wrappers, ResetOptions: s.ResetOptions, Evaluation: how.evaluation, FirstIndex: s.FirstIndex,
 		Seeds: envs.Seeds(how.Seed, purpose, min(max(n, 1), 1<<16)), MaskSource: cmp.Or(s.MaskSource, "info"), MultiMasks: s.MultiMasks,
 		Isolate: bridge.Isolation(s.Isolate), Restart: how.restart, TaskSeed: s.TaskSeed, SeedRange: s.SeedRange, RefuseNormalizers: s.RefuseNormalizers,
+		NoExtraCopy: how.noExtraCopy,
 	})
 	switch {
 	case err == nil:

@@ -39,7 +39,7 @@ func (l *Learner) withoutHindsight(err error) error {
 	case !ok:
 		return err
 	case l.settings.HER != nil:
-		return fmt.Errorf("her does not suit this env: %w; mend that, or set her=false", lack)
+		return fmt.Errorf("her does not suit this env: %w; fix that, or set her=false", lack)
 	}
 	l.her = hindsight{note: fmt.Sprint("the env has goals, but her=auto leaves hindsight off: ", lack)}
 	return nil

@@ -151,8 +151,16 @@ func (d *Decoder) observation(c *Codec, dst *envs.Observation) {
 
 func (d *Decoder) info(dst *envs.Step) {
 	clear(dst.Info)
+	dst.GoalInfo = dst.GoalInfo[:0]
 	for n := d.length(d.unpack.DecodeMapLen()); n > 0 && d.err == nil; n-- {
-		name, value := d.bytes(), d.float()
+		name := d.bytes()
+		if len(name) == 0 {
+			if code, _ := d.unpack.PeekCode(); msgpcode.IsBin(code) {
+				dst.GoalInfo = append(dst.GoalInfo[:0], d.bytes()...)
+				continue
+			}
+		}
+		value := d.float()
 		if math.IsNaN(value) || math.IsInf(value, 0) || len(dst.Info) == maxInfoKeys {
 			continue
 		}

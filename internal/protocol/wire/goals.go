@@ -9,8 +9,11 @@ import (
 
 // GoalPairs is a compute_reward request: values of the two goals' spaces, end to end.
 type GoalPairs struct {
-	Achieved []byte `msgpack:"achieved"`
-	Desired  []byte `msgpack:"desired"`
+	Achieved []byte   `msgpack:"achieved"`
+	Desired  []byte   `msgpack:"desired"`
+	Infos    [][]byte `msgpack:"infos,omitempty"`
+	// Training says that the env that is asked also trains, so it must not change.
+	Training bool `msgpack:"training,omitempty"`
 }
 
 // GoalRewards is the reply to [GoalPairs]: a float64 and a bool for each pair,
@@ -37,15 +40,24 @@ func NewGoalCodec(spec envs.Spec) (*GoalCodec, error) {
 	return &GoalCodec{achieved.Size(), Codec{action: newLayout(achieved)}, Codec{action: newLayout(desired)}}, nil
 }
 
-// MostPairs returns how many to put in a request, so that every server takes it.
-func (c *GoalCodec) MostPairs() int {
-	const overhead = 1 << 10
-	return max(1, (MaxOpen-overhead)/(c.achieved.action.bytes+c.desired.action.bytes))
-}
-
-// WritePairs fills a request, in the memory that it has.
-func (c *GoalCodec) WritePairs(dst *GoalPairs, achieved, desired []float64) {
-	dst.Achieved, dst.Desired = c.achieved.appendActions(dst.Achieved[:0], achieved), c.desired.appendActions(dst.Desired[:0], desired)
+// WritePairs fills a request, in the memory that it has, with as many pairs from
+// the given one on as every server takes. It returns their number.
+func (c *GoalCodec) WritePairs(dst *GoalPairs, g *envs.Goals, first int) (n int) {
+	const overhead, binHeader = 1 << 10, 5
+	for room := MaxOpen - overhead; (first+n)*c.Size < len(g.Achieved); n++ {
+		if room -= c.achieved.action.bytes + c.desired.action.bytes; len(g.Infos) > 0 {
+			room -= binHeader + len(g.Infos[first+n])
+		}
+		if room < 0 && n > 0 {
+			break
+		}
+	}
+	if dst.Infos = nil; len(g.Infos) > 0 {
+		dst.Infos = g.Infos[first : first+n]
+	}
+	lo, hi := first*c.Size, (first+n)*c.Size
+	dst.Achieved, dst.Desired = c.achieved.appendActions(dst.Achieved[:0], g.Achieved[lo:hi]), c.desired.appendActions(dst.Desired[:0], g.Desired[lo:hi])
+	return n
 }
 
 // ReadPairs fills the goals of dst.
@@ -81,7 +93,8 @@ func (r GoalRewards) AppendTo(g *envs.Goals, n int) error {
 	}
 	for i, flag := range r.Terminated {
 		reward := math.Float64frombits(le.Uint64(r.Rewards[8*i:]))
-		if !(math.Abs(reward) <= math.MaxFloat32) {
+		unknown := math.IsNaN(reward) && (len(g.Infos) == 0 || len(g.Infos[len(g.Rewards)]) == 0)
+		if !unknown && !(math.Abs(reward) <= math.MaxFloat32) {
 			return fmt.Errorf("the reward is %v; it must be finite, also where the two goals are equal", reward)
 		}
 		g.Rewards, g.Terminated = append(g.Rewards, reward), append(g.Terminated, flag != 0)

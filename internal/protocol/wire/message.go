@@ -46,6 +46,7 @@ type Open struct {
 	MultiMasks    bool           `msgpack:"multi_masks,omitempty"`
 	Batch         bool           `msgpack:"batch,omitempty"`
 	Evaluation    bool           `msgpack:"evaluation,omitempty"`
+	GoalInfo      bool           `msgpack:"goal_info,omitempty"`
 	NextStepReset bool           `msgpack:"next_step_reset,omitempty"`
 }
 

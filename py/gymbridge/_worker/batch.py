@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
@@ -64,8 +64,8 @@ class Batch:
             own.append(lambda *args: self._core.call(name, *args))
         return own
 
-    def adopt(self, observation: Codec, masks: Masks) -> None:
-        self._encode, self._masks = observation.encode, masks
+    def adopt(self, observation: Codec, masks: Masks, measure: Callable[[Any], Any]) -> None:
+        self._encode, self._masks, self._measure = observation.encode, masks, measure
         self._mask_methods = self.methods(METHOD) if masks.by_method else []
 
     def _reset(self, seed: Any, **more: Any) -> tuple[Any, Any]:
@@ -120,7 +120,7 @@ class Batch:
                 first = observation[0], None  # a stand-in, whose action is skipped
             flags = bool(terminated[i]), bool(truncated[i])
             reward = values.scalar(rewards[i], "reward")
-            rows.append((observation, reward, *flags, values.measurements(info), first))
+            rows.append((observation, reward, *flags, self._measure(info), first))
         if self._mode == "NextStep":
             self._resetting = ended & ~self._resetting
         return rows

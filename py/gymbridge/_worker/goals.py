@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import inspect
+import itertools
 import math
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import gymnasium
 import numpy as np
 
-from . import layers, values
+from . import infos, layers, values
+from .infos import LacksError, NeedsInfoError, NoInfo
 from .protocol import BridgeError
 from .spaces import Array, Codec, Leaf, Product
 from .wire import malformed
@@ -21,31 +24,6 @@ _KEYS = "achieved_goal", "desired_goal"
 # then one in each batch.
 _PAIRS_ON_TRIAL = 2048
 _LARGEST = float(np.finfo(np.float32).max)
-
-
-class _LacksError(BaseException):
-    """The env cannot judge goals. It is no Exception, so that envs do not swallow it."""
-
-
-class _NoInfo(dict[Any, Any]):
-    """Stands in for a step's info. A default in place of a real entry would give wrong rewards."""
-
-    def __missing__(self, key: Any) -> NoReturn:
-        raise _LacksError(f"reads info[{key!r}], which a replay does not keep")
-
-    def get(self, key: Any, default: Any = None) -> Any:
-        return self[key]
-
-    def __contains__(self, key: Any) -> bool:
-        return super().__contains__(key) or self[key]
-
-    def __bool__(self) -> bool:
-        return True
-
-    def _read_all(self) -> NoReturn:
-        raise _LacksError("reads info, which a replay does not keep")
-
-    __iter__ = __len__ = keys = values = items = copy = _read_all
 
 
 class _Pairs:
@@ -63,11 +41,29 @@ class _Pairs:
             for codec, part in zip(codecs, data, strict=True)
         ]
 
+        self.packed_infos: list[bytes] = body.get("infos") or [b""] * self.count
+        listed = type(self.packed_infos) is list and len(self.packed_infos) == self.count
+        if not listed or not {bytes, type(None)}.issuperset(map(type, self.packed_infos)):
+            raise malformed("compute_reward takes a bin of info, or nil, for each pair")
+        self._infos: Array | None = None
+
+    def with_infos(self, rows: list[int]) -> _Pairs:
+        """Return some of the pairs, with their infos as Stable-Baselines3 gives them."""
+        chosen = copy.copy(self)
+        chosen.count, chosen._infos = len(rows), np.empty(len(rows), object)
+        chosen._goals = [(codec, data[rows]) for codec, data in self._goals]
+        for i, row in enumerate(rows):
+            chosen._infos[i] = infos.unpack(self.packed_infos[row])
+        return chosen
+
     def batch(self, rows: slice) -> list[Any]:
-        return [_stacked(codec, data[rows]) for codec, data in self._goals]
+        info = NoInfo() if self._infos is None else self._infos[rows]
+        return [*(_stacked(codec, data[rows]) for codec, data in self._goals), info]
 
     def each(self, rows: slice) -> Any:
-        return zip(*map(_unstacked, self.batch(rows)), strict=True)
+        achieved, desired, info = self.batch(rows)
+        each_info = itertools.repeat(info) if self._infos is None else info
+        return zip(_unstacked(achieved), _unstacked(desired), each_info, strict=False)
 
 
 def _stacked(codec: Codec, rows: Array) -> Any:
@@ -93,19 +89,20 @@ class _Method:
         """Take the method of each layer of the env. The first is called, and may call the rest."""
         self._name, self._method, self._methods = name, methods[0], methods
         self._takes_batches, self._on_trial = True, _PAIRS_ON_TRIAL
+        self.may_read_info = infos.may_read_info(self._method)
 
     def __call__(self, pairs: _Pairs) -> Array:
         try:
             answers = self._batched(pairs) if self._takes_batches else None
             if answers is None:
                 answers = self._one_by_one(pairs, slice(None))
-        except _LacksError as error:
-            raise _LacksError(f"its {self._name} {error}") from None
+        except LacksError as error:
+            raise type(error)(f"its {self._name} {error}") from None
         except TypeError:
             self._check_signatures()
             raise
         if (wrong := answers[~(np.abs(answers) <= _LARGEST)]).size:
-            raise _LacksError(
+            raise LacksError(
                 f"its {self._name} returns {wrong[0]}; "
                 "it must be finite, also where the two goals are equal"
             )
@@ -118,7 +115,7 @@ class _Method:
                 try:
                     signature.bind(None, None, None)
                 except TypeError:
-                    raise _LacksError(
+                    raise LacksError(
                         f"its {self._name} takes ({', '.join(signature.parameters)}), "
                         "and not (achieved_goal, desired_goal, info)"
                     ) from None
@@ -126,9 +123,9 @@ class _Method:
     def _batched(self, pairs: _Pairs) -> Array | None:
         """Return the answers to one call, unless they show that the method is not vectorised."""
         try:
-            answers = self._method(*pairs.batch(slice(None)), _NoInfo())
+            answers = self._method(*pairs.batch(slice(None)))
             answers = np.asarray(answers, np.float64).reshape(pairs.count)
-        except (Exception, _LacksError):  # one by one, a real fault shows again
+        except Exception:  # one by one, a real fault shows again
             self._takes_batches = False
             return None
         if self._on_trial > 0:
@@ -141,28 +138,31 @@ class _Method:
         return answers if self._takes_batches else None
 
     def _one_by_one(self, pairs: _Pairs, rows: slice) -> Array:
-        method, info = self._method, _NoInfo()
+        method = self._method
         try:
-            answers = [method(achieved, desired, info) for achieved, desired in pairs.each(rows)]
+            answers = [method(*arguments) for arguments in pairs.each(rows)]
         except Exception as error:
             try:  # it may take nothing but batches
                 indices = range(pairs.count)[rows]
-                answers = [method(*pairs.batch(slice(i, i + 1)), info) for i in indices]
+                answers = [method(*pairs.batch(slice(i, i + 1))) for i in indices]
             except Exception:
                 raise error from None
         if not {bool, float}.issuperset(map(type, answers)):
             try:
                 answers = [values.scalar(answer, "returns a value that") for answer in answers]
             except BridgeError as error:
-                raise _LacksError(str(error)) from None
+                raise LacksError(str(error)) from None
         return np.array(answers, np.float64)
 
 
 class Goals:
     """The first env of a worker, as a judge of goals."""
 
-    def __init__(self, env: Any, observation: Codec) -> None:
+    def __init__(self, env: Any, observation: Codec, keeps_info: bool) -> None:
         self._codecs: list[Codec] = []
+        # Steps carry their info if a method may read it, but it is unpacked only once one has.
+        self._packs_info = self._reads_info = False
+        self.measure: Callable[[Any], dict[str, Any]] = values.measurements
         self.lacks = ""  # said only of an env whose observation has goals
         parts = {}
         if isinstance(observation, Product) and observation.keys:
@@ -181,6 +181,10 @@ class Goals:
         self._reward, self._terminated = find("compute_reward"), find("compute_terminated")
         if self._reward:
             self._codecs = [parts[key] for key in _KEYS]
+            self._layers = [layer for holder in holders for layer in layers.layers(holder)]
+            methods = filter(None, (self._reward, self._terminated))
+            if keeps_info and any(method.may_read_info for method in methods):
+                self._packs_info, self.measure = True, _measure_and_pack
         elif isinstance(core, gymnasium.vector.AsyncVectorEnv):
             self.lacks = "an AsyncVectorEnv keeps compute_reward out of reach; name the single env"
         else:
@@ -192,22 +196,64 @@ class Goals:
 
     def compute(self, body: Any) -> dict[str, Any]:
         """Answer a compute_reward request."""
-        if not self.usable or not self._reward:
+        if not self.usable:
             raise malformed("compute_reward is not among this env's requests")
         pairs = _Pairs(self._codecs, body)
+        before = self._attributes() if body.get("training") else None
         try:
-            rewards = self._reward(pairs)
-            terminated = self._ends(pairs)
-        except _LacksError as error:
+            rewards, terminated = self._judge(pairs)
+        except LacksError as error:
             return {"lacks": str(error)}
         except NotImplementedError:
             return {"lacks": "its compute_reward is not implemented"}
-        return {"rewards": rewards.astype("<f8").tobytes(), "terminated": terminated}
+        if before is not None and (changed := self._attributes() - before):
+            name = min(name for _, name, _ in changed)
+            return {
+                "lacks": f"computing rewards changes its attribute {name}, "
+                "and there is no copy of the env but those that train"
+            }
+        return {"rewards": rewards.astype("<f8").tobytes(), "terminated": terminated.tobytes()}
 
-    def _ends(self, pairs: _Pairs) -> bytes:
+    def _judge(self, pairs: _Pairs) -> tuple[Array, Array]:
+        """Return the rewards and the ends. A reward is NaN if it needs an info that is missing."""
+        assert self._reward
+        if not self._reads_info:
+            try:
+                return self._reward(pairs), self._ends(pairs)
+            except NeedsInfoError:
+                if not self._packs_info:
+                    raise
+                self._reads_info = True
+        rewards, terminated = np.full(pairs.count, np.nan), np.zeros(pairs.count, bool)
+        if rows := [row for row, info in enumerate(pairs.packed_infos) if info]:
+            known = pairs.with_infos(rows)
+            rewards[rows], terminated[rows] = self._reward(known), self._ends(known)
+        return rewards, terminated
+
+    def _attributes(self) -> set[tuple[int, str, bytes | str | int]]:
+        """Return a fingerprint of each attribute of the env and its wrappers."""
+        return {
+            (depth, name, _fingerprint(value))
+            for depth, layer in enumerate(self._layers)
+            for name, value in getattr(layer, "__dict__", {}).items()
+        }
+
+    def _ends(self, pairs: _Pairs) -> Array:
         if self._terminated:
             try:
-                return bytes((self._terminated(pairs) != 0).tobytes())
+                return self._terminated(pairs).astype(bool)
             except NotImplementedError:  # as Gymnasium-Robotics' GoalEnv leaves it
                 self._terminated = None
-        return bytes(pairs.count)
+        return np.zeros(pairs.count, bool)
+
+
+def _measure_and_pack(info: Any) -> dict[str, Any]:
+    return {**values.measurements(info), "": infos.pack(info)}
+
+
+def _fingerprint(value: Any) -> bytes | str | int:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tobytes()
+    if isinstance(value, np.random.Generator):
+        return repr(value.bit_generator.state)
+    return repr(value) if isinstance(value, int | float | str) else id(value)

@@ -27,7 +27,7 @@ from .masks import METHOD, Masks
 from .protocol import PROTOCOL, BridgeError
 from .request import FEATURES, Open, are_seeds, is_count
 from .spaces import as_numbers, codec, violation, without_text
-from .values import FLOATS, OLD_API, Observation, check_step, flag, is_info, measurements, scalar
+from .values import FLOATS, OLD_API, Observation, check_step, flag, is_info, scalar
 from .wire import malformed
 
 _PACKAGES = ("gymnasium", "numpy", "msgpack", "mujoco", "Box2D", "ale_py")
@@ -78,10 +78,10 @@ class Host:
         self._mask_methods = [found[0] if found else None for found in methods(METHOD)]
         has_method = self._mask_methods[0] is not None
         self._masks = Masks(self._action, request.mask_source, request.multi_masks, has_method)
+        self._goals = Goals(env, self._observation, request.goal_info)
         if batch:
-            batch.adopt(self._observation, self._masks)
+            batch.adopt(self._observation, self._masks, self._goals.measure)
         self._curricula = methods("set_training_step")
-        self._goals = Goals(env, self._observation)
         useful = {
             "compute_reward": self._goals.usable,
             "training_step": any(self._curricula),
@@ -226,7 +226,7 @@ class Host:
             truncated = truncated or elapsed[index] == self._cutoff
             if masks.size:
                 mask = masks.read(info, self._mask_methods[index], terminated or truncated)
-            info = measurements(info)
+            info = self._goals.measure(info)
             if terminated or truncated:
                 first = self._reset(index, None)
                 if self._request.next_step_reset:

@@ -43,13 +43,14 @@ class Open:
     batch: bool
     evaluation: bool
     next_step_reset: bool
+    goal_info: bool
 
     @classmethod
     def parse(cls, body: Any) -> Open:
         if type(body) is not dict:
             raise malformed("an open request is a map")
         check_version(body.get("protocol"))
-        flags = "render", "multi_masks", "batch", "evaluation", "next_step_reset"
+        flags = "render", "multi_masks", "batch", "evaluation", "next_step_reset", "goal_info"
         request = cls(
             body.get("env", ""),
             body.get("args") or {},
