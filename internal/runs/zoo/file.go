@@ -24,6 +24,7 @@ import (
 type File struct {
 	path    string
 	entries []entry
+	aliased map[*yaml.Node]bool
 	// second is the line at which another YAML document starts, or 0.
 	second int
 }
@@ -53,7 +54,8 @@ func Parse(path string, text []byte) *File {
 		return nil
 	}
 	readBooleans(&document)
-	f := &File{path: path}
+	f := &File{path: path, aliased: map[*yaml.Node]bool{}}
+	findAliased(&document, f.aliased)
 	if decoder.Decode(&extra) == nil && extra.Content[0].Tag != "!!null" {
 		f.second = extra.Line
 	}
@@ -111,6 +113,31 @@ func (e entry) isForEnv() bool {
 	}
 	return name == "default" || name == "atari" || version.MatchString(name) ||
 		slices.ContainsFunc(e.value.Content, func(n *yaml.Node) bool { return n.Value == "n_timesteps" })
+}
+
+var settingName = regexp.MustCompile(`^[a-z][\w.]*$`)
+
+// isMisplaced reports whether a top-level key is a setting that has lost its indent, which no env
+// would get. A value that an alias refers to is in use wherever it stands.
+func (e entry) isMisplaced(aliased map[*yaml.Node]bool) bool {
+	switch {
+	case aliased[e.value]:
+		return false
+	case e.value.Kind != yaml.MappingNode:
+		return true
+	}
+	// The entry of a class may lack both a version and n_timesteps, but its name does not look like a setting's.
+	return !e.isForEnv() && settingName.MatchString(e.name.Value)
+}
+
+// findAliased adds the nodes that aliases below node refer to.
+func findAliased(node *yaml.Node, aliased map[*yaml.Node]bool) {
+	if node.Alias != nil {
+		aliased[node.Alias] = true
+	}
+	for _, child := range node.Content {
+		findAliased(child, aliased)
+	}
 }
 
 // Run is what a file means for one learner on one env.
@@ -179,7 +206,7 @@ func (f *File) find(env string) (entry, error) {
 		if e.isSearch() {
 			return entry{}, usage.Errorf("%s, line %d: search is for %s tune, and only once; remove it", f.path, e.name.Line, program.Name())
 		}
-		if e.value.Kind != yaml.MappingNode && e.value.Anchor == "" {
+		if e.isMisplaced(f.aliased) && e.name.Value != id(env) {
 			return entry{}, usage.Errorf("%s, line %d: %s is not an env with settings under it; in an RL Zoo file, indent each setting under its env", f.path, e.name.Line, e.name.Value)
 		}
 		names = append(names, e.name.Value)

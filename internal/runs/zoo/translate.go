@@ -81,7 +81,9 @@ func (t *translation) read(node *yaml.Node) (*keys, error) {
 		return nil, err
 	}
 	for key, value := range nodes {
-		t.lines[key] = value.Line
+		if t.lines[key] = value.Line; value.Tag == "!!null" && value.Value == "" {
+			k.refuse(key, "has nothing under it; indent its keys further than it, or remove it")
+		}
 	}
 	return k, nil
 }

@@ -158,6 +158,13 @@ func TestKeysAreRefusedByName(t *testing.T) {
 	expectRefusal(t, entry(""), "ppo Maze-v0 preset=tuned", "leave out --preset")
 	expectRefusal(t, "Maze-v0: {gamma: 0.9}", "ppo Maze-v0", "n_timesteps is missing")
 	expectRefusal(t, entry("")+"gamma: 0.9", "ppo Maze-v0", "line 5: gamma is not an env")
+	for _, setting := range []string{
+		"policy_kwargs:\n  net_arch: [8]", "normalize: {norm_obs: true}", "env_kwargs: &unused {g: 2}", "gamma: &unused 0.9", "polcy_kwargs: {}",
+	} {
+		expectRefusal(t, entry("")+setting, "ppo Maze-v0", "line 5: "+strings.Split(setting, ":")[0]+" is not an env")
+	}
+	expectRefusal(t, entry("policy_kwargs:; net_arch: [8]"), "ppo Maze-v0", "net_arch is not a key")
+	expectRefusal(t, entry("env_kwargs:; gamma: 0.9"), "ppo Maze-v0", "env_kwargs has nothing under it")
 	expectRefusal(t, entry("")+"---\nMaze-v0: {}", "ppo Maze-v0", "a second YAML document")
 	expectRefusal(t, "Maze-v0: {}\nMaze-v0: {}", "ppo Maze-v0", "on lines 1 and 2")
 	expectRefusal(t, "Maze-v0: {}\nOther-v0: {}", "ppo Maze-v1", "no entry for Maze-v1, and none called default; the nearest is Maze-v0")
@@ -170,6 +177,8 @@ atari: {n_timesteps: 2}
 Hopper-v4: &hopper {n_timesteps: 3, gamma: 0.5}
 ALE/Pong-v5: {<<: *hopper, n_timesteps: 4}
 maze.py:Maze: {n_timesteps: 5}
+shared: &shared {n_envs: 1}
+Labyrinth: {<<: *shared}
 `
 	for env, want := range map[string]string{
 		"Other-v0": "1", "Hopper-v5": "1", "ALE/Breakout-v5": "2", "Hopper-v4": "3", "Hopper": "3", "mine:Hopper-v4": "3",
