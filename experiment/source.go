@@ -122,7 +122,7 @@ func overlay(under, over envs.Args) envs.Args {
 
 func (s Source) adaptations(spec envs.Spec) (opts adapt.Options, err error) {
 	if s.FrameStack > 1 && spec.Atari == nil {
-		opts.Frames = s.FrameStack
+		opts.Frames, opts.Padding = s.FrameStack, s.FramePadding
 	}
 	opts.OnlyMaskKey = s.MaskSource == envs.MaskFromObservation
 	wanted := s.MaskSource == "auto" && spec.MaskSource == "" && len(spec.Action.Options()) > 0 && (s.MultiMasks || spec.Action.Kind == envs.KindDiscrete)

@@ -17,6 +17,8 @@ import (
 type Options struct {
 	// Frames is how many to stack, or 0.
 	Frames int
+	// Padding is [envs.Spec.FramePadding].
+	Padding []float64
 	// MaskKey takes a mask from the observation where the env gives no other, and
 	// OnlyMaskKey also where it does.
 	MaskKey, OnlyMaskKey bool
@@ -25,12 +27,15 @@ type Options struct {
 // Vector returns the adapted vector. It is an [envs.Async] or an
 // [envs.Snapshotter] if inner is, and closing it closes inner.
 func Vector(inner envs.Vector, opts Options) (envs.Vector, error) {
-	if opts == (Options{}) {
+	if opts.Frames == 0 && !opts.MaskKey && !opts.OnlyMaskKey {
 		return inner, nil
 	}
 	v := &view{Vector: inner, spec: inner.Spec(), opts: opts, copies: make([]seen, inner.Len()), results: make([]envs.Result, inner.Len())}
 	if opts.Frames > 0 {
 		v.spec.Observation, v.spec.FrameStack = stackSpace(v.spec.Observation, opts.Frames), opts.Frames
+	}
+	if size := inner.Spec().Observation.Size(); len(opts.Padding) > 1 && len(opts.Padding) != size {
+		return nil, fmt.Errorf("the policy pads its frames with %d values, but an observation has %d", len(opts.Padding), size)
 	}
 	if opts.MaskKey {
 		v.spec.MaskSource = envs.MaskFromObservation
@@ -38,7 +43,7 @@ func Vector(inner envs.Vector, opts Options) (envs.Vector, error) {
 	if err := v.spec.Validate(); err != nil {
 		return nil, err
 	}
-	v.stack, v.check = newStack(inner.Spec().Observation, v.spec.Observation), envs.NewChecker(v.spec)
+	v.stack, v.check = newStack(inner.Spec().Observation, v.spec.Observation, opts.Padding), envs.NewChecker(v.spec)
 	if async := envs.AsAsync(inner); async != nil {
 		return newAsyncView(v, async), nil
 	}

@@ -41,13 +41,21 @@ type stack struct {
 type stackedLeaf struct {
 	from, to, size, total int
 	wasImage, isImage     bool
+	padding               []float64 // one frame, or nil
 }
 
-func newStack(single, stacked envs.Space) (s stack) {
+func newStack(single, stacked envs.Space, padding []float64) (s stack) {
+	if len(padding) == 1 {
+		padding = slices.Repeat(padding, single.Size())
+	}
 	singles := single.Leaves()
 	for i, to := range stacked.Leaves() {
 		from := singles[i]
-		s.leaves = append(s.leaves, stackedLeaf{from.Offset, to.Offset, from.Size(), to.Size(), from.IsImage(), to.IsImage()})
+		leaf := stackedLeaf{from.Offset, to.Offset, from.Size(), to.Size(), from.IsImage(), to.IsImage(), nil}
+		if len(padding) > 0 {
+			leaf.padding, padding = padding[:leaf.size], padding[leaf.size:]
+		}
+		s.leaves = append(s.leaves, leaf)
 		if to.IsImage() {
 			s.pixels += to.Size()
 		} else {
@@ -57,7 +65,7 @@ func newStack(single, stacked envs.Space) (s stack) {
 	return s
 }
 
-// fill makes every frame obs, as at the start of an episode.
+// fill begins an episode with obs. The older frames are the padding, or else copies of obs.
 func (s stack) fill(dst *envs.Observation, obs envs.Observation) { s.put(dst, obs, true) }
 
 // push drops the oldest frame, and appends obs.
@@ -69,22 +77,25 @@ func (s stack) put(dst *envs.Observation, obs envs.Observation, all bool) {
 	for _, l := range s.leaves {
 		switch {
 		case l.wasImage:
-			putFrame(dst.Pixels[l.to:][:l.total], obs.Pixels[l.from:][:l.size], all)
+			putFrame(dst.Pixels[l.to:][:l.total], obs.Pixels[l.from:][:l.size], all, l.padding)
 		case l.isImage:
-			putFrame(dst.Pixels[l.to:][:l.total], obs.Values[l.from:][:l.size], all)
+			putFrame(dst.Pixels[l.to:][:l.total], obs.Values[l.from:][:l.size], all, l.padding)
 		default:
-			putFrame(dst.Values[l.to:][:l.total], obs.Values[l.from:][:l.size], all)
+			putFrame(dst.Values[l.to:][:l.total], obs.Values[l.from:][:l.size], all, l.padding)
 		}
 	}
 }
 
-func putFrame[To, From uint8 | float64](frames []To, frame []From, all bool) {
+func putFrame[To, From uint8 | float64](frames []To, frame []From, all bool, padding []float64) {
 	last := frames[copy(frames, frames[len(frame):]):]
 	for i, x := range frame {
 		last[i] = To(x)
 	}
-	for at := 0; all && at < len(frames); at += len(frame) {
+	for at := 0; all && at < len(frames)-len(frame); at += len(frame) {
 		copy(frames[at:], last)
+		for i, x := range padding {
+			frames[at+i] = To(x)
+		}
 	}
 }
 

@@ -10,15 +10,17 @@ from typing import Any
 
 from gymnasium import spaces
 
+from .. import _redact
 from .._policy import Policy
 from . import file
 from .actor import read_actor
 from .classes import ancestors, full_name
 from .env import Warn, describe_env, describe_space
 from .extractor import read_extractor
-from .inputs import Inputs, is_image, read_inputs, refuse_start
+from .inputs import Inputs, frame_padding, is_image, read_inputs, refuse_start
 from .network import hidden_units, write_network
 from .pipeline import Pipeline, find_pipeline
+from .statistics import refuse_missing_statistics
 
 _LEARNERS = (
     *("PPO", "A2C", "TRPO", "MaskablePPO", "RecurrentPPO"),
@@ -32,16 +34,21 @@ def from_sb3(model: Any, out: str | os.PathLike[str], vec_normalize: Any = None)
     The policy gives the model's deterministic actions for raw observations: it holds the
     statistics of `vec_normalize`, or else of a VecNormalize around the model's env. Load the model
     with its env, so that the policy takes images and stacked frames as gymbridge gives them, and
-    names that env. A network that is not a stock MLP, CNN or Dict policy raises a ValueError.
+    names that env. A network that is not a stock MLP, CNN or Dict policy raises a ValueError, and
+    so do statistics that may be missing. `vec_normalize=False` states that the model needs none.
     """
     learner, path = _learner(model), Path(out).expanduser().absolute()
     file.refuse_to_replace(path)
     refuse_start(model.action_space, "action")
     notes: list[str] = []
     actor, pipeline = read_actor(model.policy), find_pipeline(model, vec_normalize)
+    if vec_normalize is None:
+        refuse_missing_statistics(model, pipeline)
     env = describe_env(pipeline, notes.append)
     inputs = read_inputs(model, pipeline, atari="atari" in env)
-    _warn_of_gaps(model, pipeline, inputs, notes.append)
+    _warn_of_images(model, pipeline, inputs, notes.append)
+    if "frame_stack" in env:
+        env["frame_padding"] = frame_padding(pipeline, inputs)
     network, tensors = write_network(inputs, read_extractor(actor, inputs), actor)
     env["observation"] = describe_space(inputs.space)
     env["action"] = describe_space(model.action_space)
@@ -62,6 +69,7 @@ def from_sb3(model: Any, out: str | os.PathLike[str], vec_normalize: Any = None)
         tensors["log_std"] = actor.log_std
     if actor.head == "q" and (scaler := pipeline.normalizer) is not None and scaler.norm_reward:
         manifest["reward_unit"] = math.sqrt(scaler.ret_rms.var + scaler.epsilon)
+    manifest["env"] = _redact.env(env)
     for note in notes:
         warnings.warn(note, stacklevel=2)
     file.write(path, manifest, tensors | inputs.normalizer)
@@ -80,15 +88,7 @@ def _learner(model: Any) -> str:
     raise TypeError(f"from_sb3 cannot convert {full_name(model)}; it takes {', '.join(_LEARNERS)}")
 
 
-def _warn_of_gaps(model: Any, pipeline: Pipeline, inputs: Inputs, warn: Warn) -> None:
-    """Warn of what a model that was loaded alone no longer knows."""
-    # An on-policy model keeps raw observations only beside normalised ones.
-    normalized = "OnPolicyAlgorithm" in ancestors(model) and model._last_original_obs is not None
-    if normalized and pipeline.normalizer is None:
-        warn(
-            "the model was trained with a VecNormalize; unless that left observations alone, "
-            "pass it as vec_normalize, or the policy will act wrongly on raw ones"
-        )
+def _warn_of_images(model: Any, pipeline: Pipeline, inputs: Inputs, warn: Warn) -> None:
     for part in inputs.parts.values():
         if pipeline.source is model and is_image(part.space):
             warn(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
+from .._worker.arguments import tagged
 from .._worker.atari import Recipe, is_game
 from .._worker.spaces import Codec, Product, codec
 from .classes import full_name, kind
@@ -20,7 +22,10 @@ Fields = dict[str, Any]
 Warn = Callable[[str], None]
 
 # These change neither observations nor actions.
-_PASSIVE = "Monitor", "RecordEpisodeStatistics", "RecordVideo", "HumanRendering", "RenderCollection"
+_PASSIVE = (
+    *("Monitor", "RecordEpisodeStatistics", "RecordVideo", "HumanRendering", "RenderCollection"),
+    "NormalizeReward",
+)
 _ATARI_MODULE = "stable_baselines3.common.atari_wrappers"
 _ATARI = f"{_ATARI_MODULE}:AtariWrapper"
 _NO_ID = "so the policy does not name its env; give eval one with --env"
@@ -45,10 +50,10 @@ def describe_env(pipeline: Pipeline, warn: Warn) -> Fields:
         env = _opener(spec, pipeline, warn)
     if pipeline.frames and "atari" not in env:
         env["frame_stack"] = pipeline.frames
-    if pipeline.frames > 1:
+    if pipeline.frames > 1 and "atari" in env:
         warn(
             f"the policy takes the last {pipeline.frames} observations on a new first axis; "
-            "VecFrameStack begins an episode with empty frames and gymbridge with copies of the "
+            "VecFrameStack begins a game with empty frames and our Atari recipe with copies of the "
             "first, so eval may act otherwise until the stack has filled"
         )
     return env
@@ -79,8 +84,10 @@ def _opener(spec: EnvSpec, pipeline: Pipeline, warn: Warn) -> Fields:
     }
     if spec.max_episode_steps != registered.max_episode_steps:
         args["max_episode_steps"] = spec.max_episode_steps or -1
-    if unfit := [name for name, value in args.items() if not _is_json(value)]:
-        warn(f"a policy cannot store the argument {unfit[0]} of {spec.id}, {_NO_ID}")
+    try:
+        args = _stored(args)
+    except ValueError as unfit:
+        warn(f"a policy cannot store the argument {unfit} of {spec.id}, {_NO_ID}")
         return {"id": ""}
     env: Fields = {"id": spec.id, "args": args, "max_steps": spec.max_episode_steps or 0}
     if spec.reward_threshold is not None and np.isfinite(spec.reward_threshold):
@@ -133,25 +140,24 @@ def _adopt_atari(
 
 
 def _wrapper(wrapper: WrapperSpec, warn: Warn) -> Fields:
-    if wrapper.name == "NormalizeObservation":
-        warn("the policy does not hold the statistics of the env's NormalizeObservation wrapper")
-    if wrapper.kwargs is None or not _is_json(wrapper.kwargs):
-        warn(
-            f"the policy names the wrapper {wrapper.entry_point}, but cannot store its arguments; "
-            "if it has any, give them to eval with --wrapper"
-        )
-        return {"name": wrapper.entry_point}
-    return {"name": wrapper.entry_point} | ({"args": wrapper.kwargs} if wrapper.kwargs else {})
+    with contextlib.suppress(ValueError):
+        if wrapper.kwargs is not None:
+            args = _stored(wrapper.kwargs)
+            return {"name": wrapper.entry_point} | ({"args": args} if args else {})
+    warn(
+        f"the policy names the wrapper {wrapper.entry_point}, but cannot store its arguments; "
+        "if it has any, give them to eval with --wrapper"
+    )
+    return {"name": wrapper.entry_point}
 
 
-def _is_json(value: Any) -> bool:
-    """Report whether a value comes back from JSON as it is, but for tuples."""
-    if isinstance(value, dict):
-        return all(type(key) is str and _is_json(item) for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return all(map(_is_json, value))
-    try:
-        json.dumps(value, allow_nan=False)
-    except (TypeError, ValueError):
-        return False
-    return True
+def _stored(args: Fields) -> Fields:
+    """Return arguments as a manifest holds them, or raise a ValueError with one's name."""
+    stored = {}
+    for name, value in args.items():
+        try:
+            stored[name] = tagged(value)
+            json.dumps(stored[name], allow_nan=False)
+        except (TypeError, ValueError):
+            raise ValueError(name) from None
+    return stored

@@ -30,6 +30,7 @@ class Input:
     reach: float  # the largest size of a feature
     mean: Array | None = None
     scale: Array | None = None
+    per_frame: bool = False  # whether those were applied before the frames were stacked
 
 
 @dataclasses.dataclass
@@ -64,6 +65,18 @@ def read_inputs(model: Any, pipeline: Pipeline, atari: bool) -> Inputs:
     if statistics:
         _normalize(inputs, float(pipeline.normalizer.clip_obs))
     return inputs
+
+
+def frame_padding(pipeline: Pipeline, inputs: Inputs) -> list[float]:
+    """Return the raw frame that a VecFrameStack's empty one stands for, leaf after leaf."""
+    frames = []
+    for part in inputs.parts.values():
+        frame = np.zeros(part.order.size // pipeline.frames)
+        if part.per_frame and part.mean is not None:
+            frame = part.mean[: frame.size] * (255 if _leaf(part.space).image else 1)
+        frames.append(frame)
+    padding = np.concatenate(frames)
+    return [*map(float, padding)] if padding.any() else [0.0]
 
 
 def is_image(space: spaces.Space[Any]) -> bool:
@@ -138,7 +151,7 @@ def _input(
     mean, scale = np.empty((2, stage.size))
     mean[stage] = moments.mean / ours
     scale[stage] = ours / np.sqrt(moments.var + pipeline.normalizer.epsilon)
-    return Input(space, start, stages[-1][0], 1 / theirs, reach, mean, scale)
+    return Input(space, start, stages[-1][0], 1 / theirs, reach, mean, scale, len(stage) > 1)
 
 
 def _stages(frame: Any, steps: list[Any], pipeline: Pipeline) -> list[Array]:

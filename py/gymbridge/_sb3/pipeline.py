@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+from gymnasium.wrappers import NormalizeObservation
+
 from .classes import ancestors, full_name, kind
 
 _PASSIVE = "VecCheckNan", "VecMonitor", "VecVideoRecorder"
@@ -22,12 +24,16 @@ class Pipeline:
 
 def find_pipeline(model: Any, vec_normalize: Any) -> Pipeline:
     """Look through the model's env, or if it has none through that of `vec_normalize`."""
+    if vec_normalize is False:
+        vec_normalize = None
     if vec_normalize is not None and kind(vec_normalize) != "VecNormalize":
         raise TypeError(
             f"vec_normalize is a {full_name(vec_normalize)}; give a stock VecNormalize, "
             "such as VecNormalize.load(path, env) returns"
         )
     layers = _layers(model.env if model.env is not None else vec_normalize)
+    if layers:
+        _refuse_own_statistics(layers[-1])
     pipeline = Pipeline(model, [], 0, None)
     for depth, layer in enumerate(layers):
         pipeline.source = layer
@@ -56,4 +62,16 @@ def _refuse_hidden_statistics(layers: list[Any]) -> None:
         raise ValueError(
             f"the model's env has the wrapper {full_name(layers[0])}, which is or lies around a "
             "VecNormalize that a policy cannot hold; use one stock VecNormalize, outside it"
+        )
+
+
+def _refuse_own_statistics(envs: Any) -> None:
+    if kind(envs) not in ("DummyVecEnv", "SubprocVecEnv") or getattr(envs, "closed", False):
+        return
+    if any(envs.env_is_wrapped(NormalizeObservation)):
+        raise ValueError(
+            "the model's env has a NormalizeObservation wrapper, whose statistics differ in each "
+            "copy of the env and are in no file; make a VecNormalize(env, clip_obs=np.inf) around "
+            "the env without that wrapper, set its obs_rms to the trained wrapper's, and convert "
+            "the model with it as model.env"
         )

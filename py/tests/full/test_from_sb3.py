@@ -87,11 +87,72 @@ def test_eval_opens_the_env_with_its_arguments_and_wrappers(out):
     assert gymbridge.evaluate(out, episodes=2, wrappers=[wrapper["name"]]).lengths == [30, 30]
 
 
-def test_eval_stacks_frames(out):
-    model = train("DQN", vec_env.VecFrameStack(make_vec_env("CartPole-v1"), 3))
-    with pytest.warns(UserWarning, match="until the stack has filled"):
-        assert gymbridge.from_sb3(model, out).frame_stack == 3
-    assert gymbridge.evaluate(out, episodes=1).env == "CartPole-v1"
+def assert_eval_acts_as(model, policy, wrap):
+    """Play an episode by `eval`, and give the model the same observations through `wrap`."""
+    record = policy.path.with_suffix(".npz")
+    gymbridge.evaluate(policy.path, episodes=1, record=record)
+    with np.load(record) as data:
+        frames, actions = data["observations"], data["actions"]
+    replayed = iter(frames[:, -1] if policy.frame_stack else frames)
+    raw = gymnasium.make("Pendulum-v1")
+    env = wrap(wrappers.TransformObservation(raw, lambda _: next(replayed), None))
+    seen = env.reset()
+    for action in actions[:20]:
+        theirs, _ = model.predict(seen, deterministic=True)
+        np.testing.assert_allclose(action, theirs[0], atol=1e-4)
+        seen = env.step(theirs)[0]
+
+
+@pytest.mark.parametrize("order", ["stack", "normalize stack", "stack normalize"])
+def test_eval_stacks_frames_as_the_model_got_them(order, out):
+    def wrap(env, statistics=None):
+        env = vec_env.DummyVecEnv([lambda env=env: env])
+        for name in order.split():
+            if name == "stack":
+                env = vec_env.VecFrameStack(env, 3)
+            else:
+                env = vec_env.VecNormalize(env, training=statistics is None)
+                env.obs_rms = statistics or env.obs_rms
+        return env
+
+    model = train("PPO", wrap(gymnasium.make("Pendulum-v1")))
+    policy = gymbridge.from_sb3(model, out)
+    statistics = getattr(model.get_vec_normalize_env(), "obs_rms", None)
+    assert policy.frame_stack == 3
+    assert_eval_acts_as(model, policy, lambda env: wrap(env, statistics))
+
+
+def test_the_statistics_of_a_gymnasium_wrapper_must_be_handed_over(out):
+    def wrap(env):
+        env = wrappers.NormalizeObservation(env)
+        env.obs_rms, env.update_running_mean = trained.obs_rms, False
+        return vec_env.DummyVecEnv([lambda: env])
+
+    trained = wrappers.NormalizeObservation(gymnasium.make("Pendulum-v1"))
+    model = train("SAC", vec_env.DummyVecEnv([lambda: trained]))
+    unregistered = PPO("MlpPolicy", wrappers.NormalizeObservation(Noise()))
+    for lacking in model, unregistered:
+        with pytest.raises(ValueError, match="has a NormalizeObservation wrapper"):
+            gymbridge.from_sb3(lacking, out)
+    model.env = vec_env.VecNormalize(make_vec_env("Pendulum-v1"), clip_obs=np.inf)
+    model.env.obs_rms = trained.obs_rms
+    assert_eval_acts_as(model, gymbridge.from_sb3(model, out), wrap)
+
+
+def test_an_off_policy_model_alone_needs_word_of_its_statistics(out, tmp_path):
+    def alone(env):
+        train("SAC", env).save(tmp_path / "model.zip")
+        return SAC.load(tmp_path / "model.zip")
+
+    for observation in "vector", "float64", "boxes":
+        env = Case("SAC", observation, "box", "normalize").env()
+        policy = "MultiInputPolicy" if observation == "boxes" else "MlpPolicy"
+        train("SAC", env, policy).save(tmp_path / "model.zip")
+        with pytest.raises(ValueError, match="trained with a VecNormalize"):
+            gymbridge.from_sb3(SAC.load(tmp_path / "model.zip"), out)
+    gymbridge.from_sb3(alone(Case("SAC", "float64", "box").env()), out)
+    gymbridge.from_sb3(alone(make_vec_env("Pendulum-v1")), out, vec_normalize=False)
+    gymbridge.from_sb3(SAC.load(tmp_path / "model.zip", make_vec_env("Pendulum-v1")), out)
 
 
 def test_a_model_that_was_loaded_alone(out, tmp_path):
@@ -100,8 +161,10 @@ def test_a_model_that_was_loaded_alone(out, tmp_path):
     trained.env.save(tmp_path / "statistics.pkl")
     whole = gymbridge.from_sb3(trained, tmp_path / "whole.safetensors")
     model = PPO.load(tmp_path / "model.zip")
-    with pytest.warns(UserWarning, match="pass it as vec_normalize"):
-        assert gymbridge.from_sb3(model, out).env_id == ""
+    for lacking in model, PPO.load(tmp_path / "model.zip", make_vec_env("Pendulum-v1")):
+        with pytest.raises(ValueError, match="trained with a VecNormalize"):
+            gymbridge.from_sb3(lacking, out)
+    assert gymbridge.from_sb3(model, out, vec_normalize=False).env_id == ""
     with pytest.raises(gymbridge.BridgeError, match="does not name its env"):
         gymbridge.evaluate(out)
     assert gymbridge.evaluate(out, "Pendulum-v1", episodes=1).lengths == [200]
@@ -121,7 +184,7 @@ def test_a_model_that_was_loaded_alone(out, tmp_path):
     with pytest.raises(TypeError, match="takes a loaded model"):
         gymbridge.from_sb3(tmp_path / "model.zip", out)
     with pytest.raises(FileExistsError, match="is no policy"):
-        gymbridge.from_sb3(model, tmp_path / "model.zip")
+        gymbridge.from_sb3(model, tmp_path / "model.zip", attached)
     PPO.load(tmp_path / "model.zip")
 
 
