@@ -22,9 +22,11 @@ more than the noise.`,
 	}
 	out := cmd.Flags().String("out", "", "`DIR` to write Markdown, CSV and charts to")
 	measure := addMeasureFlags(cmd)
+	var frameSkip count
+	cmd.Flags().Var(&frameSkip, "frame-skip", "frames that make a step in the monitor files of Atari games: 4 for the defaults of make_atari_env")
 	report := addJSONFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, dirs []string) error {
-		found, err := compare.Run(dirs, *out, measure())
+		found, err := compare.Run(dirs, compare.Options{Measure: measure(), Out: *out, FrameSkip: frameSkip.or(0)})
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrInvalid) {
 			return usage.Mark(err)
 		} else if err != nil {

@@ -73,6 +73,8 @@ type Member struct {
 	NeverLearned bool     `json:"never_learned"`
 	// MissedTarget means that Score is only the least that the run would have needed.
 	MissedTarget bool `json:"missed_target,omitempty"`
+	// FailedEpisodes counts those of its last evaluation. With any, Score is that of the worst run.
+	FailedEpisodes int `json:"eval_failed_episodes,omitempty"`
 
 	env string
 	// args has the env's own, and behind prefixes the evaluation's and the reset options.
@@ -81,10 +83,12 @@ type Member struct {
 	algo     string // empty for monitor files
 	// settings holds what can change learning.
 	settings map[string]string
+	// ignored holds the other settings.
+	ignored map[string]string
+	// predates has the keys of quietDefaults that its config lacks.
+	predates []string
 	// family is the path that a monitor folder shares with its other seeds.
 	family string
-	// assumedFrameSkip marks a monitor whose lengths were taken for Atari frames.
-	assumedFrameSkip bool
 
 	training, evaluation          series
 	trainingScore, evaluatedScore *float64
@@ -106,18 +110,30 @@ type Comparison struct {
 	Verdict string `json:"verdict"`
 }
 
-// Run compares all the runs in and below dirs. Unless outDir is empty, it
-// writes Markdown, CSV and charts there. An error that matches
+// Options say how to compare.
+type Options struct {
+	Measure
+	// Out, unless it is empty, is the folder to write Markdown, CSV and charts to.
+	Out string
+	// FrameSkip is how many frames make a step in the monitor files of Atari games, or 0 if that is unknown.
+	FrameSkip int
+}
+
+// Run compares all the runs in and below dirs. An error that matches
 // [fs.ErrNotExist] or [fs.ErrInvalid] lies in the arguments.
-func Run(dirs []string, outDir string, by Measure) (*Report, error) {
+func Run(dirs []string, opts Options) (*Report, error) {
+	by, outDir := opts.Measure, opts.Out
 	if err := by.Check(); err != nil {
 		return nil, err
 	}
-	found := search{visited: map[string]bool{}}
+	found := search{visited: map[string]bool{}, frameSkip: opts.FrameSkip, aliases: map[string]string{}}
 	for _, dir := range dirs {
 		if err := found.start(dir); err != nil {
 			return nil, err
 		}
+	}
+	if err := found.checkFrameSkip(); err != nil {
+		return nil, err
 	}
 	if len(found.runs) == 0 && found.anyUnreadable {
 		return nil, fmt.Errorf("no run in %q can be read\n%s", dirs, strings.Join(found.notes, "\n"))
@@ -129,7 +145,9 @@ func Run(dirs []string, outDir string, by Measure) (*Report, error) {
 	}
 	report := &Report{Notes: found.notes}
 	report.Notes = append(report.Notes, unifyFiles(found.runs)...)
+	report.Notes = append(report.Notes, nameFamilies(found.runs)...)
 	nameWrappers(found.runs)
+	shortenPaths(found.runs)
 	for _, runs := range partition(found.runs, func(r *Member) string { return r.env }) {
 		report.Envs = append(report.Envs, splitByArgs(runs, by)...)
 	}

@@ -64,7 +64,7 @@ func saveSeeds(t *testing.T, algo string, finals ...float64) {
 // expect compares the current folder, and looks for texts in what that prints.
 func expect(t *testing.T, texts ...string) *Report {
 	t.Helper()
-	report := must(Run([]string{"."}, "", Measure{By: ByReturn}))
+	report := must(Run([]string{"."}, Options{Measure: Measure{By: ByReturn}}))
 	var out strings.Builder
 	if err := report.Print(&out); err != nil {
 		t.Fatal(err)
@@ -113,6 +113,50 @@ func TestLabelsNameWhatDiffers(t *testing.T) {
 	expect(t, "ppo net_arch=[64,64] preset=tuned 2 ", "ppo net_arch=[32] preset=tuned 1 ", "ppo preset=reference 1 ", "dqn 1 ")
 }
 
+func TestSettingsThatCanChangeAResultPartGroups(t *testing.T) {
+	for configs, want := range map[[2]string]string{
+		{"curriculum: true\nseed: 1", "curriculum: false\nseed: 2"}: "ppo curriculum=false 1 ",
+		{"backend: native\nseed: 1", "backend: python\nseed: 1"}:    "ppo backend=python 1 ",
+		{"backend: native\nseed: 1", "backend: python\nseed: 2"}:    "ppo 2 ",
+		{"seed: 1", "seed: 2\ncurriculum: true\nisolate: auto"}:     "ppo 2 ",
+	} {
+		t.Chdir(t.TempDir())
+		for i, config := range configs {
+			fakeRun{fmt.Sprint(i), "algo: ppo\n" + config, 500 - 50*float64(i), false}.save(t)
+		}
+		expect(t, want)
+	}
+}
+
+func TestAReportShowsNoPrivateValueOrFolder(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const config = "algo: ppo\nenv: /home/alice/env_0123456789ab.py:Maze\nenv_args: {api_key: hunter%d}\ninit_from: /home/alice/base%d\n" +
+		"wrappers: [{/home/alice/w.py:W: {token: hunter9}}]\nseed: %[2]d"
+	for i, key := range []int{1, 1, 2} {
+		fakeRun{fmt.Sprint(i), fmt.Sprintf(config, key, i), 100, false}.save(t)
+	}
+	report := must(Run([]string{"."}, Options{Measure: Measure{By: ByReturn}, Out: "out"}))
+	text := string(must(json.Marshal(report))) + report.markdown()
+	if strings.Contains(text, "hunter") || strings.Contains(text, "alice") || len(report.Envs) != 2 || report.Envs[0].ID != "Maze api_key=REDACTED-1" {
+		t.Error(text)
+	}
+}
+
+func TestAFailedEvaluationNeverOutranksAWholeOne(t *testing.T) {
+	t.Chdir(t.TempDir())
+	saveSeeds(t, "ppo", 499, 499, 499, 499)
+	saveSeeds(t, "dqn", 99, 199)
+	save(t, "ppo/0/result.json", `{"steps": 4000, "train_return": 499, "eval_return_mean": null, "eval_failed_episodes": 3}`)
+	e := expect(t, "final evaluation return", "ppo 4 4000 400.0", "failed in 3 evaluation episodes of ppo/0").Envs[0]
+	if e.Groups[0].Label != "dqn" {
+		t.Errorf("%s ranks first", e.Groups[0].Label)
+	}
+	save(t, "paused/metrics.csv", "step,time/train_seconds,eval/episodic_return,eval/failed_episodes\n1,1,500,\n2,2,,4\n3,3,,\n")
+	if got := must(Measure{By: ByReturn}.Read("paused", true, 3)); got.Score != nil || got.FailedEpisodes != 4 {
+		t.Errorf("a paused run reads as %+v", got)
+	}
+}
+
 func TestUnfinishedAndRepeatedRuns(t *testing.T) {
 	t.Chdir(t.TempDir())
 	saveSeeds(t, "ppo", 400, 500)
@@ -157,7 +201,7 @@ func TestFilesKeepNamesAsText(t *testing.T) {
 	t.Chdir(t.TempDir())
 	fakeRun{"=1+1", `algo: "@x|<b>*y*\n# z"`, -300, false}.save(t)
 	save(t, "sb3/monitor.csv", strings.Replace(cleanMonitor, "CartPole-v1", "../up", 1))
-	report := must(Run([]string{"=1+1", "sb3", "./=1+1/"}, "out/new", Measure{By: ByReturn}))
+	report := must(Run([]string{"=1+1", "sb3", "./=1+1/"}, Options{Measure: Measure{By: ByReturn}, Out: "out/new"}))
 
 	names := collect(must(os.ReadDir("out/new")), fs.DirEntry.Name)
 	want := "CartPole-v1-steps.pdf CartPole-v1-steps.png CartPole-v1-time.pdf CartPole-v1-time.png " +
@@ -191,13 +235,13 @@ func TestWrongCallsAreToldFromBadFiles(t *testing.T) {
 		{"other", "", "no config.yaml beside it", fs.ErrInvalid},
 		{"ppo", "other/metrics.csv", "is a file", fs.ErrInvalid},
 	} {
-		if _, err := Run([]string{c.dir}, c.out, Measure{By: ByReturn}); !errors.Is(err, c.kind) || !strings.Contains(err.Error(), c.text) {
+		if _, err := Run([]string{c.dir}, Options{Measure: Measure{By: ByReturn}, Out: c.out}); !errors.Is(err, c.kind) || !strings.Contains(err.Error(), c.text) {
 			t.Errorf("%+v: %v", c, err)
 		}
 	}
 	for _, name := range []string{"metrics.csv", "result.json", "config.yaml"} { // each is read before the last
 		save(t, "ppo/0/"+name, "{\n")
-		if _, err := Run([]string{"ppo"}, "", Measure{By: ByReturn}); err == nil || errors.Is(err, fs.ErrInvalid) || !strings.Contains(err.Error(), name) {
+		if _, err := Run([]string{"ppo"}, Options{Measure: Measure{By: ByReturn}}); err == nil || errors.Is(err, fs.ErrInvalid) || !strings.Contains(err.Error(), name) {
 			t.Errorf("damaged %s: %v", name, err)
 		}
 	}
@@ -225,7 +269,7 @@ func TestAColumnNameMaySpanLines(t *testing.T) {
 	save(t, "run/metrics.csv", metrics)
 	expect(t, "ppo 1 unfinished 100 0.96")
 	save(t, "run/metrics.csv", metrics+"200,2,7,x\n")
-	if _, err := Run([]string{"run"}, "", Measure{By: ByReturn}); err == nil || !strings.Contains(err.Error(), "line 5") {
+	if _, err := Run([]string{"run"}, Options{Measure: Measure{By: ByReturn}}); err == nil || !strings.Contains(err.Error(), "line 5") {
 		t.Errorf("got %v", err)
 	}
 }

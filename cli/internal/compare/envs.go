@@ -101,7 +101,7 @@ func unifyFiles(runs []*Member) (notes []string) {
 		if file.content == "" {
 			reason = "the file is gone, and has the same name"
 		}
-		notes = append(notes, fmt.Sprintf("Took %s for %s: %s.", file.id, first.id, reason))
+		notes = append(notes, fmt.Sprintf("Took %s for %s: %s.", shortPath(file.id, []string{first.id}), shortPath(first.id, []string{file.id}), reason))
 		for _, r := range file.runs {
 			r.env = first.id
 		}

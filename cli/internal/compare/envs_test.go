@@ -53,14 +53,14 @@ func TestOneFileAtTwoPathsIsOneEnv(t *testing.T) {
 	run("a/maze.py:Maze", 1, 100)
 	run("b/copy.py:Maze", 2, 101)
 	run(`C:\moved\maze.py:Maze`, 3, 102)
-	expectTables(t, "a/maze.py:Maze: ppo×3", "the files are the same", "the file is gone")
+	expectTables(t, "maze.py:Maze: ppo×3", "the files are the same", "the file is gone")
 
 	run("b/copy.py:Other", 4, 103)
 	run("gone/maze.py:Maze", 1, 104)
-	expectTables(t, "a/maze.py:Maze: ppo×3; b/copy.py:Other: ppo×1; gone/maze.py:Maze: ppo×1")
+	expectTables(t, "a/maze.py:Maze: ppo×3; copy.py:Other: ppo×1; gone/maze.py:Maze: ppo×1")
 
 	save(t, "gone/maze.py", "class Maze: size = 9")
-	expectTables(t, `C:\moved\maze.py:Maze: ppo×1; a/maze.py:Maze: ppo×2; b/copy.py:Other: ppo×1; gone/maze.py:Maze: ppo×1`)
+	expectTables(t, "a/maze.py:Maze: ppo×2; copy.py:Other: ppo×1; gone/maze.py:Maze: ppo×1; moved/maze.py:Maze: ppo×1")
 }
 
 func TestAnOldRunAndItsEqualNewOneAreOneGroup(t *testing.T) {

@@ -10,6 +10,9 @@ import (
 
 // groupRuns gathers and labels the runs on one env.
 func groupRuns(runs []*Member) []*Group {
+	for _, part := range partition(runs, (*Member).groupKey) {
+		splitSameSeeds(part)
+	}
 	parts := partition(runs, (*Member).groupKey)
 	firsts := collect(parts, func(part []*Member) *Member { return part[0] })
 	return collect(parts, func(part []*Member) *Group {
@@ -18,6 +21,25 @@ func groupRuns(runs []*Member) []*Group {
 		}
 		return &Group{Label: settingsLabel(part[0], firsts), Runs: part}
 	})
+}
+
+// splitSameSeeds makes an ignored setting count among the runs of a group, if two with one
+// seed differ in it and trained differently. Those are no two seeds of the same settings.
+func splitSameSeeds(runs []*Member) {
+	for _, twins := range partition(runs, func(r *Member) string { return r.Seed }) {
+		for _, other := range twins[1:] {
+			if other.Seed == "" || other.Unfinished || twins[0].Unfinished || other.repeats(twins[0]) {
+				continue
+			}
+			for key, value := range other.ignored {
+				if first := twins[0].ignored[key]; value != first && value != "" && first != "" && key != "first_index" {
+					for _, r := range runs {
+						r.settings[key] = r.ignored[key]
+					}
+				}
+			}
+		}
+	}
 }
 
 func (r *Member) groupKey() string { return fmt.Sprintf("%q %q %q", r.algo, r.family, r.settings) }

@@ -34,7 +34,9 @@ func (e *Env) judge(groups []*Group) {
 	for _, g := range groups {
 		e.summarise(g)
 	}
-	slices.SortStableFunc(groups, func(a, b *Group) int { return cmp.Compare(e.rank(b), e.rank(a)) })
+	slices.SortStableFunc(groups, func(a, b *Group) int {
+		return cmp.Or(cmp.Compare(min(e.failedRuns(a), 1), min(e.failedRuns(b), 1)), cmp.Compare(e.rank(b), e.rank(a)))
+	})
 	for i, a := range groups {
 		for _, b := range groups[i+1:] {
 			if b.N > 0 && (i == 0 || len(groups) <= allPairsUpTo) {
@@ -54,7 +56,7 @@ func (e *Env) admit(g *Group) (counted []*Member) {
 		switch {
 		case r.Unfinished && (anyFinished || r.trainingScore == nil):
 			e.note("Run %s is unfinished, at step %d, and is left out.", r.Dir, r.Steps)
-		case r.trainingScore == nil && r.evaluatedScore == nil:
+		case r.trainingScore == nil && r.evaluatedScore == nil && r.FailedEpisodes == 0:
 			e.note("Run %s ended no episode, and is left out.", r.Dir)
 		case twin >= 0:
 			e.note("Run %s repeats %s, and is left out.", r.Dir, counted[twin].Dir)
@@ -82,10 +84,13 @@ func (e *Env) score(runs []*Member) {
 	}
 	evaluated := e.chooseEpisodes(runs, horizon)
 	missed := 0
+	var failed []*Member
 	for _, r := range runs {
 		r.finalReturn = Measure{By: ByReturn}.of(r, evaluated, horizon)
 		r.SuccessRate = Measure{By: BySuccess}.of(r, evaluated, horizon)
 		switch r.Score = e.of(r, evaluated, horizon); {
+		case evaluated && r.FailedEpisodes > 0:
+			r.Score, failed = nil, append(failed, r)
 		case r.finalReturn == nil:
 			r.Score = nil
 			e.note("Run %s ended no training episode, and is left out.", r.Dir)
@@ -96,6 +101,7 @@ func (e *Env) score(runs []*Member) {
 			e.note("Run %s has no %s, and is left out.", r.Dir, e.By)
 		}
 	}
+	e.scoreFailures(failed, runs, longest)
 	if missed > 0 {
 		e.note("%d of the %d runs never reached %v. Each counts as %s %s, the length of the longest run, so their groups' figures are too low.",
 			missed, len(runs), *e.Target, e.Text(longest), e.By)
@@ -106,9 +112,40 @@ func (e *Env) score(runs []*Member) {
 	e.noteCoarseCurves(runs, evaluated, horizon)
 }
 
+// scoreFailures counts a run whose evaluation failed as the worst, since leaving it out would reward failure.
+func (e *Env) scoreFailures(failed, runs []*Member, longest float64) {
+	var worst *float64
+	for _, r := range runs {
+		if r.Score != nil && (worst == nil || e.Merit(*r.Score) < e.Merit(*worst)) {
+			worst = r.Score
+		}
+	}
+	if e.IsCost() {
+		worst = &longest
+	}
+	for _, r := range failed {
+		outcome := "No run has a whole evaluation, so it has no score."
+		if r.Score = worst; worst != nil {
+			outcome = fmt.Sprintf("It counts as the worst run, %s, and its group ranks last.", e.Text(*worst))
+		}
+		e.note("The env failed in %d evaluation episodes of %s. %s", r.FailedEpisodes, r.Dir, outcome)
+	}
+}
+
+// failedRuns counts those of a group that would be scored by an evaluation that failed.
+func (e *Env) failedRuns(g *Group) (n int) {
+	for _, r := range g.counted() {
+		if r.FailedEpisodes > 0 && e.Score == evaluationScore {
+			n++
+		}
+	}
+	return n
+}
+
 // noteCoarseCurves tells where a score depends on how often a run was measured.
 func (e *Env) noteCoarseCurves(runs []*Member, evaluated bool, horizon int) {
 	if evaluated && e.NeedsCurve() {
+		runs = slices.DeleteFunc(slices.Clone(runs), func(r *Member) bool { return r.FailedEpisodes > 0 })
 		spacings := collect(runs, func(r *Member) float64 { return r.evaluation[len(r.evaluation)-1].step / float64(len(r.evaluation)) })
 		if uneven(spacings) {
 			e.note("The runs were evaluated from every %.0f to every %.0f steps, which alone can change their scores. Give them the same --eval-every.", slices.Min(spacings), slices.Max(spacings))
@@ -129,7 +166,7 @@ func (e *Env) chooseEpisodes(runs []*Member, horizon int) (evaluated bool) {
 		needed, horizon = "periodic evaluations", math.MaxInt
 	}
 	unevaluated := slices.DeleteFunc(slices.Clone(runs), func(r *Member) bool {
-		return r.evaluatedScore != nil && (!e.NeedsCurve() || r.evaluation.isCurveBy(horizon))
+		return r.FailedEpisodes > 0 && !r.Unfinished || r.evaluatedScore != nil && (!e.NeedsCurve() || r.evaluation.isCurveBy(horizon))
 	})
 	if len(unevaluated) == 0 && len(runs) > 0 {
 		e.Score = evaluationScore
@@ -204,7 +241,7 @@ func uneven(lengths []float64) bool {
 // flagFailures marks the runs that at their best gained under a tenth of what
 // the group's best run did, or no more than their own noise.
 func (e *Env) flagFailures(g *Group) {
-	runs := slices.DeleteFunc(g.counted(), func(r *Member) bool { return len(r.training) < 5 || r.Unfinished })
+	runs := slices.DeleteFunc(g.counted(), func(r *Member) bool { return len(r.training) < 5 || r.Unfinished || r.finalReturn == nil })
 	if len(runs) == 0 {
 		return
 	}
@@ -249,11 +286,6 @@ func (e *Env) noteUnevenGround() {
 	}
 	if uneven(budgets) {
 		e.note("The groups trained for different numbers of steps.")
-	}
-	if slices.ContainsFunc(e.Groups, func(g *Group) bool {
-		return slices.ContainsFunc(g.Runs, func(r *Member) bool { return r.assumedFrameSkip })
-	}) {
-		e.note(`Took %d frames in the monitor files for a step, as make_atari_env logs them. If yours differ, add "frame_skip": N to their first line.`, atariFrameSkip)
 	}
 	own := slices.DeleteFunc(slices.Clone(e.Groups), func(g *Group) bool { return g.Runs[0].algo == "" })
 	if len(partition(own, func(g *Group) string { return g.Runs[0].settings["wrappers"] })) > 1 {

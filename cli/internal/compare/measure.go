@@ -149,6 +149,8 @@ type Reading struct {
 	TrainReturn *float64
 	// Sparse means that too few evaluations lie within the horizon to make a curve.
 	Sparse bool
+	// FailedEpisodes counts those of the evaluation that the score would go by. With any, there is no score.
+	FailedEpisodes int
 }
 
 // Read scores the run in dir, an area up to the step horizon. An unfinished
@@ -161,5 +163,9 @@ func (m Measure) Read(dir string, evaluated bool, horizon int) (Reading, error) 
 	if r.Unfinished {
 		r.evaluatedScore, r.evaluatedSuccess = r.evaluation.latest(), r.evaluationSuccess.latest()
 	}
-	return Reading{r.Steps, r.Seconds, !r.Unfinished, m.of(r, evaluated, horizon), r.trainingScore, !r.evaluation.isCurveBy(horizon)}, nil
+	reading := Reading{r.Steps, r.Seconds, !r.Unfinished, m.of(r, evaluated, horizon), r.trainingScore, !r.evaluation.isCurveBy(horizon), 0}
+	if evaluated && r.FailedEpisodes > 0 {
+		reading.Score, reading.FailedEpisodes, reading.Sparse = nil, r.FailedEpisodes, false
+	}
+	return reading, nil
 }

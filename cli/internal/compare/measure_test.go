@@ -41,7 +41,7 @@ func TestEachMeasureHasItsOwnWinner(t *testing.T) {
 		{Measure{BySteps, new(80.0)}, "ppo", 200, 400, "200 (200 to 200) 4 of 4", "steps_to_target,unfinished,never_learned,missed_target,success_rate\n"},
 		{Measure{BySeconds, new(80.0)}, "ppo", 4, 8, "seconds until the evaluation return reaches 80", "seconds_to_target"},
 	} {
-		report := must(Run([]string{"ppo", "dqn"}, "", c.by))
+		report := must(Run([]string{"ppo", "dqn"}, Options{Measure: c.by}))
 		e := report.Envs[0]
 		if pair := e.Comparisons[0]; pair.A != c.winner || pair.Verdict != "better" || *e.Groups[0].Mean != c.first || *e.Groups[1].Mean != c.second {
 			t.Errorf("by %s: %+v, with the means %v and %v", c.by.By, pair, *e.Groups[0].Mean, *e.Groups[1].Mean)
@@ -60,11 +60,11 @@ func TestARunThatMissesTheTargetCountsAsTheLongest(t *testing.T) {
 	t.Chdir(t.TempDir())
 	saveCurve(t, "ppo", 1, 0, 0, 10) // short, which must not make it fast
 	saveCurve(t, "dqn", 1, 0, 0, 0, 90, 90, 90)
-	e := must(Run([]string{"."}, "", Measure{BySteps, new(80.0)})).Envs[0]
+	e := must(Run([]string{"."}, Options{Measure: Measure{BySteps, new(80.0)}})).Envs[0]
 	if missed := e.Groups[1].Runs[0]; *e.Groups[0].Mean != 300 || *missed.Score != 500 || !missed.MissedTarget || !strings.Contains(e.Notes[0], "1 of the 2 runs never reached 80") {
 		t.Errorf("got %+v and %q", missed, e.Notes)
 	}
-	if e = must(Run([]string{"."}, "", Measure{By: ByArea})).Envs[0]; *e.Groups[0].Mean != 2.5 || *e.Groups[1].Mean != 0 {
+	if e = must(Run([]string{"."}, Options{Measure: Measure{By: ByArea}})).Envs[0]; *e.Groups[0].Mean != 2.5 || *e.Groups[1].Mean != 0 {
 		t.Errorf("the areas up to step 200 are %v and %v", *e.Groups[0].Mean, *e.Groups[1].Mean)
 	}
 }
@@ -75,11 +75,11 @@ func TestAnAreaNeverGoesByLaterEvaluations(t *testing.T) {
 	saveCurve(t, "dqn", 1, 0, 10, 20, 90, 90, 90, 90)
 	save(t, "dqn/1/metrics.csv", "step,time/train_seconds,charts/episodes,charts/episodic_return,eval/episodic_return\n"+
 		"100,2,50,5,\n200,4,50,10,\n300,6,50,45,90\n600,12,50,45,90\n")
-	e := must(Run([]string{"."}, "", Measure{By: ByArea})).Envs[0]
+	e := must(Run([]string{"."}, Options{Measure: Measure{By: ByArea}})).Envs[0]
 	if *e.Groups[0].Mean != *e.Groups[1].Mean || !strings.Contains(e.Notes[0], "lack two evaluations by step 200") {
 		t.Errorf("the areas are %v and %v, with %q", *e.Groups[0].Mean, *e.Groups[1].Mean, e.Notes)
 	}
-	if e = must(Run([]string{"."}, "", Measure{BySteps, new(10.0)})).Envs[0]; !strings.Contains(e.Notes[0], "from every 100 to every 300 steps") {
+	if e = must(Run([]string{"."}, Options{Measure: Measure{BySteps, new(10.0)}})).Envs[0]; !strings.Contains(e.Notes[0], "from every 100 to every 300 steps") {
 		t.Errorf("got %q", e.Notes)
 	}
 }
@@ -88,11 +88,11 @@ func TestWithoutPeriodicEvaluationsTheCurveIsTrainings(t *testing.T) {
 	t.Chdir(t.TempDir())
 	saveCurve(t, "ppo", 1, 0, 0, 80, 80, 80) // its last 100 episodes average 0, 20, 40, 40
 	save(t, "sb3/monitor.csv", "#{\"t_start\": 0, \"env_id\": \"CartPole-v1\"}\nr,l,t\n90,10,1\n"+strings.Repeat("0,10,2\n", 39))
-	e := must(Run([]string{"."}, "", Measure{BySteps, new(40.0)})).Envs[0]
+	e := must(Run([]string{"."}, Options{Measure: Measure{BySteps, new(40.0)}})).Envs[0]
 	if lucky := e.Groups[1].Runs[0]; e.Score != trainingScore || *e.Groups[0].Mean != 300 || !lucky.MissedTarget {
 		t.Errorf("%s scores: %v, and %+v", e.Score, *e.Groups[0].Mean, lucky)
 	}
-	if _, err := Run([]string{"sb3"}, "", Measure{By: BySuccess}); !errors.Is(err, fs.ErrInvalid) {
+	if _, err := Run([]string{"sb3"}, Options{Measure: Measure{By: BySuccess}}); !errors.Is(err, fs.ErrInvalid) {
 		t.Errorf("without any success: %v", err)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -23,24 +22,23 @@ func isMonitor(name string) bool { return strings.HasSuffix(name, "monitor.csv")
 type monitor struct {
 	Start float64 `json:"t_start"`
 	Env   string  `json:"env_id"`
-	// FrameSkip is not Monitor's. A user may add it, where framesPerStep assumes wrongly.
+	// FrameSkip is not Monitor's. A user may add it, to say how many units of l make a step.
 	FrameSkip *int `json:"frame_skip"`
 	episodes  [][]float64
 }
 
-// atariFrameSkip is the default of Stable-Baselines3's AtariWrapper.
-const atariFrameSkip = 4
-
-// framesPerStep returns how many units of l make a step of the learner. The Monitor
-// of make_atari_env lies inside the AtariWrapper, and so counts the skipped frames too.
-func (m monitor) framesPerStep() (frames int, assumed bool) {
+// checkFrameSkip asks for the frame skip where the steps depend on it. A Monitor inside
+// AtariWrapper counts the skipped frames, one outside does not, and their files look alike.
+func (s *search) checkFrameSkip() error {
 	switch {
-	case m.FrameSkip != nil:
-		return *m.FrameSkip, false
-	case catalog.IsAtari(m.Env) && !catalog.IsAtariRAM(m.Env):
-		return atariFrameSkip, true
+	case s.frameSkip == 0 && len(s.atari) > 0:
+		return wrongCall(fmt.Sprintf("%s is of an Atari game, and does not say whether it counts frames or steps; give --frame-skip 4 for the defaults of make_atari_env, "+
+			"or --frame-skip 1 if that had frame_skip=1 or the Monitor lay outside the skip\n"+
+			`If the runs differ in this, add "frame_skip": N to the first line of each file`, s.atari[0]))
+	case s.frameSkip > 0 && len(s.atari) == 0:
+		return wrongCall("--frame-skip is for the monitor files of Atari games that do not state their own, and there are none; leave it out")
 	}
-	return 1, false
+	return nil
 }
 
 func (s *search) readMonitor(path string) (m monitor, err error) {
@@ -60,6 +58,9 @@ func (s *search) readMonitor(path string) (m monitor, err error) {
 	}
 	if m.FrameSkip != nil && *m.FrameSkip < 1 {
 		return m, fmt.Errorf("%s: frame_skip is %d; it must be at least 1", path, *m.FrameSkip)
+	}
+	if m.FrameSkip == nil && catalog.IsAtari(m.Env) && len(m.episodes) > 0 {
+		m.FrameSkip, s.atari = new(max(s.frameSkip, 1)), append(s.atari, path)
 	}
 	if m.Env == "" || m.Env == "None" {
 		m.Env = unknownEnv
@@ -102,13 +103,12 @@ func (s *search) readMonitors(dir, absolute string, names []string) error {
 		monitors = append(monitors, m)
 	}
 	for _, files := range partition(monitors, func(m monitor) string { return m.Env }) {
-		run := &Member{Dir: dir, env: files[0].Env, family: familyOf(absolute)}
+		run := &Member{Dir: dir, env: files[0].Env, family: filepath.ToSlash(absolute)}
 		start := slices.Min(collect(files, func(m monitor) float64 { return m.Start }))
 		type episode struct{ steps, seconds, value, success float64 }
 		var episodes []episode
 		for _, m := range files {
-			frames, assumed := m.framesPerStep()
-			run.assumedFrameSkip = run.assumedFrameSkip || assumed
+			frames := *cmp.Or(m.FrameSkip, new(1))
 			for _, row := range m.episodes {
 				episodes = append(episodes, episode{math.Ceil(row[1] / float64(frames)), m.Start - start + row[2], row[0], row[3]})
 			}
@@ -123,20 +123,4 @@ func (s *search) readMonitors(dir, absolute string, names []string) error {
 		s.runs = append(s.runs, run)
 	}
 	return nil
-}
-
-var (
-	namedSeed = regexp.MustCompile(`(?i)[-_ ]?seed[-_= ]?\d+`)
-	// A number that ends a name, but not that of td3, v1, 0.01 or 3e-4.
-	runNumber = regexp.MustCompile(`(?i)(?:[/_ ]|([^e]|\De)-)(?:run[-_= ]?|s)?\d+$`)
-)
-
-// familyOf strips the seed from a folder's path. A monitor file names neither
-// learner nor seed, so its path is all there is to go by.
-func familyOf(dir string) string {
-	family := namedSeed.ReplaceAllString(filepath.ToSlash(dir), "")
-	if namedSeed.MatchString(filepath.Base(dir)) {
-		return family // any other number in the name is a setting
-	}
-	return runNumber.ReplaceAllString(family, "$1")
 }

@@ -35,6 +35,22 @@ func TestMonitorFoldersGroupByName(t *testing.T) {
 		"SB3 n_64 2 ", "SB3 n_32 1 ", "SB3 logs 2 ", "SB3 a2c 2 ", "Took 3 folders for seeds of SB3 a/ppo")
 }
 
+func TestANumberThatIsASettingPartsMonitorFolders(t *testing.T) {
+	for dirs, groups := range map[string]int{
+		"batch_64 batch_128": 2, "ppo_batch-64 ppo_batch-128": 2, "batch_size/64 batch_size/128": 2, "ppo_64 ppo_128": 2, "n_steps_5 n_steps_6": 2,
+		"layers_1 layers_2 layers_3": 3, "wind_5 wind_20": 2, "seed1/batch_64 seed2/batch_64 seed1/batch_32": 2, "batch_64/0 batch_64/1 batch_128/0 batch_128/1": 2,
+		"batch_64_1 batch_64_2 batch_128_1 batch_128_2": 2, "PPO_1 PPO_3": 1, "ppo/42 ppo/1234": 1, "mine_0 mine_1": 1, "exp-41 exp-42 exp-43": 1, "batch_run1 batch_run7": 1,
+	} {
+		t.Chdir(t.TempDir())
+		for dir := range strings.FieldsSeq(dirs) {
+			save(t, dir+"/monitor.csv", cleanMonitor)
+		}
+		if got := expect(t).Envs[0].Groups; len(got) != groups {
+			t.Errorf("%s make %d groups, want %d", dirs, len(got), groups)
+		}
+	}
+}
+
 func TestMonitorAsPeopleSaveIt(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for name, text := range map[string]string{
@@ -71,7 +87,7 @@ func TestMonitorFaultsAreNamed(t *testing.T) {
 		"must start with a line like":  strings.Replace(cleanMonitor, "}", "", 1),
 	} {
 		save(t, "monitor.csv", text)
-		if _, err := Run([]string{"monitor.csv"}, "", Measure{By: ByReturn}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Run([]string{"monitor.csv"}, Options{Measure: Measure{By: ByReturn}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -81,17 +97,23 @@ func TestMonitorFaultsAreNamed(t *testing.T) {
 // The no-ops of its reset are in the length too.
 func TestAtariMonitorsCountSteps(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for header, want := range map[string]struct{ steps, notes int }{
-		`"PongNoFrameskip-v4"`:           {962, 1},
-		`"ALE/Pong-v5"`:                  {962, 1},
-		`"ALE/Pong-v5", "frame_skip": 1`: {3847, 0},
-		`"ALE/Pong-ram-v5"`:              {3847, 0},
-		`"MyPong-v0"`:                    {3847, 0},
-		`"MyPong-v0", "frame_skip": 2`:   {1924, 0},
+	for _, c := range []struct {
+		header      string
+		flag, steps int // no steps for a refusal
+	}{
+		{`"PongNoFrameskip-v4"`, 4, 962},
+		{`"PongNoFrameskip-v4"`, 0, 0},
+		{`"ALE/Pong-v5"`, 0, 0},
+		{`"ALE/Pong-v5"`, 1, 3847},
+		{`"ALE/Pong-v5", "frame_skip": 1`, 0, 3847},
+		{`"MyPong-v0"`, 0, 3847},
+		{`"MyPong-v0"`, 4, 0},
+		{`"MyPong-v0", "frame_skip": 2`, 0, 1924},
 	} {
-		save(t, "dqn/0.monitor.csv", `#{"t_start": 1.5, "env_id": `+header+"}\nr,l,t\r\n-20.0,3847,1.115009\r\n")
-		if e := expect(t).Envs[0]; e.Groups[0].Steps != want.steps || len(e.Notes) != want.notes {
-			t.Errorf("%s: %d steps, and the notes %q", header, e.Groups[0].Steps, e.Notes)
+		save(t, "dqn/0.monitor.csv", `#{"t_start": 1.5, "env_id": `+c.header+"}\nr,l,t\r\n-20.0,3847,1.115009\r\n")
+		report, err := Run([]string{"."}, Options{Measure: Measure{By: ByReturn}, FrameSkip: c.flag})
+		if err != nil && (c.steps > 0 || !strings.Contains(err.Error(), "--frame-skip")) || err == nil && report.Envs[0].Groups[0].Steps != c.steps {
+			t.Errorf("%+v gave %+v, %v", c, report, err)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -26,8 +27,14 @@ func (s *search) readRunFolder(dir string) error {
 		s.note("Skipped %s: no %s beside it names an algo and an env.", filepath.Join(dir, runfolder.Metrics), runfolder.Config)
 		return nil
 	}
+	s.withhold(config)
 	run := &Member{Dir: dir, env: env, algo: strings.ToLower(algo), Seed: spell(config["seed"]), args: argsOf(env, config), settings: settingsOf(algo, config)}
-	run.wrappers = wrappersOf(config)
+	run.wrappers, run.ignored = wrappersOf(config), ignoredOf(algo, config)
+	for key := range quietDefaults {
+		if config[key] == nil {
+			run.predates = append(run.predates, key)
+		}
+	}
 	if err := run.readOutcome(); err != nil {
 		return err
 	}
@@ -43,6 +50,7 @@ func (r *Member) readOutcome() error {
 		Training   *float64 `json:"train_return"`
 		Evaluation *float64 `json:"eval_return_mean"`
 		Success    *float64 `json:"eval_success_rate"`
+		Failed     int      `json:"eval_failed_episodes"`
 	}
 	finished, err := decodeFile(filepath.Join(r.Dir, runfolder.Result), json.Unmarshal, &result)
 	if err != nil {
@@ -55,7 +63,7 @@ func (r *Member) readOutcome() error {
 	if r.Unfinished = !finished || result.Steps > 0 && r.Steps > result.Steps; !r.Unfinished {
 		r.Steps, r.Seconds = max(r.Steps, result.Steps), max(r.Seconds, result.Seconds)
 		r.trainingScore, r.evaluatedScore = cmp.Or(result.Training, r.trainingScore), result.Evaluation
-		r.evaluatedSuccess = result.Success
+		r.evaluatedSuccess, r.FailedEpisodes = result.Success, result.Failed
 	}
 	return nil
 }
@@ -77,7 +85,7 @@ func decodeFile(path string, unmarshal func([]byte, any) error, target any) (fou
 func (r *Member) readMetrics(live bool) error {
 	_, rows, err := layout{
 		required: []string{"step", "time/train_seconds"},
-		optional: []string{"charts/episodic_return", "charts/episodes", "eval/episodic_return", "charts/success_rate", "eval/success_rate"},
+		optional: []string{"charts/episodic_return", "charts/episodes", "eval/episodic_return", "charts/success_rate", "eval/success_rate", "eval/failed_episodes"},
 		live:     live,
 	}.read(filepath.Join(r.Dir, runfolder.Metrics))
 	slices.SortStableFunc(rows, func(a, b []float64) int { return cmp.Compare(a[0], b[0]) })
@@ -91,6 +99,11 @@ func (r *Member) readMetrics(live bool) error {
 		r.evaluation.add(point{step, seconds, row[4], 1})
 		r.trainingSuccess.add(point{step, seconds, row[5], episodes})
 		r.evaluationSuccess.add(point{step, seconds, row[6], 1})
+		if row[7] > 0 {
+			r.FailedEpisodes = int(row[7])
+		} else if !math.IsNaN(row[4]) {
+			r.FailedEpisodes = 0
+		}
 	}
 	r.trainingScore = r.training.finalScore()
 	return err

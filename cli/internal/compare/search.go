@@ -18,6 +18,11 @@ type search struct {
 	notes   []string
 	// anyUnreadable tells bad files from a wrong call, where no run is found.
 	anyUnreadable bool
+	// frameSkip is as in [Options], and atari has the monitor files that it is for.
+	frameSkip int
+	atari     []string
+	// aliases has what stands in for each private value.
+	aliases map[string]string
 }
 
 func (s *search) note(format string, args ...any) {

@@ -18,14 +18,31 @@ import (
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
-// settingsOf returns what in a config can change learning, the env aside. It
-// takes any key, since the run may be of a later release or of a user's learner.
-func settingsOf(algo string, config map[string]any) map[string]string {
+// quietDefaults differ from their settings' old values only on rare envs. A run that
+// predates such a setting joins the runs that have its default.
+var quietDefaults = map[string]string{"curriculum": "true", "isolate": "auto", "eval_env": "auto", "eval_training_step": "auto"}
+
+func fieldsOf(algo string) settings.Fields {
 	fields := settings.Of(&experiment.Config{})
 	if learner, err := catalog.Find(algo); err == nil {
 		fields = append(fields, settings.Of(learner.Default())...)
 	}
+	return fields
+}
+
+// ignoredOf returns the settings that should not change learning.
+func ignoredOf(algo string, config map[string]any) map[string]string {
 	values := map[string]string{}
+	for _, field := range fieldsOf(algo).IgnoredByCompare() {
+		values[field.Key] = spell(config[field.Key])
+	}
+	return values
+}
+
+// settingsOf returns what in a config can change learning, the env aside. It
+// takes any key, since the run may be of a later release or of a user's learner.
+func settingsOf(algo string, config map[string]any) map[string]string {
+	fields, values := fieldsOf(algo), map[string]string{}
 	for _, field := range fields {
 		var old any
 		if yaml.Unmarshal([]byte(field.Old()), &old) == nil && old != nil {
@@ -53,18 +70,30 @@ func settingsOf(algo string, config map[string]any) map[string]string {
 // they find nothing, in the runs on one env. That is what runs from before those
 // settings have, so they are equal. It goes by policies, since a config does not describe its env.
 func resolveAuto(runs []*Member) {
-	var known, images, masks bool
+	var known, images, masks, limited bool
 	for _, group := range partition(runs, (*Member).groupKey) {
 		for _, r := range group {
 			if policy, err := agent.Load(filepath.Join(r.Dir, runfolder.Policy)); err == nil {
 				env := policy.Design().Env
 				known, images = true, images || r.mayConvolve(env.Observation)
+				limited = env.MaxSteps > 0
 				masks = masks || env.MaskSource != "" || policy.UsesMask() && env.Action.Kind != envs.KindDiscrete
 				break
 			}
 		}
 	}
+	for key, value := range quietDefaults {
+		inUse := slices.ContainsFunc(runs, func(r *Member) bool { return r.settings[key] == value })
+		for _, r := range runs {
+			if inUse && slices.Contains(r.predates, key) {
+				r.settings[key] = value
+			}
+		}
+	}
 	for _, r := range runs {
+		if r.resolve("eval_max_steps", "30000", "0"); limited { // the default was once a number
+			delete(r.settings, "eval_max_steps")
+		}
 		if known && !images {
 			r.resolve("cnn", "auto", "none")
 			r.resolve("find_images", "true", "false")
@@ -128,7 +157,7 @@ func splitArgs(args map[string]string) (own, eval, reset map[string]string) {
 func spellMap(value any) map[string]string {
 	entries, _ := value.(map[string]any)
 	spelled := map[string]string{}
-	for name, value := range entries {
+	for name, value := range envs.Args(entries).Plain() {
 		spelled[name] = spell(value)
 	}
 	return spelled

@@ -20,7 +20,7 @@ func saveSuccess(t *testing.T, seed int, evaluated float64) {
 
 // written returns the JSON, the names of the files, and the text of those that are no charts.
 func written(t *testing.T) string {
-	report := must(Run([]string{"."}, t.TempDir(), Measure{By: ByReturn}))
+	report := must(Run([]string{"."}, Options{Measure: Measure{By: ByReturn}, Out: t.TempDir()}))
 	report.Files, report.Notes = collect(report.Files, func(path string) string {
 		if filepath.Ext(path) == ".csv" || filepath.Ext(path) == ".md" {
 			return string(must(os.ReadFile(path)))

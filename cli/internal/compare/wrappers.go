@@ -3,6 +3,7 @@ package compare
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -54,12 +55,12 @@ func nameWrappers(runs []*Member) {
 		_, short, isFile := pythonFile(w.name)
 		namesakes := versions[short]
 		if isFile && !slices.ContainsFunc(namesakes, func(other string) bool { return contents[other] != contents[namesakes[0]] }) {
-			return short + w.args
+			return ShortName(short, slices.Collect(maps.Keys(versions))...) + w.args
 		}
 		if i := slices.IndexFunc(namesakes, func(other string) bool { return contents[other] == contents[w.name] }); i >= 0 {
-			return namesakes[i] + w.args
+			return shortPath(namesakes[i], namesakes) + w.args
 		}
-		return w.name + w.args
+		return ShortName(w.name, namesakes...) + w.args
 	}
 	for _, r := range runs {
 		if r.algo != "" {

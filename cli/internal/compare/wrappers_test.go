@@ -29,7 +29,7 @@ func TestAWrappersFileMayLieAnywhere(t *testing.T) {
 
 func TestVariantsAreOtherEnvs(t *testing.T) {
 	t.Chdir(t.TempDir())
-	saveConfigs(t, "", "eval_env_args: {}\nfirst_index: 9\nisolate: always\nenv_restarts: 2", "eval_env_args: {wind: 5}", "reset_options: {level: 2}")
+	saveConfigs(t, "", "eval_env_args: {}\nfirst_index: 9\nworkers: 3\nenv_restarts: 2", "eval_env_args: {wind: 5}", "reset_options: {level: 2}")
 	found := expect(t, "CartPole-v1: final", "ppo 2 ", "CartPole-v1 eval_env_args.wind=5:", "CartPole-v1 reset_options.level=2:").Envs
 	if got := fmt.Sprint(found[0].Args, found[0].EvalArgs, found[1].ResetOptions); got != "map[] map[wind:5] map[level:2]" {
 		t.Errorf("the variants are %s", got)
