@@ -98,8 +98,8 @@ func differences(stored, asked *experiment.Config) (list []string) {
 	}
 	has := fieldsOf(stored)
 	for i, field := range fieldsOf(asked) {
-		if has[i].String() != field.String() && !slices.Contains(allowed, field.Key) {
-			list = append(list, fmt.Sprintf("%s %s, not %s", field.Key, has[i], field))
+		if Portable(has[i].String()) != Portable(field.String()) && !slices.Contains(allowed, field.Key) {
+			list = append(list, Difference(asked.Algo, field.Key, has[i].String(), field.String()))
 		}
 	}
 	return list

@@ -9,7 +9,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -52,13 +55,37 @@ type event struct {
 	Error string `json:"error,omitempty"`
 	// Diverged means that the Error is a NaN or an infinity in the learner.
 	Diverged bool `json:"diverged,omitempty"`
+	DiskFull bool `json:"disk_full,omitempty"`
+}
+
+// ErrDiskFull matches the error of a run that had no room for its files.
+var ErrDiskFull = errors.New("the disk is full")
+
+func isDiskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)
+}
+
+var savedAt = regexp.MustCompile(`\nThe run is saved at step \d+`)
+
+// failure describes a run's error, without its advice on resuming. A sweep does that by
+// itself, and resume would take a study's trial past the step at which it is judged.
+func failure(err error) event {
+	lines := strings.Split(err.Error(), "\n")
+	causes := slices.DeleteFunc(lines[1:], func(line string) bool {
+		return strings.Contains(line, program.Name()+" resume ") || strings.HasPrefix(line, "The checkpoint from")
+	})
+	return event{Error: strings.Join(slices.Concat(lines[:1], causes), "\n"), Diverged: errors.Is(err, algos.ErrNotFinite), DiskFull: isDiskFull(err)}
 }
 
 func (e event) cause() error {
-	if e.Diverged {
-		return usage.As(algos.ErrNotFinite, errors.New(e.Error))
+	switch err := errors.New(e.Error); {
+	case e.Diverged:
+		return usage.As(algos.ErrNotFinite, err)
+	case e.DiskFull:
+		return usage.As(ErrDiskFull, err)
+	default:
+		return err
 	}
-	return errors.New(e.Error)
 }
 
 func newOrder(dir string, config experiment.Config, track []string) order {
@@ -86,10 +113,13 @@ func Job(ctx context.Context, mirror Mirror) error {
 	events := json.NewEncoder(os.Stdout)
 	os.Stdout = os.Stderr // what a user's env or learner prints belongs in the log
 	err := o.carryOut(ctx, mirror, func(p experiment.Progress) { _ = events.Encode(event{Steps: p.Steps}) })
-	if err != nil {
-		_ = events.Encode(event{Error: err.Error(), Diverged: errors.Is(err, algos.ErrNotFinite)})
+	if err == nil {
+		return nil
 	}
-	return err
+	failed := failure(err)
+	_ = events.Encode(failed)
+	// The log keeps the step at which the run was saved.
+	return usage.As(err, errors.New(failed.Error+savedAt.FindString(err.Error())))
 }
 
 func (o order) carryOut(ctx context.Context, mirror Mirror, progress func(experiment.Progress)) error {

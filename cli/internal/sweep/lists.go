@@ -24,9 +24,11 @@ func Split(lists ...string) (items []string) {
 		}
 	}
 	for _, list := range lists {
-		start, depth, quote := 0, 0, rune(0)
+		start, depth, quote, escaped := 0, 0, rune(0), false
 		for i, r := range list {
 			switch {
+			case escaped || quote == '"' && r == '\\':
+				escaped = !escaped
 			case quote != 0:
 				if r == quote {
 					quote = 0

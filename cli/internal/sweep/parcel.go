@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
-	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 )
 
@@ -229,28 +227,5 @@ func (p *parcel) bringHome(dir string) error {
 		result.Run, result.Env = p.run.Dir, p.run.Env
 		err = cmp.Or(err, copied.WriteJSON(runfolder.Result, result))
 	}
-	for _, name := range []string{runfolder.Policy, runfolder.Best} {
-		if (isFileEnv(p.run.Env) || len(p.run.config.Wrappers) > 0) && copied.Has(name) {
-			err = cmp.Or(err, renameEnv(copied.Path(name), p.run.config.Source))
-		}
-	}
 	return err
-}
-
-func renameEnv(path string, here experiment.Source) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	policy, err := policyfile.Read(bytes.NewReader(data), int64(len(data)))
-	if err != nil {
-		return fmt.Errorf("%s %w", path, err)
-	}
-	if isFileEnv(here.Env) {
-		policy.Env.ID = here.Env
-	}
-	if len(here.Remote) == 0 {
-		policy.Env.Wrappers = here.Wrappers
-	}
-	return atomicfile.Write(path, policy.Write)
 }

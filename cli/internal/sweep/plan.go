@@ -27,6 +27,7 @@ import (
 // variant is the runs that differ only in their seed.
 type variant struct {
 	config      *experiment.Config
+	spec        envs.Spec
 	point       []choice
 	stem        string
 	bufferBytes float64
@@ -181,7 +182,7 @@ func (p *planner) check(ctx context.Context, l learner, env string, point []choi
 		if err := configure(v, l, found.spec.ID); err != nil {
 			return nil, err
 		}
-		if v.config.Envs = found.envs; len(v.config.Remote) == 0 {
+		if v.spec, v.config.Envs = found.spec, found.envs; len(v.config.Remote) == 0 {
 			v.config.Wrappers = found.spec.Wrappers
 		}
 		if v.obstacle = fit(l.Algo, found.spec); v.obstacle == nil {
@@ -199,11 +200,11 @@ func (p *planner) check(ctx context.Context, l learner, env string, point []choi
 			v.config.Wrappers[i].Name = absolute(wrapper.Name)
 		}
 	case errors.Is(found.err, usage.Err):
-		return nil, cmp.Or(p.checkGoEnv(stem(l.Name, env, point), v.config), found.err)
+		return nil, cmp.Or(p.checkGoEnv(stemIn(p.Out, l.Name, env, point), v.config), found.err)
 	default:
 		v.obstacle = fmt.Errorf("opening %s: %w", env, found.err)
 	}
-	v.stem = stem(l.Name, v.config.Env, point)
+	v.stem = stemIn(p.Out, l.Name, v.config.Env, point)
 	return v, nil
 }
 
@@ -256,7 +257,8 @@ func (p *planner) probe(ctx context.Context, config *experiment.Config) probe {
 	if ok {
 		return found
 	}
-	switch found = tryEnv(ctx, config); {
+	found = tryEnv(ctx, config)
+	switch found.err = scrub(found.err, config); {
 	case found.err == nil && found.envs != config.Envs:
 		fmt.Fprintf(p.Log, "%s is a vector of %d envs, so its runs have envs=%[2]d, and not %d\n", source.Env, found.envs, config.Envs)
 	case found.err != nil && p.Ray != "" && ctx.Err() == nil:
@@ -325,7 +327,7 @@ func (outline) ComputeRewards(context.Context, *envs.Goals) error           { re
 func (v *variant) String() string {
 	text := v.config.Algo + " on " + v.config.Env
 	for _, c := range v.point {
-		text += " " + c.key + "=" + c.value
+		text += " " + c.key + "=" + Shown(v.config.Algo, c.key, c.value)
 	}
 	return text
 }
@@ -337,7 +339,7 @@ func (v *variant) run(out string, seed uint64) *Run {
 	}
 	r.config.Seed = seed
 	for _, c := range v.point {
-		r.Settings[c.key] = c.value
+		r.Settings[c.key] = Shown(r.Algo, c.key, c.value)
 	}
 	if v.obstacle != nil {
 		r.fail(v.obstacle)

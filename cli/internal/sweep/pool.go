@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
@@ -32,6 +33,7 @@ type Pool struct {
 	env      string
 
 	executor executor
+	inputs   *inputs
 	closers  []func()
 	slots    chan int // each free one's shift of the envs' numbers
 	memory   *memory
@@ -42,6 +44,9 @@ type Setup struct {
 	Config  *experiment.Config
 	variant *variant
 }
+
+// Spec returns the env's, unless that opens only on the cluster.
+func (s Setup) Spec() (spec envs.Spec, known bool) { return s.variant.spec, !s.variant.unchecked }
 
 // Numbered reports whether the envs get a number in place of "{index}".
 func (s Setup) Numbered() bool { return s.variant.run("", 0).numbered() }
@@ -117,6 +122,9 @@ func (p *Pool) Start(ctx context.Context, folders []string, most int, samples ..
 		}
 		p.closers = append(p.closers, func() { _ = lock.Close() })
 	}
+	if err := p.checkInputs(samples); err != nil {
+		return err
+	}
 	binary, err := os.Executable()
 	if err = errors.Join(err, keepPresets(opts.Out, p.planner.presets)); err != nil {
 		return err
@@ -144,6 +152,18 @@ func (p *Pool) Start(ctx context.Context, folders []string, most int, samples ..
 	return nil
 }
 
+func (p *Pool) checkInputs(samples []Setup) (err error) {
+	if p.inputs, err = readInputs(p.planner.Out); err != nil {
+		return err
+	}
+	for _, sample := range samples {
+		if err := p.inputs.check(sample.Config); err != nil {
+			return err
+		}
+	}
+	return p.inputs.checkRecorded() // a trial may have searched for other files
+}
+
 // Close releases what Start took, whether or not that failed.
 func (p *Pool) Close() {
 	for _, release := range slices.Backward(p.closers) {
@@ -153,7 +173,8 @@ func (p *Pool) Close() {
 
 // Train waits for its turn, and then begins or resumes the run in dir. Unless
 // until is 0, the run pauses at its first row of metrics from that step on. If
-// the learner diverges, the error matches algos.ErrNotFinite.
+// the learner diverges, the error matches algos.ErrNotFinite. No other
+// run could succeed after one that matches [ErrDiskFull] or [ErrInputChanged].
 func (p *Pool) Train(ctx context.Context, s Setup, seed uint64, dir string, until int, progress func(steps int)) error {
 	r := s.variant.run("", seed)
 	r.Dir, r.until = dir, until
@@ -167,7 +188,11 @@ func (p *Pool) Train(ctx context.Context, s Setup, seed uint64, dir string, unti
 		return context.Cause(ctx)
 	}
 	r.shiftNumbers(shift)
-	return r.do(ctx, p.executor, progress)
+	err := r.do(ctx, p.executor, p.inputs, progress)
+	if isDiskFull(err) {
+		return usage.As(ErrDiskFull, err)
+	}
+	return err
 }
 
 // memory holds a run back until those under way leave room for it, or have all ended.

@@ -74,7 +74,9 @@ func (r *Run) outcome() string {
 		return "failed: " + first
 	}
 	text := "finished"
-	if mean := r.Result.EvalReturnMean; mean != nil {
+	if n := r.Result.EvalFailedEpisodes; n > 0 {
+		text = "the env failed in " + count(n, "evaluation episode")
+	} else if mean := r.Result.EvalReturnMean; mean != nil {
 		text = "evaluation return " + digits.Return(*mean)
 	} else if mean := r.Result.TrainReturn; mean != nil {
 		text = "training return " + digits.Return(*mean)

@@ -88,7 +88,7 @@ func (rep *Report) causes() string {
 		if r.Status != Failed {
 			continue
 		}
-		cause, _, _ := strings.Cut(r.Error, "\nThe run is saved") // a sweep resumes it by itself
+		cause := r.Error
 		if places[cause] == nil {
 			causes = append(causes, cause)
 		}

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
 	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
@@ -66,6 +67,19 @@ func Do(ctx context.Context, opts Options) (*Report, error) {
 		return nil, err
 	}
 	defer lock.Close()
+	inputs, err := readInputs(opts.Out)
+	if err != nil {
+		return nil, err
+	}
+	var configs []*experiment.Config
+	for _, r := range runs {
+		if r.Seed == runs[0].Seed { // the other seeds read the same files
+			configs = append(configs, &r.config)
+		}
+	}
+	if err := inputs.check(configs...); err != nil {
+		return nil, err
+	}
 	if err := keepPresets(opts.Out, presets); err != nil {
 		return nil, err
 	}
@@ -97,7 +111,7 @@ func Do(ctx context.Context, opts Options) (*Report, error) {
 		e, jobs, where = c, opts.jobsForCores(pending, c.cores), fmt.Sprintf(" on Ray's %s", count(c.cores, "core"))
 	}
 	fmt.Fprintf(opts.Log, "Training %s, %d at a time%s, in %s\n", count(len(pending), "run"), jobs, where, opts.Out)
-	work(ctx, e, pending, jobs, newTracker(pending, opts))
+	work(ctx, e, inputs, pending, jobs, newTracker(pending, opts))
 	return report, nil
 }
 
@@ -122,7 +136,7 @@ func (rep *Report) survey(log io.Writer) (pending []*Run) {
 	return pending
 }
 
-func work(ctx context.Context, e executor, runs []*Run, jobs int, t *tracker) {
+func work(ctx context.Context, e executor, in *inputs, runs []*Run, jobs int, t *tracker) {
 	queue := make(chan *Run, len(runs))
 	for _, r := range runs {
 		queue <- r
@@ -137,7 +151,7 @@ func work(ctx context.Context, e executor, runs []*Run, jobs int, t *tracker) {
 					return
 				}
 				r.shiftNumbers(slot * span)
-				if err := r.do(ctx, e, func(steps int) { t.advance(r, steps) }); err != nil && ctx.Err() == nil {
+				if err := r.do(ctx, e, in, func(steps int) { t.advance(r, steps) }); err != nil && ctx.Err() == nil {
 					r.fail(err)
 				}
 				t.end(r)
@@ -147,7 +161,11 @@ func work(ctx context.Context, e executor, runs []*Run, jobs int, t *tracker) {
 	group.Wait()
 }
 
-func (r *Run) do(ctx context.Context, e executor, progress func(steps int)) error {
+func (r *Run) do(ctx context.Context, e executor, in *inputs, progress func(steps int)) error {
+	if err := in.check(&r.config); err != nil { // each run reads its files anew
+		return err
+	}
+	defer in.check(&r.config) //nolint:errcheck // this finds the files that the run wrote; the next run reports any other change
 	if err := os.MkdirAll(r.Dir, 0o777); err != nil {
 		return err
 	}
@@ -158,7 +176,7 @@ func (r *Run) do(ctx context.Context, e executor, progress func(steps int)) erro
 	defer log.Close()
 	r.Log = log.Name()
 	if err := e.run(ctx, r, log, progress); err != nil || r.until > 0 {
-		return err
+		return scrub(err, &r.config)
 	}
 	if err := r.inspect(); r.Result == nil {
 		return cmp.Or(err, errors.New("it ended without a result"))

@@ -3,6 +3,7 @@ package sweep_test
 import (
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -84,4 +85,43 @@ func TestATrialAveragesItsSeedsAndAFailedOneIsTriedAgain(t *testing.T) {
 	if config := read(t, obstacle, runfolder.Config); *trial.Score != sum/2 || !strings.Contains(config, "gamma: "+trial.Settings["gamma"]+"\n") {
 		t.Errorf("%+v has runs that sum to %v, with\n%s", trial, sum, config)
 	}
+}
+
+func TestAStudyWhoseTrialsCannotDifferIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	for args, want := range map[string]string{
+		"sac Pendulum-v1 --steps 50":                                            "no trial would update its policy: learning_starts",
+		"dqn CartPole-v1 --steps 500 --search learning_starts=int(2000,3000)":   "no trial would update",
+		"ppo CartPole-v1 --search log_std_init=uniform(-2,0)":                   "log_std_init would have no effect, since the env has no Box action",
+		"ppo CartPole-v1 --search lstm_hidden_size=8,16":                        "recurrent is none",
+		"dqn CartPole-v1 --search prioritized_replay_beta=uniform(0,1)":         "prioritized_replay is false",
+		"sac Pendulum-v1 --search n_sampled_goal=2,4":                           "the env has no goals",
+		"sac Pendulum-v1 --steps 5000 --search buffer_size=1e5,1e6":             "holds all the steps",
+		"crossq Pendulum-v1 --set net_arch=8 --search-only --search tau=0.1,.2": "no other settings than the start",
+	} {
+		command(t, dir, "tune --out s "+args).ends(2, want)
+	}
+	if _, err := os.Stat(filepath.Join(dir, "s")); err == nil {
+		t.Error("a refused study wrote its folder")
+	}
+	const short = "--steps 64 --trials 2 --finalists 0" + tiny
+	command(t, dir, "tune ppo CartPole-v1 --search-only --search lstm_hidden_size=4,8 --search recurrent=none,gru --out both "+short).ends(0)
+	command(t, dir, "tune vpg CartPole-v1 --set baseline=linear --search n_steps=keep --out own "+short).ends(0, "vf_learning_rate is not searched")
+	command(t, dir, "tune ppo Logged-v0 --search-only --search env_args.size=1,2 --out ignored "+short).ends(2, "trained the same policy")
+}
+
+func TestAFullDiskStopsAStudy(t *testing.T) {
+	shell, err := exec.LookPath("sh")
+	if err != nil {
+		t.Skip("there is no shell to limit the size of files")
+	}
+	dir := t.TempDir()
+	const args = "tune ppo CartPole-v1 --steps 64 --envs 1 --set n_steps=32 --eval-episodes 1 --search n_steps=keep --trials 2 --jobs 1 --finalists 0 --out s --json"
+	c := command(t, dir, args)
+	c.Path, c.Args = shell, append([]string{"sh", "-c", `ulimit -f 32 && exec "$0" "$@"`}, c.Args...)
+	trials := c.ends(1, "file too large", "the same command again").study().Trials
+	if strings.Contains(c.stderr.String(), " resume ") || len(trials) != 1 || trials[0].Status != tune.Unfinished {
+		t.Errorf("got %s\n%s", &c.stdout, &c.stderr)
+	}
+	command(t, dir, args).ends(0)
 }

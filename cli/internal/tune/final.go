@@ -31,9 +31,11 @@ type Candidate struct {
 	SearchScore *float64 `json:"search_score"`
 	// Scores has one for each final seed. Unscored counts those that stand in for
 	// a run that diverged or missed the target.
-	Scores   []float64      `json:"scores"`
-	Unscored int            `json:"unscored"`
-	IQM      stats.Estimate `json:"iqm"`
+	Scores   []float64 `json:"scores"`
+	Unscored int       `json:"unscored"`
+	// FailedEpisodes counts those of the final evaluations. Settings with any rank below those with none.
+	FailedEpisodes int            `json:"eval_failed_episodes,omitempty"`
+	IQM            stats.Estimate `json:"iqm"`
 	// Gains set a finalist against the preset and against the start, and the start against the preset.
 	Gains []Gain `json:"gains,omitempty"`
 
@@ -96,6 +98,9 @@ func (s *study) conclude(ctx context.Context, report *Report) error {
 	if len(finished) == 0 {
 		return errors.New("no trial finished, so there are no best settings; see the causes in the log, and change the search")
 	}
+	if err := s.checkTrialsDiffer(finished); err != nil {
+		return err
+	}
 	baselines := s.baselines()
 	var finalists []*Candidate
 	for _, t := range finished {
@@ -111,7 +116,7 @@ func (s *study) conclude(ctx context.Context, report *Report) error {
 	}
 	all := slices.Concat(baselines, finalists)
 	for _, c := range all {
-		c.Settings = s.space.pointOf(c.setup.Config)
+		c.Settings = s.shownPoint(s.space.pointOf(c.setup.Config))
 	}
 	if s.Finalists == 0 {
 		report.choose(all[0])
@@ -136,7 +141,7 @@ func (s *study) conclude(ctx context.Context, report *Report) error {
 		}
 	}
 	slices.SortStableFunc(all, func(a, b *Candidate) int { // a tie goes to the preset
-		return cmp.Or(betterFirst(s.Measure, &a.IQM.Value, &b.IQM.Value), cmp.Compare(a.Unscored, b.Unscored))
+		return cmp.Or(cmp.Compare(min(a.FailedEpisodes, 1), min(b.FailedEpisodes, 1)), betterFirst(s.Measure, &a.IQM.Value, &b.IQM.Value), cmp.Compare(a.Unscored, b.Unscored))
 	})
 	report.Final, report.FinalSeeds = all, s.finalSeeds
 	report.choose(all[0])
@@ -155,7 +160,7 @@ func (s *study) trainFinal(ctx context.Context, all []*Candidate) error {
 				if errors.Is(err, algos.ErrNotFinite) {
 					c.readings[seed].Score = nil
 				} else if err != nil {
-					failures[i] = fmt.Errorf("the final check of %s failed with seed %d: %s\nThe same command tries again", c.Label, s.finalSeeds[seed], causeOf(err))
+					failures[i] = fmt.Errorf("the final check of %s failed with seed %d: %w\nThe same command tries again", c.Label, s.finalSeeds[seed], err)
 				}
 			}
 		})
@@ -223,12 +228,16 @@ func (s *study) score(all []*Candidate, report *Report) error {
 	}
 	for _, c := range all {
 		for _, r := range c.readings {
+			c.FailedEpisodes += r.FailedEpisodes
 			if c.Scores = append(c.Scores, *cmp.Or(r.Score, worst)); r.Score == nil {
 				c.Unscored++
 			}
 		}
 		if c.IQM = stats.IQM(c.Scores, stats.Resamples); c.Unscored > 0 {
 			report.note("%d of the %d runs of %s %s, and count as the worst: %s.", c.Unscored, len(c.Scores), c.Label, lack(by), by.Text(*worst))
+		}
+		if c.FailedEpisodes > 0 {
+			report.note("The env failed in %d evaluation episodes of %s, which therefore ranks below all settings without a failure.", c.FailedEpisodes, c.Label)
 		}
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gymbridge/gymbridge/cli/internal/sweep"
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -73,17 +74,32 @@ func (r *record) check() error {
 func (r *record) checkSame(asked *record, out string) error {
 	var differences []string
 	for _, key := range slices.Sorted(maps.Keys(r.Settings)) {
-		if now, ok := asked.Settings[key]; ok && now != r.Settings[key] {
-			differences = append(differences, fmt.Sprintf("%s %s, not %s", key, r.Settings[key], now))
+		if now, ok := asked.Settings[key]; ok && sweep.Portable(now) != sweep.Portable(r.Settings[key]) {
+			differences = append(differences, sweep.Difference(r.Settings["algo"], key, r.Settings[key], now))
 		}
 	}
 	if !maps.Equal(r.Search, asked.Search) {
-		differences = append(differences, fmt.Sprintf("the search %s, not %s", point(r.Search), point(asked.Search)))
+		differences = append(differences, fmt.Sprintf("the search %s, not %s", r.shownSearch(), asked.shownSearch()))
 	}
 	if len(differences) > 0 {
 		return usage.Errorf("%s holds a study with %s; ask for the same, or choose another --out", out, strings.Join(differences, " and "))
 	}
 	return nil
+}
+
+// shownSearch withholds the private values among the choices.
+func (r *record) shownSearch() point {
+	shown := maps.Clone(r.Search)
+	for key, text := range shown {
+		if parts := call.FindStringSubmatch(text); parts == nil || scales[parts[1]].forward == nil {
+			var choices []string
+			for _, choice := range sweep.Split(text) {
+				choices = append(choices, sweep.Shown(r.Settings["algo"], key, choice))
+			}
+			shown[key] = strings.Join(choices, ",")
+		}
+	}
+	return shown
 }
 
 func (r *record) save(out string) error {

@@ -55,10 +55,10 @@ type Best struct {
 }
 
 func (s *study) report() *Report {
-	c, trials := s.start.Config, s.record.Trials
+	c, trials := s.start.Config, s.shownTrials()
 	r := &Report{
-		Out: s.Out, Algo: c.Algo, Env: c.Env, Measure: s.Measure, Score: "training", Search: s.record.Search,
-		Seeds: s.seeds, Steps: stepsOf(trials), Trials: trials, space: s.space,
+		Out: s.Out, Algo: c.Algo, Env: c.Env, Measure: s.Measure, Score: "training", Search: s.shownSpace().texts(),
+		Seeds: s.seeds, Steps: stepsOf(trials), Trials: trials, space: s.shownSpace(),
 	}
 	if s.record.SparseEvaluations {
 		r.note("All areas are of training returns, since a trial had under two evaluations within its steps. A lower --eval-every or shorter rollouts give more.")
@@ -70,6 +70,9 @@ func (s *study) report() *Report {
 		if ofTask && len(d.choices) != 1 {
 			r.note("The trials differ in %s. If that changes the task or its rewards, their scores are not alike.", d.key)
 		}
+	}
+	if failed := slices.DeleteFunc(slices.Clone(trials), func(t *Trial) bool { return t.failedEpisodes() == 0 }); len(failed) > 0 {
+		r.note("The env failed in the evaluations of %d of the %d trials, which therefore have no score. See their logs, such as those of %s.", len(failed), len(trials), failed[0].name())
 	}
 	if r.count(Finished) > 0 && !slices.ContainsFunc(trials, func(t *Trial) bool { return t.Score != nil }) {
 		r.note("No trial has a score (%s), so their training returns rank them.", scoreText(s.Measure, nil))
@@ -145,7 +148,7 @@ func (r *Report) failures() error {
 }
 
 func (r *Report) heading() string {
-	return fmt.Sprintf("%s on %s: %s", r.Algo, r.Env, r.Describe(r.Score == "evaluation"))
+	return fmt.Sprintf("%s on %s: %s", r.Algo, compare.ShortName(r.Env), r.Describe(r.Score == "evaluation"))
 }
 
 func (r *Report) tally() string {

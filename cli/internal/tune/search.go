@@ -137,7 +137,7 @@ func (s *study) prepare(ctx context.Context, t *Trial) (sweep.Setup, error) {
 func (t *Trial) name() string { return fmt.Sprint("trial-", t.Number) }
 
 // run takes a trial from rung to rung, until it ends or ctx does. The caller
-// holds the lock. An error means that the record cannot be kept.
+// holds the lock. An error means that no trial can go on.
 func (s *study) run(ctx context.Context, t *Trial) error {
 	if err := s.record.save(s.Out); err != nil {
 		return err
@@ -165,6 +165,8 @@ func (s *study) run(ctx context.Context, t *Trial) error {
 			if err := s.keepAlike(t, readings); err != nil {
 				return err
 			}
+		} else if fatal := stopsTheStudy(errs); fatal != nil {
+			return fatal
 		} else if ctx.Err() == nil {
 			t.fail(err)
 		}
@@ -175,7 +177,7 @@ func (s *study) run(ctx context.Context, t *Trial) error {
 	if t.Status == Unfinished {
 		return nil
 	}
-	fmt.Fprintf(s.Log, "[%d/%d] %s: %s\n", t.Number, s.Trials, s.outcome(t), t.Settings)
+	fmt.Fprintf(s.Log, "[%d/%d] %s: %s\n", t.Number, s.Trials, s.outcome(t), s.shownPoint(t.Settings))
 	if t.Number == 1 && t.Status == Finished && t.Score == nil && s.Measure.By == compare.BySuccess {
 		fmt.Fprintln(s.Log, "warning: the env's info has had no is_success or success; until it has, the training return ranks the trials")
 	}
@@ -223,21 +225,29 @@ func (s *study) keepAlike(latest *Trial, readings []compare.Reading) error {
 	return nil
 }
 
+// stopsTheStudy returns the first error that is no fault of a trial's, and that every other trial would meet.
+func stopsTheStudy(errs []error) error {
+	for _, err := range errs {
+		if errors.Is(err, sweep.ErrInputChanged) {
+			return err
+		} else if errors.Is(err, sweep.ErrDiskFull) {
+			return fmt.Errorf("%w\nMake room on that disk, and give the same command again to continue the study", err)
+		}
+	}
+	return nil
+}
+
 func (t *Trial) fail(err error) {
-	t.Status, t.Score, t.Error = Failed, nil, causeOf(err)
+	t.Status, t.Score, t.Error = Failed, nil, err.Error()
 	if errors.Is(err, algos.ErrNotFinite) {
 		t.Status = Diverged
 	}
 }
 
-// causeOf leaves out advice on resuming a run, which a study does by itself.
-func causeOf(err error) string {
-	cause, _, _ := strings.Cut(err.Error(), "\nThe run is saved")
-	cause, _, _ = strings.Cut(cause, "\nThe checkpoint from")
-	return cause
-}
-
 func (s *study) outcome(t *Trial) string {
+	if n := t.failedEpisodes(); n > 0 {
+		return fmt.Sprintf("%s with no score, since the env failed in %d evaluation episodes", t.Status, n)
+	}
 	switch t.Status {
 	case Finished:
 		return scoreText(s.Measure, t.Score)

@@ -71,14 +71,14 @@ func newSpace(algo string, pairs []string) (s space, err error) {
 	blank := func() settings.Fields { return fieldsOf(&experiment.Config{Learner: found.Default()}) }
 	fields := blank()
 	// These say what a trial is and how it is scored, or cannot change what it learns.
-	barred := append(slices.Collect(maps.Keys(fields.IgnoredByCompare().Texts())), "algo", "env", "seed", "steps", "preset", "stop_at_return")
+	barred := append(slices.Collect(maps.Keys(fields.IgnoredByCompare().Texts())), "algo", "env", "seed", "steps", "preset", "stop_at_return", "isolate")
 	dimensions := map[string]dimension{}
 	for _, pair := range pairs {
 		key, text, _ := strings.Cut(pair, "=")
 		field, err := fields.Find(key)
 		switch {
 		case err != nil:
-		case slices.Contains(barred, field.Key):
+		case slices.Contains(barred, field.Key) || strings.HasPrefix(field.Key, "eval_"):
 			err = fmt.Errorf("%s must be the same in every trial; leave it out of the search", field.Key)
 		case strings.TrimSpace(text) == keep:
 			delete(dimensions, field.Key)

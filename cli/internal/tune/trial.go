@@ -42,6 +42,8 @@ type Stage struct {
 	// Score is the mean over the seeds that have one, and Unscored counts the others.
 	Score    *float64 `json:"score"`
 	Unscored int      `json:"unscored,omitempty"`
+	// FailedEpisodes counts those of the seeds' evaluations. An evaluation with any has no score.
+	FailedEpisodes int `json:"eval_failed_episodes,omitempty"`
 	// TrainReturn breaks ties, as among trials that have yet to succeed once.
 	TrainReturn *float64 `json:"train_return"`
 }
@@ -51,7 +53,7 @@ func newStage(step int, readings []compare.Reading) Stage {
 	var scores, returns []*float64
 	for _, r := range readings {
 		scores, returns = append(scores, r.Score), append(returns, r.TrainReturn)
-		if r.Score == nil {
+		if stage.FailedEpisodes += r.FailedEpisodes; r.Score == nil {
 			stage.Unscored++
 		}
 	}
@@ -96,6 +98,14 @@ func orderStages(by compare.Measure, a, b Stage) int {
 func (t *Trial) reach() int {
 	if t.Status == Finished || t.Status == Pruned {
 		return len(t.Stages)
+	}
+	return 0
+}
+
+// failedEpisodes counts those of the evaluation that the trial ended with.
+func (t *Trial) failedEpisodes() int {
+	if n := t.reach(); n > 0 {
+		return t.Stages[n-1].FailedEpisodes
 	}
 	return 0
 }

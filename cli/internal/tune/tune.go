@@ -86,6 +86,9 @@ func Do(ctx context.Context, opts Options) (report *Report, err error) {
 	if err == nil {
 		err = s.conclude(ctx, report)
 	}
+	if errors.Is(err, sweep.ErrDiskFull) { // the report would fail likewise
+		return report, err
+	}
 	return report, errors.Join(err, report.write(), report.failures())
 }
 
@@ -148,6 +151,11 @@ func (s *study) plan(ctx context.Context) (err error) {
 	}
 	if err := s.planSpace(ctx); err != nil {
 		return err
+	}
+	if stored == nil {
+		if err := s.checkEffects(ctx); err != nil {
+			return err
+		}
 	}
 	s.evaluated = c.EvalEpisodes > 0 && (!s.Measure.NeedsCurve() || evaluatesAsItGoes(c))
 	if !s.NoPrune {
@@ -243,7 +251,7 @@ func (s *study) introduce(log io.Writer) {
 	c := s.start.Config
 	fmt.Fprintf(log, "Tuning %s on %s in %s: %d trials of %d steps, with the seeds %v; %d at a time\nScore: %s\n",
 		c.Algo, c.Env, s.Out, s.Trials, c.Steps, s.seeds, s.pool.Jobs, s.Measure.Describe(s.evaluated && !s.record.SparseEvaluations))
-	for _, d := range s.space {
+	for _, d := range s.shownSpace() {
 		fmt.Fprintf(log, "  %s=%s\n", d.key, d)
 	}
 	for _, d := range s.space {

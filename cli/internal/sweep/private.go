@@ -1,0 +1,60 @@
+package sweep
+
+import (
+	"errors"
+	"regexp"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/settings/redact"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+)
+
+// Shown returns the value of a learner's setting as a name or a report may show it.
+// What is no setting stays as it is.
+func Shown(algo, key, value string) string {
+	learner, err := catalog.Find(algo)
+	if err != nil {
+		return value
+	}
+	fields := blankFields(learner)
+	field, err := fields.Find(key)
+	if err != nil || value == `""` {
+		return value
+	}
+	if field.Set(value) != nil {
+		return redact.Mark
+	}
+	before := field.String()
+	if fields.Redact(); field.String() == before {
+		return value
+	}
+	return field.String()
+}
+
+// Difference says that a folder has one value of a setting, and not the one that is asked for.
+func Difference(algo, key, stored, asked string) string {
+	if stored, asked = Shown(algo, key, stored), Shown(algo, key, asked); stored == asked {
+		return "another " + key
+	}
+	return key + " " + stored + ", not " + asked
+}
+
+// scrub takes the private arguments of a config out of an error's text.
+func scrub(err error, c *experiment.Config) error {
+	if err == nil {
+		return nil
+	}
+	args := []envs.Args{c.EnvArgs, c.EvalEnvArgs, c.ResetOptions}
+	for _, wrapper := range c.Wrappers {
+		args = append(args, wrapper.Args)
+	}
+	return usage.As(err, errors.New(redact.Text(err.Error(), args...)))
+}
+
+var pickledPath = regexp.MustCompile(`"?(?:/|\w:\\)[^:"]*?(env_[0-9a-f]{12}\.py:\w+)"?`)
+
+// Portable drops the folder of each pickled env or wrapper in a setting's value. Such a file
+// is named for what it holds, and moves with its sweep.
+func Portable(value string) string { return pickledPath.ReplaceAllString(value, "$1") }

@@ -1,0 +1,45 @@
+package tune
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gymbridge/gymbridge/cli/internal/sweep"
+)
+
+// shown returns a value as the log and the report may show it. Choices that it withholds get numbers, to tell them apart.
+func (s *study) shown(d dimension, value string) string {
+	text := sweep.Shown(s.start.Config.Algo, d.key, value)
+	if i := slices.Index(d.choices, value); text != value && i >= 0 && len(d.choices) > 1 {
+		return fmt.Sprintf("%s-%d", text, i+1)
+	}
+	return text
+}
+
+func (s *study) shownPoint(p point) point {
+	shown := point{}
+	for _, d := range s.space {
+		shown[d.key] = s.shown(d, p[d.key])
+	}
+	return shown
+}
+
+func (s *study) shownSpace() space {
+	shown := slices.Clone(s.space)
+	for i, d := range s.space {
+		shown[i].choices = nil
+		for _, choice := range d.choices {
+			shown[i].choices = append(shown[i].choices, s.shown(d, choice))
+		}
+	}
+	return shown
+}
+
+func (s *study) shownTrials() (trials []*Trial) {
+	for _, t := range s.record.Trials {
+		shown := *t
+		shown.Settings = s.shownPoint(t.Settings)
+		trials = append(trials, &shown)
+	}
+	return trials
+}
