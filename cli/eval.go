@@ -135,6 +135,9 @@ func (c *evalCall) play(cmd *cobra.Command, policy *agent.Policy, config *experi
 		return nil, err
 	}
 	defer env.Close()
+	if cmd.Flags().Changed("eval-training-step") && trainingStep(config) != nil && !catalog.HasCurriculum(env) {
+		return nil, usage.Errorf("--eval-training-step picks the level of a curriculum, but %s has no set_training_step; leave it out", config.Env)
+	}
 	cmd.PrintErrf("Playing %s (%s backend)\n", env.Spec().ID, catalog.Backend(env))
 	opts := experiment.EvalOptions{
 		Episodes: c.episodes.or(config.EvalEpisodes), Seed: config.Seed, Stochastic: c.stochastic, MaxSteps: config.EvalMaxSteps,

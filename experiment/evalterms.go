@@ -8,6 +8,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
 // untold is the eval_training_step that leaves the evaluation's env at its own level.
@@ -39,6 +40,14 @@ func (r *run) evalOptions() EvalOptions {
 	return opts
 }
 
+// checkLevel refuses an eval_training_step that the env cannot be told.
+func (r *run) checkLevel() error {
+	if step := r.config.EvalTrainingStep; step != nil && *step != untold && !catalog.HasCurriculum(r.env) {
+		return usage.Errorf("eval_training_step picks the level of a curriculum, but %s has no set_training_step; leave it out", r.config.Env)
+	}
+	return nil
+}
+
 // explainLevel says at which level of a curriculum the evaluations are.
 func (r *run) explainLevel() {
 	switch c, step := &r.config, r.evalTerms().TrainingStep; {
@@ -47,8 +56,6 @@ func (r *run) explainLevel() {
 		r.logf("The env has a curriculum, and every evaluation is at the level of step %d", step)
 	case c.EvalTrainingStep == nil && c.Curriculum && catalog.HasCurriculum(r.env):
 		r.logf("The env has a curriculum, and eval_env_args set the evaluation's level; for the run's last level, set eval_training_step=%d", c.Steps-1)
-	case c.EvalTrainingStep != nil && *c.EvalTrainingStep != untold:
-		r.logf("warning: eval_training_step does nothing, since the env has no set_training_step")
 	}
 }
 

@@ -93,6 +93,9 @@ func (r *run) open(ctx context.Context) error {
 	if err := r.openEnvs(ctx); err != nil {
 		return err
 	}
+	if err := r.checkLevel(); err != nil {
+		return err
+	}
 	spec := r.env.Spec()
 	if err := algo.Fits(spec.Action); err != nil {
 		if others := catalog.Fitting(spec.Action); len(others) > 0 {
