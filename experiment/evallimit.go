@@ -14,7 +14,8 @@ const shortestPatience, shortestLimit = 1000, 100
 // run. From then on, all the evaluations share the other half.
 func (r *run) playWithinLimit(ctx context.Context, policy *agent.Policy) (played, error) {
 	c, s := &r.config, &r.state
-	if c.EvalMaxSteps > 0 || r.cloning() != nil { // cloning takes no env steps to measure by
+	// A shorter limit could put stop_at_return out of reach, and cloning takes no env steps to measure by.
+	if c.EvalMaxSteps > 0 || c.StopAtReturn != nil || r.cloning() != nil {
 		return r.play(ctx, policy, r.evalOptions())
 	}
 	half, usual := c.Steps/2, s.Window.MeanLength()

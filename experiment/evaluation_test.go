@@ -122,6 +122,13 @@ func TestEvaluatingAnEndlessEnvCostsNoMoreThanTraining(t *testing.T) {
 	}
 }
 
+func TestTheLimitLeavesStopAtReturnWithinReach(t *testing.T) {
+	config := scriptedConfig(t, "eval_episodes=1 stop_at_return=475", func(*scripted) (float64, bool, error) { return 1, false, nil })
+	if result, log := train(t, config); result.StopReason != "stop_at_return" {
+		t.Errorf("the log is:\n%s", log)
+	}
+}
+
 func TestLongEpisodesThatEndAreNotCutOff(t *testing.T) {
 	config := scriptedConfig(t, "steps=4000 envs=4 eval_every=1000 n_steps=250 batch_size=500", func(s *scripted) (float64, bool, error) { return 1, s.t == 1500, nil })
 	if result, log := train(t, config); *result.EvalReturnMean != 1500 || result.TrainReturn != nil {
