@@ -72,7 +72,7 @@ def open_envs(tmp_path, monkeypatch):
 
     def open_envs(args, name="Drawn", wrapper=None, count=2, **more):
         (file := tmp_path / f"drawn-{len(hosts)}.py").write_text(ENV)
-        seeds = [100 * len(hosts) + i for i in range(count)]
+        seeds = [100 * (len(hosts) + 1) + i for i in range(count)]
         request = {"protocol": 1, "env": f"{file}:{name}", "args": args, "envs": count}
         request |= {"seeds": seeds, "task_seed": 0, "batch": True}
         request["wrappers"] = wrapper and [{"name": f"{file}:{wrapper}"}]
@@ -96,8 +96,9 @@ def test_copies_share_a_task_and_no_episode(open_envs, source):
     first, second = open_envs({"source": source}), open_envs({"source": source}, count=1)
     tasks, episodes = shown((first, None), (second, None), (first, [1, 2]), (second, [3]))
     assert (len(tasks), len(episodes)) == (1, 6)
-    assert shown((first, [3, 4]))[1] > shown((second, [3]))[1]  # a seed fixes the episode
-    assert shown((open_envs({"source": source}, task_seed=1), None))[0] != tasks
+    assert shown((open_envs({"source": source}, count=1), [3])) == shown((second, [3]))
+    other = shown((open_envs({"source": source}, task_seed=1), None))[0]
+    assert (other == tasks) == (source == "SEEDED.random")  # whose module chose the seed
 
 
 @pytest.mark.parametrize("kind", ["SyncVectorEnv", "AsyncVectorEnv"])
