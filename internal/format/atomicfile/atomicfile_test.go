@@ -11,7 +11,7 @@ import (
 )
 
 // overlap has a second writer begin and end while the first is halfway. Each writes more than a buffer holds.
-func overlap(t *testing.T, save func(string, func(io.Writer) error) error) (first, second error, kept byte) {
+func overlap(t *testing.T, save func(string, func(io.Writer) error) error) (kept byte, first, second error) {
 	t.Helper()
 	dir := t.TempDir()
 	path := filepath.Join(dir, "file")
@@ -31,17 +31,17 @@ func overlap(t *testing.T, save func(string, func(io.Writer) error) error) (firs
 	if entries, _ := os.ReadDir(dir); len(entries) != 1 {
 		t.Errorf("the folder holds %v", entries)
 	}
-	return first, second, data[0]
+	return data[0], first, second
 }
 
 func TestTheLastOfTwoWritersReplacesTheFile(t *testing.T) {
-	if first, second, kept := overlap(t, Write); first != nil || second != nil || kept != 1 {
+	if kept, first, second := overlap(t, Write); first != nil || second != nil || kept != 1 {
 		t.Errorf("got %v and %v, and the content of writer %d", first, second, kept)
 	}
 }
 
 func TestOnlyOneOfTwoWritersCreatesTheFile(t *testing.T) {
-	if first, second, kept := overlap(t, Create); !errors.Is(first, fs.ErrExist) || second != nil || kept != 2 {
+	if kept, first, second := overlap(t, Create); !errors.Is(first, fs.ErrExist) || second != nil || kept != 2 {
 		t.Errorf("got %v and %v, and the content of writer %d", first, second, kept)
 	}
 }
