@@ -193,7 +193,8 @@ type Signature struct {
 	Outputs []int
 	Tensors []Tensor
 	// Floats and MultiplyAdds are those of one sample, in all the steps together.
-	Floats, MultiplyAdds int
+	Floats       int
+	MultiplyAdds int64
 }
 
 // Check returns the signature of the function on a batch of that width, or what is wrong with it.
@@ -218,7 +219,7 @@ func (f *Function) CheckStorable(inputs int) (Signature, error) {
 	if err == nil && s.Floats > maxFloats {
 		err = fmt.Errorf(tooLarge, maxFloats, "numbers in the results for one sample")
 	} else if err == nil && s.MultiplyAdds > maxMultiplyAdds {
-		err = fmt.Errorf(tooLarge, maxMultiplyAdds, "multiply-adds for one sample")
+		err = fmt.Errorf(tooLarge, int64(maxMultiplyAdds), "multiply-adds for one sample")
 	}
 	return s, err
 }
@@ -242,7 +243,7 @@ func (f *Function) check(inputs int, g *Graph) (s Signature, err error) {
 			}
 			switch n.op.(type) {
 			case dense, conv:
-				s.MultiplyAdds += min(n.size()*n.in[1].rows, maxMultiplyAdds+1)
+				s.MultiplyAdds += min(int64(n.size())*int64(n.in[1].rows), maxMultiplyAdds+1)
 			}
 		}
 	})

@@ -81,7 +81,7 @@ func (p *Program) End() {
 }
 
 // groupsFor returns the workgroups of a kernel that has a thread for each of n elements.
-func groupsFor(n int) int { return ceilDiv(n, 256) }
+func groupsFor(n int) int { return ceilDiv(n, vulkan.GroupSize) }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 

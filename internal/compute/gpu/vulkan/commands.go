@@ -39,7 +39,6 @@ func (c *Commands) Record(f func()) error {
 // Dispatch adds a call on at least that many workgroups. Calls run at the same
 // time, unless a barrier parts them.
 func (c *Commands) Dispatch(p Pipeline, groups int, arguments *[ArgumentWords]uint32) {
-	const longestAxis = 65535 // that every card takes
 	vk := c.d.vk
 	if p != c.bound {
 		c.bound = p

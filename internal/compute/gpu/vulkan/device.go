@@ -14,6 +14,7 @@ type Device struct {
 	vk                                 *api
 	handle, queue, pool, layout, fence uintptr
 	memory                             physicalDeviceMemoryProperties
+	limits                             limits
 	pipelines                          []Pipeline
 	allocations                        map[*Memory]bool
 	submitted                          []uintptr
@@ -32,7 +33,7 @@ func Open(wanted string) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Device{Name: c.name, vk: vk, allocations: map[*Memory]bool{}}
+	d := &Device{Name: c.name, vk: vk, limits: c.limits, allocations: map[*Memory]bool{}}
 	vk.call("vkGetPhysicalDeviceMemoryProperties", c.handle, uintptr(unsafe.Pointer(&d.memory)))
 	var families [32]queueFamilyProperties
 	count := uint32(len(families))

@@ -60,7 +60,9 @@ type card struct {
 	handle uintptr
 	name   string
 	kind   uint32
-	usable bool
+	// addresses tells whether it has Vulkan 1.2 with buffer device addresses.
+	addresses bool
+	limits
 }
 
 func (vk *api) cards() (cards []card) {
@@ -74,12 +76,15 @@ func (vk *api) cards() (cards []card) {
 		var properties physicalDeviceProperties
 		vk.call("vkGetPhysicalDeviceProperties", handle, uintptr(unsafe.Pointer(&properties)))
 		addresses := physicalDeviceBufferDeviceAddressFeatures{header: header{kind: kindBufferAddressFeatures}}
+		memory := physicalDeviceMaintenance3Properties{header: header{kind: kindMaintenance3}}
 		if properties.apiVersion >= version12 {
+			more := physicalDeviceProperties2{header: header{kindProperties2, unsafe.Pointer(&memory)}}
+			vk.call("vkGetPhysicalDeviceProperties2", handle, uintptr(unsafe.Pointer(&more)))
 			features := physicalDeviceFeatures2{header: header{kindFeatures2, unsafe.Pointer(&addresses)}}
 			vk.call("vkGetPhysicalDeviceFeatures2", handle, uintptr(unsafe.Pointer(&features)))
 		}
 		name, _, _ := bytes.Cut(properties.name[:], []byte{0})
-		cards = append(cards, card{handle, string(name), properties.deviceType, addresses.bufferDeviceAddress != 0})
+		cards = append(cards, card{handle, string(name), properties.deviceType, addresses.bufferDeviceAddress != 0, limits{properties.limits, memory.maxMemoryAllocationSize}})
 	}
 	return cards
 }
@@ -102,7 +107,7 @@ func choose(cards []card, wanted string) (card, error) {
 	}
 	for _, kind := range []uint32{typeDiscrete, typeVirtual, typeIntegrated} {
 		if at < 0 && wanted == "" {
-			at = slices.IndexFunc(cards, func(c card) bool { return c.kind == kind && c.usable })
+			at = slices.IndexFunc(cards, func(c card) bool { return c.kind == kind && c.check() == nil })
 		}
 	}
 	if at < 0 && wanted == "" {
@@ -115,8 +120,9 @@ func choose(cards []card, wanted string) (card, error) {
 		return card{}, Errorf("%s=%s names no GPU; give a number or a part of a name: %s", Variable, wanted, list)
 	case at < 0:
 		return card{}, Errorf("%s. Vulkan lists only %s, which runs on the CPU; to test on that, set %s=0", noDriver, cards[0].name, Variable)
-	case !cards[at].usable:
-		return card{}, Errorf("the GPU %s lacks Vulkan 1.2 with buffer device addresses; update its driver, or use --device cpu", cards[at].name)
+	}
+	if err := cards[at].check(); err != nil {
+		return card{}, err
 	}
 	return cards[at], nil
 }

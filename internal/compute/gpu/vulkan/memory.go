@@ -40,6 +40,9 @@ func (d *Device) Capacity() (total, held int) {
 // Allocate returns memory of the card's own, or else the machine's, which both can reach.
 func (d *Device) Allocate(size int, shared bool) (*Memory, error) {
 	m := &Memory{Size: size, shared: shared}
+	if err := d.limits.checkAllocation(size, len(d.allocations)); err != nil {
+		return m, err
+	}
 	d.allocations[m] = true
 	err := d.allocate(m)
 	if err != nil {

@@ -29,8 +29,32 @@ type instanceCreateInfo struct {
 type physicalDeviceProperties struct {
 	apiVersion, driverVersion, vendorID, deviceID, deviceType uint32
 
-	name [256]byte
-	_    [68]uint64 // limits
+	name   [256]byte
+	_      [16]byte // the pipeline cache's id
+	limits physicalDeviceLimits
+	_      [5]uint32 // sparse properties
+}
+
+type physicalDeviceLimits struct {
+	_                                              [8]uint32
+	maxPushConstantsSize, maxMemoryAllocationCount uint32
+	_                                              [22]uint64
+	maxComputeSharedMemorySize                     uint32
+	maxComputeWorkGroupCount                       [3]uint32
+	maxComputeWorkGroupInvocations                 uint32
+	maxComputeWorkGroupSize                        [3]uint32
+	_                                              [32]uint64
+}
+
+type physicalDeviceProperties2 struct {
+	header
+	_ physicalDeviceProperties
+}
+
+type physicalDeviceMaintenance3Properties struct {
+	header
+	_                       uint32
+	maxMemoryAllocationSize uint64
 }
 
 type physicalDeviceMemoryProperties struct {
@@ -182,7 +206,9 @@ const (
 	kindBegin                 = 42
 	kindMemoryBarrier         = 46
 	kindFeatures2             = 1000059000
+	kindProperties2           = 1000059001
 	kindMemoryFlags           = 1000060000
+	kindMaintenance3          = 1000168000
 	kindBufferAddress         = 1000244001
 	kindBufferAddressFeatures = 1000257000
 )
