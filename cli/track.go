@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/gymbridge/gymbridge/cli/internal/track"
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 )
 
@@ -56,7 +59,7 @@ func (t *trackers) around(cmd *cobra.Command, run runFunc) runFunc {
 		s := &tracking{cmd: cmd, names: *t, log: opts.Log}
 		next := opts.Hook
 		opts.Hook = func(e experiment.Event) error {
-			s.start(e.Run) // by its first row, a run has a folder, with no rows left over from past its checkpoint
+			s.start(e.Run, e.Step) // by its first row, a run has a folder, with no rows left over from past its checkpoint
 			if next == nil {
 				return nil
 			}
@@ -64,7 +67,7 @@ func (t *trackers) around(cmd *cobra.Command, run runFunc) runFunc {
 		}
 		result, err := run(opts)
 		if err == nil {
-			s.start(result.Run) // a run that had finished already logs no row
+			s.start(result.Run, 0) // a run that had finished already logs no row
 		}
 		s.finish(err)
 		return result, err
@@ -81,14 +84,14 @@ type tracking struct {
 	mirrors []*track.Mirror
 }
 
-func (s *tracking) start(dir string) {
+func (s *tracking) start(dir string, firstStep int) {
 	if s.dir != "" {
 		return
 	}
 	s.dir = dir
 	for _, name := range track.Names {
 		if slices.Contains(s.names, name) {
-			s.mirrors = append(s.mirrors, track.Start(name, dir, s.log))
+			s.mirrors = append(s.mirrors, track.Start(name, dir, firstStep, s.log))
 		} else if _, err := os.Stat(filepath.Join(dir, runfolder.Tracking(name))); err == nil {
 			fmt.Fprintf(s.log, "note: %s has part of this run, and gets the rest only from a resume with --track %[1]s\n", name)
 		}
@@ -106,13 +109,19 @@ func (s *tracking) finish(runErr error) {
 		call.best = false
 		policy, _, _ = policyPath(s.dir, call.best)
 	}
-	end := track.End{Status: track.Failed, Policy: policy}
+	end := track.End{Status: track.Failed}
+	scratch, err := os.MkdirTemp("", "gymbridge-track-")
+	if err == nil {
+		defer os.RemoveAll(scratch)
+		end.Policy, err = publishPolicy(policy, scratch)
+	}
+	if err != nil {
+		fmt.Fprintf(s.log, "note: the trackers get no policy: %v\n", err)
+	}
 	switch {
 	case runErr == nil:
 		end.Status = track.Finished
-		scratch, err := os.MkdirTemp("", "gymbridge-video-")
 		if err == nil {
-			defer os.RemoveAll(scratch)
 			end.Video, err = replay(s.cmd, call, s.dir, scratch, usualVideoFormat())
 		}
 		if err != nil {
@@ -130,6 +139,27 @@ func (s *tracking) finish(runErr error) {
 		all.Go(func() { m.Finish(ctx, end) })
 	}
 	all.Wait()
+}
+
+// publishPolicy writes a policy again in dir, since an earlier release stored private values in it.
+// It returns the new path, which is empty if the given one is.
+func publishPolicy(path, dir string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	policy, err := policyfile.Read(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return "", fmt.Errorf("%s %w", path, err)
+	}
+	public := filepath.Join(dir, filepath.Base(path))
+	if err := atomicfile.Write(public, policy.Write); err != nil {
+		return "", err
+	}
+	return public, nil
 }
 
 // patience returns a context that ends after trackWait, or trackGrace after the command's.

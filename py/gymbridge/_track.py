@@ -3,6 +3,9 @@
 The command runs this file from its own copy; cli/internal/track has the other side. It writes one
 line of JSON to begin and one when the run has ended. The rows come from metrics.csv, so training
 never waits for a tracker, and one that joins late finds all the earlier rows.
+
+A kill loses the steps since the last checkpoint, and a resumed run logs them again. Neither tracker
+can take a row back, so a tracker run that holds lost rows is replaced by a new one.
 """
 
 from __future__ import annotations
@@ -21,6 +24,7 @@ import sqlite3
 import sys
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
@@ -48,9 +52,37 @@ class Record:
 
     def update(self, **values: Any) -> None:
         self._values.update(values)
-        partial = self.path.with_name(f".{self.path.name}.partial")
+        partial = self.path.with_name(f".{self.path.name}.{os.getpid()}.partial")
         partial.write_text(json.dumps(self._values, indent=2) + "\n", encoding="ascii")
         partial.replace(self.path)
+
+
+class SentRows:
+    """A digest of the rows that a tracker run may hold, which is kept in the record."""
+
+    def __init__(self, record: Record, metrics: Path) -> None:
+        self._record, self._hash = record, hashlib.sha256()
+        self._step: int = record.get("sent_step") or 0
+        for row in _rows(metrics, 0):
+            if row[0] <= self._step:
+                self._include(row)
+
+    def _include(self, row: Row) -> None:
+        self._hash.update(json.dumps(row, sort_keys=True).encode())
+
+    def are_lost(self, tracker_step: int, first_step: int) -> bool:
+        """Report whether the tracker run has rows that metrics.csv no longer has."""
+        if digest := self._record.get("sent_digest"):
+            return bool(digest != self._hash.hexdigest())
+        return 0 < first_step <= tracker_step  # an earlier release kept no digest
+
+    def add(self, rows: list[Row]) -> None:
+        """Note rows before they are sent, since a kill may come at any time."""
+        if new := [row for row in rows if row[0] > self._step]:
+            for row in new:
+                self._include(row)
+            self._step = new[-1][0]
+            self._record.update(sent_step=self._step, sent_digest=self._hash.hexdigest())
 
 
 class Tracker(Protocol):
@@ -61,6 +93,8 @@ class Tracker(Protocol):
     def log(self, rows: list[Row]) -> None: ...
     def upload(self, policy: str, video: str) -> None: ...
     def close(self, status: str) -> None: ...
+    def supersede(self) -> None:
+        """Close the run, and mark it as one that another replaces."""
 
 
 class Wandb:
@@ -71,11 +105,11 @@ class Wandb:
 
         self._wandb, self._record = wandb, record
         self._video = record.get("video")
-        if record.get("id"):
-            run = {key: record.get(key) or None for key in ("id", "project", "entity")}
+        run = {key: record.get(key) or None for key in ("id", "project", "entity")}
+        if run["id"]:
             run["resume"] = "allow"
-        else:
-            run = {}
+        elif record.get("replaces"):  # WANDB_RUN_ID may name the run that is replaced
+            run["id"] = uuid.uuid4().hex[:8]
         self._run = wandb.init(name=os.environ.get("WANDB_NAME", name), **run)
         if self._run.disabled:
             raise RuntimeError("it is disabled; set WANDB_MODE to online or offline")
@@ -108,6 +142,10 @@ class Wandb:
         self._run.finish(exit_code={"finished": 0, "failed": 1, "killed": 255}[status])
         self._wandb.teardown()
         self._record.update(step=self.step, video=self._video, open_log=None)
+
+    def supersede(self) -> None:
+        self._run.tags = (*(self._run.tags or ()), "superseded")
+        self._run.finish(exit_code=255)
 
 
 class Mlflow:
@@ -164,6 +202,11 @@ class Mlflow:
     def close(self, status: str) -> None:
         self._mlflow.end_run(status.upper())
 
+    def supersede(self) -> None:
+        self._mlflow.set_tag("superseded", "true")
+        self.close("killed")
+        self._client.delete_run(self._id)  # which MLflow can undo
+
 
 @contextlib.contextmanager
 def _in_turn(folder: Path) -> Iterator[None]:
@@ -197,7 +240,9 @@ def _rows(path: Path, after: int) -> Iterator[Row]:
             yield step, {key: x for key, x in numbers.items() if math.isfinite(x)}
 
 
-def _mirror(tracker: Tracker, metrics: Path, end: concurrent.futures.Future[Message]) -> str:
+def _mirror(
+    tracker: Tracker, sent: SentRows, metrics: Path, end: concurrent.futures.Future[Message]
+) -> str:
     """Pass the rows on until the run ends, and then its files. Return how it ended."""
     while True:
         last = end.result() if end.done() else None
@@ -206,6 +251,7 @@ def _mirror(tracker: Tracker, metrics: Path, end: concurrent.futures.Future[Mess
         start = time.process_time()
         rows = list(_rows(metrics, tracker.step))
         reading = time.process_time() - start
+        sent.add(rows)
         for first in range(0, len(rows), 50):
             tracker.log(rows[first : first + 50])
         if last:
@@ -226,9 +272,23 @@ def _await_end(end: concurrent.futures.Future[Message]) -> None:
 
 def _track(order: Message, end: concurrent.futures.Future[Message]) -> None:
     kind = Wandb if order["tracker"] == "wandb" else Mlflow
-    tracker = kind(order["name"], order["config"], Record(Path(order["record"])))
+    record, metrics = Record(Path(order["record"])), Path(order["metrics"])
+    tracker = kind(order["name"], order["config"], record)
+    if SentRows(record, metrics).are_lost(tracker.step, order["first_step"]):
+        old = record.get("id")
+        forgotten = "id", "step", "video", "open_log", "sent_step", "sent_digest"
+        record.update(**dict.fromkeys(forgotten), replaces=old)
+        tracker.supersede()
+        tracker = kind(order["name"], order["config"], record)
+        print(
+            f"note: {order['tracker']} run {old} has steps that were lost, so it is marked as "
+            f"superseded; run {record.get('id')} replaces it, with all the rows of metrics.csv"
+        )
     try:
-        status = _mirror(tracker, Path(order["metrics"]), end)
+        sent = SentRows(record, metrics)
+        # These are new to the record only if an earlier release sent them.
+        sent.add([row for row in _rows(metrics, 0) if row[0] <= tracker.step])
+        status = _mirror(tracker, sent, metrics, end)
     except Exception:
         with contextlib.suppress(Exception):  # the first failure says more
             tracker.close("failed")

@@ -30,7 +30,7 @@ type Content struct {
 	Run    string
 	Policy []byte
 	Best   bool
-	// Evaluation is of Policy, with the settings of Played, which [Write] scrubs.
+	// Evaluation is of Policy, with the settings of Played, which [Write] redacts.
 	Evaluation *experiment.Evaluation
 	Played     *experiment.Config
 	// Video is a file named replay.mp4 or replay.gif, or empty.
@@ -70,8 +70,7 @@ func CheckFree(dir string, force bool) error {
 
 // Write writes the card in dir, and leaves other files there alone.
 func Write(dir string, c Content, force bool) (*Report, error) {
-	private := &scrubber{}
-	p, err := newPage(c, private)
+	p, err := newPage(c)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +86,7 @@ func Write(dir string, c Content, force bool) (*Report, error) {
 			return nil, err
 		}
 	}
-	notes := slices.Concat(c.Notes, private.notes, p.notes())
+	notes := slices.Concat(c.Notes, p.notes())
 	if curve, err := drawCurve(c.Run, p.Config.Algo+" on "+p.Name()); err != nil {
 		notes = append(notes, fmt.Sprintf("the card has no curve: %v", err))
 	} else {
@@ -105,7 +104,7 @@ func Write(dir string, c Content, force bool) (*Report, error) {
 }
 
 // newPage reads what the card tells of, less all that is private.
-func newPage(c Content, private *scrubber) (*page, error) {
+func newPage(c Content) (*page, error) {
 	config, err := experiment.RunConfig(c.Run)
 	if err != nil {
 		return nil, err
@@ -116,8 +115,8 @@ func newPage(c Content, private *scrubber) (*page, error) {
 	}
 	p := &page{Config: config, Policy: policy, Program: c.Program, Best: c.Best, Evaluation: c.Evaluation, Played: c.Played}
 	p.readRun(c.Run)
-	policy.Env, err = private.spec(policy.Env)
-	return p, errors.Join(err, private.config(p.Config), private.config(p.Played))
+	p.redact()
+	return p, nil
 }
 
 // replace also removes what an earlier card had and this one lacks, since that shows another policy.

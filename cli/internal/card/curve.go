@@ -13,7 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 )
 
-// drawCurve draws a run's curve anew, since the title of its own has the path of the env's file.
+// drawCurve draws a run's curve anew, since an unfinished run has none, and an earlier release put the env's path in its title.
 func drawCurve(run, title string) ([]byte, error) {
 	steps, returns, err := readReturns(filepath.Join(run, runfolder.Metrics))
 	if err != nil {

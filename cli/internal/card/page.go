@@ -8,7 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,8 +19,10 @@ import (
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/redact"
 )
 
 //go:embed readme.tmpl
@@ -28,9 +30,6 @@ var readme string
 
 // twins are the native envs that Gymnasium has too: those registered before a program's main package began.
 var twins = envs.IDs()
-
-// pickled matches the file in which gymbridge.train keeps an env or a wrapper.
-var pickled = regexp.MustCompile(`^env_[0-9a-f]{12}\.py$`)
 
 // page is what readme.tmpl shows.
 type page struct {
@@ -43,7 +42,23 @@ type page struct {
 	Steps        int
 	Versions     map[string]string
 	Video, Curve string
+	// Withheld are the keys of the private values, and ChangedArgs the env arguments that the evaluation changed.
+	Withheld, ChangedArgs []string
 }
+
+// redact takes the private values out of the configs. The policy leaves them out when it is written.
+func (p *page) redact() {
+	for _, name := range slices.Sorted(maps.Keys(p.Played.EnvArgs)) {
+		if trained, ok := p.Config.EnvArgs[name]; !ok || !reflect.DeepEqual(trained, p.Played.EnvArgs[name]) {
+			p.ChangedArgs = append(p.ChangedArgs, name)
+		}
+	}
+	p.Withheld = slices.Concat(settings.Of(p.Config, p.Config.Learner).Redact(), settings.Of(p.Played).Redact())
+	p.Withheld = slices.Compact(slices.Sorted(slices.Values(p.Withheld)))
+}
+
+// Cloned reports whether the policy learned from demonstrations alone. Its run then counts their rows as steps.
+func (p *page) Cloned() bool { return p.Config.Algo == catalog.Cloning.Name }
 
 // readRun takes what the run's lesser files tell. A card can do without them.
 func (p *page) readRun(dir string) {
@@ -72,6 +87,9 @@ func (p *page) render() ([]byte, error) {
 
 // notes tell the author what the card lacks.
 func (p *page) notes() (notes []string) {
+	for _, key := range p.Withheld {
+		notes = append(notes, fmt.Sprintf("%s may be private, so the card's files leave out its value", key))
+	}
 	for _, file := range p.Files() {
 		if file.Pickled {
 			notes = append(notes, fmt.Sprintf("%s file, %s, is left out, since it holds a pickle and this machine's paths; "+
@@ -101,9 +119,9 @@ type codeFile struct {
 // Files are those that define the env and its wrappers, each once.
 func (p *page) Files() (files []codeFile) {
 	add := func(source, whose string) {
-		name := source[:max(0, envFileEnd(source))]
-		if name != "" && !slices.ContainsFunc(files, func(f codeFile) bool { return f.Name == name }) {
-			files = append(files, codeFile{name, whose, pickled.MatchString(name)})
+		name := source[:max(0, strings.LastIndex(source, ":"))]
+		if strings.HasSuffix(strings.ToLower(name), ".py") && !slices.ContainsFunc(files, func(f codeFile) bool { return f.Name == name }) {
+			files = append(files, codeFile{name, whose, runfolder.IsPickledEnv(name)})
 		}
 	}
 	add(p.Config.Env, "the env's")
@@ -115,7 +133,7 @@ func (p *page) Files() (files []codeFile) {
 
 // Redacted reports whether a reader must supply some of the settings.
 func (p *page) Redacted() bool {
-	return bytes.Contains(settings.Of(p.Config, p.Config.Learner).YAML(), []byte(redacted))
+	return bytes.Contains(settings.Of(p.Config, p.Config.Learner).YAML(), []byte(redact.Mark))
 }
 
 // InGo reports whether the env is a Go one of the author's own program.
@@ -182,10 +200,9 @@ func (p *page) Command() string {
 	if p.Played.EvalMaxSteps != p.Config.EvalMaxSteps {
 		words = append(words, "--eval-max-steps", strconv.Itoa(p.Played.EvalMaxSteps))
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.Played.EnvArgs)) {
-		played, _ := settings.Of(p.Played).Find("env_args." + name)
-		trained, _ := settings.Of(p.Config).Find("env_args." + name)
-		if name != "" && played.String() != trained.String() {
+	for _, name := range p.ChangedArgs {
+		if _, kept := p.Played.EnvArgs[name]; kept {
+			played, _ := settings.Of(p.Played).Find("env_args." + name)
 			words = append(words, "--env-arg", runfolder.Quote(name+"="+played.String()))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/gymbridge/gymbridge/envs"
@@ -18,6 +19,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/redact"
 )
 
 // Names are the trackers.
@@ -42,6 +44,8 @@ type order struct {
 	Config  envs.Args `json:"config"`
 	Metrics string    `json:"metrics"`
 	Record  string    `json:"record"`
+	// FirstStep is that of the first row that this command logged, or 0 if it logged none.
+	FirstStep int `json:"first_step"`
 }
 
 // End is the last line that it reads. The files may be empty.
@@ -59,13 +63,14 @@ type Mirror struct {
 }
 
 // Start begins to mirror the run in dir, from the first row that the tracker lacks.
-func Start(tracker, dir string, log io.Writer) *Mirror {
+// The rows from firstStep on are new, unless that is 0.
+func Start(tracker, dir string, firstStep int, log io.Writer) *Mirror {
 	ctx, stop := context.WithCancelCause(context.Background())
 	m := &Mirror{end: make(chan End, 1), stop: stop, done: make(chan struct{})}
 	go func() {
 		defer close(m.done)
 		defer stop(nil)
-		if err := m.run(ctx, tracker, dir, log); err != nil {
+		if err := m.run(ctx, tracker, dir, firstStep, log); err != nil {
 			fmt.Fprintf(log, "warning: --track %s has stopped (%v), which costs no training; send what it lacks later with: %s resume %s --track %[1]s\n",
 				tracker, err, program.Name(), runfolder.Quote(dir))
 		}
@@ -73,12 +78,12 @@ func Start(tracker, dir string, log io.Writer) *Mirror {
 	return m
 }
 
-func (m *Mirror) run(ctx context.Context, tracker, dir string, log io.Writer) error {
+func (m *Mirror) run(ctx context.Context, tracker, dir string, firstStep int, log io.Writer) error {
 	config, err := experiment.RunConfig(dir)
 	if err != nil {
 		return err
 	}
-	first, err := newOrder(tracker, dir, config)
+	first, err := newOrder(tracker, dir, firstStep, *config)
 	if err != nil {
 		return err
 	}
@@ -110,20 +115,37 @@ func (m *Mirror) run(ctx context.Context, tracker, dir string, log io.Writer) er
 	}
 }
 
-func newOrder(tracker, dir string, config *experiment.Config) ([]byte, error) {
-	var values map[string]any
-	if err := settings.Of(config, config.Learner).Node().Decode(&values); err != nil {
-		return nil, err
-	}
-	delete(values, settings.VersionKey)
-	delete(values, "remote") // a URL may hold a password
+func newOrder(tracker, dir string, firstStep int, config experiment.Config) ([]byte, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
+	name := runName(dir, config)
+	fields := settings.Of(&config, config.Learner)
+	fields.Redact()
+	var values map[string]any
+	if err := fields.Node().Decode(&values); err != nil {
+		return nil, err
+	}
+	for _, key := range []string{settings.VersionKey, "python", "remote"} {
+		delete(values, key)
+	}
 	return json.Marshal(order{
-		tracker, filepath.Base(dir), values, filepath.Join(dir, runfolder.Metrics), filepath.Join(dir, runfolder.Tracking(tracker)),
+		tracker, name, values, filepath.Join(dir, runfolder.Metrics), filepath.Join(dir, runfolder.Tracking(tracker)), firstStep,
 	})
+}
+
+// runName is the name of the folder, without any private value among its KEY=VALUE pairs.
+func runName(dir string, config experiment.Config) string {
+	name, values, hasValues := strings.Cut(filepath.Base(dir), "=")
+	if !hasValues {
+		return name
+	}
+	args := []envs.Args{config.EnvArgs, config.EvalEnvArgs, config.ResetOptions}
+	for _, wrapper := range config.Wrappers {
+		args = append(args, wrapper.Args)
+	}
+	return name + "=" + redact.Text(values, args...)
 }
 
 // Running reports whether the tracker has yet to finish or fail.

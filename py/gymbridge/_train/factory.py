@@ -82,6 +82,7 @@ class Files:
             "target": target if isinstance(target, str) else pickling.dumps(target),
             "specs": {id: pickling.dumps(spec) for id, spec in specs.items()},
             "objects": objects.entries,
+            "source": _source_file(target),
         }
         template = resources.files(__package__).joinpath("template.py").read_text("utf-8")
         source = f"{template}{_CALL}{data!a})\n"
@@ -138,6 +139,12 @@ def objects_of(env: str) -> Objects:
 def _name(factory: Factory, otherwise: str) -> str:
     name = getattr(factory, "__name__", "<unnamed>")
     return otherwise if name.startswith("<") else name
+
+
+def _source_file(target: str | Factory) -> str | None:
+    """Return the file of a factory that is pickled by name, so that a sweep notices an edit."""
+    module = getattr(getattr(target, "func", target), "__module__", "__main__")
+    return None if module == "__main__" else getattr(sys.modules.get(module), "__file__", None)
 
 
 def _picklable_specs(target: str | Factory) -> dict[str, Any]:

@@ -53,9 +53,9 @@ def _text(value: Any) -> str:
 
 def _escaped(character: str) -> str:
     """YAML refuses some control characters, and takes others for line breaks."""
-    if character in '"\\':
-        return f"\\{character}"
-    return character if character.isprintable() else f"\\U{ord(character):08x}"
+    if character.isprintable() and character not in '"\\':
+        return character
+    return f"\\x{ord(character):02x}" if ord(character) < 256 else f"\\U{ord(character):08x}"
 
 
 def exact(value: Any, key: str) -> Any:
