@@ -26,7 +26,7 @@ type offer struct {
 }
 
 // features are the optional keys of an open request that an offer honours.
-var features = []string{"first_index", "multi_masks", "evaluation", "next_step_reset"}
+var features = []string{"first_index", "multi_masks", "evaluation", "next_step_reset", "seed_range"}
 
 // argsFor returns the server's own arguments, for training or for evaluation.
 func (o offer) argsFor(evaluation bool) envs.Args {
@@ -69,7 +69,7 @@ func (o offer) open(request wire.Open) (_ envs.Vector, first int, _ error) {
 		}
 	}
 	first = o.numbers.take(*cmp.Or(request.FirstIndex, new(0)), request.Envs)
-	vector, err := envs.MakeVectorWith(request.Env, args, request.Envs, envs.VectorOptions{FirstIndex: &first, NextStepReset: request.NextStepReset})
+	vector, err := envs.MakeVectorWith(request.Env, args, request.Envs, envs.VectorOptions{FirstIndex: &first, NextStepReset: request.NextStepReset, SeedRange: request.SeedRange})
 	if err != nil {
 		o.numbers.release(first)
 	}
