@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -47,8 +48,12 @@ class Offer:
         self._ids.setdefault(_redact.name(full_name), full_name)
 
     def redact(self, message: str) -> str:
-        """Return a message for a client, without the private values that the env has quoted."""
+        """Return a message for a client, without folders or the private values that it quotes."""
         of_wrappers = (wrapper["args"] for wrapper in self.wrappers)
+        for source in (*self._ids.values(), *(wrapper["name"] for wrapper in self.wrappers)):
+            if _redact.name(source) != source:  # a traceback names the files
+                file = os.path.abspath(os.path.expanduser(source.rpartition(":")[0]))
+                message = message.replace(file, os.path.basename(file))
         return _redact.text(message, self.args, self.eval_args, self.reset_options, *of_wrappers)
 
     @contextlib.contextmanager

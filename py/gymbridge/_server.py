@@ -186,11 +186,8 @@ def _redacted(reply: bytes, offer: Offer) -> bytes:
         public[key] = offer.redact(public[key] or "")
     if "warnings" in public:
         public["warnings"] = [offer.redact(warning) for warning in public["warnings"]]
-    if kind == "error" and public != body:
-        print(
-            f"a client got a redacted error: {body['traceback'] or body['message']}",
-            file=sys.stderr,
-        )
+    if public.get("message") != body.get("message"):
+        print(f"a client got this error, redacted: {body['message']}", file=sys.stderr, flush=True)
     return Encoder().encode(kind, public)
 
 
