@@ -15,7 +15,15 @@ import (
 
 // drawCurve draws a run's curve anew, since an unfinished run has none, and an earlier release put the env's path in its title.
 func drawCurve(run, title string) ([]byte, error) {
-	steps, returns, err := readReturns(filepath.Join(run, runfolder.Metrics))
+	metrics, draw := filepath.Join(run, runfolder.Metrics), chart.Curve
+	steps, values, err := readColumn(metrics, "charts/episodic_return")
+	if err == nil && len(steps) == 0 { // no episode has ended
+		draw = chart.RewardCurve
+		steps, values, err = readColumn(metrics, "charts/reward_per_step")
+	}
+	if err == nil && len(steps) == 0 {
+		err = errors.New("no training episode has ended")
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -25,13 +33,13 @@ func drawCurve(run, title string) ([]byte, error) {
 	}
 	defer os.RemoveAll(scratch)
 	path := filepath.Join(scratch, runfolder.Curve)
-	if err := chart.Curve(path, printable(title), steps, returns); err != nil {
+	if err := draw(path, printable(title), steps, values); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(path)
 }
 
-func readReturns(path string) (steps, returns []float64, err error) {
+func readColumn(path, name string) (steps, values []float64, err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, nil, err
@@ -44,18 +52,15 @@ func readReturns(path string) (steps, returns []float64, err error) {
 		return nil, nil, fmt.Errorf("%s: %w", path, err)
 	}
 	for _, row := range rows {
-		column := slices.Index(rows[0], "charts/episodic_return")
+		column := slices.Index(rows[0], name)
 		if column < 0 || len(row) != len(rows[0]) { // a kill may tear the last row
 			continue
 		}
 		step, err1 := strconv.ParseFloat(row[0], 64)
 		value, err2 := strconv.ParseFloat(row[column], 64)
 		if err1 == nil && err2 == nil {
-			steps, returns = append(steps, step), append(returns, value)
+			steps, values = append(steps, step), append(values, value)
 		}
 	}
-	if len(steps) == 0 {
-		return nil, nil, errors.New("no training episode has ended")
-	}
-	return steps, returns, nil
+	return steps, values, nil
 }
