@@ -143,7 +143,9 @@ def test_secrets_in_python_objects_stay_in_a_run_that_can_be_moved():
     assert gymbridge.resume("moved", steps=128).results["steps"] == 128
     Path("moved").rename("renamed")
     assert gymbridge.evaluate("renamed", episodes=1, env_args={"raw": b"x"}).returns == [4]
-    assert_clean(Path("renamed/policy.safetensors"))
+    policy = gymbridge.Policy.load("renamed/policy.safetensors")
+    assert gymbridge.evaluate(policy, policy.env_id, episodes=1, wrappers=[]).returns == [4]
+    assert_clean(policy.path)
     assert_publishes_nothing("renamed")
 
 
@@ -175,7 +177,7 @@ def test_a_study_reports_no_secret():
         "--search=gamma=choice(0.9,0.99)",
         "--search-only",
     ]
-    tune += ["--seeds=1", "--finalists=0"]
+    tune += ["--seeds=1", "--finalists=0", "--jobs=1"]
     assert_clean(command(*tune), command(*tune, "--json"), *reports_in("study"))
 
 

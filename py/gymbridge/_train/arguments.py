@@ -151,7 +151,7 @@ class Settings:
             policy = Policy.load(stored)
         except (OSError, ValueError):  # the command says what is wrong, if anything is
             return self.env(env) if env is not None else None
-        own = env_of_run(stored) if is_run else policy.env_id
+        own = env_of_run(stored if is_run else os.path.dirname(stored), policy.env_id)
         if env is None and not is_run and ":" in own:
             return None  # opening a policy runs no code, so the command asks for the env
         if env is None or env in (own, policy.env_id):

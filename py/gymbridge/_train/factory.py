@@ -14,6 +14,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from .. import _redact
 from .._worker.protocol import BridgeError
 from . import pickling, registry
 from .literals import Objects
@@ -108,15 +109,20 @@ class Files:
             raise
 
 
-def env_of_run(run: str) -> str:
-    """Return the env of a run's config. A policy names its file without the folder."""
-    config = Path(run, "config.yaml").read_text("utf-8-sig")
+def env_of_run(run: str, env_id: str) -> str:
+    """Return a policy's `env_id` with the folder of its file, if the policy's run is in `run`."""
+    try:
+        config = Path(run, "config.yaml").read_text("utf-8-sig")
+    except (OSError, ValueError):
+        return env_id
     found = re.search(r"^env: *(.*?)\s*$", config, re.MULTILINE)
     env = found[1] if found else ""
     if env.startswith("'"):
         env = env[1:-1].replace("''", "'")
     elif env.startswith('"'):
         env = ast.literal_eval(env)
+    if _redact.name(env) != _redact.name(env_id):
+        return env_id
     file, _, name = env.rpartition(":")
     if file.lower().endswith(".py") and not os.path.exists(file):  # the folder has moved
         for place in (".", "..", "../envs", "../..", "../../.."):
