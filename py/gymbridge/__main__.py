@@ -27,8 +27,9 @@ def _value(node: ast.expr) -> Any:
         items = [_value(item) for item in node.elts]
         return {"$tuple": items} if isinstance(node, ast.Tuple) else items
     if isinstance(node, ast.Dict):
-        pairs = [[k and _value(k), _value(v)] for k, v in zip(node.keys, node.values, strict=True)]
-        return dict(pairs) if all(isinstance(key, str) for key, _ in pairs) else {"$dict": pairs}
+        pairs = [(k and _value(k), _value(v)) for k, v in zip(node.keys, node.values, strict=True)]
+        is_text = all(isinstance(key, str) for key, _ in pairs)
+        return dict(pairs) if is_text else {"$dict": [list(pair) for pair in pairs]}
     value = ast.literal_eval(node)
     if not isinstance(value, int | float | str | None):
         raise ValueError(value)
