@@ -127,7 +127,8 @@ func (s *session) open() (_ []byte, err error) {
 		spec = redact.Spec(spec)
 	}
 	reply := wire.Describe(spec, map[string]string{"go": runtime.Version()})
-	if reply.Features = features; s.vector.(nativeVector).HasCurriculum() {
+	fixedLevel := request.Evaluation && len(s.offer.evalArgs) > 0 // a curriculum would override these arguments
+	if reply.Features = features; s.vector.(nativeVector).HasCurriculum() && !fixedLevel {
 		reply.Requests = []wire.Type{wire.TypeTrainingStep}
 	}
 	s.announceGoals(&reply)

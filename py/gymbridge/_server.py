@@ -139,7 +139,7 @@ class Server:
                 self._clients.add(client)
                 request = await asyncio.wait_for(_receive(client), _OPEN_SECONDS)
                 with self._offer.grant(_parse_open(request)) as granted:
-                    await _relay(client, Encoder().encode("open", granted), self._offer)
+                    await _relay(client, granted, self._offer)
             except BridgeError as error:
                 await client.send(Encoder().encode("error", error.body()))
             finally:
@@ -155,8 +155,9 @@ def _parse_open(message: bytes) -> Open:
     return Open.parse(body)
 
 
-async def _relay(client: ServerConnection, request: bytes, offer: Offer) -> None:
+async def _relay(client: ServerConnection, granted: dict[str, Any], offer: Offer) -> None:
     """Pass messages between a client and a new worker, until either leaves."""
+    request = Encoder().encode("open", granted)
     call = asyncio.get_running_loop().run_in_executor
     gone: asyncio.Future[Any] = asyncio.ensure_future(client.wait_closed())
     with ThreadPoolExecutor(2) as threads:  # one may be stuck with the worker
@@ -167,7 +168,7 @@ async def _relay(client: ServerConnection, request: bytes, offer: Offer) -> None
                 await asyncio.wait([reply, gone], return_when=asyncio.FIRST_COMPLETED)
                 if not reply.done():
                     await call(threads, worker.stop)
-                await client.send(_redacted(await reply, offer))
+                await client.send(_for_client(await reply, offer, granted["evaluation"]))
                 if reply.result().startswith(_LAST):
                     await call(threads, worker.wait, _CLOSE_SECONDS)
                     return
@@ -176,7 +177,7 @@ async def _relay(client: ServerConnection, request: bytes, offer: Offer) -> None
             await call(threads, worker.close)
 
 
-def _redacted(reply: bytes, offer: Offer) -> bytes:
+def _for_client(reply: bytes, offer: Offer, evaluation: bool) -> bytes:
     """Return a worker's reply without the values that must stay on this server."""
     if not reply.startswith(_TELLING):
         return reply
@@ -186,6 +187,8 @@ def _redacted(reply: bytes, offer: Offer) -> bytes:
         public[key] = offer.redact(public[key] or "")
     if "warnings" in public:
         public["warnings"] = [offer.redact(warning) for warning in public["warnings"]]
+    if evaluation and offer.eval_args and "requests" in public:  # a curriculum would override those
+        public["requests"] = [name for name in public["requests"] if name != "training_step"]
     if public.get("message") != body.get("message"):
         print(f"a client got this error, redacted: {body['message']}", file=sys.stderr, flush=True)
     return Encoder().encode(kind, public)

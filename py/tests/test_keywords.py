@@ -33,6 +33,11 @@ def test_the_others_drop_no_keyword(value):
             call("ppo", "CartPole-v1", deterministic=value, **TINY)
 
 
+def test_a_keyword_of_stable_baselines3_reaches_the_command_even_with_an_object():
+    with pytest.raises(gymbridge.BridgeError, match="policy_kwargs"):
+        gymbridge.train("ppo", "CartPole-v1", policy_kwargs={"activation_fn": object})
+
+
 def test_a_seed_is_converted_or_refused_before_training():
     for seed in ("3", 3.5, float("nan"), True):
         with pytest.raises(TypeError, match="give a whole number"):

@@ -45,7 +45,7 @@ def no_settings(monkeypatch):
         ("a=b", "a=b"),
         ("red # blue", "red # blue"),
         (r"C:\maps\new.xml", r"C:\maps\new.xml"),
-        ("(1, 2.0)", [1, 2.0]),
+        ("(1, 2.0)", {"$tuple": [1, 2.0]}),
         ("[SF, HG]", ["SF", "HG"]),
         ('{"a": [true]}', {"a": [True]}),
         ("__import__('os')", "__import__('os')"),

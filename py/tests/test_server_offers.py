@@ -27,6 +27,9 @@ class Paid(gymnasium.Env):
         self.tip = options["tip"]
         return 0, {}
 
+    def set_training_step(self, step):
+        self.pay = min(self.pay, 1)
+
     def step(self, action):
         return 0, self.pay + self.tip, True, False, {}
 

@@ -34,6 +34,11 @@ _EVAL_HINTS = {
     "deterministic": "use stochastic, which is its opposite",
     "n_eval_episodes": "use episodes",
 }
+# Its keywords that hold objects. None is a setting, and the command's refusal names ours.
+_SB3_OBJECTS = (
+    *("policy", "policy_kwargs", "action_noise", "replay_buffer_class", "replay_buffer_kwargs"),
+    *("optimizer_class", "features_extractor_class", "env_kwargs", "wrapper_class", "vec_env_cls"),
+)
 
 
 def check_eval_keys(settings: Mapping[str, Any]) -> None:
@@ -190,4 +195,9 @@ def _setting(value: Any, key: str) -> str:
         return str(value.run if is_last else value.path)  # a run has its critics too
     if key in ("init_from", "demos") and isinstance(value, str | os.PathLike):
         return os.path.expanduser(value)
-    return written(value, key)
+    try:
+        return written(value, key)
+    except TypeError:
+        if key in _SB3_OBJECTS:
+            return "..."
+        raise
