@@ -20,6 +20,11 @@ func ParseWrapper(text string) any {
 func parseWrappers(node *yaml.Node) ([]envs.Wrapper, error) {
 	value, err := argValue(node, 0)
 	items, isList := value.([]any)
+	if len(items) == 1 {
+		if inner, ok := items[0].([]any); ok { // one --wrapper may hold the whole list, as in --wrapper '[]'
+			items = inner
+		}
+	}
 	if !isList && value != nil && value != "" && value != "none" {
 		items = []any{value}
 	}
