@@ -165,6 +165,9 @@ func configure(file configFile, changes []string, preset presetFunc) (*Config, e
 		}
 		config.safeguard(from, func(key string) bool { return chosen.gives(key, changes) })
 	}
+	if config.Env == file.lookup("env", nil) {
+		config.findMovedFiles(filepath.Dir(file.path))
+	}
 	if firstRelease && config.Env == file.lookup("env", nil) {
 		config.EnvArgs = catalog.KeepPixels(config.Env, config.EnvArgs)
 	}

@@ -143,6 +143,7 @@ def test_secrets_in_python_objects_stay_in_a_run_that_can_be_moved():
     assert gymbridge.resume("moved", steps=128).results["steps"] == 128
     Path("moved").rename("renamed")
     assert gymbridge.evaluate("renamed", episodes=1, env_args={"raw": b"x"}).returns == [4]
+    assert gymbridge.train(config="renamed/config.yaml").results["train_return"] == 4
     policy = gymbridge.Policy.load("renamed/policy.safetensors")
     assert gymbridge.evaluate(policy, policy.env_id, episodes=1, wrappers=[]).returns == [4]
     assert_clean(policy.path)
