@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 )
@@ -239,7 +240,7 @@ func (f *Function) check(inputs int, g *Graph) (s Signature, err error) {
 		}
 		for _, n := range g.known {
 			if _, ok := n.op.(computed); ok {
-				s.Floats += n.size()
+				s.Floats += min(n.size(), math.MaxInt-s.Floats) // an int may have 32 bits
 			}
 			switch n.op.(type) {
 			case dense, conv:

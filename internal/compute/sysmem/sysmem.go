@@ -5,6 +5,7 @@ package sysmem
 import (
 	"fmt"
 	"math"
+	"math/bits"
 	"runtime"
 	"runtime/debug"
 	"sync/atomic"
@@ -29,6 +30,9 @@ func Total() float64 {
 	}
 	if container, err := memlimit.FromCgroup(); err == nil && container > 0 {
 		total = min(total, float64(container))
+	}
+	if bits.UintSize == 32 { // no slice can be longer
+		total = min(total, math.MaxInt32)
 	}
 	return total
 }
