@@ -43,13 +43,19 @@ func counterShows(time int) envs.Observation {
 
 func newCounterReplay(t *testing.T, size int) (*algos.Collector, *algos.Replay) {
 	t.Helper()
+	return newCounterReplayOn(t, "cpu", size)
+}
+
+func newCounterReplayOn(t *testing.T, device string, size int) (*algos.Collector, *algos.Replay) {
+	t.Helper()
 	env, err := envs.NewVector(new(counter))
 	algotest.Must(t, err)
 	settings := dqn.Default().Settings
 	settings.NetArch, settings.CNN = []int{1}, "none"
-	c, err := algos.NewCollector(env, agent.Design{Algo: "dqn", Head: agent.QValues}, settings, algos.Options{Steps: 1, Threads: 1})
+	c, err := algos.NewCollector(env, agent.Design{Algo: "dqn", Head: agent.QValues}, settings, algos.Options{Steps: 1, Threads: 1, Device: device})
 	algotest.Must(t, err)
 	t.Cleanup(c.Close)
+	c.KeepOnGPU()
 	replay, err := algos.NewReplay(c, size)
 	algotest.Must(t, err)
 	return c, replay
