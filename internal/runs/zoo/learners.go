@@ -210,7 +210,7 @@ func rounds(k *keys, trainFreq int) {
 // count returns 1 for a value that it refuses.
 func count(k *keys, key string, value any) int {
 	n, err := settings.ParseCount(text(value))
-	if err != nil || n < 1 || n > 1e12 {
+	if err != nil || n < 1 || int64(n) > 1e12 {
 		k.refuse(key, "is %s; it must be a whole number from 1 to 1e12", text(value))
 		return 1
 	}
