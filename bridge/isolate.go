@@ -7,8 +7,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
+	"time"
 
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
 // Isolation says when each copy of an env gets a process, or a connection, of its own.
@@ -22,6 +26,9 @@ const (
 	// a short trial shows that two there leave each other alone.
 	IsolateAuto Isolation = "auto"
 )
+
+// trialAllowance is added to the step timeout for a trial, which takes many steps.
+const trialAllowance = 2 * time.Second
 
 // ErrOneCopy matches, by [errors.Is], the failure to open several copies of an env that opens alone.
 var ErrOneCopy = errors.New("one copy of the env opens, but not several")
@@ -65,20 +72,14 @@ func (v *Vector) isolateIfDisturbed(ctx context.Context) (*Vector, error) {
 		return v, nil
 	}
 	var disturbed *bool
-	// Training will meet any failure of the env itself, and report it.
-	if err := w.call(ctx, wire.TypeProbe, nil, &disturbed, v.opts.StepTimeout); errors.Is(err, ErrSetup) || ctx.Err() != nil {
-		_ = v.Close()
-		return nil, cmp.Or(err, ctx.Err())
-	}
+	w.tried = true
+	_ = w.call(ctx, wire.TypeProbe, nil, &disturbed, v.opts.StepTimeout+trialAllowance) // training will meet the failure, and report it
 	if disturbed != nil && !*disturbed {
-		// The trial must leave no trace in the envs that train.
-		if err := v.replace(ctx, w); err != nil {
-			_ = v.Close()
-			return nil, err
-		}
 		return v, nil
 	}
-	_ = v.Close()
+	if _ = v.Close(); ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	reason, fix := "copies of the env in one process disturb each other", "isolate=always spares the trial"
 	if disturbed == nil {
 		reason = "copies of the env in one process may disturb each other (it did not repeat under one seed in a trial)"
@@ -88,6 +89,53 @@ func (v *Vector) isolateIfDisturbed(ctx context.Context) (*Vector, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w\nEach copy was to get a process of its own, since %s; %s", err, reason, fix)
 	}
+	apart.unrepeatable = disturbed == nil
 	apart.warn(reason + ", so each gets a process of its own; " + fix)
 	return apart, nil
+}
+
+// checkOneTask refuses an env if two copies play differently from one seed, though each repeats itself.
+func (v *Vector) checkOneTask(ctx context.Context) error {
+	last := v.workers[len(v.workers)-1]
+	holders := []*worker{last}
+	if last.to-last.from == 1 {
+		// Two machines may round differently.
+		other := v.workers[slices.IndexFunc(v.workers, func(w *worker) bool { return w.url == last.url })]
+		if other == last {
+			return nil
+		}
+		holders = append(holders, other)
+	}
+	var traces [][]uint32
+	for _, w := range holders {
+		if v.unrepeatable || !slices.Contains(w.requests, wire.TypeTrace) {
+			return nil
+		}
+		var own [][]uint32
+		w.tried = true
+		seeds := envs.Seeds(uint64(w.from), "trace", 2/len(holders))
+		if err := w.call(ctx, wire.TypeTrace, seeds, &own, v.opts.StepTimeout+trialAllowance); err != nil || len(own) != len(seeds) {
+			return ctx.Err() // training will meet the failure, and report it
+		}
+		traces = append(traces, own...)
+	}
+	if n := min(len(traces[0]), len(traces[1])); slices.Equal(traces[0][:n], traces[1][:n]) {
+		return nil
+	}
+	return usage.Errorf("two copies of %s play differently from the same seed, so they are different tasks. "+
+		"Draw the task in the constructor, from self.np_random, NumPy, random or PyTorch, and not from the clock or os.urandom. "+
+		"If the copies are meant to differ, add --set task_seed=none", v.opts.Env)
+}
+
+// replaceTried leaves no trace of the trials in the envs that train.
+func (v *Vector) replaceTried(ctx context.Context) error {
+	errs := make([]error, len(v.workers))
+	var group sync.WaitGroup
+	for i, w := range v.workers {
+		if w.tried {
+			group.Go(func() { errs[i] = v.replace(ctx, w) })
+		}
+	}
+	group.Wait()
+	return cmp.Or(errs...)
 }

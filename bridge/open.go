@@ -114,7 +114,18 @@ func Open(ctx context.Context, opts Options) (*Vector, error) {
 	case "", IsolateNever:
 		return openWorkers(ctx, opts, workers)
 	case IsolateAuto:
-		return openIsolating(ctx, opts, workers)
+		v, err := openIsolating(ctx, opts, workers)
+		if err != nil {
+			return nil, err
+		}
+		if err = v.checkOneTask(ctx); err == nil {
+			err = v.replaceTried(ctx)
+		}
+		if err != nil {
+			_ = v.Close()
+			return nil, err
+		}
+		return v, nil
 	case IsolateAlways:
 		return openIsolating(ctx, opts, opts.Envs)
 	}

@@ -27,6 +27,7 @@ type Vector struct {
 	codec    *wire.Codec
 	check    *envs.Checker
 
+	unrepeatable bool // the env did not repeat in a trial
 	started      bool
 	elapsed      []int    // steps in each env's episode
 	seeds        []uint64 // the latest of each env

@@ -42,6 +42,7 @@ type worker struct {
 	requests []wire.Type    // the optional ones that its envs have a use for
 	pairs    wire.GoalPairs // memory for a request
 
+	tried    bool      // a trial has played its envs
 	pending  wire.Type // the request that awaits its reply, if any
 	timeout  time.Duration
 	deadline time.Time

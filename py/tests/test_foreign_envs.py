@@ -107,7 +107,7 @@ def test_seed_range(open_envs, make):
 
 
 def test_a_reset_that_fails_with_any_seed_does_not_blame_the_seed(open_envs):
-    with pytest.raises(ValueError, match="no such scenario$"):
+    with pytest.raises(ValueError, match=r"no such scenario$"):
         open_envs(lambda: Echo(0))[0].reset([1234])
 
 

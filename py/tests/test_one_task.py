@@ -7,7 +7,6 @@ import tempfile
 
 import numpy as np
 import pytest
-from bridge_support import refused
 
 from gymbridge._worker.host import Host
 
@@ -153,9 +152,8 @@ def test_a_random_frozen_lake_is_one_map():
     assert len({env.unwrapped.desc.tobytes() for env in host._envs}) == 1
 
 
-def test_tasks_from_a_source_that_cannot_be_seeded_are_refused(open_envs):
-    task = "random.SystemRandom().random()"
-    with refused("setup", "task_seed=none"):
-        open_envs({"task": task}).probe()
-    assert open_envs({"task": task}, task_seed=None).probe() is False
-    assert open_envs({"task": "rank", "rank": "{index}"}, first_index=0).probe() is False
+def test_a_trace_shows_the_task(open_envs):
+    first, second = open_envs({}).trace([5, 6])
+    assert first and first[:4] == second[:4]
+    first, second = open_envs({"task": "random.SystemRandom().random()"}).trace([5, 6])
+    assert first[0] != second[0]

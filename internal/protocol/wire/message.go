@@ -18,13 +18,14 @@ const (
 	TypeStep          Type = "step"
 	TypeRender        Type = "render"
 	TypeProbe         Type = "probe"
+	TypeTrace         Type = "trace"
 	TypeTrainingStep  Type = "training_step"
 	TypeComputeReward Type = "compute_reward"
 	TypeClose         Type = "close"
 	TypeError         Type = "error"
 )
 
-var types = []Type{TypeStep, TypeReset, TypeOpen, TypeRender, TypeProbe, TypeTrainingStep, TypeComputeReward, TypeClose, TypeError}
+var types = []Type{TypeStep, TypeReset, TypeOpen, TypeRender, TypeProbe, TypeTrace, TypeTrainingStep, TypeComputeReward, TypeClose, TypeError}
 
 // Open is the first request.
 type Open struct {

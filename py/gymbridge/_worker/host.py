@@ -16,9 +16,6 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-import numpy as np
-from gymnasium import spaces
-
 from . import arguments, layers, probe, seeding
 from .batch import Batch, is_batch
 from .goals import Goals
@@ -26,8 +23,8 @@ from .loader import HEADLESS_FIX, Source
 from .masks import METHOD, Masks
 from .protocol import PROTOCOL, BridgeError
 from .request import FEATURES, Open, are_seeds, is_count
-from .spaces import as_numbers, codec, violation, without_text
-from .values import FLOATS, OLD_API, Observation, check_step, flag, is_info, scalar
+from .spaces import codec, violation, without_text
+from .values import FLOATS, OLD_API, Observation, check_step, flag, is_info, picture, scalar
 from .wire import malformed
 
 _PACKAGES = ("gymnasium", "numpy", "msgpack", "mujoco", "Box2D", "ale_py")
@@ -86,6 +83,7 @@ class Host:
             "compute_reward": self._goals.usable,
             "training_step": any(self._curricula),
             "probe": len(self._envs) > 1 and not source.is_stock,
+            "trace": not batch and not source.is_stock and source.is_one_task,
         }
         versions = {name: getattr(sys.modules.get(name), "__version__", "") for name in _PACKAGES}
         versions["python"] = platform.python_version()
@@ -255,10 +253,13 @@ class Host:
         """Tell whether copies disturb each other. It plays them, so they are then used ones."""
         if len(self._envs) < 2:
             raise malformed("a probe needs two copies")
-        request = self._request
-        numbered = arguments.for_copy(request.args, 0) != arguments.for_copy(request.args, 1)
-        first, second = (functools.partial(self._play, index) for index in (0, 1))
-        return probe.disturbed(first, second, request.task_seed is not None and not numbered)
+        return probe.disturbed(functools.partial(self._play, 0), functools.partial(self._play, 1))
+
+    def trace(self, seeds: Any) -> list[list[int]]:
+        """Play a copy for each seed, to show which task it is. They are then used ones."""
+        if self._batch or not any(are_seeds(seeds, n + 1) for n in range(len(self._envs))):
+            raise malformed("a trace takes a seed for each single env that it is to play")
+        return [probe.trace(functools.partial(self._play, i), seed) for i, seed in enumerate(seeds)]
 
     def _play(self, index: int, seed: int) -> Iterator[Any]:
         """Yield what one copy returns to random legal actions, less its info."""
@@ -293,16 +294,9 @@ class Host:
             raise failure from None
         if frame is None:
             raise violation(f"it drew nothing; {_RENDER_FIX}")
-        array = as_numbers(frame, "the picture")
-        if array.ndim == 2:
-            array = np.stack([array] * 3, axis=-1)
-        if array.ndim != 3 or array.shape[2] not in (3, 4):
-            raise violation(f"the picture has the shape {array.shape}, not (height, width, 3)")
-        height, width, _ = array.shape
-        picture = codec(spaces.Box(0, 255, (height, width, 3), np.uint8), "the picture")
-        rgb = picture.encode(array[..., :3])
+        shown = picture(frame)
         self._index, self._during = None, "step"
-        return {"height": height, "width": width, "rgb": rgb}
+        return shown
 
     def close(self) -> BridgeError | None:
         """Close every env, once, and return the first failure."""

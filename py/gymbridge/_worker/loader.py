@@ -73,6 +73,12 @@ class Source:
         entry = str(self._spec and self._spec.entry_point)
         return entry.startswith(("gymnasium.envs.", "ale_py.")) and not self.wrappers
 
+    @property
+    def is_one_task(self) -> bool:
+        """Whether the request means all copies to be the same task."""
+        numbered = arguments.for_copy(self._args, 0) != arguments.for_copy(self._args, 1)
+        return self._request.task_seed is not None and not numbered
+
     def _resolve(self, name: str) -> Callable[..., Any]:
         where, _, what = name.rpartition(":")
         if name.lower().endswith(".py"):

@@ -1,9 +1,10 @@
-"""Finds out whether the copies of an env in one process disturb each other."""
+"""Finds out whether the copies of an env in one process disturb each other, and are one task."""
 
 from __future__ import annotations
 
-import itertools
+import contextlib
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -11,37 +12,33 @@ import numpy as np
 from gymnasium import spaces
 
 from . import seeding
-from .protocol import refuse
 from .spaces import Codec
 from .values import Observation
+from .wire import Encoder
 
 # Plays one copy from a seed, with the same random actions for the same seed.
 Play = Callable[[int], Iterator[Any]]
 
 _STEPS, _SECONDS = 1000, 0.3
-_TWO_TASKS = (
-    "two copies of the env play differently from the same seed, so they are different tasks. "
-    "Its constructor draws from a source that cannot be seeded, such as the clock or os.urandom; "
-    "draw from self.np_random, NumPy, random or PyTorch. If the copies are meant to differ, "
-    "add --set task_seed=none"
-)
 
 
-def disturbed(first: Play, second: Play, one_task: bool) -> bool | None:
-    """Tell whether one copy goes otherwise while another plays. None means no telling.
-
-    With `one_task`, refuse copies that are different tasks.
-    """
-    alone = []
+def _repeatable(play: Play) -> list[Any] | None:
+    """Return what a copy gives for the seed 1, if it gives that twice."""
+    outcomes = []
     deadline = time.monotonic() + _SECONDS
-    try:
-        for outcome in first(1):
-            alone.append(outcome)
-            if len(alone) == _STEPS or (len(alone) > 3 and time.monotonic() > deadline):
+    with contextlib.suppress(Exception):  # training will report it
+        for outcome in play(1):
+            outcomes.append(outcome)
+            if len(outcomes) == _STEPS or (len(outcomes) > 3 and time.monotonic() > deadline):
                 break
-        if not _repeats(alone, first(1)):
-            return None
-    except Exception:  # training will report it
+        if _repeats(outcomes, play(1)):
+            return outcomes
+    return None
+
+
+def disturbed(first: Play, second: Play) -> bool | None:
+    """Tell whether one copy goes otherwise while another plays. None means no telling."""
+    if (alone := _repeatable(first)) is None:
         return None
     other = second(2)
 
@@ -50,15 +47,16 @@ def disturbed(first: Play, second: Play, one_task: bool) -> bool | None:
             next(other)
 
     try:
-        if not _repeats(alone, first(1), step_other):
-            return True
-        if not one_task or (theirs := list(itertools.islice(second(1), len(alone)))) == alone:
-            return False
-        if not _repeats(theirs, second(1)):
-            return None
+        return not _repeats(alone, first(1), step_other)
     except Exception:  # the copies break each other, or the second would have failed by itself
         return None
-    raise refuse(_TWO_TASKS)
+
+
+def trace(play: Play, own_seed: int) -> list[int]:
+    """Return a checksum of each step of a play, which copies of one task have in common."""
+    with contextlib.suppress(Exception):
+        next(play(own_seed))  # some envs draw their task in their first reset
+    return [zlib.crc32(Encoder().encode("", outcome)) for outcome in _repeatable(play) or ()]
 
 
 def _repeats(

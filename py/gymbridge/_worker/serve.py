@@ -43,6 +43,8 @@ def _answer(host: Host, pipe: Pipe) -> None:
             send(encode(kind, host.compute_reward(body)))
         elif kind == "probe":
             send(encode(kind, host.probe()))
+        elif kind == "trace":
+            send(encode(kind, host.trace(body)))
         elif kind == "close":
             return
         else:

@@ -10,8 +10,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from .spaces import as_numbers, violation
+from .spaces import as_numbers, codec, violation
 
 FLOATS = frozenset((float, np.float64))
 # Testing for these first spares most values a slow isinstance and a trip through an array.
@@ -56,6 +57,18 @@ def flag(value: Any, name: str) -> bool:
     if not math.isfinite(number):
         raise violation(f"{name} is {number}; it must be true or false")
     return number != 0
+
+
+def picture(frame: Any) -> dict[str, Any]:
+    """Return what an env rendered as the body of a reply."""
+    array = as_numbers(frame, "the picture")
+    if array.ndim == 2:
+        array = np.stack([array] * 3, axis=-1)
+    if array.ndim != 3 or array.shape[2] not in (3, 4):
+        raise violation(f"the picture has the shape {array.shape}, not (height, width, 3)")
+    height, width, _ = array.shape
+    pixels = codec(spaces.Box(0, 255, (height, width, 3), np.uint8), "the picture")
+    return {"height": height, "width": width, "rgb": pixels.encode(array[..., :3])}
 
 
 def measurements(info: Any) -> dict[str, float]:
