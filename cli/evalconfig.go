@@ -101,6 +101,9 @@ func restoreWithheld(config *experiment.Config, dir string) {
 	}
 	config.Env, config.ResetOptions = own.Env, redact.Restore(config.ResetOptions, own.ResetOptions)
 	config.EnvArgs, config.EvalEnvArgs = redact.Restore(config.EnvArgs, own.EnvArgs), redact.Restore(config.EvalEnvArgs, own.EvalEnvArgs)
+	if own.FirstIndex == nil && own.EnvArgs.Numbered() { // the policy did not show that "{index}" is plain text
+		config.FirstIndex = nil
+	}
 	if fmt.Sprint(redact.Wrappers(own.Wrappers)) == fmt.Sprint(redact.Wrappers(config.Wrappers)) {
 		config.Wrappers = own.Wrappers
 	}

@@ -8,9 +8,3 @@ import "embed"
 //
 //go:embed gymbridge/_worker/*.py gymbridge/_ray.py gymbridge/_track.py gymbridge/_minari.py
 var Sources embed.FS
-
-// RedactionRule holds the patterns by which Go and Python both decide which env
-// arguments may leave a run's config.
-//
-//go:embed gymbridge/_redact.json
-var RedactionRule string

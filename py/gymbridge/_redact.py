@@ -1,6 +1,6 @@
 """Applies the rule of _redact.json, for what may leave a run's own config.
 
-internal/settings/redact applies the same file in Go, and describes its entries.
+The file is a copy of internal/settings/redact/rule.json. The Go package describes its entries.
 """
 
 from __future__ import annotations

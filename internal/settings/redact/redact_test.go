@@ -30,6 +30,13 @@ func TestOnlyWhatIsKnownToBeSafeIsAllowed(t *testing.T) {
 	}
 }
 
+func TestThePythonPackageHasTheSameRule(t *testing.T) {
+	const path = "../../../py/gymbridge/_redact.json"
+	if copied, err := os.ReadFile(path); err != nil || string(copied) != string(ruleFile) {
+		t.Errorf("copy rule.json to %s (%v)", path, err)
+	}
+}
+
 func TestASpecLosesItsFoldersAndSecrets(t *testing.T) {
 	own := envs.Args{"size": 3, "api_key": "abc"}
 	public := envs.Args{"size": 3, "api_key": Mark}

@@ -1,17 +1,21 @@
 package redact
 
 import (
+	_ "embed"
 	"encoding/json"
 	"math"
 	"regexp"
 	"strings"
 	"sync"
-
-	"github.com/gymbridge/gymbridge/py"
 )
 
-// patterns are those of py/gymbridge/_redact.json, which the Python package applies
-// in the same way. The patterns for names match the result of words.
+// ruleFile has a copy, py/gymbridge/_redact.json, which a test keeps identical.
+//
+//go:embed rule.json
+var ruleFile []byte
+
+// patterns are those of rule.json, which the Python package applies in the same way.
+// The patterns for names match the result of words.
 type patterns struct {
 	// Under a SecretName, only booleans and null are allowed.
 	SecretName *regexp.Regexp `json:"secret_name"`
@@ -34,7 +38,7 @@ type patterns struct {
 }
 
 var rule = sync.OnceValue(func() (p patterns) {
-	if err := json.Unmarshal([]byte(py.RedactionRule), &p); err != nil {
+	if err := json.Unmarshal(ruleFile, &p); err != nil {
 		panic(err) // the file is embedded
 	}
 	return p
