@@ -14,6 +14,15 @@ import (
 type decoder struct {
 	leaves []actionLeaf // in the head's order
 	size   int
+	limit  *actionLimit // shared by an agent and its forks
+}
+
+// actionLimit narrows bounds that stand for "no limit". Its fields are exported for checkpoints.
+type actionLimit struct {
+	// Size is 0 for an agent that uses the whole of its bounds.
+	Size float64
+	// Fixed means that weights or stored actions depend on Size.
+	Fixed bool
 }
 
 type actionLeaf struct {
@@ -31,7 +40,7 @@ func newDecoder(space envs.Space) decoder {
 		}
 		*list, size = append(*list, actionLeaf{leaf.Space, size, leaf.Size()}), size+leaf.Size()
 	}
-	return decoder{slices.Concat(choices, boxes), size}
+	return decoder{slices.Concat(choices, boxes), size, &actionLimit{}}
 }
 
 func (d *decoder) decode(dst []float64, actions []float32) {
@@ -39,7 +48,7 @@ func (d *decoder) decode(dst []float64, actions []float32) {
 		for i := range d.leaves {
 			l := &d.leaves[i]
 			for j, action := range actions[:l.size] {
-				dst[l.offset+j] = l.decode(j, float64(action))
+				dst[l.offset+j] = l.decode(j, float64(action), d.limit.Size)
 			}
 			actions = actions[l.size:]
 		}
@@ -54,6 +63,7 @@ func (d *decoder) encode(dst []float32, action []float64) {
 			case l.Kind != envs.KindBox:
 				x -= low
 			case policyfile.Bounded(low, high) && low < high:
+				low, high = policyfile.Range(l.Space, j, d.limit.Size)
 				x = floats.Clamp((2*x-low-high)/(high-low), -1, 1)
 			case low == high:
 				x = 0
@@ -65,15 +75,14 @@ func (d *decoder) encode(dst []float32, action []float64) {
 }
 
 // decode adds the space's start to an index. It maps a number from [-1, 1] onto
-// its bounds, if it has both, and clips it to those that it has.
-func (l *actionLeaf) decode(element int, x float64) float64 {
+// its range, and clips it to its bounds.
+func (l *actionLeaf) decode(element int, x, limit float64) float64 {
 	low, high := l.Low.At(element), l.High.At(element)
 	if l.Kind != envs.KindBox {
 		return low + x
 	}
-	if policyfile.Bounded(low, high) {
-		x = (low+high)/2 + float64(x*(high-low)/2)
-	}
+	from, to := policyfile.Range(l.Space, element, limit)
+	x = (from+to)/2 + float64(x*(to-from)/2)
 	switch x = floats.Clamp(x, low, high); l.DType {
 	case "float32":
 		return float64(float32(x))
@@ -82,3 +91,23 @@ func (l *actionLeaf) decode(element int, x float64) float64 {
 	}
 	return math.RoundToEven(x)
 }
+
+// WideActions returns the largest of the bounds that may stand for "no limit", and how many
+// elements have such bounds. It counts none unless [Agent.LimitActions] can still narrow them.
+func (a *Agent) WideActions() (widest float64, elements int) {
+	if a.decoder.limit.Fixed || len(a.design.Env.Action.Options()) > 0 {
+		return 0, 0
+	}
+	for _, l := range a.decoder.leaves {
+		for j := range l.size {
+			if policyfile.Wide(l.Space, j) {
+				widest, elements = max(widest, -l.Low.At(j), l.High.At(j)), elements+1
+			}
+		}
+	}
+	return widest, elements
+}
+
+// LimitActions makes -1 and 1 stand for ±limit in those elements, or for their bounds if limit
+// is 0. A final limit can no longer change.
+func (a *Agent) LimitActions(limit float64, final bool) { *a.decoder.limit = actionLimit{limit, final} }

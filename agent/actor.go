@@ -24,6 +24,8 @@ type Actor struct {
 	chooser *chooser
 	// maskInValues means that an observation may hold its own mask.
 	maskInValues bool
+	// needsMask means that an observation without a mask is a mistake.
+	needsMask bool
 
 	inputs, chosen []float32
 	states, next   []float32 // of a policy with memory; states is empty at the start
@@ -34,8 +36,8 @@ type Actor struct {
 // Act returns the best action for obs, in the env's own units, among those
 // that obs.Mask allows.
 //
-// A nil mask allows every action, unless the observation holds its own (see
-// [envs.MaskFromObservation]). If [Policy.UsesMask], the best of all may well be illegal.
+// If [Policy.UsesMask], a nil mask is an error, unless the observation holds its own
+// (see [envs.MaskFromObservation]). To allow every action, give a mask that is all true.
 func (a *Actor) Act(obs envs.Observation) ([]float64, error) { return a.act(nil, obs) }
 
 // Sample is like [Actor.Act], but draws from the policy's distribution. The
@@ -52,7 +54,7 @@ func (a *Actor) SampleBatch(batch []envs.Observation) ([]float64, error) {
 }
 
 func (a *Actor) act(rng *rand.Rand, batch ...envs.Observation) ([]float64, error) {
-	outputs, err := a.forward(batch)
+	outputs, err := a.forward(batch, true)
 	if err != nil || len(batch) == 0 {
 		return nil, err
 	}
@@ -75,7 +77,7 @@ func (a *Actor) Probabilities(batch ...envs.Observation) ([]float64, error) {
 	if err := a.policy.design.Head.hasProbabilities(a.policy.design.Algo); err != nil {
 		return nil, err
 	}
-	outputs, err := a.forward(batch)
+	outputs, err := a.forward(batch, true)
 	if err != nil || len(batch) == 0 {
 		return nil, err
 	}
@@ -90,7 +92,7 @@ func (a *Actor) Values(batch ...envs.Observation) ([]float64, error) {
 	if err := design.Head.hasValues(design.Algo); err != nil {
 		return nil, err
 	}
-	values, err := a.forward(batch)
+	values, err := a.forward(batch, false)
 	if err != nil || len(batch) == 0 {
 		return nil, err
 	}
@@ -98,22 +100,22 @@ func (a *Actor) Values(batch ...envs.Observation) ([]float64, error) {
 		values = a.chooser.meanReturns(values)
 	}
 	for i := range floats.Resize(&a.results, len(values)) {
-		a.results[i] = float64(values[i]) * cmp.Or(a.policy.rewardUnit, 1)
+		a.results[i] = float64(values[i])*cmp.Or(a.policy.rewardUnit, 1) + a.policy.valueOffset
 	}
 	return a.results, nil
 }
 
 var errNotFinite = errors.New("the policy's output is not finite; the observation is far outside what it was trained on")
 
-// forward returns the network's outputs, and leaves the masks in a.masks.
-func (a *Actor) forward(batch []envs.Observation) ([]float32, error) {
+// forward returns the network's outputs, and leaves the masks in a.masks. Only a caller that chooses among actions needs them.
+func (a *Actor) forward(batch []envs.Observation, chooses bool) ([]float32, error) {
 	if len(batch) == 0 {
 		return nil, nil
 	}
 	a.masks = a.masks[:0]
 	floats.Resize(&a.inputs, len(batch)*a.encoder.width)
 	for i := range batch {
-		mask, err := a.accept(&batch[i])
+		mask, err := a.accept(&batch[i], chooses)
 		if err != nil && len(batch) > 1 {
 			err = fmt.Errorf("row %d: %w", i, err)
 		}
@@ -145,7 +147,11 @@ func (a *Actor) forward(batch []envs.Observation) ([]float32, error) {
 }
 
 // accept checks an observation, and returns the mask that applies.
-func (a *Actor) accept(obs *envs.Observation) ([]bool, error) {
+func (a *Actor) accept(obs *envs.Observation, chooses bool) ([]bool, error) {
+	if chooses && a.needsMask && obs.Mask == nil && !a.maskInValues {
+		return nil, errors.New("the policy was trained with action masks, and has not learned to avoid forbidden actions; " +
+			"set the observation's Mask, with all true to allow every action")
+	}
 	if a.policy.design.IgnoreMask || obs.Mask == nil && !a.maskInValues {
 		return nil, a.check.Observation(envs.Observation{Values: obs.Values, Pixels: obs.Pixels})
 	}

@@ -31,6 +31,9 @@ type Design struct {
 	// ScaleFree takes those statistics without the usual floor under the variance,
 	// so that tiny units do as well as any.
 	ScaleFree bool
+	// Robust keeps outliers and rare values from setting those statistics, and
+	// compresses the values that lie far out instead of clipping them.
+	Robust bool
 	// ScaledImages are standardised by the running statistics of each channel.
 	// They are among the [Grids]. A loaded policy has the result as Normalize.
 	ScaledImages []nn.Tower
@@ -53,7 +56,8 @@ type model struct {
 	network    nn.Network
 	params     []float32 // the network's, then log σ
 	sawMask    bool
-	rewardUnit float64 // of the values; 0 means the env's own
+	// A value v is v·rewardUnit + valueOffset in the env's units. A unit of 0 means 1.
+	rewardUnit, valueOffset float64
 }
 
 // newModel returns a model without parameters or statistics.
@@ -193,29 +197,39 @@ func (p forwardOnly) Forward(inputs []float32) []float32 { return p.forward(inpu
 // Decode converts chosen actions to what the env takes.
 func (a *Agent) Decode(dst []float64, actions []float32) { a.decoder.decode(dst, actions) }
 
-// EncodeAction is the inverse of Decode, for one action that the env takes.
-func (a *Agent) EncodeAction(dst []float32, action []float64) { a.decoder.encode(dst, action) }
+// EncodeAction is the inverse of Decode, for one action that the env takes. It makes the range of the actions final.
+func (a *Agent) EncodeAction(dst []float32, action []float64) {
+	a.decoder.limit.Fixed = true
+	a.decoder.encode(dst, action)
+}
 
 // SetRewardUnit says what the learner divides rewards by, so that
 // [Actor.Values] can give the env's own units.
 func (a *Agent) SetRewardUnit(unit float64) { a.rewardUnit = unit }
 
+// SetValueOffset says how much the learner's values lack, in the env's units,
+// because it subtracts an offset from the rewards.
+func (a *Agent) SetValueOffset(offset float64) { a.valueOffset = offset }
+
 // Policy returns a frozen copy of the agent.
 func (a *Agent) Policy() *Policy {
 	m := a.model
-	m.params = slices.Clone(m.params)
-	m.normalizer = normalizer{a.visible.append(nil, m.normalizer.mean), a.visible.append(nil, m.normalizer.scale)}
+	m.params, m.decoder.limit = slices.Clone(m.params), new(*m.decoder.limit)
+	m.normalizer.mean, m.normalizer.scale = a.visible.append(nil, m.normalizer.mean), a.visible.append(nil, m.normalizer.scale)
 	return &Policy{model: m, check: envs.NewChecker(m.design.Env)}
 }
 
 // State returns what a checkpoint must keep, in the form of algos.State.
 func (a *Agent) State() map[string]any {
-	state := map[string]any{"params": a.params, "saw_mask": &a.sawMask}
+	state := map[string]any{"params": a.params, "saw_mask": &a.sawMask, "action_limit": a.decoder.limit}
 	if a.normalizer.mean != nil {
 		state["mean"], state["scale"] = a.normalizer.mean, a.normalizer.scale
 	}
 	if a.moments != nil {
 		state["moments"] = a.moments
+	}
+	if len(a.bulks) > 0 {
+		state["bulks"] = &a.bulks
 	}
 	if len(a.channels) > 0 {
 		state["channels"] = &a.channels

@@ -12,10 +12,18 @@ import (
 type channelMoments []channel
 
 // channel's fields are exported for checkpoints.
-type channel struct{ Count, Mean, Squares, Low, High float64 }
+type channel struct {
+	Count, Mean, Squares, Low, High float64
+	// Bulk is nil unless the design is robust and the image may hold outliers, as a depth map does.
+	Bulk *bulk `msgpack:",omitempty"`
+}
 
-func newChannelMoments(image nn.Tower) channelMoments {
-	return make(channelMoments, image.Planes*image.Depth)
+func newChannelMoments(image nn.Tower, robust bool) channelMoments {
+	m := make(channelMoments, image.Planes*image.Depth)
+	for i := 0; robust && i < len(m); i++ {
+		m[i].Bulk = &bulk{}
+	}
+	return m
 }
 
 // pixels returns the stretch of features in which every Depth-th is of channel i.
@@ -41,6 +49,9 @@ func (m channelMoments) add(features []float32, image nn.Tower) {
 				high = x
 			}
 		}
+		for j := 0; c.Bulk != nil && j < len(values); j += image.Depth {
+			c.Bulk.add(values[j], sampleSize(len(m)))
+		}
 		c.Count += float64(image.Height * image.Width)
 		c.Mean, c.Squares, c.Low, c.High = c.Mean+sum/c.Count, c.Squares+squares-sum*sum/c.Count, low, high
 	}
@@ -52,6 +63,9 @@ func (m channelMoments) write(n normalizer, image nn.Tower) {
 	for i, c := range m {
 		farthest := math.Max(c.High-c.Mean, c.Mean-c.Low) / policyfile.ObsClip
 		mean, scale := float32(c.Mean), inverse(max(c.Squares/c.Count, farthest*farthest), c.Mean)
+		if c.Bulk != nil {
+			mean, scale = c.Bulk.standardize(c.Mean, c.Squares/c.Count)
+		}
 		means, scales := pixels(n.mean, image, i), pixels(n.scale, image, i)
 		for j := 0; j < len(means); j += image.Depth {
 			means[j], scales[j] = mean, scale

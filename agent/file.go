@@ -29,14 +29,14 @@ func (p *Policy) file() *policyfile.Policy {
 	f := &policyfile.Policy{
 		Algo: d.Algo, Env: d.Env, Head: string(d.Head), Normalize: p.normalizer.mean != nil, Mask: policyfile.MaskUnseen,
 		Network: policyfile.Describe(p.network), Memory: d.Memory, CriticOnly: d.CriticOnly,
-		ObsMean: p.normalizer.mean, ObsScale: p.normalizer.scale,
+		ObsMean: p.normalizer.mean, ObsScale: p.normalizer.scale, SoftClip: p.normalizer.soft, ActionLimit: p.decoder.limit.Size,
 	}
 	f.Params, f.LogStd = p.split()
 	if d.Head == QAtoms {
 		f.Support = &policyfile.Support{Atoms: d.Atoms, Min: d.VMin, Max: d.VMax}
 	}
 	if d.Head.hasValues(d.Algo) == nil {
-		f.RewardUnit = p.rewardUnit
+		f.RewardUnit, f.ValueOffset = p.rewardUnit, p.valueOffset
 	}
 	if d.IgnoreMask {
 		f.Mask = policyfile.MaskIgnored
@@ -93,7 +93,7 @@ func read(r io.ReaderAt, size int64, build nn.Builder) (*Policy, error) {
 		return nil, policyfile.ErrCustom
 	}
 	design := Design{Algo: f.Algo, Env: f.Env, Head: Head(f.Head), Normalize: f.Normalize, IgnoreMask: f.Mask == policyfile.MaskIgnored}
-	design.Memory, design.CriticOnly = f.Memory, f.CriticOnly
+	design.Memory, design.CriticOnly, design.Robust = f.Memory, f.CriticOnly, f.SoftClip
 	if s := f.Support; s != nil {
 		design.Atoms, design.VMin, design.VMax = s.Atoms, s.Min, s.Max
 	}
@@ -106,7 +106,8 @@ func read(r io.ReaderAt, size int64, build nn.Builder) (*Policy, error) {
 			len(f.Params), widths, n, inputs, outputs))
 	}
 	m.params = append(f.Params, f.LogStd...)
-	m.normalizer = normalizer{f.ObsMean, f.ObsScale}
-	m.sawMask, m.rewardUnit = f.Mask == policyfile.MaskUsed, f.RewardUnit
+	m.decoder.limit.Size = f.ActionLimit
+	m.normalizer = normalizer{f.ObsMean, f.ObsScale, f.SoftClip}
+	m.sawMask, m.rewardUnit, m.valueOffset = f.Mask == policyfile.MaskUsed, f.RewardUnit, f.ValueOffset
 	return &Policy{model: m, check: envs.NewChecker(f.Env)}, nil
 }

@@ -107,7 +107,7 @@ func TestLoadNamesTheFile(t *testing.T) {
 		"is truncated":                     file[:len(file)-1],
 		"is damaged":                       append(slices.Clone(file), 0),
 		"is not a gymbridge policy file":   []byte("PK\x03\x04 a model from elsewhere"),
-		"has format version 3, but this g": bytes.Replace(file, []byte(`"format_version":"1"`), []byte(`"format_version":"3"`), 1),
+		"has format version 4, but this g": bytes.Replace(file, []byte(`"format_version":"3"`), []byte(`"format_version":"4"`), 1),
 	} {
 		if err := os.WriteFile(path, content, 0o600); err != nil {
 			t.Fatal(err)

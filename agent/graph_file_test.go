@@ -42,14 +42,6 @@ func TestAGraphOpensWithoutItsDefinition(t *testing.T) {
 	}
 }
 
-func TestFormatOneIsWrittenWhereItFits(t *testing.T) {
-	for version, file := range map[string][]byte{"1": sample(t), "2": must(layered(t, everyHead()[1]).MarshalBinary())} {
-		if header, _ := split(file); !strings.Contains(header, `"format_version":"`+version+`"`) {
-			t.Errorf("want format %s in %s", version, header)
-		}
-	}
-}
-
 func TestVersionTwoStillLoads(t *testing.T) {
 	checkActions(t, "testdata/v2.safetensors", must(os.ReadFile("testdata/v2.json")))
 }

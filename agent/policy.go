@@ -19,13 +19,14 @@ type Policy struct {
 func (p *Policy) Design() Design { return p.design }
 
 // UsesMask reports whether the env gave action masks in training. Such a policy
-// never learned to avoid illegal actions, so give it a mask whenever it acts.
+// never learned to avoid illegal actions, so its actors refuse to act without a mask.
 func (p *Policy) UsesMask() bool { return p.sawMask }
 
 // ActorFor is like [Policy.Actor] for an env that is open now, rather than the
 // one stored with the policy. It checks that the spaces agree, and looks Dict
 // values up by key, since Gymnasium versions order them differently. The env may
-// have the keys that were for critics only.
+// have the keys that were for critics only. As in training, a step on which the env
+// gives no mask allows every action.
 func (p *Policy) ActorFor(env envs.Spec, seed uint64) (*Actor, error) {
 	own := p.design.Env
 	if err := env.Validate(); err != nil {
@@ -40,7 +41,7 @@ func (p *Policy) ActorFor(env envs.Spec, seed uint64) (*Actor, error) {
 	}
 	actor := p.Actor(seed)
 	actor.encoder, actor.check = encoder, envs.NewChecker(env)
-	actor.maskInValues = env.MaskSource == envs.MaskFromObservation
+	actor.maskInValues, actor.needsMask = env.MaskSource == envs.MaskFromObservation, false
 	return actor, nil
 }
 
@@ -54,6 +55,6 @@ func (p *Policy) Actor(seed uint64) *Actor {
 	return &Actor{
 		policy: p, encoder: p.encoder, check: p.check, rng: rand.New(rand.NewPCG(seed, 0)),
 		runner: p.newRunner(nil, p.encoder.width, nil), chooser: newChooser(&p.design, logStd),
-		maskInValues: p.design.Env.MaskSource == envs.MaskFromObservation,
+		maskInValues: p.design.Env.MaskSource == envs.MaskFromObservation, needsMask: p.sawMask,
 	}
 }

@@ -25,7 +25,7 @@ func everyHead() (designs []agent.Design) {
 		d := design(head, observation, action)
 		d.Normalize, d.IgnoreMask = i%2 == 1, head == agent.QAtoms
 		d.Env.MaxSteps, d.Env.RewardThreshold = 200, new(-1.5)
-		d.Env.Args = envs.Args{"g": 3.0, "n": 3, "limit": inf, "name": "<é>", "more": []any{nil, true}}
+		d.Env.Args = envs.Args{"g": 3.0, "n": 3, "limit": inf, "name": "wide", "more": []any{nil, true}}
 		designs = append(designs, d)
 	}
 	return designs

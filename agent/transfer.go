@@ -27,6 +27,7 @@ func (a *Agent) StartFrom(p *Policy) error {
 	if err := a.design.takes(p.design); err != nil {
 		return err
 	}
+	*a.decoder.limit = actionLimit{Size: p.decoder.limit.Size, Fixed: true}
 	if err := a.takeWeights(p); err != nil {
 		return err
 	}
@@ -139,7 +140,7 @@ func (a *Agent) forgetConstants(p *Policy) {
 // takeStatistics works out those that would give the policy's normaliser.
 func (a *Agent) takeStatistics(p *Policy) error {
 	width := a.all.width
-	theirs := normalizer{make([]float32, width), slices.Repeat([]float32{1}, width)}
+	theirs := identity(width, false)
 	spans, seen := a.visible, 0
 	if spans == nil {
 		spans = visible{{Hi: width}}
@@ -160,22 +161,30 @@ func (a *Agent) takeStatistics(p *Policy) error {
 		return max(1/(scale*scale)-floor, 1e-6*floor)
 	}
 	for j := 0; j < width && a.moments != nil; j++ {
-		a.moments.Count, a.moments.Mean[j], a.moments.Squares[j] = priorWeight, float64(theirs.mean[j]), priorWeight*variance(j, a.design.ScaleFree)
+		a.moments.Count, a.moments.Mean[j], a.moments.Squares[j] = priorWeight, float64(theirs.mean[j]), priorWeight*variance(j, a.design.ScaleFree || a.design.Robust)
+	}
+	for i := range a.bulks {
+		a.bulks[i] = priorBulk(theirs.mean[a.scalars[i]], theirs.scale[a.scalars[i]])
 	}
 	for i, image := range a.design.ScaledImages {
 		for c := range a.channels[i] {
 			j := image.Offset + c/image.Depth*image.Height*image.Width*image.Depth + c%image.Depth
 			mean, count := float64(theirs.mean[j]), priorWeight*float64(image.Height*image.Width)
-			a.channels[i][c] = channel{Count: count, Mean: mean, Squares: count * variance(j, true), Low: mean, High: mean}
+			own := &a.channels[i][c]
+			own.Count, own.Mean, own.Squares, own.Low, own.High = count, mean, count*variance(j, true), mean, mean
+			if own.Bulk != nil {
+				*own.Bulk = priorBulk(theirs.mean[j], theirs.scale[j])
+			}
 		}
 	}
 	a.Observe(nil)
 	own := a.normalizer
 	if own.mean == nil {
-		own = normalizer{make([]float32, width), slices.Repeat([]float32{1}, width)}
+		own = identity(width, false)
 	}
-	if a.moments != nil && p.normalizer.mean == nil || !slices.EqualFunc(own.mean, theirs.mean, near) || !slices.EqualFunc(own.scale, theirs.scale, near) {
-		return fmt.Errorf("it normalises observations otherwise than this run would; give the run the same normalize_obs, scale_free and scale_images")
+	if a.moments != nil && p.normalizer.mean == nil || own.soft != p.normalizer.soft ||
+		!slices.EqualFunc(own.mean, theirs.mean, near) || !slices.EqualFunc(own.scale, theirs.scale, near) {
+		return fmt.Errorf("it normalises observations otherwise than this run would; give the run the same normalize_obs, robust_obs, scale_free and scale_images")
 	}
 	return nil
 }

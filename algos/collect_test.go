@@ -70,10 +70,10 @@ func TestReplaySumsOnlyWithinAnEpisodeAndWhatIsStored(t *testing.T) {
 		}
 		transition, err := c.Step(t.Context(), c.Agent.Choose)
 		algotest.Must(t, err)
-		replay.Add(transition)
+		algotest.Must(t, replay.Add(transition))
 	}
 	var batch algos.Batch
-	replay.Sample(&batch, 500, 3, 0.5)
+	algotest.Must(t, replay.Sample(&batch, 500, 3, 0.5))
 	got := map[float32]float32{}
 	for i, reward := range batch.Rewards {
 		got[reward] = batch.Discounts[i]

@@ -125,6 +125,7 @@ func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts 
 	c := &Collector{Rand: rand.New(source), env: env, async: envs.AsAsync(env), settings: settings, opts: opts, source: source}
 	design.Env, design.Normalize = env.Spec(), settings.NormalizeObs
 	design.ScaleFree, design.ScaledImages = settings.ScaleFree, settings.scaledImages(design.Env)
+	design.Robust = settings.RobustObs
 	c.normalizes, c.check = design.Normalize || len(design.ScaledImages) > 0, envs.NewChecker(design.Env)
 	design.CriticOnly, c.memory = settings.CriticOnly, design.Memory
 	hidden, err := c.policyLayers(design.Head)

@@ -109,8 +109,12 @@ func ExampleCollector_Trace() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		replay.Add(transition)
-		replay.Sample(&batch, 32, 1, settings.Gamma)
+		if err := replay.Add(transition); err != nil {
+			log.Fatal(err)
+		}
+		if err := replay.Sample(&batch, 32, 1, settings.Gamma); err != nil {
+			log.Fatal(err)
+		}
 		if err := update.Run(); err != nil {
 			log.Fatal(err)
 		}

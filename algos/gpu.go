@@ -8,7 +8,6 @@ import (
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/internal/compute/gpu"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
-	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 )
 
 // ErrGPU marks a GPU that is missing, full or lost. A learner cannot go on after
@@ -129,14 +128,7 @@ func (u *Update) observations(rows *[]float32) ad.Value {
 	if column < width {
 		parts = append(parts, take(width-column))
 	}
-	features, state := ad.Concat(parts...), u.c.Agent.State()
-	if state["mean"] == nil {
-		return features
-	}
-	row := func(name string) ad.Value {
-		return u.Param(&ad.Params{Values: state[name].([]float32)}, 0, 1, u.c.width)
-	}
-	return ad.Clamp(ad.Mul(ad.Sub(features, row("mean")), row("scale")), -policyfile.ObsClip, policyfile.ObsClip)
+	return u.c.Agent.Normalized(ad.Concat(parts...))
 }
 
 // gpuStep is an optimiser step on a GPU. Its kernel skips it where the CPU would,

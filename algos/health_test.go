@@ -34,7 +34,7 @@ func TestSymptomsAreNamedOnceWithASetting(t *testing.T) {
 	}{
 		{"line search keeps failing", "target_kl", []string{"trpo"}, algotest.Task{Action: box, Reward: aimsAtZero, Length: 1}, "target_kl=50 line_search_max_iter=1", 1000},
 		{"KL is zero", "learning_rate", []string{"reinforce", "vpg", "ppo"}, algotest.Task{Reward: paysTheCue, Length: 20}, "learning_rate=1e-12", 7000},
-		{"KL is zero", "rewards", []string{"reinforce"}, algotest.Task{Length: 20}, "learning_rate=1e-3", 7000},
+		{"no reward seen yet", "denser reward", []string{"reinforce", "ppo", "dqn"}, algotest.Task{Length: 20}, "learning_rate=1e-3", 11_000},
 		{"KL is far over its limit", "learning_rate", []string{"ppo"}, algotest.Task{Action: box, Reward: paysTheCue, Length: 1}, "learning_rate=0.3 target_kl=0.01", 1000},
 		{"KL is far over its limit", "learning_rate", []string{"vpg", "ppo"}, algotest.Task{Action: box, Reward: aimsAtZero, Length: 1}, "learning_rate=3", 300},
 		{"explained variance stays negative", "normalize_reward", onPolicy[1:], algotest.Task{Reward: faintly, Length: 1, Noise: 4}, "learning_rate=1e-5", 1000},

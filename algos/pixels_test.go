@@ -140,7 +140,7 @@ func fillReplay(t *testing.T, env envs.Vector, size, steps int, see func(*algos.
 			}
 		})
 		algotest.Must(t, err)
-		replay.Add(step)
+		algotest.Must(t, replay.Add(step))
 		see(replay, step)
 	}
 }
@@ -160,7 +160,7 @@ func TestReplayGivesBackTheImagesItWasGiven(t *testing.T) {
 					kept = append(kept, whole(step.Features, step.Actions, step.NextFeatures, i))
 				}
 				kept = kept[max(0, len(kept)-size):]
-				replay.Sample(&batch, 8, 1, 1)
+				algotest.Must(t, replay.Sample(&batch, 8, 1, 1))
 				for row := range 8 {
 					got := whole(batch.Inputs, batch.Actions, batch.NextInputs, row)
 					if !slices.ContainsFunc(kept, func(want []float32) bool { return slices.Equal(got, want) }) {

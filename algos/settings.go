@@ -2,25 +2,27 @@ package algos
 
 // Settings are common to all learners.
 type Settings struct {
-	Gamma        float64  `key:"gamma" range:"[0,1]" help:"discount factor"`
-	LearningRate float64  `key:"learning_rate" range:"(0,inf)" help:"Adam's step size"`
-	LRSchedule   string   `key:"lr_schedule" oneof:"constant linear" help:"linear decays every learning rate to 0 over the run"`
-	AdamEps      float64  `key:"adam_eps" range:"[1e-30,inf)" help:"Adam's ε, in every optimiser"`
-	MaxGradNorm  float64  `key:"max_grad_norm" range:"[0,inf)" help:"limit on the norm of the gradient that Adam takes; 0 for none"`
-	NetArch      []int    `key:"net_arch" range:"[1,16384]" resume:"fixed" help:"widths of the hidden layers of each network"`
-	NetArchPi    []int    `key:"net_arch.pi" range:"[1,16384]" nil:"auto" old:"auto" resume:"fixed" help:"those of the policy, in place of net_arch; on images they follow cnn_net_arch"`
-	NetArchVF    []int    `key:"net_arch.vf" range:"[1,16384]" nil:"auto" old:"auto" resume:"fixed" help:"those of an on-policy learner's value network; they follow any shared layers"`
-	NetArchQF    []int    `key:"net_arch.qf" range:"[1,16384]" nil:"auto" old:"auto" resume:"fixed" help:"those of an off-policy learner's critics or Q-network"`
-	LayerNorm    bool     `key:"layer_norm" old:"false" resume:"fixed" help:"normalise each hidden dense layer before its activation"`
-	Activation   string   `key:"activation_fn" oneof:"tanh relu" resume:"fixed" help:"activation of the hidden layers"`
-	CNN          string   `key:"cnn" oneof:"auto nature small none" resume:"fixed" old:"none" help:"convolutions over an image; auto takes nature from 64×64 up, and small below"`
-	CNNNetArch   []int    `key:"cnn_net_arch" range:"[1,16384]" resume:"fixed" old:"[]" help:"ReLU layers after convolutions, in place of net_arch; [] for 512 after nature, 128 after small"`
-	FindImages   *bool    `key:"find_images" nil:"auto" old:"false" resume:"fixed" help:"take float arrays and boards for images too; auto does if cnn is nature or small"`
-	ScaleImages  bool     `key:"scale_images" old:"false" resume:"fixed" help:"standardise each channel of an image by running statistics, in place of dividing by 255"`
-	Init         string   `key:"init" oneof:"uniform lecun orthogonal" resume:"fixed" help:"initial weights: PyTorch's, Flax's, or orthogonal with a small policy head"`
-	NormalizeObs bool     `key:"normalize_obs" resume:"fixed" help:"standardise Box observations by running statistics, clipped at ±10"`
-	ScaleFree    bool     `key:"scale_free" old:"false" resume:"fixed" help:"normalise with no floor of 1e-8 under the variance, so that tiny units do as well as any"`
-	CriticOnly   []string `key:"critic_only" old:"[]" resume:"fixed" help:"keys of a Dict observation that only the critics or the value function see"`
+	Gamma           float64  `key:"gamma" range:"[0,1]" help:"discount factor"`
+	LearningRate    float64  `key:"learning_rate" range:"(0,inf)" help:"Adam's step size"`
+	LRSchedule      string   `key:"lr_schedule" oneof:"constant linear" help:"linear decays every learning rate to 0 over the run"`
+	AdamEps         float64  `key:"adam_eps" range:"[1e-30,inf)" help:"Adam's ε, in every optimiser"`
+	MaxGradNorm     float64  `key:"max_grad_norm" range:"[0,inf)" help:"limit on the norm of the gradient that Adam takes; 0 for none"`
+	NetArch         []int    `key:"net_arch" range:"[1,16384]" resume:"fixed" help:"widths of the hidden layers of each network"`
+	NetArchPi       []int    `key:"net_arch.pi" range:"[1,16384]" nil:"auto" old:"auto" resume:"fixed" help:"those of the policy, in place of net_arch; on images they follow cnn_net_arch"`
+	NetArchVF       []int    `key:"net_arch.vf" range:"[1,16384]" nil:"auto" old:"auto" resume:"fixed" help:"those of an on-policy learner's value network; they follow any shared layers"`
+	NetArchQF       []int    `key:"net_arch.qf" range:"[1,16384]" nil:"auto" old:"auto" resume:"fixed" help:"those of an off-policy learner's critics or Q-network"`
+	LayerNorm       bool     `key:"layer_norm" old:"false" resume:"fixed" help:"normalise each hidden dense layer before its activation"`
+	Activation      string   `key:"activation_fn" oneof:"tanh relu" resume:"fixed" help:"activation of the hidden layers"`
+	CNN             string   `key:"cnn" oneof:"auto nature small none" resume:"fixed" old:"none" help:"convolutions over an image; auto takes nature from 64×64 up, and small below"`
+	CNNNetArch      []int    `key:"cnn_net_arch" range:"[1,16384]" resume:"fixed" old:"[]" help:"ReLU layers after convolutions, in place of net_arch; [] for 512 after nature, 128 after small"`
+	FindImages      *bool    `key:"find_images" nil:"auto" old:"false" resume:"fixed" help:"take float arrays and boards for images too; auto does if cnn is nature or small"`
+	ScaleImages     bool     `key:"scale_images" old:"false" resume:"fixed" help:"standardise each channel of an image by running statistics, in place of dividing by 255"`
+	Init            string   `key:"init" oneof:"uniform lecun orthogonal" resume:"fixed" help:"initial weights: PyTorch's, Flax's, or orthogonal with a small policy head"`
+	NormalizeObs    bool     `key:"normalize_obs" resume:"fixed" help:"standardise Box observations by running statistics"`
+	RobustObs       bool     `key:"robust_obs" old:"false" resume:"fixed" help:"keep outliers and rare values from setting those statistics, and compress far values instead of clipping them at ±10"`
+	ScaleFree       bool     `key:"scale_free" old:"false" resume:"fixed" help:"normalise with no floor of 1e-8 under the variance, so that tiny units do as well as any"`
+	FindActionRange bool     `key:"find_action_range" old:"false" resume:"fixed" help:"before training, try whether action bounds beyond ±10 stand for no limit, and if so act in a smaller range"`
+	CriticOnly      []string `key:"critic_only" old:"[]" resume:"fixed" help:"keys of a Dict observation that only the critics or the value function see"`
 
 	head *head
 }
@@ -30,7 +32,8 @@ type OnPolicySettings struct {
 	Settings
 	EntCoef         float64 `key:"ent_coef" range:"[0,inf)" help:"weight of the entropy bonus"`
 	LogStdInit      float64 `key:"log_std_init" range:"[-20,5]" resume:"fixed" help:"initial log σ of a Box action, whose bounds count as ±1"`
-	NormalizeReward bool    `key:"normalize_reward" resume:"fixed" help:"divide rewards by the running deviation of the discounted return, clipped at ±10"`
+	NormalizeReward bool    `key:"normalize_reward" resume:"fixed" help:"learn in units of the running deviation of the discounted return; rewards are clipped at ±10 of those unless robust_reward is set"`
+	RobustReward    bool    `key:"robust_reward" old:"false" resume:"fixed" help:"follow the expected return: clip no reward, remove a large offset, and scale values and advantages over many batches"`
 	ActionMask      bool    `key:"action_mask" resume:"fixed" help:"honour the env's action_mask, in training and evaluation"`
 }
 
@@ -66,6 +69,7 @@ type OffPolicySettings struct {
 
 	NormalizeReward   bool `key:"normalize_reward" old:"false" resume:"fixed" help:"divide rewards by the running root mean square of those that are not 0"`
 	NormalizeByReturn bool `key:"normalize_by_return" old:"false" resume:"fixed" help:"have normalize_reward divide by the running deviation of the discounted return, clipped at ±10"`
+	RobustReward      bool `key:"robust_reward" old:"false" resume:"fixed" help:"follow the expected return: clip no reward, give rare ones their full weight, and have normalize_reward remove a large offset"`
 
 	HER                   *bool  `key:"her" nil:"auto" old:"false" help:"hindsight: also learn from goals that an episode achieved; auto does on a goal env"`
 	NSampledGoal          int    `key:"n_sampled_goal" range:"[0,1e6]" old:"4" help:"rows with such a goal for each row that keeps its own"`

@@ -123,6 +123,9 @@ func (c *Collector) count(result *envs.Result, tally *tally) {
 // start resets the envs, with seeds that they have not had: old ones would
 // replay old episodes, or an old failure.
 func (c *Collector) start(ctx context.Context) error {
+	if err := c.findActionRange(ctx); err != nil {
+		return err
+	}
 	purpose := "train"
 	if c.Steps() > 0 {
 		purpose += fmt.Sprint(" from step ", c.Steps())

@@ -33,7 +33,7 @@ func (r *run) explainSettings() {
 // presetValues returns the settings that the run would have had without changes, or nil.
 func (r *run) presetValues() map[string]string {
 	changes := []string{"preset=" + r.config.Preset}
-	for key, value := range r.config.fields().Values(catalog.Features...) {
+	for key, value := range r.config.fields().Values(append([]string{"wrappers"}, catalog.Features...)...) {
 		changes = append(changes, key+"="+value)
 	}
 	preset, err := NewConfig(r.config.Algo, r.config.Env, changes...)

@@ -131,7 +131,7 @@ func settingsOf(p *policyfile.Policy) map[string]string {
 		"frame_stack": p.Env.FrameStack, "normalize_obs": p.Normalize, "critic_only": append([]string{}, p.CriticOnly...), "scale_images": false,
 	}
 	if p.Normalize {
-		values["scale_free"] = true // which can hold any scale
+		values["scale_free"], values["robust_obs"] = true, p.SoftClip // scale_free can hold any scale
 		values["scale_images"] = slices.ContainsFunc(agent.Grids(p.Env), func(g agent.Grid) bool { return isScaledImage(p, g) })
 	}
 	if p.Memory.Size() > 0 {
@@ -139,6 +139,9 @@ func settingsOf(p *policyfile.Policy) map[string]string {
 	}
 	if s := p.Support; s != nil {
 		values["n_atoms"], values["v_min"], values["v_max"] = s.Atoms, s.Min, s.Max
+		if p.RewardUnit > 0 && s.Min == -1 && s.Max == 1 { // the automatic support
+			values["v_min"], values["v_max"] = 0.0, 0.0
+		}
 	}
 	if p.Network.Kind != policyfile.Custom {
 		describeLayers(values, p)

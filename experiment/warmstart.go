@@ -24,7 +24,7 @@ const (
 )
 
 // criticUnits are the entries of a learner's state, beside the networks, that say what its critics' values mean.
-var criticUnits = []string{"alpha.log", "reward_scale", "reward_scaler", "predictor.frozen", "values.seen", "values.clip"}
+var criticUnits = []string{"alpha.log", "reward_scale", "reward_scaler", "reward_offset", "value_scale", "predictor.frozen", "values.seen", "values.clip"}
 
 // loadOrigin returns what init_from names, and its policy.
 func (r *run) loadOrigin() (origin, *agent.Policy, error) {
@@ -147,7 +147,7 @@ func (r *run) takeCritics(o origin, critics []string) (lack string, err error) {
 	}
 	units := criticUnits
 	if r.config.fields().Texts()["critic_only"] != "[]" { // the policy's file lacks the statistics of those keys
-		units = append([]string{"agent.moments", "agent.channels", "agent.mean", "agent.scale"}, units...)
+		units = append([]string{"agent.moments", "agent.bulks", "agent.channels", "agent.mean", "agent.scale"}, units...)
 	}
 	for _, name := range units {
 		if state[name] != nil && file.Has(stored(name)) {

@@ -187,10 +187,10 @@ func (a Architecture) Convolve(l *Layers, x ad.Value) ad.Value {
 }
 
 func checkWidths(widths []int) {
-	weights := 0
+	var weights int64 // which cannot overflow on a 32-bit system
 	for i, out := range widths[1:] {
 		in := widths[i]
-		if weights += (in + 1) * out; min(in, out) < 1 || max(in, out, weights) > maxParams {
+		if weights += (int64(in) + 1) * int64(out); min(in, out) < 1 || max(in, out) > maxParams || weights > maxParams {
 			ad.Failf("layers of %v are not possible: each needs a unit, and all together at most %d weights", widths, maxParams)
 		}
 	}

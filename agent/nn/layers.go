@@ -43,9 +43,10 @@ func (l *Layers) Training() bool {
 // Param returns a new trainable matrix. Init draws its first values, or is nil for zeros.
 func (l *Layers) Param(name string, rows, cols int, init func(values []float32, rng *rand.Rand)) ad.Value {
 	param, lo := l.tensor(ad.Tensor{Name: name, Rows: rows, Cols: cols}), l.size
-	if l.size += rows * cols; l.size > maxParams {
+	if int64(l.size)+int64(rows)*int64(cols) > maxParams {
 		ad.Failf("a network may have at most %d weights", maxParams)
 	}
+	l.size += rows * cols
 	if hi := l.size; init != nil {
 		l.inits = append(l.inits, func(params []float32, rng *rand.Rand) { init(params[lo:hi], rng) })
 	}

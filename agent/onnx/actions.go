@@ -35,7 +35,7 @@ func (g *graph) act(p *policyfile.Policy, outputs, mask value, opts Options) {
 		case leaf.Size() == 0:
 			continue
 		case leaf.Kind == envs.KindBox:
-			action, number = g.scale(g.columns(outputs, number, number+leaf.Size()), leaf.Space), number+leaf.Size()
+			action, number = g.scale(g.columns(outputs, number, number+leaf.Size()), leaf.Space, p.ActionLimit), number+leaf.Size()
 		default:
 			best := g.eachElement(allowed, logit, leaf.Options(), func(groups value) value {
 				return g.opWith("ArgMax", attributes{{"axis", 2}, {"keepdims", 0}}, groups)
@@ -49,7 +49,8 @@ func (g *graph) act(p *policyfile.Policy, outputs, mask value, opts Options) {
 		g.output("probabilities", g.eachElement(allowed, 0, options, softmax), "float32", []int{choices})
 	}
 	if opts.Values {
-		g.output("values", g.op("Mul", scores, g.float(float32(cmp.Or(p.RewardUnit, 1)))), "float32", []int{choices})
+		values := g.op("Mul", scores, g.float(float32(cmp.Or(p.RewardUnit, 1))))
+		g.output("values", g.op("Add", values, g.float(float32(p.ValueOffset))), "float32", []int{choices})
 	}
 }
 
@@ -75,28 +76,25 @@ func (g *graph) eachElement(scores value, column int, options []int, f func(grou
 	return g.joinColumns(results)
 }
 
-// scale maps [-1, 1] onto the bounds of a Box, and clips. It stays in float32
+// scale maps [-1, 1] onto the range of a Box, and clips. It stays in float32
 // where it can, since many accelerators have no float64.
-func (g *graph) scale(x value, space envs.Space) value {
+func (g *graph) scale(x value, space envs.Space, limit float64) value {
 	switch space.DType {
 	case "float16", "float32":
-		return scaleAs[float32](g, x, space)
+		return scaleAs[float32](g, x, space, limit)
 	case "float64":
-		return scaleAs[float64](g, g.cast(x, "float64"), space)
+		return scaleAs[float64](g, g.cast(x, "float64"), space, limit)
 	}
-	return g.op("Round", scaleAs[float64](g, g.cast(x, "float64"), space))
+	return g.op("Round", scaleAs[float64](g, g.cast(x, "float64"), space, limit))
 }
 
-func scaleAs[T float32 | float64](g *graph, x value, space envs.Space) value {
+func scaleAs[T float32 | float64](g *graph, x value, space envs.Space, limit float64) value {
 	// A float64 rounds the end of a 64-bit range up, to a number that would wrap around.
 	end, wraps := map[string]float64{"int64": 1 << 63, "uint64": 1 << 64}[space.DType]
 	var centres, radii, highs []T
 	for i := range space.Size() {
-		low, high := space.Low.At(i), space.High.At(i)
-		centre, radius := 0.0, 1.0
-		if policyfile.Bounded(low, high) {
-			centre, radius = (low+high)/2, (high-low)/2
-		}
+		from, to := policyfile.Range(space, i, limit)
+		centre, radius, high := (from+to)/2, (to-from)/2, space.High.At(i)
 		if wraps {
 			high = min(high, math.Nextafter(end, 0))
 		}

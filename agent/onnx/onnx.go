@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -107,6 +108,7 @@ func metadata(p *policyfile.Policy) [][2]string {
 	add("atari", p.Env.Atari, p.Env.Atari != nil)
 	add("wrappers", p.Env.Wrappers, len(p.Env.Wrappers) > 0)
 	add("frame_stack", p.Env.FrameStack, p.Env.FrameStack > 0)
+	add("frame_padding", p.Env.FramePadding, len(p.Env.FramePadding) > 0)
 	add("memory", p.Memory, p.Memory.Size() > 0)
 	return entries
 }
@@ -137,7 +139,20 @@ func (g *graph) features(p *policyfile.Policy) (x, mask value) {
 		return x, mask
 	}
 	x = g.op("Mul", g.op("Sub", x, constant(g, p.ObsMean)), constant(g, p.ObsScale))
+	if p.SoftClip {
+		return g.softClip(x), mask
+	}
 	return g.clip(x, g.float(-policyfile.ObsClip), g.float(policyfile.ObsClip)), mask
+}
+
+// softClip replaces what lies beyond each knee with the logarithm of 1 plus that.
+func (g *graph) softClip(x value) value {
+	size := g.op("Min", g.op("Abs", x), g.float(math.MaxFloat32))
+	for _, knee := range [...]float32{policyfile.ObsKnee, policyfile.ObsClip} {
+		beyond := g.op("Max", g.op("Sub", size, g.float(knee-1)), g.float(1))
+		size = g.op("Add", g.op("Min", size, g.float(knee)), g.op("Log", beyond))
+	}
+	return g.op("Mul", g.op("Sign", x), size)
 }
 
 func (g *graph) encode(x value, leaf envs.Leaf) value {

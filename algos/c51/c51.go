@@ -3,6 +3,7 @@
 package c51
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -20,7 +21,7 @@ import (
 type Config struct {
 	algos.QSettings
 	NAtoms int     `key:"n_atoms" range:"[2,10000]" resume:"fixed" help:"values in the support"`
-	VMin   float64 `key:"v_min" range:"[-1e30,1e30]" resume:"fixed" help:"lowest discounted return of the support"`
+	VMin   float64 `key:"v_min" range:"[-1e30,1e30]" resume:"fixed" help:"lowest discounted return of the support; if it and v_max are both 0, the support follows the returns"`
 	VMax   float64 `key:"v_max" range:"[-1e30,1e30]" resume:"fixed" help:"highest discounted return of the support"`
 }
 
@@ -45,10 +46,20 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if err := settings.Of(&cfg).Validate(); err != nil {
 		return nil, err
 	}
+	// The automatic support is ±1, in a unit that grows with the returns.
+	auto := cfg.VMin == 0 && cfg.VMax == 0
+	if auto && cfg.NormalizeByReturn {
+		return nil, errors.New("normalize_by_return sets the unit of v_min and v_max; give those too, or leave it out")
+	} else if auto {
+		cfg.VMin, cfg.VMax, cfg.NormalizeReward = -1, 1, true
+	}
 	design := agent.Design{Algo: "c51", Head: agent.QAtoms, Atoms: cfg.NAtoms, VMin: cfg.VMin, VMax: cfg.VMax}
 	base, err := qlearn.New(env, design, cfg.QSettings, opts)
 	if err != nil {
 		return nil, err
+	}
+	if auto {
+		base.FitReturns()
 	}
 	l := &learner{Learner: base, cfg: cfg}
 	l.Learn = l.learn

@@ -44,6 +44,7 @@ func Default() Config {
 // design returns the policy's, and the steps of a sample. It readies the settings for use_sde.
 func (cfg *Config) design(action envs.Space) (d agent.Design, length int, err error) {
 	d.Algo = "ppo"
+	cfg.FindActionRange = cfg.FindActionRange && !cfg.LogStdEnvUnits // which gives σ its size already
 	if d.Memory, length, err = cfg.memory(); err != nil {
 		return d, 0, err
 	}

@@ -110,7 +110,7 @@ func (l *learner) step(u *algos.Update) {
 
 // clippedLoss is -mean(min(ratio·A, clip(ratio, 1 - ε, 1 + ε)·A)).
 func (l *learner) clippedLoss(ratio, advantages ad.Value) ad.Value {
-	if l.cfg.NormalizeAdvantage {
+	if l.cfg.NormalizeAdvantage && !l.cfg.RobustReward {
 		advantages = pg.Standardize(advantages)
 	}
 	epsilon := ratio.Graph().Scalar(&l.clipRange)
@@ -196,12 +196,12 @@ training:
 // prepare estimates the advantages, and takes the policy for the old one.
 func (l *learner) prepare() (pg.Score, error) {
 	if l.recurrent == nil {
-		if err := l.Estimate(l.plain, l.cfg.GAELambda); err != nil {
+		if err := l.estimate(l.plain); err != nil {
 			return pg.Score{}, err
 		}
 		return l.plain.Freeze()
 	}
-	if err := l.Estimate(l.recurrent, l.cfg.GAELambda); err != nil {
+	if err := l.estimate(l.recurrent); err != nil {
 		return pg.Score{}, err
 	}
 	if err := l.fitSequences(); err != nil {
@@ -209,6 +209,14 @@ func (l *learner) prepare() (pg.Score, error) {
 	}
 	l.recurrent.groupByEnv()
 	return l.Freeze()
+}
+
+// estimate scales the advantages if robust_reward is set. Otherwise each minibatch scales its own.
+func (l *learner) estimate(values pg.Predictor) error {
+	if err := l.Estimate(values, l.cfg.GAELambda, l.cfg.GAELambda); err != nil || !l.cfg.RobustReward {
+		return err
+	}
+	return l.ShapeAdvantages(l.cfg.NormalizeAdvantage, false)
 }
 
 // fitSequences suits their length to the rollout. One that was broken off keeps

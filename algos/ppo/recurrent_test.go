@@ -167,7 +167,7 @@ func TestRefreshedStatesAreThoseOfAReplayFromTheRolloutsStart(t *testing.T) {
 		collect(t, l, 2) // so that the next begins from states other than 0
 		algotest.Must(t, l.Collect(t.Context(), steps))
 		v, size := l.recurrent, l.recurrent.size
-		algotest.Must(t, l.Estimate(v, 1))
+		algotest.Must(t, l.Estimate(v, 1, 1))
 		v.groupByEnv()
 		models, states := []*algos.Model{l.Pi, v.Model}, [][]float32{l.Rollout.States, v.states}
 		stored := [][]float32{slices.Clone(states[0]), slices.Clone(states[1])}

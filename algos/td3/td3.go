@@ -20,6 +20,7 @@ type Config struct {
 	TargetPolicyNoise float64 `key:"target_policy_noise" range:"[0,inf)" help:"σ of the noise that smooths the target"`
 	TargetNoiseClip   float64 `key:"target_noise_clip" range:"[0,inf)" help:"limit on that noise"`
 	PolicyDelay       int     `key:"policy_delay" range:"[1,inf)" help:"critic updates for each update of the actor, and in td3 of the targets"`
+	PreactivationCoef float64 `key:"preactivation_coef" range:"[0,inf)" old:"0.0" help:"weight of the actor's squared outputs before tanh in its loss, which frees an actor stuck at the bounds"`
 }
 
 // Default returns CleanRL's settings, the reference preset.
@@ -85,9 +86,11 @@ func (l *learner) stepCritics(u *algos.Update) {
 // stepActor steps on -mean Q₁(s, μ(s)), and then moves all the targets.
 func (l *learner) stepActor(u *algos.Update) {
 	obs := u.Transitions(&l.Batch).Obs
-	loss := ad.Neg(ad.Mean(l.critics[0].Of(obs, ad.Tanh(l.actor.Train(obs)))))
+	outputs := l.actor.Train(obs)
+	loss := ad.Neg(ad.Mean(l.critics[0].Of(obs, ad.Tanh(outputs))))
 	u.Log("losses/actor_loss", loss)
-	u.Minimize(l.Anchored(loss, ad.Neg(loss), l.actor, obs), &l.LearningRate, l.actor)
+	loss = l.Anchored(loss, ad.Neg(loss), l.actor, obs)
+	u.Minimize(offpolicy.Unsaturated(loss, outputs, l.cfg.PreactivationCoef), &l.LearningRate, l.actor)
 
 	u.Follow(l.targets[0], l.cfg.Tau)
 	u.Follow(l.targets[1], l.cfg.Tau)

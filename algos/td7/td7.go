@@ -25,7 +25,6 @@ type Config struct {
 	TargetUpdateInterval   int     `key:"target_update_interval" range:"[1,inf)" help:"updates between copies of the targets and of the frozen encoder"`
 	PrioritizedReplayAlpha float64 `key:"prioritized_replay_alpha" range:"[0,1]" help:"the power of a row's error that is its priority; 0 samples uniformly"`
 	MinPriority            float64 `key:"min_priority" range:"[1e-6,1e6]" help:"the error below which rows are drawn alike, and the Huber loss is quadratic"`
-	PreactivationCoef      float64 `key:"preactivation_coef" range:"[0,inf)" help:"weight of the actor's squared outputs before tanh in its loss, which frees an actor stuck at the bounds"`
 }
 
 // Default returns the authors' settings, the reference preset.
@@ -122,10 +121,9 @@ func (l *learner) stepCritics(u *algos.Update) {
 	nextQ := l.targets.Min(b.NextObs, nextAction, nextZsa, nextZs)
 	y := ad.Add(b.Reward, ad.Mul(b.Discount, ad.Clamp(nextQ, u.Scalar(&l.clip.Low), u.Scalar(&l.clip.High))))
 
-	// The Huber loss stands in for importance weights.
 	q := l.critics.Train(b.Obs, b.Action, zsa, l.zs)
 	error1, error2 := ad.Abs(ad.Sub(q[0], y)), ad.Abs(ad.Sub(q[1], y))
-	loss1, loss2 := huber(error1, cfg.MinPriority), huber(error2, cfg.MinPriority)
+	loss1, loss2 := l.criticLoss(u, error1), l.criticLoss(u, error2)
 	u.Minimize(loss1, &l.LearningRate, l.critics[0])
 	u.Minimize(loss2, &l.LearningRate, l.critics[1])
 	// max(|δ|/min_priority, 1)^α, whose least is the 1 that the first rows get
@@ -138,9 +136,13 @@ func (l *learner) stepCritics(u *algos.Update) {
 	u.Log("losses/encoder_loss", encoderLoss)
 }
 
-// huber is the mean loss of absolute errors: quadratic up to kappa, and then linear.
-func huber(errors ad.Value, kappa float64) ad.Value {
-	near := ad.Min(errors, kappa)
+// criticLoss takes absolute errors. TD7 has the Huber loss stand in for importance weights,
+// which discounts rare large rewards. With robust_reward, the critics learn the expected return.
+func (l *learner) criticLoss(u *algos.Update, errors ad.Value) ad.Value {
+	if l.cfg.RobustReward {
+		return ad.Mean(ad.Div(ad.Mul(0.5, ad.Square(errors)), u.Input(&l.Batch.Priorities, 1)))
+	}
+	near := ad.Min(errors, l.cfg.MinPriority)
 	return ad.Mean(ad.Mul(near, ad.Sub(errors, ad.Mul(0.5, near))))
 }
 
@@ -152,10 +154,7 @@ func (l *learner) stepActor(u *algos.Update) {
 	loss := ad.Neg(ad.Mean(ad.Concat(l.critics.Of(obs, action, l.frozenPredictor.Of(l.zs, action), l.zs)...)))
 	u.Log("losses/actor_loss", loss)
 	loss = l.Anchored(loss, ad.Neg(loss), l.actor, obs)
-	if l.cfg.PreactivationCoef > 0 { // a saturated tanh passes on no gradient from the critics
-		loss = ad.Add(loss, ad.Mul(l.cfg.PreactivationCoef, ad.Mean(ad.Mul(outputs, outputs))))
-	}
-	u.Minimize(loss, &l.LearningRate, l.actor)
+	u.Minimize(offpolicy.Unsaturated(loss, outputs, l.cfg.PreactivationCoef), &l.LearningRate, l.actor)
 }
 
 func (l *learner) learn() error {

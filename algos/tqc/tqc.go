@@ -73,7 +73,7 @@ func (l *learner) step(u *algos.Update) {
 	y := ad.Add(b.Reward, ad.Mul(b.Discount, ad.Sub(nextZ, ad.Mul(alpha, nextLogProb))))
 	z, losses := l.critics.Train(b.Obs, b.Action), make([]ad.Value, len(l.critics))
 	for i, critic := range l.critics {
-		losses[i] = ad.Mean(ad.QuantileHuber(z[i], y))
+		losses[i] = l.criticLoss(z[i], y)
 		u.Minimize(ad.Div(losses[i], len(losses)), rate, critic)
 		u.Follow(l.targets[i], l.cfg.Tau)
 	}
@@ -86,6 +86,18 @@ func (l *learner) step(u *algos.Update) {
 	l.meanQ, l.bonus = u.Log("losses/q_values", ad.Concat(z...)), ad.Keep(ad.Mul(alpha, entropy))
 	u.Log("losses/qf_loss", ad.Concat(losses...))
 	u.Log("losses/actor_loss", actorLoss)
+}
+
+// criticLoss is that of quantile regression, which cannot see an outcome that is rarer than the
+// outermost quantile. With robust_reward, it only shapes the quantiles, and a squared error sets their mean.
+func (l *learner) criticLoss(z, y ad.Value) ad.Value {
+	if !l.cfg.RobustReward {
+		return ad.Mean(ad.QuantileHuber(z, y))
+	}
+	rowMean := func(x ad.Value) ad.Value { return ad.Div(ad.RowSum(x), x.Cols()) }
+	mean := rowMean(z)
+	shape := ad.Add(z, ad.Sub(ad.Detach(mean), mean))
+	return ad.Add(ad.Mean(ad.QuantileHuber(shape, y)), ad.Mul(0.25, ad.MSE(mean, rowMean(y))))
 }
 
 func (l *learner) learn() error {

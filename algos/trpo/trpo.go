@@ -66,6 +66,7 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 		return nil, err
 	}
 	design := agent.Design{Algo: "trpo"}
+	cfg.FindActionRange = cfg.FindActionRange && !cfg.LogStdEnvUnits // which gives σ its size already
 	if cfg.UseSDE {
 		if err := pg.WithSDE(&design, &cfg.OnPolicySettings, cfg.SDESettings, env.Spec().Action); err != nil {
 			return nil, err
@@ -154,7 +155,7 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 }
 
 func (l *learner) update(learningRate float64) error {
-	if err := l.Estimate(l.baseline, l.cfg.GAELambda); err != nil {
+	if err := l.Estimate(l.baseline, l.cfg.GAELambda, l.cfg.GAELambda); err != nil {
 		return err
 	}
 	if err := l.ShapeAdvantages(l.cfg.NormalizeAdvantage, l.cfg.PositiveAdvantage); err != nil {

@@ -17,7 +17,7 @@ func TestUpdateMatchesPyTorch(t *testing.T) {
 	algotest.Parity(t, "trpo", maker, func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
 		c.Collect(t, l.Collector, &l.Rollout)
 		fisher := make([]float32, len(l.Pi.Params.Values))
-		algotest.Must(t, l.Estimate(l.baseline, 1))
+		algotest.Must(t, l.Estimate(l.baseline, 1, 1))
 		_, err := l.Freeze()
 		algotest.Must(t, errors.Join(err, l.differentiate.Run(), l.dampedFisher(fisher, c.Gradients["policy"])))
 

@@ -21,7 +21,7 @@ type ReinforceConfig struct {
 	algos.OnPolicySettings
 	WeightDecay        float64 `key:"weight_decay" range:"[0,inf)" help:"AdamW's weight decay"`
 	LossReduction      string  `key:"loss_reduction" oneof:"sum mean" help:"sum or average the loss over an episode"`
-	NormalizeAdvantage bool    `key:"normalize_advantage" help:"centre an episode's returns and scale them to deviation 1"`
+	NormalizeAdvantage bool    `key:"normalize_advantage" help:"centre an episode's returns and scale them to deviation 1; robust_reward does so by earlier episodes"`
 	MaxEpisodeLength   int     `key:"max_episode_length" range:"[1,1e7]" help:"steps after which an episode that goes on is learned from as if it had ended"`
 }
 
@@ -39,6 +39,7 @@ type reinforce struct {
 	gradient *policyGradient
 	episodes []episode // each env's, so far
 	rewards  []float32
+	past     pastReturns // for robust_reward
 	// longest is max_episode_length, or less if that would not fit in memory.
 	longest        int
 	warnedOfMemory bool
@@ -93,7 +94,9 @@ func (l *reinforce) longestThatFits() int {
 
 func (l *reinforce) State() algos.State {
 	state := l.Learner.State()
-	state["episodes"] = &l.episodes
+	if state["episodes"] = &l.episodes; l.cfg.RobustReward {
+		state["past_returns"] = &l.past
+	}
 	return state
 }
 
@@ -172,8 +175,22 @@ func (l *reinforce) update(e *episode, learningRate float64) error {
 		toGo = float64(r.Rewards[i]) + l.cfg.Gamma*toGo
 		returns[i] = float32(toGo)
 	}
-	if err := l.ShapeAdvantages(l.cfg.NormalizeAdvantage, false); err != nil {
+	if err := l.weigh(returns); err != nil {
 		return err
 	}
 	return l.gradient.step(learningRate)
+}
+
+// weigh turns the rewards-to-go into the weights of the actions.
+func (l *reinforce) weigh(returns []float32) error {
+	if !l.cfg.RobustReward {
+		return l.ShapeAdvantages(l.cfg.NormalizeAdvantage, false)
+	}
+	if l.cfg.NormalizeAdvantage {
+		l.past.subtractBaseline(returns)
+	}
+	if l.cfg.NormalizeAdvantage || l.cfg.NormalizeReward {
+		l.past.scale(returns)
+	}
+	return nil
 }

@@ -70,10 +70,9 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 
 // update learns from the rollout, with the learning rates times decay.
 func (l *learner) update(decay float64) error {
-	if err := l.Estimate(l.baseline, l.cfg.GAELambda); err != nil {
+	if err := l.Estimate(l.baseline, l.cfg.GAELambda, 1); err != nil { // the baseline learns the reward-to-go
 		return err
 	}
-	l.EstimateReturns(1) // the baseline learns the reward-to-go
 	if err := l.ShapeAdvantages(l.cfg.NormalizeAdvantage, l.cfg.PositiveAdvantage); err != nil {
 		return err
 	}

@@ -195,8 +195,16 @@ def test_pickles_without_its_file(cases, tmp_path):
         path.unlink()
         copy = pickle.loads(pickle.dumps(policy))
         assert (copy.path, copy.run, copy.results) == (path, tmp_path, {"steps": 5})
-        batch = case.observation(slice(None))
-        np.testing.assert_equal(*(p.predict(batch, deterministic=False) for p in (copy, policy)))
+        batch, masks = case.observation(slice(None)), case.masks(slice(None))
+        drawn = (p.predict(batch, deterministic=False, action_masks=masks) for p in (copy, policy))
+        np.testing.assert_equal(*drawn)
+
+
+def test_a_policy_that_trained_with_masks_needs_one(cases):
+    case = cases["masked"]
+    for method in case.policy.predict, case.policy.probabilities:
+        with pytest.raises(ValueError, match="trained with action masks"):
+            method(case.observation(0))
 
 
 def test_a_run_gives_its_best_policy_its_metrics_and_a_model(tmp_path):
@@ -304,7 +312,7 @@ def test_refuses_a_file_by_name(folder, tmp_path):
         (whole.replace(b"Pendulum-v1", b"Pendulum-v2"), "is damaged .its checksum"),
         (b"PK\x03\x04 a model of Stable-Baselines3", "is not a gymbridge policy"),
         (rewritten(source, lambda meta, _: meta.update(format="other")), "is not a gymbridge"),
-        (rewritten(source, lambda meta, _: meta.update(format_version="3")), "has format .* 3"),
+        (rewritten(source, lambda meta, _: meta.update(format_version="4")), "has format .* 4"),
         (rewritten(source, lambda _, manifest: manifest.update(head="gaussian")), "is damaged"),
         ((folder / "custom.safetensors").read_bytes(), "holds a custom network"),
     ]:

@@ -19,7 +19,7 @@ func (c *Case) ByPriority(t testing.TB, l *offpolicy.Learner, s algos.OffPolicyS
 		for _, x := range sample.Noise {
 			dice.uniform(float64(x))
 		}
-		l.Replay.Sample(&l.Batch, len(sample.Noise), s.NSteps, s.Gamma)
+		Must(t, l.Replay.Sample(&l.Batch, len(sample.Noise), s.NSteps, s.Gamma))
 		Must(t, l.Learn())
 	}
 	tree := l.Replay.State()["priorities.sums"].([]float32)
@@ -54,7 +54,7 @@ func (c *Case) InHindsight(t testing.TB, l *offpolicy.Learner, s algos.OffPolicy
 func (c *Case) rig(t testing.TB, l *offpolicy.Learner, s algos.OffPolicySettings) iter.Seq2[Sample, *loadedDice] {
 	return func(yield func(Sample, *loadedDice) bool) {
 		for transition := range c.Play(t, l.Collector) {
-			l.Replay.Add(transition)
+			Must(t, l.Replay.Add(transition))
 		}
 		dice := new(loadedDice)
 		l.Rand, l.LearningRate = rand.New(dice), s.LearningRate

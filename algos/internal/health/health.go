@@ -1,7 +1,10 @@
 // Package health turns lasting symptoms of unhealthy training into warnings.
 package health
 
-import "math/bits"
+import (
+	"fmt"
+	"math/bits"
+)
 
 // Symptom remembers the last 64 sightings of one symptom. Its fields are
 // exported for checkpoints.
@@ -22,4 +25,12 @@ func (s *Symptom) Persists(shows bool, need, window int) bool {
 	}
 	s.Warned = true
 	return true
+}
+
+// UnrewardedSteps is how long a run may go without any reward before it says so.
+const UnrewardedSteps = 10_000
+
+// NoReward returns the warning for such a run.
+func NoReward(steps int) string {
+	return fmt.Sprintf("no reward seen yet: all %d steps have paid 0, so there is nothing to learn from; check that the env pays, or give it a denser reward or an easier start", steps)
 }

@@ -64,6 +64,15 @@ func Smooth(action ad.Value, noise *[]float32, sigma, clip float64) ad.Value {
 	return ad.Clamp(ad.Add(action, ad.Clamp(ad.Mul(action.Graph().Input(noise, action.Cols()), sigma), -clip, clip)), -1, 1)
 }
 
+// Unsaturated adds to an actor's loss coef times the mean square of its outputs
+// before tanh. A saturated tanh passes on no gradient from the critics.
+func Unsaturated(loss, outputs ad.Value, coef float64) ad.Value {
+	if coef == 0 {
+		return loss
+	}
+	return ad.Add(loss, ad.Mul(coef, ad.Mean(ad.Mul(outputs, outputs))))
+}
+
 // Fit refuses a batch size at which the updates would not fit in memory.
 func (l *Learner) Fit(updates ...*algos.Update) error {
 	bytes, rows := 0.0, l.settings.BatchSize

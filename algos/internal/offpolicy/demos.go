@@ -60,7 +60,9 @@ func (l *Learner) AddDemos(data *demos.Data) error {
 				t.NextMasks = nil
 			}
 			t.Times[env], t.Results[env] = i, envs.Result{Step: step}
-			l.Replay.Add(t)
+			if err := l.Replay.Add(t); err != nil {
+				return fmt.Errorf("has a step that the replay refuses: %w", err)
+			}
 			l.observe(t)
 		}
 		t.Results[env], added[env] = envs.Result{Skipped: true}, added[env]+steps

@@ -32,10 +32,9 @@ type Learner struct {
 
 	settings algos.OffPolicySettings
 	watch    valueWatch
-	rewards  rewardScale
-	returns  *returnScale // for normalize_by_return
-	drift    []float32    // each env's Ornstein-Uhlenbeck noise, if there is any
-	her      hindsight
+	rewardScaling
+	drift []float32 // each env's Ornstein-Uhlenbeck noise, if there is any
+	her   hindsight
 
 	anchor anchor
 	spec   envs.Spec
@@ -70,9 +69,7 @@ func New(env envs.Vector, design agent.Design, s algos.OffPolicySettings, opts a
 		c.Close()
 		return nil, err
 	}
-	if s.NormalizeByReturn {
-		l.returns = &returnScale{Moments: floats.NewMoments(1, false)}
-	}
+	l.startRewardScaling()
 	l.learn = l.catchUp
 	return l, nil
 }
@@ -81,10 +78,11 @@ func New(env envs.Vector, design agent.Design, s algos.OffPolicySettings, opts a
 func (l *Learner) State() algos.State {
 	state := l.Collector.State().Add("replay", l.Replay.State())
 	state["value_watch"], state["learned"] = &l.watch, &l.learned
-	if l.returns != nil {
-		state["reward_scale"] = l.returns
-	} else if l.settings.NormalizeReward {
-		state["reward_scale"] = &l.rewards
+	if l.scale != nil {
+		state["reward_scale"] = l.scale
+	}
+	if l.settings.RobustReward {
+		state["reward_offset"] = &l.offset
 	}
 	if l.anchor.Model != nil {
 		state["anchor"] = l.anchor.Params.Values
@@ -102,6 +100,7 @@ func (l *Learner) State() algos.State {
 func (l *Learner) Policy() *agent.Policy {
 	if l.settings.NormalizeReward {
 		l.Agent.SetRewardUnit(l.rewardUnit())
+		l.Agent.SetValueOffset(l.offset.Value(l.settings.Gamma))
 	}
 	return l.Collector.Policy()
 }
@@ -130,7 +129,7 @@ func (l *Learner) Iterate(ctx context.Context) (*algos.Report, error) {
 			return nil, cmp.Or(l.err, err)
 		}
 	}
-	l.until = l.Steps() // which is later if some envs skipped a step
+	l.until = l.Steps()     // which is later if some envs skipped a step
 	if l.updatesDue() > 0 { // a run's first step has no replay yet, so its updates come after it
 		if err := l.prepare(ctx); err != nil {
 			return nil, err
@@ -140,6 +139,7 @@ func (l *Learner) Iterate(ctx context.Context) (*algos.Report, error) {
 	if l.err != nil {
 		return nil, l.err
 	}
+	l.checkRewards()
 	if l.her.note != "" {
 		l.Report.Notes, l.her.note = append(l.Report.Notes, l.her.note), ""
 	}
@@ -159,7 +159,9 @@ func (l *Learner) step(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	l.Replay.Add(t)
+	if err := l.Replay.Add(t); err != nil {
+		return err
+	}
 	l.observe(t)
 	if l.her.Hindsight != nil {
 		l.her.Observe(t)

@@ -3,6 +3,7 @@ package pg
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos/internal/health"
@@ -20,9 +21,11 @@ type Outcome struct {
 }
 
 type symptoms struct {
-	ZeroKL, LargeKL, PoorValues, Collapse health.Symptom
-	FirstSpread                           float64
-	LastMoved                             int // the step of the last update that was not stalled
+	NoReward, ZeroKL, LargeKL, PoorValues, Collapse health.Symptom
+	// Rewarded reports whether the env has paid anything. Until then, the other symptoms mean nothing.
+	Rewarded    bool
+	FirstSpread float64
+	LastMoved   int // the step of the last update that was not stalled
 }
 
 // Diagnose reports on an update.
@@ -30,6 +33,7 @@ func (l *Learner) Diagnose(u Outcome) {
 	kl, entropy := u.After.KL, u.Before.Entropy
 	_, logProbStd := floats.MeanStd(l.OldLogProb)
 	r := &l.Report
+	l.checkRewards()
 	r.Add("losses/entropy", entropy)
 	r.Add("losses/loss_before", u.Before.Loss)
 	r.Add("losses/loss_after", u.After.Loss)
@@ -49,6 +53,14 @@ func (l *Learner) Diagnose(u Outcome) {
 	l.checkPolicy(u, kl, spread/l.symptoms.FirstSpread)
 }
 
+func (l *Learner) checkRewards() {
+	s := &l.symptoms
+	s.Rewarded = s.Rewarded || l.Report.Reward != 0 || slices.ContainsFunc(l.Rollout.Rewards, func(r float32) bool { return r != 0 })
+	if s.NoReward.Persists(!s.Rewarded && l.Steps() > health.UnrewardedSteps, 1, 1) {
+		l.warn("%s", health.NoReward(l.Steps()))
+	}
+}
+
 // checkPolicy takes the share of its first entropy, or σ, that the policy has left.
 func (l *Learner) checkPolicy(u Outcome, kl, spreadLeft float64) {
 	s, stepSize := &l.symptoms, "learning_rate"
@@ -56,13 +68,13 @@ func (l *Learner) checkPolicy(u Outcome, kl, spreadLeft float64) {
 		stepSize = "learning_rate or target_kl"
 	}
 	// A policy that has settled, or whose schedule has run out, rightly stands still.
-	stalled := kl < 1e-10 && !u.Refused && spreadLeft > 0.5 && l.Progress() < 0.9
+	stalled := s.Rewarded && kl < 1e-10 && !u.Refused && spreadLeft > 0.5 && l.Progress() < 0.9
 	if !stalled {
 		s.LastMoved = l.Steps()
 	}
 	// REINFORCE's updates are single episodes, and a few may well go unrewarded.
 	if still := l.Steps() - s.LastMoved; s.ZeroKL.Persists(stalled && still > 5000, 10, 10) {
-		l.warn("KL is zero: the policy has not moved for %d steps; check that the env gives rewards, or try a higher %s", still, stepSize)
+		l.warn("KL is zero: the policy has not moved for %d steps; check that the rewards depend on the actions, or try a higher %s", still, stepSize)
 	}
 	limit := 1.0
 	if u.KLLimit > 0 {
@@ -76,7 +88,7 @@ func (l *Learner) checkPolicy(u Outcome, kl, spreadLeft float64) {
 		l.warn("KL is far over its limit: an update moved the policy by %.3g, where %.3g is already too far; try a lower learning_rate", kl, limit)
 	}
 	if s.Collapse.Persists(spreadLeft < 0.01 && l.Progress() < 0.1, 3, 3) {
-		l.warn("entropy has collapsed early: the policy stopped exploring in the first tenth of the run; unless it has solved the task, try ent_coef=0.01 or a lower %s", stepSize)
+		l.warn("entropy has collapsed early: the policy stopped exploring in the first tenth of the run; unless it has solved the task, try a higher ent_coef or a lower %s", stepSize)
 	}
 }
 
@@ -97,9 +109,19 @@ func (l *Learner) DiagnoseValues(valueLoss float64) {
 	explained := 1 - residualStd*residualStd/(std*std)
 	l.Report.Add("losses/explained_variance", explained)
 	// Once a task is mastered its returns hardly vary, and the ratio is noise.
-	matters := residualStd > 0.1*math.Abs(mean)
+	if l.values != nil {
+		mean += l.values.Returns.Mean / l.values.Returns.Std()
+	}
+	matters := l.symptoms.Rewarded && residualStd > 0.1*math.Abs(mean)
 	if l.symptoms.PoorValues.Persists(explained < -0.1 && matters, 20, 20) {
-		l.warn("explained variance stays negative: for 20 updates the values have been worse than a constant; try normalize_obs=true and normalize_reward=true, or another learning_rate")
+		remedy := "another learning_rate"
+		if !l.settings.NormalizeReward {
+			remedy = "normalize_reward=true, or " + remedy
+		}
+		if !l.settings.NormalizeObs {
+			remedy = "normalize_obs=true, or " + remedy
+		}
+		l.warn("explained variance stays negative: for 20 updates the values have been worse than a constant; try %s", remedy)
 	}
 }
 

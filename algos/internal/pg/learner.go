@@ -35,8 +35,11 @@ type Learner struct {
 	spec      envs.Spec
 	head      agent.Head
 	stateSize int // of a recurrent policy
-	scaler    *rewardScaler
-	symptoms  symptoms
+	// With normalize_reward, robust_reward has values, and otherwise there is a scaler.
+	scaler     *rewardScaler
+	values     *valueScale
+	advantages Moments
+	symptoms   symptoms
 }
 
 // New returns the skeleton of a learner whose rollouts have steps steps an env.
@@ -58,7 +61,9 @@ func New(design agent.Design, env envs.Vector, s algos.OnPolicySettings, steps i
 	if !c.Pretrained() {
 		kernel.Fill(l.logStd(), float32(s.LogStdInit))
 	}
-	if s.NormalizeReward {
+	if s.NormalizeReward && s.RobustReward {
+		l.values = &valueScale{}
+	} else if s.NormalizeReward {
 		l.scaler = newRewardScaler(env.Len(), s.Gamma, s.ScaleFree)
 		l.Rollout.ScaleReward = l.scaler.scale
 	}
@@ -86,13 +91,23 @@ func (l *Learner) State() algos.State {
 	if l.scaler != nil {
 		state["reward_scaler"] = l.scaler
 	}
+	if l.values != nil {
+		state["value_scale"] = l.values
+	}
+	if l.settings.RobustReward {
+		state["advantage_scale"] = &l.advantages
+	}
 	return state
 }
 
 // Collect begins an iteration and fills the rollout.
 func (l *Learner) Collect(ctx context.Context, steps int) error {
 	l.Begin()
-	return l.Rollout.Collect(ctx, l.Collector, steps)
+	err := l.Rollout.Collect(ctx, l.Collector, steps)
+	if err == nil && l.values != nil {
+		l.removeOffset()
+	}
+	return err
 }
 
 // Batch returns the rollout's steps.
@@ -101,8 +116,8 @@ func (l *Learner) Batch() Batch {
 	return Batch{Inputs: r.Inputs[:r.Len()*l.Width()], Actions: r.Actions, Masks: r.Masks, States: r.States}
 }
 
-// Estimate sets Values, Advantages and Returns, the λ-returns.
-func (l *Learner) Estimate(baseline Predictor, lambda float64) error {
+// Estimate sets Values, Advantages, and Returns for the baseline to learn. The last two each have their own λ.
+func (l *Learner) Estimate(baseline Predictor, lambda, returnLambda float64) error {
 	values, err := baseline.Values()
 	if err != nil {
 		return err
@@ -110,19 +125,19 @@ func (l *Learner) Estimate(baseline Predictor, lambda float64) error {
 	if !floats.AllFinite(values) {
 		return health.NotFinite("the value estimate")
 	}
+	if l.Values = append(l.Values[:0], values...); l.values != nil {
+		l.values.toReturns(l.Values)
+	}
 	n := l.Rollout.Len()
-	l.Values = append(l.Values[:0], values...)
 	l.Rollout.GAE(floats.Resize(&l.Advantages, n), l.Values, l.settings.Gamma, lambda)
-	l.EstimateReturns(lambda)
-	return nil
-}
-
-// EstimateReturns sets Returns alone, for another λ.
-func (l *Learner) EstimateReturns(lambda float64) {
-	l.Rollout.GAE(floats.Resize(&l.Returns, l.Rollout.Len()), l.Values, l.settings.Gamma, lambda)
+	l.Rollout.GAE(floats.Resize(&l.Returns, n), l.Values, l.settings.Gamma, returnLambda)
 	for i := range l.Returns {
 		l.Returns[i] += l.Values[i]
 	}
+	if l.values != nil {
+		l.scaleEstimates()
+	}
+	return nil
 }
 
 // Standardize centres advantages and scales them to deviation 1. It leaves a
@@ -138,11 +153,15 @@ func Standardize(advantages ad.Value) ad.Value {
 // ShapeAdvantages standardises Advantages, and then makes them all positive,
 // as the settings ask.
 func (l *Learner) ShapeAdvantages(standardize, positive bool) error {
-	if standardize {
+	if standardize && l.settings.RobustReward {
+		l.scaleAdvantages()
+	} else if standardize {
 		if err := l.standardize.Run(); err != nil {
 			return err
 		}
 		copy(l.Advantages, l.standardized.Floats())
+	} else if l.values != nil {
+		kernel.Scale(l.Advantages, float32(1/l.values.Returns.Std()))
 	}
 	if positive {
 		lowest := slices.Min(l.Advantages)

@@ -1,6 +1,7 @@
 package pg
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
@@ -42,11 +43,8 @@ func (l *Learner) SetNoise(s algos.SDESettings, inEnvUnits bool) (sde *algos.SDE
 func actionUnits(action envs.Space) (units []float64) {
 	for _, leaf := range action.Leaves() {
 		for i := 0; leaf.Kind == envs.KindBox && i < leaf.Size(); i++ {
-			unit := 1.0
-			if low, high := leaf.Low.At(i), leaf.High.At(i); policyfile.Bounded(low, high) && low < high {
-				unit = (high - low) / 2
-			}
-			units = append(units, unit)
+			low, high := policyfile.Range(leaf.Space, i, 0)
+			units = append(units, cmp.Or((high-low)/2, 1))
 		}
 	}
 	return units

@@ -5,14 +5,16 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/format/tensorfile"
+	"github.com/gymbridge/gymbridge/internal/settings/redact"
 )
 
-var format = tensorfile.Format{Name: "gymbridge policy", Version: 2}
+var format = tensorfile.Format{Name: "gymbridge policy", Version: 3}
 
 // The ways in which a policy treats action masks.
 const (
@@ -21,12 +23,32 @@ const (
 	MaskIgnored = "ignored" // masks were turned off
 )
 
-// ObsClip bounds a normalised observation.
-const ObsClip = 10
+// ObsClip bounds a normalised observation. With [Policy.SoftClip], its size is
+// compressed instead: from ObsKnee on, and once more from ObsClip on.
+const ObsKnee, ObsClip = 3, 10
 
 // Bounded reports whether both limits count: envs often write the largest
 // float32 to mean none.
 func Bounded(low, high float64) bool { return low > -1e30 && high < 1e30 }
+
+// Wide reports whether an element of an action has bounds that may well stand for "no limit".
+func Wide(leaf envs.Space, element int) bool {
+	low, high := leaf.Low.At(element), leaf.High.At(element)
+	return leaf.Kind == envs.KindBox && strings.HasPrefix(leaf.DType, "float") && Bounded(low, high) && low <= 0 && high >= 0 && max(-low, high) > 10
+}
+
+// Range returns what a policy's -1 and 1 stand for in an element of a Box action. That is its
+// bounds if it has both, and no more than ±limit if they are [Wide] and the limit is not 0.
+func Range(leaf envs.Space, element int, limit float64) (low, high float64) {
+	low, high = leaf.Low.At(element), leaf.High.At(element)
+	switch {
+	case !Bounded(low, high):
+		return -1, 1
+	case limit > 0 && Wide(leaf, element):
+		return max(low, -limit), min(high, limit)
+	}
+	return low, high
+}
 
 // LogStds returns how many free log σ a head has.
 func LogStds(head string, action envs.Space) (n int) {
@@ -40,6 +62,8 @@ func LogStds(head string, action envs.Space) (n int) {
 
 // Policy is the content of a policy file. Its JSON form is the manifest.
 type Policy struct {
+	// Version repeats the format's under the checksum, from format 3 on.
+	Version int `json:"version,omitempty"`
 	Algo      string    `json:"algo"`
 	Env       envs.Spec `json:"env"`
 	Head      string    `json:"head"`
@@ -47,12 +71,18 @@ type Policy struct {
 	Network   Network   `json:"network"`
 	Normalize bool      `json:"normalize"`
 	Mask      string    `json:"mask"`
+	// SoftClip compresses normalised observations instead of clipping them.
+	SoftClip bool `json:"soft_clip,omitempty"`
+	// ActionLimit narrows the [Range] of the action, if it is not 0.
+	ActionLimit float64 `json:"action_limit,omitempty"`
 	// Memory's state lies at the end of the network's inputs and of its outputs.
 	Memory nn.Memory `json:"memory,omitzero"`
 	// CriticOnly are keys that the env's observation has beside those in Env.
 	CriticOnly []string `json:"critic_only,omitempty"`
 	// RewardUnit turns the values of a q or atoms head into the env's units; 0 means 1.
 	RewardUnit float64 `json:"reward_unit,omitempty"`
+	// ValueOffset is then added to those values.
+	ValueOffset float64 `json:"value_offset,omitempty"`
 	// Evaluation is how the policy's run evaluated it, where that is not the default.
 	Evaluation *Evaluation `json:"evaluation,omitempty"`
 
@@ -100,7 +130,7 @@ func (p *Policy) tensors() []tensor {
 	return list
 }
 
-// Write writes the file, in format 1 if it can, so that older readers open it.
+// Write writes the file.
 func (p *Policy) Write(w io.Writer) error {
 	var tensors []tensorfile.Tensor
 	written := map[*[]float32]int{}
@@ -123,18 +153,16 @@ func (p *Policy) Write(w io.Writer) error {
 			return fmt.Errorf("the policy has %d values for which its file has no place", left)
 		}
 	}
-	oldest := format
-	if p.fitsFormat1() {
-		oldest.Version = 1
-	}
-	return tensorfile.Write(w, oldest, p, tensors)
+	return tensorfile.Write(w, format, p.stored(), tensors)
 }
 
-// fitsFormat1 reports whether a reader of that format would act as the policy does.
-func (p *Policy) fitsFormat1() bool {
-	action := p.Env.Action
-	newMasks := p.Mask == MaskUsed && (action.Kind != envs.KindDiscrete || p.Env.MaskSource == envs.MaskFromObservation)
-	return p.Network.Kind != Graph && len(action.Parts) == 0 && !newMasks
+// stored returns a copy of this format's version, without the env arguments and paths that may be private.
+func (p Policy) stored() *Policy {
+	p.Version = format.Version
+	if p.Env = redact.Spec(p.Env); p.Evaluation != nil {
+		p.Evaluation = &Evaluation{EnvArgs: redact.Args(p.Evaluation.EnvArgs), Settings: p.Evaluation.Settings}
+	}
+	return &p
 }
 
 // Read reads a file of size bytes. Its errors read on from the name of the
@@ -144,6 +172,9 @@ func Read(r io.ReaderAt, size int64) (*Policy, error) {
 	file, err := tensorfile.Open(r, size, format, p)
 	if err != nil {
 		return nil, err
+	}
+	if p.Version != 0 && p.Version != file.Version {
+		return nil, tensorfile.Damaged(fmt.Errorf("its manifest is of format %d, not %d", p.Version, file.Version))
 	}
 	if err := p.validate(); err != nil {
 		return nil, tensorfile.Damaged(err)
@@ -169,6 +200,9 @@ func (p *Policy) validate() error {
 	}
 	if size := p.Memory.Size(); p.Memory != (nn.Memory{}) && (size < 1 || p.Memory.Hidden > size || size >= p.Network.Widths[0] || p.Network.Kind != Graph) {
 		return fmt.Errorf("its memory, %+v, does not suit its network", p.Memory)
+	}
+	if p.ActionLimit < 0 {
+		return fmt.Errorf("its action limit is %v", p.ActionLimit)
 	}
 	if p.RewardUnit < 0 {
 		return fmt.Errorf("its reward unit is %v", p.RewardUnit)

@@ -162,5 +162,6 @@ func checkSection(section settings.Entry, all []settings.Entry) error {
 // NetworkKeys are the settings that shape a learner's networks, or give their inputs and outputs a meaning.
 // A run that starts from another's weights takes them over.
 var NetworkKeys = strings.Fields(`frame_stack net_arch net_arch.pi net_arch.vf net_arch.qf activation_fn layer_norm cnn cnn_net_arch
-	find_images scale_images normalize_obs normalize_reward normalize_by_return scale_free critic_only share_features_extractor baseline recurrent
+	find_images scale_images normalize_obs normalize_reward normalize_by_return scale_free robust_obs robust_reward
+	critic_only share_features_extractor baseline recurrent
 	lstm_hidden_size use_sde use_expln dueling n_atoms v_min v_max n_critics n_quantiles critic_width batch_norm_eps embedding_size`)

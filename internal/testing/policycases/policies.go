@@ -89,6 +89,9 @@ func designed(rng *rand.Rand) map[string]example {
 		{"pixels", envs.Image(4, 5), offset, agent.Design{Head: agent.Deterministic, Normalize: true}, false, 1e-4},
 		{"nested", nested, offset, agent.Design{Head: agent.Squashed, Normalize: true}, false, 1e-4},
 		{"unbounded", box("float64", -inf, inf, 2, 3), open, agent.Design{Head: agent.Gaussian, Normalize: true}, false, 1e-4},
+		{"robust", box("float32", -inf, inf, 8), offset, agent.Design{Head: agent.Gaussian, Normalize: true, Robust: true}, false, 1e-4},
+		{"robust_wide", box("float32", -inf, inf, 40), shifted, agent.Design{Head: agent.QValues, Normalize: true, Robust: true}, false, 0},
+		{"limited", vector, envs.Box([]float64{-100, 0, -1, 20, -5}, []float64{100, 500, 30, 90, 5}), agent.Design{Head: agent.Gaussian}, false, 1e-3},
 		{"scalars", box("float32", -1, 1), box("float32", -3, 1), agent.Design{Head: agent.Gaussian}, false, 1e-4},
 		{"dtypes", dtypes, box("float64", 1e9, 1e9+2, 2), agent.Design{Head: agent.Squashed}, false, 1e-4},
 		{"float16_actions", vector, box("float16", -1, 1, 2), agent.Design{Head: agent.Gaussian}, false, 1e-3},
@@ -140,9 +143,14 @@ func random(design agent.Design, build nn.Builder, masked bool, rng *rand.Rand) 
 	features := make([]float32, a.Width())
 	for range 8 {
 		a.Encode(features, observe(design.Env, masked || design.Env.MaskSource != "", rng))
+		for j := 0; design.Robust && j < len(features); j++ { // so that the observations lie in every part of the tails
+			features[j] *= float32(math.Pow(0.2, float64(j%8)))
+		}
 		a.Observe(features)
 	}
 	a.SetRewardUnit(2.5)
+	a.SetValueOffset(-3)
+	a.LimitActions(2.5, true)
 	return a.Policy()
 }
 

@@ -14,8 +14,8 @@ from .file import Array
 class Actions:
     """An action space. A head has the outputs of its discrete leaves, and then of its Boxes."""
 
-    def __init__(self, space: dict[str, Any]) -> None:
-        self._root = parse(space, "action")
+    def __init__(self, space: dict[str, Any], limit: float) -> None:
+        self._root, self._limit = parse(space, "action"), limit
         self.kind: str = space["kind"]
         leaves = list(_leaves(self._root))
         self._choices = [leaf for leaf in leaves if leaf.kind != "Box"]
@@ -51,7 +51,8 @@ class Actions:
         values = {}
         for leaves, chosen in (self._choices, indices), (self._boxes, numbers):
             for leaf in leaves:
-                batch, chosen = leaf.decode(chosen[:, : leaf.size]), chosen[:, leaf.size :]
+                batch = leaf.decode(chosen[:, : leaf.size], self._limit)
+                chosen = chosen[:, leaf.size :]
                 if batched:
                     values[leaf] = batch
                 else:  # envs use a Discrete action as a key, which an array cannot be

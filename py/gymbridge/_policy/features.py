@@ -14,6 +14,8 @@ from .file import Array
 
 _MAX_WIDTH = 1 << 24
 _NO_BOUND = 1e30  # envs often write the largest float32 to mean none
+_WIDE = 10  # action bounds beyond this are narrowed by a policy's action_limit
+_OBS_KNEE, _OBS_CLIP = 3, 10
 _DTYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
 
 
@@ -82,13 +84,16 @@ class Leaf:
             wanted = wanted.format(low=self.low[i], high=self.high[i])
             raise ValueError(f"{self.name} has {rows[row, i]} at index {i}; it must be {wanted}")
 
-    def decode(self, chosen: Array) -> Array:
-        """Return the env's actions, given indices from 0 or numbers where ±1 are the bounds."""
+    def decode(self, chosen: Array, limit: float) -> Array:
+        """Return the env's actions, given indices from 0 or numbers where ±1 span the range."""
         if self.kind != "Box":
             actions = chosen + self.low
         else:
             bounded = (self.low > -_NO_BOUND) & (self.high < _NO_BOUND)
             low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
+            if limit and self.dtype.kind == "f":
+                wide = (low <= 0) & (high >= 0) & (np.maximum(-low, high) > _WIDE)
+                low, high = np.where(wide, np.clip([low, high], -limit, limit), [low, high])
             actions = np.clip((low + high) / 2 + chosen * (high - low) / 2, self.low, self.high)
         if self.dtype.kind in "iu":  # float64 rounds the end of a 64-bit range up, past it
             actions = np.minimum(actions, np.nextafter(np.iinfo(self.dtype).max + 1.0, 0) // 1)
@@ -153,3 +158,17 @@ def encode(space: Leaf | Product, observation: Any) -> tuple[Array, bool]:
     if len(sizes) > 1:
         raise ValueError(", but ".join(f"{name} is {size}" for size, name in sizes.items()))
     return np.concatenate(features, axis=1), count is not None
+
+
+def normalize(features: Array, mean: Array, scale: Array, soft: bool) -> Array:
+    """Return standardised features, clipped or, if `soft`, with their tails compressed."""
+    x = (features - mean) * scale
+    if not soft:
+        return np.asarray(np.clip(x, -_OBS_CLIP, _OBS_CLIP))
+    size = np.abs(x)
+    if size.max(initial=0) <= _OBS_KNEE:
+        return np.asarray(x)
+    size = np.minimum(size, np.finfo(np.float32).max)
+    for knee in _OBS_KNEE, _OBS_CLIP:
+        size = np.minimum(size, knee) + np.log1p(np.maximum(size - knee, 0))
+    return np.asarray(np.copysign(size, x))

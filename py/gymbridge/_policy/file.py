@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-_FORMAT, _VERSION = "gymbridge policy", 2
+_FORMAT, _VERSION = "gymbridge policy", 3
 _MAX_HEADER = 100_000_000  # the limit of the safetensors format
 
 

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from .._worker.arguments import typed
 from .actions import Actions
-from .features import encode, parse
+from .features import encode, normalize, parse
 from .file import Array, Tensors, damaged, read
 from .memory import Memory
 from .network import Network
 
-_OBS_CLIP = 10
 _LOG_STD_RANGE = -20, 2
 _MALFORMED = ValueError, IndexError, TypeError, AttributeError, OverflowError, RecursionError
 
@@ -111,19 +111,22 @@ class Policy:
         env, network = manifest["env"], manifest["network"]
         self.algo: str = manifest["algo"]
         self.env_id: str = env["id"]
-        self.env_args: dict[str, Any] = env.get("args") or {}
+        self.env_args: dict[str, Any] = typed(env.get("args") or {})
         self.atari: dict[str, Any] | None = env.get("atari")
         if not isinstance(self.atari, dict | None):
             raise ValueError("its Atari recipe is not a set of named settings")
         self._observation = parse(env["observation"], "observation")
-        self.wrappers: list[dict[str, Any]] = env.get("wrappers") or []
+        self.wrappers: list[dict[str, Any]] = typed(env.get("wrappers") or [])
         self.frame_stack: int = env.get("frame_stack", 0)
         self.frame_padding: list[float] | None = env.get("frame_padding")
-        self._action = Actions(env["action"])
+        self._action = Actions(env["action"], float(manifest.get("action_limit") or 0))
         self._mask_in_observation = env.get("mask_source") == "observation"
         self._reward_unit = float(manifest.get("reward_unit") or 1)
+        self._value_offset = float(manifest.get("value_offset") or 0)
+        self._soft_clip = bool(manifest.get("soft_clip"))
         self._head, self._support = manifest["head"], manifest.get("support")
         self._ignores_masks = manifest["mask"] == "ignored"
+        self._needs_masks = manifest["mask"] == "used"
         self.critic_only: list[str] = manifest.get("critic_only") or []
         memory = manifest.get("memory")
         self.recurrent: str | None = memory["cell"] if memory else None
@@ -168,7 +171,7 @@ class Policy:
         """Return (action, state) for one observation or a batch, as Stable-Baselines3 does.
 
         The action is the best one unless `deterministic` is false. `action_masks` tells, for each
-        observation, which discrete actions are allowed.
+        observation, which discrete actions are allowed. A policy that trained with masks needs it.
 
         With memory it works as sb3-contrib's RecurrentPPO does: pass the `state` that the last
         call returned, or None at first, and set `episode_start` for each env whose episode begins.
@@ -217,7 +220,7 @@ class Policy:
                 "those of dqn and c51 have them"
             )
         outputs, _, batched = self._forward(observation, None, None)
-        values = (self._scores(outputs) * self._reward_unit).astype(np.float32)
+        values = (self._scores(outputs) * self._reward_unit + self._value_offset).astype(np.float32)
         return values if batched else values[0]
 
     def _forward(self, observation: Any, state: Any, episode_start: Any) -> tuple[Array, Any, bool]:
@@ -226,7 +229,7 @@ class Policy:
             x, batched = encode(self._observation, observation)
             if self._normalizer:
                 mean, scale = self._normalizer
-                x = np.clip((x - mean) * scale, -_OBS_CLIP, _OBS_CLIP)
+                x = normalize(x, mean, scale, self._soft_clip)
             if self._memory:
                 x = np.concatenate([x, self._memory.read(state, episode_start, len(x))], axis=1)
             x = self._network(x)
@@ -254,6 +257,11 @@ class Policy:
             frames = len(scores), max(self.frame_stack, 1), self._action.logits
             masks = np.reshape(observation["action_mask"], frames)[:, -1]
             name = "the observation's action_mask"
+        if masks is None and self._needs_masks:
+            raise ValueError(
+                "this policy was trained with action masks, and has not learned to avoid forbidden "
+                "actions; pass action_masks, with all True to allow every action"
+            )
         if masks is None:
             return scores
         return np.where(self._action.allowed(masks, len(scores), name), scores, -np.inf)

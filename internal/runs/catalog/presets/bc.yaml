@@ -6,6 +6,7 @@ general:
   find_images: true
   scale_images: true
   scale_free: true
+  robust_obs: true
 reference+squash:
   net_arch: [256, 256]
   activation_fn: relu

@@ -13,11 +13,15 @@ general:
   exploration_fraction: 0.2
   exploration_final_eps: 0.02
   normalize_obs: true
+  robust_obs: true
 other_envs:
+  robust_reward: true
   find_images: true
   scale_images: true
   scale_free: true
   her: auto
+  v_min: 0
+  v_max: 0
 CartPole, Acrobot, MountainCar:
   steps: 200_000
   net_arch: [64, 64]

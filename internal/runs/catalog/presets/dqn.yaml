@@ -13,7 +13,9 @@ general:
   exploration_fraction: 0.2
   exploration_final_eps: 0.02
   normalize_obs: true
+  robust_obs: true
 other_envs:
+  robust_reward: true
   find_images: true
   scale_images: true
   scale_free: true

@@ -9,7 +9,12 @@ general:
   lr_schedule: linear
   normalize_obs: true
   normalize_reward: true
+  robust_obs: true
+  robust_reward: true
+  # A limit on each minibatch's gradient would cap the rare samples. Adam limits the step over many minibatches.
+  max_grad_norm: 0
 other_envs:
+  find_action_range: true
   find_images: true
   scale_images: true
   scale_free: true

@@ -5,10 +5,12 @@ general:
   lr_schedule: linear
   activation_fn: tanh
   init: orthogonal
-  max_grad_norm: 1
   normalize_obs: true
   normalize_advantage: true
+  robust_obs: true
+  robust_reward: true
 other_envs:
+  find_action_range: true
   find_images: true
   scale_images: true
   scale_free: true

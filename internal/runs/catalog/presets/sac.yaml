@@ -2,7 +2,10 @@ reference:
   steps: 1_000_000
 general:
   learning_starts: 5000
+  robust_obs: true
 other_envs:
+  robust_reward: true
+  find_action_range: true
   find_images: true
   scale_images: true
   scale_free: true

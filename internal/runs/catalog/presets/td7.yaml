@@ -12,7 +12,10 @@ general:
   target_update_interval: 100
   normalize_obs: true
   preactivation_coef: 1e-3
+  robust_obs: true
 other_envs:
+  robust_reward: true
+  find_action_range: true
   find_images: true
   scale_images: true
   scale_free: true
@@ -47,4 +50,6 @@ Humanoid:
   envs: 4
   lr_schedule: linear
   normalize_reward: false
+  robust_reward: false
   scale_free: false
+  robust_obs: false

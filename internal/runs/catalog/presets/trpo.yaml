@@ -5,7 +5,10 @@ general:
   n_steps: 1024
   normalize_obs: true
   normalize_reward: true
+  robust_obs: true
+  robust_reward: true
 other_envs:
+  find_action_range: true
   find_images: true
   scale_images: true
   scale_free: true

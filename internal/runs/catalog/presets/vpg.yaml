@@ -10,7 +10,10 @@ general:
   batch_size: 256
   normalize_obs: true
   normalize_reward: true
+  robust_obs: true
+  robust_reward: true
 other_envs:
+  find_action_range: true
   find_images: true
   scale_images: true
   scale_free: true
