@@ -82,7 +82,7 @@ func (v *Vector) isolateIfDisturbed(ctx context.Context) (*Vector, error) {
 	}
 	reason, fix := "copies of the env in one process disturb each other", "isolate=always spares the trial"
 	if disturbed == nil {
-		reason = "copies of the env in one process may disturb each other (it did not repeat under one seed in a trial)"
+		reason = "copies of the env in one process may disturb each other (in a trial, it failed or did not repeat under one seed)"
 		fix = "if they share no state, isolate=never saves memory"
 	}
 	apart, err := openWorkers(ctx, v.opts, v.opts.Envs)

@@ -80,7 +80,7 @@ func (s Space) validateLeaf() error {
 	}
 	size := 1
 	for _, n := range s.Shape {
-		if n < 0 || n > maxElements || size*n > maxElements {
+		if n < 0 || n > maxElements || int64(size)*int64(n) > maxElements {
 			return fmt.Errorf("has the shape %v; it may hold 0 to %d elements", s.Shape, maxElements)
 		}
 		size *= n

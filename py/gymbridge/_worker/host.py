@@ -122,11 +122,11 @@ class Host:
         request = self._request
         for index in range(request.envs):
             self._index = index
-            loaded, generators = source.make(index)
+            loaded = source.make(index)
             self._envs.append(env := loaded.env)
             if is_batch(env):
                 env = self._batch = Batch(env, request.reset_options, request.seed_range)
-            self._resets.append(seeding.Reset(env, generators, request.seed_range))
+            self._resets.append(seeding.Reset(env, loaded.generators, request.seed_range))
             shown, self._texts = without_text(env.observation_space, "observation")
             self._observation = codec(shown, "observation")
             self._action = codec(env.action_space, "action")

@@ -104,6 +104,7 @@ class Loaded:
     cutoff: int  # where the worker must truncate; 0 for never
     max_steps: int  # also counts a limit deeper inside
     reward_threshold: float | None
+    generators: list[Any] = dataclasses.field(default_factory=list)  # for a seeded reset to reach
 
 
 def unwrap(env: Any, limit: int | None) -> Loaded:

@@ -14,7 +14,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs import registration
 
-from . import arguments, atari, finder, layers, pools, seeding
+from . import arguments, atari, finder, layers, pools
 from .batch import is_batch
 from .builder import Builder, Built
 from .protocol import BridgeError, refuse
@@ -132,16 +132,17 @@ class Source:
             )
         return refuse(f"{self.id} cannot be imported: {error}")
 
-    def make(self, index: int) -> tuple[layers.Loaded, list[seeding.Generator]]:
+    def make(self, index: int) -> layers.Loaded:
         """Create the worker's copy of that index, or a vector env that stands for them all."""
         seeds = self._request.seeds
         seed = seeds[index] if seeds else None
         env, generators = self._construct(self._arguments(index), seed)
         try:
             if not self.wrappers:
-                return self._finish(env), generators
+                return dataclasses.replace(self._finish(env), generators=generators)
+            loaded: layers.Loaded
             loaded, more = self.builder.build(lambda: self._finish(env), seed, "wrappers")
-            return loaded, list(dict.fromkeys(generators + more))
+            return dataclasses.replace(loaded, generators=list(dict.fromkeys(generators + more)))
         except BaseException:
             if hasattr(env, "close"):
                 env.close()
