@@ -138,11 +138,12 @@ class Source:
         seed = seeds[index] if seeds else None
         env, generators = self._construct(self._arguments(index), seed)
         try:
-            if not self.wrappers:
-                return dataclasses.replace(self._finish(env), generators=generators)
-            loaded: layers.Loaded
-            loaded, more = self.builder.build(lambda: self._finish(env), seed, "wrappers")
-            return dataclasses.replace(loaded, generators=list(dict.fromkeys(generators + more)))
+            if self.wrappers:
+                wrapped, more = self.builder.build(lambda: self._finish(env), seed, "wrappers")
+                generators = list(dict.fromkeys(generators + more))
+            loaded: layers.Loaded = wrapped if self.wrappers else self._finish(env)
+            loaded.generators = generators
+            return loaded
         except BaseException:
             if hasattr(env, "close"):
                 env.close()
