@@ -66,7 +66,7 @@ func (n *nested) Step(action []float64) (envs.Step, error) {
 }
 
 func TestServedGoEnvsMatchLocalOnes(t *testing.T) {
-	url, _ := serveGo(t, bridge.ServeOptions{})
+	url, _ := serveGo(t, bridge.ServeOptions{MaxConnections: 4 * len(envs.IDs())})
 	for _, id := range envs.IDs() {
 		local, err := envs.MakeVector(id, nil, 3)
 		must(t, err)
