@@ -9,8 +9,9 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 )
 
-// A trial of one range takes about trialSteps steps, from the first trialLength steps of its episodes.
-const trialSteps, trialLength = 512, 32
+// A trial of one range takes the first trialLength steps of episodes, and about trialSteps
+// steps in all. It takes up to longestTrial if few rewards depend on the action.
+const trialLength, trialSteps, longestTrial = 32, 256, 4096
 
 // findActionRange limits the agent's actions if their bounds are so wide that they stand for "no limit".
 func (c *Collector) findActionRange(ctx context.Context) error {
@@ -35,39 +36,50 @@ func (c *Collector) findActionRange(ctx context.Context) error {
 // usefulActionSize plays the same episodes with no action, and with random actions in ever smaller
 // ranges. It returns the first range in which they often beat no action, or 0 if there is none.
 func (c *Collector) usefulActionSize(ctx context.Context, widest float64) (float64, error) {
-	const leastWins, fewestPairs, smallest = 0.25, 8, 0.01
-	idle, err := c.tryActions(ctx, 1e-30)
-	if err != nil {
-		return 0, err
-	}
-	for size := widest; size >= smallest; size /= 3 {
-		rewards, err := c.tryActions(ctx, size)
-		var wins, pairs float64
-		for step, reward := range rewards {
-			if other, reached := idle[step]; reached && reward != other {
-				if pairs++; reward > other {
-					wins++
-				}
+	const leastWins, enoughPairs, smallest = 0.25, 30, 0.01
+	var idle map[trialStep]float64
+	for size, steps := widest, trialSteps; size >= smallest && steps <= longestTrial; {
+		var err error
+		if idle == nil {
+			if idle, err = c.tryActions(ctx, 1e-30, steps); err != nil {
+				return 0, err
 			}
 		}
-		if err != nil || pairs < fewestPairs {
+		rewards, err := c.tryActions(ctx, size, steps)
+		switch wins, pairs := compareRewards(rewards, idle); {
+		case err != nil || pairs == 0:
 			return 0, err
-		}
-		if wins >= leastWins*pairs {
+		case pairs < enoughPairs:
+			idle, steps = nil, 4*steps
+		case wins >= leastWins*pairs:
 			return size, nil
+		default:
+			size /= 3
 		}
 	}
 	return 0, nil
+}
+
+// compareRewards counts the steps on which two trials were paid differently, and those on which the first was paid more.
+func compareRewards(first, second map[trialStep]float64) (wins, pairs float64) {
+	for step, reward := range first {
+		if other, reached := second[step]; reached && reward != other {
+			if pairs++; reward > other {
+				wins++
+			}
+		}
+	}
+	return wins, pairs
 }
 
 // trialStep names a step, so that two trials can be compared step by step.
 type trialStep struct{ round, env, time int }
 
 // tryActions returns the rewards of random actions within a limit. Every trial has the same seeds.
-func (c *Collector) tryActions(ctx context.Context, limit float64) (map[trialStep]float64, error) {
+func (c *Collector) tryActions(ctx context.Context, limit float64, steps int) (map[trialStep]float64, error) {
 	c.Agent.LimitActions(limit, false)
 	n, rewards := c.env.Len(), map[trialStep]float64{}
-	for round := 0; len(rewards) < trialSteps && round < trialSteps; round++ {
+	for round := 0; len(rewards) < steps && round < steps; round++ {
 		seeds := envs.Seeds(c.opts.Seed, fmt.Sprint("action range ", round), n)
 		if _, err := c.env.Reset(ctx, seeds); err != nil {
 			return nil, err

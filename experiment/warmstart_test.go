@@ -26,7 +26,9 @@ func short(t *testing.T, words string, more ...string) *experiment.Config {
 	switch w[0] {
 	case "ppo", "trpo", "vpg":
 		changes = append(changes, "n_steps=32", "batch_size=32")
-	case "reinforce", "bc":
+	case "bc":
+		changes = append(changes, "envs=1")
+	case "reinforce":
 	default:
 		changes = append(changes, "learning_starts=60", "batch_size=8", "buffer_size=2000", "train_freq=2", "gradient_steps=1")
 	}

@@ -6,7 +6,7 @@ import (
 )
 
 // The baseline and the scale of REINFORCE's weights span this many episodes.
-const baselineEpisodes, scaleEpisodes = 20, 200
+const baselineEpisodes, scaleEpisodes = 50, 5000
 
 // pastReturns lets REINFORCE judge an episode against earlier ones. Judged against its own
 // mean and deviation, a good episode would look the same as a poor one. The fields are
