@@ -48,31 +48,41 @@ func hash(n uint64) uint64 {
 	return (hi ^ lo) * 0x94d049bb133111eb
 }
 
-// estimate sets the range to the middle 80% of the sample's main cluster.
+// estimate sets the range from the sample. A repeated value may be a placeholder, such as a
+// sensor's "no reading", or a level of a flag. The sample is read both ways, and the narrower range wins.
 func (b *bulk) estimate() {
-	values := limitTies(slices.Sorted(slices.Values(b.Sample)))
 	// The two shares differ so that a cluster near the threshold does not switch the scale back and forth.
 	share := 0.62
 	if b.HasOutliers {
 		share = 0.52
 	}
-	cluster := mainCluster(values, share)
-	b.HasOutliers = len(cluster) < len(values)
-	tail := len(cluster) / 10
-	if cluster[tail] == cluster[len(cluster)-1-tail] {
-		tail = 0
+	values := slices.Sorted(slices.Values(b.Sample))
+	low, high := math.Inf(-1), math.Inf(1)
+	for _, ties := range [...]int{(len(values) + 3) / 4, 1} {
+		values = limitTies(values, ties)
+		cluster := mainCluster(values, share)
+		if from, to := middle(cluster); to-from < high-low {
+			low, high, b.HasOutliers = from, to, len(cluster) < len(values)
+		}
 	}
-	low, high := float64(cluster[tail]), float64(cluster[len(cluster)-1-tail])
 	// Sampling noise would otherwise keep shifting the inputs under a policy that has converged.
 	if math.Abs(low-b.Low)+math.Abs(high-b.High) >= (high-low)/4 {
 		b.Low, b.High = low, high
 	}
 }
 
-// limitTies lets no value fill more than a quarter of a sorted sample. A frequent
-// placeholder, such as a sensor's "no reading", is then not taken for the main cluster.
-func limitTies(sorted []float32) []float32 {
-	most, kept := (len(sorted)+3)/4, sorted[:0]
+// middle returns the range of the middle 80% of sorted values, or of all if those are equal.
+func middle(sorted []float32) (low, high float64) {
+	tail := len(sorted) / 10
+	if sorted[tail] == sorted[len(sorted)-1-tail] {
+		tail = 0
+	}
+	return float64(sorted[tail]), float64(sorted[len(sorted)-1-tail])
+}
+
+// limitTies keeps at most so many copies of each sorted value.
+func limitTies(sorted []float32, most int) []float32 {
+	kept := sorted[:0]
 	for _, x := range sorted {
 		if len(kept) < most || kept[len(kept)-most] != x {
 			kept = append(kept, x)
@@ -107,11 +117,13 @@ func mainCluster(sorted []float32, share float64) []float32 {
 // It keeps both if they suit the range, as those of a normal distribution do. Outliers
 // cannot pull them far from it, and a rare value cannot make the deviation tiny.
 func (b *bulk) standardize(mean, variance float64) (center, scale float32) {
-	if width := b.High - b.Low; width > 0 {
-		deviation := floats.Clamp(math.Sqrt(variance), 0.25*width, 0.6*width)
-		return float32(floats.Clamp(mean, b.Low, b.High)), float32(min(1/deviation, largestScale))
+	width, deviation := b.High-b.Low, math.Sqrt(variance)
+	// A simulated object at rest jitters by rounding errors, and its "outliers" are its only real readings.
+	if jitter := width < 1e-6 && deviation > 1e3*width; jitter || width == 0 {
+		return float32(mean), inverse(variance, mean)
 	}
-	return float32(mean), inverse(variance, mean)
+	deviation = floats.Clamp(deviation, 0.25*width, 0.6*width)
+	return float32(floats.Clamp(mean, b.Low, b.High)), float32(min(1/deviation, largestScale))
 }
 
 // priorBulk returns a range that agrees with a trained policy's centre and scale.

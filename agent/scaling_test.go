@@ -46,20 +46,22 @@ func TestRobustScalingKeepsReadingsApart(t *testing.T) {
 		draw      func(*rand.Rand) float64
 		low, high float64 // two readings that must stay apart
 	}{
-		"a placeholder":          {mixture(0.05, oneOf(9999), between(0, 1)), 0.1, 0.9},
-		"mostly a placeholder":   {mixture(0.95, oneOf(-1e6), between(0, 1)), 0.1, 0.9},
-		"the largest float":      {mixture(0.3, oneOf(math.MaxFloat32), between(0, 1)), 0.1, 0.9},
-		"two placeholders":       {mixture(0.2, oneOf(-9999, 9999), between(0, 1)), 0.1, 0.9},
-		"noisy outliers":         {mixture(0.25, between(1e4, 2e4), between(0, 1)), 0.1, 0.9},
-		"spikes of any size":     {mixture(0.03, spike, between(0, 1)), 0.1, 0.9},
-		"a flag with outliers":   {mixture(0.1, between(1e3, 1e4), oneOf(0, 1)), 0, 1},
-		"a flag and placeholder": {mixture(0.3, oneOf(9999), oneOf(0, 1)), 0, 1},
-		"rare codes":             {mixture(0.0025, oneOf(2, 3), oneOf(0)), 2, 3},
-		"rare large codes":       {mixture(0.0025, oneOf(100, 101), oneOf(0)), 100, 101},
-		"a rare flag":            {mixture(0.0005, oneOf(1), oneOf(0)), 0, 1},
-		"two noisy levels":       {mixture(0.5, between(-1.001, -1), between(1, 1.001)), -1, 1},
-		"tiny units":             {between(1e-12, 2e-12), 1.1e-12, 1.9e-12},
-		"a large offset":         {between(1e5, 1e5+1), 1e5 + 0.1, 1e5 + 0.9},
+		"a placeholder":                   {mixture(0.05, oneOf(9999), between(0, 1)), 0.1, 0.9},
+		"mostly a placeholder":            {mixture(0.95, oneOf(-1e6), between(0, 1)), 0.1, 0.9},
+		"the largest float":               {mixture(0.3, oneOf(math.MaxFloat32), between(0, 1)), 0.1, 0.9},
+		"two placeholders":                {mixture(0.2, oneOf(-9999, 9999), between(0, 1)), 0.1, 0.9},
+		"noisy outliers":                  {mixture(0.25, between(1e4, 2e4), between(0, 1)), 0.1, 0.9},
+		"spikes of any size":              {mixture(0.03, spike, between(0, 1)), 0.1, 0.9},
+		"a flag with outliers":            {mixture(0.1, between(1e3, 1e4), oneOf(0, 1)), 0, 1},
+		"a flag and placeholder":          {mixture(0.3, oneOf(9999), oneOf(0, 1)), 0, 1},
+		"rare codes":                      {mixture(0.0025, oneOf(2, 3), oneOf(0)), 2, 3},
+		"rare large codes":                {mixture(0.0025, oneOf(100, 101), oneOf(0)), 100, 101},
+		"rare readings and a placeholder": {mixture(0.2, oneOf(9999), mixture(0.02, between(2, 4), oneOf(0))), 2.2, 3},
+		"jitter at rest":                  {mixture(0.05, between(-0.1, 0.1), between(-1e-10, 1e-10)), 0.01, 0.04},
+		"a rare flag":                     {mixture(0.0005, oneOf(1), oneOf(0)), 0, 1},
+		"two noisy levels":                {mixture(0.5, between(-1.001, -1), between(1, 1.001)), -1, 1},
+		"tiny units":                      {between(1e-12, 2e-12), 1.1e-12, 1.9e-12},
+		"a large offset":                  {between(1e5, 1e5+1), 1e5 + 0.1, 1e5 + 0.9},
 	} {
 		for _, shape := range [][]int{{1}, {2, 2}} { // a vector, and an image whose pixels share their statistics
 			a, rng := robustAgent(t, envs.Box([]float64{-inf}, []float64{inf}, shape...)), rand.New(rand.NewPCG(1, 2))

@@ -36,11 +36,8 @@ MountainCar:
   gae_lambda: 0.98
 Pendulum:
   steps: 300_000
-  envs: 4
-  n_steps: 1024
-  gamma: 0.9
-  learning_rate: 1e-3
-  log_std_init: 0
+  gamma: 0.97
+  log_std_init: -0.7
 HalfCheetah, Hopper, Walker2d:
   envs: 16
   n_steps: 128
@@ -56,6 +53,7 @@ HalfCheetah, Hopper, Walker2d:
   activation_fn: relu
   learning_rate: 1e-3
 Pendulum+recurrent:
+  log_std_init: 0
   gamma: 0.95
   learning_rate: 5e-4
   n_steps: 256
