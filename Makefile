@@ -53,9 +53,10 @@ test-gpu:
 	CGO_ENABLED=0 GYMBRIDGE_TEST_DEVICE=gpu $(GO_TEST) -count=1 -tags gpu -run 'GPU|MatchesPyTorch' \
 		./internal/compute/gpu ./agent/ad ./algos/... ./cmd/gymbridge
 
-# Long runs that look for leaks and false warnings. They do not fit in CI's time.
+# Long runs that look for leaks, false warnings and wrong policies. They do not fit in CI's time.
 soak: .venv/ready
 	$(GO_TEST) -tags soak -run '^TestSoak' ./algos ./bridge
+	$(GO_TEST) -v -tags soak -run '^TestSoak' -timeout 30m ./internal/testing/disguise
 
 # The detector is slow, so it gets the tests in which goroutines share memory.
 race: export GORACE := atexit_sleep_ms=0
