@@ -18,10 +18,11 @@ import (
 //
 // A map with one key such as "$tuple" tags a value with the type that a Python
 // env gets it in: {"$tuple": [1, 2]}, {"$dict": [[0, 5.0]]}, {"$path": "a.txt"},
-// or a NumPy array or scalar such as {"$float32": [1.0, 2.0]}.
+// or a NumPy array or scalar such as {"$float32": [1.0, 2.0]}. A list without a tag
+// becomes a tuple where the env's parameter is one, and {"$list": [1, 2]} does not.
 type Args map[string]any
 
-var typeTags = strings.Fields("$tuple $dict $path $bool $int8 $int16 $int32 $int64 $uint8 $uint16 $uint32 $uint64 $float16 $float32 $float64")
+var typeTags = strings.Fields("$tuple $list $dict $path $bool $int8 $int16 $int32 $int64 $uint8 $uint16 $uint32 $uint64 $float16 $float32 $float64")
 
 // Plain returns a copy without type tags, as a Go env gets it. Tuples and
 // arrays become lists, and the keys of a dict become text.

@@ -262,6 +262,22 @@ func absolute(path string) string {
 	return cmp.Or(whole, path)
 }
 
+// keepUntyped keeps each argument that a run has stored without type tags, if it is given again with them.
+func (c *Config) keepUntyped(stored *Config) {
+	keep := func(given, stored envs.Args) {
+		for name, value := range given.Plain() {
+			if own, ok := stored[name]; ok && reflect.DeepEqual(value, own) {
+				given[name] = own
+			}
+		}
+	}
+	keep(c.EnvArgs, stored.EnvArgs)
+	keep(c.ResetOptions, stored.ResetOptions)
+	for i := range min(len(c.Wrappers), len(stored.Wrappers)) {
+		keep(c.Wrappers[i].Args, stored.Wrappers[i].Args)
+	}
+}
+
 // checkFixed refuses a change to the settings that a checkpoint was made with.
 func (c *Config) checkFixed(saved map[string]string) error {
 	// A checkpoint may be older than what KeepPixels added.

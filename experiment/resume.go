@@ -30,6 +30,7 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	if config.Algo != stored.Algo || runfolder.EnvName(config.Env) != runfolder.EnvName(stored.Env) {
 		return usage.Errorf("the learner and the env cannot change within a run, though an env's file may move; train a new one")
 	}
+	config.keepUntyped(stored)
 	if !slices.EqualFunc(config.Wrappers, stored.Wrappers, sameWrapper) {
 		return usage.Errorf("wrappers cannot change within a run, though their files may move; train a new one")
 	}

@@ -164,3 +164,18 @@ func argScalar(node *yaml.Node) (any, error) {
 
 // zeroPadded matches labels such as 010, which YAML would read as octal.
 var zeroPadded = regexp.MustCompile(`^0\d`)
+
+// Untag removes the type tags from the settings that hold arguments of an env or a wrapper.
+func (fs Fields) Untag() {
+	for _, f := range fs {
+		switch value := f.value.Addr().Interface().(type) {
+		case *envs.Args:
+			*value = value.Plain()
+		case *[]envs.Wrapper:
+			*value = slices.Clone(*value)
+			for i, w := range *value {
+				(*value)[i].Args = w.Args.Plain()
+			}
+		}
+	}
+}

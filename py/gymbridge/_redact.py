@@ -69,6 +69,8 @@ def _allows(exposure: _Exposure, value: Any) -> bool:
             if isinstance(item, str):  # as in [user, alice]
                 following = _within(exposure, item)
         return True
+    if isinstance(value, dict) and list(value) in (["$list"], ["$tuple"]):
+        return _allows(exposure, *value.values())
     return isinstance(value, dict) and all(
         exposure < _Exposure.PRIVATE
         and _matches("plain_key", str(key))

@@ -45,6 +45,8 @@ type planner struct {
 	file    configFile
 	presets *experiment.Presets
 	probes  map[string]probe
+	// untyped means that the folder's env arguments have no type tags.
+	untyped bool
 	// zooNotes have been logged. Each names an entry of an RL Zoo file.
 	zooNotes []string
 }
@@ -61,7 +63,7 @@ type probe struct {
 
 func newPlanner(opts Options, presets *experiment.Presets) (*planner, error) {
 	file, err := readConfig(opts.Config)
-	return &planner{Options: opts, file: file, presets: presets, probes: map[string]probe{}}, err
+	return &planner{Options: opts, file: file, presets: presets, probes: map[string]probe{}, untyped: isUntyped(opts.Out)}, err
 }
 
 func plan(ctx context.Context, opts Options, presets *experiment.Presets) ([]*Run, error) {
@@ -90,6 +92,9 @@ func plan(ctx context.Context, opts Options, presets *experiment.Presets) ([]*Ru
 	}
 	count := 0.0
 	for _, l := range learners {
+		if p.untyped {
+			l.untagAxes()
+		}
 		count += l.size() * float64(len(envIDs)*len(seeds))
 	}
 	if count > maxRuns {
@@ -238,6 +243,9 @@ func (p *planner) configure(v *variant, l learner, env string) (err error) {
 	}
 	today, _ := p.file.load(new(experiment.Presets), changes)
 	v.olderPreset = today == nil || !maps.Equal(fieldsOf(today).Texts(), fieldsOf(v.config).Texts())
+	if p.untyped {
+		fieldsOf(v.config).Untag()
+	}
 	return nil
 }
 

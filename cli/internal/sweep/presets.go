@@ -55,6 +55,9 @@ func begunByFirstRelease(out string) bool {
 
 func keepPresets(out string, presets *experiment.Presets) error {
 	text, err := presets.MarshalText()
+	if err == nil && !isUntyped(out) {
+		err = atomicfile.WriteBytes(filepath.Join(out, typedFile), []byte("The env arguments of these runs keep their Python types.\n"))
+	}
 	if err != nil {
 		return err
 	}

@@ -107,3 +107,38 @@ func TestAnOldFolderKeepsASettingFromLearnersThatLackedIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAFolderWithoutTypeTagsTakesTheCallThatBeganIt(t *testing.T) {
+	planned := func(out, list, dict string) (texts []string) {
+		presets, err := readPresets(out)
+		if err != nil {
+			t.Fatal(err)
+		}
+		opts := with(options("ppo"), func(o *Options) {
+			o.Out, o.Envs, o.Seeds = out, []string{"AnyArgs-v0"}, []string{"1"}
+			o.Grid, o.Changes = []string{"env_args.start=" + list}, []string{"env_args.goal=" + list, "eval_env_args.pay=" + dict}
+		})
+		runs, err := plan(t.Context(), opts, presets)
+		if err != nil || keepPresets(out, presets) != nil {
+			t.Fatal(err)
+		}
+		return []string{runs[0].Dir, runs[0].Settings["env_args.start"], string(fieldsOf(&runs[0].config).YAML())}
+	}
+	envs.Register("AnyArgs-v0", func(envs.Args) (envs.Env, error) { return envs.Make("CartPole-v1", nil) })
+	out := t.TempDir()
+	plain := planned(out, "[1, 1]", `{"0": 5}`)
+	if typed := planned(out, "(1, 1)", "{0: 5}"); typed[0] == plain[0] || !strings.Contains(typed[2], "$tuple") {
+		t.Errorf("a new folder drops the types: %q", typed)
+	}
+	if fromPython := planned(out, "{$list: [1, 1]}", `{"0": 5}`); !slices.Equal(fromPython[:2], plain[:2]) {
+		t.Errorf("a list from Python is named %q, and a typed one %q", fromPython[:2], plain[:2])
+	}
+	if err := os.Remove(filepath.Join(out, typedFile)); err != nil {
+		t.Fatal(err)
+	}
+	for range 2 { // the folder stays as it is
+		if typed := planned(out, "(1, 1)", "{0: 5}"); !slices.Equal(typed, plain) {
+			t.Errorf("got %q, want %q", typed, plain)
+		}
+	}
+}

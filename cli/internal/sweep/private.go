@@ -27,10 +27,10 @@ func Shown(algo, key, value string) string {
 		return redact.Mark
 	}
 	before := field.String()
-	if fields.Redact(); field.String() == before {
-		return value
+	if fields.Redact(); field.String() != before {
+		value = field.String()
 	}
-	return field.String()
+	return withoutListTags(value)
 }
 
 // Difference says that a folder has one value of a setting, and not the one that is asked for.
@@ -56,5 +56,27 @@ func scrub(err error, c *experiment.Config) error {
 var pickledPath = regexp.MustCompile(`"?(?:/|\w:\\)[^:"]*?(env_[0-9a-f]{12}\.py:\w+)"?`)
 
 // Portable drops the folder of each pickled env or wrapper in a setting's value. Such a file
-// is named for what it holds, and moves with its sweep.
-func Portable(value string) string { return pickledPath.ReplaceAllString(value, "$1") }
+// is named for what it holds, and moves with its sweep. It also spells a list from Python as one that is typed.
+func Portable(value string) string { return withoutListTags(pickledPath.ReplaceAllString(value, "$1")) }
+
+const listTag = "{$list: "
+
+// brace matches quoted text too, so that the braces within it stay.
+var brace = regexp.MustCompile(`"(?:\\.|[^"\\])*"|'[^']*'|` + regexp.QuoteMeta(listTag) + `|[{}]`)
+
+// withoutListTags drops the type tag that every list from Python has.
+func withoutListTags(value string) string {
+	var open []string
+	return brace.ReplaceAllStringFunc(value, func(found string) string {
+		opener := found
+		if last := len(open) - 1; found == "}" && last >= 0 {
+			opener, open = open[last], open[:last]
+		} else if found[0] == '{' {
+			open = append(open, found)
+		}
+		if opener == listTag {
+			return ""
+		}
+		return found
+	})
+}

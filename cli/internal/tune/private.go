@@ -10,7 +10,7 @@ import (
 // shown returns a value as the log and the report may show it. Choices that it withholds get numbers, to tell them apart.
 func (s *study) shown(d dimension, value string) string {
 	text := sweep.Shown(s.start.Config.Algo, d.key, value)
-	if i := slices.Index(d.choices, value); text != value && i >= 0 && len(d.choices) > 1 {
+	if i := slices.Index(d.choices, value); text != value && text != sweep.Portable(value) && i >= 0 && len(d.choices) > 1 {
 		return fmt.Sprintf("%s-%d", text, i+1)
 	}
 	return text

@@ -183,6 +183,9 @@ func (s *study) planSpace(ctx context.Context) (err error) {
 	}
 	held := point{}
 	for _, d := range s.space {
+		for i, choice := range d.choices {
+			d.choices[i] = s.pool.Stored(d.key, choice)
+		}
 		if len(d.choices) == 1 {
 			held[d.key] = d.choices[0]
 		}

@@ -228,7 +228,7 @@ func replay(entry *keys) {
 		} else {
 			k.drop(hindsight)
 		}
-		k.only("copy_info_dict=False")
+		k.boolean("copy_info_dict", false) // the replay keeps info whenever the env's methods read it
 	case "None", "ReplayBuffer", "DictReplayBuffer":
 		entry.set("replay_buffer_class", "her", false)
 	default:

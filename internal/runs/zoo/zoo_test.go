@@ -75,7 +75,7 @@ func TestKeysKeepTheirMeaning(t *testing.T) {
 		{"tqc Maze-v0", "use_sde: true; use_sde_at_warmup: true; policy_kwargs: dict(log_std_init=-2, use_expln=True, n_critics=1)",
 			"use_sde=true; use_sde_at_warmup=true; use_expln=true; log_std_init=-2.0; n_critics=1"},
 		{"sac Maze-v0", "sde_sample_freq: 4; policy_kwargs: dict(log_std_init=-2)", "use_sde=false; sde_sample_freq=-1; log_std_init=-3.0"},
-		{"sac Maze-v0", "policy: MultiInputPolicy; replay_buffer_class: HerReplayBuffer; replay_buffer_kwargs: dict(goal_selection_strategy='final', n_sampled_goal=2)",
+		{"sac Maze-v0", "policy: MultiInputPolicy; replay_buffer_class: HerReplayBuffer; replay_buffer_kwargs: dict(goal_selection_strategy='final', n_sampled_goal=2, copy_info_dict=True)",
 			"her=true; goal_selection_strategy=final; n_sampled_goal=2; net_arch.qf=[256, 256]"},
 		{"ppo Maze-v0", "frame_stack: 2; env_kwargs: {size: 9}; env_wrapper: [a.B, {c.D: {n: 2}}]", `frame_stack=2; env_args={size: 9}; wrappers=[a.B, {c.D: {"n": 2}}]`},
 

@@ -108,6 +108,9 @@ func (e exposure) allows(value any) bool {
 		return true
 	case map[string]any:
 		for key, item := range value {
+			if len(value) == 1 && (key == "$list" || key == "$tuple") { // a type tag
+				return e.allows(item)
+			}
 			if e >= private || !rule().PlainKey.MatchString(key) || rule().SecretText.MatchString(key) || !e.within(key).allows(item) {
 				return false
 			}

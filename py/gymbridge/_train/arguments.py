@@ -99,7 +99,7 @@ class Settings:
 
     def __init__(self, files: Files, given: Mapping[str, Any], **optional: Any) -> None:
         self.files = files
-        self._objects = Objects()
+        self._objects = Objects(files.untyped)
         self._remote = bool(given.get("remote"))
         self._in_workers = not self._remote and given.get("backend") != "native"
         values = {"python": sys.executable, **{k: v for k, v in optional.items() if v is not None}}
@@ -115,7 +115,7 @@ class Settings:
                 return self._objects.take({name: value})[name]
             if isinstance(value, Mapping):
                 return self._objects.take(value)
-        if setting == "reset_options":
+        if setting == "reset_options" and not self.files.untyped:
             if name:
                 return exact(value, key)
             if isinstance(value, Mapping):
@@ -134,15 +134,15 @@ class Settings:
                 f'wrappers holds {item!r}; give "module:Name", a class or a function, '
                 "or a dict from one of those to its keyword arguments"
             )
-        objects = Objects()
+        objects = Objects(self.files.untyped)
         kwargs = objects.take(kwargs or {})
         name = self.files.wrapper(wrapper, objects)
         return {name: kwargs} if kwargs else name
 
-    def env(self, env: str | Factory | None) -> str | None:
+    def env(self, env: str | Factory | None, stored: str = "") -> str | None:
         """Return the env's name for the command. None leaves it to a config."""
         if env is not None:
-            return self.files.env(env, self._objects, self._remote)
+            return self.files.env(env, self._objects, self._remote, stored)
         if self._objects.entries:
             raise TypeError("env_args holds objects that travel with the env, so name the env too")
         return None
@@ -163,7 +163,7 @@ class Settings:
             return self.env(own)
 
         # The command keeps the env arguments for an env of the same name.
-        name = Files("").env(env, Objects(), self._remote)
+        name = Files("").env(env, Objects(), self._remote, own)
         if name.rpartition(":")[2] == own.rpartition(":")[2]:
             kept = objects_of(own) if is_run else Objects()
             given = self.values.get("env_args") or {}
@@ -174,7 +174,7 @@ class Settings:
                 raise ValueError(f"the env argument {unknown[0]!r} was an object; give it again")
             self._objects.entries += kept.entries
             self._objects.fingerprints += kept.fingerprints
-        return self.env(env)
+        return self.env(env, own)
 
     def set_flags(self) -> list[str]:
         return [f"--set={key}={_setting(value, key)}" for key, value in self.values.items()]

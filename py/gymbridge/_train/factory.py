@@ -22,6 +22,7 @@ from .literals import Objects
 Factory = Callable[..., Any]
 
 _CALL = "\n\n_define("  # a file is template.py, and this call with its data
+_UNNAMED = "Env"
 _FILE = re.compile(r"(.*env_[0-9a-f]{12}\.py):[^:]*")
 
 
@@ -34,16 +35,21 @@ class Files:
     def __init__(self, folder: str | os.PathLike[str], shared: bool = False) -> None:
         self._folder, self._shared = Path(folder).expanduser().absolute(), shared
         self._sources: dict[Path, bytes] = {}
+        # A sweep or a study of an earlier release; cli/internal/sweep/untyped.go has the Go side.
+        is_sweep = os.path.exists(self._folder / ".presets.yaml")
+        self.untyped = is_sweep and not os.path.exists(self._folder / ".typed_args")
 
-    def env(self, env: str | Factory, objects: Objects, remote: bool) -> str:
-        """Return the name under which the command finds an env."""
+    def env(self, env: str | Factory, objects: Objects, remote: bool, stored: str = "") -> str:
+        """Return the name under which the command finds an env, which may replace `stored`."""
         if not isinstance(env, str) and not callable(env):
             raise TypeError(
                 f"env is a {type(env).__name__}, but training makes copies of its own: give an id, "
                 "the env's class, or a function such as `lambda: MyEnv(size=3)`"
             )
         if callable(env):
-            return self._add(env, registry.made_by(env) or _name(env, "Env"), objects)
+            keeps_name = self.untyped or stored.endswith(f":{_UNNAMED}")
+            made = None if keeps_name else registry.class_made_by(env)
+            return self._add(env, registry.made_by(env) or _name(env, made or _UNNAMED), objects)
         if not remote and registry.workers_lack(env):
             gymnasium = sys.modules["gymnasium"]
             return self._add(functools.partial(gymnasium.make, gymnasium.spec(env)), env, objects)

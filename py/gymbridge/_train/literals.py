@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 import os
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._worker.arguments import tagged
+from .._worker.arguments import tagged, with_list_tags
 from . import pickling
 
 # The longest argument of a command, less room for its flag.
@@ -74,7 +75,7 @@ def _size(value: Any) -> float:
     if isinstance(value, np.ndarray) and value.size > _LONGEST:
         return math.inf
     try:
-        return len(_text(tagged(value)).encode())
+        return len(_text(with_list_tags(tagged(value))).encode())
     except (TypeError, ValueError, RecursionError):
         return math.inf
 
@@ -105,10 +106,20 @@ def _for_worker(name: str, value: Any) -> Any:
     return value.item() if name in ("max_episode_steps", *atari.SETTINGS) else value
 
 
+def _untyped(value: Any) -> Any:
+    """Return a value in the types of YAML, unless it is one that travels in a pickle."""
+    with contextlib.suppress(TypeError, ValueError, RecursionError):
+        if getattr(value, "size", 0) <= _LONGEST and _size(plain := _plain(value, "")) <= _LONGEST:
+            return plain
+    return value
+
+
 @dataclasses.dataclass
 class Objects:
     """Keyword arguments that travel in a pickle, each with what stands in for it in the config."""
 
+    # Whether the values that YAML can approximate do so, as in a folder that keeps no types.
+    untyped: bool = False
     # The path to each among the arguments, and the pickles of its stand-in and of itself.
     entries: list[tuple[Path, bytes, bytes]] = dataclasses.field(default_factory=list)
     fingerprints: list[str] = dataclasses.field(default_factory=list)
@@ -116,6 +127,8 @@ class Objects:
     def take(self, args: Mapping[Any, Any]) -> dict[str, Any]:
         """Return the arguments for the config. The largest make way if they are too long."""
         args = {str(name): _for_worker(name, value) for name, value in args.items()}
+        if self.untyped:
+            args = {name: _untyped(value) for name, value in args.items()}
         sizes = {name: _size({name: value}) for name, value in args.items()}
         room, plain = float(_LONGEST), {}
         for name in sorted(args, key=sizes.__getitem__):
@@ -124,7 +137,7 @@ class Objects:
         if room < 0 and len(args) > 1:  # the placeholders did not fit beside the rest
             name = max(plain, key=lambda name: _size(plain[name]))
             plain[name] = self._stand_in(args[name], (name,), 0)
-        return {name: exact(plain[name], name) for name in args}
+        return {name: with_list_tags(exact(plain[name], name)) for name in args}
 
     def _stand_in(self, value: Any, path: Path, room: float) -> Any:
         if _size({path[0]: value}) <= room:

@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 
@@ -56,12 +57,7 @@ def made_by(factory: Callable[..., Any]) -> str | None:
     if isinstance(factory, functools.partial):
         makes, values = factory.func is gymnasium.make, factory.args
     elif inspect.isfunction(factory):
-        code, scope = factory.__code__, factory.__globals__
-        values = (
-            *code.co_consts,
-            *(scope.get(name) for name in code.co_names),
-            *(cell.cell_contents for cell in factory.__closure__ or ()),
-        )
+        code, values = factory.__code__, _referred_to(factory)
         calls = sum(op.opname.startswith("CALL") for op in dis.get_instructions(code))
         by_module = "make" in code.co_names and any(v is gymnasium for v in values)
         makes = calls == 1 and (by_module or any(v is gymnasium.make for v in values))
@@ -69,3 +65,33 @@ def made_by(factory: Callable[..., Any]) -> str | None:
         return None
     ids = {value for value in values if isinstance(value, str) and value in gymnasium.registry}
     return ids.pop() if makes and len(ids) == 1 else None
+
+
+def class_made_by(factory: Callable[..., Any]) -> str | None:
+    """Return the name of the one env class that a lambda or a partial refers to, without a call."""
+    gymnasium = sys.modules.get("gymnasium")
+    if gymnasium is None:
+        return None
+    while isinstance(factory, functools.partial):
+        factory = factory.func
+    values = _referred_to(factory) if inspect.isfunction(factory) else (factory,)
+    names = {
+        value.__name__
+        for value in values
+        if isinstance(value, type)
+        and issubclass(value, gymnasium.Env)
+        and not issubclass(value, gymnasium.Wrapper)
+    }
+    return names.pop() if len(names) == 1 else None
+
+
+def _referred_to(function: FunctionType) -> tuple[Any, ...]:
+    """Return a function's constants, the variables that it reads, and what it reads in modules."""
+    names = function.__code__.co_names
+    variables = (
+        *(function.__globals__.get(name) for name in names),
+        *(cell.cell_contents for cell in function.__closure__ or ()),
+    )
+    modules = [vars(value) for value in variables if inspect.ismodule(value)]
+    classes = [m[name] for m in modules for name in names if isinstance(m.get(name), type)]
+    return (*function.__code__.co_consts, *variables, *classes)

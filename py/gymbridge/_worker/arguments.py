@@ -2,7 +2,8 @@
 
 A config keeps the Python types that YAML and JSON lack with a tag, which is a map with one key:
 {"$tuple": [1, 2]}, {"$dict": [[0, 5.0]]}, {"$path": "a.txt"}, or a NumPy array or scalar such as
-{"$float32": [1.0, 2.0]}. envs/args.go has the Go side.
+{"$float32": [1.0, 2.0]}. {"$list": [1, 2]} is a list that `fitted` must not make a tuple.
+envs/args.go has the Go side.
 """
 
 from __future__ import annotations
@@ -19,8 +20,9 @@ import numpy as np
 Parameters = Mapping[str, inspect.Parameter]
 
 _INDEX = "{index}"
+_TYPES: dict[str, Callable[[Any], Any]] = {"tuple": tuple, "list": list, "dict": dict, "path": Path}
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
-_DEEPEST = 14  # Go reads 16 levels, and a wrapper's arguments begin at the third
+_DEEPEST = 13  # Go reads 16 levels, a wrapper's arguments begin at the third, and $list adds one
 _LONGEST_KEY = 100  # YAML limits the length of a map's key
 
 
@@ -84,7 +86,7 @@ def tag_of(value: Any) -> str | None:
     if type(value) is not dict or len(value) != 1:
         return None
     sign, tag = str(*value)[:1], str(*value)[1:]
-    known = tag in ("tuple", "dict", "path") or _DTYPE.fullmatch(tag)
+    known = tag in _TYPES or _DTYPE.fullmatch(tag)
     return tag if sign == "$" and known else None
 
 
@@ -93,6 +95,13 @@ def tagged(value: Any) -> Any:
     result = _tagged(value)
     _check(result, 1)
     return result
+
+
+def with_list_tags(value: Any) -> Any:
+    """Return a value from `tagged` with a tag on each list that `fitted` could make a tuple."""
+    if isinstance(value, dict) and not tag_of(value):
+        return {key: with_list_tags(item) for key, item in value.items()}
+    return {"$list": value} if isinstance(value, list) else value
 
 
 def _tagged(value: Any) -> Any:
@@ -134,9 +143,7 @@ def typed(value: Any) -> Any:
     """Return a deep copy of a value from a config, with the types that its tags name."""
     if tag := tag_of(value):
         content = typed(value[f"${tag}"])
-        if tag in ("tuple", "dict", "path"):
-            return {"tuple": tuple, "dict": dict, "path": Path}[tag](content)
-        return np.array(content, tag)[()]
+        return _TYPES[tag](content) if tag in _TYPES else np.array(content, tag)[()]
     if isinstance(value, dict):
         return {key: typed(item) for key, item in value.items()}
     return [typed(item) for item in value] if isinstance(value, list) else copy.deepcopy(value)
