@@ -167,3 +167,27 @@ func TestPythonUsesAGoProgram(t *testing.T) {
 	}
 	wantText(t, stderr.String(), "printed before serving", "printed in step")
 }
+
+// seedShowing is a Go env that observes its seed.
+type seedShowing struct{ seed uint64 }
+
+func (s *seedShowing) Spec() envs.Spec {
+	return envs.Spec{Observation: envs.Discrete(10_000), Action: envs.Discrete(2)}
+}
+func (s *seedShowing) Seed(seed uint64)                  { s.seed = seed }
+func (s *seedShowing) Step([]float64) (envs.Step, error) { return envs.Step{}, nil }
+func (s *seedShowing) Reset() (envs.Observation, error) {
+	return envs.Observation{Values: []float64{float64(s.seed)}}, nil
+}
+
+func TestAGoServerKeepsSeedsInTheirRange(t *testing.T) {
+	envs.Register("SeedShowing-v0", func(envs.Args) (envs.Env, error) { return &seedShowing{}, nil })
+	url, _ := serveGo(t, bridge.ServeOptions{Envs: []string{"SeedShowing-v0"}})
+	for seedRange, want := range map[int]float64{0: 1234, 10: 4} {
+		first, err := open(t, bridge.Options{Env: "SeedShowing-v0", Remotes: []string{url}, SeedRange: seedRange}).Reset(t.Context(), []uint64{1234})
+		must(t, err)
+		if got := first[0].Values[0]; got != want {
+			t.Errorf("with the range %d, the env got the seed %v, want %v", seedRange, got, want)
+		}
+	}
+}

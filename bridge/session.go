@@ -98,6 +98,8 @@ func (s *session) answer(ctx context.Context, receive func() ([]byte, error), se
 			frame, err = s.render(ctx)
 		case t == wire.TypeTrainingStep && opened:
 			frame, err = s.setTrainingStep(ctx)
+		case t == wire.TypeAttributes && opened:
+			frame, err = s.attributes(ctx)
 		case t == wire.TypeComputeReward && opened:
 			frame, err = s.computeRewards(ctx)
 		case t == wire.TypeOpen && !opened:
@@ -127,9 +129,8 @@ func (s *session) open() (_ []byte, err error) {
 		spec = redact.Spec(spec)
 	}
 	reply := wire.Describe(spec, map[string]string{"go": runtime.Version()})
-	fixedLevel := request.Evaluation && len(s.offer.evalArgs) > 0 // a curriculum would override these arguments
-	if reply.Features = features; s.vector.(nativeVector).HasCurriculum() && !fixedLevel {
-		reply.Requests = []wire.Type{wire.TypeTrainingStep}
+	if reply.Features = features; s.vector.(nativeVector).HasCurriculum() {
+		reply.Requests = []wire.Type{wire.TypeTrainingStep, wire.TypeAttributes}
 	}
 	s.announceGoals(&reply)
 	return s.encoder.Message(wire.TypeOpen, reply)
@@ -139,6 +140,15 @@ func (s *session) open() (_ []byte, err error) {
 type nativeVector interface {
 	HasCurriculum() bool
 	SetTrainingStep(ctx context.Context, step int) error
+	Attributes(ctx context.Context) (map[string]string, error)
+}
+
+func (s *session) attributes(ctx context.Context) ([]byte, error) {
+	digests, err := s.vector.(nativeVector).Attributes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.encoder.Message(wire.TypeAttributes, digests)
 }
 
 func (s *session) setTrainingStep(ctx context.Context) ([]byte, error) {

@@ -178,3 +178,18 @@ func (v *Vector) Close() error {
 	}
 	return nil
 }
+
+// Attributes returns a digest of each attribute of the first env, by its path. It is nil
+// unless the env has a curriculum, and for a server of an earlier release.
+func (v *Vector) Attributes(ctx context.Context) (digests map[string]string, err error) {
+	if !slices.Contains(v.opened.Requests, wire.TypeAttributes) {
+		return nil, nil
+	}
+	if err := usable(ctx, v.workers); err != nil {
+		return nil, err
+	}
+	if err := v.workers[0].call(ctx, wire.TypeAttributes, nil, &digests, v.opts.StepTimeout); err != nil {
+		return nil, spoil(v.workers, err)
+	}
+	return digests, nil
+}

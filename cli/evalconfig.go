@@ -2,9 +2,12 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"io"
 	"maps"
 	"path/filepath"
+	"reflect"
 	"strconv"
 	"strings"
 
@@ -57,7 +60,7 @@ func (c *evalCall) configure(cmd *cobra.Command, target, path string, isRun bool
 	switch {
 	case cmd.Flags().Changed("eval-training-step"):
 		config.EvalTrainingStep = cmp.Or(config.EvalTrainingStep, step)
-	case step != nil && changesTask(args, merged(config.EnvArgs, config.EvalEnvArgs)):
+	case step != nil && choosesLevel(cmd.Context(), *config, args, *step):
 		cmd.PrintErrf("The env has a curriculum, and the given arguments set its level; for the run's level, add --eval-training-step %d\n", *step)
 		config.EvalTrainingStep = nil
 	}
@@ -138,9 +141,22 @@ func (c *evalCall) checkTrusted(env experiment.Source) error {
 	return nil
 }
 
-// changesTask reports whether the flags did more to the arguments than supply withheld ones.
-func changesTask(before, after envs.Args) bool {
-	return settings.Text(redact.Restore(before, after)) != settings.Text(after)
+// choosesLevel reports whether the flags, or a server, have changed the stored arguments in a way that a step would undo.
+func choosesLevel(ctx context.Context, config experiment.Config, stored envs.Args, step int) bool {
+	given, usual := merged(config.EnvArgs, config.EvalEnvArgs), config
+	usual.EnvArgs, usual.EvalEnvArgs = redact.Restore(stored, given), nil // supplying a withheld value changes nothing
+	maps.DeleteFunc(given, func(name string, value any) bool { return reflect.DeepEqual(value, usual.EnvArgs[name]) })
+	if len(given) == 0 && len(config.Remote) == 0 {
+		return false
+	}
+	quiet := experiment.OpenOptions{Stderr: io.Discard, Seed: config.Seed}
+	openUsual := func() (envs.Vector, error) { return usual.OpenEval(ctx, quiet) }
+	if len(config.Remote) > 0 { // a server has its own arguments, for training and for evaluation
+		usual.EnvArgs = nil
+		openUsual = func() (envs.Vector, error) { return usual.Open(ctx, 1, quiet) }
+	}
+	chooses, err := catalog.ArgsChooseLevel(ctx, step, given, openUsual, func() (envs.Vector, error) { return config.OpenEval(ctx, quiet) })
+	return chooses || err != nil && len(given) > 0 // playing reports an env that does not open
 }
 
 // trainingStep returns what an env with a curriculum is to be told, or nil for nothing.

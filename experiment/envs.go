@@ -79,11 +79,8 @@ func (r *run) mayRestart(failure error) bool {
 // tellStep gives the run's step count to the envs that have a curriculum.
 func (r *run) tellStep(ctx context.Context) error {
 	r.iterationFrom = r.learner.Steps()
-	env, ok := catalog.Innermost(r.env).(interface {
-		SetTrainingStep(ctx context.Context, step int) error
-	})
-	if !ok || !r.config.Curriculum {
+	if !r.config.Curriculum {
 		return nil
 	}
-	return env.SetTrainingStep(ctx, r.iterationFrom)
+	return catalog.SetTrainingStep(ctx, r.env, r.iterationFrom)
 }

@@ -3,9 +3,12 @@ package experiment
 import (
 	"bytes"
 	"cmp"
+	"context"
+	"io"
 	"strconv"
 
 	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
@@ -25,7 +28,7 @@ func (r *run) evalTerms() evalTerms {
 	case !catalog.HasCurriculum(r.env):
 	case c.EvalTrainingStep != nil:
 		terms.TrainingStep = *c.EvalTrainingStep
-	case c.Curriculum && len(c.EvalEnvArgs) == 0: // they may choose a level, which the step would override
+	case c.Curriculum && !r.argsChooseLevel:
 		terms.TrainingStep = c.Steps - 1
 	}
 	return terms
@@ -46,6 +49,24 @@ func (r *run) checkLevel() error {
 		return usage.Errorf("eval_training_step picks the level of a curriculum, but %s has no set_training_step; leave it out", r.config.Env)
 	}
 	return nil
+}
+
+// findLevel finds out whether the evaluation's arguments, or a server's, choose its level.
+func (r *run) findLevel(ctx context.Context) (err error) {
+	c := &r.config
+	mayChoose := len(c.EvalEnvArgs) > 0 || len(c.Remote) > 0 && c.EvalEnv != "shared"
+	if !mayChoose || !c.Curriculum || c.EvalTrainingStep != nil || c.EvalEpisodes == 0 || !catalog.HasCurriculum(r.env) {
+		return nil
+	}
+	quiet, usual := OpenOptions{Stderr: io.Discard, Seed: c.Seed}, c.source()
+	usual.FirstIndex = c.evalIndex()
+	r.argsChooseLevel, err = catalog.ArgsChooseLevel(ctx, c.Steps-1, c.EvalEnvArgs,
+		func() (envs.Vector, error) { return usual.Open(ctx, 1, quiet) },
+		func() (envs.Vector, error) { return c.OpenEval(ctx, quiet) })
+	if err != nil { // if the evaluation's env cannot be opened, the run says so when it needs it
+		r.argsChooseLevel = len(c.EvalEnvArgs) > 0
+	}
+	return context.Cause(ctx)
 }
 
 // explainLevel says at which level of a curriculum the evaluations are.

@@ -40,7 +40,7 @@ func (s *scripted) Step([]float64) (envs.Step, error) {
 func scriptedConfig(t *testing.T, changes string, step func(*scripted) (float64, bool, error)) *experiment.Config {
 	envs.Register("Scripted", func(args envs.Args) (envs.Env, error) {
 		s := &scripted{step: step}
-		return s, args.Read(map[string]any{"judge": &s.judge, "told": &s.told})
+		return s, args.Read(map[string]any{"judge": &s.judge, "told": &s.told, "start": &s.told})
 	})
 	return tinyConfig(t, "ppo", strings.Fields("env=Scripted envs=1 threads=1 eval_episodes=10 n_epochs=1 "+changes)...)
 }
@@ -80,6 +80,7 @@ func TestAnEvaluationWithFailuresHasNoMeanAndOutranksNoWholeOne(t *testing.T) {
 func TestEvaluationsAreAtTheLastLevel(t *testing.T) {
 	for changes, want := range map[string]float64{
 		"": 599, "eval_env=shared": 599, "eval_training_step=70": 70, "eval_training_step=-1": 0, "curriculum=false": 0, "eval_env_args.told=5": 5,
+		"eval_env_args.judge=true": 599, "eval_env_args.told=0": 0, "eval_env_args.judge=true eval_env_args.start=7": 7,
 	} {
 		result, _ := train(t, scriptedConfig(t, changes, func(s *scripted) (float64, bool, error) { return float64(s.told), true, nil }))
 		if got := numbers(t, result.Run, "eval/episodic_return"); !slices.Equal(got, []float64{want, want, want}) {

@@ -37,9 +37,10 @@ type run struct {
 	restoring bool
 	held      []held
 
-	sharesEnv     bool // evaluations use the envs that train
-	restarting    sync.Mutex
-	iterationFrom int // the step at which the iteration under way began
+	sharesEnv       bool // evaluations use the envs that train
+	argsChooseLevel bool // telling the evaluation's env a step would undo its arguments
+	restarting      sync.Mutex
+	iterationFrom   int // the step at which the iteration under way began
 }
 
 // runState is the loop's own part of a checkpoint.
@@ -131,6 +132,9 @@ func (r *run) open(ctx context.Context) error {
 		err = r.addDemos(ctx)
 	}
 	if err != nil {
+		return err
+	}
+	if err := r.findLevel(ctx); err != nil {
 		return err
 	}
 	return r.openVariant(ctx)

@@ -7,6 +7,7 @@ import contextlib
 import hashlib
 import hmac
 import ipaddress
+import secrets
 import signal
 import socket
 import ssl
@@ -37,7 +38,8 @@ _SEED_BYTES = 9
 # How the messages begin after which a worker leaves.
 _LAST = tuple(Encoder().encode(kind, None)[:-1] for kind in ("close", "error"))
 # How the messages begin that may hold the server's arguments.
-_TELLING = tuple(Encoder().encode(kind, None)[:-1] for kind in ("open", "error"))
+_TELLING = tuple(Encoder().encode(kind, None)[:-1] for kind in ("open", "error", "attributes"))
+_DIGEST_KEY = secrets.token_bytes()  # so that a client cannot guess a value by its digest
 
 
 def _start_worker() -> Child:
@@ -168,7 +170,7 @@ async def _relay(client: ServerConnection, granted: dict[str, Any], offer: Offer
                 await asyncio.wait([reply, gone], return_when=asyncio.FIRST_COMPLETED)
                 if not reply.done():
                     await call(threads, worker.stop)
-                await client.send(_for_client(await reply, offer, granted["evaluation"]))
+                await client.send(_for_client(await reply, offer))
                 if reply.result().startswith(_LAST):
                     await call(threads, worker.wait, _CLOSE_SECONDS)
                     return
@@ -177,21 +179,31 @@ async def _relay(client: ServerConnection, granted: dict[str, Any], offer: Offer
             await call(threads, worker.close)
 
 
-def _for_client(reply: bytes, offer: Offer, evaluation: bool) -> bytes:
+def _for_client(reply: bytes, offer: Offer) -> bytes:
     """Return a worker's reply without the values that must stay on this server."""
     if not reply.startswith(_TELLING):
         return reply
     kind, body = decode(reply)
+    if kind == "attributes":
+        return Encoder().encode(kind, {_keyed_path(p, offer): _keyed(d) for p, d in body.items()})
     public = _redact.env(body) if kind == "open" else dict(body)
     for key in public.keys() & {"message", "traceback", "goals_lack"}:
         public[key] = offer.redact(public[key] or "")
     if "warnings" in public:
         public["warnings"] = [offer.redact(warning) for warning in public["warnings"]]
-    if evaluation and offer.eval_args and "requests" in public:  # a curriculum would override those
-        public["requests"] = [name for name in public["requests"] if name != "training_step"]
     if public.get("message") != body.get("message"):
         print(f"a client got this error, redacted: {body['message']}", file=sys.stderr, flush=True)
     return Encoder().encode(kind, public)
+
+
+def _keyed(text: str) -> str:
+    return hmac.new(_DIGEST_KEY, text.encode(), "sha256").hexdigest()[:16]
+
+
+def _keyed_path(path: str, offer: Offer) -> str:
+    """Hide the path of an attribute, which may quote a dict's keys, but for an argument's name."""
+    name = path.rpartition(".")[2].strip("_").lower()
+    return f"{_keyed(path)}.{name if name in map(str.lower, offer.eval_args) else ''}"
 
 
 def _exchange(worker: Child, request: bytes) -> bytes:

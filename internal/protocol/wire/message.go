@@ -20,12 +20,13 @@ const (
 	TypeProbe         Type = "probe"
 	TypeTrace         Type = "trace"
 	TypeTrainingStep  Type = "training_step"
+	TypeAttributes    Type = "attributes"
 	TypeComputeReward Type = "compute_reward"
 	TypeClose         Type = "close"
 	TypeError         Type = "error"
 )
 
-var types = []Type{TypeStep, TypeReset, TypeOpen, TypeRender, TypeProbe, TypeTrace, TypeTrainingStep, TypeComputeReward, TypeClose, TypeError}
+var types = []Type{TypeStep, TypeReset, TypeOpen, TypeRender, TypeProbe, TypeTrace, TypeTrainingStep, TypeAttributes, TypeComputeReward, TypeClose, TypeError}
 
 // Open is the first request.
 type Open struct {

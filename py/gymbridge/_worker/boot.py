@@ -13,7 +13,7 @@ PACKAGE = "_gymbridge"
 MODULES = (
     *("protocol", "wire", "request", "spaces", "values", "masks", "arguments", "finder"),
     *("wrappers", "layers", "seeding", "builder", "atari", "pools", "batch", "loader", "probe"),
-    *("infos", "goals", "host", "serve"),
+    *("attributes", "infos", "goals", "host", "serve"),
 )
 THREAD_SETTINGS = (
     "OMP_NUM_THREADS",

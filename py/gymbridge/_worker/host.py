@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from . import arguments, layers, probe, seeding
+from . import arguments, attributes, layers, probe, seeding
 from .batch import Batch, is_batch
 from .goals import Goals
 from .loader import HEADLESS_FIX, Source
@@ -82,6 +82,7 @@ class Host:
         useful = {
             "compute_reward": self._goals.usable,
             "training_step": any(self._curricula),
+            "attributes": any(self._curricula),
             "probe": len(self._envs) > 1 and not source.is_stock,
             "trace": not batch and not source.is_stock and source.is_one_task,
         }
@@ -242,6 +243,9 @@ class Host:
             for method in methods:
                 method(step)
         self._index, self._during = None, "step"
+
+    def attributes(self) -> dict[str, str]:
+        return attributes.digests(self._envs[0])
 
     def compute_reward(self, pairs: Any) -> dict[str, Any]:
         self._index, self._during = 0, "compute_reward"
