@@ -152,7 +152,7 @@ def test_only_what_the_command_cannot_carry_is_pickled():
     others = {"more": plain["c"] + [1], "nan": np.nan, "huge": 1 << 70, "b": b"x"}
     shown = objects.take({**plain, **others})
     assert {path for path, _, _ in objects.entries} == {(name,) for name in others}
-    assert shown["c"] == plain["c"]
+    assert shown["c"] == {"$list": plain["c"]}
     subprocess.run([sys.executable, "-c", "", f"--set=env_args={literal(shown, '')}"], check=True)
 
 
