@@ -41,7 +41,7 @@ func giveEachEnvAReplayHead(f *File) error {
 
 func fromVersion2(f *File) error {
 	f.Omit("learner.agent.action_limit") // every agent used the whole of its bounds
-	f.Omit("learner.replay.infos") // hindsight kept none
+	f.Omit("learner.replay.infos")       // hindsight kept none
 	return indexOneHotCodes(f)
 }
 
