@@ -54,6 +54,8 @@ type learner struct {
 
 	failures int
 	failing  health.Symptom
+	// gradients are the sizes of the latest natural gradients, for robust_reward.
+	gradients pg.Moments
 
 	differentiate, fisher *algos.Update
 	// vector is what fisher multiplies, and direction the natural gradient.
@@ -137,6 +139,9 @@ func (l *learner) trace() (err error) {
 func (l *learner) State() algos.State {
 	state := l.Learner.State().Add("baseline", l.baseline.State()).
 		Add("line_search", algos.State{"failures": &l.failures, "failing": &l.failing})
+	if l.cfg.RobustReward {
+		state["gradient_scale"] = &l.gradients
+	}
 	if l.sde != nil {
 		state.Add("sde", l.sde.State())
 	}
@@ -217,6 +222,9 @@ func (l *learner) lineSearch(curvature float64, before pg.Score) (search, error)
 	if !floats.Finite(step) {
 		return search{before, 0, "the natural gradient is zero or not finite"}, nil
 	}
+	if l.cfg.RobustReward {
+		step *= l.relativeSize(math.Sqrt(curvature) * l.AdvantageUnit())
+	}
 	params, failure := l.Pi.Params.Values, ""
 	copy(l.oldParams, params)
 	for backtracks := range l.cfg.LineSearchMaxIter {
@@ -238,6 +246,14 @@ func (l *learner) lineSearch(curvature float64, before pg.Score) (search, error)
 		step *= l.cfg.LineSearchShrinkingFactor
 	}
 	return search{before, l.cfg.LineSearchMaxIter, failure}, nil
+}
+
+// relativeSize returns 1 unless a natural gradient is much smaller than recent ones. If every update
+// took a step of the same length, the many rollouts without a rare event would outvote those with one.
+func (l *learner) relativeSize(size float64) float64 {
+	const updates, slack = 20, 1.5
+	l.gradients.Add([]float32{float32(size)}, updates)
+	return min(1, slack*size/math.Hypot(l.gradients.Mean, l.gradients.Std()))
 }
 
 func (l *learner) reportSearch(backtracks int, failure string) {

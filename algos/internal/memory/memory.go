@@ -4,12 +4,15 @@ package memory
 import (
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/envs"
 )
+
+// copies of each unit are kept: the values and gradients of two networks, and one more forward pass.
+const copies = 5
 
 // BytesPerRow estimates what each row of a batch takes in an update of the
 // agent's network and its critics.
 func BytesPerRow(network nn.Network, s algos.Settings) float64 {
-	const copies = 5 // the values and gradients of two networks, and one more forward pass
 	inputs, units, _ := network.Shape()
 	if layered, ok := network.(*nn.Layered); ok {
 		_, signature := layered.Function()
@@ -33,4 +36,20 @@ func sum(widths []int) (total int) {
 		total += width
 	}
 	return total
+}
+
+// LeastBytesPerRow is a lower bound of [BytesPerRow] that needs no network. The initial
+// weights of a huge one take seconds to draw, so a learner tries this bound first.
+func LeastBytesPerRow(env envs.Spec) float64 {
+	outputs := 0.0
+	for _, options := range env.Action.Options() {
+		outputs += float64(options)
+	}
+	inputs := float64(env.Observation.Size())
+	for _, leaf := range env.Observation.Leaves() {
+		for i := 0; (leaf.Kind == envs.KindDiscrete || leaf.Kind == envs.KindMultiDiscrete) && i < leaf.Size(); i++ {
+			inputs += float64(leaf.Choices(i) - 1)
+		}
+	}
+	return 4 * (inputs + copies*outputs)
 }

@@ -52,6 +52,12 @@ func New(env envs.Vector, design agent.Design, s algos.OffPolicySettings, opts a
 	if s.NormalizeByReturn && !s.NormalizeReward {
 		return nil, errors.New("normalize_by_return acts only with normalize_reward=true; set that, or leave it out")
 	}
+	fit := func(bytesPerRow float64) error {
+		return sysmem.Fit(float64(s.BatchSize)*bytesPerRow, fmt.Sprintf("a batch of %d rows", s.BatchSize), conformance.Remedy(env.Spec(), "lower batch_size, or narrow net_arch"))
+	}
+	if err := fit(memory.LeastBytesPerRow(env.Spec())); err != nil {
+		return nil, err
+	}
 	c, err := algos.NewCollector(env, design, s.Settings, opts)
 	if err != nil {
 		return nil, err
@@ -59,7 +65,7 @@ func New(env envs.Vector, design agent.Design, s algos.OffPolicySettings, opts a
 	c.KeepOnGPU()
 	replay, err := algos.NewReplay(c, s.BufferSize)
 	if err == nil {
-		err = sysmem.Fit(float64(s.BatchSize)*memory.BytesPerRow(c.Agent.Network(), s.Settings), fmt.Sprintf("a batch of %d rows", s.BatchSize), conformance.Remedy(env.Spec(), "lower batch_size, or narrow net_arch"))
+		err = fit(memory.BytesPerRow(c.Agent.Network(), s.Settings))
 	}
 	l := &Learner{Collector: c, settings: s, Replay: replay, spec: env.Spec(), envs: env.Len()}
 	if err == nil {

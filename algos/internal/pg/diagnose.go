@@ -68,7 +68,10 @@ func (l *Learner) checkPolicy(u Outcome, kl, spreadLeft float64) {
 		stepSize = "learning_rate or target_kl"
 	}
 	// A policy that has settled, or whose schedule has run out, rightly stands still.
-	stalled := s.Rewarded && kl < 1e-10 && !u.Refused && spreadLeft > 0.5 && l.Progress() < 0.9
+	// So does one whose episodes have all become equally good.
+	_, advantageStd := floats.MeanStd(l.Advantages)
+	converged := l.settings.RobustReward && advantageStd < 0.01
+	stalled := s.Rewarded && !converged && kl < 1e-10 && !u.Refused && spreadLeft > 0.5 && l.Progress() < 0.9
 	if !stalled {
 		s.LastMoved = l.Steps()
 	}

@@ -47,12 +47,18 @@ type Learner struct {
 func New(design agent.Design, env envs.Vector, s algos.OnPolicySettings, steps int, opts algos.Options) (*Learner, error) {
 	spec := env.Spec()
 	design.Head, design.IgnoreMask = cmp.Or(design.Head, headFor(spec.Action)), !s.ActionMask
+	fit := func(bytesPerStep float64) error {
+		rows := float64(steps) * float64(env.Len())
+		return sysmem.Fit(rows*bytesPerStep, fmt.Sprintf("a rollout of %.0f steps", rows), conformance.Remedy(spec, "lower n_steps or envs, or narrow net_arch"))
+	}
+	if err := fit(memory.LeastBytesPerRow(spec)); err != nil {
+		return nil, err
+	}
 	c, err := algos.NewCollector(env, design, s.Settings, opts)
 	if err != nil {
 		return nil, err
 	}
-	rows := float64(steps) * float64(env.Len())
-	if err := sysmem.Fit(rows*bytesPerStep(c, s.Settings, design.Memory.Size()), fmt.Sprintf("a rollout of %.0f steps", rows), conformance.Remedy(spec, "lower n_steps or envs, or narrow net_arch")); err != nil {
+	if err := fit(bytesPerStep(c, s.Settings, design.Memory.Size())); err != nil {
 		c.Close()
 		return nil, err
 	}

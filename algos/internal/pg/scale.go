@@ -86,3 +86,11 @@ func (l *Learner) scaleAdvantages() {
 	l.advantages.Add(l.Advantages, rolloutsRemembered)
 	kernel.Scale(l.Advantages, float32(1/l.advantages.Std()))
 }
+
+// AdvantageUnit returns what robust_reward has divided the advantages by, if it standardises them.
+func (l *Learner) AdvantageUnit() float64 {
+	if l.advantages.Batches == 0 {
+		return 1
+	}
+	return l.advantages.Std()
+}

@@ -2,6 +2,7 @@ reference:
   steps: 1_000_000
 general:
   learning_starts: 10_000
+  preactivation_coef: 1e-3
   robust_obs: true
 other_envs:
   robust_reward: true
@@ -12,6 +13,8 @@ other_envs:
   her: auto
   normalize_obs: true
   normalize_reward: true
+Pendulum, HalfCheetah:
+  preactivation_coef: 0
 Pendulum:
   steps: 20_000
   learning_rate: 1e-3
