@@ -85,6 +85,9 @@ func TestGPULearnsAsTheCPUDoes(t *testing.T) {
 		variant{"dqn", "dueling=true double_q=true prioritized_replay=true", withMasks},
 		variant{"dqn", "n_steps=3", catch(1)},
 		variant{"dqn", "scale_images=true", catch(2)},
+		variant{"dqn", "scale_images=true robust_obs=true", catch(2)},
+		variant{"td7", "normalize_reward=true robust_reward=true", box},
+		variant{"tqc", "normalize_reward=true robust_reward=true", box},
 		variant{"c51", "normalize_obs=true", catch(3)},
 	)
 	for _, v := range variants {

@@ -107,7 +107,7 @@ func TestWideBoundsAreNarrowedOnlyIfTheyStandForNoLimit(t *testing.T) {
 	wide := envs.Box([]float64{-1000}, []float64{1000})
 	forEach(t, []string{"ppo", "td3"}, func(t *testing.T, name string) {
 		for _, size := range []float64{0.5, 500} {
-			l := newSmall(t, name, algotest.Task{Action: wide, Reward: aimsAt(size), Length: 4}.Open(t, 2), steps, robust(name)+"learning_rate=0.002")
+			l := newSmall(t, name, algotest.Task{Action: wide, Reward: aimsAt(size), Length: 4}.Open(t, 2), steps, robust(name)+map[string]string{"td3": "learning_rate=0.002"}[name])
 			notes := strings.Join(algotest.Train(t, l, steps).Notes, "")
 			if narrowed := strings.Contains(notes, "find_action_range"); narrowed != (size < 1) {
 				t.Errorf("with best actions of ±%v, the notes are %q", size, notes)
