@@ -20,8 +20,8 @@ _RULE = json.loads(resources.files(__package__).joinpath("_redact.json").read_te
 class _Exposure(enum.IntEnum):
     """How much a value's name lets it show."""
 
-    DESCRIPTIVE = 0
-    HARMLESS = 1
+    HARMLESS = 0
+    QUANTITY = 1
     PRIVATE = 2
     SECRET = 3
 
@@ -39,11 +39,10 @@ def _within(outer: _Exposure, name: str) -> _Exposure:
     words = _words(name)
     if outer is _Exposure.SECRET or _matches("secret_name", words):
         return _Exposure.SECRET
-    if outer is _Exposure.PRIVATE:
+    is_private = _matches("private_name", words) and not _matches("ordinary_name", words)
+    if outer is not _Exposure.HARMLESS or not is_private:
         return outer
-    if _matches("descriptive_name", words):
-        return _Exposure.DESCRIPTIVE
-    return _Exposure.PRIVATE if _matches("private_name", words) else _Exposure.HARMLESS
+    return _Exposure.QUANTITY if _matches("quantity_name", words) else _Exposure.PRIVATE
 
 
 def allows(name: str, value: Any) -> bool:
@@ -55,12 +54,9 @@ def _allows(exposure: _Exposure, value: Any) -> bool:
     if value is None or isinstance(value, bool):
         return True
     if isinstance(value, int | float):
-        if exposure >= _Exposure.PRIVATE:
-            return exposure is _Exposure.PRIVATE and abs(value) <= _RULE["largest_private_integer"]
-        unlimited = exposure is _Exposure.DESCRIPTIVE or isinstance(value, float)
-        return unlimited or abs(value) <= _RULE["largest_integer"]
+        return _allows_number(exposure, value)
     if isinstance(value, str):
-        return not value or (exposure < _Exposure.PRIVATE and _is_plain(value))
+        return not value or (exposure is _Exposure.HARMLESS and _is_plain(value))
     if isinstance(value, list | tuple):
         following = exposure
         for item in value:
@@ -72,19 +68,43 @@ def _allows(exposure: _Exposure, value: Any) -> bool:
     if isinstance(value, dict) and list(value) in (["$list"], ["$tuple"]):
         return _allows(exposure, *value.values())
     return isinstance(value, dict) and all(
-        exposure < _Exposure.PRIVATE
+        exposure is _Exposure.HARMLESS
         and _matches("plain_key", str(key))
-        and not _matches("secret_text", str(key))
+        and not _looks_secret(str(key))
         and _allows(_within(exposure, str(key)), item)
         for key, item in value.items()
     )
 
 
+def _allows_number(exposure: _Exposure, number: float) -> bool:
+    if exposure is _Exposure.HARMLESS:
+        return isinstance(number, float) or abs(number) <= _RULE["largest_integer"]
+    limit = "largest_private_quantity" if exposure is _Exposure.QUANTITY else "largest_private_number"
+    return exposure is not _Exposure.SECRET and abs(number) <= _RULE[limit]
+
+
+def _looks_secret(text: str) -> bool:
+    sounds = re.sub(_RULE["digraph"], "t", text)
+    return _matches("secret_text", text) or _matches("consonants", sounds)
+
+
 def _is_plain(text: str) -> bool:
-    if _matches("secret_text", text):
+    if _looks_secret(text):
         return False
-    is_words = len(text) <= _RULE["longest_text"] and _matches("plain_text", text)
-    return _matches("placeholder", text) or (is_words and not _matches("secret_name", _words(text)))
+    if _matches("placeholder", text) or _matches("plain_text", text):
+        return True
+    return _is_words(text) and not _matches("secret_name", _words(text))
+
+
+def _is_words(text: str) -> bool:
+    stem = re.sub(_RULE["file_extension"], "", text)
+    parts, is_file = re.split("[_ -]", stem), stem != text
+    is_short = len(parts) <= _RULE["most_words"] and len(text) <= _RULE["longest_text"]
+    is_phrase = len(text) <= _RULE["longest_phrase"] and (is_file or _matches("common_word", _words(text)))
+    others = [part for part in parts if not _matches("plain_word", part)]
+    if len(others) > 1 or not (is_short or is_phrase):
+        return False
+    return all(_matches("code_word", w) or (is_file and _matches("file_word", w)) for w in others)
 
 
 def args(own: Mapping[str, Any]) -> dict[str, Any]:

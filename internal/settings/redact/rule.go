@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -21,20 +22,36 @@ type patterns struct {
 	SecretName *regexp.Regexp `json:"secret_name"`
 	// Under a PrivateName, small numbers are allowed too, as in keys=3.
 	PrivateName *regexp.Regexp `json:"private_name"`
-	// A DescriptiveName, such as key_color, is harmless although it looks private.
-	DescriptiveName *regexp.Regexp `json:"descriptive_name"`
-	// Text must match PlainText and the key of a map PlainKey. Neither may match SecretText.
-	PlainText  *regexp.Regexp `json:"plain_text"`
-	PlainKey   *regexp.Regexp `json:"plain_key"`
+	// A private name that is a QuantityName too, such as server_rate, allows larger numbers.
+	QuantityName *regexp.Regexp `json:"quantity_name"`
+	// An OrdinaryName, such as filter_keys, is harmless although it looks private.
+	OrdinaryName *regexp.Regexp `json:"ordinary_name"`
+	// Text must match PlainText, or consist of PlainWords. One word may be a CodeWord, such as UR5e.
+	PlainText *regexp.Regexp `json:"plain_text"`
+	PlainWord *regexp.Regexp `json:"plain_word"`
+	CodeWord  *regexp.Regexp `json:"code_word"`
+	// Before a FileExtension, that word may also be a FileWord, such as prices2020.
+	FileWord      *regexp.Regexp `json:"file_word"`
+	FileExtension *regexp.Regexp `json:"file_extension"`
+	// A file name, or text with a CommonWord, is unlikely to be a passphrase, so it may be as long as LongestPhrase.
+	CommonWord *regexp.Regexp `json:"common_word"`
+	// The key of a map must match PlainKey.
+	PlainKey *regexp.Regexp `json:"plain_key"`
+	// No text or key may match SecretText, or have a run of Consonants, in which a Digraph counts as one.
 	SecretText *regexp.Regexp `json:"secret_text"`
+	Consonants *regexp.Regexp `json:"consonants"`
+	Digraph    *regexp.Regexp `json:"digraph"`
 	// A Placeholder stands in a config for a pickled Python object.
 	Placeholder *regexp.Regexp `json:"placeholder"`
 	// The name of an argument must be an Identifier.
 	Identifier *regexp.Regexp `json:"identifier"`
 
-	LongestText           int     `json:"longest_text"`
-	LargestPrivateInteger float64 `json:"largest_private_integer"`
-	LargestInteger        float64 `json:"largest_integer"`
+	LongestText            int     `json:"longest_text"`
+	MostWords              int     `json:"most_words"`
+	LongestPhrase          int     `json:"longest_phrase"`
+	LargestPrivateNumber   float64 `json:"largest_private_number"`
+	LargestPrivateQuantity float64 `json:"largest_private_quantity"`
+	LargestInteger         float64 `json:"largest_integer"`
 }
 
 var rule = sync.OnceValue(func() (p patterns) {
@@ -47,6 +64,7 @@ var rule = sync.OnceValue(func() (p patterns) {
 var (
 	wordStart = regexp.MustCompile(`[A-Z][a-z]`)
 	word      = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`)
+	separator = regexp.MustCompile(`[_ -]`)
 )
 
 // words splits snake_case, camelCase and APIKey alike. It returns the words in
@@ -59,8 +77,8 @@ func words(name string) string {
 type exposure int
 
 const (
-	descriptive exposure = iota
-	harmless
+	harmless exposure = iota
+	quantity
 	private
 	secret
 )
@@ -71,14 +89,12 @@ func (e exposure) within(name string) exposure {
 	switch {
 	case e == secret || r.SecretName.MatchString(name):
 		return secret
-	case e == private:
-		return private
-	case r.DescriptiveName.MatchString(name):
-		return descriptive
-	case r.PrivateName.MatchString(name):
-		return private
+	case e != harmless || !r.PrivateName.MatchString(name) || r.OrdinaryName.MatchString(name):
+		return e
+	case r.QuantityName.MatchString(name):
+		return quantity
 	}
-	return harmless
+	return private
 }
 
 // Allows reports whether the value of the argument called name may leave the run's
@@ -94,7 +110,7 @@ func (e exposure) allows(value any) bool {
 	case float64:
 		return e.allowsNumber(value, false)
 	case string:
-		return value == "" || e < private && isPlain(value)
+		return value == "" || e == harmless && isPlain(value)
 	case []any:
 		next := e
 		for _, item := range value {
@@ -111,7 +127,7 @@ func (e exposure) allows(value any) bool {
 			if len(value) == 1 && (key == "$list" || key == "$tuple") { // a type tag
 				return e.allows(item)
 			}
-			if e >= private || !rule().PlainKey.MatchString(key) || rule().SecretText.MatchString(key) || !e.within(key).allows(item) {
+			if e != harmless || !rule().PlainKey.MatchString(key) || looksSecret(key) || !e.within(key).allows(item) {
 				return false
 			}
 		}
@@ -126,15 +142,36 @@ func (e exposure) allowsNumber(x float64, isInteger bool) bool {
 	case secret:
 		return false
 	case private:
-		return math.Abs(x) <= rule().LargestPrivateInteger
+		return math.Abs(x) <= rule().LargestPrivateNumber
+	case quantity:
+		return math.Abs(x) <= rule().LargestPrivateQuantity
 	}
-	return e == descriptive || !isInteger || math.Abs(x) <= rule().LargestInteger
+	return !isInteger || math.Abs(x) <= rule().LargestInteger
+}
+
+func looksSecret(text string) bool {
+	r := rule()
+	return r.SecretText.MatchString(text) || r.Consonants.MatchString(r.Digraph.ReplaceAllString(text, "t"))
 }
 
 func isPlain(text string) bool {
 	r := rule()
-	if r.SecretText.MatchString(text) {
+	if looksSecret(text) {
 		return false
 	}
-	return r.Placeholder.MatchString(text) || len(text) <= r.LongestText && r.PlainText.MatchString(text) && !r.SecretName.MatchString(words(text))
+	return r.Placeholder.MatchString(text) || r.PlainText.MatchString(text) || isWords(text) && !r.SecretName.MatchString(words(text))
+}
+
+// isWords reports whether text is a few words, or the name of a data file.
+func isWords(text string) bool {
+	r := rule()
+	stem := r.FileExtension.ReplaceAllString(text, "")
+	parts, isFile := separator.Split(stem, -1), stem != text
+	isShort := len(parts) <= r.MostWords && len(text) <= r.LongestText
+	isPhrase := len(text) <= r.LongestPhrase && (isFile || r.CommonWord.MatchString(words(text)))
+	others := slices.DeleteFunc(parts, r.PlainWord.MatchString)
+	if len(others) > 1 || !isShort && !isPhrase {
+		return false
+	}
+	return len(others) == 0 || r.CodeWord.MatchString(others[0]) || isFile && r.FileWord.MatchString(others[0])
 }
