@@ -60,7 +60,7 @@ func (r *run) addDemos(ctx context.Context) error {
 	if r.state.DemoReturn = data.MeanReturn(); r.state.DemoReturn != nil {
 		outcome = ", and a mean return of " + digits.Return(*r.state.DemoReturn)
 	}
-	r.logf("The demonstrations have %d steps (episodes: %d)%s", data.Steps(), data.CountEpisodes(), outcome)
+	r.logf("The demonstrations have %s%s", data.Size(), outcome)
 	return nil
 }
 

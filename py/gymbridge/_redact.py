@@ -79,7 +79,9 @@ def _allows(exposure: _Exposure, value: Any) -> bool:
 def _allows_number(exposure: _Exposure, number: float) -> bool:
     if exposure is _Exposure.HARMLESS:
         return isinstance(number, float) or abs(number) <= _RULE["largest_integer"]
-    limit = "largest_private_quantity" if exposure is _Exposure.QUANTITY else "largest_private_number"
+    limit = (
+        "largest_private_quantity" if exposure is _Exposure.QUANTITY else "largest_private_number"
+    )
     return exposure is not _Exposure.SECRET and abs(number) <= _RULE[limit]
 
 
@@ -100,7 +102,9 @@ def _is_words(text: str) -> bool:
     stem = re.sub(_RULE["file_extension"], "", text)
     parts, is_file = re.split("[_ -]", stem), stem != text
     is_short = len(parts) <= _RULE["most_words"] and len(text) <= _RULE["longest_text"]
-    is_phrase = len(text) <= _RULE["longest_phrase"] and (is_file or _matches("common_word", _words(text)))
+    is_phrase = len(text) <= _RULE["longest_phrase"] and (
+        is_file or _matches("common_word", _words(text))
+    )
     others = [part for part in parts if not _matches("plain_word", part)]
     if len(others) > 1 or not (is_short or is_phrase):
         return False

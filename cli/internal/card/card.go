@@ -87,10 +87,12 @@ func Write(dir string, c Content, force bool) (*Report, error) {
 		}
 	}
 	notes := slices.Concat(c.Notes, p.notes())
-	if curve, err := drawCurve(c.Run, p.Config.Algo+" on "+p.Name()); err != nil {
-		notes = append(notes, fmt.Sprintf("the card has no curve: %v", err))
-	} else {
-		files[runfolder.Curve], p.Curve = curve, runfolder.Curve
+	if !p.Cloned() { // a clone plays no episodes in training
+		if curve, err := drawCurve(c.Run, p.Config.Algo+" on "+p.Name()); err != nil {
+			notes = append(notes, fmt.Sprintf("the card has no curve: %v", err))
+		} else {
+			files[runfolder.Curve], p.Curve = curve, runfolder.Curve
+		}
 	}
 	if files[readmeFile], err = p.render(); err != nil {
 		return nil, err

@@ -21,6 +21,8 @@ type Report struct {
 	Notes []string `json:"notes,omitempty"`
 	// Files lists the paths written.
 	Files []string `json:"files,omitempty"`
+
+	aliases []alias
 }
 
 // Env compares the runs on one env.
@@ -126,7 +128,7 @@ func Run(dirs []string, opts Options) (*Report, error) {
 	if err := by.Check(); err != nil {
 		return nil, err
 	}
-	found := search{visited: map[string]bool{}, frameSkip: opts.FrameSkip, aliases: map[string]string{}}
+	found := search{visited: map[string]bool{}, frameSkip: opts.FrameSkip}
 	for _, dir := range dirs {
 		if err := found.start(dir); err != nil {
 			return nil, err
@@ -143,7 +145,7 @@ func Run(dirs []string, opts Options) (*Report, error) {
 			"(%s and %s) or Stable-Baselines3 monitor.csv files", dirs, runfolder.Config, runfolder.Metrics)
 		return nil, wrongCall(strings.Join(append([]string{problem}, found.notes...), "\n"))
 	}
-	report := &Report{Notes: found.notes}
+	report := &Report{Notes: found.notes, aliases: found.aliases}
 	report.Notes = append(report.Notes, unifyFiles(found.runs)...)
 	report.Notes = append(report.Notes, nameFamilies(found.runs)...)
 	nameWrappers(found.runs)

@@ -142,6 +142,29 @@ func TestAReportShowsNoPrivateValueOrFolder(t *testing.T) {
 	}
 }
 
+func TestAReportSaysWhereEachWithheldValueIs(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for dir, data := range map[string]string{"a": "prices_2020.csv", "b": "/data/b.csv", "data=marmot99": "marmot99"} {
+		fakeRun{dir, "algo: ppo\nenv_args: {api_key: same, data: " + data + "}", 100, false}.save(t)
+	}
+	report := must(Run([]string{"."}, Options{Measure: Measure{By: ByReturn}}))
+	var printed strings.Builder
+	if err := report.Print(&printed); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{
+		"data=prices_2020.csv:", "REDACTED-2 is the value of data in " + filepath.Join("b", "config.yaml"),
+		"REDACTED-3 is the value of data in " + filepath.Join("data=marmot99", "config.yaml"),
+	} {
+		if text := printed.String(); !strings.Contains(text, want) || strings.Contains(text, "REDACTED-1") {
+			t.Errorf("want %q, and nothing on the key that all runs share, in\n%s", want, text)
+		}
+	}
+	if text := report.markdown(); strings.Count(text, "is the value of data in") != 2 || strings.Contains(text, "marmot") {
+		t.Error(text)
+	}
+}
+
 func TestAFailedEvaluationNeverOutranksAWholeOne(t *testing.T) {
 	t.Chdir(t.TempDir())
 	saveSeeds(t, "ppo", 499, 499, 499, 499)

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
@@ -15,7 +17,7 @@ import (
 
 // withhold replaces the values in a config that a report may not show. Equal values
 // get the same alias, so that groups stay as they are.
-func (s *search) withhold(config map[string]any) {
+func (s *search) withhold(dir string, config map[string]any) {
 	all := []any{config["env_args"], config["eval_env_args"], config["reset_options"]}
 	wrappers, _ := config["wrappers"].([]any)
 	for _, item := range wrappers {
@@ -28,24 +30,53 @@ func (s *search) withhold(config map[string]any) {
 		args, _ := args.(map[string]any)
 		for _, name := range slices.Sorted(maps.Keys(args)) {
 			if !redact.Allows(name, args[name]) {
-				args[name] = s.alias(args[name])
+				args[name] = s.alias(dir, name, args[name])
 			}
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		text, isText := config[key].(string)
 		if _, err := settings.Of(&experiment.Config{}).Find(key); isText && err != nil && !redact.Allows(key, text) { // of the learner
-			config[key] = s.alias(text)
+			config[key] = s.alias(dir, key, text)
 		}
 	}
 }
 
-func (s *search) alias(value any) string {
-	key := spell(value)
-	if s.aliases[key] == "" {
-		s.aliases[key] = fmt.Sprintf("%s-%d", redact.Mark, len(s.aliases)+1)
+// alias stands in for a private value. The first run with that value has it in the file config, under name.
+type alias struct {
+	mark, config, name string
+	value              any
+}
+
+func (s *search) alias(dir, name string, value any) string {
+	i := slices.IndexFunc(s.aliases, func(a alias) bool { return spell(a.value) == spell(value) })
+	if i < 0 {
+		i = len(s.aliases)
+		s.aliases = append(s.aliases, alias{fmt.Sprintf("%s-%d", redact.Mark, i+1), filepath.Join(dir, runfolder.Config), name, value})
 	}
-	return s.aliases[key]
+	return s.aliases[i].mark
+}
+
+var aliasMark = regexp.MustCompile(redact.Mark + `-\d+`)
+
+// legend says where to find the value of each alias that text shows. The name of an earlier
+// release's sweep folder may spell out a private value, which a legend that is to be shared leaves out.
+func (r *Report) legend(text string, shared bool) (notes []string) {
+	shown := aliasMark.FindAllString(text, -1)
+	var private []envs.Args
+	for _, a := range r.aliases {
+		private = append(private, envs.Args{a.name: a.value})
+	}
+	for _, a := range r.aliases {
+		if !slices.Contains(shown, a.mark) {
+			continue
+		}
+		if stem, values, hasValues := strings.Cut(a.config, "="); shared && hasValues {
+			a.config = stem + "=" + redact.Text(values, private...)
+		}
+		notes = append(notes, fmt.Sprintf("%s is the value of %s in %s.", a.mark, a.name, a.config))
+	}
+	return notes
 }
 
 // shortPath returns the least of a path's end that tells it from the others.

@@ -27,7 +27,7 @@ func (s *search) readRunFolder(dir string) error {
 		s.note("Skipped %s: no %s beside it names an algo and an env.", filepath.Join(dir, runfolder.Metrics), runfolder.Config)
 		return nil
 	}
-	s.withhold(config)
+	s.withhold(dir, config)
 	run := &Member{Dir: dir, env: env, algo: strings.ToLower(algo), Seed: spell(config["seed"]), args: argsOf(env, config), settings: settingsOf(algo, config)}
 	run.wrappers, run.ignored = wrappersOf(config), ignoredOf(algo, config)
 	for key := range quietDefaults {

@@ -22,7 +22,7 @@ type search struct {
 	frameSkip int
 	atari     []string
 	// aliases has what stands in for each private value.
-	aliases map[string]string
+	aliases []alias
 }
 
 func (s *search) note(format string, args ...any) {

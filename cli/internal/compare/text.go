@@ -32,10 +32,10 @@ func (r *Report) Print(w io.Writer) error {
 		}
 		notes(e.Notes)
 	}
-	if len(r.Notes) > 0 {
+	if last := slices.Concat(r.Notes, r.legend(out.String(), false)); len(last) > 0 {
 		out.WriteString("\n")
+		notes(last)
 	}
-	notes(r.Notes)
 	if len(r.Files) > 0 {
 		fmt.Fprintf(&out, "\nWrote %s, with CSV files and charts beside it.\n", tables.Printable(r.Files[len(r.Files)-1]))
 	}
@@ -62,6 +62,10 @@ func (r *Report) markdown() string {
 		for _, name := range e.charts {
 			fmt.Fprintf(&out, "\n![Learning curves](%s)\n", name)
 		}
+	}
+	if legend := r.legend(out.String(), true); len(legend) > 0 {
+		out.WriteString("\n## Private values\n")
+		notes(legend)
 	}
 	return out.String()
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -67,6 +68,18 @@ func TestNamesAndReportsWithholdPrivateValues(t *testing.T) {
 	for _, text := range texts {
 		if strings.Contains(text, "hunter") {
 			t.Errorf("the key is in\n%s", text)
+		}
+	}
+	if log := sweep.stderr.String(); !strings.Contains(log, "each run's config.yaml has its value") {
+		t.Errorf("the sweep does not say where the key is:\n%s", log)
+	}
+	places := regexp.MustCompile(`REDACTED-(\d) is the value of env_args.api_key in \S*(trial-\d-seed\d)`).FindAllStringSubmatch(study.stdout.String(), -1)
+	if len(places) == 0 {
+		t.Errorf("the study does not say where the key is:\n%s", study.stdout.String())
+	}
+	for _, place := range places {
+		if !strings.Contains(read(t, dir, "t", "trials", place[2], "config.yaml"), "hunter"+place[1]) {
+			t.Errorf("it is not true that %s", place[0])
 		}
 	}
 }

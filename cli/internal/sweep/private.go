@@ -2,11 +2,17 @@ package sweep
 
 import (
 	"errors"
+	"fmt"
+	"io"
+	"maps"
 	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings/redact"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -31,6 +37,21 @@ func Shown(algo, key, value string) string {
 		value = field.String()
 	}
 	return withoutListTags(value)
+}
+
+// noteWithheld tells where the grid values are that the runs' names leave out.
+func noteWithheld(log io.Writer, runs []*Run) {
+	keys := map[string]bool{}
+	for _, r := range runs {
+		for key, shown := range r.Settings {
+			if strings.Contains(shown, redact.Mark) {
+				keys[key] = true
+			}
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		fmt.Fprintf(log, "note: %s may be private, so it appears as %s; each run's %s has its value\n", key, redact.Mark, runfolder.Config)
+	}
 }
 
 // Difference says that a folder has one value of a setting, and not the one that is asked for.

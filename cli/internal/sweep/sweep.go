@@ -83,6 +83,7 @@ func Do(ctx context.Context, opts Options) (*Report, error) {
 	if err := keepPresets(opts.Out, presets); err != nil {
 		return nil, err
 	}
+	noteWithheld(opts.Log, runs)
 	report := &Report{Out: opts.Out, Runs: runs}
 	pending := report.survey(opts.Log)
 	if report.Count(Skipped) > 0 && len(opts.Track) > 0 {

@@ -2,9 +2,13 @@ package tune
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/gymbridge/gymbridge/cli/internal/sweep"
+	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/settings/redact"
 )
 
 // shown returns a value as the log and the report may show it. Choices that it withholds get numbers, to tell them apart.
@@ -14,6 +18,19 @@ func (s *study) shown(d dimension, value string) string {
 		return fmt.Sprintf("%s-%d", text, i+1)
 	}
 	return text
+}
+
+// noteWithheld names a trial whose config has the value, for each withheld choice that was tried.
+func (s *study) noteWithheld(r *Report) {
+	for _, d := range r.space {
+		for _, choice := range d.choices {
+			i := slices.IndexFunc(r.Trials, func(t *Trial) bool { return t.Settings[d.key] == choice && t.Steps > 0 })
+			if i >= 0 && len(d.choices) > 1 && strings.Contains(choice, redact.Mark) {
+				run := s.folder(filepath.Join(trialsFolder, r.Trials[i].name()), s.seeds[0])
+				r.note("%s is the value of %s in %s.", choice, d.key, filepath.Join(run, runfolder.Config))
+			}
+		}
+	}
 }
 
 func (s *study) shownPoint(p point) point {

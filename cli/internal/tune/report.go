@@ -71,6 +71,7 @@ func (s *study) report() *Report {
 			r.note("The trials differ in %s. If that changes the task or its rewards, their scores are not alike.", d.key)
 		}
 	}
+	s.noteWithheld(r)
 	if failed := slices.DeleteFunc(slices.Clone(trials), func(t *Trial) bool { return t.failedEpisodes() == 0 }); len(failed) > 0 {
 		r.note("The env failed in the evaluations of %d of the %d trials, which therefore have no score. See their logs, such as those of %s.", len(failed), len(trials), failed[0].name())
 	}

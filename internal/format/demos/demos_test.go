@@ -92,16 +92,16 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{"obs=np.asfortranarray(o), acts=a[:, None].astype('f4'), terminals=[True, False, False], timeouts=[0, 0, 1], notes=[{}]", ""},
 		{"observations=o.astype('f2'), actions=a.astype('>i2'), dones=[1, 0, 1]", ""},
 		{"observations=o, actions=a, episode_starts=[1, 1, 0]", ""},
-		{"observations=o, actions=a, next_obs=o * np.nan", "episode 0, step 0: "},
+		{"observations=o, actions=a, next_obs=o * np.nan", "row 0: "},
 		{"observations=o, action=a", "no array actions, which the env's Discrete(3) needs; it has: action, observations"},
 		{"observations=o, obs=o, actions=a", "has both"},
 		{"observations=o[:, :1], actions=a", "has the shape (3, 1), where the env needs (2,)"},
 		{"observations=o, actions=a[:2]", "3 rows in observations, but 2 actions"},
 		{"observations=o, actions=[0, 1, 3], episode_starts=[1, 1, 0]", "episode 1, step 1: actions has 3"},
-		{"observations=o, actions=[0, 0.5, 1]", "episode 0, step 1: actions has 0.5"},
+		{"observations=o, actions=[0, 0.5, 1]", "row 1: actions has 0.5"},
 		{"observations=o * [[1], [1], [np.nan]], actions=a, dones=[0, 1, 0]", "episode 1, step 0: "},
-		{"observations=o, actions=a, rewards=[np.inf, 0, 0]", "episode 0, step 0: the reward is +Inf"},
-		{"observations=o, actions=a, action_masks=np.eye(3)", "episode 0, step 0: action_masks forbids"},
+		{"observations=o, actions=a, rewards=[np.inf, 0, 0]", "row 0: the reward is +Inf"},
+		{"observations=o, actions=a, action_masks=np.eye(3)", "row 0: action_masks forbids"},
 		{"observations=o, actions=a, final_observations=o", "3 rows in final_observations, but 2 episodes"},
 		{"obs=np.tile(o, (2, 1)), acts=a, indices=[1], terminal=[1, 0]", "needs 5 rows in obs"},
 		{"obs=np.tile(o, (2, 1))[:5], acts=a, indices=[3], terminal=[1, 0]", "indices that do not rise"},
@@ -165,6 +165,13 @@ func TestEpisodesEndWhereTheEnvEndedThem(t *testing.T) {
 		meanReturn, gap := "none", data.CheckTransitions()
 		if mean := data.MeanReturn(); mean != nil {
 			meanReturn = fmt.Sprintf("%.3g", *mean)
+		}
+		size := fmt.Sprintf("7 steps (episodes: %d)", len(texts))
+		if c.meanReturn == "none" {
+			size = "7 steps"
+		}
+		if data.Size() != size {
+			t.Errorf("%s has %s, not %s", c.arrays, data.Size(), size)
 		}
 		if got := strings.Join(texts, "|"); got != c.episodes || meanReturn != c.meanReturn || (gap == nil) != (c.gap == "") || !strings.Contains(fmt.Sprint(gap), c.gap) {
 			t.Errorf("%s gave %s, the return %s and %v", c.arrays, got, meanReturn, gap)

@@ -50,8 +50,15 @@ func (d *Data) Episodes() iter.Seq[Span] {
 	}
 }
 
-// CountEpisodes returns the number of episodes.
-func (d *Data) CountEpisodes() (n int) {
+// Size gives the number of steps, and of episodes if the rows show them.
+func (d *Data) Size() string {
+	if d.unordered != "" {
+		return fmt.Sprintf("%d steps", d.Steps())
+	}
+	return fmt.Sprintf("%d steps (episodes: %d)", d.Steps(), d.countEpisodes())
+}
+
+func (d *Data) countEpisodes() (n int) {
 	for range d.Episodes() {
 		n++
 	}
@@ -61,7 +68,7 @@ func (d *Data) CountEpisodes() (n int) {
 // Boundaries returns 0, and the row after each end that the file itself states.
 // They do not depend on the env's step limit.
 func (d *Data) Boundaries() []int {
-	rows := make([]int, 1, d.CountEpisodes()+1)
+	rows := make([]int, 1, d.countEpisodes()+1)
 	for row, m := range d.marks {
 		if m&stated != 0 {
 			rows = append(rows, row+1)

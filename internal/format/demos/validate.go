@@ -46,17 +46,17 @@ func (d *Data) checkID() error {
 // validator goes through the rows once.
 type validator struct {
 	*Data
-	check  *envs.Checker
-	obs    envs.Observation
-	action []float64
-	place  [2]int // the episode and the step
+	check                   *envs.Checker
+	obs                     envs.Observation
+	action                  []float64
+	episodeIndex, step, row int
 
 	clipped, far int // counts of steps, by their actions
 	firstFar     error
 }
 
 func (d *Data) validate() error {
-	episodes := d.CountEpisodes()
+	episodes := d.countEpisodes()
 	for _, a := range d.last.arrays {
 		if a.rows() != episodes && d.next.arrays == nil {
 			return fmt.Errorf("has %d rows in %s, but %d episodes", a.rows(), a.name, episodes)
@@ -79,13 +79,16 @@ func (d *Data) validate() error {
 }
 
 func (v *validator) placed(err error) error {
-	return fmt.Errorf("does not fit the env in episode %d, step %d: %w", v.place[0], v.place[1], err)
+	if v.unordered != "" {
+		return fmt.Errorf("does not fit the env in row %d: %w", v.row, err)
+	}
+	return fmt.Errorf("does not fit the env in episode %d, step %d: %w", v.episodeIndex, v.step, err)
 }
 
 func (v *validator) episode(e Span) error {
 	for step := range e.Steps {
 		row := e.First + step
-		v.place = [2]int{e.index, step}
+		v.episodeIndex, v.step, v.row = e.index, step, row
 		if err := v.checkObservation(v.observation(&v.obs, row)); err != nil {
 			return err
 		}
