@@ -72,7 +72,7 @@ func (v *Vector) checkNormalizers() error {
 		"Remove that, and any clipping that follows it; normalize_obs=true and normalize_reward=true do the same in the learner",
 		v.opts.Env, strings.Join(v.opened.Normalizers, " and "))
 	if v.opts.RefuseNormalizers {
-		return usage.Errorf("%s", problem)
+		return usage.Errorf("%s. If the statistics never change, add --set refuse_normalizers=false", problem)
 	}
 	v.warn(problem)
 	return nil

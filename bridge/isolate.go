@@ -71,14 +71,19 @@ func (v *Vector) isolateIfDisturbed(ctx context.Context) (*Vector, error) {
 	if !slices.Contains(w.requests, wire.TypeProbe) {
 		return v, nil
 	}
-	var disturbed *bool
-	w.tried = true
-	_ = w.call(ctx, wire.TypeProbe, nil, &disturbed, v.opts.StepTimeout+trialAllowance) // training will meet the failure, and report it
+	disturbed := v.probe(ctx, w)
 	if disturbed != nil && !*disturbed {
+		return v, nil
+	}
+	const inVector = "Make it an AsyncVectorEnv, or name the single env; if the copies share no state, set isolate=never"
+	if v.opened.Batch > 0 && disturbed == nil && ctx.Err() == nil {
+		v.warn("the copies in the vector env may disturb each other (in a trial, one failed or did not repeat under one seed). " + inVector)
 		return v, nil
 	}
 	if _ = v.Close(); ctx.Err() != nil {
 		return nil, ctx.Err()
+	} else if v.opened.Batch > 0 {
+		return nil, usage.Errorf("the copies in the vector env %s disturb each other. %s", v.opts.Env, inVector)
 	}
 	reason, fix := "copies of the env in one process disturb each other", "isolate=always spares the trial"
 	if disturbed == nil {
@@ -92,6 +97,13 @@ func (v *Vector) isolateIfDisturbed(ctx context.Context) (*Vector, error) {
 	apart.unrepeatable = disturbed == nil
 	apart.warn(reason + ", so each gets a process of its own; " + fix)
 	return apart, nil
+}
+
+// probe returns whether two of a worker's copies disturb each other, or nil if there is no telling.
+func (v *Vector) probe(ctx context.Context, w *worker) (disturbed *bool) {
+	w.tried = true
+	_ = w.call(ctx, wire.TypeProbe, nil, &disturbed, v.opts.StepTimeout+trialAllowance) // training will meet the failure, and report it
+	return disturbed
 }
 
 // checkOneTask refuses an env if two copies play differently from one seed, though each repeats itself.

@@ -144,7 +144,11 @@ func (w *worker) report(e *wire.Error) error {
 	case e.Kind == wire.KindSetup:
 		return usage.Errorf("%s%s", w.origin(), text)
 	case e.Env != nil:
-		return fmt.Errorf("%senv %d, %s: %s", w.origin(), w.from+*e.Env, e.During, text)
+		err := fmt.Errorf("%senv %d, %s: %s", w.origin(), w.from+*e.Env, e.During, text)
+		if e.Drew {
+			return fmt.Errorf("%w\n%w. If they name a file or a port, set task_seed=none", err, ErrSameDraws)
+		}
+		return err
 	}
 	return fmt.Errorf("%s: %s", w, text)
 }

@@ -1,6 +1,7 @@
 package experiment
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -19,14 +20,18 @@ func (r *run) openEnvs(ctx context.Context) (err error) {
 		how.restart = r.mayRestart
 	}
 	r.env, err = c.source().open(ctx, c.Envs, how)
-	if errors.Is(err, bridge.ErrOneCopy) && c.TaskSeed != nil && r.folder == nil {
-		// A constructor may draw a port or a file name, which its copies cannot share.
+	if r.needsOwnDraws(ctx, err) {
+		if err == nil {
+			_ = r.env.Close() // its copies may have spoiled each other's files
+		}
 		apart := c.source()
 		apart.TaskSeed = nil
-		if env, apartErr := apart.open(ctx, c.Envs, how); apartErr == nil {
-			r.logf("warning: copies of the env open together only if their constructors draw different random numbers, so the run has task_seed=none")
-			r.env, c.TaskSeed, err = env, nil, nil
+		var apartErr error
+		if r.env, apartErr = apart.open(ctx, c.Envs, how); apartErr != nil {
+			return cmp.Or(err, apartErr)
 		}
+		r.logf("warning: copies of the env work together only if their constructors draw different random numbers, so the run has task_seed=none")
+		c.TaskSeed, err = nil, nil
 	}
 	if err != nil {
 		return err
@@ -34,6 +39,10 @@ func (r *run) openEnvs(ctx context.Context) (err error) {
 	if bridged := catalog.Bridged(r.env); bridged != nil {
 		for _, warning := range bridged.Warnings() {
 			r.logf("warning: %s", warning)
+		}
+		if bridged.Drew() && c.TaskSeed != nil {
+			r.logf("The env's constructor draws random numbers, and all copies get those of task_seed=%d; "+
+				"for copies that differ, as in domain randomization, start a run with task_seed=none", *c.TaskSeed)
 		}
 	}
 	spec := r.env.Spec()
@@ -51,6 +60,20 @@ func (r *run) openEnvs(ctx context.Context) (err error) {
 		c.Python, err = filepath.Abs(c.Python)
 	}
 	return err
+}
+
+// needsOwnDraws reports whether a new run, whose envs opened with openErr, is to try task_seed=none.
+// A constructor may draw a port or a file name, which its copies cannot share.
+func (r *run) needsOwnDraws(ctx context.Context, openErr error) bool {
+	c := &r.config
+	if c.TaskSeed == nil || r.folder != nil {
+		return false
+	}
+	if openErr != nil {
+		return errors.Is(openErr, bridge.ErrOneCopy) || errors.Is(openErr, bridge.ErrSameDraws)
+	}
+	bridged, alone := catalog.Bridged(r.env), c.Envs == 1 && (c.EvalEpisodes == 0 || c.EvalEnv == "shared")
+	return bridged != nil && !alone && bridged.NeedsOwnDraws(ctx)
 }
 
 // source does not go looking for masks that the learner would ignore, since they may not fit.

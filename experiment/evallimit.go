@@ -6,23 +6,23 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 )
 
-// A shorter limit than these would save little, and would cut off ordinary episodes in a short run.
-const shortestPatience, shortestLimit = 1000, 100
+// A shorter limit than this would save little.
+const shortestLimit = 100
 
 // playWithinLimit is play, with a limit on the episodes of an env that has none.
-// Until an episode fails to end, each may take half as many steps as the whole
-// run. From then on, all the evaluations share the other half.
+// Until an episode fails to end, each may take defaultMaxSteps. From then on, all
+// the evaluations share what that has left of the run's length, and at most half.
 func (r *run) playWithinLimit(ctx context.Context, policy *agent.Policy) (played, error) {
 	c, s := &r.config, &r.state
 	// A shorter limit could put stop_at_return out of reach, and cloning takes no env steps to measure by.
 	if c.EvalMaxSteps > 0 || c.StopAtReturn != nil || r.cloning() != nil {
 		return r.play(ctx, policy, r.evalOptions())
 	}
-	half, usual := c.Steps/2, s.Window.MeanLength()
+	budget, usual := min(c.Steps/2, c.Steps-defaultMaxSteps), s.Window.MeanLength()
 	limit := func(steps int) int { return min(max(steps, 2*usual), defaultMaxSteps) }
 	if s.EvalLimit == 0 {
 		opts := r.evalOptions()
-		opts.MaxSteps, opts.endAtCutOff = limit(max(half, shortestPatience)), true
+		opts.endAtCutOff = true
 		p, err := r.play(ctx, policy, opts)
 		if err != nil || p.Evaluation == nil || p.CutOff == 0 {
 			return p, err
@@ -31,7 +31,12 @@ func (r *run) playWithinLimit(ctx context.Context, policy *agent.Policy) (played
 		if c.EvalEvery > 0 {
 			evaluations += (c.Steps - 1) / c.EvalEvery
 		}
-		s.EvalLimit = limit(max(half/evaluations/c.EvalEpisodes, shortestLimit))
+		for _, length := range p.Lengths {
+			if length < p.CutOffAt { // it ended
+				usual = max(usual, length)
+			}
+		}
+		s.EvalLimit = limit(max(budget/evaluations/c.EvalEpisodes, shortestLimit))
 	} else if usual > s.EvalLimit { // the episodes do end, and need longer
 		s.EvalLimit = limit(usual)
 	}

@@ -103,7 +103,7 @@ func TestAnExtendedRunRanksItsBestPolicyAtTheNewLevel(t *testing.T) {
 func TestEvaluatingAnEndlessEnvCostsNoMoreThanTraining(t *testing.T) {
 	for _, episodesEndUntil := range []int{0, 1000} {
 		trained, evaluated := 0, 0
-		config := scriptedConfig(t, "steps=10000 eval_every=2000 log_every=1000 checkpoint_every=0 n_steps=500 batch_size=500 eval_env_args.judge=true",
+		config := scriptedConfig(t, "steps=50000 eval_every=10000 log_every=5000 checkpoint_every=0 n_steps=500 batch_size=500 n_epochs=1 eval_env_args.judge=true",
 			func(s *scripted) (float64, bool, error) {
 				if s.judge {
 					evaluated++
@@ -131,8 +131,21 @@ func TestTheLimitLeavesStopAtReturnWithinReach(t *testing.T) {
 }
 
 func TestLongEpisodesThatEndAreNotCutOff(t *testing.T) {
-	config := scriptedConfig(t, "steps=4000 envs=4 eval_every=1000 n_steps=250 batch_size=500", func(s *scripted) (float64, bool, error) { return 1, s.t == 1500, nil })
-	if result, log := train(t, config); *result.EvalReturnMean != 1500 || result.TrainReturn != nil {
+	config := scriptedConfig(t, "steps=4000 envs=4 eval_every=1000 n_steps=250 batch_size=500", func(s *scripted) (float64, bool, error) { return 1, s.t == 9000, nil })
+	if result, log := train(t, config); *result.EvalReturnMean != 9000 || result.TrainReturn != nil {
+		t.Errorf("the log is:\n%s", log)
+	}
+}
+
+func TestOneEndlessEpisodeLeavesRoomForThoseThatEnd(t *testing.T) {
+	var evaluated int
+	config := scriptedConfig(t, "eval_episodes=2 eval_every=0 eval_env_args.judge=true", func(s *scripted) (float64, bool, error) {
+		if s.judge && s.t == 1 {
+			evaluated++
+		}
+		return 1, s.t == 3000 && evaluated != 2, nil
+	})
+	if result, log := train(t, config); *result.EvalReturnMean != 3000 {
 		t.Errorf("the log is:\n%s", log)
 	}
 }

@@ -75,6 +75,13 @@ class OwnScaler(gymnasium.Wrapper):
         self.obs_rms = wrappers.utils.RunningMeanStd()
 
 
+class RunningScaler(OwnScaler):
+    def reset(self, **given):
+        observation, info = self.env.reset(**given)
+        self.obs_rms.update(observation[None])
+        return observation - self.obs_rms.mean, info
+
+
 @pytest.mark.parametrize(
     ("make", "names"),
     [
@@ -86,7 +93,8 @@ class OwnScaler(gymnasium.Wrapper):
             ["NormalizeObservation"],
         ),
         (Holder, ["NormalizeReward"]),
-        (lambda: OwnScaler(Echo()), ["OwnScaler"]),
+        (lambda: RunningScaler(Echo()), ["RunningScaler"]),
+        (lambda: OwnScaler(Echo()), None),
         (frozen, None),
         (Echo, None),
     ],

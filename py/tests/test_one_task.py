@@ -58,7 +58,9 @@ SOURCES = [
     "spaces.Box(0, 1, (), float).sample",
     "self.of_class.sample",
     "UNSEEDED.random",
-    "SEEDED.random",
+    "np.random.RandomState(np.random.randint(1000)).rand",
+    "random.Random(self.np_random.random()).random",
+    "(lambda own: own.seed() or own.rand)(np.random.RandomState())",
 ]
 
 
@@ -76,7 +78,7 @@ def open_envs(tmp_path, monkeypatch):
         request |= {"seeds": seeds, "task_seed": 0, "batch": True}
         request["wrappers"] = wrapper and [{"name": f"{file}:{wrapper}"}]
         hosts.append(host := Host())
-        host.open(request | more)
+        host.reply = host.open(request | more)
         return host
 
     yield open_envs
@@ -97,7 +99,7 @@ def test_copies_share_a_task_and_no_episode(open_envs, source):
     assert (len(tasks), len(episodes)) == (1, 6)
     assert shown((open_envs({"source": source}, count=1), [3])) == shown((second, [3]))
     other = shown((open_envs({"source": source}, task_seed=1), None))[0]
-    assert (other == tasks) == (source == "SEEDED.random")  # whose module chose the seed
+    assert other != tasks
 
 
 @pytest.mark.parametrize("kind", ["SyncVectorEnv", "AsyncVectorEnv"])
@@ -121,9 +123,34 @@ def test_an_import_in_the_constructor_shifts_no_draw(open_envs, tmp_path):
     assert len(shown((host, None))[0]) == 1
 
 
-def test_a_seed_that_the_constructor_chose_stands(open_envs):
-    host = open_envs({"source": "random.Random(7).random", "task": "0"})
-    assert shown((host, [1, 2]))[1] == {random.Random(7).random()}
+@pytest.mark.parametrize("task", ["0", "random.random()", "np.random.default_rng().random()"])
+@pytest.mark.parametrize(
+    "source",
+    ["random.Random(7).random", "np.random.RandomState(7).rand", "np.random.default_rng(7).random"],
+)
+def test_a_seed_that_the_constructor_chose_stands(open_envs, source, task):
+    host = open_envs({"source": source, "task": task})
+    assert shown((host, [1, 2]))[1] == {eval(source)()}
+
+
+def test_so_does_a_seed_that_the_module_chose(open_envs):
+    expected = random.Random(1)
+    tasks, episodes = shown((open_envs({"source": "SEEDED.random"}, wrapper="Shifted"), [1, 2]))
+    assert len(tasks) == 1 and episodes == set([expected.random() for _ in range(3)][1:])
+
+
+@pytest.mark.parametrize(
+    "source", [*SOURCES[:5], "UNSEEDED.random", "np.random.RandomState(7).rand"]
+)
+def test_only_a_draw_is_reported(open_envs, source):
+    assert not open_envs({"source": source, "task": "0"}).reply.get("drew")
+    assert open_envs({"source": source}).reply.get("drew", False) == ("7" not in source)
+
+
+def test_the_copies_in_a_vector_env_report_their_draws(open_envs):
+    for source, drew in ("random.random", True), ("lambda: 0", None):
+        host = open_envs({"kind": "SyncVectorEnv", "source": source}, "vector")
+        assert host.reply.get("drew") is drew
 
 
 def test_without_a_task_seed_each_copy_draws_its_own(open_envs):

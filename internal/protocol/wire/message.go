@@ -83,6 +83,8 @@ type Opened struct {
 	Warnings []string `msgpack:"warnings,omitempty"`
 	// Normalizers are the wrappers in the env that scale by running statistics.
 	Normalizers []string `msgpack:"normalizers,omitempty"`
+	// Drew says that the env's constructor drew random numbers that the task seed fixed.
+	Drew bool `msgpack:"drew,omitempty"`
 	// GoalsLack is why an env with goals in its observation has no use for [TypeComputeReward].
 	GoalsLack string `msgpack:"goals_lack,omitempty"`
 }
@@ -153,6 +155,8 @@ type Error struct {
 	During    string `msgpack:"during"`
 	Message   string `msgpack:"message"`
 	Traceback string `msgpack:"traceback"`
+	// Drew is [Opened.Drew], for an env that failed to open.
+	Drew bool `msgpack:"drew,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Message }

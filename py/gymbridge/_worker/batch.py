@@ -46,6 +46,15 @@ class Batch:
                 "reset_options, or name a single env"
             )
 
+    def copies_to_try(self) -> list[Any]:
+        """Return the single envs inside, if they share this process and may share state."""
+        if not isinstance(self._core, gymnasium.vector.SyncVectorEnv):
+            return []
+        first, own = self._core.envs[0], (self.observation_space, self.action_space)
+        is_stock = all(type(e).__module__.startswith("gymnasium.") for e in layers.layers(first))
+        fits = (first.observation_space, first.action_space) == own  # vector wrappers change them
+        return list(self._core.envs) if fits and not is_stock else []
+
     def copies_have(self, method: str) -> bool:
         """Tell whether the single envs inside have a method."""
         if isinstance(self._core, gymnasium.vector.SyncVectorEnv):

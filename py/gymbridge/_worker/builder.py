@@ -1,7 +1,8 @@
 """Calls an env's constructor so that every copy is the same task, with episodes of its own.
 
 The constructor draws from generators that are in the same state each time. Afterwards, they get
-the copy's own seed. To find them, and wrappers at any depth, it lists the objects that are new.
+the copy's own seed, unless the env's code chose theirs. To find them, and wrappers at any depth,
+it lists the objects that are new.
 """
 
 from __future__ import annotations
@@ -31,10 +32,14 @@ class Builder:
 
     def __init__(self, task_seed: int | None) -> None:
         self._task_seed = task_seed
+        self._entropy: seeding.Entropy | None = None  # of the latest stage
         # What several copies may draw from, such as a module's generator or a class's space.
         self._shared: list[seeding.Generator] = []
         self._unseeded_spaces: list[Any] = []
+        # For the key of a generator that the constructor seeded, whether that seed was drawn.
+        self._drawn: dict[int, bool] = {}
         self.normalizers: set[str] = set()
+        self.drew = False  # whether a constructor drew numbers that the task seed fixed
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Builder, (self._task_seed,)  # a spawned process shares nothing
@@ -54,21 +59,51 @@ class Builder:
             return self._build(create, seed, stage)
 
     def _build(self, create: Callable[[], Any], seed: int | None, stage: str) -> Built:
-        with self._drawing(seed, stage) as entropy:
-            before = seeding.globals_state()
-            result = create()
-        made = _take_new_objects()
-        self.normalizers |= normalizers([*made, *layers(result)])
-        if not entropy:
+        result, made, drew = self._call(create, seed, stage)
+        if self._task_seed is None:
             return result, []
-        drew = bool(entropy.draws) or seeding.globals_state() != before
-        # Without a draw, the constructor chose the seeds of its generators, and they stand.
-        own = _generators(made) if drew or any(g.has_moved() for g in self._shared) else []
+        unknown = {g.key for g in made if not g.supplied} - set(self._drawn)
+        if drew and unknown and not stage:
+            # default_rng(42) looks like default_rng(random.getrandbits(32)), but for another task.
+            _close(result)
+            self._drawn |= dict.fromkeys(unknown, False)
+            with contextlib.suppress(Exception):
+                result, other, _ = self._call(create, seed, "other task")
+                self._drawn |= dict.fromkeys(unknown - {g.key for g in other}, True)
+                _close(result)
+            result, made, _ = self._call(create, seed, stage)
+        ours = [g for g in made + self._shared if g.supplied or self._drawn.get(g.key)]
         seed = random.SystemRandom().getrandbits(32) if seed is None else seed
         seeding.seed_globals(seed)
-        for generator in own + self._shared:
+        for generator in ours:
             generator.seed(seed)
-        return result, own + self._shared
+        return result, ours
+
+    def _call(
+        self, create: Callable[[], Any], seed: int | None, stage: str
+    ) -> tuple[Any, list[seeding.Generator], bool]:
+        """Return what `create` does, its new generators, and whether it drew from the task's."""
+        made: list[seeding.Generator] = []
+        with self._drawing(seed, stage) as entropy:
+            before = seeding.globals_state()
+            try:
+                result = create()
+                objects = _take_new_objects()
+                made = _generators(objects, entropy)
+            finally:
+                # The copies in a vector env have had stages of their own.
+                drew = (
+                    entropy is not None
+                    and entropy is self._entropy
+                    and (
+                        seeding.globals_state() != before
+                        or len(entropy.given) > sum(g.is_unused() for g in made)
+                        or any(g.has_moved() for g in self._shared if g.supplied)
+                    )
+                )
+                self.drew |= drew
+        self.normalizers |= normalizers([*objects, *layers(result)])
+        return result, made, drew
 
     @contextlib.contextmanager
     def _drawing(self, seed: int | None, stage: str) -> Iterator[seeding.Entropy | None]:
@@ -79,16 +114,17 @@ class Builder:
             yield None
             return
         for generator in self._shared:
-            generator.rewind()
+            if generator.supplied or stage != "wrappers":
+                generator.rewind()
         for space in self._unseeded_spaces:
             space._np_random = None
         task = seeding.derive(self._task_seed, stage) if stage else self._task_seed
-        entropy = seeding.Entropy(task)
+        entropy = self._entropy = seeding.Entropy(task)
         with seeding.globals_seeded(task), entropy.supplied():
             yield entropy
 
     def _share(self, objects: list[Any]) -> None:
-        self._shared += _generators(objects)
+        self._shared += _generators(objects, self._entropy)
         spaces = _instances(objects, gymnasium.Space)
         self._unseeded_spaces += [s for s in spaces if vars(s).get("_np_random", 0) is None]
 
@@ -137,13 +173,20 @@ def _instances(objects: list[Any], *kinds: type) -> list[Any]:
     return [item for item in objects if type(item) in wanted]
 
 
-def _generators(objects: list[Any]) -> list[seeding.Generator]:
+def _close(env: Any) -> None:
+    if hasattr(env, "close"):
+        env.close()
+
+
+def _generators(objects: list[Any], entropy: seeding.Entropy | None) -> list[seeding.Generator]:
+    if entropy is None:
+        return []
     found = _instances(objects, random.Random, np.random.BitGenerator)
     # tempfile must keep its random names.
     names = getattr(sys.modules.get("tempfile"), "_name_sequence", None)
     spared = getattr(names, "_rng", None)
     return [
-        seeding.Generator(item)
+        seeding.Generator(item, entropy)
         for item in found
         if item is not spared and not isinstance(item, random.SystemRandom)
     ]

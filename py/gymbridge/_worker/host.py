@@ -63,7 +63,12 @@ class Host:
         self._request = request = Open.parse(body)
         self._index = 0
         source = Source(request)
-        loaded = self._make(source)
+        try:
+            loaded = self._make(source)
+        except Exception as error:
+            failure = self.explain(error)
+            failure.drew = source.builder.drew
+            raise failure from None
         self._index, self._cutoff = None, loaded.cutoff
         env, batch = self._envs[0], self._batch
         self._count = batch.size if batch else request.envs
@@ -83,7 +88,7 @@ class Host:
             "compute_reward": self._goals.usable,
             "training_step": any(self._curricula),
             "attributes": any(self._curricula),
-            "probe": len(self._envs) > 1 and not source.is_stock,
+            "probe": len(self._singles()._envs) > 1 and not source.is_stock,
             "trace": not batch and not source.is_stock and source.is_one_task,
         }
         versions = {name: getattr(sys.modules.get(name), "__version__", "") for name in _PACKAGES}
@@ -100,6 +105,7 @@ class Host:
             "reset_options": request.reset_options,
             "mask_source": self._masks.by_method and "method",
             "batch": batch and batch.size,
+            "drew": source.builder.drew,
             "normalizers": sorted(source.builder.normalizers),
             "warnings": [
                 f"{path} is text, so the policy does not see it; {_TEXT_FIX}"
@@ -255,9 +261,20 @@ class Host:
 
     def probe(self) -> bool | None:
         """Tell whether copies disturb each other. It plays them, so they are then used ones."""
-        if len(self._envs) < 2:
+        host = self._singles()
+        if len(host._envs) < 2:
             raise malformed("a probe needs two copies")
-        return probe.disturbed(functools.partial(self._play, 0), functools.partial(self._play, 1))
+        return probe.disturbed(functools.partial(host._play, 0), functools.partial(host._play, 1))
+
+    def _singles(self) -> Host:
+        """Return a host of the single envs that a trial can play, which a vector env may hold."""
+        if not self._batch:
+            return self
+        host = copy.copy(self)
+        host._batch, host._envs = None, self._batch.copies_to_try()
+        host._resets = [seeding.Reset(env, [], self._request.seed_range) for env in host._envs]
+        host._mask_methods = [next(iter(layers.methods(e, METHOD)), None) for e in host._envs]
+        return host
 
     def trace(self, seeds: Any) -> list[list[int]]:
         """Play a copy for each seed, to show which task it is. They are then used ones."""

@@ -83,9 +83,20 @@ def normalizers(objects: list[Any]) -> set[str]:
     for item in (item for item in objects if type(item) in kinds):
         state = getattr(item, "__dict__", {})
         named = any(base.__name__ in _NORMALIZERS for base in type(item).__mro__)
-        if (named or _STATISTICS & set(state)) and state.get("_update_running_mean", True):
+        is_on = state.get("_update_running_mean", True) and state.get("training", True)
+        if is_on and (named or _updates_statistics(item, state)):
             found.add(type(item).__name__)
     return found
+
+
+def _updates_statistics(wrapper: Any, state: dict[str, Any]) -> bool:
+    """Tell whether a wrapper holds statistics with an `update` method that its code calls."""
+    held = (state[name] for name in _STATISTICS & set(state))
+    if not any(hasattr(value, "update") for value in held):
+        return False
+    own = (base for base in type(wrapper).__mro__ if base.__module__ != "gymnasium.core")
+    functions = (f for base in own for f in vars(base).values() if inspect.isfunction(f))
+    return any("update" in f.__code__.co_names for f in functions if f.__name__ != "__init__")
 
 
 def lacks(env: Any, name: str) -> bool:

@@ -64,6 +64,8 @@ class Source:
                 raise self._missing(error) from None
             given = request.wrappers
             self.wrappers = [layers.Wrapper(w["name"], w.get("args") or {}) for w in given]
+        if self.atari and not self.wrappers:
+            self.builder = Builder(None)  # a game draws only the seed that its reset replaces
         self._parameters = arguments.parameters_of(self._creator)
         self._open_ended = any(p.kind is p.VAR_KEYWORD for p in self._parameters.values())
 

@@ -28,6 +28,7 @@ class BridgeError(RuntimeError):
         super().__init__(kind, message, env, during, traceback)
         self.kind, self.message, self.env = kind, message, env
         self.during, self.traceback = during, traceback
+        self.drew = False  # whether a constructor failed after draws that the task seed fixed
 
     def __str__(self) -> str:
         where = "" if self.env is None else f"env {self.env}, {self.during}: "
@@ -47,6 +48,7 @@ class BridgeError(RuntimeError):
             "during": self.during,
             "message": self.message,
             "traceback": self.traceback,
+            **({"drew": True} if self.drew else {}),
         }
 
 

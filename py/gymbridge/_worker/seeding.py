@@ -6,6 +6,7 @@ import collections
 import contextlib
 import hashlib
 import importlib.machinery
+import json
 import os
 import pickle
 import random
@@ -64,20 +65,35 @@ def globals_untouched() -> Iterator[None]:
         torch.set_rng_state(states[2])
 
 
+def _digest(state: Any) -> int:
+    return derive(json.dumps(state, default=lambda array: array.tolist()))
+
+
 class Generator:
     """A generator of Python's or NumPy's, and the state in which it was found."""
 
-    def __init__(self, generator: Any) -> None:
+    def __init__(self, generator: Any, entropy: Entropy) -> None:
         self._generator = generator
         self._found = self._state()
-        self._salt = derive(self._found)  # so that two generators never share a stream
+        self.key = _digest(self._found)  # equal for generators in one state
+        self.supplied = entropy.seed_of(generator)  # None if the env's code passed a seed
 
     def _state(self) -> Any:
         own = self._generator
         return own.getstate() if isinstance(own, random.Random) else own.state
 
     def has_moved(self) -> bool:
-        return pickle.dumps(self._state()) != pickle.dumps(self._found)
+        return _digest(self._state()) != self.key
+
+    def is_unused(self) -> bool:
+        """Tell whether it holds one of the supplied seeds, from which nothing was drawn."""
+        own = self._generator
+        if isinstance(own, random.Random):
+            return bool(self.supplied) and random.Random(self.supplied).getstate() == self._found
+        if own._seed_seq is None:  # RandomState(42) takes a seed of ours, and discards it
+            return True
+        fresh = self.supplied and type(own)(own._seed_seq).state
+        return _digest(fresh) == self.key
 
     def rewind(self) -> None:
         if isinstance(self._generator, random.Random):
@@ -86,7 +102,7 @@ class Generator:
             self._generator.state = self._found
 
     def seed(self, seed: int) -> None:
-        own, seed = self._generator, derive(seed, self._salt)
+        own, seed = self._generator, derive(seed, self.key)  # so that two never share a stream
         if isinstance(own, random.Random):
             own.seed(seed)
         else:
@@ -101,7 +117,16 @@ class Entropy:
 
     def __init__(self, seed: int) -> None:
         self._seed, self._pid = seed, os.getpid()
-        self.draws = collections.Counter[object]()
+        self._calls = collections.Counter[object]()
+        self._of_python: dict[random.Random, int | None] = {}
+        self.given: list[int] = []
+
+    def seed_of(self, generator: Any) -> int | None:
+        """Return the seed that a generator has from here, if any."""
+        if isinstance(generator, random.Random):
+            return self._of_python.get(generator)
+        seed = getattr(generator._seed_seq, "entropy", None)
+        return seed if type(seed) is int and seed in self.given else None
 
     def _next(self) -> int | None:
         """Return the seed for the calling code, or None if it is to get a random one."""
@@ -113,8 +138,9 @@ class Entropy:
             return None
         # Only the first copy runs a constructor's imports, so they must not shift its draws.
         caller = frames[at].f_code.co_name, any(m.startswith("importlib") for m in modules)
-        self.draws[caller] += 1
-        return derive(self._seed, caller, self.draws[caller])
+        self._calls[caller] += 1
+        self.given.append(derive(self._seed, caller, self._calls[caller]))
+        return self.given[-1]
 
     @contextlib.contextmanager
     def supplied(self) -> Iterator[None]:
@@ -126,7 +152,8 @@ class Entropy:
             return self._next() or int(randbits(bits))
 
         def for_python(generator: random.Random, a: Any = None, version: int = 2) -> None:
-            seed(generator, self._next() if a is None else a, version)
+            self._of_python[generator] = given = self._next() if a is None else None
+            seed(generator, given or a, version)
 
         with (
             patched(source, "randbits", for_numpy),
