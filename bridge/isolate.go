@@ -142,12 +142,23 @@ func (v *Vector) checkOneTask(ctx context.Context) error {
 // replaceTried leaves no trace of the trials in the envs that train.
 func (v *Vector) replaceTried(ctx context.Context) error {
 	errs := make([]error, len(v.workers))
+	v.opts.Seeds = slices.Clone(v.opts.Seeds)
 	var group sync.WaitGroup
 	for i, w := range v.workers {
 		if w.tried {
-			group.Go(func() { errs[i] = v.replace(ctx, w) })
+			group.Go(func() { errs[i] = v.renew(ctx, w) })
 		}
 	}
 	group.Wait()
 	return cmp.Or(errs...)
+}
+
+// renew replaces a worker, with other seeds if it must: the tried copies may have left files under the names that they drew.
+func (v *Vector) renew(ctx context.Context, w *worker) error {
+	err := v.replace(ctx, w)
+	if err == nil || v.opts.TaskSeed != nil || v.opts.Seeds == nil || v.opened.Batch > 0 {
+		return err
+	}
+	copy(v.opts.Seeds[w.from:], envs.Seeds(v.opts.Seeds[w.from], "renew", w.to-w.from))
+	return v.replace(ctx, w)
 }
