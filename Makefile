@@ -80,7 +80,7 @@ compat: .venv/ready
 
 # The command links all the code that is for one system. Not optimising it saves time.
 cross:
-	for target in darwin/arm64 windows/amd64; do \
+	for target in darwin/arm64 linux/arm windows/amd64; do \
 		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} go build -gcflags='all=-N -l -dwarf=false' -o /dev/null ./cmd/gymbridge || exit; \
 	done
 

@@ -93,9 +93,9 @@ func (l *actionLeaf) decode(element int, x, limit float64) float64 {
 }
 
 // WideActions returns the largest of the bounds that may stand for "no limit", and how many
-// elements have such bounds. It counts none unless [Agent.LimitActions] can still narrow them.
+// elements have such bounds. It counts none in an action that has discrete parts.
 func (a *Agent) WideActions() (widest float64, elements int) {
-	if a.decoder.limit.Fixed || len(a.design.Env.Action.Options()) > 0 {
+	if len(a.design.Env.Action.Options()) > 0 {
 		return 0, 0
 	}
 	for _, l := range a.decoder.leaves {
@@ -109,5 +109,23 @@ func (a *Agent) WideActions() (widest float64, elements int) {
 }
 
 // LimitActions makes -1 and 1 stand for ±limit in those elements, or for their bounds if limit
-// is 0. A final limit can no longer change.
+// is 0. A final limit is one that weights or stored actions depend on.
 func (a *Agent) LimitActions(limit float64, final bool) { *a.decoder.limit = actionLimit{limit, final} }
+
+// ActionLimit returns what [Agent.LimitActions] has set.
+func (a *Agent) ActionLimit() (limit float64, final bool) {
+	return a.decoder.limit.Size, a.decoder.limit.Fixed
+}
+
+// CountAtLimit adds 1 to the count of each element of a chosen action that presses against the limit.
+func (a *Agent) CountAtLimit(counts []int, action []float32) {
+	const edge = 0.8
+	for _, l := range a.decoder.leaves {
+		for j, x := range action[l.offset:][:l.size] {
+			low, high := policyfile.Range(l.Space, j, a.decoder.limit.Size)
+			if policyfile.Wide(l.Space, j) && (x < -edge && low > l.Low.At(j) || x > edge && high < l.High.At(j)) {
+				counts[l.offset+j]++
+			}
+		}
+	}
+}

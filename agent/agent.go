@@ -31,8 +31,8 @@ type Design struct {
 	// ScaleFree takes those statistics without the usual floor under the variance,
 	// so that tiny units do as well as any.
 	ScaleFree bool
-	// Robust keeps outliers and rare values from setting those statistics, and
-	// compresses the values that lie far out instead of clipping them.
+	// Robust keeps outliers and rare values from flattening the other values of a
+	// feature, and compresses those that lie far out instead of clipping them.
 	Robust bool
 	// ScaledImages are standardised by the running statistics of each channel.
 	// They are among the [Grids]. A loaded policy has the result as Normalize.
@@ -215,7 +215,9 @@ func (a *Agent) SetValueOffset(offset float64) { a.valueOffset = offset }
 func (a *Agent) Policy() *Policy {
 	m := a.model
 	m.params, m.decoder.limit = slices.Clone(m.params), new(*m.decoder.limit)
-	m.normalizer.mean, m.normalizer.scale = a.visible.append(nil, m.normalizer.mean), a.visible.append(nil, m.normalizer.scale)
+	for _, vector := range m.normalizer.vectors() {
+		*vector = a.visible.append(nil, *vector)
+	}
 	return &Policy{model: m, check: envs.NewChecker(m.design.Env)}
 }
 
@@ -224,6 +226,9 @@ func (a *Agent) State() map[string]any {
 	state := map[string]any{"params": a.params, "saw_mask": &a.sawMask, "action_limit": a.decoder.limit}
 	if a.normalizer.mean != nil {
 		state["mean"], state["scale"] = a.normalizer.mean, a.normalizer.scale
+	}
+	if a.normalizer.robust() {
+		state["zoom_center"], state["zoom_scale"] = a.normalizer.zoomCenter, a.normalizer.zoomScale
 	}
 	if a.moments != nil {
 		state["moments"] = a.moments

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 )
 
 // bulk tracks the range in which a feature's ordinary values lie, so that outliers
@@ -113,24 +114,29 @@ func mainCluster(sorted []float32, share float64) []float32 {
 	}
 }
 
-// standardize returns the centre and the scale of a feature with this mean and variance.
-// It keeps both if they suit the range, as those of a normal distribution do. Outliers
-// cannot pull them far from it, and a rare value cannot make the deviation tiny.
-func (b *bulk) standardize(mean, variance float64) (center, scale float32) {
-	width, deviation := b.High-b.Low, math.Sqrt(variance)
-	// A simulated object at rest jitters by rounding errors, and its "outliers" are its only real readings.
-	if jitter := width < 1e-6 && deviation > 1e3*width; jitter || width == 0 {
-		return float32(mean), inverse(variance, mean)
+// leastSpan is how far apart the ends of the range are at least, as inputs. Plain
+// standardisation sets those of a normal distribution 2.6 apart, and those of a fair coin 2.
+const leastSpan = 2
+
+// adjust takes a feature's mean and 1/deviation. It lowers that scale if rare values would blow
+// up, and gives the zoom whatever slope the range still lacks. A normal distribution needs neither.
+func (b *bulk) adjust(mean, plainScale float32) (scale, zoomCenter, zoomScale float32) {
+	if b.High == b.Low || plainScale == 0 {
+		return plainScale, 0, 0
 	}
-	deviation = floats.Clamp(deviation, 0.25*width, 0.6*width)
-	return float32(floats.Clamp(mean, b.Low, b.High)), float32(min(1/deviation, largestScale))
+	farthest := max(b.High-float64(mean), float64(mean)-b.Low)
+	scale = min(plainScale, float32(policyfile.FirstKnee/farthest))
+	return scale, float32((b.Low + b.High) / 2), float32(floats.Clamp(leastSpan/(b.High-b.Low)-float64(scale), 0, largestScale))
 }
 
-// priorBulk returns a range that agrees with a trained policy's centre and scale.
-func priorBulk(center, scale float32) bulk {
-	if scale == 0 {
+// priorBulk returns a range that leaves feature j as a trained policy scales it.
+func priorBulk(n normalizer, j int) bulk {
+	if !n.robust() || n.scale[j] == 0 {
 		return bulk{}
 	}
-	mean, deviation := float64(center), 1/float64(scale)
-	return bulk{Changes: priorWeight, Due: 2 * priorWeight, Low: mean - deviation, High: mean + deviation}
+	center, radius := float64(n.mean[j]), leastSpan/float64(n.scale[j])
+	if n.zoomScale[j] > 0 {
+		center, radius = float64(n.zoomCenter[j]), leastSpan/2/(float64(n.scale[j])+float64(n.zoomScale[j]))
+	}
+	return bulk{Changes: priorWeight, Due: 2 * priorWeight, Low: center - radius, High: center + radius}
 }

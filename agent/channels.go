@@ -63,12 +63,18 @@ func (m channelMoments) write(n normalizer, image nn.Tower) {
 	for i, c := range m {
 		farthest := math.Max(c.High-c.Mean, c.Mean-c.Low) / policyfile.ObsClip
 		mean, scale := float32(c.Mean), inverse(max(c.Squares/c.Count, farthest*farthest), c.Mean)
+		values := [...]float32{mean, scale, 0, 0}
 		if c.Bulk != nil {
-			mean, scale = c.Bulk.standardize(c.Mean, c.Squares/c.Count)
+			values[1], values[2], values[3] = c.Bulk.adjust(mean, scale)
 		}
-		means, scales := pixels(n.mean, image, i), pixels(n.scale, image, i)
-		for j := 0; j < len(means); j += image.Depth {
-			means[j], scales[j] = mean, scale
+		for k, vector := range n.vectors() {
+			if *vector == nil {
+				break
+			}
+			row := pixels(*vector, image, i)
+			for j := 0; j < len(row); j += image.Depth {
+				row[j] = values[k]
+			}
 		}
 	}
 }

@@ -29,7 +29,8 @@ func (p *Policy) file() *policyfile.Policy {
 	f := &policyfile.Policy{
 		Algo: d.Algo, Env: d.Env, Head: string(d.Head), Normalize: p.normalizer.mean != nil, Mask: policyfile.MaskUnseen,
 		Network: policyfile.Describe(p.network), Memory: d.Memory, CriticOnly: d.CriticOnly,
-		ObsMean: p.normalizer.mean, ObsScale: p.normalizer.scale, SoftClip: p.normalizer.soft, ActionLimit: p.decoder.limit.Size,
+		ObsMean: p.normalizer.mean, ObsScale: p.normalizer.scale, ZoomCenter: p.normalizer.zoomCenter, ZoomScale: p.normalizer.zoomScale,
+		Robust: p.normalizer.robust(), ActionLimit: p.decoder.limit.Size,
 	}
 	f.Params, f.LogStd = p.split()
 	if d.Head == QAtoms {
@@ -93,7 +94,7 @@ func read(r io.ReaderAt, size int64, build nn.Builder) (*Policy, error) {
 		return nil, policyfile.ErrCustom
 	}
 	design := Design{Algo: f.Algo, Env: f.Env, Head: Head(f.Head), Normalize: f.Normalize, IgnoreMask: f.Mask == policyfile.MaskIgnored}
-	design.Memory, design.CriticOnly, design.Robust = f.Memory, f.CriticOnly, f.SoftClip
+	design.Memory, design.CriticOnly, design.Robust = f.Memory, f.CriticOnly, f.Robust
 	if s := f.Support; s != nil {
 		design.Atoms, design.VMin, design.VMax = s.Atoms, s.Min, s.Max
 	}
@@ -107,7 +108,7 @@ func read(r io.ReaderAt, size int64, build nn.Builder) (*Policy, error) {
 	}
 	m.params = append(f.Params, f.LogStd...)
 	m.decoder.limit.Size = f.ActionLimit
-	m.normalizer = normalizer{f.ObsMean, f.ObsScale, f.SoftClip}
+	m.normalizer = normalizer{f.ObsMean, f.ObsScale, f.ZoomCenter, f.ZoomScale}
 	m.sawMask, m.rewardUnit, m.valueOffset = f.Mask == policyfile.MaskUsed, f.RewardUnit, f.ValueOffset
 	return &Policy{model: m, check: envs.NewChecker(f.Env)}, nil
 }

@@ -10,16 +10,27 @@ import (
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 )
 
-// normalizer standardises a feature x as (x - mean)·scale, and then clips it or, if
-// soft, compresses its tails. The zero value changes nothing.
-type normalizer struct {
-	mean, scale []float32
-	soft        bool
-}
+// normalizer standardises a feature x as (x - mean)·scale, and clips it. The zero value changes nothing.
+//
+// A robust one compresses the tails instead. Where outliers have flattened a feature's ordinary
+// values, it also adds a bounded term that zooms in on those. Both kinds of value then stay apart,
+// which matters because no statistic can tell which of them the task depends on.
+type normalizer struct{ mean, scale, zoomCenter, zoomScale []float32 }
 
 // identity returns a normalizer of that width which only limits the features.
-func identity(width int, soft bool) normalizer {
-	return normalizer{make([]float32, width), slices.Repeat([]float32{1}, width), soft}
+func identity(width int, robust bool) normalizer {
+	n := normalizer{mean: make([]float32, width), scale: slices.Repeat([]float32{1}, width)}
+	if robust {
+		n.zoomCenter, n.zoomScale = make([]float32, width), make([]float32, width)
+	}
+	return n
+}
+
+func (n normalizer) robust() bool { return n.zoomCenter != nil }
+
+// vectors returns pointers to the statistics, which are nil where they do not apply.
+func (n *normalizer) vectors() [4]*[]float32 {
+	return [...]*[]float32{&n.mean, &n.scale, &n.zoomCenter, &n.zoomScale}
 }
 
 // A row wider than narrow is worth the kernels, which take it in pieces of this length.
@@ -28,53 +39,60 @@ const narrow, piece = 32, 1024
 var lowest, highest = slices.Repeat([]float32{-policyfile.ObsClip}, piece), slices.Repeat([]float32{policyfile.ObsClip}, piece)
 
 func (n normalizer) apply(dst, features []float32) {
-	if n.mean == nil {
-		copy(dst, features)
-		return
-	}
 	width := len(n.mean)
-	for row := 0; row < len(features); row += width {
-		if width <= narrow {
-			for j, mean := range n.mean {
-				z := (features[row+j] - mean) * n.scale[j]
-				if z*z > policyfile.ObsKnee*policyfile.ObsKnee {
-					z = n.limit(z)
+	if width == 0 {
+		copy(dst, features)
+	}
+	for lo := 0; lo < width; lo += piece {
+		hi := min(lo+piece, width)
+		mean, scale := n.mean[lo:hi], n.scale[lo:hi]
+		byElement := n.robust() && (width <= narrow || slices.ContainsFunc(n.zoomScale[lo:hi], func(k float32) bool { return k > 0 }))
+		for row := 0; row < len(features); row += width {
+			y, x := dst[row+lo:row+hi], features[row+lo:row+hi]
+			switch {
+			case byElement:
+				centers, zooms := n.zoomCenter[lo:hi], n.zoomScale[lo:hi]
+				for j, x := range x {
+					if y[j] = compress((x - mean[j]) * scale[j]); zooms[j] > 0 {
+						y[j] += saturate((x - centers[j]) * zooms[j])
+					}
 				}
-				dst[row+j] = z
+			case width <= narrow:
+				for j, x := range x {
+					y[j] = floats.Clamp((x-mean[j])*scale[j], -policyfile.ObsClip, policyfile.ObsClip)
+				}
+			default:
+				kernel.Sub(y, x, mean)
+				kernel.Times(y, y, scale)
+				n.limit(y)
 			}
-			continue
-		}
-		for lo := 0; lo < width; lo += piece {
-			hi := min(lo+piece, width)
-			x := dst[row+lo : row+hi]
-			kernel.Sub(x, features[row+lo:row+hi], n.mean[lo:hi])
-			kernel.Times(x, x, n.scale[lo:hi])
-			n.limitAll(x)
 		}
 	}
 }
 
-func (n normalizer) limitAll(x []float32) {
-	if !n.soft {
-		kernel.Max(x, x, lowest[:len(x)])
-		kernel.Min(x, x, highest[:len(x)])
+func (n normalizer) limit(z []float32) {
+	if !n.robust() {
+		kernel.Max(z, z, lowest[:len(z)])
+		kernel.Min(z, z, highest[:len(z)])
 		return
 	}
-	for i, z := range x {
-		if z*z > policyfile.ObsKnee*policyfile.ObsKnee {
-			x[i] = n.limit(z)
-		}
+	for i, x := range z {
+		z[i] = compress(x)
 	}
 }
 
-// limit takes a standardised value beyond the knee. The soft limit rises as a logarithm
-// from there, and as the logarithm of that from ObsClip, so that no input passes 15.
-func (n normalizer) limit(z float32) float32 {
-	if !n.soft {
-		return floats.Clamp(z, -policyfile.ObsClip, policyfile.ObsClip)
+// compress keeps z within ±10 without merging values. It is small enough to be inlined.
+func compress(z float32) float32 {
+	if z*z <= policyfile.FirstKnee*policyfile.FirstKnee {
+		return z
 	}
+	return compressTail(z)
+}
+
+// compressTail grows as a logarithm beyond the first knee, and as the logarithm of that beyond the second.
+func compressTail(z float32) float32 {
 	size := min(math.Abs(float64(z)), math.MaxFloat32)
-	for _, knee := range [...]float64{policyfile.ObsKnee, policyfile.ObsClip} {
+	for _, knee := range [...]float64{policyfile.FirstKnee, policyfile.SecondKnee} {
 		if size > knee {
 			size = knee + math.Log(1+size-knee)
 		}
@@ -82,25 +100,35 @@ func (n normalizer) limit(z float32) float32 {
 	return float32(math.Copysign(size, float64(z)))
 }
 
+// saturate has slope 1 at 0, and stays within ±2.
+func saturate(z float32) float32 {
+	z = floats.Clamp(z, -policyfile.ZoomClip, policyfile.ZoomClip)
+	return z / float32(math.Sqrt(float64(1+z*z/4)))
+}
+
 // Normalize turns rows of features into network inputs; dst may be features.
 func (a *Agent) Normalize(dst, features []float32) { a.normalizer.apply(dst, features) }
 
 // Normalized is [Agent.Normalize] in a formula, for features that are on a GPU.
 func (a *Agent) Normalized(features ad.Value) ad.Value {
-	n := a.normalizer
-	if n.mean == nil {
+	standardize := func(mean, scale []float32) ad.Value {
+		row := func(x []float32) ad.Value { return features.Graph().Param(&ad.Params{Values: x}, 0, 1, len(x)) }
+		return ad.Mul(ad.Sub(features, row(mean)), row(scale))
+	}
+	compress := func(z ad.Value) ad.Value {
+		size := ad.Min(ad.Abs(z), math.MaxFloat32)
+		for _, knee := range [...]float64{policyfile.FirstKnee, policyfile.SecondKnee} {
+			size = ad.Add(ad.Min(size, knee), ad.Log(ad.Max(ad.Sub(size, knee-1), 1)))
+		}
+		return ad.Where(ad.Less(z, 0), ad.Neg(size), size)
+	}
+	switch n := a.normalizer; {
+	case n.mean == nil:
 		return features
+	case n.robust():
+		z := ad.Clamp(standardize(n.zoomCenter, n.zoomScale), -policyfile.ZoomClip, policyfile.ZoomClip)
+		return ad.Add(compress(standardize(n.mean, n.scale)), ad.Div(z, ad.Sqrt(ad.Add(1, ad.Mul(0.25, ad.Square(z))))))
+	default:
+		return ad.Clamp(standardize(n.mean, n.scale), -policyfile.ObsClip, policyfile.ObsClip)
 	}
-	row := func(values []float32) ad.Value {
-		return features.Graph().Param(&ad.Params{Values: values}, 0, 1, len(values))
-	}
-	z := ad.Mul(ad.Sub(features, row(n.mean)), row(n.scale))
-	if !n.soft {
-		return ad.Clamp(z, -policyfile.ObsClip, policyfile.ObsClip)
-	}
-	size := ad.Min(ad.Abs(z), math.MaxFloat32)
-	for _, knee := range [...]float64{policyfile.ObsKnee, policyfile.ObsClip} {
-		size = ad.Add(ad.Min(size, knee), ad.Log(ad.Max(ad.Sub(size, knee-1), 1)))
-	}
-	return ad.Where(ad.Less(z, 0), ad.Neg(size), size)
 }

@@ -57,7 +57,9 @@ func TestRobustScalingKeepsReadingsApart(t *testing.T) {
 		"rare codes":                      {mixture(0.0025, oneOf(2, 3), oneOf(0)), 2, 3},
 		"rare large codes":                {mixture(0.0025, oneOf(100, 101), oneOf(0)), 100, 101},
 		"rare readings and a placeholder": {mixture(0.2, oneOf(9999), mixture(0.02, between(2, 4), oneOf(0))), 2.2, 3},
-		"jitter at rest":                  {mixture(0.05, between(-0.1, 0.1), between(-1e-10, 1e-10)), 0.01, 0.04},
+		"jitter at rest":                  {mixture(0.05, between(-0.1, 0.1), between(-1e-10, 1e-10)), 0.005, 0.025},
+		"an idle sensor":                  {mixture(0.3, between(0, 1), between(-1e-5, 1e-5)), 0.1, 0.9},
+		"a placeholder in tiny units":     {mixture(0.05, oneOf(1e-5), between(0, 1e-9)), 1e-10, 9e-10},
 		"a rare flag":                     {mixture(0.0005, oneOf(1), oneOf(0)), 0, 1},
 		"two noisy levels":                {mixture(0.5, between(-1.001, -1), between(1, 1.001)), -1, 1},
 		"tiny units":                      {between(1e-12, 2e-12), 1.1e-12, 1.9e-12},
@@ -98,12 +100,12 @@ func TestRobustScalingRisesAndStaysSmall(t *testing.T) {
 		last := 0.0
 		for x := 1e-3; x < 1e37; x *= 1.1 {
 			y := scaled(a, x)
-			if y <= last || y > 15 || scaled(a, -x) != -y {
+			if y <= last || y > 12 || scaled(a, -x) != -y {
 				t.Fatalf("%v becomes %v, after %v", x, y, last)
 			}
 			last = y
 		}
-		if y := scaled(a, math.MaxFloat32); y < last || y > 15 {
+		if y := scaled(a, math.MaxFloat32); y < last || y > 12 {
 			t.Errorf("the largest float becomes %v", y)
 		}
 	}
@@ -120,4 +122,25 @@ func TestAPolicyThatTrainedWithMasksNeedsOne(t *testing.T) {
 	wantError(t, err, "trained with action masks")
 	must(actor.Act(envs.Observation{Values: []float64{0}, Mask: []bool{true, true}}))
 	must(must(a.Policy().ActorFor(d.Env, 0)).Act(values(0)))
+}
+
+func TestAWarmStartKeepsTheRobustScaling(t *testing.T) {
+	source, rng := robustAgent(t, unit(4)), rand.New(rand.NewPCG(1, 2))
+	for i := range 5000 {
+		row := []float32{rng.Float32(), rng.Float32(), rng.Float32(), 0}
+		if i%100 == 0 {
+			row[1], row[2], row[3] = 9999, -9999, 2+rng.Float32()
+		}
+		source.Observe(row)
+	}
+	a := robustAgent(t, unit(4))
+	if err := a.StartFrom(must(agent.Parse(must(source.Policy().MarshalBinary())))); err != nil {
+		t.Fatal(err)
+	}
+	row, got, want := []float32{0.2, 0.2, 0.2, 2.5}, make([]float32, 4), make([]float32, 4)
+	a.Observe(row)
+	a.Normalize(got, row)
+	if source.Normalize(want, row); !slices.EqualFunc(got, want, func(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-3 }) {
+		t.Errorf("got the inputs %v, want %v", got, want)
+	}
 }

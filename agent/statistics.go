@@ -55,13 +55,13 @@ func (a *Agent) Observe(features []float32) {
 	a.ObserveLater(features)
 	for i, j := range a.scalars {
 		mean, variance, n := a.moments.Mean[j], a.moments.Variance(j), &a.normalizer
-		switch {
-		case a.design.Robust:
-			n.mean[j], n.scale[j] = a.bulks[i].standardize(mean, variance)
-		case a.design.ScaleFree:
-			n.mean[j], n.scale[j] = float32(mean), inverse(variance, mean)
-		default:
-			n.mean[j], n.scale[j] = float32(mean), float32(1/math.Sqrt(variance+1e-8))
+		if n.mean[j] = float32(mean); a.design.ScaleFree || a.design.Robust {
+			n.scale[j] = inverse(variance, mean)
+		} else {
+			n.scale[j] = float32(1 / math.Sqrt(variance+1e-8))
+		}
+		if n.robust() {
+			n.scale[j], n.zoomCenter[j], n.zoomScale[j] = a.bulks[i].adjust(n.mean[j], n.scale[j])
 		}
 	}
 	for i := range a.channels {

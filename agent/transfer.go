@@ -140,15 +140,13 @@ func (a *Agent) forgetConstants(p *Policy) {
 // takeStatistics works out those that would give the policy's normaliser.
 func (a *Agent) takeStatistics(p *Policy) error {
 	width := a.all.width
-	theirs := identity(width, false)
-	spans, seen := a.visible, 0
+	theirs, spans := identity(width, p.normalizer.robust()), a.visible
 	if spans == nil {
 		spans = visible{{Hi: width}}
 	}
-	for _, span := range spans {
-		if p.normalizer.mean != nil {
-			copy(theirs.mean[span.Lo:span.Hi], p.normalizer.mean[seen:])
-			seen += copy(theirs.scale[span.Lo:span.Hi], p.normalizer.scale[seen:])
+	for k, vector := range p.normalizer.vectors() {
+		for i, rest := 0, *vector; i < len(spans) && len(rest) > 0; i++ {
+			rest = rest[copy((*theirs.vectors()[k])[spans[i].Lo:spans[i].Hi], rest):]
 		}
 	}
 	variance := func(j int, scaleFree bool) float64 {
@@ -164,7 +162,7 @@ func (a *Agent) takeStatistics(p *Policy) error {
 		a.moments.Count, a.moments.Mean[j], a.moments.Squares[j] = priorWeight, float64(theirs.mean[j]), priorWeight*variance(j, a.design.ScaleFree || a.design.Robust)
 	}
 	for i := range a.bulks {
-		a.bulks[i] = priorBulk(theirs.mean[a.scalars[i]], theirs.scale[a.scalars[i]])
+		a.bulks[i] = priorBulk(theirs, a.scalars[i])
 	}
 	for i, image := range a.design.ScaledImages {
 		for c := range a.channels[i] {
@@ -173,7 +171,7 @@ func (a *Agent) takeStatistics(p *Policy) error {
 			own := &a.channels[i][c]
 			own.Count, own.Mean, own.Squares, own.Low, own.High = count, mean, count*variance(j, true), mean, mean
 			if own.Bulk != nil {
-				*own.Bulk = priorBulk(theirs.mean[j], theirs.scale[j])
+				*own.Bulk = priorBulk(theirs, j)
 			}
 		}
 	}
@@ -182,7 +180,7 @@ func (a *Agent) takeStatistics(p *Policy) error {
 	if own.mean == nil {
 		own = identity(width, false)
 	}
-	if a.moments != nil && p.normalizer.mean == nil || own.soft != p.normalizer.soft ||
+	if a.moments != nil && p.normalizer.mean == nil || own.robust() != theirs.robust() ||
 		!slices.EqualFunc(own.mean, theirs.mean, near) || !slices.EqualFunc(own.scale, theirs.scale, near) {
 		return fmt.Errorf("it normalises observations otherwise than this run would; give the run the same normalize_obs, robust_obs, scale_free and scale_images")
 	}

@@ -4,19 +4,21 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/bits"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/gymbridge/gymbridge/envs"
 )
 
 // A trial of one range takes the first trialLength steps of episodes, and about trialSteps
 // steps in all. It takes up to longestTrial if few rewards depend on the action.
-const trialLength, trialSteps, longestTrial = 32, 256, 4096
+const trialLength, trialSteps, longestTrial = 128, 512, 8192
 
 // findActionRange limits the agent's actions if their bounds are so wide that they stand for "no limit".
 func (c *Collector) findActionRange(ctx context.Context) error {
 	widest, elements := c.Agent.WideActions()
-	if elements == 0 || !c.settings.FindActionRange {
+	if _, final := c.Agent.ActionLimit(); final || elements == 0 || !c.settings.FindActionRange {
 		return nil
 	}
 	size, err := c.usefulActionSize(ctx, widest)
@@ -28,7 +30,7 @@ func (c *Collector) findActionRange(ctx context.Context) error {
 	}
 	c.Agent.LimitActions(limit, true)
 	c.Report.Notes = append(c.Report.Notes, fmt.Sprintf(
-		"the action's bounds reach %g, but in a trial only far smaller actions helped, so the policy's range is ±%.3g; find_action_range=false keeps the bounds",
+		"the action's bounds reach %g, but in a trial only far smaller actions helped, so the policy's range starts at ±%.3g; find_action_range=false keeps the bounds",
 		widest, limit))
 	return nil
 }
@@ -36,7 +38,7 @@ func (c *Collector) findActionRange(ctx context.Context) error {
 // usefulActionSize plays the same episodes with no action, and with random actions in ever smaller
 // ranges. It returns the first range in which they often beat no action, or 0 if there is none.
 func (c *Collector) usefulActionSize(ctx context.Context, widest float64) (float64, error) {
-	const leastWins, enoughPairs, smallest = 0.25, 30, 0.01
+	const enoughPairs, smallest = 30, 0.01
 	var idle map[trialStep]float64
 	for size, steps := widest, trialSteps; size >= smallest && steps <= longestTrial; {
 		var err error
@@ -46,13 +48,13 @@ func (c *Collector) usefulActionSize(ctx context.Context, widest float64) (float
 			}
 		}
 		rewards, err := c.tryActions(ctx, size, steps)
-		switch wins, pairs := compareRewards(rewards, idle); {
+		switch helps, pairs := compareRewards(rewards, idle); {
 		case err != nil || pairs == 0:
 			return 0, err
+		case helps:
+			return size, nil
 		case pairs < enoughPairs:
 			idle, steps = nil, 4*steps
-		case wins >= leastWins*pairs:
-			return size, nil
 		default:
 			size /= 3
 		}
@@ -60,16 +62,25 @@ func (c *Collector) usefulActionSize(ctx context.Context, widest float64) (float
 	return 0, nil
 }
 
-// compareRewards counts the steps on which two trials were paid differently, and those on which the first was paid more.
-func compareRewards(first, second map[trialStep]float64) (wins, pairs float64) {
+// compareRewards counts the steps on which two trials were paid differently. The first trial helps
+// if it was paid more on a quarter of them, in any phase of the episodes.
+func compareRewards(first, second map[trialStep]float64) (helps bool, pairs int) {
+	const shortestPhase, fewestWins = 16, 8
+	phases := map[int]struct{ wins, pairs int }{}
 	for step, reward := range first {
 		if other, reached := second[step]; reached && reward != other {
-			if pairs++; reward > other {
-				wins++
+			i := bits.Len(uint(step.time / shortestPhase)) // each phase is twice as long as the last
+			phase := phases[i]
+			if phase.pairs++; reward > other {
+				phase.wins++
 			}
+			phases[i], pairs = phase, pairs+1
 		}
 	}
-	return wins, pairs
+	for _, phase := range phases {
+		helps = helps || phase.wins >= fewestWins && 4*phase.wins >= phase.pairs
+	}
+	return helps, pairs
 }
 
 // trialStep names a step, so that two trials can be compared step by step.
@@ -84,8 +95,8 @@ func (c *Collector) tryActions(ctx context.Context, limit float64, steps int) (m
 		if _, err := c.env.Reset(ctx, seeds); err != nil {
 			return nil, err
 		}
-		rng, ended := rand.New(rand.NewPCG(seeds[0], 0)), map[int]bool{}
-		for time := 0; time < trialLength && len(ended) < n; time++ {
+		rng, ended := rand.New(rand.NewPCG(seeds[0], 0)), make([]bool, n)
+		for time := 0; time < trialLength && slices.Contains(ended, false); time++ {
 			for i := range c.step.Actions {
 				c.step.Actions[i] = 2*rng.Float32() - 1
 			}
@@ -98,11 +109,68 @@ func (c *Collector) tryActions(ctx context.Context, limit float64, steps int) (m
 				if !ended[i] && !results[i].Skipped {
 					rewards[trialStep{round, i, time}] = results[i].Reward
 				}
-				if results[i].Done() || results[i].Skipped {
-					ended[i] = true
-				}
+				ended[i] = ended[i] || results[i].Done() || results[i].Skipped
 			}
 		}
 	}
 	return rewards, nil
+}
+
+// edgeCount counts how often each element of the action has lately been at the edge of a
+// narrowed range. Its fields are exported for checkpoints.
+type edgeCount struct {
+	Steps  int
+	AtEdge []int
+	// Windows counts those in a row in which the agent pressed against the edge.
+	Windows int
+}
+
+// countEdges takes in a step's actions. A Gaussian policy needs no count, since it can act beyond its range.
+func (c *Collector) countEdges(actions []float32) {
+	if limit, _ := c.Agent.ActionLimit(); limit == 0 || !c.squashes {
+		return
+	}
+	e := &c.state.Edges
+	if len(e.AtEdge) == 0 {
+		e.AtEdge = make([]int, c.actionSize)
+	}
+	for action := range slices.Chunk(actions, c.actionSize) {
+		e.Steps++
+		c.Agent.CountAtLimit(e.AtEdge, action)
+	}
+}
+
+// widenActionRange makes a narrowed range four times as wide if the agent keeps pressing
+// against its edge. The trial cannot see what only a good policy gets to.
+func (c *Collector) widenActionRange() {
+	// A new actor may swing to an edge for a few thousand steps before its critic corrects it.
+	const window, windows, mostAtEdge, factor = 1000, 5, 1.0 / 3, 4
+	e := &c.state.Edges
+	if e.Steps < window {
+		return
+	}
+	pressed := float64(slices.Max(e.AtEdge)) > mostAtEdge*float64(e.Steps)
+	if *e = (edgeCount{Windows: e.Windows + 1}); pressed && e.Windows < windows {
+		return
+	}
+	if e.Windows = 0; !pressed {
+		return
+	}
+	old, _ := c.Agent.ActionLimit()
+	limit, note := factor*old, fmt.Sprintf("±%.3g", factor*old)
+	if widest, _ := c.Agent.WideActions(); limit >= widest {
+		limit, note = 0, "the action's bounds"
+	}
+	// The replays' actions must go on meaning what the env got.
+	decoded := make([]float64, c.actionSize)
+	for _, r := range c.replays {
+		for record := range r.store.Extent() {
+			c.Agent.LimitActions(old, true)
+			c.Agent.Decode(decoded, r.store.Action(record))
+			c.Agent.LimitActions(limit, true)
+			c.Agent.EncodeAction(r.store.Action(record), decoded)
+		}
+	}
+	c.Agent.LimitActions(limit, true)
+	c.Report.Notes = append(c.Report.Notes, "the policy keeps acting at the edge of its range, so the range grows to "+note)
 }

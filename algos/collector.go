@@ -47,10 +47,12 @@ type Collector struct {
 	opts     Options
 	source   *rand.PCG
 	gpu      onGPU
+	replays  []*Replay
 	// The width of a row of features, of actions and of masks.
 	width, actionSize, maskSize int
 
 	normalizes bool // by statistics that observations change
+	squashes   bool // its actions, by tanh
 	memory     nn.Memory
 	check      *envs.Checker
 	atari      *envs.Atari
@@ -74,6 +76,7 @@ type collectorState struct {
 	// Failures counts the envs' errors since their last good step.
 	Failures int
 	Tallies  []tally
+	Edges    edgeCount
 	// What each env shows now. Masks is empty until an env gives one.
 	Features []float32
 	Masks    []bool
@@ -127,6 +130,7 @@ func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts 
 	design.ScaleFree, design.ScaledImages = settings.ScaleFree, settings.scaledImages(design.Env)
 	design.Robust = settings.RobustObs
 	c.normalizes, c.check = design.Normalize || len(design.ScaledImages) > 0, envs.NewChecker(design.Env)
+	c.squashes = design.Head == agent.Squashed || design.Head == agent.Deterministic
 	design.CriticOnly, c.memory = settings.CriticOnly, design.Memory
 	hidden, err := c.policyLayers(design.Head)
 	if err != nil {
@@ -249,6 +253,7 @@ func (c *Collector) Begin() {
 // End finishes the report, and fails if a metric is not finite.
 func (c *Collector) End() (*Report, error) {
 	c.iterating = false
+	c.widenActionRange()
 	c.Report.UpdateTime += c.tick()
 	return &c.Report, c.Report.check()
 }

@@ -63,6 +63,7 @@ func NewReplay(c *Collector, size int) (*Replay, error) {
 		return nil, err
 	}
 	r := &Replay{c: c, store: store, choices: spec.Action.Options(), sampler: replay.Uniform{}}
+	c.replays = append(c.replays, r)
 	if c.gpu.keeps && store.Pixels() > 0 && !spec.HasGoals() { // hindsight writes new goals into whole rows
 		c.gpu.frames, err = r, store.KeepFramesOn(c.gpu.device)
 	}

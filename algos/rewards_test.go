@@ -105,9 +105,9 @@ func aimsAt(size float64) func(algotest.Scene, []float64) float64 {
 func TestWideBoundsAreNarrowedOnlyIfTheyStandForNoLimit(t *testing.T) {
 	const steps = 8000
 	wide := envs.Box([]float64{-1000}, []float64{1000})
-	forEach(t, []string{"ppo", "td3"}, func(t *testing.T, name string) {
+	forEach(t, []string{"ppo", "sac"}, func(t *testing.T, name string) {
 		for _, size := range []float64{0.5, 500} {
-			l := newSmall(t, name, algotest.Task{Action: wide, Reward: aimsAt(size), Length: 4}.Open(t, 2), steps, robust(name)+map[string]string{"td3": "learning_rate=0.002"}[name])
+			l := newSmall(t, name, algotest.Task{Action: wide, Reward: aimsAt(size), Length: 4}.Open(t, 2), steps, robust(name))
 			notes := strings.Join(algotest.Train(t, l, steps).Notes, "")
 			if narrowed := strings.Contains(notes, "find_action_range"); narrowed != (size < 1) {
 				t.Errorf("with best actions of ±%v, the notes are %q", size, notes)
@@ -163,5 +163,24 @@ func TestAHugeActionSpaceIsRefusedBeforeAnyWeightIsDrawn(t *testing.T) {
 		network := func(int, int) (nn.Network, error) { return nil, errors.New("a network was built") }
 		_, err := makers[name](algotest.Task{Action: envs.Discrete(3_000_000)}.Open(t, 1), changes, algos.Options{Steps: 1, Network: network})
 		checkError(t, err, "of memory")
+	}
+}
+
+// The trial takes under 10,000 steps, and so sees only the small target.
+func TestANarrowedRangeGrowsWhenTheTaskNeedsIt(t *testing.T) {
+	const steps = 60_000
+	grows := func(s algotest.Scene, action []float64) float64 {
+		if s.Total < 10_000 {
+			return -math.Abs(action[0] - 0.5*s.Observation()[0])
+		}
+		return -math.Abs(action[0]-40*s.Observation()[0]) / 10
+	}
+	task := algotest.Task{Action: envs.Box([]float64{-100}, []float64{100}), Reward: grows, Length: 4}
+	for _, name := range []string{"ppo", "sac"} { // ppo needs no wider range
+		l := newSmall(t, name, task.Open(t, 1), steps, robust(name)+"learning_rate=0.003")
+		if notes := strings.Join(algotest.Train(t, l, steps).Notes, ""); strings.Contains(notes, "range grows") != (name == "sac") {
+			t.Errorf("%s has the notes %q", name, notes)
+		}
+		checkNear(t, name+"'s action", act(t, l, algotest.Scene{Cue: 1}, nil)[0], 40, 5)
 	}
 }

@@ -19,7 +19,7 @@ type Settings struct {
 	ScaleImages     bool     `key:"scale_images" old:"false" resume:"fixed" help:"standardise each channel of an image by running statistics, in place of dividing by 255"`
 	Init            string   `key:"init" oneof:"uniform lecun orthogonal" resume:"fixed" help:"initial weights: PyTorch's, Flax's, or orthogonal with a small policy head"`
 	NormalizeObs    bool     `key:"normalize_obs" resume:"fixed" help:"standardise Box observations by running statistics"`
-	RobustObs       bool     `key:"robust_obs" old:"false" resume:"fixed" help:"keep outliers and rare values from setting those statistics, and compress far values instead of clipping them at ±10"`
+	RobustObs       bool     `key:"robust_obs" old:"false" resume:"fixed" help:"keep outliers and rare values from flattening the other values, and compress far values instead of clipping them at ±10"`
 	ScaleFree       bool     `key:"scale_free" old:"false" resume:"fixed" help:"normalise with no floor of 1e-8 under the variance, so that tiny units do as well as any"`
 	FindActionRange bool     `key:"find_action_range" old:"false" resume:"fixed" help:"before training, try whether action bounds beyond ±10 stand for no limit, and if so act in a smaller range"`
 	CriticOnly      []string `key:"critic_only" old:"[]" resume:"fixed" help:"keys of a Dict observation that only the critics or the value function see"`

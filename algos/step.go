@@ -88,6 +88,7 @@ func (c *Collector) advance(ctx context.Context, explore Explorer, step stepper)
 		return nil, err
 	}
 	c.Report.EnvTime += c.tick()
+	c.countEdges(t.Actions)
 	for i := range t.Results {
 		result, tally := &t.Results[i], &c.state.Tallies[i]
 		t.Times[i] = tally.Length

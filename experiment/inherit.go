@@ -131,7 +131,7 @@ func settingsOf(p *policyfile.Policy) map[string]string {
 		"frame_stack": p.Env.FrameStack, "normalize_obs": p.Normalize, "critic_only": append([]string{}, p.CriticOnly...), "scale_images": false,
 	}
 	if p.Normalize {
-		values["scale_free"], values["robust_obs"] = true, p.SoftClip // scale_free can hold any scale
+		values["scale_free"], values["robust_obs"] = true, p.Robust // scale_free can hold any scale
 		values["scale_images"] = slices.ContainsFunc(agent.Grids(p.Env), func(g agent.Grid) bool { return isScaledImage(p, g) })
 	}
 	if p.Memory.Size() > 0 {

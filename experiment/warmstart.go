@@ -147,7 +147,7 @@ func (r *run) takeCritics(o origin, critics []string) (lack string, err error) {
 	}
 	units := criticUnits
 	if r.config.fields().Texts()["critic_only"] != "[]" { // the policy's file lacks the statistics of those keys
-		units = append([]string{"agent.moments", "agent.bulks", "agent.channels", "agent.mean", "agent.scale"}, units...)
+		units = append([]string{"agent.moments", "agent.bulks", "agent.zoom_center", "agent.zoom_scale", "agent.channels", "agent.mean", "agent.scale"}, units...)
 	}
 	for _, name := range units {
 		if state[name] != nil && file.Has(stored(name)) {

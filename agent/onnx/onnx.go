@@ -138,17 +138,22 @@ func (g *graph) features(p *policyfile.Policy) (x, mask value) {
 	if x = g.joinColumns(parts); !p.Normalize {
 		return x, mask
 	}
-	x = g.op("Mul", g.op("Sub", x, constant(g, p.ObsMean)), constant(g, p.ObsScale))
-	if p.SoftClip {
-		return g.softClip(x), mask
+	standardize := func(mean, scale []float32) value {
+		return g.op("Mul", g.op("Sub", x, constant(g, mean)), constant(g, scale))
 	}
-	return g.clip(x, g.float(-policyfile.ObsClip), g.float(policyfile.ObsClip)), mask
+	z := standardize(p.ObsMean, p.ObsScale)
+	if !p.Robust {
+		return g.clip(z, g.float(-policyfile.ObsClip), g.float(policyfile.ObsClip)), mask
+	}
+	zoom := g.clip(standardize(p.ZoomCenter, p.ZoomScale), g.float(-policyfile.ZoomClip), g.float(policyfile.ZoomClip))
+	root := g.op("Sqrt", g.op("Add", g.op("Mul", g.op("Mul", zoom, zoom), g.float(0.25)), g.float(1)))
+	return g.op("Add", g.compress(z), g.op("Div", zoom, root)), mask
 }
 
-// softClip replaces what lies beyond each knee with the logarithm of 1 plus that.
-func (g *graph) softClip(x value) value {
+// compress replaces what lies beyond each knee with the logarithm of 1 plus that.
+func (g *graph) compress(x value) value {
 	size := g.op("Min", g.op("Abs", x), g.float(math.MaxFloat32))
-	for _, knee := range [...]float32{policyfile.ObsKnee, policyfile.ObsClip} {
+	for _, knee := range [...]float32{policyfile.FirstKnee, policyfile.SecondKnee} {
 		beyond := g.op("Max", g.op("Sub", size, g.float(knee-1)), g.float(1))
 		size = g.op("Add", g.op("Min", size, g.float(knee)), g.op("Log", beyond))
 	}

@@ -35,7 +35,7 @@ type Learner struct {
 	spec      envs.Spec
 	head      agent.Head
 	stateSize int // of a recurrent policy
-	// With normalize_reward, robust_reward has values, and otherwise there is a scaler.
+	// normalize_reward sets values if robust_reward is on, and scaler if it is off.
 	scaler     *rewardScaler
 	values     *valueScale
 	advantages Moments

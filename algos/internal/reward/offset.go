@@ -9,6 +9,9 @@ import (
 // The offsets are estimated from this many of the first rewards of each kind.
 const stepSamples, finalSamples = 512, 16
 
+// strayRun is how many rewards in a row must be far from the offset before it follows them.
+const strayRun = 256
+
 // Offset is a constant in the rewards that is large beside their spread, such as the 0.9 in an
 // efficiency of 0.9 to 0.95. It drowns the differences between actions, so learners subtract it.
 //
@@ -19,6 +22,8 @@ type Offset struct {
 	// Final is the offset of a step that terminates an episode, and Step that of any other.
 	Step, Final   float64
 	Steps, Finals []float64
+	// Strays are the latest rewards, while they are all far from their offset.
+	Strays []float64
 	// Spread is the usual distance of a reward from its median, or 0 while all are equal.
 	Spread float64
 	// Horizon is the length at which episodes terminate, or 0 if none has.
@@ -41,11 +46,39 @@ func (o *Offset) Observe(reward float64, length int, terminated bool) (changed b
 	if o.Horizon > 0 && (o.Longest >= o.Horizon || terminated && length != o.Horizon) {
 		return o.Disable()
 	}
-	if len(*sample) >= size && (o.Spread > 0 || reward == (*sample)[0]) {
+	if len(*sample) < size {
+		*sample = append(*sample, reward)
+		return len(*sample) == size && o.estimate()
+	}
+	if o.Spread == 0 && reward != (*sample)[0] {
+		*sample = append(*sample, reward)
+		return o.estimate()
+	}
+	return o.follow(reward, terminated)
+}
+
+// follow estimates the offsets again if the rewards have moved far from one that is in use,
+// as they may under a curriculum, or in a run that started from another.
+func (o *Offset) follow(reward float64, terminated bool) (changed bool) {
+	const far = 30
+	offset := o.Sum(1, terminated, 1)
+	if offset == 0 {
 		return false
 	}
-	*sample = append(*sample, reward)
-	return len(*sample) >= size && o.estimate()
+	if math.Abs(reward-offset) <= far*o.Spread {
+		o.Strays = o.Strays[:0]
+		return false
+	}
+	if o.Strays = append(o.Strays, reward); len(o.Strays) < strayRun {
+		return false
+	}
+	// The samples that are still to come refine these offsets.
+	moved := median(o.Strays) - offset
+	o.Steps, o.Finals, o.Strays = nil, nil, nil
+	if o.Final += moved; o.Step != 0 {
+		o.Step += moved
+	}
+	return true
 }
 
 // Disable sets the offset to 0 for good. It reports whether that is a change.
@@ -60,7 +93,8 @@ func (o *Offset) estimate() (changed bool) {
 	if len(o.Finals) == 0 {
 		final = step
 	}
-	o.Spread = median(slices.Concat(distances(o.Steps, step), distances(o.Finals, final)))
+	// The rewards of a trained policy may hardly vary, which must not make every change look large.
+	o.Spread = max(o.Spread, median(slices.Concat(distances(o.Steps, step), distances(o.Finals, final))))
 	ifLarge := func(offset float64) float64 {
 		if o.Spread > 0 && math.Abs(offset) > 3*o.Spread {
 			return offset

@@ -66,3 +66,18 @@ func TestSumsOfOffsets(t *testing.T) {
 		t.Errorf("without an end, the value is %v", o.Value(0.5))
 	}
 }
+
+func TestTheOffsetFollowsRewardsThatMove(t *testing.T) {
+	for _, to := range []float64{0, 500} {
+		steps := 0
+		o := play(func(rng *rand.Rand, _ bool) float64 {
+			if steps++; steps < 2000 {
+				return 100 + rng.NormFloat64()
+			}
+			return to + rng.NormFloat64()
+		}, 20)
+		if math.Abs(o.Step-to) > 0.5 || math.Abs(o.Final-to) > 1 {
+			t.Errorf("the offsets are %v and %v, want %v", o.Step, o.Final, to)
+		}
+	}
+}

@@ -23,9 +23,14 @@ const (
 	MaskIgnored = "ignored" // masks were turned off
 )
 
-// ObsClip bounds a normalised observation. With [Policy.SoftClip], its size is
-// compressed instead: from ObsKnee on, and once more from ObsClip on.
-const ObsKnee, ObsClip = 3, 10
+// ObsClip bounds a normalised observation, unless the policy is robust.
+const ObsClip = 10
+
+// A robust policy compresses a normalised observation beyond FirstKnee, and once more beyond SecondKnee.
+const FirstKnee, SecondKnee = 3, 5
+
+// ZoomClip keeps the square of a robust policy's zoom term finite.
+const ZoomClip = 1e6
 
 // Bounded reports whether both limits count: envs often write the largest
 // float32 to mean none.
@@ -63,7 +68,7 @@ func LogStds(head string, action envs.Space) (n int) {
 // Policy is the content of a policy file. Its JSON form is the manifest.
 type Policy struct {
 	// Version repeats the format's under the checksum, from format 3 on.
-	Version int `json:"version,omitempty"`
+	Version   int       `json:"version,omitempty"`
 	Algo      string    `json:"algo"`
 	Env       envs.Spec `json:"env"`
 	Head      string    `json:"head"`
@@ -71,8 +76,8 @@ type Policy struct {
 	Network   Network   `json:"network"`
 	Normalize bool      `json:"normalize"`
 	Mask      string    `json:"mask"`
-	// SoftClip compresses normalised observations instead of clipping them.
-	SoftClip bool `json:"soft_clip,omitempty"`
+	// Robust compresses each standardised feature instead of clipping it, and adds its zoom term.
+	Robust bool `json:"robust,omitempty"`
 	// ActionLimit narrows the [Range] of the action, if it is not 0.
 	ActionLimit float64 `json:"action_limit,omitempty"`
 	// Memory's state lies at the end of the network's inputs and of its outputs.
@@ -92,6 +97,8 @@ type Policy struct {
 	LogStd   []float32 `json:"-"`
 	ObsMean  []float32 `json:"-"`
 	ObsScale []float32 `json:"-"`
+	// ZoomCenter and ZoomScale are there if Robust.
+	ZoomCenter, ZoomScale []float32 `json:"-"`
 }
 
 // Evaluation holds what repeats a run's evaluation. It does not change how the policy acts.
@@ -127,6 +134,9 @@ func (p *Policy) tensors() []tensor {
 	if p.Normalize {
 		list = append(list, tensor{"obs_mean", &p.ObsMean, features}, tensor{"obs_scale", &p.ObsScale, features})
 	}
+	if p.Normalize && p.Robust {
+		list = append(list, tensor{"obs_zoom_center", &p.ZoomCenter, features}, tensor{"obs_zoom_scale", &p.ZoomScale, features})
+	}
 	return list
 }
 
@@ -148,7 +158,7 @@ func (p *Policy) Write(w io.Writer) error {
 		written[t.vector] += len(values)
 		tensors = append(tensors, tensorfile.Floats(t.name, values, t.shape...))
 	}
-	for _, vector := range []*[]float32{&p.Params, &p.LogStd, &p.ObsMean, &p.ObsScale} {
+	for _, vector := range []*[]float32{&p.Params, &p.LogStd, &p.ObsMean, &p.ObsScale, &p.ZoomCenter, &p.ZoomScale} {
 		if left := len(*vector) - written[vector]; left > 0 {
 			return fmt.Errorf("the policy has %d values for which its file has no place", left)
 		}

@@ -141,10 +141,13 @@ func random(design agent.Design, build nn.Builder, masked bool, rng *rand.Rand) 
 		params[i] = 2*params[i] + float32(0.1*rng.NormFloat64())
 	}
 	features := make([]float32, a.Width())
-	for range 8 {
+	for i := range 8 {
 		a.Encode(features, observe(design.Env, masked || design.Env.MaskSource != "", rng))
 		for j := 0; design.Robust && j < len(features); j++ { // so that the observations lie in every part of the tails
 			features[j] *= float32(math.Pow(0.2, float64(j%8)))
+		}
+		if design.Robust && i == 0 { // so that this feature has a zoom
+			features[0] = 1e4
 		}
 		a.Observe(features)
 	}

@@ -15,7 +15,7 @@ from .file import Array
 _MAX_WIDTH = 1 << 24
 _NO_BOUND = 1e30  # envs often write the largest float32 to mean none
 _WIDE = 10  # action bounds beyond this are narrowed by a policy's action_limit
-_OBS_KNEE, _OBS_CLIP = 3, 10
+_OBS_CLIP, _KNEES, _ZOOM_CLIP = 10, (3, 5), 1e6
 _DTYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
 
 
@@ -160,15 +160,18 @@ def encode(space: Leaf | Product, observation: Any) -> tuple[Array, bool]:
     return np.concatenate(features, axis=1), count is not None
 
 
-def normalize(features: Array, mean: Array, scale: Array, soft: bool) -> Array:
-    """Return standardised features, clipped or, if `soft`, with their tails compressed."""
-    x = (features - mean) * scale
-    if not soft:
-        return np.asarray(np.clip(x, -_OBS_CLIP, _OBS_CLIP))
-    size = np.abs(x)
-    if size.max(initial=0) <= _OBS_KNEE:
-        return np.asarray(x)
-    size = np.minimum(size, np.finfo(np.float32).max)
-    for knee in _OBS_KNEE, _OBS_CLIP:
-        size = np.minimum(size, knee) + np.log1p(np.maximum(size - knee, 0))
-    return np.asarray(np.copysign(size, x))
+def normalize(features: Array, mean: Array, scale: Array, *zoom: Array) -> Array:
+    """Return standardized features. A robust policy also gives its zoom's center and scale."""
+    z = (features - mean) * scale
+    if not zoom:
+        return np.asarray(np.clip(z, -_OBS_CLIP, _OBS_CLIP))
+    size = np.abs(z)
+    if size.max(initial=0) > _KNEES[0]:
+        size = np.minimum(size, np.finfo(np.float32).max)
+        for knee in _KNEES:
+            size = np.minimum(size, knee) + np.log1p(np.maximum(size - knee, 0))
+        z = np.copysign(size, z)
+    if zoom[1].any():
+        near = np.clip((features - zoom[0]) * zoom[1], -_ZOOM_CLIP, _ZOOM_CLIP)
+        z += near / np.sqrt(1 + near * near / 4)
+    return np.asarray(z)

@@ -123,7 +123,6 @@ class Policy:
         self._mask_in_observation = env.get("mask_source") == "observation"
         self._reward_unit = float(manifest.get("reward_unit") or 1)
         self._value_offset = float(manifest.get("value_offset") or 0)
-        self._soft_clip = bool(manifest.get("soft_clip"))
         self._head, self._support = manifest["head"], manifest.get("support")
         self._ignores_masks = manifest["mask"] == "ignored"
         self._needs_masks = manifest["mask"] == "used"
@@ -136,7 +135,9 @@ class Policy:
         if len(widths) < 2 or (widths[0], widths[-1]) != ends:
             raise ValueError("its network does not suit its spaces")
         self._network = Network(network, tensors)
-        names = ("obs_mean", "obs_scale") if manifest["normalize"] else ()
+        names = ["obs_mean", "obs_scale"] if manifest["normalize"] else []
+        if names and manifest.get("robust"):
+            names += ["obs_zoom_center", "obs_zoom_scale"]
         self._normalizer = [tensors.take(name, self._observation.width) for name in names]
         if self._head in ("gaussian", "mixed"):
             self._log_std = tensors.take("log_std", self._action.numbers)
@@ -228,8 +229,7 @@ class Policy:
         with np.errstate(all="ignore"):  # what is not finite is refused by name
             x, batched = encode(self._observation, observation)
             if self._normalizer:
-                mean, scale = self._normalizer
-                x = normalize(x, mean, scale, self._soft_clip)
+                x = normalize(x, *self._normalizer)
             if self._memory:
                 x = np.concatenate([x, self._memory.read(state, episode_start, len(x))], axis=1)
             x = self._network(x)
