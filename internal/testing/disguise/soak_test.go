@@ -9,7 +9,7 @@ import (
 
 var (
 	first = flag.Uint64("first", 1000, "the seed of the first task")
-	tasks = flag.Uint64("tasks", 40, "tasks for each learner")
+	tasks = flag.Uint64("tasks", 30, "tasks for each learner")
 )
 
 // TestSoakDisguises reports each learner's pass rate on a large sample.

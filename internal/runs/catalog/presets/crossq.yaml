@@ -12,6 +12,8 @@ other_envs:
   her: auto
   normalize_obs: true
   normalize_reward: true
+  # Plain batch norm gives a rare reading the same value whatever its size.
+  renorm_warmup_steps: 5000
 +use_sde:
   # Otherwise the matrix is drawn anew with each round of updates, which is every step.
   sde_sample_freq: 16
