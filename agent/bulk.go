@@ -18,7 +18,8 @@ type bulk struct {
 	Last   float32
 	// Changes counts those values. The range is estimated again when it reaches Due.
 	Changes, Due uint64
-	Low, High    float64
+	// The range is from Low to High, which move towards the last estimate.
+	Low, High, TargetLow, TargetHigh float64
 	// HasOutliers reports whether the last estimate left a part of the sample out.
 	HasOutliers bool
 }
@@ -37,6 +38,10 @@ func (b *bulk) add(x float32, sampleSize int) {
 	} else if slot, _ := bits.Mul64(hash(b.Changes), b.Changes); slot < uint64(sampleSize) {
 		b.Sample[slot] = x
 	}
+	// The range moves ever more slowly, as a running mean does. A jump would shift the inputs
+	// under a policy whose learning rate may have run out.
+	rate := 1 / float64(b.Changes)
+	b.Low, b.High = b.Low+rate*(b.TargetLow-b.Low), b.High+rate*(b.TargetHigh-b.High)
 	if b.Changes >= b.Due {
 		b.Due = b.Changes + b.Changes/3 + 1
 		b.estimate()
@@ -66,8 +71,10 @@ func (b *bulk) estimate() {
 			low, high, b.HasOutliers = from, to, len(cluster) < len(values)
 		}
 	}
-	// Sampling noise would otherwise keep shifting the inputs under a policy that has converged.
-	if math.Abs(low-b.Low)+math.Abs(high-b.High) >= (high-low)/4 {
+	// An early guess, or one from before the outliers were known, is too far off to move from.
+	const early, farOff = 256, 8
+	b.TargetLow, b.TargetHigh = low, high
+	if b.Changes < early || max(high, b.High)-min(low, b.Low) > farOff*min(high-low, b.High-b.Low) {
 		b.Low, b.High = low, high
 	}
 }
@@ -138,5 +145,6 @@ func priorBulk(n normalizer, j int) bulk {
 	if n.zoomScale[j] > 0 {
 		center, radius = float64(n.zoomCenter[j]), leastSpan/2/(float64(n.scale[j])+float64(n.zoomScale[j]))
 	}
-	return bulk{Changes: priorWeight, Due: 2 * priorWeight, Low: center - radius, High: center + radius}
+	low, high := center-radius, center+radius
+	return bulk{Changes: priorWeight, Due: 2 * priorWeight, Low: low, High: high, TargetLow: low, TargetHigh: high}
 }

@@ -154,7 +154,7 @@ func (c *Case) Replay(t testing.TB, collector *algos.Collector, s algos.OffPolic
 		replay, err := algos.NewReplay(collector, 100)
 		Must(t, err)
 		for transition := range c.Play(t, collector) {
-			replay.Add(transition)
+			Must(t, replay.Add(transition))
 		}
 		var batch algos.Batch
 		for _, sample := range c.Batches {
@@ -163,7 +163,7 @@ func (c *Case) Replay(t testing.TB, collector *algos.Collector, s algos.OffPolic
 				dice.roll(row, replay.Len())
 			}
 			collector.Rand = rand.New(&dice)
-			if replay.Sample(&batch, len(sample.Rows), s.NSteps, s.Gamma); !yield(&batch, sample) {
+			if Must(t, replay.Sample(&batch, len(sample.Rows), s.NSteps, s.Gamma)); !yield(&batch, sample) {
 				return
 			}
 		}

@@ -27,7 +27,10 @@ const (
 const ObsClip = 10
 
 // A robust policy compresses a normalised observation beyond FirstKnee, and once more beyond SecondKnee.
-const FirstKnee, SecondKnee = 3, 5
+const (
+	FirstKnee  = 3
+	SecondKnee = 5
+)
 
 // ZoomClip keeps the square of a robust policy's zoom term finite.
 const ZoomClip = 1e6
