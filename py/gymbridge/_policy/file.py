@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-_FORMAT, _VERSION = "gymbridge policy", 3
+_FORMAT, VERSION = "gymbridge policy", 3
 _MAX_HEADER = 100_000_000  # the limit of the safetensors format
 
 
@@ -50,16 +50,16 @@ def read(path: Path) -> tuple[Any, Tensors, bytes]:
             entries = json.loads(header)
             meta = entries.pop("__metadata__")
             version = int(meta["format_version"]) if meta["format"] == _FORMAT else 0
-            if version <= _VERSION:
+            if version <= VERSION:
                 manifest, crc = meta["manifest"].encode(), int(meta["crc32"])
                 size = max(int(entry["data_offsets"][1]) for entry in entries.values())
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
             raise foreign from None
         if version < 1:
             raise foreign
-        if version > _VERSION:
+        if version > VERSION:
             raise ValueError(
-                f"{path} has format version {version}, but this gymbridge reads up to {_VERSION}; "
+                f"{path} has format version {version}, but this gymbridge reads up to {VERSION}; "
                 "upgrade gymbridge"
             )
         data = file.read()

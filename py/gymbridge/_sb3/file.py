@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._policy import Policy
-from .._policy.file import Array, read
+from .._policy.file import VERSION, Array, read
 
 
 def refuse_to_replace(path: Path) -> None:
@@ -53,18 +53,13 @@ def _encode(manifest: dict[str, Any], tensors: dict[str, Array]) -> bytes:
         start = len(data)
         data += tensor.astype("<f4").tobytes()
         header[name] = {"dtype": "F32", "shape": tensor.shape, "data_offsets": [start, len(data)]}
-    text = json.dumps(manifest, separators=(",", ":"), allow_nan=False)
+    text = json.dumps({"version": VERSION} | manifest, separators=(",", ":"), allow_nan=False)
     header["__metadata__"] = {
         "format": "gymbridge policy",
-        "format_version": str(_oldest_format(manifest)),
+        "format_version": str(VERSION),
         "manifest": text,
         "crc32": str(zlib.crc32(data, zlib.crc32(text.encode()))),
     }
     encoded = json.dumps(header, separators=(",", ":")).encode()
     encoded += b" " * (-len(encoded) % 8)
     return len(encoded).to_bytes(8, "little") + encoded + data
-
-
-def _oldest_format(manifest: dict[str, Any]) -> int:
-    new_masks = manifest["mask"] == "used" and manifest["env"]["action"]["kind"] != "Discrete"
-    return 2 if manifest["network"]["kind"] == "graph" or new_masks else 1

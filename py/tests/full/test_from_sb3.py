@@ -37,22 +37,23 @@ def stored(path):
 
 
 @pytest.mark.parametrize(
-    ("learner", "env", "theirs", "ours", "version"),
+    ("learner", "env", "theirs", "ours"),
     [
-        ("PPO", "Pendulum-v1", {}, {}, "1"),
-        ("PPO", "Pendulum-v1", {"sde": True}, {"use_sde": True}, "2"),
-        ("RecurrentPPO", "CartPole-v1", {}, {"recurrent": "lstm", "lstm_hidden_size": 12}, "2"),
-        ("DQN", "CartPole-v1", {}, {}, "1"),
-        ("SAC", "Pendulum-v1", {}, {}, "1"),
-        ("TD3", "Pendulum-v1", {}, {}, "1"),
+        ("PPO", "Pendulum-v1", {}, {}),
+        ("PPO", "Pendulum-v1", {"sde": True}, {"use_sde": True}),
+        ("RecurrentPPO", "CartPole-v1", {}, {"recurrent": "lstm", "lstm_hidden_size": 12}),
+        ("DQN", "CartPole-v1", {}, {}),
+        ("SAC", "Pendulum-v1", {}, {}),
+        ("TD3", "Pendulum-v1", {}, {}),
     ],
 )
-def test_it_writes_the_tensors_of_our_own_learner(learner, env, theirs, ours, version, out):
+def test_it_writes_the_tensors_of_our_own_learner(learner, env, theirs, ours, out):
     envs = vec_env.VecNormalize(make_vec_env(env))
     policy = gymbridge.from_sb3(train(learner, envs, net_arch=[8, 6], **theirs), out)
-    ours = ours | {"net_arch": [8, 6], "normalize_obs": True, "steps": 1, "eval_episodes": 0}
+    ours = ours | {"net_arch": [8, 6], "normalize_obs": True, "robust_obs": False}
+    ours |= {"steps": 1, "eval_episodes": 0}
     own = gymbridge.train(policy.algo, env, out=out.parent / "run", threads=1, **ours)
-    (found, manifest, shapes), (_, wanted, wanted_shapes) = stored(out), stored(own.path)
+    (found, manifest, shapes), (version, wanted, wanted_shapes) = stored(out), stored(own.path)
     assert (found, shapes) == (version, wanted_shapes)
     for field in "head", "memory":
         assert manifest.get(field) == wanted.get(field)

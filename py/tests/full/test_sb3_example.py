@@ -31,8 +31,7 @@ def test_its_evaluation_takes_a_policy(tmp_path):
         assert evaluate_policy(policy, env, deterministic=deterministic)[0] > 150
 
 
-@pytest.mark.parametrize("use_masking", [True, False])
-def test_its_masked_evaluation_takes_a_policy(tmp_path, use_masking):
+def test_its_masked_evaluation_takes_a_policy(tmp_path):
     def make():
         taxi = gymnasium.make(taxi_id)
         return ActionMasker(taxi, lambda _: taxi.unwrapped.action_mask(taxi.unwrapped.s))
@@ -40,6 +39,7 @@ def test_its_masked_evaluation_takes_a_policy(tmp_path, use_masking):
     taxi_id = max(id for id in gymnasium.registry if id.startswith("Taxi-"))
     policy = gymbridge.train("ppo", taxi_id, steps=1, eval_episodes=0, out=tmp_path)
     env = make_vec_env(make, 2, seed=0)
-    mean, _ = evaluate_with_masks(policy, env, 4, deterministic=False, use_masking=use_masking)
-    # Each of 200 steps costs 1, and a forbidden action 10.
-    assert (mean >= -200) == use_masking
+    mean, _ = evaluate_with_masks(policy, env, 4, deterministic=False)
+    assert mean >= -200  # each of 200 steps costs 1, and a forbidden action 10
+    with pytest.raises(ValueError, match="trained with action masks"):
+        evaluate_with_masks(policy, env, 4, use_masking=False)
