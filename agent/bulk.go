@@ -64,8 +64,8 @@ func (b *bulk) estimate() {
 	}
 	values := slices.Sorted(slices.Values(b.Sample))
 	low, high := math.Inf(-1), math.Inf(1)
-	for _, ties := range [...]int{(len(values) + 3) / 4, 1} {
-		values = limitTies(values, ties)
+	distinct := withoutPlaceholder(values)
+	for _, values := range [...][]float32{limitTies(values, (len(values)+3)/4), distinct} {
 		cluster := mainCluster(values, share)
 		if from, to := middle(cluster); to-from < high-low {
 			low, high, b.HasOutliers = from, to, len(cluster) < len(values)
@@ -86,6 +86,18 @@ func middle(sorted []float32) (low, high float64) {
 		tail = 0
 	}
 	return float64(sorted[tail]), float64(sorted[len(sorted)-1-tail])
+}
+
+// withoutPlaceholder returns the distinct sorted values. It leaves out one that
+// fills a large part of the sample, if at least two others remain.
+func withoutPlaceholder(sorted []float32) []float32 {
+	distinct, many := limitTies(slices.Clone(sorted), 1), max(2*len(sorted)/5, 8)
+	for i := 0; i+many < len(sorted) && len(distinct) > 2; i++ {
+		if sorted[i] == sorted[i+many] {
+			return slices.DeleteFunc(distinct, func(x float32) bool { return x == sorted[i] })
+		}
+	}
+	return distinct
 }
 
 // limitTies keeps at most so many copies of each sorted value.

@@ -81,6 +81,16 @@ func TestRobustScalingKeepsReadingsApart(t *testing.T) {
 	}
 }
 
+func TestADefaultValueDoesNotSetTheScaleOfRareOnes(t *testing.T) {
+	a, rng := robustAgent(t, unit(1)), rand.New(rand.NewPCG(1, 2))
+	for i := range 200_000 {
+		a.Observe([]float32{float32((2 + rng.IntN(2)) * (i % 400 / 399))})
+	}
+	if gap := scaled(a, 3) - scaled(a, 2); gap < 1.8 {
+		t.Errorf("the rare values are %.2f apart", gap)
+	}
+}
+
 func TestRobustScalingIsStandardForOrdinaryReadings(t *testing.T) {
 	a, rng := robustAgent(t, unit(1)), rand.New(rand.NewPCG(1, 2))
 	for range 20_000 {
