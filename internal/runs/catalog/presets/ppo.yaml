@@ -22,6 +22,8 @@ other_envs:
   log_std_init: -0.7
 CartPole:
   steps: 200_000
+  # Without this limit, about one run in eight loses some of its return after it has mastered the task.
+  max_grad_norm: 0.5
 Acrobot:
   steps: 500_000
   envs: 16
