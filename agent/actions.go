@@ -81,7 +81,10 @@ func (l *actionLeaf) decode(element int, x, limit float64) float64 {
 	if l.Kind != envs.KindBox {
 		return low + x
 	}
-	from, to := policyfile.Range(l.Space, element, limit)
+	from, to := low, high
+	if limit > 0 || !policyfile.Bounded(low, high) {
+		from, to = policyfile.Range(l.Space, element, limit)
+	}
 	x = (from+to)/2 + float64(x*(to-from)/2)
 	switch x = floats.Clamp(x, low, high); l.DType {
 	case "float32":

@@ -69,9 +69,11 @@ func (l *Learner) checkPolicy(u Outcome, kl, spreadLeft float64) {
 	}
 	// A policy that has settled, or whose schedule has run out, rightly stands still.
 	// So does one whose episodes have all become equally good.
-	_, advantageStd := floats.MeanStd(l.Advantages)
-	converged := l.settings.RobustReward && advantageStd < 0.01
-	stalled := s.Rewarded && !converged && kl < 1e-10 && !u.Refused && spreadLeft > 0.5 && l.Progress() < 0.9
+	stalled := s.Rewarded && kl < 1e-10 && !u.Refused && spreadLeft > 0.5 && l.Progress() < 0.9
+	if stalled && l.settings.RobustReward {
+		_, advantageStd := floats.MeanStd(l.Advantages)
+		stalled = advantageStd >= 0.01
+	}
 	if !stalled {
 		s.LastMoved = l.Steps()
 	}

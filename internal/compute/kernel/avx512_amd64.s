@@ -439,90 +439,90 @@ reluSlope9:
 	JMP       store11
 
 tanhSlope10:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z0, Z0
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z1, Z1
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z2, Z2
-	VMOVUPS      192(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z4, Z4
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z5, Z5
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z6, Z6
-	VMOVUPS      192(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z7, Z7
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z8, Z8
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z9, Z9
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z10, Z10
-	VMOVUPS      192(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z11, Z11
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z12, Z12
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z13, Z13
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z14, Z14
-	VMOVUPS      192(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z15, Z15
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z16, Z16
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z17, Z17
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z18, Z18
-	VMOVUPS      192(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z19, Z19
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z20, Z20
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z21, Z21
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z22, Z22
-	VMOVUPS      192(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z23, Z23
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z0, Z0
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z1, Z1
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z2, Z2
+	VMOVUPS           192(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z4, Z4
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z5, Z5
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z6, Z6
+	VMOVUPS           192(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z7, Z7
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z8, Z8
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z9, Z9
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z10, Z10
+	VMOVUPS           192(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z11, Z11
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z12, Z12
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z13, Z13
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z14, Z14
+	VMOVUPS           192(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z15, Z15
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z16, Z16
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z17, Z17
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z18, Z18
+	VMOVUPS           192(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z19, Z19
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z20, Z20
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z21, Z21
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z22, Z22
+	VMOVUPS           192(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z23, Z23
 
 store11:
 	MOVQ    BX, R12
@@ -790,77 +790,77 @@ reluSlope18:
 	JMP       store20
 
 tanhSlope19:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z0, Z0
-	VMOVUPS      64(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z1, Z1
-	VMOVUPS      128(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z2, Z2
-	VMOVUPS      192(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z4, Z4
-	VMOVUPS      64(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z5, Z5
-	VMOVUPS      128(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z6, Z6
-	VMOVUPS      192(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z7, Z7
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z8, Z8
-	VMOVUPS      64(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z9, Z9
-	VMOVUPS      128(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z10, Z10
-	VMOVUPS      192(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z11, Z11
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z12, Z12
-	VMOVUPS      64(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z13, Z13
-	VMOVUPS      128(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z14, Z14
-	VMOVUPS      192(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z15, Z15
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z16, Z16
-	VMOVUPS      64(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z17, Z17
-	VMOVUPS      128(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z18, Z18
-	VMOVUPS      192(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z19, Z19
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z0, Z0
+	VMOVUPS           64(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z1, Z1
+	VMOVUPS           128(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z2, Z2
+	VMOVUPS           192(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z4, Z4
+	VMOVUPS           64(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z5, Z5
+	VMOVUPS           128(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z6, Z6
+	VMOVUPS           192(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z7, Z7
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z8, Z8
+	VMOVUPS           64(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z9, Z9
+	VMOVUPS           128(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z10, Z10
+	VMOVUPS           192(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z11, Z11
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z12, Z12
+	VMOVUPS           64(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z13, Z13
+	VMOVUPS           128(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z14, Z14
+	VMOVUPS           192(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z15, Z15
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z16, Z16
+	VMOVUPS           64(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z17, Z17
+	VMOVUPS           128(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z18, Z18
+	VMOVUPS           192(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z19, Z19
 
 store20:
 	MOVQ    BX, R12
@@ -1088,64 +1088,64 @@ reluSlope27:
 	JMP       store29
 
 tanhSlope28:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z0, Z0
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z1, Z1
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z2, Z2
-	VMOVUPS      192(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z4, Z4
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z5, Z5
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z6, Z6
-	VMOVUPS      192(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z7, Z7
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z8, Z8
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z9, Z9
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z10, Z10
-	VMOVUPS      192(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z11, Z11
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z12, Z12
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z13, Z13
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z14, Z14
-	VMOVUPS      192(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z15, Z15
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z0, Z0
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z1, Z1
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z2, Z2
+	VMOVUPS           192(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z4, Z4
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z5, Z5
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z6, Z6
+	VMOVUPS           192(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z7, Z7
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z8, Z8
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z9, Z9
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z10, Z10
+	VMOVUPS           192(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z11, Z11
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z12, Z12
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z13, Z13
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z14, Z14
+	VMOVUPS           192(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z15, Z15
 
 store29:
 	MOVQ    BX, R12
@@ -1337,51 +1337,51 @@ reluSlope36:
 	JMP       store38
 
 tanhSlope37:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z0, Z0
-	VMOVUPS      64(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z1, Z1
-	VMOVUPS      128(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z2, Z2
-	VMOVUPS      192(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z4, Z4
-	VMOVUPS      64(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z5, Z5
-	VMOVUPS      128(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z6, Z6
-	VMOVUPS      192(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z7, Z7
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z8, Z8
-	VMOVUPS      64(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z9, Z9
-	VMOVUPS      128(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z10, Z10
-	VMOVUPS      192(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z11, Z11
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z0, Z0
+	VMOVUPS           64(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z1, Z1
+	VMOVUPS           128(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z2, Z2
+	VMOVUPS           192(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z4, Z4
+	VMOVUPS           64(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z5, Z5
+	VMOVUPS           128(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z6, Z6
+	VMOVUPS           192(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z7, Z7
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z8, Z8
+	VMOVUPS           64(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z9, Z9
+	VMOVUPS           128(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z10, Z10
+	VMOVUPS           192(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z11, Z11
 
 store38:
 	MOVQ    BX, R12
@@ -1537,38 +1537,38 @@ reluSlope45:
 	JMP       store47
 
 tanhSlope46:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z0, Z0
-	VMOVUPS      64(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z1, Z1
-	VMOVUPS      128(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z2, Z2
-	VMOVUPS      192(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z4, Z4
-	VMOVUPS      64(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z5, Z5
-	VMOVUPS      128(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z6, Z6
-	VMOVUPS      192(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z7, Z7
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z0, Z0
+	VMOVUPS           64(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z1, Z1
+	VMOVUPS           128(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z2, Z2
+	VMOVUPS           192(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z4, Z4
+	VMOVUPS           64(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z5, Z5
+	VMOVUPS           128(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z6, Z6
+	VMOVUPS           192(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z7, Z7
 
 store47:
 	MOVQ    BX, R12
@@ -1688,25 +1688,25 @@ reluSlope54:
 	JMP       store56
 
 tanhSlope55:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z0, Z0
-	VMOVUPS      64(R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z1, Z1
-	VMOVUPS      128(R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z2, Z2
-	VMOVUPS      192(R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z3, Z3
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z0, Z0
+	VMOVUPS           64(R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z1, Z1
+	VMOVUPS           128(R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z2, Z2
+	VMOVUPS           192(R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z3, Z3
 
 store56:
 	MOVQ    BX, R12
@@ -1968,44 +1968,44 @@ reluSlope66:
 	JMP       store68
 
 tanhSlope67:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS.Z    (R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z0, Z0
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z1, Z1
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z2, Z2
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z4, Z4
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z5, Z5
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z6, Z6
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z7, Z7
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS.Z         (R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z0, Z0
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z1, Z1
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z2, Z2
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z4, Z4
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z5, Z5
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z6, Z6
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z7, Z7
 
 store68:
 	MOVQ    BX, R12
@@ -2137,28 +2137,28 @@ reluSlope75:
 	JMP       store77
 
 tanhSlope76:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS.Z    (R12), K1, Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z0, Z0
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z1, Z1
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z2, Z2
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z3, Z3
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS.Z         (R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z0, Z0
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z1, Z1
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z2, Z2
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z3, Z3
 
 store77:
 	MOVQ    BX, R12
@@ -2262,20 +2262,20 @@ reluSlope84:
 	JMP       store86
 
 tanhSlope85:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS.Z    (R12), K1, Z3
-	VFNMADD213PS constants<>+0(SB), Z3, Z3
-	VMULPS       Z3, Z0, Z0
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z3
-	VFNMADD213PS constants<>+0(SB), Z3, Z3
-	VMULPS       Z3, Z1, Z1
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS.Z         (R12), K1, Z3
+	VFNMADD213PS.BCST constants<>+0(SB), Z3, Z3
+	VMULPS            Z3, Z0, Z0
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z3
+	VFNMADD213PS.BCST constants<>+0(SB), Z3, Z3
+	VMULPS            Z3, Z1, Z1
 
 store86:
 	MOVQ    BX, R12
@@ -2365,16 +2365,16 @@ reluSlope93:
 	JMP       store95
 
 tanhSlope94:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS.Z    (R12), K1, Z2
-	VFNMADD213PS constants<>+0(SB), Z2, Z2
-	VMULPS       Z2, Z0, Z0
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS.Z         (R12), K1, Z2
+	VFNMADD213PS.BCST constants<>+0(SB), Z2, Z2
+	VMULPS            Z2, Z0, Z0
 
 store95:
 	MOVQ    BX, R12
@@ -2601,68 +2601,68 @@ reluSlope103:
 	JMP       store105
 
 tanhSlope104:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z0, Z0
-	VMOVUPS.Z    64(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z1, Z1
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z2, Z2
-	VMOVUPS.Z    64(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z4, Z4
-	VMOVUPS.Z    64(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z5, Z5
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z6, Z6
-	VMOVUPS.Z    64(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z7, Z7
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z8, Z8
-	VMOVUPS.Z    64(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z9, Z9
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z10, Z10
-	VMOVUPS.Z    64(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z11, Z11
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z12, Z12
-	VMOVUPS.Z    64(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z13, Z13
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z14, Z14
-	VMOVUPS.Z    64(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z15, Z15
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z0, Z0
+	VMOVUPS.Z         64(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z1, Z1
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z2, Z2
+	VMOVUPS.Z         64(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z4, Z4
+	VMOVUPS.Z         64(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z5, Z5
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z6, Z6
+	VMOVUPS.Z         64(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z7, Z7
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z8, Z8
+	VMOVUPS.Z         64(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z9, Z9
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z10, Z10
+	VMOVUPS.Z         64(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z11, Z11
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z12, Z12
+	VMOVUPS.Z         64(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z13, Z13
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z14, Z14
+	VMOVUPS.Z         64(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z15, Z15
 
 store105:
 	MOVQ    BX, R12
@@ -2831,40 +2831,40 @@ reluSlope112:
 	JMP       store114
 
 tanhSlope113:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z0, Z0
-	VMOVUPS.Z    64(R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z1, Z1
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z2, Z2
-	VMOVUPS.Z    64(R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z4, Z4
-	VMOVUPS.Z    64(R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z5, Z5
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z6, Z6
-	VMOVUPS.Z    64(R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z7, Z7
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z0, Z0
+	VMOVUPS.Z         64(R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z1, Z1
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z2, Z2
+	VMOVUPS.Z         64(R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z4, Z4
+	VMOVUPS.Z         64(R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z5, Z5
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z6, Z6
+	VMOVUPS.Z         64(R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z7, Z7
 
 store114:
 	MOVQ    BX, R12
@@ -2987,26 +2987,26 @@ reluSlope121:
 	JMP       store123
 
 tanhSlope122:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z0, Z0
-	VMOVUPS.Z    64(R12), K1, Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z1, Z1
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z2, Z2
-	VMOVUPS.Z    64(R12), K1, Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z3, Z3
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z0, Z0
+	VMOVUPS.Z         64(R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z1, Z1
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z2, Z2
+	VMOVUPS.Z         64(R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z3, Z3
 
 store123:
 	MOVQ    BX, R12
@@ -3106,19 +3106,19 @@ reluSlope130:
 	JMP       store132
 
 tanhSlope131:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z3
-	VFNMADD213PS constants<>+0(SB), Z3, Z3
-	VMULPS       Z3, Z0, Z0
-	VMOVUPS.Z    64(R12), K1, Z3
-	VFNMADD213PS constants<>+0(SB), Z3, Z3
-	VMULPS       Z3, Z1, Z1
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z3
+	VFNMADD213PS.BCST constants<>+0(SB), Z3, Z3
+	VMULPS            Z3, Z0, Z0
+	VMOVUPS.Z         64(R12), K1, Z3
+	VFNMADD213PS.BCST constants<>+0(SB), Z3, Z3
+	VMULPS            Z3, Z1, Z1
 
 store132:
 	MOVQ    BX, R12
@@ -3403,92 +3403,92 @@ reluSlope140:
 	JMP       store142
 
 tanhSlope141:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z0, Z0
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z1, Z1
-	VMOVUPS.Z    128(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z2, Z2
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z3, Z3
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z4, Z4
-	VMOVUPS.Z    128(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z5, Z5
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z6, Z6
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z7, Z7
-	VMOVUPS.Z    128(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z8, Z8
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z9, Z9
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z10, Z10
-	VMOVUPS.Z    128(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z11, Z11
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z12, Z12
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z13, Z13
-	VMOVUPS.Z    128(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z14, Z14
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z15, Z15
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z16, Z16
-	VMOVUPS.Z    128(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z17, Z17
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z18, Z18
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z19, Z19
-	VMOVUPS.Z    128(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z20, Z20
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z21, Z21
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z22, Z22
-	VMOVUPS.Z    128(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z23, Z23
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z0, Z0
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z1, Z1
+	VMOVUPS.Z         128(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z2, Z2
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z3, Z3
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z4, Z4
+	VMOVUPS.Z         128(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z5, Z5
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z6, Z6
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z7, Z7
+	VMOVUPS.Z         128(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z8, Z8
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z9, Z9
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z10, Z10
+	VMOVUPS.Z         128(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z11, Z11
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z12, Z12
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z13, Z13
+	VMOVUPS.Z         128(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z14, Z14
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z15, Z15
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z16, Z16
+	VMOVUPS.Z         128(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z17, Z17
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z18, Z18
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z19, Z19
+	VMOVUPS.Z         128(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z20, Z20
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z21, Z21
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z22, Z22
+	VMOVUPS.Z         128(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z23, Z23
 
 store142:
 	MOVQ    BX, R12
@@ -3694,52 +3694,52 @@ reluSlope149:
 	JMP       store151
 
 tanhSlope150:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z0, Z0
-	VMOVUPS      64(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z1, Z1
-	VMOVUPS.Z    128(R12), K1, Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z2, Z2
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z3, Z3
-	VMOVUPS      64(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z4, Z4
-	VMOVUPS.Z    128(R12), K1, Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z5, Z5
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z6, Z6
-	VMOVUPS      64(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z7, Z7
-	VMOVUPS.Z    128(R12), K1, Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z8, Z8
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z9, Z9
-	VMOVUPS      64(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z10, Z10
-	VMOVUPS.Z    128(R12), K1, Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z11, Z11
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z0, Z0
+	VMOVUPS           64(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z1, Z1
+	VMOVUPS.Z         128(R12), K1, Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z2, Z2
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z3, Z3
+	VMOVUPS           64(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z4, Z4
+	VMOVUPS.Z         128(R12), K1, Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z5, Z5
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z6, Z6
+	VMOVUPS           64(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z7, Z7
+	VMOVUPS.Z         128(R12), K1, Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z8, Z8
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z9, Z9
+	VMOVUPS           64(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z10, Z10
+	VMOVUPS.Z         128(R12), K1, Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z11, Z11
 
 store151:
 	MOVQ    BX, R12
@@ -3881,32 +3881,32 @@ reluSlope158:
 	JMP       store160
 
 tanhSlope159:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z0, Z0
-	VMOVUPS      64(R12), Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z1, Z1
-	VMOVUPS.Z    128(R12), K1, Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z2, Z2
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z3, Z3
-	VMOVUPS      64(R12), Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z4, Z4
-	VMOVUPS.Z    128(R12), K1, Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z5, Z5
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z0, Z0
+	VMOVUPS           64(R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z1, Z1
+	VMOVUPS.Z         128(R12), K1, Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z2, Z2
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z3, Z3
+	VMOVUPS           64(R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z4, Z4
+	VMOVUPS.Z         128(R12), K1, Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z5, Z5
 
 store160:
 	MOVQ    BX, R12
@@ -4016,22 +4016,22 @@ reluSlope167:
 	JMP       store169
 
 tanhSlope168:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z4
-	VFNMADD213PS constants<>+0(SB), Z4, Z4
-	VMULPS       Z4, Z0, Z0
-	VMOVUPS      64(R12), Z4
-	VFNMADD213PS constants<>+0(SB), Z4, Z4
-	VMULPS       Z4, Z1, Z1
-	VMOVUPS.Z    128(R12), K1, Z4
-	VFNMADD213PS constants<>+0(SB), Z4, Z4
-	VMULPS       Z4, Z2, Z2
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z4
+	VFNMADD213PS.BCST constants<>+0(SB), Z4, Z4
+	VMULPS            Z4, Z0, Z0
+	VMOVUPS           64(R12), Z4
+	VFNMADD213PS.BCST constants<>+0(SB), Z4, Z4
+	VMULPS            Z4, Z1, Z1
+	VMOVUPS.Z         128(R12), K1, Z4
+	VFNMADD213PS.BCST constants<>+0(SB), Z4, Z4
+	VMULPS            Z4, Z2, Z2
 
 store169:
 	MOVQ    BX, R12
@@ -4312,90 +4312,90 @@ reluSlope177:
 	JMP       store179
 
 tanhSlope178:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z0, Z0
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z1, Z1
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z2, Z2
-	VMOVUPS.Z    192(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z4, Z4
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z5, Z5
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z6, Z6
-	VMOVUPS.Z    192(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z7, Z7
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z8, Z8
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z9, Z9
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z10, Z10
-	VMOVUPS.Z    192(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z11, Z11
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z12, Z12
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z13, Z13
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z14, Z14
-	VMOVUPS.Z    192(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z15, Z15
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z16, Z16
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z17, Z17
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z18, Z18
-	VMOVUPS.Z    192(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z19, Z19
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z20, Z20
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z21, Z21
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z22, Z22
-	VMOVUPS.Z    192(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z23, Z23
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z0, Z0
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z1, Z1
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z2, Z2
+	VMOVUPS.Z         192(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z4, Z4
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z5, Z5
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z6, Z6
+	VMOVUPS.Z         192(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z7, Z7
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z8, Z8
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z9, Z9
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z10, Z10
+	VMOVUPS.Z         192(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z11, Z11
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z12, Z12
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z13, Z13
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z14, Z14
+	VMOVUPS.Z         192(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z15, Z15
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z16, Z16
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z17, Z17
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z18, Z18
+	VMOVUPS.Z         192(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z19, Z19
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z20, Z20
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z21, Z21
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z22, Z22
+	VMOVUPS.Z         192(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z23, Z23
 
 store179:
 	MOVQ    BX, R12
@@ -4628,64 +4628,64 @@ reluSlope186:
 	JMP       store188
 
 tanhSlope187:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z0, Z0
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z1, Z1
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z2, Z2
-	VMOVUPS.Z    192(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z4, Z4
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z5, Z5
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z6, Z6
-	VMOVUPS.Z    192(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z7, Z7
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z8, Z8
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z9, Z9
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z10, Z10
-	VMOVUPS.Z    192(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z11, Z11
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z12, Z12
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z13, Z13
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z14, Z14
-	VMOVUPS.Z    192(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z15, Z15
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z0, Z0
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z1, Z1
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z2, Z2
+	VMOVUPS.Z         192(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z4, Z4
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z5, Z5
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z6, Z6
+	VMOVUPS.Z         192(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z7, Z7
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z8, Z8
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z9, Z9
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z10, Z10
+	VMOVUPS.Z         192(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z11, Z11
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z12, Z12
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z13, Z13
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z14, Z14
+	VMOVUPS.Z         192(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z15, Z15
 
 store188:
 	MOVQ    BX, R12
@@ -4846,38 +4846,38 @@ reluSlope195:
 	JMP       store197
 
 tanhSlope196:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z0, Z0
-	VMOVUPS      64(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z1, Z1
-	VMOVUPS      128(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z2, Z2
-	VMOVUPS.Z    192(R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z4, Z4
-	VMOVUPS      64(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z5, Z5
-	VMOVUPS      128(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z6, Z6
-	VMOVUPS.Z    192(R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z7, Z7
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z0, Z0
+	VMOVUPS           64(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z1, Z1
+	VMOVUPS           128(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z2, Z2
+	VMOVUPS.Z         192(R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z4, Z4
+	VMOVUPS           64(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z5, Z5
+	VMOVUPS           128(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z6, Z6
+	VMOVUPS.Z         192(R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z7, Z7
 
 store197:
 	MOVQ    BX, R12
@@ -4997,25 +4997,25 @@ reluSlope204:
 	JMP       store206
 
 tanhSlope205:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z0, Z0
-	VMOVUPS      64(R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z1, Z1
-	VMOVUPS      128(R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z2, Z2
-	VMOVUPS.Z    192(R12), K1, Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z3, Z3
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z0, Z0
+	VMOVUPS           64(R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z1, Z1
+	VMOVUPS           128(R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z2, Z2
+	VMOVUPS.Z         192(R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z3, Z3
 
 store206:
 	MOVQ    BX, R12
@@ -5146,28 +5146,28 @@ reluSlope214:
 	JMP       store216
 
 tanhSlope215:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z6
-	VFNMADD213PS constants<>+0(SB), Z6, Z6
-	VMULPS       Z6, Z0, Z0
-	VMOVUPS      64(R12), Z6
-	VFNMADD213PS constants<>+0(SB), Z6, Z6
-	VMULPS       Z6, Z1, Z1
-	VMOVUPS      128(R12), Z6
-	VFNMADD213PS constants<>+0(SB), Z6, Z6
-	VMULPS       Z6, Z2, Z2
-	VMOVUPS      192(R12), Z6
-	VFNMADD213PS constants<>+0(SB), Z6, Z6
-	VMULPS       Z6, Z3, Z3
-	VMOVUPS.Z    256(R12), K1, Z6
-	VFNMADD213PS constants<>+0(SB), Z6, Z6
-	VMULPS       Z6, Z4, Z4
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z6
+	VFNMADD213PS.BCST constants<>+0(SB), Z6, Z6
+	VMULPS            Z6, Z0, Z0
+	VMOVUPS           64(R12), Z6
+	VFNMADD213PS.BCST constants<>+0(SB), Z6, Z6
+	VMULPS            Z6, Z1, Z1
+	VMOVUPS           128(R12), Z6
+	VFNMADD213PS.BCST constants<>+0(SB), Z6, Z6
+	VMULPS            Z6, Z2, Z2
+	VMOVUPS           192(R12), Z6
+	VFNMADD213PS.BCST constants<>+0(SB), Z6, Z6
+	VMULPS            Z6, Z3, Z3
+	VMOVUPS.Z         256(R12), K1, Z6
+	VFNMADD213PS.BCST constants<>+0(SB), Z6, Z6
+	VMULPS            Z6, Z4, Z4
 
 store216:
 	MOVQ    BX, R12
@@ -5307,31 +5307,31 @@ reluSlope224:
 	JMP       store226
 
 tanhSlope225:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z0, Z0
-	VMOVUPS      64(R12), Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z1, Z1
-	VMOVUPS      128(R12), Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z2, Z2
-	VMOVUPS      192(R12), Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z3, Z3
-	VMOVUPS      256(R12), Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z4, Z4
-	VMOVUPS.Z    320(R12), K1, Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z5, Z5
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z0, Z0
+	VMOVUPS           64(R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z1, Z1
+	VMOVUPS           128(R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z2, Z2
+	VMOVUPS           192(R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z3, Z3
+	VMOVUPS           256(R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z4, Z4
+	VMOVUPS.Z         320(R12), K1, Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z5, Z5
 
 store226:
 	MOVQ    BX, R12
@@ -5480,34 +5480,34 @@ reluSlope234:
 	JMP       store236
 
 tanhSlope235:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z8
-	VFNMADD213PS constants<>+0(SB), Z8, Z8
-	VMULPS       Z8, Z0, Z0
-	VMOVUPS      64(R12), Z8
-	VFNMADD213PS constants<>+0(SB), Z8, Z8
-	VMULPS       Z8, Z1, Z1
-	VMOVUPS      128(R12), Z8
-	VFNMADD213PS constants<>+0(SB), Z8, Z8
-	VMULPS       Z8, Z2, Z2
-	VMOVUPS      192(R12), Z8
-	VFNMADD213PS constants<>+0(SB), Z8, Z8
-	VMULPS       Z8, Z3, Z3
-	VMOVUPS      256(R12), Z8
-	VFNMADD213PS constants<>+0(SB), Z8, Z8
-	VMULPS       Z8, Z4, Z4
-	VMOVUPS      320(R12), Z8
-	VFNMADD213PS constants<>+0(SB), Z8, Z8
-	VMULPS       Z8, Z5, Z5
-	VMOVUPS.Z    384(R12), K1, Z8
-	VFNMADD213PS constants<>+0(SB), Z8, Z8
-	VMULPS       Z8, Z6, Z6
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z8
+	VFNMADD213PS.BCST constants<>+0(SB), Z8, Z8
+	VMULPS            Z8, Z0, Z0
+	VMOVUPS           64(R12), Z8
+	VFNMADD213PS.BCST constants<>+0(SB), Z8, Z8
+	VMULPS            Z8, Z1, Z1
+	VMOVUPS           128(R12), Z8
+	VFNMADD213PS.BCST constants<>+0(SB), Z8, Z8
+	VMULPS            Z8, Z2, Z2
+	VMOVUPS           192(R12), Z8
+	VFNMADD213PS.BCST constants<>+0(SB), Z8, Z8
+	VMULPS            Z8, Z3, Z3
+	VMOVUPS           256(R12), Z8
+	VFNMADD213PS.BCST constants<>+0(SB), Z8, Z8
+	VMULPS            Z8, Z4, Z4
+	VMOVUPS           320(R12), Z8
+	VFNMADD213PS.BCST constants<>+0(SB), Z8, Z8
+	VMULPS            Z8, Z5, Z5
+	VMOVUPS.Z         384(R12), K1, Z8
+	VFNMADD213PS.BCST constants<>+0(SB), Z8, Z8
+	VMULPS            Z8, Z6, Z6
 
 store236:
 	MOVQ    BX, R12
@@ -5663,37 +5663,37 @@ reluSlope244:
 	JMP       store246
 
 tanhSlope245:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z0, Z0
-	VMOVUPS      64(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z1, Z1
-	VMOVUPS      128(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z2, Z2
-	VMOVUPS      192(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z3, Z3
-	VMOVUPS      256(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z4, Z4
-	VMOVUPS      320(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z5, Z5
-	VMOVUPS      384(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z6, Z6
-	VMOVUPS.Z    448(R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z7, Z7
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z0, Z0
+	VMOVUPS           64(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z1, Z1
+	VMOVUPS           128(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z2, Z2
+	VMOVUPS           192(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z3, Z3
+	VMOVUPS           256(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z4, Z4
+	VMOVUPS           320(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z5, Z5
+	VMOVUPS           384(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z6, Z6
+	VMOVUPS.Z         448(R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z7, Z7
 
 store246:
 	MOVQ    BX, R12
@@ -6159,90 +6159,90 @@ reluSlope9:
 	JMP       store11
 
 tanhSlope10:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z0, Z0
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z1, Z1
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z2, Z2
-	VMOVUPS      192(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z4, Z4
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z5, Z5
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z6, Z6
-	VMOVUPS      192(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z7, Z7
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z8, Z8
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z9, Z9
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z10, Z10
-	VMOVUPS      192(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z11, Z11
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z12, Z12
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z13, Z13
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z14, Z14
-	VMOVUPS      192(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z15, Z15
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z16, Z16
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z17, Z17
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z18, Z18
-	VMOVUPS      192(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z19, Z19
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z20, Z20
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z21, Z21
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z22, Z22
-	VMOVUPS      192(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z23, Z23
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z0, Z0
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z1, Z1
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z2, Z2
+	VMOVUPS           192(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z4, Z4
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z5, Z5
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z6, Z6
+	VMOVUPS           192(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z7, Z7
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z8, Z8
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z9, Z9
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z10, Z10
+	VMOVUPS           192(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z11, Z11
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z12, Z12
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z13, Z13
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z14, Z14
+	VMOVUPS           192(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z15, Z15
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z16, Z16
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z17, Z17
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z18, Z18
+	VMOVUPS           192(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z19, Z19
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z20, Z20
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z21, Z21
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z22, Z22
+	VMOVUPS           192(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z23, Z23
 
 store11:
 	MOVQ    BX, R12
@@ -6516,77 +6516,77 @@ reluSlope18:
 	JMP       store20
 
 tanhSlope19:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z0, Z0
-	VMOVUPS      64(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z1, Z1
-	VMOVUPS      128(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z2, Z2
-	VMOVUPS      192(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z4, Z4
-	VMOVUPS      64(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z5, Z5
-	VMOVUPS      128(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z6, Z6
-	VMOVUPS      192(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z7, Z7
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z8, Z8
-	VMOVUPS      64(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z9, Z9
-	VMOVUPS      128(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z10, Z10
-	VMOVUPS      192(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z11, Z11
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z12, Z12
-	VMOVUPS      64(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z13, Z13
-	VMOVUPS      128(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z14, Z14
-	VMOVUPS      192(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z15, Z15
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z16, Z16
-	VMOVUPS      64(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z17, Z17
-	VMOVUPS      128(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z18, Z18
-	VMOVUPS      192(R12), Z21
-	VFNMADD213PS constants<>+0(SB), Z21, Z21
-	VMULPS       Z21, Z19, Z19
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z0, Z0
+	VMOVUPS           64(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z1, Z1
+	VMOVUPS           128(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z2, Z2
+	VMOVUPS           192(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z4, Z4
+	VMOVUPS           64(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z5, Z5
+	VMOVUPS           128(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z6, Z6
+	VMOVUPS           192(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z7, Z7
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z8, Z8
+	VMOVUPS           64(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z9, Z9
+	VMOVUPS           128(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z10, Z10
+	VMOVUPS           192(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z11, Z11
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z12, Z12
+	VMOVUPS           64(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z13, Z13
+	VMOVUPS           128(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z14, Z14
+	VMOVUPS           192(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z15, Z15
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z16, Z16
+	VMOVUPS           64(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z17, Z17
+	VMOVUPS           128(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z18, Z18
+	VMOVUPS           192(R12), Z21
+	VFNMADD213PS.BCST constants<>+0(SB), Z21, Z21
+	VMULPS            Z21, Z19, Z19
 
 store20:
 	MOVQ    BX, R12
@@ -6822,64 +6822,64 @@ reluSlope27:
 	JMP       store29
 
 tanhSlope28:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z0, Z0
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z1, Z1
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z2, Z2
-	VMOVUPS      192(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z4, Z4
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z5, Z5
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z6, Z6
-	VMOVUPS      192(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z7, Z7
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z8, Z8
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z9, Z9
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z10, Z10
-	VMOVUPS      192(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z11, Z11
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z12, Z12
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z13, Z13
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z14, Z14
-	VMOVUPS      192(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z15, Z15
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z0, Z0
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z1, Z1
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z2, Z2
+	VMOVUPS           192(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z4, Z4
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z5, Z5
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z6, Z6
+	VMOVUPS           192(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z7, Z7
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z8, Z8
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z9, Z9
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z10, Z10
+	VMOVUPS           192(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z11, Z11
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z12, Z12
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z13, Z13
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z14, Z14
+	VMOVUPS           192(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z15, Z15
 
 store29:
 	MOVQ    BX, R12
@@ -7077,51 +7077,51 @@ reluSlope36:
 	JMP       store38
 
 tanhSlope37:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z0, Z0
-	VMOVUPS      64(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z1, Z1
-	VMOVUPS      128(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z2, Z2
-	VMOVUPS      192(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z4, Z4
-	VMOVUPS      64(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z5, Z5
-	VMOVUPS      128(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z6, Z6
-	VMOVUPS      192(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z7, Z7
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z8, Z8
-	VMOVUPS      64(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z9, Z9
-	VMOVUPS      128(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z10, Z10
-	VMOVUPS      192(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z11, Z11
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z0, Z0
+	VMOVUPS           64(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z1, Z1
+	VMOVUPS           128(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z2, Z2
+	VMOVUPS           192(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z4, Z4
+	VMOVUPS           64(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z5, Z5
+	VMOVUPS           128(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z6, Z6
+	VMOVUPS           192(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z7, Z7
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z8, Z8
+	VMOVUPS           64(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z9, Z9
+	VMOVUPS           128(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z10, Z10
+	VMOVUPS           192(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z11, Z11
 
 store38:
 	MOVQ    BX, R12
@@ -7281,38 +7281,38 @@ reluSlope45:
 	JMP       store47
 
 tanhSlope46:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z0, Z0
-	VMOVUPS      64(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z1, Z1
-	VMOVUPS      128(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z2, Z2
-	VMOVUPS      192(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z4, Z4
-	VMOVUPS      64(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z5, Z5
-	VMOVUPS      128(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z6, Z6
-	VMOVUPS      192(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z7, Z7
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z0, Z0
+	VMOVUPS           64(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z1, Z1
+	VMOVUPS           128(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z2, Z2
+	VMOVUPS           192(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z4, Z4
+	VMOVUPS           64(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z5, Z5
+	VMOVUPS           128(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z6, Z6
+	VMOVUPS           192(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z7, Z7
 
 store47:
 	MOVQ    BX, R12
@@ -7434,25 +7434,25 @@ reluSlope54:
 	JMP       store56
 
 tanhSlope55:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z0, Z0
-	VMOVUPS      64(R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z1, Z1
-	VMOVUPS      128(R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z2, Z2
-	VMOVUPS      192(R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z3, Z3
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z0, Z0
+	VMOVUPS           64(R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z1, Z1
+	VMOVUPS           128(R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z2, Z2
+	VMOVUPS           192(R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z3, Z3
 
 store56:
 	MOVQ    BX, R12
@@ -7684,36 +7684,36 @@ reluSlope66:
 	JMP       store68
 
 tanhSlope67:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS.Z    (R12), K1, Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z0, Z0
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z1, Z1
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z2, Z2
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z4, Z4
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z5, Z5
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS.Z         (R12), K1, Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z0, Z0
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z1, Z1
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z2, Z2
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z4, Z4
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z5, Z5
 
 store68:
 	MOVQ    BX, R12
@@ -7849,28 +7849,28 @@ reluSlope75:
 	JMP       store77
 
 tanhSlope76:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS.Z    (R12), K1, Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z0, Z0
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z1, Z1
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z2, Z2
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z3, Z3
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS.Z         (R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z0, Z0
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z1, Z1
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z2, Z2
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z3, Z3
 
 store77:
 	MOVQ    BX, R12
@@ -7978,20 +7978,20 @@ reluSlope84:
 	JMP       store86
 
 tanhSlope85:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS.Z    (R12), K1, Z3
-	VFNMADD213PS constants<>+0(SB), Z3, Z3
-	VMULPS       Z3, Z0, Z0
-	ADDQ         R13, R12
-	VMOVUPS.Z    (R12), K1, Z3
-	VFNMADD213PS constants<>+0(SB), Z3, Z3
-	VMULPS       Z3, Z1, Z1
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS.Z         (R12), K1, Z3
+	VFNMADD213PS.BCST constants<>+0(SB), Z3, Z3
+	VMULPS            Z3, Z0, Z0
+	ADDQ              R13, R12
+	VMOVUPS.Z         (R12), K1, Z3
+	VFNMADD213PS.BCST constants<>+0(SB), Z3, Z3
+	VMULPS            Z3, Z1, Z1
 
 store86:
 	MOVQ    BX, R12
@@ -8083,16 +8083,16 @@ reluSlope93:
 	JMP       store95
 
 tanhSlope94:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS.Z    (R12), K1, Z2
-	VFNMADD213PS constants<>+0(SB), Z2, Z2
-	VMULPS       Z2, Z0, Z0
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS.Z         (R12), K1, Z2
+	VFNMADD213PS.BCST constants<>+0(SB), Z2, Z2
+	VMULPS            Z2, Z0, Z0
 
 store95:
 	MOVQ    BX, R12
@@ -8392,54 +8392,54 @@ reluSlope105:
 	JMP       store107
 
 tanhSlope106:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z0, Z0
-	VMOVUPS.Z    64(R12), K1, Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z1, Z1
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z2, Z2
-	VMOVUPS.Z    64(R12), K1, Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z4, Z4
-	VMOVUPS.Z    64(R12), K1, Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z5, Z5
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z6, Z6
-	VMOVUPS.Z    64(R12), K1, Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z7, Z7
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z8, Z8
-	VMOVUPS.Z    64(R12), K1, Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z9, Z9
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z10, Z10
-	VMOVUPS.Z    64(R12), K1, Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z11, Z11
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z0, Z0
+	VMOVUPS.Z         64(R12), K1, Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z1, Z1
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z2, Z2
+	VMOVUPS.Z         64(R12), K1, Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z4, Z4
+	VMOVUPS.Z         64(R12), K1, Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z5, Z5
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z6, Z6
+	VMOVUPS.Z         64(R12), K1, Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z7, Z7
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z8, Z8
+	VMOVUPS.Z         64(R12), K1, Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z9, Z9
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z10, Z10
+	VMOVUPS.Z         64(R12), K1, Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z11, Z11
 
 store107:
 	MOVQ    BX, R12
@@ -8610,40 +8610,40 @@ reluSlope114:
 	JMP       store116
 
 tanhSlope115:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z0, Z0
-	VMOVUPS.Z    64(R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z1, Z1
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z2, Z2
-	VMOVUPS.Z    64(R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z4, Z4
-	VMOVUPS.Z    64(R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z5, Z5
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z6, Z6
-	VMOVUPS.Z    64(R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z7, Z7
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z0, Z0
+	VMOVUPS.Z         64(R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z1, Z1
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z2, Z2
+	VMOVUPS.Z         64(R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z4, Z4
+	VMOVUPS.Z         64(R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z5, Z5
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z6, Z6
+	VMOVUPS.Z         64(R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z7, Z7
 
 store116:
 	MOVQ    BX, R12
@@ -8770,26 +8770,26 @@ reluSlope123:
 	JMP       store125
 
 tanhSlope124:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z0, Z0
-	VMOVUPS.Z    64(R12), K1, Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z1, Z1
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z2, Z2
-	VMOVUPS.Z    64(R12), K1, Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z3, Z3
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z0, Z0
+	VMOVUPS.Z         64(R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z1, Z1
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z2, Z2
+	VMOVUPS.Z         64(R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z3, Z3
 
 store125:
 	MOVQ    BX, R12
@@ -8891,19 +8891,19 @@ reluSlope132:
 	JMP       store134
 
 tanhSlope133:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z3
-	VFNMADD213PS constants<>+0(SB), Z3, Z3
-	VMULPS       Z3, Z0, Z0
-	VMOVUPS.Z    64(R12), K1, Z3
-	VFNMADD213PS constants<>+0(SB), Z3, Z3
-	VMULPS       Z3, Z1, Z1
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z3
+	VFNMADD213PS.BCST constants<>+0(SB), Z3, Z3
+	VMULPS            Z3, Z0, Z0
+	VMOVUPS.Z         64(R12), K1, Z3
+	VFNMADD213PS.BCST constants<>+0(SB), Z3, Z3
+	VMULPS            Z3, Z1, Z1
 
 store134:
 	MOVQ    BX, R12
@@ -9275,72 +9275,72 @@ reluSlope144:
 	JMP       store146
 
 tanhSlope145:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z0, Z0
-	VMOVUPS      64(R12), Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z1, Z1
-	VMOVUPS.Z    128(R12), K1, Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z2, Z2
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z3, Z3
-	VMOVUPS      64(R12), Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z4, Z4
-	VMOVUPS.Z    128(R12), K1, Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z5, Z5
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z6, Z6
-	VMOVUPS      64(R12), Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z7, Z7
-	VMOVUPS.Z    128(R12), K1, Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z8, Z8
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z9, Z9
-	VMOVUPS      64(R12), Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z10, Z10
-	VMOVUPS.Z    128(R12), K1, Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z11, Z11
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z12, Z12
-	VMOVUPS      64(R12), Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z13, Z13
-	VMOVUPS.Z    128(R12), K1, Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z14, Z14
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z15, Z15
-	VMOVUPS      64(R12), Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z16, Z16
-	VMOVUPS.Z    128(R12), K1, Z19
-	VFNMADD213PS constants<>+0(SB), Z19, Z19
-	VMULPS       Z19, Z17, Z17
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z0, Z0
+	VMOVUPS           64(R12), Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z1, Z1
+	VMOVUPS.Z         128(R12), K1, Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z2, Z2
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z3, Z3
+	VMOVUPS           64(R12), Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z4, Z4
+	VMOVUPS.Z         128(R12), K1, Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z5, Z5
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z6, Z6
+	VMOVUPS           64(R12), Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z7, Z7
+	VMOVUPS.Z         128(R12), K1, Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z8, Z8
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z9, Z9
+	VMOVUPS           64(R12), Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z10, Z10
+	VMOVUPS.Z         128(R12), K1, Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z11, Z11
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z12, Z12
+	VMOVUPS           64(R12), Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z13, Z13
+	VMOVUPS.Z         128(R12), K1, Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z14, Z14
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z15, Z15
+	VMOVUPS           64(R12), Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z16, Z16
+	VMOVUPS.Z         128(R12), K1, Z19
+	VFNMADD213PS.BCST constants<>+0(SB), Z19, Z19
+	VMULPS            Z19, Z17, Z17
 
 store146:
 	MOVQ    BX, R12
@@ -9546,52 +9546,52 @@ reluSlope153:
 	JMP       store155
 
 tanhSlope154:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z0, Z0
-	VMOVUPS      64(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z1, Z1
-	VMOVUPS.Z    128(R12), K1, Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z2, Z2
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z3, Z3
-	VMOVUPS      64(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z4, Z4
-	VMOVUPS.Z    128(R12), K1, Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z5, Z5
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z6, Z6
-	VMOVUPS      64(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z7, Z7
-	VMOVUPS.Z    128(R12), K1, Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z8, Z8
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z9, Z9
-	VMOVUPS      64(R12), Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z10, Z10
-	VMOVUPS.Z    128(R12), K1, Z13
-	VFNMADD213PS constants<>+0(SB), Z13, Z13
-	VMULPS       Z13, Z11, Z11
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z0, Z0
+	VMOVUPS           64(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z1, Z1
+	VMOVUPS.Z         128(R12), K1, Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z2, Z2
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z3, Z3
+	VMOVUPS           64(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z4, Z4
+	VMOVUPS.Z         128(R12), K1, Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z5, Z5
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z6, Z6
+	VMOVUPS           64(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z7, Z7
+	VMOVUPS.Z         128(R12), K1, Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z8, Z8
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z9, Z9
+	VMOVUPS           64(R12), Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z10, Z10
+	VMOVUPS.Z         128(R12), K1, Z13
+	VFNMADD213PS.BCST constants<>+0(SB), Z13, Z13
+	VMULPS            Z13, Z11, Z11
 
 store155:
 	MOVQ    BX, R12
@@ -9737,32 +9737,32 @@ reluSlope162:
 	JMP       store164
 
 tanhSlope163:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z0, Z0
-	VMOVUPS      64(R12), Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z1, Z1
-	VMOVUPS.Z    128(R12), K1, Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z2, Z2
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z3, Z3
-	VMOVUPS      64(R12), Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z4, Z4
-	VMOVUPS.Z    128(R12), K1, Z7
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z7, Z5, Z5
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z0, Z0
+	VMOVUPS           64(R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z1, Z1
+	VMOVUPS.Z         128(R12), K1, Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z2, Z2
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z3, Z3
+	VMOVUPS           64(R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z4, Z4
+	VMOVUPS.Z         128(R12), K1, Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z5, Z5
 
 store164:
 	MOVQ    BX, R12
@@ -9874,22 +9874,22 @@ reluSlope171:
 	JMP       store173
 
 tanhSlope172:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z4
-	VFNMADD213PS constants<>+0(SB), Z4, Z4
-	VMULPS       Z4, Z0, Z0
-	VMOVUPS      64(R12), Z4
-	VFNMADD213PS constants<>+0(SB), Z4, Z4
-	VMULPS       Z4, Z1, Z1
-	VMOVUPS.Z    128(R12), K1, Z4
-	VFNMADD213PS constants<>+0(SB), Z4, Z4
-	VMULPS       Z4, Z2, Z2
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z4
+	VFNMADD213PS.BCST constants<>+0(SB), Z4, Z4
+	VMULPS            Z4, Z0, Z0
+	VMOVUPS           64(R12), Z4
+	VFNMADD213PS.BCST constants<>+0(SB), Z4, Z4
+	VMULPS            Z4, Z1, Z1
+	VMOVUPS.Z         128(R12), K1, Z4
+	VFNMADD213PS.BCST constants<>+0(SB), Z4, Z4
+	VMULPS            Z4, Z2, Z2
 
 store173:
 	MOVQ    BX, R12
@@ -10331,90 +10331,90 @@ reluSlope183:
 	JMP       store185
 
 tanhSlope184:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z0, Z0
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z1, Z1
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z2, Z2
-	VMOVUPS.Z    192(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z4, Z4
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z5, Z5
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z6, Z6
-	VMOVUPS.Z    192(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z7, Z7
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z8, Z8
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z9, Z9
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z10, Z10
-	VMOVUPS.Z    192(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z11, Z11
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z12, Z12
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z13, Z13
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z14, Z14
-	VMOVUPS.Z    192(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z15, Z15
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z16, Z16
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z17, Z17
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z18, Z18
-	VMOVUPS.Z    192(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z19, Z19
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z20, Z20
-	VMOVUPS      64(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z21, Z21
-	VMOVUPS      128(R12), Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z22, Z22
-	VMOVUPS.Z    192(R12), K1, Z25
-	VFNMADD213PS constants<>+0(SB), Z25, Z25
-	VMULPS       Z25, Z23, Z23
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z0, Z0
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z1, Z1
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z2, Z2
+	VMOVUPS.Z         192(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z4, Z4
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z5, Z5
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z6, Z6
+	VMOVUPS.Z         192(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z7, Z7
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z8, Z8
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z9, Z9
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z10, Z10
+	VMOVUPS.Z         192(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z11, Z11
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z12, Z12
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z13, Z13
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z14, Z14
+	VMOVUPS.Z         192(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z15, Z15
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z16, Z16
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z17, Z17
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z18, Z18
+	VMOVUPS.Z         192(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z19, Z19
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z20, Z20
+	VMOVUPS           64(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z21, Z21
+	VMOVUPS           128(R12), Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z22, Z22
+	VMOVUPS.Z         192(R12), K1, Z25
+	VFNMADD213PS.BCST constants<>+0(SB), Z25, Z25
+	VMULPS            Z25, Z23, Z23
 
 store185:
 	MOVQ    BX, R12
@@ -10655,64 +10655,64 @@ reluSlope192:
 	JMP       store194
 
 tanhSlope193:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z0, Z0
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z1, Z1
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z2, Z2
-	VMOVUPS.Z    192(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z4, Z4
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z5, Z5
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z6, Z6
-	VMOVUPS.Z    192(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z7, Z7
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z8, Z8
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z9, Z9
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z10, Z10
-	VMOVUPS.Z    192(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z11, Z11
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z12, Z12
-	VMOVUPS      64(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z13, Z13
-	VMOVUPS      128(R12), Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z14, Z14
-	VMOVUPS.Z    192(R12), K1, Z17
-	VFNMADD213PS constants<>+0(SB), Z17, Z17
-	VMULPS       Z17, Z15, Z15
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z0, Z0
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z1, Z1
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z2, Z2
+	VMOVUPS.Z         192(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z4, Z4
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z5, Z5
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z6, Z6
+	VMOVUPS.Z         192(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z7, Z7
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z8, Z8
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z9, Z9
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z10, Z10
+	VMOVUPS.Z         192(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z11, Z11
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z12, Z12
+	VMOVUPS           64(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z13, Z13
+	VMOVUPS           128(R12), Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z14, Z14
+	VMOVUPS.Z         192(R12), K1, Z17
+	VFNMADD213PS.BCST constants<>+0(SB), Z17, Z17
+	VMULPS            Z17, Z15, Z15
 
 store194:
 	MOVQ    BX, R12
@@ -10877,38 +10877,38 @@ reluSlope201:
 	JMP       store203
 
 tanhSlope202:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z0, Z0
-	VMOVUPS      64(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z1, Z1
-	VMOVUPS      128(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z2, Z2
-	VMOVUPS.Z    192(R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z3, Z3
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z4, Z4
-	VMOVUPS      64(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z5, Z5
-	VMOVUPS      128(R12), Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z6, Z6
-	VMOVUPS.Z    192(R12), K1, Z9
-	VFNMADD213PS constants<>+0(SB), Z9, Z9
-	VMULPS       Z9, Z7, Z7
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z0, Z0
+	VMOVUPS           64(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z1, Z1
+	VMOVUPS           128(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z2, Z2
+	VMOVUPS.Z         192(R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z3, Z3
+	ADDQ              R13, R12
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z4, Z4
+	VMOVUPS           64(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z5, Z5
+	VMOVUPS           128(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z6, Z6
+	VMOVUPS.Z         192(R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z7, Z7
 
 store203:
 	MOVQ    BX, R12
@@ -11030,25 +11030,25 @@ reluSlope210:
 	JMP       store212
 
 tanhSlope211:
-	MOVQ         BX, R12
-	IMULQ        block_yStride+0(AX), R12
-	ADDQ         CX, R12
-	SHLQ         $+2, R12
-	ADDQ         block_y+0(AX), R12
-	MOVQ         block_yStride+0(AX), R13
-	SHLQ         $+2, R13
-	VMOVUPS      (R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z0, Z0
-	VMOVUPS      64(R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z1, Z1
-	VMOVUPS      128(R12), Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z2, Z2
-	VMOVUPS.Z    192(R12), K1, Z5
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VMULPS       Z5, Z3, Z3
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z0, Z0
+	VMOVUPS           64(R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z1, Z1
+	VMOVUPS           128(R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z2, Z2
+	VMOVUPS.Z         192(R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z3, Z3
 
 store212:
 	MOVQ    BX, R12
@@ -11449,12 +11449,12 @@ TEXT ·subtractMaxAVX512(SB), NOSPLIT, $0-80
 	JLT  done2
 
 again1:
-	VMOVUPS constants<>+128(SB), Z0
-	MOVQ    CX, AX
-	MOVQ    DX, BX
-	MOVQ    cols+72(FP), R14
-	CMPQ    R14, $+48
-	JLT     done4
+	VBROADCASTSS constants<>+128(SB), Z0
+	MOVQ         CX, AX
+	MOVQ         DX, BX
+	MOVQ         cols+72(FP), R14
+	CMPQ         R14, $+48
+	JLT          done4
 
 again3:
 	VMOVUPS (BX), Z1
@@ -11489,9 +11489,9 @@ done6:
 	VPBROADCASTD X31, Z31
 	VPCMPGTD     constants<>+64(SB), Z31, K1
 	VMOVUPS.Z    (BX), K1, Z1
-	VMOVUPS      constants<>+128(SB), Z2
+	VBROADCASTSS constants<>+128(SB), Z2
 	VMOVUPS.Z    (R9), K1, Z3
-	VMOVUPS      constants<>+0(SB), Z31
+	VBROADCASTSS constants<>+0(SB), Z31
 	VCMPPS       $+22, Z3, Z31, K2
 	VMOVAPS.Z    Z2, K2, Z2
 	VADDPS       Z2, Z1, Z1
@@ -11620,21 +11620,21 @@ done6:
 	VADDPS       Z1, Z0, Z0
 
 done7:
-	VSHUFF32X4 $+78, Z0, Z0, Z31
-	VADDPS     Z31, Z0, Z0
-	VSHUFF32X4 $+177, Z0, Z0, Z31
-	VADDPS     Z31, Z0, Z0
-	VPERMILPS  $+78, Z0, Z31
-	VADDPS     Z31, Z0, Z0
-	VPERMILPS  $+177, Z0, Z31
-	VADDPS     Z31, Z0, Z0
-	VMOVUPS    constants<>+0(SB), Z31
-	VDIVPS     Z0, Z31, Z0
-	MOVQ       CX, AX
-	MOVQ       DX, BX
-	MOVQ       cols+72(FP), R14
-	CMPQ       R14, $+48
-	JLT        done9
+	VSHUFF32X4   $+78, Z0, Z0, Z31
+	VADDPS       Z31, Z0, Z0
+	VSHUFF32X4   $+177, Z0, Z0, Z31
+	VADDPS       Z31, Z0, Z0
+	VPERMILPS    $+78, Z0, Z31
+	VADDPS       Z31, Z0, Z0
+	VPERMILPS    $+177, Z0, Z31
+	VADDPS       Z31, Z0, Z0
+	VBROADCASTSS constants<>+0(SB), Z31
+	VDIVPS       Z0, Z31, Z0
+	MOVQ         CX, AX
+	MOVQ         DX, BX
+	MOVQ         cols+72(FP), R14
+	CMPQ         R14, $+48
+	JLT          done9
 
 again8:
 	VMOVUPS (BX), Z1
@@ -11697,143 +11697,143 @@ TEXT ·tanhAVX512(SB), NOSPLIT, $0-48
 	JLT  done2
 
 again1:
-	VMOVUPS     (BX), Z0
-	VMOVUPS     64(BX), Z1
-	VMOVUPS     128(BX), Z2
-	VMOVUPS     192(BX), Z3
-	VMOVUPS     constants<>+192(SB), Z31
-	VMAXPS      Z0, Z31, Z0
-	VMOVUPS     constants<>+192(SB), Z31
-	VMAXPS      Z1, Z31, Z1
-	VMOVUPS     constants<>+192(SB), Z31
-	VMAXPS      Z2, Z31, Z2
-	VMOVUPS     constants<>+192(SB), Z31
-	VMAXPS      Z3, Z31, Z3
-	VMOVUPS     constants<>+256(SB), Z31
-	VMINPS      Z0, Z31, Z0
-	VMOVUPS     constants<>+256(SB), Z31
-	VMINPS      Z1, Z31, Z1
-	VMOVUPS     constants<>+256(SB), Z31
-	VMINPS      Z2, Z31, Z2
-	VMOVUPS     constants<>+256(SB), Z31
-	VMINPS      Z3, Z31, Z3
-	VMULPS      Z0, Z0, Z4
-	VMULPS      Z1, Z1, Z5
-	VMULPS      Z2, Z2, Z6
-	VMULPS      Z3, Z3, Z7
-	VMOVUPS     constants<>+320(SB), Z8
-	VFMADD213PS constants<>+384(SB), Z4, Z8
-	VMOVUPS     constants<>+320(SB), Z9
-	VFMADD213PS constants<>+384(SB), Z5, Z9
-	VMOVUPS     constants<>+320(SB), Z10
-	VFMADD213PS constants<>+384(SB), Z6, Z10
-	VMOVUPS     constants<>+320(SB), Z11
-	VFMADD213PS constants<>+384(SB), Z7, Z11
-	VFMADD213PS constants<>+448(SB), Z4, Z8
-	VFMADD213PS constants<>+448(SB), Z5, Z9
-	VFMADD213PS constants<>+448(SB), Z6, Z10
-	VFMADD213PS constants<>+448(SB), Z7, Z11
-	VFMADD213PS constants<>+512(SB), Z4, Z8
-	VFMADD213PS constants<>+512(SB), Z5, Z9
-	VFMADD213PS constants<>+512(SB), Z6, Z10
-	VFMADD213PS constants<>+512(SB), Z7, Z11
-	VFMADD213PS constants<>+0(SB), Z4, Z8
-	VFMADD213PS constants<>+0(SB), Z5, Z9
-	VFMADD213PS constants<>+0(SB), Z6, Z10
-	VFMADD213PS constants<>+0(SB), Z7, Z11
-	VMULPS      Z8, Z0, Z0
-	VMULPS      Z9, Z1, Z1
-	VMULPS      Z10, Z2, Z2
-	VMULPS      Z11, Z3, Z3
-	VMOVUPS     constants<>+576(SB), Z8
-	VFMADD213PS constants<>+640(SB), Z4, Z8
-	VMOVUPS     constants<>+576(SB), Z9
-	VFMADD213PS constants<>+640(SB), Z5, Z9
-	VMOVUPS     constants<>+576(SB), Z10
-	VFMADD213PS constants<>+640(SB), Z6, Z10
-	VMOVUPS     constants<>+576(SB), Z11
-	VFMADD213PS constants<>+640(SB), Z7, Z11
-	VFMADD213PS constants<>+704(SB), Z4, Z8
-	VFMADD213PS constants<>+704(SB), Z5, Z9
-	VFMADD213PS constants<>+704(SB), Z6, Z10
-	VFMADD213PS constants<>+704(SB), Z7, Z11
-	VFMADD213PS constants<>+768(SB), Z4, Z8
-	VFMADD213PS constants<>+768(SB), Z5, Z9
-	VFMADD213PS constants<>+768(SB), Z6, Z10
-	VFMADD213PS constants<>+768(SB), Z7, Z11
-	VFMADD213PS constants<>+0(SB), Z4, Z8
-	VFMADD213PS constants<>+0(SB), Z5, Z9
-	VFMADD213PS constants<>+0(SB), Z6, Z10
-	VFMADD213PS constants<>+0(SB), Z7, Z11
-	VDIVPS      Z8, Z0, Z0
-	VDIVPS      Z9, Z1, Z1
-	VDIVPS      Z10, Z2, Z2
-	VDIVPS      Z11, Z3, Z3
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	VMOVUPS     Z3, 192(AX)
-	ADDQ        $+256, AX
-	ADDQ        $+256, BX
-	SUBQ        $+64, R14
-	CMPQ        R14, $+64
-	JGE         again1
+	VMOVUPS          (BX), Z0
+	VMOVUPS          64(BX), Z1
+	VMOVUPS          128(BX), Z2
+	VMOVUPS          192(BX), Z3
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z2, Z31, Z2
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z3, Z31, Z3
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z2, Z31, Z2
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z3, Z31, Z3
+	VMULPS           Z0, Z0, Z4
+	VMULPS           Z1, Z1, Z5
+	VMULPS           Z2, Z2, Z6
+	VMULPS           Z3, Z3, Z7
+	VBROADCASTSS     constants<>+320(SB), Z8
+	VFMADD213PS.BCST constants<>+384(SB), Z4, Z8
+	VBROADCASTSS     constants<>+320(SB), Z9
+	VFMADD213PS.BCST constants<>+384(SB), Z5, Z9
+	VBROADCASTSS     constants<>+320(SB), Z10
+	VFMADD213PS.BCST constants<>+384(SB), Z6, Z10
+	VBROADCASTSS     constants<>+320(SB), Z11
+	VFMADD213PS.BCST constants<>+384(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+448(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+448(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+448(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+448(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+512(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+512(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+512(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+512(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+0(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+0(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+0(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+0(SB), Z7, Z11
+	VMULPS           Z8, Z0, Z0
+	VMULPS           Z9, Z1, Z1
+	VMULPS           Z10, Z2, Z2
+	VMULPS           Z11, Z3, Z3
+	VBROADCASTSS     constants<>+576(SB), Z8
+	VFMADD213PS.BCST constants<>+640(SB), Z4, Z8
+	VBROADCASTSS     constants<>+576(SB), Z9
+	VFMADD213PS.BCST constants<>+640(SB), Z5, Z9
+	VBROADCASTSS     constants<>+576(SB), Z10
+	VFMADD213PS.BCST constants<>+640(SB), Z6, Z10
+	VBROADCASTSS     constants<>+576(SB), Z11
+	VFMADD213PS.BCST constants<>+640(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+704(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+704(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+704(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+704(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+768(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+768(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+768(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+768(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+0(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+0(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+0(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+0(SB), Z7, Z11
+	VDIVPS           Z8, Z0, Z0
+	VDIVPS           Z9, Z1, Z1
+	VDIVPS           Z10, Z2, Z2
+	VDIVPS           Z11, Z3, Z3
+	VMOVUPS          Z0, (AX)
+	VMOVUPS          Z1, 64(AX)
+	VMOVUPS          Z2, 128(AX)
+	VMOVUPS          Z3, 192(AX)
+	ADDQ             $+256, AX
+	ADDQ             $+256, BX
+	SUBQ             $+64, R14
+	CMPQ             R14, $+64
+	JGE              again1
 
 done2:
 	CMPQ R14, $+16
 	JLT  done4
 
 again3:
-	VMOVUPS     (BX), Z0
-	VMOVUPS     constants<>+192(SB), Z31
-	VMAXPS      Z0, Z31, Z0
-	VMOVUPS     constants<>+256(SB), Z31
-	VMINPS      Z0, Z31, Z0
-	VMULPS      Z0, Z0, Z1
-	VMOVUPS     constants<>+320(SB), Z2
-	VFMADD213PS constants<>+384(SB), Z1, Z2
-	VFMADD213PS constants<>+448(SB), Z1, Z2
-	VFMADD213PS constants<>+512(SB), Z1, Z2
-	VFMADD213PS constants<>+0(SB), Z1, Z2
-	VMULPS      Z2, Z0, Z0
-	VMOVUPS     constants<>+576(SB), Z2
-	VFMADD213PS constants<>+640(SB), Z1, Z2
-	VFMADD213PS constants<>+704(SB), Z1, Z2
-	VFMADD213PS constants<>+768(SB), Z1, Z2
-	VFMADD213PS constants<>+0(SB), Z1, Z2
-	VDIVPS      Z2, Z0, Z0
-	VMOVUPS     Z0, (AX)
-	ADDQ        $+64, AX
-	ADDQ        $+64, BX
-	SUBQ        $+16, R14
-	CMPQ        R14, $+16
-	JGE         again3
+	VMOVUPS          (BX), Z0
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z0, Z31, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     constants<>+320(SB), Z2
+	VFMADD213PS.BCST constants<>+384(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+448(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+512(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+0(SB), Z1, Z2
+	VMULPS           Z2, Z0, Z0
+	VBROADCASTSS     constants<>+576(SB), Z2
+	VFMADD213PS.BCST constants<>+640(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+704(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+768(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+0(SB), Z1, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          Z0, (AX)
+	ADDQ             $+64, AX
+	ADDQ             $+64, BX
+	SUBQ             $+16, R14
+	CMPQ             R14, $+16
+	JGE              again3
 
 done4:
-	CMPQ         R14, $+0
-	JEQ          done5
-	VMOVQ        R14, X31
-	VPBROADCASTD X31, Z31
-	VPCMPGTD     constants<>+64(SB), Z31, K1
-	VMOVUPS.Z    (BX), K1, Z0
-	VMOVUPS      constants<>+192(SB), Z31
-	VMAXPS       Z0, Z31, Z0
-	VMOVUPS      constants<>+256(SB), Z31
-	VMINPS       Z0, Z31, Z0
-	VMULPS       Z0, Z0, Z1
-	VMOVUPS      constants<>+320(SB), Z2
-	VFMADD213PS  constants<>+384(SB), Z1, Z2
-	VFMADD213PS  constants<>+448(SB), Z1, Z2
-	VFMADD213PS  constants<>+512(SB), Z1, Z2
-	VFMADD213PS  constants<>+0(SB), Z1, Z2
-	VMULPS       Z2, Z0, Z0
-	VMOVUPS      constants<>+576(SB), Z2
-	VFMADD213PS  constants<>+640(SB), Z1, Z2
-	VFMADD213PS  constants<>+704(SB), Z1, Z2
-	VFMADD213PS  constants<>+768(SB), Z1, Z2
-	VFMADD213PS  constants<>+0(SB), Z1, Z2
-	VDIVPS       Z2, Z0, Z0
-	VMOVUPS      Z0, K1, (AX)
+	CMPQ             R14, $+0
+	JEQ              done5
+	VMOVQ            R14, X31
+	VPBROADCASTD     X31, Z31
+	VPCMPGTD         constants<>+64(SB), Z31, K1
+	VMOVUPS.Z        (BX), K1, Z0
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z0, Z31, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     constants<>+320(SB), Z2
+	VFMADD213PS.BCST constants<>+384(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+448(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+512(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+0(SB), Z1, Z2
+	VMULPS           Z2, Z0, Z0
+	VBROADCASTSS     constants<>+576(SB), Z2
+	VFMADD213PS.BCST constants<>+640(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+704(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+768(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+0(SB), Z1, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)
 
 done5:
 	VZEROUPPER
@@ -11849,155 +11849,155 @@ TEXT ·expAVX512(SB), NOSPLIT, $0-48
 	JLT  done2
 
 again1:
-	VMOVUPS      (BX), Z0
-	VMOVUPS      64(BX), Z1
-	VMOVUPS      128(BX), Z2
-	VMOVUPS      192(BX), Z3
-	VMOVUPS      constants<>+960(SB), Z31
-	VMAXPS       Z0, Z31, Z0
-	VMOVUPS      constants<>+960(SB), Z31
-	VMAXPS       Z1, Z31, Z1
-	VMOVUPS      constants<>+960(SB), Z31
-	VMAXPS       Z2, Z31, Z2
-	VMOVUPS      constants<>+960(SB), Z31
-	VMAXPS       Z3, Z31, Z3
-	VMOVUPS      constants<>+1024(SB), Z31
-	VMINPS       Z0, Z31, Z0
-	VMOVUPS      constants<>+1024(SB), Z31
-	VMINPS       Z1, Z31, Z1
-	VMOVUPS      constants<>+1024(SB), Z31
-	VMINPS       Z2, Z31, Z2
-	VMOVUPS      constants<>+1024(SB), Z31
-	VMINPS       Z3, Z31, Z3
-	VMOVUPS      constants<>+896(SB), Z4
-	VFMADD213PS  constants<>+832(SB), Z0, Z4
-	VMOVUPS      constants<>+896(SB), Z5
-	VFMADD213PS  constants<>+832(SB), Z1, Z5
-	VMOVUPS      constants<>+896(SB), Z6
-	VFMADD213PS  constants<>+832(SB), Z2, Z6
-	VMOVUPS      constants<>+896(SB), Z7
-	VFMADD213PS  constants<>+832(SB), Z3, Z7
-	VSUBPS       constants<>+832(SB), Z4, Z8
-	VSUBPS       constants<>+832(SB), Z5, Z9
-	VSUBPS       constants<>+832(SB), Z6, Z10
-	VSUBPS       constants<>+832(SB), Z7, Z11
-	VFNMADD231PS constants<>+1088(SB), Z8, Z0
-	VFNMADD231PS constants<>+1088(SB), Z9, Z1
-	VFNMADD231PS constants<>+1088(SB), Z10, Z2
-	VFNMADD231PS constants<>+1088(SB), Z11, Z3
-	VFNMADD231PS constants<>+1152(SB), Z8, Z0
-	VFNMADD231PS constants<>+1152(SB), Z9, Z1
-	VFNMADD231PS constants<>+1152(SB), Z10, Z2
-	VFNMADD231PS constants<>+1152(SB), Z11, Z3
-	VMOVUPS      constants<>+1216(SB), Z8
-	VFMADD213PS  constants<>+1280(SB), Z0, Z8
-	VMOVUPS      constants<>+1216(SB), Z9
-	VFMADD213PS  constants<>+1280(SB), Z1, Z9
-	VMOVUPS      constants<>+1216(SB), Z10
-	VFMADD213PS  constants<>+1280(SB), Z2, Z10
-	VMOVUPS      constants<>+1216(SB), Z11
-	VFMADD213PS  constants<>+1280(SB), Z3, Z11
-	VFMADD213PS  constants<>+1344(SB), Z0, Z8
-	VFMADD213PS  constants<>+1344(SB), Z1, Z9
-	VFMADD213PS  constants<>+1344(SB), Z2, Z10
-	VFMADD213PS  constants<>+1344(SB), Z3, Z11
-	VFMADD213PS  constants<>+1408(SB), Z0, Z8
-	VFMADD213PS  constants<>+1408(SB), Z1, Z9
-	VFMADD213PS  constants<>+1408(SB), Z2, Z10
-	VFMADD213PS  constants<>+1408(SB), Z3, Z11
-	VFMADD213PS  constants<>+1472(SB), Z0, Z8
-	VFMADD213PS  constants<>+1472(SB), Z1, Z9
-	VFMADD213PS  constants<>+1472(SB), Z2, Z10
-	VFMADD213PS  constants<>+1472(SB), Z3, Z11
-	VFMADD213PS  constants<>+0(SB), Z0, Z8
-	VFMADD213PS  constants<>+0(SB), Z1, Z9
-	VFMADD213PS  constants<>+0(SB), Z2, Z10
-	VFMADD213PS  constants<>+0(SB), Z3, Z11
-	VFMADD213PS  constants<>+1536(SB), Z0, Z8
-	VFMADD213PS  constants<>+1536(SB), Z1, Z9
-	VFMADD213PS  constants<>+1536(SB), Z2, Z10
-	VFMADD213PS  constants<>+1536(SB), Z3, Z11
-	VFMADD213PS  constants<>+1536(SB), Z0, Z8
-	VFMADD213PS  constants<>+1536(SB), Z1, Z9
-	VFMADD213PS  constants<>+1536(SB), Z2, Z10
-	VFMADD213PS  constants<>+1536(SB), Z3, Z11
-	VPSLLD       $+23, Z4, Z4
-	VPSLLD       $+23, Z5, Z5
-	VPSLLD       $+23, Z6, Z6
-	VPSLLD       $+23, Z7, Z7
-	VMULPS       Z4, Z8, Z0
-	VMULPS       Z5, Z9, Z1
-	VMULPS       Z6, Z10, Z2
-	VMULPS       Z7, Z11, Z3
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	VMOVUPS      Z3, 192(AX)
-	ADDQ         $+256, AX
-	ADDQ         $+256, BX
-	SUBQ         $+64, R14
-	CMPQ         R14, $+64
-	JGE          again1
+	VMOVUPS           (BX), Z0
+	VMOVUPS           64(BX), Z1
+	VMOVUPS           128(BX), Z2
+	VMOVUPS           192(BX), Z3
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z1, Z31, Z1
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z3, Z31, Z3
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z1, Z31, Z1
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z3, Z31, Z3
+	VBROADCASTSS      constants<>+896(SB), Z4
+	VFMADD213PS.BCST  constants<>+832(SB), Z0, Z4
+	VBROADCASTSS      constants<>+896(SB), Z5
+	VFMADD213PS.BCST  constants<>+832(SB), Z1, Z5
+	VBROADCASTSS      constants<>+896(SB), Z6
+	VFMADD213PS.BCST  constants<>+832(SB), Z2, Z6
+	VBROADCASTSS      constants<>+896(SB), Z7
+	VFMADD213PS.BCST  constants<>+832(SB), Z3, Z7
+	VSUBPS.BCST       constants<>+832(SB), Z4, Z8
+	VSUBPS.BCST       constants<>+832(SB), Z5, Z9
+	VSUBPS.BCST       constants<>+832(SB), Z6, Z10
+	VSUBPS.BCST       constants<>+832(SB), Z7, Z11
+	VFNMADD231PS.BCST constants<>+1088(SB), Z8, Z0
+	VFNMADD231PS.BCST constants<>+1088(SB), Z9, Z1
+	VFNMADD231PS.BCST constants<>+1088(SB), Z10, Z2
+	VFNMADD231PS.BCST constants<>+1088(SB), Z11, Z3
+	VFNMADD231PS.BCST constants<>+1152(SB), Z8, Z0
+	VFNMADD231PS.BCST constants<>+1152(SB), Z9, Z1
+	VFNMADD231PS.BCST constants<>+1152(SB), Z10, Z2
+	VFNMADD231PS.BCST constants<>+1152(SB), Z11, Z3
+	VBROADCASTSS      constants<>+1216(SB), Z8
+	VFMADD213PS.BCST  constants<>+1280(SB), Z0, Z8
+	VBROADCASTSS      constants<>+1216(SB), Z9
+	VFMADD213PS.BCST  constants<>+1280(SB), Z1, Z9
+	VBROADCASTSS      constants<>+1216(SB), Z10
+	VFMADD213PS.BCST  constants<>+1280(SB), Z2, Z10
+	VBROADCASTSS      constants<>+1216(SB), Z11
+	VFMADD213PS.BCST  constants<>+1280(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1344(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1344(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1344(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1344(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1408(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1408(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1408(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1408(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1472(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1472(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1472(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1472(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+0(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+0(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+0(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+0(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1536(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1536(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1536(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1536(SB), Z3, Z11
+	VPSLLD            $+23, Z4, Z4
+	VPSLLD            $+23, Z5, Z5
+	VPSLLD            $+23, Z6, Z6
+	VPSLLD            $+23, Z7, Z7
+	VMULPS            Z4, Z8, Z0
+	VMULPS            Z5, Z9, Z1
+	VMULPS            Z6, Z10, Z2
+	VMULPS            Z7, Z11, Z3
+	VMOVUPS           Z0, (AX)
+	VMOVUPS           Z1, 64(AX)
+	VMOVUPS           Z2, 128(AX)
+	VMOVUPS           Z3, 192(AX)
+	ADDQ              $+256, AX
+	ADDQ              $+256, BX
+	SUBQ              $+64, R14
+	CMPQ              R14, $+64
+	JGE               again1
 
 done2:
 	CMPQ R14, $+16
 	JLT  done4
 
 again3:
-	VMOVUPS      (BX), Z0
-	VMOVUPS      constants<>+960(SB), Z31
-	VMAXPS       Z0, Z31, Z0
-	VMOVUPS      constants<>+1024(SB), Z31
-	VMINPS       Z0, Z31, Z0
-	VMOVUPS      constants<>+896(SB), Z1
-	VFMADD213PS  constants<>+832(SB), Z0, Z1
-	VSUBPS       constants<>+832(SB), Z1, Z2
-	VFNMADD231PS constants<>+1088(SB), Z2, Z0
-	VFNMADD231PS constants<>+1152(SB), Z2, Z0
-	VMOVUPS      constants<>+1216(SB), Z2
-	VFMADD213PS  constants<>+1280(SB), Z0, Z2
-	VFMADD213PS  constants<>+1344(SB), Z0, Z2
-	VFMADD213PS  constants<>+1408(SB), Z0, Z2
-	VFMADD213PS  constants<>+1472(SB), Z0, Z2
-	VFMADD213PS  constants<>+0(SB), Z0, Z2
-	VFMADD213PS  constants<>+1536(SB), Z0, Z2
-	VFMADD213PS  constants<>+1536(SB), Z0, Z2
-	VPSLLD       $+23, Z1, Z1
-	VMULPS       Z1, Z2, Z0
-	VMOVUPS      Z0, (AX)
-	ADDQ         $+64, AX
-	ADDQ         $+64, BX
-	SUBQ         $+16, R14
-	CMPQ         R14, $+16
-	JGE          again3
+	VMOVUPS           (BX), Z0
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+896(SB), Z1
+	VFMADD213PS.BCST  constants<>+832(SB), Z0, Z1
+	VSUBPS.BCST       constants<>+832(SB), Z1, Z2
+	VFNMADD231PS.BCST constants<>+1088(SB), Z2, Z0
+	VFNMADD231PS.BCST constants<>+1152(SB), Z2, Z0
+	VBROADCASTSS      constants<>+1216(SB), Z2
+	VFMADD213PS.BCST  constants<>+1280(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1344(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1408(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1472(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+0(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z2
+	VPSLLD            $+23, Z1, Z1
+	VMULPS            Z1, Z2, Z0
+	VMOVUPS           Z0, (AX)
+	ADDQ              $+64, AX
+	ADDQ              $+64, BX
+	SUBQ              $+16, R14
+	CMPQ              R14, $+16
+	JGE               again3
 
 done4:
-	CMPQ         R14, $+0
-	JEQ          done5
-	VMOVQ        R14, X31
-	VPBROADCASTD X31, Z31
-	VPCMPGTD     constants<>+64(SB), Z31, K1
-	VMOVUPS.Z    (BX), K1, Z0
-	VMOVUPS      constants<>+960(SB), Z31
-	VMAXPS       Z0, Z31, Z0
-	VMOVUPS      constants<>+1024(SB), Z31
-	VMINPS       Z0, Z31, Z0
-	VMOVUPS      constants<>+896(SB), Z1
-	VFMADD213PS  constants<>+832(SB), Z0, Z1
-	VSUBPS       constants<>+832(SB), Z1, Z2
-	VFNMADD231PS constants<>+1088(SB), Z2, Z0
-	VFNMADD231PS constants<>+1152(SB), Z2, Z0
-	VMOVUPS      constants<>+1216(SB), Z2
-	VFMADD213PS  constants<>+1280(SB), Z0, Z2
-	VFMADD213PS  constants<>+1344(SB), Z0, Z2
-	VFMADD213PS  constants<>+1408(SB), Z0, Z2
-	VFMADD213PS  constants<>+1472(SB), Z0, Z2
-	VFMADD213PS  constants<>+0(SB), Z0, Z2
-	VFMADD213PS  constants<>+1536(SB), Z0, Z2
-	VFMADD213PS  constants<>+1536(SB), Z0, Z2
-	VPSLLD       $+23, Z1, Z1
-	VMULPS       Z1, Z2, Z0
-	VMOVUPS      Z0, K1, (AX)
+	CMPQ              R14, $+0
+	JEQ               done5
+	VMOVQ             R14, X31
+	VPBROADCASTD      X31, Z31
+	VPCMPGTD          constants<>+64(SB), Z31, K1
+	VMOVUPS.Z         (BX), K1, Z0
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+896(SB), Z1
+	VFMADD213PS.BCST  constants<>+832(SB), Z0, Z1
+	VSUBPS.BCST       constants<>+832(SB), Z1, Z2
+	VFNMADD231PS.BCST constants<>+1088(SB), Z2, Z0
+	VFNMADD231PS.BCST constants<>+1152(SB), Z2, Z0
+	VBROADCASTSS      constants<>+1216(SB), Z2
+	VFMADD213PS.BCST  constants<>+1280(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1344(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1408(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1472(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+0(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z2
+	VPSLLD            $+23, Z1, Z1
+	VMULPS            Z1, Z2, Z0
+	VMOVUPS           Z0, K1, (AX)
 
 done5:
 	VZEROUPPER
@@ -12013,263 +12013,263 @@ TEXT ·logAVX512(SB), NOSPLIT, $0-48
 	JLT  done2
 
 again1:
-	VMOVUPS     (BX), Z0
-	VMOVUPS     64(BX), Z1
-	VMOVUPS     128(BX), Z2
-	VMOVUPS     192(BX), Z3
-	VSQRTPS     Z0, Z8
-	VSQRTPS     Z1, Z9
-	VSQRTPS     Z2, Z10
-	VSQRTPS     Z3, Z11
-	VCMPPS      $+22, constants<>+1600(SB), Z8, K2
-	VMOVAPS.Z   Z8, K2, Z8
-	VCMPPS      $+22, constants<>+1600(SB), Z9, K2
-	VMOVAPS.Z   Z9, K2, Z9
-	VCMPPS      $+22, constants<>+1600(SB), Z10, K2
-	VMOVAPS.Z   Z10, K2, Z10
-	VCMPPS      $+22, constants<>+1600(SB), Z11, K2
-	VMOVAPS.Z   Z11, K2, Z11
-	VMOVUPS     constants<>+128(SB), Z4
-	VMOVUPS     constants<>+128(SB), Z5
-	VMOVUPS     constants<>+128(SB), Z6
-	VMOVUPS     constants<>+128(SB), Z7
-	VMOVUPS     constants<>+1664(SB), Z31
-	VCMPPS      $+22, Z0, Z31, K2
-	VMOVAPS.Z   Z4, K2, Z4
-	VMOVUPS     constants<>+1664(SB), Z31
-	VCMPPS      $+22, Z1, Z31, K2
-	VMOVAPS.Z   Z5, K2, Z5
-	VMOVUPS     constants<>+1664(SB), Z31
-	VCMPPS      $+22, Z2, Z31, K2
-	VMOVAPS.Z   Z6, K2, Z6
-	VMOVUPS     constants<>+1664(SB), Z31
-	VCMPPS      $+22, Z3, Z31, K2
-	VMOVAPS.Z   Z7, K2, Z7
-	VADDPS      Z4, Z8, Z8
-	VADDPS      Z5, Z9, Z9
-	VADDPS      Z6, Z10, Z10
-	VADDPS      Z7, Z11, Z11
-	VMOVUPS     constants<>+1728(SB), Z12
-	VMOVUPS     constants<>+1728(SB), Z13
-	VMOVUPS     constants<>+1728(SB), Z14
-	VMOVUPS     constants<>+1728(SB), Z15
-	VMOVUPS     constants<>+1792(SB), Z31
-	VCMPPS      $+22, Z0, Z31, K2
-	VMOVAPS.Z   Z12, K2, Z12
-	VMOVUPS     constants<>+1792(SB), Z31
-	VCMPPS      $+22, Z1, Z31, K2
-	VMOVAPS.Z   Z13, K2, Z13
-	VMOVUPS     constants<>+1792(SB), Z31
-	VCMPPS      $+22, Z2, Z31, K2
-	VMOVAPS.Z   Z14, K2, Z14
-	VMOVUPS     constants<>+1792(SB), Z31
-	VCMPPS      $+22, Z3, Z31, K2
-	VMOVAPS.Z   Z15, K2, Z15
-	VMOVUPS     constants<>+1856(SB), Z4
-	VMOVUPS     constants<>+1856(SB), Z5
-	VMOVUPS     constants<>+1856(SB), Z6
-	VMOVUPS     constants<>+1856(SB), Z7
-	VMOVUPS     constants<>+1792(SB), Z31
-	VCMPPS      $+22, Z0, Z31, K2
-	VMOVAPS.Z   Z4, K2, Z4
-	VMOVUPS     constants<>+1792(SB), Z31
-	VCMPPS      $+22, Z1, Z31, K2
-	VMOVAPS.Z   Z5, K2, Z5
-	VMOVUPS     constants<>+1792(SB), Z31
-	VCMPPS      $+22, Z2, Z31, K2
-	VMOVAPS.Z   Z6, K2, Z6
-	VMOVUPS     constants<>+1792(SB), Z31
-	VCMPPS      $+22, Z3, Z31, K2
-	VMOVAPS.Z   Z7, K2, Z7
-	VMAXPS      constants<>+0(SB), Z4, Z4
-	VMAXPS      constants<>+0(SB), Z5, Z5
-	VMAXPS      constants<>+0(SB), Z6, Z6
-	VMAXPS      constants<>+0(SB), Z7, Z7
-	VMULPS      Z4, Z0, Z0
-	VMULPS      Z5, Z1, Z1
-	VMULPS      Z6, Z2, Z2
-	VMULPS      Z7, Z3, Z3
-	VPSUBD      constants<>+1920(SB), Z0, Z4
-	VPSUBD      constants<>+1920(SB), Z1, Z5
-	VPSUBD      constants<>+1920(SB), Z2, Z6
-	VPSUBD      constants<>+1920(SB), Z3, Z7
-	VPSRAD      $+23, Z4, Z4
-	VPSRAD      $+23, Z5, Z5
-	VPSRAD      $+23, Z6, Z6
-	VPSRAD      $+23, Z7, Z7
-	VPSLLD      $+23, Z4, Z16
-	VPSLLD      $+23, Z5, Z17
-	VPSLLD      $+23, Z6, Z18
-	VPSLLD      $+23, Z7, Z19
-	VPSUBD      Z16, Z0, Z0
-	VPSUBD      Z17, Z1, Z1
-	VPSUBD      Z18, Z2, Z2
-	VPSUBD      Z19, Z3, Z3
-	VCVTDQ2PS   Z4, Z4
-	VCVTDQ2PS   Z5, Z5
-	VCVTDQ2PS   Z6, Z6
-	VCVTDQ2PS   Z7, Z7
-	VADDPS      Z4, Z12, Z12
-	VADDPS      Z5, Z13, Z13
-	VADDPS      Z6, Z14, Z14
-	VADDPS      Z7, Z15, Z15
-	VADDPS      constants<>+0(SB), Z0, Z4
-	VADDPS      constants<>+0(SB), Z1, Z5
-	VADDPS      constants<>+0(SB), Z2, Z6
-	VADDPS      constants<>+0(SB), Z3, Z7
-	VSUBPS      constants<>+0(SB), Z0, Z0
-	VSUBPS      constants<>+0(SB), Z1, Z1
-	VSUBPS      constants<>+0(SB), Z2, Z2
-	VSUBPS      constants<>+0(SB), Z3, Z3
-	VDIVPS      Z4, Z0, Z0
-	VDIVPS      Z5, Z1, Z1
-	VDIVPS      Z6, Z2, Z2
-	VDIVPS      Z7, Z3, Z3
-	VMULPS      Z0, Z0, Z4
-	VMULPS      Z1, Z1, Z5
-	VMULPS      Z2, Z2, Z6
-	VMULPS      Z3, Z3, Z7
-	VMOVUPS     constants<>+1984(SB), Z16
-	VFMADD213PS constants<>+2048(SB), Z4, Z16
-	VMOVUPS     constants<>+1984(SB), Z17
-	VFMADD213PS constants<>+2048(SB), Z5, Z17
-	VMOVUPS     constants<>+1984(SB), Z18
-	VFMADD213PS constants<>+2048(SB), Z6, Z18
-	VMOVUPS     constants<>+1984(SB), Z19
-	VFMADD213PS constants<>+2048(SB), Z7, Z19
-	VFMADD213PS constants<>+2112(SB), Z4, Z16
-	VFMADD213PS constants<>+2112(SB), Z5, Z17
-	VFMADD213PS constants<>+2112(SB), Z6, Z18
-	VFMADD213PS constants<>+2112(SB), Z7, Z19
-	VFMADD213PS constants<>+2176(SB), Z4, Z16
-	VFMADD213PS constants<>+2176(SB), Z5, Z17
-	VFMADD213PS constants<>+2176(SB), Z6, Z18
-	VFMADD213PS constants<>+2176(SB), Z7, Z19
-	VFMADD213PS constants<>+1536(SB), Z4, Z16
-	VFMADD213PS constants<>+1536(SB), Z5, Z17
-	VFMADD213PS constants<>+1536(SB), Z6, Z18
-	VFMADD213PS constants<>+1536(SB), Z7, Z19
-	VMULPS      Z16, Z0, Z0
-	VMULPS      Z17, Z1, Z1
-	VMULPS      Z18, Z2, Z2
-	VMULPS      Z19, Z3, Z3
-	VFMADD231PS constants<>+1152(SB), Z12, Z0
-	VFMADD231PS constants<>+1152(SB), Z13, Z1
-	VFMADD231PS constants<>+1152(SB), Z14, Z2
-	VFMADD231PS constants<>+1152(SB), Z15, Z3
-	VFMADD231PS constants<>+1088(SB), Z12, Z0
-	VFMADD231PS constants<>+1088(SB), Z13, Z1
-	VFMADD231PS constants<>+1088(SB), Z14, Z2
-	VFMADD231PS constants<>+1088(SB), Z15, Z3
-	VADDPS      Z8, Z0, Z0
-	VADDPS      Z9, Z1, Z1
-	VADDPS      Z10, Z2, Z2
-	VADDPS      Z11, Z3, Z3
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	VMOVUPS     Z3, 192(AX)
-	ADDQ        $+256, AX
-	ADDQ        $+256, BX
-	SUBQ        $+64, R14
-	CMPQ        R14, $+64
-	JGE         again1
+	VMOVUPS          (BX), Z0
+	VMOVUPS          64(BX), Z1
+	VMOVUPS          128(BX), Z2
+	VMOVUPS          192(BX), Z3
+	VSQRTPS          Z0, Z8
+	VSQRTPS          Z1, Z9
+	VSQRTPS          Z2, Z10
+	VSQRTPS          Z3, Z11
+	VCMPPS.BCST      $+22, constants<>+1600(SB), Z8, K2
+	VMOVAPS.Z        Z8, K2, Z8
+	VCMPPS.BCST      $+22, constants<>+1600(SB), Z9, K2
+	VMOVAPS.Z        Z9, K2, Z9
+	VCMPPS.BCST      $+22, constants<>+1600(SB), Z10, K2
+	VMOVAPS.Z        Z10, K2, Z10
+	VCMPPS.BCST      $+22, constants<>+1600(SB), Z11, K2
+	VMOVAPS.Z        Z11, K2, Z11
+	VBROADCASTSS     constants<>+128(SB), Z4
+	VBROADCASTSS     constants<>+128(SB), Z5
+	VBROADCASTSS     constants<>+128(SB), Z6
+	VBROADCASTSS     constants<>+128(SB), Z7
+	VBROADCASTSS     constants<>+1664(SB), Z31
+	VCMPPS           $+22, Z0, Z31, K2
+	VMOVAPS.Z        Z4, K2, Z4
+	VBROADCASTSS     constants<>+1664(SB), Z31
+	VCMPPS           $+22, Z1, Z31, K2
+	VMOVAPS.Z        Z5, K2, Z5
+	VBROADCASTSS     constants<>+1664(SB), Z31
+	VCMPPS           $+22, Z2, Z31, K2
+	VMOVAPS.Z        Z6, K2, Z6
+	VBROADCASTSS     constants<>+1664(SB), Z31
+	VCMPPS           $+22, Z3, Z31, K2
+	VMOVAPS.Z        Z7, K2, Z7
+	VADDPS           Z4, Z8, Z8
+	VADDPS           Z5, Z9, Z9
+	VADDPS           Z6, Z10, Z10
+	VADDPS           Z7, Z11, Z11
+	VBROADCASTSS     constants<>+1728(SB), Z12
+	VBROADCASTSS     constants<>+1728(SB), Z13
+	VBROADCASTSS     constants<>+1728(SB), Z14
+	VBROADCASTSS     constants<>+1728(SB), Z15
+	VBROADCASTSS     constants<>+1792(SB), Z31
+	VCMPPS           $+22, Z0, Z31, K2
+	VMOVAPS.Z        Z12, K2, Z12
+	VBROADCASTSS     constants<>+1792(SB), Z31
+	VCMPPS           $+22, Z1, Z31, K2
+	VMOVAPS.Z        Z13, K2, Z13
+	VBROADCASTSS     constants<>+1792(SB), Z31
+	VCMPPS           $+22, Z2, Z31, K2
+	VMOVAPS.Z        Z14, K2, Z14
+	VBROADCASTSS     constants<>+1792(SB), Z31
+	VCMPPS           $+22, Z3, Z31, K2
+	VMOVAPS.Z        Z15, K2, Z15
+	VBROADCASTSS     constants<>+1856(SB), Z4
+	VBROADCASTSS     constants<>+1856(SB), Z5
+	VBROADCASTSS     constants<>+1856(SB), Z6
+	VBROADCASTSS     constants<>+1856(SB), Z7
+	VBROADCASTSS     constants<>+1792(SB), Z31
+	VCMPPS           $+22, Z0, Z31, K2
+	VMOVAPS.Z        Z4, K2, Z4
+	VBROADCASTSS     constants<>+1792(SB), Z31
+	VCMPPS           $+22, Z1, Z31, K2
+	VMOVAPS.Z        Z5, K2, Z5
+	VBROADCASTSS     constants<>+1792(SB), Z31
+	VCMPPS           $+22, Z2, Z31, K2
+	VMOVAPS.Z        Z6, K2, Z6
+	VBROADCASTSS     constants<>+1792(SB), Z31
+	VCMPPS           $+22, Z3, Z31, K2
+	VMOVAPS.Z        Z7, K2, Z7
+	VMAXPS.BCST      constants<>+0(SB), Z4, Z4
+	VMAXPS.BCST      constants<>+0(SB), Z5, Z5
+	VMAXPS.BCST      constants<>+0(SB), Z6, Z6
+	VMAXPS.BCST      constants<>+0(SB), Z7, Z7
+	VMULPS           Z4, Z0, Z0
+	VMULPS           Z5, Z1, Z1
+	VMULPS           Z6, Z2, Z2
+	VMULPS           Z7, Z3, Z3
+	VPSUBD.BCST      constants<>+1920(SB), Z0, Z4
+	VPSUBD.BCST      constants<>+1920(SB), Z1, Z5
+	VPSUBD.BCST      constants<>+1920(SB), Z2, Z6
+	VPSUBD.BCST      constants<>+1920(SB), Z3, Z7
+	VPSRAD           $+23, Z4, Z4
+	VPSRAD           $+23, Z5, Z5
+	VPSRAD           $+23, Z6, Z6
+	VPSRAD           $+23, Z7, Z7
+	VPSLLD           $+23, Z4, Z16
+	VPSLLD           $+23, Z5, Z17
+	VPSLLD           $+23, Z6, Z18
+	VPSLLD           $+23, Z7, Z19
+	VPSUBD           Z16, Z0, Z0
+	VPSUBD           Z17, Z1, Z1
+	VPSUBD           Z18, Z2, Z2
+	VPSUBD           Z19, Z3, Z3
+	VCVTDQ2PS        Z4, Z4
+	VCVTDQ2PS        Z5, Z5
+	VCVTDQ2PS        Z6, Z6
+	VCVTDQ2PS        Z7, Z7
+	VADDPS           Z4, Z12, Z12
+	VADDPS           Z5, Z13, Z13
+	VADDPS           Z6, Z14, Z14
+	VADDPS           Z7, Z15, Z15
+	VADDPS.BCST      constants<>+0(SB), Z0, Z4
+	VADDPS.BCST      constants<>+0(SB), Z1, Z5
+	VADDPS.BCST      constants<>+0(SB), Z2, Z6
+	VADDPS.BCST      constants<>+0(SB), Z3, Z7
+	VSUBPS.BCST      constants<>+0(SB), Z0, Z0
+	VSUBPS.BCST      constants<>+0(SB), Z1, Z1
+	VSUBPS.BCST      constants<>+0(SB), Z2, Z2
+	VSUBPS.BCST      constants<>+0(SB), Z3, Z3
+	VDIVPS           Z4, Z0, Z0
+	VDIVPS           Z5, Z1, Z1
+	VDIVPS           Z6, Z2, Z2
+	VDIVPS           Z7, Z3, Z3
+	VMULPS           Z0, Z0, Z4
+	VMULPS           Z1, Z1, Z5
+	VMULPS           Z2, Z2, Z6
+	VMULPS           Z3, Z3, Z7
+	VBROADCASTSS     constants<>+1984(SB), Z16
+	VFMADD213PS.BCST constants<>+2048(SB), Z4, Z16
+	VBROADCASTSS     constants<>+1984(SB), Z17
+	VFMADD213PS.BCST constants<>+2048(SB), Z5, Z17
+	VBROADCASTSS     constants<>+1984(SB), Z18
+	VFMADD213PS.BCST constants<>+2048(SB), Z6, Z18
+	VBROADCASTSS     constants<>+1984(SB), Z19
+	VFMADD213PS.BCST constants<>+2048(SB), Z7, Z19
+	VFMADD213PS.BCST constants<>+2112(SB), Z4, Z16
+	VFMADD213PS.BCST constants<>+2112(SB), Z5, Z17
+	VFMADD213PS.BCST constants<>+2112(SB), Z6, Z18
+	VFMADD213PS.BCST constants<>+2112(SB), Z7, Z19
+	VFMADD213PS.BCST constants<>+2176(SB), Z4, Z16
+	VFMADD213PS.BCST constants<>+2176(SB), Z5, Z17
+	VFMADD213PS.BCST constants<>+2176(SB), Z6, Z18
+	VFMADD213PS.BCST constants<>+2176(SB), Z7, Z19
+	VFMADD213PS.BCST constants<>+1536(SB), Z4, Z16
+	VFMADD213PS.BCST constants<>+1536(SB), Z5, Z17
+	VFMADD213PS.BCST constants<>+1536(SB), Z6, Z18
+	VFMADD213PS.BCST constants<>+1536(SB), Z7, Z19
+	VMULPS           Z16, Z0, Z0
+	VMULPS           Z17, Z1, Z1
+	VMULPS           Z18, Z2, Z2
+	VMULPS           Z19, Z3, Z3
+	VFMADD231PS.BCST constants<>+1152(SB), Z12, Z0
+	VFMADD231PS.BCST constants<>+1152(SB), Z13, Z1
+	VFMADD231PS.BCST constants<>+1152(SB), Z14, Z2
+	VFMADD231PS.BCST constants<>+1152(SB), Z15, Z3
+	VFMADD231PS.BCST constants<>+1088(SB), Z12, Z0
+	VFMADD231PS.BCST constants<>+1088(SB), Z13, Z1
+	VFMADD231PS.BCST constants<>+1088(SB), Z14, Z2
+	VFMADD231PS.BCST constants<>+1088(SB), Z15, Z3
+	VADDPS           Z8, Z0, Z0
+	VADDPS           Z9, Z1, Z1
+	VADDPS           Z10, Z2, Z2
+	VADDPS           Z11, Z3, Z3
+	VMOVUPS          Z0, (AX)
+	VMOVUPS          Z1, 64(AX)
+	VMOVUPS          Z2, 128(AX)
+	VMOVUPS          Z3, 192(AX)
+	ADDQ             $+256, AX
+	ADDQ             $+256, BX
+	SUBQ             $+64, R14
+	CMPQ             R14, $+64
+	JGE              again1
 
 done2:
 	CMPQ R14, $+16
 	JLT  done4
 
 again3:
-	VMOVUPS     (BX), Z0
-	VSQRTPS     Z0, Z2
-	VCMPPS      $+22, constants<>+1600(SB), Z2, K2
-	VMOVAPS.Z   Z2, K2, Z2
-	VMOVUPS     constants<>+128(SB), Z1
-	VMOVUPS     constants<>+1664(SB), Z31
-	VCMPPS      $+22, Z0, Z31, K2
-	VMOVAPS.Z   Z1, K2, Z1
-	VADDPS      Z1, Z2, Z2
-	VMOVUPS     constants<>+1728(SB), Z3
-	VMOVUPS     constants<>+1792(SB), Z31
-	VCMPPS      $+22, Z0, Z31, K2
-	VMOVAPS.Z   Z3, K2, Z3
-	VMOVUPS     constants<>+1856(SB), Z1
-	VMOVUPS     constants<>+1792(SB), Z31
-	VCMPPS      $+22, Z0, Z31, K2
-	VMOVAPS.Z   Z1, K2, Z1
-	VMAXPS      constants<>+0(SB), Z1, Z1
-	VMULPS      Z1, Z0, Z0
-	VPSUBD      constants<>+1920(SB), Z0, Z1
-	VPSRAD      $+23, Z1, Z1
-	VPSLLD      $+23, Z1, Z4
-	VPSUBD      Z4, Z0, Z0
-	VCVTDQ2PS   Z1, Z1
-	VADDPS      Z1, Z3, Z3
-	VADDPS      constants<>+0(SB), Z0, Z1
-	VSUBPS      constants<>+0(SB), Z0, Z0
-	VDIVPS      Z1, Z0, Z0
-	VMULPS      Z0, Z0, Z1
-	VMOVUPS     constants<>+1984(SB), Z4
-	VFMADD213PS constants<>+2048(SB), Z1, Z4
-	VFMADD213PS constants<>+2112(SB), Z1, Z4
-	VFMADD213PS constants<>+2176(SB), Z1, Z4
-	VFMADD213PS constants<>+1536(SB), Z1, Z4
-	VMULPS      Z4, Z0, Z0
-	VFMADD231PS constants<>+1152(SB), Z3, Z0
-	VFMADD231PS constants<>+1088(SB), Z3, Z0
-	VADDPS      Z2, Z0, Z0
-	VMOVUPS     Z0, (AX)
-	ADDQ        $+64, AX
-	ADDQ        $+64, BX
-	SUBQ        $+16, R14
-	CMPQ        R14, $+16
-	JGE         again3
+	VMOVUPS          (BX), Z0
+	VSQRTPS          Z0, Z2
+	VCMPPS.BCST      $+22, constants<>+1600(SB), Z2, K2
+	VMOVAPS.Z        Z2, K2, Z2
+	VBROADCASTSS     constants<>+128(SB), Z1
+	VBROADCASTSS     constants<>+1664(SB), Z31
+	VCMPPS           $+22, Z0, Z31, K2
+	VMOVAPS.Z        Z1, K2, Z1
+	VADDPS           Z1, Z2, Z2
+	VBROADCASTSS     constants<>+1728(SB), Z3
+	VBROADCASTSS     constants<>+1792(SB), Z31
+	VCMPPS           $+22, Z0, Z31, K2
+	VMOVAPS.Z        Z3, K2, Z3
+	VBROADCASTSS     constants<>+1856(SB), Z1
+	VBROADCASTSS     constants<>+1792(SB), Z31
+	VCMPPS           $+22, Z0, Z31, K2
+	VMOVAPS.Z        Z1, K2, Z1
+	VMAXPS.BCST      constants<>+0(SB), Z1, Z1
+	VMULPS           Z1, Z0, Z0
+	VPSUBD.BCST      constants<>+1920(SB), Z0, Z1
+	VPSRAD           $+23, Z1, Z1
+	VPSLLD           $+23, Z1, Z4
+	VPSUBD           Z4, Z0, Z0
+	VCVTDQ2PS        Z1, Z1
+	VADDPS           Z1, Z3, Z3
+	VADDPS.BCST      constants<>+0(SB), Z0, Z1
+	VSUBPS.BCST      constants<>+0(SB), Z0, Z0
+	VDIVPS           Z1, Z0, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     constants<>+1984(SB), Z4
+	VFMADD213PS.BCST constants<>+2048(SB), Z1, Z4
+	VFMADD213PS.BCST constants<>+2112(SB), Z1, Z4
+	VFMADD213PS.BCST constants<>+2176(SB), Z1, Z4
+	VFMADD213PS.BCST constants<>+1536(SB), Z1, Z4
+	VMULPS           Z4, Z0, Z0
+	VFMADD231PS.BCST constants<>+1152(SB), Z3, Z0
+	VFMADD231PS.BCST constants<>+1088(SB), Z3, Z0
+	VADDPS           Z2, Z0, Z0
+	VMOVUPS          Z0, (AX)
+	ADDQ             $+64, AX
+	ADDQ             $+64, BX
+	SUBQ             $+16, R14
+	CMPQ             R14, $+16
+	JGE              again3
 
 done4:
-	CMPQ         R14, $+0
-	JEQ          done5
-	VMOVQ        R14, X31
-	VPBROADCASTD X31, Z31
-	VPCMPGTD     constants<>+64(SB), Z31, K1
-	VMOVUPS.Z    (BX), K1, Z0
-	VSQRTPS      Z0, Z2
-	VCMPPS       $+22, constants<>+1600(SB), Z2, K2
-	VMOVAPS.Z    Z2, K2, Z2
-	VMOVUPS      constants<>+128(SB), Z1
-	VMOVUPS      constants<>+1664(SB), Z31
-	VCMPPS       $+22, Z0, Z31, K2
-	VMOVAPS.Z    Z1, K2, Z1
-	VADDPS       Z1, Z2, Z2
-	VMOVUPS      constants<>+1728(SB), Z3
-	VMOVUPS      constants<>+1792(SB), Z31
-	VCMPPS       $+22, Z0, Z31, K2
-	VMOVAPS.Z    Z3, K2, Z3
-	VMOVUPS      constants<>+1856(SB), Z1
-	VMOVUPS      constants<>+1792(SB), Z31
-	VCMPPS       $+22, Z0, Z31, K2
-	VMOVAPS.Z    Z1, K2, Z1
-	VMAXPS       constants<>+0(SB), Z1, Z1
-	VMULPS       Z1, Z0, Z0
-	VPSUBD       constants<>+1920(SB), Z0, Z1
-	VPSRAD       $+23, Z1, Z1
-	VPSLLD       $+23, Z1, Z4
-	VPSUBD       Z4, Z0, Z0
-	VCVTDQ2PS    Z1, Z1
-	VADDPS       Z1, Z3, Z3
-	VADDPS       constants<>+0(SB), Z0, Z1
-	VSUBPS       constants<>+0(SB), Z0, Z0
-	VDIVPS       Z1, Z0, Z0
-	VMULPS       Z0, Z0, Z1
-	VMOVUPS      constants<>+1984(SB), Z4
-	VFMADD213PS  constants<>+2048(SB), Z1, Z4
-	VFMADD213PS  constants<>+2112(SB), Z1, Z4
-	VFMADD213PS  constants<>+2176(SB), Z1, Z4
-	VFMADD213PS  constants<>+1536(SB), Z1, Z4
-	VMULPS       Z4, Z0, Z0
-	VFMADD231PS  constants<>+1152(SB), Z3, Z0
-	VFMADD231PS  constants<>+1088(SB), Z3, Z0
-	VADDPS       Z2, Z0, Z0
-	VMOVUPS      Z0, K1, (AX)
+	CMPQ             R14, $+0
+	JEQ              done5
+	VMOVQ            R14, X31
+	VPBROADCASTD     X31, Z31
+	VPCMPGTD         constants<>+64(SB), Z31, K1
+	VMOVUPS.Z        (BX), K1, Z0
+	VSQRTPS          Z0, Z2
+	VCMPPS.BCST      $+22, constants<>+1600(SB), Z2, K2
+	VMOVAPS.Z        Z2, K2, Z2
+	VBROADCASTSS     constants<>+128(SB), Z1
+	VBROADCASTSS     constants<>+1664(SB), Z31
+	VCMPPS           $+22, Z0, Z31, K2
+	VMOVAPS.Z        Z1, K2, Z1
+	VADDPS           Z1, Z2, Z2
+	VBROADCASTSS     constants<>+1728(SB), Z3
+	VBROADCASTSS     constants<>+1792(SB), Z31
+	VCMPPS           $+22, Z0, Z31, K2
+	VMOVAPS.Z        Z3, K2, Z3
+	VBROADCASTSS     constants<>+1856(SB), Z1
+	VBROADCASTSS     constants<>+1792(SB), Z31
+	VCMPPS           $+22, Z0, Z31, K2
+	VMOVAPS.Z        Z1, K2, Z1
+	VMAXPS.BCST      constants<>+0(SB), Z1, Z1
+	VMULPS           Z1, Z0, Z0
+	VPSUBD.BCST      constants<>+1920(SB), Z0, Z1
+	VPSRAD           $+23, Z1, Z1
+	VPSLLD           $+23, Z1, Z4
+	VPSUBD           Z4, Z0, Z0
+	VCVTDQ2PS        Z1, Z1
+	VADDPS           Z1, Z3, Z3
+	VADDPS.BCST      constants<>+0(SB), Z0, Z1
+	VSUBPS.BCST      constants<>+0(SB), Z0, Z0
+	VDIVPS           Z1, Z0, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     constants<>+1984(SB), Z4
+	VFMADD213PS.BCST constants<>+2048(SB), Z1, Z4
+	VFMADD213PS.BCST constants<>+2112(SB), Z1, Z4
+	VFMADD213PS.BCST constants<>+2176(SB), Z1, Z4
+	VFMADD213PS.BCST constants<>+1536(SB), Z1, Z4
+	VMULPS           Z4, Z0, Z0
+	VFMADD231PS.BCST constants<>+1152(SB), Z3, Z0
+	VFMADD231PS.BCST constants<>+1088(SB), Z3, Z0
+	VADDPS           Z2, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)
 
 done5:
 	VZEROUPPER
@@ -12341,42 +12341,42 @@ TEXT ·reluAVX512(SB), NOSPLIT, $0-48
 	JLT  done2
 
 again1:
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	VMOVUPS constants<>+2240(SB), Z31
-	VMAXPS  Z0, Z31, Z0
-	VMOVUPS constants<>+2240(SB), Z31
-	VMAXPS  Z1, Z31, Z1
-	VMOVUPS constants<>+2240(SB), Z31
-	VMAXPS  Z2, Z31, Z2
-	VMOVUPS constants<>+2240(SB), Z31
-	VMAXPS  Z3, Z31, Z3
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	ADDQ    $+256, AX
-	ADDQ    $+256, BX
-	SUBQ    $+64, R14
-	CMPQ    R14, $+64
-	JGE     again1
+	VMOVUPS      (BX), Z0
+	VMOVUPS      64(BX), Z1
+	VMOVUPS      128(BX), Z2
+	VMOVUPS      192(BX), Z3
+	VBROADCASTSS constants<>+2240(SB), Z31
+	VMAXPS       Z0, Z31, Z0
+	VBROADCASTSS constants<>+2240(SB), Z31
+	VMAXPS       Z1, Z31, Z1
+	VBROADCASTSS constants<>+2240(SB), Z31
+	VMAXPS       Z2, Z31, Z2
+	VBROADCASTSS constants<>+2240(SB), Z31
+	VMAXPS       Z3, Z31, Z3
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, 128(AX)
+	VMOVUPS      Z3, 192(AX)
+	ADDQ         $+256, AX
+	ADDQ         $+256, BX
+	SUBQ         $+64, R14
+	CMPQ         R14, $+64
+	JGE          again1
 
 done2:
 	CMPQ R14, $+16
 	JLT  done4
 
 again3:
-	VMOVUPS (BX), Z0
-	VMOVUPS constants<>+2240(SB), Z31
-	VMAXPS  Z0, Z31, Z0
-	VMOVUPS Z0, (AX)
-	ADDQ    $+64, AX
-	ADDQ    $+64, BX
-	SUBQ    $+16, R14
-	CMPQ    R14, $+16
-	JGE     again3
+	VMOVUPS      (BX), Z0
+	VBROADCASTSS constants<>+2240(SB), Z31
+	VMAXPS       Z0, Z31, Z0
+	VMOVUPS      Z0, (AX)
+	ADDQ         $+64, AX
+	ADDQ         $+64, BX
+	SUBQ         $+16, R14
+	CMPQ         R14, $+16
+	JGE          again3
 
 done4:
 	CMPQ         R14, $+0
@@ -12385,7 +12385,7 @@ done4:
 	VPBROADCASTD X31, Z31
 	VPCMPGTD     constants<>+64(SB), Z31, K1
 	VMOVUPS.Z    (BX), K1, Z0
-	VMOVUPS      constants<>+2240(SB), Z31
+	VBROADCASTSS constants<>+2240(SB), Z31
 	VMAXPS       Z0, Z31, Z0
 	VMOVUPS      Z0, K1, (AX)
 
@@ -12664,59 +12664,59 @@ TEXT ·minimumAVX512(SB), NOSPLIT, $0-72
 	JLT  done2
 
 again1:
-	VMOVUPS   (BX), Z0
-	VMOVUPS   64(BX), Z1
-	VMOVUPS   128(BX), Z2
-	VMOVUPS   192(BX), Z3
-	VMOVUPS   (CX), Z4
-	VMOVUPS   64(CX), Z5
-	VMOVUPS   128(CX), Z6
-	VMOVUPS   192(CX), Z7
-	VMINPS    Z4, Z0, Z4
-	VMINPS    Z5, Z1, Z5
-	VMINPS    Z6, Z2, Z6
-	VMINPS    Z7, Z3, Z7
-	VCMPPS    $+22, constants<>+2304(SB), Z0, K2
-	VMOVAPS.Z Z0, K2, Z0
-	VCMPPS    $+22, constants<>+2304(SB), Z1, K2
-	VMOVAPS.Z Z1, K2, Z1
-	VCMPPS    $+22, constants<>+2304(SB), Z2, K2
-	VMOVAPS.Z Z2, K2, Z2
-	VCMPPS    $+22, constants<>+2304(SB), Z3, K2
-	VMOVAPS.Z Z3, K2, Z3
-	VADDPS    Z0, Z4, Z4
-	VADDPS    Z1, Z5, Z5
-	VADDPS    Z2, Z6, Z6
-	VADDPS    Z3, Z7, Z7
-	VMOVUPS   Z4, (AX)
-	VMOVUPS   Z5, 64(AX)
-	VMOVUPS   Z6, 128(AX)
-	VMOVUPS   Z7, 192(AX)
-	ADDQ      $+256, AX
-	ADDQ      $+256, BX
-	ADDQ      $+256, CX
-	SUBQ      $+64, R14
-	CMPQ      R14, $+64
-	JGE       again1
+	VMOVUPS     (BX), Z0
+	VMOVUPS     64(BX), Z1
+	VMOVUPS     128(BX), Z2
+	VMOVUPS     192(BX), Z3
+	VMOVUPS     (CX), Z4
+	VMOVUPS     64(CX), Z5
+	VMOVUPS     128(CX), Z6
+	VMOVUPS     192(CX), Z7
+	VMINPS      Z4, Z0, Z4
+	VMINPS      Z5, Z1, Z5
+	VMINPS      Z6, Z2, Z6
+	VMINPS      Z7, Z3, Z7
+	VCMPPS.BCST $+22, constants<>+2304(SB), Z0, K2
+	VMOVAPS.Z   Z0, K2, Z0
+	VCMPPS.BCST $+22, constants<>+2304(SB), Z1, K2
+	VMOVAPS.Z   Z1, K2, Z1
+	VCMPPS.BCST $+22, constants<>+2304(SB), Z2, K2
+	VMOVAPS.Z   Z2, K2, Z2
+	VCMPPS.BCST $+22, constants<>+2304(SB), Z3, K2
+	VMOVAPS.Z   Z3, K2, Z3
+	VADDPS      Z0, Z4, Z4
+	VADDPS      Z1, Z5, Z5
+	VADDPS      Z2, Z6, Z6
+	VADDPS      Z3, Z7, Z7
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     Z5, 64(AX)
+	VMOVUPS     Z6, 128(AX)
+	VMOVUPS     Z7, 192(AX)
+	ADDQ        $+256, AX
+	ADDQ        $+256, BX
+	ADDQ        $+256, CX
+	SUBQ        $+64, R14
+	CMPQ        R14, $+64
+	JGE         again1
 
 done2:
 	CMPQ R14, $+16
 	JLT  done4
 
 again3:
-	VMOVUPS   (BX), Z0
-	VMOVUPS   (CX), Z1
-	VMINPS    Z1, Z0, Z1
-	VCMPPS    $+22, constants<>+2304(SB), Z0, K2
-	VMOVAPS.Z Z0, K2, Z0
-	VADDPS    Z0, Z1, Z1
-	VMOVUPS   Z1, (AX)
-	ADDQ      $+64, AX
-	ADDQ      $+64, BX
-	ADDQ      $+64, CX
-	SUBQ      $+16, R14
-	CMPQ      R14, $+16
-	JGE       again3
+	VMOVUPS     (BX), Z0
+	VMOVUPS     (CX), Z1
+	VMINPS      Z1, Z0, Z1
+	VCMPPS.BCST $+22, constants<>+2304(SB), Z0, K2
+	VMOVAPS.Z   Z0, K2, Z0
+	VADDPS      Z0, Z1, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $+64, AX
+	ADDQ        $+64, BX
+	ADDQ        $+64, CX
+	SUBQ        $+16, R14
+	CMPQ        R14, $+16
+	JGE         again3
 
 done4:
 	CMPQ         R14, $+0
@@ -12727,7 +12727,7 @@ done4:
 	VMOVUPS.Z    (BX), K1, Z0
 	VMOVUPS.Z    (CX), K1, Z1
 	VMINPS       Z1, Z0, Z1
-	VCMPPS       $+22, constants<>+2304(SB), Z0, K2
+	VCMPPS.BCST  $+22, constants<>+2304(SB), Z0, K2
 	VMOVAPS.Z    Z0, K2, Z0
 	VADDPS       Z0, Z1, Z1
 	VMOVUPS      Z1, K1, (AX)
@@ -12747,59 +12747,59 @@ TEXT ·maximumAVX512(SB), NOSPLIT, $0-72
 	JLT  done2
 
 again1:
-	VMOVUPS   (BX), Z0
-	VMOVUPS   64(BX), Z1
-	VMOVUPS   128(BX), Z2
-	VMOVUPS   192(BX), Z3
-	VMOVUPS   (CX), Z4
-	VMOVUPS   64(CX), Z5
-	VMOVUPS   128(CX), Z6
-	VMOVUPS   192(CX), Z7
-	VMAXPS    Z4, Z0, Z4
-	VMAXPS    Z5, Z1, Z5
-	VMAXPS    Z6, Z2, Z6
-	VMAXPS    Z7, Z3, Z7
-	VCMPPS    $+22, constants<>+2304(SB), Z0, K2
-	VMOVAPS.Z Z0, K2, Z0
-	VCMPPS    $+22, constants<>+2304(SB), Z1, K2
-	VMOVAPS.Z Z1, K2, Z1
-	VCMPPS    $+22, constants<>+2304(SB), Z2, K2
-	VMOVAPS.Z Z2, K2, Z2
-	VCMPPS    $+22, constants<>+2304(SB), Z3, K2
-	VMOVAPS.Z Z3, K2, Z3
-	VADDPS    Z0, Z4, Z4
-	VADDPS    Z1, Z5, Z5
-	VADDPS    Z2, Z6, Z6
-	VADDPS    Z3, Z7, Z7
-	VMOVUPS   Z4, (AX)
-	VMOVUPS   Z5, 64(AX)
-	VMOVUPS   Z6, 128(AX)
-	VMOVUPS   Z7, 192(AX)
-	ADDQ      $+256, AX
-	ADDQ      $+256, BX
-	ADDQ      $+256, CX
-	SUBQ      $+64, R14
-	CMPQ      R14, $+64
-	JGE       again1
+	VMOVUPS     (BX), Z0
+	VMOVUPS     64(BX), Z1
+	VMOVUPS     128(BX), Z2
+	VMOVUPS     192(BX), Z3
+	VMOVUPS     (CX), Z4
+	VMOVUPS     64(CX), Z5
+	VMOVUPS     128(CX), Z6
+	VMOVUPS     192(CX), Z7
+	VMAXPS      Z4, Z0, Z4
+	VMAXPS      Z5, Z1, Z5
+	VMAXPS      Z6, Z2, Z6
+	VMAXPS      Z7, Z3, Z7
+	VCMPPS.BCST $+22, constants<>+2304(SB), Z0, K2
+	VMOVAPS.Z   Z0, K2, Z0
+	VCMPPS.BCST $+22, constants<>+2304(SB), Z1, K2
+	VMOVAPS.Z   Z1, K2, Z1
+	VCMPPS.BCST $+22, constants<>+2304(SB), Z2, K2
+	VMOVAPS.Z   Z2, K2, Z2
+	VCMPPS.BCST $+22, constants<>+2304(SB), Z3, K2
+	VMOVAPS.Z   Z3, K2, Z3
+	VADDPS      Z0, Z4, Z4
+	VADDPS      Z1, Z5, Z5
+	VADDPS      Z2, Z6, Z6
+	VADDPS      Z3, Z7, Z7
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     Z5, 64(AX)
+	VMOVUPS     Z6, 128(AX)
+	VMOVUPS     Z7, 192(AX)
+	ADDQ        $+256, AX
+	ADDQ        $+256, BX
+	ADDQ        $+256, CX
+	SUBQ        $+64, R14
+	CMPQ        R14, $+64
+	JGE         again1
 
 done2:
 	CMPQ R14, $+16
 	JLT  done4
 
 again3:
-	VMOVUPS   (BX), Z0
-	VMOVUPS   (CX), Z1
-	VMAXPS    Z1, Z0, Z1
-	VCMPPS    $+22, constants<>+2304(SB), Z0, K2
-	VMOVAPS.Z Z0, K2, Z0
-	VADDPS    Z0, Z1, Z1
-	VMOVUPS   Z1, (AX)
-	ADDQ      $+64, AX
-	ADDQ      $+64, BX
-	ADDQ      $+64, CX
-	SUBQ      $+16, R14
-	CMPQ      R14, $+16
-	JGE       again3
+	VMOVUPS     (BX), Z0
+	VMOVUPS     (CX), Z1
+	VMAXPS      Z1, Z0, Z1
+	VCMPPS.BCST $+22, constants<>+2304(SB), Z0, K2
+	VMOVAPS.Z   Z0, K2, Z0
+	VADDPS      Z0, Z1, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $+64, AX
+	ADDQ        $+64, BX
+	ADDQ        $+64, CX
+	SUBQ        $+16, R14
+	CMPQ        R14, $+16
+	JGE         again3
 
 done4:
 	CMPQ         R14, $+0
@@ -12810,7 +12810,7 @@ done4:
 	VMOVUPS.Z    (BX), K1, Z0
 	VMOVUPS.Z    (CX), K1, Z1
 	VMAXPS       Z1, Z0, Z1
-	VCMPPS       $+22, constants<>+2304(SB), Z0, K2
+	VCMPPS.BCST  $+22, constants<>+2304(SB), Z0, K2
 	VMOVAPS.Z    Z0, K2, Z0
 	VADDPS       Z0, Z1, Z1
 	VMOVUPS      Z1, K1, (AX)
@@ -13158,25 +13158,25 @@ done11:
 	VFMADD231PS  Z10, Z10, Z6
 
 done12:
-	VADDPS     Z7, Z6, Z6
-	VSHUFF32X4 $+78, Z6, Z6, Z31
-	VADDPS     Z31, Z6, Z6
-	VSHUFF32X4 $+177, Z6, Z6, Z31
-	VADDPS     Z31, Z6, Z6
-	VPERMILPS  $+78, Z6, Z31
-	VADDPS     Z31, Z6, Z6
-	VPERMILPS  $+177, Z6, Z31
-	VADDPS     Z31, Z6, Z6
-	VMULPS     Z0, Z6, Z3
-	VADDPS     Z1, Z3, Z3
-	VSQRTPS    Z3, Z3
-	VMOVUPS    constants<>+0(SB), Z31
-	VDIVPS     Z3, Z31, Z3
-	MOVQ       SI, AX
-	MOVQ       DI, BX
-	MOVQ       cols+56(FP), R14
-	CMPQ       R14, $+64
-	JLT        done14
+	VADDPS       Z7, Z6, Z6
+	VSHUFF32X4   $+78, Z6, Z6, Z31
+	VADDPS       Z31, Z6, Z6
+	VSHUFF32X4   $+177, Z6, Z6, Z31
+	VADDPS       Z31, Z6, Z6
+	VPERMILPS    $+78, Z6, Z31
+	VADDPS       Z31, Z6, Z6
+	VPERMILPS    $+177, Z6, Z31
+	VADDPS       Z31, Z6, Z6
+	VMULPS       Z0, Z6, Z3
+	VADDPS       Z1, Z3, Z3
+	VSQRTPS      Z3, Z3
+	VBROADCASTSS constants<>+0(SB), Z31
+	VDIVPS       Z3, Z31, Z3
+	MOVQ         SI, AX
+	MOVQ         DI, BX
+	MOVQ         cols+56(FP), R14
+	CMPQ         R14, $+64
+	JLT          done14
 
 again13:
 	VMOVUPS (BX), Z4
@@ -13390,38 +13390,38 @@ done11:
 	VFMADD231PS  Z12, Z10, Z8
 
 done12:
-	VADDPS     Z7, Z6, Z6
-	VSHUFF32X4 $+78, Z6, Z6, Z31
-	VADDPS     Z31, Z6, Z6
-	VSHUFF32X4 $+177, Z6, Z6, Z31
-	VADDPS     Z31, Z6, Z6
-	VPERMILPS  $+78, Z6, Z31
-	VADDPS     Z31, Z6, Z6
-	VPERMILPS  $+177, Z6, Z31
-	VADDPS     Z31, Z6, Z6
-	VMULPS     Z0, Z6, Z3
-	VADDPS     Z9, Z8, Z8
-	VSHUFF32X4 $+78, Z8, Z8, Z31
-	VADDPS     Z31, Z8, Z8
-	VSHUFF32X4 $+177, Z8, Z8, Z31
-	VADDPS     Z31, Z8, Z8
-	VPERMILPS  $+78, Z8, Z31
-	VADDPS     Z31, Z8, Z8
-	VPERMILPS  $+177, Z8, Z31
-	VADDPS     Z31, Z8, Z8
-	VMULPS     Z0, Z8, Z5
-	VADDPS     Z1, Z3, Z3
-	VSQRTPS    Z3, Z3
-	VMOVUPS    constants<>+0(SB), Z31
-	VDIVPS     Z3, Z31, Z3
-	VMULPS     Z3, Z5, Z5
-	VMULPS     Z3, Z5, Z5
-	MOVQ       SI, AX
-	MOVQ       DI, BX
-	MOVQ       R8, CX
-	MOVQ       cols+80(FP), R14
-	CMPQ       R14, $+64
-	JLT        done14
+	VADDPS       Z7, Z6, Z6
+	VSHUFF32X4   $+78, Z6, Z6, Z31
+	VADDPS       Z31, Z6, Z6
+	VSHUFF32X4   $+177, Z6, Z6, Z31
+	VADDPS       Z31, Z6, Z6
+	VPERMILPS    $+78, Z6, Z31
+	VADDPS       Z31, Z6, Z6
+	VPERMILPS    $+177, Z6, Z31
+	VADDPS       Z31, Z6, Z6
+	VMULPS       Z0, Z6, Z3
+	VADDPS       Z9, Z8, Z8
+	VSHUFF32X4   $+78, Z8, Z8, Z31
+	VADDPS       Z31, Z8, Z8
+	VSHUFF32X4   $+177, Z8, Z8, Z31
+	VADDPS       Z31, Z8, Z8
+	VPERMILPS    $+78, Z8, Z31
+	VADDPS       Z31, Z8, Z8
+	VPERMILPS    $+177, Z8, Z31
+	VADDPS       Z31, Z8, Z8
+	VMULPS       Z0, Z8, Z5
+	VADDPS       Z1, Z3, Z3
+	VSQRTPS      Z3, Z3
+	VBROADCASTSS constants<>+0(SB), Z31
+	VDIVPS       Z3, Z31, Z3
+	VMULPS       Z3, Z5, Z5
+	VMULPS       Z3, Z5, Z5
+	MOVQ         SI, AX
+	MOVQ         DI, BX
+	MOVQ         R8, CX
+	MOVQ         cols+80(FP), R14
+	CMPQ         R14, $+64
+	JLT          done14
 
 again13:
 	VMOVUPS      (BX), Z6
@@ -13515,47 +13515,47 @@ TEXT ·mulReLUSlopeAVX512(SB), NOSPLIT, $0-48
 	JLT  done2
 
 again1:
-	VMOVUPS   (AX), Z0
-	VMOVUPS   64(AX), Z1
-	VMOVUPS   128(AX), Z2
-	VMOVUPS   192(AX), Z3
-	VMOVUPS   (BX), Z4
-	VMOVUPS   64(BX), Z5
-	VMOVUPS   128(BX), Z6
-	VMOVUPS   192(BX), Z7
-	VCMPPS    $+22, constants<>+2240(SB), Z4, K2
-	VMOVAPS.Z Z0, K2, Z0
-	VCMPPS    $+22, constants<>+2240(SB), Z5, K2
-	VMOVAPS.Z Z1, K2, Z1
-	VCMPPS    $+22, constants<>+2240(SB), Z6, K2
-	VMOVAPS.Z Z2, K2, Z2
-	VCMPPS    $+22, constants<>+2240(SB), Z7, K2
-	VMOVAPS.Z Z3, K2, Z3
-	VMOVUPS   Z0, (AX)
-	VMOVUPS   Z1, 64(AX)
-	VMOVUPS   Z2, 128(AX)
-	VMOVUPS   Z3, 192(AX)
-	ADDQ      $+256, AX
-	ADDQ      $+256, BX
-	SUBQ      $+64, R14
-	CMPQ      R14, $+64
-	JGE       again1
+	VMOVUPS     (AX), Z0
+	VMOVUPS     64(AX), Z1
+	VMOVUPS     128(AX), Z2
+	VMOVUPS     192(AX), Z3
+	VMOVUPS     (BX), Z4
+	VMOVUPS     64(BX), Z5
+	VMOVUPS     128(BX), Z6
+	VMOVUPS     192(BX), Z7
+	VCMPPS.BCST $+22, constants<>+2240(SB), Z4, K2
+	VMOVAPS.Z   Z0, K2, Z0
+	VCMPPS.BCST $+22, constants<>+2240(SB), Z5, K2
+	VMOVAPS.Z   Z1, K2, Z1
+	VCMPPS.BCST $+22, constants<>+2240(SB), Z6, K2
+	VMOVAPS.Z   Z2, K2, Z2
+	VCMPPS.BCST $+22, constants<>+2240(SB), Z7, K2
+	VMOVAPS.Z   Z3, K2, Z3
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	VMOVUPS     Z3, 192(AX)
+	ADDQ        $+256, AX
+	ADDQ        $+256, BX
+	SUBQ        $+64, R14
+	CMPQ        R14, $+64
+	JGE         again1
 
 done2:
 	CMPQ R14, $+16
 	JLT  done4
 
 again3:
-	VMOVUPS   (AX), Z0
-	VMOVUPS   (BX), Z1
-	VCMPPS    $+22, constants<>+2240(SB), Z1, K2
-	VMOVAPS.Z Z0, K2, Z0
-	VMOVUPS   Z0, (AX)
-	ADDQ      $+64, AX
-	ADDQ      $+64, BX
-	SUBQ      $+16, R14
-	CMPQ      R14, $+16
-	JGE       again3
+	VMOVUPS     (AX), Z0
+	VMOVUPS     (BX), Z1
+	VCMPPS.BCST $+22, constants<>+2240(SB), Z1, K2
+	VMOVAPS.Z   Z0, K2, Z0
+	VMOVUPS     Z0, (AX)
+	ADDQ        $+64, AX
+	ADDQ        $+64, BX
+	SUBQ        $+16, R14
+	CMPQ        R14, $+16
+	JGE         again3
 
 done4:
 	CMPQ         R14, $+0
@@ -13565,7 +13565,7 @@ done4:
 	VPCMPGTD     constants<>+64(SB), Z31, K1
 	VMOVUPS.Z    (AX), K1, Z0
 	VMOVUPS.Z    (BX), K1, Z1
-	VCMPPS       $+22, constants<>+2240(SB), Z1, K2
+	VCMPPS.BCST  $+22, constants<>+2240(SB), Z1, K2
 	VMOVAPS.Z    Z0, K2, Z0
 	VMOVUPS      Z0, K1, (AX)
 
@@ -13583,59 +13583,59 @@ TEXT ·mulTanhSlopeAVX512(SB), NOSPLIT, $0-48
 	JLT  done2
 
 again1:
-	VMOVUPS      (AX), Z0
-	VMOVUPS      64(AX), Z1
-	VMOVUPS      128(AX), Z2
-	VMOVUPS      192(AX), Z3
-	VMOVUPS      (BX), Z4
-	VMOVUPS      64(BX), Z5
-	VMOVUPS      128(BX), Z6
-	VMOVUPS      192(BX), Z7
-	VFNMADD213PS constants<>+0(SB), Z4, Z4
-	VFNMADD213PS constants<>+0(SB), Z5, Z5
-	VFNMADD213PS constants<>+0(SB), Z6, Z6
-	VFNMADD213PS constants<>+0(SB), Z7, Z7
-	VMULPS       Z4, Z0, Z0
-	VMULPS       Z5, Z1, Z1
-	VMULPS       Z6, Z2, Z2
-	VMULPS       Z7, Z3, Z3
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	VMOVUPS      Z3, 192(AX)
-	ADDQ         $+256, AX
-	ADDQ         $+256, BX
-	SUBQ         $+64, R14
-	CMPQ         R14, $+64
-	JGE          again1
+	VMOVUPS           (AX), Z0
+	VMOVUPS           64(AX), Z1
+	VMOVUPS           128(AX), Z2
+	VMOVUPS           192(AX), Z3
+	VMOVUPS           (BX), Z4
+	VMOVUPS           64(BX), Z5
+	VMOVUPS           128(BX), Z6
+	VMOVUPS           192(BX), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z4, Z4
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z6, Z6
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z4, Z0, Z0
+	VMULPS            Z5, Z1, Z1
+	VMULPS            Z6, Z2, Z2
+	VMULPS            Z7, Z3, Z3
+	VMOVUPS           Z0, (AX)
+	VMOVUPS           Z1, 64(AX)
+	VMOVUPS           Z2, 128(AX)
+	VMOVUPS           Z3, 192(AX)
+	ADDQ              $+256, AX
+	ADDQ              $+256, BX
+	SUBQ              $+64, R14
+	CMPQ              R14, $+64
+	JGE               again1
 
 done2:
 	CMPQ R14, $+16
 	JLT  done4
 
 again3:
-	VMOVUPS      (AX), Z0
-	VMOVUPS      (BX), Z1
-	VFNMADD213PS constants<>+0(SB), Z1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)
-	ADDQ         $+64, AX
-	ADDQ         $+64, BX
-	SUBQ         $+16, R14
-	CMPQ         R14, $+16
-	JGE          again3
+	VMOVUPS           (AX), Z0
+	VMOVUPS           (BX), Z1
+	VFNMADD213PS.BCST constants<>+0(SB), Z1, Z1
+	VMULPS            Z1, Z0, Z0
+	VMOVUPS           Z0, (AX)
+	ADDQ              $+64, AX
+	ADDQ              $+64, BX
+	SUBQ              $+16, R14
+	CMPQ              R14, $+16
+	JGE               again3
 
 done4:
-	CMPQ         R14, $+0
-	JEQ          done5
-	VMOVQ        R14, X31
-	VPBROADCASTD X31, Z31
-	VPCMPGTD     constants<>+64(SB), Z31, K1
-	VMOVUPS.Z    (AX), K1, Z0
-	VMOVUPS.Z    (BX), K1, Z1
-	VFNMADD213PS constants<>+0(SB), Z1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (AX)
+	CMPQ              R14, $+0
+	JEQ               done5
+	VMOVQ             R14, X31
+	VPBROADCASTD      X31, Z31
+	VPCMPGTD          constants<>+64(SB), Z31, K1
+	VMOVUPS.Z         (AX), K1, Z0
+	VMOVUPS.Z         (BX), K1, Z1
+	VFNMADD213PS.BCST constants<>+0(SB), Z1, Z1
+	VMULPS            Z1, Z0, Z0
+	VMOVUPS           Z0, K1, (AX)
 
 done5:
 	VZEROUPPER
@@ -13930,7 +13930,7 @@ again1:
 	VMULPS       Z4, Z10, Z13
 	VMULPS       Z3, Z12, Z12
 	VFMADD231PS  Z10, Z13, Z12
-	VANDPS       constants<>+2368(SB), Z11, Z13
+	VANDPS.BCST  constants<>+2368(SB), Z11, Z13
 	VCMPPS       $+22, Z9, Z13, K2
 	VMOVAPS.Z    Z11, K2, Z11
 	VCMPPS       $+22, Z9, Z12, K2
@@ -13967,7 +13967,7 @@ done2:
 	VMULPS       Z4, Z10, Z13
 	VMULPS       Z3, Z12, Z12
 	VFMADD231PS  Z10, Z13, Z12
-	VANDPS       constants<>+2368(SB), Z11, Z13
+	VANDPS.BCST  constants<>+2368(SB), Z11, Z13
 	VCMPPS       $+22, Z9, Z13, K2
 	VMOVAPS.Z    Z11, K2, Z11
 	VCMPPS       $+22, Z9, Z12, K2
@@ -13996,15 +13996,15 @@ TEXT ·fromPixelsAVX512(SB), NOSPLIT, $0-48
 	JLT  done2
 
 again1:
-	VPMOVZXBD (BX), Z0
-	VCVTDQ2PS Z0, Z0
-	VDIVPS    constants<>+2432(SB), Z0, Z0
-	VMOVUPS   Z0, (AX)
-	ADDQ      $+64, AX
-	ADDQ      $+16, BX
-	SUBQ      $+16, R14
-	CMPQ      R14, $+16
-	JGE       again1
+	VPMOVZXBD   (BX), Z0
+	VCVTDQ2PS   Z0, Z0
+	VDIVPS.BCST constants<>+2432(SB), Z0, Z0
+	VMOVUPS     Z0, (AX)
+	ADDQ        $+64, AX
+	ADDQ        $+16, BX
+	SUBQ        $+16, R14
+	CMPQ        R14, $+16
+	JGE         again1
 
 done2:
 	VZEROUPPER
@@ -14020,16 +14020,16 @@ TEXT ·toPixelsAVX512(SB), NOSPLIT, $0-48
 	JLT  done2
 
 again1:
-	VMOVUPS (BX), Z0
-	VMULPS  constants<>+2432(SB), Z0, Z0
-	VADDPS  constants<>+1856(SB), Z0, Z0
-	VANDPS  constants<>+2496(SB), Z0, Z0
-	VPMOVDB Z0, (AX)
-	ADDQ    $+16, AX
-	ADDQ    $+64, BX
-	SUBQ    $+16, R14
-	CMPQ    R14, $+16
-	JGE     again1
+	VMOVUPS     (BX), Z0
+	VMULPS.BCST constants<>+2432(SB), Z0, Z0
+	VADDPS.BCST constants<>+1856(SB), Z0, Z0
+	VANDPS.BCST constants<>+2496(SB), Z0, Z0
+	VPMOVDB     Z0, (AX)
+	ADDQ        $+16, AX
+	ADDQ        $+64, BX
+	SUBQ        $+16, R14
+	CMPQ        R14, $+16
+	JGE         again1
 
 done2:
 	VZEROUPPER

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/gotypes"
@@ -54,11 +56,28 @@ func (x *x86) scratch() vec  { return vec(x.regs) }
 func xmm(v vec) reg.Register { return reg.Vector.Lookup(reg.Index(v), reg.S128) }
 
 func (x *x86) emit(o op, operands ...any) {
-	instruction := &ir.Instruction{Opcode: string(o)}
+	instruction := &ir.Instruction{Opcode: string(x.broadcasting(o, operands))}
 	for _, v := range operands {
 		instruction.Operands = append(instruction.Operands, x.operand(v))
 	}
 	x.Instruction(instruction)
+}
+
+// broadcasting returns the form of o that reads one word of a constant whose lanes are all equal.
+// The linker aligns the table to only 32 bytes, so in half of all builds each read of a whole
+// AVX-512 vector would cross a cache line, and tanh would take twice as long.
+func (x *x86) broadcasting(o op, operands []any) op {
+	uniform := slices.ContainsFunc(operands, func(operand any) bool {
+		v, isVec := operand.(vec)
+		return isVec && v < 0 && len(slices.Compact(slices.Clone((*x.table)[v.tableIndex()][:]))) == 1
+	})
+	switch {
+	case !x.wide() || !uniform || o == "LEAQ":
+		return o
+	case o == move:
+		return "VBROADCASTSS"
+	}
+	return o + ".BCST"
 }
 
 func (x *x86) operand(v any) operand.Op {

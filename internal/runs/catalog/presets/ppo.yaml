@@ -22,7 +22,8 @@ other_envs:
   log_std_init: -0.7
 CartPole:
   steps: 200_000
-  # Without this limit, about one run in eight loses some of its return after it has mastered the task.
+  # With robust_reward, about one run in eight loses some of its return after it has mastered the task.
+  robust_reward: false
   max_grad_norm: 0.5
 Acrobot:
   steps: 500_000
