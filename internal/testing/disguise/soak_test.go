@@ -12,8 +12,7 @@ var (
 	tasks = flag.Uint64("tasks", 30, "tasks for each learner")
 )
 
-// TestSoakDisguises reports each learner's pass rate on a large sample. The floor catches a
-// broken mechanism, which leaves half of the tasks or fewer; docs/normalization.md has the rates.
+// TestSoakDisguises reports each learner's pass rate on a large sample.
 func TestSoakDisguises(t *testing.T) {
 	for _, l := range learners {
 		t.Run(l.name, func(t *testing.T) {
@@ -26,8 +25,8 @@ func TestSoakDisguises(t *testing.T) {
 					passed++
 				}
 			}
-			if t.Logf("%s passed %d of %d", l.name, passed, *tasks); 4*passed < 3**tasks {
-				t.Error("that is under three quarters")
+			if t.Logf("%s passed %d of %d", l.name, passed, *tasks); 10*passed < 9**tasks {
+				t.Error("that is under 90%")
 			}
 		})
 	}
