@@ -91,7 +91,7 @@ func middle(sorted []float32) (low, high float64) {
 // withoutPlaceholder returns the distinct sorted values. It leaves out one that
 // fills a large part of the sample, if at least two others remain.
 func withoutPlaceholder(sorted []float32) []float32 {
-	distinct, many := limitTies(slices.Clone(sorted), 1), max(2*len(sorted)/5, 8)
+	distinct, many := slices.Compact(slices.Clone(sorted)), max(2*len(sorted)/5, 8)
 	for i := 0; i+many < len(sorted) && len(distinct) > 2; i++ {
 		if sorted[i] == sorted[i+many] {
 			return slices.DeleteFunc(distinct, func(x float32) bool { return x == sorted[i] })

@@ -22,6 +22,9 @@ type statistics struct {
 	bulks   []bulk // one for each of the scalars, if the design is robust
 }
 
+// scaleFree reports whether the variances have no floor. Robust statistics never have one.
+func (d *Design) scaleFree() bool { return d.ScaleFree || d.Robust }
+
 // startStatistics gives the agent those that its design asks for.
 func (a *Agent) startStatistics() {
 	d, width := &a.design, a.all.width
@@ -38,7 +41,7 @@ func (a *Agent) startStatistics() {
 	if !d.Normalize {
 		return
 	}
-	a.moments = floats.NewMoments(width, d.ScaleFree || d.Robust)
+	a.moments = floats.NewMoments(width, d.scaleFree())
 	for _, l := range a.all.leaves {
 		scaled := slices.ContainsFunc(d.ScaledImages, func(image nn.Tower) bool { return image.Offset == l.lo })
 		for j := l.lo; j < l.hi && l.Kind == envs.KindBox && !l.image && !scaled; j++ {
@@ -55,7 +58,7 @@ func (a *Agent) Observe(features []float32) {
 	a.ObserveLater(features)
 	for i, j := range a.scalars {
 		mean, variance, n := a.moments.Mean[j], a.moments.Variance(j), &a.normalizer
-		if n.mean[j] = float32(mean); a.design.ScaleFree || a.design.Robust {
+		if n.mean[j] = float32(mean); a.design.scaleFree() {
 			n.scale[j] = inverse(variance, mean)
 		} else {
 			n.scale[j] = float32(1 / math.Sqrt(variance+1e-8))

@@ -159,7 +159,7 @@ func (a *Agent) takeStatistics(p *Policy) error {
 		return max(1/(scale*scale)-floor, 1e-6*floor)
 	}
 	for j := 0; j < width && a.moments != nil; j++ {
-		a.moments.Count, a.moments.Mean[j], a.moments.Squares[j] = priorWeight, float64(theirs.mean[j]), priorWeight*variance(j, a.design.ScaleFree || a.design.Robust)
+		a.moments.Count, a.moments.Mean[j], a.moments.Squares[j] = priorWeight, float64(theirs.mean[j]), priorWeight*variance(j, a.design.scaleFree())
 	}
 	for i := range a.bulks {
 		a.bulks[i] = priorBulk(theirs, a.scalars[i])

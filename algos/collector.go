@@ -52,7 +52,7 @@ type Collector struct {
 	width, actionSize, maskSize int
 
 	normalizes bool // by statistics that observations change
-	squashes   bool // its actions, by tanh
+	squashes   bool // the agent's actions pass through tanh
 	memory     nn.Memory
 	check      *envs.Checker
 	atari      *envs.Atari

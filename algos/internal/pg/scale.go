@@ -55,7 +55,7 @@ func (s *valueScale) toReturns(values []float32) {
 	}
 }
 
-// removeOffset subtracts it from the rollout's rewards.
+// removeOffset subtracts the reward offset from the rollout's rewards.
 func (l *Learner) removeOffset() {
 	r, offset := &l.Rollout, &l.values.Offset
 	for i, next := range r.Next {
