@@ -41,6 +41,7 @@ type Collector struct {
 	// Report is that of the iteration under way.
 	Report Report
 
+	spec     envs.Spec
 	env      envs.Vector
 	async    envs.Async // nil unless env is one
 	settings Settings
@@ -66,7 +67,17 @@ type Collector struct {
 	frozen              bool // observations change the normalisation only later
 	// iterating is true from Begin to End, and begunAt is the step of that Begin.
 	iterating bool
+	// ActorRate is what [Options.ActorRate] gave for this iteration.
+	ActorRate float64
 	begunAt   int
+}
+
+// Models is about to become a type of its own.
+type Models = Collector
+
+func (c *Collector) status() Status {
+	name, err := c.GPU()
+	return Status{GPU: name, GPUErr: err, PendingSteps: c.PendingSteps(), Pretrained: c.Pretrained(), Convolves: c.Convolves()}
 }
 
 // collectorState is the collector's own part of a checkpoint.
@@ -125,7 +136,7 @@ func NewCollector(env envs.Vector, design agent.Design, settings Settings, opts 
 	}
 	streams := envs.Seeds(opts.Seed, "learner", 4)
 	source := rand.NewPCG(streams[0]<<32|streams[1], streams[2]<<32|streams[3])
-	c := &Collector{Rand: rand.New(source), env: env, async: envs.AsAsync(env), settings: settings, opts: opts, source: source}
+	c := &Collector{Rand: rand.New(source), ActorRate: 1, spec: env.Spec(), env: env, async: envs.AsAsync(env), settings: settings, opts: opts, source: source}
 	design.Env, design.Normalize = env.Spec(), settings.NormalizeObs
 	design.ScaleFree, design.ScaledImages = settings.ScaleFree, settings.scaledImages(design.Env)
 	design.Robust = settings.RobustObs
@@ -243,6 +254,9 @@ func (c *Collector) Scheduled(value float64, schedule string) float64 {
 // Begin starts an iteration's report, or takes up that of a broken-off one.
 func (c *Collector) Begin() {
 	c.iterating, c.begunAt, c.lastTick = true, c.Steps()-c.PendingSteps(), time.Now()
+	if c.opts.ActorRate != nil {
+		c.ActorRate = c.opts.ActorRate(c.begunAt)
+	}
 	if broken := c.state.Iteration; broken != nil {
 		c.Report, c.state.Iteration = broken.Report, nil
 	} else {

@@ -58,6 +58,33 @@ type Options struct {
 	Network nn.Builder
 	// From, if not nil, is a trained policy that the agent starts as, by [agent.Agent.StartFrom].
 	From *agent.Policy
+	// ActorRate, if not nil, is asked at the start of each iteration for a number from 0 to 1.
+	// It scales the learning rate of the policy and of SAC's α, but not that of the critics.
+	// At 0 the policy's network stays as it is, so that new critics can catch up with it.
+	ActorRate func(steps int) float64
+}
+
+// Status is what the code that runs a learner may need to know beyond [Learner].
+type Status struct {
+	// GPU is the name of the card that runs the updates, or "" for the CPU. Policy and
+	// State cannot fail, so GPUErr tells whether they could fetch what the card keeps.
+	GPU    string
+	GPUErr error
+	// PendingSteps counts the steps of an iteration that an error has interrupted.
+	// A run is not over until the next iteration has learned from them.
+	PendingSteps int
+	// Pretrained reports whether the run began with an [Options.From].
+	Pretrained bool
+	// Convolves reports whether the policy has the built-in network, with convolutions.
+	Convolves bool
+}
+
+// StatusOf returns the zero Status for a learner that embeds neither [Models] nor a [Collector].
+func StatusOf(l Learner) Status {
+	if m, ok := l.(interface{ status() Status }); ok {
+		return m.status()
+	}
+	return Status{}
 }
 
 // ErrNotFinite marks a NaN or an infinity in a learner, which cannot go on.

@@ -43,7 +43,11 @@ func (s optimizerStep) decide(guards [][]float32) {
 	if s.maxNorm > 0 {
 		scale = min(1, s.maxNorm/(math.Sqrt(float64(allSquares))+1e-6))
 	}
-	m.Adam.Begin(*s.learningRate, scale)
+	rate := *s.learningRate
+	if m.sees != nil || m.network == nil {
+		rate *= m.c.ActorRate
+	}
+	m.Adam.Begin(rate, scale)
 }
 
 // step takes the step that has been decided on, for parameters lo to hi-1.

@@ -225,6 +225,9 @@ func (l *learner) lineSearch(curvature float64, before pg.Score) (search, error)
 	if l.cfg.RobustReward {
 		step *= l.relativeSize(math.Sqrt(curvature) * l.AdvantageUnit())
 	}
+	if step *= l.ActorRate; step == 0 {
+		return search{Score: before}, nil
+	}
 	params, failure := l.Pi.Params.Values, ""
 	copy(l.oldParams, params)
 	for backtracks := range l.cfg.LineSearchMaxIter {
