@@ -221,7 +221,8 @@ func syncAndMove(from, to string) error {
 
 // bringHome puts this machine's paths in place of the node's.
 func (p *parcel) bringHome(dir string) error {
-	copied := &runfolder.Folder{Dir: dir}
+	copied := &runfolder.Folder{}
+	copied.Dir = dir
 	err := copyConfig(dir, dir, p.run.config.Source)
 	if result := readResult(dir); result != nil {
 		result.Run, result.Env = p.run.Dir, p.run.Env

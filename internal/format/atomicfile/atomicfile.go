@@ -77,11 +77,14 @@ func Check(path string) error {
 }
 
 // WriteBytes replaces path with data.
-func WriteBytes(path string, data []byte) error {
-	return Write(path, func(w io.Writer) error {
+func WriteBytes(path string, data []byte) error { return Write(path, Bytes(data)) }
+
+// Bytes returns a fill function that writes data.
+func Bytes(data []byte) func(io.Writer) error {
+	return func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
-	})
+	}
 }
 
 func writeSynced(path string, fill func(io.Writer) error) error {

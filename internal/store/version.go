@@ -1,5 +1,4 @@
-// Package version tells which gymbridge is running.
-package version
+package store
 
 import "runtime/debug"
 
@@ -8,8 +7,8 @@ const module = "github.com/gymbridge/gymbridge"
 // release is the Python package's version. py/hatch_build.py has the linker set it.
 var release string
 
-// String returns the module's version, in the command or in a user's program.
-func String() string {
+// Version returns the module's version, in the command or in a user's program.
+func Version() string {
 	info, ok := debug.ReadBuildInfo()
 	if !ok {
 		info = new(debug.BuildInfo)

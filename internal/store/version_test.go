@@ -1,4 +1,4 @@
-package version
+package store
 
 import (
 	"runtime/debug"

@@ -1,0 +1,68 @@
+package store
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/envname"
+)
+
+// migrate brings the entries of a stored config up to date. A setting that is
+// merely new needs no migration, since its old tag says what its absence means.
+func (c *Config) migrate() {
+	if !c.Has(settings.VersionKey) {
+		c.keepPixels()
+	}
+}
+
+// isVersion1 recognises a config of the first release, which wrote no version,
+// by its having all the settings that its learner had then.
+func (c Config) isVersion1() bool {
+	learners, _ := settings.ReadYAML(bytes.NewReader(firstPresets)) // The embedded file is valid.
+	i := Config{Entries: learners}.index(strings.ToLower(c.Text("algo")))
+	if i < 0 {
+		return false
+	}
+	sections, _ := settings.Entries(learners[i].Value)
+	reference, _ := settings.Entries(sections[0].Value)
+	own := reference[Config{Entries: reference}.index("gamma"):] // The run's settings come before the learner's.
+	return !slices.ContainsFunc(own, func(e settings.Entry) bool { return !c.Has(e.Key) && !strings.HasPrefix(e.Key, "cnn") })
+}
+
+// keepPixels is for version 1, in which an Atari id such as Pong-ram-v4 gave preprocessed pixels and not RAM.
+func (c *Config) keepPixels() {
+	game, _, isRAM := strings.Cut(c.Text("env"), "-ram")
+	if !isRAM || !envname.IsAtari(game) {
+		return
+	}
+	if !c.Has("env_args") {
+		c.Entries = append(c.Entries, settings.Entry{Key: "env_args", Value: &yaml.Node{}})
+	}
+	var args map[string]any
+	node := c.Entries[c.index("env_args")].Value
+	if node.Decode(&args) != nil || args["obs_type"] != nil || args["preprocess"] != nil {
+		return
+	}
+	node.Kind, node.Tag = yaml.MappingNode, "!!map"
+	node.Content = append(node.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: "preprocess"}, &yaml.Node{Kind: yaml.ScalarNode, Value: "true"})
+}
+
+// migrateSettings does to the settings in a checkpoint what [Config.migrate] does to the run's config.
+func (r Run) migrateSettings(fixed map[string]string) {
+	config, err := r.Config()
+	if err != nil || fixed["env_args"] == "" {
+		return
+	}
+	// The config says whether the run has pixels, since a resumed run rewrites that before its checkpoint.
+	values, _ := config.Values()
+	now, _ := values["env_args"].(map[string]any)
+	var then map[string]any
+	if strings.Contains(config.Text("env"), "-ram") && now["preprocess"] == true && yaml.Unmarshal([]byte(fixed["env_args"]), &then) == nil && then != nil && then["preprocess"] == nil {
+		then["preprocess"] = true
+		fixed["env_args"] = settings.Text(then)
+	}
+}
