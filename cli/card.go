@@ -13,8 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/cli/internal/card"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
-	"github.com/gymbridge/gymbridge/internal/runs/program"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -101,7 +100,7 @@ func (c *cardCall) check(cmd *cobra.Command, run string) (*experiment.Config, er
 		return nil, usage.Errorf("name the folder to write, as in --out my-model")
 	}
 	if i := slices.IndexFunc(taskFlags, cmd.Flags().Changed); i >= 0 {
-		return nil, usage.Errorf("a card reports on the run's own task; leave out --%s, or use %s eval", taskFlags[i], program.Name())
+		return nil, usage.Errorf("a card reports on the run's own task; leave out --%s, or use %s eval", taskFlags[i], usage.Program())
 	}
 	switch usual := usualVideoFormat(); {
 	case c.video == "":
@@ -115,8 +114,8 @@ func (c *cardCall) check(cmd *cobra.Command, run string) (*experiment.Config, er
 	if err != nil {
 		return nil, err
 	}
-	if c.eval.env != "" && runfolder.EnvName(c.eval.env) != runfolder.EnvName(config.Env) {
-		return nil, usage.Errorf("a card reports on the run's own env, %s; --env can only say where that has moved", runfolder.EnvName(config.Env))
+	if c.eval.env != "" && envname.Short(c.eval.env) != envname.Short(config.Env) {
+		return nil, usage.Errorf("a card reports on the run's own env, %s; --env can only say where that has moved", envname.Short(config.Env))
 	}
 	// The run's own episodes chose its best policy, and would flatter it.
 	if !cmd.Flags().Changed("seed") {

@@ -18,8 +18,8 @@ import (
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 type evalCall struct {
@@ -84,12 +84,12 @@ func policyPath(target string, best bool) (path string, isRun bool, err error) {
 	case !info.IsDir():
 		return target, false, nil
 	}
-	path, hint := filepath.Join(target, runfolder.Policy), "the run has not saved one yet, so resume it or try --best"
+	path, hint := filepath.Join(target, store.PolicyFile), "the run has not saved one yet, so resume it or try --best"
 	if best {
-		path, hint = filepath.Join(target, runfolder.Best), "the run has had no evaluation, so leave out --best"
+		path, hint = filepath.Join(target, store.BestFile), "the run has had no evaluation, so leave out --best"
 	}
 	if _, err := os.Stat(path); err != nil {
-		return "", true, cmp.Or(runfolder.Check(target), usage.Errorf("there is no %s; %s", path, hint))
+		return "", true, cmp.Or(store.At(target).Check(), usage.Errorf("there is no %s; %s", path, hint))
 	}
 	return path, true, nil
 }
@@ -122,7 +122,7 @@ func (c *evalCall) run(cmd *cobra.Command, target string) (*experiment.Evaluatio
 	}
 	e, err := c.play(cmd, policy, config)
 	if isRun && c.env == "" && len(config.Remote) == 0 && errors.Is(err, bridge.ErrSetup) {
-		err = cmp.Or(runfolder.CheckGoEnv(target, config.Env), err)
+		err = cmp.Or(store.At(target).CheckGoEnv(config.Env), err)
 	}
 	return e, err
 }

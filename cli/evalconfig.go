@@ -19,6 +19,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/settings/redact"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -43,7 +44,7 @@ func (c *evalCall) configure(cmd *cobra.Command, target, path string, isRun bool
 	}
 	config.EnvArgs, config.EvalEnvArgs = merged(config.EnvArgs, config.EvalEnvArgs), nil // so that --env-arg overrides both
 	if c.env != "" {
-		if runfolder.EnvName(c.env) != runfolder.EnvName(config.Env) && len(config.EnvArgs) > 0 {
+		if envname.Short(c.env) != envname.Short(config.Env) && len(config.EnvArgs) > 0 {
 			cmd.PrintErrf("The env arguments of %s are left out: %v\n", config.Env, redact.Args(config.EnvArgs))
 			config.EnvArgs = nil
 		}
@@ -128,11 +129,11 @@ func applyRecorded(config *experiment.Config, file *policyfile.Policy, keys ...s
 func (c *evalCall) checkTrusted(env experiment.Source) error {
 	var code, flags []string
 	if c.env == "" && strings.Contains(env.Env, ":") {
-		code, flags = append(code, strconv.Quote(env.Env)), append(flags, "--env "+runfolder.Quote(env.Env))
+		code, flags = append(code, strconv.Quote(env.Env)), append(flags, "--env "+usage.Quote(env.Env))
 	}
 	for _, wrapper := range env.Wrappers {
 		if len(c.flags.wrappers) == 0 {
-			code, flags = append(code, "the wrapper "+strconv.Quote(wrapper.Name)), append(flags, "--wrapper "+runfolder.Quote(wrapper.Name))
+			code, flags = append(code, "the wrapper "+strconv.Quote(wrapper.Name)), append(flags, "--wrapper "+usage.Quote(wrapper.Name))
 		}
 	}
 	if len(code) > 0 {

@@ -19,7 +19,7 @@ import (
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // How long the trackers may take once the run has ended, and once it is interrupted.
@@ -92,7 +92,7 @@ func (s *tracking) start(dir string, firstStep int) {
 	for _, name := range track.Names {
 		if slices.Contains(s.names, name) {
 			s.mirrors = append(s.mirrors, track.Start(name, dir, firstStep, s.log))
-		} else if _, err := os.Stat(filepath.Join(dir, runfolder.Tracking(name))); err == nil {
+		} else if _, err := os.Stat(filepath.Join(dir, store.TrackingFile(name))); err == nil {
 			fmt.Fprintf(s.log, "note: %s has part of this run, and gets the rest only from a resume with --track %[1]s\n", name)
 		}
 	}
@@ -127,7 +127,7 @@ func (s *tracking) finish(runErr error) {
 		if err != nil {
 			fmt.Fprintf(s.log, "note: the trackers get no video: %v\n", err)
 		}
-	case errors.Is(runErr, runfolder.ErrLost):
+	case errors.Is(runErr, store.ErrLost):
 		end.Status = track.Lost
 	case s.cmd.Context().Err() != nil || errors.Is(runErr, errInterrupted):
 		end.Status = track.Killed

@@ -11,10 +11,9 @@ import (
 
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/runs/checkpoint"
-	"github.com/gymbridge/gymbridge/internal/runs/program"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // reopen opens the run of the folder, at its checkpoint if it has one.
@@ -27,7 +26,7 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	if err != nil {
 		return err
 	}
-	if config.Algo != stored.Algo || runfolder.EnvName(config.Env) != runfolder.EnvName(stored.Env) {
+	if config.Algo != stored.Algo || envname.Short(config.Env) != envname.Short(stored.Env) {
 		return usage.Errorf("the learner and the env cannot change within a run, though an env's file may move; train a new one")
 	}
 	config.keepUntyped(stored)
@@ -39,7 +38,7 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	}
 	r.config = *config
 
-	file, err := checkpoint.Open(r.folder.Path(runfolder.Checkpoint))
+	file, err := store.OpenCheckpoint(r.folder.Path(store.CheckpointFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return r.startOver(ctx)
 	} else if err != nil {
@@ -64,18 +63,18 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 		return err
 	}
 	if r.done() && r.state.EvaluatedAt == saved.Steps && config.EvalEpisodes != stored.EvalEpisodes {
-		return usage.Errorf("the run has had its final evaluation; for another, use %s eval --episodes", program.Name())
+		return usage.Errorf("the run has had its final evaluation; for another, use %s eval --episodes", usage.Program())
 	}
 	return nil
 }
 
 func sameWrapper(a, b envs.Wrapper) bool {
-	return runfolder.EnvName(a.Name) == runfolder.EnvName(b.Name) && fmt.Sprint(a.Args) == fmt.Sprint(b.Args)
+	return envname.Short(a.Name) == envname.Short(b.Name) && fmt.Sprint(a.Args) == fmt.Sprint(b.Args)
 }
 
 // openAsBefore is open for a run that must find its env and its network again.
 func (r *run) openAsBefore(ctx context.Context) error {
-	if r.folder.Has(runfolder.Network) && r.opts.Network == nil {
+	if r.folder.Has(store.NetworkFile) && r.opts.Network == nil {
 		return r.otherNetwork()
 	}
 	c := &r.config
@@ -83,9 +82,9 @@ func (r *run) openAsBefore(ctx context.Context) error {
 	case !errors.Is(err, ErrSetup) || r.env != nil:
 		return err
 	case strings.Contains(c.Env, ".py:"):
-		return fmt.Errorf("%w\nIf the env's file has moved, add --set env=FILE:%s", err, runfolder.EnvName(c.Env))
+		return fmt.Errorf("%w\nIf the env's file has moved, add --set env=FILE:%s", err, envname.Short(c.Env))
 	case len(c.Remote) == 0:
-		return cmp.Or(runfolder.CheckGoEnv(r.folder.Dir, c.Env), err)
+		return cmp.Or(store.At(r.folder.Dir).CheckGoEnv(c.Env), err)
 	default:
 		return err
 	}
@@ -95,8 +94,8 @@ func (r *run) openAsBefore(ctx context.Context) error {
 func (r *run) finished() bool {
 	has, s := r.folder.Has, &r.state
 	return r.done() && s.LoggedAt == r.learner.Steps() && len(s.UnwrittenRows) == 0 && !r.evaluationDue() &&
-		has(runfolder.Result) && has(runfolder.Policy) && (s.Best == nil || has(runfolder.Best)) &&
-		(has(runfolder.Curve) || !has(runfolder.Metrics))
+		has(store.ResultFile) && has(store.PolicyFile) && (s.Best == nil || has(store.BestFile)) &&
+		(has(store.CurveFile) || !has(store.MetricsFile))
 }
 
 // revisit returns the result of a finished run, and writes only a changed config.
@@ -112,9 +111,9 @@ func (r *run) revisit(changed bool) (*Result, error) {
 
 // startOver handles a run that ended before its first checkpoint.
 func (r *run) startOver(ctx context.Context) error {
-	if r.folder.Has(runfolder.Result) || r.folder.Has(runfolder.Policy) && !r.folder.Has(runfolder.NoCheckpoint) {
+	if r.folder.Has(store.ResultFile) || r.folder.Has(store.PolicyFile) && !r.folder.Has(store.NoCheckpointFile) {
 		return usage.Errorf("%s has trained, but its %s is gone; put that back, or train a new run with --config %s",
-			r.folder.Dir, runfolder.Checkpoint, runfolder.Quote(r.folder.Path(runfolder.Config)))
+			r.folder.Dir, store.CheckpointFile, usage.Quote(r.folder.Path(store.ConfigFile)))
 	}
 	if err := r.openAsBefore(ctx); err != nil {
 		return err
@@ -126,7 +125,7 @@ func (r *run) startOver(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) restore(file *checkpoint.File) error {
+func (r *run) restore(file *store.Checkpoint) error {
 	saved := file.Manifest
 	now, err := r.manifest()
 	if err != nil {

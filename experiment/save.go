@@ -8,14 +8,13 @@ import (
 
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/runs/checkpoint"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
-func (r *run) manifest() (checkpoint.Manifest, error) {
+func (r *run) manifest() (store.Manifest, error) {
 	spec := r.env.Spec()
 	spaces, err := json.Marshal(map[string]envs.Space{"observation": spec.Observation, "action": spec.Action})
-	return checkpoint.Manifest{Steps: r.learner.Steps(), Settings: r.config.fields().FixedOnResume().Texts(), Spaces: spaces}, err
+	return store.Manifest{Steps: r.learner.Steps(), Settings: r.config.fields().FixedOnResume().Texts(), Spaces: spaces}, err
 }
 
 // learnerState is all of a checkpoint but the run's own state.
@@ -37,9 +36,9 @@ func (r *run) save(envsSound bool) error {
 	if lost := r.folder.CheckOwner(); lost != nil { // a large checkpoint takes a while
 		return lost
 	}
-	if r.folder.Has(runfolder.Checkpoint) {
-		r.warn(r.folder.Remove(runfolder.NoCheckpoint))
-	} else if r.folder.Write(runfolder.NoCheckpoint, nil) != nil {
+	if r.folder.Has(store.CheckpointFile) {
+		r.warn(r.folder.Remove(store.NoCheckpointFile))
+	} else if r.folder.Write(store.NoCheckpointFile, nil) != nil {
 		return err
 	}
 	// The small policy may fit on a disk where the checkpoint did not.
@@ -49,9 +48,9 @@ func (r *run) save(envsSound bool) error {
 func (r *run) savePolicy() error {
 	file, err := r.policyFile(r.learner.Policy())
 	if err != nil {
-		return fmt.Errorf("writing %s: %w", r.folder.Path(runfolder.Policy), err)
+		return fmt.Errorf("writing %s: %w", r.folder.Path(store.PolicyFile), err)
 	}
-	return r.folder.Write(runfolder.Policy, file)
+	return r.folder.Write(store.PolicyFile, file)
 }
 
 func (r *run) saveCheckpoint(envsSound bool) error {
@@ -73,7 +72,7 @@ func (r *run) saveCheckpoint(envsSound bool) error {
 		return err
 	}
 	state["run"] = &own
-	if err := checkpoint.Save(r.folder.Path(runfolder.Checkpoint), manifest, state); err != nil {
+	if err := store.SaveCheckpoint(r.folder.Path(store.CheckpointFile), manifest, state); err != nil {
 		return err
 	}
 	r.state.SavedAt = manifest.Steps

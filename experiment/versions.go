@@ -9,8 +9,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
-	"github.com/gymbridge/gymbridge/internal/runs/version"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // recordVersions keeps those that the run began with, and any that it went on with.
@@ -20,12 +19,12 @@ func (r *run) recordVersions() error {
 		maps.Copy(versions, python.Versions())
 	}
 	maps.Copy(versions, map[string]string{
-		"gymbridge": version.String(), "go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH, "kernel": kernel.Name(),
+		"gymbridge": store.Version(), "go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH, "kernel": kernel.Name(),
 	})
 	if card, _ := r.gpu(); card != "" {
 		versions["gpu"] = card
 	}
-	name := runfolder.Versions
+	name := store.VersionsFile
 	if steps := r.learner.Steps(); steps > 0 {
 		var first map[string]string
 		text, err := os.ReadFile(r.folder.Path(name))

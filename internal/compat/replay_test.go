@@ -4,12 +4,12 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gymbridge/gymbridge/internal/runs/checkpoint"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // The run's env pays 50 times minus the distance between two MultiDiscrete goals, which its release stored as one-hot codes.
 func TestAStoredReplayKeepsItsDiscreteObservations(t *testing.T) {
-	file := must(checkpoint.Open("testdata/v2/runs/sac-goals-broken/checkpoint.safetensors"))
+	file := must(store.OpenCheckpoint("testdata/v2/runs/sac-goals-broken/checkpoint.safetensors"))
 	defer file.Close()
 	var records []float32
 	check(file.Get("learner.replay.records", &records))

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gymbridge/gymbridge/internal/runs/checkpoint"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // expectSameUpdates compares the few updates that the run has just made with those that its own release made
@@ -17,7 +17,7 @@ func (r storedRun) expectSameUpdates() {
 	r.t.Helper()
 	const tolerance = 0.01 // of the distance that a tensor moved; it allows for another kernel's rounding
 	path := r.path("run", "checkpoint.safetensors")
-	stored, theirs, ours := must(checkpoint.Open(filepath.Join(r.source, "checkpoint.safetensors"))), must(checkpoint.Open(r.path("run", continued))), must(checkpoint.Open(path))
+	stored, theirs, ours := must(store.OpenCheckpoint(filepath.Join(r.source, "checkpoint.safetensors"))), must(store.OpenCheckpoint(r.path("run", continued))), must(store.OpenCheckpoint(path))
 	defer stored.Close()
 	defer theirs.Close()
 	defer ours.Close()

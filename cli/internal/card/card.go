@@ -14,15 +14,15 @@ import (
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 const readmeFile = "README.md"
 
 // ownFiles are all that a card may have. With a run's names, it opens as a run folder does.
-var ownFiles = []string{readmeFile, runfolder.Policy, runfolder.Config, runfolder.Curve, "replay.mp4", "replay.gif"}
+var ownFiles = []string{readmeFile, store.PolicyFile, store.ConfigFile, store.CurveFile, "replay.mp4", "replay.gif"}
 
 // Content is what a card is made from.
 type Content struct {
@@ -59,7 +59,7 @@ func CheckFree(dir string, force bool) error {
 		_, err := os.Lstat(filepath.Join(dir, name))
 		return err == nil
 	}
-	if slices.ContainsFunc([]string{runfolder.Checkpoint, runfolder.Metrics, runfolder.Versions}, has) {
+	if slices.ContainsFunc([]string{store.CheckpointFile, store.MetricsFile, store.VersionsFile}, has) {
 		return usage.Errorf("%s holds a run, whose files a card would replace; choose another --out", dir)
 	}
 	if i := slices.IndexFunc(ownFiles, has); i >= 0 && !force {
@@ -74,12 +74,12 @@ func Write(dir string, c Content, force bool) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := map[string][]byte{runfolder.Config: settings.Of(p.Config, p.Config.Learner).YAML()}
+	files := map[string][]byte{store.ConfigFile: settings.Of(p.Config, p.Config.Learner).YAML()}
 	var policy bytes.Buffer
 	if err := p.Policy.Write(&policy); err != nil {
 		return nil, err
 	}
-	files[runfolder.Policy] = policy.Bytes()
+	files[store.PolicyFile] = policy.Bytes()
 	if c.Video != "" {
 		p.Video = filepath.Base(c.Video)
 		if files[p.Video], err = os.ReadFile(c.Video); err != nil {
@@ -91,7 +91,7 @@ func Write(dir string, c Content, force bool) (*Report, error) {
 		if curve, err := drawCurve(c.Run, p.Config.Algo+" on "+p.Name()); err != nil {
 			notes = append(notes, fmt.Sprintf("the card has no curve: %v", err))
 		} else {
-			files[runfolder.Curve], p.Curve = curve, runfolder.Curve
+			files[store.CurveFile], p.Curve = curve, store.CurveFile
 		}
 	}
 	if files[readmeFile], err = p.render(); err != nil {

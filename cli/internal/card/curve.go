@@ -10,12 +10,12 @@ import (
 	"strconv"
 
 	"github.com/gymbridge/gymbridge/internal/format/chart"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // drawCurve draws a run's curve anew, since an unfinished run has none, and an earlier release put the env's path in its title.
 func drawCurve(run, title string) ([]byte, error) {
-	metrics, draw := filepath.Join(run, runfolder.Metrics), chart.Curve
+	metrics, draw := filepath.Join(run, store.MetricsFile), chart.Curve
 	steps, values, err := readColumn(metrics, "charts/episodic_return")
 	if err == nil && len(steps) == 0 { // no episode has ended
 		draw = chart.RewardCurve
@@ -32,7 +32,7 @@ func drawCurve(run, title string) ([]byte, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
-	path := filepath.Join(scratch, runfolder.Curve)
+	path := filepath.Join(scratch, store.CurveFile)
 	if err := draw(path, printable(title), steps, values); err != nil {
 		return nil, err
 	}

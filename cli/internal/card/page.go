@@ -20,9 +20,11 @@ import (
 	"github.com/gymbridge/gymbridge/internal/format/digits"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/settings/redact"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 //go:embed readme.tmpl
@@ -63,7 +65,7 @@ func (p *page) Cloned() bool { return p.Config.Algo == catalog.Cloning.Name }
 // readRun takes what the run's lesser files tell. A card can do without them.
 func (p *page) readRun(dir string) {
 	var result experiment.Result
-	for name, target := range map[string]any{runfolder.Result: &result, runfolder.Versions: &p.Versions} {
+	for name, target := range map[string]any{store.ResultFile: &result, store.VersionsFile: &p.Versions} {
 		if text, err := os.ReadFile(filepath.Join(dir, name)); err == nil {
 			_ = json.Unmarshal(text, target)
 		}
@@ -108,7 +110,7 @@ func (p *page) notes() (notes []string) {
 }
 
 // Name is the env's, without its file or module.
-func (p *page) Name() string { return runfolder.EnvName(p.Config.Env) }
+func (p *page) Name() string { return envname.Short(p.Config.Env) }
 
 // codeFile is a Python file that an evaluation runs, and that a card lacks.
 type codeFile struct {
@@ -121,7 +123,7 @@ func (p *page) Files() (files []codeFile) {
 	add := func(source, whose string) {
 		name := source[:max(0, strings.LastIndex(source, ":"))]
 		if strings.HasSuffix(strings.ToLower(name), ".py") && !slices.ContainsFunc(files, func(f codeFile) bool { return f.Name == name }) {
-			files = append(files, codeFile{name, whose, runfolder.IsPickledEnv(name)})
+			files = append(files, codeFile{name, whose, envname.IsPickled(name)})
 		}
 	}
 	add(p.Config.Env, "the env's")
@@ -193,7 +195,7 @@ func (p *page) GoFields() string {
 
 // Command repeats the evaluation, in the card's folder.
 func (p *page) Command() string {
-	words := []string{runfolder.Quote(p.Program), "eval . --episodes", strconv.Itoa(p.Evaluation.Episodes), "--seed", fmt.Sprint(p.Played.Seed)}
+	words := []string{usage.Quote(p.Program), "eval . --episodes", strconv.Itoa(p.Evaluation.Episodes), "--seed", fmt.Sprint(p.Played.Seed)}
 	if p.Played.Backend != p.Config.Backend {
 		words = append(words, "--backend", p.Played.Backend)
 	}
@@ -203,7 +205,7 @@ func (p *page) Command() string {
 	for _, name := range p.ChangedArgs {
 		if _, kept := p.Played.EnvArgs[name]; kept {
 			played, _ := settings.Of(p.Played).Find("env_args." + name)
-			words = append(words, "--env-arg", runfolder.Quote(name+"="+played.String()))
+			words = append(words, "--env-arg", usage.Quote(name+"="+played.String()))
 		}
 	}
 	return printable(strings.Join(words, " "))

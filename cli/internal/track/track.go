@@ -16,10 +16,10 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/protocol/shim"
-	"github.com/gymbridge/gymbridge/internal/runs/program"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/redact"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // Names are the trackers.
@@ -72,7 +72,7 @@ func Start(tracker, dir string, firstStep int, log io.Writer) *Mirror {
 		defer stop(nil)
 		if err := m.run(ctx, tracker, dir, firstStep, log); err != nil {
 			fmt.Fprintf(log, "warning: --track %s has stopped (%v), which costs no training; send what it lacks later with: %s resume %s --track %[1]s\n",
-				tracker, err, program.Name(), runfolder.Quote(dir))
+				tracker, err, usage.Program(), usage.Quote(dir))
 		}
 	}()
 	return m
@@ -131,7 +131,7 @@ func newOrder(tracker, dir string, firstStep int, config experiment.Config) ([]b
 		delete(values, key)
 	}
 	return json.Marshal(order{
-		tracker, name, values, filepath.Join(dir, runfolder.Metrics), filepath.Join(dir, runfolder.Tracking(tracker)), firstStep,
+		tracker, name, values, filepath.Join(dir, store.MetricsFile), filepath.Join(dir, store.TrackingFile(tracker)), firstStep,
 	})
 }
 

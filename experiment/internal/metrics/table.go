@@ -12,8 +12,8 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
 	"github.com/gymbridge/gymbridge/internal/format/chart"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // Row is the metrics at one step, after so many seconds of training.
@@ -42,7 +42,7 @@ type Table struct {
 // only error is a file that someone has edited, which it leaves as it is.
 func Open(dir string, lastStep int, unwritten []Row, warn func(error)) (*Table, error) {
 	t := &Table{
-		dir: dir, path: filepath.Join(dir, runfolder.Metrics), warn: warn,
+		dir: dir, path: filepath.Join(dir, store.MetricsFile), warn: warn,
 		events: eventLog{dir: dir, warn: warn}, written: lastStep, unwritten: unwritten,
 	}
 	if len(unwritten) > 0 {
@@ -107,7 +107,7 @@ func (t *Table) rewrite() {
 		err = atomicfile.WriteOwned(t.path, all.write)
 	}
 	if err != nil && !t.failing {
-		t.warn(fmt.Errorf("%w; training goes on, and the rows are kept until %s can be written", err, runfolder.Metrics))
+		t.warn(fmt.Errorf("%w; training goes on, and the rows are kept until %s can be written", err, store.MetricsFile))
 	}
 	if t.failing = err != nil; t.failing {
 		return
@@ -127,7 +127,7 @@ func (t *Table) lastStep() int {
 func (t *Table) keepCurveOfLostRows() {
 	if _, err := os.Stat(t.path); errors.Is(err, fs.ErrNotExist) && t.written > 0 {
 		// There may be no curve yet.
-		_ = os.Rename(filepath.Join(t.dir, runfolder.Curve), filepath.Join(t.dir, fmt.Sprintf("curve-to-step-%d.png", t.written)))
+		_ = os.Rename(filepath.Join(t.dir, store.CurveFile), filepath.Join(t.dir, fmt.Sprintf("curve-to-step-%d.png", t.written)))
 	}
 }
 
@@ -150,7 +150,7 @@ func (t *Table) Draw(title string) error {
 	if err != nil || len(all.rows) == 0 {
 		return err
 	}
-	path := filepath.Join(t.dir, runfolder.Curve)
+	path := filepath.Join(t.dir, store.CurveFile)
 	ends, returns := all.series(returnColumn)
 	steps, rewards := all.series(rewardColumn)
 	if len(steps) > len(ends) && (len(ends) < 2 || ends[len(ends)-1] < steps[len(steps)-1]/2) {
