@@ -14,8 +14,9 @@ const module = "github.com/gymbridge/gymbridge/"
 var floors = [][]string{
 	{"cmd", "examples", "bench", "internal/testing", "internal/compat"},
 	{"cli"},
+	{"study"},
 	{"experiment"},
-	{"internal/runs"},
+	{"internal/runs", "internal/store"},
 	{"algos"},
 	{"agent/onnx", "agent/graph"},
 	{"agent"},
