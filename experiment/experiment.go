@@ -18,8 +18,8 @@ import (
 	"path/filepath"
 
 	"github.com/gymbridge/gymbridge/agent/nn"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // ErrSetup matches, by [errors.Is], the errors that the caller can put right,
@@ -90,11 +90,11 @@ type Result struct {
 }
 
 // PolicyPath returns the file of the final policy, for [agent.Load].
-func (r *Result) PolicyPath() string { return filepath.Join(r.Run, runfolder.Policy) }
+func (r *Result) PolicyPath() string { return filepath.Join(r.Run, store.PolicyFile) }
 
 // BestPath returns the file of the policy with the best evaluation. A run that
 // has had no evaluation has no such file.
-func (r *Result) BestPath() string { return filepath.Join(r.Run, runfolder.Best) }
+func (r *Result) BestPath() string { return filepath.Join(r.Run, store.BestFile) }
 
 // Train starts a run, in a folder that must not hold one. If ctx ends or an env
 // fails, the run is saved for [Resume] before the error is returned.
@@ -103,14 +103,14 @@ func Train(ctx context.Context, config *Config, opts Options) (result *Result, e
 	if err := r.config.validate(); err != nil {
 		return nil, err
 	}
-	if err := runfolder.CheckFree(opts.Dir); err != nil {
+	if err := store.At(opts.Dir).CheckFree(); err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, r.close()) }()
 	if err := r.open(ctx); err != nil {
 		return nil, err
 	}
-	if r.folder, err = runfolder.Create(opts.Dir, runfolder.Name(r.config.Algo, r.config.Env, r.config.Seed)); err != nil {
+	if r.folder, err = store.Create(opts.Dir, store.Name(r.config.Algo, r.config.Env, r.config.Seed)); err != nil {
 		return nil, err
 	}
 	if err := r.saveDefinition(); err != nil { // first of all, so that any kill leaves no run or one to resume
@@ -124,7 +124,7 @@ func Train(ctx context.Context, config *Config, opts Options) (result *Result, e
 // [NewConfig]; "steps=N" sets a new total. The schedules keep their length, and
 // past it a linear one goes on as [algos.Options.TotalSteps] says.
 func Resume(ctx context.Context, opts Options, changes ...string) (result *Result, err error) {
-	folder, err := runfolder.Open(opts.Dir)
+	folder, err := store.Lock(opts.Dir)
 	if err != nil {
 		return nil, err
 	}

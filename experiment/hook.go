@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // Event is a row of metrics.csv, as it is logged. Every evaluation makes one.
@@ -24,11 +24,11 @@ type Event struct {
 // ErrStop is what [Options.Hook] returns to end a run early, without an error.
 var ErrStop = errors.New("the hook stopped the run")
 
-func (r *run) callHook(row metrics.Row) error {
+func (r *run) callHook(row store.Row) error {
 	if r.opts.Hook == nil {
 		return nil
 	}
-	event := Event{Run: r.folder.Dir, Step: row.Step, Metrics: map[string]float64{metrics.SecondsColumn: row.Seconds}}
+	event := Event{Run: r.folder.Dir, Step: row.Step, Metrics: map[string]float64{store.SecondsColumn: row.Seconds}}
 	if e := r.evaluation(); e != nil { // a copy, since the run's own goes into its checkpoint
 		own := *e
 		own.Returns, own.Lengths = slices.Clone(e.Returns), slices.Clone(e.Lengths)

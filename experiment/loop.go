@@ -9,10 +9,9 @@ import (
 
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
-	"github.com/gymbridge/gymbridge/internal/runs/program"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 const progressInterval = 200 * time.Millisecond
@@ -41,7 +40,7 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 	r.showProgress()
 	envFailed := errors.As(err, &envError{})
 	switch {
-	case errors.Is(err, runfolder.ErrLost):
+	case errors.Is(err, store.ErrLost):
 		return nil, err
 	case errors.Is(err, algos.ErrNotFinite):
 		return nil, r.withLastCheckpoint(err)
@@ -53,7 +52,7 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 	if saveErr := r.save(!envFailed); saveErr != nil {
 		return nil, errors.Join(err, r.withSaveAdvice(saveErr))
 	}
-	r.warn(r.table.Draw(r.config.Algo + " on " + runfolder.EnvName(r.config.Env)))
+	r.drawCurve()
 	if errors.Is(err, ErrStop) {
 		r.logf("Stopped at step %d; continue the run with%s", r.learner.Steps(), r.howToResume())
 		result := r.result()
@@ -71,22 +70,22 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		return nil, fmt.Errorf("%w\nThe run is saved at step %d; %scontinue it with%s", err, r.learner.Steps(), condition, r.howToResume())
 	}
 	if n := len(r.table.Unwritten()); n > 0 {
-		r.logf("warning: %s lacks its last %d rows; once it can be written, add them with%s", runfolder.Metrics, n, r.howToResume())
+		r.logf("warning: %s lacks its last %d rows; once it can be written, add them with%s", store.MetricsFile, n, r.howToResume())
 	}
 	r.explainStop()
 	r.explainGap()
 	result := r.result()
-	return result, r.folder.WriteJSON(runfolder.Result, result)
+	return result, r.folder.WriteJSON(store.ResultFile, result)
 }
 
 // howToResume names the command, unless that lacks the run's network, env or learner.
 func (r *run) howToResume() string {
 	ownEnv := len(r.config.Remote) == 0 && catalog.Backend(r.env) == "native" && !slices.Contains(builtInEnvs, r.config.Env)
 	algo, _ := catalog.Find(r.config.Algo)
-	if r.opts.Network != nil || program.Command == "" && (ownEnv || !algo.BuiltIn) {
+	if r.opts.Network != nil || !usage.IsCommand() && (ownEnv || !algo.BuiltIn) {
 		return fmt.Sprintf(" this program, by experiment.Resume on %s", r.folder.Dir)
 	}
-	return ": " + program.Name() + " resume " + runfolder.Quote(r.folder.Dir)
+	return ": " + usage.Program() + " resume " + usage.Quote(r.folder.Dir)
 }
 
 func (r *run) withLastCheckpoint(err error) error {
@@ -97,7 +96,7 @@ func (r *run) withLastCheckpoint(err error) error {
 }
 
 func (r *run) withSaveAdvice(err error) error {
-	if errors.Is(err, runfolder.ErrLost) {
+	if errors.Is(err, store.ErrLost) {
 		return err
 	}
 	when, verb := "Once that file can be written", "continue"
@@ -217,21 +216,21 @@ func (r *run) logRow() error {
 	if err := r.folder.CheckOwner(); err != nil || steps == s.LoggedAt {
 		return err
 	}
-	row := append(s.Window.Take(), algos.Metric{Name: "charts/SPS", Value: r.speed()})
+	row := append(s.Window.Take(), store.Metric{Name: "charts/SPS", Value: r.speed()})
 	if e := r.evaluation(); e != nil {
-		row = append(row, algos.Metric{Name: "eval/episodic_return", Value: e.Mean}, algos.Metric{Name: "eval/episodic_return_std", Value: e.Std})
+		row = append(row, store.Metric{Name: "eval/episodic_return", Value: e.Mean}, store.Metric{Name: "eval/episodic_return_std", Value: e.Std})
 		if e.SuccessRate != nil {
-			row = append(row, algos.Metric{Name: "eval/success_rate", Value: *e.SuccessRate})
+			row = append(row, store.Metric{Name: "eval/success_rate", Value: *e.SuccessRate})
 		}
 	}
 	if n := r.failedEpisodes(); n > 0 {
-		row = append(row, algos.Metric{Name: "eval/failed_episodes", Value: float64(n)})
+		row = append(row, store.Metric{Name: "eval/failed_episodes", Value: float64(n)})
 	}
 	if r.config.EnvRestarts > 0 {
-		row = append(row, algos.Metric{Name: "charts/env_restarts", Value: float64(s.EnvRestarts)})
+		row = append(row, store.Metric{Name: "charts/env_restarts", Value: float64(s.EnvRestarts)})
 	}
 	s.LoggedAt = steps
-	logged := metrics.Row{Step: steps, Seconds: s.TrainSeconds, Metrics: row}
+	logged := store.Row{Step: steps, Seconds: s.TrainSeconds, Metrics: row}
 	r.table.Add(logged)
 	return r.callHook(logged)
 }

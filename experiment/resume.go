@@ -38,7 +38,7 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	}
 	r.config = *config
 
-	file, err := store.OpenCheckpoint(r.folder.Path(store.CheckpointFile))
+	file, err := r.folder.Checkpoint()
 	if errors.Is(err, fs.ErrNotExist) {
 		return r.startOver(ctx)
 	} else if err != nil {
@@ -84,7 +84,7 @@ func (r *run) openAsBefore(ctx context.Context) error {
 	case strings.Contains(c.Env, ".py:"):
 		return fmt.Errorf("%w\nIf the env's file has moved, add --set env=FILE:%s", err, envname.Short(c.Env))
 	case len(c.Remote) == 0:
-		return cmp.Or(store.At(r.folder.Dir).CheckGoEnv(c.Env), err)
+		return cmp.Or(r.folder.CheckGoEnv(c.Env), err)
 	default:
 		return err
 	}

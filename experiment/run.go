@@ -16,8 +16,8 @@ import (
 	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // run is a run that is open.
@@ -26,8 +26,8 @@ type run struct {
 	opts   Options
 	state  runState
 
-	folder       *runfolder.Folder
-	table        *metrics.Table
+	folder       *store.Writer
+	table        *store.Log
 	env, evalEnv envs.Vector
 	learner      algos.Learner
 	networks     networkProbes
@@ -51,7 +51,7 @@ type runState struct {
 	TrainSeconds float64
 	Window       metrics.Window
 	// UnwrittenRows are those that metrics.csv could not take.
-	UnwrittenRows []metrics.Row
+	UnwrittenRows []store.Row
 	// Evaluation is the latest, or nil if EvalFailed of its episodes failed.
 	Evaluation *Evaluation
 	EvalFailed int
@@ -79,7 +79,7 @@ func (r *run) logf(format string, args ...any) { fmt.Fprintf(r.opts.Log, format+
 
 // warn logs a failure that costs no training, if err is one.
 func (r *run) warn(err error) {
-	if err != nil && !errors.Is(err, runfolder.ErrLost) { // the loop ends on that
+	if err != nil && !errors.Is(err, store.ErrLost) { // the loop ends on that
 		r.logf("warning: %v", err)
 	}
 }
@@ -192,7 +192,7 @@ func (r *run) saveDefinition() error {
 	if err := cmp.Or(r.saveNetworks(), r.keepPickledFiles()); err != nil {
 		return err
 	}
-	return r.folder.Write(runfolder.Config, r.config.fields().YAML())
+	return r.folder.Write(store.ConfigFile, r.config.fields().YAML())
 }
 
 // begin brings the folder into line with the config and the state.
@@ -205,7 +205,7 @@ func (r *run) begin() (err error) {
 		r.logf("warning: the run folder is not locked (%v), so a second process can take the run over, which stops this one", err)
 	}
 	// The table comes first, since it may refuse a file that someone has edited.
-	if r.table, err = metrics.Open(r.folder.Dir, r.state.LoggedAt, r.state.UnwrittenRows, r.warn); err != nil {
+	if r.table, err = r.folder.OpenLog(r.state.LoggedAt, r.state.UnwrittenRows, r.warn); err != nil {
 		return err
 	}
 	if err := r.saveDefinition(); err != nil {
@@ -218,7 +218,7 @@ func (r *run) begin() (err error) {
 		}
 		r.explainSettings()
 		r.explainLevel()
-		err = r.folder.Remove(runfolder.Result)
+		err = r.folder.Remove(store.ResultFile)
 	}
 	r.warn(r.recordVersions())
 	r.warn(r.saveBest())
@@ -227,13 +227,13 @@ func (r *run) begin() (err error) {
 
 func (r *run) saveBest() error {
 	if r.state.Best == nil {
-		return r.folder.Remove(runfolder.Best)
+		return r.folder.Remove(store.BestFile)
 	}
 	file, err := rewritePolicy(r.state.Best, nil) // an older checkpoint may hold it with private arguments
 	if err != nil {
 		return err
 	}
-	return r.folder.Write(runfolder.Best, file)
+	return r.folder.Write(store.BestFile, file)
 }
 
 func (r *run) result() *Result {

@@ -8,7 +8,9 @@ import (
 
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/store"
+	"github.com/gymbridge/gymbridge/internal/store/curve"
 )
 
 func (r *run) manifest() (store.Manifest, error) {
@@ -43,6 +45,13 @@ func (r *run) save(envsSound bool) error {
 	}
 	// The small policy may fit on a disk where the checkpoint did not.
 	return cmp.Or(err, r.savePolicy())
+}
+
+func (r *run) drawCurve() {
+	err := curve.Draw(r.folder.Run, r.folder.Path(store.CurveFile), r.config.Algo+" on "+envname.Short(r.config.Env))
+	if !errors.Is(err, curve.ErrNoRows) {
+		r.warn(err)
+	}
 }
 
 func (r *run) savePolicy() error {

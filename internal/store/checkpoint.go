@@ -69,7 +69,8 @@ func writeState(w io.Writer, format tensorfile.Format, manifest Manifest, state 
 type Checkpoint struct {
 	Manifest Manifest
 
-	file    *os.File
+	name    string
+	closer  io.Closer
 	tensors *tensorfile.File
 	// migrated holds the entries that migrations gave, in place of the file's own.
 	migrated map[string]entry
@@ -96,22 +97,32 @@ func OpenCheckpoint(path string) (*Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Checkpoint{file: file, migrated: map[string]entry{}}
 	info, err := file.Stat()
-	if err == nil {
-		c.tensors, err = tensorfile.Open(file, info.Size(), checkpointFormat(), &c.Manifest)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
-	if err == nil {
+	c, err := ReadCheckpoint(file, info.Size(), path)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	c.closer = file
+	return c, nil
+}
+
+// ReadCheckpoint is [OpenCheckpoint] for the size bytes of r. Its errors begin with name.
+func ReadCheckpoint(r io.ReaderAt, size int64, name string) (c *Checkpoint, err error) {
+	c = &Checkpoint{name: name, closer: io.NopCloser(nil), migrated: map[string]entry{}}
+	if c.tensors, err = tensorfile.Open(r, size, checkpointFormat(), &c.Manifest); err == nil {
 		err = c.migrate()
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s %w", path, err), c.Close())
+		return nil, fmt.Errorf("%s %w", name, err)
 	}
 	return c, nil
 }
 
 // Close closes the file.
-func (c *Checkpoint) Close() error { return c.file.Close() }
+func (c *Checkpoint) Close() error { return c.closer.Close() }
 
 func (c *Checkpoint) entry(name string) entry {
 	if e, ok := c.migrated[name]; ok {
@@ -130,7 +141,7 @@ func (c *Checkpoint) Has(name string) bool {
 func (c *Checkpoint) Restore(state State) error {
 	for _, name := range slices.Sorted(maps.Keys(state)) {
 		if err := c.Get(name, state[name]); err != nil {
-			return fmt.Errorf("%s %w", c.file.Name(), err)
+			return fmt.Errorf("%s %w", c.name, err)
 		}
 	}
 	return nil

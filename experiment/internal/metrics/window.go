@@ -1,5 +1,4 @@
-// Package metrics turns a learner's reports into the rows of metrics.csv, the
-// TensorBoard events and the curve of a run.
+// Package metrics turns a learner's reports into the rows of metrics.csv.
 package metrics
 
 import (
@@ -12,11 +11,10 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 const (
-	returnColumn   = "charts/episodic_return"
-	rewardColumn   = "charts/reward_per_step"
 	recentEpisodes = 100
 	// maxInfoKeys stops an env that makes up keys from widening the table for ever.
 	maxInfoKeys = 100
@@ -129,38 +127,38 @@ func (w *Window) add(name string, value float64) {
 }
 
 // Take returns the row, and starts the next.
-func (w *Window) Take() []algos.Metric {
-	var row algos.Report
-	row.Add("charts/episodes", float64(len(w.Returns)))
+func (w *Window) Take() (row []store.Metric) {
+	add := func(name string, value float64) { row = append(row, store.Metric{Name: name, Value: value}) }
+	add("charts/episodes", float64(len(w.Returns)))
 	if len(w.Returns) > 0 {
-		row.Add(returnColumn, stat.Mean(w.Returns, nil))
-		row.Add(returnColumn+"_min", floats.Min(w.Returns))
-		row.Add(returnColumn+"_max", floats.Max(w.Returns))
+		add(store.ReturnColumn, stat.Mean(w.Returns, nil))
+		add(store.ReturnColumn+"_min", floats.Min(w.Returns))
+		add(store.ReturnColumn+"_max", floats.Max(w.Returns))
 	}
 	if w.ReportsSuccess && len(w.Returns) > 0 {
-		row.Add("charts/success_rate", float64(w.Successes)/float64(len(w.Returns)))
+		add("charts/success_rate", float64(w.Successes)/float64(len(w.Returns)))
 	}
 	if len(w.Returns) > 1 {
-		row.Add(returnColumn+"_std", stat.PopStdDev(w.Returns, nil))
+		add(store.ReturnColumn+"_std", stat.PopStdDev(w.Returns, nil))
 	}
 	if w.Reward.Count > 0 {
 		w.RewardPerStep = new(w.Reward.Sum / w.Reward.Count)
-		row.Add(rewardColumn, *w.RewardPerStep)
+		add(store.RewardColumn, *w.RewardPerStep)
 	}
 	if w.CutOffSteps > 0 {
-		row.Add("charts/cut_off_steps", float64(w.CutOffSteps))
+		add("charts/cut_off_steps", float64(w.CutOffSteps))
 	}
 	for i, m := range w.Means {
 		if m.Count > 0 {
-			row.Add(m.Name, m.Sum/m.Count)
+			add(m.Name, m.Sum/m.Count)
 		}
 		w.Means[i] = Mean{Name: m.Name}
 	}
 	for i, name := range []string{"time/env_share", "time/act_share", "time/update_share"} {
-		row.Add(name, w.Seconds[i]/max(floats.Sum(w.Seconds[:]), 1e-9))
+		add(name, w.Seconds[i]/max(floats.Sum(w.Seconds[:]), 1e-9))
 	}
 	w.Returns, w.Reward, w.CutOffSteps, w.Successes, w.Seconds = w.Returns[:0], Mean{}, 0, 0, [3]float64{}
-	return row.Metrics
+	return row
 }
 
 // MeanLength returns that of the episodes that have ended, or 0 if none has.

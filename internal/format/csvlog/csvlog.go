@@ -151,3 +151,15 @@ func (t *Table) numbers(name string, limit float64) ([]float64, error) {
 	}
 	return values, nil
 }
+
+// Series returns the numbers of two columns, in the rows that have a y.
+func (t *Table) Series(x, y string) (xs, ys []float64, err error) {
+	allX, errX := t.Numbers(x)
+	allY, errY := t.Numbers(y)
+	for i := range min(len(allX), len(allY)) {
+		if !math.IsNaN(allY[i]) {
+			xs, ys = append(xs, allX[i]), append(ys, allY[i])
+		}
+	}
+	return xs, ys, errors.Join(errX, errY)
+}

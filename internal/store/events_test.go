@@ -1,4 +1,4 @@
-package metrics
+package store
 
 import (
 	"math"
@@ -15,7 +15,7 @@ func TestEventsThatFailWarnOnceAndCatchUp(t *testing.T) {
 			t.Errorf("the events end at step %d, with %v; want %d", last, err, want)
 		}
 	}
-	table, err := Open(dir, 0, nil, func(error) { warnings++ })
+	table, err := (&Writer{Run: At(dir)}).OpenLog(0, nil, func(error) { warnings++ })
 	if err != nil {
 		t.Fatal(err)
 	}

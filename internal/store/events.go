@@ -1,4 +1,4 @@
-package metrics
+package store
 
 import (
 	"fmt"
@@ -19,17 +19,17 @@ type eventLog struct {
 }
 
 // catchUp makes the events end at lastStep, adding the rows that they lack.
-func (e *eventLog) catchUp(lastStep int, all contents) {
+func (e *eventLog) catchUp(lastStep int, rows []Row) {
 	var err error
 	e.failing = false
 	if e.kept, err = tensorboard.Trim(e.dir, lastStep); err != nil {
 		e.warnOnce(err) // TensorBoard itself drops the rows that the next file repeats
 	}
 	now := time.Now()
-	for _, cells := range all.rows {
-		if int(cells[stepColumn]) > e.kept {
-			ago := all.rows[len(all.rows)-1][secondsColumn] - cells[secondsColumn]
-			e.addAt(all.row(cells), now.Add(-time.Duration(ago*float64(time.Second))))
+	for _, row := range rows {
+		if row.Step > e.kept {
+			ago := rows[len(rows)-1].Seconds - row.Seconds
+			e.addAt(row, now.Add(-time.Duration(ago*float64(time.Second))))
 		}
 	}
 }
