@@ -84,7 +84,7 @@ learners fit. The exit status is 1 if it breaks the contract.`,
 }
 
 func warningsOf(env envs.Vector) []string {
-	if bridged := catalog.Bridged(env); bridged != nil {
+	if bridged, ok := catalog.Innermost(env).(*bridge.Vector); ok {
 		return bridged.Warnings()
 	}
 	return nil

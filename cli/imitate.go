@@ -2,11 +2,9 @@ package cli
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
@@ -50,7 +48,7 @@ id or folder of a Minari dataset. --steps counts the rows that are trained on.
 			}
 			changes = append([]string{fmt.Sprint("squash=", squash)}, changes...)
 		}
-		config, err := configure([]string{catalog.Cloning.Name, args[0]}, *configPath, changes)
+		config, err := configure([]string{catalog.Cloning.Name, args[0]}, *configPath, changes, cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
@@ -67,8 +65,8 @@ func squashes(name string) (bool, error) {
 	switch {
 	case err != nil:
 		return false, err
-	case slices.Contains([]string{"dqn", "c51", "crossq", "td7"}, algo.Name):
+	case !algo.TakesClones:
 		return false, usage.Errorf("no cloned policy fits the network of %s; give it the data by train --demos", algo.Name)
 	}
-	return slices.Contains(algo.Heads, agent.Squashed) || slices.Contains(algo.Heads, agent.Deterministic), nil
+	return algo.Squashes, nil
 }

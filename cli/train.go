@@ -1,15 +1,12 @@
 package cli
 
 import (
-	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/program"
-	"github.com/gymbridge/gymbridge/internal/runs/zoo"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -38,7 +35,7 @@ Settings come from the preset, then --config, then --set and the other flags.
 		if err != nil {
 			return err
 		}
-		config, err := configureTraining(args, *configPath, changes, cmd.ErrOrStderr())
+		config, err := configure(args, *configPath, changes, cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
@@ -61,41 +58,21 @@ func withNames(args, changes []string) ([]string, error) {
 	return changes, nil
 }
 
-// configureTraining is configure for a path that may also be an RL Zoo file.
-func configureTraining(args []string, path string, changes []string, log io.Writer) (*experiment.Config, error) {
-	file := zoo.Read(path)
-	if file == nil {
-		return configure(args, path, changes)
-	}
-	changes, err := withNames(args, changes)
-	if err != nil {
-		return nil, err
-	}
-	run, err := file.Run(changes)
-	if err != nil {
-		return nil, err
-	}
-	fmt.Fprintln(log, run.Note)
-	return experiment.NewConfig(run.Algo, run.Env, run.Changes...)
-}
-
 // configure takes ALGO and ENV from the arguments, or else from the file.
-func configure(args []string, path string, changes []string) (*experiment.Config, error) {
+func configure(args []string, path string, changes []string, log io.Writer) (*experiment.Config, error) {
 	changes, err := withNames(args, changes)
 	if err != nil {
 		return nil, err
 	}
-	if path != "" {
-		config, err := experiment.LoadConfig(path, changes...)
-		if before, _, ok := strings.Cut(fmt.Sprint(err), `unknown setting "search"`); ok {
-			err = usage.Errorf("%ssearch is for %s tune; remove it, or give the file to that", before, program.Name())
-		}
-		return config, err
-	}
-	if len(args) < 2 {
+	if path == "" && len(args) < 2 {
 		return nil, usage.Errorf("name a learner and an env, as in: %s train ppo CartPole-v1", program.Name())
 	}
-	return experiment.NewConfig(args[0], args[1], changes...)
+	loader, err := experiment.NewLoader(path)
+	if err != nil {
+		return nil, err
+	}
+	loader.Log = log
+	return loader.Config(changes...)
 }
 
 func resumeCommand() *cobra.Command {

@@ -2,20 +2,15 @@ package experiment
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
-	"github.com/gymbridge/gymbridge/internal/runs/zoo"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -56,181 +51,22 @@ type Config struct {
 	Learner any
 }
 
-// NewConfig returns a learner's preset for an env, with changes. Each change is
-// KEY=VALUE as after --set: "steps=1e6", "preset=reference", "net_arch=64,64".
-func NewConfig(algo, env string, changes ...string) (*Config, error) {
-	return configure(configFile{}, append([]string{"algo=" + algo, "env=" + env}, changes...), applyPreset)
-}
-
-// LoadConfig is like [NewConfig], with the settings of a YAML file between the
-// preset and the changes. The file or the changes must give algo and env. If it
-// is a run's config.yaml, settings that are newer than the run keep their old meaning.
-// It may also be an RL Zoo file, whose entry the changes pick.
-func LoadConfig(path string, changes ...string) (*Config, error) {
-	if file := zoo.Read(path); file != nil {
-		run, err := file.Run(changes)
-		if err != nil {
-			return nil, err
-		}
-		return NewConfig(run.Algo, run.Env, run.Changes...)
-	}
-	file, err := readConfigFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return configure(file, changes, applyPreset)
-}
-
-// RunConfig returns the config of the run in dir, with changes. No preset lies
-// beneath it, so a later release reads it the same.
-func RunConfig(dir string, changes ...string) (*Config, error) {
-	if err := runfolder.Check(dir); err != nil {
-		return nil, err
-	}
-	file, err := readConfigFile(filepath.Join(dir, runfolder.Config))
-	if err != nil {
-		return nil, err
-	}
-	config, _, err := baseConfig(file.lookup("algo", nil))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file.path, err)
-	}
-	if err := config.fields().SetOld(); err != nil {
-		return nil, err
-	}
-	if err := config.apply(file, changes); err != nil {
-		return config, err
-	}
-	config.findMovedFiles(dir)
-	if !settings.Versioned(file.entries) {
-		config.EnvArgs = catalog.KeepPixels(config.Env, config.EnvArgs)
-	}
-	return config, nil
-}
-
-// presetFunc lays a learner's preset for an env over its default settings.
-type presetFunc func(c *Config, algo catalog.Algo, choice catalog.Choice) error
-
-func applyPreset(c *Config, algo catalog.Algo, choice catalog.Choice) error {
-	preset, err := algo.Preset(choice)
-	return cmp.Or(err, c.fields().Apply(preset))
-}
-
-func configure(file configFile, changes []string, preset presetFunc) (*Config, error) {
-	config, algo, err := baseConfig(file.lookup("algo", changes))
-	if err != nil {
-		return nil, err
-	}
-	if own := file.lookup("algo", nil); own != "" && !strings.EqualFold(own, algo.Name) {
-		return nil, usage.Errorf("%s is a config for %s, not %s; train that learner, or remove the file's algo line", file.path, own, algo.Name)
-	}
-	if own := file.lookup("preset", nil); config.fields().AllIn(file.entries) && !strings.EqualFold(own, file.lookup("preset", changes)) {
-		return nil, usage.Errorf("%s sets every key, so another preset would change nothing; leave out --preset or --config", file.path)
-	}
-	choice := catalog.Choice{Tuned: !strings.EqualFold(file.lookup("preset", changes), "reference"), Env: file.lookup("env", changes)}
-	choice.Wrapped = file.hasWrappers(changes)
-	from, inherited, err := inheritance(file.lookup("init_from", changes))
-	if err != nil {
-		return nil, err
-	}
-	for _, key := range catalog.Features {
-		if !slices.Contains([]string{"", "none", "false", "f", "no", "off", "0"}, strings.ToLower(cmp.Or(file.lookup(key, changes), inherited[key]))) {
-			choice.With = append(choice.With, key)
-		}
-	}
-	if err := preset(config, algo, choice); err != nil {
-		return nil, fmt.Errorf("the preset of %s: %w", algo.Name, err)
-	}
-	// Runs wrote no version at first. Their configs are known by having all of the learner's keys.
-	versioned := settings.Versioned(file.entries)
-	firstRelease := !versioned && algo.BuiltIn && settings.Of(config.Learner).AllIn(file.entries)
-	if versioned || firstRelease {
-		if err := config.fields().SetOld(); err != nil {
-			return nil, err
-		}
-	}
-	config.inherit(inherited)
-	if err := config.apply(file, changes); err != nil {
-		return config, err
-	}
-	if config.InitFrom != "" {
-		chosen := file
-		if (versioned || firstRelease) && file.lookup("init_from", nil) == "" { // a run wrote it, for an untrained policy
-			chosen = configFile{}
-			config.InheritWrappers = config.InheritWrappers || !chosen.gives("inherit_wrappers", changes)
-		}
-		if wrappers := config.inheritedWrappers(from, chosen.gives("wrappers", changes)); wrappers != nil {
-			config.Wrappers = wrappers // and anew, since they bear on the preset
-			return configure(file, append(slices.Clip(changes), "wrappers="+config.fields().Values("wrappers")["wrappers"]), preset)
-		}
-		config.safeguard(from, func(key string) bool { return chosen.gives(key, changes) })
-	}
-	if config.Env == file.lookup("env", nil) {
-		config.findMovedFiles(filepath.Dir(file.path))
-	}
-	if firstRelease && config.Env == file.lookup("env", nil) {
-		config.EnvArgs = catalog.KeepPixels(config.Env, config.EnvArgs)
-	}
-	return config, config.checkCloning()
-}
-
 // unset marks the intervals whose default depends on the steps.
 const unset = -1
 
-func baseConfig(name string) (*Config, catalog.Algo, error) {
-	if name == "" {
-		return nil, catalog.Algo{}, usage.Errorf("no learner is named; give one, as in `algo: ppo`")
-	}
-	algo, err := catalog.Find(name)
-	if err != nil {
-		return nil, algo, err
-	}
+// defaultConfig returns the settings that lie beneath a learner's presets.
+func defaultConfig(algo catalog.Algo) *Config {
 	return &Config{
 		Source: NewSource(""), Preset: "tuned", Envs: 1, Device: "cpu", LogEvery: 1000, Curriculum: true, InheritWrappers: true, EvalEnv: "auto", BestBy: "return",
 		EvalEvery: unset, EvalEpisodes: defaultEpisodes, CheckpointEvery: unset,
 		Learner: algo.Default(),
-	}, algo, nil
-}
-
-// apply lays a file and then the changes over the config, and checks the result.
-func (c *Config) apply(file configFile, changes []string) error {
-	if err := c.fields().Apply(file.entries); err != nil {
-		return usage.Errorf("%s, %w", file.path, c.nameOwners(err))
 	}
-	if err := c.fields().Change(changes); err != nil {
-		return usage.Mark(c.nameOwners(err))
-	}
-	c.Algo = strings.ToLower(c.Algo)
-	if c.EvalEvery == unset {
-		c.EvalEvery = max(c.Steps/10, 5000)
-	}
-	if c.CheckpointEvery == unset {
-		c.CheckpointEvery = min(max(c.Steps/10, 5000), 100_000)
-	}
-	return c.validate()
-}
-
-// nameOwners adds to the error of an unknown setting which learners have it.
-func (c *Config) nameOwners(err error) error {
-	unknown, ok := errors.AsType[settings.UnknownError](err)
-	var owners []string
-	for i := 0; ok && i < len(catalog.All); i++ {
-		if _, err := settings.Of(catalog.All[i].Default()).Find(unknown.Key); err == nil {
-			owners = append(owners, catalog.All[i].Name)
-		}
-	}
-	if len(owners) == 0 {
-		return err
-	}
-	return fmt.Errorf("%w\n%s is not built for this learner, but for: %s", err, unknown.Key, strings.Join(owners, ", "))
 }
 
 func (c *Config) fields() settings.Fields { return settings.Of(c, c.Learner) }
 
 func (c *Config) validate() error {
-	// A program may have filled in a config before these existed.
-	c.MaskSource, c.Isolate, c.EvalEnv, c.BestBy = cmp.Or(c.MaskSource, "info"), cmp.Or(c.Isolate, "never"), cmp.Or(c.EvalEnv, "own"), cmp.Or(c.BestBy, "return")
-	c.Device, c.InitFrom, c.Demos = cmp.Or(c.Device, "cpu"), absolute(c.InitFrom), absolute(c.Demos)
+	c.InitFrom, c.Demos = absolute(c.InitFrom), absolute(c.Demos)
 	algo, err := catalog.Find(c.Algo)
 	switch {
 	case err != nil:

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/gymbridge/gymbridge/bridge"
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -36,7 +37,7 @@ func (r *run) openEnvs(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if bridged := catalog.Bridged(r.env); bridged != nil {
+	if bridged := bridgeOf(r.env); bridged != nil {
 		for _, warning := range bridged.Warnings() {
 			r.logf("warning: %s", warning)
 		}
@@ -62,6 +63,12 @@ func (r *run) openEnvs(ctx context.Context) (err error) {
 	return err
 }
 
+// bridgeOf returns the workers behind open envs, or nil if those are in this process.
+func bridgeOf(vector envs.Vector) *bridge.Vector {
+	bridged, _ := catalog.Innermost(vector).(*bridge.Vector)
+	return bridged
+}
+
 // needsOwnDraws reports whether a new run, whose envs opened with openErr, is to try task_seed=none.
 // A constructor may draw a port or a file name, which its copies cannot share.
 func (r *run) needsOwnDraws(ctx context.Context, openErr error) bool {
@@ -72,7 +79,7 @@ func (r *run) needsOwnDraws(ctx context.Context, openErr error) bool {
 	if openErr != nil {
 		return errors.Is(openErr, bridge.ErrOneCopy) || errors.Is(openErr, bridge.ErrSameDraws)
 	}
-	bridged, alone := catalog.Bridged(r.env), c.Envs == 1 && (c.EvalEpisodes == 0 || c.EvalEnv == "shared")
+	bridged, alone := bridgeOf(r.env), c.Envs == 1 && (c.EvalEpisodes == 0 || c.EvalEnv == "shared")
 	return bridged != nil && !alone && bridged.NeedsOwnDraws(ctx)
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
-	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -82,7 +81,7 @@ func (r *run) dropEvalEnv(ctx context.Context) error {
 	if !r.sharesEnv {
 		_ = r.evalEnv.Close() // it may be dead already
 		r.evalEnv = nil
-	} else if bridged := catalog.Bridged(r.env); bridged != nil {
+	} else if bridged := bridgeOf(r.env); bridged != nil {
 		if err := bridged.Reopen(ctx); err != nil {
 			return envError{err}
 		}

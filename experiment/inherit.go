@@ -31,6 +31,7 @@ type origin struct {
 	config *Config
 	// wrappers are those that the policy was trained with.
 	wrappers []envs.Wrapper
+	values   map[string]string
 }
 
 func findOrigin(path string) (origin, error) {
@@ -65,14 +66,13 @@ func (o *origin) settings() (map[string]string, error) {
 	return settingsOf(policy), nil
 }
 
-// inheritance returns the origin at path, if that is not empty, and the settings of its networks.
-func inheritance(path string) (o origin, values map[string]string, err error) {
-	if path != "" {
-		if o, err = findOrigin(path); err == nil {
-			values, err = o.settings()
-		}
+// openOrigin returns the origin at path, with the settings of its networks.
+func openOrigin(path string) (*origin, error) {
+	o, err := findOrigin(path)
+	if err == nil {
+		o.values, err = o.settings()
 	}
-	return o, values, err
+	return &o, err
 }
 
 // inherit takes an origin's settings. What this learner cannot take is refused by

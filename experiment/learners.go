@@ -20,31 +20,31 @@ import (
 
 func init() {
 	stochastic := []agent.Head{agent.Mixed, agent.Categorical, agent.Gaussian}
-	builtIn("reinforce", "REINFORCE, an update per episode", vpg.DefaultReinforce, vpg.NewReinforce, stochastic...)
-	builtIn("vpg", "vanilla policy gradient with GAE", vpg.Default, vpg.New, stochastic...)
-	builtIn("trpo", "trust region policy optimisation", trpo.Default, trpo.New, stochastic...)
-	builtIn("ppo", "proximal policy optimisation", ppo.Default, ppo.New, stochastic...)
-	builtIn("dqn", "deep Q-learning", dqn.Default, dqn.New, agent.QValues)
-	builtIn("c51", "categorical distributional DQN", c51.Default, c51.New, agent.QAtoms)
-	builtIn("sac", "soft actor-critic", sac.Default, sac.New, agent.Squashed)
-	builtIn("td3", "twin delayed DDPG", td3.Default, td3.New, agent.Deterministic)
-	builtIn("tqc", "SAC with truncated quantile critics", tqc.Default, tqc.New, agent.Squashed)
-	builtIn("crossq", "SAC with batch renorm and no targets", crossq.Default, crossq.New, agent.Squashed)
-	builtIn("td7", "TD3 with learned embeddings", td7.Default, td7.New, agent.Deterministic)
+	builtIn("reinforce", "REINFORCE, an update per episode", vpg.DefaultReinforce, vpg.NewReinforce, vpg.ReinforceHooks, stochastic...)
+	builtIn("vpg", "vanilla policy gradient with GAE", vpg.Default, vpg.New, vpg.Hooks, stochastic...)
+	builtIn("trpo", "trust region policy optimisation", trpo.Default, trpo.New, trpo.Hooks, stochastic...)
+	builtIn("ppo", "proximal policy optimisation", ppo.Default, ppo.New, ppo.Hooks, stochastic...)
+	builtIn("dqn", "deep Q-learning", dqn.Default, dqn.New, dqn.Hooks, agent.QValues)
+	builtIn("c51", "categorical distributional DQN", c51.Default, c51.New, c51.Hooks, agent.QAtoms)
+	builtIn("sac", "soft actor-critic", sac.Default, sac.New, sac.Hooks, agent.Squashed)
+	builtIn("td3", "twin delayed DDPG", td3.Default, td3.New, td3.Hooks, agent.Deterministic)
+	builtIn("tqc", "SAC with truncated quantile critics", tqc.Default, tqc.New, tqc.Hooks, agent.Squashed)
+	builtIn("crossq", "SAC with batch renorm and no targets", crossq.Default, crossq.New, crossq.Hooks, agent.Squashed)
+	builtIn("td7", "TD3 with learned embeddings", td7.Default, td7.New, td7.Hooks, agent.Deterministic)
 
-	builtIn("bc", "behavioural cloning", bc.Default, bc.New, stochastic...)
+	builtIn("bc", "behavioural cloning", bc.Default, bc.New, bc.Hooks, stochastic...)
 	last := len(catalog.All) - 1
 	catalog.Cloning, catalog.All = catalog.All[last], catalog.All[:last]
 }
 
 // builtIn registers a learner with its file in internal/runs/catalog/presets. A test
 // makes the checks of [Register], which would slow the start of every command.
-func builtIn[C any](name, summary string, defaults func() C, build func(envs.Vector, C, algos.Options) (algos.Learner, error), heads ...agent.Head) {
+func builtIn[C any](name, summary string, defaults func() C, build func(envs.Vector, C, algos.Options) (algos.Learner, error), hooks algos.Hooks[C], heads ...agent.Head) {
 	presets, err := catalog.BuiltInPresets(name)
 	if err != nil {
 		panic(err) // a mistake in this module, which every test meets
 	}
-	entry := Algo[C]{Name: name, Summary: summary, Heads: heads, Default: defaults, New: build, Presets: presets}.entry()
+	entry := Algo[C]{Name: name, Summary: summary, Heads: heads, Default: defaults, New: build, Presets: presets, Hooks: hooks}.entry()
 	entry.BuiltIn = true
 	catalog.All = append(catalog.All, entry)
 }

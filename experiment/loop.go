@@ -50,7 +50,7 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		err = context.Cause(ctx)
 	}
 	if saveErr := r.save(!envFailed); saveErr != nil {
-		return nil, errors.Join(err, r.withSaveAdvice(saveErr))
+		return nil, r.withSaveAdvice(errors.Join(err, saveErr))
 	}
 	r.drawCurve()
 	if errors.Is(err, ErrStop) {
@@ -67,7 +67,7 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 				r.adviseRestarts()
 			}
 		}
-		return nil, fmt.Errorf("%w\nThe run is saved at step %d; %scontinue it with%s", err, r.learner.Steps(), condition, r.howToResume())
+		return nil, &RunError{err, r.learner.Steps(), fmt.Sprintf("\nThe run is saved at step %d; %scontinue it with%s", r.learner.Steps(), condition, r.howToResume())}
 	}
 	if n := len(r.table.Unwritten()); n > 0 {
 		r.logf("warning: %s lacks its last %d rows; once it can be written, add them with%s", store.MetricsFile, n, r.howToResume())
@@ -88,11 +88,12 @@ func (r *run) howToResume() string {
 	return ": " + usage.Program() + " resume " + usage.Quote(r.folder.Dir)
 }
 
-func (r *run) withLastCheckpoint(err error) error {
-	if r.state.SavedAt == 0 {
-		return err
+func (r *run) withLastCheckpoint(err error) *RunError {
+	failure := &RunError{Err: err, SavedAt: r.state.SavedAt}
+	if failure.SavedAt > 0 {
+		failure.advice = fmt.Sprintf("\nThe checkpoint from step %d stays in %s", failure.SavedAt, r.folder.Dir)
 	}
-	return fmt.Errorf("%w\nThe checkpoint from step %d stays in %s", err, r.state.SavedAt, r.folder.Dir)
+	return failure
 }
 
 func (r *run) withSaveAdvice(err error) error {
@@ -106,7 +107,9 @@ func (r *run) withSaveAdvice(err error) error {
 	if r.state.SavedAt == 0 {
 		verb = "start the run again"
 	}
-	return fmt.Errorf("%w\n%s, %s with%s", r.withLastCheckpoint(err), when, verb, r.howToResume())
+	failure := r.withLastCheckpoint(err)
+	failure.advice += fmt.Sprintf("\n%s, %s with%s", when, verb, r.howToResume())
+	return failure
 }
 
 func (r *run) explainStop() {

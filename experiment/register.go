@@ -41,6 +41,8 @@ type Algo[C any] struct {
 	Presets string
 	// Network, if set, builds the networks in place of net_arch, unless a run has [Options.Network].
 	Network nn.Builder
+	// Hooks let the learner answer for its own settings. Each is optional.
+	algos.Hooks[C]
 }
 
 // Register makes a learner available under its name, to [NewConfig] and to all
@@ -60,10 +62,30 @@ func Register[C any](algo Algo[C]) error {
 
 func (a Algo[C]) entry() catalog.Algo {
 	a.Heads = slices.Clone(a.Heads)
-	return catalog.Algo{
-		Name: a.Name, Summary: a.Summary, Heads: a.Heads, Presets: a.Presets, Definition: a,
-		Default: func() any { return new(a.Default()) }, New: a.build,
+	has := func(heads ...agent.Head) bool {
+		return slices.ContainsFunc(a.Heads, func(h agent.Head) bool { return slices.Contains(heads, h) })
 	}
+	return catalog.Algo{
+		Name: a.Name, Summary: a.Summary, Presets: a.Presets, Search: a.Search, Definition: a,
+		Default: func() any { return new(a.Default()) }, Fits: a.fits,
+		TakesClones: !a.OwnActor && !has(agent.QValues, agent.QAtoms), Squashes: has(agent.Squashed, agent.Deterministic),
+	}
+}
+
+// fits reports why none of the learner's heads can act in a space.
+func (a Algo[C]) fits(action envs.Space) error {
+	err := errors.New("has no Heads")
+	for _, head := range a.Heads {
+		if err = head.Fits(action); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+// definition is an [Algo] of any type of settings.
+type definition interface {
+	build(env envs.Vector, config any, opts algos.Options) (algos.Learner, error)
 }
 
 // Lookup returns a registered learner, whose settings must be a C. To make a
@@ -115,8 +137,8 @@ func checkAlgo(algo catalog.Algo) error {
 	if !algoName.MatchString(algo.Name) {
 		return errors.New("a name is a letter and then up to 39 letters, digits or _, all in lower case")
 	}
-	if len(algo.Heads) == 0 || algo.Actions() == "" {
-		return fmt.Errorf("no action fits the Heads %q; give those of its policies, such as agent.Categorical", algo.Heads)
+	if algo.Actions() == "" {
+		return errors.New("no action fits the Heads; give those of its policies, such as agent.Categorical")
 	}
 	if err := settings.CheckDeclaration(algo.Default(), settings.Of(&Config{})); err != nil {
 		return err
@@ -136,7 +158,6 @@ func checkPresets(algo catalog.Algo, fields settings.Fields) error {
 	if err != nil {
 		return err
 	}
-	freeInSweep := fields.FreeInSweep()
 	for _, section := range sections {
 		entries, err := settings.Entries(section.Value)
 		if err == nil {
@@ -150,9 +171,7 @@ func checkPresets(algo catalog.Algo, fields settings.Fields) error {
 			if slices.Contains([]string{"algo", "env", "preset", "seed"}, key) {
 				return fmt.Errorf("line %d: %s is for each run to choose; leave it out", entry.Value.Line, key)
 			}
-			// [Presets] leaves these out of its record, so a sweep would differ from a single run.
-			free := slices.ContainsFunc(freeInSweep, func(f settings.Field) bool { return f.Key == key })
-			if section.Key == "reference" && (key == "env_args" || key == "eval_every" || free) {
+			if section.Key == "reference" && leftToEachRun(key) { // a sweep would differ from a single run
 				return fmt.Errorf("line %d: the section reference cannot set %s; move that to general", entry.Value.Line, key)
 			}
 		}

@@ -84,10 +84,10 @@ func TestOwnPresetsAreTheSameInARunAndInASweep(t *testing.T) {
 			if got := [3]int{tuned.Steps, tuned.Envs, reference.Envs}; got != want {
 				t.Errorf("%q gives %v, want %v", presets, got, want)
 			}
-			var recorded, read experiment.Presets
-			must(recorded.Config("", "algo=own", "env=Any"))(t)
-			must(0, read.UnmarshalText(must(recorded.MarshalText())(t)))(t)
-			if swept := must(read.Config("", "algo=own", "env=CartPole-v1"))(t); !maps.Equal(fieldsOf(swept).Texts(), fieldsOf(tuned).Texts()) {
+			recorded, read := experiment.Loader{Presets: &catalog.Record{}}, experiment.Loader{Presets: &catalog.Record{}}
+			must(recorded.Config("algo=own", "env=Any"))(t)
+			must(0, read.Presets.UnmarshalText(must(recorded.Presets.MarshalText())(t)))(t)
+			if swept := must(read.Config("algo=own", "env=CartPole-v1"))(t); !maps.Equal(fieldsOf(swept).Texts(), fieldsOf(tuned).Texts()) {
 				t.Errorf("%q gives a sweep\n%s", presets, fieldsOf(swept).YAML())
 			}
 		})

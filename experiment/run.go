@@ -116,7 +116,7 @@ func (r *run) open(ctx context.Context) error {
 	}
 	env, settings := r.env, c.Learner
 	r.learner, err = startLearner(ctx, func() (algos.Learner, error) {
-		learner, err := algo.New(env, settings, opts)
+		learner, err := algo.Definition.(definition).build(env, settings, opts)
 		if errors.Is(err, algos.ErrGPU) {
 			return nil, err
 		}
@@ -138,6 +138,20 @@ func (r *run) open(ctx context.Context) error {
 		return err
 	}
 	return r.openVariant(ctx)
+}
+
+// Rehearse builds the config's learner for env and closes it again, to find settings that do not go together.
+// It takes no step, so a vector that has only the right spec and length will do.
+func (c *Config) Rehearse(env envs.Vector) error {
+	algo, err := catalog.Find(c.Algo)
+	if err != nil {
+		return err
+	}
+	learner, err := algo.Definition.(definition).build(env, c.Learner, algos.Options{Steps: c.Steps, Threads: 1})
+	if err == nil {
+		learner.Close()
+	}
+	return usage.Mark(err)
 }
 
 // gpu is [algos.Collector.GPU] for any learner.

@@ -8,14 +8,13 @@ import (
 	"runtime"
 
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
-	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // recordVersions keeps those that the run began with, and any that it went on with.
 func (r *run) recordVersions() error {
 	versions := map[string]string{}
-	if python := catalog.Bridged(r.env); python != nil {
+	if python := bridgeOf(r.env); python != nil {
 		maps.Copy(versions, python.Versions())
 	}
 	maps.Copy(versions, map[string]string{

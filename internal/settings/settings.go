@@ -143,6 +143,32 @@ func (fs Fields) Texts() map[string]string {
 	return texts
 }
 
+// TurnedOn returns the keys of the settings that are neither zero nor "none".
+func (fs Fields) TurnedOn() (keys []string) {
+	for _, f := range fs {
+		if value := reflect.Indirect(f.value); value.IsValid() && !value.IsZero() && value.String() != "none" {
+			keys = append(keys, f.Key)
+		}
+	}
+	return keys
+}
+
+// Lookup returns the last word on a key in a file's entries and then in KEY=VALUE pairs.
+// It serves a key that decides which other settings there are.
+func Lookup(key string, entries []Entry, pairs []string) (value string, given bool) {
+	for _, entry := range entries {
+		if entry.Key == key {
+			value, given = entry.Value.Value, true
+		}
+	}
+	for _, pair := range pairs {
+		if name, text, _ := strings.Cut(pair, "="); Canonical(name) == key {
+			value, given = text, true
+		}
+	}
+	return strings.TrimSpace(value), given
+}
+
 // FixedOnResume returns the settings that cannot change within a run.
 func (fs Fields) FixedOnResume() Fields { return fs.tagged("resume", "fixed") }
 

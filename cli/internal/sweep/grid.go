@@ -34,7 +34,7 @@ func blankFields(algo catalog.Algo) settings.Fields {
 }
 
 // newLearners hands each change and each axis to the learners that have its key.
-func newLearners(names, changes []string, grid []axis, presets *experiment.Presets) ([]learner, error) {
+func newLearners(names, changes []string, grid []axis, presets *catalog.Record) ([]learner, error) {
 	var learners []learner
 	for _, name := range names {
 		algo, err := catalog.Find(name)
@@ -75,7 +75,7 @@ func newLearners(names, changes []string, grid []axis, presets *experiment.Prese
 	return learners, nil
 }
 
-func having(learners []learner, key string, presets *experiment.Presets) (owners []*learner, err error) {
+func having(learners []learner, key string, presets *catalog.Record) (owners []*learner, err error) {
 	if flag, ok := ownFlags[key]; ok {
 		return nil, usage.Errorf("a sweep takes each run's %s from %s; give it there", key, flag)
 	}

@@ -1,6 +1,8 @@
 package sweep
 
 import (
+	"go.yaml.in/yaml/v3"
+
 	"cmp"
 	"context"
 	"errors"
@@ -13,7 +15,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
@@ -42,13 +43,12 @@ type variant struct {
 // planner turns options into runs. It writes nothing.
 type planner struct {
 	Options
-	file    configFile
-	presets *experiment.Presets
+	file    *experiment.Loader
+	search  *yaml.Node
+	presets *catalog.Record
 	probes  map[string]probe
 	// untyped means that the folder's env arguments have no type tags.
 	untyped bool
-	// zooNotes have been logged. Each names an entry of an RL Zoo file.
-	zooNotes []string
 }
 
 // probe is what came of opening an env once.
@@ -61,18 +61,23 @@ type probe struct {
 	err     error
 }
 
-func newPlanner(opts Options, presets *experiment.Presets) (*planner, error) {
-	file, err := readConfig(opts.Config)
-	return &planner{Options: opts, file: file, presets: presets, probes: map[string]probe{}, untyped: isUntyped(opts.Out)}, err
+func newPlanner(opts Options, presets *catalog.Record) (*planner, error) {
+	file, err := experiment.NewLoader(opts.Config)
+	if err != nil {
+		return nil, err
+	}
+	search := file.Search
+	file.Search, file.Log = nil, opts.Log
+	return &planner{Options: opts, file: file, search: search, presets: presets, probes: map[string]probe{}, untyped: isUntyped(opts.Out)}, err
 }
 
-func plan(ctx context.Context, opts Options, presets *experiment.Presets) ([]*Run, error) {
+func plan(ctx context.Context, opts Options, presets *catalog.Record) ([]*Run, error) {
 	p, err := newPlanner(opts, presets)
 	if err != nil {
 		return nil, err
 	}
-	if p.file.search != nil {
-		return nil, usage.Errorf("%s, line %d: search is for %s tune; for a sweep, remove it and give --grid", p.Config, p.file.search.Line, program.Name())
+	if p.search != nil {
+		return nil, usage.Errorf("%s, line %d: search is for %s tune; for a sweep, remove it and give --grid", p.Config, p.search.Line, program.Name())
 	}
 	names, envIDs, err := p.subjects("sweep --algos ppo,dqn --env-ids CartPole-v1 --out runs/sweep")
 	if err != nil {
@@ -123,7 +128,7 @@ func (p *planner) subjects(example string) (names, envIDs []string, err error) {
 	if len(names) > 0 && len(envIDs) > 0 {
 		return names, envIDs, nil
 	}
-	if p.Config == "" || p.file.zoo != nil {
+	if p.Config == "" || p.file.Zoo {
 		return nil, nil, usage.Errorf("name learners and envs, as in: %s %s", program.Name(), example)
 	}
 	changes := []string{"steps=1"}
@@ -132,7 +137,7 @@ func (p *planner) subjects(example string) (names, envIDs []string, err error) {
 	} else if len(envIDs) > 0 {
 		changes = append(changes, "env="+envIDs[0])
 	}
-	config, err := p.file.load(new(experiment.Presets), changes)
+	config, err := p.load(nil, changes)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -192,7 +197,7 @@ func (p *planner) check(ctx context.Context, l learner, env string, point []choi
 		}
 		if v.obstacle = fit(l.Algo, found.spec); v.obstacle == nil {
 			var err error
-			if v.bufferBytes, err = rehearse(l.Algo, v.config, found); err != nil {
+			if v.bufferBytes, err = rehearse(v.config, found); err != nil {
 				return nil, usage.Errorf("%s: %w", v, err)
 			}
 		}
@@ -228,25 +233,21 @@ func (p *planner) configure(v *variant, l learner, env string) (err error) {
 		changes = append(changes, c.change)
 	}
 	changes = append(changes, "algo="+l.Name, "env="+env)
-	if p.file.zoo != nil {
-		run, err := p.file.zoo.Run(changes)
-		if err != nil {
-			return fmt.Errorf("for %s: %w", l.Name, err)
-		}
-		if changes = run.Changes; !slices.Contains(p.zooNotes, run.Note) {
-			p.zooNotes = append(p.zooNotes, run.Note)
-			fmt.Fprintln(p.Log, run.Note)
-		}
-	}
-	if v.config, err = p.file.load(p.presets, changes); err != nil {
+	if v.config, err = p.load(p.presets, changes); err != nil {
 		return fmt.Errorf("for %s: %w", l.Name, err)
 	}
-	today, _ := p.file.load(new(experiment.Presets), changes)
+	today, _ := p.load(nil, changes)
 	v.olderPreset = today == nil || !maps.Equal(fieldsOf(today).Texts(), fieldsOf(v.config).Texts())
 	if p.untyped {
 		fieldsOf(v.config).Untag()
 	}
 	return nil
+}
+
+func (p *planner) load(presets *catalog.Record, changes []string) (*experiment.Config, error) {
+	loader := *p.file
+	loader.Presets = presets
+	return loader.Config(changes...)
 }
 
 // absolute returns the name of an env or a wrapper with the whole path of any file, as a run stores it.
@@ -304,14 +305,8 @@ func fit(algo catalog.Algo, spec envs.Spec) error {
 
 // rehearse builds the learner, which refuses settings that do not go together,
 // and returns the memory that it asks for.
-func rehearse(algo catalog.Algo, config *experiment.Config, found probe) (bytes float64, err error) {
-	bytes = sysmem.Measure(func() {
-		var built algos.Learner
-		built, err = algo.New(outline{found}, config.Learner, algos.Options{Steps: config.Steps, Threads: 1})
-		if err == nil {
-			built.Close()
-		}
-	})
+func rehearse(config *experiment.Config, found probe) (bytes float64, err error) {
+	bytes = sysmem.Measure(func() { err = config.Rehearse(outline{found}) })
 	if errors.Is(err, errOutline) { // the runs will tell
 		err = nil
 	}

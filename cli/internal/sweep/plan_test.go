@@ -13,7 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -22,7 +22,7 @@ func options(algos string, grid ...string) Options {
 }
 
 func planAnew(t *testing.T, opts Options) ([]*Run, error) {
-	return plan(t.Context(), opts, &experiment.Presets{})
+	return plan(t.Context(), opts, &catalog.Record{})
 }
 
 func with(opts Options, change func(*Options)) Options {

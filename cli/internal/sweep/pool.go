@@ -74,13 +74,13 @@ func NewPool(opts Options) (*Pool, error) {
 }
 
 // Search returns what the config file has under its search key, or nil.
-func (p *Pool) Search() *yaml.Node { return p.planner.file.search }
+func (p *Pool) Search() *yaml.Node { return p.planner.search }
 
 // Preset returns the folder's own preset with changes, without the options' config file and changes.
 func (p *Pool) Preset(changes ...string) (*experiment.Config, error) {
 	p.planning.Lock()
 	defer p.planning.Unlock()
-	return p.planner.presets.Config("", slices.Concat(changes, []string{"algo=" + p.learner.Name})...)
+	return (&experiment.Loader{Presets: p.planner.presets}).Config(slices.Concat(changes, []string{"algo=" + p.learner.Name})...)
 }
 
 // Prepare lays changes over the options' settings, opens the env and builds the learner.

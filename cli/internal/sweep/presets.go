@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
@@ -24,8 +24,8 @@ const presetsFile = ".presets.yaml"
 var firstPresets []byte
 
 // readPresets returns those that the sweep in out was begun with.
-func readPresets(out string) (*experiment.Presets, error) {
-	presets, path := &experiment.Presets{}, filepath.Join(out, presetsFile)
+func readPresets(out string) (*catalog.Record, error) {
+	presets, path := &catalog.Record{}, filepath.Join(out, presetsFile)
 	if !exists(path) {
 		if begunByFirstRelease(out) {
 			return presets, presets.UnmarshalText(firstPresets)
@@ -53,7 +53,7 @@ func begunByFirstRelease(out string) bool {
 	})
 }
 
-func keepPresets(out string, presets *experiment.Presets) error {
+func keepPresets(out string, presets *catalog.Record) error {
 	text, err := presets.MarshalText()
 	if err == nil && !isUntyped(out) {
 		err = atomicfile.WriteBytes(filepath.Join(out, typedFile), []byte("The env arguments of these runs keep their Python types.\n"))

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/ppo"
 	"github.com/gymbridge/gymbridge/envs"
@@ -25,17 +26,25 @@ type laterPPO struct {
 const laterVFCoef = 7
 
 func upgradePPO(t *testing.T) {
-	algo := &catalog.All[slices.IndexFunc(catalog.All, func(a catalog.Algo) bool { return a.Name == "ppo" })]
-	today := *algo
-	t.Cleanup(func() { *algo = today })
-	algo.Default = func() any {
-		config := &laterPPO{ppo.Default(), true}
-		config.VFCoef = laterVFCoef
-		return config
+	today, _ := catalog.Find("ppo")
+	before := catalog.All
+	t.Cleanup(func() { catalog.All = before })
+	catalog.All = slices.DeleteFunc(slices.Clone(before), func(a catalog.Algo) bool { return a.Name == "ppo" })
+	err := experiment.Register(experiment.Algo[laterPPO]{
+		Name: "ppo", Heads: []agent.Head{agent.Categorical}, Presets: today.Presets,
+		Default: func() laterPPO {
+			config := laterPPO{ppo.Default(), true}
+			config.VFCoef = laterVFCoef
+			return config
+		},
+		New: func(env envs.Vector, config laterPPO, opts algos.Options) (algos.Learner, error) {
+			return ppo.New(env, config.Config, opts)
+		},
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
-	algo.New = func(env envs.Vector, config any, opts algos.Options) (algos.Learner, error) {
-		return ppo.New(env, config.(*laterPPO).Config, opts)
-	}
+	catalog.All[len(catalog.All)-1].BuiltIn = true
 }
 
 // planIn plans two seeds of PPO in a folder, and records the presets there.
@@ -96,11 +105,11 @@ func TestAFolderKeepsItsPresets(t *testing.T) {
 }
 
 func TestAnOldFolderKeepsASettingFromLearnersThatLackedIt(t *testing.T) {
-	old := &experiment.Presets{}
+	old := &catalog.Record{}
 	if err := old.UnmarshalText(firstPresets); err != nil {
 		t.Fatal(err)
 	}
-	for presets, want := range map[*experiment.Presets]int{old: 2, {}: 3} {
+	for presets, want := range map[*catalog.Record]int{old: 2, {}: 3} {
 		learners, err := newLearners([]string{"ppo", "sac"}, []string{"normalize_reward=true", "use_sde=true", "frame_stack=2"}, nil, presets)
 		if err != nil || len(learners[0].changes) != 3 || len(learners[1].changes) != want {
 			t.Errorf("the learners got %v, %v", learners, err)

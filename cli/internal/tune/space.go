@@ -2,7 +2,6 @@ package tune
 
 import (
 	"cmp"
-	_ "embed"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,19 +15,10 @@ import (
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
-//go:embed spaces.yaml
-var spacesYAML []byte
-
-// ownSpace returns the learner's space as KEY=VALUES pairs. A registered learner has none.
+// ownSpace returns the learner's space as KEY=VALUES pairs.
 func ownSpace(algo string) ([]string, error) {
-	var spaces map[string]yaml.Node
-	if err := yaml.Unmarshal(spacesYAML, &spaces); err != nil {
-		return nil, err
-	}
-	if space, ok := spaces[algo]; ok {
-		return searchPairs(&space)
-	}
-	return nil, nil
+	found, err := catalog.Find(algo)
+	return found.Search, err
 }
 
 // searchPairs turns a YAML map into what --search takes. A list is of choices.

@@ -1,5 +1,5 @@
 // Package catalog lists the registered learners by name, with their presets.
-// Package experiment fills it.
+// Package experiment fills it, and the commands and the studies read it.
 package catalog
 
 import (
@@ -7,26 +7,28 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gymbridge/gymbridge/agent"
-	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/settings/suggest"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
-// Algo is one learner.
+// Algo describes one learner.
 type Algo struct {
 	Name, Summary string
-	Heads         []agent.Head
-	// Default returns a pointer to a new config, and New takes one.
+	// Default returns a pointer to a new config.
 	Default func() any
-	New     func(env envs.Vector, config any, opts algos.Options) (algos.Learner, error)
+	// Fits reports why the learner cannot act in a space.
+	Fits func(action envs.Space) error
 	// Presets is YAML, as [Algo.Sections] reads it.
 	Presets string
-	// Definition is the experiment.Algo that was registered.
-	Definition any
+	// Search is what tune tries by default, as KEY=VALUES pairs.
+	Search []string
+	// TakesClones means that a cloned policy fits its network, and Squashes that the clone must end in tanh.
+	TakesClones, Squashes bool
 	// BuiltIn means that the gymbridge command has it.
 	BuiltIn bool
+	// Definition is the experiment.Algo that was registered.
+	Definition any
 }
 
 // All has every learner, in the order of registration.
@@ -49,16 +51,6 @@ func Find(name string) (Algo, error) {
 	}
 	return Algo{}, usage.Errorf("unknown learner %q; the nearest is %s, and there are: %s\nIf it is a Go program's own learner, use that program",
 		name, suggest.Nearest(name, names), strings.Join(names, ", "))
-}
-
-// Fits reports why the learner cannot act in a space.
-func (a Algo) Fits(action envs.Space) (err error) {
-	for _, head := range a.Heads {
-		if err = head.Fits(action); err == nil {
-			break
-		}
-	}
-	return err
 }
 
 // Actions says in words which action spaces fit.

@@ -42,7 +42,7 @@ type Choice struct {
 	Env   string
 	// Wrapped means that wrappers may have changed the env's units.
 	Wrapped bool
-	// With are the features that the run turns on, among [Features].
+	// With are the keys of the settings that the run turns on.
 	With []string
 }
 

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,22 +30,8 @@ type File struct {
 
 type entry struct{ name, value *yaml.Node }
 
-// Read returns the file at path, or nil if that is no Zoo file. What is wrong
-// with one that cannot be read is left for the reader of our own configs to say.
-func Read(path string) *File {
-	const limit = 1 << 20
-	// A pipe can be read only once, and may hold a config of ours.
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > limit {
-		return nil
-	}
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil
-	}
-	return Parse(path, text)
-}
-
-// Parse is Read for a file that has been read.
+// Parse returns the file at path that holds text, or nil if that is no Zoo file. What is
+// wrong with one that cannot be read is left for the reader of our own configs to say.
 func Parse(path string, text []byte) *File {
 	var document, extra yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))

@@ -2,8 +2,6 @@ package zoo_test
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -16,11 +14,7 @@ import (
 
 func read(t *testing.T, text string) *zoo.File {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "zoo.yml")
-	if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
-		t.Fatal(err)
-	}
-	return zoo.Read(path)
+	return zoo.Parse("zoo.yml", []byte(text))
 }
 
 // load returns the settings that a file gives a call such as "ppo CartPole-v1 envs=2".

@@ -1,0 +1,14 @@
+package crossq
+
+import "github.com/gymbridge/gymbridge/algos"
+
+// Hooks are what CrossQ adds to the hooks of the settings that it embeds.
+var Hooks = algos.Hooks[Config]{
+	Search: []string{
+		"learning_rate=log(1e-4, 1e-2)",
+		"gamma=horizon(0.9, 0.999)",
+		"batch_size=choice(128, 256, 512)",
+		"policy_delay=int(1, 4)",
+	},
+	OwnActor: true,
+}

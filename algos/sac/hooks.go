@@ -1,0 +1,14 @@
+package sac
+
+import "github.com/gymbridge/gymbridge/algos"
+
+// Hooks are what SAC adds to the hooks of the settings that it embeds.
+var Hooks = algos.Hooks[Config]{
+	Search: []string{
+		"learning_rate=log(3e-5, 1e-2)",
+		"gamma=horizon(0.9, 0.999)",
+		"batch_size=choice(64, 128, 256, 512)",
+		"tau=log(0.001, 0.05)",
+		"n_steps=int(1, 5)",
+	},
+}

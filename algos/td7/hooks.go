@@ -1,0 +1,15 @@
+package td7
+
+import "github.com/gymbridge/gymbridge/algos"
+
+// Hooks are what TD7 adds to the hooks of the settings that it embeds.
+var Hooks = algos.Hooks[Config]{
+	Search: []string{
+		"learning_rate=log(3e-5, 3e-3)",
+		"gamma=horizon(0.9, 0.999)",
+		"batch_size=choice(64, 128, 256, 512)",
+		"target_update_interval=log(50, 1000)",
+		"exploration_noise=log(0.03, 0.5)",
+	},
+	OwnActor: true,
+}

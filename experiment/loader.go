@@ -1,0 +1,196 @@
+package experiment
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/runs/program"
+	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/runs/zoo"
+	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+)
+
+// NewConfig returns a learner's preset for an env, with changes. Each change is
+// KEY=VALUE as after --set: "steps=1e6", "preset=reference", "net_arch=64,64".
+func NewConfig(algo, env string, changes ...string) (*Config, error) {
+	return new(Loader).Config(append([]string{"algo=" + algo, "env=" + env}, changes...)...)
+}
+
+// LoadConfig is like [NewConfig], with the settings of a YAML file between the
+// preset and the changes. The file or the changes must give algo and env. If it
+// is a run's config.yaml, settings that are newer than the run keep their old meaning.
+// It may also be an RL Zoo file, whose entry the changes pick.
+func LoadConfig(path string, changes ...string) (*Config, error) {
+	loader, err := NewLoader(path)
+	if err != nil {
+		return nil, err
+	}
+	return loader.Config(changes...)
+}
+
+// RunConfig returns the config of the run in dir, with changes. No preset lies
+// beneath it, so a later release reads it the same.
+func RunConfig(dir string, changes ...string) (*Config, error) {
+	if err := runfolder.Check(dir); err != nil {
+		return nil, err
+	}
+	loader, err := NewLoader(filepath.Join(dir, runfolder.Config))
+	if err != nil {
+		return nil, err
+	}
+	algo, err := findAlgo(loader.lookup("algo", nil))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", loader.path, err)
+	}
+	layers := layers{algo: algo, path: loader.path, file: loader.entries, stored: true, changes: changes}
+	config, err := layers.stack()
+	if err != nil {
+		return nil, err
+	}
+	config.findMovedFiles(dir)
+	if !settings.Versioned(loader.entries) {
+		config.EnvArgs = catalog.KeepPixels(config.Env, config.EnvArgs)
+	}
+	return config, config.validate()
+}
+
+// Loader makes any number of configs from one file of settings. It reads the file
+// once, so a pipe works and a later edit reaches none of them. The zero value has no file.
+type Loader struct {
+	// Zoo means that the file is one of the RL Zoo, which names no learner and no env.
+	Zoo bool
+	// Search is what the file has under its search key. [Loader.Config] refuses such a
+	// file until the caller has taken the value and set this to nil.
+	Search *yaml.Node
+	// Log, if set, is told once of each Zoo entry that a config comes from.
+	Log io.Writer
+	// Presets, if set, replaces this release's presets. Package study records them there.
+	Presets *catalog.Record
+
+	path    string
+	entries []settings.Entry
+	zoo     *zoo.File
+	logged  map[string]bool
+}
+
+// NewLoader reads a YAML file of settings, or an RL Zoo file. An empty path means no file.
+func NewLoader(path string) (*Loader, error) {
+	l := &Loader{path: path, logged: map[string]bool{}}
+	if path == "" {
+		return l, nil
+	}
+	text, err := readConfigFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if l.zoo = zoo.Parse(path, text); l.zoo != nil {
+		l.Zoo, l.Search = true, l.zoo.TakeSearch()
+		return l, nil
+	}
+	if l.entries, err = settings.ReadYAML(bytes.NewReader(text)); err != nil {
+		return nil, usage.Errorf("%s, %w", path, err)
+	}
+	if i := slices.IndexFunc(l.entries, func(e settings.Entry) bool { return e.Key == "search" }); i >= 0 {
+		l.Search = l.entries[i].Value
+		l.entries = slices.Delete(l.entries, i, i+1)
+	}
+	return l, nil
+}
+
+func readConfigFile(path string) (text []byte, err error) {
+	const limit = 1 << 20
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, usage.Errorf("%s is a folder; give a YAML file, such as %s", path, filepath.Join(path, runfolder.Config))
+	}
+	file, err := os.Open(path)
+	if err == nil {
+		defer file.Close()
+		text, err = io.ReadAll(io.LimitReader(file, limit+1))
+	}
+	if err != nil {
+		return nil, usage.Errorf("cannot read the config: %w", err)
+	} else if len(text) > limit {
+		return nil, usage.Errorf("%s is over the limit of 1 MiB for a config; give a YAML file of settings", path)
+	}
+	return text, nil
+}
+
+// Config returns the preset, overridden by the file and then by the changes, as [LoadConfig] does.
+func (l *Loader) Config(changes ...string) (*Config, error) {
+	if l.Search != nil {
+		return nil, usage.Errorf("%s, line %d: search is for %s tune; remove it, or give the file to that", l.path, l.Search.Line, program.Name())
+	}
+	if l.zoo != nil {
+		entry, err := l.zoo.Run(changes)
+		if err != nil {
+			return nil, err
+		}
+		if changes = entry.Changes; l.Log != nil && !l.logged[entry.Note] {
+			l.logged[entry.Note] = true
+			fmt.Fprintln(l.Log, entry.Note)
+		}
+	}
+	algo, err := findAlgo(l.lookup("algo", changes))
+	if err != nil {
+		return nil, err
+	}
+	if own := l.lookup("algo", nil); own != "" && !strings.EqualFold(own, algo.Name) {
+		return nil, usage.Errorf("%s is a config for %s, not %s; train that learner, or remove the file's algo line", l.path, own, algo.Name)
+	}
+	if defaultConfig(algo).fields().AllIn(l.entries) && !strings.EqualFold(l.lookup("preset", nil), l.lookup("preset", changes)) {
+		return nil, usage.Errorf("%s sets every key, so another preset would change nothing; leave out --preset or --config", l.path)
+	}
+	// Runs wrote no version at first. Their configs are known by having all of the learner's keys.
+	versioned := settings.Versioned(l.entries)
+	firstRelease := !versioned && algo.BuiltIn && settings.Of(algo.Default()).AllIn(l.entries)
+	layers := layers{algo: algo, path: l.path, file: l.entries, stored: versioned || firstRelease, changes: changes}
+	config, err := layers.resolve(l.Presets)
+	if err != nil {
+		return nil, err
+	}
+	if config.Env == l.lookup("env", nil) {
+		config.findMovedFiles(filepath.Dir(l.path))
+	}
+	if firstRelease && config.Env == l.lookup("env", nil) {
+		config.EnvArgs = catalog.KeepPixels(config.Env, config.EnvArgs)
+	}
+	return config, cmp.Or(config.validate(), config.checkCloning())
+}
+
+func (l *Loader) lookup(key string, changes []string) string {
+	value, _ := settings.Lookup(key, l.entries, changes)
+	return value
+}
+
+func findAlgo(name string) (catalog.Algo, error) {
+	if name == "" {
+		return catalog.Algo{}, usage.Errorf("no learner is named; give one, as in `algo: ppo`")
+	}
+	return catalog.Find(name)
+}
+
+// nameOwners adds to the error of an unknown setting which learners have it.
+func nameOwners(err error) error {
+	unknown, ok := errors.AsType[settings.UnknownError](err)
+	var owners []string
+	for i := 0; ok && i < len(catalog.All); i++ {
+		if _, err := settings.Of(catalog.All[i].Default()).Find(unknown.Key); err == nil {
+			owners = append(owners, catalog.All[i].Name)
+		}
+	}
+	if len(owners) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w\n%s is not built for this learner, but for: %s", err, unknown.Key, strings.Join(owners, ", "))
+}
