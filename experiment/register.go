@@ -49,8 +49,14 @@ type Algo[C any] struct {
 // the commands of cli.Main. Call it at the start of main or in an init function:
 // it must not run at the same time as anything else in this package.
 func Register[C any](algo Algo[C]) error {
-	entry, err := algo.entry(), errors.New("it needs both Default and New")
-	if algo.Default != nil && algo.New != nil {
+	entry := algo.entry()
+	var err error
+	switch {
+	case algo.Default == nil || algo.New == nil:
+		err = errors.New("it needs both Default and New")
+	case entry.Actions() == "":
+		err = fmt.Errorf("no action fits the Heads %q; give those of its policies, such as agent.Categorical", algo.Heads)
+	default:
 		err = checkAlgo(entry)
 	}
 	if err != nil {
@@ -136,9 +142,6 @@ func checkAlgo(algo catalog.Algo) error {
 	}
 	if !algoName.MatchString(algo.Name) {
 		return errors.New("a name is a letter and then up to 39 letters, digits or _, all in lower case")
-	}
-	if algo.Actions() == "" {
-		return errors.New("no action fits the Heads; give those of its policies, such as agent.Categorical")
 	}
 	if err := settings.CheckDeclaration(algo.Default(), settings.Of(&Config{})); err != nil {
 		return err
