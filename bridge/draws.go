@@ -2,15 +2,15 @@ package bridge
 
 import (
 	"context"
-	"errors"
 	"io"
 	"slices"
 
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 // ErrSameDraws matches, by [errors.Is], the failure of a constructor whose random numbers [Options.TaskSeed] fixed.
-var ErrSameDraws = errors.New("every copy's constructor draws the same random numbers")
+var ErrSameDraws = vecenv.ErrSameDraws
 
 // Drew reports whether the env's constructor drew random numbers that [Options.TaskSeed] fixed.
 func (v *Vector) Drew() bool { return v.opened.Drew }

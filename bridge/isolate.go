@@ -13,10 +13,11 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 // Isolation says when each copy of an env gets a process, or a connection, of its own.
-type Isolation string
+type Isolation = string
 
 // The kinds of isolation. The zero value means IsolateNever.
 const (
@@ -31,7 +32,7 @@ const (
 const trialAllowance = 2 * time.Second
 
 // ErrOneCopy matches, by [errors.Is], the failure to open several copies of an env that opens alone.
-var ErrOneCopy = errors.New("one copy of the env opens, but not several")
+var ErrOneCopy = vecenv.ErrOneCopy
 
 // errHangsAlone marks a worker that hung before it had made its first copy, as it would in every further try.
 var errHangsAlone = errors.New("the env hangs")

@@ -32,7 +32,7 @@ HERE = Path(__file__).resolve().parent
 IN_SDIST = (HERE / "PKG-INFO").exists()
 MODULE = HERE / "go" if IN_SDIST else HERE.parent
 COMMAND = "./cmd/gymbridge"
-VERSION_VARIABLE = "github.com/gymbridge/gymbridge/internal/runs/version.release"
+VERSION_VARIABLE = "github.com/gymbridge/gymbridge/internal/store.release"
 
 WITHOUT_GO = (
     "Without Go, install a built wheel. Or, only to act with policies and to serve envs, "

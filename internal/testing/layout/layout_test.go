@@ -24,7 +24,7 @@ var floors = [][]string{
 	{"agent/nn", "agent/dist"},
 	{"agent/ad"},
 	{"bridge", "envs/envtest", "envs/typed"},
-	{"internal/format", "internal/protocol", "internal/settings", "internal/conformance", "internal/structs", "py"},
+	{"internal/format", "internal/protocol", "internal/settings", "internal/conformance", "internal/structs", "internal/vecenv", "internal/goalenv", "py"},
 	{"envs"},
 	{"internal/compute"},
 }
