@@ -26,3 +26,6 @@ func Of(v envs.Vector) (Vector, error) { return envs.AsGoalVector(v) }
 
 // HasGoals reports whether the observation has the keys of a goal env.
 func HasGoals(s envs.Spec) bool { return s.HasGoals() }
+
+// Native returns what computes the rewards of a vector of Go envs.
+func Native(v envs.Vector) Vector { return v.(Vector) }
