@@ -5,6 +5,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent/onnx"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 func exportCommand() *cobra.Command {
@@ -27,7 +28,7 @@ the env's actions. Normalisation and action scaling are part of the model.`,
 		if *out == "" {
 			return usage.Errorf("name the file to write, as in --onnx policy.onnx")
 		}
-		path, _, err := policyPath(args[0], best)
+		path, err := store.FindPolicy(args[0], best)
 		if err != nil {
 			return err
 		}

@@ -2,10 +2,10 @@ package store
 
 import (
 	"bytes"
+	"io"
 	"os"
 	"slices"
 
-	"github.com/gymbridge/gymbridge/internal/format/csvlog"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -31,17 +31,36 @@ func (r Run) Config() (Config, error) {
 func ReadConfig(path string) (Config, error) { return readConfig(path, false) }
 
 func readConfig(path string, inRun bool) (Config, error) {
+	text, err := ReadConfigText(path)
+	if err != nil {
+		return Config{}, err
+	}
+	return parseConfig(path, text, inRun)
+}
+
+// ReadConfigText returns the content of a config file, which may be a pipe.
+func ReadConfigText(path string) ([]byte, error) {
 	const limit = 1 << 20
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return Config{}, usage.Errorf("%s is a folder; give a YAML file, such as %s", path, At(path).Path(ConfigFile))
-	} else if err == nil && info.Size() > limit {
-		return Config{}, usage.Errorf("%s is over the limit of 1 MiB for a config; give a YAML file of settings", path)
+		return nil, usage.Errorf("%s is a folder; give a YAML file, such as %s", path, At(path).Path(ConfigFile))
 	}
-	text, err := csvlog.ReadText(path)
+	file, err := os.Open(path)
 	if err != nil {
-		return Config{}, usage.Errorf("cannot read the config: %w", err)
+		return nil, usage.Errorf("cannot read the config: %w", err)
 	}
-	c := Config{Path: path}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if len(text) > limit {
+		return nil, usage.Errorf("%s is over the limit of 1 MiB for a config; give a YAML file of settings", path)
+	}
+	return text, usage.Mark(err)
+}
+
+// ParseConfig is [ReadConfig] for a file that has been read already.
+func ParseConfig(path string, text []byte) (Config, error) { return parseConfig(path, text, false) }
+
+func parseConfig(path string, text []byte, inRun bool) (c Config, err error) {
+	c.Path = path
 	if c.Entries, err = settings.ReadYAML(bytes.NewReader(text)); err != nil {
 		return Config{}, usage.Errorf("%s, %w", path, err)
 	}

@@ -6,6 +6,7 @@
 package store
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -95,4 +96,26 @@ func (r Run) CheckGoEnv(env string) error {
 	}
 	return usage.Errorf("%s is a Go env of the program that trained %s, and this program does not have it; "+
 		"use that program, or have it serve the env (its serve command, or bridge.Serve) and add --remote URL", env, r.Dir)
+}
+
+// FindPolicy returns the file that target stands for. Target is a policy file, or a
+// run folder, of which best picks the best policy in place of the last.
+func FindPolicy(target string, best bool) (string, error) {
+	info, err := os.Stat(target)
+	switch {
+	case err != nil:
+		return "", usage.Errorf("%w; give a run folder or a policy file", err)
+	case !info.IsDir() && best:
+		return "", usage.Errorf("--best picks from a run folder, but %s is a file; give its folder", target)
+	case !info.IsDir():
+		return target, nil
+	}
+	run, name, hint := At(target), PolicyFile, "the run has not saved one yet, so resume it or try --best"
+	if best {
+		name, hint = BestFile, "the run has had no evaluation, so leave out --best"
+	}
+	if !run.Has(name) {
+		return "", cmp.Or(run.Check(), usage.Errorf("there is no %s; %s", run.Path(name), hint))
+	}
+	return run.Path(name), nil
 }

@@ -3,11 +3,8 @@ package card
 import (
 	"bytes"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
@@ -42,7 +39,7 @@ type page struct {
 	Evaluation     *experiment.Evaluation
 	// Steps is 0 if the run has not finished.
 	Steps        int
-	Versions     map[string]string
+	Versions     store.Versions
 	Video, Curve string
 	// Withheld are the keys of the private values, and ChangedArgs the env arguments that the evaluation changed.
 	Withheld, ChangedArgs []string
@@ -61,17 +58,6 @@ func (p *page) redact() {
 
 // Cloned reports whether the policy learned from demonstrations alone. Its run then counts their rows as steps.
 func (p *page) Cloned() bool { return p.Config.Algo == catalog.Cloning.Name }
-
-// readRun takes what the run's lesser files tell. A card can do without them.
-func (p *page) readRun(dir string) {
-	var result experiment.Result
-	for name, target := range map[string]any{store.ResultFile: &result, store.VersionsFile: &p.Versions} {
-		if text, err := os.ReadFile(filepath.Join(dir, name)); err == nil {
-			_ = json.Unmarshal(text, target)
-		}
-	}
-	p.Steps = result.Steps
-}
 
 func (p *page) render() ([]byte, error) {
 	// Users' text goes through code in Markdown and through quote in YAML, whose escapes include Go's.
@@ -139,9 +125,7 @@ func (p *page) Redacted() bool {
 }
 
 // InGo reports whether the env is a Go one of the author's own program.
-func (p *page) InGo() bool {
-	return p.Versions["go"] != "" && p.Versions["python"] == "" && !slices.Contains(twins, p.Config.Env)
-}
+func (p *page) InGo() bool { return p.Versions.GoEnv() && !slices.Contains(twins, p.Config.Env) }
 
 // Wrapped reports whether anything lies between the env and the policy.
 func (p *page) Wrapped() bool { return len(p.Policy.Env.Wrappers) > 0 || p.Policy.Env.FrameStack > 0 }

@@ -28,6 +28,14 @@ type mp4Encoder struct {
 	stderr  strings.Builder
 }
 
+// UsualFormat prefers mp4, which is far smaller than gif but needs ffmpeg.
+func UsualFormat() string {
+	if _, err := exec.LookPath("ffmpeg"); err != nil {
+		return "gif"
+	}
+	return "mp4"
+}
+
 func newMP4(ctx context.Context, fps float64) (*mp4Encoder, error) {
 	ffmpeg, err := exec.LookPath("ffmpeg")
 	if err != nil {

@@ -47,6 +47,18 @@ func write(path, writer string, fill func(io.Writer) error, publish func(partial
 	return nil
 }
 
+// Move replaces path with the finished file at from, which must be on the same file system.
+func Move(from, path string) error {
+	file, err := os.OpenFile(from, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return replace(from, path)
+}
+
 // replace retries on Windows, since a virus scanner or a viewer may hold the file.
 func replace(partial, path string) error { return robustio.Rename(partial, path) }
 

@@ -1,4 +1,4 @@
-package cli
+package play
 
 import (
 	"cmp"
@@ -8,64 +8,58 @@ import (
 	"maps"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/spf13/cobra"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/settings/redact"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
-// configure returns the config of the policy's own evaluation, with the changes that the flags make.
-func (c *evalCall) configure(cmd *cobra.Command, target, path string, isRun bool) (config *experiment.Config, err error) {
-	file, err := runfolder.ReadPolicy(path)
-	if err != nil {
-		return nil, usage.Mark(err)
-	}
-	if file.Evaluation == nil {
-		file.Evaluation = &policyfile.Evaluation{}
-	}
-	if isRun {
-		config, err = configOfRun(target, file)
-	} else if config, err = configOfPolicy(file); err == nil {
-		restoreWithheld(config, filepath.Dir(path))
-		err = c.checkTrusted(config.Source)
+// configure works out the config of the policy's own evaluation, and applies the options to it.
+func (p *Player) configure(ctx context.Context) (err error) {
+	if p.inRun() {
+		p.config, err = configOfRun(p.Target, p.File)
+	} else if p.config, err = configOfPolicy(p.File); err == nil {
+		restoreWithheld(p.config, filepath.Dir(p.Path))
+		err = p.checkTrusted()
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	config.EnvArgs, config.EvalEnvArgs = merged(config.EnvArgs, config.EvalEnvArgs), nil // so that --env-arg overrides both
-	if c.env != "" {
-		if envname.Short(c.env) != envname.Short(config.Env) && len(config.EnvArgs) > 0 {
-			cmd.PrintErrf("The env arguments of %s are left out: %v\n", config.Env, redact.Args(config.EnvArgs))
-			config.EnvArgs = nil
-		}
-		config.Env = c.env
+	c := p.config
+	c.EnvArgs, c.EvalEnvArgs = merged(c.EnvArgs, c.EvalEnvArgs), nil // A change to env_args then overrides both.
+	if p.Env != "" && envname.Short(p.Env) != envname.Short(c.Env) && len(c.EnvArgs) > 0 {
+		p.logf("The env arguments of %s are left out: %v", c.Env, redact.Args(c.EnvArgs))
+		c.EnvArgs = nil
 	}
-	if config.Env == "" {
-		return nil, usage.Errorf("the policy does not name its env; give one with --env")
+	if c.Env = cmp.Or(p.Env, c.Env); c.Env == "" {
+		return usage.Errorf("the policy does not name its env; give one with --env")
 	}
-	wrappers, args, step := config.Wrappers, merged(config.EnvArgs), trainingStep(config)
-	if err := c.flags.applyTo(config); err != nil {
-		return nil, err
+	wrappers, args, step := c.Wrappers, merged(c.EnvArgs), trainingStep(c)
+	if err := settings.Of(c).Change(p.Changes); err != nil {
+		return usage.Mark(err)
 	}
-	config.Wrappers = catalog.KeepArguments(config.Wrappers, wrappers)
+	c.Wrappers = catalog.KeepArguments(c.Wrappers, wrappers)
 	switch {
-	case cmd.Flags().Changed("eval-training-step"):
-		config.EvalTrainingStep = cmp.Or(config.EvalTrainingStep, step)
-	case step != nil && choosesLevel(cmd.Context(), *config, args, *step):
-		cmd.PrintErrf("The env has a curriculum, and the given arguments set its level; for the run's level, add --eval-training-step %d\n", *step)
-		config.EvalTrainingStep = nil
+	case p.changes("eval_training_step"):
+		c.EvalTrainingStep = cmp.Or(c.EvalTrainingStep, step)
+	case step != nil && choosesLevel(ctx, *c, args, *step):
+		p.logf("The env has a curriculum, and the given arguments set its level; for the run's level, add --eval-training-step %d", *step)
+		c.EvalTrainingStep = nil
 	}
-	return config, nil
+	return nil
+}
+
+// changes reports whether the options change a setting.
+func (p *Player) changes(key string) bool {
+	return slices.ContainsFunc(p.Changes, func(change string) bool { return strings.HasPrefix(change, key+"=") })
 }
 
 // configOfRun takes from the policy what the run worked out as it went.
@@ -85,7 +79,7 @@ func configOfRun(dir string, file *policyfile.Policy) (*experiment.Config, error
 
 func configOfPolicy(file *policyfile.Policy) (*experiment.Config, error) {
 	env := file.Env
-	config := &experiment.Config{EvalEnvArgs: file.Evaluation.EnvArgs, Source: experiment.Source{
+	config := &experiment.Config{EvalEnvArgs: recorded(file).EnvArgs, Source: experiment.Source{
 		Env: env.ID, EnvArgs: env.Args, Wrappers: env.Wrappers, ResetOptions: env.ResetOptions, FrameStack: env.FrameStack,
 		FramePadding: env.FramePadding, TaskSeed: new(env.TaskSeed), SeedRange: env.SeedRange,
 		FirstIndex: new(0), MaskSource: env.MaskSource, MultiMasks: file.Mask == policyfile.MaskUsed,
@@ -93,8 +87,13 @@ func configOfPolicy(file *policyfile.Policy) (*experiment.Config, error) {
 	if env.Args.Numbered() && !env.Numbered {
 		config.FirstIndex = nil
 	}
-	// A file must not set others, such as the interpreter.
+	// A file must not set any other key, such as the interpreter.
 	return config, applyRecorded(config, file, "eval_episodes", "eval_max_steps", "eval_training_step", "eval_stochastic", "first_index", "task_seed")
+}
+
+// recorded returns how the policy's run evaluated it, as far as that differs from the defaults.
+func recorded(file *policyfile.Policy) *policyfile.Evaluation {
+	return cmp.Or(file.Evaluation, &policyfile.Evaluation{})
 }
 
 // restoreWithheld fills in the folders and the private values that a policy file lacks, if it still lies in its run's folder.
@@ -116,7 +115,7 @@ func restoreWithheld(config *experiment.Config, dir string) {
 // applyRecorded sets those of the keys for which the policy's evaluation has a value.
 func applyRecorded(config *experiment.Config, file *policyfile.Policy, keys ...string) error {
 	for _, key := range keys {
-		if value, ok := file.Evaluation.Settings[key]; ok {
+		if value, ok := recorded(file).Settings[key]; ok {
 			if err := settings.Of(config).Change([]string{key + "=" + value}); err != nil {
 				return usage.Errorf("the policy's evaluation is damaged: %w", err)
 			}
@@ -126,13 +125,14 @@ func applyRecorded(config *experiment.Config, file *policyfile.Policy, keys ...s
 }
 
 // checkTrusted refuses an env that would run code that no flag has named.
-func (c *evalCall) checkTrusted(env experiment.Source) error {
+func (p *Player) checkTrusted() error {
+	env := p.config.Source
 	var code, flags []string
-	if c.env == "" && strings.Contains(env.Env, ":") {
+	if p.Env == "" && strings.Contains(env.Env, ":") {
 		code, flags = append(code, strconv.Quote(env.Env)), append(flags, "--env "+usage.Quote(env.Env))
 	}
 	for _, wrapper := range env.Wrappers {
-		if len(c.flags.wrappers) == 0 {
+		if !p.changes("wrappers") {
 			code, flags = append(code, "the wrapper "+strconv.Quote(wrapper.Name)), append(flags, "--wrapper "+usage.Quote(wrapper.Name))
 		}
 	}

@@ -1,4 +1,4 @@
-package cli
+package play
 
 import (
 	"context"
@@ -11,7 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
 	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
@@ -52,17 +54,28 @@ func clone(obs envs.Observation) (own envs.Observation) {
 	return own
 }
 
-// save writes the first episodes.
-func (r *recorder) save(path string, episodes int) error {
-	err := atomicfile.Create(path, func(w io.Writer) error { return demos.Write(w, r.Spec(), r.episodes[:episodes]) })
-	if errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("%s was made by another process while the episodes were played; record to another file", path)
+// evaluateAndRecord is [experiment.Evaluate], and writes the episodes at path unless that is empty.
+func evaluateAndRecord(ctx context.Context, policy *agent.Policy, env envs.Vector, opts experiment.EvalOptions, path string) (*experiment.Evaluation, error) {
+	if path == "" {
+		return experiment.Evaluate(ctx, policy, env, opts)
 	}
-	return err
+	r := &recorder{Vector: env}
+	e, err := experiment.Evaluate(ctx, policy, r, opts)
+	if err != nil {
+		return nil, err
+	}
+	err = atomicfile.Create(path, func(w io.Writer) error { return demos.Write(w, r.Spec(), r.episodes[:e.Episodes]) })
+	if errors.Is(err, fs.ErrExist) {
+		err = fmt.Errorf("%s was made by another process while the episodes were played; record to another file", path)
+	}
+	return e, err
 }
 
 // checkRecording tells, before any episode is played, why they could not be saved.
 func checkRecording(path string) error {
+	if path == "" {
+		return nil
+	}
 	if !strings.EqualFold(filepath.Ext(path), ".npz") {
 		return usage.Errorf("--record writes an .npz; give %s that ending", path)
 	}
