@@ -11,8 +11,8 @@ func TestEventsThatFailWarnOnceAndCatchUp(t *testing.T) {
 	dir, warnings := t.TempDir(), 0
 	expectEventsUpTo := func(want int) {
 		t.Helper()
-		if last, err := tensorboard.Trim(dir, math.MaxInt); err != nil || last != want {
-			t.Errorf("the events end at step %d, with %v; want %d", last, err, want)
+		if w, err := tensorboard.Open(dir, math.MaxInt); err != nil || w.Kept() != want {
+			t.Errorf("the events end at step %d, with %v; want %d", w.Kept(), err, want)
 		}
 	}
 	table, err := (&Writer{Run: At(dir)}).OpenLog(0, nil, func(error) { warnings++ })
@@ -21,7 +21,7 @@ func TestEventsThatFailWarnOnceAndCatchUp(t *testing.T) {
 	}
 	defer table.Close()
 	table.Add(Row{Step: 10})
-	if err := table.events.writer.Close(); err != nil { // so that writing fails
+	if err := table.events.Close(); err != nil { // so that writing fails
 		t.Fatal(err)
 	}
 	table.Add(Row{Step: 20})

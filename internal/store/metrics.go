@@ -10,9 +10,11 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
 	"github.com/gymbridge/gymbridge/internal/format/csvlog"
+	"github.com/gymbridge/gymbridge/internal/format/tensorboard"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -32,10 +34,7 @@ func (r Run) Metrics() (*csvlog.Table, error) {
 }
 
 // Metric is one named value.
-type Metric struct {
-	Name  string
-	Value float64
-}
+type Metric = tensorboard.Scalar
 
 // Row is the metrics at one step, after so many seconds of training.
 type Row struct {
@@ -47,9 +46,11 @@ type Row struct {
 // Log appends rows to a run's metrics.csv and to its TensorBoard events. A file
 // that cannot be written gives a warning, and catches up at a later [Log.Sync].
 type Log struct {
-	run    Run
-	warn   func(error)
-	events eventLog
+	run  Run
+	warn func(error)
+
+	events         *tensorboard.Writer // nil after a failure
+	warnedOfEvents bool
 
 	columns []string
 	// The file is right up to the step written, and unwritten holds the later rows.
@@ -62,7 +63,7 @@ type Log struct {
 // run logs again. It adds the rows that [Log.Unwritten] gave at that step. Its
 // only error is a file that someone has edited, which it leaves as it is.
 func (w *Writer) OpenLog(lastStep int, unwritten []Row, warn func(error)) (*Log, error) {
-	l := &Log{run: w.Run, warn: warn, events: eventLog{dir: w.Dir, warn: warn}, written: lastStep, unwritten: unwritten}
+	l := &Log{run: w.Run, warn: warn, written: lastStep, unwritten: unwritten}
 	if len(unwritten) > 0 {
 		l.written = unwritten[0].Step - 1
 	}
@@ -71,7 +72,7 @@ func (w *Writer) OpenLog(lastStep int, unwritten []Row, warn func(error)) (*Log,
 		return nil, err
 	}
 	l.rewrite()
-	l.events.catchUp(lastStep, rows)
+	l.reopenEvents(lastStep, rows)
 	return l, nil
 }
 
@@ -80,7 +81,7 @@ func (l *Log) Unwritten() []Row { return l.unwritten }
 
 // Add appends a row. A metric that was not seen before widens the table.
 func (l *Log) Add(row Row) {
-	l.events.add(row)
+	l.addEvent(row, time.Now())
 	fits := len(widen(l.columns, row)) == len(l.columns)
 	if !l.failing && fits && l.withFile(func(file *os.File) error { return csv.NewWriter(file).WriteAll([][]string{row.cells(l.columns)}) }) == nil {
 		l.written = row.Step
@@ -96,14 +97,11 @@ func (l *Log) Sync() {
 	if l.failing || l.withFile((*os.File).Sync) != nil {
 		l.rewrite()
 	}
-	if l.events.failing {
+	if l.events == nil {
 		_, rows, _ := l.all() // The rewrite has warned of a file that cannot be read.
-		l.events.catchUp(l.lastStep(), rows)
+		l.reopenEvents(l.lastStep(), rows)
 	}
 }
-
-// Close closes the events.
-func (l *Log) Close() { l.events.close() }
 
 // withFile opens the file anew each time, since an editor replaces a file when it saves it.
 func (l *Log) withFile(do func(*os.File) error) error {
@@ -186,7 +184,7 @@ func parseRows(table *csvlog.Table) ([]Row, error) {
 			case name == SecondsColumn:
 				rows[i].Seconds = value
 			case !math.IsNaN(value):
-				rows[i].Metrics = append(rows[i].Metrics, Metric{name, value})
+				rows[i].Metrics = append(rows[i].Metrics, Metric{Name: name, Value: value})
 			}
 		}
 	}

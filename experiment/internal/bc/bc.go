@@ -2,11 +2,9 @@
 package bc
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"math"
 	"slices"
 
@@ -48,7 +46,7 @@ type Learner struct {
 	policy *algos.Model
 
 	data              *demos.Data
-	training, heldOut []int // rows of the data
+	training, heldOut []int32 // rows of the data
 	checksum          uint32
 	progress          progress
 
@@ -126,26 +124,18 @@ func (l *Learner) lossOf(outputs ad.Value) ad.Value {
 
 // AddDemos holds out whole episodes as far as it can, since a step says much about the next.
 func (l *Learner) AddDemos(data *demos.Data) error {
-	all, boundaries, sum := make([]int, 0, data.Steps()), data.Boundaries(), crc32.NewIEEE()
-	text := bufio.NewWriter(sum)
-	for _, i := range l.Rand.Perm(len(boundaries) - 1) {
-		for row := boundaries[i]; row < boundaries[i+1]; row++ {
-			all = append(all, row)
-		}
-		data.PrintActions(text, boundaries[i], boundaries[i+1])
-	}
-	_ = text.Flush() // a hash takes all that it is given
+	all, checksum := data.ShuffledRows(l.Rand)
 	l.data = data
 	cut := len(all) - int(math.Ceil(l.cfg.HeldOut*float64(len(all))))
 	if cut == 0 {
 		return errors.New("leaves no step to train on; give more, or set held_out=0")
 	}
-	l.training, l.heldOut, l.checksum, l.progress.Checksum = all[:cut], all[cut:], sum.Sum32(), sum.Sum32()
+	l.training, l.heldOut, l.checksum, l.progress.Checksum = all[:cut], all[cut:], checksum, checksum
 	l.Rand.Shuffle(len(l.heldOut), func(i, j int) { l.heldOut[i], l.heldOut[j] = l.heldOut[j], l.heldOut[i] })
 	l.heldOut = l.heldOut[:min(len(l.heldOut), iterationRows)]
 	features := make([]float32, l.Width())
 	for _, row := range l.training {
-		data.Observation(&l.obs, row)
+		data.Observation(&l.obs, int(row))
 		l.Agent.Encode(features, l.obs)
 		l.Agent.ObserveLater(features)
 	}
@@ -154,12 +144,12 @@ func (l *Learner) AddDemos(data *demos.Data) error {
 }
 
 // load makes a batch of the rows of the data that pick gives.
-func (l *Learner) load(rows int, pick func(row int) int) {
+func (l *Learner) load(rows int, pick func(row int) int32) {
 	floats.Resize(&l.inputs, rows*l.Width())
 	floats.Resize(&l.actions, rows*l.action.Size())
 	l.masks = l.masks[:0]
 	for row := range rows {
-		picked := pick(row)
+		picked := int(pick(row))
 		l.data.Observation(&l.obs, picked)
 		l.logged = l.data.Action(l.logged, picked)
 		l.masks = append(l.masks, l.Agent.Encode(floats.Row(l.inputs, row, l.Width()), l.obs)...)
@@ -178,7 +168,7 @@ func (l *Learner) Iterate(context.Context) (*algos.Report, error) {
 	}
 	l.Report.Add("charts/learning_rate", l.learningRate)
 	for until := max(min(p.Rows+iterationRows, total), p.Rows+1); p.Rows < until; p.Rows += l.cfg.BatchSize {
-		l.load(l.cfg.BatchSize, func(int) int { return l.training[l.Rand.IntN(len(l.training))] })
+		l.load(l.cfg.BatchSize, func(int) int32 { return l.training[l.Rand.IntN(len(l.training))] })
 		if err := l.update.Run(); err != nil {
 			return nil, err
 		}
@@ -195,7 +185,7 @@ func (l *Learner) Iterate(context.Context) (*algos.Report, error) {
 func (l *Learner) validate() error {
 	p, loss := &l.progress, 0.0
 	for batch := range slices.Chunk(l.heldOut, l.cfg.BatchSize) {
-		l.load(len(batch), func(row int) int { return batch[row] })
+		l.load(len(batch), func(row int) int32 { return batch[row] })
 		if err := l.measure.Run(); err != nil {
 			return err
 		}

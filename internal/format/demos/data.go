@@ -1,10 +1,10 @@
 package demos
 
 import (
-	"bufio"
 	"fmt"
-	"io"
+	"hash/crc32"
 	"math"
+	"math/rand/v2"
 
 	"github.com/gymbridge/gymbridge/envs"
 )
@@ -33,10 +33,7 @@ func (d *Data) Steps() int { return len(d.marks) }
 
 // Observation puts what the agent saw before a row's action into dst, whose memory it reuses.
 func (d *Data) Observation(dst *envs.Observation, row int) {
-	_ = d.observation(dst, row) // Read has checked every row
-}
-
-func (d *Data) observation(dst *envs.Observation, row int) error {
+	d.seen.decode(dst, row)
 	dst.Mask = dst.Mask[:0]
 	if d.masks != nil {
 		size := len(d.masks.data) / d.masks.width / d.masks.rows()
@@ -44,19 +41,15 @@ func (d *Data) observation(dst *envs.Observation, row int) error {
 			dst.Mask = append(dst.Mask, d.masks.at(row*size+i) != 0)
 		}
 	}
-	return d.seen.decode(dst, row)
 }
 
 // Last puts the observation that followed an episode into dst. The episode must have one.
 func (d *Data) Last(dst *envs.Observation, e Span) {
-	_ = d.lastObservation(dst, e) // Read has checked it
-}
-
-func (d *Data) lastObservation(dst *envs.Observation, e Span) error {
 	if dst.Mask = nil; d.next.arrays != nil {
-		return d.next.decode(dst, e.First+e.Steps-1)
+		d.next.decode(dst, e.First+e.Steps-1)
+	} else {
+		d.last.decode(dst, e.index)
 	}
-	return d.last.decode(dst, e.index)
 }
 
 // Action returns a row's action as the env takes it: within the bounds of a Box. It reuses dst.
@@ -80,45 +73,55 @@ func isOutside(l *envs.Leaf, i int, x float64) bool {
 
 func (d *Data) loggedAction(dst []float64, row int) []float64 {
 	action := envs.Observation{Values: dst}
-	_ = d.actions.decode(&action, row) // only pixels can fail
+	d.actions.decode(&action, row)
 	return action.Values
 }
 
 // Reward returns a row's reward. The data must have rewards.
 func (d *Data) Reward(row int) float64 { return d.rewards.at(row) }
 
-// PrintActions writes the actions of some rows as text, for a checksum. Checkpoints depend on the format.
-func (d *Data) PrintActions(w *bufio.Writer, first, end int) {
-	var action []float64
-	for row := first; row < end; row++ {
-		separator := " "
-		if action = d.Action(action, row); row == first {
-			separator = "["
+// ShuffledRows returns all the rows, with the episodes in random order, and a checksum of their actions.
+// Only the ends that the file states part the episodes, so the order does not depend on the env's step limit.
+func (d *Data) ShuffledRows(random *rand.Rand) (rows []int32, checksum uint32) {
+	// To save memory, the episodes' first rows are shuffled at the end of the result, which fills from its start.
+	rows = make([]int32, d.Steps())
+	first := len(rows)
+	for row := len(rows) - 1; row >= 0; row-- {
+		if row == 0 || d.marks[row-1]&stated != 0 {
+			first--
+			rows[first] = int32(row)
 		}
-		_, _ = io.WriteString(w, separator)
-		fmt.Fprint(w, action)
 	}
-	_ = w.WriteByte(']')
+	starts, filled := rows[first:], 0
+	random.Shuffle(len(starts), func(i, j int) { starts[i], starts[j] = starts[j], starts[i] })
+	var action []float64
+	var text []byte
+	for _, start := range starts {
+		for row, ended := start, false; !ended; row, filled = row+1, filled+1 {
+			rows[filled], action, ended = row, d.Action(action, int(row)), d.marks[row]&stated != 0
+			// Checkpoints hold the checksum of each episode's actions as fmt prints a [][]float64.
+			if text = fmt.Append(append(text[:0], ' '), action); row == start {
+				text[0] = '['
+			}
+			if ended {
+				text = append(text, ']')
+			}
+			checksum = crc32.Update(checksum, crc32.IEEETable, text)
+		}
+	}
+	return rows, checksum
 }
 
-func (c columns) decode(dst *envs.Observation, row int) error {
+func (c columns) decode(dst *envs.Observation, row int) {
 	dst.Values, dst.Pixels = dst.Values[:0], dst.Pixels[:0]
 	for i := range c.leaves {
-		a, size, image := c.arrays[i], c.leaves[i].Size(), c.leaves[i].IsImage()
-		if image && a.kind == 'u' && a.width == 1 {
+		a, size := c.arrays[i], c.leaves[i].Size()
+		if c.leaves[i].IsImage() {
 			dst.Pixels = append(dst.Pixels, a.data[row*size:][:size]...)
 			continue
 		}
 		for j := range size {
-			switch x := a.at(row*size + j); {
-			case !image:
-				dst.Values = append(dst.Values, x)
-			case x != float64(uint8(x)):
-				return fmt.Errorf("%s has %v, but the env's pixels are whole numbers from 0 to 255", a.name, x)
-			default:
-				dst.Pixels = append(dst.Pixels, uint8(x))
-			}
+			dst.Values = append(dst.Values, a.at(row*size+j))
 		}
 	}
-	return nil
 }

@@ -2,18 +2,22 @@ package demos
 
 import (
 	"archive/zip"
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/testing/testenv"
@@ -268,11 +272,43 @@ func TestActionsPrintAsASliceOfThemDoes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var text strings.Builder
-	w := bufio.NewWriter(&text)
-	data.PrintActions(w, 0, 2)
-	if want := fmt.Sprint([][]float64{{0.5, 1e-9}, {-1.0005, 0}}); w.Flush() != nil || text.String() != want {
-		t.Errorf("got %s, want %s", &text, want)
+	want := crc32.ChecksumIEEE(fmt.Append(nil, [][]float64{{0.5, 1e-9}, {-1.0005, 0}}))
+	if _, got := data.ShuffledRows(rand.New(rand.NewPCG(1, 2))); got != want {
+		t.Errorf("got %d, want %d", got, want)
+	}
+}
+
+// Stored clones hold out the same rows again when they resume.
+func TestEpisodesAreShuffledAsPermOrdersThem(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		lengths, seed := rapid.SliceOfN(rapid.IntRange(1, 4), 1, 20).Draw(t, "lengths"), rapid.Uint64().Draw(t, "seed")
+		data := &Data{}
+		var episodes [][]int32
+		for _, length := range lengths {
+			var rows []int32
+			for range length {
+				rows, data.marks = append(rows, int32(len(data.marks))), append(data.marks, whole)
+			}
+			episodes, data.marks[len(data.marks)-1] = append(episodes, rows), stated
+		}
+		var want []int32
+		for _, i := range rand.New(rand.NewPCG(seed, 0)).Perm(len(episodes)) {
+			want = append(want, episodes[i]...)
+		}
+		if got, _ := data.ShuffledRows(rand.New(rand.NewPCG(seed, 0))); !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	})
+}
+
+func TestImagesOfAnotherTypeBecomePixels(t *testing.T) {
+	dir, spec := t.TempDir(), envs.Spec{Observation: envs.Image(1, 2), Action: envs.Discrete(2)}
+	numpy(t, dir, "o = np.array([[[0, 255]], [[7, 9]]]); np.savez('whole', obs=o.astype('f4'), acts=[0, 1]); np.savez('scaled', obs=o / 255, acts=[0, 1])")
+	if got, err := readAll(filepath.Join(dir, "whole.npz"), spec); err != nil || fmt.Sprint(got[0].Observations[0].Pixels, got[0].Observations[1].Pixels) != "[0 255] [7 9]" {
+		t.Errorf("got %v, %v", got, err)
+	}
+	if _, err := Read(filepath.Join(dir, "scaled.npz"), spec); err == nil || !strings.Contains(err.Error(), "row 1: observations has 0.027") {
+		t.Errorf("pixels from 0 to 1 gave %v", err)
 	}
 }
 

@@ -65,18 +65,6 @@ func (d *Data) countEpisodes() (n int) {
 	return n
 }
 
-// Boundaries returns 0, and the row after each end that the file itself states.
-// They do not depend on the env's step limit.
-func (d *Data) Boundaries() []int {
-	rows := make([]int, 1, d.countEpisodes()+1)
-	for row, m := range d.marks {
-		if m&stated != 0 {
-			rows = append(rows, row+1)
-		}
-	}
-	return rows
-}
-
 // MeanReturn returns that of the complete episodes, or nil if the data does not show any.
 func (d *Data) MeanReturn() *float64 {
 	if d.rewards == nil || d.unordered != "" {
@@ -139,7 +127,8 @@ func (r *reader) markEnds() {
 			m |= terminated
 		}
 		if m == 0 && hasNext && !final {
-			_, _ = r.next.decode(&next, row), r.seen.decode(&following, row+1) // validate checks both
+			r.next.decode(&next, row)
+			r.seen.decode(&following, row+1)
 			if !slices.Equal(next.Values, following.Values) || !slices.Equal(next.Pixels, following.Pixels) {
 				if m = stated; steps != limit {
 					r.unordered = cmp.Or(r.unordered, fmt.Sprintf("row %d does not lead to the following one", row))

@@ -15,6 +15,9 @@ import (
 const magic = "\x93NUMPY"
 
 // array is one .npy file: numbers in row-major order, as they were stored.
+//
+// The library npyio (v0.14) cannot replace this file. It panics on a truncated
+// header, unpickles arrays of objects, and does not reorder arrays in Fortran order.
 type array struct {
 	name  string
 	shape []int

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -24,8 +25,9 @@ var otherNames = map[string]string{
 var arrayNames = strings.Fields(`observations next_observations final_observations actions rewards
 	terminations truncations dones episode_starts indices action_masks env_id`)
 
-// bytesPerStep is the most that a step needs beside its arrays: its marks, and a learner's indices.
-const bytesPerStep = 24
+// bytesPerStep is the most that a step needs beside its arrays: its mark, the flags
+// that splitTrajectories adds, and its place in [Data.ShuffledRows].
+const bytesPerStep = 8
 
 // Read returns the demonstrations in a file, if they fit an env. Its errors follow the file's name.
 func Read(path string, spec envs.Spec) (*Data, error) {
@@ -85,7 +87,9 @@ func (r *reader) load() {
 	if r.actions = r.columns("actions", r.spec.Action, true); r.err != nil {
 		return
 	}
-	r.steps = r.actions.arrays[0].rows()
+	if r.steps = r.actions.arrays[0].rows(); r.steps > math.MaxInt32 {
+		r.failf("has %d steps, over the limit of %d; keep fewer episodes", r.steps, math.MaxInt32)
+	}
 	r.reserve(bytesPerStep * float64(r.steps))
 	r.seen = r.columns("observations", r.spec.Observation, true)
 	r.next, r.last = r.columns("next_observations", r.spec.Observation, false), r.columns("final_observations", r.spec.Observation, false)
@@ -160,9 +164,24 @@ func (r *reader) columns(name string, space envs.Space, needed bool) columns {
 		if a == nil {
 			return columns{}
 		}
-		c.arrays = append(c.arrays, a)
+		if c.arrays = append(c.arrays, a); c.leaves[i].IsImage() {
+			r.toPixels(a)
+		}
 	}
 	return c
+}
+
+// toPixels converts the array of an image to uint8, in place.
+func (r *reader) toPixels(a *array) {
+	count := len(a.data) / a.width
+	for i := 0; i < count && (a.kind != 'u' || a.width > 1); i++ {
+		x := a.at(i)
+		if a.data[i] = uint8(x); x != float64(a.data[i]) {
+			r.failf("does not fit the env in row %d: %s has %v, but the env's pixels are whole numbers from 0 to 255", i/(count/a.rows()), a.name, x)
+			return
+		}
+	}
+	a.kind, a.width, a.data = 'u', 1, a.data[:count]
 }
 
 // open returns nil if the file has no array of that name.

@@ -1,6 +1,7 @@
 package demos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,10 +90,8 @@ func (v *validator) episode(e Span) error {
 	for step := range e.Steps {
 		row := e.First + step
 		v.episodeIndex, v.step, v.row = e.index, step, row
-		if err := v.checkObservation(v.observation(&v.obs, row)); err != nil {
-			return err
-		}
-		if err := v.checkAction(row); err != nil {
+		v.Observation(&v.obs, row)
+		if err := cmp.Or(v.checkObservation(), v.checkAction(row)); err != nil {
 			return err
 		}
 		if v.rewards != nil && !(math.Abs(v.Reward(row)) <= math.MaxFloat32) {
@@ -102,14 +101,11 @@ func (v *validator) episode(e Span) error {
 	if !e.HasLast {
 		return nil
 	}
-	return v.checkObservation(v.lastObservation(&v.obs, e))
+	v.Last(&v.obs, e)
+	return v.checkObservation()
 }
 
-// checkObservation takes the error of decoding it.
-func (v *validator) checkObservation(err error) error {
-	if err != nil {
-		return err
-	}
+func (v *validator) checkObservation() error {
 	if err := v.check.Observation(v.obs); err != nil {
 		return err
 	}

@@ -46,30 +46,30 @@ func follow(t *testing.T, dir string) (expect func(want string)) {
 func TestTensorBoardFollowsAnOpenFile(t *testing.T) {
 	dir := t.TempDir()
 	expect := follow(t, dir)
-	w, err := Create(dir, 0)
+	w, err := Open(dir, math.MaxInt)
 	check(t, err)
 	defer w.Close()
-	check(t, w.Add(0, time.UnixMilli(1500), []string{"a/b", "c\xff"}, []float64{-2.5, math.NaN()}))
+	check(t, w.Add(0, time.UnixMilli(1500), Scalar{"a/b", -2.5}, Scalar{"c\xff", math.NaN()}))
 	expect("a/b@0,1.5=-2.5 c?@0,1.5=nan")
-	check(t, w.Add(5_000_000_000, time.Unix(2, 0), []string{"a/b"}, []float64{7}))
+	check(t, w.Add(5_000_000_000, time.Unix(2, 0), Scalar{"a/b", 7}))
 	expect("a/b@0,1.5=-2.5 a/b@5000000000,2.0=7.0 c?@0,1.5=nan")
 }
 
 func TestTensorBoardFollowsARunThatRedoesSteps(t *testing.T) {
 	dir := t.TempDir()
+	w, err := Open(dir, 0)
+	check(t, err)
 	write := func(value float64, steps ...int) {
-		w, err := Create(dir, steps[0])
-		check(t, err)
 		for _, step := range steps {
-			check(t, w.Add(step, time.Unix(1, 0), []string{"a"}, []float64{value}))
+			check(t, w.Add(step, time.Unix(1, 0), Scalar{"a", value}))
 		}
 		_, err = w.file.Write(frame([]byte("torn by a kill"))[:20])
 		check(t, errors.Join(err, w.Close()))
 	}
 	trim := func(lastStep, want int) {
 		t.Helper()
-		if kept, err := Trim(dir, lastStep); err != nil || kept != want {
-			t.Errorf("trimming at %d keeps up to %d, with %v; want %d", lastStep, kept, err, want)
+		if w, err = Open(dir, lastStep); err != nil || w.Kept() != want {
+			t.Errorf("trimming at %d keeps up to %d, with %v; want %d", lastStep, w.Kept(), err, want)
 		}
 	}
 	expect := follow(t, dir)
@@ -92,14 +92,16 @@ func TestTrimLeavesOtherFiles(t *testing.T) {
 	check(t, os.Mkdir(dir, 0o755))
 	check(t, os.WriteFile(filepath.Join(dir, theirs), []byte("torn"), 0o644))
 	for range 2 {
-		w, err := Create(dir, 0)
+		w, err := Open(dir, math.MaxInt)
 		check(t, err)
-		if w.Add(1, time.Now(), []string{"a"}, nil) == nil {
-			t.Error("added a name without a value")
-		}
+		check(t, w.Add(1, time.Now(), Scalar{"a", 1}))
 		check(t, w.Close())
 	}
-	_, err := Trim(dir, 0)
+	w, err := Open(dir, 1)
+	if check(t, err); w.Kept() != 1 {
+		t.Error("the folder's name was taken for a pattern")
+	}
+	_, err = Open(dir, 0)
 	check(t, err)
 	if left, _ := os.ReadFile(filepath.Join(dir, theirs)); string(left) != "torn" {
 		t.Errorf("left %q", left)
