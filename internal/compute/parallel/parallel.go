@@ -36,7 +36,6 @@ type Pool struct {
 	// The caller that holds busy owns these.
 	busy   atomic.Bool
 	closed bool
-	pair   pair
 	ledger ledger
 
 	_       [128]byte // keeps the above off the cache line that workers poll
@@ -88,21 +87,6 @@ func (p *Pool) Run(t Task, maxParts int) {
 		t.Run(0, 1)
 	}
 }
-
-// Both calls f and g, at once if it can, and waits.
-func (p *Pool) Both(f, g func()) {
-	if p.acquire() {
-		p.pair = pair{f, g}
-		p.share(&p.pair, 2)
-	} else {
-		f()
-		g()
-	}
-}
-
-type pair [2]func()
-
-func (p *pair) Run(part, _ int) { p[part]() }
 
 // Close stops the workers. Later tasks run inline. It must not overlap a task.
 func (p *Pool) Close() {

@@ -60,10 +60,20 @@ func TestEveryPartRunsOnce(t *testing.T) {
 				time.Sleep(2 * pollTime)
 			}
 			cover(t, p, counts, r.IntN(7))
-			p.Both(func() { cover(t, p, counts[:500], 4) }, func() { cover(t, p, counts[500:], 4) })
+			both(p, func() { cover(t, p, counts[:500], 4) }, func() { cover(t, p, counts[500:], 4) })
 		}
 		checkCounts(t, counts, 2*rounds)
 	}
+}
+
+// both runs f and g as the two parts of a task.
+func both(p *Pool, f, g func()) {
+	p.Run(taskFunc(func(part, parts int) {
+		lo, hi := Share(2, 1, part, parts)
+		for _, call := range []func(){f, g}[lo:hi] {
+			call()
+		}
+	}), 2)
 }
 
 func TestManyCallers(t *testing.T) {
@@ -85,7 +95,7 @@ func TestNestedRunIsInline(t *testing.T) {
 	p := newPool(t, 2)
 	var inner atomic.Int32
 	nested := func() { p.Run(taskFunc(func(_, parts int) { inner.Add(int32(parts)) }), 2) }
-	if p.Both(nested, nested); inner.Load() != 2 {
+	if both(p, nested, nested); inner.Load() != 2 {
 		t.Fatal("a nested task was split")
 	}
 }
@@ -96,12 +106,12 @@ func TestCallerWaitsForASlowWorker(t *testing.T) {
 		var started atomic.Bool
 		overlapped, finished := false, false
 		p.ledger.until = 0
-		p.Both(
+		both(p,
 			func() { time.Sleep(time.Millisecond); overlapped = started.Load() },
 			func() { started.Store(true); time.Sleep(20 * pollTime); finished = true },
 		)
 		if !finished {
-			t.Fatal("Both returned early")
+			t.Fatal("Run returned early")
 		}
 		if overlapped {
 			return
@@ -132,9 +142,9 @@ func TestPoolRunsInlineWhenWorkersNeverCome(t *testing.T) {
 }
 
 func TestNoAllocation(t *testing.T) {
-	p, f := newPool(t, 2), func() {}
+	p := newPool(t, 2)
 	task := taskFunc(func(int, int) {})
-	if n := testing.AllocsPerRun(200, func() { p.ledger.until = 0; p.Run(task, 2); p.Both(f, f) }); n != 0 {
+	if n := testing.AllocsPerRun(200, func() { p.ledger.until = 0; p.Run(task, 2) }); n != 0 {
 		t.Fatalf("%v allocations", n)
 	}
 }
