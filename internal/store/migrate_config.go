@@ -29,14 +29,14 @@ func (c Config) isVersion1() bool {
 	}
 	sections, _ := settings.Entries(learners[i].Value)
 	reference, _ := settings.Entries(sections[0].Value)
+	// The oldest runs also lack the settings cnn and cnn_net_arch.
 	own := reference[Config{Entries: reference}.index("gamma"):] // The run's settings come before the learner's.
 	return !slices.ContainsFunc(own, func(e settings.Entry) bool { return !c.Has(e.Key) && !strings.HasPrefix(e.Key, "cnn") })
 }
 
 // keepPixels is for version 1, in which an Atari id such as Pong-ram-v4 gave preprocessed pixels and not RAM.
 func (c *Config) keepPixels() {
-	game, _, isRAM := strings.Cut(c.Text("env"), "-ram")
-	if !isRAM || !envname.IsAtari(game) {
+	if !c.isAtariRAM() || c.Has("env_args.obs_type") {
 		return
 	}
 	if !c.Has("env_args") {
@@ -51,17 +51,19 @@ func (c *Config) keepPixels() {
 	node.Content = append(node.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: "preprocess"}, &yaml.Node{Kind: yaml.ScalarNode, Value: "true"})
 }
 
+func (c Config) isAtariRAM() bool {
+	game, _, found := strings.Cut(c.Text("env"), "-ram")
+	return found && envname.IsAtari(game)
+}
+
 // migrateSettings does to the settings in a checkpoint what [Config.migrate] does to the run's config.
+// A resumed run rewrites its config before its checkpoint, so the config's version says nothing here.
 func (r Run) migrateSettings(fixed map[string]string) {
-	config, err := r.Config()
-	if err != nil || fixed["env_args"] == "" {
-		return
-	}
-	// The config says whether the run has pixels, since a resumed run rewrites that before its checkpoint.
+	config, _ := r.Config() // Whoever needs the config reports what is wrong with it.
 	values, _ := config.Values()
 	now, _ := values["env_args"].(map[string]any)
 	var then map[string]any
-	if strings.Contains(config.Text("env"), "-ram") && now["preprocess"] == true && yaml.Unmarshal([]byte(fixed["env_args"]), &then) == nil && then != nil && then["preprocess"] == nil {
+	if config.isAtariRAM() && now["preprocess"] == true && yaml.Unmarshal([]byte(fixed["env_args"]), &then) == nil && then != nil && then["preprocess"] == nil {
 		then["preprocess"] = true
 		fixed["env_args"] = settings.Text(then)
 	}

@@ -226,18 +226,25 @@ def _mlflow_name(column: str) -> str:
     return "/".join(re.sub(r"[^\w.\- ]|[. ]$|^$", "_", part) for part in parts)
 
 
-def _rows(path: Path, after: int) -> Iterator[Row]:
-    """Yield the rows past a step, less a last line that is still being written."""
-    try:
-        data = path.read_bytes()
-    except FileNotFoundError:
-        return
+def read_metrics(path: Path) -> Iterator[Row]:
+    """Yield the rows of a metrics.csv, without empty cells or a last line that is incomplete.
+
+    Policy.metrics uses this too. It is here because this file must run by itself.
+    """
+    data = path.read_bytes()
     lines = csv.reader(io.StringIO(data[: data.rfind(b"\n") + 1].decode("utf-8-sig", "replace")))
     columns = next(lines, [])
-    for cells in lines:
-        if any(cells) and (step := int(cells[0])) > after:
-            numbers = {k: float(v) for k, v in zip(columns[1:], cells[1:], strict=False) if v}
-            yield step, {key: x for key, x in numbers.items() if math.isfinite(x)}
+    for cells in filter(any, lines):
+        named = zip(columns[1:], cells[1:], strict=False)
+        yield int(cells[0]), {name: float(cell) for name, cell in named if cell}
+
+
+def _rows(path: Path, after: int) -> Iterator[Row]:
+    """Yield the rows past a step, with only the values that a tracker takes."""
+    with contextlib.suppress(FileNotFoundError):
+        for step, metrics in read_metrics(path):
+            if step > after:
+                yield step, {name: x for name, x in metrics.items() if math.isfinite(x)}
 
 
 def _mirror(
