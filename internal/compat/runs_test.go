@@ -14,6 +14,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/store"
 	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
@@ -161,10 +162,40 @@ func values(run string) map[string]float64 {
 	return last
 }
 
+func TestCommandsThatReadAStoredRunLeaveItAsItIs(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release string) {
+		s, source := newShell(t), filepath.Join(release, "runs", "c51")
+		check(os.CopyFS(s.path("run"), os.DirFS(source)))
+		for _, args := range []string{
+			"eval run", "export run --onnx model.onnx", "compare run", "card run --out card --episodes 1 --video none", "eval card",
+			"train --config run/config.yaml --steps 200 --out again", "train c51 CartPole-v1 --init-from run --steps 200 --eval-episodes 0 --out warm",
+		} {
+			s.run(0, args)
+		}
+		if !exists(s.path("card", "curve.png")) {
+			t.Error("the card has no curve")
+		}
+		if !maps.Equal(files(s.path("run")), files(source)) {
+			t.Error("a file of the run has changed")
+		}
+	})
+}
+
+func files(dir string) map[string]string {
+	contents := map[string]string{}
+	for _, entry := range must(os.ReadDir(dir)) {
+		contents[entry.Name()] = string(must(os.ReadFile(filepath.Join(dir, entry.Name()))))
+	}
+	return contents
+}
+
 func TestAStoredSweepFinishesAndGrows(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release string) {
 		s, source := newShell(t), filepath.Join(release, "sweep")
 		check(os.CopyFS(s.path("sweep"), os.DirFS(source)))
+		if !exists(s.path("sweep", store.PresetsFile)) { // The first release's sweep must be known by its configs alone, as in a copy without hidden files.
+			check(os.Remove(s.path("sweep", store.SweepLockFile)))
+		}
 		var report struct {
 			Runs []struct{ Run, Algo, Status string }
 		}

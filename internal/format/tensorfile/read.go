@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"unsafe"
 )
 
 // maxHeader is the limit that the safetensors format sets.
@@ -134,50 +135,41 @@ func (f *File) verify(meta metadata) error {
 // Shape returns that of the tensor called name, or nil if there is none.
 func (f *File) Shape(name string) []int { return f.entries[name].Shape }
 
-func (f *File) find(name, dtype string) (offset int64, size int, err error) {
+// appendTensor appends the tensor called name to dst, whose elements are of that dtype.
+func appendTensor[T byte | float32](f *File, dst []T, name, dtype string) ([]T, error) {
 	e, ok := f.entries[name]
 	if !ok || e.DType != dtype {
-		return 0, 0, Damaged(fmt.Errorf("it has no %s tensor %q", dtype, name))
+		return dst, Damaged(fmt.Errorf("it has no %s tensor %q", dtype, name))
 	}
-	return e.Offsets[0], int(e.Offsets[1] - e.Offsets[0]), nil
+	start, count := len(dst), int(e.Offsets[1]-e.Offsets[0])/int(unsafe.Sizeof(dst[0]))
+	dst = slices.Grow(dst, count)[:start+count]
+	_, err := io.ReadFull(f.section(e), asBytes(dst[start:]))
+	return dst, err
 }
 
-func (f *File) read(dst []byte, offset int64) error {
-	_, err := io.ReadFull(io.NewSectionReader(f.data, offset, int64(len(dst))), dst)
-	return err
+func (f *File) section(e entry) io.Reader {
+	return io.NewSectionReader(f.data, e.Offsets[0], e.Offsets[1]-e.Offsets[0])
 }
 
 // AppendFloats appends the float32 tensor called name to dst.
 func (f *File) AppendFloats(dst []float32, name string) ([]float32, error) {
-	offset, size, err := f.find(name, "F32")
-	if err != nil {
-		return dst, err
-	}
-	start := len(dst)
-	dst = slices.Grow(dst, size/4)[:start+size/4]
-	return dst, f.read(asBytes(dst[start:]), offset)
+	return appendTensor(f, dst, name, "F32")
 }
 
 // AppendBytes appends the uint8 tensor called name to dst.
 func (f *File) AppendBytes(dst []byte, name string) ([]byte, error) {
-	offset, size, err := f.find(name, "U8")
-	if err != nil {
-		return dst, err
-	}
-	start := len(dst)
-	dst = slices.Grow(dst, size)[:start+size]
-	return dst, f.read(dst[start:], offset)
+	return appendTensor(f, dst, name, "U8")
 }
 
 // Rows returns the uint8 matrix called name, each row in memory of its own.
 func (f *File) Rows(name string) (rows [][]byte, err error) {
-	offset, size, err := f.find(name, "U8")
-	if err == nil && len(f.Shape(name)) != 2 {
-		err = Damaged(fmt.Errorf("%s is not a matrix", name))
+	e := f.entries[name]
+	if e.DType != "U8" || len(e.Shape) != 2 {
+		return nil, Damaged(fmt.Errorf("it has no U8 matrix %q", name))
 	}
-	for done := 0; err == nil && done < size; done += f.Shape(name)[1] {
-		row := make([]byte, f.Shape(name)[1])
-		rows, err = append(rows, row), f.read(row, offset+int64(done))
+	for data := f.section(e); err == nil && len(rows) < e.Shape[0] && e.Shape[1] > 0; {
+		rows = append(rows, make([]byte, e.Shape[1]))
+		_, err = io.ReadFull(data, rows[len(rows)-1])
 	}
 	return rows, err
 }

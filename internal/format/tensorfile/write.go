@@ -49,8 +49,8 @@ func Rows(name string, rows [][]byte) Tensor {
 }
 
 // asBytes spares a copy of a replay buffer. Every supported CPU is little-endian.
-func asBytes(values []float32) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), 4*len(values))
+func asBytes[T byte | float32](values []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), int(unsafe.Sizeof(values[0]))*len(values))
 }
 
 type entry struct {
