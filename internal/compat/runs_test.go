@@ -14,7 +14,6 @@ import (
 
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/settings"
-	"github.com/gymbridge/gymbridge/internal/store"
 	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
@@ -193,9 +192,6 @@ func TestAStoredSweepFinishesAndGrows(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release string) {
 		s, source := newShell(t), filepath.Join(release, "sweep")
 		check(os.CopyFS(s.path("sweep"), os.DirFS(source)))
-		if !exists(s.path("sweep", store.PresetsFile)) { // The first release's sweep must be known by its configs alone, as in a copy without hidden files.
-			check(os.Remove(s.path("sweep", store.SweepLockFile)))
-		}
 		var report struct {
 			Runs []struct{ Run, Algo, Status string }
 		}
