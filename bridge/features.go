@@ -16,10 +16,7 @@ func (v *Vector) request(w *worker) wire.Open {
 	request := wire.Open{
 		Protocol: wire.Version, Env: o.Env, Args: o.Args, Envs: w.to - w.from, Render: o.Render, Poll: v.poll,
 		ResetOptions: o.ResetOptions, MaskSource: o.MaskSource, MultiMasks: o.MultiMasks, Batch: true, GoalInfo: true, Evaluation: o.Evaluation,
-		TaskSeed: o.TaskSeed, SeedRange: o.SeedRange,
-	}
-	for _, wrapper := range o.Wrappers {
-		request.Wrappers = append(request.Wrappers, wire.Wrapper{Name: wrapper.Name, Args: wrapper.Args})
+		Wrappers: o.Wrappers, TaskSeed: o.TaskSeed, SeedRange: o.SeedRange,
 	}
 	if o.FirstIndex != nil {
 		request.FirstIndex = new(*o.FirstIndex + w.from)
@@ -35,30 +32,25 @@ func (v *Vector) request(w *worker) wire.Open {
 
 // checkFeatures refuses a worker that has ignored a part of the request.
 func (v *Vector) checkFeatures(w *worker, reply wire.Opened) error {
-	o := &v.opts
+	o, isPython := &v.opts, reply.Versions["python"] != ""
 	for _, feature := range []struct {
-		needed    bool
-		key, name string
+		needed            bool
+		key, name, remedy string
 	}{
-		{len(o.Wrappers) > 0, "wrappers", "wrappers"},
-		{len(o.ResetOptions) > 0, "reset_options", "reset_options"},
-		{o.FirstIndex != nil && o.Args.Numbered(), "first_index", "{index} in an env argument"},
-		{o.SeedRange > 0, "seed_range", "seed_range"},
-		{o.MaskSource == envs.MaskFromMethod, "mask_source", "mask_source=method"},
+		{len(o.Wrappers) > 0, "wrappers", "wrappers", "leave it out"},
+		{len(o.ResetOptions) > 0, "reset_options", "reset_options", "leave it out"},
+		{o.FirstIndex != nil && o.Args.Numbered(), "first_index", "{index} in an env argument", "leave it out"},
+		{o.SeedRange > 0, "seed_range", "seed_range", "leave it out"},
+		{o.MaskSource == envs.MaskFromMethod || o.MaskSource == "auto" && isPython, "mask_source", "mask_source=" + o.MaskSource, "set mask_source=info"},
+		{o.TaskSeed != nil && isPython, "task_seed", "task_seed", "set task_seed=none"},
 	} {
 		if feature.needed && !slices.Contains(reply.Features, feature.key) {
-			fix := "upgrade gymbridge there"
-			if reply.Versions["go"] != "" && feature.key != "first_index" && feature.key != "seed_range" {
-				fix = "that is for Python envs"
+			cause := "upgrade gymbridge there"
+			if reply.Versions["go"] != "" && !slices.Contains(features, feature.key) {
+				cause = "that is for Python envs"
 			}
-			return usage.Errorf("%s does not take %s; %s, or leave it out", w, feature.name, fix)
+			return usage.Errorf("%s does not take %s; %s, or %s", w, feature.name, cause, feature.remedy)
 		}
-	}
-	if len(reply.Features) == 0 && reply.Versions["python"] != "" && o.MaskSource == "auto" {
-		v.warn(w.url + " runs an earlier gymbridge, which finds only a Discrete action's masks in info, never calls set_training_step, " +
-			"has no variant for evaluation, and does not try whether copies disturb each other")
-	} else if o.TaskSeed != nil && reply.Versions["python"] != "" && !slices.Contains(reply.Features, "task_seed") {
-		v.warn(w.url + " runs an earlier gymbridge, whose copies of the env each draw their own task if the constructor is random; upgrade gymbridge there")
 	}
 	return nil
 }
@@ -84,5 +76,5 @@ func (v *Vector) warn(warning string) {
 	}
 }
 
-// Warnings returns what opening the envs showed that their user should know.
+// Warnings implements [vecenv.Bridged].
 func (v *Vector) Warnings() []string { return slices.Clone(v.warnings) }

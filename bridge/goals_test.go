@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/gorilla/websocket"
-
 	"github.com/gymbridge/gymbridge/bridge"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/goalenv"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
 )
 
@@ -140,8 +140,8 @@ func openGoals(t *testing.T, name string, opts bridge.Options) *bridge.Vector {
 	return v
 }
 
-func somePairs(n int) *envs.Goals {
-	g, random := new(envs.Goals), rand.New(rand.NewPCG(1, uint64(n)))
+func somePairs(n int) *goalenv.Pairs {
+	g, random := new(goalenv.Pairs), rand.New(rand.NewPCG(1, uint64(n)))
 	for range 2 * n {
 		g.Achieved, g.Desired = append(g.Achieved, float64(random.IntN(3))), append(g.Desired, float64(random.IntN(3)))
 	}
@@ -150,7 +150,7 @@ func somePairs(n int) *envs.Goals {
 
 func distance(a, d []float64) float64 { return math.Abs(a[0]-d[0]) + math.Abs(a[1]-d[1]) }
 
-func wantDistances(t *testing.T, v envs.GoalVector, sizes ...int) {
+func wantDistances(t *testing.T, v goalenv.Vector, sizes ...int) {
 	t.Helper()
 	for _, n := range sizes {
 		g := somePairs(n)
@@ -207,7 +207,7 @@ func TestAnEnvThatTrainsComputesNoRewards(t *testing.T) {
 		t.Errorf("the env that trains got %g calls, and sends the info %v that it never reads", results[0].Reward, results[0].GoalInfo)
 	}
 
-	g := &envs.Goals{Achieved: []float64{0, 0}, Desired: []float64{0, 0}}
+	g := &goalenv.Pairs{Achieved: []float64{0, 0}, Desired: []float64{0, 0}}
 	must(t, openGoals(t, "Numbered", bridge.Options{Args: envs.Args{"rank": "{index}"}, FirstIndex: new(10)}).ComputeRewards(t.Context(), g))
 	if g.Rewards[0] != 12 {
 		t.Errorf("copy %g answers, but 10 trains and 11 is for evaluation", g.Rewards[0])
@@ -217,12 +217,12 @@ func TestAnEnvThatTrainsComputesNoRewards(t *testing.T) {
 func TestTheOnlyCopyComputesRewardsUnlessThatChangesIt(t *testing.T) {
 	wantDistances(t, openGoals(t, "Reach", bridge.Options{NoExtraCopy: true}), 3)
 	err := openGoals(t, "Lone", bridge.Options{Args: envs.Args{"lock": filepath.Join(t.TempDir(), "lock")}}).ComputeRewards(t.Context(), somePairs(3))
-	lack, _ := errors.AsType[envs.NoGoalsError](err)
+	lack, _ := errors.AsType[goalenv.NoGoalsError](err)
 	wantText(t, lack.Error(), "changes its attribute calls")
 }
 
 // withInfos gives pair i the info of a step with the action i mod 2.
-func withInfos(t *testing.T, v envs.Vector, g *envs.Goals) *envs.Goals {
+func withInfos(t *testing.T, v envs.Vector, g *goalenv.Pairs) *goalenv.Pairs {
 	t.Helper()
 	var infos [2][]byte
 	for action := range infos {
@@ -280,7 +280,7 @@ func TestAnEnvSaysWhatItLacksForGoals(t *testing.T) {
 		{"Endless", envs.Args{"code": "info['cost']"}, "whatever desired_goal it is given"},
 	} {
 		v := openGoals(t, c.env, bridge.Options{Args: c.args})
-		lack, ok := errors.AsType[envs.NoGoalsError](v.ComputeRewards(t.Context(), withInfos(t, v, somePairs(3))))
+		lack, ok := errors.AsType[goalenv.NoGoalsError](v.ComputeRewards(t.Context(), withInfos(t, v, somePairs(3))))
 		if wantText(t, lack.Error(), c.want); !ok {
 			t.Errorf("%s: got no NoGoalsError", c.env)
 		}
@@ -301,7 +301,7 @@ func TestAFailureInComputeReward(t *testing.T) {
 	v := openGoals(t, "Reach", bridge.Options{
 		Args: envs.Args{"marker": filepath.Join(t.TempDir(), "died")}, Restart: func(error) bool { restarts++; return true },
 	})
-	if err := v.ComputeRewards(t.Context(), somePairs(3)); !errors.Is(err, envs.ErrRestarting) {
+	if err := v.ComputeRewards(t.Context(), somePairs(3)); !errors.Is(err, goalenv.ErrRestarting) {
 		t.Fatalf("got %v, want ErrRestarting", err)
 	}
 	results, err := v.Step(t.Context(), []float64{0})
@@ -337,6 +337,6 @@ func TestAGoServerComputesRewards(t *testing.T) {
 func TestAnEarlierServerIsToldToUpgrade(t *testing.T) {
 	env, err := envs.MakeVector("BitFlipping-v0", nil, 1)
 	must(t, err)
-	_, err = envs.AsGoalVector(open(t, mockServer(t, wire.Describe(env.Spec(), nil), func(*websocket.Conn) {})))
+	_, err = goalenv.Of(open(t, mockServer(t, wire.Describe(env.Spec(), nil), func(*websocket.Conn) {})))
 	wantFailure(t, err, "does not know the request compute_reward; upgrade")
 }

@@ -1,13 +1,11 @@
 package bridge
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/gymbridge/gymbridge/envs"
@@ -16,17 +14,17 @@ import (
 	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
-// Isolation says when each copy of an env gets a process, or a connection, of its own.
+// The values of [Options.Isolate].
+const isolateNever, isolateAlways, isolateAuto = "never", "always", "auto"
+
+// Isolation is a string.
 type Isolation = string
 
-// The kinds of isolation. The zero value means IsolateNever.
-const (
-	IsolateNever  Isolation = "never"
-	IsolateAlways Isolation = "always"
-	// IsolateAuto does so if a second copy cannot open in a process, or unless
-	// a short trial shows that two there leave each other alone.
-	IsolateAuto Isolation = "auto"
-)
+// IsolateAlways is "always".
+const IsolateAlways = isolateAlways
+
+// ErrSameDraws has moved.
+var ErrSameDraws = vecenv.ErrSameDraws
 
 // trialAllowance is added to the step timeout for a trial, which takes many steps.
 const trialAllowance = 2 * time.Second
@@ -37,7 +35,7 @@ var ErrOneCopy = vecenv.ErrOneCopy
 // errHangsAlone marks a worker that hung before it had made its first copy, as it would in every further try.
 var errHangsAlone = errors.New("the env hangs")
 
-// openIsolating is openWorkers for [IsolateAuto] and [IsolateAlways].
+// openIsolating is openWorkers for isolate=auto and isolate=always.
 func openIsolating(ctx context.Context, opts Options, workers int) (*Vector, error) {
 	v, err := openWorkers(ctx, opts, workers)
 	if err == nil {
@@ -46,8 +44,8 @@ func openIsolating(ctx context.Context, opts Options, workers int) (*Vector, err
 	if opts.Envs == 1 || errors.Is(err, ErrSetup) || ctx.Err() != nil || errors.Is(err, errHangsAlone) {
 		return nil, err
 	}
-	single := opts
-	single.Envs, single.Seeds, single.Stderr = 1, opts.Seeds[:min(len(opts.Seeds), 1)], io.Discard
+	single := opts.oneCopy()
+	single.Stderr = io.Discard
 	one, oneErr := openWorkers(ctx, single, 1)
 	if oneErr != nil {
 		return nil, err
@@ -63,13 +61,13 @@ func openIsolating(ctx context.Context, opts Options, workers int) (*Vector, err
 		}
 	}
 	return nil, fmt.Errorf("%w\n%w. If it allows only one, give --envs 1. If each needs a port or a file of its own, "+
-		"give it its number, as in --env-arg 'rank={index}'", err, ErrOneCopy)
+		"give it its number, as in --env-arg 'rank={index}'", err, vecenv.ErrOneCopy)
 }
 
 // isolateIfDisturbed has the fullest worker try two of its copies. It closes v if it fails.
 func (v *Vector) isolateIfDisturbed(ctx context.Context) (*Vector, error) {
 	w := v.workers[len(v.workers)-1]
-	if !slices.Contains(w.requests, wire.TypeProbe) {
+	if !w.takes(wire.TypeProbe) {
 		return v, nil
 	}
 	disturbed := v.probe(ctx, w)
@@ -121,7 +119,7 @@ func (v *Vector) checkOneTask(ctx context.Context) error {
 	}
 	var traces [][]uint32
 	for _, w := range holders {
-		if v.unrepeatable || !slices.Contains(w.requests, wire.TypeTrace) {
+		if v.unrepeatable || !w.takes(wire.TypeTrace) {
 			return nil
 		}
 		var own [][]uint32
@@ -142,24 +140,42 @@ func (v *Vector) checkOneTask(ctx context.Context) error {
 
 // replaceTried leaves no trace of the trials in the envs that train.
 func (v *Vector) replaceTried(ctx context.Context) error {
-	errs := make([]error, len(v.workers))
 	v.opts.Seeds = slices.Clone(v.opts.Seeds)
-	var group sync.WaitGroup
-	for i, w := range v.workers {
-		if w.tried {
-			group.Go(func() { errs[i] = v.renew(ctx, w) })
+	return v.eachWorker(func(_ int, w *worker) error {
+		if !w.tried {
+			return nil
 		}
-	}
-	group.Wait()
-	return cmp.Or(errs...)
+		err := v.replace(ctx, w)
+		if err == nil || v.opts.TaskSeed != nil || v.opts.Seeds == nil || v.opened.Batch > 0 {
+			return err
+		}
+		// The tried copies may have left files under the names that they drew, so try other seeds.
+		copy(v.opts.Seeds[w.from:], envs.Seeds(v.opts.Seeds[w.from], "renew", w.to-w.from))
+		return v.replace(ctx, w)
+	})
 }
 
-// renew replaces a worker, with other seeds if it must: the tried copies may have left files under the names that they drew.
-func (v *Vector) renew(ctx context.Context, w *worker) error {
-	err := v.replace(ctx, w)
-	if err == nil || v.opts.TaskSeed != nil || v.opts.Seeds == nil || v.opened.Batch > 0 {
-		return err
+// Drew implements [vecenv.Bridged].
+func (v *Vector) Drew() bool { return v.opened.Drew }
+
+// NeedsOwnDraws implements [vecenv.Bridged].
+func (v *Vector) NeedsOwnDraws(ctx context.Context) bool {
+	// A worker offers a trace only for a single env of the user's, whose copies are meant to be one task.
+	if !v.Drew() || !v.workers[0].takes(wire.TypeTrace) {
+		return false
 	}
-	copy(v.opts.Seeds[w.from:], envs.Seeds(v.opts.Seeds[w.from], "renew", w.to-w.from))
-	return v.replace(ctx, w)
+	ctx, cancel := context.WithTimeout(ctx, v.opts.StepTimeout) // A further copy may wait for a lock.
+	defer cancel()
+	coexist := func(taskSeed *int) bool {
+		opts := v.opts
+		opts.Envs, opts.Seeds, opts.Stderr, opts.TaskSeed = 2, nil, io.Discard, taskSeed
+		pair, err := openWorkers(ctx, opts, 1)
+		if err != nil {
+			return false
+		}
+		defer pair.Close()
+		disturbed := pair.probe(ctx, pair.workers[0])
+		return disturbed != nil && !*disturbed
+	}
+	return !coexist(v.opts.TaskSeed) && coexist(nil)
 }

@@ -11,7 +11,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/gymbridge/gymbridge/envs"
@@ -76,7 +75,9 @@ type Options struct {
 	MaskSource string
 	// MultiMasks takes masks for every discrete action, and not only for a Discrete one.
 	MultiMasks bool
-	Isolate    Isolation
+	// Isolate says when each copy gets a process or a connection of its own: "never" (also if empty),
+	// "always", or "auto" unless a short trial shows that copies can share one.
+	Isolate string
 	// RefuseNormalizers makes it an error, and not a warning, that wrappers scale
 	// observations or rewards by running statistics.
 	RefuseNormalizers bool
@@ -85,6 +86,14 @@ type Options struct {
 	// Restart, if set, is asked whether to replace a worker that has failed. If so,
 	// its envs' step is [envs.Result.Skipped]. Groups may call it at the same time.
 	Restart func(failure error) bool
+
+	seldomAsked bool // The workers sleep between requests, even if they have cores to poll on.
+}
+
+// oneCopy returns the options for opening the first copy alone.
+func (o Options) oneCopy() Options {
+	o.Envs, o.Seeds = 1, o.Seeds[:min(len(o.Seeds), 1)]
+	return o
 }
 
 // Open starts the workers and creates the envs. ctx bounds the opening only.
@@ -106,14 +115,15 @@ func Open(ctx context.Context, opts Options) (*Vector, error) {
 		return nil, usage.Errorf("the mask source is %q; use auto, info, method or observation", opts.MaskSource)
 	}
 	opts.Envs, opts.StepTimeout = max(opts.Envs, 1), cmp.Or(opts.StepTimeout, defaultStepTimeout)
+	opts.Stderr = &lockedWriter{w: cmp.Or(opts.Stderr, io.Writer(os.Stderr))}
 	workers := min(opts.Envs, cmp.Or(opts.Workers, runtime.GOMAXPROCS(0)))
 	if len(opts.Remotes) > 0 {
 		workers = min(opts.Envs, max(opts.Workers, len(opts.Remotes)))
 	}
 	switch opts.Isolate {
-	case "", IsolateNever:
+	case "", isolateNever:
 		return openWorkers(ctx, opts, workers)
-	case IsolateAuto:
+	case isolateAuto:
 		v, err := openIsolating(ctx, opts, workers)
 		if err != nil {
 			return nil, err
@@ -126,7 +136,7 @@ func Open(ctx context.Context, opts Options) (*Vector, error) {
 			return nil, err
 		}
 		return v, nil
-	case IsolateAlways:
+	case isolateAlways:
 		return openIsolating(ctx, opts, opts.Envs)
 	}
 	return nil, usage.Errorf("the isolation is %q; use auto, always or never", opts.Isolate)
@@ -140,7 +150,7 @@ func openWorkers(ctx context.Context, opts Options, count int) (*Vector, error) 
 		return nil, err
 	}
 	// A worker that polls yields its core, so the learner needs none of its own.
-	v := &Vector{opts: opts, connect: connect, poll: len(opts.Remotes) == 0 && cores > 1 && count <= cores}
+	v := &Vector{opts: opts, connect: connect, poll: !opts.seldomAsked && len(opts.Remotes) == 0 && cores > 1 && count <= cores}
 	for i := range count {
 		w := &worker{from: i * n / count, to: (i + 1) * n / count, encoder: wire.NewEncoder(), decoder: wire.NewDecoder()}
 		if len(opts.Remotes) > 0 {
@@ -154,7 +164,7 @@ func openWorkers(ctx context.Context, opts Options, count int) (*Vector, error) 
 		return openWorkers(ctx, opts, 1)
 	}
 	if err == nil {
-		err = v.adopt(replies)
+		err = v.acceptSpec(replies)
 	}
 	if err != nil {
 		_ = v.Close()
@@ -171,11 +181,7 @@ func connector(opts Options, how waiting) (connectFunc, error) {
 		return func(ctx context.Context, w *worker) (link, error) { return d.dial(ctx, w.url) }, err
 	}
 	python, err := findPython(opts.Python)
-	output := &lockedWriter{w: opts.Stderr}
-	if opts.Stderr == nil {
-		output.w = os.Stderr
-	}
-	return func(ctx context.Context, _ *worker) (link, error) { return startProcess(ctx, python, output, how) }, err
+	return func(ctx context.Context, _ *worker) (link, error) { return startProcess(ctx, python, opts.Stderr, how) }, err
 }
 
 // startAll starts the workers side by side. The first to fail stops the others.
@@ -183,16 +189,12 @@ func (v *Vector) startAll(ctx context.Context) ([]wire.Opened, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	replies := make([]wire.Opened, len(v.workers))
-	var group sync.WaitGroup
-	for i, w := range v.workers {
-		group.Go(func() {
-			var err error
-			if replies[i], err = v.start(ctx, w); err != nil {
-				cancel(err)
-			}
-		})
-	}
-	group.Wait()
+	_ = v.eachWorker(func(i int, w *worker) (err error) {
+		if replies[i], err = v.start(ctx, w); err != nil {
+			cancel(err)
+		}
+		return err
+	})
 	return replies, context.Cause(ctx)
 }
 
@@ -208,12 +210,12 @@ func (v *Vector) start(ctx context.Context, w *worker) (reply wire.Opened, err e
 	return reply, err
 }
 
-// adopt takes the spec that the workers announced, if they agree on it.
-func (v *Vector) adopt(replies []wire.Opened) error {
+// acceptSpec takes the spec that the workers announced, if they agree on it.
+func (v *Vector) acceptSpec(replies []wire.Opened) error {
 	if v.opened = replies[0]; v.opened.Batch > maxEnvs {
 		return usage.Errorf("%s is a vector of %d envs; the limit is %d", v.opts.Env, v.opened.Batch, maxEnvs)
 	} else if v.opened.Batch > 0 {
-		if v.opts.Isolate == IsolateAlways {
+		if v.opts.Isolate == isolateAlways {
 			return usage.Errorf("%s is a vector env, whose copies isolate=always cannot part; name the single env, or make it an AsyncVectorEnv", v.opts.Env)
 		}
 		if v.opts.Workers > 1 || len(v.opts.Remotes) > 1 {
@@ -236,7 +238,7 @@ func (v *Vector) adopt(replies []wire.Opened) error {
 			return err
 		}
 		if !reflect.DeepEqual(spec, v.spec) || replies[i].Batch != v.opened.Batch {
-			return usage.Errorf("the copies of the env differ: %s has %s, but %s has %s", v.workers[0], outline(v.spec), w, outline(spec))
+			return usage.Errorf("the copies of the env differ: %s has %s, but %s has %s", v.workers[0], describe(v.spec), w, describe(spec))
 		}
 		if !v.codec.Fits(w.to - w.from) {
 			return usage.Errorf("a step of %s would pass the limit of %d MiB a message; use more workers or smaller observations", w, wire.MaxMessage>>20)
@@ -274,7 +276,7 @@ func (v *Vector) specOf(w *worker, reply wire.Opened) (envs.Spec, error) {
 	return spec, nil
 }
 
-func outline(spec envs.Spec) string {
+func describe(spec envs.Spec) string {
 	if len(spec.Wrappers) > 0 {
 		spec.ID += fmt.Sprint(" in ", spec.Wrappers)
 	}

@@ -30,22 +30,22 @@ func newPipe() (r, w *os.File, err error) {
 	return os.NewFile(uintptr(fds[0]), "pipe"), os.NewFile(uintptr(fds[1]), "pipe"), nil
 }
 
-// pipe is our end of a pipe to a child. It blocks only while patience lasts.
+// pipe is our end of a pipe to a child. It blocks only until its limit is exceeded.
 type pipe struct {
-	file     *os.File
-	fd       int
-	patience *patience
-	watched  [1]unix.PollFd
+	file    *os.File
+	fd      int
+	limit   *waitLimit
+	watched [1]unix.PollFd
 
 	waiting waiting
 	backoff float64
 	skips   int
 }
 
-func watchPipe(file *os.File, p *patience) *pipe {
+func watchPipe(file *os.File, p *waitLimit) *pipe {
 	fd := int(file.Fd())
 	_ = unix.SetNonblock(fd, true) // cannot fail on an open pipe
-	return &pipe{file: file, fd: fd, patience: p}
+	return &pipe{file: file, fd: fd, limit: p}
 }
 
 // expect waits briefly for a reply, in the cheapest way that the cores allow.
@@ -89,7 +89,7 @@ func (p *pipe) ready(event int16, limit time.Duration) bool {
 // exited, or while this process was suspended, still counts.
 func (p *pipe) await(event int16) error {
 	for !p.ready(event, checkEvery) {
-		if err := p.patience.spent(); err != nil && !p.ready(event, 0) {
+		if err := p.limit.exceeded(); err != nil && !p.ready(event, 0) {
 			return err
 		}
 	}

@@ -38,12 +38,12 @@ type process struct {
 	requests, replies *pipe
 	reader            *bufio.Reader
 	message           []byte
-	patience          patience
+	limit             waitLimit
 	output            *tail
 	printed           *os.File      // the child's stderr
 	drained           chan struct{} // closed once printed is read to its end
 	exited            chan struct{}
-	family            family
+	group             processGroup
 	closed            bool
 }
 
@@ -66,14 +66,14 @@ func waitingFor(workers, cores int) waiting {
 	return sleeping
 }
 
-// patience tells a blocked pipe when to give up.
-type patience struct {
+// waitLimit tells a blocked pipe when to give up.
+type waitLimit struct {
 	ctx      context.Context
 	deadline time.Time
 	exited   <-chan struct{}
 }
 
-func (p *patience) spent() error {
+func (p *waitLimit) exceeded() error {
 	select {
 	case <-p.exited: // the env's own children may keep the pipe open
 		return io.EOF
@@ -94,7 +94,7 @@ func startProcess(ctx context.Context, python string, output io.Writer, how wait
 	if err := p.start(); err != nil {
 		return nil, usage.Errorf("cannot run %s: %w", python, err)
 	}
-	p.patience = patience{ctx, time.Now().Add(startAllowance), p.exited}
+	p.limit = waitLimit{ctx, time.Now().Add(startAllowance), p.exited}
 	_ = p.requests.write(program) // the missing greeting says more
 	if err := p.awaitGreeting(); err != nil {
 		p.close(0)
@@ -120,13 +120,13 @@ func (p *process) start() error {
 	})
 	err := cmp.Or(err1, err2, err3)
 	if err == nil {
-		err = p.family.start(p.cmd, printed)
+		err = p.group.start(p.cmd, printed)
 	}
 	if err != nil {
 		closeFiles(requests, replies, printed)
 		return err
 	}
-	p.requests, p.replies, p.printed = watchPipe(requests, &p.patience), watchPipe(replies, &p.patience), printed
+	p.requests, p.replies, p.printed = watchPipe(requests, &p.limit), watchPipe(replies, &p.limit), printed
 	p.reader = bufio.NewReaderSize(p.replies, 64<<10)
 	go func() {
 		defer close(p.exited)
@@ -159,7 +159,7 @@ func (p *process) awaitGreeting() error {
 			return nil
 		}
 		if err == nil || errors.Is(err, bufio.ErrBufferFull) {
-			err = cmp.Or(p.patience.ctx.Err(), ignore(p.patience.spent(), io.EOF))
+			err = cmp.Or(p.limit.ctx.Err(), ignore(p.limit.exceeded(), io.EOF))
 		}
 		if err != nil {
 			return err
@@ -175,7 +175,7 @@ func ignore(err, harmless error) error {
 }
 
 func (p *process) send(ctx context.Context, deadline time.Time, frame []byte) error {
-	p.patience.ctx, p.patience.deadline = ctx, deadline
+	p.limit.ctx, p.limit.deadline = ctx, deadline
 	if err := p.requests.write(frame); gaveUp(ctx, err) {
 		return err
 	}
@@ -187,7 +187,7 @@ func gaveUp(ctx context.Context, err error) bool {
 }
 
 func (p *process) receive(ctx context.Context, deadline time.Time) (_ []byte, err error) {
-	p.patience.ctx, p.patience.deadline = ctx, deadline
+	p.limit.ctx, p.limit.deadline = ctx, deadline
 	p.replies.expect()
 	p.message, err = wire.ReadFrame(p.reader, p.message)
 	if err == nil || gaveUp(ctx, err) || errors.Is(err, wire.ErrMalformed) {
@@ -197,7 +197,7 @@ func (p *process) receive(ctx context.Context, deadline time.Time) (_ []byte, er
 	return nil, fmt.Errorf("died (%v)%s", p.cmd.ProcessState, p.output.quote())
 }
 
-func (p *process) interrupt() bool { return p.family.interrupt(p.cmd.Process) }
+func (p *process) interrupt() bool { return p.group.interrupt(p.cmd.Process) }
 
 func (p *process) close(grace time.Duration) {
 	if p.closed {
@@ -207,10 +207,10 @@ func (p *process) close(grace time.Duration) {
 	p.requests.close()
 	p.replies.close()
 	waitFor(p.exited, grace)
-	p.family.kill()
+	p.group.kill()
 	_ = p.cmd.Process.Kill()
 	<-p.exited
-	waitFor(p.drained, time.Second) // a daemon that left the family may hold stderr
+	waitFor(p.drained, time.Second) // a daemon that left the group may hold stderr
 	_ = p.printed.Close()
 	<-p.drained
 }

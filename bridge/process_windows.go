@@ -15,12 +15,12 @@ func newPipe() (r, w *os.File, err error) { return os.Pipe() }
 // pipe is our end of a pipe to a child. Anonymous pipes have no deadlines, so
 // each call runs in a goroutine, which ends at the latest with the child.
 type pipe struct {
-	file     *os.File
-	patience *patience
-	waiting  waiting
+	file    *os.File
+	limit   *waitLimit
+	waiting waiting
 }
 
-func watchPipe(file *os.File, p *patience) *pipe { return &pipe{file: file, patience: p} }
+func watchPipe(file *os.File, p *waitLimit) *pipe { return &pipe{file: file, limit: p} }
 
 func (p *pipe) expect() {}
 
@@ -40,7 +40,7 @@ func (p *pipe) await(call func([]byte) (int, error), buf []byte) (int, error) {
 		done <- err
 	}()
 	for {
-		spent := p.patience.spent()
+		spent := p.limit.exceeded()
 		select {
 		case err := <-done:
 			return n, err
@@ -54,11 +54,11 @@ func (p *pipe) await(call func([]byte) (int, error), buf []byte) (int, error) {
 
 func (p *pipe) close() { _ = p.file.Close() }
 
-// family is a worker and all that it starts: a job, which the system ends when
+// processGroup is a worker and all that it starts: a job, which the system ends when
 // its handle closes, and so also when we die.
-type family struct{ job windows.Handle }
+type processGroup struct{ job windows.Handle }
 
-func (f *family) start(worker *exec.Cmd, _ *os.File) (err error) {
+func (f *processGroup) start(worker *exec.Cmd, _ *os.File) (err error) {
 	if f.job, err = windows.CreateJobObject(nil, nil); err != nil {
 		return err
 	}
@@ -82,9 +82,9 @@ func (f *family) start(worker *exec.Cmd, _ *os.File) (err error) {
 }
 
 // interrupt has no signal to send. Closing the pipes stops a worker after its step.
-func (f *family) interrupt(*os.Process) bool { return false }
+func (f *processGroup) interrupt(*os.Process) bool { return false }
 
-func (f *family) kill() { _ = windows.CloseHandle(f.job) }
+func (f *processGroup) kill() { _ = windows.CloseHandle(f.job) }
 
 // takeStdio returns standard input and output, and points the process's own
 // printing at stderr.

@@ -92,53 +92,33 @@ func (d *dialer) dial(ctx context.Context, url string) (link, error) {
 	return nil, fmt.Errorf("%s refused the connection: %s: %.200q", url, response.Status, bytes.TrimSpace(reason))
 }
 
-// socket is a link over a WebSocket, for clients and servers. A goroutine
-// always reads, so pings are answered however long the learner computes.
+// socket is a link over a WebSocket, for clients and servers.
 type socket struct {
-	conn     *websocket.Conn
-	messages chan []byte
-	gone     chan struct{} // closed when reading has ended, after err is set
-	err      error
-	quit     context.CancelFunc
-	timer    *time.Timer
+	*queue
+	conn *websocket.Conn
 }
 
-// newSocket accepts firstLimit bytes in the first message.
-func newSocket(conn *websocket.Conn, firstLimit int) *socket {
-	ctx, quit := context.WithCancel(context.Background())
-	s := &socket{conn: conn, messages: make(chan []byte), gone: make(chan struct{}), quit: quit, timer: time.NewTimer(time.Hour)}
-	go func() {
-		defer close(s.gone)
-		s.err = s.read(ctx, firstLimit)
-	}()
-	return s
-}
-
-func (s *socket) read(ctx context.Context, limit int) error {
-	// One buffer fills while the receiver still holds the other.
-	var buffers [2]bytes.Buffer
-	for turn := 0; ; turn, limit = 1-turn, wire.MaxMessage {
-		buf := &buffers[turn]
-		buf.Reset()
-		s.conn.SetReadLimit(int64(limit))
-		kind, r, err := s.conn.NextReader()
+// newSocket accepts up to limit bytes in the first message, and [wire.MaxMessage] in later ones.
+func newSocket(conn *websocket.Conn, limit int) *socket {
+	var message bytes.Buffer
+	return &socket{conn: conn, queue: newQueue(func(buf []byte) ([]byte, error) {
+		conn.SetReadLimit(int64(limit))
+		message = *bytes.NewBuffer(buf[:0])
+		kind, r, err := conn.NextReader()
 		if err == nil {
-			_, err = buf.ReadFrom(r)
+			_, err = message.ReadFrom(r)
 		}
 		switch {
 		case errors.Is(err, websocket.ErrReadLimit):
-			return wire.TooLarge(limit)
+			return nil, wire.TooLarge(limit)
 		case err != nil:
-			return lostLink(err)
+			return nil, lostLink(err)
 		case kind != websocket.BinaryMessage:
-			return fmt.Errorf("%w: it is text, not binary", wire.ErrMalformed)
+			return nil, fmt.Errorf("%w: it is text, not binary", wire.ErrMalformed)
 		}
-		select {
-		case s.messages <- buf.Bytes():
-		case <-ctx.Done():
-			return lostLink(net.ErrClosed)
-		}
-	}
+		limit = wire.MaxMessage
+		return message.Bytes(), nil
+	})}
 }
 
 func lostLink(err error) error { return fmt.Errorf("dropped the link: %w", err) }
@@ -150,32 +130,10 @@ func (s *socket) send(ctx context.Context, deadline time.Time, frame []byte) err
 	}
 	_ = s.conn.SetWriteDeadline(deadline)
 	err := s.conn.WriteMessage(websocket.BinaryMessage, frame[wire.HeaderSize:])
-	if err == nil {
-		return nil
-	}
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		return os.ErrDeadlineExceeded
 	}
 	return nil // the peer has left: receive finds its last words, or the cause
-}
-
-func (s *socket) receive(ctx context.Context, deadline time.Time) ([]byte, error) {
-	s.timer.Reset(time.Until(deadline))
-	for late := false; ; late = true {
-		select {
-		case message := <-s.messages:
-			return message, nil
-		case <-s.gone:
-			return nil, s.err
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-s.timer.C:
-			if late {
-				return nil, os.ErrDeadlineExceeded
-			}
-			s.timer.Reset(checkEvery) // a reply may have come while we were suspended
-		}
-	}
 }
 
 // pingUntilGone keeps proxies from dropping an idle link. No ping needs an
@@ -196,7 +154,7 @@ func (s *socket) interrupt() bool { return false }
 
 // close lets the server hang up first, by when it has room for another client.
 func (s *socket) close(grace time.Duration) {
-	s.quit()
+	s.stop()
 	waitFor(s.gone, grace)
 	goodbye := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
 	_ = s.conn.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(checkEvery))

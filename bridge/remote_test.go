@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -270,4 +271,21 @@ func TestClientRefusesBadServers(t *testing.T) {
 	newer.Protocol++
 	_, err := tryOpen(t, mockServer(t, newer, func(*websocket.Conn) {}))
 	wantSetup(t, err, "protocols 2 and 1")
+}
+
+func TestAWorkerThatLacksAFeatureIsRefusedByName(t *testing.T) {
+	opened := mockSpec
+	opened.Versions = map[string]string{"python": "3.11"}
+	for want, ask := range map[string]func(*bridge.Options){
+		"task_seed; upgrade gymbridge there, or set task_seed=none":          func(o *bridge.Options) { o.TaskSeed = new(0) },
+		"mask_source=auto; upgrade gymbridge there, or set mask_source=info": func(o *bridge.Options) { o.MaskSource = "auto" },
+		"seed_range; upgrade gymbridge there":                                func(o *bridge.Options) { o.SeedRange = 9 },
+	} {
+		opts := mockServer(t, opened, func(*websocket.Conn) {})
+		ask(&opts)
+		_, err := tryOpen(t, opts)
+		if wantText(t, fmt.Sprint(err), "does not take "+want); !errors.Is(err, bridge.ErrSetup) {
+			t.Errorf("%v is no setup error", err)
+		}
+	}
 }

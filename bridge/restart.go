@@ -13,8 +13,8 @@ import (
 
 const redialEvery = 250 * time.Millisecond
 
-// outlive replaces a worker after a failure, if it may, and begins episodes in the new one.
-func (v *Vector) outlive(ctx context.Context, w *worker, failure error) error {
+// restart replaces a worker after a failure, if it may, and begins episodes in the new one.
+func (v *Vector) restart(ctx context.Context, w *worker, failure error) error {
 	for failure != nil && ctx.Err() == nil && v.opts.Restart != nil && v.opts.Restart(failure) {
 		for i := w.from; i < w.to; i++ {
 			v.seeds[i] = envs.Seeds(v.seeds[i], "restart", 1)[0] // the old one would replay the failure
@@ -31,7 +31,7 @@ func (v *Vector) outlive(ctx context.Context, w *worker, failure error) error {
 	return failure
 }
 
-// Reopen replaces the workers that a failure has made useless. Call Reset next.
+// Reopen implements [vecenv.Bridged].
 func (v *Vector) Reopen(ctx context.Context) error {
 	v.started = false
 	for _, w := range v.workers {
@@ -40,7 +40,7 @@ func (v *Vector) Reopen(ctx context.Context) error {
 		}
 		if w.broken != nil {
 			if err := v.replace(ctx, w); err != nil {
-				return spoil(v.workers, err)
+				return markBroken(v.workers, err)
 			}
 		}
 	}
@@ -63,11 +63,10 @@ func (v *Vector) replace(ctx context.Context, w *worker) error {
 	}
 	spec, err := v.specOf(w, reply)
 	if err == nil && (!reflect.DeepEqual(spec, v.spec) || reply.Batch != v.opened.Batch) {
-		err = usage.Errorf("the env has changed: it was %s, but %s now has %s", outline(v.spec), w, outline(spec))
+		err = usage.Errorf("the env has changed: it was %s, but %s now has %s", describe(v.spec), w, describe(spec))
 	}
 	if err == nil && v.trainingStep != nil {
-		var nothing any
-		err = w.call(ctx, wire.TypeTrainingStep, *v.trainingStep, &nothing, v.opts.StepTimeout)
+		err = w.call(ctx, wire.TypeTrainingStep, *v.trainingStep, new(any), v.opts.StepTimeout)
 	}
 	return err
 }

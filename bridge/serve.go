@@ -12,7 +12,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -57,50 +56,17 @@ type ServeOptions struct {
 	Ready func(url string)
 }
 
-func (opts ServeOptions) offer(usualMaxEnvs int) (o offer, err error) {
-	o = offer{ids: opts.Envs, maxEnvs: cmp.Or(opts.MaxEnvs, usualMaxEnvs), numbers: &numbers{taken: map[int]int{}}}
-	if len(o.ids) == 0 {
-		o.ids = envs.IDs()
-	}
-	switch {
-	case len(o.ids) == 0:
-		return o, usage.Errorf("there is no env to serve; call envs.Register, or import envs/classic")
-	case opts.MaxEnvs < 0 || opts.MaxConnections < 0:
-		return o, usage.Errorf("the caps on connections and envs cannot be negative")
-	}
-	if o.args, err = wire.Args(opts.Args); err == nil {
-		o.evalArgs, err = wire.Args(opts.EvalArgs)
-	}
-	return o, usage.Mark(err)
-}
-
-// try finds a wrong id or argument now, not at the first client.
-func (o offer) try() error {
-	for _, id := range o.ids {
-		for _, evaluation := range slices.Compact([]bool{false, len(o.evalArgs) > 0}) {
-			vector, err := envs.MakeVectorWith(id, o.argsFor(evaluation), 1, envs.VectorOptions{FirstIndex: new(0)})
-			if err != nil {
-				return usage.Mark(err)
-			}
-			if err := vector.Close(); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 // ServeStdio serves the process that started this one, which is how the Python
 // package's make reaches Go envs. It returns when that client leaves or ctx
 // ends; the client is told of any failure. It takes standard input and output
 // for good: what the program prints afterwards goes to stderr. Of opts it uses
 // Envs, MaxEnvs (0 means 65,536) and Args, to which the client may add.
 func ServeStdio(ctx context.Context, opts ServeOptions) error {
-	o, err := opts.offer(maxEnvs)
+	sv, err := newService(opts, maxEnvs)
 	if err != nil {
 		return err
 	}
-	o.trusted = true
+	sv.trusted = true
 	in, out, err := takeStdio()
 	if err != nil {
 		return fmt.Errorf("cannot take standard input and output: %w", err)
@@ -109,48 +75,24 @@ func ServeStdio(ctx context.Context, opts ServeOptions) error {
 	if _, err := fmt.Fprintln(out, wire.Ready); err != nil {
 		return err
 	}
-	// Reading goes on during a step, to notice a client that dies while an env is stuck.
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	messages := make(chan []byte)
-	go func() { cancel(readFrames(ctx, bufio.NewReader(in), messages)) }()
-	receive := func() ([]byte, error) {
-		select {
-		case message := <-messages:
-			return message, nil
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-	}
-	o.serve(ctx, receive, func(frame []byte) error {
+	reader := bufio.NewReader(in)
+	requests := newQueue(func(buf []byte) ([]byte, error) { return wire.ReadFrame(reader, buf) })
+	defer requests.stop()
+	sv.serve(ctx, requests, func(frame []byte) error {
 		_, err := out.Write(frame)
 		return err
 	})
 	return nil
 }
 
-func readFrames(ctx context.Context, r io.Reader, messages chan<- []byte) (err error) {
-	var buffers [2][]byte // one fills while the receiver still holds the other
-	for turn := 0; ; turn = 1 - turn {
-		if buffers[turn], err = wire.ReadFrame(r, buffers[turn]); err != nil {
-			return err
-		}
-		select {
-		case messages <- buffers[turn]:
-		case <-ctx.Done():
-			return nil
-		}
-	}
-}
-
 // Serve offers registered Go envs over WebSocket. When ctx ends it closes the
 // envs of its clients and returns nil.
 func Serve(ctx context.Context, opts ServeOptions) error {
-	o, err := opts.offer(defaultMaxEnvs)
+	sv, err := newService(opts, defaultMaxEnvs)
 	if err != nil {
 		return err
 	}
-	if err := o.try(); err != nil {
+	if err := sv.checkEnvs(); err != nil {
 		return err
 	}
 	token, err := readToken(opts.TokenFile)
@@ -163,7 +105,7 @@ func Serve(ctx context.Context, opts ServeOptions) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s := &server{ctx: ctx, offer: o, token: token, pingEvery: pingEvery, room: cmp.Or(opts.MaxConnections, defaultMaxConnections)}
+	s := &server{ctx: ctx, service: sv, token: token, pingEvery: pingEvery, room: cmp.Or(opts.MaxConnections, defaultMaxConnections)}
 	web := &http.Server{Handler: s, ReadHeaderTimeout: handshakeTimeout, MaxHeaderBytes: 16 << 10, ErrorLog: log.New(io.Discard, "", 0)}
 	web.SetKeepAlivesEnabled(false)
 	context.AfterFunc(ctx, func() { _ = web.Close() })
@@ -207,7 +149,7 @@ func listen(opts ServeOptions, hasToken bool) (_ net.Listener, url string, err e
 
 type server struct {
 	ctx       context.Context
-	offer     offer
+	service   *service
 	token     string
 	pingEvery time.Duration
 	sessions  sync.WaitGroup
@@ -232,7 +174,10 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if err == nil {
 			client := newSocket(conn, wire.MaxOpen)
 			defer client.close(0)
-			s.attend(client)
+			go client.pingUntilGone(s.pingEvery)
+			s.service.serve(s.ctx, client.queue, func(frame []byte) error {
+				return client.send(context.Background(), time.Now().Add(idleLimit), frame)
+			})
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -249,23 +194,4 @@ func (s *server) enter() bool {
 	s.used++
 	s.sessions.Add(1)
 	return true
-}
-
-func (s *server) attend(client *socket) {
-	ctx, cancel := context.WithCancel(s.ctx)
-	defer cancel()
-	abandoned, abandon := context.WithCancel(ctx)
-	defer abandon()
-	go func() {
-		client.pingUntilGone(s.pingEvery)
-		abandon()
-	}()
-	limit := handshakeTimeout // a silent client must not keep its place
-	receive := func() ([]byte, error) {
-		defer func() { limit = idleLimit }()
-		return client.receive(ctx, time.Now().Add(limit))
-	}
-	s.offer.serve(abandoned, receive, func(frame []byte) error {
-		return client.send(context.Background(), time.Now().Add(idleLimit), frame)
-	})
 }

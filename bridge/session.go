@@ -1,55 +1,67 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"time"
 
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/goalenv"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
 	"github.com/gymbridge/gymbridge/internal/settings/redact"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 // session serves Go envs to one client.
 type session struct {
-	offer   offer
-	encoder *wire.Encoder
-	decoder *wire.Decoder
-	vector  envs.Vector
-	first   int // the number of its first copy
+	service  *service
+	requests *queue
+	send     func(frame []byte) error
+	encoder  *wire.Encoder
+	decoder  *wire.Decoder
+
+	vector  envs.Vector // It is nil until the client has opened its envs.
+	first   int         // the index of its first copy
 	codec   *wire.Codec
 	actions []float64
 }
 
 // serve answers requests until the client closes, leaves or is refused, or ctx
 // ends. It then closes the envs. An env that is stuck is left behind.
-func (o offer) serve(ctx context.Context, receive func() ([]byte, error), send func(frame []byte) error) {
+func (sv *service) serve(ctx context.Context, requests *queue, send func(frame []byte) error) {
+	s := &session{service: sv, requests: requests, send: send, encoder: wire.NewEncoder(), decoder: wire.NewDecoder()}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		s := &session{offer: o, encoder: wire.NewEncoder(), decoder: wire.NewDecoder()}
-		err := guarded(func() error { return s.answer(ctx, receive, send) })
-		if s.vector != nil {
-			err = errors.Join(err, guarded(s.vector.Close))
-			o.numbers.release(s.first)
-		}
-		last, body := wire.TypeClose, any(nil)
-		if err != nil {
-			failure := *refusal(err)
-			failure.Message, failure.Traceback = o.redact(failure.Message), o.redact(failure.Traceback)
-			last, body = wire.TypeError, &failure
-		}
-		if frame, err := s.encoder.Message(last, body); err == nil {
-			_ = send(frame)
-		}
+		s.finish(guarded(func() error { return s.answer(ctx) }))
 	}()
 	select {
 	case <-done:
 	case <-ctx.Done():
-		waitFor(done, stopGrace)
+	case <-requests.gone:
+	}
+	waitFor(done, stopGrace)
+}
+
+// finish closes the envs, and sends the last message.
+func (s *session) finish(err error) {
+	if s.vector != nil {
+		err = errors.Join(err, guarded(s.vector.Close))
+		s.service.release(s.first)
+	}
+	last, body := wire.TypeClose, any(nil)
+	if err != nil {
+		failure := *errorMessage(err)
+		failure.Message, failure.Traceback = s.service.redact(failure.Message), s.service.redact(failure.Traceback)
+		last, body = wire.TypeError, &failure
+	}
+	if frame, err := s.encoder.Message(last, body); err == nil {
+		_ = s.send(frame)
 	}
 }
 
@@ -63,7 +75,7 @@ func guarded(call func() error) (err error) {
 	return call()
 }
 
-func refusal(err error) *wire.Error {
+func errorMessage(err error) *wire.Error {
 	if known, ok := errors.AsType[*wire.Error](err); ok {
 		return known
 	}
@@ -78,9 +90,13 @@ func refusal(err error) *wire.Error {
 	return &wire.Error{Kind: wire.KindEnv, Message: err.Error()}
 }
 
-func (s *session) answer(ctx context.Context, receive func() ([]byte, error), send func([]byte) error) error {
+func (s *session) answer(ctx context.Context) error {
 	for {
-		message, err := receive()
+		limit := idleLimit
+		if s.vector == nil && !s.service.trusted {
+			limit = handshakeTimeout // A silent client must not keep its place.
+		}
+		message, err := s.requests.receive(ctx, time.Now().Add(limit))
 		if err != nil {
 			return err
 		}
@@ -88,27 +104,9 @@ func (s *session) answer(ctx context.Context, receive func() ([]byte, error), se
 		if err != nil || t == wire.TypeClose {
 			return err
 		}
-		var frame []byte
-		switch opened := s.vector != nil; {
-		case t == wire.TypeStep && opened:
-			frame, err = s.step(ctx)
-		case t == wire.TypeReset && opened:
-			frame, err = s.reset(ctx)
-		case t == wire.TypeRender && opened:
-			frame, err = s.render(ctx)
-		case t == wire.TypeTrainingStep && opened:
-			frame, err = s.setTrainingStep(ctx)
-		case t == wire.TypeAttributes && opened:
-			frame, err = s.attributes(ctx)
-		case t == wire.TypeComputeReward && opened:
-			frame, err = s.computeRewards(ctx)
-		case t == wire.TypeOpen && !opened:
-			frame, err = s.open()
-		default:
-			err = fmt.Errorf("%w: %s is out of turn", wire.ErrMalformed, t)
-		}
+		frame, err := s.reply(ctx, t)
 		if err == nil {
-			err = send(frame)
+			err = s.send(frame)
 		}
 		if err != nil {
 			return err
@@ -116,50 +114,58 @@ func (s *session) answer(ctx context.Context, receive func() ([]byte, error), se
 	}
 }
 
-func (s *session) open() (_ []byte, err error) {
-	var request wire.Open
-	if err := s.decoder.Body(&request); err != nil {
-		return nil, err
+// reply carries out the request that the decoder has begun, and returns the frame of its reply.
+func (s *session) reply(ctx context.Context, t wire.Type) (frame []byte, err error) {
+	var body any
+	switch opened := s.vector != nil; {
+	case t == wire.TypeStep && opened:
+		return s.step(ctx)
+	case t == wire.TypeReset && opened:
+		return s.reset(ctx)
+	case t == wire.TypeRender && opened:
+		body, err = s.render(ctx)
+	case t == wire.TypeTrainingStep && opened:
+		var step int
+		if err = s.decoder.Body(&step); err == nil {
+			err = s.vector.(vecenv.Curriculum).SetTrainingStep(ctx, step)
+		}
+	case t == wire.TypeAttributes && opened:
+		body, err = s.vector.(vecenv.Curriculum).Attributes(ctx)
+	case t == wire.TypeComputeReward && opened:
+		body, err = s.computeRewards(ctx)
+	case t == wire.TypeOpen && !opened:
+		body, err = s.open()
+	default:
+		err = fmt.Errorf("%w: %s is out of turn", wire.ErrMalformed, t)
 	}
-	if s.vector, s.first, err = s.offer.open(request); err != nil {
-		return nil, usage.Mark(err)
-	}
-	spec := s.vector.Spec()
-	if s.codec = wire.NewCodec(spec); !s.offer.trusted {
-		spec = redact.Spec(spec)
-	}
-	reply := wire.Describe(spec, map[string]string{"go": runtime.Version()})
-	if reply.Features = features; s.vector.(nativeVector).HasCurriculum() {
-		reply.Requests = []wire.Type{wire.TypeTrainingStep, wire.TypeAttributes}
-	}
-	s.announceGoals(&reply)
-	return s.encoder.Message(wire.TypeOpen, reply)
-}
-
-// nativeVector is what [envs.MakeVector] gives, beyond an [envs.Vector].
-type nativeVector interface {
-	HasCurriculum() bool
-	SetTrainingStep(ctx context.Context, step int) error
-	Attributes(ctx context.Context) (map[string]string, error)
-}
-
-func (s *session) attributes(ctx context.Context) ([]byte, error) {
-	digests, err := s.vector.(nativeVector).Attributes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return s.encoder.Message(wire.TypeAttributes, digests)
+	return s.encoder.Message(t, body)
 }
 
-func (s *session) setTrainingStep(ctx context.Context) ([]byte, error) {
-	var step int
-	if err := s.decoder.Body(&step); err != nil {
-		return nil, err
+func (s *session) open() (reply wire.Opened, err error) {
+	var request wire.Open
+	if err := s.decoder.Body(&request); err != nil {
+		return reply, err
 	}
-	if err := s.vector.(nativeVector).SetTrainingStep(ctx, step); err != nil {
-		return nil, err
+	if s.vector, s.first, err = s.service.open(request); err != nil {
+		return reply, usage.Mark(err)
 	}
-	return s.encoder.Message(wire.TypeTrainingStep, nil)
+	spec := s.vector.Spec()
+	if s.codec = wire.NewCodec(spec); !s.service.trusted {
+		spec = redact.Spec(spec)
+	}
+	reply = wire.Describe(spec, map[string]string{"go": runtime.Version()})
+	if reply.Features = features; s.vector.(vecenv.Curriculum).HasCurriculum() {
+		reply.Requests = []wire.Type{wire.TypeTrainingStep, wire.TypeAttributes}
+	}
+	if _, err := goalenv.Of(s.vector); err == nil {
+		reply.Requests = append(reply.Requests, wire.TypeComputeReward)
+	} else if goalenv.HasGoals(spec) {
+		reply.GoalsLack = err.Error()
+	}
+	return reply, nil
 }
 
 func (s *session) reset(ctx context.Context) ([]byte, error) {
@@ -175,7 +181,7 @@ func (s *session) reset(ctx context.Context) ([]byte, error) {
 }
 
 func (s *session) step(ctx context.Context) (_ []byte, err error) {
-	if s.actions, err = s.decoder.Actions(s.codec, s.actions[:0], s.vector.Len()); err != nil {
+	if s.actions, err = s.decoder.Actions(s.codec, s.actions, s.vector.Len()); err != nil {
 		return nil, err
 	}
 	if err := s.codec.CheckActions(s.actions, s.vector.Len()); err != nil {
@@ -188,10 +194,26 @@ func (s *session) step(ctx context.Context) (_ []byte, err error) {
 	return s.encoder.Results(s.codec, results)
 }
 
-func (s *session) render(ctx context.Context) ([]byte, error) {
+func (s *session) render(ctx context.Context) (wire.Picture, error) {
 	img, err := s.vector.(envs.Renderer).Render(ctx)
 	if err != nil {
-		return nil, err
+		return wire.Picture{}, err
 	}
-	return s.encoder.Message(wire.TypeRender, wire.NewPicture(img))
+	return wire.NewPicture(img), nil
+}
+
+func (s *session) computeRewards(ctx context.Context) (reply wire.GoalRewards, err error) {
+	var request wire.GoalPairs
+	codec, err := wire.NewGoalCodec(s.vector.Spec())
+	if err = cmp.Or(s.decoder.Body(&request), err); err != nil {
+		return reply, err
+	}
+	pairs, err := codec.ReadPairs(request)
+	if err == nil {
+		err = goalenv.Native(s.vector).ComputeRewards(ctx, pairs)
+	}
+	if lack, ok := errors.AsType[goalenv.NoGoalsError](err); ok {
+		return wire.GoalRewards{Lacks: string(lack)}, nil
+	}
+	return wire.NewGoalRewards(pairs), err
 }

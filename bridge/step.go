@@ -62,7 +62,7 @@ func (v *Vector) step(ctx context.Context, workers []*worker, actions []float64,
 	for _, w := range workers {
 		frame, err := w.encoder.Actions(v.codec, actions[(w.from-from)*size:(w.to-from)*size])
 		if err != nil {
-			return nil, spoil(workers, err)
+			return nil, markBroken(workers, err)
 		}
 		w.failure = w.send(ctx, wire.TypeStep, frame, v.opts.StepTimeout)
 	}
@@ -74,8 +74,8 @@ func (v *Vector) step(ctx context.Context, workers []*worker, actions []float64,
 		if failure == nil {
 			continue
 		}
-		if err := v.outlive(ctx, w, failure); err != nil {
-			return nil, spoil(workers, err)
+		if err := v.restart(ctx, w, failure); err != nil {
+			return nil, markBroken(workers, err)
 		}
 		for i := w.from; i < w.to; i++ {
 			v.results[i].Skip(v.first[i])

@@ -9,13 +9,14 @@ import (
 
 	"github.com/gymbridge/gymbridge/bridge"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 func TestGroupsStepApartAsTheyWouldTogether(t *testing.T) {
 	const steps = 30
 	opts := bridge.Options{Env: zoo("Walk"), Envs: 3, Workers: 2}
 	together, apart := open(t, opts), open(t, opts)
-	if sizes := envs.AsAsync(apart).Groups(); !slices.Equal(sizes, []int{1, 2}) {
+	if sizes := vecenv.AsAsync(apart).Groups(); !slices.Equal(sizes, []int{1, 2}) {
 		t.Fatalf("the groups are %v", sizes)
 	}
 	must(t, run(t.Context(), together, 0))

@@ -1,12 +1,12 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"image"
 	"maps"
-	"slices"
 	"sync"
 
 	"github.com/gymbridge/gymbridge/envs"
@@ -16,16 +16,16 @@ import (
 // Vector is an [envs.Async] and [envs.Renderer] whose envs live in workers.
 // A cancelled context interrupts a call, after which only Close is of use.
 type Vector struct {
-	spec     envs.Spec
-	opts     Options
-	opened   wire.Opened // the first worker's reply
-	warnings []string
-	connect  connectFunc
-	poll     bool
-	workers  []*worker
-	judge    *judge // nil before the first ComputeRewards
-	codec    *wire.Codec
-	check    *envs.Checker
+	spec      envs.Spec
+	opts      Options
+	opened    wire.Opened // the first worker's reply
+	warnings  []string
+	connect   connectFunc
+	poll      bool
+	workers   []*worker
+	rewardEnv *rewardEnv // nil before the first ComputeRewards
+	codec     *wire.Codec
+	check     *envs.Checker
 
 	unrepeatable bool // the env did not repeat in a trial
 	started      bool
@@ -44,10 +44,27 @@ func (v *Vector) Spec() envs.Spec { return v.spec }
 // Len returns the number of envs.
 func (v *Vector) Len() int { return len(v.results) }
 
-// Versions returns those of the first worker's interpreter and packages, under
-// names such as "python", "gymnasium", "numpy" and "mujoco". A server of Go envs
-// gives "go" instead.
+// Versions implements [vecenv.Bridged].
 func (v *Vector) Versions() map[string]string { return maps.Clone(v.opened.Versions) }
+
+// eachWorker calls f for all workers side by side, and returns the first one's error. The copies of an env tend to fail alike.
+func (v *Vector) eachWorker(f func(i int, w *worker) error) error {
+	errs := make([]error, len(v.workers))
+	var group sync.WaitGroup
+	for i, w := range v.workers {
+		group.Go(func() { errs[i] = f(i, w) })
+	}
+	group.Wait()
+	return cmp.Or(errs...)
+}
+
+// askFirst makes a request about the first env.
+func (v *Vector) askFirst(ctx context.Context, t wire.Type, reply any) error {
+	if err := usable(ctx, v.workers); err != nil {
+		return err
+	}
+	return markBroken(v.workers, v.workers[0].call(ctx, t, nil, reply, v.opts.StepTimeout))
+}
 
 func usable(ctx context.Context, workers []*worker) error {
 	for _, w := range workers {
@@ -58,8 +75,8 @@ func usable(ctx context.Context, workers []*worker) error {
 	return ctx.Err()
 }
 
-// spoil marks workers whose requests and replies may be out of step.
-func spoil(workers []*worker, err error) error {
+// markBroken marks workers whose requests and replies may be out of step.
+func markBroken(workers []*worker, err error) error {
 	for _, w := range workers {
 		w.broken = err
 	}
@@ -83,8 +100,8 @@ func (v *Vector) Reset(ctx context.Context, seeds []uint64) ([]envs.Observation,
 		w.failure = w.ask(ctx, wire.TypeReset, own, v.opts.StepTimeout)
 	}
 	for _, w := range v.workers {
-		if err := v.outlive(ctx, w, v.receiveReset(ctx, w)); err != nil {
-			return nil, spoil(v.workers, err)
+		if err := v.restart(ctx, w, v.receiveReset(ctx, w)); err != nil {
+			return nil, markBroken(v.workers, err)
 		}
 	}
 	v.started = true
@@ -107,10 +124,8 @@ func (v *Vector) receiveReset(ctx context.Context, w *worker) error {
 	return nil
 }
 
-// HasCurriculum reports whether the env or a wrapper takes [Vector.SetTrainingStep].
-func (v *Vector) HasCurriculum() bool {
-	return slices.Contains(v.opened.Requests, wire.TypeTrainingStep)
-}
+// HasCurriculum implements [vecenv.Curriculum].
+func (v *Vector) HasCurriculum() bool { return v.workers[0].takes(wire.TypeTrainingStep) }
 
 // SetTrainingStep calls set_training_step on each env or wrapper that has that
 // method, and on each Go env of a server that is an [envs.Curriculum].
@@ -128,7 +143,7 @@ func (v *Vector) SetTrainingStep(ctx context.Context, step int) error {
 	for _, w := range v.workers {
 		// Where a restart is allowed, the next step fails in its place, and so cuts the episodes off.
 		if w.failure = w.await(ctx); w.failure != nil && v.opts.Restart == nil {
-			return spoil(v.workers, w.failure)
+			return markBroken(v.workers, w.failure)
 		}
 	}
 	return nil
@@ -143,53 +158,33 @@ func (v *Vector) checkFirst(w *worker, i int) error {
 
 // Render draws the first env. It needs [Options.Render].
 func (v *Vector) Render(ctx context.Context) (img image.Image, err error) {
-	if err := usable(ctx, v.workers); err != nil {
-		return nil, err
-	}
 	if !v.opts.Render || !v.started {
 		return nil, errors.New("to render, open the envs with Options.Render and call Reset")
 	}
-	w := v.workers[0]
 	var picture wire.Picture
-	if err := w.call(ctx, wire.TypeRender, nil, &picture, v.opts.StepTimeout); err != nil {
-		return nil, spoil(v.workers, err)
+	if err := v.askFirst(ctx, wire.TypeRender, &picture); err != nil {
+		return nil, err
 	}
 	if img, err = picture.Image(); err != nil {
-		return nil, fmt.Errorf("%s: %w", w, err)
+		return nil, fmt.Errorf("%s: %w", v.workers[0], err)
 	}
 	return img, nil
+}
+
+// Attributes implements [vecenv.Curriculum].
+func (v *Vector) Attributes(ctx context.Context) (digests map[string]string, err error) {
+	if v.workers[0].takes(wire.TypeAttributes) {
+		err = v.askFirst(ctx, wire.TypeAttributes, &digests)
+	}
+	return digests, err
 }
 
 // Close has every env closed, interrupting any that is busy, and ends the
 // workers. It reports what went wrong in closing, not earlier failures.
 func (v *Vector) Close() error {
-	errs := make([]error, len(v.workers)+1)
-	var group sync.WaitGroup
-	group.Go(func() { errs[len(v.workers)] = v.judge.close() })
-	for i, w := range v.workers {
-		group.Go(func() { errs[i] = w.close() })
-	}
-	group.Wait()
-	_ = spoil(v.workers, errClosed)
-	for _, err := range errs {
-		if err != nil {
-			return err // the copies of an env tend to fail alike
-		}
-	}
-	return nil
-}
-
-// Attributes returns a digest of each attribute of the first env, by its path. It is nil
-// unless the env has a curriculum, and for a server of an earlier release.
-func (v *Vector) Attributes(ctx context.Context) (digests map[string]string, err error) {
-	if !slices.Contains(v.opened.Requests, wire.TypeAttributes) {
-		return nil, nil
-	}
-	if err := usable(ctx, v.workers); err != nil {
-		return nil, err
-	}
-	if err := v.workers[0].call(ctx, wire.TypeAttributes, nil, &digests, v.opts.StepTimeout); err != nil {
-		return nil, spoil(v.workers, err)
-	}
-	return digests, nil
+	extra := make(chan error)
+	go func() { extra <- v.rewardEnv.close() }()
+	err := v.eachWorker(func(_ int, w *worker) error { return w.close() })
+	_ = markBroken(v.workers, errClosed)
+	return cmp.Or(err, <-extra)
 }

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 const (
@@ -61,6 +63,9 @@ func (w *worker) String() string {
 	}
 	return "the Python worker of " + held
 }
+
+// takes reports whether the worker's envs have a use for an optional request.
+func (w *worker) takes(t wire.Type) bool { return slices.Contains(w.requests, t) }
 
 // origin is the prefix of an error about one of the worker's envs.
 func (w *worker) origin() string {
@@ -146,7 +151,7 @@ func (w *worker) report(e *wire.Error) error {
 	case e.Env != nil:
 		err := fmt.Errorf("%senv %d, %s: %s", w.origin(), w.from+*e.Env, e.During, text)
 		if e.Drew {
-			return fmt.Errorf("%w\n%w. If they name a file or a port, set task_seed=none", err, ErrSameDraws)
+			return fmt.Errorf("%w\n%w. If they name a file or a port, set task_seed=none", err, vecenv.ErrSameDraws)
 		}
 		return err
 	}
@@ -182,8 +187,7 @@ func (w *worker) close() (err error) {
 		return nil
 	case w.finished:
 	case w.pending == "":
-		var nothing any
-		err = w.call(context.Background(), wire.TypeClose, nil, &nothing, closeGrace)
+		err = w.call(context.Background(), wire.TypeClose, nil, new(any), closeGrace)
 		grace = stopGrace
 	case w.url != "":
 		grace = 0 // a server stops the envs of a link that drops

@@ -49,8 +49,8 @@ type Spec struct {
 
 // Wrapper is a Gymnasium wrapper, named as module:Name or file.py:Name, with its keyword arguments.
 type Wrapper struct {
-	Name string `json:"name"`
-	Args Args   `json:"args,omitempty"`
+	Name string `json:"name" msgpack:"name"`
+	Args Args   `json:"args,omitempty" msgpack:"args"`
 }
 
 // Observation is one value of an observation space, its leaves laid end to

@@ -29,3 +29,6 @@ func HasGoals(s envs.Spec) bool { return s.HasGoals() }
 
 // Native returns what computes the rewards of a vector of Go envs.
 func Native(v envs.Vector) Vector { return v.(Vector) }
+
+// Spaces returns the spaces of the two goals.
+func Spaces(s envs.Spec) (achieved, desired envs.Space, err error) { return s.Goals() }

@@ -83,13 +83,11 @@ func (d *Decoder) Body(v any) error {
 	return d.err
 }
 
-// Actions appends the actions of a step request for n envs to dst.
+// Actions reads a step request for n envs into the memory of dst.
 func (d *Decoder) Actions(c *Codec, dst []float64, n int) ([]float64, error) {
-	raw := d.bytes()
-	if err := d.end(); err != nil {
-		return nil, err
-	}
-	return c.readActions(dst, raw, n)
+	actions := envs.Observation{Values: dst}
+	d.fail(c.action.decode(&actions, d.bytes(), n, "a step request"))
+	return actions.Values, d.end()
 }
 
 // Observations reads the reply to a reset.
@@ -136,7 +134,7 @@ func (d *Decoder) skipped() bool {
 func (d *Decoder) observation(c *Codec, dst *envs.Observation) {
 	d.array(2, "an observation")
 	raw, mask := d.bytes(), d.bytes()
-	d.fail(c.readObservation(dst, raw))
+	d.fail(c.observation.decode(dst, raw, 1, "an observation"))
 	if mask == nil {
 		dst.Mask = nil
 		return

@@ -56,7 +56,7 @@ func (e *Encoder) Message(t Type, body any) ([]byte, error) {
 // Actions encodes a step request from actions that passed [Codec.CheckActions].
 func (e *Encoder) Actions(c *Codec, actions []float64) ([]byte, error) {
 	e.begin(TypeStep)
-	e.raw = c.appendActions(e.raw[:0], actions)
+	e.raw = c.action.encode(e.raw[:0], actions, nil)
 	_ = e.pack.EncodeBytes(e.raw)
 	return e.end()
 }
@@ -98,7 +98,7 @@ func (e *Encoder) Results(c *Codec, results []envs.Result) ([]byte, error) {
 
 func (e *Encoder) observation(c *Codec, obs envs.Observation) {
 	_ = e.pack.EncodeArrayLen(2)
-	e.raw = c.appendObservation(e.raw[:0], obs)
+	e.raw = c.observation.encode(e.raw[:0], obs.Values, obs.Pixels)
 	_ = e.pack.EncodeBytes(e.raw)
 	if obs.Mask == nil {
 		_ = e.pack.EncodeNil()

@@ -1,10 +1,13 @@
 package wire
 
 import (
+	"cmp"
+	"encoding/binary"
 	"fmt"
 	"math"
 
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/goalenv"
 )
 
 // GoalPairs is a compute_reward request: values of the two goals' spaces, end to end.
@@ -24,28 +27,24 @@ type GoalRewards struct {
 	Lacks      string `msgpack:"lacks,omitempty"`
 }
 
-// GoalCodec converts the goals of one spec, and their rewards, to and from raw bytes.
-type GoalCodec struct {
-	// Size counts the numbers in a goal.
-	Size              int
-	achieved, desired Codec // a goal travels as an action does
-}
+// GoalCodec converts the goals of one spec to and from raw bytes.
+type GoalCodec struct{ achieved, desired layout }
 
-// NewGoalCodec returns that of a valid spec, or an [envs.NoGoalsError].
+// NewGoalCodec returns the GoalCodec of a valid spec, or a [goalenv.NoGoalsError].
 func NewGoalCodec(spec envs.Spec) (*GoalCodec, error) {
-	achieved, desired, err := spec.Goals()
-	if err != nil {
-		return nil, err
-	}
-	return &GoalCodec{achieved.Size(), Codec{action: newLayout(achieved)}, Codec{action: newLayout(desired)}}, nil
+	achieved, desired, err := goalenv.Spaces(spec)
+	return &GoalCodec{newLayout(achieved, false), newLayout(desired, false)}, err
 }
 
-// WritePairs fills a request, in the memory that it has, with as many pairs from
-// the given one on as every server takes. It returns their number.
-func (c *GoalCodec) WritePairs(dst *GoalPairs, g *envs.Goals, first int) (n int) {
+// Size returns how many numbers a goal holds.
+func (c *GoalCodec) Size() int { return c.achieved.elements }
+
+// WritePairs fills a request with the pairs from first on, as many as every
+// server accepts in one message. It returns their number.
+func (c *GoalCodec) WritePairs(dst *GoalPairs, g *goalenv.Pairs, first int) (n int) {
 	const overhead, binHeader = 1 << 10, 5
-	for room := MaxOpen - overhead; (first+n)*c.Size < len(g.Achieved); n++ {
-		if room -= c.achieved.action.bytes + c.desired.action.bytes; len(g.Infos) > 0 {
+	for room := MaxOpen - overhead; (first+n)*c.Size() < len(g.Achieved); n++ {
+		if room -= c.achieved.bytes + c.desired.bytes; len(g.Infos) > 0 {
 			room -= binHeader + len(g.Infos[first+n])
 		}
 		if room < 0 && n > 0 {
@@ -55,38 +54,35 @@ func (c *GoalCodec) WritePairs(dst *GoalPairs, g *envs.Goals, first int) (n int)
 	if dst.Infos = nil; len(g.Infos) > 0 {
 		dst.Infos = g.Infos[first : first+n]
 	}
-	lo, hi := first*c.Size, (first+n)*c.Size
-	dst.Achieved, dst.Desired = c.achieved.appendActions(dst.Achieved[:0], g.Achieved[lo:hi]), c.desired.appendActions(dst.Desired[:0], g.Desired[lo:hi])
+	from, to := first*c.Size(), (first+n)*c.Size()
+	dst.Achieved = c.achieved.encode(dst.Achieved[:0], g.Achieved[from:to], nil)
+	dst.Desired = c.desired.encode(dst.Desired[:0], g.Desired[from:to], nil)
 	return n
 }
 
-// ReadPairs fills the goals of dst.
-func (c *GoalCodec) ReadPairs(dst *envs.Goals, request GoalPairs) (err error) {
-	n := len(request.Achieved) / c.achieved.action.bytes
-	if len(request.Achieved) != n*c.achieved.action.bytes || len(request.Desired) != n*c.desired.action.bytes {
-		return malformed("%d and %d bytes are not pairs of goals", len(request.Achieved), len(request.Desired))
-	}
-	if dst.Achieved, err = c.achieved.readActions(dst.Achieved[:0], request.Achieved, n); err == nil {
-		dst.Desired, err = c.desired.readActions(dst.Desired[:0], request.Desired, n)
-	}
-	return err
+// ReadPairs returns the goals of a request.
+func (c *GoalCodec) ReadPairs(request GoalPairs) (*goalenv.Pairs, error) {
+	var achieved, desired envs.Observation
+	n := len(request.Achieved) / c.achieved.bytes
+	err := cmp.Or(c.achieved.decode(&achieved, request.Achieved, n, "achieved"), c.desired.decode(&desired, request.Desired, n, "desired"))
+	return &goalenv.Pairs{Achieved: achieved.Values, Desired: desired.Values}, err
 }
 
 // NewGoalRewards returns the reply with the answers in g.
-func NewGoalRewards(g *envs.Goals) GoalRewards {
-	reply := GoalRewards{Rewards: make([]byte, 8*len(g.Rewards)), Terminated: make([]byte, len(g.Rewards))}
-	for i, reward := range g.Rewards {
-		if le.PutUint64(reply.Rewards[8*i:], math.Float64bits(reward)); g.Terminated[i] {
-			reply.Terminated[i] = 1
-		}
-	}
-	return reply
+func NewGoalRewards(g *goalenv.Pairs) GoalRewards {
+	return GoalRewards{Rewards: pack([]byte{}, g.Rewards), Terminated: pack([]byte{}, g.Terminated)}
+}
+
+// pack appends the raw bytes of a slice of floats or bools.
+func pack[T float64 | bool](dst []byte, values []T) []byte {
+	dst, _ = binary.Append(dst, le, values) // It cannot fail on these types.
+	return dst
 }
 
 // AppendTo adds the answers for n pairs to g.
-func (r GoalRewards) AppendTo(g *envs.Goals, n int) error {
+func (r GoalRewards) AppendTo(g *goalenv.Pairs, n int) error {
 	if r.Lacks != "" {
-		return envs.NoGoalsError(r.Lacks)
+		return goalenv.NoGoalsError(r.Lacks)
 	}
 	if len(r.Rewards) != 8*n || len(r.Terminated) != n {
 		return malformed("%d bytes of rewards and %d flags answer %d pairs of goals", len(r.Rewards), len(r.Terminated), n)

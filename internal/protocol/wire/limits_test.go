@@ -165,7 +165,7 @@ func FuzzDecoder(f *testing.F) {
 		func(d *Decoder) error {
 			var request Open
 			err := d.Body(&request)
-			_, _ = Args(request.Args)
+			_ = NormalizeArgs(new(envs.Args(request.Args)))
 			return err
 		},
 		func(d *Decoder) error {

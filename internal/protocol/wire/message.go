@@ -1,8 +1,10 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/gymbridge/gymbridge/envs"
 )
@@ -38,7 +40,7 @@ type Open struct {
 	Poll     bool           `msgpack:"poll"`
 
 	// A worker that lacks one of these features ignores its key: see [Opened.Features].
-	Wrappers      []Wrapper      `msgpack:"wrappers,omitempty"`
+	Wrappers      []envs.Wrapper `msgpack:"wrappers,omitempty"`
 	ResetOptions  map[string]any `msgpack:"reset_options,omitempty"`
 	FirstIndex    *int           `msgpack:"first_index,omitempty"`
 	Seeds         []uint64       `msgpack:"seeds,omitempty"`
@@ -50,12 +52,6 @@ type Open struct {
 	Evaluation    bool           `msgpack:"evaluation,omitempty"`
 	GoalInfo      bool           `msgpack:"goal_info,omitempty"`
 	NextStepReset bool           `msgpack:"next_step_reset,omitempty"`
-}
-
-// Wrapper is an [envs.Wrapper].
-type Wrapper struct {
-	Name string         `msgpack:"name"`
-	Args map[string]any `msgpack:"args"`
 }
 
 // Opened is the reply to [Open].
@@ -75,7 +71,7 @@ type Opened struct {
 	// Requests the optional types of request that are of use for this env.
 	Features     []string       `msgpack:"features,omitempty"`
 	Requests     []Type         `msgpack:"requests,omitempty"`
-	Wrappers     []Wrapper      `msgpack:"wrappers,omitempty"`
+	Wrappers     []envs.Wrapper `msgpack:"wrappers,omitempty"`
 	ResetOptions map[string]any `msgpack:"reset_options,omitempty"`
 	MaskSource   string         `msgpack:"mask_source,omitempty"`
 	// Batch is the size of a vector env, which holds the copies in place of those asked for.
@@ -100,43 +96,34 @@ func Describe(spec envs.Spec, versions map[string]string) Opened {
 }
 
 // Spec returns the valid spec that o announces.
-func (o Opened) Spec() (spec envs.Spec, err error) {
-	spec = envs.Spec{ID: o.Env, MaxSteps: o.MaxSteps, RewardThreshold: o.RewardThreshold, Atari: o.Atari, RenderFPS: o.RenderFPS, MaskSource: o.MaskSource}
-	if spec.Args, err = Args(o.Args); err != nil {
-		return spec, err
+func (o Opened) Spec() (envs.Spec, error) {
+	spec := envs.Spec{
+		ID: o.Env, Args: o.Args, Wrappers: slices.Clone(o.Wrappers), ResetOptions: o.ResetOptions, MaskSource: o.MaskSource,
+		MaxSteps: o.MaxSteps, RewardThreshold: o.RewardThreshold, Atari: o.Atari, RenderFPS: o.RenderFPS,
 	}
-	if spec.ResetOptions, err = Args(o.ResetOptions); err != nil {
-		return spec, err
+	errs := []error{NormalizeArgs(&spec.Args), NormalizeArgs(&spec.ResetOptions)}
+	for i := range spec.Wrappers {
+		errs = append(errs, NormalizeArgs(&spec.Wrappers[i].Args))
 	}
-	for _, w := range o.Wrappers {
-		args, err := Args(w.Args)
-		if err != nil {
-			return spec, err
-		}
-		spec.Wrappers = append(spec.Wrappers, envs.Wrapper{Name: w.Name, Args: args})
-	}
-	if spec.Observation, err = unflatten(o.Observation); err != nil {
-		return spec, err
-	}
-	if spec.Action, err = unflatten(o.Action); err != nil {
+	if err := cmp.Or(append(errs, unflatten(&spec.Observation, o.Observation), unflatten(&spec.Action, o.Action))...); err != nil {
 		return spec, err
 	}
 	return spec, spec.Validate()
 }
 
-// Args gives decoded values the few types that [envs.Args] allows.
-func Args(decoded map[string]any) (args envs.Args, err error) {
-	if len(decoded) == 0 {
-		return nil, nil
-	}
-	text, err := json.Marshal(envs.Args(decoded))
+// NormalizeArgs replaces args by a copy whose values have only the types that [envs.Args] allows.
+func NormalizeArgs(args *envs.Args) error {
+	text, err := json.Marshal(*args)
 	if err == nil {
-		err = json.Unmarshal(text, &args)
+		err = json.Unmarshal(text, args)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("env arguments: %w", err)
+		return fmt.Errorf("env arguments: %w", err)
 	}
-	return args, nil
+	if len(*args) == 0 {
+		*args = nil
+	}
+	return nil
 }
 
 // The kinds of [Error].

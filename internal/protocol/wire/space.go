@@ -21,7 +21,7 @@ type node struct {
 
 func flatten(nodes []node, s envs.Space) []node {
 	nodes = append(nodes, node{
-		Kind: s.Kind, DType: s.DType, Shape: s.Shape, Low: packBounds(s.Low), High: packBounds(s.High),
+		Kind: s.Kind, DType: s.DType, Shape: s.Shape, Low: pack(nil, s.Low), High: pack(nil, s.High),
 		Parts: len(s.Parts), Keys: s.Keys,
 	})
 	for _, part := range s.Parts {
@@ -30,12 +30,11 @@ func flatten(nodes []node, s envs.Space) []node {
 	return nodes
 }
 
-func unflatten(nodes []node) (envs.Space, error) {
-	space, err := takeSpace(&nodes, 0)
-	if err == nil && len(nodes) > 0 {
-		err = malformed("a space has parts left over")
+func unflatten(dst *envs.Space, nodes []node) (err error) {
+	if *dst, err = takeSpace(&nodes, 0); err == nil && len(nodes) > 0 {
+		return malformed("a space has parts left over")
 	}
-	return space, err
+	return err
 }
 
 func takeSpace(nodes *[]node, depth int) (envs.Space, error) {
@@ -59,13 +58,6 @@ func takeSpace(nodes *[]node, depth int) (envs.Space, error) {
 		s.Parts = append(s.Parts, part)
 	}
 	return s, nil
-}
-
-func packBounds(bounds envs.Bounds) (data []byte) {
-	for _, x := range bounds {
-		data = binary.LittleEndian.AppendUint64(data, math.Float64bits(x))
-	}
-	return data
 }
 
 func unpackBounds(data []byte) (bounds envs.Bounds) {

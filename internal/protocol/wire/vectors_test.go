@@ -145,9 +145,10 @@ func TestVectorsOfSteps(t *testing.T) {
 func TestVectorsOfArrays(t *testing.T) {
 	arrays := readVectors(t).Arrays
 	for name, dtype := range dtypes {
-		l := leaf{dtype: dtype, count: 2}
-		same(t, hexBytes(l.appendBytes(nil, arrays[name].Values)), arrays[name].Bytes)
-		same(t, l.appendValues(nil, arrays[name].Bytes), arrays[name].Values)
+		l, got := layout{leaves: []leaf{{dtype: dtype, count: 2}}, bytes: 2 * dtype.size}, envs.Observation{}
+		same(t, hexBytes(l.encode(nil, arrays[name].Values, nil)), arrays[name].Bytes)
+		must(t, l.decode(&got, arrays[name].Bytes, 1, name))
+		same(t, got.Values, arrays[name].Values)
 	}
 }
 

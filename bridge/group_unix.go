@@ -15,16 +15,16 @@ import (
 // while an env is stuck in C with the interpreter's lock.
 const guardScript = `trap '' HUP INT TERM; read -r _; kill -TERM 0; sleep 3; kill -KILL 0`
 
-// family is a worker and all that it starts: a process group, which also keeps
+// processGroup holds a worker and all the processes that it starts. It also keeps
 // a terminal's Ctrl-C from them.
-type family struct {
+type processGroup struct {
 	group int
 	guard *exec.Cmd
 }
 
 // start runs the worker. The guard holds its output open, so that an env that
 // prints while it closes is not cut short by our death.
-func (f *family) start(worker *exec.Cmd, output *os.File) error {
+func (f *processGroup) start(worker *exec.Cmd, output *os.File) error {
 	worker.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := worker.Start(); err != nil {
 		return err
@@ -44,9 +44,9 @@ func (f *family) start(worker *exec.Cmd, output *os.File) error {
 	return nil
 }
 
-func (f *family) interrupt(worker *os.Process) bool { return worker.Signal(unix.SIGTERM) == nil }
+func (f *processGroup) interrupt(worker *os.Process) bool { return worker.Signal(unix.SIGTERM) == nil }
 
-func (f *family) kill() {
+func (f *processGroup) kill() {
 	if f.guard != nil { // until it is reaped, the group's id cannot be reused
 		_ = unix.Kill(-f.group, unix.SIGKILL)
 		_ = f.guard.Wait()
