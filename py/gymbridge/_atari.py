@@ -7,10 +7,7 @@ from typing import Any
 
 import gymnasium
 
-from ._worker.atari import Preprocessed, Recipe, is_game, take_recipe
-
-# Earlier releases pickled the two classes under this module's name.
-__all__ = ["Preprocessed", "Recipe", "make_atari"]
+from ._worker.atari import Preprocessed, is_game, take_recipe
 
 
 def make_atari(env_id: str, **args: Any) -> gymnasium.Env[Any, Any]:

@@ -1,6 +1,5 @@
 """What each part of the package may import, and the names that stored pickles rely on."""
 
-import pickle
 import subprocess
 import sys
 
@@ -8,7 +7,7 @@ import pytest
 from bridge_support import environment
 
 import gymbridge
-from gymbridge._worker import atari
+from gymbridge._worker import atari, finder
 
 
 def test_the_worker_imports_nothing_else_of_the_package():
@@ -45,6 +44,12 @@ def test_wrappers_need_no_import_of_their_own():
         ("_train", "train"),
     ],
 )
-def test_pickles_of_the_first_release_load(module, name):
+def test_pickles_in_stored_runs_load(module, name, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.delitem(sys.modules, "gymbridge._protocol", raising=False)
+    monkeypatch.delattr("gymbridge._atari.Recipe", raising=False)
+    pickled = f"cgymbridge.{module}\n{name}\n.".encode()
+    file = tmp_path / f"env_{name}.py"
+    file.write_text(f"import pickle\nloaded = pickle.loads({pickled})")
     today = getattr(gymbridge if name in gymbridge.__all__ else atari, name)
-    assert pickle.loads(f"cgymbridge.{module}\n{name}\n.".encode()) is today
+    assert finder.import_source(str(file))[0].loaded is today

@@ -63,12 +63,14 @@ def main(sources: "dict[str, str]") -> None:
         os.environ.update(dict.fromkeys(THREAD_SETTINGS, "1"))
 
     import faulthandler
+    import gc
     import signal
     import types
 
     # The learner decides when to stop. Unlike SIG_IGN, a handler is not passed on to children.
     signal.signal(signal.SIGINT, lambda *_: None)
     faulthandler.enable(all_threads=False)
+    gc.disable()  # Imports make many objects and little garbage, so collecting only slows them.
     missing = " ".join(what_is_missing().splitlines())
     if missing:
         os.write(replies, f"gymbridge: unable: {missing}\n".encode(errors="replace"))
@@ -81,6 +83,8 @@ def main(sources: "dict[str, str]") -> None:
         module.__package__ = PACKAGE
         setattr(sys.modules[PACKAGE], name, module)
         exec(compile(sources[name], f"<gymbridge>/{name}.py", "exec"), vars(module))
+    gc.freeze()
+    gc.enable()
     os.write(replies, b"gymbridge: ready\n")
     sys.modules[f"{PACKAGE}.serve"].serve(requests, replies)
 

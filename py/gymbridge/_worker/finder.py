@@ -168,11 +168,24 @@ def import_source(where: str) -> tuple[ModuleType, str]:
     """Import a module or a .py file. Return it, and its name from any folder."""
     if where.lower().endswith(".py"):
         path = Path(os.path.abspath(os.path.expanduser(where)))
-        return _import_file(path), str(path)
+        return _import_migrating(path), str(path)
     if not all(part.isidentifier() for part in where.split(".")):
         raise refuse(f"{where!r} is neither a module nor a .py file")
     sys.path.insert(0, os.getcwd())
     return importlib.import_module(where), where
+
+
+def _import_migrating(path: Path) -> ModuleType:
+    """Import a file. The env_….py of a stored run may hold pickles of names that have moved."""
+    try:
+        return _import_file(path)
+    except (ModuleNotFoundError, AttributeError) as error:
+        if not re.search(r"'gymbridge\._(protocol|atari)'", str(error)):
+            raise
+    sys.modules["gymbridge._protocol"] = importlib.import_module("gymbridge._worker.protocol")
+    recipe = importlib.import_module("gymbridge._worker.atari").Recipe
+    vars(importlib.import_module("gymbridge._atari"))["Recipe"] = recipe
+    return _import_file(path)
 
 
 @functools.cache

@@ -55,6 +55,7 @@ class Host:
         self._elapsed: list[int] = []
         # The first observation of each copy that is to skip its next step.
         self._idle: dict[int, Observation] = {}
+        self._random_actions: dict[int, probe.RandomActions] = {}  # of the trials, by seed
         # Which env is being called, and for what, should that call fail.
         self._index: int | None = None
         self._during = "open"
@@ -288,13 +289,14 @@ class Host:
         alone._envs, alone._mask_methods = [env], [self._mask_methods[index]]
         alone._resets = [self._resets[index]]
         alone._count, alone.action_bytes = 1, self._action.size
-        space = copy.deepcopy(env.action_space)
-        space.seed(seed)
+        if seed not in self._random_actions:
+            codecs = self._action, self._observation
+            self._random_actions[seed] = probe.RandomActions(env.action_space, *codecs, seed)
+        act = self._random_actions[seed].player()
         [observation] = alone.reset([seed])
         yield observation
         while True:
-            action = probe.sample(space, self._action, self._observation, observation)
-            [(observation, *outcome, _, first)] = alone.step(action)
+            [(observation, *outcome, _, first)] = alone.step(act(observation))
             yield observation, outcome, first
             observation = first or observation
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes.util
 import dataclasses
 import inspect
 import os
@@ -275,6 +274,8 @@ def _choose_gl(render: bool, name: str) -> bool:
         return True
     if not render and not name.startswith("dm_control/"):  # which looks for one as it is imported
         return True
+    import ctypes.util  # It is slow to import.
+
     for library in ("OSMesa", "EGL"):
         if ctypes.util.find_library(library):
             os.environ["MUJOCO_GL"] = library.lower()

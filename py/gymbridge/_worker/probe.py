@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import itertools
 import time
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from . import seeding
-from .spaces import Codec
+from .spaces import Array, Codec
 from .values import Observation
 from .wire import Encoder
 
@@ -56,7 +58,8 @@ def trace(play: Play, own_seed: int) -> list[int]:
     """Return a checksum of each step of a play, which copies of one task have in common."""
     with contextlib.suppress(Exception):
         next(play(own_seed))  # some envs draw their task in their first reset
-    return [zlib.crc32(Encoder().encode("", outcome)) for outcome in _repeatable(play) or ()]
+    encode = Encoder().encode
+    return [zlib.crc32(encode("", outcome)) for outcome in _repeatable(play) or ()]
 
 
 def _repeats(
@@ -69,17 +72,40 @@ def _repeats(
     return True
 
 
-def sample(space: Any, action: Codec, shown: Codec, observation: Observation) -> bytes:
-    """Return a random action that the observation's mask allows."""
-    data, given = observation
-    mask = None if given is None else np.frombuffer(given, np.int8)
-    [value] = shown.decode(data, 1)
-    if mask is None and isinstance(value, Mapping) and "action_mask" in value:
-        mask = np.ravel(value["action_mask"]).astype(np.int8)
-    options = action.options()
-    is_leaf = not isinstance(space, spaces.Tuple | spaces.Dict)
-    if mask is None or mask.size != sum(options) or not is_leaf:
-        return action.encode(space.sample())
-    parts = np.split(mask, np.cumsum(options)[:-1])
-    choices = [space.np_random.choice(np.flatnonzero(part)) for part in parts]
-    return action.encode(np.reshape(choices, space.shape) + getattr(space, "start", 0))
+class RandomActions:
+    """The random actions that one seed gives. Sampling costs more than the step of most envs, so
+    each action is drawn once, for all the plays."""
+
+    def __init__(self, space: Any, action: Codec, observation: Codec, seed: int) -> None:
+        self._space, self._action, self._observation = copy.deepcopy(space), action, observation
+        self._space.seed(seed)
+        self._seed, self._drawn = seed, list[bytes]()
+        self._takes_masks = not isinstance(space, spaces.Tuple | spaces.Dict)
+        self._options = action.options()
+        self._has_mask_key = "action_mask" in (observation.nodes()[0].get("keys") or ())
+
+    def player(self) -> Callable[[Observation], bytes]:
+        """Return a function that gives each action of a play in turn, as its mask allows."""
+        steps, generator = itertools.count(), np.random.default_rng(self._seed)
+
+        def act(observation: Observation) -> bytes:
+            if (mask := self._mask(observation)) is not None:
+                parts = np.split(mask, np.cumsum(self._options)[:-1])
+                choices = [generator.choice(np.flatnonzero(part)) for part in parts]
+                start = getattr(self._space, "start", 0)
+                return self._action.encode(np.reshape(choices, self._space.shape) + start)
+            if (step := next(steps)) == len(self._drawn):
+                self._drawn.append(self._action.encode(self._space.sample()))
+            return self._drawn[step]
+
+        return act
+
+    def _mask(self, observation: Observation) -> Array | None:
+        data, given = observation
+        if given is not None:
+            mask = np.frombuffer(given, np.int8)
+        elif self._has_mask_key:
+            mask = np.ravel(self._observation.decode(data, 1)[0]["action_mask"]).astype(np.int8)
+        else:
+            return None
+        return mask if self._takes_masks and mask.size == sum(self._options) else None
