@@ -17,6 +17,27 @@ func (c *Config) migrate() {
 	if !c.Has(settings.VersionKey) {
 		c.keepPixels()
 	}
+	if c.Text("n_sampled_goal") == "0" && c.Text("her") != "true" { // With no sampled goals, her=auto meant false.
+		c.replace("her", "auto", "false")
+		c.replace("n_sampled_goal", "0", "4")
+	}
+	c.replace("goal_selection_strategy", "", "future")
+	switch c.Text("algo") {
+	case "td3", "td7":
+		c.replace("noise_type", "", "normal")
+	case "ppo":
+		if c.Text("recurrent") == "none" {
+			c.replace("lstm_hidden_size", "0", "256")
+		}
+	}
+}
+
+// replace spells a value as it is spelled today. The second release stored the zero
+// values of a Go program's config, which meant the defaults and are now refused.
+func (c *Config) replace(key, from, to string) {
+	if i := c.index(key); i >= 0 && c.Entries[i].Value.Kind == yaml.ScalarNode && c.Text(key) == from {
+		c.Entries[i].Value = &yaml.Node{Kind: yaml.ScalarNode, Value: to, Line: c.Entries[i].Value.Line}
+	}
 }
 
 // isVersion1 recognises a config of the first release, which wrote no version,
@@ -60,6 +81,11 @@ func (c Config) isAtariRAM() bool {
 // A resumed run rewrites its config before its checkpoint, so the config's version says nothing here.
 func (r Run) migrateSettings(fixed map[string]string) {
 	config, _ := r.Config() // Whoever needs the config reports what is wrong with it.
+	for key, zero := range map[string]string{"noise_type": `""`, "lstm_hidden_size": "0"} {
+		if fixed[key] == zero && slices.Contains([]string{"ppo", "td3", "td7"}, config.Text("algo")) {
+			delete(fixed, key) // An absent setting has its old value.
+		}
+	}
 	values, _ := config.Values()
 	now, _ := values["env_args"].(map[string]any)
 	var then map[string]any

@@ -126,6 +126,24 @@ func TestAnOldRunOnARAMIdKeepsItsPixels(t *testing.T) {
 	}
 }
 
+func TestTheZeroValuesOfAGoProgramBecomeWhatTheyMeant(t *testing.T) {
+	for stored, want := range map[string]string{
+		`{algo: sac, goal_selection_strategy: "", her: auto, n_sampled_goal: 0}`: "{algo: sac, goal_selection_strategy: future, her: false, n_sampled_goal: 4}",
+		`{algo: sac, her: auto, n_sampled_goal: 2}`:                              "{algo: sac, her: auto, n_sampled_goal: 2}",
+		`{algo: td7, noise_type: ""}`:                                            "{algo: td7, noise_type: normal}",
+		`{algo: ppo, lstm_hidden_size: 0, recurrent: none}`:                      "{algo: ppo, lstm_hidden_size: 256, recurrent: none}",
+		// No release stored these, so they stay and are refused.
+		`{algo: sac, her: true, n_sampled_goal: 0}`:         "{algo: sac, her: true, n_sampled_goal: 0}",
+		`{algo: ppo, lstm_hidden_size: 0, recurrent: lstm}`: "{algo: ppo, lstm_hidden_size: 0, recurrent: lstm}",
+		// A user's learner may give the key another meaning.
+		`{algo: mine, noise_type: ""}`: `{algo: mine, noise_type: ""}`,
+	} {
+		if got := settings.Text(must(must(folderWith(t, ConfigFile, stored).Config()).Values())); got != want {
+			t.Errorf("%s became %s, want %s", stored, got, want)
+		}
+	}
+}
+
 func TestAConfigThatCannotBeReadIsAWrongCall(t *testing.T) {
 	run := folderWith(t, "large.yaml", strings.Repeat("#", 1<<20+1), "list.yaml", "- a")
 	for name, want := range map[string]string{"large.yaml": "limit of 1 MiB", "list.yaml": "line 1", "absent.yaml": "cannot read", ".": "is a folder"} {
