@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
 )
@@ -36,7 +37,7 @@ func (a rank) below(b rank) bool {
 // that stopped here would stop here again when it was resumed.
 func (r *run) evaluate(ctx context.Context) error {
 	s, policy := &r.state, r.learner.Policy()
-	if _, err := r.gpu(); err != nil { // the policy lacks what the card held
+	if err := algos.StatusOf(r.learner).GPUErr; err != nil { // the policy lacks what the card held
 		return err
 	}
 	latest, err := r.playWithinLimit(ctx, policy)

@@ -2,12 +2,11 @@ package experiment
 
 import (
 	"cmp"
-	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
-	"strings"
 
+	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
@@ -49,6 +48,10 @@ type Config struct {
 
 	// Learner points to the learner's own settings, such as a *ppo.Config.
 	Learner any
+
+	// lenient means that a run, an RL Zoo entry or a study chose the settings,
+	// so one that does nothing gets a warning and not a refusal.
+	lenient bool
 }
 
 // unset marks the intervals whose default depends on the steps.
@@ -81,8 +84,6 @@ func (c *Config) validate() error {
 		return usage.Errorf("eval_env=shared evaluates on the envs that train, so it cannot have eval_env_args; leave one out")
 	case c.CriticWarmup != nil && c.InitFrom == "":
 		return usage.Errorf("critic_warmup holds back a policy from init_from; give that, or leave it out")
-	case c.InitFrom == "" && cmp.Or(c.fields().Values("anchor_coef")["anchor_coef"], "0.0") != "0.0":
-		return usage.Errorf("anchor_coef holds a policy from init_from; give that, or leave it out")
 	case c.EvalEpisodes == 0 && c.BestBy != "return":
 		return usage.Errorf("best_by goes by the evaluations; make eval_episodes more than 0")
 	}
@@ -98,34 +99,13 @@ func absolute(path string) string {
 	return cmp.Or(whole, path)
 }
 
-// keepUntyped keeps each argument that a run has stored without type tags, if it is given again with them.
-func (c *Config) keepUntyped(stored *Config) {
-	keep := func(given, stored envs.Args) {
-		for name, value := range given.Plain() {
-			if own, ok := stored[name]; ok && reflect.DeepEqual(value, own) {
-				given[name] = own
-			}
-		}
+// view returns what a hook sees of a run with this config, before there is a learner.
+func (c *Config) view(algo catalog.Algo, from *origin) algos.Run {
+	view := algos.Run{Algo: algo.Name, Steps: c.Steps, ScheduleSteps: c.ScheduleSteps}
+	if from != nil {
+		view.From = from.describe(algo, c)
+	} else if c.InitFrom != "" {
+		view.From = &algos.Origin{Path: c.InitFrom}
 	}
-	keep(c.EnvArgs, stored.EnvArgs)
-	keep(c.ResetOptions, stored.ResetOptions)
-	for i := range min(len(c.Wrappers), len(stored.Wrappers)) {
-		keep(c.Wrappers[i].Args, stored.Wrappers[i].Args)
-	}
-}
-
-// checkFixed refuses a change to the settings that a checkpoint was made with.
-func (c *Config) checkFixed(saved map[string]string) error {
-	// A checkpoint may be older than what KeepPixels added.
-	before := *c
-	if catalog.IsAtariRAM(c.Env) && c.EnvArgs["preprocess"] == true && !strings.Contains(saved["env_args"], "preprocess") {
-		before.EnvArgs = maps.Clone(c.EnvArgs)
-		delete(before.EnvArgs, "preprocess")
-	}
-	for _, field := range before.fields().FixedOnResume() {
-		if then := cmp.Or(saved[field.Key], field.Old()); then != "" && then != field.String() {
-			return usage.Errorf("%s cannot change within a run: it is %s, but the checkpoint has %s; put it back, or train a new run", field.Key, field, then)
-		}
-	}
-	return nil
+	return view
 }

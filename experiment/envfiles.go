@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/settings/redact"
 )
 
@@ -31,7 +31,7 @@ func (c *Config) findMovedFiles(dir string) {
 			continue
 		}
 		places := []string{"."}
-		if runfolder.IsPickledEnv(file) { // its name is a digest, so a namesake is the same env
+		if envname.IsPickled(file) { // its name is a digest, so a namesake is the same env
 			places = append(places, "..", "../envs", "../..", "../../..")
 		}
 		for _, place := range places {
@@ -48,7 +48,7 @@ func (c *Config) findMovedFiles(dir string) {
 func (r *run) keepPickledFiles() error {
 	for _, name := range r.config.codeNames() {
 		path, file := pythonFile(*name)
-		if !runfolder.IsPickledEnv(file) || r.folder.Has(file) || len(r.config.Remote) > 0 {
+		if !envname.IsPickled(file) || r.folder.Has(file) || len(r.config.Remote) > 0 {
 			continue
 		}
 		source, err := os.ReadFile(path)
@@ -64,7 +64,7 @@ func (r *run) keepPickledFiles() error {
 
 // pythonFile returns the path in file.py:Name and its last element, or nothing for another kind of name.
 func pythonFile(name string) (path, file string) {
-	class := ":" + runfolder.EnvName(name)
+	class := ":" + envname.Short(name)
 	if path = strings.TrimSuffix(name, class); path == name || !strings.HasSuffix(strings.ToLower(path), ".py") {
 		return "", ""
 	}

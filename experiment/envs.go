@@ -6,10 +6,9 @@ import (
 	"errors"
 	"path/filepath"
 
-	"github.com/gymbridge/gymbridge/bridge"
-	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 // openEnvs opens those that train, and puts into the config what opens the same
@@ -37,7 +36,7 @@ func (r *run) openEnvs(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if bridged := bridgeOf(r.env); bridged != nil {
+	if bridged := vecenv.As[vecenv.Bridged](r.env); bridged != nil {
 		for _, warning := range bridged.Warnings() {
 			r.logf("warning: %s", warning)
 		}
@@ -47,6 +46,7 @@ func (r *run) openEnvs(ctx context.Context) (err error) {
 		}
 	}
 	spec := r.env.Spec()
+	r.spec = spec
 	if n := r.env.Len(); n != c.Envs {
 		if r.folder != nil {
 			return usage.Errorf("%s is now a vector of %d envs, but the run began with %d; restore it, or train a new run", spec.ID, n, c.Envs)
@@ -63,12 +63,6 @@ func (r *run) openEnvs(ctx context.Context) (err error) {
 	return err
 }
 
-// bridgeOf returns the workers behind open envs, or nil if those are in this process.
-func bridgeOf(vector envs.Vector) *bridge.Vector {
-	bridged, _ := catalog.Innermost(vector).(*bridge.Vector)
-	return bridged
-}
-
 // needsOwnDraws reports whether a new run, whose envs opened with openErr, is to try task_seed=none.
 // A constructor may draw a port or a file name, which its copies cannot share.
 func (r *run) needsOwnDraws(ctx context.Context, openErr error) bool {
@@ -77,16 +71,17 @@ func (r *run) needsOwnDraws(ctx context.Context, openErr error) bool {
 		return false
 	}
 	if openErr != nil {
-		return errors.Is(openErr, bridge.ErrOneCopy) || errors.Is(openErr, bridge.ErrSameDraws)
+		return errors.Is(openErr, vecenv.ErrOneCopy) || errors.Is(openErr, vecenv.ErrSameDraws)
 	}
-	bridged, alone := bridgeOf(r.env), c.Envs == 1 && (c.EvalEpisodes == 0 || c.EvalEnv == "shared")
+	bridged, alone := vecenv.As[vecenv.Bridged](r.env), c.Envs == 1 && (c.EvalEpisodes == 0 || c.EvalEnv == "shared")
 	return bridged != nil && !alone && bridged.NeedsOwnDraws(ctx)
 }
 
 // source does not go looking for masks that the learner would ignore, since they may not fit.
 func (c *Config) source() Source {
 	source := c.Source
-	if source.MaskSource == "auto" && c.fields().Texts()["action_mask"] == "false" {
+	algo, err := catalog.Find(c.Algo)
+	if source.MaskSource == "auto" && err == nil && c.Learner != nil && hooksOf(algo, c).ignoresMasks {
 		source.MaskSource, source.MultiMasks = "info", false
 	}
 	return source
@@ -104,13 +99,4 @@ func (r *run) mayRestart(failure error) bool {
 	r.logf("warning after step %d: %v\nRestart %d of %d: the episodes that this broke are cut off, and training goes on",
 		r.iterationFrom, failure, s.EnvRestarts, r.config.EnvRestarts)
 	return true
-}
-
-// tellStep gives the run's step count to the envs that have a curriculum.
-func (r *run) tellStep(ctx context.Context) error {
-	r.iterationFrom = r.learner.Steps()
-	if !r.config.Curriculum {
-		return nil
-	}
-	return catalog.SetTrainingStep(ctx, r.env, r.iterationFrom)
 }

@@ -154,10 +154,12 @@ func TestBoardsGetConvolutionsAndAMeasuredScale(t *testing.T) {
 			t.Errorf("%s: the return is %v", board, *result.EvalReturnMean)
 		}
 	}
-	result, log := train(t, quizConfig(t, "ppo", "steps=1 env_args.board=float32 cnn=small find_images=false"))
-	if bytes.Contains(readFile(t, result.Run, "policy.safetensors"), []byte("towers")) || !strings.Contains(log, "cnn=small does nothing") {
-		t.Errorf("the log is %s", log)
+	result, _ := train(t, quizConfig(t, "ppo", "steps=1 env_args.board=float32 find_images=false"))
+	if bytes.Contains(readFile(t, result.Run, "policy.safetensors"), []byte("towers")) {
+		t.Error("a board has convolutions with find_images=false")
 	}
+	_, err := experiment.Train(t.Context(), quizConfig(t, "ppo", "env_args.board=float32 cnn=small find_images=false"), experiment.Options{Dir: t.TempDir()})
+	expectError(t, err, true, "cnn=small does nothing")
 }
 
 func TestStackedFramesShowThePast(t *testing.T) {

@@ -3,12 +3,11 @@ package experiment
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
-	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 // OpenEval returns the env that a run of this config evaluates on: one more copy,
@@ -26,23 +25,6 @@ func (c *Config) evalIndex() *int {
 		return c.FirstIndex
 	}
 	return new(*c.FirstIndex + c.Envs)
-}
-
-// openVariant finds a wrong eval_env_args before training, and not at the first evaluation.
-func (r *run) openVariant(ctx context.Context) (err error) {
-	if len(r.config.EvalEnvArgs) == 0 || r.config.EvalEpisodes == 0 {
-		return nil
-	}
-	if r.evalEnv, err = r.config.OpenEval(ctx, OpenOptions{Stderr: r.opts.Log}); err != nil {
-		if len(r.config.Remote) > 0 && errors.Is(err, usage.Err) {
-			err = fmt.Errorf("%w\nA server of an earlier release has no --eval-env-arg, and --env-arg would change training too", err)
-		}
-		return fmt.Errorf("opening the env with eval_env_args, beside those that train: %w", err)
-	}
-	if _, err := r.learner.Policy().ActorFor(r.evalEnv.Spec(), 0); err != nil {
-		return usage.Errorf("eval_env_args change the env's spaces: %w", err)
-	}
-	return nil
 }
 
 // openEvalEnv returns an env of the evaluation's own, or else the training envs.
@@ -81,7 +63,7 @@ func (r *run) dropEvalEnv(ctx context.Context) error {
 	if !r.sharesEnv {
 		_ = r.evalEnv.Close() // it may be dead already
 		r.evalEnv = nil
-	} else if bridged := bridgeOf(r.env); bridged != nil {
+	} else if bridged := vecenv.As[vecenv.Bridged](r.env); bridged != nil {
 		if err := bridged.Reopen(ctx); err != nil {
 			return envError{err}
 		}

@@ -15,7 +15,7 @@ const shortestLimit = 100
 func (r *run) playWithinLimit(ctx context.Context, policy *agent.Policy) (played, error) {
 	c, s := &r.config, &r.state
 	// A shorter limit could put stop_at_return out of reach, and cloning takes no env steps to measure by.
-	if c.EvalMaxSteps > 0 || c.StopAtReturn != nil || r.cloning() != nil {
+	if c.EvalMaxSteps > 0 || c.StopAtReturn != nil || r.algo.Offline {
 		return r.play(ctx, policy, r.evalOptions())
 	}
 	budget, usual := min(c.Steps/2, c.Steps-defaultMaxSteps), s.Window.MeanLength()

@@ -4,14 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"strconv"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
-	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 // untold is the eval_training_step that leaves the evaluation's env at its own level.
@@ -25,7 +26,7 @@ func (r *run) evalTerms() evalTerms {
 	c := &r.config
 	terms := evalTerms{c.EvalEpisodes, cmp.Or(c.EvalMaxSteps, r.state.EvalLimit, defaultMaxSteps), untold}
 	switch {
-	case !catalog.HasCurriculum(r.env):
+	case !vecenv.HasCurriculum(r.env):
 	case c.EvalTrainingStep != nil:
 		terms.TrainingStep = *c.EvalTrainingStep
 	case c.Curriculum && !r.argsChooseLevel:
@@ -43,10 +44,20 @@ func (r *run) evalOptions() EvalOptions {
 	return opts
 }
 
-// checkLevel refuses an eval_training_step that the env cannot be told.
-func (r *run) checkLevel() error {
-	if step := r.config.EvalTrainingStep; step != nil && *step != untold && !catalog.HasCurriculum(r.env) {
-		return usage.Errorf("eval_training_step picks the level of a curriculum, but %s has no set_training_step; leave it out", r.config.Env)
+// prepareEvaluation finds what is wrong with the evaluation's settings before training, and not at the first evaluation.
+func (r *run) prepareEvaluation(ctx context.Context) (err error) {
+	c := &r.config
+	if step := c.EvalTrainingStep; step != nil && *step != untold && !vecenv.HasCurriculum(r.env) {
+		return usage.Errorf("eval_training_step picks the level of a curriculum, but %s has no set_training_step; leave it out", c.Env)
+	}
+	if err := r.findLevel(ctx); err != nil || len(c.EvalEnvArgs) == 0 || c.EvalEpisodes == 0 {
+		return err
+	}
+	if r.evalEnv, err = c.OpenEval(ctx, OpenOptions{Stderr: r.opts.Log}); err != nil {
+		return fmt.Errorf("opening the env with eval_env_args, beside those that train: %w", err)
+	}
+	if _, err := r.learner.Policy().ActorFor(r.evalEnv.Spec(), 0); err != nil {
+		return usage.Errorf("eval_env_args change the env's spaces: %w", err)
 	}
 	return nil
 }
@@ -55,12 +66,12 @@ func (r *run) checkLevel() error {
 func (r *run) findLevel(ctx context.Context) (err error) {
 	c := &r.config
 	mayChoose := len(c.EvalEnvArgs) > 0 || len(c.Remote) > 0 && c.EvalEnv != "shared"
-	if !mayChoose || !c.Curriculum || c.EvalTrainingStep != nil || c.EvalEpisodes == 0 || !catalog.HasCurriculum(r.env) {
+	if !mayChoose || !c.Curriculum || c.EvalTrainingStep != nil || c.EvalEpisodes == 0 || !vecenv.HasCurriculum(r.env) {
 		return nil
 	}
 	quiet, usual := OpenOptions{Stderr: io.Discard, Seed: c.Seed}, c.source()
 	usual.FirstIndex = c.evalIndex()
-	r.argsChooseLevel, err = catalog.ArgsChooseLevel(ctx, c.Steps-1, c.EvalEnvArgs,
+	r.argsChooseLevel, err = vecenv.ArgsChooseLevel(ctx, c.Steps-1, c.EvalEnvArgs,
 		func() (envs.Vector, error) { return usual.Open(ctx, 1, quiet) },
 		func() (envs.Vector, error) { return c.OpenEval(ctx, quiet) })
 	if err != nil { // if the evaluation's env cannot be opened, the run says so when it needs it
@@ -75,7 +86,7 @@ func (r *run) explainLevel() {
 	case c.EvalEpisodes == 0:
 	case step != untold:
 		r.logf("The env has a curriculum, and every evaluation is at the level of step %d", step)
-	case c.EvalTrainingStep == nil && c.Curriculum && catalog.HasCurriculum(r.env):
+	case c.EvalTrainingStep == nil && c.Curriculum && vecenv.HasCurriculum(r.env):
 		r.logf("The env has a curriculum, and eval_env_args set the evaluation's level; for the run's last level, set eval_training_step=%d", c.Steps-1)
 	}
 }
@@ -116,7 +127,7 @@ func (r *run) unusualEvalSettings() map[string]string {
 	if index := c.evalIndex(); index != nil && overlay(c.EnvArgs, c.EvalEnvArgs).Numbered() {
 		add("first_index", *index, -1)
 	}
-	if c.TaskSeed == nil && catalog.Backend(r.env) == "python" {
+	if c.TaskSeed == nil && vecenv.Backend(r.env) == "python" {
 		values["task_seed"] = "none"
 	}
 	if c.EvalStochastic {

@@ -13,8 +13,8 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
-	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 const defaultEpisodes, defaultMaxSteps = 10, 30_000
@@ -142,7 +142,7 @@ type player struct {
 
 func (p *player) reset(ctx context.Context, seeds []uint64) ([]envs.Observation, error) {
 	if p.trainingStep != nil {
-		if err := catalog.SetTrainingStep(ctx, p.env, *p.trainingStep); err != nil {
+		if err := vecenv.SetTrainingStep(ctx, p.env, *p.trainingStep); err != nil {
 			return nil, err
 		}
 	}

@@ -38,7 +38,7 @@ func expectError(t *testing.T, err error, setup bool, words string) {
 // tiny has settings that make a learner do all that it does within 600 steps.
 var tiny = map[string]string{
 	"reinforce": "CartPole-v1 normalize_reward=true",
-	"vpg":       "CartPole-v1 n_steps=20 n_critic_updates=2 baseline=linear",
+	"vpg":       "CartPole-v1 n_steps=20 baseline=linear",
 	"trpo":      "Pendulum-v1 n_steps=20 batch_size=16 normalize_reward=true",
 	"ppo":       "CartPole-v0 n_steps=20 n_epochs=2 batch_size=16 normalize_reward=true",
 	"dqn":       "CartPole-v1 learning_starts=50 buffer_size=200 batch_size=8 n_steps=3 target_update_interval=70",

@@ -9,6 +9,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // layers are the sources of a config's settings. Each overrides those before it.
@@ -17,15 +18,12 @@ type layers struct {
 	preset []settings.Entry
 	// from is what init_from names, or nil. The run inherits the settings of its networks.
 	from *origin
-	// file has the settings of the file at path.
-	file []settings.Entry
-	path string
+	file store.Config
 	// changes are KEY=VALUE pairs.
 	changes []string
 
-	// stored and recorded mean that a run wrote the file, and that a study recorded
-	// the preset. A setting that is newer than either then has its old value.
-	stored, recorded bool
+	// recorded means that a study recorded the preset, so that a newer setting has its old value.
+	recorded bool
 }
 
 // resolve returns the config of a new run. Which preset and which origin lie beneath the
@@ -45,8 +43,7 @@ func (l layers) resolve(record *catalog.Record) (*Config, error) {
 		sections, err = record.Sections(l.algo.Name, func() ([]settings.Entry, error) { return spelledOut(l.algo) })
 	}
 	if err == nil {
-		choice := catalog.Choice{Tuned: draft.Preset == "tuned", Env: draft.Env, Wrapped: len(draft.Wrappers) > 0, With: draft.fields().TurnedOn()}
-		l.preset, err = catalog.Select(sections, choice)
+		l.preset, err = catalog.Select(sections, draft.presetChoice())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the preset of %s: %w", l.algo.Name, err)
@@ -57,6 +54,7 @@ func (l layers) resolve(record *catalog.Record) (*Config, error) {
 // stack applies the layers to the learner's defaults.
 func (l layers) stack() (*Config, error) {
 	c := defaultConfig(l.algo)
+	c.lenient = l.file.Stored || l.recorded
 	fields := c.fields()
 	if l.recorded {
 		if err := fields.SetOld(); err != nil {
@@ -66,29 +64,17 @@ func (l layers) stack() (*Config, error) {
 	if err := fields.Apply(l.preset); err != nil {
 		return nil, fmt.Errorf("the preset of %s: %w", l.algo.Name, err)
 	}
-	if l.stored {
-		if err := fields.SetOld(); err != nil {
-			return nil, err
-		}
+	if err := l.file.SetOld(fields); err != nil {
+		return nil, err
 	}
 	if l.from != nil {
-		c.inherit(l.from.values)
+		l.from.inherit(l.algo, fields)
 	}
-	if err := fields.Apply(l.file); err != nil {
-		return nil, usage.Errorf("%s, %w", l.path, nameOwners(err))
+	if err := l.applyUsers(fields); err != nil {
+		return nil, err
 	}
-	if err := fields.Change(l.changes); err != nil {
-		return nil, usage.Mark(nameOwners(err))
-	}
-	if l.from != nil {
-		if own, _ := settings.Lookup("init_from", l.file, nil); l.stored && own == "" {
-			l.file = nil // a run wrote it for an untrained policy, so it holds no choices for a warm start
-			c.InheritWrappers = c.InheritWrappers || !l.gives("inherit_wrappers")
-		}
-		if wrappers := c.inheritedWrappers(*l.from, l.gives("wrappers")); wrappers != nil {
-			c.Wrappers = wrappers
-		}
-		c.safeguard(*l.from, l.gives)
+	if err := l.adjust(c); err != nil {
+		return nil, err
 	}
 	c.Algo = strings.ToLower(c.Algo)
 	if c.EvalEvery == unset {
@@ -100,10 +86,54 @@ func (l layers) stack() (*Config, error) {
 	return c, nil
 }
 
-// gives reports whether the user has set a key, in the file or the changes.
-func (l layers) gives(key string) bool {
-	_, given := settings.Lookup(key, l.file, l.changes)
-	return given
+// applyUsers applies the file and then the changes.
+func (l layers) applyUsers(fields settings.Fields) error {
+	if err := fields.Apply(l.file.Entries); err != nil {
+		return usage.Errorf("%s, %w", l.file.Path, nameOwners(err))
+	}
+	return usage.Mark(nameOwners(fields.Change(l.changes)))
+}
+
+// adjust sets the defaults that follow from the other settings and from the origin.
+func (l layers) adjust(c *Config) error {
+	if l.from == nil && c.InitFrom != "" {
+		return nil // this is the draft, or the stored config of a warm start, which has been adjusted
+	}
+	if l.from != nil && l.file.Stored && l.file.Text("init_from") == "" {
+		l.file, c.InheritWrappers = store.Config{}, true // a run from scratch wrote it, so it holds no choices for a warm start
+	}
+	view := c.view(l.algo, l.from)
+	view.Changed = func(setting any) bool {
+		field, _ := c.fields().At(setting)
+		_, inFile := settings.Lookup(field.Key, l.file.Entries, nil)
+		_, inChanges := settings.Lookup(field.Key, nil, l.changes)
+		return inChanges || inFile && !l.file.Stored // a run's config names every setting
+	}
+	if err := cmp.Or(hooksOf(l.algo, c).adjust(&view), l.applyUsers(c.fields())); err != nil {
+		return usage.Mark(err)
+	}
+	if l.from != nil && c.InheritWrappers {
+		_, chosen := settings.Lookup("wrappers", l.file.Entries, l.changes)
+		l.from.inheritWrappers(c, chosen)
+	}
+	return nil
+}
+
+func (c *Config) presetChoice() catalog.Choice {
+	return catalog.Choice{Tuned: c.Preset == "tuned", Env: c.Env, Wrapped: len(c.Wrappers) > 0, With: c.fields().TurnedOn()}
+}
+
+// presetValues returns the settings that the config would have had without a file and changes.
+func (c *Config) presetValues(algo catalog.Algo, from *origin) (map[string]string, error) {
+	preset, err := algo.Preset(c.presetChoice())
+	if err != nil {
+		return nil, err
+	}
+	unchanged, err := layers{algo: algo, preset: preset, from: from}.stack()
+	if err != nil {
+		return nil, err
+	}
+	return unchanged.fields().Texts(), nil
 }
 
 // spelledOut returns a learner's presets with its defaults written into the

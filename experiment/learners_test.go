@@ -9,7 +9,7 @@ import (
 func TestBuiltInLearnersPassTheChecksOfRegister(t *testing.T) {
 	for _, algo := range append([]catalog.Algo{catalog.Cloning}, catalog.All...) {
 		algo.Name += "_copy"
-		if err := checkAlgo(algo); err != nil {
+		if err := checkAlgo(algo, algo.Search); err != nil {
 			t.Errorf("%s: %v", algo.Name, err)
 		}
 	}

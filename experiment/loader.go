@@ -1,12 +1,9 @@
 package experiment
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,11 +11,10 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
-	"github.com/gymbridge/gymbridge/internal/runs/program"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/runs/zoo"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // NewConfig returns a learner's preset for an env, with changes. Each change is
@@ -42,25 +38,34 @@ func LoadConfig(path string, changes ...string) (*Config, error) {
 // RunConfig returns the config of the run in dir, with changes. No preset lies
 // beneath it, so a later release reads it the same.
 func RunConfig(dir string, changes ...string) (*Config, error) {
-	if err := runfolder.Check(dir); err != nil {
-		return nil, err
-	}
-	loader, err := NewLoader(filepath.Join(dir, runfolder.Config))
+	file, err := store.At(dir).Config()
 	if err != nil {
 		return nil, err
 	}
-	algo, err := findAlgo(loader.lookup("algo", nil))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", loader.path, err)
+	config, err := storedConfig(file, changes)
+	if err == nil {
+		config.findMovedFiles(dir)
 	}
-	layers := layers{algo: algo, path: loader.path, file: loader.entries, stored: true, changes: changes}
-	config, err := layers.stack()
+	return config, err
+}
+
+// ParseConfig is [RunConfig] for the text of a run's config.yaml.
+func ParseConfig(text []byte) (*Config, error) {
+	file, err := store.ParseConfig(store.ConfigFile, text)
 	if err != nil {
 		return nil, err
 	}
-	config.findMovedFiles(dir)
-	if !settings.Versioned(loader.entries) {
-		config.EnvArgs = catalog.KeepPixels(config.Env, config.EnvArgs)
+	return storedConfig(file, nil)
+}
+
+func storedConfig(file store.Config, changes []string) (*Config, error) {
+	algo, err := findAlgo(file.Text("algo"))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Path, err)
+	}
+	config, err := layers{algo: algo, file: file, changes: changes}.stack()
+	if err != nil {
+		return nil, err
 	}
 	return config, config.validate()
 }
@@ -78,58 +83,39 @@ type Loader struct {
 	// Presets, if set, replaces this release's presets. Package study records them there.
 	Presets *catalog.Record
 
-	path    string
-	entries []settings.Entry
-	zoo     *zoo.File
-	logged  map[string]bool
+	file   store.Config
+	zoo    *zoo.File
+	logged map[string]bool
 }
 
 // NewLoader reads a YAML file of settings, or an RL Zoo file. An empty path means no file.
 func NewLoader(path string) (*Loader, error) {
-	l := &Loader{path: path, logged: map[string]bool{}}
+	l := &Loader{logged: map[string]bool{}}
 	if path == "" {
 		return l, nil
 	}
-	text, err := readConfigFile(path)
+	text, err := store.ReadConfigText(path)
 	if err != nil {
 		return nil, err
 	}
 	if l.zoo = zoo.Parse(path, text); l.zoo != nil {
-		l.Zoo, l.Search = true, l.zoo.TakeSearch()
+		l.file.Path, l.Zoo, l.Search = path, true, l.zoo.TakeSearch()
 		return l, nil
 	}
-	if l.entries, err = settings.ReadYAML(bytes.NewReader(text)); err != nil {
-		return nil, usage.Errorf("%s, %w", path, err)
+	if l.file, err = store.ParseConfig(path, text); err != nil {
+		return nil, err
 	}
-	if i := slices.IndexFunc(l.entries, func(e settings.Entry) bool { return e.Key == "search" }); i >= 0 {
-		l.Search = l.entries[i].Value
-		l.entries = slices.Delete(l.entries, i, i+1)
+	if i := slices.IndexFunc(l.file.Entries, func(e settings.Entry) bool { return e.Key == "search" }); i >= 0 {
+		l.Search = l.file.Entries[i].Value
+		l.file.Entries = slices.Delete(l.file.Entries, i, i+1)
 	}
 	return l, nil
-}
-
-func readConfigFile(path string) (text []byte, err error) {
-	const limit = 1 << 20
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return nil, usage.Errorf("%s is a folder; give a YAML file, such as %s", path, filepath.Join(path, runfolder.Config))
-	}
-	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
-		text, err = io.ReadAll(io.LimitReader(file, limit+1))
-	}
-	if err != nil {
-		return nil, usage.Errorf("cannot read the config: %w", err)
-	} else if len(text) > limit {
-		return nil, usage.Errorf("%s is over the limit of 1 MiB for a config; give a YAML file of settings", path)
-	}
-	return text, nil
 }
 
 // Config returns the preset, overridden by the file and then by the changes, as [LoadConfig] does.
 func (l *Loader) Config(changes ...string) (*Config, error) {
 	if l.Search != nil {
-		return nil, usage.Errorf("%s, line %d: search is for %s tune; remove it, or give the file to that", l.path, l.Search.Line, program.Name())
+		return nil, usage.Errorf("%s, line %d: search is for %s tune; remove it, or give the file to that", l.file.Path, l.Search.Line, usage.Program())
 	}
 	if l.zoo != nil {
 		entry, err := l.zoo.Run(changes)
@@ -146,30 +132,23 @@ func (l *Loader) Config(changes ...string) (*Config, error) {
 		return nil, err
 	}
 	if own := l.lookup("algo", nil); own != "" && !strings.EqualFold(own, algo.Name) {
-		return nil, usage.Errorf("%s is a config for %s, not %s; train that learner, or remove the file's algo line", l.path, own, algo.Name)
+		return nil, usage.Errorf("%s is a config for %s, not %s; train that learner, or remove the file's algo line", l.file.Path, own, algo.Name)
 	}
-	if defaultConfig(algo).fields().AllIn(l.entries) && !strings.EqualFold(l.lookup("preset", nil), l.lookup("preset", changes)) {
-		return nil, usage.Errorf("%s sets every key, so another preset would change nothing; leave out --preset or --config", l.path)
+	if defaultConfig(algo).fields().AllIn(l.file.Entries) && !strings.EqualFold(l.lookup("preset", nil), l.lookup("preset", changes)) {
+		return nil, usage.Errorf("%s sets every key, so another preset would change nothing; leave out --preset or --config", l.file.Path)
 	}
-	// Runs wrote no version at first. Their configs are known by having all of the learner's keys.
-	versioned := settings.Versioned(l.entries)
-	firstRelease := !versioned && algo.BuiltIn && settings.Of(algo.Default()).AllIn(l.entries)
-	layers := layers{algo: algo, path: l.path, file: l.entries, stored: versioned || firstRelease, changes: changes}
-	config, err := layers.resolve(l.Presets)
+	config, err := layers{algo: algo, file: l.file, changes: changes}.resolve(l.Presets)
 	if err != nil {
 		return nil, err
 	}
-	if config.Env == l.lookup("env", nil) {
-		config.findMovedFiles(filepath.Dir(l.path))
+	if config.lenient = config.lenient || l.Zoo; config.Env == l.file.Text("env") {
+		config.findMovedFiles(filepath.Dir(l.file.Path))
 	}
-	if firstRelease && config.Env == l.lookup("env", nil) {
-		config.EnvArgs = catalog.KeepPixels(config.Env, config.EnvArgs)
-	}
-	return config, cmp.Or(config.validate(), config.checkCloning())
+	return config, config.validate()
 }
 
 func (l *Loader) lookup(key string, changes []string) string {
-	value, _ := settings.Lookup(key, l.entries, changes)
+	value, _ := settings.Lookup(key, l.file.Entries, changes)
 	return value
 }
 

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/gymbridge/gymbridge/algos"
-	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/goalenv"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 const progressInterval = 200 * time.Millisecond
@@ -63,7 +63,7 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		condition := ""
 		if ctx.Err() == nil && !errors.As(err, &hookError{}) {
 			condition = "if the failure was a passing one, or once you have mended the env, "
-			if _, refused := errors.AsType[envs.NoGoalsError](err); !refused {
+			if _, refused := errors.AsType[goalenv.NoGoalsError](err); !refused {
 				r.adviseRestarts()
 			}
 		}
@@ -80,9 +80,8 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 
 // howToResume names the command, unless that lacks the run's network, env or learner.
 func (r *run) howToResume() string {
-	ownEnv := len(r.config.Remote) == 0 && catalog.Backend(r.env) == "native" && !slices.Contains(builtInEnvs, r.config.Env)
-	algo, _ := catalog.Find(r.config.Algo)
-	if r.opts.Network != nil || !usage.IsCommand() && (ownEnv || !algo.BuiltIn) {
+	ownEnv := len(r.config.Remote) == 0 && vecenv.Backend(r.env) == "native" && !slices.Contains(builtInEnvs, r.config.Env)
+	if r.opts.Network != nil || !usage.IsCommand() && (ownEnv || !r.algo.BuiltIn) {
 		return fmt.Sprintf(" this program, by experiment.Resume on %s", r.folder.Dir)
 	}
 	return ": " + usage.Program() + " resume " + usage.Quote(r.folder.Dir)
@@ -122,11 +121,6 @@ func (r *run) explainStop() {
 // a checkpoint made with one still due leads to the same rows as no stop at all.
 func (r *run) loop(ctx context.Context) error {
 	c, s := &r.config, &r.state
-	// Envs with snapshots finish their iteration, which keeps resuming exact.
-	iterationCtx := ctx
-	if _, ok := r.env.(envs.Snapshotter); ok {
-		iterationCtx = context.WithoutCancel(ctx)
-	}
 	var shown time.Time
 	for r.clock = time.Now(); ; {
 		if r.evaluationDue() {
@@ -151,18 +145,13 @@ func (r *run) loop(ctx context.Context) error {
 				return saveError{err}
 			}
 		}
-		if err := r.tellStep(iterationCtx); err != nil {
-			return envError{err}
-		}
-		release, from := r.holdActor(), r.learner.Steps()-r.pendingSteps()
-		report, err := r.learner.Iterate(iterationCtx)
-		release()
+		report, err := r.driver.iterate(ctx)
 		now := time.Now()
 		s.TrainSeconds, r.clock = s.TrainSeconds+now.Sub(r.clock).Seconds(), now
 		if err != nil {
 			return envError{err}
 		}
-		r.record(report, r.learner.Steps()-from)
+		r.record(report)
 		if now.Sub(shown) >= progressInterval {
 			shown = now
 			r.showProgress()
@@ -170,16 +159,9 @@ func (r *run) loop(ctx context.Context) error {
 	}
 }
 
-// pendingSteps counts the steps that the learner has yet to learn from.
-func (r *run) pendingSteps() int {
-	if collector, ok := r.learner.(interface{ PendingSteps() int }); ok {
-		return collector.PendingSteps()
-	}
-	return 0
-}
-
-// midIteration reports whether there are pending steps. While there are, the run is not done, and no periodic job is due.
-func (r *run) midIteration() bool { return r.pendingSteps() > 0 }
+// midIteration reports whether the learner has steps that it has yet to learn from.
+// While it has, the run is not done, and no periodic job is due.
+func (r *run) midIteration() bool { return algos.StatusOf(r.learner).PendingSteps > 0 }
 
 // due reports whether a job last done at one step is due again: at a multiple
 // of its interval, if it has one, and at the end.
@@ -202,10 +184,7 @@ func (r *run) stopped() bool {
 	return target != nil && latest != nil && latest.Mean >= *target && r.state.EvaluatedAt == steps && steps < r.config.Steps
 }
 
-func (r *run) record(report *algos.Report, steps int) {
-	if r.cloning() == nil {
-		r.state.Window.AddReward(report.Reward, steps)
-	}
+func (r *run) record(report *algos.Report) {
 	for _, note := range report.Notes {
 		r.logf("step %d: %s", r.learner.Steps(), note)
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gymbridge/gymbridge/algos/ppo"
+
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/experiment"
 )
@@ -36,7 +38,10 @@ func TestAKilledVariantOfPPOEndsAsAnUnbrokenOne(t *testing.T) {
 
 func TestAVariantOfPPOOutlivesItsEnvsAndResumesExactly(t *testing.T) {
 	for _, variant := range ppoVariants {
-		config := quizConfig(t, "ppo", "steps=1024 envs=4 env_args.continuous=true env_args.failure=0.02 env_restarts=1000 log_every=256 sequence_length=16 "+variant)
+		config := quizConfig(t, "ppo", "steps=1024 envs=4 env_args.continuous=true env_args.failure=0.02 env_restarts=1000 log_every=256 "+variant)
+		if settings := config.Learner.(*ppo.Config); settings.Recurrent != "none" && settings.SequenceLength == 0 {
+			settings.SequenceLength = 16
+		}
 		whole, _ := train(t, config)
 		opts := experiment.Options{Dir: t.TempDir(), Hook: func(experiment.Event) error { return experiment.ErrStop }}
 		if stopped := must(experiment.Train(t.Context(), config, opts))(t); stopped.Steps >= whole.Steps || whole.EnvRestarts < 5 {

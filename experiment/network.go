@@ -14,8 +14,8 @@ import (
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // networkProbes identify the networks of [Options.Network], by their widths.
@@ -79,23 +79,23 @@ func (p probe) matches(other probe) bool {
 
 func (r *run) saveNetworks() error {
 	if r.opts.Network == nil {
-		return r.folder.Remove(runfolder.Network) // a start that was killed may have left one
+		return r.folder.Remove(store.NetworkFile) // a start that was killed may have left one
 	}
-	return r.folder.WriteJSON(runfolder.Network, r.networks)
+	return r.folder.WriteJSON(store.NetworkFile, r.networks)
 }
 
 // checkNetworks refuses networks other than those that the run began with.
 func (r *run) checkNetworks() error {
-	if !r.folder.Has(runfolder.Network) {
+	if !r.folder.Has(store.NetworkFile) {
 		return r.checkPolicyNetwork()
 	}
 	var stored networkProbes
-	text, err := os.ReadFile(r.folder.Path(runfolder.Network))
+	text, err := os.ReadFile(r.folder.Path(store.NetworkFile))
 	if err == nil {
 		err = json.Unmarshal(text, &stored)
 	}
 	if err != nil {
-		return usage.Errorf("%s cannot be read (%w); put it back, or delete it if the network is the same", r.folder.Path(runfolder.Network), err)
+		return usage.Errorf("%s cannot be read (%w); put it back, or delete it if the network is the same", r.folder.Path(store.NetworkFile), err)
 	}
 	for widths, then := range stored {
 		if now, built := r.networks[widths]; built && !now.matches(then) {
@@ -119,7 +119,7 @@ func (r *run) checkPolicyNetwork() error {
 	if err != nil {
 		return err
 	}
-	last, _ := os.ReadFile(r.folder.Path(runfolder.Policy))
+	last, _ := os.ReadFile(r.folder.Path(store.PolicyFile))
 	now, then, best := describe(current), describe(last), describe(r.state.Best)
 	if then == nil && best == nil || reflect.DeepEqual(now, then) || reflect.DeepEqual(now, best) {
 		return nil
@@ -129,7 +129,7 @@ func (r *run) checkPolicyNetwork() error {
 
 func (r *run) otherNetwork() error {
 	algo, _ := catalog.Find(r.config.Algo)
-	if r.opts.Network == nil && !algo.BuiltIn && !r.folder.Has(runfolder.Network) {
+	if r.opts.Network == nil && !algo.BuiltIn && !r.folder.Has(store.NetworkFile) {
 		return usage.Errorf("the network of %s is not the one that %s was trained with; put that back, or train a new run", algo.Name, r.folder.Dir)
 	}
 	if r.opts.Network == nil {

@@ -56,8 +56,10 @@ func Register[C any](algo Algo[C]) error {
 		err = errors.New("it needs both Default and New")
 	case entry.Actions() == "":
 		err = fmt.Errorf("no action fits the Heads %q; give those of its policies, such as agent.Categorical", algo.Heads)
+	case algo.Offline && algo.AddDemos == nil:
+		err = errors.New("it is Offline, so it needs AddDemos")
 	default:
-		err = checkAlgo(entry)
+		err = checkAlgo(entry, slices.Concat(algo.Search, algo.Inherit))
 	}
 	if err != nil {
 		return usage.Errorf("cannot register the learner %q: %w", algo.Name, err)
@@ -72,10 +74,15 @@ func (a Algo[C]) entry() catalog.Algo {
 		return slices.ContainsFunc(a.Heads, func(h agent.Head) bool { return slices.Contains(heads, h) })
 	}
 	return catalog.Algo{
-		Name: a.Name, Summary: a.Summary, Presets: a.Presets, Search: a.Search, Definition: a,
+		Name: a.Name, Summary: a.Summary, Presets: a.Presets, Definition: a,
+		Search: a.Search, Inherits: a.inherits, Offline: a.Offline,
 		Default: func() any { return new(a.Default()) }, Fits: a.fits,
 		TakesClones: !a.OwnActor && !has(agent.QValues, agent.QAtoms), Squashes: has(agent.Squashed, agent.Deterministic),
 	}
+}
+
+func (a Algo[C]) inherits(key string) bool {
+	return key == "frame_stack" || slices.Contains(a.Inherit, key) || slices.Contains(algos.SharedHooks[C]().Inherit, key)
 }
 
 // fits reports why none of the learner's heads can act in a space.
@@ -87,11 +94,6 @@ func (a Algo[C]) fits(action envs.Space) error {
 		}
 	}
 	return err
-}
-
-// definition is an [Algo] of any type of settings.
-type definition interface {
-	build(env envs.Vector, config any, opts algos.Options) (algos.Learner, error)
 }
 
 // Lookup returns a registered learner, whose settings must be a C. To make a
@@ -109,15 +111,51 @@ func Lookup[C any](name string) (Algo[C], error) {
 	return algo, nil
 }
 
-func (a Algo[C]) build(env envs.Vector, config any, opts algos.Options) (algos.Learner, error) {
-	typed, ok := config.(*C)
-	if !ok {
-		return nil, fmt.Errorf("%s takes a %T, not a %T", a.Name, typed, config)
+// hooks are a learner's constructor and its [algos.Hooks], bound to one config. Only addDemos may be nil.
+type hooks struct {
+	build func(env envs.Vector, opts algos.Options) (algos.Learner, error)
+
+	adjust, check, warmStart, addDemos, advise func(*algos.Run) error
+	ignoresMasks                               bool
+}
+
+// definition is an [Algo] with any type of settings.
+type definition interface{ bind(config any) hooks }
+
+// hooksOf needs a config whose Learner has the learner's type.
+func hooksOf(algo catalog.Algo, c *Config) hooks { return algo.Definition.(definition).bind(c.Learner) }
+
+func (a Algo[C]) bind(settings any) hooks {
+	config, shared := settings.(*C), algos.SharedHooks[C]()
+	chain := func(each ...func(*C, *algos.Run) error) func(*algos.Run) error {
+		return func(run *algos.Run) (err error) {
+			for _, hook := range each {
+				if hook != nil && err == nil {
+					err = hook(config, run)
+				}
+			}
+			return err
+		}
 	}
+	h := hooks{
+		build:  func(env envs.Vector, opts algos.Options) (algos.Learner, error) { return a.build(env, *config, opts) },
+		adjust: chain(shared.Adjust, a.Adjust), check: chain(shared.Check, a.Check),
+		warmStart: chain(shared.WarmStart, a.WarmStart), advise: chain(shared.Advise, a.Advise),
+		ignoresMasks: shared.IgnoresMasks(config) || a.IgnoresMasks != nil && a.IgnoresMasks(config),
+	}
+	if a.AddDemos != nil {
+		h.addDemos = chain(a.AddDemos)
+	} else if shared.AddDemos != nil {
+		h.addDemos = chain(shared.AddDemos)
+	}
+	return h
+}
+
+func (a Algo[C]) build(env envs.Vector, config C, opts algos.Options) (algos.Learner, error) {
 	if opts.Network == nil {
 		opts.Network = a.Network
 	}
-	learner, err := a.New(env, *typed, opts)
+	learner, err := a.New(env, config, opts)
 	if err != nil {
 		return nil, err
 	} else if learner == nil {
@@ -136,7 +174,8 @@ func (a Algo[C]) build(env envs.Vector, config any, opts algos.Options) (algos.L
 // A name is a part of folders' names, and a key in a sweep's record of presets.
 var algoName = regexp.MustCompile(`^[a-z][a-z\d_]{0,39}$`)
 
-func checkAlgo(algo catalog.Algo) error {
+// checkAlgo also checks that each of the named, KEY or KEY=VALUES, is a setting.
+func checkAlgo(algo catalog.Algo, named []string) error {
 	if _, err := catalog.Find(algo.Name); err == nil {
 		return errors.New("that name is taken; choose another")
 	}
@@ -149,6 +188,12 @@ func checkAlgo(algo catalog.Algo) error {
 	config := &Config{Learner: algo.Default()}
 	if err := settings.Of(config.Learner).Validate(); err != nil {
 		return fmt.Errorf("in its Default, %w", err)
+	}
+	for _, key := range named {
+		key, _, _ = strings.Cut(key, "=")
+		if _, err := config.fields().Find(key); err != nil {
+			return fmt.Errorf("in its Search or Inherit, %w", err)
+		}
 	}
 	if err := checkPresets(algo, config.fields()); err != nil {
 		return fmt.Errorf("in its Presets, %w", err)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -56,7 +57,7 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	if err := r.openAsBefore(ctx); err != nil {
 		return err
 	}
-	if config.Demos != stored.Demos && r.cloning() == nil {
+	if config.Demos != stored.Demos && !r.algo.Offline {
 		return usage.Errorf("demos fill the replay only when a run begins; leave them out, or train a new run")
 	}
 	if err := r.restore(file); err != nil {
@@ -132,7 +133,7 @@ func (r *run) restore(file *store.Checkpoint) error {
 		return err
 	}
 	if !slices.Equal(now.Spaces, saved.Spaces) {
-		spec := r.env.Spec()
+		spec := r.spec
 		return usage.Errorf("%s has changed: it now observes %v and takes %v, unlike when the run began; restore the env, or train a new run", spec.ID, spec.Observation, spec.Action)
 	}
 	if err := file.Restore(algos.State{"run": &r.state}); err != nil {
@@ -145,21 +146,43 @@ func (r *run) restore(file *store.Checkpoint) error {
 	if err := file.Restore(r.learnerState(&snapshot)); err != nil {
 		return usage.Mark(err)
 	}
-	if learner := r.cloning(); learner != nil && learner.DataChanged() {
-		return usage.Errorf("the demonstrations have changed since the run began; put them back, or start a new run")
+	exact, err := r.driver.restore(snapshot)
+	if err != nil {
+		return err
 	}
-	env, exact := r.env.(envs.Snapshotter)
 	message := "Resuming at step %d"
-	if exact = exact && len(snapshot) > 0; exact {
-		if err := env.Restore(snapshot); err != nil {
-			return fmt.Errorf("restoring the envs: %w", err)
-		}
-	} else if r.learner.Restart(); saved.Steps > 0 && r.cloning() == nil {
+	if !exact {
 		message += " with fresh episodes, since the envs' own state could not be saved"
 	}
 	if saved.Steps >= r.config.Steps && r.done() {
 		message = "The run has finished, at step %d; give --steps to extend it"
 	}
 	r.logf(message, saved.Steps)
+	return nil
+}
+
+// keepUntyped keeps each argument that a run has stored without type tags, if it is given again with them.
+func (c *Config) keepUntyped(stored *Config) {
+	keep := func(given, stored envs.Args) {
+		for name, value := range given.Plain() {
+			if own, ok := stored[name]; ok && reflect.DeepEqual(value, own) {
+				given[name] = own
+			}
+		}
+	}
+	keep(c.EnvArgs, stored.EnvArgs)
+	keep(c.ResetOptions, stored.ResetOptions)
+	for i := range min(len(c.Wrappers), len(stored.Wrappers)) {
+		keep(c.Wrappers[i].Args, stored.Wrappers[i].Args)
+	}
+}
+
+// checkFixed refuses a change to the settings that a checkpoint was made with.
+func (c *Config) checkFixed(saved map[string]string) error {
+	for _, field := range c.fields().FixedOnResume() {
+		if then := cmp.Or(saved[field.Key], field.Old()); then != "" && then != field.String() {
+			return usage.Errorf("%s cannot change within a run: it is %s, but the checkpoint has %s; put it back, or train a new run", field.Key, field, then)
+		}
+	}
 	return nil
 }

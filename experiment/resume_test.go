@@ -118,7 +118,7 @@ func TestResumeRefusesAndLosesNothing(t *testing.T) {
 		{"checkpoint.safetensors", func(b []byte) []byte { b[bytes.Index(b, []byte(`_version":"`))+11] = '9'; return b }, "", "has format version 9"},
 		{"config.yaml", replace("buffer_size: 200", "buffer_size: 20"), "", "buffer_size cannot change"},
 		{"config.yaml", replace("CartPole-v1", "Acrobot-v1"), "", "Acrobot-v1 has changed"},
-		{"metrics.csv", replace("\n100,", "\n1OO,"), "steps=700", `step is "1OO" in row 3`},
+		{"metrics.csv", replace("\n100,", "\n1OO,"), "steps=700", `line 3: step is "1OO"`},
 		{"", nil, "net_arch=9", "net_arch cannot change"},
 		{"", nil, "env=CartPole-v0", "env cannot change"},
 		{"", nil, "steps=300", "has taken 600 steps already"},

@@ -2,12 +2,9 @@ package experiment
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"runtime/debug"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,27 +13,34 @@ import (
 	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
-	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
-// run is a run that is open.
+// run is a run that is open. [run.open] fills it in, and [run.loop] trains it.
 type run struct {
 	config Config
 	opts   Options
 	state  runState
 
-	folder       *store.Writer
-	table        *store.Log
-	env, evalEnv envs.Vector
-	learner      algos.Learner
-	networks     networkProbes
-	clock        time.Time // up to which the training time is counted
+	algo    catalog.Algo
+	learner algos.Learner
+	driver  driver
+	hooks   hooks
+	view    algos.Run // what the hooks see
+	// preset has the settings as they would be without the user's changes, and refusals the changes that do nothing.
+	preset   map[string]string
+	refusals []string
 
+	folder   *store.Writer
+	table    *store.Log
+	networks networkProbes
+	clock    time.Time // up to which the training time is counted
 	// restoring means that the learner's state will come from a checkpoint.
 	restoring bool
-	held      []held
 
+	spec            envs.Spec
+	env, evalEnv    envs.Vector
 	sharesEnv       bool // evaluations use the envs that train
 	argsChooseLevel bool // telling the evaluation's env a step would undo its arguments
 	restarting      sync.Mutex
@@ -75,126 +79,24 @@ func newRun(config Config, opts Options) *run {
 	return &run{config: config, opts: opts, networks: networkProbes{}}
 }
 
+// syncWriter lets the loop, the training envs and the evaluation env share a log.
+type syncWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (s *syncWriter) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.w.Write(p)
+}
+
 func (r *run) logf(format string, args ...any) { fmt.Fprintf(r.opts.Log, format+"\n", args...) }
 
 // warn logs a failure that costs no training, if err is one.
 func (r *run) warn(err error) {
 	if err != nil && !errors.Is(err, store.ErrLost) { // the loop ends on that
 		r.logf("warning: %v", err)
-	}
-}
-
-// open makes the envs and the learner. It writes nothing.
-func (r *run) open(ctx context.Context) error {
-	c := &r.config
-	algo, err := catalog.Find(c.Algo)
-	if err != nil {
-		return err
-	}
-	if err := r.openEnvs(ctx); err != nil {
-		return err
-	}
-	if err := r.checkLevel(); err != nil {
-		return err
-	}
-	spec := r.env.Spec()
-	if err := algo.Fits(spec.Action); err != nil {
-		if others := catalog.Fitting(spec.Action); len(others) > 0 {
-			err = fmt.Errorf("it %w; use %s", err, strings.Join(others, ", "))
-		}
-		return usage.Errorf("%s does not fit %s: %w", algo.Name, spec.ID, err)
-	}
-	opts := algos.Options{
-		Steps: cmp.Or(c.ScheduleSteps, c.Steps), TotalSteps: c.Steps, Seed: c.Seed, Threads: c.Threads, Device: c.Device,
-		Network: r.networks.record(r.opts.Network),
-	}
-	var from origin
-	if c.InitFrom != "" && !r.restoring {
-		if from, opts.From, err = r.loadOrigin(); err != nil {
-			return err
-		}
-	}
-	env, settings := r.env, c.Learner
-	r.learner, err = startLearner(ctx, func() (algos.Learner, error) {
-		learner, err := algo.Definition.(definition).build(env, settings, opts)
-		if errors.Is(err, algos.ErrGPU) {
-			return nil, err
-		}
-		return learner, usage.Mark(err)
-	})
-	if name, _ := r.gpu(); err == nil && c.Device == "gpu" && name == "" {
-		err = usage.Errorf("%s does not use a GPU, since it does not embed an algos.Collector made with its Options; use --device cpu", algo.Name)
-	}
-	if err == nil && opts.From != nil {
-		err = r.warmStart(from)
-	}
-	if err == nil && (!r.restoring || r.cloning() != nil) { // a replay is in the checkpoint
-		err = r.addDemos(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	if err := r.findLevel(ctx); err != nil {
-		return err
-	}
-	return r.openVariant(ctx)
-}
-
-// Rehearse builds the config's learner for env and closes it again, to find settings that do not go together.
-// It takes no step, so a vector that has only the right spec and length will do.
-func (c *Config) Rehearse(env envs.Vector) error {
-	algo, err := catalog.Find(c.Algo)
-	if err != nil {
-		return err
-	}
-	learner, err := algo.Definition.(definition).build(env, c.Learner, algos.Options{Steps: c.Steps, Threads: 1})
-	if err == nil {
-		learner.Close()
-	}
-	return usage.Mark(err)
-}
-
-// gpu is [algos.Collector.GPU] for any learner.
-func (r *run) gpu() (name string, err error) {
-	if collector, ok := r.learner.(interface{ GPU() (string, error) }); ok {
-		return collector.GPU()
-	}
-	return "", nil
-}
-
-// startLearner does not wait for build once ctx has ended, since the initial
-// weights of a large network take seconds.
-func startLearner(ctx context.Context, build func() (algos.Learner, error)) (algos.Learner, error) {
-	type outcome struct {
-		learner algos.Learner
-		err     error
-		panic   string
-	}
-	done := make(chan outcome)
-	go func() {
-		var o outcome
-		defer func() {
-			if cause := recover(); cause != nil {
-				o.panic = fmt.Sprintf("%v\n\n%s", cause, debug.Stack())
-			}
-			select {
-			case done <- o:
-			case <-ctx.Done():
-				if o.err == nil && o.learner != nil {
-					o.learner.Close()
-				}
-			}
-		}()
-		o.learner, o.err = build()
-	}()
-	select {
-	case o := <-done:
-		if o.panic != "" {
-			panic(o.panic) // in the caller's goroutine, where it can be recovered
-		}
-		return o.learner, o.err
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
 	}
 }
 
@@ -211,7 +113,7 @@ func (r *run) saveDefinition() error {
 
 // begin brings the folder into line with the config and the state.
 func (r *run) begin() (err error) {
-	c, backend := &r.config, catalog.Backend(r.env)
+	c, backend := &r.config, vecenv.Backend(r.env)
 	if err := r.folder.Claim(); err != nil {
 		return err
 	}
@@ -227,10 +129,10 @@ func (r *run) begin() (err error) {
 	}
 	if !r.done() {
 		r.logf("Training %s on %s (%s backend, %s kernels) for %d steps, in %s", c.Algo, c.Env, backend, kernel.Name(), c.Steps, r.folder.Dir)
-		if name, _ := r.gpu(); name != "" {
+		if name := algos.StatusOf(r.learner).GPU; name != "" {
 			r.logf("The updates run on the GPU %s", name)
 		}
-		r.explainSettings()
+		r.warn(r.hooks.advise(&r.view))
 		r.explainLevel()
 		err = r.folder.Remove(store.ResultFile)
 	}
@@ -251,9 +153,8 @@ func (r *run) saveBest() error {
 }
 
 func (r *run) result() *Result {
-	card, _ := r.gpu()
 	result := &Result{
-		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: catalog.Backend(r.env), Kernel: kernel.Name(), GPU: card,
+		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: vecenv.Backend(r.env), Kernel: kernel.Name(), GPU: algos.StatusOf(r.learner).GPU,
 		Steps: r.learner.Steps(), TrainSeconds: r.state.TrainSeconds, StepsPerSecond: r.speed(), TrainReturn: r.state.Window.RecentReturn(),
 		EnvRestarts: r.state.EnvRestarts, DemoReturn: r.state.DemoReturn, HeldOutLoss: r.heldOutLoss(),
 		RewardPerStep: r.state.Window.RewardPerStep, EvalFailedEpisodes: r.failedEpisodes(), StopReason: r.stopReason(),

@@ -14,14 +14,16 @@ import (
 )
 
 func (r *run) manifest() (store.Manifest, error) {
-	spec := r.env.Spec()
-	spaces, err := json.Marshal(map[string]envs.Space{"observation": spec.Observation, "action": spec.Action})
+	spaces, err := json.Marshal(map[string]envs.Space{"observation": r.spec.Observation, "action": r.spec.Action})
 	return store.Manifest{Steps: r.learner.Steps(), Settings: r.config.fields().FixedOnResume().Texts(), Spaces: spaces}, err
 }
 
+// learnerEntry begins the names of the learner's entries in a checkpoint.
+const learnerEntry = "learner"
+
 // learnerState is all of a checkpoint but the run's own state.
 func (r *run) learnerState(envSnapshot *[]byte) algos.State {
-	return algos.State{"envs": envSnapshot}.Add("learner", r.learner.State())
+	return algos.State{"envs": envSnapshot}.Add(learnerEntry, r.learner.State())
 }
 
 // save writes the checkpoint after the rows that it counts on, and before the
@@ -68,8 +70,8 @@ func (r *run) saveCheckpoint(envsSound bool) error {
 		return err
 	}
 	var snapshot []byte
-	if env, ok := r.env.(envs.Snapshotter); ok && envsSound && manifest.Steps > 0 && r.cloning() == nil {
-		if snapshot, err = env.Snapshot(); err != nil {
+	if envsSound {
+		if snapshot, err = r.driver.snapshot(); err != nil {
 			snapshot = nil
 			r.warn(fmt.Errorf("%w; from this checkpoint, the run resumes with fresh episodes", err))
 		}
@@ -77,7 +79,7 @@ func (r *run) saveCheckpoint(envsSound bool) error {
 	own := r.state
 	own.SavedAt, own.UnwrittenRows = manifest.Steps, r.table.Unwritten()
 	state := r.learnerState(&snapshot)
-	if _, err := r.gpu(); err != nil { // the state lacks what the card held
+	if err := algos.StatusOf(r.learner).GPUErr; err != nil { // the state lacks what the card held
 		return err
 	}
 	state["run"] = &own

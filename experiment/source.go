@@ -73,7 +73,7 @@ type opening struct {
 }
 
 // Open returns n copies of the env, or all of a Python vector env. They are a
-// [*bridge.Vector] unless they are native, stack frames, or have masks in their observations.
+// [vecenv.Bridged] unless they are native, stack frames, or have masks in their observations.
 func (s Source) Open(ctx context.Context, n int, opts OpenOptions) (envs.Vector, error) {
 	return s.open(ctx, n, opening{OpenOptions: opts})
 }
@@ -135,7 +135,7 @@ func (s Source) adaptations(spec envs.Spec) (opts adapt.Options, err error) {
 	case opts.OnlyMaskKey:
 		return opts, fmt.Errorf("mask_source is observation, but %w", err)
 	case !errors.Is(err, envs.ErrNoMaskKey):
-		return opts, fmt.Errorf("%w; give it an entry for each choice of each element, or set action_mask=false to leave it unused", err)
+		return opts, fmt.Errorf("%w; give it an entry for each choice of each element, or set mask_source=info to leave it unused", err)
 	}
 	return opts, nil
 }
@@ -149,7 +149,7 @@ func (s Source) needsPython() string {
 		return "reset_options"
 	case s.MaskSource == envs.MaskFromMethod:
 		return "mask_source=method"
-	case s.Isolate == string(bridge.IsolateAlways):
+	case s.Isolate == "always":
 		return "isolate=always"
 	}
 	return ""
@@ -177,7 +177,7 @@ func (s Source) openPlain(ctx context.Context, n int, how opening) (envs.Vector,
 		StepTimeout: s.StepTimeout, Render: how.Render, Stderr: how.Stderr,
 		Wrappers: s.Wrappers, ResetOptions: s.ResetOptions, Evaluation: how.evaluation, FirstIndex: s.FirstIndex,
 		Seeds: envs.Seeds(how.Seed, purpose, min(max(n, 1), 1<<16)), MaskSource: cmp.Or(s.MaskSource, "info"), MultiMasks: s.MultiMasks,
-		Isolate: bridge.Isolation(s.Isolate), Restart: how.restart, TaskSeed: s.TaskSeed, SeedRange: s.SeedRange, RefuseNormalizers: s.RefuseNormalizers,
+		Isolate: s.Isolate, Restart: how.restart, TaskSeed: s.TaskSeed, SeedRange: s.SeedRange, RefuseNormalizers: s.RefuseNormalizers,
 		NoExtraCopy: how.noExtraCopy,
 	})
 	switch {

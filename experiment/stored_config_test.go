@@ -4,11 +4,12 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
+	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/ppo"
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
@@ -92,9 +93,13 @@ type futureConfig struct {
 
 func TestOnlyAHandWrittenConfigGetsANewSettingTurnedOn(t *testing.T) {
 	stored := string(fieldsOf(tinyConfig(t, "ppo")).YAML())
-	algo := &catalog.All[slices.IndexFunc(catalog.All, func(a catalog.Algo) bool { return a.Name == "ppo" })]
-	defer func(today catalog.Algo) { *algo = today }(*algo)
-	algo.Default = func() any { return &futureConfig{ppo.Default(), true} }
+	defer func(before []catalog.Algo) { catalog.All = before }(catalog.All)
+	today := must(experiment.Lookup[ppo.Config]("ppo"))(t)
+	catalog.All = nil
+	must(0, experiment.Register(experiment.Algo[futureConfig]{
+		Name: "ppo", Heads: today.Heads, Presets: today.Presets, Default: func() futureConfig { return futureConfig{ppo.Default(), true} },
+		New: func(envs.Vector, futureConfig, algos.Options) (algos.Learner, error) { return nil, nil },
+	}))(t)
 
 	without := func(text, key string) string { return regexp.MustCompile(key+`: .*\n`).ReplaceAllString(text, "") }
 	released := string(readFile(t, "testdata/runs/v1/ppo", "config.yaml"))

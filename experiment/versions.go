@@ -7,20 +7,22 @@ import (
 	"os"
 	"runtime"
 
+	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/store"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 // recordVersions keeps those that the run began with, and any that it went on with.
 func (r *run) recordVersions() error {
 	versions := map[string]string{}
-	if python := bridgeOf(r.env); python != nil {
+	if python := vecenv.As[vecenv.Bridged](r.env); python != nil {
 		maps.Copy(versions, python.Versions())
 	}
 	maps.Copy(versions, map[string]string{
 		"gymbridge": store.Version(), "go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH, "kernel": kernel.Name(),
 	})
-	if card, _ := r.gpu(); card != "" {
+	if card := algos.StatusOf(r.learner).GPU; card != "" {
 		versions["gpu"] = card
 	}
 	name := store.VersionsFile

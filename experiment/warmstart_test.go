@@ -14,8 +14,8 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
-	"github.com/gymbridge/gymbridge/internal/runs/checkpoint"
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // short returns a tuned config of a few hundred steps, as "ALGO ENV CHANGES" says.
@@ -86,7 +86,7 @@ func farthest(a, b []float64) (distance float64) {
 
 func entry(t *testing.T, dir, name string) (values []float32) {
 	t.Helper()
-	file := must(checkpoint.Open(filepath.Join(dir, "checkpoint.safetensors")))(t)
+	file := must(store.OpenCheckpoint(filepath.Join(dir, "checkpoint.safetensors")))(t)
 	defer file.Close()
 	if err := file.Restore(algos.State{"learner." + name: &values}); err != nil {
 		t.Fatal(err)

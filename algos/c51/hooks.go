@@ -13,4 +13,5 @@ var Hooks = algos.Hooks[Config]{
 		"exploration_fraction=uniform(0.02, 0.5)",
 		"exploration_final_eps=log(0.005, 0.2)",
 	},
+	Inherit: []string{"n_atoms", "v_min", "v_max"},
 }

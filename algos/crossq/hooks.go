@@ -1,6 +1,9 @@
 package crossq
 
-import "github.com/gymbridge/gymbridge/algos"
+import (
+	"github.com/gymbridge/gymbridge/algos/sac"
+	"github.com/gymbridge/gymbridge/algos"
+)
 
 // Hooks are what CrossQ adds to the hooks of the settings that it embeds.
 var Hooks = algos.Hooks[Config]{
@@ -10,5 +13,8 @@ var Hooks = algos.Hooks[Config]{
 		"batch_size=choice(128, 256, 512)",
 		"policy_delay=int(1, 4)",
 	},
+	Inherit: []string{"critic_width", "batch_norm_eps"},
+	Adjust: func(c *Config, run *algos.Run) error { return sac.Hooks.Adjust(&c.Config, run) },
+	Check: func(c *Config, run *algos.Run) error { return sac.Hooks.Check(&c.Config, run) },
 	OwnActor: true,
 }

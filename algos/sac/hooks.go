@@ -11,4 +11,25 @@ var Hooks = algos.Hooks[Config]{
 		"tau=log(0.001, 0.05)",
 		"n_steps=int(1, 5)",
 	},
+	Adjust: adjust, Check: check,
+}
+
+// adjust starts α low in a warm start, so that the entropy bonus does not blur the actor.
+func adjust(c *Config, run *algos.Run) error {
+	if run.From != nil {
+		c.EntCoefInit = 0.01
+	}
+	return nil
+}
+
+func check(c *Config, run *algos.Run) error {
+	if c.EntCoef != nil {
+		run.Unused("ent_coef fixes α", &c.EntCoefInit, &c.TargetEntropy)
+	}
+	if !c.UseSDE {
+		run.Unused("use_sde is false", &c.LogStdInit, &c.UseSDEAtWarmup)
+	} else if run.From != nil {
+		run.Unused("with use_sde the policy from init_from keeps its own", &c.LogStdInit)
+	}
+	return nil
 }

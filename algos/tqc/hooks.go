@@ -1,6 +1,9 @@
 package tqc
 
-import "github.com/gymbridge/gymbridge/algos"
+import (
+	"github.com/gymbridge/gymbridge/algos/sac"
+	"github.com/gymbridge/gymbridge/algos"
+)
 
 // Hooks are what TQC adds to the hooks of the settings that it embeds.
 var Hooks = algos.Hooks[Config]{
@@ -11,4 +14,7 @@ var Hooks = algos.Hooks[Config]{
 		"tau=log(0.001, 0.05)",
 		"top_quantiles_to_drop_per_net=int(0, 5)",
 	},
+	Inherit: []string{"n_critics", "n_quantiles"},
+	Adjust: func(c *Config, run *algos.Run) error { return sac.Hooks.Adjust(&c.Config, run) },
+	Check: func(c *Config, run *algos.Run) error { return sac.Hooks.Check(&c.Config, run) },
 }

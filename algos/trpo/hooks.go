@@ -1,6 +1,10 @@
 package trpo
 
-import "github.com/gymbridge/gymbridge/algos"
+import (
+	"errors"
+
+	"github.com/gymbridge/gymbridge/algos"
+)
 
 // Hooks are what TRPO adds to the hooks of the settings that it embeds.
 var Hooks = algos.Hooks[Config]{
@@ -11,4 +15,21 @@ var Hooks = algos.Hooks[Config]{
 		"n_steps=choice(64, 128, 256, 512, 1024, 2048)",
 		"cg_damping=log(0.01, 0.3)",
 	},
+	Adjust: adjust, Check: check,
+}
+
+// adjust lets log_std_env_units, which gives σ its size already, turn off a preset's find_action_range.
+func adjust(c *Config, _ *algos.Run) error {
+	c.FindActionRange = c.FindActionRange && !c.LogStdEnvUnits
+	return nil
+}
+
+func check(c *Config, run *algos.Run) error {
+	if c.LogStdEnvUnits && c.FindActionRange {
+		return errors.New("log_std_env_units and find_action_range both choose the size of the first actions; leave one out")
+	}
+	if c.LogStdEnvUnits && run.From != nil {
+		run.Unused("with log_std_env_units the policy from init_from keeps its own", &c.LogStdInit)
+	}
+	return nil
 }

@@ -12,6 +12,13 @@ var Hooks = algos.Hooks[Config]{
 		"n_steps=choice(32, 64, 128, 256, 512, 1024)",
 		"ent_coef=log(1e-5, 0.1)",
 	},
+	Inherit: []string{"share_features_extractor"},
+	Check: func(c *Config, run *algos.Run) error {
+		if c.Baseline == "linear" {
+			run.Unused("baseline=linear has no network", &c.VFLearningRate)
+		}
+		return nil
+	},
 }
 
 // ReinforceHooks are what REINFORCE adds to the hooks of the settings that it embeds.

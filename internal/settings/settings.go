@@ -97,6 +97,15 @@ func (fs Fields) Find(key string) (Field, error) {
 	return Field{}, UnknownError{key, cmp.Or(fs.Translate(key), "the nearest is "+suggest.Nearest(Canonical(key), keys))}
 }
 
+// At returns the setting whose field pointer points to.
+func (fs Fields) At(pointer any) (Field, bool) {
+	i := slices.IndexFunc(fs, func(f Field) bool { return f.value.Addr().Interface() == pointer })
+	if i < 0 {
+		return Field{}, false
+	}
+	return fs[i], true
+}
+
 // UnknownError is that of a key that is no setting.
 type UnknownError struct{ Key, advice string }
 

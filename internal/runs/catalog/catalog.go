@@ -25,6 +25,10 @@ type Algo struct {
 	Search []string
 	// TakesClones means that a cloned policy fits its network, and Squashes that the clone must end in tanh.
 	TakesClones, Squashes bool
+	// Inherits reports whether a warm start takes a setting, of the learner or of the run, from its origin.
+	Inherits func(key string) bool
+	// Offline means that it learns from demonstrations alone.
+	Offline bool
 	// BuiltIn means that the gymbridge command has it.
 	BuiltIn bool
 	// Definition is the experiment.Algo that was registered.

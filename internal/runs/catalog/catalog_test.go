@@ -12,6 +12,7 @@ import (
 	_ "github.com/gymbridge/gymbridge/experiment" // registers the learners
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
@@ -84,8 +85,8 @@ for name, spec in gymnasium.registry.items():
 		t.Fatalf("ale-py registered %s: %v", out, err)
 	}
 	for line := range strings.Lines(string(out)) {
-		if id, game, _ := strings.Cut(line, " "); catalog.IsAtari(id) != strings.HasPrefix(game, "True") {
-			t.Errorf("IsAtari(%q) is %v", id, catalog.IsAtari(id))
+		if id, game, _ := strings.Cut(line, " "); envname.IsAtari(id) != strings.HasPrefix(game, "True") {
+			t.Errorf("IsAtari(%q) is %v", id, envname.IsAtari(id))
 		}
 	}
 }

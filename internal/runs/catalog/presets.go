@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/settings/suggest"
 )
 
@@ -33,9 +34,6 @@ var pickledID = regexp.MustCompile(`env_[0-9a-f]{12}\.py:([^:]+-v\d+)$`)
 // knownEnvs have units that the tuned presets were made for, as do the Atari games.
 var knownEnvs = strings.Fields("acrobot cartpole mountaincar mountaincarcontinuous pendulum halfcheetah hopper reacher swimmer walker2d")
 
-// Features are the settings that a preset may have sections for.
-var Features = []string{"squash", "recurrent", "use_sde"}
-
 // Choice says which preset a run asks for.
 type Choice struct {
 	Tuned bool
@@ -57,13 +55,13 @@ func (a Algo) Preset(choice Choice) ([]settings.Entry, error) {
 
 // Select returns the settings of those sections that make up a preset for an env.
 func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) {
-	if id := pickledID.FindStringSubmatch(choice.Env); id != nil && !IsAtari(id[1]) { // a factory's game is not preprocessed
+	if id := pickledID.FindStringSubmatch(choice.Env); id != nil && !envname.IsAtari(id[1]) { // a factory's game is not preprocessed
 		choice.Env = id[1]
 	}
 	family := settings.Canonical(versionSuffix.ReplaceAllString(choice.Env, ""))
-	known := IsAtari(choice.Env) || slices.Contains(knownEnvs, family) && !choice.Wrapped
+	known := envname.IsAtari(choice.Env) || slices.Contains(knownEnvs, family) && !choice.Wrapped
 	base, tuning := []string{"reference"}, "general"
-	if IsAtari(choice.Env) && has(sections, "atari") {
+	if envname.IsAtari(choice.Env) && has(sections, "atari") {
 		base, tuning = append(base, "atari_reference"), "atari"
 	}
 	var entries []settings.Entry
@@ -91,7 +89,7 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 //	general:        the tuned preset, as changes to the reference
 //	other_envs:     changes to general for an env whose units are unknown
 //	Name, Other:    changes to general for these envs, in any version
-//	+KEY, Name+KEY: changes for a run that turns on that one of the Features, on any
+//	+KEY, Name+KEY: changes for a run that turns on that setting, on any
 //	                env or on that one; reference+KEY is for both presets
 //	atari_reference, atari: take the place of general for an Atari game, where a
 //	                learner has them; the first is for both presets
@@ -128,6 +126,19 @@ func (a Algo) Sections() ([]settings.Entry, error) {
 	return slices.Concat(reference, general, rest), nil
 }
 
+// Features returns the keys of the settings that the learner's presets have sections for.
+func (a Algo) Features() (keys []string) {
+	sections, _ := a.Sections() // registering the learner has checked them
+	for _, section := range sections {
+		for _, name := range envsOf(section) {
+			if _, key, ok := strings.Cut(name, "+"); ok && !slices.Contains(keys, key) {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys
+}
+
 func has(entries []settings.Entry, key string) bool {
 	return slices.ContainsFunc(entries, func(e settings.Entry) bool { return e.Key == key })
 }
@@ -158,10 +169,3 @@ func checkSection(section settings.Entry, all []settings.Entry) error {
 	}
 	return nil
 }
-
-// NetworkKeys are the settings that shape a learner's networks, or give their inputs and outputs a meaning.
-// A run that starts from another's weights takes them over.
-var NetworkKeys = strings.Fields(`frame_stack net_arch net_arch.pi net_arch.vf net_arch.qf activation_fn layer_norm cnn cnn_net_arch
-	find_images scale_images normalize_obs normalize_reward normalize_by_return scale_free robust_obs robust_reward
-	critic_only share_features_extractor baseline recurrent
-	lstm_hidden_size use_sde use_expln dueling n_atoms v_min v_max n_critics n_quantiles critic_width batch_norm_eps embedding_size`)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/settings/envname"
 )
 
 // environment takes the keys that shape the env.
@@ -20,7 +20,7 @@ func environment(k *keys) {
 	if !isList && value != nil {
 		wrappers = []any{value}
 	}
-	frames, isGame := k.take("frame_stack", nil), catalog.IsAtari(k.given["env"])
+	frames, isGame := k.take("frame_stack", nil), envname.IsAtari(k.given["env"])
 	switch at := slices.IndexFunc(wrappers, isAtariWrapper); {
 	case at < 0 && isGame:
 		args["preprocess"] = false

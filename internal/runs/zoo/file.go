@@ -13,8 +13,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
-	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/settings/suggest"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -143,7 +143,7 @@ func (f *File) Run(flags []string) (Run, error) {
 		given[settings.Canonical(key)] = strings.TrimSpace(value)
 	}
 	if given["algo"] == "" || given["env"] == "" {
-		return Run{}, usage.Errorf("%s is an RL Zoo file, so name the learner and the env, as in: %s train ppo CartPole-v1 --config %[1]s", f.path, program.Name())
+		return Run{}, usage.Errorf("%s is an RL Zoo file, so name the learner and the env, as in: %s train ppo CartPole-v1 --config %[1]s", f.path, usage.Program())
 	}
 	if preset, ok := given["preset"]; ok && !strings.EqualFold(preset, "reference") {
 		return Run{}, usage.Errorf("%s is an RL Zoo file, so what it leaves out is Stable-Baselines3's default and not a preset's; leave out --preset or --config", f.path)
@@ -189,7 +189,7 @@ func (f *File) find(env string) (entry, error) {
 	var names []string
 	for _, e := range f.entries {
 		if e.isSearch() {
-			return entry{}, usage.Errorf("%s, line %d: search is for %s tune, and only once; remove it", f.path, e.name.Line, program.Name())
+			return entry{}, usage.Errorf("%s, line %d: search is for %s tune, and only once; remove it", f.path, e.name.Line, usage.Program())
 		}
 		if e.isMisplaced(f.aliased) && e.name.Value != id(env) {
 			return entry{}, usage.Errorf("%s, line %d: %s is not an env with settings under it; in an RL Zoo file, indent each setting under its env", f.path, e.name.Line, e.name.Value)
@@ -197,7 +197,7 @@ func (f *File) find(env string) (entry, error) {
 		names = append(names, e.name.Value)
 	}
 	fallback := "default"
-	if catalog.IsAtari(env) {
+	if envname.IsAtari(env) {
 		fallback = "atari"
 	}
 	choices := [][]entry{

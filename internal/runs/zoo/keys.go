@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/suggest"
 )
@@ -67,7 +66,7 @@ func (k *keys) set(key, setting string, value any) {
 
 // inherits reports whether a setting is left to init_from, since the key that it follows from is not there.
 func (k *keys) inherits(key, setting string) bool {
-	return k.given["init_from"] != "" && !k.has(key) && (setting == "exploration_initial_eps" || slices.Contains(catalog.NetworkKeys, setting))
+	return k.given["init_from"] != "" && !k.has(key) && (setting == "exploration_initial_eps" || k.learner.Inherits(setting))
 }
 
 // copy takes keys that are settings of ours too. Defaults is a list of KEY=VALUE.

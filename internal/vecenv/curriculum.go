@@ -1,4 +1,4 @@
-package catalog
+package vecenv
 
 import (
 	"context"
@@ -10,21 +10,26 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 )
 
+// Backend tells where open envs run: "native" for Go envs, also on a server, or "python".
+func Backend(vector envs.Vector) string {
+	if bridged := As[Bridged](vector); bridged != nil && bridged.Versions()["go"] == "" {
+		return "python"
+	}
+	return "native"
+}
+
 // HasCurriculum reports whether open envs take [SetTrainingStep].
 func HasCurriculum(vector envs.Vector) bool {
-	inner, ok := Innermost(vector).(interface{ HasCurriculum() bool })
-	return ok && inner.HasCurriculum()
+	inner := As[Curriculum](vector)
+	return inner != nil && inner.HasCurriculum()
 }
 
 // SetTrainingStep tells a run's step count to the envs that have a curriculum.
 func SetTrainingStep(ctx context.Context, vector envs.Vector, step int) error {
-	inner, ok := Innermost(vector).(interface {
-		SetTrainingStep(ctx context.Context, step int) error
-	})
-	if !ok {
-		return nil
+	if inner := As[Curriculum](vector); inner != nil {
+		return inner.SetTrainingStep(ctx, step)
 	}
-	return inner.SetTrainingStep(ctx, step)
+	return nil
 }
 
 // ArgsChooseLevel reports whether telling a step to an env would undo the arguments that set
@@ -74,10 +79,8 @@ func tellStep(ctx context.Context, step int, open func() (envs.Vector, error)) (
 	}
 	defer vector.Close()
 	e.hasCurriculum, e.args = HasCurriculum(vector), vector.Spec().Args
-	inner, ok := Innermost(vector).(interface {
-		Attributes(ctx context.Context) (map[string]string, error)
-	})
-	if !ok || !e.hasCurriculum {
+	inner := As[Curriculum](vector)
+	if !e.hasCurriculum {
 		return e, nil
 	}
 	after := func(action func() error) (attributes map[string]string) {
@@ -95,7 +98,7 @@ func tellStep(ctx context.Context, step int, open func() (envs.Vector, error)) (
 	}
 	e.made, err = inner.Attributes(ctx)
 	e.untold = after(reset)
-	e.told = after(func() error { return SetTrainingStep(ctx, vector, step) })
+	e.told = after(func() error { return inner.SetTrainingStep(ctx, step) })
 	e.played = after(reset)
 	return e, err
 }

@@ -1,4 +1,4 @@
-package catalog
+package vecenv_test
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/bridge"
 	_ "github.com/gymbridge/gymbridge/envs/classic"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 func TestAGoEnvOnAServerIsNative(t *testing.T) {
@@ -21,7 +22,7 @@ func TestAGoEnvOnAServerIsNative(t *testing.T) {
 				return
 			}
 			defer vector.Close()
-			backend = Backend(vector)
+			backend = vecenv.Backend(vector)
 		}()
 	}})
 	if err != nil || backend != "native" {

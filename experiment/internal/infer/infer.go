@@ -1,0 +1,94 @@
+// Package infer works out the settings that make a policy's network, for a policy
+// that has no run folder to record them, such as one converted from Stable-Baselines3.
+package infer
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/agent/ad"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
+	"github.com/gymbridge/gymbridge/internal/settings"
+)
+
+// Settings returns the text of each setting that the file tells, by its key.
+func Settings(p *policyfile.Policy) map[string]string {
+	values := map[string]any{
+		"frame_stack": p.Env.FrameStack, "normalize_obs": p.Normalize, "critic_only": append([]string{}, p.CriticOnly...), "scale_images": false,
+	}
+	if p.Normalize {
+		values["scale_free"], values["robust_obs"] = true, p.Robust // scale_free can hold any scale
+		values["scale_images"] = slices.ContainsFunc(agent.Grids(p.Env), func(g agent.Grid) bool { return isScaledImage(p, g) })
+	}
+	if p.Memory.Size() > 0 {
+		values["recurrent"], values["lstm_hidden_size"] = p.Memory.Cell, p.Memory.Hidden
+	}
+	if s := p.Support; s != nil {
+		values["n_atoms"], values["v_min"], values["v_max"] = s.Atoms, s.Min, s.Max
+		if p.RewardUnit > 0 && s.Min == -1 && s.Max == 1 { // the automatic support
+			values["v_min"], values["v_max"] = 0.0, 0.0
+		}
+	}
+	if p.Network.Kind != policyfile.Custom {
+		describeLayers(values, p)
+	}
+	texts := map[string]string{}
+	for key, value := range values {
+		texts[key] = settings.Text(value)
+	}
+	return texts
+}
+
+// isScaledImage tells statistics of channels, which all their pixels share, from those of single values.
+func isScaledImage(p *policyfile.Policy, g agent.Grid) bool {
+	first, next := g.Offset, g.Offset+g.Depth
+	return next < len(p.ObsMean) && p.ObsMean[first] == p.ObsMean[next] && p.ObsScale[first] == p.ObsScale[next] && (p.ObsMean[first] != 0 || p.ObsScale[first] != 1)
+}
+
+func describeLayers(values map[string]any, p *policyfile.Policy) {
+	widths, activation := p.Network.Widths[1:], p.Network.Activation
+	has, filters := map[string]bool{}, 0 // of the first convolution
+	if towers := p.Network.Towers; len(towers) > 0 && len(towers[0].Convs) > 0 {
+		has["conv"], filters = true, towers[0].Convs[0].Filters
+	}
+	if graph := p.Network.Graph; graph != nil {
+		signature, _ := graph.Check(p.Network.Widths[0]) // reading the file has checked it
+		widths, activation = nil, "tanh"
+		for _, tensor := range signature.Tensors {
+			kind, _, _ := strings.Cut(tensor.Name, ".")
+			if tensor.Name == "conv.0.weight" {
+				filters = tensor.Cols
+			}
+			if has[kind] = true; tensor.Name == "dense."+strconv.Itoa(len(widths))+".weight" {
+				widths = append(widths, tensor.Cols)
+			}
+		}
+		if slices.ContainsFunc(graph.Nodes, func(n ad.Node) bool { return strings.Contains(string(n.Args), `"relu"`) }) {
+			activation = "relu"
+		}
+	}
+	hidden := append([]int{}, widths[:max(len(widths)-1, 0)]...)
+	values["activation_fn"], values["layer_norm"], values["use_sde"], values["find_images"] = activation, has["layer_norm"], has["sde"], has["conv"]
+	switch {
+	case has["conv"]:
+		values["cnn_net_arch"] = hidden
+		if kind, ok := map[int]string{16: "small", 32: "nature"}[filters]; ok && len(agent.Grids(p.Env)) == 1 {
+			values["cnn"] = kind
+		}
+	case p.Head == string(agent.QValues) || p.Head == string(agent.QAtoms):
+		values["cnn"], values["net_arch.qf"], values["dueling"] = "none", hidden, p.Network.Graph != nil && isDueling(widths, p)
+		if values["dueling"] == true {
+			values["net_arch.qf"] = hidden[:len(hidden)-2]
+		}
+	default:
+		values["cnn"], values["net_arch.pi"] = "none", hidden
+	}
+}
+
+// isDueling tells it by the last layers: two equal streams, then the value's outputs and the advantages'.
+func isDueling(widths []int, p *policyfile.Policy) bool {
+	n := len(widths)
+	return n >= 4 && widths[n-4] == widths[n-3] && widths[n-2]*p.Env.Action.Choices(0) == widths[n-1]
+}

@@ -1,0 +1,192 @@
+package experiment
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+)
+
+// open makes the envs, the learner and its driver. It writes nothing.
+func (r *run) open(ctx context.Context) (err error) {
+	c := &r.config
+	var from *origin
+	if c.InitFrom != "" && !r.restoring {
+		if from, err = openOrigin(c.InitFrom); err != nil {
+			return err
+		}
+	}
+	if err := r.bindHooks(from); err != nil {
+		return err
+	}
+	if err := r.openEnvs(ctx); err != nil {
+		return err
+	}
+	opts := algos.Options{
+		Steps: cmp.Or(c.ScheduleSteps, c.Steps), TotalSteps: c.Steps, Seed: c.Seed, Threads: c.Threads, Device: c.Device,
+		Network: r.networks.record(r.opts.Network), ActorRate: r.state.actorRate,
+	}
+	if from != nil {
+		if opts.From, err = r.loadPolicy(from); err != nil {
+			return err
+		}
+	}
+	if err := r.buildLearner(ctx, opts); err != nil {
+		return err
+	}
+	if from != nil {
+		if err := r.warmStart(from); err != nil {
+			return err
+		}
+	}
+	if r.driver = (envDriver{r}); r.algo.Offline {
+		r.driver = datasetDriver{r}
+	}
+	if !r.restoring || r.algo.Offline { // a replay's demonstrations are in the checkpoint
+		if err := r.addDemos(ctx); err != nil {
+			return err
+		}
+	}
+	return r.prepareEvaluation(ctx)
+}
+
+// Rehearse builds the config's learner for env, checks its settings as [Train] does, and closes it again.
+// It takes no step, so a vector that has only the right spec and length will do.
+func (c *Config) Rehearse(env envs.Vector) error {
+	r := newRun(*c, Options{})
+	r.env, r.spec = env, env.Spec()
+	if err := r.bindHooks(nil); err != nil {
+		return err
+	}
+	r.config.Device, r.config.lenient = "cpu", true // the run itself opens the GPU, and names what it does not use
+	err := r.buildLearner(context.Background(), algos.Options{Steps: c.Steps, Threads: 1})
+	if r.learner != nil {
+		r.learner.Close()
+	}
+	return err
+}
+
+// bindHooks finds the learner, and prepares what its hooks see of the run.
+func (r *run) bindHooks(from *origin) (err error) {
+	c := &r.config
+	if r.algo, err = catalog.Find(c.Algo); err != nil {
+		return err
+	}
+	if r.preset, err = c.presetValues(r.algo, from); err != nil {
+		return err
+	}
+	r.hooks, r.view = hooksOf(r.algo, c), c.view(r.algo, from)
+	r.view.Logf, r.view.Changed, r.view.Unused = r.logf, r.changed, r.unused
+	return nil
+}
+
+// buildLearner makes the learner, and checks that it heeds every setting.
+func (r *run) buildLearner(ctx context.Context, opts algos.Options) (err error) {
+	if err := r.algo.Fits(r.spec.Action); err != nil {
+		if others := catalog.Fitting(r.spec.Action); len(others) > 0 {
+			err = fmt.Errorf("it %w; use %s", err, strings.Join(others, ", "))
+		}
+		return usage.Errorf("%s does not fit %s: %w", r.algo.Name, r.spec.ID, err)
+	}
+	build, env := r.hooks.build, r.env
+	if r.learner, err = abandonOnCancel(ctx, func() (algos.Learner, error) { return build(env, opts) }); err != nil {
+		return err
+	}
+	if r.config.Device == "gpu" && algos.StatusOf(r.learner).GPU == "" {
+		return usage.Errorf("%s does not use a GPU, since it does not embed an algos.Collector made with its Options; use --device cpu", r.algo.Name)
+	}
+	r.view.Env, r.view.Learner = r.spec, r.learner
+	r.findUnusedRunSettings()
+	if err := r.hooks.check(&r.view); err != nil {
+		return usage.Mark(err)
+	}
+	if len(r.refusals) > 0 {
+		return usage.Errorf("%s", strings.Join(r.refusals, "\n"))
+	}
+	return nil
+}
+
+// changed is [algos.Run.Changed]. A setting that has been reported as unused counts as unchanged.
+func (r *run) changed(setting any) bool {
+	field, ok := r.config.fields().At(setting)
+	return ok && field.String() != r.preset[field.Key]
+}
+
+// unused is [algos.Run.Unused].
+func (r *run) unused(reason string, settings ...any) {
+	for _, setting := range settings {
+		field, _ := r.config.fields().At(setting)
+		if !r.changed(setting) || slices.Contains([]string{"none", "auto", "false"}, field.String()) {
+			continue
+		}
+		r.preset[field.Key] = field.String()
+		if complaint := fmt.Sprintf("%s=%s does nothing, since %s", field.Key, field, reason); r.config.lenient {
+			r.logf("warning: %s", complaint)
+		} else {
+			r.refusals = append(r.refusals, complaint+"; leave it out")
+		}
+	}
+}
+
+// findUnusedRunSettings is the Check of the settings that every run has.
+func (r *run) findUnusedRunSettings() {
+	c := &r.config
+	if c.EvalEpisodes == 0 {
+		r.unused("there are no evaluations", &c.EvalEnvArgs, &c.EvalEnv, &c.EvalStochastic)
+	}
+	if !r.samples() {
+		r.unused("the policy has no distribution to sample", &c.EvalStochastic)
+	}
+	if r.hooks.ignoresMasks {
+		r.unused("the learner is set to ignore masks", &c.MaskSource)
+	}
+	if r.algo.Offline {
+		if r.unused("the learner collects no steps", &c.EnvRestarts); c.EvalEnv != "shared" {
+			r.unused("the learner collects no steps", &c.Envs)
+		}
+	}
+}
+
+// abandonOnCancel does not wait for build once ctx has ended, since the initial
+// weights of a large network take seconds.
+func abandonOnCancel(ctx context.Context, build func() (algos.Learner, error)) (algos.Learner, error) {
+	var learner algos.Learner
+	var err error
+	var panicked string
+	done := make(chan struct{})
+	go func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				panicked = fmt.Sprintf("%v\n\n%s", cause, debug.Stack())
+			}
+			select {
+			case done <- struct{}{}:
+			case <-ctx.Done():
+				if learner != nil {
+					learner.Close()
+				}
+			}
+		}()
+		learner, err = build()
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case <-done:
+	}
+	if panicked != "" {
+		panic(panicked) // in the caller's goroutine, where it can be recovered
+	}
+	if errors.Is(err, algos.ErrGPU) {
+		return nil, err
+	}
+	return learner, usage.Mark(err)
+}
