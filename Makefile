@@ -16,7 +16,7 @@ export GYMBRIDGE_TEST_PYTHON := $(VENV)/bin/python
 export GYMBRIDGE_TEST_FULL_PYTHON := $(FULL)/bin/python
 export GYMBRIDGE_TEST_ENVS_PYTHON := $(ENVS)/bin/python
 
-.PHONY: build build-gpu test test-gpu test-full full-go full-python oldest-python other-kernels soak race lint compat cross wheels bench results clean
+.PHONY: build build-gpu test test-go test-python test-gpu test-full full-go full-python oldest-python other-kernels soak race lint compat cross wheels bench results clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/gymbridge ./cmd/gymbridge
@@ -25,17 +25,24 @@ build:
 build-gpu:
 	CGO_ENABLED=0 go build -tags gpu -o bin/gymbridge-gpu ./cmd/gymbridge
 
-# Go, Python and both together, against real Gymnasium and MuJoCo.
+# Go, Python and both together, against real Gymnasium and MuJoCo. The two halves run side by side.
 test: build .venv/ready
-	$(GO_TEST) ./...
-	cd py && "$(VENV)/bin/python" -m pytest -q -rs
+	$(MAKE) --no-print-directory --jobs=2 --output-sync=target --keep-going test-go test-python
+
+# Without cgo, the tests reuse the packages that `build` has compiled. Many tests wait for
+# other processes, so more packages run at a time than two cores would get by default.
+test-go: .venv/ready
+	CGO_ENABLED=0 $(GO_TEST) -p 4 ./...
+
+test-python: build .venv/ready
+	cd py && CGO_ENABLED=0 "$(VENV)/bin/python" -m pytest -q -rs
 	"$(VENV)/bin/python" -m pytest -q bench
 
 # The tests with heavy extras. They also need ffmpeg, OSMesa, qemu-user and iproute2.
 test-full: full-go full-python oldest-python other-kernels
 
 full-go: build .venv/ready .venv-full/ready .venv-envs/ready
-	$(GO_TEST) -tags full -run '^TestFull' -timeout 30m $(sort $(addprefix ./,$(dir $(shell git grep -l --untracked '^//go:build.*full'))))
+	CGO_ENABLED=0 $(GO_TEST) -tags full -run '^TestFull' -timeout 30m $(sort $(addprefix ./,$(dir $(shell git grep -l --untracked '^//go:build.*full'))))
 
 full-python: build .venv-full/ready
 	cd py && "$(FULL)/bin/python" -m pytest -q -rs tests/full
@@ -45,7 +52,7 @@ oldest-python: build .venv-oldest/ready
 
 other-kernels: .venv/ready
 	CGO_ENABLED=0 GOARCH=arm64 GYMBRIDGE_KERNEL=neon $(GO_TEST) -exec qemu-aarch64 ./internal/compute/kernel ./internal/compute/parallel
-	GYMBRIDGE_KERNEL=generic $(GO_TEST) -short ./agent/... ./algos/...
+	CGO_ENABLED=0 GYMBRIDGE_KERNEL=generic $(GO_TEST) -short ./agent/... ./algos/...
 
 # On Mesa's lavapipe, which imitates a GPU. `GYMBRIDGE_GPU= make test-gpu` takes a real one.
 test-gpu: export GYMBRIDGE_GPU ?= llvmpipe
@@ -74,15 +81,18 @@ lint: .venv/ready .tools/golangci-lint
 	"$(VENV)/bin/mypy" --strict --ignore-missing-imports examples/python bench scripts
 	go generate ./internal/compute/kernel && git diff --exit-code -- 'internal/compute/kernel/*.s' 'internal/compute/kernel/dispatch_*.go'
 
-# All that a release stored still opens, and its commands, flags and settings are still there.
+# All that a release stored still opens, and what its docs showed is still there.
 compat: .venv/ready
-	$(GO_TEST) ./internal/compat
+	CGO_ENABLED=0 $(GO_TEST) ./internal/compat ./internal/testing/docs
 
-# The command links all the code that is for one system. Not optimising it saves time.
+# The targets that have no wheel: the command on 32-bit Linux, and a program that acts in WebAssembly.
+# Not optimising them saves time.
+CROSS_BUILD = CGO_ENABLED=0 go build -gcflags='all=-N -l -dwarf=false' -o /dev/null
 cross:
-	for target in darwin/arm64 linux/arm windows/amd64; do \
-		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} go build -gcflags='all=-N -l -dwarf=false' -o /dev/null ./cmd/gymbridge || exit; \
-	done
+	GOOS=linux GOARCH=arm $(CROSS_BUILD) ./cmd/gymbridge
+	GOOS=linux GOARCH=386 $(CROSS_BUILD) ./cmd/gymbridge
+	GOOS=js GOARCH=wasm $(CROSS_BUILD) ./internal/compat/testdata/act
+	GOOS=wasip1 GOARCH=wasm $(CROSS_BUILD) ./internal/compat/testdata/act
 
 # The sdist and a wheel for each system, in dist/. They hold no path of this machine, and suit any CPU.
 wheels: .venv/ready
