@@ -16,20 +16,21 @@ import (
 const trialLength, trialSteps, longestTrial = 128, 512, 8192
 
 // findActionRange limits the agent's actions if their bounds are so wide that they stand for "no limit".
-func (c *Collector) findActionRange(ctx context.Context) error {
-	widest, elements := c.Agent.WideActions()
-	if _, final := c.Agent.ActionLimit(); final || elements == 0 || !c.settings.FindActionRange {
+func (d *vectorDriver) findActionRange(ctx context.Context) error {
+	m := d.m
+	widest, elements := m.Agent.WideActions()
+	if _, final := m.Agent.ActionLimit(); final || elements == 0 || !m.settings.FindActionRange {
 		return nil
 	}
-	size, err := c.usefulActionSize(ctx, widest)
+	size, err := d.usefulActionSize(ctx, widest)
 	// A random direction is less likely to help among more elements.
 	limit := 3 * math.Sqrt(float64(elements)) * size
 	if err != nil || size == 0 || limit > widest/4 {
-		c.Agent.LimitActions(0, err == nil)
+		m.Agent.LimitActions(0, err == nil)
 		return err
 	}
-	c.Agent.LimitActions(limit, true)
-	c.Report.Notes = append(c.Report.Notes, fmt.Sprintf(
+	m.Agent.LimitActions(limit, true)
+	m.Report.Notes = append(m.Report.Notes, fmt.Sprintf(
 		"the action's bounds reach %g, but in a trial only far smaller actions helped, so the policy's range starts at ±%.3g; find_action_range=false keeps the bounds",
 		widest, limit))
 	return nil
@@ -37,17 +38,17 @@ func (c *Collector) findActionRange(ctx context.Context) error {
 
 // usefulActionSize plays the same episodes with no action, and with random actions in ever smaller
 // ranges. It returns the first range in which they often beat no action, or 0 if there is none.
-func (c *Collector) usefulActionSize(ctx context.Context, widest float64) (float64, error) {
+func (d *vectorDriver) usefulActionSize(ctx context.Context, widest float64) (float64, error) {
 	const enoughPairs, smallest = 30, 0.01
 	var idle map[trialStep]float64
 	for size, steps := widest, trialSteps; size >= smallest && steps <= longestTrial; {
 		var err error
 		if idle == nil {
-			if idle, err = c.tryActions(ctx, 1e-30, steps); err != nil {
+			if idle, err = d.tryActions(ctx, 1e-30, steps); err != nil {
 				return 0, err
 			}
 		}
-		rewards, err := c.tryActions(ctx, size, steps)
+		rewards, err := d.tryActions(ctx, size, steps)
 		switch helps, pairs := compareRewards(rewards, idle); {
 		case err != nil || pairs == 0:
 			return 0, err
@@ -87,21 +88,22 @@ func compareRewards(first, second map[trialStep]float64) (helps bool, pairs int)
 type trialStep struct{ round, env, time int }
 
 // tryActions returns the rewards of random actions within a limit. Every trial has the same seeds.
-func (c *Collector) tryActions(ctx context.Context, limit float64, steps int) (map[trialStep]float64, error) {
-	c.Agent.LimitActions(limit, false)
-	n, rewards := c.env.Len(), map[trialStep]float64{}
+func (d *vectorDriver) tryActions(ctx context.Context, limit float64, steps int) (map[trialStep]float64, error) {
+	m, n, rewards := d.m, d.env.Len(), map[trialStep]float64{}
+	actions := make([]float32, len(d.decoded))
+	m.Agent.LimitActions(limit, false)
 	for round := 0; len(rewards) < steps && round < steps; round++ {
-		seeds := envs.Seeds(c.opts.Seed, fmt.Sprint("action range ", round), n)
-		if _, err := c.env.Reset(ctx, seeds); err != nil {
+		seeds := envs.Seeds(m.opts.Seed, fmt.Sprint("action range ", round), n)
+		if _, err := d.env.Reset(ctx, seeds); err != nil {
 			return nil, err
 		}
 		rng, ended := rand.New(rand.NewPCG(seeds[0], 0)), make([]bool, n)
 		for time := 0; time < trialLength && slices.Contains(ended, false); time++ {
-			for i := range c.step.Actions {
-				c.step.Actions[i] = 2*rng.Float32() - 1
+			for i := range actions {
+				actions[i] = 2*rng.Float32() - 1
 			}
-			c.Agent.Decode(c.decoded, c.step.Actions)
-			results, err := c.env.Step(ctx, c.decoded)
+			m.Agent.Decode(d.decoded, actions)
+			results, err := d.env.Step(ctx, d.decoded)
 			if err != nil {
 				return nil, err
 			}
@@ -126,26 +128,26 @@ type edgeCount struct {
 }
 
 // countEdges takes in a step's actions. A Gaussian policy needs no count, since it can act beyond its range.
-func (c *Collector) countEdges(actions []float32) {
-	if limit, _ := c.Agent.ActionLimit(); limit == 0 || !c.squashes {
+func (m *Models) countEdges(actions []float32) {
+	if limit, _ := m.Agent.ActionLimit(); limit == 0 || !m.squashes {
 		return
 	}
-	e := &c.state.Edges
+	e := &m.progress.Edges
 	if len(e.AtEdge) == 0 {
-		e.AtEdge = make([]int, c.actionSize)
+		e.AtEdge = make([]int, m.actionSize)
 	}
-	for action := range slices.Chunk(actions, c.actionSize) {
+	for action := range slices.Chunk(actions, m.actionSize) {
 		e.Steps++
-		c.Agent.CountAtLimit(e.AtEdge, action)
+		m.Agent.CountAtLimit(e.AtEdge, action)
 	}
 }
 
 // widenActionRange makes a narrowed range four times as wide if the agent keeps pressing
 // against its edge. The trial cannot see what only a good policy gets to.
-func (c *Collector) widenActionRange() {
+func (m *Models) widenActionRange() {
 	// A new actor may swing to an edge for a few thousand steps before its critic corrects it.
 	const window, windows, mostAtEdge, factor = 1000, 5, 1.0 / 3, 4
-	e := &c.state.Edges
+	e := &m.progress.Edges
 	if e.Steps < window {
 		return
 	}
@@ -156,21 +158,21 @@ func (c *Collector) widenActionRange() {
 	if e.Windows = 0; !pressed {
 		return
 	}
-	old, _ := c.Agent.ActionLimit()
+	old, _ := m.Agent.ActionLimit()
 	limit, note := factor*old, fmt.Sprintf("±%.3g", factor*old)
-	if widest, _ := c.Agent.WideActions(); limit >= widest {
+	if widest, _ := m.Agent.WideActions(); limit >= widest {
 		limit, note = 0, "the action's bounds"
 	}
 	// The replays' actions must go on meaning what the env got.
-	decoded := make([]float64, c.actionSize)
-	for _, r := range c.replays {
+	decoded := make([]float64, m.actionSize)
+	for _, r := range m.replays {
 		for record := range r.store.Extent() {
-			c.Agent.LimitActions(old, true)
-			c.Agent.Decode(decoded, r.store.Action(record))
-			c.Agent.LimitActions(limit, true)
-			c.Agent.EncodeAction(r.store.Action(record), decoded)
+			m.Agent.LimitActions(old, true)
+			m.Agent.Decode(decoded, r.store.Action(record))
+			m.Agent.LimitActions(limit, true)
+			m.Agent.EncodeAction(r.store.Action(record), decoded)
 		}
 	}
-	c.Agent.LimitActions(limit, true)
-	c.Report.Notes = append(c.Report.Notes, "the policy keeps acting at the edge of its range, so the range grows to "+note)
+	m.Agent.LimitActions(limit, true)
+	m.Report.Notes = append(m.Report.Notes, "the policy keeps acting at the edge of its range, so the range grows to "+note)
 }

@@ -205,7 +205,7 @@ func TestGroupsThatCannotActNameTheCause(t *testing.T) {
 	}
 }
 
-// shaped overrides Step alone, as a wrapper round a *bridge.Vector might.
+// shaped overrides Step alone, as a wrapper round a vecenv.Bridged might.
 type shaped struct {
 	*grouped
 	calls int

@@ -14,7 +14,7 @@ import (
 // it, and its policy and its state are not worth saving.
 var ErrGPU = gpu.Err
 
-// onGPU is what a collector has for [Options.Device]. Its zero value is for the CPU.
+// onGPU is what Models has for [Options.Device]. Its zero value is for the CPU.
 type onGPU struct {
 	device *gpu.Device
 	keeps  bool    // since KeepOnGPU
@@ -32,27 +32,18 @@ func openDevice(name string) (*gpu.Device, error) {
 	return nil, fmt.Errorf("the device is %s; it must be one of cpu, gpu", name)
 }
 
-// GPU returns the name of the card that runs the updates, or "" for the CPU. Policy
-// and State cannot fail, so ask here whether they could fetch what the card keeps.
-func (c *Collector) GPU() (name string, err error) {
-	if c.gpu.device == nil {
-		return "", nil
-	}
-	return c.gpu.device.Name(), c.gpu.device.Err()
-}
-
 // KeepOnGPU lets a GPU keep the models and the replay that are made from now on.
 // Without it, each run of an update sends its parameters there and fetches them back.
 //
-// In return, once an update has run, call [Collector.Fetch] before you read or write
-// a model's Params or Adam, or use the Agent's network outside an [Explorer]. Take
+// In return, once an update has run, call [Models.Fetch] before you read or write
+// a model's Params or Adam, or use the Agent's network outside a step. Take
 // the observations of a [Batch] only from [Update.Transitions].
-func (c *Collector) KeepOnGPU() { c.gpu.keeps = c.gpu.device != nil }
+func (m *Models) KeepOnGPU() { m.gpu.keeps = m.gpu.device != nil }
 
 // Fetch hands the models that a GPU keeps back to Go code, until the next update runs.
-func (c *Collector) Fetch() {
-	if c.gpu.keeps {
-		c.gpu.device.ReleaseAll()
+func (m *Models) Fetch() {
+	if m.gpu.keeps {
+		m.gpu.device.ReleaseAll()
 	}
 }
 
@@ -68,30 +59,30 @@ func (g *onGPU) keep(m *Model) {
 }
 
 // fetchAgent lets the CPU act, or make a policy, with the latest parameters.
-func (c *Collector) fetchAgent() {
-	if c.gpu.keeps {
-		c.gpu.device.Fetch(c.Agent.Params())
+func (m *Models) fetchAgent() {
+	if m.gpu.keeps {
+		m.gpu.device.Fetch(m.Agent.Params())
 	}
 }
 
 // actOnGPU moves acting there for an agent that changes every few steps, if that is quicker than fetching it as often.
-func (c *Collector) actOnGPU() error {
+func (m *Models) actOnGPU() error {
 	const fewestWeights = 1 << 18
-	network, ok := c.Agent.Network().(*nn.Layered)
-	if !ok || !c.gpu.keeps {
+	network, ok := m.Agent.Network().(*nn.Layered)
+	if head := m.settings.head; !ok || !m.gpu.keeps || head != nil && head.setting == "use_sde" { // Its explorer runs on the CPU.
 		return nil
 	}
 	inputs, outputs, weights := network.Shape()
-	if weights < fewestWeights || weights < len(c.Agent.Params()) { // the CPU reads any log σ
+	if weights < fewestWeights || weights < len(m.Agent.Params()) { // the CPU reads any log σ
 		return nil
 	}
 	var rows []float32
 	var result ad.Result
-	plan, err := ad.TraceOn(c.gpu.device, c.Pool, func(g *ad.Graph) {
-		y, _ := network.Trace(g.Input(&rows, inputs), &ad.Params{Values: c.Agent.Params()}, false)
+	plan, err := ad.TraceOn(m.gpu.device, m.Pool, func(g *ad.Graph) {
+		y, _ := network.Trace(g.Input(&rows, inputs), &ad.Params{Values: m.Agent.Params()}, false)
 		result = ad.Keep(y)
 	})
-	c.gpu.acts, c.Agent = true, c.Agent.ForkWith(func(batch []float32) []float32 {
+	m.gpu.acts, m.Agent = true, m.Agent.ForkWith(func(batch []float32) []float32 {
 		if rows = batch; plan.Run() != nil { // the step reports it
 			return make([]float32, len(rows)/inputs*outputs)
 		}
@@ -102,10 +93,10 @@ func (c *Collector) actOnGPU() error {
 
 // observations returns the inputs of the networks, given those of a batch.
 func (u *Update) observations(rows *[]float32) ad.Value {
-	if u.c.gpu.frames == nil {
-		return u.Input(rows, u.c.width)
+	if u.models.gpu.frames == nil {
+		return u.Input(rows, u.models.width)
 	}
-	store := u.c.gpu.frames.store
+	store := u.models.gpu.frames.store
 	widths := store.PackedImages()
 	width := store.Features - store.Pixels()
 	for _, w := range widths {
@@ -128,7 +119,7 @@ func (u *Update) observations(rows *[]float32) ad.Value {
 	if column < width {
 		parts = append(parts, take(width-column))
 	}
-	return u.c.Agent.Normalized(ad.Concat(parts...))
+	return u.models.Agent.Normalized(ad.Concat(parts...))
 }
 
 // gpuStep is an optimiser step on a GPU. Its kernel skips it where the CPU would,
@@ -141,7 +132,7 @@ type gpuStep struct {
 }
 
 func (u *Update) stepOnGPU(step optimizerStep, guards []ad.Value) {
-	m, device, s := step.model, u.c.gpu.device, &gpuStep{optimizerStep: step}
+	m, device, s := step.model, u.models.gpu.device, &gpuStep{optimizerStep: step}
 	for _, other := range u.gpuSteps {
 		if other.model == m {
 			s.earlier++
@@ -161,8 +152,8 @@ func (u *Update) stepOnGPU(step optimizerStep, guards []ad.Value) {
 }
 
 func (s *gpuStep) prepare() {
-	adam, rate := s.model.Adam, *s.learningRate
-	if rate > overflowingRate {
+	adam, rate := s.model.Adam, s.rate()
+	if *s.learningRate > overflowingRate {
 		rate = 0
 	}
 	s.constants = gpu.AdamConstants(kernel.NewAdamStep(adam.Steps+s.earlier+1, rate, adam.Beta1, adam.Eps, adam.WeightDecay))

@@ -7,30 +7,33 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
+	"github.com/gymbridge/gymbridge/internal/features"
+	"github.com/gymbridge/gymbridge/internal/goalenv"
 )
 
-// Hindsight samples from a [Replay], and gives most rows a goal that their episode
+// hindsight samples from a [Replay], and gives most rows a goal that their episode
 // achieved in place of the one that it was set (Andrychowicz et al., 2017).
 //
-// The env computes their rewards, and cannot while it steps. So Draw prepares a
-// whole round of batches between two steps, and Sample then hands them out.
-type Hindsight struct {
-	replay   *Replay
-	env      envs.GoalVector
-	settings OffPolicySettings
+// The env computes their rewards, and cannot while it steps. So draw prepares a
+// whole round of batches between two steps, and sample then hands them out.
+type hindsight struct {
+	m         *Models
+	replay    *Replay
+	driver    *vectorDriver
+	env       goalenv.Vector
+	settings  *OffPolicySettings
+	announced bool
 
 	achieved, desired goalFeatures
 	size              int       // of a goal, in the env's values
 	features          []float32 // scratch
 	// The rows drawn and not yet sampled, with the features of their new goals and the env's verdicts.
-	rows    []hindsightRow
-	goals   []float32
-	pairs   envs.Goals
-	taken   int
-	rewards []float64 // those that Draw returns
+	rows  []hindsightRow
+	goals []float32
+	pairs goalenv.Pairs
+	taken int
 
 	trial goalTrial
 }
@@ -39,69 +42,74 @@ type Hindsight struct {
 // goal, and a pair for each step. Another pair follows if its last step terminated.
 type hindsightRow struct{ first, steps, goal, pair int }
 
-// NewHindsight returns an [envs.NoGoalsError] if the replay's env does not suit.
-func NewHindsight(r *Replay, s OffPolicySettings) (*Hindsight, error) {
-	env, err := envs.AsGoalVector(r.c.env)
+// newHindsight returns an [goalenv.NoGoalsError] if the loop's env does not suit.
+func newHindsight(o *OffPolicy) (*hindsight, error) {
+	s, space := o.settings, o.Spec.Observation
+	if o.vector.env == nil {
+		return nil, goalenv.NoGoalsError("recorded steps have no env to compute the rewards of other goals")
+	}
+	env, err := goalenv.Of(o.vector.env)
 	if err != nil {
 		return nil, err
 	}
-	if slices.Contains(s.CriticOnly, envs.DesiredGoal) {
-		return nil, envs.NoGoalsError("critic_only hides " + envs.DesiredGoal + " from the policy")
+	if slices.Contains(s.CriticOnly, goalenv.DesiredGoal) {
+		return nil, goalenv.NoGoalsError("critic_only hides " + goalenv.DesiredGoal + " from the policy")
 	}
-	space := r.c.env.Spec().Observation
-	h := &Hindsight{
-		replay: r, env: env, settings: s, features: make([]float32, r.c.width),
-		achieved: findGoal(space, envs.AchievedGoal), desired: findGoal(space, envs.DesiredGoal),
+	encoder, err := features.NewEncoder(space)
+	if err != nil {
+		return nil, err
 	}
-	h.size = space.Parts[slices.Index(space.Keys, envs.AchievedGoal)].Size()
-	rows := float64(s.BatchSize) * float64(s.GradientSteps) * float64(1+r.c.env.Len()/max(s.TrainFreq, 1))
+	h := &hindsight{
+		m: o.Models, replay: o.Replay, driver: &o.vector, env: env, settings: s, features: make([]float32, o.width),
+		achieved: findGoal(encoder, goalenv.AchievedGoal), desired: findGoal(encoder, goalenv.DesiredGoal),
+	}
+	h.size = space.Parts[slices.Index(space.Keys, goalenv.AchievedGoal)].Size()
+	rows := float64(s.BatchSize) * float64(s.GradientSteps) * float64(1+o.Streams/max(s.TrainFreq, 1))
 	bytes := rows * float64(32+(h.achieved.hi-h.achieved.lo)*(4+16*s.NSteps))
 	return h, sysmem.Fit(bytes, "a round of batches with hindsight", "lower gradient_steps and train_freq")
 }
 
-// Observe shows the agent's normalisation the goals that a step has achieved, as
+// observe shows the agent's normalisation the goals that a step has achieved, as
 // desired ones. Those that the env sets may vary less, or not at all. Call it after each Add.
-func (h *Hindsight) Observe(t *Transition) {
-	c := h.replay.c
-	if h.findSteps(); !c.normalizes {
+func (h *hindsight) observe(t *Transition) {
+	m := h.m
+	if h.findSteps(); !m.normalizes {
 		return
 	}
 	for i := range t.Results {
 		if !t.Results[i].Skipped {
-			copy(h.features, floats.Row(t.NextFeatures, i, c.width))
+			copy(h.features, floats.Row(t.NextFeatures, i, m.width))
 			copy(h.desired.of(h.features), h.achieved.of(h.features))
-			c.Agent.ObserveLater(h.features)
+			m.Agent.ObserveLater(h.features)
 		}
 	}
-	c.Agent.Observe(nil)
+	m.Agent.Observe(nil)
 }
 
-// Draw prepares that many batches, and returns the new rewards among them. Sample
-// them before the next Add to the replay, which must not be empty. An error breaks
-// the iteration off, as a step's does, unless it is [envs.ErrRestarting], or an
-// [envs.NoGoalsError] under her=auto.
-func (h *Hindsight) Draw(ctx context.Context, batches int) (rewards []float64, err error) {
-	r, s := h.replay, &h.settings
+// draw prepares that many batches. Sample them before the next Add to the replay, which must not be empty.
+func (h *hindsight) draw(ctx context.Context, batches int) error {
+	r, s := h.replay, h.settings
 	h.clear()
 	if err := r.draw(batches * s.BatchSize); err != nil {
-		return nil, err
+		return err
 	}
 	for _, first := range r.drawn {
 		row := hindsightRow{first: first}
-		if r.c.Rand.Float64()*(float64(s.NSampledGoal)+1) >= 1 {
+		if h.m.Rand.Float64()*(float64(s.NSampledGoal)+1) >= 1 {
 			h.relabel(&row)
 		}
 		h.rows = append(h.rows, row)
 	}
 	if err := h.ask(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	return h.keepKnownRows(), nil
+	h.keepKnownRows()
+	return nil
 }
 
 // keepKnownRows gives a row its own goal back if the env could not judge one of its steps,
-// which was stored without its info. It returns the rewards that are known.
-func (h *Hindsight) keepKnownRows() []float64 {
+// which was stored without its info.
+func (h *hindsight) keepKnownRows() {
 	end := len(h.pairs.Rewards)
 	for i := range slices.Backward(h.rows) {
 		if row := &h.rows[i]; row.steps > 0 {
@@ -111,18 +119,16 @@ func (h *Hindsight) keepKnownRows() []float64 {
 			end = row.pair
 		}
 	}
-	h.rewards = slices.DeleteFunc(append(h.rewards[:0], h.pairs.Rewards...), math.IsNaN)
-	return h.rewards
 }
 
-func (h *Hindsight) clear() {
+func (h *hindsight) clear() {
 	h.rows, h.goals, h.taken = h.rows[:0], h.goals[:0], 0
 	h.pairs.Achieved, h.pairs.Desired, h.pairs.Infos = h.pairs.Achieved[:0], h.pairs.Desired[:0], h.pairs.Infos[:0]
 }
 
 // relabel chooses a row's goal, and pairs it with what each step of the window achieved.
-func (h *Hindsight) relabel(row *hindsightRow) {
-	store, rng := h.replay.store, h.replay.c.Rand
+func (h *hindsight) relabel(row *hindsightRow) {
+	store, rng := h.replay.store, h.m.Rand
 	before, after := store.Episode(row.first)
 	offset := after
 	switch h.settings.GoalSelectionStrategy {
@@ -143,26 +149,26 @@ func (h *Hindsight) relabel(row *hindsightRow) {
 }
 
 // followed returns a goal as it was after a record's step. It is valid until the next call.
-func (h *Hindsight) followed(record int, goal *goalFeatures) []float32 {
+func (h *hindsight) followed(record int, goal *goalFeatures) []float32 {
 	h.replay.store.FollowedPart(h.features, record, goal.lo, goal.hi)
 	return goal.of(h.features)
 }
 
-func (h *Hindsight) addPair(record int, desired []float32) {
+func (h *hindsight) addPair(record int, desired []float32) {
 	h.pairs.Desired = h.desired.decode(h.pairs.Desired, desired)
 	h.pairs.Achieved = h.achieved.decode(h.pairs.Achieved, h.followed(record, &h.achieved))
 	h.pairs.Infos = append(h.pairs.Infos, h.replay.store.Info(record))
 }
 
 // addOwnPair takes the goal that was desired before the step, since an env may set the next one on reaching it.
-func (h *Hindsight) addOwnPair(record int) {
+func (h *hindsight) addOwnPair(record int) {
 	h.replay.store.Observed(h.features, record)
 	h.addPair(record, h.desired.of(h.features))
 }
 
 // ask has the env judge the pairs. One that has not been reset may be in no state to.
-func (h *Hindsight) ask(ctx context.Context) (err error) {
-	c := h.replay.c
+func (h *hindsight) ask(ctx context.Context) error {
+	m := h.m
 	h.pairs.Rewards = h.pairs.Rewards[:0]
 	if len(h.pairs.Achieved) == 0 {
 		return nil
@@ -170,48 +176,32 @@ func (h *Hindsight) ask(ctx context.Context) (err error) {
 	if !slices.ContainsFunc(h.pairs.Infos, func(info []byte) bool { return len(info) > 0 }) {
 		h.pairs.Infos = h.pairs.Infos[:0]
 	}
-	c.Report.UpdateTime += c.tick()
-	if !c.state.Running {
-		err = c.start(ctx)
-	}
+	m.Report.UpdateTime += m.tick()
+	err := h.driver.start(ctx)
 	if err == nil {
 		err = h.computeRewards(ctx)
 	}
-	c.Report.EnvTime += c.tick()
-	if err == nil {
-		return nil
-	}
-	return h.fail(err)
-}
-
-// fail drops the batches, and breaks the iteration off unless training can go on.
-func (h *Hindsight) fail(err error) error {
-	c := h.replay.c
-	h.clear()
-	_, lacks := errors.AsType[envs.NoGoalsError](err)
-	if goesOn := errors.Is(err, envs.ErrRestarting) || lacks && h.settings.HER == nil; !goesOn && c.iterating {
-		c.state.Iteration = &brokenIteration{Steps: c.state.Steps - c.begunAt, Report: c.Report}
-	}
+	m.Report.EnvTime += m.tick()
 	return err
 }
 
 // computeRewards tells the way around a failure, since her=auto makes the request unasked.
-func (h *Hindsight) computeRewards(ctx context.Context) error {
+func (h *hindsight) computeRewards(ctx context.Context) error {
 	const advice = "the env failed while it computed rewards for hindsight; fix that, or set her=false"
 	err := h.env.ComputeRewards(ctx, &h.pairs)
-	switch _, lacks := errors.AsType[envs.NoGoalsError](err); {
+	switch _, lacks := errors.AsType[goalenv.NoGoalsError](err); {
 	case err == nil || lacks || ctx.Err() != nil:
 		return err
-	case errors.Is(err, envs.ErrRestarting):
-		h.replay.c.Report.Warnings = append(h.replay.c.Report.Warnings, advice)
+	case errors.Is(err, goalenv.ErrRestarting):
+		h.m.Report.Warnings = append(h.m.Report.Warnings, advice)
 		return err
 	}
 	return fmt.Errorf("%w\n%s", err, advice)
 }
 
-// Sample fills b with the next batch that Draw has prepared. It reports false if there is none.
-func (h *Hindsight) Sample(b *Batch) bool {
-	r, s := h.replay, &h.settings
+// sample fills b with the next batch that draw has prepared. It reports false if there is none.
+func (h *hindsight) sample(b *Batch) bool {
+	r, s := h.replay, h.settings
 	if h.taken == len(h.rows) {
 		return false
 	}
@@ -225,8 +215,8 @@ func (h *Hindsight) Sample(b *Batch) bool {
 	r.restore()
 	for i, row := range rows {
 		if row.steps > 0 {
-			copy(h.desired.of(floats.Row(b.Inputs, i, r.c.width)), h.goals[row.goal:])
-			copy(h.desired.of(floats.Row(b.NextInputs, i, r.c.width)), h.goals[row.goal:])
+			copy(h.desired.of(floats.Row(b.Inputs, i, h.m.width)), h.goals[row.goal:])
+			copy(h.desired.of(floats.Row(b.NextInputs, i, h.m.width)), h.goals[row.goal:])
 		}
 	}
 	r.normalize()
@@ -234,7 +224,7 @@ func (h *Hindsight) Sample(b *Batch) bool {
 }
 
 // nStep is the store's NStep under a row's goal. The window ends early if a new goal ends the task.
-func (h *Hindsight) nStep(row hindsightRow) (last int, reward, discount float64) {
+func (h *hindsight) nStep(row hindsightRow) (last int, reward, discount float64) {
 	store := h.replay.store
 	if row.steps == 0 {
 		return store.NStep(row.first, h.settings.NSteps, h.settings.Gamma)

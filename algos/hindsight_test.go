@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"reflect"
 	"runtime"
 	"slices"
@@ -16,8 +15,8 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/dqn"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
-	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/goalenv"
 )
 
 // march moves on by 1 with each step, and each episode starts at the next hundred,
@@ -57,7 +56,7 @@ func marchGoal(place float64) float64 {
 
 func (e *march) Spec() envs.Spec {
 	one := envs.Box([]float64{0}, []float64{1e6})
-	return envs.Spec{Observation: envs.Dict(map[string]envs.Space{envs.AchievedGoal: one, envs.DesiredGoal: one}), Action: e.action, MaxSteps: marchSteps}
+	return envs.Spec{Observation: envs.Dict(map[string]envs.Space{goalenv.AchievedGoal: one, goalenv.DesiredGoal: one}), Action: e.action, MaxSteps: marchSteps}
 }
 
 func (e *march) Seed(uint64)                   {}
@@ -89,18 +88,20 @@ func (e *march) ComputeReward(achieved, desired []float64) (float64, bool) {
 }
 
 // newLoop returns the shared loop, with an update that only looks at its batch.
-func newLoop(t *testing.T, env envs.Vector, change func(*algos.OffPolicySettings), look func(*algos.Batch)) *offpolicy.Learner {
+func newLoop(t *testing.T, env envs.Vector, change func(*algos.OffPolicySettings), look func(*algos.Batch)) *spy {
 	t.Helper()
 	s := dqn.Default().OffPolicySettings
 	s.HER, s.NetArch, s.LearningStarts, s.TrainFreq, s.Gamma = new(true), []int{2}, 0, 1, 0.5
 	change(&s)
-	l, err := offpolicy.New(env, agent.Design{Algo: "dqn", Head: agent.QValues}, s, algos.Options{Steps: 1, Threads: 1})
+	loop, err := algos.NewOffPolicy(env, agent.Design{Algo: "dqn", Head: agent.QValues}, &s, algos.Options{Steps: 1, Threads: 1})
 	algotest.Must(t, err)
-	t.Cleanup(l.Close)
-	l.Explore = func(actions, _ []float32, _ []bool, _ *rand.Rand) { clear(actions) }
-	l.Learn = func() error { look(&l.Batch); return nil }
-	return l
+	t.Cleanup(loop.Close)
+	return &spy{loop.Models, loop, firstAction{}, func() { look(&loop.Batch) }}
 }
+
+type firstAction struct{}
+
+func (firstAction) Explore(t *algos.Transition) { clear(t.Actions) }
 
 // Every row is held to what marching from its place to its goal would have given.
 // The smaller ring is shorter than an episode, so it overwrites the start of each.
@@ -108,7 +109,7 @@ func TestHindsightRowsAreTrue(t *testing.T) {
 	for _, strategy := range []string{"future", "final", "episode"} {
 		for _, c := range []struct{ slots, nSteps int }{{100, 1}, {100, 3}, {9, 3}, {4, 2}, {1, 2}} {
 			t.Run(fmt.Sprint(strategy, c), func(t *testing.T) {
-				var l *offpolicy.Learner
+				var l *spy
 				var rows, kept float64
 				offsets := map[float64]bool{}
 				l = newLoop(t, openMarch(t, 2, envs.Discrete(2)), func(s *algos.OffPolicySettings) {
@@ -207,7 +208,7 @@ func (e *kinds) Spec() envs.Spec {
 	choice.Low, choice.High = envs.Bounds{-4}, envs.Bounds{4}
 	goal := envs.Tuple(choice, envs.Image(1, 2), envs.MultiDiscrete(9, 2), envs.MultiBinary(1))
 	return envs.Spec{
-		Observation: envs.Dict(map[string]envs.Space{"a": envs.Image(2, 1), envs.AchievedGoal: goal, envs.DesiredGoal: goal}),
+		Observation: envs.Dict(map[string]envs.Space{"a": envs.Image(2, 1), goalenv.AchievedGoal: goal, goalenv.DesiredGoal: goal}),
 		Action:      envs.Discrete(2), MaxSteps: 5,
 	}
 }
@@ -290,5 +291,16 @@ func TestHindsightAndPrioritiesAreExact(t *testing.T) {
 				t.Errorf("with %s, resuming on two threads gives another run", variant)
 			}
 		}
+	})
+}
+
+func TestHindsightUpdateMatchesPyTorch(t *testing.T) {
+	algotest.Parity(t, "dqn+her", makers["dqn"].WithGoals(), func(t *testing.T, l algos.Learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
+		loop := algos.LoopOf(l)
+		c.InHindsight(t, loop, loop.Settings(), func() {
+			algotest.Must(t, loop.SampleInHindsight(t.Context()))
+			algotest.Must(t, l.(algos.Algorithm).Learn())
+		})
+		return &loop.Report, algotest.Gradients{"q": loop.ActorGradient()}
 	})
 }

@@ -6,8 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/goalenv"
 )
 
 const (
@@ -19,7 +18,7 @@ const (
 	pairsPerStep = 3
 )
 
-// goalTrial is what [Hindsight.Try] has found so far.
+// goalTrial is what hindsight.try has found so far.
 type goalTrial struct {
 	rewards map[bool][]float32 // that have been found, by whether their steps terminated
 	largest float64            // magnitude among those
@@ -31,15 +30,15 @@ type goalTrial struct {
 	goals   int
 }
 
-// Try returns an [envs.NoGoalsError] if the env cannot judge goals, or judges them wrongly.
-// Call it before each Draw. It asks the env only a few times in a run: when the replay has
-// a new kind of reward, and when one of the first goals has been replaced. Other errors are as from Draw.
-func (h *Hindsight) Try(ctx context.Context) error {
-	c, t := h.replay.c, &h.trial
+// try returns an [goalenv.NoGoalsError] if the env cannot judge goals, or judges them wrongly.
+// Call it before each draw. It asks the env only a few times in a run: when the replay has
+// a new kind of reward, and when one of the first goals has been replaced.
+func (h *hindsight) try(ctx context.Context) error {
+	t := &h.trial
 	h.findSteps()
 	var goal []float64
-	if c.state.Running && t.goals < goalsOnTrial {
-		goal = h.desired.decode(nil, h.desired.of(floats.Row(c.state.Features, 0, c.width)))
+	if h.driver.state.Running && t.goals < goalsOnTrial {
+		goal = h.desired.decode(nil, h.desired.of(h.driver.x.features(0)))
 	}
 	newGoal := goal != nil && !slices.Equal(goal, t.goal)
 	if len(t.steps) == 0 && !newGoal {
@@ -60,13 +59,13 @@ func (h *Hindsight) Try(ctx context.Context) error {
 		return err
 	}
 	if err := h.checkPayments(); err != nil {
-		return h.fail(err)
+		return err
 	}
 	rewards := h.pairs.Rewards[pairsPerStep*len(t.steps):]
 	if t.steps = t.steps[:0]; newGoal {
 		if t.goal != nil && differs(rewards[0], t.reached) {
-			return h.fail(envs.NoGoalsError(fmt.Sprintf("its compute_reward gave %.4g for a pair of goals, and gives %.4g now that the env has another goal; "+
-				"it must depend on its arguments alone", t.reached, rewards[0])))
+			return goalenv.NoGoalsError(fmt.Sprintf("its compute_reward gave %.4g for a pair of goals, and gives %.4g now that the env has another goal; "+
+				"it must depend on its arguments alone", t.reached, rewards[0]))
 		}
 		t.goal, t.reached, t.goals = goal, rewards[len(rewards)-1], t.goals+1
 	}
@@ -74,7 +73,7 @@ func (h *Hindsight) Try(ctx context.Context) error {
 }
 
 // findSteps looks for new rewards in each env's latest step. Older steps may have been paid at another level of a curriculum.
-func (h *Hindsight) findSteps() {
+func (h *hindsight) findSteps() {
 	store, t := h.replay.store, &h.trial
 	if t.rewards == nil {
 		t.rewards = map[bool][]float32{}
@@ -93,14 +92,14 @@ func (h *Hindsight) findSteps() {
 }
 
 // addReached pairs a goal with itself, as many rows will. It adds nothing for nil.
-func (h *Hindsight) addReached(goal []float64) {
+func (h *hindsight) addReached(goal []float64) {
 	if goal != nil {
 		h.pairs.Achieved, h.pairs.Desired, h.pairs.Infos = append(h.pairs.Achieved, goal...), append(h.pairs.Desired, goal...), append(h.pairs.Infos, nil)
 	}
 }
 
 // checkPayments fails if a step on trial paid another reward than the env computes.
-func (h *Hindsight) checkPayments() error {
+func (h *hindsight) checkPayments() error {
 	store := h.replay.store
 	for i, record := range h.trial.steps {
 		rewards, paid := h.pairs.Rewards[pairsPerStep*i:], float64(store.Reward(record))
@@ -110,7 +109,7 @@ func (h *Hindsight) checkPayments() error {
 		// Goals are rounded to float32, which matters to a reward near 0.
 		negligible := math.Abs(computed-paid) < 1e-4*h.trial.largest
 		if differs(computed, paid) && differs(underNextGoal, paid) && !crashed && !negligible {
-			return envs.NoGoalsError(fmt.Sprintf("its compute_reward gives %.4g for a step that paid %.4g; "+
+			return goalenv.NoGoalsError(fmt.Sprintf("its compute_reward gives %.4g for a step that paid %.4g; "+
 				"it must depend on its arguments alone, and a wrapper that changes rewards or goals needs a compute_reward of its own", computed, paid))
 		}
 	}

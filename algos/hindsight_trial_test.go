@@ -12,24 +12,25 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/goalenv"
 )
 
 // judge changes what a vector answers to its nth request for rewards.
 type judge struct {
 	envs.Vector
 	asked  int
-	answer func(n int, g *envs.Goals) error
+	answer func(n int, g *goalenv.Pairs) error
 }
 
 func (*judge) CheckGoals() error { return nil }
 
-func (v *judge) ComputeRewards(ctx context.Context, g *envs.Goals) error {
+func (v *judge) ComputeRewards(ctx context.Context, g *goalenv.Pairs) error {
 	v.asked++
-	return errors.Join(v.Vector.(envs.GoalVector).ComputeRewards(ctx, g), v.answer(v.asked, g))
+	return errors.Join(goalenv.Native(v.Vector).ComputeRewards(ctx, g), v.answer(v.asked, g))
 }
 
 func failingAt(t *testing.T, request int, err error) *judge {
-	return &judge{Vector: openMarch(t, 1, envs.Discrete(2)), answer: func(n int, _ *envs.Goals) error {
+	return &judge{Vector: openMarch(t, 1, envs.Discrete(2)), answer: func(n int, _ *goalenv.Pairs) error {
 		if n == request {
 			return err
 		}
@@ -39,13 +40,13 @@ func failingAt(t *testing.T, request int, err error) *judge {
 
 func TestAFailedRequestLosesNoUpdate(t *testing.T) {
 	broken := errors.New("broken")
-	for _, failure := range []error{nil, envs.ErrRestarting, broken} {
+	for _, failure := range []error{nil, goalenv.ErrRestarting, broken} {
 		env, updates, failures := failingAt(t, 3, failure), 0, 0
 		l := newLoop(t, env, func(s *algos.OffPolicySettings) { s.TrainFreq, s.GradientSteps = 4, 3 }, func(*algos.Batch) { updates++ })
 		for l.Steps() < 20 {
 			if _, err := l.Iterate(t.Context()); err != nil {
-				if failures++; !errors.Is(err, broken) || !strings.Contains(err.Error(), "or set her=false") || l.PendingSteps() != 3 {
-					t.Fatalf("got %v with %d steps pending", err, l.PendingSteps())
+				if failures++; !errors.Is(err, broken) || !strings.Contains(err.Error(), "or set her=false") || algos.StatusOf(l).PendingSteps != 3 {
+					t.Fatalf("got %v with %d steps pending", err, algos.StatusOf(l).PendingSteps)
 				}
 				l.Restart()
 			}
@@ -86,7 +87,7 @@ func TestAnEnvIsToldWhatHindsightLacks(t *testing.T) {
 		{respec{goals(), func(s *envs.Spec) { s.Observation.Parts[1] = envs.Discrete(2) }}, "", "differ in shape or kind"},
 		{respec{goals(), func(s *envs.Spec) { s.FrameStack = 1 }}, "", "frame_stack"},
 		{methodless, "", "no method ComputeReward"},
-		{goals(), "n_sampled_goal=0", "n_sampled_goal of 1 or more"},
+		{goals(), "n_sampled_goal=0", "n_sampled_goal is 0; it must be a whole number ≥ 1"},
 		{goals(), "goal_selection_strategy=past", "one of future, final, episode"},
 		{openMarch(t, 1, usualAction("sac")), "critic_only=[desired_goal]", "critic_only hides desired_goal"},
 	} {
@@ -99,11 +100,11 @@ func TestAnEnvIsToldWhatHindsightLacks(t *testing.T) {
 		}
 	}
 
-	needsInfo := envs.NoGoalsError("it reads info")
+	needsInfo := goalenv.NoGoalsError("it reads info")
 	if _, err := newSmall(t, "dqn", failingAt(t, 1, needsInfo), 9, "her=true").Iterate(t.Context()); !errors.Is(err, needsInfo) {
 		t.Errorf("got %v, want %v", err, needsInfo)
 	}
-	doubled := &judge{Vector: goals(), answer: func(_ int, g *envs.Goals) error { g.Rewards[0], g.Rewards[1] = 2, 2; return nil }}
+	doubled := &judge{Vector: goals(), answer: func(_ int, g *goalenv.Pairs) error { g.Rewards[0], g.Rewards[1] = 2, 2; return nil }}
 	for _, c := range []struct {
 		env  envs.Vector
 		want string
@@ -209,8 +210,8 @@ func (v *costly) Step(ctx context.Context, actions []float64) ([]envs.Result, er
 
 func (*costly) CheckGoals() error { return nil }
 
-func (v *costly) ComputeRewards(ctx context.Context, g *envs.Goals) error {
-	err := v.Vector.(envs.GoalVector).ComputeRewards(ctx, g)
+func (v *costly) ComputeRewards(ctx context.Context, g *goalenv.Pairs) error {
+	err := goalenv.Native(v.Vector).ComputeRewards(ctx, g)
 	for i := range g.Rewards {
 		if len(g.Infos) == 0 || len(g.Infos[i]) == 0 {
 			g.Rewards[i] = math.NaN()

@@ -1,6 +1,10 @@
-// Package algos defines what a learner is, and holds what all of them share:
-// stepping the envs ([Collector]), on-policy batches with their advantages
-// ([Rollout]) and replay ([Replay]). The learners are in its subpackages.
+// Package algos defines what a learner is, and holds the parts that learners are made of.
+// The learners are in its subpackages.
+//
+//   - [Models] has the networks, their optimisers and their traced updates. It needs only the spaces.
+//   - [Experience] follows the streams of steps, which a [Rollout] or a [Replay] then keeps.
+//   - A [Collector] feeds those from a vector of envs. Without an env, the caller records the steps.
+//   - [OnPolicy] and [OffPolicy] are the loops that tie these together. A learner holds one.
 //
 // The caller drives, so evaluation, logging and stopping need no callbacks:
 //
@@ -22,7 +26,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 )
 
-// Learner trains a policy on an [envs.Vector], which it does not close.
+// Learner trains a policy on an [envs.Vector], which it does not close, or on recorded [Experience].
 type Learner interface {
 	// Iterate collects some experience and learns from it. The report is valid
 	// until the next call. After any error but [ErrNotFinite] and [ErrGPU], the
@@ -58,8 +62,10 @@ type Options struct {
 	Network nn.Builder
 	// From, if not nil, is a trained policy that the agent starts as, by [agent.Agent.StartFrom].
 	From *agent.Policy
+	// Experience, if not nil, takes the place of the env, which must then be nil.
+	Experience *Experience
 	// ActorRate, if not nil, is asked at the start of each iteration for a number from 0 to 1.
-	// It scales the learning rate of the policy and of SAC's α, but not that of the critics.
+	// It scales the learning rate of the policy and of free parameters such as α, but not that of the critics.
 	// At 0 the policy's network stays as it is, so that new critics can catch up with it.
 	ActorRate func(steps int) float64
 }
@@ -81,10 +87,23 @@ type Status struct {
 
 // StatusOf returns the zero Status for a learner that embeds neither [Models] nor a [Collector].
 func StatusOf(l Learner) Status {
-	if m, ok := l.(interface{ status() Status }); ok {
-		return m.status()
+	m := modelsOf(l)
+	if m == nil {
+		return Status{}
 	}
-	return Status{}
+	s := Status{PendingSteps: m.pendingSteps(), Pretrained: m.Pretrained(), Convolves: m.Convolves()}
+	if device := m.gpu.device; device != nil {
+		s.GPU, s.GPUErr = device.Name(), device.Err()
+	}
+	return s
+}
+
+// modelsOf returns the models that a learner embeds, or nil.
+func modelsOf(l Learner) *Models {
+	if embedder, ok := l.(interface{ models() *Models }); ok {
+		return embedder.models()
+	}
+	return nil
 }
 
 // ErrNotFinite marks a NaN or an infinity in a learner, which cannot go on.
@@ -93,6 +112,8 @@ var ErrNotFinite = health.ErrNotFinite
 // Report is what happened in one iteration.
 type Report struct {
 	Metrics []Metric
+	// Steps counts the env steps of the iteration.
+	Steps int
 	// Episodes are those that ended.
 	Episodes []Episode
 	// Reward is the sum of the env's own rewards over the iteration's steps.
@@ -125,10 +146,6 @@ type Episode struct {
 // Add appends a metric.
 func (r *Report) Add(name string, value float64) { r.Metrics = append(r.Metrics, Metric{name, value}) }
 
-func (r *Report) clear() {
-	*r = Report{Metrics: r.Metrics[:0], Episodes: r.Episodes[:0]}
-}
-
 func (r *Report) check() error {
 	for _, m := range r.Metrics {
 		if !floats.Finite(m.Value) {
@@ -136,18 +153,4 @@ func (r *Report) check() error {
 		}
 	}
 	return nil
-}
-
-// State maps names to the memory that a checkpoint saves from and restores
-// into. A value is a []float32 of fixed length, a *[]float32 or *[]byte whose
-// length may vary, a *[][]byte with rows of one length, or a pointer to plain
-// data with exported fields.
-type State map[string]any
-
-// Add includes part under a prefix, and returns s.
-func (s State) Add(prefix string, part State) State {
-	for name, value := range part {
-		s[prefix+"."+name] = value
-	}
-	return s
 }

@@ -247,7 +247,7 @@ func TestCombinationsThatAreNotBuiltAreRefusedByName(t *testing.T) {
 	}{
 		{"ppo", "recurrent=rnn", numbers, nil, "lstm"},
 		{"trpo", "recurrent=lstm", numbers, nil, "recurrent"},
-		{"ppo", "recurrent=gru lstm_hidden_size=0", numbers, nil, "lstm_hidden_size of at least 1"},
+		{"ppo", "recurrent=gru lstm_hidden_size=0", numbers, nil, "lstm_hidden_size is 0; it must be a whole number ≥ 1"},
 		{"ppo", "recurrent=gru n_steps=74 sequence_length=32", numbers, nil, "only 2 steps; give it a divisor at or just under 32"},
 		{"ppo", "recurrent=gru use_sde=true", numbers, nil, "recurrent and use_sde are not built together"},
 		{"ppo", "recurrent=gru share_features_extractor=true", numbers, nil, "share_features_extractor is not built for recurrent"},

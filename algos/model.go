@@ -21,7 +21,8 @@ type Model struct {
 	network nn.Network
 	layered *nn.Layered // nil for a network that differentiates itself
 	buffers []nn.Span   // among the parameters
-	c       *Collector
+	models  *Models
+	acts    bool                    // ActorRate applies to it.
 	source  *Model                  // of a target
 	sees    func(ad.Value) ad.Value // picks an actor's columns of the inputs
 
@@ -31,29 +32,32 @@ type Model struct {
 	_    [128]byte // keeps two models' threads off each other's cache lines
 }
 
-// NewActor returns a model that trains the collector's agent. Errors use the name.
-func (c *Collector) NewActor(name string) *Model {
-	m := c.newModel(name, c.Agent.Network(), c.Agent.Params())
-	m.sees = c.Agent.Visible
+// NewActor returns a model that trains the agent. Errors use the name.
+func (ms *Models) NewActor(name string) *Model {
+	m := ms.newModel(name, ms.Agent.Network(), ms.Agent.Params())
+	return ms.asActor(m)
+}
+
+func (ms *Models) asActor(m *Model) *Model {
+	m.sees, m.acts, ms.actors = ms.Agent.Visible, true, append(ms.actors, m)
 	return m
 }
 
 // NewValue returns a model of V(s), sized by net_arch.vf. It has a memory of its own if the agent has one.
-func (c *Collector) NewValue() (*Model, error) {
-	state := c.memory.Size()
-	network, params, err := c.newNetwork(c.criticBuilder(c.settings.NetArchVF), c.width+state, 1+state)
+func (ms *Models) NewValue() (*Model, error) {
+	state := ms.memory.Size()
+	network, params, err := ms.newNetwork(ms.criticBuilder(ms.settings.NetArchVF), ms.width+state, 1+state)
 	if err != nil {
 		return nil, err
 	}
-	return c.newModel("value network", network, params), nil
+	return ms.newModel("value network", network, params), nil
 }
 
-// NewValueHead is like [Collector.NewValue] for a value that is computed from
-// the features of the agent's network.
-func (c *Collector) NewValueHead() (*Model, error) {
+// newHead returns a model that takes the features of the agent's network.
+func (ms *Models) newHead(name string, d ModelDesign) (*Model, error) {
 	var outputs []int
-	arch := nn.Architecture{Hidden: c.settings.NetArchVF, Activation: c.settings.Activation, Init: c.settings.Init, LayerNorm: c.settings.LayerNorm}
-	if layered, ok := c.Agent.Network().(*nn.Layered); ok {
+	arch := nn.Architecture{Hidden: ms.settings.NetArchVF, Activation: ms.settings.Activation, Init: ms.settings.Init, LayerNorm: ms.settings.LayerNorm}
+	if layered, ok := ms.Agent.Network().(*nn.Layered); ok {
 		_, signature := layered.Function()
 		outputs = signature.Outputs
 		if own, ok := layered.Architecture(); ok {
@@ -65,86 +69,81 @@ func (c *Collector) NewValueHead() (*Model, error) {
 	if len(outputs) < 2 {
 		return nil, errors.New("share_features_extractor needs a network that marks its features, by nn.Layers.Features")
 	}
-	return c.buildModel("value network", arch.Build, outputs[1], 1)
+	return ms.buildModel(name, arch.Build, outputs[1]+d.Inputs, d.Outputs)
 }
 
 // NewCritic returns a model of Q(s, a), sized by net_arch.qf.
-func (c *Collector) NewCritic(name string) (*Model, error) {
-	return c.NewModel(name, ModelDesign{Inputs: c.actionSize, Outputs: 1})
+func (ms *Models) NewCritic(name string) (*Model, error) {
+	return ms.NewModel(name, ModelDesign{Inputs: ms.actionSize, Outputs: 1})
 }
 
-// ModelDesign describes a network for [Collector.NewModel].
+// ModelDesign describes a network for [Models.NewModel]. Unless one of the three flags
+// is set, the network takes the whole observation, and net_arch.qf sizes it.
 type ModelDesign struct {
-	Sees Sight
 	// Inputs counts those that follow the observation.
 	Inputs, Outputs int
 	// Trunk, if set, changes the built-in network. It has no effect on an Options.Network.
 	Trunk Trunk
+	// AsActor makes the network a part of the policy: it ignores what is critic_only, and net_arch.pi sizes it.
+	AsActor bool
+	// OnFeatures makes it take the features that [Model.Trace] gives for the actor, and net_arch.vf sizes it.
+	OnFeatures bool
+	// NoObservation makes it take only its other inputs, and net_arch sizes it.
+	NoObservation bool
 }
 
-// Sight is how much of the observation a network takes. It also says which setting sizes it.
-type Sight int
-
-// The sights.
-const (
-	// AsCritic is all of it, and net_arch.qf.
-	AsCritic Sight = iota
-	// AsActor is net_arch.pi. The model is given all of it, and drops what is critic_only.
-	AsActor
-	// Blind is none of it, and net_arch.
-	Blind
-)
-
 // NewModel returns a model of any other network that a learner needs. Errors use the name.
-func (c *Collector) NewModel(name string, d ModelDesign) (m *Model, err error) {
-	env, own, width := c.env.Spec(), c.settings.NetArchQF, c.width
-	switch d.Sees {
-	case AsActor:
-		if env, err = (agent.Design{Env: env, CriticOnly: c.settings.CriticOnly}).Visible(); err != nil {
+func (ms *Models) NewModel(name string, d ModelDesign) (m *Model, err error) {
+	env, own, width := ms.Spec, ms.settings.NetArchQF, ms.width
+	switch {
+	case d.OnFeatures:
+		return ms.newHead(name, d)
+	case d.AsActor:
+		if env, err = (agent.Design{Env: env, CriticOnly: ms.settings.CriticOnly}).Visible(); err != nil {
 			return nil, err
 		}
-		own = c.settings.NetArchPi
-		width, _, _ = c.Agent.Network().Shape()
-		width -= c.memory.Size()
-	case Blind:
+		own = ms.settings.NetArchPi
+		width, _, _ = ms.Agent.Network().Shape()
+		width -= ms.memory.Size()
+	case d.NoObservation:
 		env, own, width = envs.Spec{}, nil, 0
 	}
 	var change *head
 	if d.Trunk != nil {
 		change = &head{"the " + name, d.Trunk, denseEnd}
 	}
-	if m, err = c.buildModel(name, c.builder(env, own, 1, change), width+d.Inputs, d.Outputs); err == nil && d.Sees == AsActor {
-		m.sees = c.Agent.Visible
+	if m, err = ms.buildModel(name, ms.builder(env, own, 1, change), width+d.Inputs, d.Outputs); err == nil && d.AsActor {
+		ms.asActor(m)
 	}
 	return m, err
 }
 
-func (c *Collector) buildModel(name string, build nn.Builder, inputs, outputs int) (*Model, error) {
-	network, params, err := c.newNetwork(build, inputs, outputs)
+func (ms *Models) buildModel(name string, build nn.Builder, inputs, outputs int) (*Model, error) {
+	network, params, err := ms.newNetwork(build, inputs, outputs)
 	if err != nil {
 		return nil, err
 	}
-	return c.newModel(name, network, params), nil
+	return ms.newModel(name, network, params), nil
 }
 
-func (c *Collector) newModel(name string, network nn.Network, params []float32) *Model {
+func (ms *Models) newModel(name string, network nn.Network, params []float32) *Model {
 	layered, _ := network.(*nn.Layered)
 	m := &Model{
-		Params: ad.NewParams(params), Adam: nn.NewAdam(len(params), c.settings.AdamEps, c.Pool),
-		name: name, network: network, layered: layered, c: c,
+		Params: ad.NewParams(params), Adam: nn.NewAdam(len(params), ms.settings.AdamEps, ms.Pool),
+		name: name, network: network, layered: layered, models: ms,
 	}
 	if layered != nil {
 		m.buffers = layered.Buffers()
 	}
-	c.gpu.keep(m)
+	ms.gpu.keep(m)
 	return m
 }
 
 // NewTarget returns a copy of m that lags behind it, by [Update.Follow].
 func (m *Model) NewTarget() *Model {
-	m.c.Fetch()
-	target := &Model{Params: &ad.Params{Values: slices.Clone(m.Params.Values)}, name: m.name, network: m.network, layered: m.layered, c: m.c, source: m, sees: m.sees}
-	m.c.gpu.keep(target)
+	m.models.Fetch()
+	target := &Model{Params: &ad.Params{Values: slices.Clone(m.Params.Values)}, name: m.name, network: m.network, layered: m.layered, models: m.models, source: m, sees: m.sees}
+	m.models.gpu.keep(target)
 	return target
 }
 
@@ -176,7 +175,7 @@ func (m *Model) Trace(x ad.Value, training bool) (outputs, features ad.Value) {
 	if m.layered != nil {
 		return m.layered.Trace(x, m.Params, training)
 	}
-	return ad.Call(m.network.Bind(m.Params.Values[:n], m.c.Pool), x, x.Graph().Param(m.Params, 0, 1, n), width), ad.Value{}
+	return ad.Call(m.network.Bind(m.Params.Values[:n], m.models.Pool), x, x.Graph().Param(m.Params, 0, 1, n), width), ad.Value{}
 }
 
 // TrainSequences is [Model.Train] for a network with memory, as [nn.Layered.TraceSequences] is.
@@ -193,7 +192,7 @@ func (m *Model) TrainSequences(x, first, keep ad.Value) ad.Value {
 // State holds the parameters, and the optimiser unless the model is a target.
 func (m *Model) State() State { return State{"params": m.Params.Values}.Add("adam", m.AdamState()) }
 
-// AdamState holds the optimiser alone: an actor's parameters are in the collector's state. It is empty for a target.
+// AdamState holds the optimiser alone: an actor's parameters are in the state of its Models. It is empty for a target.
 func (m *Model) AdamState() State {
 	if m.Adam == nil {
 		return State{}
@@ -202,6 +201,8 @@ func (m *Model) AdamState() State {
 }
 
 // NewParameter returns a model of one free number, such as SAC's log α. Read it with [Update.Parameter].
-func (c *Collector) NewParameter(name string, first float64) *Model {
-	return c.newModel(name, nil, []float32{float32(first)})
+func (ms *Models) NewParameter(name string, first float64) *Model {
+	m := ms.newModel(name, nil, []float32{float32(first)})
+	m.acts = true // Otherwise α would chase an entropy that cannot move.
+	return m
 }

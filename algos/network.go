@@ -33,8 +33,8 @@ func (s Settings) architecture(env envs.Spec, own []int) (nn.Architecture, error
 
 // policyLayers returns the agent's part of net_arch, and refuses network
 // settings that would have no effect.
-func (c *Collector) policyLayers(head agent.Head) ([]int, error) {
-	s, key, own := &c.settings, "pi", c.settings.NetArchPi
+func (m *Models) policyLayers(head agent.Head) ([]int, error) {
+	s, key, own := m.settings, "pi", m.settings.NetArchPi
 	critic := map[agent.Head]string{agent.Categorical: "vf", agent.Gaussian: "vf", agent.Normal: "vf", agent.Mixed: "vf"}[head]
 	switch head {
 	case agent.QValues, agent.QAtoms:
@@ -46,32 +46,32 @@ func (c *Collector) policyLayers(head agent.Head) ([]int, error) {
 	for i, name := range [...]string{"pi", "vf", "qf"} {
 		switch {
 		case parts[i] == nil:
-		case c.opts.Network != nil:
+		case m.opts.Network != nil:
 			return nil, fmt.Errorf("net_arch.%s sizes the built-in network, which Options.Network replaces; leave one out", name)
 		case name != key && name != critic:
 			return nil, fmt.Errorf("net_arch.%s sizes a network that this learner does not have; use %s", name, strings.TrimSuffix(key+" and "+critic, " and "))
 		}
 	}
-	if s.LayerNorm && c.opts.Network != nil {
+	if s.LayerNorm && m.opts.Network != nil {
 		return nil, errors.New("layer_norm acts on the built-in network, which Options.Network replaces; call LayerNorm in yours")
 	}
-	return own, c.checkVariants(critic != "")
+	return own, m.checkVariants(critic != "")
 }
 
 // builder makes the networks of an env, with own as their part of net_arch.
-func (c *Collector) builder(env envs.Spec, own []int, headGain float64, end *head) nn.Builder {
-	if c.opts.Network != nil {
-		return c.opts.Network
+func (m *Models) builder(env envs.Spec, own []int, headGain float64, end *head) nn.Builder {
+	if m.opts.Network != nil {
+		return m.opts.Network
 	}
 	return func(inputs, outputs int) (nn.Network, error) {
-		arch, err := c.settings.architecture(env, own)
+		arch, err := m.settings.architecture(env, own)
 		if err != nil {
 			return nil, err
 		}
 		if arch.LayerNorm && len(arch.Hidden) == 0 {
 			return nil, errors.New("layer_norm needs a hidden layer in each network; give net_arch one")
 		}
-		arch.HeadGain, arch.Memory = headGain, c.memory
+		arch.HeadGain, arch.Memory = headGain, m.memory
 		build := arch.Build
 		if end != nil {
 			build = end.builder(arch)
@@ -85,27 +85,27 @@ func (c *Collector) builder(env envs.Spec, own []int, headGain float64, end *hea
 }
 
 // criticBuilder makes networks that see the whole observation.
-func (c *Collector) criticBuilder(own []int) nn.Builder { return c.builder(c.env.Spec(), own, 1, nil) }
+func (m *Models) criticBuilder(own []int) nn.Builder { return m.builder(m.Spec, own, 1, nil) }
 
 // Convolves reports whether the agent's network is the built-in one, with convolutions.
-func (c *Collector) Convolves() bool {
-	towers, _, _ := c.settings.towers(c.env.Spec())
-	return c.opts.Network == nil && len(towers) > 0
+func (m *Models) Convolves() bool {
+	towers, _, _ := m.settings.towers(m.Spec)
+	return m.opts.Network == nil && len(towers) > 0
 }
 
 // NewNetwork makes another network of the learner's architecture, with initial
-// parameters. [Collector.NewValue] and [Collector.NewCritic] are ready to train.
-func (c *Collector) NewNetwork(inputs, outputs int) (nn.Network, []float32, error) {
-	return c.newNetwork(c.criticBuilder(nil), inputs, outputs)
+// parameters. [Models.NewValue] and [Models.NewCritic] are ready to train.
+func (m *Models) NewNetwork(inputs, outputs int) (nn.Network, []float32, error) {
+	return m.newNetwork(m.criticBuilder(nil), inputs, outputs)
 }
 
-func (c *Collector) newNetwork(build nn.Builder, inputs, outputs int) (nn.Network, []float32, error) {
+func (m *Models) newNetwork(build nn.Builder, inputs, outputs int) (nn.Network, []float32, error) {
 	network, err := build.Build(inputs, outputs)
 	if err != nil {
 		return nil, nil, err
 	}
 	_, _, n := network.Shape()
 	params := make([]float32, n)
-	network.Init(params, c.Rand)
+	network.Init(params, m.Rand)
 	return network, params, nil
 }

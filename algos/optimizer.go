@@ -43,11 +43,14 @@ func (s optimizerStep) decide(guards [][]float32) {
 	if s.maxNorm > 0 {
 		scale = min(1, s.maxNorm/(math.Sqrt(float64(allSquares))+1e-6))
 	}
-	rate := *s.learningRate
-	if m.sees != nil || m.network == nil {
-		rate *= m.c.ActorRate
+	m.Adam.Begin(s.rate(), scale)
+}
+
+func (s optimizerStep) rate() float64 {
+	if s.model.acts {
+		return *s.learningRate * s.model.models.ActorRate
 	}
-	m.Adam.Begin(rate, scale)
+	return *s.learningRate
 }
 
 // step takes the step that has been decided on, for parameters lo to hi-1.
@@ -71,5 +74,24 @@ func (m *Model) trained(lo, hi int) iter.Seq2[int, int] {
 			}
 		}
 		yield(lo, hi)
+	}
+}
+
+// keepActorBuffers returns a function that puts the actors' running statistics back as they are now.
+// A layer such as batch norm moves those in its forward pass, which no learning rate governs.
+func (ms *Models) keepActorBuffers() (restore func()) {
+	var live, kept [][]float32
+	for _, m := range ms.actors {
+		for _, buffer := range m.buffers {
+			ms.Fetch()
+			values := m.Params.Values[buffer.Lo:buffer.Hi]
+			live, kept = append(live, values), append(kept, slices.Clone(values))
+		}
+	}
+	return func() {
+		for i := range live {
+			ms.Fetch()
+			copy(live[i], kept[i])
+		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
-	"github.com/gymbridge/gymbridge/internal/runs/checkpoint"
+	"github.com/gymbridge/gymbridge/internal/store"
 	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
@@ -210,12 +210,12 @@ func TestPixelRunsDependOnNeitherThreadsNorCheckpoints(t *testing.T) {
 		first, env := open(2)
 		algotest.Train(t, first, steps/2)
 		path := filepath.Join(t.TempDir(), "checkpoint")
-		algotest.Must(t, checkpoint.Save(path, checkpoint.Manifest{}, first.State()))
+		algotest.Must(t, store.SaveCheckpoint(path, store.Manifest{}, first.State()))
 		snapshot, err := env.(envs.Snapshotter).Snapshot()
 		algotest.Must(t, err)
 
 		second, env := open(4)
-		file, err := checkpoint.Open(path)
+		file, err := store.OpenCheckpoint(path)
 		algotest.Must(t, err)
 		defer file.Close()
 		algotest.Must(t, file.Restore(second.State()))

@@ -10,11 +10,13 @@ import (
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/compute/parallel"
 	"github.com/gymbridge/gymbridge/internal/conformance"
+	"github.com/gymbridge/gymbridge/internal/features"
+	"github.com/gymbridge/gymbridge/internal/goalenv"
 )
 
-// Replay keeps the latest steps of a collector's envs and samples from them.
+// Replay keeps the latest steps of each stream, and samples from them.
 type Replay struct {
-	c       *Collector
+	m       *Models
 	store   *replay.Store
 	choices []int // of each discrete element of an action
 	sampler replay.Sampler
@@ -39,7 +41,7 @@ type Batch struct {
 	// NextMasks is nil unless an env has given a mask.
 	NextMasks []bool
 	// Steps counts the rewards in each sum, and Terminated tells whether the last of those
-	// steps ended the task. Both are empty in a batch from [Hindsight].
+	// steps ended the task. Both are empty in a batch from hindsight.
 	Steps      []int
 	Terminated []bool
 	// Priorities are those by which the rows were drawn, after [Replay.Prioritize].
@@ -51,10 +53,14 @@ type Batch struct {
 // NewReplay returns a buffer for size steps, rounded up to whole steps of all
 // envs. It refuses one that cannot fit in memory.
 func NewReplay(c *Collector, size int) (*Replay, error) {
-	spec := c.env.Spec()
+	spec := c.Spec
+	encoder, err := features.NewEncoder(spec.Observation)
+	if err != nil {
+		return nil, err
+	}
 	store, err := replay.NewStore(replay.Layout{
-		Envs: c.env.Len(), Features: c.width, Actions: c.actionSize, Masks: c.maskSize,
-		Images: agent.Images(spec.Observation), OneHots: oneHots(spec.Observation),
+		Envs: c.Streams, Features: c.width, Actions: c.actionSize, Masks: c.maskSize,
+		Images: agent.Images(spec.Observation), OneHots: oneHots(encoder),
 	}, size)
 	if err != nil && conformance.HasLargeImage(spec) {
 		err = fmt.Errorf("%w, or %s", err, conformance.Shrink)
@@ -62,9 +68,9 @@ func NewReplay(c *Collector, size int) (*Replay, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Replay{c: c, store: store, choices: spec.Action.Options(), sampler: replay.Uniform{}}
+	r := &Replay{m: c.Models, store: store, choices: spec.Action.Options(), sampler: replay.Uniform{}}
 	c.replays = append(c.replays, r)
-	if c.gpu.keeps && store.Pixels() > 0 && !spec.HasGoals() { // hindsight writes new goals into whole rows
+	if c.gpu.keeps && store.Pixels() > 0 && !goalenv.HasGoals(spec) { // hindsight writes new goals into whole rows
 		c.gpu.frames, err = r, store.KeepFramesOn(c.gpu.device)
 	}
 	if err = cmp.Or(err, c.actOnGPU()); err != nil {
@@ -107,21 +113,21 @@ func (r *Replay) ResetHighestPriority() {
 	}
 }
 
-// Add stores one step of every env. It needs Features, Times, Actions, Results and
+// Add stores one step of some streams. It needs Features, Times, Actions, Results and
 // NextFeatures. If a field is missing or invalid, Add names it and stores nothing.
 func (r *Replay) Add(t *Transition) error {
 	if err := r.check(t); err != nil {
 		return fmt.Errorf("the replay cannot store the transition: %w", err)
 	}
-	c := r.c
+	m := r.m
 	for i := range t.Results {
 		result := &t.Results[i]
 		if result.Skipped {
 			continue
 		}
-		record := r.store.Add(i, replay.Step{
-			Features: floats.Row(t.Features, i, c.width), Action: floats.Row(t.Actions, i, c.actionSize),
-			NextFeatures: floats.Row(t.NextFeatures, i, c.width), NextMask: floats.Row(t.NextMasks, i, c.maskSize),
+		record := r.store.Add(t.stream(i), replay.Step{
+			Features: floats.Row(t.Features, i, m.width), Action: floats.Row(t.Actions, i, m.actionSize),
+			NextFeatures: floats.Row(t.NextFeatures, i, m.width), NextMask: floats.Row(t.NextMasks, i, m.maskSize),
 			Info: result.GoalInfo, Reward: float32(result.Reward), First: t.Times[i] == 0, Terminated: result.Terminated, Truncated: result.Truncated,
 		})
 		if r.priorities != nil {
@@ -147,7 +153,7 @@ func (r *Replay) Sample(b *Batch, rows, nSteps int, gamma float64) error {
 		r.addRow(first, last, reward, discount)
 		b.Steps, b.Terminated = append(b.Steps, 1+r.store.StepsBetween(first, last)), append(b.Terminated, r.store.Terminated(last))
 	}
-	if r.c.gpu.frames != nil {
+	if r.m.gpu.frames != nil {
 		r.pack()
 		return nil
 	}
@@ -164,7 +170,7 @@ func (r *Replay) draw(rows int) error {
 	case r.store.Extent() == 0:
 		return errors.New("the replay is empty; call Add before sampling")
 	}
-	r.sampler.Draw(floats.Resize(&r.drawn, rows), r.store, r.c.Rand)
+	r.sampler.Draw(floats.Resize(&r.drawn, rows), r.store, r.m.Rand)
 	return nil
 }
 
@@ -198,16 +204,16 @@ func (r *Replay) addRow(first, last int, reward, discount float64) {
 // restore writes the rows' features where their inputs go.
 func (r *Replay) restore() {
 	rows := len(r.firsts)
-	floats.Resize(&r.batch.Inputs, rows*r.c.width)
-	floats.Resize(&r.batch.NextInputs, rows*r.c.width)
+	floats.Resize(&r.batch.Inputs, rows*r.m.width)
+	floats.Resize(&r.batch.NextInputs, rows*r.m.width)
 	// Only wide rows, such as images, are worth handing to threads.
 	const minShare = 1 << 16
-	r.c.Pool.Run((*restoreTask)(r), max(1, rows*r.c.width/minShare))
+	r.m.Pool.Run((*restoreTask)(r), max(1, rows*r.m.width/minShare))
 }
 
 func (r *Replay) normalize() {
-	r.c.Agent.Normalize(r.batch.Inputs, r.batch.Inputs)
-	r.c.Agent.Normalize(r.batch.NextInputs, r.batch.NextInputs)
+	r.m.Agent.Normalize(r.batch.Inputs, r.batch.Inputs)
+	r.m.Agent.Normalize(r.batch.NextInputs, r.batch.NextInputs)
 }
 
 // restoreTask writes the features of the batch being sampled.
@@ -215,7 +221,7 @@ type restoreTask Replay
 
 func (r *restoreTask) Run(part, parts int) {
 	for row, end := parallel.Share(len(r.firsts), 1, part, parts); row < end; row++ {
-		r.store.Observed(floats.Row(r.batch.Inputs, row, r.c.width), r.firsts[row])
-		r.store.Followed(floats.Row(r.batch.NextInputs, row, r.c.width), r.lasts[row])
+		r.store.Observed(floats.Row(r.batch.Inputs, row, r.m.width), r.firsts[row])
+		r.store.Followed(floats.Row(r.batch.NextInputs, row, r.m.width), r.lasts[row])
 	}
 }

@@ -2,7 +2,9 @@ package algos
 
 import (
 	"context"
+	"slices"
 
+	"github.com/gymbridge/gymbridge/algos/internal/reward"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 )
 
@@ -18,7 +20,7 @@ type Rollout struct {
 	// Times tells how far into its episode each row of Inputs is.
 	Times   []int
 	Actions []float32
-	// Masks is nil unless an env has given one.
+	// Masks is nil unless a stream has given one.
 	Masks []bool
 	// States are those of a recurrent agent before each step.
 	States  []float32
@@ -27,16 +29,16 @@ type Rollout struct {
 	// A step that the env skipped is followed by itself, and has no advantage.
 	Next []int
 
-	// Explore, if not nil, chooses the actions in place of the agent's own sampling.
-	Explore Explorer `msgpack:"-"`
-	// ScaleReward, if not nil, replaces the rewards of one step of every env.
-	ScaleReward func(rewards []float32, t *Transition) `msgpack:"-"`
+	// open has the row of each stream's latest step while that lacks its successor, and otherwise -1.
+	open []int
 }
 
-// brokenRollout is a rollout that a failed step left short of its Rows.
-type brokenRollout struct {
+// pendingRollout is a rollout that an error left short of its Rows. Its fields are exported for checkpoints.
+type pendingRollout struct {
 	Collected Rollout
 	Rows      int
+	// Open is nil if the streams took every step together, so that their latest steps are the last rows.
+	Open []int
 }
 
 // Len returns the number of steps.
@@ -44,80 +46,116 @@ func (r *Rollout) Len() int { return len(r.Rewards) }
 
 // Collect replaces the rollout with steps steps of every env, sampled from
 // the agent. Step t of env i is row t·envs + i. The groups of an [envs.Async] do
-// not wait for each other, and the result is the same as if they did.
+// not wait for each other, and the result is the same as if they did. Recorded
+// steps fill as many rows, in the order in which they became complete.
 //
 // If a step fails, the collector keeps what there is, and the next call fills
 // that rollout up to its length. A restart in between truncates its episodes.
 func (r *Rollout) Collect(ctx context.Context, c *Collector, steps int) error {
-	n := c.env.Len()
-	rows := steps * n
-	if c.state.Rollout != nil {
-		rows = r.takeUp(c)
-	} else {
-		floats.Resize(&r.Inputs, rows*c.width)
-		floats.Resize(&r.Times, rows)
-		r.Actions, r.Masks, r.Rewards, r.Next = r.Actions[:0], r.Masks[:0], r.Rewards[:0], r.Next[:0]
-		r.States = r.States[:0]
+	return r.collect(ctx, c, steps, nil, nil)
+}
+
+func (r *Rollout) collect(ctx context.Context, c *Collector, steps int, explorer Explorer, scale *reward.Rollout) error {
+	x, source := c.experience, c.driver
+	rows := r.begin(c, steps*x.len())
+	if c.vector.env != nil {
+		sampler := c.vector.beginRollout((rows-r.Len())/c.stride, r.Len(), explorer)
+		defer sampler.end()
+		source = sampler
 	}
-	if c.sampler == nil {
-		c.sampler = newSampler(c)
-	}
-	c.sampler.begin((rows-r.Len())/n, r.Len(), r.Explore)
-	defer c.sampler.end()
-	for row := r.Len(); row < rows; row += n {
-		t, err := c.sampler.step(ctx)
+	for r.Len() < rows {
+		t, err := c.step(ctx, source, explorer, nil)
 		if err != nil {
-			if row > 0 {
-				c.state.Rollout = &brokenRollout{Collected: *r, Rows: rows}
-			}
+			r.interrupt(c, rows)
 			return err
 		}
-		copy(r.Inputs[row*c.width:], t.Inputs)
-		copy(r.Times[row:], t.Times)
-		r.Actions, r.States = append(r.Actions, t.Actions...), append(r.States, c.sampler.states...)
-		if t.Masks != nil {
-			r.Masks = append(floats.PadTrue(r.Masks, row*c.maskSize), t.Masks...)
-		}
-		for i := range t.Results {
-			result, next := &t.Results[i], row+n+i
-			if result.Skipped {
-				next = row + i
-			} else if result.Terminated {
-				next = terminal
-			} else if result.Truncated || next >= rows {
-				next = r.addBootstrap(c, floats.Row(t.NextFeatures, i, c.width), t.Times[i]+1)
-			}
-			r.Rewards, r.Next = append(r.Rewards, float32(result.Reward)), append(r.Next, next)
-		}
-		if r.ScaleReward != nil {
-			r.ScaleReward(r.Rewards[row:], t)
+		if r.add(c.Models, t); scale != nil {
+			scale.Clip(r.Rewards[r.Len()-len(t.Streams):], t.Streams, t.Times)
 		}
 	}
+	r.bootstrapOpenSteps(x)
 	return nil
 }
 
-// takeUp continues the collector's broken-off rollout, and returns its length.
-func (r *Rollout) takeUp(c *Collector) (rows int) {
-	broken := c.state.Rollout
-	broken.Collected.Explore, broken.Collected.ScaleReward = r.Explore, r.ScaleReward
-	*r, c.state.Rollout = broken.Collected, nil
-	if c.state.Running {
-		return broken.Rows
+// begin empties the rollout, or continues an interrupted one. It returns the rows that the rollout is to have.
+func (r *Rollout) begin(c *Collector, rows int) int {
+	x, pending := c.experience, c.experience.streams.Rollout
+	if pending != nil {
+		*r, x.streams.Rollout = pending.Collected, nil
+	} else {
+		floats.Resize(&r.Inputs, rows*c.width)
+		floats.Resize(&r.Times, rows)
+		r.Actions, r.Masks, r.States, r.Rewards, r.Next = r.Actions[:0], r.Masks[:0], r.States[:0], r.Rewards[:0], r.Next[:0]
 	}
-	// The envs are about to be reset, so the next rows begin other episodes.
-	n := c.env.Len()
-	for i := range n {
-		if last := r.Len() - n + i; r.Next[last] == last+n {
-			r.Next[last] = r.addBootstrap(c, floats.Row(c.state.Features, i, c.width), r.Times[last]+1)
+	for stream := range floats.Resize(&r.open, x.len()) {
+		r.open[stream] = -1
+		if last := r.Len() - x.len() + stream; last >= 0 && r.Next[last] == last+x.len() {
+			r.open[stream] = last
 		}
 	}
-	return broken.Rows
+	if pending == nil {
+		return rows
+	}
+	copy(r.open, pending.Open)
+	if c.vector.env != nil && !c.vector.state.Running { // The envs are about to be reset.
+		r.bootstrapOpenSteps(x)
+	}
+	return pending.Rows
 }
 
-func (r *Rollout) addBootstrap(c *Collector, features []float32, time int) (row int) {
+func (r *Rollout) interrupt(c *Collector, rows int) {
+	if r.Len() == 0 {
+		return
+	}
+	pending := &pendingRollout{Collected: *r, Rows: rows}
+	if c.vector.env == nil {
+		pending.Open = slices.Clone(r.open)
+	}
+	c.experience.streams.Rollout = pending
+}
+
+// add appends a step of some streams, and links each row to the previous step of its stream.
+func (r *Rollout) add(m *Models, t *Transition) {
+	first := r.Len()
+	copy(r.Inputs[first*m.width:], t.Inputs)
+	copy(r.Times[first:], t.Times)
+	r.Actions, r.States = append(r.Actions, t.Actions...), append(r.States, t.States...)
+	if t.Masks != nil {
+		r.Masks = append(floats.PadTrue(r.Masks, first*m.maskSize), t.Masks...)
+	}
+	for i, stream := range t.Streams {
+		result, row := &t.Results[i], first+i
+		if previous := r.open[stream]; previous >= 0 {
+			r.Next[previous], r.open[stream] = row, -1
+		}
+		next := row + len(t.Streams) // The successor gets this row if the streams stay in step.
+		switch {
+		case result.Skipped:
+			next = row
+		case result.Terminated:
+			next = terminal
+		case result.Truncated:
+			next = r.addBootstrap(m, floats.Row(t.NextFeatures, i, m.width), t.Times[i]+1)
+		default:
+			r.open[stream] = row
+		}
+		r.Rewards, r.Next = append(r.Rewards, float32(result.Reward)), append(r.Next, next)
+	}
+}
+
+// bootstrapOpenSteps truncates the unfinished episodes at the observations that their streams show.
+func (r *Rollout) bootstrapOpenSteps(x *Experience) {
+	for stream, row := range r.open {
+		if row >= 0 {
+			r.Next[row], r.open[stream] = r.addBootstrap(x.models, x.features(stream), r.Times[row]+1), -1
+		}
+	}
+}
+
+func (r *Rollout) addBootstrap(m *Models, features []float32, time int) (row int) {
 	row = len(r.Times)
 	r.Inputs, r.Times = append(r.Inputs, features...), append(r.Times, time)
-	c.Agent.Normalize(r.Inputs[row*c.width:], features)
+	m.Agent.Normalize(r.Inputs[row*m.width:], features)
 	return row
 }
 

@@ -1,6 +1,7 @@
 package algos
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 
@@ -11,92 +12,98 @@ import (
 // rollouts that begin later, they are steady enough to stand still.
 const warmUpSteps = 2048
 
-// sampler takes the steps of a rollout. What one env does in it depends on no
-// other env, so that groups of envs can go at their own pace with the same
-// result: each env has a random stream, and the statistics are frozen.
+// sampler drives a vector of envs through a rollout. What one env does in it depends on
+// no other env, so that groups of envs can go at their own pace with the same result:
+// each env has its own random numbers, and the statistics are frozen.
 type sampler struct {
-	c           *Collector
-	sources     []rand.PCG
-	streams     []*rand.Rand
-	own, choose Explorer
-	// The states of a recurrent agent, before and after the step under way.
-	states, next []float32
+	d       *vectorDriver
+	sources []rand.PCG
+	rngs    []*rand.Rand
+	next    []float32 // A recurrent agent has these states after the step under way.
 
-	grouped  bool // the envs form several groups, and so get scouts
-	scouts   *scouts
-	scouting bool
-	left     int // steps of each env
+	grouped bool // The envs form several groups, each of which can have a worker.
+	workers *rolloutWorkers
+	working bool
+	left    int // Each env has this many steps to go.
 }
 
-func newSampler(c *Collector) *sampler {
-	s := &sampler{c: c, sources: make([]rand.PCG, c.env.Len()), grouped: c.async != nil && len(c.async.Groups()) > 1}
-	for i := range s.sources {
-		s.streams = append(s.streams, rand.New(&s.sources[i]))
-	}
-	size := c.memory.Size()
-	s.states, s.next = make([]float32, c.env.Len()*size), make([]float32, c.env.Len()*size)
-	s.own = func(actions, inputs []float32, masks []bool, _ *rand.Rand) {
-		copy(s.states, c.state.Memory)
-		for i := 0; size > 0 && i < c.env.Len(); i++ {
-			if c.state.Tallies[i].Length == 0 {
-				clear(floats.Row(s.states, i, size))
-			}
+// beginRollout returns the driver of the steps that a rollout lacks, given the rows that it has.
+func (d *vectorDriver) beginRollout(steps, rows int, explorer Explorer) *sampler {
+	m, n := d.m, d.env.Len()
+	if d.sampler == nil {
+		d.sampler = &sampler{d: d, sources: make([]rand.PCG, n), next: make([]float32, n*m.memory.Size())}
+		d.sampler.grouped = d.async != nil && len(d.async.Groups()) > 1
+		for i := range n {
+			d.sampler.rngs = append(d.sampler.rngs, rand.New(&d.sampler.sources[i]))
 		}
-		c.Agent.Recall(actions, s.next, inputs, s.states, masks, s.streams)
+	}
+	s := d.sampler
+	m.fetchAgent() // The workers read it.
+
+	// Workers know only the plain agent, and the caller may have replaced that.
+	if !s.grouped || explorer != nil || len(s.next) > 0 {
+		s.workers = nil
+	} else if s.workers == nil || s.workers.parent != m.Agent {
+		s.workers = newRolloutWorkers(d)
+	}
+	for i := range s.sources {
+		s.sources[i].Seed(m.Rand.Uint64(), m.Rand.Uint64())
+	}
+	s.left, d.frozen = steps, n > 1 && m.Steps()-rows >= warmUpSteps
+	if d.frozen && rows == 0 {
+		m.Agent.Observe(nil) // This applies what ObserveLater gathered in the last rollout.
 	}
 	return s
 }
 
-// begin prepares for the steps that a rollout lacks, given the rows that it has.
-func (s *sampler) begin(steps, rows int, explore Explorer) {
-	c := s.c
-	c.fetchAgent() // before any scout reads it
-	if s.choose = s.own; explore != nil {
-		s.choose = explore
+// Explore samples from the agent.
+func (s *sampler) Explore(t *Transition) {
+	size := s.d.m.memory.Size()
+	copy(floats.Resize(&t.States, len(s.next)), s.d.x.streams.Memory)
+	for i := 0; size > 0 && i < len(t.Times); i++ {
+		if t.Times[i] == 0 {
+			clear(floats.Row(t.States, i, size))
+		}
 	}
-	canScout := s.grouped && explore == nil && len(s.states) == 0 // scouts know only the plain agent
-	if s.scouts != nil && (s.scouts.parent != c.Agent || !canScout) {
-		s.scouts = nil // the caller has replaced the agent
-	}
-	if s.scouts == nil && canScout {
-		s.scouts = newScouts(c)
-	}
-	for i := range s.sources {
-		s.sources[i].Seed(c.Rand.Uint64(), c.Rand.Uint64())
-	}
-	s.left, c.frozen = steps, c.env.Len() > 1 && c.Steps()-rows >= warmUpSteps
-	if c.frozen && rows == 0 {
-		c.Agent.Observe(nil) // applies what ObserveLater gathered in the last rollout
-	}
+	s.d.m.Agent.Recall(t.Actions, s.next, t.Inputs, t.States, t.Masks, s.rngs)
 }
 
-func (s *sampler) step(ctx context.Context) (*Transition, error) {
-	c := s.c
-	if !s.scouting && s.scouts != nil && c.state.Running && (c.frozen || !c.normalizes) {
-		s.scouting = true
-		s.scouts.start(ctx, s.left, c.state.Features, c.state.Masks, s.streams)
+// step implements driver. With no explorer, it samples from the agent.
+func (s *sampler) step(ctx context.Context, explorer Explorer, _ updater) (*Transition, error) {
+	d, streams := s.d, &s.d.x.streams
+	if !s.working && s.workers != nil && d.state.Running && (d.frozen || !d.m.normalizes) {
+		s.working = true
+		s.workers.start(ctx, s.left, streams.Features, streams.Masks, s.rngs)
 	}
-	if s.left--; !s.scouting {
-		t, err := c.Step(ctx, s.choose)
-		if err == nil {
-			c.state.Memory = append(c.state.Memory[:0], s.next...)
-		}
-		return t, err
+	if s.left--; s.working {
+		return s.stepFromWorkers(ctx)
 	}
-	s.scouts.await()
-	c.Report.EnvTime += c.tick()
-	t, err := c.stepBy(ctx, s.scouts.explore, s.scouts.step)
-	if err != nil {
-		c.Restart() // some envs have gone on, past what is counted
+	if explorer == nil {
+		explorer = s
+	}
+	t, err := d.step(ctx, explorer, nil)
+	if err == nil {
+		streams.Memory = append(streams.Memory[:0], s.next...)
 	}
 	return t, err
 }
 
+// stepFromWorkers records a step that the workers have taken already.
+func (s *sampler) stepFromWorkers(ctx context.Context) (*Transition, error) {
+	d := s.d
+	results, err := s.workers.next()
+	d.m.Report.EnvTime += d.m.tick()
+	if err = cmp.Or(d.act(ctx, s.workers), err); err != nil {
+		d.state.Running = false // Some envs have gone on, past what is counted.
+	}
+	return d.finish(ctx, results, err)
+}
+
 func (s *sampler) end() {
-	c := s.c
-	if c.frozen = false; s.scouting {
-		s.scouting = false
-		acting := min(s.scouts.finish(), c.Report.EnvTime)
-		c.Report.EnvTime, c.Report.ActTime = c.Report.EnvTime-acting, c.Report.ActTime+acting
+	s.d.frozen = false
+	if report := &s.d.m.Report; s.working {
+		s.working = false
+		acting := min(s.workers.finish(), report.EnvTime)
+		report.EnvTime, report.ActTime = report.EnvTime-acting, report.ActTime+acting
 	}
 }

@@ -72,8 +72,8 @@ type OffPolicySettings struct {
 	RobustReward      bool `key:"robust_reward" old:"false" resume:"fixed" help:"follow the expected return: clip no reward, give rare ones their full weight, and have normalize_reward remove a large offset"`
 
 	HER                   *bool  `key:"her" nil:"auto" old:"false" help:"hindsight: also learn from goals that an episode achieved; auto does on a goal env"`
-	NSampledGoal          int    `key:"n_sampled_goal" range:"[0,1e6]" old:"4" help:"rows with such a goal for each row that keeps its own"`
-	GoalSelectionStrategy string `key:"goal_selection_strategy" old:"future" help:"where in the episode that goal was achieved: future (from this step on), final, or episode (anywhere)"`
+	NSampledGoal          int    `key:"n_sampled_goal" range:"[1,1e6]" old:"4" help:"rows with such a goal for each row that keeps its own"`
+	GoalSelectionStrategy string `key:"goal_selection_strategy" oneof:"future final episode" old:"future" help:"where in the episode that goal was achieved: future (from this step on), final, or episode (anywhere)"`
 }
 
 // QSettings are common to DQN and C51.
@@ -91,6 +91,13 @@ type QSettings struct {
 	PrioritizedReplay      bool    `key:"prioritized_replay" old:"false" resume:"fixed" help:"draw steps with a large error more often, and weigh them less"`
 	PrioritizedReplayAlpha float64 `key:"prioritized_replay_alpha" range:"[0,1]" old:"0.6" help:"α: a step's chance goes with its error to this power"`
 	PrioritizedReplayBeta  float64 `key:"prioritized_replay_beta" range:"[0,1]" old:"0.4" help:"β at the start: how far the weights undo that; it rises to 1 over the run"`
+}
+
+// SDESettings ask for generalised state-dependent exploration (Raffin et al., 2021).
+type SDESettings struct {
+	UseSDE        bool `key:"use_sde" old:"false" resume:"fixed" help:"explore by noise that is the last hidden layer times a Gaussian matrix, and so changes smoothly"`
+	SDESampleFreq int  `key:"sde_sample_freq" range:"[-1,inf)" old:"-1" help:"steps of each env between draws of that matrix; -1 for one an iteration"`
+	UseExpln      bool `key:"use_expln" old:"false" resume:"fixed" help:"let that matrix's σ grow slowly past 1, as 1 + log(1 + x) in place of exp(x)"`
 }
 
 // DefaultSettings returns what the reference presets have in common: γ 0.99,

@@ -8,18 +8,42 @@ import (
 	"github.com/gymbridge/gymbridge/algos/internal/replay"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/features"
 )
 
+// Transition is one step of some streams, a row for each. The masks are nil until a stream gives one.
+type Transition struct {
+	// Streams tells whose step each row is. [Replay.Add] takes nil for every stream in order.
+	Streams []int
+	// Times counts the steps that each episode had taken before.
+	Times []int
+	// Features are what was observed, and Inputs those as the network got them.
+	Features, Inputs []float32
+	Masks            []bool
+	// States are those of a recurrent agent before the step.
+	States  []float32
+	Actions []float32
+	// Results has the rewards and end flags, after an [envs.Atari] recipe has
+	// clipped the first and made a lost life terminal. Learn nothing from one that is Skipped.
+	Results []envs.Result
+	// NextFeatures follow the action, also where that ended an episode.
+	NextFeatures []float32
+	NextMasks    []bool
+}
+
+func (t *Transition) stream(row int) int {
+	if t.Streams == nil {
+		return row
+	}
+	return t.Streams[row]
+}
+
 // oneHots locates the code of each Discrete or MultiDiscrete element in a row of features.
-func oneHots(observation envs.Space) (codes []replay.Span) {
-	at := 0
-	for _, leaf := range observation.Leaves() {
-		if leaf.Kind != envs.KindDiscrete && leaf.Kind != envs.KindMultiDiscrete {
-			at += leaf.Size()
-			continue
-		}
-		for _, choices := range leaf.Options() {
-			codes, at = append(codes, replay.Span{Lo: at, Hi: at + choices}), at+choices
+func oneHots(encoder features.Encoder) (codes []replay.Span) {
+	for _, leaf := range encoder.Leaves {
+		for element, at := 0, leaf.Lo; leaf.Encoding == features.OneHot && at < leaf.Hi; element++ {
+			codes = append(codes, replay.Span{Lo: at, Hi: at + leaf.Choices(element)})
+			at += leaf.Choices(element)
 		}
 	}
 	return codes
@@ -30,20 +54,28 @@ func (r *Replay) check(t *Transition) error {
 	if t == nil {
 		return errors.New("it is nil")
 	}
-	c, n := r.c, r.store.Envs
+	m, n := r.m, r.m.Streams
+	if t.Streams != nil {
+		n = len(t.Streams)
+	}
+	for _, stream := range t.Streams {
+		if stream < 0 || stream >= m.Streams {
+			return fmt.Errorf("Streams has %d; they are numbered from 0 to %d", stream, m.Streams-1)
+		}
+	}
 	for _, field := range []struct {
 		name       string
 		got, width int
 	}{
-		{"Results", len(t.Results), 1}, {"Times", len(t.Times), 1}, {"Actions", len(t.Actions), c.actionSize},
-		{"Features", len(t.Features), c.width}, {"NextFeatures", len(t.NextFeatures), c.width},
+		{"Results", len(t.Results), 1}, {"Times", len(t.Times), 1}, {"Actions", len(t.Actions), m.actionSize},
+		{"Features", len(t.Features), m.width}, {"NextFeatures", len(t.NextFeatures), m.width},
 	} {
 		if field.got != n*field.width {
-			return fmt.Errorf("%s has %d values; it needs %d for each of %d envs", field.name, field.got, field.width, n)
+			return fmt.Errorf("%s has %d values; it needs %d for each of %d streams", field.name, field.got, field.width, n)
 		}
 	}
-	if got := len(t.NextMasks); got != 0 && got != n*c.maskSize {
-		return fmt.Errorf("NextMasks has %d values; it needs none, or %d for each of %d envs", got, c.maskSize, n)
+	if got := len(t.NextMasks); got != 0 && got != n*m.maskSize {
+		return fmt.Errorf("NextMasks has %d values; it needs none, or %d for each of %d streams", got, m.maskSize, n)
 	}
 	for i := range t.Results {
 		if t.Results[i].Skipped {
@@ -52,13 +84,13 @@ func (r *Replay) check(t *Transition) error {
 		if reward := t.Results[i].Reward; !floats.Finite(float32(reward)) {
 			return fmt.Errorf("Results[%d].Reward is %v; it must be finite in float32", i, reward)
 		}
-		if err := r.checkAction(floats.Row(t.Actions, i, c.actionSize)); err != nil {
+		if err := r.checkAction(floats.Row(t.Actions, i, m.actionSize)); err != nil {
 			return fmt.Errorf("row %d of Actions %w", i, err)
 		}
-		if err := r.checkFeatures(floats.Row(t.Features, i, c.width)); err != nil {
+		if err := r.checkFeatures(floats.Row(t.Features, i, m.width)); err != nil {
 			return fmt.Errorf("row %d of Features %w", i, err)
 		}
-		if err := r.checkFeatures(floats.Row(t.NextFeatures, i, c.width)); err != nil {
+		if err := r.checkFeatures(floats.Row(t.NextFeatures, i, m.width)); err != nil {
 			return fmt.Errorf("row %d of NextFeatures %w", i, err)
 		}
 	}

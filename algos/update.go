@@ -11,11 +11,11 @@ import (
 // which then take effect in that order.
 type Update struct {
 	*ad.Graph
-	c    *Collector
-	plan *ad.Plan
+	models *Models
+	plan   *ad.Plan
 
 	skipIf   []ad.Value
-	models   []*Model
+	trained  []*Model
 	metrics  []loggedValue
 	gpuSteps []*gpuStep
 }
@@ -26,24 +26,31 @@ type loggedValue struct {
 }
 
 // Trace calls f once, and returns the update that it describes.
-func (c *Collector) Trace(f func(u *Update)) (u *Update, err error) {
-	u = &Update{c: c}
-	u.plan, err = ad.TraceOn(c.gpu.device, c.Pool, func(g *ad.Graph) { u.Graph = g; f(u) })
-	return u, err
+func (m *Models) Trace(f func(u *Update)) (u *Update, err error) {
+	u = &Update{models: m}
+	if u.plan, err = ad.TraceOn(m.gpu.device, m.Pool, func(g *ad.Graph) { u.Graph = g; f(u) }); err != nil {
+		return u, err
+	}
+	return u, m.batch.add(u.plan)
 }
 
 // Then traces an update that goes on from u, as [ad.Plan.Then] does.
 func (u *Update) Then(f func(u *Update)) (next *Update, err error) {
-	next = &Update{Graph: u.Graph, c: u.c}
-	next.plan, err = u.plan.Then(func(*ad.Graph) { f(next) })
-	return next, err
+	next = &Update{Graph: u.Graph, models: u.models}
+	if next.plan, err = u.plan.Then(func(*ad.Graph) { f(next) }); err != nil {
+		return next, err
+	}
+	return next, u.models.batch.add(next.plan)
 }
 
 // Run carries the update out on what its inputs hold now, and adds its metrics
 // to the report. It fails with [ErrNotFinite] if a gradient is not finite, and
 // then takes no optimiser step with it.
 func (u *Update) Run() error {
-	for _, m := range u.models {
+	if u.models.ActorRate == 0 {
+		defer u.models.keepActorBuffers()()
+	}
+	for _, m := range u.trained {
 		if m.err != nil { // a needless write would cost the model's thread a cache miss
 			m.err = nil
 		}
@@ -57,19 +64,16 @@ func (u *Update) Run() error {
 	for _, step := range u.gpuSteps {
 		step.finish()
 	}
-	for _, m := range u.models {
+	for _, m := range u.trained {
 		if m.err != nil {
 			return m.err
 		}
 	}
 	for _, metric := range u.metrics {
-		u.c.Report.Add(metric.name, metric.value.Float())
+		u.models.Report.Add(metric.name, metric.value.Float())
 	}
 	return nil
 }
-
-// BytesPerRow returns the memory that each row of a batch takes in a run.
-func (u *Update) BytesPerRow() int { return 4 * u.plan.Floats() }
 
 // Log reports the mean of x under a name, such as "losses/entropy", in every run.
 func (u *Update) Log(name string, x ad.Value) ad.Result {
@@ -78,7 +82,7 @@ func (u *Update) Log(name string, x ad.Value) ad.Result {
 	return mean
 }
 
-// Parameter returns the number that a model from [Collector.NewParameter] holds.
+// Parameter returns the number that a model from [Models.NewParameter] holds.
 func (u *Update) Parameter(m *Model) ad.Value {
 	if m.network != nil {
 		ad.Failf("the %s is a network; apply it with Of or Train", m.name)
@@ -106,18 +110,18 @@ func (u *Update) Minimize(loss ad.Value, learningRate *float64, models ...*Model
 	}
 	guards := slices.Concat(squares, u.skipIf)
 	for i, m := range models {
-		step := optimizerStep{m, learningRate, u.c.settings.MaxGradNorm, len(models), i}
+		step := optimizerStep{m, learningRate, u.models.settings.MaxGradNorm, len(models), i}
 		if m.network == nil {
 			step.maxNorm = 0 // the limit is for networks
 		}
-		if u.c.gpu.device != nil {
+		if u.models.gpu.device != nil {
 			u.stepOnGPU(step, guards)
 			continue
 		}
 		decided := ad.Map(func(_ []float32, rows [][]float32) { step.decide(rows) }, 1, guards...)
 		u.Modify(m.Params, m.step, u.Gradient(m.Params), decided)
 	}
-	u.models = append(u.models, models...)
+	u.trained = append(u.trained, models...)
 }
 
 // SkipStepsIf makes the calls of Minimize that follow change nothing in a run in
@@ -146,7 +150,7 @@ type Transitions struct{ Obs, Action, Reward, Discount, NextObs ad.Value }
 // Transitions returns the inputs that each run reads from b.
 func (u *Update) Transitions(b *Batch) Transitions {
 	return Transitions{
-		Obs: u.observations(&b.Inputs), Action: u.Input(&b.Actions, u.c.actionSize), Reward: u.Input(&b.Rewards, 1),
+		Obs: u.observations(&b.Inputs), Action: u.Input(&b.Actions, u.models.actionSize), Reward: u.Input(&b.Rewards, 1),
 		Discount: u.Input(&b.Discounts, 1), NextObs: u.observations(&b.NextInputs),
 	}
 }

@@ -3,6 +3,7 @@
 package c51
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos/internal/qlearn"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -33,8 +35,10 @@ func Default() Config {
 }
 
 type learner struct {
-	*qlearn.Learner
-	cfg   Config
+	*algos.Models
+	cfg   *Config
+	loop  *algos.OffPolicy
+	q     *qlearn.Q
 	edges [2]health.Symptom
 
 	update        *algos.Update
@@ -54,46 +58,53 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 		cfg.VMin, cfg.VMax, cfg.NormalizeReward = -1, 1, true
 	}
 	design := agent.Design{Algo: "c51", Head: agent.QAtoms, Atoms: cfg.NAtoms, VMin: cfg.VMin, VMax: cfg.VMax}
-	base, err := qlearn.New(env, design, cfg.QSettings, opts)
+	loop, q, err := qlearn.New(env, design, &cfg.QSettings, opts)
 	if err != nil {
 		return nil, err
 	}
 	if auto {
-		base.FitReturns()
+		loop.Rewards.FitReturns()
 	}
-	l := &learner{Learner: base, cfg: cfg}
-	l.Learn = l.learn
+	l := &learner{Models: loop.Models, cfg: &cfg, loop: loop, q: q}
 	l.update, err = l.Trace(l.step)
 	return l.OrClose(l, err)
 }
+
+func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
+	return l.q.Iterate(ctx, l)
+}
+
+func (l *learner) Restart()                        { l.loop.Restart() }
+func (l *learner) AddDemos(data *demos.Data) error { return l.loop.AddDemos(data) }
 
 // step lowers the cross-entropy from the distribution of r + γⁿ·Z_target(s', a*),
 // projected onto the atoms, to that of Z(s, a). The action a* has the best mean by
 // the target network or, in double Q-learning, by the online one.
 func (l *learner) step(u *algos.Update) {
-	b, n := u.Transitions(&l.Batch), l.cfg.NAtoms
+	b, n := u.Transitions(&l.loop.Batch), l.cfg.NAtoms
 	atoms := dist.NewAtoms(n, l.cfg.VMin, l.cfg.VMax)
-	logP := ad.LogSoftmax(ad.PickBlock(l.Online.Train(b.Obs), b.Action, n))
+	logP := ad.LogSoftmax(ad.PickBlock(l.q.Online.Train(b.Obs), b.Action, n))
 
-	nextP := atoms.Probabilities(l.Target.Of(b.NextObs))
+	nextP := atoms.Probabilities(l.q.Target.Of(b.NextObs))
 	chooser := nextP
 	if l.cfg.DoubleQ {
-		chooser = atoms.Probabilities(l.Online.Of(b.NextObs))
+		chooser = atoms.Probabilities(l.q.Online.Of(b.NextObs))
 	}
-	best := ad.ArgMax(ad.Masked(atoms.Means(chooser), &l.Batch.NextMasks))
+	best := ad.ArgMax(ad.Masked(atoms.Means(chooser), &l.loop.Batch.NextMasks))
 	targets, lost := l.cfg.project(ad.PickBlock(nextP, best, n), b.Reward, b.Discount)
 
 	crossEntropy := ad.Neg(ad.RowSum(ad.Mul(targets, logP)))
-	loss := l.MeanLoss(u, crossEntropy, crossEntropy)
-	u.Minimize(loss, &l.LearningRate, l.Online)
+	loss := l.q.MeanLoss(u, crossEntropy, crossEntropy)
+	u.Minimize(loss, &l.loop.LearningRate, l.q.Online)
 
 	u.Log("losses/td_loss", loss)
 	u.Log("losses/q_values", atoms.Means(ad.Exp(logP)))
 	l.targets, l.lost = ad.Keep(targets), ad.Keep(ad.ColumnMean(lost))
 }
 
-func (l *learner) learn() error {
-	err := l.Run(l.update)
+// Learn implements [algos.Algorithm].
+func (l *learner) Learn() error {
+	err := l.q.Run(l.update)
 	if err == nil {
 		l.checkEdges()
 	}
@@ -101,7 +112,7 @@ func (l *learner) learn() error {
 }
 
 func (l *learner) State() algos.State {
-	state := l.Learner.State()
+	state := l.q.AddState(l.loop.State())
 	state["edges"] = &l.edges
 	return state
 }
@@ -123,7 +134,7 @@ func (l *learner) checkEdges() {
 	for i, fix := range [2]string{"a lower v_min", "a higher v_max"} {
 		piled := 0.0
 		for at := i * (n - tenth); lost[i] > 0.02 && at < len(targets); at += n {
-			piled += float64(tenth) * floats.Mean(targets[at:at+tenth]) / float64(len(l.Batch.Rewards))
+			piled += float64(tenth) * floats.Mean(targets[at:at+tenth]) / float64(len(l.loop.Batch.Rewards))
 		}
 		if l.edges[i].Persists(piled > 1.0/3, 48, 64) {
 			l.Report.Warnings = append(l.Report.Warnings, fmt.Sprintf(

@@ -16,11 +16,11 @@ import (
 
 func TestUpdateMatchesPyTorch(t *testing.T) {
 	algotest.Parity(t, "c51", algotest.MakerOf(Default, New), func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
-		for batch := range c.Replay(t, l.Collector, l.cfg.OffPolicySettings) {
-			l.Batch, l.LearningRate = *batch, l.cfg.LearningRate
-			algotest.Must(t, l.learn())
+		for batch := range c.Replay(t, l.loop.Collector, l.cfg.OffPolicySettings) {
+			l.loop.Batch, l.loop.LearningRate = *batch, l.cfg.LearningRate
+			algotest.Must(t, l.Learn())
 		}
-		return &l.Report, algotest.Gradients{"q": l.Online.Params.Grads}
+		return &l.Report, algotest.Gradients{"q": l.q.Online.Params.Grads}
 	})
 }
 
@@ -56,7 +56,7 @@ func TestProjectionKeepsTheMassAndTheMean(t *testing.T) {
 
 func TestPrioritizedUpdateMatchesPyTorch(t *testing.T) {
 	algotest.Parity(t, "c51+prioritized", algotest.MakerOf(Default, New), func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
-		priorities := c.ByPriority(t, l.Learner.Learner, l.cfg.OffPolicySettings)
-		return &l.Report, algotest.Gradients{"q": l.Online.Params.Grads, "priorities": priorities}
+		priorities := c.ByPriority(t, l.loop, l, l.cfg.OffPolicySettings)
+		return &l.Report, algotest.Gradients{"q": l.q.Online.Params.Grads, "priorities": priorities}
 	})
 }

@@ -3,6 +3,7 @@
 package crossq
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
 	"github.com/gymbridge/gymbridge/algos/sac"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -54,8 +56,10 @@ func (cfg Config) criticTrunk(arch nn.Architecture, l *nn.Layers, x ad.Value) ad
 }
 
 type learner struct {
-	*offpolicy.Soft
-	cfg     Config
+	*algos.Models
+	cfg     *Config
+	loop    *algos.OffPolicy
+	actor   *offpolicy.Soft
 	critics offpolicy.Critics
 	updates int
 
@@ -74,36 +78,40 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if cfg.BatchSize < 2 {
 		return nil, errors.New("crossq normalises each batch, so it needs a batch_size of 2 or more")
 	}
-	critic := algos.ModelDesign{Inputs: env.Spec().Action.Size(), Outputs: 1}
+	critic := algos.ModelDesign{Outputs: 1}
 	if opts.Network == nil {
 		cfg.Settings, critic.Trunk = cfg.WithTrunk("crossq", cfg.trunk), cfg.criticTrunk
 	}
-	base, err := offpolicy.NewSoft("crossq", env, offpolicy.SoftSettings(cfg.Config), opts)
+	loop, actor, err := offpolicy.NewSoft("crossq", env, (*offpolicy.SoftSettings)(&cfg.Config), opts)
 	if err != nil {
 		return nil, err
 	}
-	l := &learner{Soft: base, cfg: cfg}
-	l.Learn = l.learn
-	if l.critics, err = l.NewCritics(2, critic); err == nil {
+	l := &learner{Models: loop.Models, cfg: &cfg, loop: loop, actor: actor}
+	critic.Inputs = l.Spec.Action.Size()
+	if l.critics, err = offpolicy.NewCritics(l.Models, 2, critic); err == nil {
 		l.criticUpdate, err = l.Trace(l.stepCritics)
 	}
 	if err == nil {
 		l.actorUpdate, err = l.Trace(l.stepActor)
 	}
-	if err == nil {
-		err = l.Fit(l.criticUpdate, l.actorUpdate)
-	}
-	for _, m := range append(l.critics, l.Actor) {
+	for _, m := range append(l.critics, l.actor.Model) {
 		m.Adam.Beta1 = cfg.AdamBeta1
 	}
 	return l.OrClose(l, err)
 }
 
+func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
+	return l.loop.Iterate(ctx, l.actor, l)
+}
+
+func (l *learner) Restart()                        { l.loop.Restart() }
+func (l *learner) AddDemos(data *demos.Data) error { return l.loop.AddDemos(data) }
+
 // stepCritics fits both to y = r + γⁿ·(min Q(s', a') - α·log π(a'|s')).
 func (l *learner) stepCritics(u *algos.Update) {
-	b := u.Transitions(&l.Batch)
-	nextAction, nextLogProb := l.SampleNext(b)
-	bonus := ad.Neg(ad.Mul(l.Alpha(u), nextLogProb))
+	b := u.Transitions(&l.loop.Batch)
+	nextAction, nextLogProb := l.actor.SampleNext(b)
+	bonus := ad.Neg(ad.Mul(l.actor.Alpha(u), nextLogProb))
 
 	// (s, a) and (s', a') are rows of one batch, so that the same statistics normalise both.
 	joint := l.critics.Train(ad.Reshape(ad.Concat(b.Obs, b.Action, b.NextObs, nextAction), b.Obs.Cols()+b.Action.Cols()))
@@ -111,8 +119,8 @@ func (l *learner) stepCritics(u *algos.Update) {
 	q2, nextQ2 := split(joint[1])
 	y := ad.Detach(ad.Add(b.Reward, ad.Mul(b.Discount, ad.Add(ad.Min(nextQ1, nextQ2), bonus))))
 	loss1, loss2 := ad.Mul(0.5, ad.MSE(q1, y)), ad.Mul(0.5, ad.MSE(q2, y))
-	u.Minimize(loss1, &l.LearningRate, l.critics[0])
-	u.Minimize(loss2, &l.LearningRate, l.critics[1])
+	u.Minimize(loss1, &l.loop.LearningRate, l.critics[0])
+	u.Minimize(loss2, &l.loop.LearningRate, l.critics[1])
 
 	l.meanQ, l.bonus = u.Log("losses/qf1_values", q1), ad.Keep(ad.Mean(bonus))
 	u.Log("losses/qf2_values", q2)
@@ -127,23 +135,24 @@ func split(joint ad.Value) (q, nextQ ad.Value) {
 
 // stepActor steps α, and the actor on mean(α·log π(a|s) - min Q(s, a)). Here the critics use their running statistics.
 func (l *learner) stepActor(u *algos.Update) {
-	b := u.Transitions(&l.Batch)
-	action, logProb := l.Sample(b)
-	alpha := l.TuneAlpha(u, ad.Neg(ad.Mean(logProb)))
+	b := u.Transitions(&l.loop.Batch)
+	action, logProb := l.actor.Sample(b)
+	alpha := l.actor.TuneAlpha(u, ad.Neg(ad.Mean(logProb)))
 	value := l.critics.Min(b.Obs, action)
 	loss := ad.Mean(ad.Sub(ad.Mul(alpha, logProb), value))
-	u.Minimize(l.Anchored(loss, value, l.Actor, b.Obs), &l.LearningRate, l.Actor)
+	u.Minimize(l.actor.Anchored(loss, value, b.Obs), &l.loop.LearningRate, l.actor.Model)
 	u.Log("losses/actor_loss", loss)
 }
 
-func (l *learner) learn() error {
-	l.DrawNoise()
+// Learn implements [algos.Algorithm].
+func (l *learner) Learn() error {
+	l.actor.DrawNoise()
 	return l.update()
 }
 
 func (l *learner) update() error {
 	err := l.criticUpdate.Run()
-	l.CheckValues(l.meanQ.Float(), l.bonus.Float(), "a larger batch_size")
+	l.loop.CheckValues(l.meanQ.Float(), l.bonus.Float(), "a larger batch_size")
 	if l.updates++; err != nil || l.updates%l.cfg.PolicyDelay != 0 {
 		return err
 	}
@@ -151,7 +160,9 @@ func (l *learner) update() error {
 }
 
 func (l *learner) State() algos.State {
-	state := l.critics.AddState(l.Soft.State())
+	state := l.loop.State()
+	l.actor.AddState(state)
+	l.critics.AddState(state)
 	state["updates"] = &l.updates
 	return state
 }

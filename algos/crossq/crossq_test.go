@@ -13,15 +13,15 @@ var maker = algotest.MakerOf(Default, New)
 
 func TestUpdateMatchesPyTorch(t *testing.T) {
 	algotest.Parity(t, "crossq", maker, func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
-		for batch, sample := range c.Replay(t, l.Collector, l.cfg.OffPolicySettings) {
-			l.Batch, l.Noise, l.NextNoise, l.LearningRate = *batch, sample.Noise, sample.NextNoise, l.cfg.LearningRate
-			if l.Draws != nil {
-				copy(l.Draws.Values, sample.Noise)
+		for batch, sample := range c.Replay(t, l.loop.Collector, l.cfg.OffPolicySettings) {
+			l.loop.Batch, l.actor.Noise, l.actor.NextNoise, l.loop.LearningRate = *batch, sample.Noise, sample.NextNoise, l.cfg.LearningRate
+			if l.actor.Draws != nil {
+				copy(l.actor.Draws.Values, sample.Noise)
 			}
 			algotest.Must(t, l.update())
 		}
 		return &l.Report, algotest.Gradients{
-			"actor": l.Actor.Params.Grads, "q1": l.critics[0].Params.Grads, "q2": l.critics[1].Params.Grads, "alpha": l.LogAlpha.Params.Grads,
+			"actor": l.actor.Params.Grads, "q1": l.critics[0].Params.Grads, "q2": l.critics[1].Params.Grads, "alpha": l.actor.LogAlpha.Params.Grads,
 		}
 	})
 }
@@ -45,8 +45,8 @@ const batches, firstMean = 0, 1
 
 func TestStatesAndNextStatesAreOneBatch(t *testing.T) {
 	l := open(t, "net_arch=[4] batch_norm_momentum=1")
-	l.Batch = twoRows()
-	algotest.Must(t, l.learn())
+	l.loop.Batch = twoRows()
+	algotest.Must(t, l.Learn())
 	for _, critic := range l.critics {
 		if p := critic.Params.Values; p[batches] != 1 || p[firstMean] != 5 {
 			t.Errorf("a critic saw %g batches, the last of mean %g; want 1 of mean 5", p[batches], p[firstMean])
@@ -61,8 +61,8 @@ func TestNoGradientGoesThroughTheTarget(t *testing.T) {
 	for _, critic := range l.critics {
 		clear(critic.Params.Values)
 	}
-	l.Batch = twoRows()
-	algotest.Must(t, l.learn())
+	l.loop.Batch = twoRows()
+	algotest.Must(t, l.Learn())
 	for _, critic := range l.critics {
 		if got := critic.Params.Grads[len(critic.Params.Grads)-1]; got != -1.5 {
 			t.Errorf("the gradient is %g, want -1.5", got)
@@ -72,16 +72,16 @@ func TestNoGradientGoesThroughTheTarget(t *testing.T) {
 
 func TestActorLossAndActingUseRunningStatistics(t *testing.T) {
 	l := open(t, "net_arch=[4] policy_delay=2")
-	l.Batch, l.LearningRate = twoRows(), 1e-3
+	l.loop.Batch, l.loop.LearningRate = twoRows(), 1e-3
 	for range 4 {
-		algotest.Must(t, l.learn())
+		algotest.Must(t, l.Learn())
 	}
-	before := slices.Clone(l.Actor.Params.Values)
+	before := slices.Clone(l.actor.Params.Values)
 	var alone, together [2]float32
-	l.Agent.Choose(together[:], l.Batch.Inputs, nil, nil)
-	l.Agent.Choose(alone[:1], l.Batch.Inputs[:2], nil, nil)
-	l.Agent.Choose(alone[1:], l.Batch.Inputs[2:], nil, nil)
-	if alone != together || alone[0] == alone[1] || !slices.Equal(before, l.Actor.Params.Values) {
+	l.Agent.Choose(together[:], l.loop.Batch.Inputs, nil, nil)
+	l.Agent.Choose(alone[:1], l.loop.Batch.Inputs[:2], nil, nil)
+	l.Agent.Choose(alone[1:], l.loop.Batch.Inputs[2:], nil, nil)
+	if alone != together || alone[0] == alone[1] || !slices.Equal(before, l.actor.Params.Values) {
 		t.Errorf("the actions are %v alone and %v together, or acting moved the statistics", alone, together)
 	}
 	if critic, actor := l.critics[0].Params.Values[batches], before[batches]; critic != 4 || actor != 2 {
@@ -95,6 +95,6 @@ func BenchmarkUpdate(b *testing.B) {
 	l := maker.New(b, env, "", algos.Options{Steps: 1}).(*learner)
 	algotest.Train(b, l, 103)
 	for b.Loop() {
-		algotest.Must(b, l.learn())
+		algotest.Must(b, l.Learn())
 	}
 }

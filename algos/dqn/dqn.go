@@ -3,11 +3,13 @@
 package dqn
 
 import (
+	"context"
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/qlearn"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -21,8 +23,10 @@ type Config struct {
 func Default() Config { return Config{QSettings: qlearn.Default(), Loss: "mse"} }
 
 type learner struct {
-	*qlearn.Learner
-	cfg    Config
+	*algos.Models
+	cfg    *Config
+	loop   *algos.OffPolicy
+	q      *qlearn.Q
 	update *algos.Update
 	meanQ  ad.Result
 }
@@ -32,28 +36,34 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if err := settings.Of(&cfg).Validate(); err != nil {
 		return nil, err
 	}
-	base, err := qlearn.New(env, agent.Design{Algo: "dqn", Head: agent.QValues}, cfg.QSettings, opts)
+	loop, q, err := qlearn.New(env, agent.Design{Algo: "dqn", Head: agent.QValues}, &cfg.QSettings, opts)
 	if err != nil {
 		return nil, err
 	}
-	l := &learner{Learner: base, cfg: cfg}
-	l.Learn = l.learn
+	l := &learner{Models: loop.Models, cfg: &cfg, loop: loop, q: q}
 	l.update, err = l.Trace(l.step)
 	return l.OrClose(l, err)
 }
 
+func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
+	return l.q.Iterate(ctx, l)
+}
+
+func (l *learner) Restart()                        { l.loop.Restart() }
+func (l *learner) AddDemos(data *demos.Data) error { return l.loop.AddDemos(data) }
+
 // step fits Q(s, a) to y = r + γⁿ·Q_target(s', a*), where a* is the best allowed
 // action by the target network or, in double Q-learning, by the online one.
 func (l *learner) step(u *algos.Update) {
-	b := u.Transitions(&l.Batch)
-	q := ad.Pick(l.Online.Train(b.Obs), b.Action)
+	b := u.Transitions(&l.loop.Batch)
+	q := ad.Pick(l.q.Online.Train(b.Obs), b.Action)
 
-	nextQ := l.Target.Of(b.NextObs)
+	nextQ := l.q.Target.Of(b.NextObs)
 	scores := nextQ
 	if l.cfg.DoubleQ {
-		scores = l.Online.Of(b.NextObs)
+		scores = l.q.Online.Of(b.NextObs)
 	}
-	best := ad.ArgMax(ad.Masked(scores, &l.Batch.NextMasks))
+	best := ad.ArgMax(ad.Masked(scores, &l.loop.Batch.NextMasks))
 	y := ad.Add(b.Reward, ad.Mul(b.Discount, ad.Pick(nextQ, best)))
 
 	delta := ad.Sub(q, y)
@@ -61,8 +71,8 @@ func (l *learner) step(u *algos.Update) {
 	if l.cfg.Loss == "huber" {
 		losses = huber(delta)
 	}
-	loss := l.MeanLoss(u, losses, delta)
-	u.Minimize(loss, &l.LearningRate, l.Online)
+	loss := l.q.MeanLoss(u, losses, delta)
+	u.Minimize(loss, &l.loop.LearningRate, l.q.Online)
 
 	u.Log("losses/td_loss", loss)
 	l.meanQ = u.Log("losses/q_values", q)
@@ -74,8 +84,11 @@ func huber(x ad.Value) ad.Value {
 	return ad.Mul(clipped, ad.Sub(x, ad.Mul(0.5, clipped)))
 }
 
-func (l *learner) learn() error {
-	err := l.Run(l.update)
-	l.CheckValues(l.meanQ.Float(), 0, "a longer target_update_interval")
+// Learn implements [algos.Algorithm].
+func (l *learner) Learn() error {
+	err := l.q.Run(l.update)
+	l.loop.CheckValues(l.meanQ.Float(), 0, "a longer target_update_interval")
 	return err
 }
+
+func (l *learner) State() algos.State { return l.q.AddState(l.loop.State()) }

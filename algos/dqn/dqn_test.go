@@ -12,11 +12,11 @@ import (
 
 func TestUpdateMatchesPyTorch(t *testing.T) {
 	algotest.Parity(t, "dqn", algotest.MakerOf(Default, New), func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
-		for batch := range c.Replay(t, l.Collector, l.cfg.OffPolicySettings) {
-			l.Batch, l.LearningRate = *batch, l.cfg.LearningRate
-			algotest.Must(t, l.learn())
+		for batch := range c.Replay(t, l.loop.Collector, l.cfg.OffPolicySettings) {
+			l.loop.Batch, l.loop.LearningRate = *batch, l.cfg.LearningRate
+			algotest.Must(t, l.Learn())
 		}
-		return &l.Report, algotest.Gradients{"q": l.Online.Params.Grads}
+		return &l.Report, algotest.Gradients{"q": l.q.Online.Params.Grads}
 	})
 }
 
@@ -32,25 +32,18 @@ func TestSchedulesCountTheStepsOfAllEnvs(t *testing.T) {
 		{20, 0, 0.8, true}, {36, 24, 0.64, false}, {40, 30, 0.6, true}, {44, 36, 0.56, false}, {200, 270, 0.2, true},
 	} {
 		algotest.Train(t, l, want.steps)
-		synced := slices.Equal(l.Target.Params.Values, l.Online.Params.Values)
+		synced := slices.Equal(l.q.Target.Params.Values, l.q.Online.Params.Values)
 		epsilon := l.Report.Metrics[len(l.Report.Metrics)-1].Value
-		if l.Online.Adam.Steps != want.updates || math.Abs(epsilon-want.epsilon) > 1e-9 || synced != want.synced {
-			t.Errorf("got %d updates, ε = %g and synced = %t; want %+v", l.Online.Adam.Steps, epsilon, synced, want)
+		if l.q.Online.Adam.Steps != want.updates || math.Abs(epsilon-want.epsilon) > 1e-9 || synced != want.synced {
+			t.Errorf("got %d updates, ε = %g and synced = %t; want %+v", l.q.Online.Adam.Steps, epsilon, synced, want)
 		}
 	}
 }
 
 func TestPrioritizedUpdateMatchesPyTorch(t *testing.T) {
 	algotest.Parity(t, "dqn+prioritized", algotest.MakerOf(Default, New), func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
-		priorities := c.ByPriority(t, l.Learner.Learner, l.cfg.OffPolicySettings)
-		return &l.Report, algotest.Gradients{"q": l.Online.Params.Grads, "priorities": priorities}
-	})
-}
-
-func TestHindsightUpdateMatchesPyTorch(t *testing.T) {
-	algotest.Parity(t, "dqn+her", algotest.MakerOf(Default, New).WithGoals(), func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
-		c.InHindsight(t, l.Learner.Learner, l.cfg.OffPolicySettings)
-		return &l.Report, algotest.Gradients{"q": l.Online.Params.Grads}
+		priorities := c.ByPriority(t, l.loop, l, l.cfg.OffPolicySettings)
+		return &l.Report, algotest.Gradients{"q": l.q.Online.Params.Grads, "priorities": priorities}
 	})
 }
 
@@ -59,12 +52,12 @@ func TestBetaRisesToOne(t *testing.T) {
 	const changes = "net_arch=[4] prioritized_replay=true prioritized_replay_beta=0.2 learning_starts=1000"
 	l := algotest.MakerOf(Default, New).New(t, algotest.Task{Action: envs.Discrete(2)}.Open(t, 1), changes, algos.Options{Steps: 40, Threads: 1}).(*learner)
 	loss := func(priorities ...float32) float64 {
-		l.Batch = algos.Batch{
+		l.loop.Batch = algos.Batch{
 			Inputs: make([]float32, 4), NextInputs: make([]float32, 4), Actions: []float32{0, 0},
 			Rewards: []float32{5, 5}, Discounts: []float32{0, 0}, Priorities: priorities,
 		}
-		l.Report.Metrics, l.LearningRate = nil, 0
-		algotest.Must(t, l.learn())
+		l.Report.Metrics, l.loop.LearningRate = nil, 0
+		algotest.Must(t, l.Learn())
 		return l.Report.Metrics[0].Value
 	}
 	for _, want := range []struct {

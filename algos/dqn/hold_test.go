@@ -17,10 +17,11 @@ func TestRandomActionsAreHeld(t *testing.T) {
 		env := algotest.Task{Action: envs.Discrete(2)}.Open(t, 1)
 		l := algotest.MakerOf(Default, New).New(t, env, fmt.Sprint("exploration_repeat=", longest), algos.Options{Steps: 1, Threads: 1}).(*learner)
 		const steps = 50_000
-		action, inputs, changes := []float32{0}, make([]float32, 2), 0.0
+		action, changes := []float32{0}, 0.0
+		step := &algos.Transition{Streams: []int{0}, Times: []int{1}, Inputs: make([]float32, 2), Actions: action}
 		for range steps {
 			before := action[0]
-			if l.Explore(action, inputs, nil, l.Rand); action[0] != before {
+			if l.q.Explore(step); action[0] != before {
 				changes++
 			}
 		}
@@ -29,7 +30,8 @@ func TestRandomActionsAreHeld(t *testing.T) {
 		}
 		for range 100 {
 			allowed := 1 - action[0]
-			if l.Explore(action, inputs, []bool{allowed == 0, allowed == 1}, l.Rand); action[0] != allowed {
+			step.Masks = []bool{allowed == 0, allowed == 1}
+			if l.q.Explore(step); action[0] != allowed {
 				t.Fatal("a hold outlasted its action's place in the mask")
 			}
 		}

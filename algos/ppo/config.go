@@ -1,12 +1,7 @@
 package ppo
 
 import (
-	"errors"
-
-	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
-	"github.com/gymbridge/gymbridge/algos/internal/pg"
-	"github.com/gymbridge/gymbridge/envs"
 )
 
 // Config holds PPO's settings.
@@ -24,7 +19,7 @@ type Config struct {
 	ShareFeaturesExtractor *bool `key:"share_features_extractor" nil:"auto" old:"false" resume:"fixed" help:"compute the value from the policy's hidden layers; auto does after the built-in convolutions"`
 
 	Recurrent      string `key:"recurrent" oneof:"none lstm gru" old:"none" resume:"fixed" help:"give the policy and the value function each a memory"`
-	LSTMHiddenSize int    `key:"lstm_hidden_size" range:"[0,4096]" old:"256" resume:"fixed" help:"units of that memory, also of a GRU"`
+	LSTMHiddenSize int    `key:"lstm_hidden_size" range:"[1,4096]" old:"256" resume:"fixed" help:"units of that memory, also of a GRU"`
 	SequenceLength int    `key:"sequence_length" range:"[0,inf)" old:"0" help:"most steps that its gradient goes back through: it takes the largest divisor of n_steps up to this and batch_size; 0 for no bound of its own"`
 	RefreshStates  bool   `key:"refresh_states" old:"false" help:"work out the states that sequences begin from again before each epoch, by the networks as they then are"`
 	algos.SDESettings
@@ -39,20 +34,4 @@ func Default() Config {
 	cfg.Init, cfg.AdamEps, cfg.MaxGradNorm, cfg.ActionMask = "orthogonal", 1e-5, 0.5, true
 	cfg.NSteps, cfg.GAELambda, cfg.NormalizeAdvantage = 2048, 0.95, true
 	return cfg
-}
-
-// design returns the policy's, and the steps of a sample. It readies the settings for use_sde.
-func (cfg *Config) design(action envs.Space) (d agent.Design, length int, err error) {
-	d.Algo = "ppo"
-	cfg.FindActionRange = cfg.FindActionRange && !cfg.LogStdEnvUnits // which gives σ its size already
-	if d.Memory, length, err = cfg.memory(); err != nil {
-		return d, 0, err
-	}
-	if share := cfg.ShareFeaturesExtractor; d.Memory.Size() > 0 && share != nil && *share {
-		return d, 0, errors.New("share_features_extractor is not built for recurrent, whose value function has layers of its own; leave one out")
-	}
-	if cfg.UseSDE {
-		err = pg.WithSDE(&d, &cfg.OnPolicySettings, cfg.SDESettings, action)
-	}
-	return d, length, err
 }

@@ -11,25 +11,25 @@ import (
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/pg"
+	"github.com/gymbridge/gymbridge/algos/internal/reward"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
 type learner struct {
-	*pg.Learner
-	cfg Config
+	*algos.Models
+	cfg  *Config
+	loop *algos.OnPolicy
+	pi   *pg.Policy
 	// The value function is plain or recurrent. Value is its network.
 	plain     *pg.ValueNet
 	recurrent *recurrentValue
 	value     *algos.Model
-	sde       *algos.SDE
 	length    int // the steps of a sample: 1, or those of a sequence
 
-	envs, actionSize int
-
 	// The schedules' values in this iteration.
-	learningRate, clipRange, clipRangeVF float64
+	clipRange, clipRangeVF float64
 
 	update           *algos.Update
 	order, minibatch []int // samples of the rollout
@@ -40,40 +40,37 @@ type learner struct {
 
 // New returns a PPO learner.
 func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error) {
-	cfg.Recurrent = cmp.Or(cfg.Recurrent, "none")
 	if err := settings.Of(&cfg).Validate(); err != nil {
 		return nil, err
 	}
-	design, length, err := cfg.design(env.Spec().Action)
+	memory, length, err := cfg.memory()
 	if err != nil {
 		return nil, err
 	}
-	base, err := pg.New(design, env, cfg.OnPolicySettings, cfg.NSteps, opts)
+	noise := pg.Noise{SDESettings: &cfg.SDESettings, InEnvUnits: cfg.LogStdEnvUnits}
+	loop, pi, err := pg.New(env, agent.Design{Algo: "ppo", Memory: memory}, &cfg.RolloutSettings, noise, opts)
 	if err != nil {
 		return nil, err
 	}
-	l := &learner{Learner: base, cfg: cfg, length: length, envs: env.Len(), actionSize: env.Spec().Action.Size()}
-	if err = l.addParts(design); err == nil {
+	l := &learner{Models: loop.Models, cfg: &cfg, loop: loop, pi: pi, length: length}
+	if err = l.newValue(memory.Size()); err == nil {
 		l.update, err = l.Trace(l.step)
 	}
 	if err == nil {
-		err = l.SetLoss(func(s pg.Steps) ad.Value { return l.clippedLoss(ad.Exp(ad.Sub(s.LogProb, s.OldLogProb)), s.Advantages) })
+		err = l.pi.SetLoss(func(s pg.Steps) ad.Value { return l.clippedLoss(ad.Exp(ad.Sub(s.LogProb, s.OldLogProb)), s.Advantages) })
 	}
 	return l.OrClose(l, err)
 }
 
-// addParts makes the value function, and any exploration of the policy's own.
-func (l *learner) addParts(d agent.Design) (err error) {
-	if l.sde, err = l.SetNoise(l.cfg.SDESettings, l.cfg.LogStdEnvUnits); err != nil {
-		return err
-	}
-	if d.Memory.Size() > 0 {
-		if l.recurrent, err = newRecurrentValue(l.Learner, l.envs, d.Memory.Size()); err == nil {
+// newValue makes the value function, with a state of that size if the policy has one.
+func (l *learner) newValue(stateSize int) (err error) {
+	if stateSize > 0 {
+		if l.recurrent, err = newRecurrentValue(l.loop, l.pi.Model, stateSize); err == nil {
 			l.value = l.recurrent.Model
 		}
 		return err
 	}
-	if l.plain, err = l.NewValueNet(l.cfg.ShareFeaturesExtractor); err == nil {
+	if l.plain, err = l.pi.NewValueNet(l.cfg.ShareFeaturesExtractor); err == nil {
 		l.value = l.plain.Model
 	}
 	return err
@@ -88,21 +85,21 @@ func (l *learner) step(u *algos.Update) {
 	if l.recurrent != nil {
 		outputs, values = l.recurrent.unroll(rows, l.length)
 	} else {
-		outputs, values = l.plain.WithPolicy(func() ad.Value { return rows(&l.Rollout.Inputs, l.Width()) })
+		outputs, values = l.plain.WithPolicy(func() ad.Value { return rows(&l.loop.Rollout.Inputs, l.Width()) })
 	}
-	pi := l.Distribution(outputs, &l.masks)
-	logRatio := ad.Sub(pi.LogProb(rows(&l.Rollout.Actions, l.actionSize)), rows(&l.OldLogProb, 1))
+	pi := l.pi.Distribution(outputs, &l.masks)
+	logRatio := ad.Sub(pi.LogProb(rows(&l.loop.Rollout.Actions, l.Spec.Action.Size())), rows(&l.pi.OldLogProb, 1))
 	ratio := ad.Exp(logRatio)
 
-	policyLoss := l.clippedLoss(ratio, rows(&l.Advantages, 1))
-	valueLoss := l.squaredError(values, rows(&l.Values, 1), rows(&l.Returns, 1))
+	policyLoss := l.clippedLoss(ratio, rows(&l.loop.Advantages, 1))
+	valueLoss := l.squaredError(values, rows(&l.loop.Values, 1), rows(&l.loop.Returns, 1))
 	loss := ad.Add(ad.Sub(policyLoss, ad.Mul(l.cfg.EntCoef, ad.Mean(pi.Entropy()))), ad.Mul(l.cfg.VFCoef, valueLoss))
 
 	approxKL := ad.Mean(ad.Sub(ad.Sub(ratio, 1), logRatio))
 	if l.cfg.TargetKL != nil {
 		l.stopped = u.SkipStepsIf(ad.Less(1.5**l.cfg.TargetKL, approxKL))
 	}
-	u.Minimize(loss, &l.learningRate, l.Pi, l.value)
+	u.Minimize(loss, &l.loop.LearningRate, l.pi.Model, l.value)
 
 	l.policyLoss, l.valueLoss, l.approxKL = ad.Keep(policyLoss), ad.Keep(valueLoss), ad.Keep(approxKL)
 	l.clipFraction = ad.Keep(ad.Mean(ad.Less(u.Scalar(&l.clipRange), ad.Abs(ad.Sub(ratio, 1)))))
@@ -111,7 +108,7 @@ func (l *learner) step(u *algos.Update) {
 // clippedLoss is -mean(min(ratio·A, clip(ratio, 1 - ε, 1 + ε)·A)).
 func (l *learner) clippedLoss(ratio, advantages ad.Value) ad.Value {
 	if l.cfg.NormalizeAdvantage && !l.cfg.RobustReward {
-		advantages = pg.Standardize(advantages)
+		advantages = reward.Standardize(advantages)
 	}
 	epsilon := ratio.Graph().Scalar(&l.clipRange)
 	clipped := ad.Clamp(ratio, ad.Sub(1, epsilon), ad.Add(1, epsilon))
@@ -133,24 +130,15 @@ func (l *learner) squaredError(values, oldValues, returns ad.Value) ad.Value {
 }
 
 func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
-	l.schedule()
-	if err := l.Collect(ctx, l.cfg.NSteps); err != nil {
-		return nil, err
-	}
-	if err := l.learn(); err != nil {
-		return nil, err
-	}
-	return l.End()
-}
-
-func (l *learner) schedule() {
-	l.learningRate = l.Scheduled(l.cfg.LearningRate, l.cfg.LRSchedule)
 	l.clipRange = l.Scheduled(l.cfg.ClipRange, l.cfg.ClipSchedule)
 	l.clipRangeVF = l.Scheduled(*cmp.Or(l.cfg.ClipRangeVF, &l.cfg.ClipRange), l.cfg.ClipSchedule)
+	return l.loop.Iterate(ctx, l.pi.Explorer, l)
 }
 
-// learn takes epochs of steps on the rollout.
-func (l *learner) learn() (err error) {
+func (l *learner) Restart() { l.loop.Restart() }
+
+// Learn implements [algos.Algorithm]. It takes epochs of steps on the rollout.
+func (l *learner) Learn() (err error) {
 	var outcome pg.Outcome
 	if outcome.Before, err = l.prepare(); err != nil {
 		return err
@@ -164,7 +152,7 @@ training:
 				return err
 			}
 		}
-		for l.minibatch = range slices.Chunk(l.Shuffle(&l.order, l.Rollout.Len()/l.length), l.cfg.BatchSize/l.length) {
+		for l.minibatch = range slices.Chunk(pg.Shuffle(&l.order, l.loop.Rollout.Len()/l.length, l.Rand), l.cfg.BatchSize/l.length) {
 			l.gatherMasks()
 			if err := l.update.Run(); err != nil {
 				return err
@@ -177,19 +165,19 @@ training:
 		}
 	}
 
-	if outcome.After, err = l.Score(); err != nil {
+	if outcome.After, err = l.pi.Score(); err != nil {
 		return err
 	}
 	if l.cfg.TargetKL != nil {
 		outcome.KLLimit = *l.cfg.TargetKL
 	}
-	l.Report.Add("charts/learning_rate", l.learningRate)
+	l.Report.Add("charts/learning_rate", l.loop.LearningRate)
 	l.Report.Add("losses/policy_loss", policyLoss/steps)
 	l.Report.Add("losses/approx_kl", approxKL/steps)
 	l.Report.Add("losses/clipfrac", clipFraction/steps)
 	l.Report.Add("ppo/epochs", epochs)
-	l.Diagnose(outcome)
-	l.DiagnoseValues(valueLoss / steps)
+	l.pi.Diagnose(outcome)
+	l.pi.DiagnoseValues(valueLoss / steps)
 	return nil
 }
 
@@ -208,21 +196,21 @@ func (l *learner) prepare() (pg.Score, error) {
 		return pg.Score{}, err
 	}
 	l.recurrent.groupByEnv()
-	return l.Freeze()
+	return l.pi.Freeze()
 }
 
 // estimate scales the advantages if robust_reward is set. Otherwise each minibatch scales its own.
 func (l *learner) estimate(values pg.Predictor) error {
-	if err := l.Estimate(values, l.cfg.GAELambda, l.cfg.GAELambda); err != nil || !l.cfg.RobustReward {
+	if err := l.pi.Estimate(values, l.cfg.GAELambda); err != nil || !l.cfg.RobustReward {
 		return err
 	}
-	return l.ShapeAdvantages(l.cfg.NormalizeAdvantage, false)
+	return l.loop.ScaleAdvantages()
 }
 
 // fitSequences suits their length to the rollout. One that was broken off keeps
 // its steps, though the run may have been resumed with another n_steps.
 func (l *learner) fitSequences() (err error) {
-	if length := l.cfg.sequenceIn(l.Rollout.Len() / l.envs); length != l.length {
+	if length := l.cfg.sequenceIn(l.loop.Rollout.Len() / l.Streams); length != l.length {
 		l.length = length
 		l.update, err = l.Trace(l.step)
 	}
@@ -230,20 +218,17 @@ func (l *learner) fitSequences() (err error) {
 }
 
 func (l *learner) gatherMasks() {
-	width := len(l.Rollout.Masks) / l.Rollout.Len() * l.length
+	width := len(l.loop.Rollout.Masks) / l.loop.Rollout.Len() * l.length
 	l.masks = l.masks[:0]
 	for i := 0; i < len(l.minibatch) && width > 0; i++ {
-		l.masks = append(l.masks, floats.Row(l.Rollout.Masks, l.minibatch[i], width)...)
+		l.masks = append(l.masks, floats.Row(l.loop.Rollout.Masks, l.minibatch[i], width)...)
 	}
 }
 
 func (l *learner) State() algos.State {
-	state := l.Learner.State().Add("value", l.value.State())
+	state := l.pi.AddState(l.loop.State()).Add("value", l.value.State())
 	if l.recurrent != nil {
 		state["value.memory"] = l.recurrent.carried
-	}
-	if l.sde != nil {
-		state.Add("sde", l.sde.State())
 	}
 	return state
 }

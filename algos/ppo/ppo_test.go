@@ -20,10 +20,10 @@ func TestUpdateWithCriticOnlyMatchesPyTorch(t *testing.T) {
 }
 
 func updateOnTape(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
-	c.Collect(t, l.Collector, &l.Rollout)
-	l.learningRate, l.clipRange, l.clipRangeVF = l.cfg.LearningRate, l.cfg.ClipRange, *cmp.Or(l.cfg.ClipRangeVF, &l.cfg.ClipRange)
-	algotest.Must(t, l.learn())
-	return &l.Report, algotest.Gradients{"policy": l.Pi.Params.Grads, "value": l.value.Params.Grads}
+	c.Collect(t, l.loop, &l.cfg.RolloutSettings)
+	l.loop.LearningRate, l.clipRange, l.clipRangeVF = l.cfg.LearningRate, l.cfg.ClipRange, *cmp.Or(l.cfg.ClipRangeVF, &l.cfg.ClipRange)
+	algotest.Must(t, l.Learn())
+	return &l.Report, algotest.Gradients{"policy": l.pi.Params.Grads, "value": l.value.Params.Grads}
 }
 
 // inThreeKeys shows each of an env's three numbers under a key of its own.

@@ -2,13 +2,13 @@ package ppo
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/algos"
-	"github.com/gymbridge/gymbridge/algos/internal/pg"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 )
 
@@ -18,8 +18,8 @@ func (cfg Config) memory() (m nn.Memory, length int, err error) {
 	switch {
 	case cfg.Recurrent == "none":
 		return m, 1, nil
-	case cfg.LSTMHiddenSize == 0:
-		return m, 0, fmt.Errorf("recurrent=%s needs an lstm_hidden_size of at least 1", cfg.Recurrent)
+	case cfg.ShareFeaturesExtractor != nil && *cfg.ShareFeaturesExtractor:
+		return m, 0, errors.New("share_features_extractor is not built for recurrent, whose value function has layers of its own; leave one out")
 	}
 	if length = cfg.sequenceIn(cfg.NSteps); 2*length < min(cfg.longestSequence(), cfg.NSteps, 16) {
 		return m, 0, fmt.Errorf("n_steps=%d divides into sequences of only %d steps; give it a divisor at or just under %d, or set sequence_length=%d",
@@ -45,8 +45,9 @@ func (cfg Config) sequenceIn(steps int) int {
 // come with the rollout; this one goes through it once that has been collected.
 type recurrentValue struct {
 	*algos.Model
-	l    *pg.Learner
-	size int // of a state
+	loop   *algos.OnPolicy
+	policy *algos.Model
+	size   int // of a state
 
 	// carried is the state of each env after the last rollout.
 	carried []float32
@@ -64,24 +65,24 @@ type recurrentValue struct {
 	nextOfPolicy, nextOfValue ad.Result
 }
 
-func newRecurrentValue(l *pg.Learner, envs, size int) (v *recurrentValue, err error) {
-	v = &recurrentValue{l: l, size: size, carried: make([]float32, envs*size)}
-	if v.Model, err = l.NewValue(); err != nil {
+func newRecurrentValue(loop *algos.OnPolicy, policy *algos.Model, size int) (v *recurrentValue, err error) {
+	v = &recurrentValue{loop: loop, policy: policy, size: size, carried: make([]float32, loop.Streams*size)}
+	if v.Model, err = loop.NewValue(); err != nil {
 		return nil, err
 	}
-	v.advance, err = l.Trace(func(u *algos.Update) {
-		outputs := v.Of(u.Input(&v.inputs, l.Width()), u.Input(&v.before, size))
+	v.advance, err = loop.Trace(func(u *algos.Update) {
+		outputs := v.Of(u.Input(&v.inputs, loop.Width()), u.Input(&v.before, size))
 		v.value, v.after = ad.Keep(ad.Columns(outputs, 0, 1)), ad.Keep(ad.Columns(outputs, 1, 1+size))
 	})
 	if err != nil {
 		return nil, err
 	}
-	v.recall, err = l.Trace(func(u *algos.Update) {
+	v.recall, err = loop.Trace(func(u *algos.Update) {
 		next := func(m *algos.Model, states *[]float32) ad.Result {
-			outputs := m.Of(u.Gather(&l.Rollout.Inputs, l.Width(), &v.rows), u.Gather(states, size, &v.rows))
+			outputs := m.Of(u.Gather(&loop.Rollout.Inputs, loop.Width(), &v.rows), u.Gather(states, size, &v.rows))
 			return ad.Keep(ad.Columns(outputs, outputs.Cols()-size, outputs.Cols()))
 		}
-		v.nextOfPolicy, v.nextOfValue = next(l.Pi, &l.Rollout.States), next(v.Model, &v.states)
+		v.nextOfPolicy, v.nextOfValue = next(policy, &loop.Rollout.States), next(v.Model, &v.states)
 	})
 	return v, err
 }
@@ -89,7 +90,7 @@ func newRecurrentValue(l *pg.Learner, envs, size int) (v *recurrentValue, err er
 // Values implements [pg.Predictor]. An observation that is only bootstrapped from
 // gets the state after its step, and leaves no trace in any other.
 func (v *recurrentValue) Values() ([]float32, error) {
-	r, width, envs := &v.l.Rollout, v.l.Width(), len(v.carried)/v.size
+	r, width, envs := &v.loop.Rollout, v.loop.Width(), v.loop.Streams
 	bootstraps := make([]float32, (len(r.Times)-r.Len())*v.size)
 	v.states, v.keep, v.values = v.states[:0], v.keep[:0], v.values[:0]
 	for first := 0; first < r.Len(); first += envs {
@@ -125,8 +126,8 @@ func (v *recurrentValue) predict(inputs, states []float32) error {
 // groupByEnv puts each env's steps together, so that a sequence is one stretch of
 // rows. The rollout's Next and Times no longer hold.
 func (v *recurrentValue) groupByEnv() {
-	l, r, envs := v.l, &v.l.Rollout, len(v.carried)/v.size
-	for _, rows := range [][]float32{r.Inputs[:r.Len()*l.Width()], r.Actions, r.States, v.states, v.keep, l.Values[:r.Len()], l.Advantages, l.Returns} {
+	loop, r, envs := v.loop, &v.loop.Rollout, v.loop.Streams
+	for _, rows := range [][]float32{r.Inputs[:r.Len()*loop.Width()], r.Actions, r.States, v.states, v.keep, loop.Values[:r.Len()], loop.Advantages, loop.Returns} {
 		transpose(rows, r.Len()/envs, envs)
 	}
 	transpose(r.Masks, r.Len()/envs, envs)
@@ -135,7 +136,7 @@ func (v *recurrentValue) groupByEnv() {
 // refresh works out the states of the grouped rollout again, by the networks as they
 // now are. From stale ones, a sequence would hide how their memory has drifted.
 func (v *recurrentValue) refresh() error {
-	r, envs := &v.l.Rollout, len(v.carried)/v.size
+	r, envs := &v.loop.Rollout, v.loop.Streams
 	steps := r.Len() / envs
 	for t := range steps - 1 {
 		v.rows = v.rows[:0]
@@ -168,7 +169,7 @@ func transpose[T any](rows []T, steps, envs int) {
 func (v *recurrentValue) unroll(rows func(*[]float32, int) ad.Value, length int) (outputs, values ad.Value) {
 	through := func(m *algos.Model, states *[]float32) ad.Value {
 		first := ad.Columns(ad.Reshape(rows(states, v.size), length*v.size), 0, v.size)
-		return m.TrainSequences(rows(&v.l.Rollout.Inputs, v.l.Width()), first, rows(&v.keep, 1))
+		return m.TrainSequences(rows(&v.loop.Rollout.Inputs, v.loop.Width()), first, rows(&v.keep, 1))
 	}
-	return through(v.l.Pi, &v.l.Rollout.States), through(v.Model, &v.states)
+	return through(v.policy, &v.loop.Rollout.States), through(v.Model, &v.states)
 }

@@ -23,7 +23,7 @@ func newRecurrent(t *testing.T, task algotest.Task, changes string) *learner {
 	task.Action, task.Noise = envs.Discrete(3), 2
 	task.Reward = func(s algotest.Scene, action []float64) float64 { return s.Observation()[0] * action[0] }
 	l := maker.New(t, task.Open(t, copies), "net_arch=[8] lstm_hidden_size=6 init=uniform "+changes, algos.Options{Steps: 1000, Threads: 1}).(*learner)
-	for _, params := range [][]float32{l.Pi.Params.Values, l.value.Params.Values} {
+	for _, params := range [][]float32{l.pi.Params.Values, l.value.Params.Values} {
 		for i := range params {
 			params[i] *= 3
 		}
@@ -31,9 +31,16 @@ func newRecurrent(t *testing.T, task algotest.Task, changes string) *learner {
 	return l
 }
 
+// collectOnly fills the rollout with that many steps of each env.
+func collectOnly(t *testing.T, l *learner, steps int) {
+	l.cfg.NSteps = steps
+	_, err := l.loop.Iterate(t.Context(), l.pi.Explorer, algotest.NoLearning{})
+	algotest.Must(t, err)
+}
+
 // collect fills the rollout, and returns the value of each row.
 func collect(t *testing.T, l *learner, steps int) []float32 {
-	algotest.Must(t, l.Collect(t.Context(), steps))
+	collectOnly(t, l, steps)
 	values, err := l.recurrent.Values()
 	algotest.Must(t, err)
 	return slices.Clone(values)
@@ -51,8 +58,8 @@ func TestNoStateLeaksIntoTheNextEpisode(t *testing.T) {
 			l := newRecurrent(t, task, cell)
 			for range 4 { // some episodes end with a rollout, and some inside one
 				collect(t, l, 4)
-				for name, states := range map[string][]float32{"policy": l.Rollout.States, "value": l.recurrent.states} {
-					for row, time := range l.Rollout.Times[:l.Rollout.Len()] {
+				for name, states := range map[string][]float32{"policy": l.loop.Rollout.States, "value": l.recurrent.states} {
+					for row, time := range l.loop.Rollout.Times[:l.loop.Rollout.Len()] {
 						state := floats.Row(states, row, l.recurrent.size)
 						if blank := slices.Min(state) == 0 && slices.Max(state) == 0; blank != (time == 0) {
 							t.Errorf("at step %d of an episode, the %s has the state %v", time, name, state)
@@ -71,9 +78,9 @@ func TestStatesGoOnFromOneRolloutToTheNext(t *testing.T) {
 		want := collect(t, whole, 12)[:12*copies]
 		var values, states []float32
 		for range 3 {
-			values, states = append(values, collect(t, pieces, 4)[:4*copies]...), append(states, pieces.Rollout.States...)
+			values, states = append(values, collect(t, pieces, 4)[:4*copies]...), append(states, pieces.loop.Rollout.States...)
 		}
-		if !slices.Equal(values, want) || !slices.Equal(states, whole.Rollout.States) {
+		if !slices.Equal(values, want) || !slices.Equal(states, whole.loop.Rollout.States) {
 			t.Errorf("short rollouts have the values %v, and one long one %v; or their states differ", values, want)
 		}
 	})
@@ -85,8 +92,8 @@ func TestABootstrapHasTheValueThatTheEpisodeWouldHaveGoneOnWith(t *testing.T) {
 		for steps, task := range map[int]algotest.Task{3: {}, 5: {Limit: 3}} {
 			l := newRecurrent(t, task, cell)
 			values := collect(t, l, steps)
-			for i, row := range l.Rollout.Next[2*copies:][:copies] {
-				if row < l.Rollout.Len() || values[row] != want[i] {
+			for i, row := range l.loop.Rollout.Next[2*copies:][:copies] {
+				if row < l.loop.Rollout.Len() || values[row] != want[i] {
 					t.Errorf("with a limit of %d, env %d bootstraps from %g in row %d, want %g", task.Limit, i, values[row], row, want[i])
 				}
 			}
@@ -105,7 +112,7 @@ func TestAnUpdateBeginsFromTheStoredStatesAndAveragesOverRealSteps(t *testing.T)
 					t.Errorf("in sequences of %d, %g of the ratios are not 1", length, moved)
 				}
 				want := 0.0
-				for _, advantage := range l.Advantages {
+				for _, advantage := range l.loop.Advantages {
 					want += float64(advantage*advantage) / (12 * copies)
 				}
 				if got := metrics["losses/value_loss"][0]; math.Abs(got/want-1) > 1e-5 {
@@ -165,11 +172,11 @@ func TestRefreshedStatesAreThoseOfAReplayFromTheRolloutsStart(t *testing.T) {
 	eachCell(t, func(t *testing.T, cell string) {
 		l := newRecurrent(t, algotest.Task{Limit: 7}, cell)
 		collect(t, l, 2) // so that the next begins from states other than 0
-		algotest.Must(t, l.Collect(t.Context(), steps))
+		collectOnly(t, l, steps)
 		v, size := l.recurrent, l.recurrent.size
-		algotest.Must(t, l.Estimate(v, 1, 1))
+		algotest.Must(t, l.pi.Estimate(v, 1))
 		v.groupByEnv()
-		models, states := []*algos.Model{l.Pi, v.Model}, [][]float32{l.Rollout.States, v.states}
+		models, states := []*algos.Model{l.pi.Model, v.Model}, [][]float32{l.loop.Rollout.States, v.states}
 		stored := [][]float32{slices.Clone(states[0]), slices.Clone(states[1])}
 		near := func(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-5 }
 
@@ -201,7 +208,7 @@ func TestRefreshedStatesAreThoseOfAReplayFromTheRolloutsStart(t *testing.T) {
 				if !slices.EqualFunc(got, state, near) {
 					t.Errorf("network %d has the state %v in row %d, want %v", i, got, row, state)
 				}
-				input = floats.Row(l.Rollout.Inputs, row, l.Width())
+				input = floats.Row(l.loop.Rollout.Inputs, row, l.Width())
 				algotest.Must(t, step.Run())
 				state = slices.Clone(outputs.Floats()[len(outputs.Floats())-size:])
 			}
@@ -216,7 +223,7 @@ func TestRefreshStatesActsAndIsExact(t *testing.T) {
 		changes := fmt.Sprint("recurrent=lstm net_arch=[192] lstm_hidden_size=96 n_steps=4 sequence_length=2 batch_size=128 n_epochs=2 refresh_states=", refresh)
 		l := maker.New(t, task.Open(t, 64), changes, algos.Options{Steps: 512, Threads: threads}).(*learner)
 		algotest.Train(t, l, 512)
-		return slices.Concat(l.Pi.Params.Values, l.value.Params.Values)
+		return slices.Concat(l.pi.Params.Values, l.value.Params.Values)
 	}
 	want := train(true, 1)
 	if !slices.Equal(train(true, 2), want) {

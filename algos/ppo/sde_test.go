@@ -18,8 +18,8 @@ func TestAnEnvKeepsItsNoiseUntilTheNextDraw(t *testing.T) {
 		l := maker.New(t, env, fmt.Sprint("use_sde=true sde_sample_freq=", freq), algos.Options{Steps: 100, Threads: 1}).(*learner)
 		var inputs, actions []float32
 		for range 2 {
-			algotest.Must(t, l.Collect(t.Context(), steps))
-			inputs, actions = append(inputs, l.Batch().Inputs...), append(actions, l.Rollout.Actions...)
+			collectOnly(t, l, steps)
+			inputs, actions = append(inputs, l.loop.Rollout.Inputs[:steps*copies*l.Width()]...), append(actions, l.loop.Rollout.Actions...)
 		}
 		for i := range actions {
 			for j := range i {

@@ -3,10 +3,12 @@
 package sac
 
 import (
+	"context"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -24,14 +26,16 @@ type Config struct {
 // Default returns Stable-Baselines3's settings, the reference preset.
 func Default() Config {
 	return Config{
-		OffPolicySettings: offpolicy.DefaultContinuous(100), EntCoefInit: 1,
-		SDESettings: algos.SDESettings{SDESampleFreq: -1}, LogStdInit: offpolicy.DefaultLogStd,
+		OffPolicySettings: offpolicy.Default(100), EntCoefInit: 1,
+		SDESettings: algos.SDESettings{SDESampleFreq: -1}, LogStdInit: -3,
 	}
 }
 
 type learner struct {
-	*offpolicy.Soft
-	cfg              Config
+	*algos.Models
+	cfg              *Config
+	loop             *algos.OffPolicy
+	actor            *offpolicy.Soft
 	critics, targets offpolicy.Critics
 
 	update       *algos.Update
@@ -43,26 +47,32 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if err := settings.Of(&cfg).Validate(); err != nil {
 		return nil, err
 	}
-	base, err := offpolicy.NewSoft("sac", env, offpolicy.SoftSettings(cfg), opts)
+	loop, actor, err := offpolicy.NewSoft("sac", env, (*offpolicy.SoftSettings)(&cfg), opts)
 	if err != nil {
 		return nil, err
 	}
-	l := &learner{Soft: base, cfg: cfg}
-	l.Learn = l.learn
-	l.critics, err = l.NewCritics(2, algos.ModelDesign{Inputs: env.Spec().Action.Size(), Outputs: 1})
+	l := &learner{Models: loop.Models, cfg: &cfg, loop: loop, actor: actor}
+	l.critics, err = offpolicy.NewCritics(l.Models, 2, algos.ModelDesign{Inputs: l.Spec.Action.Size(), Outputs: 1})
 	if l.targets = l.critics.NewTargets(); err == nil {
 		l.update, err = l.Trace(l.step)
 	}
 	return l.OrClose(l, err)
 }
 
+func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
+	return l.loop.Iterate(ctx, l.actor, l)
+}
+
+func (l *learner) Restart()                        { l.loop.Restart() }
+func (l *learner) AddDemos(data *demos.Data) error { return l.loop.AddDemos(data) }
+
 // step is one update: of α, of the critics, and then of the actor.
 func (l *learner) step(u *algos.Update) {
-	b, rate := u.Transitions(&l.Batch), &l.LearningRate
-	nextAction, nextLogProb := l.SampleNext(b)
-	action, logProb := l.Sample(b)
+	b, rate := u.Transitions(&l.loop.Batch), &l.loop.LearningRate
+	nextAction, nextLogProb := l.actor.SampleNext(b)
+	action, logProb := l.actor.Sample(b)
 	entropy := ad.Neg(ad.Mean(logProb))
-	alpha := l.TuneAlpha(u, entropy)
+	alpha := l.actor.TuneAlpha(u, entropy)
 
 	// y = r + γⁿ·(min Q_target(s', a') - α·log π(a'|s'))
 	nextQ := l.targets.Min(b.NextObs, nextAction)
@@ -77,7 +87,7 @@ func (l *learner) step(u *algos.Update) {
 	// mean(α·log π(a|s) - min Q(s, a)), by the critics as they now are
 	value := l.critics.Min(b.Obs, action)
 	actorLoss := ad.Mean(ad.Sub(ad.Mul(alpha, logProb), value))
-	u.Minimize(l.Anchored(actorLoss, value, l.Actor, b.Obs), rate, l.Actor)
+	u.Minimize(l.actor.Anchored(actorLoss, value, b.Obs), rate, l.actor.Model)
 
 	l.meanQ, l.bonus = u.Log("losses/qf1_values", q[0]), ad.Keep(ad.Mul(alpha, entropy))
 	u.Log("losses/qf2_values", q[1])
@@ -85,11 +95,18 @@ func (l *learner) step(u *algos.Update) {
 	u.Log("losses/actor_loss", actorLoss)
 }
 
-func (l *learner) learn() error {
-	l.DrawNoise()
+// Learn implements [algos.Algorithm].
+func (l *learner) Learn() error {
+	l.actor.DrawNoise()
 	err := l.update.Run()
-	l.CheckValues(l.meanQ.Float(), l.bonus.Float(), "a lower tau")
+	l.loop.CheckValues(l.meanQ.Float(), l.bonus.Float(), "a lower tau")
 	return err
 }
 
-func (l *learner) State() algos.State { return l.targets.AddState(l.critics.AddState(l.Soft.State())) }
+func (l *learner) State() algos.State {
+	state := l.loop.State()
+	l.actor.AddState(state)
+	l.critics.AddState(state)
+	l.targets.AddState(state)
+	return state
+}

@@ -3,12 +3,13 @@
 package td3
 
 import (
+	"context"
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -16,7 +17,7 @@ import (
 type Config struct {
 	algos.OffPolicySettings
 	ExplorationNoise  float64 `key:"exploration_noise" range:"[0,inf)" help:"σ of the noise on actions in training"`
-	NoiseType         string  `key:"noise_type" old:"normal" resume:"fixed" help:"that noise: normal, or ornstein-uhlenbeck, which drifts slowly"`
+	NoiseType         string  `key:"noise_type" oneof:"normal ornstein-uhlenbeck" old:"normal" resume:"fixed" help:"the kind of that noise; ornstein-uhlenbeck drifts slowly"`
 	TargetPolicyNoise float64 `key:"target_policy_noise" range:"[0,inf)" help:"σ of the noise that smooths the target"`
 	TargetNoiseClip   float64 `key:"target_noise_clip" range:"[0,inf)" help:"limit on that noise"`
 	PolicyDelay       int     `key:"policy_delay" range:"[1,inf)" help:"critic updates for each update of the actor, and in td3 of the targets"`
@@ -26,20 +27,21 @@ type Config struct {
 // Default returns CleanRL's settings, the reference preset.
 func Default() Config {
 	return Config{
-		OffPolicySettings: offpolicy.DefaultContinuous(25_000),
+		OffPolicySettings: offpolicy.Default(25_000),
 		ExplorationNoise:  0.1, NoiseType: "normal", TargetPolicyNoise: 0.2, TargetNoiseClip: 0.5, PolicyDelay: 2,
 	}
 }
 
 type learner struct {
-	*offpolicy.Learner
-	cfg                Config
-	actor, targetActor *algos.Model
-	critics, targets   offpolicy.Critics
-	updates            int
+	*algos.Models
+	cfg              *Config
+	loop             *algos.OffPolicy
+	actor            *offpolicy.Deterministic
+	targetActor      *algos.Model
+	critics, targets offpolicy.Critics
+	updates          int
 
 	criticUpdate, actorUpdate *algos.Update
-	noise                     []float32 // standard normal, for the actions in s'
 	meanQ                     ad.Result
 }
 
@@ -48,16 +50,14 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if err := settings.Of(&cfg).Validate(); err != nil {
 		return nil, err
 	}
-	base, err := offpolicy.New(env, agent.Design{Algo: "td3", Head: agent.Deterministic}, cfg.OffPolicySettings, opts)
+	loop, err := algos.NewOffPolicy(env, agent.Design{Algo: "td3", Head: agent.Deterministic}, &cfg.OffPolicySettings, opts)
 	if err != nil {
 		return nil, err
 	}
-	l := &learner{Learner: base, cfg: cfg, actor: base.NewActor("actor")}
-	if err := l.ExploreWithNoise(cfg.NoiseType, cfg.ExplorationNoise); err != nil {
-		return l.OrClose(l, err)
-	}
-	l.Learn, l.targetActor = l.learn, l.actor.NewTarget()
-	l.critics, err = l.NewCritics(2, algos.ModelDesign{Inputs: env.Spec().Action.Size(), Outputs: 1})
+	l := &learner{Models: loop.Models, cfg: &cfg, loop: loop}
+	l.actor = offpolicy.NewDeterministic(loop, (*offpolicy.NoiseSettings)(&cfg))
+	l.targetActor = l.actor.NewTarget()
+	l.critics, err = offpolicy.NewCritics(l.Models, 2, algos.ModelDesign{Inputs: l.Spec.Action.Size(), Outputs: 1})
 	if l.targets = l.critics.NewTargets(); err == nil {
 		l.criticUpdate, err = l.Trace(l.stepCritics)
 	}
@@ -67,16 +67,23 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	return l.OrClose(l, err)
 }
 
+func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
+	return l.loop.Iterate(ctx, l.actor, l)
+}
+
+func (l *learner) Restart()                        { l.loop.Restart() }
+func (l *learner) AddDemos(data *demos.Data) error { return l.loop.AddDemos(data) }
+
 // stepCritics fits both to y = r + γⁿ·min Q_target(s', μ_target(s') + clipped noise).
 func (l *learner) stepCritics(u *algos.Update) {
-	b := u.Transitions(&l.Batch)
-	nextAction := offpolicy.Smooth(ad.Tanh(l.targetActor.Of(b.NextObs)), &l.noise, l.cfg.TargetPolicyNoise, l.cfg.TargetNoiseClip)
+	b := u.Transitions(&l.loop.Batch)
+	nextAction := l.actor.Smooth(ad.Tanh(l.targetActor.Of(b.NextObs)))
 	y := ad.Add(b.Reward, ad.Mul(b.Discount, l.targets.Min(b.NextObs, nextAction)))
 
 	q := l.critics.Train(b.Obs, b.Action)
 	loss1, loss2 := ad.MSE(q[0], y), ad.MSE(q[1], y)
-	u.Minimize(loss1, &l.LearningRate, l.critics[0])
-	u.Minimize(loss2, &l.LearningRate, l.critics[1])
+	u.Minimize(loss1, &l.loop.LearningRate, l.critics[0])
+	u.Minimize(loss2, &l.loop.LearningRate, l.critics[1])
 
 	l.meanQ = u.Log("losses/qf1_values", q[0])
 	u.Log("losses/qf2_values", q[1])
@@ -85,26 +92,26 @@ func (l *learner) stepCritics(u *algos.Update) {
 
 // stepActor steps on -mean Q₁(s, μ(s)), and then moves all the targets.
 func (l *learner) stepActor(u *algos.Update) {
-	obs := u.Transitions(&l.Batch).Obs
+	obs := u.Transitions(&l.loop.Batch).Obs
 	outputs := l.actor.Train(obs)
 	loss := ad.Neg(ad.Mean(l.critics[0].Of(obs, ad.Tanh(outputs))))
 	u.Log("losses/actor_loss", loss)
-	loss = l.Anchored(loss, ad.Neg(loss), l.actor, obs)
-	u.Minimize(offpolicy.Unsaturated(loss, outputs, l.cfg.PreactivationCoef), &l.LearningRate, l.actor)
+	u.Minimize(l.actor.Regularized(loss, obs, outputs), &l.loop.LearningRate, l.actor.Model)
 
 	u.Follow(l.targets[0], l.cfg.Tau)
 	u.Follow(l.targets[1], l.cfg.Tau)
 	u.Follow(l.targetActor, l.cfg.Tau)
 }
 
-func (l *learner) learn() error {
-	floats.FillNormal(floats.Resize(&l.noise, len(l.Batch.Actions)), l.Rand)
+// Learn implements [algos.Algorithm].
+func (l *learner) Learn() error {
+	l.actor.DrawNoise()
 	return l.update()
 }
 
 func (l *learner) update() error {
 	err := l.criticUpdate.Run()
-	l.CheckValues(l.meanQ.Float(), 0, "a lower tau")
+	l.loop.CheckValues(l.meanQ.Float(), 0, "a lower tau")
 	if l.updates++; err != nil || l.updates%l.cfg.PolicyDelay != 0 {
 		return err
 	}
@@ -112,7 +119,10 @@ func (l *learner) update() error {
 }
 
 func (l *learner) State() algos.State {
-	state := l.targets.AddState(l.critics.AddState(l.Learner.State())).Add("actor.adam", l.actor.AdamState())
+	state := l.loop.State()
+	l.actor.AddState(state)
+	l.critics.AddState(state)
+	l.targets.AddState(state)
 	state["actor.target"], state["updates"] = l.targetActor.Params.Values, &l.updates
 	return state
 }

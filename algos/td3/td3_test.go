@@ -12,8 +12,8 @@ import (
 
 func TestUpdateMatchesPyTorch(t *testing.T) {
 	algotest.Parity(t, "td3", algotest.MakerOf(Default, New), func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
-		for batch, sample := range c.Replay(t, l.Collector, l.cfg.OffPolicySettings) {
-			l.Batch, l.noise, l.LearningRate = *batch, sample.NextNoise, l.cfg.LearningRate
+		for batch, sample := range c.Replay(t, l.loop.Collector, l.cfg.OffPolicySettings) {
+			l.loop.Batch, l.actor.Noise, l.loop.LearningRate = *batch, sample.NextNoise, l.cfg.LearningRate
 			algotest.Must(t, l.update())
 		}
 		return &l.Report, algotest.Gradients{"actor": l.actor.Params.Grads, "q1": l.critics[0].Params.Grads, "q2": l.critics[1].Params.Grads}

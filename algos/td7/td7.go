@@ -5,6 +5,7 @@ package td7
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 
@@ -14,7 +15,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
 	"github.com/gymbridge/gymbridge/algos/td3"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -38,20 +39,21 @@ func Default() Config {
 type bounds struct{ Low, High float64 }
 
 type learner struct {
-	*offpolicy.Learner
-	cfg Config
+	*algos.Models
+	cfg  *Config
+	loop *algos.OffPolicy
 	// The encoder is z(s), and the predictor z(s, a). Each has a frozen copy, and the
 	// targets have the copy before that. Those of the encoder are part of the two actors.
 	encoder, predictor, frozenPredictor, targetPredictor *algos.Model
-	actor, targetActor                                   *algos.Model
+	actor                                                *offpolicy.Deterministic
+	targetActor                                          *algos.Model
 	critics, targets                                     offpolicy.Critics
 	// seen is the range of all targets so far, and clip what that was at the last copy.
 	seen, clip bounds
 	updates    int
 
 	criticUpdate, actorUpdate, renewal *algos.Update
-	noise                              []float32 // standard normal, for the actions in s'
-	zs                                 ad.Value  // by the frozen encoder
+	zs                                 ad.Value // by the frozen encoder
 	meanQ, y, priorities               ad.Result
 }
 
@@ -61,17 +63,14 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 		return nil, err
 	}
 	cfg.Settings = cfg.WithTrunk("td7", cfg.actorTrunk)
-	base, err := offpolicy.New(env, agent.Design{Algo: "td7", Head: agent.Deterministic}, cfg.OffPolicySettings, opts)
+	loop, err := algos.NewOffPolicy(env, agent.Design{Algo: "td7", Head: agent.Deterministic}, &cfg.OffPolicySettings, opts)
 	if err != nil {
 		return nil, err
 	}
-	l := &learner{Learner: base, cfg: cfg, actor: base.NewActor("actor"), seen: bounds{math.MaxFloat32, -math.MaxFloat32}}
-	if err := l.ExploreWithNoise(cfg.NoiseType, cfg.ExplorationNoise); err != nil {
-		return l.OrClose(l, err)
-	}
-	l.Learn = l.learn
-	l.Replay.Prioritize()
-	if err = l.newModels(env.Spec().Action.Size()); err == nil {
+	l := &learner{Models: loop.Models, cfg: &cfg, loop: loop, seen: bounds{math.MaxFloat32, -math.MaxFloat32}}
+	l.actor = offpolicy.NewDeterministic(loop, (*offpolicy.NoiseSettings)(&cfg.Config))
+	l.loop.Replay.Prioritize()
+	if err = l.newModels(l.Spec.Action.Size()); err == nil {
 		l.criticUpdate, err = l.Trace(l.stepCritics)
 	}
 	if err == nil {
@@ -80,42 +79,52 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if err == nil {
 		l.renewal, err = l.Trace(l.renewCopies)
 	}
-	if err == nil {
-		err = l.Fit(l.criticUpdate, l.actorUpdate)
-	}
 	return l.OrClose(l, err)
 }
+
+func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
+	return l.loop.Iterate(ctx, l.actor, l)
+}
+
+func (l *learner) Restart()                        { l.loop.Restart() }
+func (l *learner) AddDemos(data *demos.Data) error { return l.loop.AddDemos(data) }
 
 func (l *learner) newModels(actions int) error {
 	var errs [3]error
 	z := l.cfg.EmbeddingSize
-	l.encoder, errs[0] = l.NewModel("encoder", algos.ModelDesign{Sees: algos.AsActor, Outputs: z, Trunk: encoderTrunk})
-	l.predictor, errs[1] = l.NewModel("predictor", algos.ModelDesign{Sees: algos.Blind, Inputs: z + actions, Outputs: z, Trunk: encoderTrunk})
-	l.critics, errs[2] = l.NewCritics(2, algos.ModelDesign{Inputs: actions + 2*z, Outputs: 1, Trunk: l.cfg.criticTrunk})
+	l.encoder, errs[0] = l.NewModel("encoder", algos.ModelDesign{AsActor: true, Outputs: z, Trunk: encoderTrunk})
+	l.predictor, errs[1] = l.NewModel("predictor", algos.ModelDesign{NoObservation: true, Inputs: z + actions, Outputs: z, Trunk: encoderTrunk})
+	l.critics, errs[2] = offpolicy.NewCritics(l.Models, 2, algos.ModelDesign{Inputs: actions + 2*z, Outputs: 1, Trunk: l.cfg.criticTrunk})
 	if err := cmp.Or(errs[:]...); err != nil {
 		return err
 	}
 	if l.Pretrained() {
-		copy(l.encoder.Params.Values, l.actor.Params.Values)
+		copy(l.encoder.Params.Values, l.frozenEncoder())
+	} else {
+		copy(l.frozenEncoder(), l.encoder.Params.Values)
 	}
-	copy(l.actor.Params.Values, l.encoder.Params.Values)
 	l.frozenPredictor, l.targetPredictor = l.predictor.NewTarget(), l.predictor.NewTarget()
 	l.targetActor, l.targets = l.actor.NewTarget(), l.critics.NewTargets()
 	return nil
 }
 
+// frozenEncoder returns the actor's copy of the encoder's parameters, which actorTrunk makes before all others.
+func (l *learner) frozenEncoder() []float32 {
+	return l.actor.Params.Values[:len(l.encoder.Params.Values)]
+}
+
 // stepCritics trains the embeddings, and the critics on their frozen copy.
 func (l *learner) stepCritics(u *algos.Update) {
-	b, cfg := u.Transitions(&l.Batch), &l.cfg
+	b, cfg := u.Transitions(&l.loop.Batch), l.cfg
 
 	// z(s, a) predicts z(s').
 	predicted := l.predictor.Train(avgL1Norm(l.encoder.Train(b.Obs)), b.Action)
 	encoderLoss := ad.MSE(predicted, ad.Detach(avgL1Norm(l.encoder.Of(b.NextObs))))
-	u.Minimize(encoderLoss, &l.LearningRate, l.encoder, l.predictor)
+	u.Minimize(encoderLoss, &l.loop.LearningRate, l.encoder, l.predictor)
 
 	// y = r + γⁿ·clip(min Q_target(s', μ_target(s') + clipped noise))
 	outputs, nextZs := l.targetActor.Trace(b.NextObs, false)
-	nextAction := offpolicy.Smooth(ad.Tanh(outputs), &l.noise, cfg.TargetPolicyNoise, cfg.TargetNoiseClip)
+	nextAction := l.actor.Smooth(ad.Tanh(outputs))
 	_, l.zs = l.actor.Trace(b.Obs, false)
 	nextZsa, zsa := l.targetPredictor.Of(nextZs, nextAction), l.frozenPredictor.Of(l.zs, b.Action)
 	nextQ := l.targets.Min(b.NextObs, nextAction, nextZsa, nextZs)
@@ -124,8 +133,8 @@ func (l *learner) stepCritics(u *algos.Update) {
 	q := l.critics.Train(b.Obs, b.Action, zsa, l.zs)
 	error1, error2 := ad.Abs(ad.Sub(q[0], y)), ad.Abs(ad.Sub(q[1], y))
 	loss1, loss2 := l.criticLoss(u, error1), l.criticLoss(u, error2)
-	u.Minimize(loss1, &l.LearningRate, l.critics[0])
-	u.Minimize(loss2, &l.LearningRate, l.critics[1])
+	u.Minimize(loss1, &l.loop.LearningRate, l.critics[0])
+	u.Minimize(loss2, &l.loop.LearningRate, l.critics[1])
 	// max(|δ|/min_priority, 1)^α, whose least is the 1 that the first rows get
 	excess := ad.Max(ad.Div(ad.Max(error1, error2), cfg.MinPriority), 1)
 	l.y, l.priorities = ad.Keep(y), ad.Keep(ad.Exp(ad.Mul(cfg.PrioritizedReplayAlpha, ad.Log(excess))))
@@ -140,7 +149,7 @@ func (l *learner) stepCritics(u *algos.Update) {
 // which discounts rare large rewards. With robust_reward, the critics learn the expected return.
 func (l *learner) criticLoss(u *algos.Update, errors ad.Value) ad.Value {
 	if l.cfg.RobustReward {
-		return ad.Mean(ad.Div(ad.Mul(0.5, ad.Square(errors)), u.Input(&l.Batch.Priorities, 1)))
+		return ad.Mean(ad.Div(ad.Mul(0.5, ad.Square(errors)), u.Input(&l.loop.Batch.Priorities, 1)))
 	}
 	near := ad.Min(errors, l.cfg.MinPriority)
 	return ad.Mean(ad.Mul(near, ad.Sub(errors, ad.Mul(0.5, near))))
@@ -148,17 +157,17 @@ func (l *learner) criticLoss(u *algos.Update, errors ad.Value) ad.Value {
 
 // stepActor steps on minus the mean of both critics' Q(s, μ(s)).
 func (l *learner) stepActor(u *algos.Update) {
-	obs := u.Transitions(&l.Batch).Obs
+	obs := u.Transitions(&l.loop.Batch).Obs
 	outputs := l.actor.Train(obs)
 	action := ad.Tanh(outputs)
 	loss := ad.Neg(ad.Mean(ad.Concat(l.critics.Of(obs, action, l.frozenPredictor.Of(l.zs, action), l.zs)...)))
 	u.Log("losses/actor_loss", loss)
-	loss = l.Anchored(loss, ad.Neg(loss), l.actor, obs)
-	u.Minimize(offpolicy.Unsaturated(loss, outputs, l.cfg.PreactivationCoef), &l.LearningRate, l.actor)
+	u.Minimize(l.actor.Regularized(loss, obs, outputs), &l.loop.LearningRate, l.actor.Model)
 }
 
-func (l *learner) learn() error {
-	floats.FillNormal(floats.Resize(&l.noise, len(l.Batch.Actions)), l.Rand)
+// Learn implements [algos.Algorithm].
+func (l *learner) Learn() error {
+	l.actor.DrawNoise()
 	return l.update()
 }
 
@@ -166,8 +175,8 @@ func (l *learner) update() error {
 	if err := l.criticUpdate.Run(); err != nil {
 		return err
 	}
-	l.CheckValues(l.meanQ.Float(), 0, "a higher target_update_interval")
-	l.Replay.SetPriorities(&l.Batch, l.priorities.Floats())
+	l.loop.CheckValues(l.meanQ.Float(), 0, "a higher target_update_interval")
+	l.loop.Replay.SetPriorities(&l.loop.Batch, l.priorities.Floats())
 	l.seen = bounds{min(l.seen.Low, float64(slices.Min(l.y.Floats()))), max(l.seen.High, float64(slices.Max(l.y.Floats())))}
 	if l.updates++; l.updates%l.cfg.PolicyDelay == 0 {
 		if err := l.actorUpdate.Run(); err != nil {
@@ -178,25 +187,28 @@ func (l *learner) update() error {
 		return nil
 	}
 	l.clip = l.seen
-	l.Replay.ResetHighestPriority()
+	l.loop.Replay.ResetHighestPriority()
 	return l.renewal.Run()
 }
 
-// renewCopies goes from the oldest copy on, so that each takes what the next held until now.
+// renewCopies updates the oldest copy first, so that no source is overwritten before it is read.
 func (l *learner) renewCopies(u *algos.Update) {
-	for _, pair := range [...][2]*algos.Model{
-		{l.targets[0], l.critics[0]}, {l.targets[1], l.critics[1]},
-		{l.targetActor, l.actor}, {l.actor, l.encoder},
-		{l.targetPredictor, l.frozenPredictor}, {l.frozenPredictor, l.predictor},
-	} {
-		to, from := pair[0].Params, pair[1].Params
-		ad.Blend(u.Param(to, 0, 1, len(from.Values)), u.Param(from, 0, 1, len(from.Values)), l.cfg.Tau)
-	}
+	tau := l.cfg.Tau
+	all := func(m *algos.Model) ad.Value { return u.Param(m.Params, 0, 1, len(m.Params.Values)) }
+	u.Follow(l.targets[0], tau)
+	u.Follow(l.targets[1], tau)
+	u.Follow(l.targetActor, tau) // It has the oldest copy of the encoder.
+	ad.Blend(u.Param(l.actor.Params, 0, 1, len(l.frozenEncoder())), all(l.encoder), tau)
+	ad.Blend(all(l.targetPredictor), all(l.frozenPredictor), tau)
+	u.Follow(l.frozenPredictor, tau)
 }
 
 func (l *learner) State() algos.State {
-	state := l.targets.AddState(l.critics.AddState(l.Learner.State()))
+	state := l.loop.State()
+	l.actor.AddState(state)
+	l.critics.AddState(state)
+	l.targets.AddState(state)
 	state["actor.target"], state["updates"], state["values.seen"], state["values.clip"] = l.targetActor.Params.Values, &l.updates, &l.seen, &l.clip
 	state["predictor.frozen"], state["predictor.target"] = l.frozenPredictor.Params.Values, l.targetPredictor.Params.Values
-	return state.Add("actor.adam", l.actor.AdamState()).Add("encoder", l.encoder.State()).Add("predictor", l.predictor.State())
+	return state.Add("encoder", l.encoder.State()).Add("predictor", l.predictor.State())
 }

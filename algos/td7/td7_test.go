@@ -13,8 +13,8 @@ var maker = algotest.MakerOf(Default, New)
 
 func TestUpdateMatchesPyTorch(t *testing.T) {
 	algotest.Parity(t, "td7", maker, func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
-		for batch, sample := range c.Replay(t, l.Collector, l.cfg.OffPolicySettings) {
-			l.Batch, l.noise, l.LearningRate = *batch, sample.NextNoise, l.cfg.LearningRate
+		for batch, sample := range c.Replay(t, l.loop.Collector, l.cfg.OffPolicySettings) {
+			l.loop.Batch, l.actor.Noise, l.loop.LearningRate = *batch, sample.NextNoise, l.cfg.LearningRate
 			algotest.Must(t, l.update())
 		}
 		return &l.Report, algotest.Gradients{
@@ -45,7 +45,7 @@ func TestCopiesLagOneAndTwoIntervals(t *testing.T) {
 				t.Fatal("the encoder does not learn")
 			}
 		}
-		if !slices.Equal(weights(l.actor, l.frozenPredictor), frozen) || !slices.Equal(weights(l.targetActor, l.targetPredictor), older) {
+		if !slices.Equal(weights(l.actor.Model, l.frozenPredictor), frozen) || !slices.Equal(weights(l.targetActor, l.targetPredictor), older) {
 			t.Fatalf("after %d updates, a copy is not that of its time", l.updates)
 		}
 	}
@@ -53,14 +53,14 @@ func TestCopiesLagOneAndTwoIntervals(t *testing.T) {
 
 func TestNextValuesAreClippedToTheTargetsBeforeTheLastCopy(t *testing.T) {
 	l := open(t, tiny+"target_update_interval=2")
-	l.Batch = algos.Batch{Inputs: []float32{1, 0}, NextInputs: []float32{0, 1}, Actions: []float32{0}, Discounts: []float32{0.5}}
+	l.loop.Batch = algos.Batch{Inputs: []float32{1, 0}, NextInputs: []float32{0, 1}, Actions: []float32{0}, Discounts: []float32{0.5}}
 	for i, step := range []struct{ reward, next, want float32 }{{2, 100, 2}, {4, 100, 4}, {10, 100, 10 + 2}, {0, 100, 2}, {0, 100, 6}, {0, -100, 1}} {
 		for _, target := range l.targets {
 			clear(target.Params.Values)
 			target.Params.Values[len(target.Params.Values)-1] = step.next
 		}
-		l.Batch.Rewards = []float32{step.reward}
-		if algotest.Must(t, l.learn()); l.y.Floats()[0] != step.want {
+		l.loop.Batch.Rewards = []float32{step.reward}
+		if algotest.Must(t, l.Learn()); l.y.Floats()[0] != step.want {
 			t.Errorf("target %d is %g, want %g", i, l.y.Floats()[0], step.want)
 		}
 	}
@@ -74,7 +74,7 @@ func TestRowsAreDrawnByTheirErrors(t *testing.T) {
 	l := maker.New(t, task.Open(t, 1), tiny+"learning_rate=1e-9 batch_size=2000 learning_starts=500", algos.Options{Steps: 1, Threads: 1}).(*learner)
 	algotest.Train(t, l, 504)
 	share := 0.0
-	for _, reward := range l.Batch.Rewards {
+	for _, reward := range l.loop.Batch.Rewards {
 		share += float64(reward) / 1000 / 2000
 	}
 	if share < 0.59 || share > 0.69 {

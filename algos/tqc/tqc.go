@@ -3,6 +3,7 @@
 package tqc
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/gymbridge/gymbridge/agent/ad"
@@ -10,6 +11,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
 	"github.com/gymbridge/gymbridge/algos/sac"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -27,8 +29,10 @@ func Default() Config {
 }
 
 type learner struct {
-	*offpolicy.Soft
-	cfg              Config
+	*algos.Models
+	cfg              *Config
+	loop             *algos.OffPolicy
+	actor            *offpolicy.Soft
 	critics, targets offpolicy.Critics
 
 	update       *algos.Update
@@ -43,29 +47,32 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if cfg.TopQuantilesToDropPerNet >= cfg.NQuantiles {
 		return nil, fmt.Errorf("top_quantiles_to_drop_per_net=%d leaves none of n_quantiles=%d; lower it", cfg.TopQuantilesToDropPerNet, cfg.NQuantiles)
 	}
-	base, err := offpolicy.NewSoft("tqc", env, offpolicy.SoftSettings(cfg.Config), opts)
+	loop, actor, err := offpolicy.NewSoft("tqc", env, (*offpolicy.SoftSettings)(&cfg.Config), opts)
 	if err != nil {
 		return nil, err
 	}
-	l := &learner{Soft: base, cfg: cfg}
-	l.Learn = l.learn
-	l.critics, err = l.NewCritics(cfg.NCritics, algos.ModelDesign{Inputs: env.Spec().Action.Size(), Outputs: cfg.NQuantiles})
+	l := &learner{Models: loop.Models, cfg: &cfg, loop: loop, actor: actor}
+	l.critics, err = offpolicy.NewCritics(l.Models, cfg.NCritics, algos.ModelDesign{Inputs: l.Spec.Action.Size(), Outputs: cfg.NQuantiles})
 	if l.targets = l.critics.NewTargets(); err == nil {
 		l.update, err = l.Trace(l.step)
-	}
-	if err == nil {
-		err = l.Fit(l.update)
 	}
 	return l.OrClose(l, err)
 }
 
+func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
+	return l.loop.Iterate(ctx, l.actor, l)
+}
+
+func (l *learner) Restart()                        { l.loop.Restart() }
+func (l *learner) AddDemos(data *demos.Data) error { return l.loop.AddDemos(data) }
+
 // step is one update: of α, of the critics, and then of the actor.
 func (l *learner) step(u *algos.Update) {
-	b, rate := u.Transitions(&l.Batch), &l.LearningRate
-	nextAction, nextLogProb := l.SampleNext(b)
-	action, logProb := l.Sample(b)
+	b, rate := u.Transitions(&l.loop.Batch), &l.loop.LearningRate
+	nextAction, nextLogProb := l.actor.SampleNext(b)
+	action, logProb := l.actor.Sample(b)
 	entropy := ad.Neg(ad.Mean(logProb))
-	alpha := l.TuneAlpha(u, entropy)
+	alpha := l.actor.TuneAlpha(u, entropy)
 
 	// y = r + γⁿ·(z - α·log π(a'|s')), for each z among the lowest of all the targets' quantiles
 	kept := l.cfg.NCritics * (l.cfg.NQuantiles - l.cfg.TopQuantilesToDropPerNet)
@@ -81,7 +88,7 @@ func (l *learner) step(u *algos.Update) {
 	// mean(α·log π(a|s) - every quantile of Z(s, a)), by the critics as they now are
 	value := ad.Mean(ad.Concat(l.critics.Of(b.Obs, action)...))
 	actorLoss := ad.Sub(ad.Mean(ad.Mul(alpha, logProb)), value)
-	u.Minimize(l.Anchored(actorLoss, value, l.Actor, b.Obs), rate, l.Actor)
+	u.Minimize(l.actor.Anchored(actorLoss, value, b.Obs), rate, l.actor.Model)
 
 	l.meanQ, l.bonus = u.Log("losses/q_values", ad.Concat(z...)), ad.Keep(ad.Mul(alpha, entropy))
 	u.Log("losses/qf_loss", ad.Concat(losses...))
@@ -100,11 +107,18 @@ func (l *learner) criticLoss(z, y ad.Value) ad.Value {
 	return ad.Add(ad.Mean(ad.QuantileHuber(shape, y)), ad.Mul(0.25, ad.MSE(mean, rowMean(y))))
 }
 
-func (l *learner) learn() error {
-	l.DrawNoise()
+// Learn implements [algos.Algorithm].
+func (l *learner) Learn() error {
+	l.actor.DrawNoise()
 	err := l.update.Run()
-	l.CheckValues(l.meanQ.Float(), l.bonus.Float(), "a lower tau, or a higher top_quantiles_to_drop_per_net")
+	l.loop.CheckValues(l.meanQ.Float(), l.bonus.Float(), "a lower tau, or a higher top_quantiles_to_drop_per_net")
 	return err
 }
 
-func (l *learner) State() algos.State { return l.targets.AddState(l.critics.AddState(l.Soft.State())) }
+func (l *learner) State() algos.State {
+	state := l.loop.State()
+	l.actor.AddState(state)
+	l.critics.AddState(state)
+	l.targets.AddState(state)
+	return state
+}

@@ -14,14 +14,14 @@ var maker = algotest.MakerOf(Default, New)
 
 func TestUpdateMatchesPyTorch(t *testing.T) {
 	algotest.Parity(t, "tqc", maker, func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
-		for batch, sample := range c.Replay(t, l.Collector, l.cfg.OffPolicySettings) {
-			l.Batch, l.Noise, l.NextNoise, l.LearningRate = *batch, sample.Noise, sample.NextNoise, l.cfg.LearningRate
-			if l.Draws != nil {
-				copy(l.Draws.Values, sample.Noise)
+		for batch, sample := range c.Replay(t, l.loop.Collector, l.cfg.OffPolicySettings) {
+			l.loop.Batch, l.actor.Noise, l.actor.NextNoise, l.loop.LearningRate = *batch, sample.Noise, sample.NextNoise, l.cfg.LearningRate
+			if l.actor.Draws != nil {
+				copy(l.actor.Draws.Values, sample.Noise)
 			}
 			algotest.Must(t, l.update.Run())
 		}
-		gradients := algotest.Gradients{"actor": l.Actor.Params.Grads, "alpha": l.LogAlpha.Params.Grads}
+		gradients := algotest.Gradients{"actor": l.actor.Params.Grads, "alpha": l.actor.LogAlpha.Params.Grads}
 		for i, critic := range l.critics {
 			gradients[fmt.Sprint("q", i+1)] = critic.Params.Grads
 		}
@@ -43,8 +43,8 @@ func TestQuantilesArePooledBeforeTheyAreDropped(t *testing.T) {
 		clear(l.targets[i].Params.Values)
 		copy(l.targets[i].Params.Values[3*2:], biases)
 	}
-	l.Batch = algos.Batch{Inputs: []float32{0, 0}, NextInputs: []float32{0, 0}, Actions: []float32{0}, Rewards: []float32{0}, Discounts: []float32{1}}
-	algotest.Must(t, l.learn())
+	l.loop.Batch = algos.Batch{Inputs: []float32{0, 0}, NextInputs: []float32{0, 0}, Actions: []float32{0}, Rewards: []float32{0}, Discounts: []float32{1}}
+	algotest.Must(t, l.Learn())
 	var log algotest.Log
 	// The critics say 0, so the Huber losses are 0.5 and 1.5, and the levels average ½.
 	if log.Add(&l.Report); log.Metrics["losses/qf_loss"][0] != 0.5 {
@@ -76,6 +76,6 @@ func BenchmarkUpdate(b *testing.B) {
 	l := maker.New(b, env, "", algos.Options{Steps: 1}).(*learner)
 	algotest.Train(b, l, 103)
 	for b.Loop() {
-		algotest.Must(b, l.learn())
+		algotest.Must(b, l.Learn())
 	}
 }

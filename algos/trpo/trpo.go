@@ -15,6 +15,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/health"
 	"github.com/gymbridge/gymbridge/algos/internal/pg"
+	"github.com/gymbridge/gymbridge/algos/internal/reward"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
@@ -46,16 +47,17 @@ func Default() Config {
 }
 
 type learner struct {
-	*pg.Learner
-	cfg      Config
+	*algos.Models
+	cfg      *Config
+	loop     *algos.OnPolicy
+	pi       *pg.Policy
 	baseline pg.Baseline
-	sde      *algos.SDE
 	solver   *conjugateGradients
 
 	failures int
 	failing  health.Symptom
 	// gradients are the sizes of the latest natural gradients, for robust_reward.
-	gradients pg.Moments
+	gradients reward.Moments
 
 	differentiate, fisher *algos.Update
 	// vector is what fisher multiplies, and direction the natural gradient.
@@ -67,26 +69,17 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if err := settings.Of(&cfg).Validate(); err != nil {
 		return nil, err
 	}
-	design := agent.Design{Algo: "trpo"}
-	cfg.FindActionRange = cfg.FindActionRange && !cfg.LogStdEnvUnits // which gives σ its size already
-	if cfg.UseSDE {
-		if err := pg.WithSDE(&design, &cfg.OnPolicySettings, cfg.SDESettings, env.Spec().Action); err != nil {
-			return nil, err
-		}
-	}
-	base, err := pg.New(design, env, cfg.OnPolicySettings, cfg.NSteps, opts)
+	noise := pg.Noise{SDESettings: &cfg.SDESettings, InEnvUnits: cfg.LogStdEnvUnits}
+	loop, pi, err := pg.New(env, agent.Design{Algo: "trpo"}, &cfg.RolloutSettings, noise, opts)
 	if err != nil {
 		return nil, err
 	}
-	n := len(base.Pi.Params.Values)
+	n := len(pi.Params.Values)
 	l := &learner{
-		Learner: base, cfg: cfg, solver: newConjugateGradients(n),
+		Models: loop.Models, cfg: &cfg, loop: loop, pi: pi, solver: newConjugateGradients(n),
 		gradient: make([]float32, n), vector: make([]float32, n), direction: make([]float32, n), oldParams: make([]float32, n),
 	}
-	if l.baseline, err = l.NewBaseline(cfg.BaselineSettings, new(false)); err == nil {
-		l.sde, err = l.SetNoise(cfg.SDESettings, cfg.LogStdEnvUnits)
-	}
-	if err == nil {
+	if l.baseline, err = l.pi.NewBaseline(&cfg.BaselineSettings, new(false)); err == nil {
 		err = l.trace()
 	}
 	return l.OrClose(l, err)
@@ -104,22 +97,22 @@ func (l *learner) surrogateLoss(s pg.Steps) ad.Value {
 func (l *learner) fisherProduct(arguments, klGradients []ad.Value) {
 	var terms []ad.Value
 	for i, argument := range arguments {
-		hJv := ad.Tangent(klGradients[i], l.Pi.Params, l.vector)
+		hJv := ad.Tangent(klGradients[i], l.pi.Params, l.vector)
 		terms = append(terms, ad.Sum(ad.Mul(argument, ad.Detach(hJv))))
 	}
-	ad.Backward(ad.Sum(ad.Concat(terms...)), l.Pi.Params)
+	ad.Backward(ad.Sum(ad.Concat(terms...)), l.pi.Params)
 }
 
 func (l *learner) trace() (err error) {
-	if l.HasTrainingMode() {
+	if l.pi.HasTrainingMode() {
 		return errors.New("trpo cannot hold the KL limit of a network that differs in training, as with batch norm; use layer norm, or ppo")
 	}
-	if err := l.SetLoss(l.surrogateLoss); err != nil {
+	if err := l.pi.SetLoss(l.surrogateLoss); err != nil {
 		return err
 	}
 	var arguments, klGradients []ad.Value
-	l.differentiate, err = l.AfterFreeze(func(_ *algos.Update, s pg.Steps) {
-		ad.Backward(l.surrogateLoss(s), l.Pi.Params)
+	l.differentiate, err = l.pi.AfterFreeze(func(_ *algos.Update, s pg.Steps) {
+		ad.Backward(l.surrogateLoss(s), l.pi.Params)
 		arguments = s.Arguments
 		for _, argument := range arguments {
 			klGradient := ad.Grad(ad.Mean(s.Old.KL(s.Pi)), argument)
@@ -137,51 +130,44 @@ func (l *learner) trace() (err error) {
 }
 
 func (l *learner) State() algos.State {
-	state := l.Learner.State().Add("baseline", l.baseline.State()).
+	state := l.pi.AddState(l.loop.State()).Add("baseline", l.baseline.State()).
 		Add("line_search", algos.State{"failures": &l.failures, "failing": &l.failing})
 	if l.cfg.RobustReward {
 		state["gradient_scale"] = &l.gradients
-	}
-	if l.sde != nil {
-		state.Add("sde", l.sde.State())
 	}
 	return state
 }
 
 func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
-	learningRate := l.Scheduled(l.cfg.LearningRate, l.cfg.LRSchedule)
-	if err := l.Collect(ctx, l.cfg.NSteps); err != nil {
-		return nil, err
-	}
-	if err := l.update(learningRate); err != nil {
-		return nil, err
-	}
-	return l.End()
+	return l.loop.Iterate(ctx, l.pi.Explorer, l)
 }
 
-func (l *learner) update(learningRate float64) error {
-	if err := l.Estimate(l.baseline, l.cfg.GAELambda, l.cfg.GAELambda); err != nil {
+func (l *learner) Restart() { l.loop.Restart() }
+
+// Learn implements [algos.Algorithm]. It takes one step of the policy, and then fits the baseline.
+func (l *learner) Learn() error {
+	if err := l.pi.Estimate(l.baseline, l.cfg.GAELambda); err != nil {
 		return err
 	}
-	if err := l.ShapeAdvantages(l.cfg.NormalizeAdvantage, l.cfg.PositiveAdvantage); err != nil {
+	if err := l.pi.ShapeAdvantages(l.cfg.PositiveAdvantage); err != nil {
 		return err
 	}
 	if err := l.updatePolicy(); err != nil {
 		return err
 	}
-	valueLoss, err := l.baseline.Fit(learningRate)
-	l.Report.Add("charts/learning_rate", learningRate)
-	l.DiagnoseValues(valueLoss)
+	valueLoss, err := l.baseline.Fit(l.loop.LearningRate)
+	l.Report.Add("charts/learning_rate", l.loop.LearningRate)
+	l.pi.DiagnoseValues(valueLoss)
 	return err
 }
 
 func (l *learner) updatePolicy() error {
-	before, err := l.Freeze()
+	before, err := l.pi.Freeze()
 	if err = cmp.Or(err, l.differentiate.Run()); err != nil {
 		return err
 	}
 	l.Fetch()
-	if copy(l.gradient, l.Pi.Params.Grads); !floats.Finite(kernel.Dot(l.gradient, l.gradient)) {
+	if copy(l.gradient, l.pi.Params.Grads); !floats.Finite(kernel.Dot(l.gradient, l.gradient)) {
 		return health.NotFinite("the gradient of the policy")
 	}
 	curvature, err := l.solver.solve(l.direction, l.dampedFisher, l.gradient, l.cfg.CGMaxSteps)
@@ -193,7 +179,7 @@ func (l *learner) updatePolicy() error {
 		return err
 	}
 	l.Report.Add("losses/policy_loss", before.Loss)
-	l.Diagnose(pg.Outcome{Before: before, After: result.Score, KLLimit: l.cfg.TargetKL, Refused: result.failure != ""})
+	l.pi.Diagnose(pg.Outcome{Before: before, After: result.Score, KLLimit: l.cfg.TargetKL, Refused: result.failure != ""})
 	l.reportSearch(result.backtracks, result.failure)
 	return nil
 }
@@ -202,7 +188,7 @@ func (l *learner) dampedFisher(dst, v []float32) error {
 	copy(l.vector, v)
 	err := l.fisher.Run()
 	l.Fetch()
-	copy(dst, l.Pi.Params.Grads)
+	copy(dst, l.pi.Params.Grads)
 	kernel.Axpy(dst, float32(l.cfg.CGDamping), v)
 	return err
 }
@@ -223,16 +209,16 @@ func (l *learner) lineSearch(curvature float64, before pg.Score) (search, error)
 		return search{before, 0, "the natural gradient is zero or not finite"}, nil
 	}
 	if l.cfg.RobustReward {
-		step *= l.relativeSize(math.Sqrt(curvature) * l.AdvantageUnit())
+		step *= l.relativeSize(math.Sqrt(curvature) * l.loop.Rewards.AdvantageUnit())
 	}
 	if step *= l.ActorRate; step == 0 {
 		return search{Score: before}, nil
 	}
-	params, failure := l.Pi.Params.Values, ""
+	params, failure := l.pi.Params.Values, ""
 	copy(l.oldParams, params)
 	for backtracks := range l.cfg.LineSearchMaxIter {
 		kernel.Axpy(params, float32(-step), l.direction)
-		switch after, err := l.Score(); {
+		switch after, err := l.pi.Score(); {
 		case err != nil:
 			return search{}, err
 		case !floats.Finite(after.KL) || !floats.Finite(after.Loss):

@@ -15,13 +15,14 @@ import (
 
 func TestUpdateMatchesPyTorch(t *testing.T) {
 	algotest.Parity(t, "trpo", maker, func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
-		c.Collect(t, l.Collector, &l.Rollout)
-		fisher := make([]float32, len(l.Pi.Params.Values))
-		algotest.Must(t, l.Estimate(l.baseline, 1, 1))
-		_, err := l.Freeze()
+		c.Collect(t, l.loop, &l.cfg.RolloutSettings)
+		fisher := make([]float32, len(l.pi.Params.Values))
+		algotest.Must(t, l.pi.Estimate(l.baseline, 1))
+		_, err := l.pi.Freeze()
 		algotest.Must(t, errors.Join(err, l.differentiate.Run(), l.dampedFisher(fisher, c.Gradients["policy"])))
 
-		algotest.Must(t, l.update(l.cfg.LearningRate))
+		l.loop.LearningRate = l.cfg.LearningRate
+		algotest.Must(t, l.Learn())
 		gradients := algotest.Gradients{"policy": l.gradient, "fisher": fisher, "natural": l.direction}
 		if net, ok := l.baseline.(*pg.FittedValues); ok {
 			gradients["value"] = net.Params.Grads
@@ -47,9 +48,9 @@ func TestFailedLineSearchIsRolledBackLoggedAndCounted(t *testing.T) {
 	} {
 		t.Run(c.reason, func(t *testing.T) {
 			l := maker.New(t, c.task.Open(t, 1), "n_steps=200 net_arch=[8] "+c.changes, algos.Options{Steps: 600, Threads: 1}).(*learner)
-			before := slices.Clone(l.Pi.Params.Values)
+			before := slices.Clone(l.pi.Params.Values)
 			log := algotest.Train(t, l, 600)
-			if !slices.Equal(l.Pi.Params.Values, before) {
+			if !slices.Equal(l.pi.Params.Values, before) {
 				t.Error("the weights have changed")
 			}
 			if len(log.Notes) != 3 || !strings.Contains(log.Notes[2], c.reason) {

@@ -1,6 +1,7 @@
 package vpg
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
-	"github.com/gymbridge/gymbridge/algos/internal/memory"
 	"github.com/gymbridge/gymbridge/algos/internal/pg"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
@@ -34,10 +34,12 @@ func DefaultReinforce() ReinforceConfig {
 }
 
 type reinforce struct {
-	*pg.Learner
-	cfg      ReinforceConfig
+	*algos.Models
+	cfg      *ReinforceConfig
+	loop     *algos.OnPolicy
+	pi       *pg.Policy
 	gradient *policyGradient
-	episodes []episode // each env's, so far
+	episodes []episode // Each stream has one under way.
 	rewards  []float32
 	past     pastReturns // for robust_reward
 	// longest is max_episode_length, or less if that would not fit in memory.
@@ -47,8 +49,8 @@ type reinforce struct {
 
 // episode's fields are exported for checkpoints.
 type episode struct {
-	pg.Batch
-	Rewards []float32
+	Inputs, Actions, Rewards []float32
+	Masks                    []bool
 }
 
 func (e *episode) clear() {
@@ -67,15 +69,17 @@ func NewReinforce(env envs.Vector, cfg ReinforceConfig, opts algos.Options) (alg
 	if len(cfg.CriticOnly) > 0 {
 		return nil, errors.New("critic_only needs a value function, which reinforce does not have; use vpg or ppo")
 	}
-	base, err := pg.New(agent.Design{Algo: "reinforce"}, env, cfg.OnPolicySettings, 1, opts)
+	// REINFORCE collects episodes itself, and lays each into the loop's rollout to learn from it.
+	s := &algos.RolloutSettings{OnPolicySettings: cfg.OnPolicySettings, NSteps: 1, NormalizeAdvantage: cfg.NormalizeAdvantage}
+	loop, pi, err := pg.New(env, agent.Design{Algo: "reinforce"}, s, pg.Noise{}, opts)
 	if err != nil {
 		return nil, err
 	}
-	base.Pi.Adam.WeightDecay = cfg.WeightDecay
-	l := &reinforce{Learner: base, cfg: cfg, episodes: make([]episode, env.Len()), rewards: make([]float32, env.Len())}
+	pi.Adam.WeightDecay = cfg.WeightDecay
+	l := &reinforce{Models: loop.Models, cfg: &cfg, loop: loop, pi: pi, episodes: make([]episode, loop.Streams)}
 	l.longest = l.longestThatFits()
 	reduce := map[string]func(ad.Value) ad.Value{"sum": ad.Sum, "mean": ad.Mean}[cfg.LossReduction]
-	l.gradient, err = newPolicyGradient(base, reduce, cfg.EntCoef)
+	l.gradient, err = newPolicyGradient(loop, pi, reduce, cfg.EntCoef)
 	return l.OrClose(l, err)
 }
 
@@ -84,7 +88,7 @@ func NewReinforce(env envs.Vector, cfg ReinforceConfig, opts algos.Options) (alg
 func (l *reinforce) longestThatFits() int {
 	// Buffers that grow leave garbage, and a checkpoint encodes the episodes.
 	const episodeCopies, updateCopies = 8, 3
-	bytesPerStep := episodeCopies*4*float64(l.Width()*len(l.episodes)) + updateCopies*memory.BytesPerRow(l.Agent.Network(), l.cfg.Settings)
+	bytesPerStep := episodeCopies*4*float64(l.Width()*len(l.episodes)) + updateCopies*l.BytesPerRow
 	steps := l.cfg.MaxEpisodeLength
 	for steps > 1 && sysmem.Fit(float64(steps)*bytesPerStep, "an episode", "lower max_episode_length") != nil {
 		steps /= 2
@@ -93,7 +97,7 @@ func (l *reinforce) longestThatFits() int {
 }
 
 func (l *reinforce) State() algos.State {
-	state := l.Learner.State()
+	state := l.pi.AddState(l.loop.State())
 	if state["episodes"] = &l.episodes; l.cfg.RobustReward {
 		state["past_returns"] = &l.past
 	}
@@ -101,33 +105,32 @@ func (l *reinforce) State() algos.State {
 }
 
 func (l *reinforce) Iterate(ctx context.Context) (*algos.Report, error) {
-	learningRate := l.Scheduled(l.cfg.LearningRate, l.cfg.LRSchedule)
+	l.loop.LearningRate = l.Scheduled(l.cfg.LearningRate, l.cfg.LRSchedule)
 	l.Begin()
-	for updated := false; !updated; {
-		t, err := l.Step(ctx, l.Agent.Choose)
+	for updates := l.pi.Adam.Steps; l.pi.Adam.Steps == updates; {
+		t, err := l.loop.Step(ctx, nil)
 		if err != nil {
 			return nil, err
 		}
-		for i := range l.episodes {
-			if e := &l.episodes[i]; t.Times[i] == 0 && len(e.Rewards) > 0 { // a restart cut it off
-				if err := l.update(e, learningRate); err != nil {
-					return nil, err
-				}
-				updated = true
+		for i, stream := range t.Streams {
+			if t.Times[i] == 0 { // A restart may have cut an episode off.
+				err = cmp.Or(err, l.update(&l.episodes[stream]))
 			}
 		}
 		l.record(t)
-		for i := range l.episodes {
-			if e := &l.episodes[i]; t.Results[i].Done() && len(e.Rewards) > 0 || l.full(e) {
-				if err := l.update(e, learningRate); err != nil {
-					return nil, err
-				}
-				updated = true
+		for i, stream := range t.Streams {
+			if e := &l.episodes[stream]; t.Results[i].Done() || l.full(e) {
+				err = cmp.Or(err, l.update(e))
 			}
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	return l.End()
 }
+
+func (l *reinforce) Restart() { l.loop.Restart() }
 
 // full reports whether an episode that goes on must be learned from now.
 func (l *reinforce) full(e *episode) bool {
@@ -144,18 +147,16 @@ func (l *reinforce) full(e *episode) bool {
 }
 
 func (l *reinforce) record(t *algos.Transition) {
-	n := len(l.episodes)
-	for i := range t.Results {
+	n := len(t.Streams)
+	for i := range floats.Resize(&l.rewards, n) {
 		l.rewards[i] = float32(t.Results[i].Reward)
 	}
-	if scale := l.Rollout.ScaleReward; scale != nil {
-		scale(l.rewards, t)
-	}
-	for i := range l.episodes {
+	l.loop.Rewards.Clip(l.rewards, t.Streams, t.Times)
+	for i, stream := range t.Streams {
 		if t.Results[i].Skipped {
 			continue
 		}
-		e := &l.episodes[i]
+		e := &l.episodes[stream]
 		mask := floats.Row(t.Masks, i, len(t.Masks)/n)
 		e.Masks = append(floats.PadTrue(e.Masks, len(e.Rewards)*len(mask)), mask...)
 		e.Inputs = append(e.Inputs, floats.Row(t.Inputs, i, len(t.Inputs)/n)...)
@@ -166,11 +167,14 @@ func (l *reinforce) record(t *algos.Transition) {
 
 // update weights each action by its discounted reward-to-go, and clears the
 // episode. With no value function, a truncated one cannot be bootstrapped.
-func (l *reinforce) update(e *episode, learningRate float64) error {
+func (l *reinforce) update(e *episode) error {
+	if len(e.Rewards) == 0 {
+		return nil
+	}
 	defer e.clear()
-	r := &l.Rollout
+	r := &l.loop.Rollout
 	r.Inputs, r.Actions, r.Masks, r.Rewards = e.Inputs, e.Actions, e.Masks, e.Rewards
-	returns, toGo := floats.Resize(&l.Advantages, r.Len()), 0.0
+	returns, toGo := floats.Resize(&l.loop.Advantages, r.Len()), 0.0
 	for i := r.Len() - 1; i >= 0; i-- {
 		toGo = float64(r.Rewards[i]) + l.cfg.Gamma*toGo
 		returns[i] = float32(toGo)
@@ -178,13 +182,13 @@ func (l *reinforce) update(e *episode, learningRate float64) error {
 	if err := l.weigh(returns); err != nil {
 		return err
 	}
-	return l.gradient.step(learningRate)
+	return l.gradient.step()
 }
 
 // weigh turns the rewards-to-go into the weights of the actions.
 func (l *reinforce) weigh(returns []float32) error {
 	if !l.cfg.RobustReward {
-		return l.ShapeAdvantages(l.cfg.NormalizeAdvantage, false)
+		return l.loop.ScaleAdvantages()
 	}
 	if l.cfg.NormalizeAdvantage {
 		l.past.subtractBaseline(returns)

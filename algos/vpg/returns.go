@@ -1,7 +1,7 @@
 package vpg
 
 import (
-	"github.com/gymbridge/gymbridge/algos/internal/pg"
+	"github.com/gymbridge/gymbridge/algos/internal/reward"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 )
 
@@ -14,7 +14,7 @@ const baselineEpisodes, scaleEpisodes = 50, 5000
 type pastReturns struct {
 	// Baseline is the mean reward-to-go at each step of an episode, over as many as Episodes.
 	Baseline, Episodes []float64
-	Weights            pg.Moments
+	Weights            reward.Moments
 }
 
 // subtractBaseline turns an episode's rewards-to-go into advantages, and then takes them in.

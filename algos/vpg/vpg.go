@@ -33,10 +33,14 @@ func Default() Config {
 }
 
 type learner struct {
-	*pg.Learner
-	cfg      Config
+	*algos.Models
+	cfg      *Config
+	loop     *algos.OnPolicy
+	pi       *pg.Policy
 	baseline pg.Baseline
 	gradient *policyGradient
+
+	vfLearningRate float64 // It is what the schedule gives for this iteration.
 }
 
 // New returns a VPG learner.
@@ -44,78 +48,76 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if err := settings.Of(&cfg).Validate(); err != nil {
 		return nil, err
 	}
-	base, err := pg.New(agent.Design{Algo: "vpg"}, env, cfg.OnPolicySettings, cfg.NSteps, opts)
+	loop, pi, err := pg.New(env, agent.Design{Algo: "vpg"}, &cfg.RolloutSettings, pg.Noise{}, opts)
 	if err != nil {
 		return nil, err
 	}
-	l := &learner{Learner: base, cfg: cfg}
-	if l.baseline, err = l.NewBaseline(cfg.BaselineSettings, cfg.ShareFeaturesExtractor); err == nil {
-		l.gradient, err = newPolicyGradient(base, ad.Mean, cfg.EntCoef)
+	l := &learner{Models: loop.Models, cfg: &cfg, loop: loop, pi: pi}
+	if l.baseline, err = l.pi.NewBaseline(&cfg.BaselineSettings, cfg.ShareFeaturesExtractor); err == nil {
+		l.gradient, err = newPolicyGradient(loop, pi, ad.Mean, cfg.EntCoef)
 	}
 	return l.OrClose(l, err)
 }
 
-func (l *learner) State() algos.State { return l.Learner.State().Add("baseline", l.baseline.State()) }
-
-func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
-	decay := l.Scheduled(1, l.cfg.LRSchedule)
-	if err := l.Collect(ctx, l.cfg.NSteps); err != nil {
-		return nil, err
-	}
-	if err := l.update(decay); err != nil {
-		return nil, err
-	}
-	return l.End()
+func (l *learner) State() algos.State {
+	return l.pi.AddState(l.loop.State()).Add("baseline", l.baseline.State())
 }
 
-// update learns from the rollout, with the learning rates times decay.
-func (l *learner) update(decay float64) error {
-	if err := l.Estimate(l.baseline, l.cfg.GAELambda, 1); err != nil { // the baseline learns the reward-to-go
+func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
+	l.vfLearningRate = l.Scheduled(l.cfg.VFLearningRate, l.cfg.LRSchedule)
+	return l.loop.Iterate(ctx, nil, l)
+}
+
+func (l *learner) Restart() { l.loop.Restart() }
+
+// Learn implements [algos.Algorithm]. It takes one step of the policy, and then fits the baseline.
+func (l *learner) Learn() error {
+	if err := l.pi.Estimate(l.baseline, 1); err != nil { // The baseline learns the reward-to-go.
 		return err
 	}
-	if err := l.ShapeAdvantages(l.cfg.NormalizeAdvantage, l.cfg.PositiveAdvantage); err != nil {
+	if err := l.pi.ShapeAdvantages(l.cfg.PositiveAdvantage); err != nil {
 		return err
 	}
-	if err := l.gradient.step(decay * l.cfg.LearningRate); err != nil {
+	if err := l.gradient.step(); err != nil {
 		return err
 	}
-	valueLoss, err := l.baseline.Fit(decay * l.cfg.VFLearningRate)
-	l.DiagnoseValues(valueLoss)
+	valueLoss, err := l.baseline.Fit(l.vfLearningRate)
+	l.pi.DiagnoseValues(valueLoss)
 	return err
 }
 
 // policyGradient is the policy step that VPG and REINFORCE share.
 type policyGradient struct {
-	l            *pg.Learner
-	update       *algos.Update
-	learningRate float64
+	loop   *algos.OnPolicy
+	pi     *pg.Policy
+	update *algos.Update
 }
 
 // newPolicyGradient takes ad.Mean or ad.Sum to reduce the loss over the steps.
-func newPolicyGradient(l *pg.Learner, reduce func(ad.Value) ad.Value, entCoef float64) (g *policyGradient, err error) {
+func newPolicyGradient(loop *algos.OnPolicy, pi *pg.Policy, reduce func(ad.Value) ad.Value, entCoef float64) (g *policyGradient, err error) {
 	// -(log π(a|s)·A + entCoef·entropy)
 	loss := func(s pg.Steps) ad.Value {
 		return ad.Neg(reduce(ad.Add(ad.Mul(s.LogProb, s.Advantages), ad.Mul(entCoef, s.Pi.Entropy()))))
 	}
-	if err := l.SetLoss(loss); err != nil {
+	if err := pi.SetLoss(loss); err != nil {
 		return nil, err
 	}
-	g = &policyGradient{l: l}
-	g.update, err = l.AfterFreeze(func(u *algos.Update, s pg.Steps) { u.Minimize(loss(s), &g.learningRate, l.Pi) })
+	g = &policyGradient{loop: loop, pi: pi}
+	g.update, err = pi.AfterFreeze(func(u *algos.Update, s pg.Steps) { u.Minimize(loss(s), &loop.LearningRate, pi.Model) })
 	return g, err
 }
 
-func (g *policyGradient) step(learningRate float64) error {
-	before, err := g.l.Freeze()
-	if g.learningRate = learningRate; err == nil {
+func (g *policyGradient) step() error {
+	before, err := g.pi.Freeze()
+	if err == nil {
 		err = g.update.Run()
 	}
 	if err != nil {
 		return err
 	}
-	after, err := g.l.Score()
-	g.l.Report.Add("charts/learning_rate", learningRate)
-	g.l.Report.Add("losses/policy_loss", before.Loss)
-	g.l.Diagnose(pg.Outcome{Before: before, After: after})
+	after, err := g.pi.Score()
+	g.loop.Report.Add("charts/learning_rate", g.loop.LearningRate)
+	g.loop.Report.Add("losses/policy_loss", before.Loss)
+	g.pi.Diagnose(pg.Outcome{Before: before, After: after})
 	return err
 }

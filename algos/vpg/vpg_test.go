@@ -14,9 +14,10 @@ import (
 
 func TestUpdateMatchesPyTorch(t *testing.T) {
 	algotest.Parity(t, "vpg", algotest.MakerOf(Default, New), func(t *testing.T, l *learner, c *algotest.Case) (*algos.Report, algotest.Gradients) {
-		c.Collect(t, l.Collector, &l.Rollout)
-		algotest.Must(t, l.update(1))
-		gradients := algotest.Gradients{"policy": l.Pi.Params.Grads}
+		c.Collect(t, l.loop, &l.cfg.RolloutSettings)
+		l.loop.LearningRate, l.vfLearningRate = l.cfg.LearningRate, l.cfg.VFLearningRate
+		algotest.Must(t, l.Learn())
+		gradients := algotest.Gradients{"policy": l.pi.Params.Grads}
 		if net, ok := l.baseline.(*pg.FittedValues); ok {
 			gradients["value"] = net.Params.Grads
 		}
@@ -27,13 +28,14 @@ func TestUpdateMatchesPyTorch(t *testing.T) {
 func TestReinforceUpdateMatchesPyTorch(t *testing.T) {
 	maker := algotest.MakerOf(DefaultReinforce, NewReinforce)
 	algotest.Parity(t, "reinforce", maker, func(t *testing.T, l *reinforce, c *algotest.Case) (*algos.Report, algotest.Gradients) {
-		for step := range c.Play(t, l.Collector) {
+		for step := range c.Play(t, l.loop.Collector) {
 			if l.record(step); step.Results[0].Done() {
 				break
 			}
 		}
-		algotest.Must(t, l.update(&l.episodes[0], l.cfg.LearningRate))
-		return &l.Report, algotest.Gradients{"policy": l.Pi.Params.Grads}
+		l.loop.LearningRate = l.cfg.LearningRate
+		algotest.Must(t, l.update(&l.episodes[0]))
+		return &l.Report, algotest.Gradients{"policy": l.pi.Params.Grads}
 	})
 }
 
@@ -46,7 +48,7 @@ func firstEpisode(t *testing.T, length int, changes string) *reinforce {
 }
 
 func TestReinforceSumsItsLossUnlessAsked(t *testing.T) {
-	sum, mean := firstEpisode(t, 8, "").Pi.Params.Grads, firstEpisode(t, 8, "loss_reduction=mean").Pi.Params.Grads
+	sum, mean := firstEpisode(t, 8, "").pi.Params.Grads, firstEpisode(t, 8, "loss_reduction=mean").pi.Params.Grads
 	if slices.Max(sum) == 0 || !slices.EqualFunc(sum, mean, func(s, m float32) bool { return math.Abs(float64(s-8*m)) < 1e-4 }) {
 		t.Error("over 8 steps, the summed loss's gradient is not 8 times the averaged one's")
 	}
@@ -55,7 +57,7 @@ func TestReinforceSumsItsLossUnlessAsked(t *testing.T) {
 func TestReinforceOffersInitialisers(t *testing.T) {
 	var seen [][]float32
 	for _, name := range []string{"uniform", "lecun", "orthogonal"} {
-		params := firstEpisode(t, 1, "init="+name).Pi.Params.Values
+		params := firstEpisode(t, 1, "init="+name).pi.Params.Values
 		if slices.ContainsFunc(seen, func(other []float32) bool { return slices.Equal(other, params) }) {
 			t.Errorf("init=%s changes nothing", name)
 		}
@@ -65,8 +67,8 @@ func TestReinforceOffersInitialisers(t *testing.T) {
 
 func TestReinforceLearnsFromAnEndlessEpisode(t *testing.T) {
 	l := firstEpisode(t, 0, "max_episode_length=3 gamma=0.5")
-	if want := []float32{1.75, 1.5, 1}; !slices.Equal(l.Advantages, want) {
-		t.Errorf("the returns are %v, want %v", l.Advantages, want)
+	if want := []float32{1.75, 1.5, 1}; !slices.Equal(l.loop.Advantages, want) {
+		t.Errorf("the returns are %v, want %v", l.loop.Advantages, want)
 	}
 }
 

@@ -134,9 +134,18 @@ func (c *Case) appendActions(dst []float32, step int) []float32 {
 	return dst
 }
 
-// Collect fills a rollout from the tape, and rigs the shuffles that follow.
-func (c *Case) Collect(t testing.TB, collector *algos.Collector, rollout *algos.Rollout) {
-	Must(t, rollout.Collect(t.Context(), collector, len(c.tape[0])))
+// NoLearning is an algorithm that leaves the loop's rollout or batch alone.
+type NoLearning struct{}
+
+// Learn implements [algos.Algorithm].
+func (NoLearning) Learn() error { return nil }
+
+// Collect fills the loop's rollout from the tape, and rigs the shuffles that follow.
+func (c *Case) Collect(t testing.TB, loop *algos.OnPolicy, s *algos.RolloutSettings) {
+	s.NSteps = len(c.tape[0])
+	_, err := loop.Iterate(t.Context(), nil, NoLearning{})
+	Must(t, err)
+	rollout := &loop.Rollout
 	rollout.Actions = rollout.Actions[:0]
 	for step := range c.tape[0] {
 		rollout.Actions = c.appendActions(rollout.Actions, step)
@@ -145,7 +154,7 @@ func (c *Case) Collect(t testing.TB, collector *algos.Collector, rollout *algos.
 	for _, order := range c.Orders {
 		dice.shuffle(order)
 	}
-	collector.Rand = rand.New(&dice)
+	loop.Rand = rand.New(&dice)
 }
 
 // Replay stores the tape, and yields the case's samples of it.

@@ -8,19 +8,19 @@ import (
 	"testing"
 
 	"github.com/gymbridge/gymbridge/algos"
-	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/goalenv"
 )
 
 // ByPriority stores the tape in the learner's own replay, and calls Learn on the case's
 // samples of it, whose Noise is the uniform numbers that choose the rows. It returns the priorities after.
-func (c *Case) ByPriority(t testing.TB, l *offpolicy.Learner, s algos.OffPolicySettings) []float32 {
+func (c *Case) ByPriority(t testing.TB, l *algos.OffPolicy, algorithm algos.Algorithm, s algos.OffPolicySettings) []float32 {
 	for sample, dice := range c.rig(t, l, s) {
 		for _, x := range sample.Noise {
 			dice.uniform(float64(x))
 		}
 		Must(t, l.Replay.Sample(&l.Batch, len(sample.Noise), s.NSteps, s.Gamma))
-		Must(t, l.Learn())
+		Must(t, algorithm.Learn())
 	}
 	tree := l.Replay.State()["priorities.sums"].([]float32)
 	return tree[len(tree)/2:]
@@ -28,9 +28,7 @@ func (c *Case) ByPriority(t testing.TB, l *offpolicy.Learner, s algos.OffPolicyS
 
 // InHindsight is like ByPriority. A row's Noise is how many steps later its new goal
 // was achieved, or -1 if it keeps its own, and its NextNoise how many steps could give one.
-func (c *Case) InHindsight(t testing.TB, l *offpolicy.Learner, s algos.OffPolicySettings) {
-	her, err := algos.NewHindsight(l.Replay, s)
-	Must(t, err)
+func (c *Case) InHindsight(t testing.TB, l *algos.OffPolicy, s algos.OffPolicySettings, sampleAndLearn func()) {
 	for sample, dice := range c.rig(t, l, s) {
 		for _, row := range sample.Rows {
 			dice.roll(row, l.Replay.Len())
@@ -43,15 +41,12 @@ func (c *Case) InHindsight(t testing.TB, l *offpolicy.Learner, s algos.OffPolicy
 				dice.roll(int(later), int(sample.NextNoise[i]))
 			}
 		}
-		_, err := her.Draw(t.Context(), 1)
-		Must(t, err)
-		her.Sample(&l.Batch)
-		Must(t, l.Learn())
+		sampleAndLearn()
 	}
 }
 
 // rig stores the tape, and yields each sample with the dice that the learner then draws from.
-func (c *Case) rig(t testing.TB, l *offpolicy.Learner, s algos.OffPolicySettings) iter.Seq2[Sample, *loadedDice] {
+func (c *Case) rig(t testing.TB, l *algos.OffPolicy, s algos.OffPolicySettings) iter.Seq2[Sample, *loadedDice] {
 	return func(yield func(Sample, *loadedDice) bool) {
 		for transition := range c.Play(t, l.Collector) {
 			Must(t, l.Replay.Add(transition))
@@ -81,13 +76,13 @@ type goalTape struct{ envs.Vector }
 
 func (v goalTape) Spec() envs.Spec {
 	spec, one := v.Vector.Spec(), envs.Box([]float64{-2}, []float64{2})
-	spec.Observation = envs.Dict(map[string]envs.Space{envs.AchievedGoal: one, envs.DesiredGoal: one, "observation": one})
+	spec.Observation = envs.Dict(map[string]envs.Space{goalenv.AchievedGoal: one, goalenv.DesiredGoal: one, "observation": one})
 	return spec
 }
 
 func (goalTape) CheckGoals() error { return nil }
 
-func (goalTape) ComputeRewards(_ context.Context, g *envs.Goals) error {
+func (goalTape) ComputeRewards(_ context.Context, g *goalenv.Pairs) error {
 	g.Rewards, g.Terminated = nil, nil
 	for i, achieved := range g.Achieved {
 		distance := math.Abs(achieved - g.Desired[i])

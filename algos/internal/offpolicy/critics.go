@@ -11,7 +11,7 @@ import (
 type Critics []*algos.Model
 
 // NewCritics returns n of one design.
-func (l *Learner) NewCritics(n int, design algos.ModelDesign) (Critics, error) {
+func NewCritics(m *algos.Models, n int, design algos.ModelDesign) (Critics, error) {
 	critics := make(Critics, n)
 	for i := range critics {
 		name := fmt.Sprint("critic number ", i+1)
@@ -19,7 +19,7 @@ func (l *Learner) NewCritics(n int, design algos.ModelDesign) (Critics, error) {
 			name = [...]string{"first critic", "second critic"}[i]
 		}
 		var err error
-		if critics[i], err = l.NewModel(name, design); err != nil {
+		if critics[i], err = m.NewModel(name, design); err != nil {
 			return nil, err
 		}
 	}
@@ -55,8 +55,8 @@ func (c Critics) Min(inputs ...ad.Value) ad.Value {
 	return values[0]
 }
 
-// AddState includes them in a learner's state, as q1, q2 and so on, and returns that.
-func (c Critics) AddState(state algos.State) algos.State {
+// AddState includes them in a learner's state, as q1, q2 and so on.
+func (c Critics) AddState(state algos.State) {
 	for i, m := range c {
 		if name := fmt.Sprint("q", i+1); m.Adam == nil {
 			state[name+".target"] = m.Params.Values
@@ -64,5 +64,4 @@ func (c Critics) AddState(state algos.State) algos.State {
 			state.Add(name, m.State())
 		}
 	}
-	return state
 }

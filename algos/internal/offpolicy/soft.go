@@ -7,6 +7,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/dist"
 	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/sde"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 )
@@ -22,109 +23,110 @@ type SoftSettings struct {
 	UseSDEAtWarmup bool
 }
 
-// DefaultLogStd is Stable-Baselines3's log_std_init.
-const DefaultLogStd = -3
-
-// Soft is what SAC, TQC and CrossQ share: a squashed Gaussian actor, its noise,
-// and the entropy coefficient α.
+// Soft is the actor of SAC, TQC and CrossQ: a squashed Gaussian, with the entropy coefficient α.
 type Soft struct {
-	*Learner
-	Actor, LogAlpha *algos.Model
+	actor
+	LogAlpha *algos.Model
 	// Noise and NextNoise are standard normal, for the actions in s and in s'. With
 	// use_sde, the one matrix Draws serves all of them.
 	Noise, NextNoise []float32
 	Draws            *ad.Params
 
-	cfg SoftSettings
-	sde *algos.SDE
+	cfg *SoftSettings
+	sde *sde.Explorer
 }
 
-// NewSoft returns the skeleton of such a learner.
-func NewSoft(algo string, env envs.Vector, cfg SoftSettings, opts algos.Options) (*Soft, error) {
+// NewSoft returns a loop, and the actor that it trains.
+func NewSoft(algo string, env envs.Vector, cfg *SoftSettings, opts algos.Options) (*algos.OffPolicy, *Soft, error) {
 	if cfg.UseSDE {
-		cfg.Settings = cfg.WithSDE(cfg.SDESettings, cfg.LogStdInit, agent.Squashed)
+		cfg.Settings = sde.WithHead(cfg.Settings, &cfg.SDESettings, cfg.LogStdInit, true)
 	}
-	base, err := New(env, agent.Design{Algo: algo, Head: agent.Squashed}, cfg.OffPolicySettings, opts)
+	loop, err := algos.NewOffPolicy(env, agent.Design{Algo: algo, Head: agent.Squashed}, &cfg.OffPolicySettings, opts)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	l := &Soft{Learner: base, cfg: cfg, Actor: base.NewActor("actor"), LogAlpha: base.NewParameter("entropy coefficient", math.Log(cfg.EntCoefInit))}
-	explore := l.Agent.Choose
+	a := &Soft{actor: newActor(loop, &cfg.OffPolicySettings), cfg: cfg, LogAlpha: loop.NewParameter("entropy coefficient", math.Log(cfg.EntCoefInit))}
 	if cfg.UseSDE {
-		if l.sde, err = l.NewSDE(l.Actor, cfg.SDESettings, agent.Squashed); err != nil {
-			l.Close()
-			return nil, err
+		if a.sde, err = sde.New(loop.Models, a.Model, &cfg.SDESettings, true); err != nil {
+			loop.Close()
+			return nil, nil, err
 		}
-		explore, l.Draws = l.sde.Explore, &ad.Params{Values: make([]float32, l.sde.Draws())}
+		a.Draws = &ad.Params{Values: make([]float32, len(a.sde.LogStd()))}
 	}
-	if l.Explore = explore; !cfg.UseSDEAtWarmup {
-		l.Explore = l.AfterWarmUp(explore)
+	return loop, a, nil
+}
+
+// Explore implements [algos.Explorer]. Once learning has started, it samples from the policy.
+func (a *Soft) Explore(t *algos.Transition) {
+	switch {
+	case !a.cfg.UseSDEAtWarmup && a.warmUp(t):
+	case a.sde != nil:
+		a.sde.Explore(t)
+	default:
+		a.loop.Agent.Choose(t.Actions, t.Inputs, nil, a.loop.Rand)
 	}
-	return l, nil
 }
 
 // DrawNoise readies the noise of one update.
-func (l *Soft) DrawNoise() {
-	if l.sde != nil {
-		floats.FillNormal(l.Draws.Values, l.Rand)
+func (a *Soft) DrawNoise() {
+	if a.sde != nil {
+		floats.FillNormal(a.Draws.Values, a.loop.Rand)
 		return
 	}
-	floats.FillNormal(floats.Resize(&l.Noise, len(l.Batch.Actions)), l.Rand)
-	floats.FillNormal(floats.Resize(&l.NextNoise, len(l.Batch.Actions)), l.Rand)
+	floats.FillNormal(floats.Resize(&a.Noise, len(a.loop.Batch.Actions)), a.loop.Rand)
+	floats.FillNormal(floats.Resize(&a.NextNoise, len(a.loop.Batch.Actions)), a.loop.Rand)
 }
 
 // Sample returns a ~ π(·|s) and log π(a|s), for the actor's loss.
-func (l *Soft) Sample(b algos.Transitions) (action, logProb ad.Value) {
-	return l.sample(b.Obs, &l.Noise, true)
+func (a *Soft) Sample(b algos.Transitions) (action, logProb ad.Value) {
+	return a.sample(b.Obs, &a.Noise, true)
 }
 
 // SampleNext returns a' ~ π(·|s') and log π(a'|s'), for a target.
-func (l *Soft) SampleNext(b algos.Transitions) (action, logProb ad.Value) {
-	return l.sample(b.NextObs, &l.NextNoise, false)
+func (a *Soft) SampleNext(b algos.Transitions) (action, logProb ad.Value) {
+	return a.sample(b.NextObs, &a.NextNoise, false)
 }
 
-func (l *Soft) sample(obs ad.Value, noise *[]float32, training bool) (action, logProb ad.Value) {
-	outputs, hidden := l.Actor.Trace(obs, training)
+func (a *Soft) sample(obs ad.Value, noise *[]float32, training bool) (action, logProb ad.Value) {
+	outputs, hidden := a.Trace(obs, training)
 	n := outputs.Cols() / 2
-	if l.sde == nil {
+	if a.sde == nil {
 		return dist.NewSquashed(outputs).Sample(obs.Graph().Input(noise, n))
 	}
 	// Here log σ has no limits, since the noise with which the agent explores has none.
 	u := dist.Gaussian{Mean: ad.Columns(outputs, 0, n), LogStd: ad.Columns(outputs, n, 2*n)}
-	return u.Squash().Sample(l.sde.Noise(hidden, l.Draws))
+	return u.Squash().Sample(a.sde.Noise(hidden, a.Draws))
 }
 
 // Alpha returns α as it is at this point of the update.
-func (l *Soft) Alpha(u *algos.Update) ad.Value {
-	if l.cfg.EntCoef != nil {
-		return u.Scalar(l.cfg.EntCoef)
+func (a *Soft) Alpha(u *algos.Update) ad.Value {
+	if a.cfg.EntCoef != nil {
+		return u.Scalar(a.cfg.EntCoef)
 	}
-	return ad.Exp(u.Parameter(l.LogAlpha))
+	return ad.Exp(u.Parameter(a.LogAlpha))
 }
 
 // TuneAlpha returns α. One that is learned then steps on log α·(entropy - target).
-func (l *Soft) TuneAlpha(u *algos.Update, entropy ad.Value) ad.Value {
-	alpha := l.Alpha(u)
-	if l.cfg.EntCoef == nil {
-		_, outputs, _ := l.Agent.Network().Shape()
-		target := -float64(outputs / 2)
-		if l.cfg.TargetEntropy != nil {
-			target = *l.cfg.TargetEntropy
+func (a *Soft) TuneAlpha(u *algos.Update, entropy ad.Value) ad.Value {
+	alpha := a.Alpha(u)
+	if a.cfg.EntCoef == nil {
+		target := -float64(a.loop.Spec.Action.Size())
+		if a.cfg.TargetEntropy != nil {
+			target = *a.cfg.TargetEntropy
 		}
-		loss := ad.Mul(u.Parameter(l.LogAlpha), ad.Sub(entropy, target))
+		loss := ad.Mul(u.Parameter(a.LogAlpha), ad.Sub(entropy, target))
 		u.Log("losses/alpha_loss", loss)
-		u.Minimize(loss, &l.LearningRate, l.LogAlpha)
+		u.Minimize(loss, &a.loop.LearningRate, a.LogAlpha)
 	}
 	u.Log("losses/entropy", entropy)
 	u.Log("losses/alpha", alpha)
 	return alpha
 }
 
-// State implements [algos.Learner].
-func (l *Soft) State() algos.State {
-	state := l.Learner.State().Add("actor.adam", l.Actor.AdamState()).Add("alpha.adam", l.LogAlpha.AdamState())
-	if state["alpha.log"] = l.LogAlpha.Params.Values; l.sde != nil {
-		state.Add("sde", l.sde.State())
+// AddState includes the actor's optimiser, its noise and α in a learner's state.
+func (a *Soft) AddState(state algos.State) {
+	a.addState(state.Add("alpha.adam", a.LogAlpha.AdamState()))
+	if state["alpha.log"] = a.LogAlpha.Params.Values; a.sde != nil {
+		state.Add("sde", a.sde.State())
 	}
-	return state
 }

@@ -5,13 +5,12 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 )
 
-// Predictor predicts returns from the learner's rollout.
+// Predictor predicts returns from the loop's rollout.
 type Predictor interface {
 	// Values returns a value for each row of the rollout's inputs.
 	Values() ([]float32, error)
@@ -20,34 +19,57 @@ type Predictor interface {
 // Baseline is a [Predictor] that is fitted apart from the policy.
 type Baseline interface {
 	Predictor
-	// Fit moves the values towards the learner's Returns, and returns the mean
+	// Fit moves the values towards the loop's Returns, and returns the mean
 	// squared error that it saw on the way.
 	Fit(learningRate float64) (float64, error)
 	State() algos.State
 }
 
 // NewBaseline returns the baseline that the settings ask for. Share is
-// share_features_extractor, as [Learner.NewValueNet] takes it.
-func (l *Learner) NewBaseline(s algos.BaselineSettings, share *bool) (Baseline, error) {
+// share_features_extractor, as [Policy.NewValueNet] takes it.
+func (p *Policy) NewBaseline(s *algos.BaselineSettings, share *bool) (Baseline, error) {
 	if s.Baseline == "linear" {
-		if share != nil && *share || l.settings.NetArchVF != nil {
+		if share != nil && *share || p.settings.NetArchVF != nil {
 			return nil, errors.New("baseline=linear has no network for net_arch.vf or share_features_extractor to act on; set baseline=mlp")
 		}
-		return newLinearBaseline(l, l.Width())
+		return newLinearBaseline(p.loop)
 	}
-	v, err := l.NewValueNet(share)
+	v, err := p.NewValueNet(share)
 	if err != nil {
 		return nil, err
 	}
 	fitted := &FittedValues{ValueNet: v, settings: s}
-	fitted.update, err = l.Trace(fitted.step)
+	fitted.update, err = p.loop.Trace(fitted.step)
 	return fitted, err
+}
+
+// Estimate is [algos.OnPolicy.Estimate] on the values of a predictor.
+func (p *Policy) Estimate(predictor Predictor, returnLambda float64) error {
+	values, err := predictor.Values()
+	if err != nil {
+		return err
+	}
+	return p.loop.Estimate(values, returnLambda)
+}
+
+// ShapeAdvantages scales the advantages, and then makes them all positive if that is asked for.
+func (p *Policy) ShapeAdvantages(positive bool) error {
+	if err := p.loop.ScaleAdvantages(); err != nil || !positive {
+		return err
+	}
+	advantages := p.loop.Advantages
+	lowest := slices.Min(advantages)
+	for i := range advantages {
+		advantages[i] = advantages[i] - lowest + 1e-8
+	}
+	return nil
 }
 
 // ValueNet is a value network, or a value head on the features of the policy's.
 type ValueNet struct {
 	*algos.Model
-	l      *Learner
+	policy *Policy
+	loop   *algos.OnPolicy
 	shared bool
 
 	predict        *algos.Update
@@ -58,25 +80,25 @@ type ValueNet struct {
 
 // NewValueNet returns one that shares the policy's features if share says so,
 // or if that is nil and the built-in network has convolutions.
-func (l *Learner) NewValueNet(share *bool) (v *ValueNet, err error) {
-	canShare := len(l.settings.CriticOnly) == 0 && l.head != agent.Normal
+func (p *Policy) NewValueNet(share *bool) (v *ValueNet, err error) {
+	canShare := len(p.settings.CriticOnly) == 0 && p.sde == nil
 	if share != nil && *share && !canShare {
 		return nil, errors.New("share_features_extractor is not built for critic_only or use_sde; leave one out")
 	}
-	v = &ValueNet{l: l, shared: share != nil && *share || share == nil && canShare && l.Convolves()}
+	v = &ValueNet{policy: p, loop: p.loop, shared: share != nil && *share || share == nil && canShare && p.loop.Convolves()}
 	if v.shared {
-		v.Model, err = l.NewValueHead()
+		v.Model, err = p.loop.NewModel("value network", algos.ModelDesign{OnFeatures: true, Outputs: 1})
 	} else {
-		v.Model, err = l.NewValue()
+		v.Model, err = p.loop.NewValue()
 	}
 	if err != nil {
 		return nil, err
 	}
-	v.predict, err = l.Trace(func(u *algos.Update) {
-		x := u.Input(&l.Rollout.Inputs, l.Width())
+	v.predict, err = p.loop.Trace(func(u *algos.Update) {
+		x := u.Input(&p.loop.Rollout.Inputs, p.loop.Width())
 		if v.shared {
 			var outputs ad.Value
-			outputs, x = l.Pi.Trace(x, false)
+			outputs, x = p.Trace(x, false)
 			v.outputs = ad.Keep(outputs)
 		}
 		v.width, v.inputs, v.values = x.Cols(), ad.Keep(x), ad.Keep(v.Of(x))
@@ -90,19 +112,19 @@ func (v *ValueNet) Values() ([]float32, error) {
 	return v.values.Floats(), err
 }
 
-// Freeze is [Learner.Freeze] for a caller that has just asked for the Values, and
-// runs nothing from [Learner.AfterFreeze]. It spares shared layers a second pass.
+// Freeze is [Policy.Freeze] for a caller that has just asked for the Values, and
+// runs nothing from [Policy.AfterFreeze]. It spares shared layers a second pass.
 func (v *ValueNet) Freeze() (Score, error) {
 	if !v.shared {
-		return v.l.Freeze()
+		return v.policy.Freeze()
 	}
-	return v.l.freezeAt(v.outputs.Floats())
+	return v.policy.freezeAt(v.outputs.Floats())
 }
 
 // WithPolicy applies the policy's network and the value's, in training. Each
 // that needs the observations asks for them, so that two threads share nothing.
 func (v *ValueNet) WithPolicy(obs func() ad.Value) (outputs, values ad.Value) {
-	outputs, features := v.l.Pi.Trace(obs(), true)
+	outputs, features := v.policy.Trace(obs(), true)
 	if v.shared {
 		return outputs, v.Train(features)
 	}
@@ -113,7 +135,7 @@ func (v *ValueNet) WithPolicy(obs func() ad.Value) (outputs, values ad.Value) {
 // layers alone: so many would move the policy far from where its one step put it.
 type FittedValues struct {
 	*ValueNet
-	settings algos.BaselineSettings
+	settings *algos.BaselineSettings
 
 	update           *algos.Update
 	learningRate     float64
@@ -127,14 +149,14 @@ func (v *FittedValues) step(u *algos.Update) {
 	if v.settings.BatchSize > 0 {
 		read = func(all *[]float32, cols int) ad.Value { return u.Gather(all, cols, &v.minibatch) }
 	}
-	loss := ad.MSE(v.Train(read(&v.x, v.width)), read(&v.l.Returns, 1))
+	loss := ad.MSE(v.Train(read(&v.x, v.width)), read(&v.loop.Returns, 1))
 	u.Minimize(loss, &v.learningRate, v.Model)
 	v.loss = ad.Keep(loss)
 }
 
 // Fit implements [Baseline].
 func (v *FittedValues) Fit(learningRate float64) (float64, error) {
-	n := v.l.Rollout.Len()
+	n := v.loop.Rollout.Len()
 	v.x, v.learningRate = v.inputs.Floats()[:n*v.width], learningRate
 	var total, steps float64
 	for range v.settings.NCriticUpdates {
@@ -150,11 +172,11 @@ func (v *FittedValues) Fit(learningRate float64) (float64, error) {
 
 // nextOrder shuffles the rows, unless they make a single minibatch.
 func (v *FittedValues) nextOrder() []int {
-	if size, n := v.settings.BatchSize, v.l.Rollout.Len(); size == 0 || size >= n {
+	if size, n := v.settings.BatchSize, v.loop.Rollout.Len(); size == 0 || size >= n {
 		for i := range floats.Resize(&v.order, n) {
 			v.order[i] = i
 		}
 		return v.order
 	}
-	return v.l.Shuffle(&v.order, v.l.Rollout.Len())
+	return Shuffle(&v.order, v.loop.Rollout.Len(), v.loop.Rand)
 }

@@ -16,7 +16,7 @@ const maxLinearInputs = 2000
 // linearBaseline is garage's LinearFeatureBaseline: ridge regression on the
 // clipped observation, its square, t/100 to the powers 1 to 3, and a constant.
 type linearBaseline struct {
-	l            *Learner
+	loop         *algos.OnPolicy
 	inputs       int
 	coefficients []float64
 
@@ -24,17 +24,18 @@ type linearBaseline struct {
 	values   []float32
 }
 
-func newLinearBaseline(l *Learner, inputs int) (Baseline, error) {
+func newLinearBaseline(loop *algos.OnPolicy) (Baseline, error) {
+	inputs := loop.Width()
 	if inputs > maxLinearInputs {
 		return nil, fmt.Errorf("the linear baseline takes up to %d inputs, and this env has %d; set baseline=mlp", maxLinearInputs, inputs)
 	}
-	return &linearBaseline{l: l, inputs: inputs, coefficients: make([]float64, 2*inputs+4)}, nil
+	return &linearBaseline{loop: loop, inputs: inputs, coefficients: make([]float64, 2*inputs+4)}, nil
 }
 
 func (b *linearBaseline) State() algos.State { return algos.State{"coefficients": &b.coefficients} }
 
 func (b *linearBaseline) Values() ([]float32, error) {
-	rollout := &b.l.Rollout
+	rollout := &b.loop.Rollout
 	b.features = b.features[:0]
 	for row, time := range rollout.Times {
 		for _, x := range floats.Row(rollout.Inputs, row, b.inputs) {
@@ -59,9 +60,9 @@ func (b *linearBaseline) predict(rows int) []float32 {
 }
 
 func (b *linearBaseline) Fit(float64) (float64, error) {
-	rows, width := len(b.l.Returns), len(b.coefficients)
+	rows, width := len(b.loop.Returns), len(b.coefficients)
 	x, y := mat.NewDense(rows, width, b.features[:rows*width]), mat.NewVecDense(rows, nil)
-	for i, target := range b.l.Returns {
+	for i, target := range b.loop.Returns {
 		y.SetVec(i, float64(target))
 	}
 	var gram mat.SymDense
@@ -78,7 +79,7 @@ func (b *linearBaseline) Fit(float64) (float64, error) {
 		if cholesky.Factorize(&gram) {
 			// The only error is a warning of poor conditioning, with the solution set.
 			_ = cholesky.SolveVecTo(mat.NewVecDense(width, b.coefficients), &moment)
-			return meanSquaredError(b.predict(rows), b.l.Returns), nil
+			return meanSquaredError(b.predict(rows), b.loop.Returns), nil
 		}
 	}
 	return 0, health.NotFinite("the linear baseline")

@@ -8,20 +8,19 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
-	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 )
 
-// Learner is a Q-learner without its loss.
-type Learner struct {
-	*offpolicy.Learner
+// Q has the two networks of a Q-learner, and explores by the online one.
+type Q struct {
 	Online, Target *algos.Model
-	Actions        int
 
+	loop     *algos.OffPolicy
+	settings *algos.QSettings
 	follow   *algos.Update
-	settings algos.QSettings
-	holds    []hold // one for each env
+	actions  int
+	holds    []hold // Each stream has one.
 	prioritized
 }
 
@@ -43,91 +42,81 @@ func Default() algos.QSettings {
 	return s
 }
 
-// New returns the skeleton of a Q-learner.
-func New(env envs.Vector, design agent.Design, s algos.QSettings, opts algos.Options) (*Learner, error) {
+// New returns a loop, and the networks that it trains.
+func New(env envs.Vector, design agent.Design, s *algos.QSettings, opts algos.Options) (*algos.OffPolicy, *Q, error) {
 	if s.AnchorCoef != 0 {
-		return nil, fmt.Errorf("anchor_coef holds an actor, and %s has none; leave it out", design.Algo)
+		return nil, nil, fmt.Errorf("anchor_coef holds an actor, and %s has none; leave it out", design.Algo)
 	}
-	design.IgnoreMask = !s.ActionMask
-	base, err := offpolicy.New(env, design, s.ForAtoms(max(design.Atoms, 1)), opts)
+	if design.IgnoreMask = !s.ActionMask; s.Dueling {
+		s.Settings = withDueling(s.Settings, max(design.Atoms, 1))
+	}
+	loop, err := algos.NewOffPolicy(env, design, &s.OffPolicySettings, opts)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if s.PrioritizedReplay {
-		base.Replay.Prioritize()
+		loop.Replay.Prioritize()
 	}
-	online := base.NewActor("Q-network")
-	l := &Learner{
-		Learner: base, Online: online, Target: online.NewTarget(),
-		Actions: env.Spec().Action.Choices(0), settings: s, holds: make([]hold, env.Len()),
+	q := &Q{Online: loop.NewActor("Q-network"), loop: loop, settings: s, actions: loop.Spec.Action.Choices(0), holds: make([]hold, loop.Streams)}
+	q.Target = q.Online.NewTarget()
+	if q.follow, err = loop.Trace(func(u *algos.Update) { u.Follow(q.Target, s.Tau) }); err != nil {
+		loop.Close()
 	}
-	l.Explore = l.epsilonGreedy
-	l.EndEpisode = func(env int) { l.holds[env] = hold{} }
-	if l.follow, err = l.Trace(func(u *algos.Update) { u.Follow(l.Target, s.Tau) }); err != nil {
-		l.Close()
-		return nil, err
-	}
-	return l, nil
+	return loop, q, err
 }
 
-// State implements [algos.Learner].
-func (l *Learner) State() algos.State {
-	state := l.Learner.State().Add("q.adam", l.Online.AdamState())
-	state["q.target"], state["holds"] = l.Target.Params.Values, &l.holds
-	return state
+// AddState includes the optimiser, the target and the held actions in a learner's state, and returns that.
+func (q *Q) AddState(state algos.State) algos.State {
+	state["q.target"], state["holds"] = q.Target.Params.Values, &q.holds
+	return state.Add("q.adam", q.Online.AdamState())
 }
 
-// Restart implements [algos.Learner].
-func (l *Learner) Restart() {
-	clear(l.holds)
-	l.Learner.Restart()
-}
-
-// Iterate implements [algos.Learner].
-func (l *Learner) Iterate(ctx context.Context) (*algos.Report, error) {
-	before := l.Steps() - l.PendingSteps()
-	report, err := l.Learner.Iterate(ctx)
+// Iterate runs an iteration of the loop, and then updates the target if that is due.
+func (q *Q) Iterate(ctx context.Context, algorithm algos.Algorithm) (*algos.Report, error) {
+	report, err := q.loop.Iterate(ctx, q, algorithm)
 	if err != nil {
 		return nil, err
 	}
-	for range l.Crossings(before, l.settings.TargetUpdateInterval) {
-		if err := l.follow.Run(); err != nil {
+	now, interval := q.loop.Steps(), q.settings.TargetUpdateInterval
+	for range now/interval - (now-report.Steps)/interval {
+		if err := q.follow.Run(); err != nil {
 			return nil, err
 		}
 	}
-	report.Add("charts/epsilon", l.epsilon())
+	report.Add("charts/epsilon", q.epsilon())
 	return report, nil
 }
 
-func (l *Learner) epsilon() float64 {
-	s := &l.settings
-	done := min(1, l.Progress()/s.ExplorationFraction)
+func (q *Q) epsilon() float64 {
+	s := q.settings
+	done := min(1, q.loop.Progress()/s.ExplorationFraction)
 	return s.ExplorationInitialEps + done*(s.ExplorationFinalEps-s.ExplorationInitialEps)
 }
 
-func (l *Learner) epsilonGreedy(actions, inputs []float32, masks []bool, rng *rand.Rand) {
-	epsilon, width := l.epsilon(), len(inputs)/len(actions)
-	for i := range actions {
-		mask, h := floats.Row(masks, i, l.Actions), &l.holds[i]
-		if h.Left == 0 || mask != nil && !mask[h.Action] {
+// Explore implements [algos.Explorer]. It takes the best action, or with the chance ε a random one.
+func (q *Q) Explore(t *algos.Transition) {
+	epsilon, rng := q.epsilon(), q.loop.Rand
+	for i, stream := range t.Streams {
+		mask, h := floats.Row(t.Masks, i, q.actions), &q.holds[stream]
+		if h.Left == 0 || t.Times[i] == 0 || mask != nil && !mask[h.Action] {
 			if h.Left = 0; rng.Float64() >= epsilon {
-				l.Agent.Choose(actions[i:i+1], floats.Row(inputs, i, width), mask, nil)
+				q.loop.Agent.Choose(t.Actions[i:i+1], floats.Row(t.Inputs, i, q.loop.Width()), mask, nil)
 				continue
 			}
-			*h = l.randomHold(mask, rng)
+			*h = q.randomHold(mask, rng)
 		}
-		actions[i], h.Left = float32(h.Action), h.Left-1
+		t.Actions[i], h.Left = float32(h.Action), h.Left-1
 	}
 }
 
 // randomHold draws a heavy-tailed duration, after Dabney et al.'s εz-greedy:
 // single random steps cancel out where progress takes persistence.
-func (l *Learner) randomHold(mask []bool, rng *rand.Rand) hold {
-	h := hold{Action: rng.IntN(l.Actions), Left: 1}
+func (q *Q) randomHold(mask []bool, rng *rand.Rand) hold {
+	h := hold{Action: rng.IntN(q.actions), Left: 1}
 	for mask != nil && !mask[h.Action] {
-		h.Action = rng.IntN(l.Actions)
+		h.Action = rng.IntN(q.actions)
 	}
-	if longest := l.settings.ExplorationRepeat; longest > 1 {
+	if longest := q.settings.ExplorationRepeat; longest > 1 {
 		h.Left = int(min(1/rng.Float64(), float64(longest)))
 	}
 	return h

@@ -1,4 +1,4 @@
-// Package reward finds the part of an env's rewards that cannot affect the best policy.
+// Package reward takes the unit and the offset out of an env's rewards, for normalize_reward and robust_reward.
 package reward
 
 import (

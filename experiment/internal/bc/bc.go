@@ -39,7 +39,7 @@ const iterationRows = 10_000
 
 // Learner counts as its steps the rows that it has trained on. It never steps its env.
 type Learner struct {
-	*algos.Collector
+	*algos.Models
 	cfg    Config
 	opts   algos.Options
 	action envs.Space
@@ -83,23 +83,23 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	} else if !cfg.Squash {
 		design.Head = heads[max(0, slices.IndexFunc(heads, func(h agent.Head) bool { return h.Fits(action) == nil }))]
 	}
-	c, err := algos.NewCollector(env, design, cfg.Settings, opts)
+	m, err := algos.NewModels(env.Spec(), design, &cfg.Settings, opts)
 	if err != nil {
 		return nil, err
 	}
-	c.KeepOnGPU()
-	l := &Learner{Collector: c, cfg: cfg, opts: opts, action: action, policy: c.NewActor("policy")}
-	_, _, weights := c.Agent.Network().Shape()
-	kernel.Fill(c.Agent.Params()[weights:], float32(cfg.LogStdInit))
-	l.update, err = c.Trace(func(u *algos.Update) {
+	m.KeepOnGPU()
+	l := &Learner{Models: m, cfg: cfg, opts: opts, action: action, policy: m.NewActor("policy")}
+	_, _, weights := m.Agent.Network().Shape()
+	kernel.Fill(m.Agent.Params()[weights:], float32(cfg.LogStdInit))
+	l.update, err = m.Trace(func(u *algos.Update) {
 		loss := l.lossOf(l.policy.Train(u.Input(&l.inputs, l.Width())))
 		u.Minimize(loss, &l.learningRate, l.policy)
 		l.loss = ad.Keep(loss)
 	})
 	if err == nil {
-		l.measure, err = c.Trace(func(u *algos.Update) { l.heldOutLoss = ad.Keep(l.lossOf(l.policy.Of(u.Input(&l.inputs, l.Width())))) })
+		l.measure, err = m.Trace(func(u *algos.Update) { l.heldOutLoss = ad.Keep(l.lossOf(l.policy.Of(u.Input(&l.inputs, l.Width())))) })
 	}
-	return c.OrClose(l, err)
+	return m.OrClose(l, err)
 }
 
 // lossOf is the cross-entropy of the discrete actions, plus the mean squared error of the others.
@@ -212,9 +212,12 @@ func (l *Learner) HeldOutLoss() *float64 { return l.progress.Last }
 // Steps implements [algos.Learner].
 func (l *Learner) Steps() int { return l.progress.Rows }
 
+// Restart implements [algos.Learner]. Cloning has no episodes to restart.
+func (*Learner) Restart() {}
+
 // State implements [algos.Learner].
 func (l *Learner) State() algos.State {
-	state := l.Collector.State().Add("policy.adam", l.policy.AdamState())
+	state := l.Models.State().Add("policy.adam", l.policy.AdamState())
 	state["progress"] = &l.progress
 	return state
 }

@@ -1,4 +1,4 @@
-package pg
+package algos_test
 
 import (
 	"testing"
@@ -7,7 +7,6 @@ import (
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
-	"github.com/gymbridge/gymbridge/algos/internal/memory"
 	"github.com/gymbridge/gymbridge/envs"
 )
 
@@ -26,7 +25,7 @@ func TestTheSizeOfARolloutCountsStatesAndHiddenKeys(t *testing.T) {
 	c, err := algos.NewCollector(env, agent.Design{Head: agent.Categorical, Memory: lstm}, s, algos.Options{Steps: 1, Threads: 1})
 	algotest.Must(t, err)
 	defer c.Close()
-	if stored := bytesPerStep(c, s, lstm.Size()) - memory.BytesPerRow(c.Agent.Network(), s); stored < 4*(1000+2*100) {
+	if stored := c.BytesPerStep() - c.BytesPerRow; stored < 4*(1000+2*100) {
 		t.Errorf("%g bytes do not hold the map, and the states of the policy and the value", stored)
 	}
 }

@@ -1,0 +1,154 @@
+package algos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/compute/floats"
+)
+
+// ErrNeedsSteps is what Iterate returns when a learner without an env has taken all the
+// complete steps of its [Experience]. Record more, and the next call continues the iteration.
+var ErrNeedsSteps = errors.New("the learner needs more recorded steps")
+
+// recordedSteps are those that the learner has yet to take. The fields are exported for checkpoints.
+type recordedSteps struct {
+	// Waiting has each stream's steps from the first that is incomplete, and Released counts those before.
+	Waiting  [][]recordedStep
+	Released []uint64
+	Ready    []recordedStep
+}
+
+// A recordedStep is complete once it has its reward, and the observation that followed it.
+type recordedStep struct {
+	Stream             int
+	Observation        envs.Observation
+	Action             []float32
+	Outcome            envs.Step
+	Rewarded, Followed bool
+}
+
+// Record adds a step in which a stream saw obs and took an action, both in the env's own values.
+// The observation also follows the stream's previous step, unless [Experience.End] came in between.
+// The learner takes the step once it has its reward and what followed. Record returns its id.
+func (x *Experience) Record(stream int, obs envs.Observation, action []float64) (id uint64, err error) {
+	step := recordedStep{Stream: stream}
+	if step.Observation, err = x.checked(stream, obs); err != nil {
+		return 0, err
+	}
+	if step.Action, err = x.encodeAction(action, step.Observation.Mask); err != nil {
+		return 0, fmt.Errorf("stream %d: %w", stream, err)
+	}
+	x.follow(stream, step.Observation, false, false)
+	r := &x.recorded
+	number := r.Released[stream] + uint64(len(r.Waiting[stream]))
+	r.Waiting[stream] = append(r.Waiting[stream], step)
+	return number*uint64(x.len()) + uint64(stream), nil
+}
+
+// Reward gives a recorded step its reward. Rewards may come late and in any order, but
+// every step needs one: until then, the later steps of its stream wait too.
+func (x *Experience) Reward(id uint64, reward float64) error {
+	stream, number := int(id%uint64(x.len())), id/uint64(x.len())
+	waiting, released := x.recorded.Waiting[stream], x.recorded.Released[stream]
+	switch {
+	case number >= released+uint64(len(waiting)):
+		return fmt.Errorf("no step has the id %d; give one that Record returned", id)
+	case number < released || waiting[number-released].Rewarded:
+		return fmt.Errorf("the step with the id %d has its reward already", id)
+	case !floats.Finite(float32(reward)):
+		return fmt.Errorf("stream %d: reward is %v; it must be a finite float32", stream, reward)
+	}
+	step := &waiting[number-released]
+	step.Outcome.Reward, step.Rewarded = reward, true
+	x.release(stream)
+	return nil
+}
+
+// End ends a stream's episode with its final observation. The episode terminated if no reward
+// could follow, and is otherwise truncated. The stream's next step starts a new episode.
+func (x *Experience) End(stream int, final envs.Observation, terminated bool) error {
+	final, err := x.checked(stream, final)
+	if err == nil && !x.follow(stream, final, terminated, !terminated) {
+		return fmt.Errorf("stream %d has no episode to end; record a step first", stream)
+	}
+	return err
+}
+
+// checked returns a copy of a valid observation, with the mask that applies to it.
+func (x *Experience) checked(stream int, obs envs.Observation) (own envs.Observation, err error) {
+	switch {
+	case x.models == nil:
+		return own, errors.New("no learner has this experience; give it as Options.Experience first")
+	case stream < 0 || stream >= x.len():
+		return own, fmt.Errorf("there is no stream %d; they are numbered from 0 to %d", stream, x.len()-1)
+	}
+	if err = x.check.Observation(obs); err == nil {
+		obs.Mask, err = x.check.MaskOf(obs, new([]bool))
+	}
+	if err != nil {
+		return own, fmt.Errorf("stream %d: %w", stream, err)
+	}
+	own.CopyFrom(obs)
+	return own, nil
+}
+
+// encodeAction returns a valid action as the agent would have chosen it.
+func (x *Experience) encodeAction(action []float64, mask []bool) ([]float32, error) {
+	if x.actions.Observation(envs.Observation{Values: action}) != nil {
+		return nil, fmt.Errorf("the action %v is not in %v", action, x.spec.Action)
+	}
+	encoded := make([]float32, len(action))
+	x.models.Agent.EncodeAction(encoded, action)
+	if mask == nil || x.models.maskSize == 0 {
+		return encoded, nil
+	}
+	for i, options := range x.spec.Action.Options() { // The discrete elements come first.
+		if !mask[int(encoded[i])] {
+			return nil, fmt.Errorf("the action %v is one that action_mask forbids", action)
+		}
+		mask = mask[options:]
+	}
+	return encoded, nil
+}
+
+// follow tells a stream's latest step what came of it. It reports false if the stream is between episodes.
+func (x *Experience) follow(stream int, obs envs.Observation, terminated, truncated bool) bool {
+	waiting := x.recorded.Waiting[stream]
+	if len(waiting) == 0 || waiting[len(waiting)-1].Followed {
+		return false
+	}
+	step := &waiting[len(waiting)-1]
+	step.Outcome.Observation, step.Outcome.Terminated, step.Outcome.Truncated, step.Followed = obs, terminated, truncated, true
+	x.release(stream)
+	return true
+}
+
+// release hands the learner a stream's steps up to the first that is incomplete.
+func (x *Experience) release(stream int) {
+	r := &x.recorded
+	for len(r.Waiting[stream]) > 0 && r.Waiting[stream][0].Rewarded && r.Waiting[stream][0].Followed {
+		r.Ready, r.Waiting[stream] = append(r.Ready, r.Waiting[stream][0]), r.Waiting[stream][1:]
+		r.Released[stream]++
+	}
+}
+
+// step implements driver with the recorded steps, one at a time. They have their actions already.
+func (x *Experience) step(ctx context.Context, _ Explorer, meanwhile updater) (*Transition, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	} else if len(x.recorded.Ready) == 0 {
+		return nil, ErrNeedsSteps
+	}
+	if meanwhile != nil {
+		meanwhile.update()
+	}
+	step := x.recorded.Ready[0]
+	x.recorded.Ready = x.recorded.Ready[1:]
+	x.show(step.Stream, step.Observation)
+	x.models.Agent.Observe(x.features(step.Stream))
+	copy(x.begin(step.Stream).Actions, step.Action)
+	return x.finish([]envs.Result{{Step: step.Outcome, Next: step.Outcome.Observation}}), nil
+}
