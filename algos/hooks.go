@@ -89,8 +89,8 @@ func SharedHooks[C any]() Hooks[C] {
 func embedded[T any](config any) *T {
 	value := reflect.ValueOf(config).Elem()
 	for _, field := range reflect.VisibleFields(value.Type()) {
-		if field.Anonymous && field.Type == reflect.TypeFor[T]() {
-			return value.FieldByIndex(field.Index).Addr().Interface().(*T)
+		if part, err := value.FieldByIndexErr(field.Index); err == nil && field.Anonymous && field.Type == reflect.TypeFor[T]() {
+			return part.Addr().Interface().(*T)
 		}
 	}
 	return nil

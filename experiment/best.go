@@ -143,3 +143,19 @@ func (r *run) logEvaluation(e *Evaluation) {
 		r.logf("warning: the env has no step limit, so evaluation cut off %d of %d episodes at %d steps; set eval_max_steps to change that", e.CutOff, e.Episodes, e.CutOffAt)
 	}
 }
+
+// failedEpisodes counts those of the current policy's evaluation.
+func (r *run) failedEpisodes() int {
+	if r.state.EvaluatedAt != r.learner.Steps() {
+		return 0
+	}
+	return r.state.EvalFailed
+}
+
+// evaluation returns that of the current policy, if it has had a whole one.
+func (r *run) evaluation() *Evaluation {
+	if r.state.EvaluatedAt != r.learner.Steps() {
+		return nil
+	}
+	return r.state.Evaluation
+}

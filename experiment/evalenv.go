@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
 	"github.com/gymbridge/gymbridge/internal/vecenv"
@@ -64,9 +66,7 @@ func (r *run) dropEvalEnv(ctx context.Context) error {
 		_ = r.evalEnv.Close() // it may be dead already
 		r.evalEnv = nil
 	} else if bridged := vecenv.As[vecenv.Bridged](r.env); bridged != nil {
-		if err := bridged.Reopen(ctx); err != nil {
-			return envError{err}
-		}
+		return usage.As(errEnv, bridged.Reopen(ctx))
 	}
 	return nil
 }

@@ -26,18 +26,6 @@ import (
 // such as an unknown setting or a damaged file. They come before any training.
 var ErrSetup = usage.Err
 
-// RunError is the error of a run that failed or was cancelled while it trained.
-// Its text is that of Err, followed by how to go on.
-type RunError struct {
-	Err error
-	// SavedAt is the step that [Resume] continues from.
-	SavedAt int
-	advice  string
-}
-
-func (e *RunError) Error() string { return e.Err.Error() + e.advice }
-func (e *RunError) Unwrap() error { return e.Err }
-
 // Options say where a run goes and who watches it.
 type Options struct {
 	// Dir is the run folder. For [Train], empty means a new one under runs/.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/store"
 )
@@ -42,16 +44,8 @@ func (r *run) callHook(row store.Row) error {
 	start := time.Now()
 	err := r.opts.Hook(event)
 	r.clock = r.clock.Add(time.Since(start)) // the wait is no training time
-	switch {
-	case errors.Is(err, ErrStop) && r.done():
+	if errors.Is(err, ErrStop) && r.done() {
 		return nil
-	case err != nil:
-		return hookError{err}
 	}
-	return nil
+	return usage.As(errHook, err)
 }
-
-// hookError ends a run whose learner and envs are sound.
-type hookError struct{ error }
-
-func (e hookError) Unwrap() error { return e.error }

@@ -2,13 +2,11 @@ package experiment
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"time"
 
+	"github.com/gymbridge/gymbridge/internal/compute/kernel"
+
 	"github.com/gymbridge/gymbridge/algos"
-	"github.com/gymbridge/gymbridge/internal/goalenv"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
 	"github.com/gymbridge/gymbridge/internal/vecenv"
@@ -16,105 +14,49 @@ import (
 
 const progressInterval = 200 * time.Millisecond
 
-// envError is a failure that leaves the learner sound, but not its envs.
-type envError struct{ error }
-
-func (e envError) Unwrap() error { return e.error }
-
-// saveError is a failure to write the checkpoint or the policy.
-type saveError struct{ error }
-
-func (e saveError) Unwrap() error { return e.error }
-
-// train runs the loop, and saves whatever is worth saving however it ends.
+// train trains an open run until it is done, stopped or broken.
 func (r *run) train(ctx context.Context) (*Result, error) {
 	if err := r.begin(); err != nil {
 		return nil, err
 	}
-	if c := &r.config; !r.restoring && (c.InitFrom != "" || c.Demos != "") { // so that resume needs neither
+	if c := &r.config; !r.restoring && (c.InitFrom != "" || c.Demos != "") { // Saving now lets a resumed run do without those files.
 		if err := r.save(true); err != nil {
-			return nil, r.withSaveAdvice(err)
+			return nil, r.unsaved(err)
 		}
 	}
 	err := r.loop(ctx)
 	r.showProgress()
-	envFailed := errors.As(err, &envError{})
-	switch {
-	case errors.Is(err, store.ErrLost):
-		return nil, err
-	case errors.Is(err, algos.ErrNotFinite):
-		return nil, r.withLastCheckpoint(err)
-	case errors.As(err, &saveError{}), errors.Is(err, algos.ErrGPU):
-		return nil, r.withSaveAdvice(err)
-	case err != nil && ctx.Err() != nil:
-		err = context.Cause(ctx)
-	}
-	if saveErr := r.save(!envFailed); saveErr != nil {
-		return nil, r.withSaveAdvice(errors.Join(err, saveErr))
-	}
-	r.drawCurve()
-	if errors.Is(err, ErrStop) {
-		r.logf("Stopped at step %d; continue the run with%s", r.learner.Steps(), r.howToResume())
-		result := r.result()
-		result.Stopped = true
-		return result, nil
-	}
-	if err != nil {
-		condition := ""
-		if ctx.Err() == nil && !errors.As(err, &hookError{}) {
-			condition = "if the failure was a passing one, or once you have mended the env, "
-			if _, refused := errors.AsType[goalenv.NoGoalsError](err); !refused {
-				r.adviseRestarts()
-			}
-		}
-		return nil, &RunError{err, r.learner.Steps(), fmt.Sprintf("\nThe run is saved at step %d; %scontinue it with%s", r.learner.Steps(), condition, r.howToResume())}
-	}
-	if n := len(r.table.Unwritten()); n > 0 {
-		r.logf("warning: %s lacks its last %d rows; once it can be written, add them with%s", store.MetricsFile, n, r.howToResume())
-	}
-	r.explainStop()
-	r.explainGap()
-	result := r.result()
-	return result, r.folder.WriteJSON(store.ResultFile, result)
+	return r.finish(ctx, err)
 }
 
-// howToResume names the command, unless that lacks the run's network, env or learner.
-func (r *run) howToResume() string {
-	ownEnv := len(r.config.Remote) == 0 && vecenv.Backend(r.env) == "native" && !slices.Contains(builtInEnvs, r.config.Env)
-	if r.opts.Network != nil || !usage.IsCommand() && (ownEnv || !r.algo.BuiltIn) {
-		return fmt.Sprintf(" this program, by experiment.Resume on %s", r.folder.Dir)
-	}
-	return ": " + usage.Program() + " resume " + usage.Quote(r.folder.Dir)
-}
-
-func (r *run) withLastCheckpoint(err error) *RunError {
-	failure := &RunError{Err: err, SavedAt: r.state.SavedAt}
-	if failure.SavedAt > 0 {
-		failure.advice = fmt.Sprintf("\nThe checkpoint from step %d stays in %s", failure.SavedAt, r.folder.Dir)
-	}
-	return failure
-}
-
-func (r *run) withSaveAdvice(err error) error {
-	if errors.Is(err, store.ErrLost) {
+// begin brings the folder into line with the config and the state.
+func (r *run) begin() (err error) {
+	c, backend := &r.config, vecenv.Backend(r.env)
+	if err := r.folder.Claim(); err != nil {
 		return err
 	}
-	when, verb := "Once that file can be written", "continue"
-	if errors.Is(err, algos.ErrGPU) {
-		when = "On either device"
+	if err := r.folder.LockErr; err != nil {
+		r.logf("warning: the run folder is not locked (%v), so a second process can take the run over, which stops this one", err)
 	}
-	if r.state.SavedAt == 0 {
-		verb = "start the run again"
+	// The table comes first, since it may refuse a file that someone has edited.
+	if r.table, err = r.folder.OpenLog(r.state.LoggedAt, r.state.UnwrittenRows, r.warn); err != nil {
+		return err
 	}
-	failure := r.withLastCheckpoint(err)
-	failure.advice += fmt.Sprintf("\n%s, %s with%s", when, verb, r.howToResume())
-	return failure
-}
-
-func (r *run) explainStop() {
-	if r.stopped() {
-		r.logf("The evaluation reached stop_at_return at step %d; to train on, resume with --set stop_at_return=none", r.state.EvaluatedAt)
+	if err := r.saveDefinition(); err != nil {
+		return err
 	}
+	if !r.done() {
+		r.logf("Training %s on %s (%s backend, %s kernels) for %d steps, in %s", c.Algo, c.Env, backend, kernel.Name(), c.Steps, r.folder.Dir)
+		if name := algos.StatusOf(r.learner).GPU; name != "" {
+			r.logf("The updates run on the GPU %s", name)
+		}
+		r.warn(r.hooks.advise(&r.view))
+		r.explainLevel()
+		err = r.folder.Remove(store.ResultFile)
+	}
+	r.warn(r.recordVersions())
+	r.warn(r.saveBest())
+	return err
 }
 
 // loop does the periodic jobs before each iteration rather than after, so that
@@ -142,14 +84,14 @@ func (r *run) loop(ctx context.Context) error {
 		}
 		if r.due(s.SavedAt, c.CheckpointEvery) {
 			if err := r.save(true); err != nil {
-				return saveError{err}
+				return usage.As(errSave, err)
 			}
 		}
 		report, err := r.driver.iterate(ctx)
 		now := time.Now()
 		s.TrainSeconds, r.clock = s.TrainSeconds+now.Sub(r.clock).Seconds(), now
 		if err != nil {
-			return envError{err}
+			return usage.As(errEnv, err)
 		}
 		r.record(report)
 		if now.Sub(shown) >= progressInterval {

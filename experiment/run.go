@@ -11,10 +11,8 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
-	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/store"
-	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 // run is a run that is open. [run.open] fills it in, and [run.loop] trains it.
@@ -98,97 +96,6 @@ func (r *run) warn(err error) {
 	if err != nil && !errors.Is(err, store.ErrLost) { // the loop ends on that
 		r.logf("warning: %v", err)
 	}
-}
-
-// saveDefinition writes the config last, since that makes the folder a run.
-func (r *run) saveDefinition() error {
-	if err := r.folder.Claim(); err != nil {
-		return err
-	}
-	if err := cmp.Or(r.saveNetworks(), r.keepPickledFiles()); err != nil {
-		return err
-	}
-	return r.folder.Write(store.ConfigFile, r.config.fields().YAML())
-}
-
-// begin brings the folder into line with the config and the state.
-func (r *run) begin() (err error) {
-	c, backend := &r.config, vecenv.Backend(r.env)
-	if err := r.folder.Claim(); err != nil {
-		return err
-	}
-	if err := r.folder.LockErr; err != nil {
-		r.logf("warning: the run folder is not locked (%v), so a second process can take the run over, which stops this one", err)
-	}
-	// The table comes first, since it may refuse a file that someone has edited.
-	if r.table, err = r.folder.OpenLog(r.state.LoggedAt, r.state.UnwrittenRows, r.warn); err != nil {
-		return err
-	}
-	if err := r.saveDefinition(); err != nil {
-		return err
-	}
-	if !r.done() {
-		r.logf("Training %s on %s (%s backend, %s kernels) for %d steps, in %s", c.Algo, c.Env, backend, kernel.Name(), c.Steps, r.folder.Dir)
-		if name := algos.StatusOf(r.learner).GPU; name != "" {
-			r.logf("The updates run on the GPU %s", name)
-		}
-		r.warn(r.hooks.advise(&r.view))
-		r.explainLevel()
-		err = r.folder.Remove(store.ResultFile)
-	}
-	r.warn(r.recordVersions())
-	r.warn(r.saveBest())
-	return err
-}
-
-func (r *run) saveBest() error {
-	if r.state.Best == nil {
-		return r.folder.Remove(store.BestFile)
-	}
-	file, err := rewritePolicy(r.state.Best, nil) // an older checkpoint may hold it with private arguments
-	if err != nil {
-		return err
-	}
-	return r.folder.Write(store.BestFile, file)
-}
-
-func (r *run) result() *Result {
-	result := &Result{
-		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: vecenv.Backend(r.env), Kernel: kernel.Name(), GPU: algos.StatusOf(r.learner).GPU,
-		Steps: r.learner.Steps(), TrainSeconds: r.state.TrainSeconds, StepsPerSecond: r.speed(), TrainReturn: r.state.Window.RecentReturn(),
-		EnvRestarts: r.state.EnvRestarts, DemoReturn: r.state.DemoReturn, HeldOutLoss: r.heldOutLoss(),
-		RewardPerStep: r.state.Window.RewardPerStep, EvalFailedEpisodes: r.failedEpisodes(), StopReason: r.stopReason(),
-	}
-	if e := r.evaluation(); e != nil {
-		result.EvalReturnMean, result.EvalReturnStd, result.EvalSuccessRate = &e.Mean, &e.Std, e.SuccessRate
-	}
-	return result
-}
-
-func (r *run) stopReason() string {
-	switch {
-	case r.stopped():
-		return "stop_at_return"
-	case r.done():
-		return "steps"
-	}
-	return "requested"
-}
-
-// failedEpisodes counts those of the current policy's evaluation.
-func (r *run) failedEpisodes() int {
-	if r.state.EvaluatedAt != r.learner.Steps() {
-		return 0
-	}
-	return r.state.EvalFailed
-}
-
-// evaluation returns that of the current policy, if it has had a whole one.
-func (r *run) evaluation() *Evaluation {
-	if r.state.EvaluatedAt != r.learner.Steps() {
-		return nil
-	}
-	return r.state.Evaluation
 }
 
 func (r *run) speed() float64 { return float64(r.learner.Steps()) / max(r.state.TrainSeconds, 1e-9) }

@@ -89,3 +89,25 @@ func (r *run) saveCheckpoint(envsSound bool) error {
 	r.state.SavedAt = manifest.Steps
 	return nil
 }
+
+// saveDefinition writes the config last, since that makes the folder a run.
+func (r *run) saveDefinition() error {
+	if err := r.folder.Claim(); err != nil {
+		return err
+	}
+	if err := cmp.Or(r.saveNetworks(), r.keepPickledFiles()); err != nil {
+		return err
+	}
+	return r.folder.Write(store.ConfigFile, r.config.fields().YAML())
+}
+
+func (r *run) saveBest() error {
+	if r.state.Best == nil {
+		return r.folder.Remove(store.BestFile)
+	}
+	file, err := rewritePolicy(r.state.Best, nil) // an older checkpoint may hold it with private arguments
+	if err != nil {
+		return err
+	}
+	return r.folder.Write(store.BestFile, file)
+}

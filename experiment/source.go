@@ -1,7 +1,6 @@
 package experiment
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -176,7 +175,7 @@ func (s Source) openPlain(ctx context.Context, n int, how opening) (envs.Vector,
 		Env: s.Env, Args: s.EnvArgs, Envs: n, Workers: s.Workers, Python: s.Python, Remotes: s.Remote,
 		StepTimeout: s.StepTimeout, Render: how.Render, Stderr: how.Stderr,
 		Wrappers: s.Wrappers, ResetOptions: s.ResetOptions, Evaluation: how.evaluation, FirstIndex: s.FirstIndex,
-		Seeds: envs.Seeds(how.Seed, purpose, min(max(n, 1), 1<<16)), MaskSource: cmp.Or(s.MaskSource, "info"), MultiMasks: s.MultiMasks,
+		Seeds: envs.Seeds(how.Seed, purpose, min(max(n, 1), 1<<16)), MaskSource: s.MaskSource, MultiMasks: s.MultiMasks,
 		Isolate: s.Isolate, Restart: how.restart, TaskSeed: s.TaskSeed, SeedRange: s.SeedRange, RefuseNormalizers: s.RefuseNormalizers,
 		NoExtraCopy: how.noExtraCopy,
 	})

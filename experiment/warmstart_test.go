@@ -113,7 +113,7 @@ func TestARunStartsAsItsOriginActs(t *testing.T) {
 		t.Run(c.from, func(t *testing.T) {
 			origin, _ := train(t, short(t, c.from))
 			want := conduct(t, origin.PolicyPath())
-			for _, path := range []string{origin.Run, origin.PolicyPath()} {
+			for _, path := range []string{origin.Run, alone(t, origin.PolicyPath())} {
 				if path != origin.Run && strings.HasPrefix(c.to, "td7") {
 					c.to += " net_arch=6,6 net_arch.pi=auto embedding_size=4" // which its file does not tell
 				}

@@ -162,22 +162,19 @@ func (f *File) Run(flags []string) (Run, error) {
 		return Run{}, usage.Errorf("%s, in the entry %s: %w", f.path, e.name.Value, err)
 	}
 	run.Changes = slices.Concat(changes, flags)
-	run.Note = fmt.Sprintf("%s on %s takes the RL Zoo entry %s (%s, line %d), over Stable-Baselines3's defaults", run.Algo, id(run.Env), e.name.Value, f.path, e.name.Line)
+	run.Note = fmt.Sprintf("%s on %s takes the RL Zoo entry %s (%s, line %d), over Stable-Baselines3's defaults", run.Algo, envname.Short(run.Env), e.name.Value, f.path, e.name.Line)
 	if others := f.versionsOf(run.Env); len(others) > 0 && e.name.Value == "default" {
 		run.Note += fmt.Sprintf("; the entry %s is for another version of the env", others[0].name.Value)
 	}
 	return run, nil
 }
 
-// id returns an env's name without its module or file.
-func id(env string) string { return env[strings.LastIndex(env, ":")+1:] }
-
 func (f *File) where(keep func(name string) bool) []entry {
 	return slices.DeleteFunc(slices.Clone(f.entries), func(e entry) bool { return !keep(e.name.Value) })
 }
 
 func (f *File) versionsOf(env string) []entry {
-	family := func(name string) string { return version.ReplaceAllString(id(name), "") }
+	family := func(name string) string { return version.ReplaceAllString(envname.Short(name), "") }
 	return f.where(func(name string) bool { return family(name) == family(env) })
 }
 
@@ -191,7 +188,7 @@ func (f *File) find(env string) (entry, error) {
 		if e.isSearch() {
 			return entry{}, usage.Errorf("%s, line %d: search is for %s tune, and only once; remove it", f.path, e.name.Line, usage.Program())
 		}
-		if e.isMisplaced(f.aliased) && e.name.Value != id(env) {
+		if e.isMisplaced(f.aliased) && e.name.Value != envname.Short(env) {
 			return entry{}, usage.Errorf("%s, line %d: %s is not an env with settings under it; in an RL Zoo file, indent each setting under its env", f.path, e.name.Line, e.name.Value)
 		}
 		names = append(names, e.name.Value)
@@ -202,7 +199,9 @@ func (f *File) find(env string) (entry, error) {
 	}
 	choices := [][]entry{
 		f.where(func(name string) bool { return name == env }),
-		f.where(func(name string) bool { return settings.Canonical(id(name)) == settings.Canonical(id(env)) }),
+		f.where(func(name string) bool {
+			return settings.Canonical(envname.Short(name)) == settings.Canonical(envname.Short(env))
+		}),
 	}
 	if !version.MatchString(env) {
 		choices = append(choices, f.versionsOf(env))
@@ -215,5 +214,5 @@ func (f *File) find(env string) (entry, error) {
 			return entry{}, usage.Errorf("%s has two entries that fit %s, on lines %d and %d; keep one, or name the env in full", f.path, env, found[0].name.Line, found[1].name.Line)
 		}
 	}
-	return entry{}, usage.Errorf("%s has no entry for %s, and none called %s; the nearest is %s", f.path, id(env), fallback, suggest.Nearest(id(env), names))
+	return entry{}, usage.Errorf("%s has no entry for %s, and none called %s; the nearest is %s", f.path, envname.Short(env), fallback, suggest.Nearest(envname.Short(env), names))
 }

@@ -55,7 +55,7 @@ func (k *keys) set(key, setting string, value any) {
 	}
 	field, err := k.fields.Find(setting)
 	if err != nil {
-		k.refuse(key, "is not built for %s", k.algo)
+		k.refuse(key, "is not built for %s", k.algo.Name)
 	} else if err := field.Set(text(value)); err != nil {
 		k.refuse(key, "cannot be applied: %v", err)
 	}
@@ -66,7 +66,7 @@ func (k *keys) set(key, setting string, value any) {
 
 // inherits reports whether a setting is left to init_from, since the key that it follows from is not there.
 func (k *keys) inherits(key, setting string) bool {
-	return k.given["init_from"] != "" && !k.has(key) && (setting == "exploration_initial_eps" || k.learner.Inherits(setting))
+	return k.given["init_from"] != "" && !k.has(key) && (setting == "exploration_initial_eps" || k.algo.Inherits(setting))
 }
 
 // copy takes keys that are settings of ours too. Defaults is a list of KEY=VALUE.
@@ -89,7 +89,7 @@ func (k *keys) copyStated(list string) {
 func (k *keys) only(values string) {
 	for key, want := range pairs(values) {
 		if value := k.take(key, want); !same(value, want) {
-			k.refuse(key, "is %s, but only %s is built for %s; remove it", text(value), want, k.algo)
+			k.refuse(key, "is %s, but only %s is built for %s; remove it", text(value), want, k.algo.Name)
 		}
 	}
 }
@@ -139,7 +139,7 @@ func (k *keys) finish() {
 		} else if meant, near := suggest.Close(key, k.known); near {
 			advice = "did you mean " + meant + "?"
 		}
-		k.refuse(key, "is not a key that %s takes from a Zoo file; %s", k.algo, advice)
+		k.refuse(key, "is not a key that %s takes from a Zoo file; %s", k.algo.Name, advice)
 	}
 }
 

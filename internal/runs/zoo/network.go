@@ -19,7 +19,7 @@ func policyClass(k *keys) (kind string, lstm bool) {
 	value := k.take("policy", "MlpPolicy")
 	kind, isPolicy := strings.CutSuffix(text(value), "Policy")
 	kind, lstm = strings.CutSuffix(kind, "Lstm")
-	if !isPolicy || !slices.Contains([]string{"Mlp", "Cnn", "MultiInput"}, kind) || lstm && k.algo != "ppo" {
+	if !isPolicy || !slices.Contains([]string{"Mlp", "Cnn", "MultiInput"}, kind) || lstm && k.algo.Name != "ppo" {
 		k.refuse("policy", "is %s; it must be MlpPolicy, CnnPolicy or MultiInputPolicy, or for ppo one of them with an LSTM", text(value))
 		return "Mlp", false
 	}
@@ -70,7 +70,7 @@ func (n network) size(k *keys, layers any, kind string) (hidden bool) {
 	}
 	_, isDict := layers.(map[string]any)
 	switch {
-	case isList && kind == "Mlp" && k.algo != "crossq": // whose critics are wider than our net_arch
+	case isList && kind == "Mlp" && k.algo.Name != "crossq": // whose critics are wider than our net_arch
 		k.set("net_arch", "net_arch", list)
 		return len(list) > 0
 	case isList && len(list) == 0 && kind == "Cnn":

@@ -16,8 +16,7 @@ import (
 
 // translation is an entry on its way to our settings.
 type translation struct {
-	algo    string
-	learner catalog.Algo
+	algo catalog.Algo
 	// given has the flags by their keys.
 	given map[string]string
 	// fields have the flags and the changes so far.
@@ -52,7 +51,7 @@ func translate(e entry, algo catalog.Algo, flags []string, given map[string]stri
 		return nil, fmt.Errorf("Stable-Baselines3 has no %s; train one of %s, or write the settings as a config of ours", //nolint:staticcheck // a proper name
 			algo.Name, strings.Join(slices.Sorted(maps.Keys(learners)), ", "))
 	}
-	t := &translation{algo: algo.Name, learner: algo, given: given, line: e.name.Line, lines: map[string]int{}, changes: []string{"preset=reference"}}
+	t := &translation{algo: algo, given: given, line: e.name.Line, lines: map[string]int{}, changes: []string{"preset=reference"}}
 	t.fields = settings.Of(&t.run, algo.Default())
 	for _, flag := range flags {
 		_ = t.fields.Change([]string{flag}) // making the config reports what is wrong with it
