@@ -161,6 +161,23 @@ func values(run string) map[string]float64 {
 	return last
 }
 
+// A Go program of the second release could leave these settings at their zero values, which its config then held.
+func TestAStoredRunWithZeroValuesGoesOn(t *testing.T) {
+	t.Parallel()
+	s := newShell(t)
+	check(os.CopyFS(s.path("run"), os.DirFS("testdata/v2/runs/td3")))
+	want, config := settingsOf(s.path("run")), must(os.ReadFile(s.path("run", "config.yaml")))
+	for key, zero := range map[string]string{"goal_selection_strategy": `""`, "n_sampled_goal": "0", "her": "auto"} {
+		config = regexp.MustCompile(`(?m)^`+key+`: .*`).ReplaceAll(config, []byte(key+": "+zero))
+	}
+	check(os.WriteFile(s.path("run", "config.yaml"), config, 0o666))
+	want["her"] = "false"
+	if got := settingsOf(s.path("run")); !maps.Equal(got, want) {
+		t.Errorf("the settings are\n%v\nand should be\n%v", got, want)
+	}
+	s.run(0, fmt.Sprint("resume run --steps ", must(experiment.RunConfig(s.path("run"))).Steps+moreSteps))
+}
+
 func TestCommandsThatReadAStoredRunLeaveItAsItIs(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release string) {
 		s, source := newShell(t), filepath.Join(release, "runs", "c51")

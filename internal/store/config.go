@@ -24,18 +24,11 @@ func (r Run) Config() (Config, error) {
 	if err := r.Check(); err != nil {
 		return Config{}, err
 	}
-	return readConfig(r.Path(ConfigFile), true)
-}
-
-// ReadConfig reads a config that a user names, which is hand-written or a copy of a run's.
-func ReadConfig(path string) (Config, error) { return readConfig(path, false) }
-
-func readConfig(path string, inRun bool) (Config, error) {
-	text, err := ReadConfigText(path)
+	text, err := ReadConfigText(r.Path(ConfigFile))
 	if err != nil {
 		return Config{}, err
 	}
-	return parseConfig(path, text, inRun)
+	return parseConfig(r.Path(ConfigFile), text, true)
 }
 
 // ReadConfigText returns the content of a config file, which may be a pipe.
@@ -56,7 +49,7 @@ func ReadConfigText(path string) ([]byte, error) {
 	return text, usage.Mark(err)
 }
 
-// ParseConfig is [ReadConfig] for a file that has been read already.
+// ParseConfig reads the text of a config that a user names, which is hand-written or a copy of a run's.
 func ParseConfig(path string, text []byte) (Config, error) { return parseConfig(path, text, false) }
 
 func parseConfig(path string, text []byte, inRun bool) (c Config, err error) {

@@ -68,7 +68,7 @@ func TestReadingAStoredFolderChangesNothing(t *testing.T) {
 		for _, path := range runs {
 			run := At(filepath.Dir(path))
 			check(must(run.Checkpoint()).Close())
-			if config := must(run.Config()); !config.Stored || !must(ReadConfig(config.Path)).Stored {
+			if config := must(run.Config()); !config.Stored || !must(ParseConfig(config.Path, must(ReadConfigText(config.Path)))).Stored {
 				t.Errorf("the config of %s is taken for a hand-written one", run.Dir)
 			}
 			if must(run.Metrics()).Header == nil || run.Versions()["go"] == "" {
@@ -147,7 +147,11 @@ func TestTheZeroValuesOfAGoProgramBecomeWhatTheyMeant(t *testing.T) {
 func TestAConfigThatCannotBeReadIsAWrongCall(t *testing.T) {
 	run := folderWith(t, "large.yaml", strings.Repeat("#", 1<<20+1), "list.yaml", "- a")
 	for name, want := range map[string]string{"large.yaml": "limit of 1 MiB", "list.yaml": "line 1", "absent.yaml": "cannot read", ".": "is a folder"} {
-		if _, err := ReadConfig(run.Path(name)); !errors.Is(err, usage.Err) || !strings.Contains(err.Error(), want) {
+		text, err := ReadConfigText(run.Path(name))
+		if err == nil {
+			_, err = ParseConfig(name, text)
+		}
+		if !errors.Is(err, usage.Err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", name, err, want)
 		}
 	}

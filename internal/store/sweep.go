@@ -57,7 +57,7 @@ func ReadSweep(dir string) (Sweep, error) {
 func begunByFirstRelease(dir string) bool {
 	paths, _ := fs.Glob(os.DirFS(dir), "*/"+ConfigFile) // The pattern is valid.
 	return slices.ContainsFunc(paths, func(path string) bool {
-		config, _ := ReadConfig(filepath.Join(dir, path))
+		config, _ := At(filepath.Join(dir, filepath.Dir(path))).Config()
 		return len(config.Entries) > 0 && (!config.Has(settings.VersionKey) || At(dir).Has(SweepLockFile))
 	})
 }

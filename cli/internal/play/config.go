@@ -15,11 +15,11 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
-	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/settings/redact"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 // configure works out the config of the policy's own evaluation, and applies the options to it.
@@ -46,7 +46,7 @@ func (p *Player) configure(ctx context.Context) (err error) {
 	if err := settings.Of(c).Change(p.Changes); err != nil {
 		return usage.Mark(err)
 	}
-	c.Wrappers = catalog.KeepArguments(c.Wrappers, wrappers)
+	c.Wrappers = settings.KeepArguments(c.Wrappers, wrappers)
 	switch {
 	case p.changes("eval_training_step"):
 		c.EvalTrainingStep = cmp.Or(c.EvalTrainingStep, step)
@@ -156,7 +156,7 @@ func choosesLevel(ctx context.Context, config experiment.Config, stored envs.Arg
 		usual.EnvArgs = nil
 		openUsual = func() (envs.Vector, error) { return usual.Open(ctx, 1, quiet) }
 	}
-	chooses, err := catalog.ArgsChooseLevel(ctx, step, given, openUsual, func() (envs.Vector, error) { return config.OpenEval(ctx, quiet) })
+	chooses, err := vecenv.ArgsChooseLevel(ctx, step, given, openUsual, func() (envs.Vector, error) { return config.OpenEval(ctx, quiet) })
 	return chooses || err != nil && len(given) > 0 // playing reports an env that does not open
 }
 

@@ -16,9 +16,9 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
-	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 // Options say which policy to play, and how the evaluation differs from the run's own.
@@ -96,10 +96,10 @@ func (p *Player) Play(ctx context.Context, out Output) (*experiment.Evaluation, 
 	opts := experiment.EvalOptions{
 		Episodes: cmp.Or(out.Episodes, c.EvalEpisodes), Seed: c.Seed, Stochastic: c.EvalStochastic, MaxSteps: c.EvalMaxSteps, TrainingStep: trainingStep(c),
 	}
-	if p.changes("eval_training_step") && opts.TrainingStep != nil && !catalog.HasCurriculum(env) {
+	if p.changes("eval_training_step") && opts.TrainingStep != nil && !vecenv.HasCurriculum(env) {
 		return nil, usage.Errorf("--eval-training-step picks the level of a curriculum, but %s has no set_training_step; leave it out", c.Env)
 	}
-	p.logf("Playing %s (%s backend)", env.Spec().ID, catalog.Backend(env))
+	p.logf("Playing %s (%s backend)", env.Spec().ID, vecenv.Backend(env))
 	var film *video.Writer
 	if out.Video != "" {
 		if film, err = video.Create(ctx, out.Video, frameRate(out.FPS, env.Spec())); err != nil {

@@ -48,14 +48,14 @@ func TestCurveCopesWithAnyRun(t *testing.T) {
 		"long":       {long, long, true},
 	} {
 		path := filepath.Join(t.TempDir(), "curve.png")
-		if err := Curve(path, strings.Repeat(`$\x_`, 100), c.steps, c.returns); err != nil {
+		if err := Curve(path, strings.Repeat(`$\x_`, 100), "Return", c.steps, c.returns); err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
 		if got := shows(t, path, colours[0]); got != c.drawn {
 			t.Errorf("%s: drawn is %v", name, got)
 		}
 	}
-	if Curve(filepath.Join(t.TempDir(), "curve.png"), "", long, nil) == nil {
+	if Curve(filepath.Join(t.TempDir(), "curve.png"), "", "", long, nil) == nil {
 		t.Error("drew steps without returns")
 	}
 }

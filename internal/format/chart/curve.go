@@ -12,16 +12,7 @@ const curvePoints = 200
 
 // Curve saves the learning curve of one run. A long one is drawn as the means
 // of equal stretches, in a band from their lowest value to their highest.
-func Curve(path, title string, steps, returns []float64) error {
-	return curve(path, title, "Episode return", steps, returns)
-}
-
-// RewardCurve is [Curve] for the reward per step, in a run whose episodes do not end.
-func RewardCurve(path, title string, steps, rewards []float64) error {
-	return curve(path, title, "Reward per step", steps, rewards)
-}
-
-func curve(path, title, label string, steps, returns []float64) error {
+func Curve(path, title, label string, steps, returns []float64) error {
 	if len(steps) != len(returns) {
 		return fmt.Errorf("drawing %s: got %d steps for %d returns", path, len(steps), len(returns))
 	}

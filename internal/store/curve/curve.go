@@ -27,7 +27,7 @@ func Draw(run store.Run, path, title string) error {
 		return err
 	}
 	if len(steps) > len(ends) && (len(ends) < 2 || ends[len(ends)-1] < steps[len(steps)-1]/2) {
-		return chart.RewardCurve(path, title, steps, rewards)
+		return chart.Curve(path, title, "Reward per step", steps, rewards)
 	}
-	return chart.Curve(path, title, ends, returns)
+	return chart.Curve(path, title, "Episode return", ends, returns)
 }
