@@ -1,13 +1,15 @@
 package agent
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 
+	"github.com/gymbridge/gymbridge/agent/internal/runner"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/features"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 )
 
 // Actor acts for a policy without allocating. It is cheap to make, and belongs
@@ -16,21 +18,28 @@ import (
 // If the policy has memory, each action moves it on: call [Actor.Reset] when an
 // episode starts, and keep each row of a batch to one env.
 type Actor struct {
-	policy  *Policy
-	encoder encoder
-	check   *envs.Checker
-	rng     *rand.Rand
-	runner  runner
-	chooser *chooser
+	policy *Policy
+	check  *envs.Checker
+	runner *runner.Runner
+	// These programs give the graph's outputs.
+	best, sample, probabilities, values *runner.Program
 	// maskInValues means that an observation may hold its own mask.
 	maskInValues bool
 	// needsMask means that an observation without a mask is a mistake.
 	needsMask bool
+	stateSize int
 
-	inputs, chosen []float32
-	states, next   []float32 // of a policy with memory; states is empty at the start
-	masks, scratch []bool    // masks is empty unless an observation has one
-	results        []float64
+	scratch []bool
+}
+
+func (p *Policy) newActor(env *envs.Spec, encoder features.Encoder, check *envs.Checker, seed uint64) *Actor {
+	r := runner.New(p.file, p.file.Graph, encoder)
+	r.Forward, r.Streams = p.module.Bind(p.file.Params, nil).Forward, []*rand.Rand{rand.New(rand.NewPCG(seed, 0))}
+	return &Actor{
+		policy: p, check: check, runner: r, maskInValues: env.MaskSource == envs.MaskFromObservation, stateSize: p.file.Memory.Size(),
+		best: r.Program(policyfile.Action), sample: r.Program(policyfile.Sample),
+		probabilities: r.Program(policyfile.Probabilities), values: r.Program(policyfile.Values),
+	}
 }
 
 // Act returns the best action for obs, in the env's own units, among those
@@ -38,84 +47,61 @@ type Actor struct {
 //
 // If [Policy.UsesMask], a nil mask is an error, unless the observation holds its own
 // (see [envs.MaskFromObservation]). To allow every action, give a mask that is all true.
-func (a *Actor) Act(obs envs.Observation) ([]float64, error) { return a.act(nil, obs) }
+func (a *Actor) Act(obs envs.Observation) ([]float64, error) { return a.run(a.best, obs) }
 
 // Sample is like [Actor.Act], but draws from the policy's distribution. The
 // policies of DQN, C51, TD3 and TD7 have none, and give their best action.
-func (a *Actor) Sample(obs envs.Observation) ([]float64, error) { return a.act(a.rng, obs) }
+func (a *Actor) Sample(obs envs.Observation) ([]float64, error) { return a.run(a.sample, obs) }
 
 // ActBatch is [Actor.Act] for many observations in one pass. It returns their
 // actions laid end to end, as an [envs.Vector] takes them.
-func (a *Actor) ActBatch(batch []envs.Observation) ([]float64, error) { return a.act(nil, batch...) }
+func (a *Actor) ActBatch(batch []envs.Observation) ([]float64, error) { return a.run(a.best, batch...) }
 
 // SampleBatch is to [Actor.Sample] as [Actor.ActBatch] is to [Actor.Act].
 func (a *Actor) SampleBatch(batch []envs.Observation) ([]float64, error) {
-	return a.act(a.rng, batch...)
-}
-
-func (a *Actor) act(rng *rand.Rand, batch ...envs.Observation) ([]float64, error) {
-	outputs, err := a.forward(batch, true)
-	if err != nil || len(batch) == 0 {
-		return nil, err
-	}
-	decoder := &a.policy.decoder
-	a.chooser.choose(floats.Resize(&a.chosen, len(batch)*decoder.size), outputs, a.masks, rng)
-	if !floats.AllFinite(a.chosen) {
-		return nil, errNotFinite
-	}
-	if a.runner.state > 0 {
-		a.states, a.next = a.next, a.states
-	}
-	decoder.decode(floats.Resize(&a.results, len(a.chosen)), a.chosen)
-	return a.results, nil
+	return a.run(a.sample, batch...)
 }
 
 // Probabilities returns the chance that [Actor.Sample] has of making each choice
 // of a discrete action, laid out as a mask is, for one observation after another.
 // It leaves the actor's memory as it is.
 func (a *Actor) Probabilities(batch ...envs.Observation) ([]float64, error) {
-	if err := a.policy.design.Head.hasProbabilities(a.policy.design.Algo); err != nil {
+	if err := a.policy.file.Offers(policyfile.Probabilities); err != nil {
 		return nil, err
 	}
-	outputs, err := a.forward(batch, true)
-	if err != nil || len(batch) == 0 {
-		return nil, err
-	}
-	a.results = a.chooser.appendProbabilities(a.results[:0], outputs, a.masks)
-	return a.results, nil
+	return a.run(a.probabilities, batch...)
 }
 
 // Values returns the discounted return that the policy expects of each action,
 // allowed or not, in the env's own units, for one observation after another.
 func (a *Actor) Values(batch ...envs.Observation) ([]float64, error) {
-	design := &a.policy.design
-	if err := design.Head.hasValues(design.Algo); err != nil {
+	if err := a.policy.file.Offers(policyfile.Values); err != nil {
 		return nil, err
 	}
-	values, err := a.forward(batch, false)
-	if err != nil || len(batch) == 0 {
-		return nil, err
-	}
-	if design.Head == QAtoms {
-		values = a.chooser.meanReturns(values)
-	}
-	for i := range floats.Resize(&a.results, len(values)) {
-		a.results[i] = float64(values[i])*cmp.Or(a.policy.rewardUnit, 1) + a.policy.valueOffset
-	}
-	return a.results, nil
+	return a.run(a.values, batch...)
 }
 
-var errNotFinite = errors.New("the policy's output is not finite; the observation is far outside what it was trained on")
+// Reset tells an actor that an episode starts, in every row of its batch, and that
+// the next batch may have another size. It clears what a policy with memory
+// remembers, and does nothing to any other.
+func (a *Actor) Reset() { a.runner.States = a.runner.States[:0] }
 
-// forward returns the network's outputs, and leaves the masks in a.masks. Only a caller that chooses among actions needs them.
-func (a *Actor) forward(batch []envs.Observation, chooses bool) ([]float32, error) {
+// ResetRow is [Actor.Reset] for the env in one row of the batch.
+func (a *Actor) ResetRow(row int) {
+	if size := a.stateSize; row >= 0 && size > 0 && row < len(a.runner.States)/size {
+		clear(floats.Row(a.runner.States, row, size))
+	}
+}
+
+// run checks the batch, and returns the program's results. Only an action moves the memory on.
+func (a *Actor) run(program *runner.Program, batch ...envs.Observation) ([]float64, error) {
 	if len(batch) == 0 {
 		return nil, nil
 	}
-	a.masks = a.masks[:0]
-	floats.Resize(&a.inputs, len(batch)*a.encoder.width)
+	r, maskSize := a.runner, 0
+	r.Observations, r.Masks = append(r.Observations[:0], batch...), r.Masks[:0]
 	for i := range batch {
-		mask, err := a.accept(&batch[i], chooses)
+		mask, err := a.accept(&batch[i], program != a.values)
 		if err != nil && len(batch) > 1 {
 			err = fmt.Errorf("row %d: %w", i, err)
 		}
@@ -123,27 +109,21 @@ func (a *Actor) forward(batch []envs.Observation, chooses bool) ([]float32, erro
 			return nil, err
 		}
 		if mask != nil {
-			a.masks = append(floats.PadTrue(a.masks, i*len(mask)), mask...)
+			r.Masks, maskSize = append(floats.PadTrue(r.Masks, i*len(mask)), mask...), len(mask)
 		}
-		a.encoder.encode(floats.Row(a.inputs, i, a.encoder.width), batch[i])
 	}
-	if len(a.masks) > 0 {
-		a.masks = floats.PadTrue(a.masks, len(batch)*a.chooser.logits)
+	r.Masks = floats.PadTrue(r.Masks, len(batch)*maskSize)
+	if len(r.States) > 0 && len(r.States) != len(batch)*a.stateSize {
+		return nil, fmt.Errorf("the actor remembers %d envs, but got %d observations; call Reset first", len(r.States)/a.stateSize, len(batch))
 	}
-	a.policy.normalizer.apply(a.inputs, a.inputs)
-	var outputs []float32
-	switch size := len(batch) * a.runner.state; {
-	case size == 0:
-		outputs = a.runner.pass.Forward(a.inputs)
-	case len(a.states) > 0 && len(a.states) != size:
-		return nil, fmt.Errorf("the actor remembers %d envs, but got %d observations; call Reset first", len(a.states)/a.runner.state, len(batch))
-	default:
-		outputs = a.runner.forward(a.inputs, a.states, floats.Resize(&a.next, size))
+	_, next := program.Run(len(batch))
+	if !r.Finite {
+		return nil, errors.New("the policy's output is not finite; the observation is far outside what it was trained on")
 	}
-	if !floats.AllFinite(outputs) {
-		return nil, errNotFinite
+	if next != nil && (program == a.best || program == a.sample) {
+		r.States = append(r.States[:0], next...)
 	}
-	return outputs, nil
+	return r.Results, nil
 }
 
 // accept checks an observation, and returns the mask that applies.

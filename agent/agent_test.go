@@ -77,7 +77,7 @@ func TestEncode(t *testing.T) {
 		{nested, envs.Observation{Values: []float64{0, 7, 1}, Pixels: []uint8{51, 255, 0}}, []float32{1, 0, 0.2, 7, 1, 0, 1}},
 	} {
 		a := newAgent(t, design(agent.Categorical, c.space, envs.Discrete(2)))
-		inputs, _, _ := a.Network().Shape()
+		inputs, _, _ := a.Module.Shape()
 		got := slices.Repeat([]float32{9}, inputs)
 		if a.Encode(got, c.obs); !slices.Equal(got, c.want) {
 			t.Errorf("%v: got %v, want %v", c.space, got, c.want)
@@ -143,7 +143,7 @@ func TestPolicyIsAFrozenCopyOfTheAgent(t *testing.T) {
 func TestChooseTakesBatches(t *testing.T) {
 	for _, d := range everyHead() {
 		a, size := newAgent(t, d, 8), d.Env.Action.Size()
-		inputs, _, _ := a.Network().Shape()
+		inputs, _, _ := a.Module.Shape()
 		batch := gradcheck.Normal(rand.New(rand.NewPCG(3, 4)), 9*inputs, 3)
 		together, alone := make([]float32, 9*size), make([]float32, 9*size)
 		a.Choose(together, batch, nil, nil)

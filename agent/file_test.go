@@ -91,7 +91,7 @@ func TestADivergedPolicyDoesNotReplaceAGoodOne(t *testing.T) {
 		t.Fatal(err)
 	}
 	a.Params()[0] = float32(math.NaN())
-	wantError(t, a.Policy().Save(path), "layers.0.weight is not finite")
+	wantError(t, a.Policy().Save(path), "network.dense.0.weight is not finite")
 	must(agent.Load(path))
 }
 
@@ -155,21 +155,34 @@ func TestLiesAreRefusedInLittleMemory(t *testing.T) {
 	manifestLie := func(old, replacement string) []byte {
 		return lie(strings.ReplaceAll(old, `"`, `\"`), strings.ReplaceAll(replacement, `"`, `\"`))
 	}
+	oldLie := func(old, replacement string) []byte {
+		header, data := split(must(os.ReadFile(versionOne)))
+		return forge(strings.Replace(header, strings.ReplaceAll(old, `"`, `\"`), strings.ReplaceAll(replacement, `"`, `\"`), 1), data)
+	}
 	end := strconv.Itoa(len(data))
 	for name, file := range map[string][]byte{
-		"a long header":          append(binary.LittleEndian.AppendUint64(nil, 99_000_000), header...),
-		"a header past int64":    append(binary.LittleEndian.AppendUint64(nil, math.MaxUint64), header...),
-		"a long tensor":          lie(`[5],"data_offsets":[`+strconv.Itoa(len(data)-20)+","+end, `[500000005],"data_offsets":[`+strconv.Itoa(len(data)-20)+","+strconv.Itoa(len(data)+2e9)),
-		"a shape that overflows": lie(`"shape":[5,4]`, `"shape":[4611686018427387909,4]`),
-		"a transposed tensor":    lie(`"shape":[5,4]`, `"shape":[4,5]`),
-		"a missing tensor":       lie(`"log_std"`, `"log_sigma"`),
-		"a wide layer":           manifestLie(`"widths":[5,4,2]`, `"widths":[5,30000000,2]`),
-		"no layers":              manifestLie(`"widths":[5,4,2]`, `"widths":[]`),
-		"a wide observation":     manifestLie(`"high":["2"]`, `"high":["16000000"]`),
-		"a wide action":          manifestLie(`"shape":[2],"low":["10","-3"],"high":["12","1"]`, `"shape":[16000000],"low":["0"],"high":["1"]`),
-		"a head of other width":  manifestLie(`"head":"gaussian"`, `"head":"squashed"`),
-		"an unknown activation":  manifestLie(`"tanh"`, `"gelu"`),
-		"a NaN":                  forge(header, append([]byte{0, 0, 0xc0, 0x7f}, data[4:]...)),
+		"a long header":                 append(binary.LittleEndian.AppendUint64(nil, 99_000_000), header...),
+		"a header past int64":           append(binary.LittleEndian.AppendUint64(nil, math.MaxUint64), header...),
+		"a long tensor":                 lie(`[5],"data_offsets":[`+strconv.Itoa(len(data)-20)+","+end, `[500000005],"data_offsets":[`+strconv.Itoa(len(data)-20)+","+strconv.Itoa(len(data)+2e9)),
+		"a shape that overflows":        lie(`"shape":[5,4]`, `"shape":[4611686018427387909,4]`),
+		"a transposed tensor":           lie(`"shape":[5,4]`, `"shape":[4,5]`),
+		"a missing tensor":              lie(`"log_std"`, `"log_sigma"`),
+		"a wide layer":                  manifestLie(`"rows":5,"cols":4`, `"rows":5,"cols":30000000`),
+		"no layers":                     manifestLie(`"widths":[5,2]`, `"widths":[]`),
+		"a wide layer of format 1":      oldLie(`"widths":[5,`, `"widths":[5,30000000,`),
+		"no layers in format 1":         oldLie(`"widths":[5,`, `"widths":[],"x":[`),
+		"an activation of format 1":     oldLie(`"tanh"`, `"gelu"`),
+		"an unknown step":               manifestLie(`"op":"gaussian"`, `"op":"laplace"`),
+		"a leaf of another kind":        manifestLie(`"op":"one_hot"`, `"op":"pixels"`),
+		"a leaf that is not there":      manifestLie(`{"leaf":1}`, `{"leaf":2}`),
+		"a vector that is not there":    manifestLie(`"name":"obs_mean"`, `"name":"obs_mode"`),
+		"an action that is not decoded": manifestLie(`"outputs":{"action":[`, `"outputs":{"action":[0],"x":[`),
+		"too few centres":               manifestLie(`"center":[11,-1]`, `"center":[]`),
+		"a wide observation":            manifestLie(`"high":["2"]`, `"high":["16000000"]`),
+		"a wide action":                 manifestLie(`"shape":[2],"low":["10","-3"],"high":["12","1"]`, `"shape":[16000000],"low":["0"],"high":["1"]`),
+		"a head of other width":         manifestLie(`"head":"gaussian"`, `"head":"squashed"`),
+		"an unknown activation":         manifestLie(`"tanh"`, `"gelu"`),
+		"a NaN":                         forge(header, append([]byte{0, 0, 0xc0, 0x7f}, data[4:]...)),
 	} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)

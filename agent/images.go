@@ -5,16 +5,17 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/features"
 )
 
 // Images locates the images of an observation space among a network's inputs,
 // as towers that have no convolutions yet.
 func Images(observation envs.Space) (images []nn.Tower) {
-	e, _ := newEncoder(observation) // an agent refuses what is too wide
-	for _, l := range e.leaves {
-		if l.image {
+	e, _ := features.NewEncoder(observation) // an agent refuses what is too wide
+	for _, l := range e.Leaves {
+		if l.Encoding == features.Pixels {
 			image := layout(l.Shape)
-			image.Offset = l.lo
+			image.Offset = l.Lo
 			images = append(images, image)
 		}
 	}
@@ -33,22 +34,22 @@ type Grid struct {
 // Grids is like [Images] for all arrays of two axes or more, whatever they hold.
 // Stacked frames count as channels, and so do the one-hot codes of a MultiDiscrete.
 func Grids(env envs.Spec) (grids []Grid) {
-	e, _ := newEncoder(env.Observation)
-	for _, l := range e.leaves {
+	e, _ := features.NewEncoder(env.Observation)
+	for _, l := range e.Leaves {
 		shape := l.Shape
 		if env.FrameStack > 0 {
 			shape = shape[1:]
 		}
 		g := Grid{Space: l.Space, Axes: len(shape)}
-		if l.image && len(shape) == 1 { // a stack of bytes is a line of pixels
+		if l.Encoding == features.Pixels && len(shape) == 1 { // a stack of bytes is a line of pixels
 			shape = []int{1, shape[0]}
 		}
-		if len(shape) < 2 || l.size == 0 {
+		if len(shape) < 2 || l.Size() == 0 {
 			continue
 		}
 		g.Tower = layout(shape)
-		g.Offset, g.Planes = l.lo, g.Planes*max(env.FrameStack, 1)
-		if l.oneHot {
+		g.Offset, g.Planes = l.Lo, g.Planes*max(env.FrameStack, 1)
+		if l.Encoding == features.OneHot {
 			options := l.Options()
 			if slices.Min(options) != slices.Max(options) {
 				continue

@@ -1,18 +1,95 @@
 package agent
 
 import (
+	"bytes"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
+	"github.com/gymbridge/gymbridge/agent/internal/runner"
+	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/features"
+	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
+	"github.com/gymbridge/gymbridge/internal/format/tensorfile"
 )
 
 // Policy is a trained agent. It never changes, so any number of goroutines may
 // share it, each acting through an [Actor] of its own.
 type Policy struct {
-	model
-	check *envs.Checker
+	file    *policyfile.Policy
+	design  Design
+	module  *nn.Module
+	encoder features.Encoder
+	check   *envs.Checker
+}
+
+func newPolicy(file *policyfile.Policy, design Design, module *nn.Module) *Policy {
+	encoder, _ := features.NewEncoder(file.Env.Observation) // the file's Widths have been checked
+	return &Policy{file, design, module, encoder, envs.NewChecker(file.Env)}
+}
+
+// Load reads a policy file. It never runs code from the file.
+func Load(path string) (*Policy, error) { return LoadWith(path, nil) }
+
+// LoadWith is like [Load] for a policy that was trained with a custom network
+// that is not made of [nn.Layers], such as a Gorgonia graph. Build must make that network again.
+func LoadWith(path string, build nn.Builder) (*Policy, error) {
+	file, err := policyfile.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return open(path, file, build)
+}
+
+// Parse is like [Load] for the bytes of a file, such as an embedded one.
+func Parse(data []byte) (*Policy, error) { return ParseWith(data, nil) }
+
+// ParseWith is to [Parse] as [LoadWith] is to [Load].
+func ParseWith(data []byte, build nn.Builder) (*Policy, error) {
+	file, err := policyfile.Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("the policy %w", err)
+	}
+	return open("the policy", file, build)
+}
+
+// open makes the file's network, and checks its graph. Errors begin with the name.
+func open(name string, f *policyfile.Policy, build nn.Builder) (_ *Policy, err error) {
+	var module *nn.Module
+	switch {
+	case f.Network.Kind != policyfile.Custom:
+		if module, err = nn.NewModule(f.Network.Description()); err == nil && !f.Unlimited {
+			err = module.CheckCost()
+		}
+	case build == nil:
+		return nil, fmt.Errorf("%s %w", name, policyfile.ErrCustom)
+	default:
+		if module, err = build.Build(f.Network.Widths[0], f.Network.Widths[1]); err != nil {
+			return nil, fmt.Errorf("%s does not fit the given network: %w", name, err)
+		} else if _, _, n := module.Shape(); n != len(f.Params) {
+			return nil, fmt.Errorf("%s does not fit the given network: it has %d parameters, where %d are needed", name, len(f.Params), n)
+		}
+	}
+	p := newPolicy(f, designOf(f), module)
+	if err == nil {
+		err = runner.Check(f, p.encoder)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", name, tensorfile.Damaged(err))
+	}
+	return p, nil
+}
+
+// Save writes the policy to one safetensors file, replacing it atomically. The
+// same policy always gives the same bytes.
+func (p *Policy) Save(path string) error { return atomicfile.Write(path, p.file.Write) }
+
+// MarshalBinary returns the bytes that [Policy.Save] writes.
+func (p *Policy) MarshalBinary() ([]byte, error) {
+	var out bytes.Buffer
+	err := p.file.Write(&out)
+	return out.Bytes(), err
 }
 
 // Design describes the policy and its env. Do not change what it points to.
@@ -20,7 +97,14 @@ func (p *Policy) Design() Design { return p.design }
 
 // UsesMask reports whether the env gave action masks in training. Such a policy
 // never learned to avoid illegal actions, so its actors refuse to act without a mask.
-func (p *Policy) UsesMask() bool { return p.sawMask }
+func (p *Policy) UsesMask() bool { return p.file.Mask == policyfile.MaskUsed }
+
+// Actor returns a new actor. The seed matters only to [Actor.Sample].
+func (p *Policy) Actor(seed uint64) *Actor {
+	actor := p.newActor(&p.file.Env, p.encoder, p.check, seed)
+	actor.needsMask = p.UsesMask()
+	return actor
+}
 
 // ActorFor is like [Policy.Actor] for an env that is open now, rather than the
 // one stored with the policy. It checks that the spaces agree, and looks Dict
@@ -28,33 +112,17 @@ func (p *Policy) UsesMask() bool { return p.sawMask }
 // have the keys that were for critics only. As in training, a step on which the env
 // gives no mask allows every action.
 func (p *Policy) ActorFor(env envs.Spec, seed uint64) (*Actor, error) {
-	own := p.design.Env
+	own := p.file.Env
 	if err := env.Validate(); err != nil {
 		return nil, err
 	}
-	encoder, ok := p.encoder.reading(env.Observation)
-	if seen := env.Observation; !ok || len(encoder.leaves) != len(seen.Leaves()) && len(encoder.leaves) != len(without(seen, p.design.CriticOnly).Leaves()) {
+	encoder, ok := p.encoder.Reading(env.Observation)
+	if seen := env.Observation; !ok || len(encoder.Leaves) != len(seen.Leaves()) && len(encoder.Leaves) != len(without(seen, p.file.CriticOnly).Leaves()) {
 		return nil, fmt.Errorf("the policy observes %v, but the env gives %v; use an env like %s", own.Observation, env.Observation, own.ID)
 	}
+	sameLeaf := func(a, b envs.Leaf) bool { return features.SameLayout(a, b) && features.SameBounds(a, b) }
 	if !slices.EqualFunc(own.Action.Leaves(), env.Action.Leaves(), sameLeaf) {
 		return nil, fmt.Errorf("the policy acts in %v, but the env takes %v; use an env like %s", own.Action, env.Action, own.ID)
 	}
-	actor := p.Actor(seed)
-	actor.encoder, actor.check = encoder, envs.NewChecker(env)
-	actor.maskInValues, actor.needsMask = env.MaskSource == envs.MaskFromObservation, false
-	return actor, nil
-}
-
-func sameLeaf(a, b envs.Leaf) bool {
-	return a.Path == b.Path && sameLayout(a.Space, b.Space) && sameBounds(a.Space, b.Space)
-}
-
-// Actor returns a new actor. The seed matters only to [Actor.Sample].
-func (p *Policy) Actor(seed uint64) *Actor {
-	_, logStd := p.split()
-	return &Actor{
-		policy: p, encoder: p.encoder, check: p.check, rng: rand.New(rand.NewPCG(seed, 0)),
-		runner: p.newRunner(nil, p.encoder.width, nil), chooser: newChooser(&p.design, logStd),
-		maskInValues: p.design.Env.MaskSource == envs.MaskFromObservation, needsMask: p.sawMask,
-	}
+	return p.newActor(&env, encoder, envs.NewChecker(env), seed), nil
 }

@@ -7,19 +7,15 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/gymbridge/gymbridge/agent/ad"
-	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
+	"github.com/gymbridge/gymbridge/internal/features"
+	"github.com/gymbridge/gymbridge/internal/format/netfile"
 )
 
-const (
-	// priorWeight is how many observations a trained policy's statistics count for, so
-	// that the first of a new run do not move the ground under its weights.
-	priorWeight = 1e6
-	// newLogStd is that of a squashed head whose source had none.
-	newLogStd = -2
-)
+// newLogStd is that of a squashed head whose source had none.
+const newLogStd = -2
 
 // StartFrom gives a new agent the weights and the normalisation of a trained
 // policy, so that it acts as that does. The error names what does not fit.
@@ -27,7 +23,7 @@ func (a *Agent) StartFrom(p *Policy) error {
 	if err := a.design.takes(p.design); err != nil {
 		return err
 	}
-	*a.decoder.limit = actionLimit{Size: p.decoder.limit.Size, Fixed: true}
+	a.LimitActions(p.file.ActionLimit, true)
 	if err := a.takeWeights(p); err != nil {
 		return err
 	}
@@ -41,7 +37,7 @@ func (a *Agent) StartFrom(p *Policy) error {
 // takes reports why a policy's inputs or outputs mean something else than this design's.
 func (d *Design) takes(source Design) error {
 	sameMeaning := func(a, b envs.Leaf) bool {
-		return a.Path == b.Path && sameLayout(a.Space, b.Space) && (a.Kind == envs.KindBox || sameBounds(a.Space, b.Space))
+		return features.SameLayout(a, b) && (a.Kind == envs.KindBox || features.SameBounds(a, b))
 	}
 	throughTanh := func(h Head) bool { return h == Squashed || h == Deterministic }
 	switch own, theirs := d.Env, source.Env; {
@@ -63,27 +59,16 @@ func (d *Design) takes(source Design) error {
 	return nil
 }
 
-// tensors returns the parts of a model's weights, in their order.
-func (m *model) tensors() []ad.Tensor {
-	if layered, ok := m.network.(*nn.Layered); ok {
-		_, signature := layered.Function()
-		return signature.Tensors
-	}
-	_, _, n := m.network.Shape()
-	return []ad.Tensor{{Name: "weights", Rows: 1, Cols: n}}
-}
-
 func (a *Agent) takeWeights(p *Policy) error {
-	own, theirs := a.tensors(), p.tensors()
-	to, logStd := a.split()
-	from, theirLogStd := p.split()
-	describe := func(tensors []ad.Tensor, i int) string {
+	own, theirs := a.Module.Parameters, p.module.Parameters
+	to, from := a.params, p.file.Params
+	describe := func(tensors []netfile.Parameter, i int) string {
 		if i >= len(tensors) {
 			return "nothing more"
 		}
 		return fmt.Sprintf("%s of %d×%d", tensors[i].Name, tensors[i].Rows, tensors[i].Cols)
 	}
-	size := a.decoder.size
+	size := a.design.Env.Action.Size()
 	for i := range max(len(own), len(theirs)) {
 		fits := i < len(own) && i < len(theirs) && own[i].Rows == theirs[i].Rows
 		// A squashed head's last layer has the columns of a deterministic one's, and then those of log σ.
@@ -102,22 +87,15 @@ func (a *Agent) takeWeights(p *Policy) error {
 			to, from = to[own[i].Cols:], from[theirs[i].Cols:]
 		}
 	}
-	copy(logStd, theirLogStd)
+	copy(to, p.file.LogStd)
 	return nil
 }
 
 // computesAs tries both networks, since equal shapes say nothing of what lies between them.
 func (a *Agent) computesAs(p *Policy) error {
-	width, _, _ := a.network.Shape()
-	inputs, rng := make([]float32, width), rand.New(rand.NewPCG(0, 0))
-	for i := range inputs {
-		inputs[i] = float32(rng.NormFloat64())
-	}
-	run := func(m *model) []float32 {
-		weights, _ := m.split()
-		return m.network.Bind(weights, nil).Forward(inputs)
-	}
-	own, theirs := run(&a.model), run(&p.model)
+	inputs, rng := make([]float32, a.Module.Inputs), rand.New(rand.NewPCG(0, 0))
+	floats.FillNormal(inputs, rng)
+	own, theirs := a.Module.Bind(a.params, nil).Forward(inputs), p.module.Bind(p.file.Params, nil).Forward(inputs)
 	if n := min(len(own), len(theirs)); !slices.EqualFunc(own[:n], theirs[:n], near) {
 		return fmt.Errorf("its network has the shapes of this run's, but computes something else; give the run the same activation_fn, if that is tanh or relu")
 	}
@@ -129,9 +107,9 @@ func near(a, b float32) bool { return math.Abs(float64(a-b)) <= 1e-3*math.Abs(fl
 // forgetConstants clears the first weights of the features that never varied for the
 // source. Nothing has trained them, and in a harder task those features may vary.
 func (a *Agent) forgetConstants(p *Policy) {
-	first := a.tensors()[0]
-	for j, scale := range p.normalizer.scale {
-		if scale == 0 && first.Rows == len(p.normalizer.scale) {
+	first := a.Module.Parameters[0]
+	for j, scale := range p.file.ObsScale {
+		if scale == 0 && first.Rows == len(p.file.ObsScale) {
 			clear(a.params[j*first.Cols:][:first.Cols])
 		}
 	}
@@ -139,49 +117,19 @@ func (a *Agent) forgetConstants(p *Policy) {
 
 // takeStatistics works out those that would give the policy's normaliser.
 func (a *Agent) takeStatistics(p *Policy) error {
-	width := a.all.width
-	theirs, spans := identity(width, p.normalizer.robust()), a.visible
-	if spans == nil {
-		spans = visible{{Hi: width}}
-	}
-	for k, vector := range p.normalizer.vectors() {
-		for i, rest := 0, *vector; i < len(spans) && len(rest) > 0; i++ {
-			rest = rest[copy((*theirs.vectors()[k])[spans[i].Lo:spans[i].Hi], rest):]
+	theirs := features.Identity(a.Width(), p.file.ZoomScale != nil)
+	for k, rest := range p.file.Vectors() {
+		for _, span := range a.visible {
+			rest = rest[copy(theirs.Vectors()[k][span.Lo:span.Hi], rest):]
 		}
 	}
-	variance := func(j int, scaleFree bool) float64 {
-		mean, scale, floor := float64(theirs.mean[j]), float64(theirs.scale[j]), 1e-8
-		if scale == 0 {
-			return 0
-		} else if scaleFree {
-			floor = 1e-12 * mean * mean
-		}
-		return max(1/(scale*scale)-floor, 1e-6*floor)
+	a.Imitate(theirs)
+	own := a.Normalizer
+	if own.ObsMean == nil {
+		own = features.Identity(a.Width(), false)
 	}
-	for j := 0; j < width && a.moments != nil; j++ {
-		a.moments.Count, a.moments.Mean[j], a.moments.Squares[j] = priorWeight, float64(theirs.mean[j]), priorWeight*variance(j, a.design.scaleFree())
-	}
-	for i := range a.bulks {
-		a.bulks[i] = priorBulk(theirs, a.scalars[i])
-	}
-	for i, image := range a.design.ScaledImages {
-		for c := range a.channels[i] {
-			j := image.Offset + c/image.Depth*image.Height*image.Width*image.Depth + c%image.Depth
-			mean, count := float64(theirs.mean[j]), priorWeight*float64(image.Height*image.Width)
-			own := &a.channels[i][c]
-			own.Count, own.Mean, own.Squares, own.Low, own.High = count, mean, count*variance(j, true), mean, mean
-			if own.Bulk != nil {
-				*own.Bulk = priorBulk(theirs, j)
-			}
-		}
-	}
-	a.Observe(nil)
-	own := a.normalizer
-	if own.mean == nil {
-		own = identity(width, false)
-	}
-	if a.moments != nil && p.normalizer.mean == nil || own.robust() != theirs.robust() ||
-		!slices.EqualFunc(own.mean, theirs.mean, near) || !slices.EqualFunc(own.scale, theirs.scale, near) {
+	if a.Scaling.Scalars && !p.file.Normalize || len(own.Vectors()) != len(theirs.Vectors()) ||
+		!slices.EqualFunc(own.ObsMean, theirs.ObsMean, near) || !slices.EqualFunc(own.ObsScale, theirs.ObsScale, near) {
 		return fmt.Errorf("it normalises observations otherwise than this run would; give the run the same normalize_obs, robust_obs, scale_free and scale_images")
 	}
 	return nil

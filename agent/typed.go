@@ -29,7 +29,7 @@ type TypedActor[O, A any] struct {
 // the policy, the error names the field. O may also be the type of the typed env
 // that it trained on, with the fields that were for critics only.
 func NewTypedActor[O, A any](policy *Policy, seed uint64) (*TypedActor[O, A], error) {
-	env := policy.design.Env
+	env := policy.file.Env
 	actor, codec, err := matchTypes[O, A](policy, seed)
 	if err == nil && policy.UsesMask() && !codec.HasMask() && env.MaskSource != envs.MaskFromObservation {
 		err = errors.New(`it was trained with action masks; give the observation an array of bools with the tag gym:"mask"`)
@@ -45,9 +45,9 @@ func NewTypedActor[O, A any](policy *Policy, seed uint64) (*TypedActor[O, A], er
 // matchTypes matches O with what the policy sees, or else with the space that O
 // declares, if that has only keys of the critics more.
 func matchTypes[O, A any](policy *Policy, seed uint64) (*Actor, *structs.Codec[O, A], error) {
-	env := policy.design.Env
+	env := policy.file.Env
 	codec, err := structs.New[O, A](env.Observation, env.Action)
-	if err == nil || len(policy.design.CriticOnly) == 0 {
+	if err == nil || len(policy.file.CriticOnly) == 0 {
 		return policy.Actor(seed), codec, err
 	}
 	if whole, _ := structs.New[O, A](envs.Space{}, env.Action); whole != nil {

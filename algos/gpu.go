@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/gymbridge/gymbridge/agent/ad"
-	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/internal/compute/gpu"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 )
@@ -68,8 +67,8 @@ func (m *Models) fetchAgent() {
 // actOnGPU moves acting there for an agent that changes every few steps, if that is quicker than fetching it as often.
 func (m *Models) actOnGPU() error {
 	const fewestWeights = 1 << 18
-	network, ok := m.Agent.Network().(*nn.Layered)
-	if head := m.settings.head; !ok || !m.gpu.keeps || head != nil && head.setting == "use_sde" { // Its explorer runs on the CPU.
+	network := m.Agent.Module
+	if head := m.settings.head; network.Acting == nil || !m.gpu.keeps || head != nil && head.setting == "use_sde" { // Its explorer runs on the CPU.
 		return nil
 	}
 	inputs, outputs, weights := network.Shape()

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/gymbridge/gymbridge/agent/ad"
-	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
 	"github.com/gymbridge/gymbridge/internal/conformance"
@@ -51,11 +50,10 @@ func (b *batchMemory) fitSpaces(spec envs.Spec) error {
 
 // bytesPerRow estimates what a row takes in an update of the agent's network and its critics.
 func (m *Models) bytesPerRow() float64 {
-	s, network := m.settings, m.Agent.Network()
+	s, network := m.settings, m.Agent.Module
 	inputs, units, _ := network.Shape()
-	if layered, ok := network.(*nn.Layered); ok {
-		_, signature := layered.Function()
-		units = signature.Floats
+	if network.Acting != nil {
+		units = network.Floats
 	} else {
 		units += sum(s.NetArch) // This is a guess, since the network does not show its layers.
 	}
@@ -70,7 +68,7 @@ func (m *Models) bytesPerRow() float64 {
 // it keeps the inputs that only a critic sees, and the state of each memory.
 func (m *Models) bytesPerStep() float64 {
 	const stateCopies = 3 // The policy and the value have one each, and reordering takes another.
-	inputs, _, _ := m.Agent.Network().Shape()
+	inputs, _, _ := m.Agent.Module.Shape()
 	state := m.memory.Size()
 	unseen := m.width - (inputs - state)
 	return m.BytesPerRow + 4*float64(unseen+stateCopies*state)

@@ -8,6 +8,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/format/netfile"
 )
 
 // Model is a network in training, for use in an [Update].
@@ -18,9 +19,8 @@ type Model struct {
 	Adam *nn.Adam
 
 	name    string
-	network nn.Network
-	layered *nn.Layered // nil for a network that differentiates itself
-	buffers []nn.Span   // among the parameters
+	network *nn.Module
+	buffers []netfile.Span // among the parameters
 	models  *Models
 	acts    bool                    // ActorRate applies to it.
 	source  *Model                  // of a target
@@ -34,7 +34,7 @@ type Model struct {
 
 // NewActor returns a model that trains the agent. Errors use the name.
 func (ms *Models) NewActor(name string) *Model {
-	m := ms.newModel(name, ms.Agent.Network(), ms.Agent.Params())
+	m := ms.newModel(name, ms.Agent.Module, ms.Agent.Params())
 	return ms.asActor(m)
 }
 
@@ -55,17 +55,13 @@ func (ms *Models) NewValue() (*Model, error) {
 
 // newHead returns a model that takes the features of the agent's network.
 func (ms *Models) newHead(name string, d ModelDesign) (*Model, error) {
-	var outputs []int
 	arch := nn.Architecture{Hidden: ms.settings.NetArchVF, Activation: ms.settings.Activation, Init: ms.settings.Init, LayerNorm: ms.settings.LayerNorm}
-	if layered, ok := ms.Agent.Network().(*nn.Layered); ok {
-		_, signature := layered.Function()
-		outputs = signature.Outputs
-		if own, ok := layered.Architecture(); ok {
-			if arch.Activation = own.Activation; len(own.Hidden) == 0 {
-				return nil, errors.New("share_features_extractor has no hidden layer to share; give net_arch one")
-			}
+	if own := ms.Agent.Module.Architecture; own != nil {
+		if arch.Activation = own.Activation; len(own.Hidden) == 0 {
+			return nil, errors.New("share_features_extractor has no hidden layer to share; give net_arch one")
 		}
 	}
+	outputs := ms.Agent.Module.Widths
 	if len(outputs) < 2 {
 		return nil, errors.New("share_features_extractor needs a network that marks its features, by nn.Layers.Features")
 	}
@@ -103,7 +99,7 @@ func (ms *Models) NewModel(name string, d ModelDesign) (m *Model, err error) {
 			return nil, err
 		}
 		own = ms.settings.NetArchPi
-		width, _, _ = ms.Agent.Network().Shape()
+		width, _, _ = ms.Agent.Module.Shape()
 		width -= ms.memory.Size()
 	case d.NoObservation:
 		env, own, width = envs.Spec{}, nil, 0
@@ -126,14 +122,13 @@ func (ms *Models) buildModel(name string, build nn.Builder, inputs, outputs int)
 	return ms.newModel(name, network, params), nil
 }
 
-func (ms *Models) newModel(name string, network nn.Network, params []float32) *Model {
-	layered, _ := network.(*nn.Layered)
+func (ms *Models) newModel(name string, network *nn.Module, params []float32) *Model {
 	m := &Model{
 		Params: ad.NewParams(params), Adam: nn.NewAdam(len(params), ms.settings.AdamEps, ms.Pool),
-		name: name, network: network, layered: layered, models: ms,
+		name: name, network: network, models: ms,
 	}
-	if layered != nil {
-		m.buffers = layered.Buffers()
+	if network != nil {
+		m.buffers = network.Buffers()
 	}
 	ms.gpu.keep(m)
 	return m
@@ -142,7 +137,7 @@ func (ms *Models) newModel(name string, network nn.Network, params []float32) *M
 // NewTarget returns a copy of m that lags behind it, by [Update.Follow].
 func (m *Model) NewTarget() *Model {
 	m.models.Fetch()
-	target := &Model{Params: &ad.Params{Values: slices.Clone(m.Params.Values)}, name: m.name, network: m.network, layered: m.layered, models: m.models, source: m, sees: m.sees}
+	target := &Model{Params: &ad.Params{Values: slices.Clone(m.Params.Values)}, name: m.name, network: m.network, models: m.models, source: m, sees: m.sees}
 	m.models.gpu.keep(target)
 	return target
 }
@@ -168,25 +163,21 @@ func (m *Model) Trace(x ad.Value, training bool) (outputs, features ad.Value) {
 	if m.sees != nil {
 		x = m.sees(x)
 	}
-	inputs, width, n := m.network.Shape()
-	if x.Cols() != inputs {
+	if inputs := m.network.Inputs; x.Cols() != inputs {
 		ad.Failf("the %s takes batch×%d, not %v", m.name, inputs, x)
 	}
-	if m.layered != nil {
-		return m.layered.Trace(x, m.Params, training)
-	}
-	return ad.Call(m.network.Bind(m.Params.Values[:n], m.models.Pool), x, x.Graph().Param(m.Params, 0, 1, n), width), ad.Value{}
+	return m.network.Trace(x, m.Params, training)
 }
 
-// TrainSequences is [Model.Train] for a network with memory, as [nn.Layered.TraceSequences] is.
+// TrainSequences is [Model.Train] for a network with memory, as [nn.Module.TraceSequences] is.
 func (m *Model) TrainSequences(x, first, keep ad.Value) ad.Value {
-	if m.layered == nil {
+	if m.network == nil {
 		ad.Failf("the %s has no memory", m.name)
 	}
 	if m.sees != nil {
 		x = m.sees(x)
 	}
-	return m.layered.TraceSequences(x, first, keep, m.Params)
+	return m.network.TraceSequences(x, first, keep, m.Params)
 }
 
 // State holds the parameters, and the optimiser unless the model is a target.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/algos/internal/reward"
 	"github.com/gymbridge/gymbridge/envs"
@@ -26,7 +27,7 @@ type Models struct {
 	Agent   *agent.Agent
 	// Rand is the learner's only source of randomness.
 	Rand *rand.Rand
-	Pool *nn.Pool
+	Pool *ad.Pool
 	// Report is that of the iteration under way.
 	Report Report
 	// ActorRate is what [Options.ActorRate] gave for this iteration. [Update.Minimize] applies it.
@@ -152,8 +153,7 @@ func (m *Models) Steps() int { return m.progress.Steps }
 func (m *Models) Policy() *agent.Policy {
 	m.fetchAgent()
 	if m.rewards != nil && m.rewards.Scales() {
-		m.Agent.SetRewardUnit(m.rewards.Unit())
-		m.Agent.SetValueOffset(m.rewards.ValueOffset())
+		m.Agent.RewardUnit, m.Agent.ValueOffset = m.rewards.Unit(), m.rewards.ValueOffset()
 	}
 	return m.Agent.Policy()
 }

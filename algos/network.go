@@ -95,11 +95,11 @@ func (m *Models) Convolves() bool {
 
 // NewNetwork makes another network of the learner's architecture, with initial
 // parameters. [Models.NewValue] and [Models.NewCritic] are ready to train.
-func (m *Models) NewNetwork(inputs, outputs int) (nn.Network, []float32, error) {
+func (m *Models) NewNetwork(inputs, outputs int) (*nn.Module, []float32, error) {
 	return m.newNetwork(m.criticBuilder(nil), inputs, outputs)
 }
 
-func (m *Models) newNetwork(build nn.Builder, inputs, outputs int) (nn.Network, []float32, error) {
+func (m *Models) newNetwork(build nn.Builder, inputs, outputs int) (*nn.Module, []float32, error) {
 	network, err := build.Build(inputs, outputs)
 	if err != nil {
 		return nil, nil, err

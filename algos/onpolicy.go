@@ -55,7 +55,7 @@ func NewOnPolicy(env envs.Vector, design agent.Design, s *RolloutSettings, opts 
 		return nil, err
 	}
 	c.KeepOnGPU()
-	if _, _, weights := c.Agent.Network().Shape(); !c.Pretrained() {
+	if _, _, weights := c.Agent.Module.Shape(); !c.Pretrained() {
 		kernel.Fill(c.Agent.Params()[weights:], float32(s.LogStdInit))
 	}
 	o := &OnPolicy{Collector: c, settings: s, Rewards: reward.NewRollout(s.Gamma, s.NormalizeReward, s.RobustReward, s.ScaleFree)}

@@ -13,7 +13,6 @@ import (
 	"testing"
 
 	"github.com/gymbridge/gymbridge/agent"
-	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
 	"github.com/gymbridge/gymbridge/envs"
@@ -84,7 +83,7 @@ func TestImagesGetTheirNetwork(t *testing.T) {
 		collector, err := algos.NewCollector(env, agent.Design{Head: agent.QValues}, settings, algos.Options{Steps: 1, Threads: 1})
 		got := fmt.Sprint(err)
 		if err == nil {
-			arch, _ := collector.Agent.Network().(*nn.Layered).Architecture()
+			arch := collector.Agent.Module.Architecture
 			got = fmt.Sprint(arch.Towers, arch.Hidden, " ", arch.Activation)
 			collector.Close()
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
@@ -24,7 +25,7 @@ type countingPass struct {
 	rows *[]int
 }
 
-func (n countingNetwork) Bind(params []float32, pool *nn.Pool) nn.Pass {
+func (n countingNetwork) Bind(params []float32, pool *ad.Pool) nn.Pass {
 	return countingPass{n.Network.Bind(params, pool).(nn.TangentPass), n.rows}
 }
 

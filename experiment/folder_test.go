@@ -128,9 +128,9 @@ func TestARunKeepsItsNetwork(t *testing.T) {
 		others  []nn.Builder
 	}{
 		"built-in":             {nil, nil, []nn.Builder{mlp("relu"), opaque(mlp("relu"))}},
-		"given":                {mlp("relu"), nil, []nn.Builder{nil, mlp("tanh"), otherCritic}},
+		"given":                {mlp("relu"), nil, []nn.Builder{mlp("tanh"), otherCritic}},
 		"opaque":               {opaque(mlp("relu")), nil, []nn.Builder{nil, opaque(mlp("tanh"))}},
-		"with no checkpoint":   {mlp("relu"), []string{"checkpoint.safetensors", "policy.safetensors", "result.json"}, []nn.Builder{nil, mlp("tanh")}},
+		"with no checkpoint":   {mlp("relu"), []string{"checkpoint.safetensors", "policy.safetensors", "result.json"}, []nn.Builder{mlp("tanh")}},
 		"older, given":         {mlp("relu"), []string{"network.json"}, []nn.Builder{nil, mlp("tanh")}},
 		"older, opaque":        {opaque(mlp("relu")), []string{"network.json"}, []nn.Builder{nil}},
 		"older, and no policy": {opaque(mlp("relu")), []string{"network.json", "policy.safetensors"}, []nn.Builder{nil}},

@@ -1,9 +1,10 @@
 package experiment
 
 import (
-	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -12,14 +13,21 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/format/netfile"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
 )
 
-// networkProbes identify the networks of [Options.Network], by their widths.
-type networkProbes map[string]probe
+// storedNetworks is the run's network.json: the networks of [Options.Network], by their widths.
+type storedNetworks map[string]storedNetwork
+
+type storedNetwork struct {
+	probe
+	// Network is nil unless the network is data, from which any program can make it again.
+	Network *netfile.Description `json:"network,omitempty"`
+}
 
 // probe identifies a network by what it computes from fixed weights and inputs,
 // since two with as many parameters can load each other's weights.
@@ -28,19 +36,72 @@ type probe struct {
 	Outputs []float32 `json:"outputs"`
 }
 
-// record returns a builder that probes what build makes.
-func (probes networkProbes) record(build nn.Builder) nn.Builder {
+func widthsKey(inputs, outputs int) string { return fmt.Sprintf("%d to %d", inputs, outputs) }
+
+// record returns a builder that notes what build makes.
+func (networks storedNetworks) record(build nn.Builder) nn.Builder {
 	if build == nil {
 		return nil
 	}
 	return func(inputs, outputs int) (nn.Network, error) {
-		network, err := build(inputs, outputs)
-		widths := fmt.Sprintf("%d to %d", inputs, outputs)
-		if _, known := probes[widths]; err == nil && !known {
-			probes[widths] = newProbe(network)
+		module, err := build.Build(inputs, outputs)
+		if err != nil {
+			return nil, err
 		}
-		return network, err
+		stored, known := networks[widthsKey(inputs, outputs)]
+		if !known {
+			stored = storedNetwork{newProbe(module), &module.Description}
+		}
+		_, unwritable := json.Marshal(stored.Network)
+		isCode := module.Acting == nil || module.HasTrainingMode() && module.Training == nil
+		if isCode || unwritable != nil || !reflect.DeepEqual(stored.Network, &module.Description) { // the widths may not tell two networks apart
+			stored.Network = nil
+		}
+		networks[widthsKey(inputs, outputs)] = stored
+		return module, nil
 	}
+}
+
+// areData reports whether the networks can be made without the program that gave them.
+func (networks storedNetworks) areData() bool {
+	return !slices.ContainsFunc(slices.Collect(maps.Values(networks)), func(n storedNetwork) bool { return n.Network == nil })
+}
+
+// useStoredNetworks gives a run that is resumed without [Options.Network] the networks in its folder, if it has any.
+func (r *run) useStoredNetworks() error {
+	if r.opts.Network != nil {
+		return nil
+	}
+	stored, found, err := r.readNetworks()
+	if err != nil || !found {
+		return err
+	}
+	if len(stored) == 0 || !stored.areData() {
+		return r.otherNetwork()
+	}
+	r.opts.Network = func(inputs, outputs int) (nn.Network, error) {
+		d := stored[widthsKey(inputs, outputs)].Network
+		if d == nil {
+			return nil, fmt.Errorf("%s has no network of %d inputs and %d outputs; restore the env and the settings that the run began with", r.folder.Path(store.NetworkFile), inputs, outputs)
+		}
+		if !r.restoring && slices.ContainsFunc(d.Parameters, func(p netfile.Parameter) bool { return p.Init == netfile.CustomInit }) {
+			return nil, errors.New("the run has no checkpoint, and only its own program can draw its first weights; " +
+				"resume it from that program, by experiment.Resume with the same Options.Network")
+		}
+		module, err := nn.NewModule(*d)
+		if err != nil {
+			return nil, fmt.Errorf("%s is damaged (%w); put it back", r.folder.Path(store.NetworkFile), err)
+		}
+		return module, nil
+	}
+	return nil
+}
+
+func (r *run) readNetworks() (stored storedNetworks, found bool, err error) {
+	if found, err = r.folder.ReadJSON(store.NetworkFile, &stored); err != nil {
+		err = usage.Errorf("%w; put it back, or delete it if Options.Network gives the same network", err)
+	}
+	return stored, found, err
 }
 
 // newProbe must keep its numbers, since runs have stored what they give.
@@ -86,19 +147,14 @@ func (r *run) saveNetworks() error {
 
 // checkNetworks refuses networks other than those that the run began with.
 func (r *run) checkNetworks() error {
-	if !r.folder.Has(store.NetworkFile) {
+	stored, found, err := r.readNetworks()
+	if err != nil {
+		return err
+	} else if !found {
 		return r.checkPolicyNetwork()
 	}
-	var stored networkProbes
-	text, err := os.ReadFile(r.folder.Path(store.NetworkFile))
-	if err == nil {
-		err = json.Unmarshal(text, &stored)
-	}
-	if err != nil {
-		return usage.Errorf("%s cannot be read (%w); put it back, or delete it if the network is the same", r.folder.Path(store.NetworkFile), err)
-	}
 	for widths, then := range stored {
-		if now, built := r.networks[widths]; built && !now.matches(then) {
+		if now, built := r.networks[widths]; built && !now.matches(then.probe) {
 			return r.otherNetwork()
 		}
 	}
@@ -108,12 +164,18 @@ func (r *run) checkNetworks() error {
 // checkPolicyNetwork goes by the run's policies, where it has no probes: it has
 // the built-in network, or is older than they are.
 func (r *run) checkPolicyNetwork() error {
-	describe := func(file []byte) *policyfile.Network {
-		policy, err := policyfile.Read(bytes.NewReader(file), int64(len(file)))
+	describe := func(file []byte) *probe {
+		policy, err := policyfile.Parse(file)
 		if err != nil {
 			return nil // a missing or damaged policy is written again
+		} else if policy.Network.Kind == policyfile.Custom {
+			return &probe{Params: len(policy.Params)}
 		}
-		return &policy.Network
+		module, err := nn.NewModule(policy.Network.Description())
+		if err != nil {
+			return nil
+		}
+		return new(newProbe(module))
 	}
 	current, err := r.learner.Policy().MarshalBinary()
 	if err != nil {
@@ -121,7 +183,8 @@ func (r *run) checkPolicyNetwork() error {
 	}
 	last, _ := os.ReadFile(r.folder.Path(store.PolicyFile))
 	now, then, best := describe(current), describe(last), describe(r.state.Best)
-	if then == nil && best == nil || reflect.DeepEqual(now, then) || reflect.DeepEqual(now, best) {
+	same := func(other *probe) bool { return now != nil && other != nil && now.matches(*other) }
+	if then == nil && best == nil || same(then) || same(best) {
 		return nil
 	}
 	return r.otherNetwork()

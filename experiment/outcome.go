@@ -93,7 +93,7 @@ func (r *run) unsaved(err error) error {
 // howToResume names the command, unless that lacks the run's network, env or learner.
 func (r *run) howToResume() string {
 	ownEnv := len(r.config.Remote) == 0 && vecenv.Backend(r.env) == "native" && !slices.Contains(builtInEnvs, r.config.Env)
-	if r.opts.Network != nil || !usage.IsCommand() && (ownEnv || !r.algo.BuiltIn) {
+	if !r.networks.areData() || !usage.IsCommand() && (ownEnv || !r.algo.BuiltIn) {
 		return fmt.Sprintf(" this program, by experiment.Resume on %s", r.folder.Dir)
 	}
 	return ": " + usage.Program() + " resume " + usage.Quote(r.folder.Dir)

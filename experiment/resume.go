@@ -75,8 +75,8 @@ func sameWrapper(a, b envs.Wrapper) bool {
 
 // openAsBefore is open for a run that must find its env and its network again.
 func (r *run) openAsBefore(ctx context.Context) error {
-	if r.folder.Has(store.NetworkFile) && r.opts.Network == nil {
-		return r.otherNetwork()
+	if err := r.useStoredNetworks(); err != nil {
+		return err
 	}
 	c := &r.config
 	switch err := r.open(ctx); {

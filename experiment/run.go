@@ -32,7 +32,7 @@ type run struct {
 
 	folder   *store.Writer
 	table    *store.Log
-	networks networkProbes
+	networks storedNetworks
 	clock    time.Time // up to which the training time is counted
 	// restoring means that the learner's state will come from a checkpoint.
 	restoring bool
@@ -74,7 +74,7 @@ type runState struct {
 
 func newRun(config Config, opts Options) *run {
 	opts.Log = &syncWriter{w: cmp.Or(opts.Log, io.Discard)}
-	return &run{config: config, opts: opts, networks: networkProbes{}}
+	return &run{config: config, opts: opts, networks: storedNetworks{}}
 }
 
 // syncWriter lets the loop, the training envs and the evaluation env share a log.

@@ -22,11 +22,9 @@ import (
 	"github.com/gymbridge/gymbridge/internal/compute/parallel"
 )
 
-// Pool is a set of threads for plans to share. Nil means the caller's alone.
+// Pool is a set of threads that a learner shares among its plans. Results never
+// depend on it, and nil means the calling goroutine alone.
 type Pool = parallel.Pool
-
-// NewPool returns a pool of that many threads, the caller's included. Close it when done.
-func NewPool(threads int) *Pool { return parallel.New(threads) }
 
 // Value stands for a matrix that a plan will compute.
 type Value struct{ *node }
@@ -43,8 +41,9 @@ func (v Value) String() string { return v.shape.String() }
 // Graph is the record of a function that is being traced.
 type Graph struct {
 	threads threads
-	storing bool // it is to become a Function
 	nodes   int
+	// storing means that [Record] is making data of it, and training that it may then mix samples.
+	storing, training bool
 	// work counts nodes and their operands. It may not pass limit, if that is set.
 	work, limit int
 	known       map[identity]*node
@@ -203,7 +202,7 @@ func (g *Graph) operands(inputs []Value) []*node {
 }
 
 func (g *Graph) add(op primitive, in []*node) *node {
-	require(!g.storing || storable(op), "a policy file cannot hold this operation: a network must treat each sample alone, and do without Map, Pick and ArgMax")
+	require(!g.storing || onlyMarks(op) || g.storedName(op) != "", "a policy file cannot hold this operation: a network must treat each sample alone, and do without Map, Pick and ArgMax")
 	g.nodes++
 	n := &node{op: op, in: in, shape: op.shape(in), g: g, id: g.nodes}
 	product(n.rows, n.cols)

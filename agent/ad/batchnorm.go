@@ -28,6 +28,7 @@ func StandardizeColumns(x, gain, bias Value, eps float64) Value {
 type standardizeColumns struct{}
 
 func (standardizeColumns) shape(in []*node) shape {
+	arity(in, 5, 5)
 	for _, row := range in[1:] {
 		require(row.shape == shape{rows: 1, cols: in[0].cols}, "%v needs a gain and a bias of 1×%d, not %v", in[0].shape, in[0].cols, row.shape)
 	}
@@ -99,7 +100,10 @@ func (op standardizeColumnsGradient) forward(n *node, s span) {
 // row mean, and y, without which it sums (x - mean)².
 type centredSums struct{}
 
-func (centredSums) shape(in []*node) shape { return in[1].shape }
+func (centredSums) shape(in []*node) shape {
+	require(in[1].shape == shape{rows: 1, cols: in[0].cols} && (len(in) < 3 || in[2].shape == in[0].shape), "its inputs do not fit %v", in[0].shape)
+	return in[1].shape
+}
 
 func (centredSums) plan(n *node) work {
 	return work{units: n.cols, grain: 16, scratch: n.cols}.costing(n.in[0], 2*elementCost*n.in[0].size())

@@ -45,20 +45,21 @@ func (op *mapRows) forward(n *node, s span) {
 	}
 }
 
-// Pass is a network that differentiates itself, as nn.Pass describes.
-type Pass interface {
+// pass is a network that differentiates itself, as nn.Pass describes.
+type pass interface {
 	Forward(inputs []float32) []float32
 	Backward(grads, dInputs, dOutputs []float32)
 }
 
-// Call runs a pass on the batch x. Params is the row of parameters that the
-// pass is bound to. Each call needs a pass of its own.
-func Call(pass Pass, x, params Value, outputs int) Value {
-	return apply(&call{pass, outputs}, x, params)
+// Call makes one node of a network that differentiates itself. It is for package
+// nn. Bind returns a new pass of the network, which reads the row params.
+func Call[P pass](bind func(*Pool) P, x, params Value, outputs int) Value {
+	pool, _ := x.g.threads.(*Pool)
+	return apply(&call{bind(pool), outputs}, x, params)
 }
 
 type call struct {
-	pass    Pass
+	pass    pass
 	outputs int
 }
 
@@ -88,7 +89,7 @@ func (op *call) tangent(n *node, dx []Value) Value {
 // callGradient is the gradient for input i of a call. Its inputs are the call,
 // the gradient of that, and the call's own inputs.
 type callGradient struct {
-	pass Pass
+	pass pass
 	i    int
 }
 

@@ -46,16 +46,16 @@ func (e *everything) growUnchecked() {
 		in, gain, bias := e.activate(e.dense(x, x.cols)), e.param(0, 1, x.cols), e.param(1, 1, x.cols)
 		y = traced(x.cols, func(t *tracing) ad.Value { return ad.StandardizeColumns(t.of(in), t.of(gain), t.of(bias), 0.1) })
 	case 1:
-		steps, units, gates, cell := 1+e.IntN(4), e.width(), 3, ad.GRU
+		steps, units, gates := 1+e.IntN(4), e.width(), 3
 		if e.IntN(2) == 0 {
-			gates, cell = 4, ad.LSTM
+			gates = 4
 		}
 		in, first := e.dense(x, steps*gates*units), e.dense(x, (gates-2)*units)
 		weights, bias := e.param(0, units, gates*units), e.param(0, 1, gates*units)
 		keep := fresh(steps, func(rng *rand.Rand) float32 { return float32(min(1, rng.IntN(4))) })
 		y, e.tangents = traced(steps*units, func(t *tracing) ad.Value {
-			s := ad.Sequences{Gates: ad.Reshape(t.of(in), gates*units), First: t.of(first), Keep: ad.Reshape(keep(t), 1)}
-			return ad.Reshape(cell(s, ad.Mul(t.of(weights), 0.3), t.of(bias)), steps*units)
+			s := ad.Sequences{LSTM: gates == 4, Gates: ad.Reshape(t.of(in), gates*units), First: t.of(first), Keep: ad.Reshape(keep(t), 1)}
+			return ad.Reshape(ad.Recur(s, ad.Mul(t.of(weights), 0.3), t.of(bias)), steps*units)
 		}), false
 	case 2:
 		targets := e.dense(x, e.width())
@@ -290,7 +290,7 @@ func TestGPUWaitsForGoCode(t *testing.T) {
 		must(t, err)
 		second, err := first.Then(func(g *ad.Graph) {
 			target := ad.Map(func(dst []float32, rows [][]float32) { dst[0] = rows[0][0] + rows[1][0] }, 1, hidden, g.Input(&x, 1))
-			ad.Backward(ad.MSE(ad.Call(&doubling{w: own.Values}, hidden, g.Param(own, 0, 1, 1), 1), target), p, own)
+			ad.Backward(ad.MSE(ad.Call(func(*ad.Pool) *doubling { return &doubling{w: own.Values} }, hidden, g.Param(own, 0, 1, 1), 1), target), p, own)
 			for _, p := range []*ad.Params{p, own} {
 				g.Modify(p, func(int, int) { p.Values[0] -= 0.1 * p.Grads[0] }, g.Gradient(p))
 			}

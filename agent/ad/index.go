@@ -36,19 +36,21 @@ func PickBlock(x, index Value, width int) Value {
 	return apply(op, x, index)
 }
 
-type pick struct{ width int }
+type pick struct {
+	Width int `json:"width"`
+}
 
 func (op pick) shape(in []*node) shape {
 	require(in[1].shape == in[0].withCols(1), "%v needs indices of %v, not %v", in[0].shape, in[0].withCols(1), in[1].shape)
-	require(op.width > 0 && in[0].cols%op.width == 0, "%v is not made of blocks of %d", in[0].shape, op.width)
-	return in[0].withCols(op.width)
+	require(op.Width > 0 && in[0].cols%op.Width == 0, "%v is not made of blocks of %d", in[0].shape, op.Width)
+	return in[0].withCols(op.Width)
 }
 
 func (op pick) forward(n *node, s span) {
 	dst, x, cols := n.part(s), n.in[0].part(s), n.in[0].cols
 	kernel.Fill(dst, float32(math.NaN()))
-	indices, blocks := n.in[1].part(s), float32(cols/op.width)
-	if op.width == 1 { // a loop without calls keeps its variables in registers
+	indices, blocks := n.in[1].part(s), float32(cols/op.Width)
+	if op.Width == 1 { // a loop without calls keeps its variables in registers
 		for i, index := range indices {
 			if 0 <= index && index < blocks {
 				dst[i] = x[i*cols+int(index)]
@@ -58,7 +60,7 @@ func (op pick) forward(n *node, s span) {
 	}
 	for i, index := range indices {
 		if 0 <= index && index < blocks {
-			copy(floats.Row(dst, i, op.width), x[i*cols+int(index)*op.width:])
+			copy(floats.Row(dst, i, op.Width), x[i*cols+int(index)*op.Width:])
 		}
 	}
 }

@@ -178,7 +178,7 @@ func (op standardizeGradient) launch(n *node, l launcher) {
 // Sums.
 
 func (op sum) launch(n *node, l launcher) {
-	l.Sum(l.bufferOf(n), gpu.Sum{X: l.bufferOf(n.in[0]).Rows(1), Average: op.mean})
+	l.Sum(l.bufferOf(n), gpu.Sum{X: l.bufferOf(n.in[0]).Rows(1), Average: op.Mean})
 }
 
 func (dot) launch(n *node, l launcher) {

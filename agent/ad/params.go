@@ -46,12 +46,18 @@ func (g *Graph) borrow(op primitive, p *Params, data []float32) Value {
 }
 
 // Assign overwrites a [Graph.Param] with x, as a running statistic needs.
-func Assign(dst, x Value) { assign(duplicate{}, dst, x) }
+func Assign(dst, x Value) { assign(duplicate{}, 0, dst, x) }
 
-func assign(op primitive, dst, x Value) {
-	_, ok := dst.maker.op.(param)
-	require(ok && dst.shape == x.shape, "it needs a parameter and a value of its shape, not %v and %v", dst, x)
-	x.g.write(x.g.add(op, x.g.operands([]Value{x})), dst.params, dst.data)
+// assign writes the result of op to a parameter. A stored function holds only the tau of a blend.
+func assign(op primitive, tau float64, dst, x Value) {
+	_, isParam := dst.maker.op.(param)
+	_, isStored := dst.maker.op.(tensor)
+	require((isParam || isStored) && dst.shape == x.shape, "it needs a parameter and a value of its shape, not %v and %v", dst, x)
+	in := x.g.operands([]Value{x})
+	if isStored {
+		op, in = assignment{tau}, []*node{dst.node, x.node}
+	}
+	x.g.write(x.g.add(op, in), dst.params, dst.data)
 }
 
 type duplicate struct{}
@@ -62,7 +68,7 @@ func (duplicate) forward(n *node, _ span) { copy(n.data, n.in[0].data) }
 // Blend moves a [Graph.Param] the share tau of the way to x, as a target network needs.
 func Blend(dst, x Value, tau float64) {
 	require(0 < tau && tau <= 1, "tau must be in (0, 1], not %g", tau)
-	assign(blend{float32(tau)}, dst, x)
+	assign(blend{float32(tau)}, tau, dst, x)
 }
 
 type blend struct{ tau float32 }

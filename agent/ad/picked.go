@@ -70,7 +70,7 @@ func (op pickedDense) backward(n *node, dy Value, i int) Value {
 
 func (op pickedDense) tangent(n *node, dx []Value) Value {
 	all := apply(dense{}, n.inputs()[:3]...)
-	return apply(pick(op), orZeros(dense{}.tangent(all.node, dx[:3]), all.node), n.input(3))
+	return apply(pick{op.width}, orZeros(dense{}.tangent(all.node, dx[:3]), all.node), n.input(3))
 }
 
 // pickedInputGradient takes the gradient, the weights and the indices.

@@ -4,6 +4,8 @@ import "github.com/gymbridge/gymbridge/internal/compute/kernel"
 
 // Sequences are what a recurrent cell runs over. Each sample is one sequence.
 type Sequences struct {
+	// LSTM makes the cell an LSTM. Otherwise it is a GRU.
+	LSTM bool
 	// Gates has a row for each step, with what its input adds to each gate, in PyTorch's order.
 	Gates Value
 	// First is the state before the first step: h, and for an LSTM then c. It gets no gradient.
@@ -12,14 +14,13 @@ type Sequences struct {
 	Keep Value
 }
 
-// LSTM returns the output h of each step. Weights and bias take h to the gates.
+// Recur returns the output h of each step. Weights and bias take h to the gates.
 // It equals a cell that is unrolled, in one step of a plan.
-func LSTM(s Sequences, weights, bias Value) Value { return recur(lstm{}, s, weights, bias) }
-
-// GRU is like [LSTM] for a gated recurrent unit.
-func GRU(s Sequences, weights, bias Value) Value { return recur(gru{}, s, weights, bias) }
-
-func recur(c cell, s Sequences, weights, bias Value) Value {
+func Recur(s Sequences, weights, bias Value) Value {
+	var c cell = gru{}
+	if s.LSTM {
+		c = lstm{}
+	}
 	return Columns(apply(recurrence{c}, s.Gates, weights, bias, Detach(s.First), Detach(s.Keep)), 0, weights.rows)
 }
 
@@ -36,7 +37,7 @@ type cell interface {
 	unstep(gradient, dState, record []float32, h int)
 }
 
-// recurrence gives the record of each step. Its inputs are those of recur.
+// recurrence gives the record of each step. Its inputs are those of Recur.
 type recurrence struct{ cell }
 
 func (op recurrence) shape(in []*node) shape {

@@ -43,10 +43,8 @@ func newSequences(lstm bool, samples, steps, units int) *sequences {
 type cell func(in ad.Sequences, weights, bias ad.Value) ad.Value
 
 func (s *sequences) fused(in ad.Sequences, weights, bias ad.Value) ad.Value {
-	if s.lstm {
-		return ad.Reshape(ad.LSTM(in, weights, bias), s.steps*s.units)
-	}
-	return ad.Reshape(ad.GRU(in, weights, bias), s.steps*s.units)
+	in.LSTM = s.lstm
+	return ad.Reshape(ad.Recur(in, weights, bias), s.steps*s.units)
 }
 
 func (s *sequences) unrolled(in ad.Sequences, weights, bias ad.Value) ad.Value {
@@ -151,10 +149,10 @@ func TestARecurrenceAllocatesNothing(t *testing.T) {
 func TestARecurrenceRefusesTheShapesOfTheOtherCell(t *testing.T) {
 	s := newSequences(true, 1, 2, 4)
 	for want, c := range map[string]cell{
-		"a cell with 3 gates cannot have weights": ad.GRU,
+		"a cell with 3 gates cannot have weights": ad.Recur,
 		"a first state of batch×4": func(in ad.Sequences, weights, bias ad.Value) ad.Value {
-			in.First = ad.Columns(in.First, 0, 4)
-			return ad.LSTM(in, weights, bias)
+			in.LSTM, in.First = true, ad.Columns(in.First, 0, 4)
+			return ad.Recur(in, weights, bias)
 		},
 	} {
 		if _, err := alone(s.formula(c)); err == nil || !strings.Contains(err.Error(), want) {

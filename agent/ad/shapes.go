@@ -186,7 +186,7 @@ func Concat(parts ...Value) Value {
 type concat struct{ linear }
 
 func (concat) shape(in []*node) shape {
-	arity(in, 1, maxNodes)
+	arity(in, 1, maxSize)
 	cols := 0
 	for _, x := range in {
 		require(x.sameRows(in[0].shape), "%v and %v have different rows", in[0].shape, x.shape)

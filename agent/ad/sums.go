@@ -15,7 +15,7 @@ func Sum(x Value) Value {
 }
 
 // Mean returns the mean of all the elements.
-func Mean(x Value) Value { return apply(sum{mean: true}, x) }
+func Mean(x Value) Value { return apply(sum{Mean: true}, x) }
 
 // MSE returns the mean squared error. It repeats neither operand to fit the
 // other, since in a loss that is nearly always a mistake.
@@ -26,10 +26,13 @@ func MSE(prediction, target Value) Value {
 
 type sum struct {
 	linear
-	mean bool
+	Mean bool `json:"mean"`
 }
 
-func (sum) shape([]*node) shape { return scalar }
+func (sum) shape(in []*node) shape {
+	arity(in, 1, 1)
+	return scalar
+}
 
 func (op sum) forward(n *node, _ span) {
 	var a, b, c, d float64 // four sums, so that none waits for another
@@ -40,14 +43,14 @@ func (op sum) forward(n *node, _ span) {
 	for _, v := range x {
 		a += float64(v)
 	}
-	if a += b + c + d; op.mean {
+	if a += b + c + d; op.Mean {
 		a /= float64(len(n.in[0].data))
 	}
 	n.data[0] = float32(a)
 }
 
 func (op sum) backward(n *node, dy Value, _ int) Value {
-	if x := n.input(0); op.mean {
+	if x := n.input(0); op.Mean {
 		dy = Div(dy, Mul(Rows(x), x.cols))
 	}
 	return expand(dy, n.in[0].shape)
@@ -55,7 +58,11 @@ func (op sum) backward(n *node, dy Value, _ int) Value {
 
 type dot struct{}
 
-func (dot) shape([]*node) shape                     { return scalar }
+func (dot) shape(in []*node) shape {
+	sameShape(in, 2)
+	return scalar
+}
+
 func (dot) forward(n *node, _ span)                 { n.data[0] = kernel.Dot(n.in[0].data, n.in[1].data) }
 func (dot) backward(n *node, dy Value, i int) Value { return Mul(dy, n.input(1-i)) }
 func (dot) tangent(n *node, dx []Value) Value {
@@ -86,14 +93,14 @@ func (chunkSquares) forward(n *node, s span) {
 func Rows(x Value) Value { return x.g.apply(rowCount{x.batch, x.rows}) }
 
 type rowCount struct {
-	batch bool
-	rows  int
+	Batch bool `json:"batch"`
+	Rows  int  `json:"rows"`
 }
 
 func (rowCount) shape([]*node) shape { return scalar }
 
 func (op rowCount) forward(n *node, _ span) {
-	if n.data[0] = float32(op.rows); op.batch {
+	if n.data[0] = float32(op.Rows); op.Batch {
 		n.data[0] *= float32(n.g.samples)
 	}
 }

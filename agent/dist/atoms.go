@@ -1,17 +1,16 @@
 package dist
 
-import "github.com/gymbridge/gymbridge/agent/ad"
+import (
+	"github.com/gymbridge/gymbridge/agent/ad"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
+)
 
 // Atoms are the returns on which a distribution of C51's puts its probabilities.
 type Atoms []float32
 
 // NewAtoms returns n ≥ 2 evenly spaced values from low to high.
 func NewAtoms(n int, low, high float64) Atoms {
-	atoms := make(Atoms, n)
-	for i := range atoms {
-		atoms[i] = float32(low + (high-low)*float64(i)/float64(n-1))
-	}
-	return atoms
+	return policyfile.Support{Atoms: n, Min: low, Max: high}.Returns()
 }
 
 // Probabilities takes rows with the logits of one distribution after another,

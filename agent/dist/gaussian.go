@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/gymbridge/gymbridge/agent/ad"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 )
 
 var halfLog2Pi = 0.5 * math.Log(2*math.Pi)
@@ -56,19 +57,13 @@ func (g Gaussian) Sample(noise ad.Value) (actions, logProb ad.Value) {
 	return ad.Add(g.Mean, ad.Mul(ad.Exp(g.LogStd), noise)), g.logDensity(noise)
 }
 
-// The range to which a [Squashed] distribution clamps log σ.
-const (
-	MinLogStd = -20
-	MaxLogStd = 2
-)
-
 // Squashed is the distribution of tanh(u) for a Gaussian u, as in SAC.
 type Squashed struct{ u Gaussian }
 
-// NewSquashed takes rows that hold the means of u, and then as many log σ.
+// NewSquashed takes rows that hold the means of u, and then as many log σ, which it clamps to [-20, 2].
 func NewSquashed(outputs ad.Value) Squashed {
 	n := outputs.Cols() / 2
-	return Squashed{Gaussian{ad.Columns(outputs, 0, n), ad.Clamp(ad.Columns(outputs, n, outputs.Cols()), MinLogStd, MaxLogStd)}}
+	return Squashed{Gaussian{ad.Columns(outputs, 0, n), ad.Clamp(ad.Columns(outputs, n, outputs.Cols()), policyfile.MinLogStd, policyfile.MaxLogStd)}}
 }
 
 // Squash returns the distribution of tanh(u) for u from g, with no limits on log σ.

@@ -21,6 +21,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 )
@@ -113,7 +114,7 @@ func (n *network) Init(params []float32, rng *rand.Rand) {
 }
 
 // Bind ignores the pool: a pass runs on one thread.
-func (n *network) Bind(params []float32, _ *nn.Pool) nn.Pass {
+func (n *network) Bind(params []float32, _ *ad.Pool) nn.Pass {
 	return &pass{network: n, weights: params, machines: map[int]*Params{}}
 }
 

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/compute/parallel"
 )
@@ -20,7 +21,7 @@ type Adam struct {
 	M, V  []float32
 	Steps int
 
-	pool *Pool
+	pool *ad.Pool
 	step kernel.AdamStep
 	task adamTask
 	_    [128]byte // keeps two optimisers' threads off each other's cache lines
@@ -32,7 +33,7 @@ type adamTask struct {
 }
 
 // NewAdam returns an optimiser for n parameters. The pool may be nil.
-func NewAdam(n int, eps float64, pool *Pool) *Adam {
+func NewAdam(n int, eps float64, pool *ad.Pool) *Adam {
 	return &Adam{Eps: eps, M: make([]float32, n), V: make([]float32, n), pool: pool}
 }
 

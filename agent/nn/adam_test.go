@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/internal/compute/parallel"
 	"github.com/gymbridge/gymbridge/internal/testing/gradcheck"
@@ -40,7 +41,7 @@ func TestAdamIsTheSameOnThreads(t *testing.T) {
 	const n = 100_003
 	pool := parallel.New(2)
 	defer pool.Close()
-	train := func(pool *nn.Pool) []float32 {
+	train := func(pool *ad.Pool) []float32 {
 		rng := rand.New(rand.NewPCG(5, 6))
 		params, adam := gradcheck.Normal(rng, n, 1), nn.NewAdam(n, 1e-8, pool)
 		for range 3 {

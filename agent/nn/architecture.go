@@ -73,7 +73,7 @@ func (t Tower) size() int {
 
 var activations = map[string]func(ad.Value) ad.Value{"tanh": ad.Tanh, "relu": ad.ReLU}
 
-// Build is a [Builder]. Its network is [Layered], with weights of inputs × outputs
+// Build is a [Builder]. Its network is a [Module], with weights of inputs × outputs
 // and then the biases for each layer in turn.
 func (a Architecture) Build(inputs, outputs int) (Network, error) {
 	if activations[a.Activation] == nil {
@@ -86,12 +86,12 @@ func (a Architecture) Build(inputs, outputs int) (Network, error) {
 		return nil, fmt.Errorf("a network of %d inputs and %d outputs cannot have the memory %+v, whose state is among both", inputs, outputs, a.Memory)
 	}
 	a = a.clone()
-	n, err := newLayered(a.define, inputs, outputs)
+	m, err := Define(a.define).Build(inputs, outputs)
 	if err != nil {
 		return nil, err
 	}
-	n.arch = &a
-	return n, nil
+	m.Architecture = &a
+	return m, nil
 }
 
 func (a Architecture) define(l *Layers, x ad.Value, outputs int) ad.Value {
@@ -102,7 +102,7 @@ func (a Architecture) define(l *Layers, x ad.Value, outputs int) ad.Value {
 	var next ad.Value
 	inputs := x.Cols() - size
 	hidden := a.trunk(l, ad.Columns(x, 0, inputs), func(features ad.Value) (y ad.Value) {
-		y, next = a.Memory.step(l, features, ad.Columns(x, inputs, x.Cols()))
+		y, next = l.step(a.Memory, features, ad.Columns(x, inputs, x.Cols()))
 		return y
 	})
 	return ad.Concat(a.head(l, hidden, outputs-size), next)
@@ -202,12 +202,4 @@ func (a Architecture) clone() Architecture {
 		a.Towers[i].Convs = slices.Clone(a.Towers[i].Convs)
 	}
 	return a
-}
-
-// Architecture returns what n was built from, unless that was a [Definition].
-func (n *Layered) Architecture() (arch Architecture, ok bool) {
-	if n.arch == nil {
-		return arch, false
-	}
-	return n.arch.clone(), true
 }

@@ -8,43 +8,37 @@ import (
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 )
 
-var initializers = map[string]func(weights kernel.Matrix, bias []float32, gain float64, rng *rand.Rand){
-	"":           initUniform,
+// initializers hold what the Init of a netfile.Parameter may name. Each fills a tensor that starts as zeros.
+var initializers = map[string]func(values kernel.Matrix, scale float64, rng *rand.Rand){
+	"constant":   func(values kernel.Matrix, x float64, _ *rand.Rand) { kernel.Fill(values.Data, float32(x)) },
 	"uniform":    initUniform,
 	"lecun":      initLeCun,
 	"orthogonal": initOrthogonal,
 }
 
-// initUniform draws weights and biases from U(±1/√inputs).
-func initUniform(weights kernel.Matrix, bias []float32, _ float64, rng *rand.Rand) {
-	bound := 1 / math.Sqrt(float64(weights.Rows))
-	fillUniform(weights.Data, bound, rng)
-	fillUniform(bias, bound, rng)
-}
-
-func fillUniform(values []float32, bound float64, rng *rand.Rand) {
-	for i := range values {
-		values[i] = float32(bound * (2*rng.Float64() - 1))
+// initUniform draws from U(±bound).
+func initUniform(values kernel.Matrix, bound float64, rng *rand.Rand) {
+	for i := range values.Data {
+		values.Data[i] = float32(bound * (2*rng.Float64() - 1))
 	}
 }
 
-// initLeCun draws weights of variance 1/inputs from a normal cut at ±2σ.
-func initLeCun(weights kernel.Matrix, _ []float32, _ float64, rng *rand.Rand) {
+// initLeCun draws from a normal distribution that is cut at ±2σ, and has the deviation std after the cut.
+func initLeCun(values kernel.Matrix, std float64, rng *rand.Rand) {
 	const truncatedStd = 0.87962566103423978
-	scale := 1 / math.Sqrt(float64(weights.Rows)) / truncatedStd
-	for i := range weights.Data {
+	for i := range values.Data {
 		x := rng.NormFloat64()
 		for math.Abs(x) > 2 {
 			x = rng.NormFloat64()
 		}
-		weights.Data[i] = float32(scale * x)
+		values.Data[i] = float32(std / truncatedStd * x)
 	}
 }
 
 // initOrthogonal makes the rows or the columns, whichever are fewer,
 // orthogonal and of length gain, by Gram-Schmidt on normal draws. It takes
 // blocks of vectors, so that most of the work is matrix products.
-func initOrthogonal(weights kernel.Matrix, _ []float32, gain float64, rng *rand.Rand) {
+func initOrthogonal(weights kernel.Matrix, gain float64, rng *rand.Rand) {
 	const blockSize = 96
 	basis := weights
 	if weights.Rows > weights.Cols {

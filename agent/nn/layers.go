@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/gymbridge/gymbridge/agent/ad"
-	"github.com/gymbridge/gymbridge/internal/compute/kernel"
+	"github.com/gymbridge/gymbridge/internal/format/netfile"
 )
 
 // Layers makes the layers of one network. Each call makes new parameters, which
@@ -21,18 +21,19 @@ type Layers struct {
 	// BatchEps is what the batch norms made from now on add to a variance: 1e-5 if left at 0.
 	BatchEps float64
 
-	tensor              func(ad.Tensor) ad.Value
+	tensor              func(netfile.Tensor) ad.Value
 	training, askedMode bool
 	features            ad.Value
 
-	counts  map[string]int // of each kind of layer so far
-	size    int            // of the parameters so far
-	inits   []func(params []float32, rng *rand.Rand)
-	buffers []Span
+	counts      map[string]int // of each kind of layer so far
+	size        int64          // of the parameters so far
+	parameters  []netfile.Parameter
+	customInits map[string]func(values []float32, rng *rand.Rand) // by the parameter's name
 }
 
-// Span is the parameters from Lo to Hi-1.
-type Span struct{ Lo, Hi int }
+func newLayers(tensor func(netfile.Tensor) ad.Value, training bool) *Layers {
+	return &Layers{tensor: tensor, training: training, counts: map[string]int{}, customInits: map[string]func([]float32, *rand.Rand){}}
+}
 
 // Training reports whether the network is being traced for a loss, rather than to act.
 func (l *Layers) Training() bool {
@@ -40,28 +41,32 @@ func (l *Layers) Training() bool {
 	return l.training
 }
 
-// Param returns a new trainable matrix. Init draws its first values, or is nil for zeros.
-func (l *Layers) Param(name string, rows, cols int, init func(values []float32, rng *rand.Rand)) ad.Value {
-	param, lo := l.tensor(ad.Tensor{Name: name, Rows: rows, Cols: cols}), l.size
-	if int64(l.size)+int64(rows)*int64(cols) > maxParams {
+// add returns a new parameter, whose first values come from the named initialiser.
+func (l *Layers) add(name string, rows, cols int, init string, scale float64) ad.Value {
+	t := netfile.Tensor{Name: name, Rows: rows, Cols: cols}
+	param := l.tensor(t)
+	if l.size += int64(rows) * int64(cols); l.size > maxParams {
 		ad.Failf("a network may have at most %d weights", maxParams)
 	}
-	l.size += rows * cols
-	if hi := l.size; init != nil {
-		l.inits = append(l.inits, func(params []float32, rng *rand.Rand) { init(params[lo:hi], rng) })
-	}
+	l.parameters = append(l.parameters, netfile.Parameter{Tensor: t, Init: init, Scale: scale})
 	return param
+}
+
+// Param returns a new trainable matrix. Init draws its first values, or is nil for zeros.
+func (l *Layers) Param(name string, rows, cols int, init func(values []float32, rng *rand.Rand)) ad.Value {
+	if init == nil {
+		return l.add(name, rows, cols, "", 0)
+	}
+	l.customInits[name] = init
+	return l.add(name, rows, cols, netfile.CustomInit, 0)
 }
 
 // Buffer returns a new row that is stored with the parameters but not trained,
 // such as a running statistic. Change it with [ad.Assign] when Training.
 func (l *Layers) Buffer(name string, cols int, first float32) ad.Value {
-	l.buffers = append(l.buffers, Span{l.size, l.size + cols})
-	return ad.Detach(l.Param(name, 1, cols, filled(first)))
-}
-
-func filled(x float32) func([]float32, *rand.Rand) {
-	return func(values []float32, _ *rand.Rand) { kernel.Fill(values, x) }
+	buffer := l.add(name, 1, cols, "constant", float64(first))
+	l.parameters[len(l.parameters)-1].Buffer = true
+	return ad.Detach(buffer)
 }
 
 // Features marks x as what share_features_extractor hands to the value function.
@@ -74,16 +79,18 @@ func (l *Layers) name(kind string) string {
 }
 
 func (l *Layers) weightsAndBias(kind string, inputs, outputs int) (weights, bias ad.Value) {
-	init, gain := initializers[l.Init], cmp.Or(l.Gain, math.Sqrt2)
-	if init == nil {
+	name, std := l.name(kind), 1/math.Sqrt(float64(inputs))
+	switch l.Init {
+	case "", "uniform":
+		return l.add(name+".weight", inputs, outputs, "uniform", std), l.add(name+".bias", 1, outputs, "uniform", std)
+	case "lecun":
+		weights = l.add(name+".weight", inputs, outputs, l.Init, std)
+	case "orthogonal":
+		weights = l.add(name+".weight", inputs, outputs, l.Init, cmp.Or(l.Gain, math.Sqrt2))
+	default:
 		ad.Failf("unknown initialiser %q; use uniform, lecun or orthogonal", l.Init)
 	}
-	name, lo := l.name(kind), l.size
-	weights, bias = l.Param(name+".weight", inputs, outputs, nil), l.Param(name+".bias", 1, outputs, nil)
-	l.inits = append(l.inits, func(params []float32, rng *rand.Rand) {
-		init(kernel.Dense(inputs, outputs, params[lo:]), params[lo+inputs*outputs:][:outputs], gain, rng)
-	})
-	return weights, bias
+	return weights, l.Param(name+".bias", 1, outputs, nil)
 }
 
 // Dense returns x·W + b.

@@ -48,7 +48,7 @@ func TestLayersMatchPyTorch(t *testing.T) {
 			var outputs, dInputs ad.Result
 			plan, err := ad.Trace(nil, func(g *ad.Graph) {
 				x := g.Input(&batch, 18)
-				y, _ := network.(*nn.Layered).Trace(x, params, true)
+				y, _ := network.(*nn.Module).Trace(x, params, true)
 				loss := ad.Sum(ad.Mul(y, g.Input(&c.DOutputs, y.Cols())))
 				outputs, dInputs = ad.Keep(y), ad.Keep(ad.Grad(loss, x))
 				ad.Backward(loss, params)
@@ -124,7 +124,7 @@ func BenchmarkTrainingStep(b *testing.B) {
 			network.Init(params.Values, rng)
 			x, y := gradcheck.Normal(rng, rows*inputs, 1), gradcheck.Normal(rng, rows*outputs, 1)
 			plan, err := ad.Trace(nil, func(g *ad.Graph) {
-				prediction, _ := network.(*nn.Layered).Trace(g.Input(&x, inputs), params, true)
+				prediction, _ := network.(*nn.Module).Trace(g.Input(&x, inputs), params, true)
 				ad.Backward(ad.MSE(prediction, g.Input(&y, outputs)), params)
 			})
 			must(b, err)

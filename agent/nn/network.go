@@ -9,7 +9,7 @@ package nn
 import (
 	"math/rand/v2"
 
-	"github.com/gymbridge/gymbridge/internal/compute/parallel"
+	"github.com/gymbridge/gymbridge/agent/ad"
 )
 
 // Network is a differentiable function with trainable parameters. It is safe
@@ -22,7 +22,7 @@ type Network interface {
 	Init(params []float32, rng *rand.Rand)
 	// Bind returns a Pass that reads params afresh on every call, and that
 	// spreads large batches over pool, which may be nil.
-	Bind(params []float32, pool *Pool) Pass
+	Bind(params []float32, pool *ad.Pool) Pass
 }
 
 // Builder makes a network with the given input and output widths.
@@ -48,7 +48,3 @@ type TangentPass interface {
 	// parameters move along direction. It is valid until the next Tangent.
 	Tangent(direction []float32) []float32
 }
-
-// Pool is a set of threads that a learner shares among its networks. Results
-// never depend on it, and nil means the calling goroutine alone.
-type Pool = parallel.Pool

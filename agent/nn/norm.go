@@ -17,7 +17,7 @@ func (l *Layers) LayerNorm(x ad.Value) ad.Value {
 }
 
 func (l *Layers) gainAndBias(name string, cols int) (gain, bias ad.Value) {
-	return l.Param(name+".weight", 1, cols, filled(1)), l.Param(name+".bias", 1, cols, nil)
+	return l.add(name+".weight", 1, cols, "constant", 1), l.Param(name+".bias", 1, cols, nil)
 }
 
 // BatchNorm standardises each column, or each channel of a convolution's

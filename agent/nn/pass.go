@@ -2,10 +2,10 @@ package nn
 
 import "github.com/gymbridge/gymbridge/agent/ad"
 
-// pass runs a [Layered] network by hand, one plan for each method. Those that
+// pass runs a [Module] by hand, one plan for each method. Those that
 // differentiate are traced on first use, so that an actor pays for none of them.
 type pass struct {
-	network *Layered
+	network *Module
 	params  *ad.Params
 
 	inputs, dOutputs, direction []float32
@@ -33,13 +33,17 @@ func must(err error) {
 	}
 }
 
-// Bind implements [Network].
-func (n *Layered) Bind(params []float32, pool *Pool) Pass {
-	p := &pass{network: n, params: &ad.Params{Values: params[:n.layers.size]}}
+// Bind implements [Network]. Unless the module is opaque, its pass is a [TangentPass].
+func (m *Module) Bind(params []float32, pool *ad.Pool) Pass {
+	_, _, size := m.Shape()
+	if m.opaque != nil {
+		return m.opaque.Bind(params[:size], pool)
+	}
+	p := &pass{network: m, params: &ad.Params{Values: params[:size]}}
 	var err error
 	p.forward.Plan, err = ad.Trace(pool, func(g *ad.Graph) {
-		p.x = g.Input(&p.inputs, n.inputs)
-		p.y, _ = n.Trace(p.x, p.params, false)
+		p.x = g.Input(&p.inputs, m.Inputs)
+		p.y, _ = m.Trace(p.x, p.params, false)
 		p.forward.result = ad.Keep(p.y)
 	})
 	must(err)
@@ -53,13 +57,13 @@ func (p *pass) Forward(inputs []float32) []float32 {
 }
 
 func (p *pass) Backward(grads, dInputs, dOutputs []float32) {
-	rows := len(p.inputs) / p.network.inputs
+	rows := len(p.inputs) / p.network.Inputs
 	w := wanted{grads != nil, len(dInputs) / max(rows, 1)}
 	r, ok := p.backward[w]
 	if !ok {
 		r = p.traceBackward(w)
 	}
-	p.dOutputs = dOutputs[:rows*p.network.outputs]
+	p.dOutputs = dOutputs[:rows*p.network.Outputs]
 	must(r.Run())
 	if copy(grads, p.params.Grads); w.inputs > 0 {
 		copy(dInputs, r.result.Floats())
@@ -72,11 +76,11 @@ func (p *pass) traceBackward(w wanted) (r run) {
 	}
 	var err error
 	r.Plan, err = p.forward.Then(func(g *ad.Graph) {
-		loss := ad.Sum(ad.Mul(p.y, g.Input(&p.dOutputs, p.network.outputs)))
+		loss := ad.Sum(ad.Mul(p.y, g.Input(&p.dOutputs, p.network.Outputs)))
 		if w.params {
 			ad.Backward(loss, p.params)
 		}
-		if n := p.network.inputs; w.inputs > 0 {
+		if n := p.network.Inputs; w.inputs > 0 {
 			r.result = ad.Keep(ad.Columns(ad.Grad(loss, p.x), n-w.inputs, n))
 		}
 	})

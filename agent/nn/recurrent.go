@@ -2,7 +2,6 @@ package nn
 
 import (
 	"math"
-	"math/rand/v2"
 
 	"github.com/gymbridge/gymbridge/agent/ad"
 )
@@ -17,7 +16,7 @@ type cell struct {
 func (l *Layers) newCell(kind string, inputs, hidden, gates int) cell {
 	name, bound := l.name(kind), 1/math.Sqrt(float64(hidden))
 	param := func(part string, rows int) ad.Value {
-		return l.Param(name+"."+part, rows, gates*hidden, func(values []float32, rng *rand.Rand) { fillUniform(values, bound, rng) })
+		return l.add(name+"."+part, rows, gates*hidden, "uniform", bound)
 	}
 	return cell{hidden, param("weight_ih", inputs), param("weight_hh", hidden), param("bias_ih", 1), param("bias_hh", 1)}
 }

@@ -66,8 +66,8 @@ func (g *graph) newName(kind string) string {
 	return fmt.Sprintf("%s_%d", kind, g.count)
 }
 
-// input declares a batch of arrays of the given shape.
-func (g *graph) input(name, dtype string, shape []int) value {
+// declare adds an input: a batch of arrays of the given shape.
+func (g *graph) declare(name, dtype string, shape []int) value {
 	g.body = g.body.bytes(graphInput, describeBatch(name, dtype, shape))
 	return value(name)
 }
@@ -148,6 +148,12 @@ func (g *graph) cast(x value, dtype string) value {
 // reshape gives each row of x a shape. To Reshape, 0 means the size it has.
 func (g *graph) reshape(x value, shape ...int) value {
 	return g.op("Reshape", x, g.ints(slices.Concat([]int{0}, shape)...))
+}
+
+func (g *graph) flatten(x value) value { return g.op("Flatten", x) }
+
+func (g *graph) transpose(x value, axes ...int) value {
+	return g.opWith("Transpose", attributes{{"perm", axes}}, x)
 }
 
 func (g *graph) columns(x value, from, to int) value {

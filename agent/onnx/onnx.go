@@ -1,14 +1,12 @@
 // Package onnx exports a policy as an ONNX model, which docs/export.md describes.
-// The graph repeats what an agent.Actor does, for a batch.
+// It translates the policy's graph node by node.
 package onnx
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -53,48 +51,79 @@ var errCustom = errors.New("holds a custom network, such as a Gorgonia graph, wh
 
 // Marshal returns the bytes of a policy's model.
 func Marshal(policy *agent.Policy, opts Options) ([]byte, error) {
-	p, err := describe(policy, opts)
+	data, err := policy.MarshalBinary()
 	if err != nil {
 		return nil, usage.Mark(err)
 	}
-	g := &graph{}
-	features, mask := g.features(p)
-	state := p.Memory.Size()
-	if state > 0 {
-		features = g.joinColumns([]value{features, g.input("state", "float32", []int{state})})
-	}
-	outputs, err := g.network(p, features)
+	p, err := policyfile.Parse(data)
 	if err != nil {
-		return nil, err
+		return nil, usage.Errorf("the policy %w", err)
+	} else if p.Network.Kind == policyfile.Custom {
+		return nil, usage.Errorf("the policy %w", errCustom)
 	}
-	if state == 0 {
-		g.act(p, outputs, mask, opts)
-	} else {
-		head := p.Network.Widths[1] - state
-		g.act(p, g.columns(outputs, 0, head), mask, opts)
-		g.output("next_state", g.columns(outputs, head, head+state), "float32", []int{state})
+	t := newTranslation(p)
+	get, outputs := t.evaluate(p.Graph.Nodes), p.Graph.Outputs
+	for i, leaf := range p.Env.Action.Leaves() {
+		if leaf.Size() > 0 {
+			t.output("action"+leaf.Path, get(outputs[policyfile.Action][i]), leaf.DType, leaf.Shape)
+		}
 	}
-	return g.model(metadata(p)), nil
+	for _, extra := range []struct {
+		name   string
+		wanted bool
+		cols   int
+	}{
+		{policyfile.Probabilities, opts.Probabilities, choices(p)},
+		{policyfile.Values, opts.Values, choices(p)},
+		{policyfile.NextState, p.Memory.Size() > 0, p.Memory.Size()},
+	} {
+		if !extra.wanted {
+			continue
+		}
+		if err := p.Offers(extra.name); err != nil {
+			return nil, usage.Mark(err)
+		}
+		t.output(extra.name, get(outputs[extra.name][0]), "float32", []int{extra.cols})
+	}
+	return t.model(metadata(p)), t.err
 }
 
-// describe returns the policy's file, if the policy has what the options ask for.
-func describe(policy *agent.Policy, opts Options) (*policyfile.Policy, error) {
-	var err error
-	if opts.Probabilities {
-		_, err = policy.Actor(0).Probabilities()
+// choices returns the width of a mask.
+func choices(p *policyfile.Policy) (total int) {
+	for _, n := range p.Env.Action.Options() {
+		total += n
 	}
-	if opts.Values && err == nil {
-		_, err = policy.Actor(0).Values()
+	return total
+}
+
+// newTranslation declares the model's inputs.
+func newTranslation(p *policyfile.Policy) *translation {
+	t, params := &translation{graph: &graph{}, policy: p, tensors: map[string][]float32{}}, p.Params
+	for _, tensor := range p.Network.Graph.Tensors() {
+		t.tensors[tensor.Name], params = params[:tensor.Rows*tensor.Cols], params[tensor.Rows*tensor.Cols:]
 	}
-	data, marshalErr := policy.MarshalBinary()
-	if err = cmp.Or(err, marshalErr); err != nil {
-		return nil, err
+	masked := p.Mask == policyfile.MaskUsed && choices(p) > 0
+	maskLeaf, _ := p.Env.MaskLeaf()
+	for i, leaf := range p.Env.Observation.Leaves() {
+		if t.leaves = append(t.leaves, ""); leaf.Size() == 0 {
+			continue
+		}
+		dtype := leaf.DType
+		if strings.HasPrefix(dtype, "float") {
+			dtype = "float32"
+		}
+		t.leaves[i] = t.declare("obs"+leaf.Path, dtype, leaf.Shape)
+		if masked && p.Env.MaskSource == envs.MaskFromObservation && leaf.Path == maskLeaf.Path { // of a stack, the last frame counts
+			t.mask = t.cast(t.columns(t.flatten(t.cast(t.leaves[i], "float32")), leaf.Size()-choices(p), leaf.Size()), "bool")
+		}
 	}
-	p, err := policyfile.Read(bytes.NewReader(data), int64(len(data)))
-	if err == nil && p.Network.Kind == policyfile.Custom {
-		err = fmt.Errorf("the policy %w", errCustom)
+	if masked && t.mask == "" {
+		t.mask = t.declare("action_mask", "bool", []int{choices(p)})
 	}
-	return p, err
+	if size := p.Memory.Size(); size > 0 {
+		t.state = t.declare("state", "float32", []int{size})
+	}
+	return t
 }
 
 // metadata says what the model must be fed.
@@ -111,75 +140,4 @@ func metadata(p *policyfile.Policy) [][2]string {
 	add("frame_padding", p.Env.FramePadding, len(p.Env.FramePadding) > 0)
 	add("memory", p.Memory, p.Memory.Size() > 0)
 	return entries
-}
-
-// features declares an input for each leaf. It returns the network's input, and any mask.
-func (g *graph) features(p *policyfile.Policy) (x, mask value) {
-	var parts []value
-	masked, choices := p.Mask == policyfile.MaskUsed, sum(p.Env.Action.Options())
-	maskLeaf, _ := p.Env.MaskLeaf()
-	for _, leaf := range p.Env.Observation.Leaves() {
-		if leaf.Size() == 0 {
-			continue
-		}
-		dtype := leaf.DType
-		if strings.HasPrefix(dtype, "float") {
-			dtype = "float32"
-		}
-		raw := g.input("obs"+leaf.Path, dtype, leaf.Shape)
-		if parts = append(parts, g.encode(raw, leaf)); masked && p.Env.MaskSource == envs.MaskFromObservation && leaf.Path == maskLeaf.Path {
-			frames := g.reshape(g.cast(raw, "float32"), leaf.Size())
-			mask = g.cast(g.columns(frames, leaf.Size()-choices, leaf.Size()), "bool")
-		}
-	}
-	if masked && mask == "" && choices > 0 {
-		mask = g.input("action_mask", "bool", []int{choices})
-	}
-	if x = g.joinColumns(parts); !p.Normalize {
-		return x, mask
-	}
-	standardize := func(mean, scale []float32) value {
-		return g.op("Mul", g.op("Sub", x, constant(g, mean)), constant(g, scale))
-	}
-	z := standardize(p.ObsMean, p.ObsScale)
-	if !p.Robust {
-		return g.clip(z, g.float(-policyfile.ObsClip), g.float(policyfile.ObsClip)), mask
-	}
-	zoom := g.clip(standardize(p.ZoomCenter, p.ZoomScale), g.float(-policyfile.ZoomClip), g.float(policyfile.ZoomClip))
-	root := g.op("Sqrt", g.op("Add", g.op("Mul", g.op("Mul", zoom, zoom), g.float(0.25)), g.float(1)))
-	return g.op("Add", g.compress(z), g.op("Div", zoom, root)), mask
-}
-
-// compress replaces what lies beyond each knee with the logarithm of 1 plus that.
-func (g *graph) compress(x value) value {
-	size := g.op("Min", g.op("Abs", x), g.float(math.MaxFloat32))
-	for _, knee := range [...]float32{policyfile.FirstKnee, policyfile.SecondKnee} {
-		beyond := g.op("Max", g.op("Sub", size, g.float(knee-1)), g.float(1))
-		size = g.op("Add", g.op("Min", size, g.float(knee)), g.op("Log", beyond))
-	}
-	return g.op("Mul", g.op("Sign", x), size)
-}
-
-func (g *graph) encode(x value, leaf envs.Leaf) value {
-	switch {
-	case leaf.Kind == envs.KindDiscrete || leaf.Kind == envs.KindMultiDiscrete:
-		return g.oneHot(g.reshape(g.cast(x, "int64"), leaf.Size()), leaf.Space)
-	case leaf.IsImage():
-		return g.op("Div", g.reshape(g.cast(x, "float32"), leaf.Size()), g.float(255))
-	}
-	return g.reshape(g.cast(x, "float32"), leaf.Size())
-}
-
-// oneHot repeats each element once for each of its choices, and compares.
-// ONNX's OneHot would need them all to have equally many.
-func (g *graph) oneHot(x value, space envs.Space) value {
-	var elements, choices []int64
-	for i := range space.Size() {
-		for choice := range space.Choices(i) {
-			elements = append(elements, int64(i))
-			choices = append(choices, int64(space.Low.At(i))+int64(choice))
-		}
-	}
-	repeated := g.opWith("Gather", attributes{{"axis", 1}}, x, constant(g, elements))
-	return g.cast(g.op("Equal", repeated, constant(g, choices)), "float32")
 }

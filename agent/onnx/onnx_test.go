@@ -5,11 +5,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/onnx"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/testing/testenv"
@@ -65,7 +65,19 @@ func testRuntime(t *testing.T, dir string) {
 func testEveryPrimitiveOccurs(t *testing.T, dir string) {
 	paths, err := filepath.Glob(filepath.Join(dir, "*.safetensors"))
 	must(t, err)
-	missing := ad.Primitives()
+	// The tables of docs/formats.md list them, in the first column of each row.
+	docs, err := os.ReadFile("../../docs/formats.md")
+	must(t, err)
+	var missing []string
+	for _, table := range regexp.MustCompile("(?s)\\| `op` \\| `in` .*?\n\n").FindAllString(string(docs), -1) {
+		for _, row := range strings.Split(table, "\n")[1:] {
+			cell, _, _ := strings.Cut(strings.TrimPrefix(row, "|"), "|")
+			missing = append(missing, regexp.MustCompile("[a-z_]+").FindAllString(cell, -1)...)
+		}
+	}
+	if len(missing) < 28 {
+		t.Fatalf("the docs list only %v", missing)
+	}
 	for _, path := range paths {
 		file, err := os.ReadFile(path)
 		must(t, err)

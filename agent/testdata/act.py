@@ -22,8 +22,8 @@ for gear in [1, 2] * 5:
     angles = rng.normal(0, 3, 3).round(2)
     x = np.concatenate([angles, np.eye(2)[gear - 1]])
     x = np.clip((x - tensors["obs_mean"]) * tensors["obs_scale"], -10, 10)
-    for i in range(len(manifest["network"]["widths"]) - 1):
-        x = (np.tanh(x) if i else x) @ tensors[f"layers.{i}.weight"] + tensors[f"layers.{i}.bias"]
+    for i, weight in enumerate(sorted(name for name in tensors if name.endswith(".weight"))):
+        x = (np.tanh(x) if i else x) @ tensors[weight] + tensors[weight.replace("weight", "bias")]
     action = np.clip(low + (x + 1) / 2 * (high - low), low, high)
     cases.append({"observation": [*angles, gear], "action": action.round(7).tolist()})
 print("[" + ",\n".join(map(json.dumps, cases)) + "]")

@@ -1,8 +1,8 @@
 package crossq
 
 import (
-	"github.com/gymbridge/gymbridge/algos/sac"
 	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/sac"
 )
 
 // Hooks are what CrossQ adds to the hooks of the settings that it embeds.
@@ -13,8 +13,8 @@ var Hooks = algos.Hooks[Config]{
 		"batch_size=choice(128, 256, 512)",
 		"policy_delay=int(1, 4)",
 	},
-	Inherit: []string{"critic_width", "batch_norm_eps"},
-	Adjust: func(c *Config, run *algos.Run) error { return sac.Hooks.Adjust(&c.Config, run) },
-	Check: func(c *Config, run *algos.Run) error { return sac.Hooks.Check(&c.Config, run) },
+	Inherit:  []string{"critic_width", "batch_norm_eps"},
+	Adjust:   func(c *Config, run *algos.Run) error { return sac.Hooks.Adjust(&c.Config, run) },
+	Check:    func(c *Config, run *algos.Run) error { return sac.Hooks.Check(&c.Config, run) },
 	OwnActor: true,
 }

@@ -19,7 +19,7 @@ var Hooks = algos.Hooks[Config]{
 		"ent_coef=log(1e-5, 0.05)",
 	},
 	Inherit: []string{"share_features_extractor", "recurrent", "lstm_hidden_size"},
-	Adjust: adjust, Check: check, Advise: advise,
+	Adjust:  adjust, Check: check, Advise: advise,
 }
 
 // adjust lets log_std_env_units, which gives σ its size already, turn off a preset's find_action_range.

@@ -11,6 +11,6 @@ var Hooks = algos.Hooks[Config]{
 		"target_update_interval=log(50, 1000)",
 		"exploration_noise=log(0.03, 0.5)",
 	},
-	Inherit: []string{"embedding_size"},
+	Inherit:  []string{"embedding_size"},
 	OwnActor: true,
 }

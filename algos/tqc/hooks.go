@@ -1,8 +1,8 @@
 package tqc
 
 import (
-	"github.com/gymbridge/gymbridge/algos/sac"
 	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/sac"
 )
 
 // Hooks are what TQC adds to the hooks of the settings that it embeds.
@@ -15,6 +15,6 @@ var Hooks = algos.Hooks[Config]{
 		"top_quantiles_to_drop_per_net=int(0, 5)",
 	},
 	Inherit: []string{"n_critics", "n_quantiles"},
-	Adjust: func(c *Config, run *algos.Run) error { return sac.Hooks.Adjust(&c.Config, run) },
-	Check: func(c *Config, run *algos.Run) error { return sac.Hooks.Check(&c.Config, run) },
+	Adjust:  func(c *Config, run *algos.Run) error { return sac.Hooks.Adjust(&c.Config, run) },
+	Check:   func(c *Config, run *algos.Run) error { return sac.Hooks.Check(&c.Config, run) },
 }

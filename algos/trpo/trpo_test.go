@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
@@ -70,7 +71,7 @@ func TestFailedLineSearchIsRolledBackLoggedAndCounted(t *testing.T) {
 // reverseOnly hides its network's forward-mode derivatives.
 type reverseOnly struct{ nn.Network }
 
-func (n reverseOnly) Bind(params []float32, pool *nn.Pool) nn.Pass {
+func (n reverseOnly) Bind(params []float32, pool *ad.Pool) nn.Pass {
 	return struct{ nn.Pass }{n.Network.Bind(params, pool)}
 }
 

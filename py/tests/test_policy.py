@@ -313,7 +313,8 @@ def test_refuses_a_file_by_name(folder, tmp_path):
         (b"PK\x03\x04 a model of Stable-Baselines3", "is not a gymbridge policy"),
         (rewritten(source, lambda meta, _: meta.update(format="other")), "is not a gymbridge"),
         (rewritten(source, lambda meta, _: meta.update(format_version="4")), "has format .* 4"),
-        (rewritten(source, lambda _, manifest: manifest.update(head="gaussian")), "is damaged"),
+        (rewritten(source, lambda _, m: m["graph"]["outputs"].update(action=[0])), "is damaged"),
+        (rewritten(STORED / "v1.safetensors", lambda _, m: m.update(head="normal")), "is damaged"),
         ((folder / "custom.safetensors").read_bytes(), "holds a custom network"),
     ]:
         path.write_bytes(content)

@@ -2,8 +2,8 @@
 package pg
 
 import (
-	"errors"
 	"cmp"
+	"errors"
 	"math"
 	"math/rand/v2"
 
@@ -14,7 +14,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos/internal/sde"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
-	"github.com/gymbridge/gymbridge/internal/format/policyfile"
+	"github.com/gymbridge/gymbridge/internal/features"
 )
 
 // Policy is the stochastic policy that an on-policy loop trains, with its scores and its diagnostics.
@@ -73,7 +73,7 @@ func New(env envs.Vector, design agent.Design, s *algos.RolloutSettings, noise N
 func actionUnits(action envs.Space) (units []float64) {
 	for _, leaf := range action.Leaves() {
 		for i := 0; leaf.Kind == envs.KindBox && i < leaf.Size(); i++ {
-			low, high := policyfile.Range(leaf.Space, i, 0)
+			low, high := features.Range(&leaf.Space, i, 0)
 			units = append(units, cmp.Or((high-low)/2, 1))
 		}
 	}
@@ -102,7 +102,7 @@ func Shuffle(order *[]int, n int, rng *rand.Rand) []int {
 
 // logStd returns the end of the policy's parameters, which is empty unless the action has a Box.
 func (p *Policy) logStd() []float32 {
-	_, _, weights := p.loop.Agent.Network().Shape()
+	_, _, weights := p.loop.Agent.Module.Shape()
 	return p.Params.Values[weights:]
 }
 

@@ -5,7 +5,6 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/dist"
-	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/algos"
 )
 
@@ -57,7 +56,7 @@ func (p *Policy) SetLoss(loss func(Steps) ad.Value) error {
 		})
 		return err
 	}
-	_, width, _ := p.loop.Agent.Network().Shape()
+	_, width, _ := p.loop.Agent.Module.Shape()
 	width -= p.stateSize
 	// Frozen comes last, so that later plans go on from its values.
 	err := cmp.Or(
@@ -111,8 +110,7 @@ func (p *Policy) AfterFreeze(f func(u *algos.Update, s Steps)) (*algos.Update, e
 
 // HasTrainingMode reports whether the policy's network differs in training.
 func (p *Policy) HasTrainingMode() bool {
-	layered, ok := p.loop.Agent.Network().(*nn.Layered)
-	return ok && layered.HasTrainingMode()
+	return p.loop.Agent.Module.HasTrainingMode()
 }
 
 // Freeze takes the policy as it is now for the old one, and scores it.
@@ -120,7 +118,7 @@ func (p *Policy) Freeze() (Score, error) { return p.freeze(&p.frozen) }
 
 // freezeAt is Freeze, given the network's outputs on the rollout's inputs.
 func (p *Policy) freezeAt(outputs []float32) (Score, error) {
-	_, width, _ := p.loop.Agent.Network().Shape()
+	_, width, _ := p.loop.Agent.Module.Shape()
 	p.outputs = outputs[:p.loop.Rollout.Len()*width]
 	return p.freeze(&p.known)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 // Options say what to change.
@@ -44,7 +45,7 @@ func Vector(inner envs.Vector, opts Options) (envs.Vector, error) {
 		return nil, err
 	}
 	v.stack, v.check = newStack(inner.Spec().Observation, v.spec.Observation, opts.Padding), envs.NewChecker(v.spec)
-	if async := envs.AsAsync(inner); async != nil {
+	if async := vecenv.AsAsync(inner); async != nil {
 		return newAsyncView(v, async), nil
 	}
 	if snapshotter, ok := inner.(envs.Snapshotter); ok {

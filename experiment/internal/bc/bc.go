@@ -89,7 +89,7 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	}
 	m.KeepOnGPU()
 	l := &Learner{Models: m, cfg: cfg, opts: opts, action: action, policy: m.NewActor("policy")}
-	_, _, weights := m.Agent.Network().Shape()
+	_, _, weights := m.Agent.Module.Shape()
 	kernel.Fill(m.Agent.Params()[weights:], float32(cfg.LogStdInit))
 	l.update, err = m.Trace(func(u *algos.Update) {
 		loss := l.lossOf(l.policy.Train(u.Input(&l.inputs, l.Width())))

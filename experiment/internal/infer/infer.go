@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/gymbridge/gymbridge/agent"
-	"github.com/gymbridge/gymbridge/agent/ad"
+	"github.com/gymbridge/gymbridge/internal/format/netfile"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
@@ -48,26 +48,19 @@ func isScaledImage(p *policyfile.Policy, g agent.Grid) bool {
 }
 
 func describeLayers(values map[string]any, p *policyfile.Policy) {
-	widths, activation := p.Network.Widths[1:], p.Network.Activation
-	has, filters := map[string]bool{}, 0 // of the first convolution
-	if towers := p.Network.Towers; len(towers) > 0 && len(towers[0].Convs) > 0 {
-		has["conv"], filters = true, towers[0].Convs[0].Filters
+	var widths []int
+	has, filters, activation := map[string]bool{}, 0, "tanh" // filters are those of the first convolution
+	for _, tensor := range p.Network.Graph.Tensors() {
+		kind, _, _ := strings.Cut(tensor.Name, ".")
+		if tensor.Name == "conv.0.weight" {
+			filters = tensor.Cols
+		}
+		if has[kind] = true; tensor.Name == "dense."+strconv.Itoa(len(widths))+".weight" {
+			widths = append(widths, tensor.Cols)
+		}
 	}
-	if graph := p.Network.Graph; graph != nil {
-		signature, _ := graph.Check(p.Network.Widths[0]) // reading the file has checked it
-		widths, activation = nil, "tanh"
-		for _, tensor := range signature.Tensors {
-			kind, _, _ := strings.Cut(tensor.Name, ".")
-			if tensor.Name == "conv.0.weight" {
-				filters = tensor.Cols
-			}
-			if has[kind] = true; tensor.Name == "dense."+strconv.Itoa(len(widths))+".weight" {
-				widths = append(widths, tensor.Cols)
-			}
-		}
-		if slices.ContainsFunc(graph.Nodes, func(n ad.Node) bool { return strings.Contains(string(n.Args), `"relu"`) }) {
-			activation = "relu"
-		}
+	if slices.ContainsFunc(p.Network.Graph.Nodes, func(n netfile.Node) bool { return strings.Contains(string(n.Args), `"relu"`) }) {
+		activation = "relu"
 	}
 	hidden := append([]int{}, widths[:max(len(widths)-1, 0)]...)
 	values["activation_fn"], values["layer_norm"], values["use_sde"], values["find_images"] = activation, has["layer_norm"], has["sde"], has["conv"]
@@ -78,7 +71,7 @@ func describeLayers(values map[string]any, p *policyfile.Policy) {
 			values["cnn"] = kind
 		}
 	case p.Head == string(agent.QValues) || p.Head == string(agent.QAtoms):
-		values["cnn"], values["net_arch.qf"], values["dueling"] = "none", hidden, p.Network.Graph != nil && isDueling(widths, p)
+		values["cnn"], values["net_arch.qf"], values["dueling"] = "none", hidden, isDueling(widths, p)
 		if values["dueling"] == true {
 			values["net_arch.qf"] = hidden[:len(hidden)-2]
 		}

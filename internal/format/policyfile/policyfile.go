@@ -1,15 +1,19 @@
-// Package policyfile defines the policy file, which docs/formats.md describes.
+// Package policyfile defines the policy file, which docs/formats.md describes. A file
+// describes the policy, and holds the [Graph] that [Policy.Compile] makes of that
+// description. Readers act by the graph alone. Older formats are converted as they are read.
 package policyfile
 
 import (
+	"bytes"
 	"fmt"
 	"io"
+	"os"
 	"slices"
-	"strings"
 
-	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/features"
+	"github.com/gymbridge/gymbridge/internal/format/netfile"
 	"github.com/gymbridge/gymbridge/internal/format/tensorfile"
 	"github.com/gymbridge/gymbridge/internal/settings/redact"
 )
@@ -22,51 +26,6 @@ const (
 	MaskUnseen  = "unseen"  // it gave none; one given now is honoured
 	MaskIgnored = "ignored" // masks were turned off
 )
-
-// ObsClip bounds a normalised observation, unless the policy is robust.
-const ObsClip = 10
-
-// A robust policy compresses a normalised observation beyond FirstKnee, and once more beyond SecondKnee.
-const (
-	FirstKnee  = 3
-	SecondKnee = 5
-)
-
-// ZoomClip keeps the square of a robust policy's zoom term finite.
-const ZoomClip = 1e6
-
-// Bounded reports whether both limits count: envs often write the largest
-// float32 to mean none.
-func Bounded(low, high float64) bool { return low > -1e30 && high < 1e30 }
-
-// Wide reports whether an element of an action has bounds that may well stand for "no limit".
-func Wide(leaf envs.Space, element int) bool {
-	low, high := leaf.Low.At(element), leaf.High.At(element)
-	return leaf.Kind == envs.KindBox && strings.HasPrefix(leaf.DType, "float") && Bounded(low, high) && low <= 0 && high >= 0 && max(-low, high) > 10
-}
-
-// Range returns what a policy's -1 and 1 stand for in an element of a Box action. That is its
-// bounds if it has both, and no more than ±limit if they are [Wide] and the limit is not 0.
-func Range(leaf envs.Space, element int, limit float64) (low, high float64) {
-	low, high = leaf.Low.At(element), leaf.High.At(element)
-	switch {
-	case !Bounded(low, high):
-		return -1, 1
-	case limit > 0 && Wide(leaf, element):
-		return max(low, -limit), min(high, limit)
-	}
-	return low, high
-}
-
-// LogStds returns how many free log σ a head has.
-func LogStds(head string, action envs.Space) (n int) {
-	for _, leaf := range action.Leaves() {
-		if leaf.Kind == envs.KindBox && (head == "gaussian" || head == "mixed") {
-			n += leaf.Size()
-		}
-	}
-	return n
-}
 
 // Policy is the content of a policy file. Its JSON form is the manifest.
 type Policy struct {
@@ -81,10 +40,10 @@ type Policy struct {
 	Mask      string    `json:"mask"`
 	// Robust compresses each standardised feature instead of clipping it, and adds its zoom term.
 	Robust bool `json:"robust,omitempty"`
-	// ActionLimit narrows the [Range] of the action, if it is not 0.
+	// ActionLimit narrows the [features.Range] of the action, if it is not 0.
 	ActionLimit float64 `json:"action_limit,omitempty"`
 	// Memory's state lies at the end of the network's inputs and of its outputs.
-	Memory nn.Memory `json:"memory,omitzero"`
+	Memory netfile.Memory `json:"memory,omitzero"`
 	// CriticOnly are keys that the env's observation has beside those in Env.
 	CriticOnly []string `json:"critic_only,omitempty"`
 	// RewardUnit turns the values of a q or atoms head into the env's units; 0 means 1.
@@ -93,15 +52,16 @@ type Policy struct {
 	ValueOffset float64 `json:"value_offset,omitempty"`
 	// Evaluation is how the policy's run evaluated it, where that is not the default.
 	Evaluation *Evaluation `json:"evaluation,omitempty"`
+	Graph      *Graph      `json:"graph"`
 
 	// Params are laid out as the network has them.
 	Params []float32 `json:"-"`
-	// LogStd is there for the gaussian and mixed heads, and ObsMean and ObsScale if Normalize.
-	LogStd   []float32 `json:"-"`
-	ObsMean  []float32 `json:"-"`
-	ObsScale []float32 `json:"-"`
-	// ZoomCenter and ZoomScale are there if Robust.
-	ZoomCenter, ZoomScale []float32 `json:"-"`
+	// LogStd is there for the gaussian and mixed heads.
+	LogStd []float32 `json:"-"`
+	// The normalizer has two vectors if Normalize, and four if Robust too.
+	features.Normalizer `json:"-"`
+	// Unlimited marks a converted mlp or cnn, to which the limits on a graph's cost did not apply.
+	Unlimited bool `json:"-"`
 }
 
 // Evaluation holds what repeats a run's evaluation. It does not change how the policy acts.
@@ -119,6 +79,15 @@ type Support struct {
 	Max   float64 `json:"max"`
 }
 
+// Returns lists the atoms.
+func (s Support) Returns() []float32 {
+	atoms := make([]float32, s.Atoms)
+	for i := range atoms {
+		atoms[i] = float32(s.Min + (s.Max-s.Min)*float64(i)/float64(s.Atoms-1))
+	}
+	return atoms
+}
+
 // tensor is a part of a policy's vectors, as the file stores it.
 type tensor struct {
 	name   string
@@ -126,34 +95,53 @@ type tensor struct {
 	shape  []int // nil if only a user's constructor knows
 }
 
-func (t tensor) size() int { return envs.Space{Shape: t.shape}.Size() }
+func size(shape ...int) int { return envs.Space{Shape: shape}.Size() }
 
-func (p *Policy) tensors() []tensor {
-	features := []int{p.Network.Widths[0] - p.Memory.Size()}
-	list := p.Network.tensors(&p.Params)
+// statistics names the vectors of the normalizer.
+func (p *Policy) statistics() []string {
+	names := []string{"obs_mean", "obs_scale", "obs_zoom_center", "obs_zoom_scale"}
+	switch {
+	case !p.Normalize:
+		return nil
+	case !p.Robust:
+		return names[:2]
+	}
+	return names
+}
+
+// vectors lists the tensors that are no part of the network.
+func (p *Policy) vectors() (list []tensor) {
 	if n := LogStds(p.Head, p.Env.Action); n > 0 {
 		list = append(list, tensor{"log_std", &p.LogStd, []int{n}})
 	}
-	if p.Normalize {
-		list = append(list, tensor{"obs_mean", &p.ObsMean, features}, tensor{"obs_scale", &p.ObsScale, features})
-	}
-	if p.Normalize && p.Robust {
-		list = append(list, tensor{"obs_zoom_center", &p.ZoomCenter, features}, tensor{"obs_zoom_scale", &p.ZoomScale, features})
+	for i, name := range p.statistics() {
+		vector := [...]*[]float32{&p.ObsMean, &p.ObsScale, &p.ZoomCenter, &p.ZoomScale}[i]
+		list = append(list, tensor{name, vector, []int{p.Network.Widths[0] - p.Memory.Size()}})
 	}
 	return list
+}
+
+// Vector returns what a tensor node of the policy's graph names, or nil.
+func (p *Policy) Vector(name string) []float32 {
+	for _, t := range p.vectors() {
+		if t.name == name {
+			return *t.vector
+		}
+	}
+	return nil
 }
 
 // Write writes the file.
 func (p *Policy) Write(w io.Writer) error {
 	var tensors []tensorfile.Tensor
 	written := map[*[]float32]int{}
-	for _, t := range p.tensors() {
+	for _, t := range append(p.Network.tensors(&p.Params), p.vectors()...) {
 		values := (*t.vector)[written[t.vector]:]
 		if t.shape != nil {
-			if len(values) < t.size() {
+			if len(values) < size(t.shape...) {
 				return fmt.Errorf("the policy has too few values for its %s", t.name)
 			}
-			values = values[:t.size()]
+			values = values[:size(t.shape...)]
 		}
 		if !floats.AllFinite(values) {
 			return fmt.Errorf("the policy's %s is not finite", t.name)
@@ -178,21 +166,51 @@ func (p Policy) stored() *Policy {
 	return &p
 }
 
-// Read reads a file of size bytes. Its errors read on from the name of the
-// file. It is for package agent to check that the network suits the spaces.
-func Read(r io.ReaderAt, size int64) (*Policy, error) {
-	p := &Policy{}
-	file, err := tensorfile.Open(r, size, format, p)
+// ReadFile reads the file at path. Its errors name the file.
+func ReadFile(path string) (*Policy, error) {
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	if p.Version != 0 && p.Version != file.Version {
-		return nil, tensorfile.Damaged(fmt.Errorf("its manifest is of format %d, not %d", p.Version, file.Version))
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
 	}
-	if err := p.validate(); err != nil {
+	p, err := Read(file, info.Size())
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	return p, nil
+}
+
+// Parse is [Read] for the bytes of a file.
+func Parse(data []byte) (*Policy, error) { return Read(bytes.NewReader(data), int64(len(data))) }
+
+// Read reads a file of size bytes, in any format. Its errors read on from the
+// name of the file. It is for package agent to check the nodes of the graphs.
+func Read(r io.ReaderAt, size int64) (*Policy, error) {
+	var manifest struct {
+		Policy
+		Network layers `json:"network"`
+	}
+	file, err := tensorfile.Open(r, size, format, &manifest)
+	if err != nil {
+		return nil, err
+	}
+	p := &manifest.Policy
+	p.Network = manifest.Network.Network
+	weights := p.Network.tensors(&p.Params)
+	if p.Unlimited = manifest.Network.listed(); p.Unlimited {
+		p.Network, weights, err = manifest.Network.asGraph(&p.Params)
+	}
+	if err == nil {
+		err = p.validate(file.Version)
+	}
+	if err != nil {
 		return nil, tensorfile.Damaged(err)
 	}
-	for _, t := range p.tensors() {
+	for _, t := range append(weights, p.vectors()...) {
 		start := len(*t.vector)
 		if *t.vector, err = file.AppendFloats(*t.vector, t.name); err != nil {
 			return nil, err
@@ -201,24 +219,28 @@ func Read(r io.ReaderAt, size int64) (*Policy, error) {
 			return nil, tensorfile.Damaged(fmt.Errorf("%s is not a finite array of shape %v", t.name, t.shape))
 		}
 	}
+	if p.Graph == nil { // formats 1 and 2 have only the description
+		p.Compile()
+	}
 	return p, nil
 }
 
-func (p *Policy) validate() error {
-	if err := p.Network.Check(); err != nil {
-		return err
-	}
-	if !slices.Contains([]string{MaskUsed, MaskUnseen, MaskIgnored}, p.Mask) {
+func (p *Policy) validate(version int) error {
+	switch size := p.Memory.Size(); {
+	case p.Version != 0 && p.Version != version:
+		return fmt.Errorf("its manifest is of format %d, not %d", p.Version, version)
+	case !slices.Contains([]string{MaskUsed, MaskUnseen, MaskIgnored}, p.Mask):
 		return fmt.Errorf("its mask is %q", p.Mask)
-	}
-	if size := p.Memory.Size(); p.Memory != (nn.Memory{}) && (size < 1 || p.Memory.Hidden > size || size >= p.Network.Widths[0] || p.Network.Kind != Graph) {
+	case p.Memory != (netfile.Memory{}) && (size < 1 || p.Memory.Hidden > size || size > features.MaxWidth || p.Network.Kind != Stored):
 		return fmt.Errorf("its memory, %+v, does not suit its network", p.Memory)
-	}
-	if p.ActionLimit < 0 {
+	case p.ActionLimit < 0:
 		return fmt.Errorf("its action limit is %v", p.ActionLimit)
-	}
-	if p.RewardUnit < 0 {
+	case p.RewardUnit < 0:
 		return fmt.Errorf("its reward unit is %v", p.RewardUnit)
 	}
-	return p.Env.Validate()
+	inputs, outputs, err := p.Widths()
+	if err != nil {
+		return err
+	}
+	return p.Network.check(inputs, outputs)
 }

@@ -151,8 +151,7 @@ func random(design agent.Design, build nn.Builder, masked bool, rng *rand.Rand) 
 		}
 		a.Observe(features)
 	}
-	a.SetRewardUnit(2.5)
-	a.SetValueOffset(-3)
+	a.RewardUnit, a.ValueOffset = 2.5, -3
 	a.LimitActions(2.5, true)
 	return a.Policy()
 }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import os
 import subprocess
 import tempfile
@@ -12,13 +11,12 @@ from typing import Any
 import numpy as np
 
 from .._worker.arguments import typed
-from .actions import Actions
-from .features import encode, normalize, parse
+from .convert import convert
 from .file import Array, Tensors, damaged, read
-from .memory import Memory
-from .network import Network
+from .graph import open_graph
+from .primitives import Feed
+from .spaces import Spaces
 
-_LOG_STD_RANGE = -20, 2
 _MALFORMED = ValueError, IndexError, TypeError, AttributeError, OverflowError, RecursionError
 
 
@@ -42,7 +40,8 @@ class Policy:
         manifest, tensors, self._file = read(path)
         try:
             if manifest["network"]["kind"] != "custom":
-                self._adopt(manifest, tensors)
+                self._describe(manifest)
+                self._open(manifest, tensors)
                 return
         except KeyError as error:
             raise damaged(path, f"{error} is missing or unknown") from None
@@ -78,16 +77,9 @@ class Policy:
         """The rows of its run's metrics.csv, less empty cells. pandas.DataFrame takes them."""
         if self.run is None:
             raise ValueError(f"{self.path} has no metrics; load its run folder instead")
-        with (self.run / "metrics.csv").open(encoding="utf-8-sig", newline="") as file:
-            rows = [row for row in csv.DictReader(file) if None not in row.values()]  # not torn
-        return [
-            {
-                name: int(cell) if name == "step" else float(cell)
-                for name, cell in row.items()
-                if cell
-            }
-            for row in rows
-        ]
+        from .._track import read_metrics
+
+        return [{"step": step, **row} for step, row in read_metrics(self.run / "metrics.csv")]
 
     def export_onnx(
         self, path: str | os.PathLike[str], *, probabilities: bool = False, values: bool = False
@@ -107,56 +99,35 @@ class Policy:
             raise BridgeError("setup" if done.returncode == 2 else "stopped", message)
         return path
 
-    def _adopt(self, manifest: dict[str, Any], tensors: Tensors) -> None:
-        env, network = manifest["env"], manifest["network"]
+    def _describe(self, manifest: dict[str, Any]) -> None:
+        env, memory = manifest["env"], manifest.get("memory")
         self.algo: str = manifest["algo"]
         self.env_id: str = env["id"]
         self.env_args: dict[str, Any] = typed(env.get("args") or {})
         self.atari: dict[str, Any] | None = env.get("atari")
         if not isinstance(self.atari, dict | None):
             raise ValueError("its Atari recipe is not a set of named settings")
-        self._observation = parse(env["observation"], "observation")
         self.wrappers: list[dict[str, Any]] = typed(env.get("wrappers") or [])
         self.frame_stack: int = env.get("frame_stack", 0)
         self.frame_padding: list[float] | None = env.get("frame_padding")
-        self._action = Actions(env["action"], float(manifest.get("action_limit") or 0))
-        self._mask_in_observation = env.get("mask_source") == "observation"
-        self._reward_unit = float(manifest.get("reward_unit") or 1)
-        self._value_offset = float(manifest.get("value_offset") or 0)
-        self._head, self._support = manifest["head"], manifest.get("support")
-        self._ignores_masks = manifest["mask"] == "ignored"
-        self._needs_masks = manifest["mask"] == "used"
         self.critic_only: list[str] = manifest.get("critic_only") or []
-        memory = manifest.get("memory")
         self.recurrent: str | None = memory["cell"] if memory else None
-        self._memory = Memory(memory) if memory else None
-        state, widths = self._memory.size if self._memory else 0, network["widths"]
-        ends = self._observation.width + state, self._outputs() + state
-        if len(widths) < 2 or (widths[0], widths[-1]) != ends:
-            raise ValueError("its network does not suit its spaces")
-        self._network = Network(network, tensors)
-        names = ["obs_mean", "obs_scale"] if manifest["normalize"] else []
-        if names and manifest.get("robust"):
-            names += ["obs_zoom_center", "obs_zoom_scale"]
-        self._normalizer = [tensors.take(name, self._observation.width) for name in names]
-        if self._head in ("gaussian", "mixed"):
-            self._log_std = tensors.take("log_std", self._action.numbers)
+        self._mask, self._mask_source = manifest["mask"], env.get("mask_source")
 
-    def _outputs(self) -> int:
-        """Return how many outputs the head needs."""
-        logits, numbers = self._action.logits, self._action.numbers
-        if not logits:
-            return (
-                numbers
-                * {"gaussian": 1, "deterministic": 1, "normal": 2, "squashed": 2}[self._head]
-            )
-        if numbers:
-            return {"mixed": logits + numbers}[self._head]
-        if self._head == "atoms" and self._action.kind == "Discrete":
-            grid: Any = self._support
-            self._returns = float(grid["min"]), float(grid["max"]), int(grid["atoms"])
-            return logits * self._returns[2]
-        return {"categorical": logits, "q": logits}[self._head]
+    def _open(self, manifest: dict[str, Any], tensors: Tensors) -> None:
+        self._source, self._spaces = (manifest, tensors), Spaces(manifest)
+        limited = manifest["network"]["kind"] == "graph"
+        with np.errstate(all="ignore"):  # what is not finite is refused by name
+            if "graph" not in manifest:
+                manifest, tensors = convert(manifest, tensors)
+            self._graph = open_graph(manifest, tensors, self._spaces, limited)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_graph": None}  # its steps are closures, which do not pickle
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open(*self._source)
 
     def __repr__(self) -> str:
         return f"<gymbridge.Policy: {self.algo} on {self.env_id}, from {self.path}>"
@@ -178,13 +149,12 @@ class Policy:
         call returned, or None at first, and set `episode_start` for each env whose episode begins.
         Without, `state` comes back as it is.
         """
-        outputs, state, batched = self._forward(observation, state, episode_start)
-        scores = self._scores(outputs)
-        if self._head in ("categorical", "mixed") and not deterministic:
-            scores = scores + self._random.gumbel(size=scores.shape)  # the largest is a draw
-        scores = self._masked(scores, observation, action_masks)
-        numbers = self._numbers(outputs[:, self._action.logits :], deterministic)
-        return self._action.decode(scores, numbers, batched), state
+        output = "action" if deterministic else "sample"
+        results, batched = self._run(output, observation, action_masks, state, episode_start)
+        if parts := len(self._spaces.state_parts):
+            rows = results[-1].swapaxes(0, 1)
+            state = tuple(part.copy() for part in np.split(rows, parts, axis=2))
+        return self._spaces.action.assemble(iter(results), batched), state
 
     def probabilities(
         self,
@@ -198,85 +168,59 @@ class Policy:
 
         The arguments are those that `predict` gets for this step.
         """
-        if self._head in ("q", "atoms"):
+        if "values" in self._graph.outputs:
             raise ValueError(
                 f"a {self.algo} policy has no probabilities: it takes the action of the highest "
                 "value; ask for its values"
             )
-        if not self._action.logits:
+        if "probabilities" not in self._graph.outputs:
             raise ValueError(
                 f"this {self.algo} policy has no probabilities, since its actions are continuous; "
                 "sample them by predict(deterministic=False)"
             )
-        outputs, _, batched = self._forward(observation, state, episode_start)
-        logits = self._masked(self._scores(outputs), observation, action_masks)
-        chances = np.concatenate([_softmax(group) for group in self._action.groups(logits)], axis=1)
-        return chances if batched else chances[0]
+        results, batched = self._run(
+            "probabilities", observation, action_masks, state, episode_start
+        )
+        return results[0][:, 0] if batched else results[0][0, 0]
 
     def values(self, observation: Any) -> Array:
         """Return the discounted return that it expects of each action, in the env's own units."""
-        if self._head not in ("q", "atoms"):
+        if "values" not in self._graph.outputs:
             raise ValueError(
                 f"a {self.algo} policy has no values, since its file holds only the actor; "
                 "those of dqn and c51 have them"
             )
-        outputs, _, batched = self._forward(observation, None, None)
-        values = (self._scores(outputs) * self._reward_unit + self._value_offset).astype(np.float32)
-        return values if batched else values[0]
+        results, batched = self._run("values", observation)
+        return results[0][:, 0] if batched else results[0][0, 0]
 
-    def _forward(self, observation: Any, state: Any, episode_start: Any) -> tuple[Array, Any, bool]:
-        """Return the head's outputs, the next state, and whether the observation was a batch."""
+    def _run(
+        self,
+        output: str,
+        observation: Any,
+        masks: Any = None,
+        state: Any = None,
+        starts: Any = None,
+    ) -> tuple[list[Array], bool]:
+        """Check a call's arguments. Return the graph's results, and whether they are a batch."""
         with np.errstate(all="ignore"):  # what is not finite is refused by name
-            x, batched = encode(self._observation, observation)
-            if self._normalizer:
-                x = normalize(x, *self._normalizer)
-            if self._memory:
-                x = np.concatenate([x, self._memory.read(state, episode_start, len(x))], axis=1)
-            x = self._network(x)
-        if not np.isfinite(x).all():
-            raise ValueError(
-                "the network's output is not finite; "
-                "the observation is far outside what it was trained on"
-            )
-        if self._memory:
-            x, state = x[:, : -self._memory.size], self._memory.split(x[:, -self._memory.size :])
-        return x, state, batched
+            leaves, batched = self._spaces.read_observation(observation)
+            rows = len(leaves[0])
+            state = self._spaces.read_state(state, starts, rows) if self.recurrent else None
+            masks = None if output == "values" else self._allowed(observation, masks, rows)
+            return self._graph.run(output, Feed(leaves, state, masks, self._random)), batched
 
-    def _scores(self, outputs: Array) -> Array:
-        """Return the logit or the value of each choice."""
-        if self._head != "atoms":
-            return outputs[:, : self._action.logits]
-        support = np.linspace(*self._returns)
-        return _softmax(outputs.reshape(len(outputs), self._action.logits, len(support))) @ support
-
-    def _masked(self, scores: Array, observation: Any, masks: Any) -> Array:
-        name = "action_masks"
-        if self._ignores_masks:
-            return scores
-        if masks is None and self._mask_in_observation:
-            frames = len(scores), max(self.frame_stack, 1), self._action.logits
+    def _allowed(self, observation: Any, masks: Any, rows: int) -> Array | None:
+        if self._mask == "ignored":
+            return None
+        if masks is not None:
+            return self._spaces.read_masks(masks, rows, "action_masks")
+        if self._mask_source == "observation":
+            frames = rows, max(self.frame_stack, 1), self._spaces.choices
             masks = np.reshape(observation["action_mask"], frames)[:, -1]
-            name = "the observation's action_mask"
-        if masks is None and self._needs_masks:
+            return self._spaces.read_masks(masks, rows, "the observation's action_mask")
+        if self._mask == "used":
             raise ValueError(
                 "this policy was trained with action masks, and has not learned to avoid forbidden "
                 "actions; pass action_masks, with all True to allow every action"
             )
-        if masks is None:
-            return scores
-        return np.where(self._action.allowed(masks, len(scores), name), scores, -np.inf)
-
-    def _numbers(self, outputs: Array, deterministic: bool) -> Array:
-        size = self._action.numbers
-        x = outputs[:, :size]
-        if size and not deterministic and self._head != "deterministic":
-            log_std = outputs[:, size:] if self._head in ("normal", "squashed") else self._log_std
-            if self._head == "squashed":
-                log_std = np.clip(log_std, *_LOG_STD_RANGE)
-            x = x + np.exp(log_std) * self._random.standard_normal(x.shape)
-        return np.tanh(x) if self._head in ("squashed", "deterministic") else x
-
-
-def _softmax(logits: Array) -> Array:
-    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+        return None

@@ -1,22 +1,21 @@
-"""The primitives of a policy's graph, as docs/formats.md lists them.
+"""The primitives of a policy file, as docs/formats.md lists them.
 
-Each takes its arguments and the shapes of its operands, checks them, and returns the shape of its
-result and the function that computes it. Every value is an array of samples × rows × columns; a
-fixed one has a single sample, which NumPy repeats as needed.
+Each takes the shapes of its operands, and its arguments by keyword. It checks them, and returns
+the shape of its result and the function that computes that. Every value is an array of
+samples × rows × columns. A fixed one has a single sample, which NumPy repeats as needed.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .file import Array
-
-MAX_SIZE = 1 << 28
+from .spaces import Spaces
 
 
 class Shape(NamedTuple):
@@ -30,9 +29,18 @@ class Shape(NamedTuple):
         return f"{'a batch of ' if self.batch else ''}{self.rows}×{self.cols}"
 
 
-Args = dict[str, Any]
+class Feed(NamedTuple):
+    """What one call gives the graph."""
+
+    leaves: list[Array]
+    state: Array | None
+    allowed: Array | None
+    random: np.random.Generator
+
+
 Compute = Callable[..., Any]
 Step = tuple[Shape, Compute]
+Image = dict[str, int]
 
 _ACTIVATIONS: dict[str, Compute] = {
     "none": lambda x: x,
@@ -41,148 +49,136 @@ _ACTIVATIONS: dict[str, Compute] = {
 }
 
 
-def whole(args: Args, key: str, least: int = 1, of: str = "it") -> int:
-    """Return a setting that must be a whole number."""
-    value = args[key]
-    if type(value) is not int or not least <= value <= MAX_SIZE:
-        raise ValueError(f"the {key} of {of} must be a whole number of at least {least}")
-    return value
-
-
-def require(ok: bool, problem: str) -> None:
+def require(ok: object, problem: str = "its inputs or its arguments do not fit") -> None:
     """Refuse a node."""
     if not ok:
         raise ValueError(problem)
 
 
-class Primitive(NamedTuple):
-    """An operation, the numbers of operands that it takes, and the names of its arguments."""
-
-    step: Callable[..., Step] | None
-    operands: Container[int]
-    args: str = ""
+def _same(compute: Compute, *shapes: Shape) -> Step:
+    require(len(set(shapes)) == 1, "the shapes of its inputs differ")
+    return shapes[0], compute
 
 
-def _elementwise(operands: int, compute: Compute) -> Primitive:
-    def step(_: Args, *shapes: Shape) -> Step:
-        require(len(set(shapes)) == 1, "the shapes of its inputs differ")
-        return shapes[0], compute
-
-    return Primitive(step, [operands])
-
-
-def _affine(args: Args, weights: Shape, bias: Shape | None, product: Compute) -> Compute:
+def _affine(product: Compute, weights: Shape, bias: Shape | None, activation: str) -> Compute:
     """Return what computes activation(product + bias). The product has a column for each bias."""
     require(not weights.batch, "its weights must be of a fixed shape")
     require(bias in (None, (False, 1, weights.cols)), f"its weights cannot take a bias of {bias}")
-    activate = _ACTIVATIONS[args.get("activation", "none")]
-
-    def compute(x: Array, w: Array, b: Array | None = None) -> Any:
-        y = product(x, w[0])
-        return activate(y if b is None else y + b[0])
-
-    return compute
+    activate = _ACTIVATIONS[activation]
+    return lambda x, w, b=None: activate(product(x, w[0]) if b is None else product(x, w[0]) + b[0])
 
 
-def _dense(args: Args, x: Shape, weights: Shape, bias: Shape | None = None) -> Step:
-    require(x.cols == weights.rows, f"{x} cannot be multiplied by {weights}")
+def _dense(x: Shape, w: Shape, bias: Shape | None = None, *, activation: str = "none") -> Step:
+    require(x.cols == w.rows, f"{x} cannot be multiplied by {w}")
 
-    def product(a: Array, w: Array) -> Any:
-        return (a.reshape(-1, x.cols) @ w).reshape(len(a), x.rows, weights.cols)
+    def product(a: Array, weights: Array) -> Any:
+        return (a.reshape(-1, x.cols) @ weights).reshape(len(a), x.rows, w.cols)
 
-    return x._replace(cols=weights.cols), _affine(args, weights, bias, product)
+    return x._replace(cols=w.cols), _affine(product, w, bias, activation)
 
 
-def _scale(args: Args, x: Shape, gain: Shape, bias: Shape | None = None) -> Step:
+def _scale(x: Shape, gain: Shape, bias: Shape | None = None, *, activation: str = "none") -> Step:
     require(gain == (False, 1, x.cols), f"{x} cannot be scaled by {gain}")
-    return x, _affine(args, gain, bias, np.multiply)
+    return x, _affine(np.multiply, gain, bias, activation)
 
 
-def _image(args: Args, x: Shape) -> list[int]:
-    image = [whole(args["image"], side) for side in ("planes", "height", "width", "depth")]
-    require(math.prod(image) == x.cols, f"{x} does not hold images of {image}")
-    return image
+def _sides(image: Image, x: Shape) -> list[int]:
+    sides = [image[side] for side in ("planes", "height", "width", "depth")]
+    possible = all(type(side) is int and side > 0 for side in sides)
+    require(possible and math.prod(sides) == x.cols, f"{x} does not hold images of {sides}")
+    return sides
 
 
-def _conv(args: Args, x: Shape, weights: Shape, bias: Shape | None = None) -> Step:
-    planes, height, width, depth = image = _image(args, x)
-    rows, cols, stride = (whole(args, key) for key in ("height", "width", "stride"))
-    require(rows <= height and cols <= width, f"a filter of {rows}×{cols} does not fit its image")
-    require(weights.rows == planes * rows * cols * depth, f"its weights cannot be {weights}")
-    down, across = (height - rows) // stride + 1, (width - cols) // stride + 1
-    shape = x._replace(cols=down * across * weights.cols)
+def _conv(
+    x: Shape,
+    w: Shape,
+    bias: Shape | None = None,
+    *,
+    image: Image,
+    height: int,
+    width: int,
+    stride: int,
+    activation: str = "none",
+) -> Step:
+    planes, rows, cols, depth = sides = _sides(image, x)
+    require(
+        height <= rows and width <= cols, f"a filter of {height}×{width} does not fit its image"
+    )
+    require(w.rows == planes * height * width * depth, f"its weights cannot be {w}")
+    down, across = (rows - height) // stride + 1, (cols - width) // stride + 1
+    shape = x._replace(cols=down * across * w.cols)
 
-    def product(images: Array, w: Array) -> Any:
-        windows = sliding_window_view(images.reshape(-1, *image), (rows, cols), axis=(2, 3))
+    def product(images: Array, weights: Array) -> Any:
+        windows = sliding_window_view(images.reshape(-1, *sides), (height, width), axis=(2, 3))
         # The axes are now: image, plane, y, x, depth, y in the window, x in the window.
         windows = windows[:, :, ::stride, ::stride]
-        filters = w.reshape(planes, rows, cols, depth, -1)
+        filters = weights.reshape(planes, height, width, depth, -1)
         # NumPy copies the windows, so a large image goes a few lines at a time.
-        step = max(1, (1 << 24) // (across * weights.rows))
+        step = max(1, (1 << 24) // (across * w.rows))
         axes = (1, 5, 6, 4), (0, 1, 2, 3)
         lines = [windows[:, :, y : y + step] for y in range(0, down, step)]
         return np.concatenate([np.tensordot(part, filters, axes) for part in lines], axis=1)
 
-    affine = _affine(args, weights, bias, product)
+    affine = _affine(product, w, bias, activation)
     return shape, lambda a, *rest: affine(a, *rest).reshape(len(a), *shape[1:])
 
 
-def _pad(args: Args, x: Shape) -> Step:
-    planes, height, width, depth = image = _image(args, x)
-    border = whole(args, "border", least=-MAX_SIZE)
+def _pad(x: Shape, *, image: Image, border: int) -> Step:
+    planes, height, width, depth = sides = _sides(image, x)
     require(min(height, width) + 2 * border > 0, f"a border of {border} leaves nothing")
     shape = x._replace(cols=planes * (height + 2 * border) * (width + 2 * border) * depth)
     crop, add = max(-border, 0), max(border, 0)
 
     def compute(a: Array) -> Any:
-        images = a.reshape(-1, *image)[:, :, crop : height - crop, crop : width - crop]
+        images = a.reshape(-1, *sides)[:, :, crop : height - crop, crop : width - crop]
         padded = np.pad(images, ((0, 0), (0, 0), (add, add), (add, add), (0, 0)))
         return padded.reshape(len(a), *shape[1:])
 
     return shape, compute
 
 
-def _constant(args: Args) -> Step:
-    with np.errstate(over="ignore"):
-        values = np.array(args["values"], np.float32)
-    require(values.ndim == 1, "its values are no list of numbers")
-    values = values.reshape(1, -1, whole(args, "cols"))
-    require(bool(np.isfinite(values).all()), "its values are not finite")
-    return Shape(False, *values.shape[1:]), lambda: values
+def _numbers(values: Any, dtype: Any = np.float32) -> Array:
+    array = np.array(values, dtype)
+    require(array.ndim == 1 and np.isfinite(array).all(), "it needs a list of finite numbers")
+    return array
 
 
-def _broadcast(args: Args, x: Shape) -> Step:
-    shape = Shape(args.get("batch") is True, whole(args, "rows"), whole(args, "cols"))
-    fits = x.cols in (1, shape.cols) and x[:2] in (shape[:2], (False, 1))
+def _constant(*, values: Any, cols: int) -> Step:
+    array = _numbers(values).reshape(1, -1, cols)
+    return Shape(False, *array.shape[1:]), lambda: array
+
+
+def _broadcast(x: Shape, *, batch: bool = False, rows: int, cols: int) -> Step:
+    shape = Shape(batch is True, rows, cols)
+    fits = x.cols in (1, cols) and x[:2] in (shape[:2], (False, 1))
     require(fits, f"{x} cannot be repeated to {shape}")
-    return shape, lambda a: np.broadcast_to(a, (len(a), *shape[1:]))
+    return shape, lambda a: np.broadcast_to(a, (len(a), rows, cols))
 
 
-def _reshape(args: Args, x: Shape) -> Step:
-    cols = whole(args, "cols")
+def _reshape(x: Shape, *, cols: int) -> Step:
     rows, left = divmod(x.rows * x.cols, cols)
     require(not left, f"{x} does not fill rows of {cols}")
     return Shape(x.batch, rows, cols), lambda a: a.reshape(len(a), rows, cols)
 
 
-def _columns(args: Args, x: Shape) -> Step:
-    start, end = whole({"from": 0} | args, "from", least=0), whole(args, "to")
-    require(start < end <= x.cols, f"{x} has no columns from {start} up to {end}")
-    return x._replace(cols=end - start), lambda a: a[..., start:end]
+def _columns(x: Shape, *, start: int = 0, to: int = 0) -> Step:
+    require(start <= to <= x.cols, f"{x} has no columns from {start} up to {to}")
+    return x._replace(cols=to - start), lambda a: a[..., start:to]
 
 
-def _concat(_: Args, first: Shape, *rest: Shape) -> Step:
+def _concat(first: Shape, *rest: Shape) -> Step:
     require(all(x[:2] == first[:2] for x in rest), "its inputs have different rows")
 
     def compute(*parts: Array) -> Any:
-        (samples,) = np.broadcast_shapes(*((len(a),) for a in parts))
-        return np.concatenate([np.broadcast_to(a, (samples, *a.shape[1:])) for a in parts], axis=2)
+        if any(len(a) != len(parts[0]) for a in parts):  # some are the same for every sample
+            (samples,) = np.broadcast_shapes(*((len(a),) for a in parts))
+            parts = tuple(np.broadcast_to(a, (samples, *a.shape[1:])) for a in parts)
+        return np.concatenate(parts, axis=2)
 
     return first._replace(cols=first.cols + sum(x.cols for x in rest)), compute
 
 
-def _standardize(args: Args, x: Shape) -> Step:
-    eps = float(args["eps"])
+def _standardize(x: Shape, *, eps: float) -> Step:
     require(1e-45 < eps < 1e38, "its eps must be above 0")
 
     def compute(a: Array) -> Any:
@@ -192,47 +188,160 @@ def _standardize(args: Args, x: Shape) -> Step:
     return x, compute
 
 
-def _activation(args: Args, x: Shape) -> Step:
-    return x, _ACTIVATIONS[args.get("activation", "none")]
-
-
-def _row_sum(_: Args, x: Shape) -> Step:
-    return x._replace(cols=1), lambda a: a.sum(axis=2, keepdims=True)
-
-
 def _log_softmax(a: Array) -> Any:
     shifted = a - a.max(axis=2, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis=2, keepdims=True))
 
 
-PRIMITIVES = {
-    # The graph itself supplies these two.
-    "input": Primitive(None, [0], "cols"),
-    "tensor": Primitive(None, [0], "name rows cols"),
-    "constant": Primitive(_constant, [0], "values cols"),
-    "dense": Primitive(_dense, [2, 3], "activation"),
-    "conv": Primitive(_conv, [2, 3], "image height width stride activation"),
-    "scale": Primitive(_scale, [2, 3], "activation"),
-    "activation": Primitive(_activation, [1], "activation"),
-    "add": _elementwise(2, np.add),
-    "sub": _elementwise(2, np.subtract),
-    "mul": _elementwise(2, np.multiply),
-    "div": _elementwise(2, np.divide),
-    "min": _elementwise(2, np.minimum),
-    "max": _elementwise(2, np.maximum),
-    "gate": _elementwise(3, lambda x, a, b: np.where(a <= b, np.float32(0), x)),
-    "elu": _elementwise(1, lambda x: np.maximum(x, np.expm1(np.minimum(x, 0)))),
-    "exp": _elementwise(1, np.exp),
-    "log": _elementwise(1, np.log),
-    "sqrt": _elementwise(1, np.sqrt),
-    "detach": _elementwise(1, lambda x: x),
-    "softmax": _elementwise(1, lambda x: np.exp(_log_softmax(x))),
-    "log_softmax": _elementwise(1, _log_softmax),
-    "standardize": Primitive(_standardize, [1], "eps"),
-    "row_sum": Primitive(_row_sum, [1]),
-    "broadcast": Primitive(_broadcast, [1], "batch rows cols"),
-    "reshape": Primitive(_reshape, [1], "cols"),
-    "columns": Primitive(_columns, [1], "from to"),
-    "concat": Primitive(_concat, range(1, MAX_SIZE)),
-    "pad": Primitive(_pad, [1], "image border"),
+def _softmax(a: Array) -> Any:
+    weights = np.exp(a - a.max(axis=2, keepdims=True))
+    return weights / weights.sum(axis=2, keepdims=True)
+
+
+# A network may have these, and its `input` and `tensor` nodes.
+NETWORK: dict[str, Callable[..., Step]] = {
+    "constant": _constant,
+    "dense": _dense,
+    "conv": _conv,
+    "scale": _scale,
+    "activation": lambda x, *, activation="none": (x, _ACTIVATIONS[activation]),
+    "add": lambda a, b: _same(np.add, a, b),
+    "sub": lambda a, b: _same(np.subtract, a, b),
+    "mul": lambda a, b: _same(np.multiply, a, b),
+    "div": lambda a, b: _same(np.divide, a, b),
+    "min": lambda a, b: _same(np.minimum, a, b),
+    "max": lambda a, b: _same(np.maximum, a, b),
+    "gate": lambda x, a, b: _same(lambda x, a, b: np.where(a <= b, np.float32(0), x), x, a, b),
+    "elu": lambda x: (x, lambda a: np.maximum(a, np.expm1(np.minimum(a, 0)))),
+    "exp": lambda x: (x, np.exp),
+    "log": lambda x: (x, np.log),
+    "sqrt": lambda x: (x, np.sqrt),
+    "detach": lambda x: (x, lambda a: a),
+    "softmax": lambda x: (x, _softmax),
+    "log_softmax": lambda x: (x, _log_softmax),
+    "standardize": _standardize,
+    "row_sum": lambda x: (x._replace(cols=1), lambda a: a.sum(axis=2, keepdims=True)),
+    "broadcast": _broadcast,
+    "reshape": _reshape,
+    "columns": _columns,
+    "concat": _concat,
+    "pad": _pad,
 }
+
+
+class PolicyPrimitives:
+    """Each method is a primitive around the network. Its function takes the Feed first."""
+
+    def __init__(self, spaces: Spaces) -> None:
+        self._spaces = spaces
+
+    def _encoded(self, leaf: int, encoding: str) -> Shape:
+        require(self._spaces.observation.leaves[leaf].encoding == encoding)
+        return Shape(True, 1, self._spaces.observation.leaves[leaf].width)
+
+    def _elements(self, scores: Shape) -> list[slice]:
+        require(scores == (True, 1, self._spaces.choices) and scores.cols)
+        return self._spaces.elements
+
+    def numbers(self, *, leaf: int = 0) -> Step:
+        return self._encoded(leaf, "numbers"), lambda f: f.leaves[leaf][:, None].astype(np.float32)
+
+    def pixels(self, *, leaf: int = 0) -> Step:
+        shape = self._encoded(leaf, "pixels")
+        return shape, lambda f: np.divide(f.leaves[leaf][:, None], 255, dtype=np.float32)
+
+    def one_hot(self, *, leaf: int = 0) -> Step:
+        shape, space = self._encoded(leaf, "one_hot"), self._spaces.observation.leaves[leaf]
+        starts = np.cumsum(space.options) - space.options
+
+        def compute(feed: Feed) -> Any:
+            rows = feed.leaves[leaf]
+            codes = np.zeros((len(rows), 1, shape.cols), np.float32)
+            codes[
+                np.arange(len(rows))[:, None], 0, (rows - space.low).astype(np.int64) + starts
+            ] = 1
+            return codes
+
+        return shape, compute
+
+    def state(self) -> Step:
+        require(self._spaces.state_size)
+        return Shape(True, 1, self._spaces.state_size), lambda f: f.state[:, None]
+
+    def normalize(self, x: Shape, *vectors: Shape) -> Step:
+        require(len(vectors) in (2, 4) and set(vectors) == {(False, 1, x.cols)})
+        return x, _normalize
+
+    def expectation(self, x: Shape, *, values: Any) -> Step:
+        atoms = _numbers(values).astype(float)
+        require(len(atoms) and x.cols % len(atoms) == 0)
+        shape = x._replace(cols=x.cols // len(atoms))
+        return shape, lambda _, a: (_softmax(a.reshape(-1, shape.cols, len(atoms))) @ atoms)[
+            :, None
+        ]
+
+    def mask(self, x: Shape) -> Step:
+        self._elements(x)
+        return x, lambda f, a: a if f.allowed is None else np.where(f.allowed[:, None], a, -np.inf)
+
+    def best(self, x: Shape) -> Step:
+        elements = self._elements(x)
+
+        def compute(_: Feed, scores: Array) -> Any:
+            indices = np.empty((len(scores), 1, len(elements)), np.float32)
+            for i, element in enumerate(elements):
+                indices[..., i] = scores[..., element].argmax(axis=2)
+            return indices
+
+        return x._replace(cols=len(elements)), compute
+
+    def draw(self, x: Shape) -> Step:
+        shape, best = self.best(x)  # with Gumbel noise, the largest logit is a draw
+        return shape, lambda f, a: best(f, a + f.random.gumbel(size=a.shape))
+
+    def probabilities(self, x: Shape) -> Step:
+        elements = self._elements(x)
+        return x, lambda _, a: np.concatenate([_softmax(a[..., e]) for e in elements], axis=2)
+
+    def values(self, x: Shape, *, unit: float = 0, offset: float = 0) -> Step:
+        unit, offset = _numbers([unit, offset], float).tolist()
+        self._elements(x)
+        return x, lambda _, a: (a * unit + offset).astype(np.float32)
+
+    def clip(self, x: Shape, *, low: float = 0, high: float = 0) -> Step:
+        low, high = _numbers([low, high])
+        return x, lambda _, a: np.minimum(np.maximum(a, low), high)
+
+    def gaussian(self, mean: Shape, log_std: Shape) -> Step:
+        require(mean.batch and log_std.cols == mean.cols)
+        return mean, lambda f, a, b: a + np.exp(b) * f.random.standard_normal(a.shape)
+
+    def decode(self, x: Shape, *, leaf: int = 0, center: Any = (), radius: Any = ()) -> Step:
+        space = self._spaces.action.leaves[leaf]
+        center, radius = (np.broadcast_to(_numbers(v, float), x.cols) for v in (center, radius))
+        require(x == (True, 1, space.size))
+        high, whole = space.high, space.dtype.kind != "f"
+        if space.dtype.kind in "iu":  # float64 rounds the end of a 64-bit range up, past it
+            high = np.minimum(high, np.nextafter(np.iinfo(space.dtype).max + 1.0, 0) // 1)
+
+        def compute(_: Feed, a: Array) -> Any:
+            y = np.minimum(np.maximum(center + a * radius, space.low), high)
+            return (np.rint(y) if whole else y).astype(space.dtype).reshape(len(a), *space.shape)
+
+        return x, compute
+
+
+def _normalize(_: Feed, x: Array, mean: Array, scale: Array, *zoom: Array) -> Any:
+    z = (x - mean) * scale
+    if not zoom:
+        return np.minimum(np.maximum(z, -10), 10)
+    size = np.abs(z)
+    if size.max(initial=0) > 3:
+        size = np.minimum(size, np.finfo(np.float32).max)
+        for knee in 3, 5:
+            size = np.minimum(size, knee) + np.log1p(np.maximum(size - knee, 0))
+        z = np.copysign(size, z)
+    if zoom[1].any():
+        near = np.clip((x - zoom[0]) * zoom[1], -1e6, 1e6)
+        z += near / np.sqrt(1 + near * near / 4)
+    return z

@@ -12,6 +12,8 @@ from gymnasium import spaces
 
 from .. import _redact
 from .._policy import Policy
+from .._policy.convert import convert
+from .._policy.file import Tensors
 from . import file
 from .actor import read_actor
 from .classes import ancestors, full_name
@@ -72,7 +74,7 @@ def from_sb3(model: Any, out: str | os.PathLike[str], vec_normalize: Any = None)
     manifest["env"] = _redact.env(env)
     for note in notes:
         warnings.warn(note, stacklevel=2)
-    file.write(path, manifest, tensors | inputs.normalizer)
+    file.write(path, *convert(manifest, Tensors(tensors | inputs.normalizer)))
     return Policy.load(path)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from .._policy.features import Leaf
 from .._policy.file import Array
+from .._policy.spaces import Leaf
 from .classes import kind
 from .env import describe_space
 from .pipeline import Pipeline

@@ -1,23 +1,19 @@
-"""Writes an actor as a policy's network: an mlp or a cnn if it is one, and else a graph."""
+"""Writes an actor as a policy's network."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
+from .._policy.convert import Value
 from .._policy.file import Array
 from .actor import Actor, Noise
 from .extractor import Extractor, Tower
-from .graph import Graph, Value
+from .graph import Graph
 from .inputs import Inputs
 from .layers import Cell
 
 Network = tuple[dict[str, Any], dict[str, Array]]
-
-
-def write_network(inputs: Inputs, extractor: Extractor, actor: Actor) -> Network:
-    """Return the manifest's `network`, and its tensors."""
-    return _built_in(inputs, extractor, actor) or _graph(inputs, extractor, actor)
 
 
 def hidden_units(cells: list[Cell]) -> int:
@@ -25,34 +21,8 @@ def hidden_units(cells: list[Cell]) -> int:
     return sum(len(cell.from_hidden.weight) for cell in cells)
 
 
-def _built_in(inputs: Inputs, extractor: Extractor, actor: Actor) -> Network | None:
-    towers = extractor.towers
-    dense = [*(layer for tower in towers for layer in tower.dense), *actor.dense]
-    activations = {layer.activation for layer in dense[:-1]} or {"tanh"}
-    one_chain = not towers or len(inputs.parts) == 1
-    plain = activations in ({"tanh"}, {"relu"}) and dense[-1].activation == "none"
-    if not (one_chain and plain) or actor.cells or actor.noise or inputs.own_normalizer:
-        return None
-    widths = [inputs.width, *(len(layer.bias) for layer in dense)]
-    network = {"kind": "mlp", "widths": widths, "activation": activations.pop()}
-    named: dict[str, Any] = {}
-    for tower in towers:
-        network |= {"kind": "cnn", "towers": [_describe_tower(tower)]}
-        named |= {f"towers.0.convs.{i}": conv for i, conv in enumerate(tower.convs)}
-    named |= {f"layers.{i}": layer for i, layer in enumerate(dense)}
-    parts = "weight", "bias"
-    return network, {f"{k}.{part}": getattr(v, part) for k, v in named.items() for part in parts}
-
-
-def _describe_tower(tower: Tower) -> dict[str, Any]:
-    convs = []
-    for conv in tower.convs:
-        _, height, width, _, filters = conv.weight.shape
-        convs.append({"filters": filters, "height": height, "width": width, "stride": conv.stride})
-    return {"offset": tower.start, **tower.images[0], "convs": convs}
-
-
-def _graph(inputs: Inputs, extractor: Extractor, actor: Actor) -> Network:
+def write_network(inputs: Inputs, extractor: Extractor, actor: Actor) -> Network:
+    """Return the manifest's `network`, and its tensors."""
     g, width = Graph(), inputs.width + 2 * hidden_units(actor.cells)
     everything = g.add("input", width, cols=width)
     x = g.columns(everything, 0, inputs.width)
@@ -67,8 +37,7 @@ def _graph(inputs: Inputs, extractor: Extractor, actor: Actor) -> Network:
         x = g.dense(x, layer)
     y = g.dense(x, actor.dense[-1])
     y = g.concat(*(_with_noise(g, x, y, actor.noise) if actor.noise else [y]), *state)
-    graph = {"nodes": g.nodes, "outputs": [y.node]}
-    return {"kind": "graph", "widths": [width, y.cols], "graph": graph}, g.tensors
+    return g.network(width, y), g.tensors
 
 
 def _normalize(g: Graph, x: Value, mean: Array, scale: Array, limit: Array) -> Value:
@@ -81,7 +50,7 @@ def _normalize(g: Graph, x: Value, mean: Array, scale: Array, limit: Array) -> V
 def _tower(g: Graph, x: Value, tower: Tower) -> Value:
     x = g.columns(x, tower.start, tower.start + math.prod(tower.images[0].values()))
     for image, conv in zip(tower.images, tower.convs, strict=True):
-        x = g.conv(x, image, conv)
+        x = g.conv(x, image, conv.weight, conv.bias, conv.stride)
     for layer in tower.dense:
         x = g.dense(x, layer)
     return x

@@ -1,11 +1,6 @@
-package agent
+package features
 
-import (
-	"math"
-
-	"github.com/gymbridge/gymbridge/agent/nn"
-	"github.com/gymbridge/gymbridge/internal/format/policyfile"
-)
+import "math"
 
 // channelMoments are the running statistics of each channel of an image. All of
 // a channel's pixels share them, as they share a convolution's filters.
@@ -14,11 +9,11 @@ type channelMoments []channel
 // channel's fields are exported for checkpoints.
 type channel struct {
 	Count, Mean, Squares, Low, High float64
-	// Bulk is nil unless the design is robust and the image may hold outliers, as a depth map does.
+	// Bulk is nil unless the scaling is robust and the image may hold outliers, as a depth map does.
 	Bulk *bulk `msgpack:",omitempty"`
 }
 
-func newChannelMoments(image nn.Tower, robust bool) channelMoments {
+func newChannelMoments(image Image, robust bool) channelMoments {
 	m := make(channelMoments, image.Planes*image.Depth)
 	for i := 0; robust && i < len(m); i++ {
 		m[i].Bulk = &bulk{}
@@ -27,12 +22,12 @@ func newChannelMoments(image nn.Tower, robust bool) channelMoments {
 }
 
 // pixels returns the stretch of features in which every Depth-th is of channel i.
-func pixels(features []float32, image nn.Tower, i int) []float32 {
+func pixels(features []float32, image Image, i int) []float32 {
 	plane := image.Height * image.Width * image.Depth
 	return features[image.Offset+i/image.Depth*plane:][i%image.Depth : plane]
 }
 
-func (m channelMoments) add(features []float32, image nn.Tower) {
+func (m channelMoments) add(features []float32, image Image) {
 	for i := range m {
 		c, values := &m[i], pixels(features, image, i)
 		if c.Count == 0 {
@@ -59,19 +54,17 @@ func (m channelMoments) add(features []float32, image nn.Tower) {
 
 // write standardises each channel, but never so far that a value seen is
 // clipped: the rare codes of a sparse board must stay apart.
-func (m channelMoments) write(n normalizer, image nn.Tower) {
+func (m channelMoments) write(n Normalizer, image Image) {
+	vectors := n.Vectors()
 	for i, c := range m {
-		farthest := math.Max(c.High-c.Mean, c.Mean-c.Low) / policyfile.ObsClip
+		farthest := math.Max(c.High-c.Mean, c.Mean-c.Low) / ObsClip
 		mean, scale := float32(c.Mean), inverse(max(c.Squares/c.Count, farthest*farthest), c.Mean)
 		values := [...]float32{mean, scale, 0, 0}
 		if c.Bulk != nil {
 			values[1], values[2], values[3] = c.Bulk.adjust(mean, scale)
 		}
-		for k, vector := range n.vectors() {
-			if *vector == nil {
-				break
-			}
-			row := pixels(*vector, image, i)
+		for k, vector := range vectors {
+			row := pixels(vector, image, i)
 			for j := 0; j < len(row); j += image.Depth {
 				row[j] = values[k]
 			}

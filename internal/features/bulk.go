@@ -1,4 +1,4 @@
-package agent
+package features
 
 import (
 	"math"
@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
-	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 )
 
 // bulk tracks the range in which a feature's ordinary values lie, so that outliers
@@ -144,18 +143,18 @@ func (b *bulk) adjust(mean, plainScale float32) (scale, zoomCenter, zoomScale fl
 		return plainScale, 0, 0
 	}
 	farthest := max(b.High-float64(mean), float64(mean)-b.Low)
-	scale = min(plainScale, float32(policyfile.FirstKnee/farthest))
+	scale = min(plainScale, float32(FirstKnee/farthest))
 	return scale, float32((b.Low + b.High) / 2), float32(floats.Clamp(leastSpan/(b.High-b.Low)-float64(scale), 0, largestScale))
 }
 
 // priorBulk returns a range that leaves feature j as a trained policy scales it.
-func priorBulk(n normalizer, j int) bulk {
-	if !n.robust() || n.scale[j] == 0 {
+func priorBulk(n Normalizer, j int) bulk {
+	if !n.robust() || n.ObsScale[j] == 0 {
 		return bulk{}
 	}
-	center, radius := float64(n.mean[j]), leastSpan/float64(n.scale[j])
-	if n.zoomScale[j] > 0 {
-		center, radius = float64(n.zoomCenter[j]), leastSpan/2/(float64(n.scale[j])+float64(n.zoomScale[j]))
+	center, radius := float64(n.ObsMean[j]), leastSpan/float64(n.ObsScale[j])
+	if n.ZoomScale[j] > 0 {
+		center, radius = float64(n.ZoomCenter[j]), leastSpan/2/(float64(n.ObsScale[j])+float64(n.ZoomScale[j]))
 	}
 	low, high := center-radius, center+radius
 	return bulk{Changes: priorWeight, Due: 2 * priorWeight, Low: low, High: high, TargetLow: low, TargetHigh: high}

@@ -1,0 +1,160 @@
+"""Checks and runs the graph of a policy file."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .file import Array, Tensors
+from .primitives import NETWORK, Feed, PolicyPrimitives, Shape, Step, require
+from .spaces import Spaces
+
+# The limits of a network, for one sample.
+_MAX_NODES, _MAX_FLOATS, _MAX_MULTIPLY_ADDS, _MAX_SIZE = 4096, 1 << 26, 1 << 34, 1 << 28
+_TOO_LARGE = "the network is too large: a policy file allows"
+_NO_RESULT_OF_THEIR_OWN = "input", "tensor", "reshape", "detach"
+# These arguments are whole numbers, of at least so much.
+_LEAST = dict.fromkeys(("rows", "cols", "height", "width", "stride"), 1)
+_LEAST |= {"from": 0, "to": 0, "leaf": 0, "border": -_MAX_SIZE}
+
+
+class Graph:
+    """Checked nodes, which compute some named outputs."""
+
+    def __init__(self, nodes: list[Any], outputs: dict[str, Any], table: dict[str, Any]) -> None:
+        self.shapes: list[Shape] = []
+        steps = []
+        for i, node in enumerate(nodes):
+            try:
+                require(node["op"] in table, "the operation is unknown; upgrade gymbridge")
+                operands = self._earlier(node.get("in") or [])
+                shapes = [self.shapes[operand] for operand in operands]
+                shape, compute = _call(table[node["op"]], shapes, node.get("args") or {})
+                least = 0 if "network" in table else 1  # a leaf of an action may be empty
+                require(least <= shape.rows * shape.cols <= _MAX_SIZE, f"{shape} is not possible")
+            except (ValueError, TypeError, LookupError) as error:
+                cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+                raise ValueError(f"node {i} ({node.get('op')!s:.20}): {cause!s:.300}") from None
+            fed = node["op"] not in NETWORK and node["op"] != "tensor"
+            steps.append((i, compute, [-1] * fed + operands))  # the last value is the call's feed
+            self.shapes.append(shape)
+        self.outputs = {name: self._earlier(indices) for name, indices in outputs.items()}
+        self._fixed = [None if operands else compute() for _, compute, operands in steps]
+        self._programs = {}
+        for name, indices in self.outputs.items():
+            needed = {*indices}
+            for i, _, operands in reversed(steps):
+                needed.update(operands if i in needed else ())
+            self._programs[name] = [step for step in steps if step[0] in needed and step[2]]
+
+    def _earlier(self, indices: list[Any]) -> list[int]:
+        for i in indices:
+            known = type(i) is int and 0 <= i < len(self.shapes)
+            require(known, f"there is no earlier node {i!s:.20}")
+        return indices
+
+    def run(self, output: str, feed: Feed | Array) -> list[Array]:
+        """Return the values of an output's nodes. A network's feed is its input."""
+        values: list[Any] = [*self._fixed, feed]
+        for i, compute, operands in self._programs[output]:
+            values[i] = compute(*[values[operand] for operand in operands])
+        return [values[i] for i in self.outputs[output]]
+
+
+def open_graph(manifest: dict[str, Any], tensors: Tensors, spaces: Spaces, limited: bool) -> Graph:
+    """Return the graph of a manifest of format 3. Each of its outputs ends in any next state."""
+    own, nodes = PolicyPrimitives(spaces), manifest["graph"]["nodes"]
+    table = {name: getattr(own, name) for name in dir(own) if name[0] != "_"}
+    table |= {name: NETWORK[name] for name in ("columns", "concat", "activation")}
+    table["tensor"] = lambda *, name, rows, cols: _fixed(
+        tensors.take(name, cols).reshape(rows, cols)
+    )
+    table["network"] = lambda x: _network(manifest["network"], tensors, x, limited)
+    require(sum(node["op"] == "network" for node in nodes) <= 1, "it has more than one network")
+    outputs = dict(manifest["graph"]["outputs"])
+    state = outputs.pop("next_state", [])
+    graph = Graph(nodes, {name: indices + state for name, indices in outputs.items()}, table)
+    states = [(True, 1, spaces.state_size)] if spaces.state_size else []
+    require([graph.shapes[i] for i in state] == states, "its memory does not suit its graph")
+    decoded = [("decode", leaf) for leaf in range(len(spaces.action.leaves))]
+    for name in {"action", "sample", *outputs}:
+        given = [
+            (nodes[i]["op"], (nodes[i].get("args") or {}).get("leaf", 0)) for i in outputs[name]
+        ]
+        wanted = decoded if name in ("action", "sample") else [(name, 0)]
+        require(given == wanted, f"the graph's output {name} does not suit the policy")
+    return graph
+
+
+def _network(network: dict[str, Any], tensors: Tensors, x: Shape, limited: bool) -> Step:
+    """The primitive `network`. The mlp and cnn of format 1 were not `limited`."""
+    nodes, (inputs, outputs), names = network["graph"]["nodes"], network["widths"], set()
+    require(x == (True, 1, inputs), "its network does not suit its spaces")
+    operands = sum(len(node.get("in") or ()) for node in nodes[: _MAX_NODES + 1])
+    few = len(nodes) <= _MAX_NODES and operands <= 4 * _MAX_NODES
+    require(few, f"{_TOO_LARGE} {_MAX_NODES} operations, with four operands on average")
+
+    def argument(*, cols: int) -> Step:
+        require(cols == inputs, f"the network takes {inputs} inputs, not {cols}")
+        return x, lambda a: a
+
+    def tensor(*, name: str, rows: int, cols: int) -> Step:
+        require(name not in names, f"each tensor needs a name of its own, not {name!r}")
+        names.add(name)
+        return _fixed(tensors.take(f"network.{name}", rows, cols))
+
+    table = NETWORK | {"input": argument, "tensor": tensor}
+    graph = Graph(nodes, {"": network["graph"]["outputs"]}, table)
+    (shape,) = (graph.shapes[i] for i in graph.outputs[""])
+    require(shape == (True, 1, outputs), f"its graph gives {shape}, not {outputs} outputs")
+    floats = products = 0
+    for node, (_, rows, cols) in zip(nodes, graph.shapes, strict=True):
+        floats += limited * rows * cols * (node["op"] not in _NO_RESULT_OF_THEIR_OWN)
+        if limited and node["op"] in ("dense", "conv"):
+            products += rows * cols * graph.shapes[node["in"][1]].rows
+    require(
+        floats <= _MAX_FLOATS, f"{_TOO_LARGE} {_MAX_FLOATS} numbers in the results for one sample"
+    )
+    require(
+        products <= _MAX_MULTIPLY_ADDS,
+        f"{_TOO_LARGE} {_MAX_MULTIPLY_ADDS} multiply-adds for one sample",
+    )
+
+    def compute(_: Feed, features: Array) -> Any:
+        (y,) = graph.run("", features)
+        far = "the observation is far outside what it was trained on"
+        require(np.isfinite(y).all(), f"the network's output is not finite; {far}")
+        return y if len(y) == len(features) else np.broadcast_to(y, (len(features), 1, outputs))
+
+    return shape, compute
+
+
+def _fixed(matrix: Array) -> Step:
+    return Shape(False, *matrix.shape), lambda: matrix[None]
+
+
+def _earlier(wanted: list[Any], indices: list[int]) -> list[int]:
+    for i in wanted:
+        require(type(i) is int and 0 <= i < len(indices), f"there is no earlier node {i!s:.20}")
+    return [indices[i] for i in wanted]
+
+
+def _call(primitive: Callable[..., Step], shapes: list[Shape], args: Any) -> Any:
+    """Apply a primitive, whose signature says which operands and arguments it takes."""
+    require(type(args) is dict, "its args are no object")
+    parameters = inspect.signature(primitive).parameters.values()
+    keywords = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
+    named = {"start" if key == "from" else key: value for key, value in args.items()}
+    for (key, value), name in zip(args.items(), named, strict=True):
+        require(name in keywords and key != "start", f'it has the unknown field "{key}"')
+        if (least := _LEAST.get(key)) is not None:
+            whole = type(value) is int and least <= value <= _MAX_SIZE
+            require(whole, f"its {key} must be a whole number of at least {least}")
+    try:
+        inspect.Signature([p for p in parameters if p.name not in keywords]).bind(*shapes)
+    except TypeError:
+        raise ValueError(f"it cannot take {len(shapes)} inputs") from None
+    return primitive(*shapes, **named)
