@@ -82,12 +82,14 @@ func TestRobustScalingKeepsReadingsApart(t *testing.T) {
 }
 
 func TestADefaultValueDoesNotSetTheScaleOfRareOnes(t *testing.T) {
-	a, rng := robustAgent(t, unit(1)), rand.New(rand.NewPCG(1, 2))
-	for i := range 200_000 {
-		a.Observe([]float32{float32((2 + rng.IntN(2)) * (i % 400 / 399))})
-	}
-	if gap := scaled(a, 3) - scaled(a, 2); gap < 1.8 {
-		t.Errorf("the rare values are %.2f apart", gap)
+	for _, copies := range []int{1, 8} { // envs that run in step show their rare values together
+		a, rng := robustAgent(t, unit(1)), rand.New(rand.NewPCG(1, 2))
+		for i := range 200_000 {
+			a.Observe([]float32{float32((2 + rng.IntN(2)) * (i / copies % 400 / 399))})
+		}
+		if gap := scaled(a, 3) - scaled(a, 2); gap < 1.8 {
+			t.Errorf("with %d envs, the rare values are %.2f apart", copies, gap)
+		}
 	}
 }
 

@@ -25,5 +25,5 @@ for gear in [1, 2] * 5:
     for i, weight in enumerate(sorted(name for name in tensors if name.endswith(".weight"))):
         x = (np.tanh(x) if i else x) @ tensors[weight] + tensors[weight.replace("weight", "bias")]
     action = np.clip(low + (x + 1) / 2 * (high - low), low, high)
-    cases.append({"observation": [*angles, gear], "action": action.round(7).tolist()})
+    cases.append({"observation": [*angles, gear], "action": action.ravel().round(7).tolist()})
 print("[" + ",\n".join(map(json.dumps, cases)) + "]")

@@ -17,6 +17,10 @@ type bulk struct {
 	Last   float32
 	// Changes counts those values. The range is estimated again when it reaches Due.
 	Changes, Due uint64
+	// Common is the value that most rows have, if one does, and Lead is its lead in a majority vote.
+	// The sample can miss it: envs that run in step all show their rare values together.
+	Common float32
+	Lead   uint64
 	// The range is from Low to High, which move towards the last estimate.
 	Low, High, TargetLow, TargetHigh float64
 	// HasOutliers reports whether the last estimate left a part of the sample out.
@@ -27,6 +31,11 @@ type bulk struct {
 func sampleSize(features int) int { return min(max((1<<20)/max(features, 1), 32), 512) }
 
 func (b *bulk) add(x float32, sampleSize int) {
+	if b.Lead == 0 || x == b.Common {
+		b.Common, b.Lead = x, b.Lead+1
+	} else {
+		b.Lead--
+	}
 	if x == b.Last && b.Changes > 0 {
 		return
 	}
@@ -63,7 +72,7 @@ func (b *bulk) estimate() {
 	}
 	values := slices.Sorted(slices.Values(b.Sample))
 	low, high := math.Inf(-1), math.Inf(1)
-	distinct := withoutPlaceholder(values)
+	distinct := b.withoutPlaceholder(values)
 	for _, values := range [...][]float32{limitTies(values, (len(values)+3)/4), distinct} {
 		cluster := mainCluster(values, share)
 		if from, to := middle(cluster); to-from < high-low {
@@ -87,16 +96,18 @@ func middle(sorted []float32) (low, high float64) {
 	return float64(sorted[tail]), float64(sorted[len(sorted)-1-tail])
 }
 
-// withoutPlaceholder returns the distinct sorted values. It leaves out one that
-// fills a large part of the sample, if at least two others remain.
-func withoutPlaceholder(sorted []float32) []float32 {
+// withoutPlaceholder returns the distinct sorted values. It leaves out one that fills
+// a large part of the sample or of all rows, if at least two others remain.
+func (b *bulk) withoutPlaceholder(sorted []float32) []float32 {
 	distinct, many := slices.Compact(slices.Clone(sorted)), max(2*len(sorted)/5, 8)
-	for i := 0; i+many < len(sorted) && len(distinct) > 2; i++ {
-		if sorted[i] == sorted[i+many] {
-			return slices.DeleteFunc(distinct, func(x float32) bool { return x == sorted[i] })
-		}
+	placeholder, found := b.Common, b.Lead > b.Changes
+	for i := 0; i+many < len(sorted) && !found; i++ {
+		placeholder, found = sorted[i], sorted[i] == sorted[i+many]
 	}
-	return distinct
+	if !found || len(distinct) <= 2 {
+		return distinct
+	}
+	return slices.DeleteFunc(distinct, func(x float32) bool { return x == placeholder })
 }
 
 // limitTies keeps at most so many copies of each sorted value.

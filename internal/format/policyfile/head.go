@@ -64,10 +64,11 @@ func countOutputs(action envs.Space) (options, numbers int) {
 
 // LogStds returns how many free log σ a head has.
 func LogStds(head string, action envs.Space) int {
-	if _, numbers := countOutputs(action); heads[head].logStd == freeLogStd {
-		return numbers
+	if heads[head].logStd != freeLogStd {
+		return 0
 	}
-	return 0
+	_, numbers := countOutputs(action)
+	return numbers
 }
 
 // CheckHead reports why a head cannot act in an action space.
