@@ -18,8 +18,8 @@ import (
 
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
-	"github.com/gymbridge/gymbridge/internal/runs/version"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 // The exit statuses.
@@ -83,7 +83,7 @@ func Main(args []string) (status int) {
 func reportPanic(w io.Writer, args []string, cause any, stack []byte) {
 	summary, _, _ := strings.Cut(fmt.Sprint(cause), "\n")
 	fmt.Fprintln(w, "gymbridge: internal error:", summary)
-	details := fmt.Sprintf("gymbridge %s\narguments: %q\npanic: %v\n\n%s", version.String(), args, cause, stack)
+	details := fmt.Sprintf("gymbridge %s\narguments: %q\npanic: %v\n\n%s", store.Version(), args, cause, stack)
 	file, err := os.CreateTemp("", "gymbridge-panic-*.txt")
 	if err == nil {
 		_, err = file.WriteString(details)
@@ -129,7 +129,7 @@ func rootCommand() *cobra.Command {
 		Use:     "gymbridge",
 		Short:   "Deep reinforcement learning in Go, on any Gymnasium env",
 		Example: "  gymbridge train ppo CartPole-v1 --out runs/first\n  gymbridge eval runs/first --video first.gif",
-		Version: version.String(),
+		Version: store.Version(),
 
 		SilenceErrors: true,
 		SilenceUsage:  true,

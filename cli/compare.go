@@ -1,13 +1,9 @@
 package cli
 
 import (
-	"errors"
-	"io/fs"
-
 	"github.com/spf13/cobra"
 
-	"github.com/gymbridge/gymbridge/cli/internal/compare"
-	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/study"
 )
 
 func compareCommand() *cobra.Command {
@@ -20,31 +16,19 @@ more than the noise.`,
 		Example: "  gymbridge compare runs/sweep sb3-logs --out report\n  gymbridge compare runs/sweep --by steps --target 475",
 		Args:    expect(cobra.MinimumNArgs(1)),
 	}
-	out := cmd.Flags().String("out", "", "`DIR` to write Markdown, CSV and charts to")
-	measure := addMeasureFlags(cmd)
+	var config study.CompareConfig
 	var frameSkip count
+	cmd.Flags().StringVar(&config.Out, "out", "", "`DIR` to write Markdown, CSV and charts to")
+	addMeasureFlags(cmd, &config.Measure)
 	cmd.Flags().Var(&frameSkip, "frame-skip", "frames that make a step in the monitor files of Atari games: 4 for the defaults of make_atari_env")
 	report := addJSONFlag(cmd)
-	cmd.RunE = func(_ *cobra.Command, dirs []string) error {
-		found, err := compare.Run(dirs, compare.Options{Measure: measure(), Out: *out, FrameSkip: frameSkip.or(0)})
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrInvalid) {
-			return usage.Mark(err)
-		} else if err != nil {
+	cmd.RunE = func(cmd *cobra.Command, dirs []string) error {
+		config.Dirs, config.FrameSkip = dirs, frameSkip.or(0)
+		result, err := study.Compare(cmd.Context(), config)
+		if err != nil {
 			return err
 		}
-		return report(found, found.Print)
+		return report(result, printf("%s", result))
 	}
 	return cmd
-}
-
-// addMeasureFlags adds the flags that say what runs are judged by.
-func addMeasureFlags(cmd *cobra.Command) func() compare.Measure {
-	by := cmd.Flags().String("by", compare.ByReturn, "`MEASURE` to judge by: return, auc, success_rate, or the steps or seconds to reach --target")
-	target := cmd.Flags().Float64("target", 0, "the `RETURN` that --by steps and --by seconds count up to")
-	return func() compare.Measure {
-		if cmd.Flags().Changed("target") {
-			return compare.Measure{By: *by, Target: target}
-		}
-		return compare.Measure{By: *by}
-	}
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/gymbridge/gymbridge/cli/internal/sweep"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
 )
@@ -86,10 +85,6 @@ func (d *display) showRun(p experiment.Progress) {
 		status += fmt.Sprintf(", reward per step %.4g", *p.RewardPerStep)
 	}
 	d.show(p.Steps, p.Total, p.StepsPerSecond, status)
-}
-
-func (d *display) showSweep(p sweep.Progress) {
-	d.show(p.Steps, p.Total, p.StepsPerSecond, fmt.Sprintf("%d of %d runs", p.Ended, p.Runs))
 }
 
 func (d *display) show(steps, total int, speed float64, status string) {

@@ -9,8 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gymbridge/gymbridge/internal/runs/program"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
 // typedName returns what starts this program from a shell.
@@ -20,7 +19,7 @@ func typedName() string {
 	case !ok || info.Path == "github.com/gymbridge/gymbridge/cmd/gymbridge":
 		return "gymbridge"
 	case !strings.Contains(filepath.ToSlash(os.Args[0]), "/go-build"):
-		return runfolder.Quote(os.Args[0])
+		return usage.Quote(os.Args[0])
 	case info.Path == "command-line-arguments": // go run was given files, and does not say which
 		return "go run ."
 	}
@@ -33,15 +32,15 @@ var inHelp = regexp.MustCompile(`(?m)(^  |")gymbridge `)
 // nameProgram makes help and hints name the running program, which may have
 // learners and envs that gymbridge lacks.
 func nameProgram(root *cobra.Command) {
-	program.Command = typedName()
-	if program.Command == "gymbridge" {
+	usage.SetCommand(typedName())
+	if usage.Program() == "gymbridge" {
 		return
 	}
 	root.Use = filepath.Base(os.Args[0])
-	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: program.Command}
+	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: usage.Program()}
 	root.SetVersionTemplate("gymbridge version {{.Version}}\n")
 	rename := func(text *string) {
-		*text = inHelp.ReplaceAllString(*text, "${1}"+strings.ReplaceAll(program.Command, "$", "$$")+" ")
+		*text = inHelp.ReplaceAllString(*text, "${1}"+strings.ReplaceAll(usage.Program(), "$", "$$")+" ")
 	}
 	for _, cmd := range append(root.Commands(), root) {
 		rename(&cmd.Long)

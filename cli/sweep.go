@@ -2,13 +2,16 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/gymbridge/gymbridge/cli/internal/sweep"
+	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/study"
 )
 
 func sweepCommand() *cobra.Command {
@@ -29,57 +32,54 @@ repeated. A key of --grid or --set applies to the learners that have it.`,
 			return nil
 		},
 	}
-	var opts sweep.Options
-	var jobs count
-	cmd.Flags().StringArrayVar(&opts.Algos, "algos", nil, "`LIST` of learners")
-	cmd.Flags().StringArrayVar(&opts.Envs, "env-ids", nil, "`LIST` of envs, each as for train")
-	cmd.Flags().StringArrayVar(&opts.Seeds, "seeds", []string{"1-5"}, "`LIST` of seeds and ranges, such as 1-5,9")
-	cmd.Flags().StringArrayVar(&opts.Grid, "grid", nil, "`KEY=A,B`, the values to try for a setting or for env_args.NAME; repeatable")
-	cmd.Flags().StringVar(&opts.Out, "out", "runs/sweep", "`DIR` for the run folders")
-	addJobFlags(cmd, &jobs, &opts.Ray)
-	cmd.Flags().StringVar(&opts.Config, "config", "", "YAML `FILE` of settings for every run")
-	flags := addSettingFlags(cmd, trainingKeys...).addSet()
+	algos := cmd.Flags().StringArray("algos", nil, "`LIST` of learners")
+	envIDs := cmd.Flags().StringArray("env-ids", nil, "`LIST` of envs, each as for train")
+	seeds := cmd.Flags().StringArray("seeds", []string{"1-5"}, "`LIST` of seeds and ranges, such as 1-5,9")
+	grid := cmd.Flags().StringArray("grid", nil, "`KEY=A,B`, the values to try for a setting or for env_args.NAME; repeatable")
+	flags := addStudyFlags(cmd, "runs/sweep", "the run folders", "for every run")
 	track := addTrackFlag(cmd)
-	report := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if opts.Changes, err = flags.changes(); err != nil {
+		config := study.SweepConfig{Algos: strings.Fields(strings.Join(settings.SplitList(*algos...), " ")), Envs: settings.SplitList(*envIDs...), Grid: map[string][]any{}}
+		for _, pair := range *grid {
+			key, list, _ := strings.Cut(pair, "=")
+			values := config.Grid[settings.Canonical(key)]
+			for _, value := range settings.SplitList(list) {
+				values = append(values, value)
+			}
+			config.Grid[settings.Canonical(key)] = values
+		}
+		if config.Seeds, err = parseSeeds("--seeds", *seeds); err != nil {
 			return err
 		}
-		if err := checkPlaces(cmd, opts); err != nil {
-			return err
+		sendLater := fmt.Sprintf("%s resume RUN --track %s", usage.Program(), track)
+		if flags.Ray != "" && len(*track) > 0 {
+			return usage.Errorf("--track does not work with --ray, since the nodes lack this machine's logins and stores; leave it out, and afterwards send each run with: %s", sendLater)
 		}
-		display := newDisplay(cmd)
-		opts.Jobs, opts.Track, opts.Log, opts.Progress = jobs.or(0), *track, display, display.showSweep
-		done, err := sweep.Do(cmd.Context(), opts)
-		display.finish()
-		if err != nil {
-			return err
-		}
-		if done.Count(sweep.Unfinished) > 0 {
-			err = fmt.Errorf("%w; give the same command again to continue", errInterrupted)
-		}
-		return errors.Join(report(done, done.Print), err, done.Err())
+		return runStudy(flags, "runs", func(opts study.Options) (*study.SweepResult, error) {
+			if config.Options = opts; len(*track) > 0 {
+				config.Worker = append(config.Worker, "--track", track.String())
+			}
+			result, err := study.Sweep(cmd.Context(), config)
+			if result != nil && len(*track) > 0 && slices.ContainsFunc(result.Runs, func(r *study.Run) bool { return r.Status == study.Skipped }) {
+				fmt.Fprintln(opts.Log, "note: --track leaves out the skipped runs; send one that a tracker lacks with:", sendLater)
+			}
+			return result, err
+		})
 	}
-	cmd.AddCommand(&cobra.Command{
-		Use: sweep.JobArgs[1], Hidden: true, Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return sweep.Job(cmd.Context(), func(ctx context.Context, names []string, run sweep.RunFunc) sweep.RunFunc {
-				cmd.SetContext(ctx)
-				return (*trackers)(&names).around(cmd, run)
-			})
-		},
-	})
+	cmd.AddCommand(jobCommand())
 	return cmd
 }
 
-func addJobFlags(cmd *cobra.Command, jobs *count, ray *string) {
-	cmd.Flags().Var(jobs, "jobs", "runs at a time (default one a core)")
-	cmd.Flags().StringVar(ray, "ray", "", "`ADDRESS` of a Ray cluster to run on, such as auto or ray://head:10001")
-}
-
-func checkPlaces(cmd *cobra.Command, opts sweep.Options) error {
-	if opts.Out == "" || opts.Ray == "" && cmd.Flags().Changed("ray") {
-		return usage.Errorf("--out and --ray cannot be empty; give a value, or leave the flag out")
+// jobCommand is the worker that sweep and tune start for each run.
+func jobCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "job", Hidden: true, Args: cobra.NoArgs}
+	track := addTrackFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return study.Work(cmd.Context(), func(ctx context.Context, opts experiment.Options, train func(experiment.Options) (*experiment.Result, error)) error {
+			cmd.SetContext(ctx)
+			_, err := track.around(cmd, train)(opts)
+			return err
+		})
 	}
-	return nil
+	return cmd
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
-	"github.com/gymbridge/gymbridge/internal/runs/version"
+	"github.com/gymbridge/gymbridge/internal/store"
 )
 
 func versionCommand() *cobra.Command {
@@ -15,8 +15,8 @@ func versionCommand() *cobra.Command {
 	report := addJSONFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		return report(
-			map[string]any{"version": version.String(), "protocol": wire.Version, "kernel": kernel.Name(), "go": runtime.Version()},
-			printf("gymbridge %s (protocol %d, %s kernels, %s)\n", version.String(), wire.Version, kernel.Name(), runtime.Version()))
+			map[string]any{"version": store.Version(), "protocol": wire.Version, "kernel": kernel.Name(), "go": runtime.Version()},
+			printf("gymbridge %s (protocol %d, %s kernels, %s)\n", store.Version(), wire.Version, kernel.Name(), runtime.Version()))
 	}
 	return cmd
 }

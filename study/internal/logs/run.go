@@ -1,0 +1,124 @@
+// Package logs finds the logs of runs, which are gymbridge's run folders and Stable-Baselines3's
+// monitor files. It reads their curves, and sorts them into tasks and groups.
+package logs
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/format/csvlog"
+	"github.com/gymbridge/gymbridge/internal/store"
+)
+
+// Run is what one run has logged.
+type Run struct {
+	Dir, Seed  string
+	Steps      int
+	Seconds    float64
+	Unfinished bool
+	// The latest evaluation of an unfinished run stands for its final one.
+	Training, Evaluation Episodes
+	// FailedEpisodes counts those of the last evaluation in which the env failed.
+	FailedEpisodes int
+
+	identity
+}
+
+// Episodes sums up a run's episodes of training, or those of evaluation.
+type Episodes struct {
+	Returns, Successes Series
+	// FinalReturn and FinalSuccess are those of the last 100 episodes of training, or of the final evaluation.
+	FinalReturn, FinalSuccess *float64
+}
+
+// Episodes returns those of the evaluations, or those of training.
+func (r *Run) Episodes(evaluated bool) Episodes {
+	if evaluated {
+		return r.Evaluation
+	}
+	return r.Training
+}
+
+// Repeats reports whether two runs have the same seed and the same training returns.
+func (r *Run) Repeats(other *Run) bool {
+	return r.Seed != "" && r.Seed == other.Seed && slices.EqualFunc(r.Training.Returns, other.Training.Returns, func(a, b Point) bool {
+		return a.Step == b.Step && a.Value == b.Value
+	})
+}
+
+// Read reads the metrics and the result of a run folder. With an error, it returns what it could read.
+func Read(dir string) (*Run, error) {
+	r := &Run{Dir: dir, Unfinished: true}
+	var result experiment.Result
+	finished, err := store.At(dir).ReadJSON(store.ResultFile, &result)
+	if err = cmp.Or(err, r.readMetrics()); err != nil {
+		return r, err
+	}
+	// A run that is being extended has logged past its old result.
+	if r.Unfinished = !finished || result.Steps > 0 && r.Steps > result.Steps; !r.Unfinished {
+		r.Steps, r.Seconds = max(r.Steps, result.Steps), max(r.Seconds, result.TrainSeconds)
+		r.Training.FinalReturn = cmp.Or(result.TrainReturn, r.Training.FinalReturn)
+		r.Evaluation.FinalReturn, r.Evaluation.FinalSuccess = result.EvalReturnMean, result.EvalSuccessRate
+		r.FailedEpisodes = result.EvalFailedEpisodes
+	}
+	return r, nil
+}
+
+func (r *Run) readMetrics() error {
+	table, err := store.At(r.Dir).Metrics()
+	if err != nil {
+		return err
+	}
+	rows, err := rowsOf(table, store.StepColumn, store.SecondsColumn, "charts/episodes", store.ReturnColumn, "charts/success_rate",
+		"eval/episodic_return", "eval/success_rate", "eval/failed_episodes")
+	slices.SortStableFunc(rows, func(a, b []float64) int { return cmp.Compare(a[0], b[0]) })
+	for _, row := range rows {
+		step, seconds, episodes := row[0], row[1], row[2]
+		r.Steps, r.Seconds = int(step), seconds
+		if !(episodes >= 1) {
+			episodes = 1
+		}
+		r.Training.add(Point{step, seconds, row[3], episodes}, row[4])
+		r.Evaluation.add(Point{step, seconds, row[5], 1}, row[6])
+		if row[7] > 0 {
+			r.FailedEpisodes = int(row[7])
+		} else if !math.IsNaN(row[5]) {
+			r.FailedEpisodes = 0
+		}
+	}
+	r.Training.conclude(ScoredEpisodes)
+	r.Evaluation.conclude(1)
+	return err
+}
+
+// rowsOf returns each row's numbers in the named columns.
+func rowsOf(table *csvlog.Table, names ...string) ([][]float64, error) {
+	rows := make([][]float64, len(table.Rows))
+	for _, name := range names {
+		column, err := table.Finite(name)
+		if err != nil {
+			return nil, err
+		}
+		for i, x := range column {
+			rows[i] = append(rows[i], x)
+		}
+	}
+	return rows, nil
+}
+
+// add appends a return and a success rate. It leaves out NaN, which stands for an empty cell.
+func (e *Episodes) add(p Point, success float64) {
+	if !math.IsNaN(p.Value) {
+		e.Returns = append(e.Returns, p)
+	}
+	if p.Value = success; !math.IsNaN(success) {
+		e.Successes = append(e.Successes, p)
+	}
+}
+
+// conclude sets the final figures from the last n episodes.
+func (e *Episodes) conclude(n float64) {
+	e.FinalReturn, e.FinalSuccess = e.Returns.meanOfLast(n), e.Successes.meanOfLast(n)
+}
