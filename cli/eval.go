@@ -48,7 +48,7 @@ wrappers: opening a policy never runs code by itself.`,
 			cmd.PrintErrln("warning: --fps changes nothing without --video")
 		}
 		opts.Target, opts.Log, out.Episodes, out.FPS = args[0], cmd.ErrOrStderr(), episodes.or(0), fps.or(0)
-		player, err := play.Open(cmd.Context(), opts)
+		player, err := play.Open(opts)
 		if err != nil {
 			return err
 		}

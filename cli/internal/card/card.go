@@ -64,7 +64,7 @@ func Write(ctx context.Context, opts Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	player, err := play.Open(ctx, opts.Options)
+	player, err := play.Open(opts.Options)
 	if err != nil {
 		return nil, err
 	}

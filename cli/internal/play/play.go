@@ -43,8 +43,8 @@ type Player struct {
 	config *experiment.Config
 }
 
-// Open reads the policy, and works out the settings of its evaluation.
-func Open(ctx context.Context, opts Options) (p *Player, err error) {
+// Open reads the policy. It runs no code, and builds no network.
+func Open(opts Options) (p *Player, err error) {
 	p = &Player{Options: opts}
 	if p.Path, err = store.FindPolicy(opts.Target, opts.Best); err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func Open(ctx context.Context, opts Options) (p *Player, err error) {
 	if p.File, err = policyfile.Read(bytes.NewReader(p.data), int64(len(p.data))); err != nil {
 		return nil, usage.Errorf("%s %w", p.Path, err)
 	}
-	return p, p.configure(ctx)
+	return p, nil
 }
 
 func (p *Player) inRun() bool { return p.Path != p.Target }
@@ -81,6 +81,9 @@ func (p *Player) Play(ctx context.Context, out Output) (*experiment.Evaluation, 
 	policy, err := agent.Parse(p.data)
 	if err != nil {
 		return nil, usage.Errorf("%s: %w", p.Path, err)
+	}
+	if err := p.configure(ctx); err != nil {
+		return nil, err
 	}
 	c, design := p.config, policy.Design()
 	if head := design.Head; c.EvalStochastic && (head == agent.QValues || head == agent.QAtoms || head == agent.Deterministic) {

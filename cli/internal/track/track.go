@@ -186,7 +186,7 @@ func (m *Mirror) makeFiles(ctx context.Context, dir string, film bool) error {
 	if !best && !m.run.Has(store.PolicyFile) {
 		return nil
 	}
-	player, err := play.Open(ctx, play.Options{Target: m.run.Dir, Best: best, Log: m.Log})
+	player, err := play.Open(play.Options{Target: m.run.Dir, Best: best, Log: m.Log})
 	if err != nil {
 		return err
 	}
