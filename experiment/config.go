@@ -68,14 +68,20 @@ func defaultConfig(algo catalog.Algo) *Config {
 
 func (c *Config) fields() settings.Fields { return settings.Of(c, c.Learner) }
 
+// algo returns the learner, if the config has its settings.
+func (c *Config) algo() (catalog.Algo, error) {
+	algo, err := catalog.Find(c.Algo)
+	if err == nil && (reflect.TypeOf(c.Learner) != reflect.TypeOf(algo.Default()) || reflect.ValueOf(c.Learner).IsNil()) {
+		err = usage.Errorf("the config's Learner must be a %T; start from NewConfig", algo.Default())
+	}
+	return algo, err
+}
+
 func (c *Config) validate() error {
 	c.InitFrom, c.Demos = absolute(c.InitFrom), absolute(c.Demos)
-	algo, err := catalog.Find(c.Algo)
-	switch {
+	switch _, err := c.algo(); {
 	case err != nil:
 		return err
-	case reflect.TypeOf(c.Learner) != reflect.TypeOf(algo.Default()) || reflect.ValueOf(c.Learner).IsNil():
-		return usage.Errorf("the config's Learner must be a %T; start from NewConfig", algo.Default())
 	case c.Env == "":
 		return usage.Errorf("no env is named; give one, as in `env: CartPole-v1`")
 	case c.StopAtReturn != nil && (c.EvalEvery == 0 || c.EvalEpisodes == 0):

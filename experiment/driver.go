@@ -1,6 +1,7 @@
 package experiment
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -34,10 +35,9 @@ func (d envDriver) iterate(ctx context.Context) (*algos.Report, error) {
 			return nil, err
 		}
 	}
-	first := d.iterationFrom - algos.StatusOf(d.learner).PendingSteps
 	report, err := d.learner.Iterate(ctx)
 	if err == nil {
-		d.state.Window.AddReward(report.Reward, d.learner.Steps()-first)
+		d.state.Window.AddReward(report.Reward, cmp.Or(report.Steps, d.learner.Steps()-d.iterationFrom)) // A user's own loop may not count its steps.
 	}
 	return report, err
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"path/filepath"
 
-	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
@@ -80,8 +79,7 @@ func (r *run) needsOwnDraws(ctx context.Context, openErr error) bool {
 // source does not go looking for masks that the learner would ignore, since they may not fit.
 func (c *Config) source() Source {
 	source := c.Source
-	algo, err := catalog.Find(c.Algo)
-	if source.MaskSource == "auto" && err == nil && c.Learner != nil && hooksOf(algo, c).ignoresMasks {
+	if algo, err := c.algo(); err == nil && source.MaskSource == "auto" && hooksOf(algo, c).ignoresMasks {
 		source.MaskSource, source.MultiMasks = "info", false
 	}
 	return source

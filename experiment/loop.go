@@ -102,14 +102,14 @@ func (r *run) loop(ctx context.Context) error {
 }
 
 // midIteration reports whether the learner has steps that it has yet to learn from.
-// While it has, the run is not done, and no periodic job is due.
+// While it has, the run is not done, and no periodic job is due. Ask it last, since an iteration may be one quick step.
 func (r *run) midIteration() bool { return algos.StatusOf(r.learner).PendingSteps > 0 }
 
 // due reports whether a job last done at one step is due again: at a multiple
 // of its interval, if it has one, and at the end.
 func (r *run) due(last, interval int) bool {
 	steps := r.learner.Steps()
-	return steps > last && !r.midIteration() && (r.done() || interval > 0 && steps/interval > last/interval)
+	return steps > last && (r.done() || interval > 0 && steps/interval > last/interval) && !r.midIteration()
 }
 
 func (r *run) evaluationDue() bool {

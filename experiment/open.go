@@ -63,10 +63,10 @@ func (r *run) open(ctx context.Context) (err error) {
 func (c *Config) Rehearse(env envs.Vector) error {
 	r := newRun(*c, Options{})
 	r.env, r.spec = env, env.Spec()
+	r.config.Device, r.config.lenient = "cpu", true // Only the run itself opens the GPU, and names the settings that do nothing.
 	if err := r.bindHooks(nil); err != nil {
 		return err
 	}
-	r.config.Device, r.config.lenient = "cpu", true // the run itself opens the GPU, and names what it does not use
 	err := r.buildLearner(context.Background(), algos.Options{Steps: c.Steps, Threads: 1})
 	if r.learner != nil {
 		r.learner.Close()
@@ -77,7 +77,7 @@ func (c *Config) Rehearse(env envs.Vector) error {
 // bindHooks finds the learner, and prepares what its hooks see of the run.
 func (r *run) bindHooks(from *origin) (err error) {
 	c := &r.config
-	if r.algo, err = catalog.Find(c.Algo); err != nil {
+	if r.algo, err = c.algo(); err != nil {
 		return err
 	}
 	if r.preset, err = c.presetValues(r.algo, from); err != nil {
@@ -85,6 +85,7 @@ func (r *run) bindHooks(from *origin) (err error) {
 	}
 	r.hooks, r.view = hooksOf(r.algo, c), c.view(r.algo, from)
 	r.view.Logf, r.view.Changed, r.view.Unused = r.logf, r.changed, r.unused
+	r.findUnusedRunSettings()
 	return nil
 }
 
@@ -104,7 +105,9 @@ func (r *run) buildLearner(ctx context.Context, opts algos.Options) (err error) 
 		return usage.Errorf("%s does not use a GPU, since it does not embed an algos.Collector made with its Options; use --device cpu", r.algo.Name)
 	}
 	r.view.Env, r.view.Learner = r.spec, r.learner
-	r.findUnusedRunSettings()
+	if r.config.EvalStochastic && !r.samples() {
+		r.unused("the policy has no distribution to sample", &r.config.EvalStochastic)
+	}
 	if err := r.hooks.check(&r.view); err != nil {
 		return usage.Mark(err)
 	}
@@ -141,9 +144,6 @@ func (r *run) findUnusedRunSettings() {
 	c := &r.config
 	if c.EvalEpisodes == 0 {
 		r.unused("there are no evaluations", &c.EvalEnvArgs, &c.EvalEnv, &c.EvalStochastic)
-	}
-	if !r.samples() {
-		r.unused("the policy has no distribution to sample", &c.EvalStochastic)
 	}
 	if r.hooks.ignoresMasks {
 		r.unused("the learner is set to ignore masks", &c.MaskSource)

@@ -1,10 +1,6 @@
 package ppo
 
-import (
-	"errors"
-
-	"github.com/gymbridge/gymbridge/algos"
-)
+import "github.com/gymbridge/gymbridge/algos"
 
 // Hooks are what PPO adds to the hooks of the settings that it embeds.
 var Hooks = algos.Hooks[Config]{
@@ -31,9 +27,6 @@ func adjust(c *Config, _ *algos.Run) error {
 func check(c *Config, run *algos.Run) error {
 	if c.Recurrent == "none" {
 		run.Unused("recurrent is none", &c.LSTMHiddenSize, &c.SequenceLength, &c.RefreshStates)
-	}
-	if c.LogStdEnvUnits && c.FindActionRange {
-		return errors.New("log_std_env_units and find_action_range both choose the size of the first actions; leave one out")
 	}
 	if c.LogStdEnvUnits && run.From != nil {
 		run.Unused("with log_std_env_units the policy from init_from keeps its own", &c.LogStdInit)

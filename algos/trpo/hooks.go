@@ -1,10 +1,6 @@
 package trpo
 
-import (
-	"errors"
-
-	"github.com/gymbridge/gymbridge/algos"
-)
+import "github.com/gymbridge/gymbridge/algos"
 
 // Hooks are what TRPO adds to the hooks of the settings that it embeds.
 var Hooks = algos.Hooks[Config]{
@@ -25,9 +21,6 @@ func adjust(c *Config, _ *algos.Run) error {
 }
 
 func check(c *Config, run *algos.Run) error {
-	if c.LogStdEnvUnits && c.FindActionRange {
-		return errors.New("log_std_env_units and find_action_range both choose the size of the first actions; leave one out")
-	}
 	if c.LogStdEnvUnits && run.From != nil {
 		run.Unused("with log_std_env_units the policy from init_from keeps its own", &c.LogStdInit)
 	}
