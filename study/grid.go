@@ -38,7 +38,7 @@ func (v variant) String() string {
 
 // plan checks a sweep and returns its runs. It writes nothing.
 func (c SweepConfig) plan(ctx context.Context, p *runner.Planner) (runs []*Run, err error) {
-	algos, envIDs, err := p.Subjects(c.Algos, c.Envs, "name learners and envs, as in: %s sweep --algos ppo,dqn --env-ids CartPole-v1 --out runs/sweep")
+	algos, envIDs, err := p.Subjects(c.Algos, c.Envs, usage.Errorf("name learners and envs, as in: %s sweep --algos ppo,dqn --env-ids CartPole-v1 --out runs/sweep", usage.Program()))
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/study/internal/report"
 	"github.com/gymbridge/gymbridge/study/internal/runner"
 	"github.com/gymbridge/gymbridge/study/internal/search"
 	"github.com/gymbridge/gymbridge/study/internal/seq"
@@ -162,17 +163,17 @@ func (s *tuner) planStart(ctx context.Context) (err error) {
 	if s.planner, err = s.Options.planner("runs/tune"); err != nil {
 		return err
 	}
-	if loader := s.planner.Loader; loader.Search != nil {
-		if s.pairs, err = search.Pairs(loader.Search); err != nil {
-			return usage.Errorf("%s, under search: %w", s.ConfigFile, err)
-		}
-		loader.Search = nil
-	}
-	algos, envIDs, err := s.planner.Subjects(settings.SplitList(s.Algo), settings.SplitList(s.Env), "name a learner and an env, as in: %s tune ppo CartPole-v1")
+	searched := s.planner.Loader.Search
+	s.planner.Loader.Search = nil // Otherwise the loader refuses the file.
+	unnamed := usage.Errorf("name a learner and an env, as in: %s tune ppo CartPole-v1%s", usage.Program(), report.If(s.ConfigFile != "", " --config "+s.ConfigFile))
+	algos, envIDs, err := s.planner.Subjects(settings.SplitList(s.Algo), settings.SplitList(s.Env), unnamed)
 	if err != nil {
 		return err
 	} else if len(algos) > 1 || len(envIDs) > 1 {
 		return usage.Errorf("got the learners %q and the envs %q; give one of each", algos, envIDs)
+	}
+	if s.pairs, err = search.Pairs(searched); err != nil {
+		return usage.Errorf("%s, under search: %w", s.ConfigFile, err)
 	}
 	s.Out, s.Algo, s.Env, s.pairs = s.planner.Out, algos[0], envIDs[0], append(s.pairs, values.Point(s.Search).Changes()...)
 	if s.start, err = s.prepare(ctx); err == nil && s.start.Config.StopAtReturn != nil {

@@ -82,12 +82,11 @@ type logWriter struct{ *log.Logger }
 func (w logWriter) Write(text []byte) (int, error) { return len(text), w.Output(1, string(text)) }
 
 // Subjects takes the learners or the envs from the config file, where the caller has
-// named none. It returns the learners under their registered names, each once. The advice, with %s for
-// the command, is the error if nothing names them.
-func (p *Planner) Subjects(algos, envIDs []string, advice string) (_, _ []string, err error) {
+// named none. It returns the learners under their registered names, each once. If nothing names them, it returns unnamed.
+func (p *Planner) Subjects(algos, envIDs []string, unnamed error) (_, _ []string, err error) {
 	if len(algos) == 0 || len(envIDs) == 0 {
 		if p.ConfigFile == "" || p.Loader.Zoo {
-			return nil, nil, usage.Errorf(advice, usage.Program())
+			return nil, nil, unnamed
 		}
 		given := values.Point{"steps": "1"}
 		if len(algos) > 0 {

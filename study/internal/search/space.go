@@ -53,10 +53,10 @@ func Parse(algo string, pairs []string) (Space, error) {
 
 // Pairs turns the YAML map under a config's search key into KEY=VALUES pairs. A YAML list gives choices.
 func Pairs(node *yaml.Node) (pairs []string, err error) {
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
+	if node == nil {
+		return nil, nil
 	}
-	entries, err := settings.Entries(node)
+	entries, err := settings.Entries(cmp.Or(node.Alias, node))
 	for _, entry := range entries {
 		var value any
 		if err := entry.Value.Decode(&value); err != nil {
