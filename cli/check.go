@@ -15,7 +15,9 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/conformance"
+	"github.com/gymbridge/gymbridge/internal/goalenv"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 type checkReport struct {
@@ -51,7 +53,7 @@ learners fit. The exit status is 1 if it breaks the contract.`,
 		found.Report, err = conformance.Check(cmd.Context(), func() (envs.Vector, error) {
 			env, err := source.Open(cmd.Context(), 1, experiment.OpenOptions{})
 			if err == nil {
-				found.Backend = catalog.Backend(env)
+				found.Backend = vecenv.Backend(env)
 				warnings = warningsOf(env)
 			}
 			return env, err
@@ -62,7 +64,7 @@ learners fit. The exit status is 1 if it breaks the contract.`,
 		if len(found.Violations) == 0 && copies.or(2) > 1 {
 			warnings = append(warnings, tryCopies(cmd.Context(), source)...)
 		}
-		if len(found.Violations) == 0 && found.Spec.HasGoals() {
+		if len(found.Violations) == 0 && goalenv.HasGoals(found.Spec) {
 			found.Hindsight = "yes"
 			if err := tryGoals(cmd.Context(), source); err != nil {
 				reason, _, _ := strings.Cut(err.Error(), "\n")
@@ -84,7 +86,7 @@ learners fit. The exit status is 1 if it breaks the contract.`,
 }
 
 func warningsOf(env envs.Vector) []string {
-	if bridged, ok := catalog.Innermost(env).(*bridge.Vector); ok {
+	if bridged := vecenv.As[vecenv.Bridged](env); bridged != nil {
 		return bridged.Warnings()
 	}
 	return nil
@@ -96,7 +98,7 @@ func tryCopies(ctx context.Context, source experiment.Source) []string {
 	env, err := source.Open(ctx, 2, experiment.OpenOptions{Stderr: io.Discard})
 	if err != nil {
 		lines := strings.Split(err.Error(), "\n")
-		if errors.Is(err, bridge.ErrOneCopy) {
+		if errors.Is(err, vecenv.ErrOneCopy) {
 			return []string{fmt.Sprintf("%s (%s)", lines[len(lines)-1], lines[0])}
 		}
 		if errors.Is(err, bridge.ErrSetup) {
@@ -115,7 +117,7 @@ func tryGoals(ctx context.Context, source experiment.Source) error {
 		return err
 	}
 	defer env.Close()
-	judge, err := envs.AsGoalVector(env)
+	judge, err := goalenv.Of(env)
 	if err != nil {
 		return err
 	}
@@ -123,9 +125,9 @@ func tryGoals(ctx context.Context, source experiment.Source) error {
 	if err != nil {
 		return err
 	}
-	var pair envs.Goals
+	var pair goalenv.Pairs
 	for _, leaf := range env.Spec().Observation.Leaves() {
-		for key, goal := range map[string]*[]float64{envs.AchievedGoal: &pair.Achieved, envs.DesiredGoal: &pair.Desired} {
+		for key, goal := range map[string]*[]float64{goalenv.AchievedGoal: &pair.Achieved, goalenv.DesiredGoal: &pair.Desired} {
 			for i := leaf.Offset; i < leaf.Offset+leaf.Size() && strings.HasPrefix(leaf.Path, `["`+key+`"]`); i++ {
 				if leaf.IsImage() {
 					*goal = append(*goal, float64(first[0].Pixels[i]))

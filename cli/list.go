@@ -12,8 +12,8 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
-	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
 type listing struct {
@@ -138,7 +138,7 @@ func (all listing) print(w io.Writer) error {
 		}
 		fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", e.ID, e.MaxSteps, e.Action, e.Observation)
 	}
-	fmt.Fprintf(table, "\n`%s list ALGO [ENV]` shows a learner's settings. Any other Gymnasium env runs through Python.\n", program.Name())
+	fmt.Fprintf(table, "\n`%s list ALGO [ENV]` shows a learner's settings. Any other Gymnasium env runs through Python.\n", usage.Program())
 	return table.Flush()
 }
 

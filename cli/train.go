@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gymbridge/gymbridge/experiment"
-	"github.com/gymbridge/gymbridge/internal/runs/program"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -65,7 +64,7 @@ func configure(args []string, path string, changes []string, log io.Writer) (*ex
 		return nil, err
 	}
 	if path == "" && len(args) < 2 {
-		return nil, usage.Errorf("name a learner and an env, as in: %s train ppo CartPole-v1", program.Name())
+		return nil, usage.Errorf("name a learner and an env, as in: %s train ppo CartPole-v1", usage.Program())
 	}
 	loader, err := experiment.NewLoader(path)
 	if err != nil {
