@@ -65,6 +65,9 @@ func newCollector(env envs.Vector, x *Experience, design agent.Design, settings 
 	if env == nil && design.Memory.Size() > 0 {
 		return nil, errors.New("recurrent needs an env, since recorded steps lack the policy's memory; leave it out")
 	}
+	if env == nil && settings.FindActionRange {
+		return nil, errors.New("find_action_range needs an env to try actions in; leave it out")
+	}
 	m, err := NewModels(x.spec, design, settings, opts)
 	if err != nil {
 		return nil, err

@@ -9,9 +9,9 @@ import (
 	"github.com/gymbridge/gymbridge/internal/format/demos"
 )
 
-// AddDemos puts demonstrations in the replay, as if the streams had shared them out and played them.
+// addDemos puts demonstrations in the replay, as if the streams had shared them out and played them.
 // They do not count as the learner's steps. Its errors follow the data's name.
-func (o *OffPolicy) AddDemos(data *demos.Data) error {
+func (o *OffPolicy) addDemos(data *demos.Data) error {
 	const tooMany = "has %d steps, of which the replay keeps only %d; raise buffer_size"
 	if err := data.CheckTransitions(); err != nil {
 		return err

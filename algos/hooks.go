@@ -169,13 +169,10 @@ func adviseShared(config any, run *Run) {
 	}
 }
 
-// replayOwner is a learner whose replay takes demonstrations.
-type replayOwner interface{ AddDemos(*demos.Data) error }
-
 func fillReplay(run *Run) error {
-	learner, ok := run.Learner.(replayOwner)
-	if !ok {
-		return errors.New("cannot go into this learner's replay, since its registration has no AddDemos hook")
+	m := modelsOf(run.Learner)
+	if m == nil || m.offPolicy == nil {
+		return errors.New("cannot go into this learner's replay, since it holds no algos.OffPolicy and its registration has no AddDemos hook")
 	}
-	return learner.AddDemos(run.Demos)
+	return m.offPolicy.addDemos(run.Demos)
 }

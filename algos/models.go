@@ -11,7 +11,6 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/nn"
-	"github.com/gymbridge/gymbridge/algos/internal/reward"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/parallel"
 )
@@ -45,10 +44,11 @@ type Models struct {
 	normalizes                  bool // Observations change the agent's statistics.
 	squashes                    bool // The agent's actions pass through tanh.
 
-	actors  []*Model       // The policy acts with these.
-	replays []*Replay      // Their actions follow the agent's action range.
-	rewards *reward.Replay // If not nil, it gives the unit of the critics' values.
-	batch   batchMemory
+	actors  []*Model  // The policy acts with these.
+	replays []*Replay // Their actions follow the agent's action range.
+	// offPolicy is the loop that trains the models, if it has a replay. It knows the unit of the critics' values.
+	offPolicy *OffPolicy
+	batch     batchMemory
 
 	progress  progress
 	iterating bool // It is true from Begin to End.
@@ -152,8 +152,8 @@ func (m *Models) Steps() int { return m.progress.Steps }
 // Policy implements [Learner].
 func (m *Models) Policy() *agent.Policy {
 	m.fetchAgent()
-	if m.rewards != nil && m.rewards.Scales() {
-		m.Agent.RewardUnit, m.Agent.ValueOffset = m.rewards.Unit(), m.rewards.ValueOffset()
+	if o := m.offPolicy; o != nil && o.settings.NormalizeReward {
+		m.Agent.RewardUnit, m.Agent.ValueOffset = o.Rewards.Unit(), o.Rewards.Offset.Value(o.settings.Gamma)
 	}
 	return m.Agent.Policy()
 }

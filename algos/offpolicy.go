@@ -80,7 +80,7 @@ func NewOffPolicy(env envs.Vector, design agent.Design, s *OffPolicySettings, op
 	if o.her != nil {
 		o.Rewards.Offset.Disable() // Hindsight makes up episodes that end sooner.
 	}
-	c.batch, c.rewards = size, o.Rewards
+	c.batch, c.offPolicy = size, o
 	return o, nil
 }
 

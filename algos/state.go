@@ -32,7 +32,11 @@ func Save(w io.Writer, l Learner) error {
 	if err := StatusOf(l).GPUErr; err != nil {
 		return err
 	}
-	return store.WriteCheckpoint(w, store.Manifest{Steps: l.Steps(), Spaces: spacesOf(l)}, state)
+	manifest := store.Manifest{Steps: l.Steps()}
+	if m := modelsOf(l); m != nil {
+		manifest.Spaces = spaces{m.Spec.Action, m.Spec.Observation}.json()
+	}
+	return store.WriteCheckpoint(w, manifest, state)
 }
 
 // Restore reads what [Save] wrote, or a run's checkpoint, into a new learner that has the same spaces, settings
@@ -46,22 +50,33 @@ func Restore(r io.Reader, l Learner) error {
 	if err != nil {
 		return err
 	}
-	if own := spacesOf(l); own != nil && !bytes.Equal(own, checkpoint.Manifest.Spaces) {
-		return errors.New("the saved learner has other spaces; restore it into a learner for the same env")
-	}
-	var saved struct{ Tallies []struct{} } // Each stream has one.
-	if m := modelsOf(l); m != nil && m.Streams > 0 && checkpoint.Get("learner.collector", &saved) == nil && len(saved.Tallies) != m.Streams {
-		return fmt.Errorf("the saved learner has %d envs or streams, and this one has %d; give it as many", len(saved.Tallies), m.Streams)
+	if m := modelsOf(l); m != nil {
+		if err := m.checkFits(checkpoint); err != nil {
+			return err
+		}
 	}
 	return checkpoint.Restore(State{}.Add("learner", l.State()))
 }
 
-// spacesOf describes the spaces of a learner's models, as a checkpoint's manifest does.
-func spacesOf(l Learner) json.RawMessage {
-	m := modelsOf(l)
-	if m == nil {
-		return nil
+// spaces are those of a checkpoint's manifest.
+type spaces struct {
+	Action      envs.Space `json:"action"`
+	Observation envs.Space `json:"observation"`
+}
+
+func (s spaces) json() []byte {
+	text, _ := json.Marshal(s) // A valid space has JSON.
+	return text
+}
+
+func (m *Models) checkFits(checkpoint *store.Checkpoint) error {
+	var saved spaces
+	if json.Unmarshal(checkpoint.Manifest.Spaces, &saved) != nil || !bytes.Equal(saved.json(), spaces{m.Spec.Action, m.Spec.Observation}.json()) {
+		return errors.New("the saved learner has other spaces; restore it into a learner for the same env")
 	}
-	spaces, _ := json.Marshal(map[string]envs.Space{"observation": m.Spec.Observation, "action": m.Spec.Action}) // A valid Spec has JSON.
-	return spaces
+	var streams streamState
+	if m.Streams > 0 && checkpoint.Get("learner.collector", &streams) == nil && len(streams.Tallies) != m.Streams {
+		return fmt.Errorf("the saved learner has %d envs or streams, and this one has %d; give it as many", len(streams.Tallies), m.Streams)
+	}
+	return nil
 }

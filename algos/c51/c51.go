@@ -15,7 +15,6 @@ import (
 	"github.com/gymbridge/gymbridge/algos/internal/qlearn"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
-	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -74,8 +73,7 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 	return l.q.Iterate(ctx, l)
 }
 
-func (l *learner) Restart()                        { l.loop.Restart() }
-func (l *learner) AddDemos(data *demos.Data) error { return l.loop.AddDemos(data) }
+func (l *learner) Restart() { l.loop.Restart() }
 
 // step lowers the cross-entropy from the distribution of r + γⁿ·Z_target(s', a*),
 // projected onto the atoms, to that of Z(s, a). The action a* has the best mean by

@@ -13,7 +13,6 @@ import (
 	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
 	"github.com/gymbridge/gymbridge/algos/sac"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -104,8 +103,7 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 	return l.loop.Iterate(ctx, l.actor, l)
 }
 
-func (l *learner) Restart()                        { l.loop.Restart() }
-func (l *learner) AddDemos(data *demos.Data) error { return l.loop.AddDemos(data) }
+func (l *learner) Restart() { l.loop.Restart() }
 
 // stepCritics fits both to y = r + γⁿ·(min Q(s', a') - α·log π(a'|s')).
 func (l *learner) stepCritics(u *algos.Update) {

@@ -9,7 +9,6 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/qlearn"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -49,8 +48,7 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 	return l.q.Iterate(ctx, l)
 }
 
-func (l *learner) Restart()                        { l.loop.Restart() }
-func (l *learner) AddDemos(data *demos.Data) error { return l.loop.AddDemos(data) }
+func (l *learner) Restart() { l.loop.Restart() }
 
 // step fits Q(s, a) to y = r + γⁿ·Q_target(s', a*), where a* is the best allowed
 // action by the target network or, in double Q-learning, by the online one.

@@ -8,7 +8,6 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -63,8 +62,7 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 	return l.loop.Iterate(ctx, l.actor, l)
 }
 
-func (l *learner) Restart()                        { l.loop.Restart() }
-func (l *learner) AddDemos(data *demos.Data) error { return l.loop.AddDemos(data) }
+func (l *learner) Restart() { l.loop.Restart() }
 
 // step is one update: of α, of the critics, and then of the actor.
 func (l *learner) step(u *algos.Update) {

@@ -9,7 +9,6 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -71,8 +70,7 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 	return l.loop.Iterate(ctx, l.actor, l)
 }
 
-func (l *learner) Restart()                        { l.loop.Restart() }
-func (l *learner) AddDemos(data *demos.Data) error { return l.loop.AddDemos(data) }
+func (l *learner) Restart() { l.loop.Restart() }
 
 // stepCritics fits both to y = r + γⁿ·min Q_target(s', μ_target(s') + clipped noise).
 func (l *learner) stepCritics(u *algos.Update) {

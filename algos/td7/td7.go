@@ -15,7 +15,6 @@ import (
 	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
 	"github.com/gymbridge/gymbridge/algos/td3"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
@@ -86,8 +85,7 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 	return l.loop.Iterate(ctx, l.actor, l)
 }
 
-func (l *learner) Restart()                        { l.loop.Restart() }
-func (l *learner) AddDemos(data *demos.Data) error { return l.loop.AddDemos(data) }
+func (l *learner) Restart() { l.loop.Restart() }
 
 func (l *learner) newModels(actions int) error {
 	var errs [3]error

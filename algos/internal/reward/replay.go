@@ -69,14 +69,8 @@ func (r *Replay) ObserveHindsight(reward float64) {
 	}
 }
 
-// Scales reports whether normalize_reward is set.
-func (r *Replay) Scales() bool { return r.scales }
-
 // Unit returns what the rewards are divided by.
 func (r *Replay) Unit() float64 { return r.measure.unit() }
-
-// ValueOffset returns how much the critics' values lack, in the env's units.
-func (r *Replay) ValueOffset() float64 { return r.Offset.Value(r.gamma) }
 
 // Scale brings a batch's sums of rewards into the critics' units, given how many steps each sums and whether they terminated.
 func (r *Replay) Scale(rewards []float32, steps []int, terminated []bool) {
