@@ -7,6 +7,8 @@ import pytest
 from gymbridge._binary import find_binary
 
 QUICK = {"steps": 64, "n_steps": 32, "envs": 2, "workers": 1, "eval_episodes": 0}
+# Trying whether copies disturb each other would double the time of tests that are not about that.
+QUICK |= {"isolate": "never"}
 
 
 @pytest.fixture(autouse=True)

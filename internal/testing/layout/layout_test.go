@@ -16,7 +16,7 @@ var floors = [][]string{
 	{"cli"},
 	{"study"},
 	{"experiment"},
-	{"internal/runs", "internal/store"},
+	{"internal/runs"},
 	{"algos"},
 	{"agent/onnx", "agent/graph"},
 	{"agent"},
@@ -24,7 +24,7 @@ var floors = [][]string{
 	{"agent/nn", "agent/dist"},
 	{"agent/ad"},
 	{"bridge", "envs/envtest", "envs/typed"},
-	{"internal/format", "internal/protocol", "internal/settings", "internal/conformance", "internal/structs", "internal/vecenv", "internal/goalenv", "py"},
+	{"internal/format", "internal/protocol", "internal/settings", "internal/conformance", "internal/structs", "internal/vecenv", "internal/store", "internal/features", "internal/goalenv", "py"},
 	{"envs"},
 	{"internal/compute"},
 }

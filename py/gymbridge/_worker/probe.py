@@ -42,14 +42,19 @@ def disturbed(first: Play, second: Play) -> bool | None:
     """Tell whether one copy goes otherwise while another plays. None means no telling."""
     if (alone := _repeatable(first)) is None:
         return None
-    other = second(2)
 
-    def step_other() -> None:
-        with seeding.globals_untouched():  # sharing a generator is no disturbance
-            next(other)
+    def differs(guard: Callable[[], contextlib.AbstractContextManager[None]]) -> bool:
+        other = second(2)
+
+        def step_other() -> None:
+            with guard():
+                next(other)
+
+        return not _repeats(alone, first(1), step_other)
 
     try:
-        return not _repeats(alone, first(1), step_other)
+        # Sharing a global generator is no disturbance. Ruling that out is slow, so it comes second.
+        return differs(contextlib.nullcontext) and differs(seeding.globals_untouched)
     except Exception:  # the copies break each other, or the second would have failed by itself
         return None
 
