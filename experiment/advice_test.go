@@ -21,7 +21,7 @@ func TestASettingThatDoesNothingIsRefused(t *testing.T) {
 		"ppo CartPole-v1 cnn_net_arch=8":                     "cnn_net_arch=[8] does nothing",
 		"ppo CartPole-v1 log_std_init=-1":                    "log_std_init=-1.0 does nothing, since the actions are discrete",
 		"ppo CartPole-v1 lstm_hidden_size=8":                 "lstm_hidden_size=8 does nothing",
-		"ppo CartPole-v1 eval_stochastic=true":               "there are no evaluations",
+		"dqn CartPole-v1 eval_stochastic=true":               "no distribution to sample",
 		"ppo CartPole-v1 action_mask=false mask_source=info": "mask_source=info does nothing",
 		"vpg CartPole-v1 baseline=linear n_critic_updates=3": "n_critic_updates=3 does nothing",
 		"dqn CartPole-v1 her=false n_sampled_goal=2":         "n_sampled_goal=2 does nothing",

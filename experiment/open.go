@@ -142,9 +142,6 @@ func (r *run) unused(reason string, settings ...any) {
 // findUnusedRunSettings is the Check of the settings that every run has.
 func (r *run) findUnusedRunSettings() {
 	c := &r.config
-	if c.EvalEpisodes == 0 {
-		r.unused("there are no evaluations", &c.EvalEnvArgs, &c.EvalEnv, &c.EvalStochastic)
-	}
 	if r.hooks.ignoresMasks {
 		r.unused("the learner is set to ignore masks", &c.MaskSource)
 	}
