@@ -40,7 +40,7 @@ func BenchmarkStepping(b *testing.B) {
 			}
 			b.ResetTimer()
 			var groups sync.WaitGroup
-			for group, n := range v.Groups() {
+			for group, n := range v.(envs.Async).Groups() {
 				groups.Go(func() {
 					random, actions := rand.New(rand.NewPCG(1, uint64(group))), make([]float64, n*v.Spec().Action.Size())
 					for range b.N {
@@ -49,7 +49,7 @@ func BenchmarkStepping(b *testing.B) {
 								actions[i] = float64(random.IntN(v.Spec().Action.Choices(0)))
 							}
 						}
-						if _, err := v.StepGroup(b.Context(), group, actions); err != nil {
+						if _, err := v.(envs.Async).StepGroup(b.Context(), group, actions); err != nil {
 							b.Error(err)
 							return
 						}

@@ -11,7 +11,7 @@ import (
 )
 
 // request returns what opens the copies of one worker.
-func (v *Vector) request(w *worker) wire.Open {
+func (v *vector) request(w *worker) wire.Open {
 	o := &v.opts
 	request := wire.Open{
 		Protocol: wire.Version, Env: o.Env, Args: o.Args, Envs: w.to - w.from, Render: o.Render, Poll: v.poll,
@@ -31,7 +31,7 @@ func (v *Vector) request(w *worker) wire.Open {
 }
 
 // checkFeatures refuses a worker that has ignored a part of the request.
-func (v *Vector) checkFeatures(w *worker, reply wire.Opened) error {
+func (v *vector) checkFeatures(w *worker, reply wire.Opened) error {
 	o, isPython := &v.opts, reply.Versions["python"] != ""
 	for _, feature := range []struct {
 		needed            bool
@@ -56,7 +56,7 @@ func (v *Vector) checkFeatures(w *worker, reply wire.Opened) error {
 }
 
 // checkNormalizers objects to wrappers whose statistics differ between copies, and are stored nowhere.
-func (v *Vector) checkNormalizers() error {
+func (v *vector) checkNormalizers() error {
 	if len(v.opened.Normalizers) == 0 {
 		return nil
 	}
@@ -70,11 +70,11 @@ func (v *Vector) checkNormalizers() error {
 	return nil
 }
 
-func (v *Vector) warn(warning string) {
+func (v *vector) warn(warning string) {
 	if !slices.Contains(v.warnings, warning) {
 		v.warnings = append(v.warnings, warning)
 	}
 }
 
 // Warnings implements [vecenv.Bridged].
-func (v *Vector) Warnings() []string { return slices.Clone(v.warnings) }
+func (v *vector) Warnings() []string { return slices.Clone(v.warnings) }

@@ -12,7 +12,7 @@ import (
 )
 
 // CheckGoals implements [goalenv.Vector].
-func (v *Vector) CheckGoals() error {
+func (v *vector) CheckGoals() error {
 	if _, _, err := goalenv.Spaces(v.spec); err != nil || v.workers[0].takes(wire.TypeComputeReward) {
 		return err
 	}
@@ -22,18 +22,12 @@ func (v *Vector) CheckGoals() error {
 
 // ComputeRewards implements [goalenv.Vector]. Its first call opens one more copy of
 // the env to answer. If the env allows no more copies, the first one answers.
-func (v *Vector) ComputeRewards(ctx context.Context, g *goalenv.Pairs) error {
+func (v *vector) ComputeRewards(ctx context.Context, g *goalenv.Pairs) error {
 	codec, err := wire.NewGoalCodec(v.spec)
 	if err != nil || !v.workers[0].takes(wire.TypeComputeReward) {
 		return v.CheckGoals()
 	}
-	if len(g.Achieved) != len(g.Desired) || len(g.Achieved)%codec.Size() != 0 {
-		return fmt.Errorf("got %d achieved and %d desired values, for goals of %d each", len(g.Achieved), len(g.Desired), codec.Size())
-	}
-	if len(g.Infos) > 0 && len(g.Infos) != len(g.Achieved)/codec.Size() {
-		return fmt.Errorf("got %d infos for %d pairs of goals", len(g.Infos), len(g.Achieved)/codec.Size())
-	}
-	if err := usable(ctx, v.workers); err != nil {
+	if err := cmp.Or(g.Prepare(codec.Size()), usable(ctx, v.workers)); err != nil {
 		return err
 	}
 	if v.rewardEnv == nil {
@@ -43,7 +37,7 @@ func (v *Vector) ComputeRewards(ctx context.Context, g *goalenv.Pairs) error {
 		}
 		v.rewardEnv = rewardEnv
 	}
-	if v.rewardEnv.Vector == nil {
+	if v.rewardEnv.vector == nil {
 		return v.askFirstEnv(ctx, codec, g)
 	}
 	err = v.rewardEnv.computeRewards(ctx, codec, g, v.trainingStep)
@@ -60,7 +54,7 @@ func (v *Vector) ComputeRewards(ctx context.Context, g *goalenv.Pairs) error {
 }
 
 // askFirstEnv has an env that trains compute the rewards.
-func (v *Vector) askFirstEnv(ctx context.Context, codec *wire.GoalCodec, g *goalenv.Pairs) error {
+func (v *vector) askFirstEnv(ctx context.Context, codec *wire.GoalCodec, g *goalenv.Pairs) error {
 	w := v.workers[0]
 	err := w.computeRewards(ctx, codec, g, v.opts.StepTimeout, true)
 	switch lack, lacks := errors.AsType[goalenv.NoGoalsError](err); {

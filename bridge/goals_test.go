@@ -132,7 +132,7 @@ func goalsFile(t *testing.T) string {
 	return file
 }
 
-func openGoals(t *testing.T, name string, opts bridge.Options) *bridge.Vector {
+func openGoals(t *testing.T, name string, opts bridge.Options) bridge.Vector {
 	t.Helper()
 	opts.Env = goalsFile(t) + ":" + name
 	v := open(t, opts)

@@ -63,7 +63,7 @@ func zoo(name string) string {
 	return filepath.Join(testenv.Root(), "bridge", "testdata", "zoo.py") + ":" + name
 }
 
-func tryOpen(t testing.TB, opts bridge.Options) (*bridge.Vector, error) {
+func tryOpen(t testing.TB, opts bridge.Options) (bridge.Vector, error) {
 	t.Helper()
 	if opts.Python == "" && opts.Remotes == nil {
 		opts.Python = testenv.Python(t)
@@ -72,13 +72,14 @@ func tryOpen(t testing.TB, opts bridge.Options) (*bridge.Vector, error) {
 		opts.Stderr = io.Discard
 	}
 	v, err := bridge.Open(t.Context(), opts)
-	if err == nil {
-		t.Cleanup(func() { _ = v.Close() })
+	if err != nil {
+		return nil, err
 	}
-	return v, err
+	t.Cleanup(func() { _ = v.Close() })
+	return v.(bridge.Vector), nil
 }
 
-func open(t testing.TB, opts bridge.Options) *bridge.Vector {
+func open(t testing.TB, opts bridge.Options) bridge.Vector {
 	t.Helper()
 	v, err := tryOpen(t, opts)
 	must(t, err)

@@ -17,26 +17,14 @@ import (
 // The values of [Options.Isolate].
 const isolateNever, isolateAlways, isolateAuto = "never", "always", "auto"
 
-// Isolation is a string.
-type Isolation = string
-
-// IsolateAlways is "always".
-const IsolateAlways = isolateAlways
-
-// ErrSameDraws has moved.
-var ErrSameDraws = vecenv.ErrSameDraws
-
 // trialAllowance is added to the step timeout for a trial, which takes many steps.
 const trialAllowance = 2 * time.Second
-
-// ErrOneCopy matches, by [errors.Is], the failure to open several copies of an env that opens alone.
-var ErrOneCopy = vecenv.ErrOneCopy
 
 // errHangsAlone marks a worker that hung before it had made its first copy, as it would in every further try.
 var errHangsAlone = errors.New("the env hangs")
 
 // openIsolating is openWorkers for isolate=auto and isolate=always.
-func openIsolating(ctx context.Context, opts Options, workers int) (*Vector, error) {
+func openIsolating(ctx context.Context, opts Options, workers int) (*vector, error) {
 	v, err := openWorkers(ctx, opts, workers)
 	if err == nil {
 		return v.isolateIfDisturbed(ctx)
@@ -65,7 +53,7 @@ func openIsolating(ctx context.Context, opts Options, workers int) (*Vector, err
 }
 
 // isolateIfDisturbed has the fullest worker try two of its copies. It closes v if it fails.
-func (v *Vector) isolateIfDisturbed(ctx context.Context) (*Vector, error) {
+func (v *vector) isolateIfDisturbed(ctx context.Context) (*vector, error) {
 	w := v.workers[len(v.workers)-1]
 	if !w.takes(wire.TypeProbe) {
 		return v, nil
@@ -99,14 +87,14 @@ func (v *Vector) isolateIfDisturbed(ctx context.Context) (*Vector, error) {
 }
 
 // probe returns whether two of a worker's copies disturb each other, or nil if there is no telling.
-func (v *Vector) probe(ctx context.Context, w *worker) (disturbed *bool) {
+func (v *vector) probe(ctx context.Context, w *worker) (disturbed *bool) {
 	w.tried = true
 	_ = w.call(ctx, wire.TypeProbe, nil, &disturbed, v.opts.StepTimeout+trialAllowance) // training will meet the failure, and report it
 	return disturbed
 }
 
 // checkOneTask refuses an env if two copies play differently from one seed, though each repeats itself.
-func (v *Vector) checkOneTask(ctx context.Context) error {
+func (v *vector) checkOneTask(ctx context.Context) error {
 	last := v.workers[len(v.workers)-1]
 	holders := []*worker{last}
 	if last.to-last.from == 1 {
@@ -139,7 +127,7 @@ func (v *Vector) checkOneTask(ctx context.Context) error {
 }
 
 // replaceTried leaves no trace of the trials in the envs that train.
-func (v *Vector) replaceTried(ctx context.Context) error {
+func (v *vector) replaceTried(ctx context.Context) error {
 	v.opts.Seeds = slices.Clone(v.opts.Seeds)
 	return v.eachWorker(func(_ int, w *worker) error {
 		if !w.tried {
@@ -156,10 +144,10 @@ func (v *Vector) replaceTried(ctx context.Context) error {
 }
 
 // Drew implements [vecenv.Bridged].
-func (v *Vector) Drew() bool { return v.opened.Drew }
+func (v *vector) Drew() bool { return v.opened.Drew }
 
 // NeedsOwnDraws implements [vecenv.Bridged].
-func (v *Vector) NeedsOwnDraws(ctx context.Context) bool {
+func (v *vector) NeedsOwnDraws(ctx context.Context) bool {
 	// A worker offers a trace only for a single env of the user's, whose copies are meant to be one task.
 	if !v.Drew() || !v.workers[0].takes(wire.TypeTrace) {
 		return false

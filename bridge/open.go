@@ -48,7 +48,7 @@ type Options struct {
 	// StepTimeout bounds the wait for a worker. 0 means a minute. Start-up gets
 	// two minutes more.
 	StepTimeout time.Duration
-	// Render creates the envs with render_mode="rgb_array", for [Vector.Render].
+	// Render creates the envs with render_mode="rgb_array", for the vector's [envs.Renderer].
 	Render bool
 	// Stderr receives what local envs print, from other goroutines but one write
 	// at a time, until Close returns. Nil means [os.Stderr].
@@ -97,7 +97,17 @@ func (o Options) oneCopy() Options {
 }
 
 // Open starts the workers and creates the envs. ctx bounds the opening only.
-func Open(ctx context.Context, opts Options) (*Vector, error) {
+// The result is also an [envs.Async] and an [envs.Renderer]. A cancelled context
+// interrupts any of its calls, after which only Close is of use.
+func Open(ctx context.Context, opts Options) (envs.Vector, error) {
+	v, err := open(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	return v, nil
+}
+
+func open(ctx context.Context, opts Options) (*vector, error) {
 	switch {
 	case opts.Env == "":
 		return nil, usage.Errorf("name an env: a Gymnasium id, module:Id, or file.py:ClassOrFactory")
@@ -143,14 +153,14 @@ func Open(ctx context.Context, opts Options) (*Vector, error) {
 }
 
 // openWorkers spreads the copies over that many workers, or gives a vector env to one.
-func openWorkers(ctx context.Context, opts Options, count int) (*Vector, error) {
+func openWorkers(ctx context.Context, opts Options, count int) (*vector, error) {
 	n, cores := opts.Envs, runtime.GOMAXPROCS(0)
 	connect, err := connector(opts, waitingFor(count, cores))
 	if err != nil {
 		return nil, err
 	}
 	// A worker that polls yields its core, so the learner needs none of its own.
-	v := &Vector{opts: opts, connect: connect, poll: !opts.seldomAsked && len(opts.Remotes) == 0 && cores > 1 && count <= cores}
+	v := &vector{opts: opts, connect: connect, poll: !opts.seldomAsked && len(opts.Remotes) == 0 && cores > 1 && count <= cores}
 	for i := range count {
 		w := &worker{from: i * n / count, to: (i + 1) * n / count, encoder: wire.NewEncoder(), decoder: wire.NewDecoder()}
 		if len(opts.Remotes) > 0 {
@@ -185,7 +195,7 @@ func connector(opts Options, how waiting) (connectFunc, error) {
 }
 
 // startAll starts the workers side by side. The first to fail stops the others.
-func (v *Vector) startAll(ctx context.Context) ([]wire.Opened, error) {
+func (v *vector) startAll(ctx context.Context) ([]wire.Opened, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	replies := make([]wire.Opened, len(v.workers))
@@ -199,7 +209,7 @@ func (v *Vector) startAll(ctx context.Context) ([]wire.Opened, error) {
 }
 
 // start connects a worker, and has it make its copies.
-func (v *Vector) start(ctx context.Context, w *worker) (reply wire.Opened, err error) {
+func (v *vector) start(ctx context.Context, w *worker) (reply wire.Opened, err error) {
 	w.pending, w.finished, w.broken, w.failure = "", false, nil, nil
 	if w.link, err = v.connect(ctx, w); err == nil {
 		err = w.call(ctx, wire.TypeOpen, v.request(w), &reply, v.opts.StepTimeout+startAllowance)
@@ -211,7 +221,7 @@ func (v *Vector) start(ctx context.Context, w *worker) (reply wire.Opened, err e
 }
 
 // acceptSpec takes the spec that the workers announced, if they agree on it.
-func (v *Vector) acceptSpec(replies []wire.Opened) error {
+func (v *vector) acceptSpec(replies []wire.Opened) error {
 	if v.opened = replies[0]; v.opened.Batch > maxEnvs {
 		return usage.Errorf("%s is a vector of %d envs; the limit is %d", v.opts.Env, v.opened.Batch, maxEnvs)
 	} else if v.opened.Batch > 0 {
@@ -252,7 +262,7 @@ func (v *Vector) acceptSpec(replies []wire.Opened) error {
 	return nil
 }
 
-func (v *Vector) specOf(w *worker, reply wire.Opened) (envs.Spec, error) {
+func (v *vector) specOf(w *worker, reply wire.Opened) (envs.Spec, error) {
 	spec, err := reply.Spec()
 	if err = cmp.Or(wire.CheckVersion(reply.Protocol), err); errors.Is(err, wire.ErrMalformed) {
 		return spec, fmt.Errorf("%s: %w", w, err)

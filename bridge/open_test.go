@@ -16,13 +16,18 @@ import (
 
 	"github.com/gymbridge/gymbridge/bridge"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/goalenv"
 	"github.com/gymbridge/gymbridge/internal/testing/testenv"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 var _ interface {
-	envs.Vector
+	envs.Async
 	envs.Renderer
-} = (*bridge.Vector)(nil)
+	goalenv.Vector
+	vecenv.Bridged
+	vecenv.Curriculum
+} = bridge.Vector(nil)
 
 func TestCartPole(t *testing.T) {
 	v := open(t, bridge.Options{Env: "CartPole", Envs: 2, Workers: 1})

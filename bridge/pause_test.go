@@ -29,7 +29,7 @@ os.kill(os.getpid(), signal.SIGSTOP)
 	client.Stdout, client.Stderr = &printed, &printed
 	must(t, client.Start())
 	defer func() { _ = client.Process.Kill() }()
-	var vectors []*bridge.Vector
+	var vectors []bridge.Vector
 	for _, url := range urls {
 		v := open(t, bridge.Options{Env: "CartPole-v1", Remotes: []string{url}, StepTimeout: 10 * time.Second})
 		must(t, run(t.Context(), v, 1))

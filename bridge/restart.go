@@ -14,7 +14,7 @@ import (
 const redialEvery = 250 * time.Millisecond
 
 // restart replaces a worker after a failure, if it may, and begins episodes in the new one.
-func (v *Vector) restart(ctx context.Context, w *worker, failure error) error {
+func (v *vector) restart(ctx context.Context, w *worker, failure error) error {
 	for failure != nil && ctx.Err() == nil && v.opts.Restart != nil && v.opts.Restart(failure) {
 		for i := w.from; i < w.to; i++ {
 			v.seeds[i] = envs.Seeds(v.seeds[i], "restart", 1)[0] // the old one would replay the failure
@@ -32,7 +32,7 @@ func (v *Vector) restart(ctx context.Context, w *worker, failure error) error {
 }
 
 // Reopen implements [vecenv.Bridged].
-func (v *Vector) Reopen(ctx context.Context) error {
+func (v *vector) Reopen(ctx context.Context) error {
 	v.started = false
 	for _, w := range v.workers {
 		if errors.Is(w.broken, errClosed) {
@@ -48,7 +48,7 @@ func (v *Vector) Reopen(ctx context.Context) error {
 }
 
 // replace gives a worker a new process or connection, with new copies of the env.
-func (v *Vector) replace(ctx context.Context, w *worker) error {
+func (v *vector) replace(ctx context.Context, w *worker) error {
 	_ = w.close() // its envs have failed, or were only tried
 	reply, err := v.start(ctx, w)
 	// A server may be on its way back.

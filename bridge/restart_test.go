@@ -58,7 +58,7 @@ def sized(num_envs):
     return gymnasium.make_vec("CartPole-v1", num_envs)
 `
 
-func openClocks(t *testing.T, name string, opts bridge.Options) *bridge.Vector {
+func openClocks(t *testing.T, name string, opts bridge.Options) bridge.Vector {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "clocks.py")
 	if err := os.WriteFile(file, []byte(clocks), 0o644); err != nil {

@@ -18,13 +18,13 @@ const trialEpisodes = 8
 // rewardEnv is the copy of a goal env that computes rewards for hindsight. It has a worker
 // of its own and never steps, since compute_reward and compute_terminated may change an env.
 type rewardEnv struct {
-	*Vector // nil if no such copy can be opened
+	*vector // nil if no such copy can be opened
 
 	tried, triedWithInfo bool
 }
 
 // openRewardEnv returns a rewardEnv without a copy if the env allows no more copies. It fails only if ctx ends.
-func (v *Vector) openRewardEnv(ctx context.Context) (*rewardEnv, error) {
+func (v *vector) openRewardEnv(ctx context.Context) (*rewardEnv, error) {
 	if v.opts.NoExtraCopy || v.opened.Versions["go"] != "" { // A Go server protects its envs itself.
 		return new(rewardEnv), nil
 	}
@@ -40,11 +40,11 @@ func (v *Vector) openRewardEnv(ctx context.Context) (*rewardEnv, error) {
 		_ = extra.Close()
 		return new(rewardEnv), ctx.Err()
 	}
-	return &rewardEnv{Vector: extra}, nil
+	return &rewardEnv{vector: extra}, nil
 }
 
 func (r *rewardEnv) close() error {
-	if r == nil || r.Vector == nil {
+	if r == nil || r.vector == nil {
 		return nil
 	}
 	return r.Close()

@@ -48,11 +48,11 @@ func newService(opts ServeOptions, usualMaxEnvs int) (*service, error) {
 func (sv *service) checkEnvs() error {
 	for _, id := range sv.ids {
 		for _, evaluation := range slices.Compact([]bool{false, len(sv.evalArgs) > 0}) {
-			vector, err := envs.MakeVectorWith(id, sv.argsFor(evaluation), 1, envs.VectorOptions{FirstIndex: new(0)})
+			opened, err := envs.MakeVectorWith(id, sv.argsFor(evaluation), 1, envs.VectorOptions{FirstIndex: new(0)})
 			if err != nil {
 				return usage.Mark(err)
 			}
-			if err := vector.Close(); err != nil {
+			if err := opened.Close(); err != nil {
 				return err
 			}
 		}
@@ -104,11 +104,11 @@ func (sv *service) open(request wire.Open) (_ envs.Vector, first int, _ error) {
 		}
 	}
 	first = sv.take(*cmp.Or(request.FirstIndex, new(0)), request.Envs)
-	vector, err := envs.MakeVectorWith(request.Env, args, request.Envs, envs.VectorOptions{FirstIndex: &first, NextStepReset: request.NextStepReset, SeedRange: request.SeedRange})
+	opened, err := envs.MakeVectorWith(request.Env, args, request.Envs, envs.VectorOptions{FirstIndex: &first, NextStepReset: request.NextStepReset, SeedRange: request.SeedRange})
 	if err != nil {
 		sv.release(first)
 	}
-	return vector, first, err
+	return opened, first, err
 }
 
 // redact returns a message for a client, without the private values that the env has quoted.

@@ -14,17 +14,17 @@ var errNotStarted = errors.New("call Reset before Step")
 
 // Step implements [envs.Vector]. It rounds an action to the dtype of its
 // space, and refuses one that is not finite or is no valid choice.
-func (v *Vector) Step(ctx context.Context, actions []float64) ([]envs.Result, error) {
+func (v *vector) Step(ctx context.Context, actions []float64) ([]envs.Result, error) {
 	return v.StepWhile(ctx, actions, func() {})
 }
 
 // StepWhile implements [envs.Async].
-func (v *Vector) StepWhile(ctx context.Context, actions []float64, work func()) ([]envs.Result, error) {
+func (v *vector) StepWhile(ctx context.Context, actions []float64, work func()) ([]envs.Result, error) {
 	return v.step(ctx, v.workers, actions, work)
 }
 
 // Groups implements [envs.Async]. A group is the envs of a worker.
-func (v *Vector) Groups() []int {
+func (v *vector) Groups() []int {
 	sizes := make([]int, len(v.workers))
 	for i, w := range v.workers {
 		sizes[i] = w.to - w.from
@@ -33,7 +33,7 @@ func (v *Vector) Groups() []int {
 }
 
 // StepGroup implements [envs.Async].
-func (v *Vector) StepGroup(ctx context.Context, group int, actions []float64) ([]envs.Result, error) {
+func (v *vector) StepGroup(ctx context.Context, group int, actions []float64) ([]envs.Result, error) {
 	if group < 0 || group >= len(v.workers) {
 		return nil, fmt.Errorf("there is no group %d among %d", group, len(v.workers))
 	}
@@ -41,10 +41,10 @@ func (v *Vector) StepGroup(ctx context.Context, group int, actions []float64) ([
 }
 
 // Is implements [envs.Async].
-func (v *Vector) Is(other envs.Vector) bool { return other == envs.Vector(v) }
+func (v *vector) Is(other envs.Vector) bool { return other == envs.Vector(v) }
 
 // step steps the envs of some neighbouring workers, and touches no other.
-func (v *Vector) step(ctx context.Context, workers []*worker, actions []float64, work func()) ([]envs.Result, error) {
+func (v *vector) step(ctx context.Context, workers []*worker, actions []float64, work func()) ([]envs.Result, error) {
 	from, to := workers[0].from, workers[len(workers)-1].to
 	if err := usable(ctx, workers); err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func (v *Vector) step(ctx context.Context, workers []*worker, actions []float64,
 	return v.results[from:to], nil
 }
 
-func (v *Vector) receiveStep(ctx context.Context, w *worker) error {
+func (v *vector) receiveStep(ctx context.Context, w *worker) error {
 	if err := w.await(ctx); err != nil {
 		return err
 	}

@@ -13,9 +13,8 @@ import (
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
 )
 
-// Vector is an [envs.Async] and [envs.Renderer] whose envs live in workers.
-// A cancelled context interrupts a call, after which only Close is of use.
-type Vector struct {
+// vector is what [Open] returns. Its envs live in workers.
+type vector struct {
 	spec      envs.Spec
 	opts      Options
 	opened    wire.Opened // the first worker's reply
@@ -39,16 +38,16 @@ type Vector struct {
 var errClosed = errors.New("the envs are closed")
 
 // Spec describes the env. Its ID is resolved, so that it opens the same env later.
-func (v *Vector) Spec() envs.Spec { return v.spec }
+func (v *vector) Spec() envs.Spec { return v.spec }
 
 // Len returns the number of envs.
-func (v *Vector) Len() int { return len(v.results) }
+func (v *vector) Len() int { return len(v.results) }
 
 // Versions implements [vecenv.Bridged].
-func (v *Vector) Versions() map[string]string { return maps.Clone(v.opened.Versions) }
+func (v *vector) Versions() map[string]string { return maps.Clone(v.opened.Versions) }
 
 // eachWorker calls f for all workers side by side, and returns the first one's error. The copies of an env tend to fail alike.
-func (v *Vector) eachWorker(f func(i int, w *worker) error) error {
+func (v *vector) eachWorker(f func(i int, w *worker) error) error {
 	errs := make([]error, len(v.workers))
 	var group sync.WaitGroup
 	for i, w := range v.workers {
@@ -59,7 +58,7 @@ func (v *Vector) eachWorker(f func(i int, w *worker) error) error {
 }
 
 // askFirst makes a request about the first env.
-func (v *Vector) askFirst(ctx context.Context, t wire.Type, reply any) error {
+func (v *vector) askFirst(ctx context.Context, t wire.Type, reply any) error {
 	if err := usable(ctx, v.workers); err != nil {
 		return err
 	}
@@ -84,7 +83,7 @@ func markBroken(workers []*worker, err error) error {
 }
 
 // Reset implements [envs.Vector].
-func (v *Vector) Reset(ctx context.Context, seeds []uint64) ([]envs.Observation, error) {
+func (v *vector) Reset(ctx context.Context, seeds []uint64) ([]envs.Observation, error) {
 	if err := usable(ctx, v.workers); err != nil {
 		return nil, err
 	}
@@ -108,7 +107,7 @@ func (v *Vector) Reset(ctx context.Context, seeds []uint64) ([]envs.Observation,
 	return v.first, nil
 }
 
-func (v *Vector) receiveReset(ctx context.Context, w *worker) error {
+func (v *vector) receiveReset(ctx context.Context, w *worker) error {
 	if err := w.await(ctx); err != nil {
 		return err
 	}
@@ -125,11 +124,11 @@ func (v *Vector) receiveReset(ctx context.Context, w *worker) error {
 }
 
 // HasCurriculum implements [vecenv.Curriculum].
-func (v *Vector) HasCurriculum() bool { return v.workers[0].takes(wire.TypeTrainingStep) }
+func (v *vector) HasCurriculum() bool { return v.workers[0].takes(wire.TypeTrainingStep) }
 
 // SetTrainingStep calls set_training_step on each env or wrapper that has that
 // method, and on each Go env of a server that is an [envs.Curriculum].
-func (v *Vector) SetTrainingStep(ctx context.Context, step int) error {
+func (v *vector) SetTrainingStep(ctx context.Context, step int) error {
 	if !v.HasCurriculum() {
 		return nil
 	}
@@ -149,7 +148,7 @@ func (v *Vector) SetTrainingStep(ctx context.Context, step int) error {
 	return nil
 }
 
-func (v *Vector) checkFirst(w *worker, i int) error {
+func (v *vector) checkFirst(w *worker, i int) error {
 	if err := v.check.Observation(v.first[i]); err != nil {
 		return fmt.Errorf("%senv %d, reset: %w", w.origin(), i, err)
 	}
@@ -157,7 +156,7 @@ func (v *Vector) checkFirst(w *worker, i int) error {
 }
 
 // Render draws the first env. It needs [Options.Render].
-func (v *Vector) Render(ctx context.Context) (img image.Image, err error) {
+func (v *vector) Render(ctx context.Context) (img image.Image, err error) {
 	if !v.opts.Render || !v.started {
 		return nil, errors.New("to render, open the envs with Options.Render and call Reset")
 	}
@@ -172,7 +171,7 @@ func (v *Vector) Render(ctx context.Context) (img image.Image, err error) {
 }
 
 // Attributes implements [vecenv.Curriculum].
-func (v *Vector) Attributes(ctx context.Context) (digests map[string]string, err error) {
+func (v *vector) Attributes(ctx context.Context) (digests map[string]string, err error) {
 	if v.workers[0].takes(wire.TypeAttributes) {
 		err = v.askFirst(ctx, wire.TypeAttributes, &digests)
 	}
@@ -181,7 +180,7 @@ func (v *Vector) Attributes(ctx context.Context) (digests map[string]string, err
 
 // Close has every env closed, interrupting any that is busy, and ends the
 // workers. It reports what went wrong in closing, not earlier failures.
-func (v *Vector) Close() error {
+func (v *vector) Close() error {
 	extra := make(chan error)
 	go func() { extra <- v.rewardEnv.close() }()
 	err := v.eachWorker(func(_ int, w *worker) error { return w.close() })

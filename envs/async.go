@@ -4,7 +4,7 @@ import "context"
 
 // Async is a [Vector] whose envs run apart from the caller, as those in worker
 // processes do. Learners use it to wait less; it changes none of their results.
-// Get it by [AsAsync].
+// They do not use it through a wrapper, since that would bypass the wrapper's Step.
 type Async interface {
 	Vector
 	// StepWhile is Step, and calls work once while the envs are busy. If the step
@@ -18,13 +18,4 @@ type Async interface {
 	StepGroup(ctx context.Context, group int, actions []float64) ([]Result, error)
 	// Is reports whether v is this very Vector, and not one that embeds it.
 	Is(v Vector) bool
-}
-
-// AsAsync returns v as an [Async], or nil. A wrapper that only inherits the
-// methods is none, since they would bypass its own Step.
-func AsAsync(v Vector) Async {
-	if async, ok := v.(Async); ok && async.Is(v) {
-		return async
-	}
-	return nil
 }

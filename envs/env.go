@@ -85,7 +85,7 @@ type Step struct {
 	Terminated, Truncated bool
 	// Info holds optional measurements, which are logged per episode.
 	Info map[string]float64
-	// GoalInfo is the packed info of a Python env whose compute_reward may read it. See [Goals].
+	// GoalInfo is the packed info of a Python env whose compute_reward may read it.
 	GoalInfo []byte
 }
 
@@ -122,6 +122,15 @@ type Drawer interface {
 // steps taken so far before each iteration.
 type Curriculum interface {
 	SetTrainingStep(step int)
+}
+
+// GoalEnv is an [Env] that can judge a step by another goal than the one it had, as
+// hindsight needs. Its observation is a Dict with the keys achieved_goal and desired_goal.
+type GoalEnv interface {
+	// ComputeReward returns the reward of a step that led to one goal while another
+	// was desired, and whether that ends the task. It must depend on nothing else,
+	// and change nothing. Each goal is its leaves end to end, valid only during the call.
+	ComputeReward(achieved, desired []float64) (reward float64, terminated bool)
 }
 
 // Result is one env's part of a [Vector] step.

@@ -67,7 +67,7 @@ func (v *vector) Reset(ctx context.Context, seeds []uint64) ([]Observation, erro
 		if seeds != nil {
 			v.seed(i, seeds[i])
 		}
-		if err := v.outlive(i, v.reset(i)); err != nil {
+		if err := v.restart(i, v.reset(i)); err != nil {
 			return nil, err
 		}
 	}
@@ -127,7 +127,7 @@ func (v *vector) step(i int, result *Result) error {
 		err = v.check.Step(step)
 	}
 	if err != nil {
-		err = v.outlive(i, fmt.Errorf("env %d, step %d: %w", i, v.elapsed[i], err))
+		err = v.restart(i, fmt.Errorf("env %d, step %d: %w", i, v.elapsed[i], err))
 		result.Skip(v.first[i])
 		return err
 	}
@@ -137,13 +137,13 @@ func (v *vector) step(i int, result *Result) error {
 	if !step.Done() {
 		return nil
 	}
-	err = v.outlive(i, v.reset(i))
+	err = v.restart(i, v.reset(i))
 	result.Next, v.idle[i] = v.first[i], v.opts.NextStepReset
 	return err
 }
 
-// outlive replaces env i after a failure, if it may, and begins an episode in the new one.
-func (v *vector) outlive(i int, failure error) error {
+// restart replaces env i after a failure, if it may, and begins an episode in the new one.
+func (v *vector) restart(i int, failure error) error {
 	for failure != nil && v.opts.Restart != nil && v.opts.Restart(failure) {
 		_ = closeAll(v.envs[i : i+1]) // it has failed already
 		env, err := v.makeCopy(i)
@@ -193,16 +193,19 @@ func (s *Step) CopyFrom(src Step) {
 	maps.Copy(s.Info, src.Info)
 }
 
-func (v *vector) Render(context.Context) (image.Image, error) {
-	drawer, ok := v.envs[0].(Drawer)
-	if !ok {
-		var env any = v.envs[0]
-		if typed, ok := env.(interface{ TypedEnv() any }); ok { // from typed.Wrap
-			env = typed.TypedEnv()
-		}
-		return nil, fmt.Errorf("%T cannot draw itself; give it a Draw method (see envs.Drawer)", env)
+// FirstEnv returns the first copy as its author wrote it, without the wrapper of package typed.
+func (v *vector) FirstEnv() any {
+	if wrapper, ok := v.envs[0].(interface{ TypedEnv() any }); ok {
+		return wrapper.TypedEnv()
 	}
-	return drawer.Draw(), nil
+	return v.envs[0]
+}
+
+func (v *vector) Render(context.Context) (image.Image, error) {
+	if drawer, ok := v.FirstEnv().(Drawer); ok {
+		return drawer.Draw(), nil
+	}
+	return nil, fmt.Errorf("%T cannot draw itself; give it a Draw method (see envs.Drawer)", v.FirstEnv())
 }
 
 func (v *vector) Close() error { return closeAll(v.envs) }

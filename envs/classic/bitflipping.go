@@ -33,7 +33,7 @@ func newBitFlipping(args envs.Args) (envs.Env, error) {
 func (e *bitFlipping) Spec() envs.Spec {
 	bits := envs.MultiBinary(e.n)
 	return envs.Spec{
-		Observation: envs.Dict(map[string]envs.Space{envs.AchievedGoal: bits, envs.DesiredGoal: bits, "observation": bits}),
+		Observation: envs.Dict(map[string]envs.Space{"achieved_goal": bits, "desired_goal": bits, "observation": bits}),
 		Action:      envs.Discrete(e.n), MaxSteps: e.n, RenderFPS: 4,
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/envs/typed"
+	"github.com/gymbridge/gymbridge/internal/goalenv"
 )
 
 type place struct {
@@ -25,7 +26,7 @@ func (aiming) ComputeReward(achieved, desired []float64) (float64, bool) {
 }
 
 func TestComputeRewardIsPassedOn(t *testing.T) {
-	open := func(env typed.Env[place, bool]) (envs.GoalVector, error) {
+	open := func(env typed.Env[place, bool]) (goalenv.Vector, error) {
 		wrapped, err := typed.Wrap(env, envs.Spec{})
 		if err != nil {
 			t.Fatal(err)
@@ -34,12 +35,12 @@ func TestComputeRewardIsPassedOn(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return envs.AsGoalVector(v)
+		return goalenv.Of(v)
 	}
 	if _, err := open(aimless{}); err == nil {
 		t.Error("an env without ComputeReward passes for a goal env")
 	}
-	g := envs.Goals{Achieved: []float64{1, 2}, Desired: []float64{4, 2}}
+	g := goalenv.Pairs{Achieved: []float64{1, 2}, Desired: []float64{4, 2}}
 	v, err := open(aiming{})
 	if err == nil {
 		err = v.ComputeRewards(t.Context(), &g)

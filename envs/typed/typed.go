@@ -117,12 +117,6 @@ func (w *wrapper[O, A]) SetTrainingStep(step int) {
 	}
 }
 
-// GoalEnv returns the env inside if that is one, and else nil.
-func (w *wrapper[O, A]) GoalEnv() envs.GoalEnv {
-	env, _ := w.env.(envs.GoalEnv)
-	return env
-}
-
 func (w *wrapper[O, A]) Close() error {
 	if closer, ok := w.env.(io.Closer); ok {
 		return closer.Close()
@@ -130,5 +124,5 @@ func (w *wrapper[O, A]) Close() error {
 	return nil
 }
 
-// TypedEnv lets a message name the user's type.
+// TypedEnv lets a Vector find the optional methods of the env inside.
 func (w *wrapper[O, A]) TypedEnv() any { return w.env }
