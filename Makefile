@@ -69,8 +69,8 @@ soak: .venv/ready
 race: export GORACE := atexit_sleep_ms=0
 race: .venv/ready
 	$(GO_TEST) -race -short ./agent/ad ./bridge ./internal/compute/parallel
-	$(GO_TEST) -race -short -run 'Goroutines|Threads|Group|DoesNotWait|CtrlC|Signal[^l]|LeaveTheOthers|AveragesItsSeeds' \
-		./agent ./algos ./cli ./cli/internal/sweep ./experiment
+	$(GO_TEST) -race -short -run 'Goroutines|Threads|Group|DoesNotWait|CtrlC|Signal[^l]|LeaveTheOthers|AveragesItsSeeds|InProcess' \
+		./agent ./algos ./cli ./experiment ./study
 	$(GO_TEST) -race -run 'TestWithoutPython/^(events|track)$$|TestWithPython/^track$$' ./cli
 
 lint: .venv/ready .tools/golangci-lint

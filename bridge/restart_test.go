@@ -10,7 +10,6 @@ import (
 
 	"github.com/gymbridge/gymbridge/bridge"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
 // clocks has envs that show their step in the episode, which ends after rank + 3.
@@ -64,12 +63,9 @@ func openClocks(t *testing.T, name string, opts bridge.Options) bridge.Vector {
 	if err := os.WriteFile(file, []byte(clocks), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	opts.Env, opts.Python = file+":"+name, testenv.Python(t)
-	v, err := bridge.Open(t.Context(), opts)
-	if err == nil {
-		t.Cleanup(func() { _ = v.Close() })
-		err = v.SetTrainingStep(t.Context(), 7)
-	}
+	opts.Env = file + ":" + name
+	v := open(t, opts)
+	err := v.SetTrainingStep(t.Context(), 7)
 	if err == nil {
 		_, err = v.Reset(t.Context(), envs.Seeds(1, "test", v.Len()))
 	}

@@ -1,7 +1,7 @@
 """Carries the jobs of `gymbridge sweep --ray` to a Ray cluster, and their files back.
 
-The command runs this file from its own copy and speaks to it in lines of JSON; cli/internal/sweep
-has the other side. Ray sends the code below by value, so the nodes need no gymbridge installed.
+The command runs this file from its own copy and speaks to it in lines of JSON. The other side is
+study/internal/runner. Ray sends the code below by value, so the nodes need no gymbridge installed.
 """
 
 from __future__ import annotations

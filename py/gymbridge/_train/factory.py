@@ -35,7 +35,7 @@ class Files:
     def __init__(self, folder: str | os.PathLike[str], shared: bool = False) -> None:
         self._folder, self._shared = Path(folder).expanduser().absolute(), shared
         self._sources: dict[Path, bytes] = {}
-        # A sweep or a study of an earlier release; cli/internal/sweep/untyped.go has the Go side.
+        # A sweep or a study of an earlier release; internal/store/sweep.go has the Go side.
         is_sweep = os.path.exists(self._folder / ".presets.yaml")
         self.untyped = is_sweep and not os.path.exists(self._folder / ".typed_args")
 
