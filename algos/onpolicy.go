@@ -95,8 +95,9 @@ func (o *OnPolicy) Iterate(ctx context.Context, explorer Explorer, algorithm Alg
 }
 
 // Estimate sets Values, Advantages and Returns, given the value network's output for each row of the
-// rollout's Inputs. The returns are that network's targets, and have a λ of their own.
-func (o *OnPolicy) Estimate(values []float32, returnLambda float64) error {
+// rollout's Inputs. The returns are that network's targets, and have a λ of their own. When robust_reward
+// moves their units, Estimate adjusts the network so that it predicts the same returns. The network may be nil.
+func (o *OnPolicy) Estimate(network *Model, values []float32, returnLambda float64) error {
 	s, r := o.settings, &o.Rollout
 	if len(values) != len(r.Times) {
 		return fmt.Errorf("the rollout has %d rows of inputs, but there are %d values", len(r.Times), len(values))
@@ -111,8 +112,25 @@ func (o *OnPolicy) Estimate(values []float32, returnLambda float64) error {
 	for i := range o.Returns {
 		o.Returns[i] += o.Values[i]
 	}
-	o.Rewards.ToValues(o.Returns, o.Values)
+	if scale, shift := o.Rewards.ToValues(o.Returns, o.Values); network != nil && (scale != 1 || shift != 0) {
+		o.rescaleOutput(network, scale, shift)
+	}
 	return nil
+}
+
+// rescaleOutput turns a network's output v into scale·v + shift, as PopArt does (van Hasselt et al., 2016).
+// Otherwise one bad episode after many good ones would inflate every value, and so every advantage.
+// A network that does not end in a dense layer has to learn the new units.
+func (o *OnPolicy) rescaleOutput(m *Model, scale, shift float64) {
+	if m.network == nil {
+		return
+	}
+	if weights, bias, ok := m.network.OutputLayer(); ok {
+		o.Fetch()
+		params := m.Params.Values
+		kernel.Scale(params[weights.Lo:weights.Hi], float32(scale))
+		params[bias.Lo] = float32(scale*float64(params[bias.Lo]) + shift)
+	}
 }
 
 // ScaleAdvantages standardises Advantages if normalize_advantage is set. Otherwise it gives them the units of Values.

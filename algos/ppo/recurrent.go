@@ -87,6 +87,9 @@ func newRecurrentValue(loop *algos.OnPolicy, policy *algos.Model, size int) (v *
 	return v, err
 }
 
+// Network implements [pg.Predictor].
+func (v *recurrentValue) Network() *algos.Model { return v.Model }
+
 // Values implements [pg.Predictor]. An observation that is only bootstrapped from
 // gets the state after its step, and leaves no trace in any other.
 func (v *recurrentValue) Values() ([]float32, error) {

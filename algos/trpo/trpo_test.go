@@ -2,6 +2,7 @@ package trpo
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -65,6 +66,31 @@ func TestFailedLineSearchIsRolledBackLoggedAndCounted(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestValuesKeepTheirMeaningWhenTheirUnitsMove(t *testing.T) {
+	task := algotest.Task{Action: envs.Discrete(2), Length: 4, Reward: func(_ algotest.Scene, action []float64) float64 { return action[0] }}
+	l := maker.New(t, task.Open(t, 1), "n_steps=200 net_arch=[8] normalize_reward=true robust_reward=true", algos.Options{Steps: 600, Threads: 1}).(*learner)
+	algotest.Train(t, l, 600)
+	predictedReturns := func() []float32 {
+		values, err := l.baseline.Values()
+		algotest.Must(t, err)
+		values = slices.Clone(values)
+		l.loop.Rewards.ToReturns(values)
+		return values
+	}
+	before := predictedReturns()
+	_, unit := l.loop.Rewards.ValueUnits()
+	l.loop.Rollout.Rewards[50] = -1000
+	algotest.Must(t, l.pi.Estimate(l.baseline, 1))
+	if _, grown := l.loop.Rewards.ValueUnits(); grown < 10*unit {
+		t.Fatalf("the unit went from %v to %v", unit, grown)
+	}
+	for i, after := range predictedReturns() {
+		if math.Abs(float64(after-before[i])) > 1e-3 {
+			t.Fatalf("the value of row %d went from %v to %v", i, before[i], after)
+		}
 	}
 }
 

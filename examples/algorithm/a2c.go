@@ -70,7 +70,7 @@ func (l *a2c) Learn() error {
 	if err := l.predict.Run(); err != nil {
 		return err
 	}
-	if err := l.loop.Estimate(l.values.Floats(), l.cfg.GAELambda); err != nil {
+	if err := l.loop.Estimate(l.critic, l.values.Floats(), l.cfg.GAELambda); err != nil {
 		return err
 	}
 	if err := l.loop.ScaleAdvantages(); err != nil {

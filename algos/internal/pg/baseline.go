@@ -14,6 +14,8 @@ import (
 type Predictor interface {
 	// Values returns a value for each row of the rollout's inputs.
 	Values() ([]float32, error)
+	// Network returns the model that gives the values, or nil if each fit starts afresh.
+	Network() *algos.Model
 }
 
 // Baseline is a [Predictor] that is fitted apart from the policy.
@@ -49,7 +51,7 @@ func (p *Policy) Estimate(predictor Predictor, returnLambda float64) error {
 	if err != nil {
 		return err
 	}
-	return p.loop.Estimate(values, returnLambda)
+	return p.loop.Estimate(predictor.Network(), values, returnLambda)
 }
 
 // ShapeAdvantages scales the advantages, and then makes them all positive if that is asked for.
@@ -105,6 +107,9 @@ func (p *Policy) NewValueNet(share *bool) (v *ValueNet, err error) {
 	})
 	return v, err
 }
+
+// Network implements [Predictor].
+func (v *ValueNet) Network() *algos.Model { return v.Model }
 
 // Values returns one for each row of the rollout's inputs.
 func (v *ValueNet) Values() ([]float32, error) {

@@ -92,3 +92,5 @@ func meanSquaredError(values, targets []float32) (mse float64) {
 	}
 	return mse
 }
+
+func (*linearBaseline) Network() *algos.Model { return nil }

@@ -109,13 +109,20 @@ func (r *Rollout) ToReturns(values []float32) {
 	}
 }
 
-// ToValues takes in a rollout's returns, and brings them and its values into the value network's units.
-func (r *Rollout) ToValues(returns, values []float32) {
-	if r.values != nil {
-		r.values.Returns.Add(returns, rolloutsRemembered)
-		r.values.Returns.Standardize(returns)
-		r.values.Returns.Standardize(values)
+// ToValues takes in a rollout's returns, and brings them and its values into the value network's
+// units. Those units have then moved: what the network gave as v is now scale·v + shift.
+func (r *Rollout) ToValues(returns, values []float32) (scale, shift float64) {
+	if r.values == nil {
+		return 1, 0
 	}
+	old, now := r.values.Returns, &r.values.Returns
+	now.Add(returns, rolloutsRemembered)
+	now.Standardize(returns)
+	now.Standardize(values)
+	if old.Batches == 0 { // The network has learned nothing in the old units.
+		return 1, 0
+	}
+	return old.Std() / now.Std(), (old.Mean - now.Mean) / now.Std()
 }
 
 // ValueUnits returns the mean and the deviation by which the value network's targets are standardised.
