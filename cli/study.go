@@ -54,7 +54,8 @@ func runStudy[Result any](f *studyFlags, unit string, run func(study.Options) (*
 		display.show(p.Steps, p.Total, p.StepsPerSecond, fmt.Sprintf("%d of %d %s", p.Ended, p.Count, unit))
 	}
 	result, err := run(f.Options)
-	if display.finish(); result == nil {
+	display.finish()
+	if result == nil {
 		return err
 	} else if errors.Is(err, errInterrupted) {
 		err = fmt.Errorf("%w; give the same command again to continue", err)

@@ -56,7 +56,8 @@ repeated. A key of --grid or --set applies to the learners that have it.`,
 			return usage.Errorf("--track does not work with --ray, since the nodes lack this machine's logins and stores; leave it out, and afterwards send each run with: %s", sendLater)
 		}
 		return runStudy(flags, "runs", func(opts study.Options) (*study.SweepResult, error) {
-			if config.Options = opts; len(*track) > 0 {
+			config.Options = opts
+			if len(*track) > 0 {
 				config.Worker = append(config.Worker, "--track", track.String())
 			}
 			result, err := study.Sweep(cmd.Context(), config)

@@ -36,7 +36,8 @@ func (r *CompareResult) page(markdown bool) string {
 	if markdown && len(notes) > 0 {
 		page.Heading(2, "Notes")
 	}
-	if page.Notes(notes); len(r.Files) > 0 && !markdown {
+	page.Notes(notes)
+	if len(r.Files) > 0 && !markdown {
 		page.Text("Wrote " + r.Files[len(r.Files)-1] + ", with CSV files and charts beside it.")
 	}
 	return page.String()
@@ -80,7 +81,8 @@ func (e *Env) pairTable() report.Table {
 // write saves the charts, the CSV files and, last, the Markdown that links to them.
 func (r *CompareResult) write(ctx context.Context, dir string) error {
 	folder := &report.Folder{Dir: dir, Err: os.MkdirAll(dir, 0o777)}
-	if r.writeCharts(ctx, folder); ctx.Err() != nil {
+	r.writeCharts(ctx, folder)
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	r.writeTables(folder)

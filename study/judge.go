@@ -73,7 +73,8 @@ func (j *referee) admit(g *Group) (counted []*Member) {
 		case twin >= 0:
 			j.notes.Add("Run %s repeats %s, and is left out.", r.Dir, counted[twin].Dir)
 		default:
-			if counted = append(counted, r); r.Unfinished {
+			counted = append(counted, r)
+			if r.Unfinished {
 				j.notes.Add("Run %s is unfinished, and is scored as it stands at step %d.", r.Dir, r.Steps)
 			}
 		}
@@ -116,7 +117,8 @@ func (j *referee) score(runs []*Member) {
 	scores := seq.Map(runs, func(r *Member) *float64 { return j.of(r.log, j.evaluated, j.horizon) })
 	worst, missed := j.worst(seq.Map(runs, func(r *Member) *logs.Run { return r.log }), scores), 0
 	for i, r := range runs {
-		switch r.SuccessRate = (Measure{By: bySuccess}).of(r.log, j.evaluated, j.horizon); {
+		r.SuccessRate = Measure{By: bySuccess}.of(r.log, j.evaluated, j.horizon)
+		switch {
 		case j.failed(r) && worst == nil:
 			j.notes.Add("The env failed in %d evaluation episodes of %s. No run has a whole evaluation, so it has no score.", r.FailedEpisodes, r.Dir)
 		case j.failed(r):

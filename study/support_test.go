@@ -21,6 +21,10 @@ func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && slices.Contains([]string{"sweep", "tune", "train", "eval", "compare"}, os.Args[1]) {
 		os.Exit(cli.Main(os.Args[1:]))
 	}
+	if len(os.Args) == 2 && os.Args[1] == "worker" {
+		ExampleWork()
+		return
+	}
 	os.Exit(m.Run())
 }
 

@@ -133,7 +133,8 @@ func (s *tuner) plan(ctx context.Context) (err error) {
 		return err
 	}
 	algo, _ := catalog.Find(s.Algo) // The start has found it.
-	if s.record.OwnSpace = algo.Search; stored != nil && stored.Settings["algo"] == s.Algo {
+	s.record.OwnSpace = algo.Search
+	if stored != nil && stored.Settings["algo"] == s.Algo {
 		s.record.OwnSpace = stored.OwnSpace
 	}
 	if err = s.planSpace(ctx); err == nil && stored == nil {
@@ -149,7 +150,8 @@ func (s *tuner) plan(ctx context.Context) (err error) {
 	if err := s.record.adopt(stored, s.Out); err != nil {
 		return err
 	}
-	if s.tuned = s.start; s.Finalists > 0 {
+	s.tuned = s.start
+	if s.Finalists > 0 {
 		s.tuned, err = s.planTuned(ctx)
 	}
 	return err
@@ -202,7 +204,8 @@ func (s *tuner) planSpace(ctx context.Context) (err error) {
 	}
 	var held []string
 	for i, d := range s.space {
-		if s.space[i].Choices = s.planner.Stored(s.Algo, d.Key, d.Choices); !d.Varies() {
+		s.space[i].Choices = s.planner.Stored(s.Algo, d.Key, d.Choices)
+		if !d.Varies() {
 			held = append(held, d.Key+"="+s.space[i].Choices[0])
 		}
 		if s.start.Numbered() && !s.isOfLearner(d.Key) && s.Jobs != 1 {
@@ -270,7 +273,8 @@ func (s *tuner) definition() values.Point {
 		"--seeds": fmt.Sprint(s.Seeds), "--by": s.By, "--target": "none",
 		"--sampler": s.Sampler, "--search-seed": fmt.Sprint(s.SearchSeed), "--no-prune": fmt.Sprint(s.NoPrune),
 	})
-	if delete(texts, "seed"); s.Target != nil {
+	delete(texts, "seed")
+	if s.Target != nil {
 		texts["--target"] = fmt.Sprint(*s.Target)
 	}
 	return texts

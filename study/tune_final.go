@@ -72,7 +72,8 @@ func (s *tuner) planTuned(ctx context.Context) (*runner.Setup, error) {
 	if err := cmp.Or(err1, err2); err != nil {
 		return nil, err
 	}
-	if config.Preset, config.Learner = tunedLabel, tuned.Learner; config.Envs == own.Envs { // Otherwise the caller has chosen the number.
+	config.Preset, config.Learner = tunedLabel, tuned.Learner
+	if config.Envs == own.Envs { // Otherwise the caller has chosen the number.
 		config.Envs = tuned.Envs
 	}
 	setup, err := s.planner.Adopt(ctx, config)
@@ -194,11 +195,13 @@ func (s *tuner) scoreCandidates(all []*Candidate, result *TuneResult) error {
 	}
 	for _, c := range all {
 		for _, r := range c.runs {
-			if c.Scores = append(c.Scores, *cmp.Or(score(r), worst)); score(r) == nil {
+			c.Scores = append(c.Scores, *cmp.Or(score(r), worst))
+			if score(r) == nil {
 				c.Unscored++
 			}
 		}
-		if c.IQM = iqm(c.Scores); c.Unscored > 0 {
+		c.IQM = iqm(c.Scores)
+		if c.Unscored > 0 {
 			result.note("%d of the %d runs of %s diverged or %s, and count as the worst: %s.",
 				c.Unscored, len(c.Scores), c.Label, cmp.Or(report.If(by.isCost(), "never reached the target"), "have no score"), by.text(*worst))
 		}

@@ -179,13 +179,15 @@ func (r *TuneResult) String() string {
 // write saves the files, and last the Markdown that links to them. A study that has not ended leaves any best.yaml as it is.
 func (r *TuneResult) write() error {
 	folder, page := &report.Folder{Dir: r.Out}, &report.Page{Markdown: true}
-	if page.Heading(1, "Tuning "+r.heading()); r.Best == nil {
+	page.Heading(1, "Tuning "+r.heading())
+	if r.Best == nil {
 		page.Text("The study has not ended.")
 	} else {
 		page.Text(fmt.Sprintf("%s %s has the settings of %s.", r.Best.Conclusion, bestFile, r.Best.Label))
 		folder.Text(bestFile, fmt.Sprintf("# %s\n%s", r.Best.Conclusion, values.Of(r.Best.Config).YAML()))
 	}
-	if page.Notes(r.Notes); len(r.Final) > 0 {
+	page.Notes(r.Notes)
+	if len(r.Final) > 0 {
 		page.Heading(2, "Final check")
 		page.Table(r.finalTable())
 		page.Text(`IQM is the interquartile mean, and intervals are 95% bootstrap intervals. "Better" means that a two-sided Mann-Whitney test has p below 0.05 over the number of finalists.`)

@@ -75,7 +75,8 @@ func (s *tuner) search(ctx context.Context) (fault error) {
 				return
 			}
 			err := s.run(ctx, t)
-			if failures++; t.Status != Failed {
+			failures++
+			if t.Status != Failed {
 				failures = 0
 			} else if failures >= mostFailures && err == nil {
 				err = fmt.Errorf("the search stopped, since %d trials in a row failed", mostFailures)
@@ -112,7 +113,8 @@ func (s *tuner) addTrial() *Trial {
 	t := &Trial{Number: len(trials) + 1, Status: Unfinished, Settings: s.space.In(values.Of(s.start.Config))}
 	if t.Number > 1 {
 		point, random := func(t *Trial) values.Point { return t.Settings }, rand.New(rand.NewPCG(s.SearchSeed, uint64(len(trials))))
-		if t.Settings = s.space.Suggest(random, s.Sampler == "tpe", seq.Map(s.rank(trials), point), seq.Map(withStatus(trials, Unfinished), point)); t.Settings == nil {
+		t.Settings = s.space.Suggest(random, s.Sampler == "tpe", seq.Map(s.rank(trials), point), seq.Map(withStatus(trials, Unfinished), point))
+		if t.Settings == nil {
 			return nil
 		}
 	}
@@ -168,19 +170,21 @@ func (s *tuner) train(ctx context.Context, runs []runner.Run, until int) ([]*log
 func (s *tuner) run(ctx context.Context, t *Trial) error {
 	setup, err := s.prepareTrial(ctx, t)
 	if err != nil && ctx.Err() == nil {
-		if t.fail(err); errors.Is(err, usage.Err) {
+		t.fail(err)
+		if errors.Is(err, usage.Err) {
 			t.Status = Refused
 		}
 	}
-	for {
-		if err := s.record.save(s.Out); err != nil || t.Status == Unfinished && ctx.Err() != nil {
+	for t.Status == Unfinished && ctx.Err() == nil {
+		if err := s.record.save(s.Out); err != nil {
 			return err
-		} else if t.Status != Unfinished {
-			break
 		}
 		if err := s.advance(ctx, t, setup); err != nil {
 			return err
 		}
+	}
+	if err := s.record.save(s.Out); err != nil || t.Status == Unfinished {
+		return err
 	}
 	s.pool.Log.Printf("[%d/%d] %s: %s", t.Number, s.Trials, s.outcome(t), s.shown(t.Settings))
 	if t.Number == 1 && t.Status == Finished && t.Score == nil && s.By == bySuccess {
@@ -240,9 +244,10 @@ func (s *tuner) scoreByTraining() error {
 		var runs []*logs.Run
 		for _, r := range s.runsOf(t, s.start) {
 			read, err := logs.Read(r.Folder.Dir)
-			if runs = append(runs, read); err != nil {
+			if err != nil {
 				return err
 			}
+			runs = append(runs, read)
 		}
 		t.Stages = t.Stages[:len(t.Stages)-1]
 		t.addStage(s.stage(runs, false, s.start.Config.Steps))
@@ -267,13 +272,15 @@ func (m Measure) stage(runs []*logs.Run, evaluated bool, step int) Stage {
 }
 
 func (t *Trial) addStage(stage Stage) {
-	if t.Stages, t.Score = append(t.Stages, stage), stage.Score; stage.Unscored > 0 {
+	t.Stages, t.Score = append(t.Stages, stage), stage.Score
+	if stage.Unscored > 0 {
 		t.Score = nil
 	}
 }
 
 func (t *Trial) fail(err error) {
-	if t.Status, t.Score, t.Error = Failed, nil, err.Error(); errors.Is(err, algos.ErrNotFinite) {
+	t.Status, t.Score, t.Error = Failed, nil, err.Error()
+	if errors.Is(err, algos.ErrNotFinite) {
 		t.Status = Diverged
 	}
 }

@@ -69,7 +69,8 @@ func (c *Collection) readArgs(r *Run, config map[string]any) {
 		args, _ := value.(map[string]any)
 		plain, spelled := envs.Args(args).Plain(), map[string]string{}
 		for _, name := range slices.Sorted(maps.Keys(plain)) {
-			if spelled[prefix+name] = spell(plain[name]); !redact.Allows(name, args[name]) {
+			spelled[prefix+name] = spell(plain[name])
+			if !redact.Allows(name, args[name]) {
 				spelled[prefix+name] = c.alias(r, name, args[name])
 			}
 		}

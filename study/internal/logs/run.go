@@ -57,7 +57,8 @@ func Read(dir string) (*Run, error) {
 		return r, err
 	}
 	// A run that is being extended has logged past its old result.
-	if r.Unfinished = !finished || result.Steps > 0 && r.Steps > result.Steps; !r.Unfinished {
+	r.Unfinished = !finished || result.Steps > 0 && r.Steps > result.Steps
+	if !r.Unfinished {
 		r.Steps, r.Seconds = max(r.Steps, result.Steps), max(r.Seconds, result.TrainSeconds)
 		r.Training.FinalReturn = cmp.Or(result.TrainReturn, r.Training.FinalReturn)
 		r.Evaluation.FinalReturn, r.Evaluation.FinalSuccess = result.EvalReturnMean, result.EvalSuccessRate
@@ -113,7 +114,8 @@ func (e *Episodes) add(p Point, success float64) {
 	if !math.IsNaN(p.Value) {
 		e.Returns = append(e.Returns, p)
 	}
-	if p.Value = success; !math.IsNaN(success) {
+	p.Value = success
+	if !math.IsNaN(success) {
 		e.Successes = append(e.Successes, p)
 	}
 }

@@ -19,10 +19,10 @@ import (
 // Table is a header row followed by rows of cells. A column whose header is "" is left out.
 type Table [][]any
 
-// If returns the header of a column that is shown only under a condition.
-func If(shown bool, header string) string {
+// If returns text if it is shown, and "" otherwise.
+func If(shown bool, text string) string {
 	if shown {
-		return header
+		return text
 	}
 	return ""
 }

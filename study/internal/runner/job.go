@@ -99,7 +99,8 @@ func (p *Pool) trainHere(ctx context.Context, j job, log *os.File, progress func
 		}
 	}()
 	if c := j.config; p.Jobs > 1 { // By default a run would take all the cores.
-		if c.Threads = cmp.Or(c.Threads, p.share()); len(c.Remote) == 0 {
+		c.Threads = cmp.Or(c.Threads, p.share())
+		if len(c.Remote) == 0 {
 			c.Workers = cmp.Or(c.Workers, p.share())
 		}
 	}

@@ -191,7 +191,8 @@ func (p *Planner) check(ctx context.Context, s *Setup, found probe) error {
 		s.Obstacle = fmt.Errorf("opening %s: %w", c.Env, found.err)
 		return nil
 	}
-	if s.Spec, c.Envs = &found.spec, found.envs; len(c.Remote) == 0 {
+	s.Spec, c.Envs = &found.spec, found.envs
+	if len(c.Remote) == 0 {
 		c.Wrappers = found.spec.Wrappers
 	}
 	algo, err := catalog.Find(c.Algo)

@@ -119,7 +119,8 @@ func (p *Pool) Start(ctx context.Context, runs []*Setup) error {
 	if p.Ray == "" {
 		p.memoryBytes = sysmem.Total()
 		p.Jobs = p.jobsFor(runs, runtime.GOMAXPROCS(0))
-		if p.train = p.trainHere; len(p.Worker) > 0 {
+		p.train = p.trainHere
+		if len(p.Worker) > 0 {
 			p.train = p.trainInWorker
 		}
 	} else {

@@ -46,7 +46,8 @@ var call = regexp.MustCompile(`^(\w+)\s*\((.*)\)$`)
 func parseDimension(algo string, field settings.Field, text string) (d Dimension, err error) {
 	d.Key = field.Key
 	if parts := call.FindStringSubmatch(strings.TrimSpace(text)); parts != nil {
-		if text = parts[2]; parts[1] != "choice" {
+		text = parts[2]
+		if parts[1] != "choice" {
 			d.kind = parts[1]
 			err = d.setRange(field, text)
 			return d, err

@@ -92,7 +92,8 @@ func Rewritten(algo, key, value string, edit func(settings.Fields)) string {
 		return redact.Mark
 	}
 	before := field.String()
-	if edit(fields); field.String() == before {
+	edit(fields)
+	if field.String() == before {
 		return value
 	}
 	return field.String()
