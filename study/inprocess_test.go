@@ -31,9 +31,9 @@ type watched struct {
 	onStep func()
 }
 
-func (w watched) Step(ctx context.Context, action []float64) (envs.Result, error) {
+func (w watched) Step(action []float64) (envs.Step, error) {
 	w.onStep()
-	return w.Env.Step(ctx, action)
+	return w.Env.Step(action)
 }
 
 // registerWatched registers an env that only this process has, and returns its id.
@@ -75,7 +75,9 @@ func TestInProcessStudyUsesWhatTheCallerRegistered(t *testing.T) {
 	check(t, experiment.Register(experiment.Algo[ppo.Config]{
 		Name: "mine", Heads: []agent.Head{agent.Categorical}, Default: ppo.Default,
 		Hooks: algos.Hooks[ppo.Config]{Search: []string{"learning_rate=1e-3,1e38"}},
-		New:   func(env envs.Vector, c ppo.Config, opts algos.Options) (algos.Learner, error) { return ppo.New(env, c, opts) },
+		New: func(env envs.Vector, c ppo.Config, opts algos.Options) (algos.Learner, error) {
+			return ppo.New(env, c, opts)
+		},
 	}))
 	var steps atomic.Int64
 	env := registerWatched(t, func(envs.Args) { steps.Add(1) })

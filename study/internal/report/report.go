@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/csv"
 	"fmt"
 	"io"
@@ -96,7 +97,7 @@ func (p *Page) Heading(level int, text string) {
 func (p *Page) Text(lines ...string) { p.add("", lines...) }
 
 // Notes adds a list of notes.
-func (p *Page) Notes(notes []string) { p.add(If(p.Markdown, "- ")+If(!p.Markdown, "note: "), notes...) }
+func (p *Page) Notes(notes []string) { p.add(cmp.Or(If(p.Markdown, "- "), "note: "), notes...) }
 
 // Image links to a picture. A terminal leaves it out.
 func (p *Page) Image(description, file string) {
