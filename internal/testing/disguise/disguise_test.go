@@ -34,7 +34,7 @@ var learners = []learner{
 	{"dqn", true, false, 30_000, nil},
 	{"c51", true, false, 30_000, []string{"n_atoms=51"}},
 	{"sac", false, true, 15_000, smallBatches},
-	{"td3", false, true, 15_000, smallBatches},
+	{"td3", false, true, 15_000, nil}, // It explores so little that it needs its preset's long random start.
 	{"tqc", false, true, 15_000, append([]string{"n_quantiles=13", "top_quantiles_to_drop_per_net=1"}, smallBatches...)},
 	{"crossq", false, true, 15_000, append([]string{"critic_width=1"}, smallBatches...)},
 	{"td7", false, true, 30_000, append([]string{"embedding_size=16"}, smallBatches...)},

@@ -22,9 +22,6 @@ other_envs:
   log_std_init: -0.7
 CartPole:
   steps: 200_000
-  # With robust_reward, about one run in eight loses some of its return after it has mastered the task.
-  robust_reward: false
-  max_grad_norm: 0.5
 Acrobot:
   steps: 500_000
   envs: 16
