@@ -8,6 +8,8 @@ general:
   robust_obs: true
   robust_reward: true
 other_envs:
+  # With σ = 1, a third of the actions are clipped, and the mean action is learned coarsely.
+  log_std_init: -0.7
   find_action_range: true
   find_images: true
   scale_images: true
