@@ -107,14 +107,14 @@ func holdActor(run *Run, offPolicy *OffPolicySettings, trainedCritics bool) {
 		firstUpdate = offPolicy.LearningStarts
 	}
 	steps := min(max(run.Steps-firstUpdate, 0)/10, longestWarmUp)
-	if trainedCritics && firstUpdate == 0 { // a replay must fill again, even for critics that have learned
+	if trainedCritics && firstUpdate == 0 { // A replay must fill again, even for critics that have learned.
 		steps = 0
 	}
 	if steps = *cmp.Or(run.From.CriticWarmup, &steps); steps == 0 {
 		return
 	}
 	run.ActorHeldUntil, run.ActorFreeFrom = firstUpdate+steps, firstUpdate+2*steps
-	if run.From.CriticWarmup == nil && offPolicy == nil { // no anchor holds the policy afterwards
+	if run.From.CriticWarmup == nil && offPolicy == nil { // No anchor holds the policy afterwards.
 		run.ActorFreeFrom = run.Steps
 	}
 }
@@ -150,7 +150,7 @@ func takeCritics(run *Run, critics, units []string) (obstacle string, err error)
 		taken[name], taken[strings.TrimSuffix(name, "params")+"target"] = params, params
 	}
 	for name, params := range taken {
-		own, _ := state[name].([]float32) // nil for a critic with no target
+		own, _ := state[name].([]float32) // This is nil for the target of a critic that has none.
 		copy(own, params)
 	}
 	for _, name := range units {

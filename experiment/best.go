@@ -37,7 +37,7 @@ func (a rank) below(b rank) bool {
 // that stopped here would stop here again when it was resumed.
 func (r *run) evaluate(ctx context.Context) error {
 	s, policy := &r.state, r.learner.Policy()
-	if err := algos.StatusOf(r.learner).GPUErr; err != nil { // the policy lacks what the card held
+	if err := algos.StatusOf(r.learner).GPUErr; err != nil { // The policy lacks what the GPU held.
 		return err
 	}
 	latest, err := r.playWithinLimit(ctx, policy)
@@ -118,10 +118,10 @@ func (r *run) play(ctx context.Context, policy *agent.Policy, opts EvalOptions) 
 	})
 	if errors.Is(err, errFirstReset) && ctx.Err() == nil {
 		r.logf("step %d: the evaluation's env has failed since its last use, and is opened anew: %s", steps, firstLine(err))
-		_ = r.dropEvalEnv(ctx) // which fails only for the training envs
+		_ = r.dropEvalEnv(ctx) // This fails only for the training envs.
 		return r.play(ctx, policy, opts)
 	}
-	if p.Evaluation != nil && p.SuccessRate == nil && r.state.Window.ReportsSuccess { // the env tells only of its successes
+	if p.Evaluation != nil && p.SuccessRate == nil && r.state.Window.ReportsSuccess { // The env reports only its successes.
 		p.SuccessRate = new(0.0)
 	}
 	return p, err

@@ -27,7 +27,7 @@ type driver interface {
 type envDriver struct{ *run }
 
 func (d envDriver) iterate(ctx context.Context) (*algos.Report, error) {
-	if _, ok := d.env.(envs.Snapshotter); ok { // such envs finish their iteration, which keeps resuming exact
+	if _, ok := d.env.(envs.Snapshotter); ok { // Such envs finish their iteration, which keeps resuming exact.
 		ctx = context.WithoutCancel(ctx)
 	}
 	if d.iterationFrom = d.learner.Steps(); d.config.Curriculum {

@@ -22,7 +22,7 @@ func (c *Config) codeNames() []*string {
 // longer at its path. For a pickled env, it also looks where a sweep, a study or a run
 // without a folder of the user's choice keeps it.
 func (c *Config) findMovedFiles(dir string) {
-	if len(c.Remote) > 0 { // the paths are a server's
+	if len(c.Remote) > 0 { // The paths are those of a server.
 		return
 	}
 	for _, name := range c.codeNames() {
@@ -31,7 +31,7 @@ func (c *Config) findMovedFiles(dir string) {
 			continue
 		}
 		places := []string{"."}
-		if envname.IsPickled(file) { // its name is a digest, so a namesake is the same env
+		if envname.IsPickled(file) { // Its name is a digest, so a file of the same name holds the same env.
 			places = append(places, "..", "../envs", "../..", "../../..")
 		}
 		for _, place := range places {

@@ -21,7 +21,7 @@ func (r *run) openEnvs(ctx context.Context) (err error) {
 	r.env, err = c.source().open(ctx, c.Envs, how)
 	if r.needsOwnDraws(ctx, err) {
 		if err == nil {
-			_ = r.env.Close() // its copies may have spoiled each other's files
+			_ = r.env.Close() // Its copies may have overwritten each other's files.
 		}
 		apart := c.source()
 		apart.TaskSeed = nil

@@ -44,7 +44,7 @@ func (r *run) openEvalEnv(ctx context.Context) (envs.Vector, error) {
 	case err == nil:
 		r.evalEnv = env
 	case ctx.Err() != nil:
-	case errors.Is(err, wire.ErrNoLink): // which says nothing of the env, and may pass
+	case errors.Is(err, wire.ErrNoLink): // A failed connection says nothing about the env, and may be temporary.
 		r.logf("warning at step %d: opening the evaluation env: %v\nWith eval_env=shared, evaluations need no connection of their own", r.learner.Steps(), err)
 	case c.EvalEnv == "auto" && len(c.EvalEnvArgs) == 0:
 		r.logf("step %d: another copy of the env cannot be opened (%s), so evaluations use those that train, and cut their episodes off; "+
@@ -63,7 +63,7 @@ func (r *run) openEvalEnv(ctx context.Context) (envs.Vector, error) {
 // dropEvalEnv lets go of an evaluation env that has failed. Training envs are made anew.
 func (r *run) dropEvalEnv(ctx context.Context) error {
 	if !r.sharesEnv {
-		_ = r.evalEnv.Close() // it may be dead already
+		_ = r.evalEnv.Close() // The env may be dead already.
 		r.evalEnv = nil
 	} else if bridged := vecenv.As[vecenv.Bridged](r.env); bridged != nil {
 		return usage.As(errEnv, bridged.Reopen(ctx))

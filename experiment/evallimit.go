@@ -37,7 +37,7 @@ func (r *run) playWithinLimit(ctx context.Context, policy *agent.Policy) (played
 			}
 		}
 		s.EvalLimit = limit(max(budget/evaluations/c.EvalEpisodes, shortestLimit))
-	} else if usual > s.EvalLimit { // the episodes do end, and need longer
+	} else if usual > s.EvalLimit { // The episodes do end, but they need more steps.
 		s.EvalLimit = limit(usual)
 	}
 	return r.play(ctx, policy, r.evalOptions())

@@ -113,7 +113,7 @@ func Train(ctx context.Context, config *Config, opts Options) (result *Result, e
 	if r.folder, err = store.Create(opts.Dir, store.Name(r.config.Algo, r.config.Env, r.config.Seed)); err != nil {
 		return nil, err
 	}
-	if err := r.saveDefinition(); err != nil { // first of all, so that any kill leaves no run or one to resume
+	if err := r.saveDefinition(); err != nil { // This comes first, so that a kill leaves either no run or one that can resume.
 		return nil, err
 	}
 	return r.train(ctx)

@@ -31,7 +31,7 @@ func (r *run) callHook(row store.Row) error {
 		return nil
 	}
 	event := Event{Run: r.folder.Dir, Step: row.Step, Metrics: map[string]float64{store.SecondsColumn: row.Seconds}}
-	if e := r.evaluation(); e != nil { // a copy, since the run's own goes into its checkpoint
+	if e := r.evaluation(); e != nil { // The hook gets a copy, since the run's own goes into its checkpoint.
 		own := *e
 		own.Returns, own.Lengths = slices.Clone(e.Returns), slices.Clone(e.Lengths)
 		event.Evaluation = &own
@@ -43,7 +43,7 @@ func (r *run) callHook(row store.Row) error {
 	}
 	start := time.Now()
 	err := r.opts.Hook(event)
-	r.clock = r.clock.Add(time.Since(start)) // the wait is no training time
+	r.clock = r.clock.Add(time.Since(start)) // The wait does not count as training time.
 	if errors.Is(err, ErrStop) && r.done() {
 		return nil
 	}

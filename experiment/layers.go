@@ -97,17 +97,17 @@ func (l layers) applyUsers(fields settings.Fields) error {
 // adjust sets the defaults that follow from the other settings and from the origin.
 func (l layers) adjust(c *Config) error {
 	if l.from == nil && c.InitFrom != "" {
-		return nil // this is the draft, or the stored config of a warm start, which has been adjusted
+		return nil // This is the draft, or the stored config of a warm start, which has been adjusted.
 	}
 	if l.from != nil && l.file.Stored && l.file.Text("init_from") == "" {
-		l.file, c.InheritWrappers = store.Config{}, true // a run from scratch wrote it, so it holds no choices for a warm start
+		l.file, c.InheritWrappers = store.Config{}, true // A run from scratch wrote the file, so it holds no choices for a warm start.
 	}
 	view := c.view(l.algo, l.from)
 	view.Changed = func(setting any) bool {
 		field, _ := c.fields().At(setting)
 		_, inFile := settings.Lookup(field.Key, l.file.Entries, nil)
 		_, inChanges := settings.Lookup(field.Key, nil, l.changes)
-		return inChanges || inFile && !l.file.Stored // a run's config names every setting
+		return inChanges || inFile && !l.file.Stored // A run's config names every setting.
 	}
 	if err := cmp.Or(hooksOf(l.algo, c).adjust(&view), l.applyUsers(c.fields())); err != nil {
 		return usage.Mark(err)

@@ -42,7 +42,7 @@ func init() {
 func builtIn[C any](name, summary string, defaults func() C, build func(envs.Vector, C, algos.Options) (algos.Learner, error), hooks algos.Hooks[C], heads ...agent.Head) {
 	presets, err := catalog.BuiltInPresets(name)
 	if err != nil {
-		panic(err) // a mistake in this module, which every test meets
+		panic(err) // This is a mistake in this module, which every test would meet.
 	}
 	entry := Algo[C]{Name: name, Summary: summary, Heads: heads, Default: defaults, New: build, Presets: presets, Hooks: hooks}.entry()
 	entry.BuiltIn = true

@@ -50,7 +50,7 @@ func (r *run) open(ctx context.Context) (err error) {
 	if r.driver = (envDriver{r}); r.algo.Offline {
 		r.driver = datasetDriver{r}
 	}
-	if !r.restoring || r.algo.Offline { // a replay's demonstrations are in the checkpoint
+	if !r.restoring || r.algo.Offline { // A replay's demonstrations are in the checkpoint.
 		if err := r.addDemos(ctx); err != nil {
 			return err
 		}
@@ -180,7 +180,7 @@ func abandonOnCancel(ctx context.Context, build func() (algos.Learner, error)) (
 	case <-done:
 	}
 	if panicked != "" {
-		panic(panicked) // in the caller's goroutine, where it can be recovered
+		panic(panicked) // This is the caller's goroutine, where the panic can be recovered.
 	}
 	if errors.Is(err, algos.ErrGPU) {
 		return nil, err

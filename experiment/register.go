@@ -219,7 +219,7 @@ func checkPresets(algo catalog.Algo, fields settings.Fields) error {
 			if slices.Contains([]string{"algo", "env", "preset", "seed"}, key) {
 				return fmt.Errorf("line %d: %s is for each run to choose; leave it out", entry.Value.Line, key)
 			}
-			if section.Key == "reference" && leftToEachRun(key) { // a sweep would differ from a single run
+			if section.Key == "reference" && leftToEachRun(key) { // A sweep would differ from a single run.
 				return fmt.Errorf("line %d: the section reference cannot set %s; move that to general", entry.Value.Line, key)
 			}
 		}

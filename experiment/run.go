@@ -93,7 +93,7 @@ func (r *run) logf(format string, args ...any) { fmt.Fprintf(r.opts.Log, format+
 
 // warn logs a failure that costs no training, if err is one.
 func (r *run) warn(err error) {
-	if err != nil && !errors.Is(err, store.ErrLost) { // the loop ends on that
+	if err != nil && !errors.Is(err, store.ErrLost) { // The loop ends on that error.
 		r.logf("warning: %v", err)
 	}
 }

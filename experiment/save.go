@@ -37,7 +37,7 @@ func (r *run) save(envsSound bool) error {
 	if errors.Is(err, algos.ErrGPU) {
 		return err
 	}
-	if lost := r.folder.CheckOwner(); lost != nil { // a large checkpoint takes a while
+	if lost := r.folder.CheckOwner(); lost != nil { // Writing a large checkpoint takes a while.
 		return lost
 	}
 	if r.folder.Has(store.CheckpointFile) {
@@ -79,7 +79,7 @@ func (r *run) saveCheckpoint(envsSound bool) error {
 	own := r.state
 	own.SavedAt, own.UnwrittenRows = manifest.Steps, r.table.Unwritten()
 	state := r.learnerState(&snapshot)
-	if err := algos.StatusOf(r.learner).GPUErr; err != nil { // the state lacks what the card held
+	if err := algos.StatusOf(r.learner).GPUErr; err != nil { // The state lacks what the GPU held.
 		return err
 	}
 	state["run"] = &own
@@ -105,7 +105,7 @@ func (r *run) saveBest() error {
 	if r.state.Best == nil {
 		return r.folder.Remove(store.BestFile)
 	}
-	file, err := rewritePolicy(r.state.Best, nil) // an older checkpoint may hold it with private arguments
+	file, err := rewritePolicy(r.state.Best, nil) // An older checkpoint may hold the policy with private env arguments.
 	if err != nil {
 		return err
 	}

@@ -158,7 +158,7 @@ func (s Source) openPlain(ctx context.Context, n int, how opening) (envs.Vector,
 	if s.Backend == "native" && len(s.Remote) > 0 {
 		return nil, usage.Errorf("a native env runs in this process; leave out --remote or --backend native")
 	}
-	if err := redact.Check(s.EnvArgs, s.ResetOptions, s.Wrappers); err != nil && len(s.Remote) == 0 { // a server has its own values
+	if err := redact.Check(s.EnvArgs, s.ResetOptions, s.Wrappers); err != nil && len(s.Remote) == 0 { // A server has its own values.
 		return nil, usage.Mark(err)
 	}
 	registered := slices.Contains(envs.IDs(), s.Env)

@@ -43,7 +43,7 @@ func openOrigin(path string) (*origin, error) {
 		}
 	}
 	if name := filepath.Base(o.policyPath); name == store.PolicyFile || name == store.BestFile {
-		if config, err := RunConfig(dir); err == nil { // a run of another program's learner has only its policy to give
+		if config, err := RunConfig(dir); err == nil { // A run of another program's learner has only its policy to give.
 			if o.settings = config.fields().Texts(); info.IsDir() {
 				o.algo, o.wrappers = config.Algo, config.Wrappers
 				return o, nil
@@ -63,7 +63,7 @@ func openOrigin(path string) (*origin, error) {
 // inherit sets the settings that shape the networks. A value that this learner
 // cannot take is refused by name later, when the networks are compared.
 func (o *origin) inherit(algo catalog.Algo, fields settings.Fields) {
-	for _, field := range fields { // in their order, since a setting resets its parts
+	for _, field := range fields { // The order matters, since a setting resets its parts.
 		if value, ok := o.settings[field.Key]; ok && algo.Inherits(field.Key) {
 			_ = field.Set(value)
 		}
@@ -137,7 +137,7 @@ func (r *run) warmStart(o *origin) error {
 	}
 	err := r.hooks.warmStart(&r.view)
 	if o.checkpoint != nil {
-		_ = o.checkpoint.Close() // it was only read
+		_ = o.checkpoint.Close() // The file was only read.
 	}
 	r.state.ActorHeldUntil, r.state.ActorFreeFrom = r.view.ActorHeldUntil, r.view.ActorFreeFrom
 	return usage.Mark(err)

@@ -128,7 +128,7 @@ func (a Algo) Sections() ([]settings.Entry, error) {
 
 // Features returns the keys of the settings that the learner's presets have sections for.
 func (a Algo) Features() (keys []string) {
-	sections, _ := a.Sections() // registering the learner has checked them
+	sections, _ := a.Sections() // Registering the learner has checked them.
 	for _, section := range sections {
 		for _, name := range envsOf(section) {
 			if _, key, ok := strings.Cut(name, "+"); ok && !slices.Contains(keys, key) {

@@ -38,7 +38,7 @@ func (r *Record) Has(algo, key string) (learner, setting bool) {
 	if i < 0 {
 		return false, false
 	}
-	defaults, _ := settings.Entries(r.learners[algo][i].Value) // making a config reports a damaged record
+	defaults, _ := settings.Entries(r.learners[algo][i].Value) // Making a config reports a damaged record.
 	return true, has(defaults, key)
 }
 
