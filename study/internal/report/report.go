@@ -74,7 +74,8 @@ func (p *Page) escape(value any) string {
 	if !p.Markdown {
 		return text
 	}
-	return strings.ReplaceAll(markup.ReplaceAllString(text, `\$0`), "www.", `www\.`)
+	// A colon before a space can start neither a link nor an emoji.
+	return strings.NewReplacer("www.", `www\.`, `\: `, ": ").Replace(markup.ReplaceAllString(text, `\$0`))
 }
 
 // add appends a block of lines, each with a prefix. It drops empty lines.
