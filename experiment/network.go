@@ -54,7 +54,7 @@ func (networks storedNetworks) record(build nn.Builder) nn.Builder {
 		}
 		_, unwritable := json.Marshal(stored.Network)
 		isCode := module.Acting == nil || module.HasTrainingMode() && module.Training == nil
-		if isCode || unwritable != nil || !reflect.DeepEqual(stored.Network, &module.Description) { // the widths may not tell two networks apart
+		if isCode || unwritable != nil || !reflect.DeepEqual(stored.Network, &module.Description) { // The widths may not tell two networks apart.
 			stored.Network = nil
 		}
 		networks[widthsKey(inputs, outputs)] = stored
@@ -121,7 +121,7 @@ func newProbe(network nn.Network) probe {
 	outputs := network.Bind(params, nil).Forward(uniform(rows*inputs, 2))
 	p := probe{Params: n, Outputs: slices.Clone(outputs[:min(len(outputs), maxOutputs)])}
 	for i, output := range p.Outputs {
-		if !floats.Finite(float64(output)) { // JSON has no such numbers
+		if !floats.Finite(float64(output)) { // JSON has no such numbers.
 			p.Outputs[i] = 0
 		}
 	}
@@ -140,7 +140,7 @@ func (p probe) matches(other probe) bool {
 
 func (r *run) saveNetworks() error {
 	if r.opts.Network == nil {
-		return r.folder.Remove(store.NetworkFile) // a start that was killed may have left one
+		return r.folder.Remove(store.NetworkFile) // A start that was killed may have left one.
 	}
 	return r.folder.WriteJSON(store.NetworkFile, r.networks)
 }
@@ -167,7 +167,7 @@ func (r *run) checkPolicyNetwork() error {
 	describe := func(file []byte) *probe {
 		policy, err := policyfile.Parse(file)
 		if err != nil {
-			return nil // a missing or damaged policy is written again
+			return nil // A missing or damaged policy is written again.
 		} else if policy.Network.Kind == policyfile.Custom {
 			return &probe{Params: len(policy.Params)}
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment/internal/infer"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
-	"github.com/gymbridge/gymbridge/internal/runs/runfolder"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
@@ -50,7 +50,7 @@ func openOrigin(path string) (*origin, error) {
 			}
 		}
 	}
-	policy, err := runfolder.ReadPolicy(o.policyPath)
+	policy, err := policyfile.ReadFile(o.policyPath)
 	if err != nil {
 		return nil, usage.Errorf("init_from: %w", err)
 	}

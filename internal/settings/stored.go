@@ -15,9 +15,6 @@ const formatVersion = 2
 
 func isVersion(e Entry) bool { return e.Key == VersionKey }
 
-// Versioned reports whether the entries name their format, as [Fields.YAML] does.
-func Versioned(entries []Entry) bool { return slices.ContainsFunc(entries, isVersion) }
-
 func checkVersion(text string) error {
 	version, err := strconv.Atoi(strings.TrimSpace(text))
 	switch {

@@ -2,7 +2,6 @@
 package play
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -52,7 +51,7 @@ func Open(opts Options) (p *Player, err error) {
 	if p.data, err = os.ReadFile(p.Path); err != nil {
 		return nil, usage.Mark(err)
 	}
-	if p.File, err = policyfile.Read(bytes.NewReader(p.data), int64(len(p.data))); err != nil {
+	if p.File, err = policyfile.Parse(p.data); err != nil {
 		return nil, usage.Errorf("%s %w", p.Path, err)
 	}
 	return p, nil

@@ -5,19 +5,19 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-
-	"github.com/gymbridge/gymbridge/internal/runs/program"
 )
 
+var command string
+
 // SetCommand records how the running command was typed.
-func SetCommand(typed string) { program.Command = typed }
+func SetCommand(typed string) { command = typed }
 
 // IsCommand reports whether the program is a command, and not one that only calls the library.
-func IsCommand() bool { return program.Command != "" }
+func IsCommand() bool { return command != "" }
 
 // Program returns what to type before a subcommand such as resume. A user's
 // program may have learners and envs that gymbridge lacks.
-func Program() string { return cmp.Or(program.Command, "gymbridge") }
+func Program() string { return cmp.Or(command, "gymbridge") }
 
 var plainPath = regexp.MustCompile(`^[\w.=+/-]*$`)
 
