@@ -21,7 +21,7 @@ func (v *vector) request(w *worker) wire.Open {
 	if o.FirstIndex != nil {
 		request.FirstIndex = new(*o.FirstIndex + w.from)
 	}
-	if v.opened.Batch > 0 { // the worker is asked again as it was at first
+	if v.opened.Batch > 0 { // A restarted worker gets the same request as the first one.
 		request.Envs = o.Envs
 	}
 	if o.Seeds != nil {

@@ -46,7 +46,7 @@ func (v *vector) ComputeRewards(ctx context.Context, g *goalenv.Pairs) error {
 	} else if err == nil {
 		return nil
 	}
-	_ = v.rewardEnv.close() // it has failed already
+	_ = v.rewardEnv.close() // Its failure is known already.
 	if v.rewardEnv = nil; v.opts.Restart != nil && ctx.Err() == nil && v.opts.Restart(err) {
 		return goalenv.ErrRestarting
 	}
@@ -65,7 +65,7 @@ func (v *vector) askFirstEnv(ctx context.Context, codec *wire.GoalCodec, g *goal
 	case v.opts.Restart == nil || ctx.Err() != nil:
 		return markBroken(v.workers, err)
 	}
-	w.failure = err // the next step fails in its place, and so cuts the episodes off
+	w.failure = err // The next step reports the failure, so that the episodes are truncated.
 	return goalenv.ErrRestarting
 }
 

@@ -47,7 +47,7 @@ func (f *processGroup) start(worker *exec.Cmd, output *os.File) error {
 func (f *processGroup) interrupt(worker *os.Process) bool { return worker.Signal(unix.SIGTERM) == nil }
 
 func (f *processGroup) kill() {
-	if f.guard != nil { // until it is reaped, the group's id cannot be reused
+	if f.guard != nil { // Until the guard is reaped, no other group can get this id.
 		_ = unix.Kill(-f.group, unix.SIGKILL)
 		_ = f.guard.Wait()
 	}

@@ -89,7 +89,7 @@ func (v *vector) isolateIfDisturbed(ctx context.Context) (*vector, error) {
 // probe returns whether two of a worker's copies disturb each other, or nil if there is no telling.
 func (v *vector) probe(ctx context.Context, w *worker) (disturbed *bool) {
 	w.tried = true
-	_ = w.call(ctx, wire.TypeProbe, nil, &disturbed, v.opts.StepTimeout+trialAllowance) // training will meet the failure, and report it
+	_ = w.call(ctx, wire.TypeProbe, nil, &disturbed, v.opts.StepTimeout+trialAllowance) // Training will hit the same failure and report it.
 	return disturbed
 }
 
@@ -114,7 +114,7 @@ func (v *vector) checkOneTask(ctx context.Context) error {
 		w.tried = true
 		seeds := envs.Seeds(uint64(w.from), "trace", 2/len(holders))
 		if err := w.call(ctx, wire.TypeTrace, seeds, &own, v.opts.StepTimeout+trialAllowance); err != nil || len(own) != len(seeds) {
-			return ctx.Err() // training will meet the failure, and report it
+			return ctx.Err() // Training will hit the same failure and report it.
 		}
 		traces = append(traces, own...)
 	}

@@ -155,7 +155,7 @@ func open(ctx context.Context, opts Options) (*vector, error) {
 // openWorkers spreads the copies over that many workers, or gives a vector env to one.
 func openWorkers(ctx context.Context, opts Options, count int) (*vector, error) {
 	n, cores := opts.Envs, runtime.GOMAXPROCS(0)
-	connect, err := connector(opts, waitingFor(count, cores))
+	connect, err := connector(opts, chooseWaitMode(count, cores))
 	if err != nil {
 		return nil, err
 	}
@@ -185,13 +185,15 @@ func openWorkers(ctx context.Context, opts Options, count int) (*vector, error) 
 
 type connectFunc func(ctx context.Context, w *worker) (link, error)
 
-func connector(opts Options, how waiting) (connectFunc, error) {
+func connector(opts Options, mode waitMode) (connectFunc, error) {
 	if len(opts.Remotes) > 0 {
 		d, err := newDialer(opts.Remotes)
 		return func(ctx context.Context, w *worker) (link, error) { return d.dial(ctx, w.url) }, err
 	}
 	python, err := findPython(opts.Python)
-	return func(ctx context.Context, _ *worker) (link, error) { return startProcess(ctx, python, opts.Stderr, how) }, err
+	return func(ctx context.Context, _ *worker) (link, error) {
+		return startProcess(ctx, python, opts.Stderr, mode)
+	}, err
 }
 
 // startAll starts the workers side by side. The first to fail stops the others.

@@ -37,26 +37,26 @@ type pipe struct {
 	limit   *waitLimit
 	watched [1]unix.PollFd
 
-	waiting waiting
+	mode    waitMode
 	backoff float64
 	skips   int
 }
 
 func watchPipe(file *os.File, p *waitLimit) *pipe {
 	fd := int(file.Fd())
-	_ = unix.SetNonblock(fd, true) // cannot fail on an open pipe
+	_ = unix.SetNonblock(fd, true) // This cannot fail on an open pipe.
 	return &pipe{file: file, fd: fd, limit: p}
 }
 
 // expect waits briefly for a reply, in the cheapest way that the cores allow.
 func (p *pipe) expect() {
-	switch p.waiting {
-	case spinning:
+	switch p.mode {
+	case waitBySpinning:
 		p.spin()
-	case napping:
+	case waitByPolling:
 		p.watched[0] = unix.PollFd{Fd: int32(p.fd), Events: unix.POLLIN}
-		nap(&p.watched[0])
-	case sleeping:
+		rawPoll(&p.watched[0])
+	case waitByBlocking:
 	}
 }
 

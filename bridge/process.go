@@ -39,7 +39,7 @@ type process struct {
 	reader            *bufio.Reader
 	message           []byte
 	limit             waitLimit
-	output            *tail
+	output            *stderrTail
 	printed           *os.File      // the child's stderr
 	drained           chan struct{} // closed once printed is read to its end
 	exited            chan struct{}
@@ -47,23 +47,23 @@ type process struct {
 	closed            bool
 }
 
-// waiting is how we begin to wait for a reply.
-type waiting int
+// waitMode is how we begin to wait for a reply.
+type waitMode int
 
 const (
-	spinning waiting = iota // with a core to spare
-	napping                 // with a core for each worker
-	sleeping                // with more workers than cores
+	waitBySpinning waitMode = iota // with a core to spare
+	waitByPolling                  // with a core for each worker
+	waitByBlocking                 // with more workers than cores
 )
 
-func waitingFor(workers, cores int) waiting {
+func chooseWaitMode(workers, cores int) waitMode {
 	switch {
 	case workers < cores:
-		return spinning
+		return waitBySpinning
 	case workers == cores:
-		return napping
+		return waitByPolling
 	}
-	return sleeping
+	return waitByBlocking
 }
 
 // waitLimit tells a blocked pipe when to give up.
@@ -85,25 +85,25 @@ func (p *waitLimit) exceeded() error {
 	return p.ctx.Err()
 }
 
-func startProcess(ctx context.Context, python string, output io.Writer, how waiting) (link, error) {
+func startProcess(ctx context.Context, python string, output io.Writer, mode waitMode) (link, error) {
 	args, program := shim.Worker()
 	p := &process{
-		cmd: exec.Command(python, args...), output: &tail{next: output},
+		cmd: exec.Command(python, args...), output: &stderrTail{next: output},
 		drained: make(chan struct{}), exited: make(chan struct{}),
 	}
 	if err := p.start(); err != nil {
 		return nil, usage.Errorf("cannot run %s: %w", python, err)
 	}
 	p.limit = waitLimit{ctx, time.Now().Add(startAllowance), p.exited}
-	_ = p.requests.write(program) // the missing greeting says more
+	_ = p.requests.write(program) // If this fails, the missing greeting gives the better error.
 	if err := p.awaitGreeting(); err != nil {
 		p.close(0)
 		if ctx.Err() != nil || errors.Is(err, ErrSetup) {
 			return nil, cmp.Or(ctx.Err(), err)
 		}
-		return nil, usage.Errorf("%s did not start as Python 3.10 or newer (%v)%s", python, p.cmd.ProcessState, p.output.quote())
+		return nil, usage.Errorf("%s did not start as Python 3.10 or newer (%v)%s", python, p.cmd.ProcessState, p.output.lastLines())
 	}
-	p.replies.waiting = how
+	p.replies.mode = mode
 	return p, nil
 }
 
@@ -179,7 +179,7 @@ func (p *process) send(ctx context.Context, deadline time.Time, frame []byte) er
 	if err := p.requests.write(frame); gaveUp(ctx, err) {
 		return err
 	}
-	return nil // if the worker has left, receive finds out why
+	return nil // If the worker has exited, receive reports why.
 }
 
 func gaveUp(ctx context.Context, err error) bool {
@@ -194,7 +194,7 @@ func (p *process) receive(ctx context.Context, deadline time.Time) (_ []byte, er
 		return p.message, err
 	}
 	p.close(stopGrace)
-	return nil, fmt.Errorf("died (%v)%s", p.cmd.ProcessState, p.output.quote())
+	return nil, fmt.Errorf("died (%v)%s", p.cmd.ProcessState, p.output.lastLines())
 }
 
 func (p *process) interrupt() bool { return p.group.interrupt(p.cmd.Process) }
@@ -210,7 +210,7 @@ func (p *process) close(grace time.Duration) {
 	p.group.kill()
 	_ = p.cmd.Process.Kill()
 	<-p.exited
-	waitFor(p.drained, time.Second) // a daemon that left the group may hold stderr
+	waitFor(p.drained, time.Second) // A daemon that left the group may keep stderr open.
 	_ = p.printed.Close()
 	<-p.drained
 }
@@ -222,25 +222,25 @@ func waitFor(done <-chan struct{}, limit time.Duration) {
 	}
 }
 
-// tail passes output on and remembers its end.
-type tail struct {
+// stderrTail passes output on and remembers its end.
+type stderrTail struct {
 	next io.Writer
 	mu   sync.Mutex
 	last []byte
 }
 
-func (t *tail) Write(text []byte) (int, error) {
+func (t *stderrTail) Write(text []byte) (int, error) {
 	const kept = 4 << 10
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.last = append(t.last, text...)
 	t.last = slices.Delete(t.last, 0, max(len(t.last)-kept, 0))
-	_, _ = t.next.Write(text) // a broken terminal must not block the env
+	_, _ = t.next.Write(text) // A broken terminal must not block the env.
 	return len(text), nil
 }
 
-// quote returns the last lines, as the end of an error message.
-func (t *tail) quote() string {
+// lastLines returns the last lines, as the end of an error message.
+func (t *stderrTail) lastLines() string {
 	const shown = 20
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -15,9 +15,9 @@ func newPipe() (r, w *os.File, err error) { return os.Pipe() }
 // pipe is our end of a pipe to a child. Anonymous pipes have no deadlines, so
 // each call runs in a goroutine, which ends at the latest with the child.
 type pipe struct {
-	file    *os.File
-	limit   *waitLimit
-	waiting waiting
+	file  *os.File
+	limit *waitLimit
+	mode  waitMode
 }
 
 func watchPipe(file *os.File, p *waitLimit) *pipe { return &pipe{file: file, limit: p} }

@@ -88,7 +88,7 @@ func (d *dialer) dial(ctx context.Context, url string) (link, error) {
 	if response.StatusCode == http.StatusUnauthorized {
 		return nil, usage.Errorf("%s wants its token; put it in $%[2]s, or in a file named by $%[2]s_FILE", url, tokenVariable)
 	}
-	reason, _ := io.ReadAll(response.Body) // in memory, and cut short by the library
+	reason, _ := io.ReadAll(response.Body) // The library has already buffered and truncated the body.
 	return nil, fmt.Errorf("%s refused the connection: %s: %.200q", url, response.Status, bytes.TrimSpace(reason))
 }
 
@@ -133,7 +133,7 @@ func (s *socket) send(ctx context.Context, deadline time.Time, frame []byte) err
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		return os.ErrDeadlineExceeded
 	}
-	return nil // the peer has left: receive finds its last words, or the cause
+	return nil // If the peer has left, receive returns its last message or the cause.
 }
 
 // pingUntilGone keeps proxies from dropping an idle link. No ping needs an

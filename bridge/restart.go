@@ -17,10 +17,10 @@ const redialEvery = 250 * time.Millisecond
 func (v *vector) restart(ctx context.Context, w *worker, failure error) error {
 	for failure != nil && ctx.Err() == nil && v.opts.Restart != nil && v.opts.Restart(failure) {
 		for i := w.from; i < w.to; i++ {
-			v.seeds[i] = envs.Seeds(v.seeds[i], "restart", 1)[0] // the old one would replay the failure
+			v.seeds[i] = envs.Seeds(v.seeds[i], "restart", 1)[0] // The old seed would replay the failure.
 		}
 		if failure = v.replace(ctx, w); errors.Is(failure, ErrSetup) {
-			break // another try would find the same
+			break // Another attempt would fail the same way.
 		} else if failure == nil {
 			failure = w.ask(ctx, wire.TypeReset, v.seeds[w.from:w.to], v.opts.StepTimeout)
 		}
@@ -49,7 +49,7 @@ func (v *vector) Reopen(ctx context.Context) error {
 
 // replace gives a worker a new process or connection, with new copies of the env.
 func (v *vector) replace(ctx context.Context, w *worker) error {
-	_ = w.close() // its envs have failed, or were only tried
+	_ = w.close() // Its envs have failed or were only for a trial, so errors do not matter.
 	reply, err := v.start(ctx, w)
 	// A server may be on its way back.
 	for deadline := time.Now().Add(v.opts.StepTimeout); w.link == nil && w.url != "" && time.Now().Before(deadline); {

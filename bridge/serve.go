@@ -114,7 +114,7 @@ func Serve(ctx context.Context, opts ServeOptions) error {
 	}
 	err = web.Serve(listener)
 	cancel()
-	s.mu.Lock() // no session starts after this
+	s.mu.Lock() // No session can start once this lock is held.
 	defer s.sessions.Wait()
 	defer s.mu.Unlock()
 	return ignore(err, http.ErrServerClosed)

@@ -98,7 +98,7 @@ func (sv *service) open(request wire.Open) (_ envs.Vector, first int, _ error) {
 		maps.Copy(args, asked)
 	}
 	own := args.Plain()
-	for name, value := range redact.Restore(asked, args).Plain() { // a policy file has no withheld values
+	for name, value := range redact.Restore(asked, args).Plain() { // A policy file asks with its private values redacted.
 		if fixed, ok := own[name]; !ok || !reflect.DeepEqual(value, fixed) {
 			return nil, 0, fmt.Errorf("env arguments are fixed when a server starts, and its %.100q differs; give it to the server with %s", name, flag)
 		}

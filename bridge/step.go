@@ -67,7 +67,7 @@ func (v *vector) step(ctx context.Context, workers []*worker, actions []float64,
 		w.failure = w.send(ctx, wire.TypeStep, frame, v.opts.StepTimeout)
 	}
 	work()
-	deadline := time.Now().Add(v.opts.StepTimeout) // the envs are not to blame for the time that work took
+	deadline := time.Now().Add(v.opts.StepTimeout) // The time that work took does not count against the envs.
 	for _, w := range workers {
 		w.deadline = deadline
 		failure := v.receiveStep(ctx, w)

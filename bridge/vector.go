@@ -140,7 +140,7 @@ func (v *vector) SetTrainingStep(ctx context.Context, step int) error {
 		w.failure = w.ask(ctx, wire.TypeTrainingStep, step, v.opts.StepTimeout)
 	}
 	for _, w := range v.workers {
-		// Where a restart is allowed, the next step fails in its place, and so cuts the episodes off.
+		// Where a restart is allowed, The next step reports the failure, so that the episodes are truncated..
 		if w.failure = w.await(ctx); w.failure != nil && v.opts.Restart == nil {
 			return markBroken(v.workers, w.failure)
 		}

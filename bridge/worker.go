@@ -135,7 +135,7 @@ func (w *worker) explain(ctx context.Context, err error) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return w.hung(ctx)
+		return w.timedOut(ctx)
 	case errors.Is(err, wire.ErrMalformed):
 		return fmt.Errorf("%s sent a %w", w, err)
 	}
@@ -158,8 +158,8 @@ func (w *worker) report(e *wire.Error) error {
 	return fmt.Errorf("%s: %s", w, text)
 }
 
-// hung ends a worker that missed its deadline, having asked where it is stuck.
-func (w *worker) hung(ctx context.Context) error {
+// timedOut ends a worker that missed its deadline, having asked where it is stuck.
+func (w *worker) timedOut(ctx context.Context) error {
 	what := fmt.Sprintf("no answer to %s within %v, so the worker was stopped; if the env is just slow, raise --step-timeout", w.pending, w.timeout)
 	if w.pending == wire.TypeClose {
 		what = fmt.Sprintf("close took more than %v, so the worker was killed", w.timeout)
@@ -190,7 +190,7 @@ func (w *worker) close() (err error) {
 		err = w.call(context.Background(), wire.TypeClose, nil, new(any), closeGrace)
 		grace = stopGrace
 	case w.url != "":
-		grace = 0 // a server stops the envs of a link that drops
+		grace = 0 // A server stops the envs itself when the link drops.
 	default:
 		w.link.interrupt()
 		grace = stopGrace

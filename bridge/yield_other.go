@@ -10,4 +10,4 @@ import (
 
 func yield() { runtime.Gosched() }
 
-func nap(*unix.PollFd) {}
+func rawPoll(*unix.PollFd) {}

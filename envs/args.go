@@ -27,33 +27,22 @@ var typeTags = strings.Fields("$tuple $list $dict $path $bool $int8 $int16 $int3
 // Plain returns a copy without type tags, as a Go env gets it. Tuples and
 // arrays become lists, and the keys of a dict become text.
 func (a Args) Plain() Args {
-	plain := maps.Clone(a)
-	for name, value := range a {
-		plain[name] = untagged(value)
+	if a == nil {
+		return nil
 	}
-	return plain
-}
-
-func untagged(value any) any {
-	switch value := value.(type) {
-	case []any:
-		items := slices.Clone(value)
-		for i, item := range value {
-			items[i] = untagged(item)
-		}
-		return items
-	case map[string]any:
-		for tag, content := range value {
-			if len(value) > 1 || !slices.Contains(typeTags, tag) {
-				break
-			} else if tag == "$dict" {
-				return fromPairs(untagged(content))
+	return a.rewrite(func(value any) any {
+		tagged, _ := value.(map[string]any)
+		for tag, content := range tagged {
+			switch {
+			case len(tagged) > 1 || !slices.Contains(typeTags, tag):
+			case tag == "$dict":
+				return fromPairs(content)
+			default:
+				return content
 			}
-			return untagged(content)
 		}
-		return map[string]any(Args(value).Plain())
-	}
-	return value
+		return value
+	})
 }
 
 // fromPairs returns the map of a list of keys and values, and any other value as it is.
@@ -108,7 +97,7 @@ func (a Args) Numbered() bool { return !reflect.DeepEqual(a.forCopy(0), a.forCop
 
 // forCopy puts a copy's number in place of "{index}": as an int where that is all of a text.
 func (a Args) forCopy(index int) Args {
-	return mapScalars(map[string]any(a), func(value any) any {
+	return a.rewrite(func(value any) any {
 		switch text, ok := value.(string); {
 		case !ok:
 			return value
@@ -117,12 +106,12 @@ func (a Args) forCopy(index int) Args {
 		default:
 			return strings.ReplaceAll(text, indexMark, strconv.Itoa(index))
 		}
-	}).(map[string]any)
+	})
 }
 
 // MarshalJSON keeps 3.0 apart from 3, since Python envs can tell.
 func (a Args) MarshalJSON() ([]byte, error) {
-	return json.Marshal(mapScalars(map[string]any(a), func(value any) any {
+	return json.Marshal(map[string]any(a.rewrite(func(value any) any {
 		x, ok := value.(float64)
 		switch {
 		case !ok:
@@ -133,7 +122,7 @@ func (a Args) MarshalJSON() ([]byte, error) {
 			return json.Number(strconv.FormatFloat(x, 'f', 1, 64))
 		}
 		return x
-	}))
+	})))
 }
 
 // UnmarshalJSON reads whole-number literals as ints.
@@ -144,7 +133,7 @@ func (a *Args) UnmarshalJSON(data []byte) error {
 	if err := decoder.Decode(&raw); err != nil {
 		return err
 	}
-	*a = mapScalars(raw, func(value any) any {
+	*a = Args(raw).rewrite(func(value any) any {
 		number, ok := value.(json.Number)
 		if !ok {
 			return value
@@ -152,27 +141,31 @@ func (a *Args) UnmarshalJSON(data []byte) error {
 		if n, err := number.Int64(); err == nil {
 			return int(n)
 		}
-		x, _ := number.Float64() // out of range only for the infinities
+		x, _ := number.Float64() // Only the infinities are out of range, and they parse as such.
 		return x
-	}).(map[string]any)
+	})
 	return nil
 }
 
-// mapScalars copies nested lists and maps, passing all else through f.
-func mapScalars(value any, f func(any) any) any {
+// rewrite returns a deep copy of a in which every value has passed through f, the innermost first.
+func (a Args) rewrite(f func(any) any) Args {
+	out := make(Args, len(a))
+	for name, value := range a {
+		out[name] = rewriteValue(value, f)
+	}
+	return out
+}
+
+func rewriteValue(value any, f func(any) any) any {
 	switch value := value.(type) {
 	case []any:
-		out := make([]any, len(value))
+		items := make([]any, len(value))
 		for i, item := range value {
-			out[i] = mapScalars(item, f)
+			items[i] = rewriteValue(item, f)
 		}
-		return out
+		return f(items)
 	case map[string]any:
-		out := make(map[string]any, len(value))
-		for key, item := range value {
-			out[key] = mapScalars(item, f)
-		}
-		return out
+		return f(map[string]any(Args(value).rewrite(f)))
 	}
 	return f(value)
 }

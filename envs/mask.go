@@ -44,7 +44,7 @@ func (c *Checker) MaskOf(obs Observation, scratch *[]bool) ([]bool, error) {
 		return obs.Mask, nil
 	}
 	mask, image := (*scratch)[:0], c.maskLeaf.IsImage()
-	end := c.maskLeaf.Offset + c.maskLeaf.Size() // of a stack, the last frame counts
+	end := c.maskLeaf.Offset + c.maskLeaf.Size() // In a frame stack, the last frame holds the current mask.
 	for i := end - c.actions; i < end; i++ {
 		var x float64
 		if image {

@@ -25,7 +25,7 @@ func (r *Rand) Seed(seed uint64) {
 
 // Uint64 returns the next 64 random bits.
 func (r *Rand) Uint64() uint64 {
-	if r.increment.Lo == 0 { // seeding makes it odd
+	if r.increment.Lo == 0 { // Seeding makes the increment odd, so this is the zero value.
 		r.Seed(0)
 	}
 	r.advance()

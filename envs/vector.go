@@ -145,13 +145,13 @@ func (v *vector) step(i int, result *Result) error {
 // restart replaces env i after a failure, if it may, and begins an episode in the new one.
 func (v *vector) restart(i int, failure error) error {
 	for failure != nil && v.opts.Restart != nil && v.opts.Restart(failure) {
-		_ = closeAll(v.envs[i : i+1]) // it has failed already
+		_ = closeAll(v.envs[i : i+1]) // Its failure is known already.
 		env, err := v.makeCopy(i)
 		if v.envs[i] = env; err != nil {
 			failure = fmt.Errorf("env %d, restart: %w", i, err)
 			continue
 		}
-		v.seed(i, Seeds(v.seeds[i], "restart", 1)[0]) // the old one would replay the failure
+		v.seed(i, Seeds(v.seeds[i], "restart", 1)[0]) // The old seed would replay the failure.
 		v.tell(env)
 		failure = v.reset(i)
 	}

@@ -66,7 +66,7 @@ func (c *checker) run(ctx context.Context) (err error) {
 		return err
 	}
 	if !*c.report.Deterministic {
-		return nil // then two plays differ whatever the seed or the snapshot
+		return nil // Two plays would differ anyway, so the remaining checks could tell nothing.
 	}
 	p := &player{vector: c.vector}
 	other, err := p.playFrom(ctx, 1, replayBudget)

@@ -99,7 +99,7 @@ func (p *player) play(ctx context.Context, limit budget) (trace, error) {
 func (p *player) checksum(sum uint32, obs envs.Observation, flags ...bool) uint32 {
 	p.buffer = append(p.buffer[:0], obs.Pixels...)
 	for _, part := range []any{obs.Values, obs.Mask, flags} {
-		p.buffer, _ = binary.Append(p.buffer, binary.LittleEndian, part) // cannot fail on these types
+		p.buffer, _ = binary.Append(p.buffer, binary.LittleEndian, part) // It cannot fail on these types.
 	}
 	return crc32.Update(sum, crc32.IEEETable, p.buffer)
 }

@@ -63,7 +63,7 @@ func program(name, statements string, patterns ...string) (args []string, line [
 			sources[strings.TrimSuffix(path.Base(file), ".py")] = string(source)
 		}
 	}
-	literal, _ := json.Marshal(sources) // also a Python dict
+	literal, _ := json.Marshal(sources) // This JSON is also a Python dict.
 	line = fmt.Appendf(nil, "s = %s; boot = {'__name__': 'boot'}; exec(s['boot'], boot); %s\n", literal, statements)
 	return []string{"-u", "-c", "import sys; exec(sys.stdin.buffer.readline())", name}, line
 }

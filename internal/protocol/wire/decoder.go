@@ -33,7 +33,7 @@ type Decoder struct {
 // NewDecoder returns a Decoder.
 func NewDecoder() *Decoder {
 	d := &Decoder{keys: map[string]string{}}
-	d.unpack = msgpack.NewDecoder(&d.rest) // does not buffer an io.ByteScanner
+	d.unpack = msgpack.NewDecoder(&d.rest) // The library adds no buffer to an io.ByteScanner.
 	d.unpack.UseLooseInterfaceDecoding(true)
 	return d
 }

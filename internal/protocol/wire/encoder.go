@@ -20,7 +20,7 @@ type Encoder struct {
 
 // NewEncoder returns an Encoder.
 func NewEncoder() *Encoder {
-	e := &Encoder{raw: []byte{}} // a nil slice would travel as nil
+	e := &Encoder{raw: []byte{}} // A nil slice would be encoded as nil.
 	e.pack = msgpack.NewEncoder(&e.buf)
 	e.pack.UseCompactInts(true)
 	e.pack.SetSortMapKeys(true)

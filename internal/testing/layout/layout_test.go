@@ -9,40 +9,38 @@ import (
 
 const module = "github.com/gymbridge/gymbridge/"
 
-// floors lists folders from the top down. A package is on the floor of its
-// longest match, and imports only from that floor and those beneath it.
-var floors = [][]string{
+// layers lists folders from the top down. A package is in the layer of its
+// longest match, and imports only from that layer and those beneath it.
+var layers = [][]string{
 	{"cmd", "examples", "bench", "internal/testing", "internal/compat"},
 	{"cli"},
 	{"study"},
 	{"experiment"},
-	{"internal/runs"},
 	{"algos"},
 	{"agent/onnx", "agent/graph"},
 	{"agent"},
-	{"internal/format/policyfile"},
 	{"agent/nn", "agent/dist"},
 	{"agent/ad"},
 	{"bridge", "envs/envtest", "envs/typed"},
-	{"internal/format", "internal/protocol", "internal/settings", "internal/conformance", "internal/structs", "internal/vecenv", "internal/store", "internal/features", "internal/goalenv", "py"},
+	{"internal", "py"}, // So the top-level internal/ imports nothing above envs, the tests' helpers aside.
 	{"envs"},
 	{"internal/compute"},
 }
 
-func floorOf(t *testing.T, pkg string) int {
+func layerOf(t *testing.T, pkg string) int {
 	t.Helper()
-	floor, longest := -1, 0
-	for i, folders := range floors {
+	layer, longest := -1, 0
+	for i, folders := range layers {
 		for _, folder := range folders {
 			if strings.HasPrefix(pkg+"/", module+folder+"/") && len(folder) > longest {
-				floor, longest = i, len(folder)
+				layer, longest = i, len(folder)
 			}
 		}
 	}
-	if floor < 0 {
-		t.Errorf("%s is not on the map; put it under the floor that owns it", pkg)
+	if layer < 0 {
+		t.Errorf("%s is not on the map; put it under the folder that owns it", pkg)
 	}
-	return floor
+	return layer
 }
 
 func goList(t *testing.T, args ...string) []string {
@@ -57,9 +55,9 @@ func goList(t *testing.T, args ...string) []string {
 func TestImportsPointDown(t *testing.T) {
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...") {
 		packages := strings.Fields(line)
-		floor := floorOf(t, packages[0])
+		layer := layerOf(t, packages[0])
 		for _, imported := range packages[1:] {
-			if strings.HasPrefix(imported, module) && floorOf(t, imported) < floor {
+			if strings.HasPrefix(imported, module) && layerOf(t, imported) < layer {
 				t.Errorf("%s imports %s, which is above it", packages[0], imported)
 			}
 		}
