@@ -17,7 +17,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent/nn"
 )
 
-// layered returns a policy of format 2.
+// layered returns a policy with a network from nn.Define.
 func layered(t testing.TB, d agent.Design) *agent.Policy {
 	a, err := agent.New(d, nn.Define(func(l *nn.Layers, x ad.Value, outputs int) ad.Value {
 		image := ad.AsImage(l.Dense(x, 4), ad.Image{Planes: 1, Height: 2, Width: 2, Depth: 1})

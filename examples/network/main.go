@@ -1,5 +1,6 @@
 // Network trains a residual network with layer norm, with PPO. The saved policy
-// holds the whole network, so it opens anywhere without this code.
+// holds the whole network, so it opens anywhere without this code. The run folder
+// holds the value network too, so plain `gymbridge resume` can continue the run.
 package main
 
 import (

@@ -12,7 +12,7 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 )
 
-// graphs returns policies of format 2, which between them have every primitive.
+// graphs returns policies whose networks between them have every primitive.
 func graphs(rng *rand.Rand) map[string]example {
 	examples, vector := map[string]example{}, box("float32", -5, 5, 6)
 	camera := envs.Tuple(vector, envs.Image(2, 7, 8, 3))

@@ -54,6 +54,7 @@ func designed(rng *rand.Rand) map[string]example {
 	var (
 		vector  = box("float32", -inf, inf, 5)
 		shifted = leaf(envs.KindDiscrete, "int64", envs.Bounds{-2}, envs.Bounds{3})
+		far     = leaf(envs.KindDiscrete, "int64", envs.Bounds{1 << 40}, envs.Bounds{1<<40 + 7}) // which a float32 cannot tell apart
 		ragged  = leaf(envs.KindMultiDiscrete, "int32", envs.Bounds{0, 5, -1, 0, 2, 2}, envs.Bounds{2, 7, 3, 0, 3, 3}, 2, 3)
 		offset  = envs.Box([]float64{10, -2, 0, 7}, []float64{12, 2, 0.5, 7}, 2, 2)
 		open    = envs.Box([]float64{-inf, 0, -inf, -math.MaxFloat32, 10}, []float64{inf, inf, 0.2, math.MaxFloat32, 12})
@@ -98,6 +99,7 @@ func designed(rng *rand.Rand) map[string]example {
 		{"int8_actions", vector, box("int8", -3, 4, 3), agent.Design{Head: agent.Gaussian}, false, 0},
 		{"bool_actions", vector, box("bool", 0, 1, 3), agent.Design{Head: agent.Deterministic}, false, 0},
 		{"int64_actions", vector, box("int64", math.MinInt64, math.MaxInt64, 2), agent.Design{Head: agent.Gaussian}, false, 1e-4 * math.MaxInt64},
+		{"far_choices", far, far, agent.Design{Head: agent.Categorical}, false, 0},
 	} {
 		c.design.Algo, c.design.Env = "random", envs.Spec{ID: c.name, Observation: c.obs, Action: c.action}
 		if c.name == "mask_in_stack" {
