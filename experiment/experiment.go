@@ -38,8 +38,8 @@ type Options struct {
 	// waits for it. [ErrStop] ends the run at that step, with a checkpoint and a
 	// Result. Any other error is returned once the run is saved.
 	Hook func(Event) error
-	// Network, if set, builds the networks in place of net_arch. [Resume]
-	// refuses a run without the one that it began with.
+	// Network, if set, builds the networks in place of net_arch. [Resume] needs it only
+	// if the network is not from nn.Define, and refuses another than the run began with.
 	Network nn.Builder
 }
 

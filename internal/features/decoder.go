@@ -29,6 +29,7 @@ type ActionLimit struct {
 type ActionLeaf struct {
 	envs.Space
 	Index, Offset, Elements int
+	single, whole           bool // Its type is float32, or no float at all.
 }
 
 // NewDecoder returns the decoder of an action space.
@@ -40,7 +41,7 @@ func NewDecoder(space envs.Space) *Decoder {
 		if leaf.Kind == envs.KindBox {
 			list = &boxes
 		}
-		*list, size = append(*list, ActionLeaf{leaf.Space, i, size, leaf.Size()}), size+leaf.Size()
+		*list, size = append(*list, ActionLeaf{leaf.Space, i, size, leaf.Size(), leaf.DType == "float32", !strings.HasPrefix(leaf.DType, "float")}), size+leaf.Size()
 	}
 	return &Decoder{Leaves: slices.Concat(choices, boxes), size: size}
 }
@@ -68,15 +69,15 @@ func Range(leaf *envs.Space, element int, limit float64) (from, to float64) {
 }
 
 // DecodeElement returns center + x·radius, clipped to the element's bounds and rounded to its type.
-func DecodeElement(leaf *envs.Space, element int, x float32, center, radius float64) float64 {
-	action := floats.Clamp(center+float64(float64(x)*radius), leaf.Low.At(element), leaf.High.At(element))
-	switch leaf.DType {
-	case "float32":
+func (l *ActionLeaf) DecodeElement(element int, x float32, center, radius float64) float64 {
+	action := floats.Clamp(center+float64(float64(x)*radius), l.Low.At(element), l.High.At(element))
+	switch {
+	case l.single:
 		return float64(float32(action))
-	case "float16", "float64":
-		return action
+	case l.whole:
+		return math.RoundToEven(action)
 	}
-	return math.RoundToEven(action)
+	return action
 }
 
 // Decode converts rows of choices to what the env takes.
@@ -85,21 +86,27 @@ func (d *Decoder) Decode(dst []float64, choices []float32) {
 		for i := range d.Leaves {
 			l := &d.Leaves[i]
 			for j, x := range choices[:l.Elements] {
+				if l.Kind != envs.KindBox { // an index needs no clipping
+					dst[l.Offset+j] = l.Low.At(j) + float64(x)
+					continue
+				}
 				center, radius := l.Scale(j, d.Limit.Size)
-				dst[l.Offset+j] = DecodeElement(&l.Space, j, x, center, radius)
+				dst[l.Offset+j] = l.DecodeElement(j, x, center, radius)
 			}
 			choices = choices[l.Elements:]
 		}
 	}
 }
 
-// Scale returns the arguments of [DecodeElement] that map [-1, 1] onto the [Range]
+// Scale returns the arguments of [ActionLeaf.DecodeElement] that map [-1, 1] onto the [Range]
 // of a Box's element, or that count an index from the low bound.
 func (l *ActionLeaf) Scale(element int, limit float64) (center, radius float64) {
+	from, to := l.Low.At(element), l.High.At(element)
 	if l.Kind != envs.KindBox {
-		return l.Low.At(element), 1
+		return from, 1
+	} else if limit > 0 || !Bounded(from, to) {
+		from, to = Range(&l.Space, element, limit)
 	}
-	from, to := Range(&l.Space, element, limit)
 	return (from + to) / 2, (to - from) / 2
 }
 

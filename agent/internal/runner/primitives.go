@@ -200,16 +200,16 @@ func best(r *Runner, n *node) bool {
 
 // weights returns numbers in proportion to the chances of each element's options.
 func (r *Runner) weights(scratch *[]float32, logits []float32) []float32 {
+	const least = -1e30 // keeps the differences finite
 	weights := floats.Resize(scratch, len(logits))
-	for i, logit := range logits {
-		weights[i] = floats.Clamp(logit, -1e30, math.MaxFloat32)
-	}
-	r.eachElement(weights, func(_ int, options []float32) {
-		largest := slices.Max(options)
-		for j := range options {
-			options[j] -= largest
+	for at := 0; at < len(logits); {
+		for _, options := range r.options {
+			largest := max(slices.Max(logits[at:at+options]), least)
+			for end := at + options; at < end; at++ {
+				weights[at] = floats.Clamp(logits[at], least, largest) - largest
+			}
 		}
-	})
+	}
 	kernel.Exp(weights, weights)
 	return weights
 }
@@ -269,7 +269,7 @@ func decode(r *Runner, n *node) bool {
 		r.Finite = r.Finite && floats.AllFinite(x.data)
 		for row := range r.rows {
 			for j, choice := range x.data[row*x.cols:][:x.cols] {
-				dst[row*width+leaf.Offset+j] = features.DecodeElement(&leaf.Space, j, choice, center.At(j), radius.At(j))
+				dst[row*width+leaf.Offset+j] = leaf.DecodeElement(j, choice, center.At(j), radius.At(j))
 			}
 		}
 	}

@@ -189,16 +189,24 @@ def test_a_model_that_was_loaded_alone(out, tmp_path):
     PPO.load(tmp_path / "model.zip")
 
 
+def first_image(path):
+    """Return where the channels lie in the image that the first convolution reads."""
+    nodes = stored(path)[1]["network"]["graph"]["nodes"]
+    image = next(node["args"]["image"] for node in nodes if node["op"] == "conv")
+    return {side: image[side] for side in ("planes", "depth")}
+
+
 def test_images_of_a_model_without_an_env_have_channels_first(out):
     model = PPO("CnnPolicy", Noise("image"))
     gymbridge.from_sb3(model, out)
     _, manifest, shapes = stored(out)
     assert manifest["env"]["observation"]["shape"] == [44, 52, 3]
-    assert shapes["towers.0.convs.0.weight"] == [1, 8, 8, 3, 32]
+    assert shapes["network.conv.0.weight"] == [8 * 8 * 3, 32]
+    assert first_image(out) == {"planes": 1, "depth": 3}
     model.env = None
     with pytest.warns(UserWarning, match=r"takes images as \(3, 44, 52\)"):
         gymbridge.from_sb3(model, out)
-    assert stored(out)[2]["towers.0.convs.0.weight"] == [3, 8, 8, 1, 32]
+    assert first_image(out) == {"planes": 3, "depth": 1}
 
 
 def test_a_model_that_ignored_masks_still_does(out):
@@ -268,7 +276,7 @@ def built(**network):
         (lambda: PPO(OwnPolicy, Noise()), "policy is a test_from_sb3.OwnPolicy"),
         (with_layer_norm, "policy.actor.latent_pi[1] is a LayerNorm"),
         (hooked, "policy.action_net has a forward hook"),
-        (diverged, "layers.2.bias would not be finite"),
+        (diverged, "network.dense.2.bias would not be finite"),
         (counts_from_one, "action is Discrete(4, start=1)"),
         (
             lambda: PPO("MlpPolicy", Unknown(vec_env.VecNormalize(make_vec_env("CartPole-v1")))),
