@@ -227,6 +227,10 @@ func checkAccepted(t *testing.T, file []byte) {
 	actor := policy.Actor(0)
 	_, _ = actor.Act(obs) // huge weights may overflow, which is an error and no panic
 	_, _ = actor.Sample(obs)
+	_, _ = actor.Probabilities(obs)
+	_, _ = actor.Values(obs)
+	actor.Reset()
+	_, _ = actor.SampleBatch([]envs.Observation{obs, obs})
 	saved := must(policy.MarshalBinary())
 	if again := must(must(agent.Parse(saved)).MarshalBinary()); !bytes.Equal(again, saved) {
 		t.Error("an accepted policy changes when it is saved and loaded")

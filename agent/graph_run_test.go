@@ -2,11 +2,13 @@ package agent_test
 
 import (
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/envs"
 )
 
 // A reader that acted by the description would not notice these changes.
@@ -34,6 +36,28 @@ func TestAnOldFileIsSavedAsAGraphThatActsAlike(t *testing.T) {
 		}
 		if !slices.Equal(play(t, must(agent.Parse(saved)), 1), play(t, old, 1)) {
 			t.Errorf("%s acts otherwise once it is saved again", path)
+		}
+	}
+}
+
+func TestNoChangeToAGraphMakesAnActorPanic(t *testing.T) {
+	empty := envs.Box([]float64{0}, []float64{1}, 0)
+	mixed := design(agent.Mixed, everyHead()[0].Env.Observation, envs.Tuple(unit(2), empty, envs.Discrete(3)))
+	numbersAndOps := regexp.MustCompile(`-?\d+|op\\":\\"[a-z_]+`)
+	for _, policy := range []*agent.Policy{varied(t, mixed), varied(t, everyHead()[2]), varied(t, everyHead()[5]), remembering(t)} {
+		file := must(policy.MarshalBinary())
+		header, data := split(file)
+		must(agent.Parse(file))
+		start := strings.LastIndex(header, `\"graph\":`)
+		graph, _, _ := strings.Cut(header[start:], `"crc32"`)
+		for _, at := range numbersAndOps.FindAllStringIndex(graph, -1) {
+			changes := []string{"-1", "0", "1", "2", "5", "1000000000"}
+			if graph[at[0]] == 'o' {
+				changes = strings.Fields(strings.ReplaceAll(" input state concat network mask best draw gaussian decode values probabilities", " ", ` op\":\"`))
+			}
+			for _, change := range changes {
+				checkAccepted(t, forge(header[:start+at[0]]+change+header[start+at[1]:], data))
+			}
 		}
 	}
 }

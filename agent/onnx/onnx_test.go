@@ -75,7 +75,7 @@ func testEveryPrimitiveOccurs(t *testing.T, dir string) {
 			missing = append(missing, regexp.MustCompile("[a-z_]+").FindAllString(cell, -1)...)
 		}
 	}
-	if len(missing) < 28 {
+	if len(missing) < 45 {
 		t.Fatalf("the docs list only %v", missing)
 	}
 	for _, path := range paths {

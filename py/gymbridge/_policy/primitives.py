@@ -240,7 +240,7 @@ class PolicyPrimitives:
         return Shape(True, 1, self._spaces.observation.leaves[leaf].width)
 
     def _elements(self, scores: Shape) -> list[slice]:
-        require(scores == (True, 1, self._spaces.choices) and scores.cols)
+        require(scores.cols and scores == (True, 1, self._spaces.choices))
         return self._spaces.elements
 
     def numbers(self, *, leaf: int = 0) -> Step:
