@@ -12,8 +12,9 @@ import (
 const (
 	// ObsClip bounds a standardised feature, unless the normalizer is robust.
 	ObsClip = 10
-	// A robust normalizer compresses a feature beyond FirstKnee, and once more beyond SecondKnee.
-	FirstKnee, SecondKnee = 3, 5
+	// FirstKnee is where a robust normalizer starts to compress a feature. It does so once more beyond SecondKnee.
+	FirstKnee  = 3
+	SecondKnee = 5
 	// ZoomClip keeps the square of its zoom term finite.
 	ZoomClip = 1e6
 )
