@@ -304,7 +304,7 @@ func TestEpisodesAreShuffledAsPermOrdersThem(t *testing.T) {
 func TestImagesOfAnotherTypeBecomePixels(t *testing.T) {
 	dir, spec := t.TempDir(), envs.Spec{Observation: envs.Image(1, 2), Action: envs.Discrete(2)}
 	numpy(t, dir, "o = np.array([[[0, 255]], [[7, 9]]]); np.savez('whole', obs=o.astype('f4'), acts=[0, 1]); np.savez('scaled', obs=o / 255, acts=[0, 1])")
-	if got, err := readAll(filepath.Join(dir, "whole.npz"), spec); err != nil || fmt.Sprint(got[0].Observations[0].Pixels, got[0].Observations[1].Pixels) != "[0 255] [7 9]" {
+	if got, err := readAll(filepath.Join(dir, "whole.npz"), spec); err != nil || fmt.Sprintf("%d %d", got[0].Observations[0].Pixels, got[0].Observations[1].Pixels) != "[0 255] [7 9]" {
 		t.Errorf("got %v, %v", got, err)
 	}
 	if _, err := Read(filepath.Join(dir, "scaled.npz"), spec); err == nil || !strings.Contains(err.Error(), "row 1: observations has 0.027") {
