@@ -26,7 +26,10 @@ build-gpu:
 	CGO_ENABLED=0 go build -tags gpu -o bin/gymbridge-gpu ./cmd/gymbridge
 
 # Go, Python and both together, against real Gymnasium and MuJoCo. The two halves run side by side.
+# They start Python hundreds of times, so its bytecode is written first, even where that is switched off.
 test: build .venv/ready
+	"$(VENV)/bin/python" -m compileall -q py/gymbridge
+	PYTHONDONTWRITEBYTECODE= "$(VENV)/bin/python" py/gymbridge/_worker/boot.py </dev/null >/dev/null
 	$(MAKE) --no-print-directory --jobs=2 --output-sync=target --keep-going test-go test-python
 
 # Without cgo, the tests reuse the packages that `build` has compiled. Many tests wait for

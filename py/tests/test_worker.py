@@ -11,6 +11,7 @@ from bridge_support import ZOO, open_host, refused
 from gymbridge._client.child import Child
 from gymbridge._client.session import Session
 from gymbridge._server import _start_worker
+from gymbridge._worker import boot
 from gymbridge._worker.wire import Encoder, decode
 
 ZERO = bytes(8)
@@ -178,3 +179,31 @@ def test_program_that_is_no_worker():
         Child([sys.executable, "-c", "raise SystemExit('usage')"])
     with refused("setup", "cannot run ./absent"):
         Child(["./absent"])
+
+
+def test_the_compiled_worker_is_cached(tmp_path, monkeypatch):
+    def run(source):
+        scope = {}
+        exec(boot.compiled(dict.fromkeys(boot.MODULES, source))["host"], scope)
+        return scope["x"]
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    assert run("x = 1") == 1 and not (tmp_path / "cache").exists()  # dont_write_bytecode is set
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    assert run("x = 1") == 1
+    [file] = tmp_path.glob("cache/gymbridge/*")
+    whole = file.read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(boot, "compile", None, raising=False)
+        assert run("x = 1") == 1
+        patch.setattr(boot.os, "geteuid", lambda: -1)
+        with pytest.raises(TypeError):  # It compiles, since the file is another user's.
+            run("x = 1")
+    for damaged in (b"", whole[:-1], whole[:-9] + bytes(9)):
+        file.write_bytes(damaged)
+        assert run("x = 1") == 1 and len(file.read_bytes()) == len(whole)
+    assert run("x = 2") == 2
+    for unusable in (file, tmp_path / "no" / "home"):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(unusable))
+        assert run("x = 3") == 3
+    assert not (tmp_path / "no").exists()

@@ -28,7 +28,7 @@ func usualName(goos string) string {
 }
 
 // Worker returns the arguments that make an interpreter a worker, and the line
-// that it must then read on standard input. Nothing is written to disk.
+// that it must then read on standard input. The sources are not written to disk.
 func Worker() (args []string, line []byte) {
 	return program("gymbridge-worker", "boot['main'](s)", "_worker/*.py")
 }

@@ -5,8 +5,13 @@ The worker's modules load from text under a private package name, so it does not
 to tell their users what is wrong.
 """
 
+import marshal
 import os
 import sys
+
+TYPE_CHECKING = False  # Nothing that a user's file could shadow is imported before `main` runs.
+if TYPE_CHECKING:
+    from typing import Any
 
 PACKAGE = "_gymbridge"
 # Each comes after those that it imports.
@@ -53,6 +58,38 @@ def what_is_missing() -> str:
     return ""
 
 
+def compiled(sources: "dict[str, str]") -> "dict[str, Any]":
+    """Return the code of the modules, from the user's cache folder if it has that already.
+
+    Compiling would take a quarter of a worker's start. A cache that is damaged, cannot be written
+    or belongs to another user is passed over.
+    """
+    import contextlib
+    from importlib.util import source_hash
+
+    home = os.path.join(os.path.expanduser("~"), ".cache")
+    cache = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or home
+    folder = os.path.join(cache, "gymbridge")
+    # The hash also covers the interpreter's version of bytecode.
+    digest = source_hash(f"{sys.flags.optimize}{''.join(sources[n] for n in MODULES)}".encode())
+    path = os.path.join(folder, f"worker-{digest.hex()}.bytecode")
+    with contextlib.suppress(OSError), open(path, "rb") as stored:
+        is_ours = os.name == "nt" or os.fstat(stored.fileno()).st_uid == os.geteuid()
+        checksum, data = stored.read(8), stored.read()
+        if is_ours and checksum == source_hash(data):
+            return dict(marshal.loads(data))
+
+    code = {name: compile(sources[name], f"<gymbridge>/{name}.py", "exec") for name in MODULES}
+    if not sys.dont_write_bytecode and os.path.isdir(os.path.dirname(cache)):
+        data = marshal.dumps(code)
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+            # Workers that start together may write at once, which the checksum makes harmless.
+            with open(path, "wb") as file:
+                file.write(source_hash(data) + data)
+    return code
+
+
 def main(sources: "dict[str, str]") -> None:
     """Serve envs on standard input and output."""
     requests, replies = take_channel()
@@ -65,7 +102,7 @@ def main(sources: "dict[str, str]") -> None:
     import faulthandler
     import gc
     import signal
-    import types
+    from types import ModuleType
 
     # The learner decides when to stop. Unlike SIG_IGN, a handler is not passed on to children.
     signal.signal(signal.SIGINT, lambda *_: None)
@@ -76,13 +113,13 @@ def main(sources: "dict[str, str]") -> None:
         os.write(replies, f"gymbridge: unable: {missing}\n".encode(errors="replace"))
         return
 
-    sys.modules[PACKAGE] = types.ModuleType(PACKAGE)
+    sys.modules[PACKAGE] = ModuleType(PACKAGE)
     sys.modules[PACKAGE].__path__ = []
-    for name in MODULES:
-        module = sys.modules[f"{PACKAGE}.{name}"] = types.ModuleType(f"{PACKAGE}.{name}")
+    for name, code in compiled(sources).items():
+        module = sys.modules[f"{PACKAGE}.{name}"] = ModuleType(f"{PACKAGE}.{name}")
         module.__package__ = PACKAGE
         setattr(sys.modules[PACKAGE], name, module)
-        exec(compile(sources[name], f"<gymbridge>/{name}.py", "exec"), vars(module))
+        exec(code, vars(module))
     gc.freeze()
     gc.enable()
     os.write(replies, b"gymbridge: ready\n")
