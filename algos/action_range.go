@@ -70,7 +70,7 @@ func compareRewards(first, second map[trialStep]float64) (helps bool, pairs int)
 	phases := map[int]struct{ wins, pairs int }{}
 	for step, reward := range first {
 		if other, reached := second[step]; reached && reward != other {
-			i := bits.Len(uint(step.time / shortestPhase)) // each phase is twice as long as the last
+			i := bits.Len(uint(step.time / shortestPhase)) // Each phase is twice as long as the last.
 			phase := phases[i]
 			if phase.pairs++; reward > other {
 				phase.wins++

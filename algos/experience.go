@@ -85,7 +85,7 @@ func (x *Experience) begin(streams ...int) *Transition {
 // finish completes that step with a result for each of its streams, and counts it.
 func (x *Experience) finish(results []envs.Result) *Transition {
 	m, t, atari := x.models, &x.transition, x.spec.Atari
-	t.Results = results
+	t.Results, t.NextMasks = results, t.NextMasks[:0]
 	for i, stream := range t.Streams {
 		result, tally := &results[i], &x.streams.Tallies[stream]
 		lostLife := atari != nil && atari.TerminalOnLifeLoss && tally.fell("lives", &result.Step)
@@ -127,7 +127,7 @@ func setMask(masks *[]bool, i, n int, mask []bool, size int) {
 		if mask == nil {
 			return
 		}
-		*masks = floats.PadTrue(nil, n*size)
+		*masks = floats.PadTrue(*masks, n*size)
 	}
 	floats.PadTrue(append(floats.Row(*masks, i, size)[:0], mask...), size)
 }

@@ -35,10 +35,11 @@ func (g *goalFeatures) decode(dst []float64, goal []float32) []float64 {
 		rest := goal[leaf.Lo-g.lo : leaf.Hi-g.lo]
 		for element := 0; len(rest) > 0; element++ {
 			value, width := float64(rest[0]), 1
-			if leaf.Encoding == features.OneHot {
+			switch leaf.Encoding {
+			case features.OneHot:
 				width = leaf.Choices(element)
 				value = leaf.Low.At(element) + float64(slices.Index(rest[:width], 1))
-			} else if leaf.Encoding == features.Pixels {
+			case features.Pixels:
 				value = math.Round(255 * value)
 			}
 			dst, rest = append(dst, value), rest[width:]

@@ -16,9 +16,9 @@ var ErrGPU = gpu.Err
 // onGPU is what Models has for [Options.Device]. Its zero value is for the CPU.
 type onGPU struct {
 	device *gpu.Device
-	keeps  bool    // since KeepOnGPU
-	acts   bool    // the agent does
-	frames *Replay // whose batches have addresses in place of images
+	keeps  bool    // KeepOnGPU has been called.
+	acts   bool    // The agent acts on the GPU.
+	frames *Replay // Its batches have addresses in place of images.
 }
 
 func openDevice(name string) (*gpu.Device, error) {
@@ -72,7 +72,7 @@ func (m *Models) actOnGPU() error {
 		return nil
 	}
 	inputs, outputs, weights := network.Shape()
-	if weights < fewestWeights || weights < len(m.Agent.Params()) { // the CPU reads any log σ
+	if weights < fewestWeights || weights < len(m.Agent.Params()) { // The CPU reads any log σ.
 		return nil
 	}
 	var rows []float32
@@ -82,7 +82,7 @@ func (m *Models) actOnGPU() error {
 		result = ad.Keep(y)
 	})
 	m.gpu.acts, m.Agent = true, m.Agent.ForkWith(func(batch []float32) []float32 {
-		if rows = batch; plan.Run() != nil { // the step reports it
+		if rows = batch; plan.Run() != nil { // The step reports it.
 			return make([]float32, len(rows)/inputs*outputs)
 		}
 		return result.Floats()
@@ -125,7 +125,7 @@ func (u *Update) observations(rows *[]float32) ad.Value {
 // and the CPU learns of that afterwards, so that neither waits for the other.
 type gpuStep struct {
 	optimizerStep
-	earlier   int // steps of the same model in this update
+	earlier   int // The same model takes this many earlier steps in the update.
 	constants [6]float32
 	guards    ad.Result
 }

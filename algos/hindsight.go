@@ -27,8 +27,8 @@ type hindsight struct {
 	announced bool
 
 	achieved, desired goalFeatures
-	size              int       // of a goal, in the env's values
-	features          []float32 // scratch
+	size              int       // A goal has this many of the env's values.
+	features          []float32 // This is scratch space.
 	// The rows drawn and not yet sampled, with the features of their new goals and the env's verdicts.
 	rows  []hindsightRow
 	goals []float32
@@ -42,7 +42,7 @@ type hindsight struct {
 // goal, and a pair for each step. Another pair follows if its last step terminated.
 type hindsightRow struct{ first, steps, goal, pair int }
 
-// newHindsight returns an [goalenv.NoGoalsError] if the loop's env does not suit.
+// newHindsight returns a [goalenv.NoGoalsError] if the loop's env does not suit.
 func newHindsight(o *OffPolicy) (*hindsight, error) {
 	s, space := o.settings, o.Spec.Observation
 	if o.vector.env == nil {
@@ -64,7 +64,7 @@ func newHindsight(o *OffPolicy) (*hindsight, error) {
 		achieved: findGoal(encoder, goalenv.AchievedGoal), desired: findGoal(encoder, goalenv.DesiredGoal),
 	}
 	h.size = space.Parts[slices.Index(space.Keys, goalenv.AchievedGoal)].Size()
-	rows := float64(s.BatchSize) * float64(s.GradientSteps) * float64(1+o.Streams/max(s.TrainFreq, 1))
+	rows := float64(s.BatchSize) * float64(s.GradientSteps) * float64(1+o.Streams/s.TrainFreq)
 	bytes := rows * float64(32+(h.achieved.hi-h.achieved.lo)*(4+16*s.NSteps))
 	return h, sysmem.Fit(bytes, "a round of batches with hindsight", "lower gradient_steps and train_freq")
 }

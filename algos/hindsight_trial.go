@@ -20,9 +20,9 @@ const (
 
 // goalTrial is what hindsight.try has found so far.
 type goalTrial struct {
-	rewards map[bool][]float32 // that have been found, by whether their steps terminated
-	largest float64            // magnitude among those
-	steps   []int              // records with those rewards, which the env has yet to judge
+	rewards map[bool][]float32 // It has the rewards found, by whether their steps terminated.
+	largest float64            // It is the largest magnitude among those.
+	steps   []int              // The env has yet to judge these records.
 
 	// The first env's goal at the last trial, and the reward that it then gave for reaching it.
 	goal    []float64
@@ -30,7 +30,7 @@ type goalTrial struct {
 	goals   int
 }
 
-// try returns an [goalenv.NoGoalsError] if the env cannot judge goals, or judges them wrongly.
+// try returns a [goalenv.NoGoalsError] if the env cannot judge goals, or judges them wrongly.
 // Call it before each draw. It asks the env only a few times in a run: when the replay has
 // a new kind of reward, and when one of the first goals has been replaced.
 func (h *hindsight) try(ctx context.Context) error {

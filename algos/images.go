@@ -13,9 +13,9 @@ import (
 
 // The shorter side of an image, in pixels.
 const (
-	smallFrom     = 5 // below this, a filter sees nearly all of it
+	smallFrom     = 5 // Below this, a filter sees nearly all of it.
 	smallAtLeast  = 3
-	natureFrom    = 64 // below this, the Nature network's strides leave too little
+	natureFrom    = 64 // Below this, the Nature network's strides leave too little.
 	natureAtLeast = 36
 	// An array of two axes and no bounds is more likely a table than an image, up to this.
 	largestTable = 31

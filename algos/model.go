@@ -20,57 +20,52 @@ type Model struct {
 
 	name    string
 	network *nn.Module
-	buffers []netfile.Span // among the parameters
+	buffers []netfile.Span // These parameters are not trained.
 	models  *Models
 	acts    bool                    // ActorRate applies to it.
-	source  *Model                  // of a target
-	sees    func(ad.Value) ad.Value // picks an actor's columns of the inputs
+	source  *Model                  // A target follows it.
+	sees    func(ad.Value) ad.Value // It picks an actor's columns of the inputs.
 
 	// How the step under way goes.
 	skip bool
 	err  error
-	_    [128]byte // keeps two models' threads off each other's cache lines
+	_    [128]byte // This keeps two models' threads off each other's cache lines.
 }
 
 // NewActor returns a model that trains the agent. Errors use the name.
-func (ms *Models) NewActor(name string) *Model {
-	m := ms.newModel(name, ms.Agent.Module, ms.Agent.Params())
-	return ms.asActor(m)
+func (m *Models) NewActor(name string) *Model {
+	return m.asActor(m.newModel(name, m.Agent.Module, m.Agent.Params()))
 }
 
-func (ms *Models) asActor(m *Model) *Model {
-	m.sees, m.acts, ms.actors = ms.Agent.Visible, true, append(ms.actors, m)
-	return m
+func (m *Models) asActor(model *Model) *Model {
+	model.sees, model.acts, m.actors = m.Agent.Visible, true, append(m.actors, model)
+	return model
 }
 
 // NewValue returns a model of V(s), sized by net_arch.vf. It has a memory of its own if the agent has one.
-func (ms *Models) NewValue() (*Model, error) {
-	state := ms.memory.Size()
-	network, params, err := ms.newNetwork(ms.criticBuilder(ms.settings.NetArchVF), ms.width+state, 1+state)
-	if err != nil {
-		return nil, err
-	}
-	return ms.newModel("value network", network, params), nil
+func (m *Models) NewValue() (*Model, error) {
+	state := m.memory.Size()
+	return m.buildModel("value network", m.builder(m.Spec, m.settings.NetArchVF, 1, nil), m.width+state, 1+state)
 }
 
 // newHead returns a model that takes the features of the agent's network.
-func (ms *Models) newHead(name string, d ModelDesign) (*Model, error) {
-	arch := nn.Architecture{Hidden: ms.settings.NetArchVF, Activation: ms.settings.Activation, Init: ms.settings.Init, LayerNorm: ms.settings.LayerNorm}
-	if own := ms.Agent.Module.Architecture; own != nil {
+func (m *Models) newHead(name string, d ModelDesign) (*Model, error) {
+	arch := nn.Architecture{Hidden: m.settings.NetArchVF, Activation: m.settings.Activation, Init: m.settings.Init, LayerNorm: m.settings.LayerNorm}
+	if own := m.Agent.Module.Architecture; own != nil {
 		if arch.Activation = own.Activation; len(own.Hidden) == 0 {
 			return nil, errors.New("share_features_extractor has no hidden layer to share; give net_arch one")
 		}
 	}
-	outputs := ms.Agent.Module.Widths
+	outputs := m.Agent.Module.Widths
 	if len(outputs) < 2 {
 		return nil, errors.New("share_features_extractor needs a network that marks its features, by nn.Layers.Features")
 	}
-	return ms.buildModel(name, arch.Build, outputs[1]+d.Inputs, d.Outputs)
+	return m.buildModel(name, arch.Build, outputs[1]+d.Inputs, d.Outputs)
 }
 
 // NewCritic returns a model of Q(s, a), sized by net_arch.qf.
-func (ms *Models) NewCritic(name string) (*Model, error) {
-	return ms.NewModel(name, ModelDesign{Inputs: ms.actionSize, Outputs: 1})
+func (m *Models) NewCritic(name string) (*Model, error) {
+	return m.NewModel(name, ModelDesign{Inputs: m.actionSize, Outputs: 1})
 }
 
 // ModelDesign describes a network for [Models.NewModel]. Unless one of the three flags
@@ -89,18 +84,18 @@ type ModelDesign struct {
 }
 
 // NewModel returns a model of any other network that a learner needs. Errors use the name.
-func (ms *Models) NewModel(name string, d ModelDesign) (m *Model, err error) {
-	env, own, width := ms.Spec, ms.settings.NetArchQF, ms.width
+func (m *Models) NewModel(name string, d ModelDesign) (model *Model, err error) {
+	env, own, width := m.Spec, m.settings.NetArchQF, m.width
 	switch {
 	case d.OnFeatures:
-		return ms.newHead(name, d)
+		return m.newHead(name, d)
 	case d.AsActor:
-		if env, err = (agent.Design{Env: env, CriticOnly: ms.settings.CriticOnly}).Visible(); err != nil {
+		if env, err = (agent.Design{Env: env, CriticOnly: m.settings.CriticOnly}).Visible(); err != nil {
 			return nil, err
 		}
-		own = ms.settings.NetArchPi
-		width, _, _ = ms.Agent.Module.Shape()
-		width -= ms.memory.Size()
+		own = m.settings.NetArchPi
+		width, _, _ = m.Agent.Module.Shape()
+		width -= m.memory.Size()
 	case d.NoObservation:
 		env, own, width = envs.Spec{}, nil, 0
 	}
@@ -108,30 +103,30 @@ func (ms *Models) NewModel(name string, d ModelDesign) (m *Model, err error) {
 	if d.Trunk != nil {
 		change = &head{"the " + name, d.Trunk, denseEnd}
 	}
-	if m, err = ms.buildModel(name, ms.builder(env, own, 1, change), width+d.Inputs, d.Outputs); err == nil && d.AsActor {
-		ms.asActor(m)
+	if model, err = m.buildModel(name, m.builder(env, own, 1, change), width+d.Inputs, d.Outputs); err == nil && d.AsActor {
+		m.asActor(model)
 	}
-	return m, err
+	return model, err
 }
 
-func (ms *Models) buildModel(name string, build nn.Builder, inputs, outputs int) (*Model, error) {
-	network, params, err := ms.newNetwork(build, inputs, outputs)
+func (m *Models) buildModel(name string, build nn.Builder, inputs, outputs int) (*Model, error) {
+	network, params, err := m.newNetwork(build, inputs, outputs)
 	if err != nil {
 		return nil, err
 	}
-	return ms.newModel(name, network, params), nil
+	return m.newModel(name, network, params), nil
 }
 
-func (ms *Models) newModel(name string, network *nn.Module, params []float32) *Model {
-	m := &Model{
-		Params: ad.NewParams(params), Adam: nn.NewAdam(len(params), ms.settings.AdamEps, ms.Pool),
-		name: name, network: network, models: ms,
+func (m *Models) newModel(name string, network *nn.Module, params []float32) *Model {
+	model := &Model{
+		Params: ad.NewParams(params), Adam: nn.NewAdam(len(params), m.settings.AdamEps, m.Pool),
+		name: name, network: network, models: m,
 	}
 	if network != nil {
-		m.buffers = network.Buffers()
+		model.buffers = network.Buffers()
 	}
-	ms.gpu.keep(m)
-	return m
+	m.gpu.keep(model)
+	return model
 }
 
 // NewTarget returns a copy of m that lags behind it, by [Update.Follow].
@@ -192,8 +187,8 @@ func (m *Model) AdamState() State {
 }
 
 // NewParameter returns a model of one free number, such as SAC's log α. Read it with [Update.Parameter].
-func (ms *Models) NewParameter(name string, first float64) *Model {
-	m := ms.newModel(name, nil, []float32{float32(first)})
-	m.acts = true // Otherwise α would chase an entropy that cannot move.
-	return m
+func (m *Models) NewParameter(name string, first float64) *Model {
+	model := m.newModel(name, nil, []float32{float32(first)})
+	model.acts = true // Otherwise α would chase an entropy that cannot move.
+	return model
 }

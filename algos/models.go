@@ -110,15 +110,15 @@ func NewModels(spec envs.Spec, design agent.Design, settings *Settings, opts Opt
 func (m *Models) newAgent(design agent.Design) error {
 	// This gain starts an orthogonally initialised policy near uniform.
 	const headGain = 0.01
-	hidden, err := m.policyLayers(design.Head)
-	if err != nil {
+	own, critic := parts(design.Head)
+	if err := m.checkNetwork(own, critic); err != nil {
 		return err
 	}
 	visible, err := design.Visible()
 	if err != nil {
 		return err
 	}
-	if m.Agent, err = agent.New(design, m.builder(visible, hidden, headGain, m.settings.head), m.Rand); err != nil {
+	if m.Agent, err = agent.New(design, m.builder(visible, m.settings.part(own), headGain, m.settings.head), m.Rand); err != nil {
 		return err
 	}
 	if from := m.opts.From; from != nil {

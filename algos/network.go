@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/conformance"
@@ -31,35 +32,51 @@ func (s Settings) architecture(env envs.Spec, own []int) (nn.Architecture, error
 	return arch, err
 }
 
-// policyLayers returns the agent's part of net_arch, and refuses network
-// settings that would have no effect.
-func (m *Models) policyLayers(head agent.Head) ([]int, error) {
-	s, key, own := m.settings, "pi", m.settings.NetArchPi
-	critic := map[agent.Head]string{agent.Categorical: "vf", agent.Gaussian: "vf", agent.Normal: "vf", agent.Mixed: "vf"}[head]
+// parts returns the parts of net_arch that size the agent and its critics. A Q-network has no critic.
+func parts(head agent.Head) (own, critic string) {
 	switch head {
 	case agent.QValues, agent.QAtoms:
-		key, own = "qf", s.NetArchQF
+		return "qf", ""
 	case agent.Squashed, agent.Deterministic:
-		critic = "qf"
+		return "pi", "qf"
 	}
-	parts := [...][]int{s.NetArchPi, s.NetArchVF, s.NetArchQF}
-	for i, name := range [...]string{"pi", "vf", "qf"} {
+	return "pi", "vf"
+}
+
+func (s *Settings) part(name string) []int {
+	return map[string][]int{"pi": s.NetArchPi, "vf": s.NetArchVF, "qf": s.NetArchQF}[name]
+}
+
+// checkNetwork refuses the network settings that would have no effect.
+func (m *Models) checkNetwork(own, critic string) error {
+	const replaced = "the built-in network, which Options.Network replaces"
+	s, custom, recurrent := m.settings, m.opts.Network != nil, m.memory.Size() > 0
+	for _, name := range []string{"pi", "vf", "qf"} {
 		switch {
-		case parts[i] == nil:
-		case m.opts.Network != nil:
-			return nil, fmt.Errorf("net_arch.%s sizes the built-in network, which Options.Network replaces; leave one out", name)
-		case name != key && name != critic:
-			return nil, fmt.Errorf("net_arch.%s sizes a network that this learner does not have; use %s", name, strings.TrimSuffix(key+" and "+critic, " and "))
+		case s.part(name) == nil:
+		case custom:
+			return fmt.Errorf("net_arch.%s sizes %s; leave one out", name, replaced)
+		case name != own && name != critic:
+			return fmt.Errorf("net_arch.%s sizes a network that this learner does not have; use %s", name, strings.TrimSuffix(own+" and "+critic, " and "))
 		}
 	}
-	if s.LayerNorm && m.opts.Network != nil {
-		return nil, errors.New("layer_norm acts on the built-in network, which Options.Network replaces; call LayerNorm in yours")
+	switch {
+	case custom && s.LayerNorm:
+		return fmt.Errorf("layer_norm acts on %s; call LayerNorm in yours", replaced)
+	case custom && s.head != nil:
+		return fmt.Errorf("%s changes %s; leave one out", s.head.setting, replaced)
+	case custom && recurrent:
+		return fmt.Errorf("recurrent changes %s; leave one out", replaced)
+	case recurrent && s.head != nil:
+		return fmt.Errorf("recurrent and %s are not built together; leave one out", s.head.setting)
+	case len(s.CriticOnly) > 0 && critic == "":
+		return errors.New("critic_only needs a learner with a critic or a value function apart from its policy, such as ppo or sac")
 	}
-	return own, m.checkVariants(critic != "")
+	return nil
 }
 
 // builder makes the networks of an env, with own as their part of net_arch.
-func (m *Models) builder(env envs.Spec, own []int, headGain float64, end *head) nn.Builder {
+func (m *Models) builder(env envs.Spec, own []int, headGain float64, change *head) nn.Builder {
 	if m.opts.Network != nil {
 		return m.opts.Network
 	}
@@ -73,8 +90,13 @@ func (m *Models) builder(env envs.Spec, own []int, headGain float64, end *head) 
 		}
 		arch.HeadGain, arch.Memory = headGain, m.memory
 		build := arch.Build
-		if end != nil {
-			build = end.builder(arch)
+		if change != nil {
+			if len(arch.Hidden) == 0 {
+				return nil, fmt.Errorf("%s needs a hidden layer; give net_arch one", change.setting)
+			}
+			build = nn.Define(func(l *nn.Layers, x ad.Value, outputs int) ad.Value {
+				return change.end(arch, l, change.trunk(arch, l, x), outputs)
+			})
 		}
 		network, err := build(inputs, outputs)
 		if err != nil && conformance.HasLargeImage(env) {
@@ -83,9 +105,6 @@ func (m *Models) builder(env envs.Spec, own []int, headGain float64, end *head) 
 		return network, err
 	}
 }
-
-// criticBuilder makes networks that see the whole observation.
-func (m *Models) criticBuilder(own []int) nn.Builder { return m.builder(m.Spec, own, 1, nil) }
 
 // Convolves reports whether the agent's network is the built-in one, with convolutions.
 func (m *Models) Convolves() bool {
@@ -96,7 +115,7 @@ func (m *Models) Convolves() bool {
 // NewNetwork makes another network of the learner's architecture, with initial
 // parameters. [Models.NewValue] and [Models.NewCritic] are ready to train.
 func (m *Models) NewNetwork(inputs, outputs int) (*nn.Module, []float32, error) {
-	return m.newNetwork(m.criticBuilder(nil), inputs, outputs)
+	return m.newNetwork(m.builder(m.Spec, nil, 1, nil), inputs, outputs)
 }
 
 func (m *Models) newNetwork(build nn.Builder, inputs, outputs int) (*nn.Module, []float32, error) {

@@ -79,18 +79,18 @@ func (m *Model) trained(lo, hi int) iter.Seq2[int, int] {
 
 // keepActorBuffers returns a function that puts the actors' running statistics back as they are now.
 // A layer such as batch norm moves those in its forward pass, which no learning rate governs.
-func (ms *Models) keepActorBuffers() (restore func()) {
+func (m *Models) keepActorBuffers() (restore func()) {
 	var live, kept [][]float32
-	for _, m := range ms.actors {
-		for _, buffer := range m.buffers {
-			ms.Fetch()
-			values := m.Params.Values[buffer.Lo:buffer.Hi]
+	for _, model := range m.actors {
+		for _, buffer := range model.buffers {
+			m.Fetch()
+			values := model.Params.Values[buffer.Lo:buffer.Hi]
 			live, kept = append(live, values), append(kept, slices.Clone(values))
 		}
 	}
 	return func() {
 		for i := range live {
-			ms.Fetch()
+			m.Fetch()
 			copy(live[i], kept[i])
 		}
 	}

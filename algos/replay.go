@@ -18,15 +18,14 @@ import (
 type Replay struct {
 	m       *Models
 	store   *replay.Store
-	choices []int // of each discrete element of an action
-	sampler replay.Sampler
-	// priorities is the sampler, after Prioritize.
+	choices []int // It counts the options of each discrete element of an action.
+	// priorities is nil until Prioritize is called.
 	priorities *replay.Prioritized
 
 	// The batch being sampled, and the first and the last record of each row.
 	batch         *Batch
 	firsts, lasts []int
-	drawn         []int // by the sampler
+	drawn         []int // It has the records that were drawn last.
 }
 
 // Batch is a sample from a [Replay]. The target for a row is
@@ -47,7 +46,7 @@ type Batch struct {
 	// Priorities are those by which the rows were drawn, after [Replay.Prioritize].
 	Priorities []float32
 
-	records []int // the first of each row
+	records []int // It has the first record of each row.
 }
 
 // NewReplay returns a buffer for size steps, rounded up to whole steps of all
@@ -68,9 +67,9 @@ func NewReplay(c *Collector, size int) (*Replay, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Replay{m: c.Models, store: store, choices: spec.Action.Options(), sampler: replay.Uniform{}}
+	r := &Replay{m: c.Models, store: store, choices: spec.Action.Options()}
 	c.replays = append(c.replays, r)
-	if c.gpu.keeps && store.Pixels() > 0 && !goalenv.HasGoals(spec) { // hindsight writes new goals into whole rows
+	if c.gpu.keeps && store.Pixels() > 0 && !goalenv.HasGoals(spec) { // Hindsight writes new goals into whole rows.
 		c.gpu.frames, err = r, store.KeepFramesOn(c.gpu.device)
 	}
 	if err = cmp.Or(err, c.actOnGPU()); err != nil {
@@ -93,10 +92,7 @@ func (r *Replay) State() State {
 
 // Prioritize makes Sample draw each step with a chance in proportion to its
 // priority. A new step gets the highest so far, at first 1. Call it before State.
-func (r *Replay) Prioritize() {
-	r.priorities = replay.NewPrioritized(r.store)
-	r.sampler = r.priorities
-}
+func (r *Replay) Prioritize() { r.priorities = replay.NewPrioritized(r.store) }
 
 // SetPriorities gives the steps of a batch new priorities, one for each row. It
 // does nothing unless the batch was drawn by priority. No Add may come in between.
@@ -169,8 +165,11 @@ func (r *Replay) draw(rows int) error {
 		return fmt.Errorf("cannot sample %d rows from a replay", rows)
 	case r.store.Extent() == 0:
 		return errors.New("the replay is empty; call Add before sampling")
+	case r.priorities != nil:
+		r.priorities.Draw(floats.Resize(&r.drawn, rows), r.store, r.m.Rand)
+	default:
+		r.store.Draw(floats.Resize(&r.drawn, rows), r.m.Rand)
 	}
-	r.sampler.Draw(floats.Resize(&r.drawn, rows), r.store, r.m.Rand)
 	return nil
 }
 

@@ -90,6 +90,7 @@ func TestAReplayNamesTheFieldThatItCannotStore(t *testing.T) {
 	nan := float32(math.NaN())
 	for want, spoil := range map[string]func(*algos.Transition){
 		"Results has 0 values":              func(s *algos.Transition) { s.Results = nil },
+		"Streams has 1":                     func(s *algos.Transition) { s.Streams = []int{1} },
 		"Times has 0 values":                func(s *algos.Transition) { s.Times = nil },
 		"Actions has 2 values; it needs 1":  func(s *algos.Transition) { s.Actions = []float32{0, 0} },
 		": Features has 0 values":           func(s *algos.Transition) { s.Features = nil },

@@ -11,7 +11,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/features"
 )
 
-// Transition is one step of some streams, a row for each. The masks are nil until a stream gives one.
+// Transition is one step of some streams, a row for each. The masks are empty unless a stream has given one.
 type Transition struct {
 	// Streams tells whose step each row is. [Replay.Add] takes nil for every stream in order.
 	Streams []int
@@ -60,7 +60,7 @@ func (r *Replay) check(t *Transition) error {
 	}
 	for _, stream := range t.Streams {
 		if stream < 0 || stream >= m.Streams {
-			return fmt.Errorf("Streams has %d; they are numbered from 0 to %d", stream, m.Streams-1)
+			return fmt.Errorf("its Streams has %d; they are numbered from 0 to %d", stream, m.Streams-1)
 		}
 	}
 	for _, field := range []struct {
@@ -98,7 +98,7 @@ func (r *Replay) check(t *Transition) error {
 }
 
 func (r *Replay) checkAction(action []float32) error {
-	for i, choices := range r.choices { // the discrete elements come first
+	for i, choices := range r.choices { // The discrete elements come first.
 		if x := action[i]; !(x >= 0 && x < float32(choices)) || x != float32(int(x)) {
 			return fmt.Errorf("has %v at %d; it must be an index from 0 to %d", x, i, choices-1)
 		}

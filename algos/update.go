@@ -51,7 +51,7 @@ func (u *Update) Run() error {
 		defer u.models.keepActorBuffers()()
 	}
 	for _, m := range u.trained {
-		if m.err != nil { // a needless write would cost the model's thread a cache miss
+		if m.err != nil { // A needless write would cost the model's thread a cache miss.
 			m.err = nil
 		}
 	}
@@ -112,7 +112,7 @@ func (u *Update) Minimize(loss ad.Value, learningRate *float64, models ...*Model
 	for i, m := range models {
 		step := optimizerStep{m, learningRate, u.models.settings.MaxGradNorm, len(models), i}
 		if m.network == nil {
-			step.maxNorm = 0 // the limit is for networks
+			step.maxNorm = 0 // The limit is for networks.
 		}
 		if u.models.gpu.device != nil {
 			u.stepOnGPU(step, guards)

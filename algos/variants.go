@@ -1,9 +1,6 @@
 package algos
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/nn"
 )
@@ -14,7 +11,7 @@ type Trunk func(arch nn.Architecture, l *nn.Layers, x ad.Value) ad.Value
 
 // head is a change to the built-in network.
 type head struct {
-	setting string // or learner, that asks for it
+	setting string // It names the setting or the learner that asks for the change.
 	trunk   Trunk
 	// end takes the place of one dense layer after the trunk.
 	end func(arch nn.Architecture, l *nn.Layers, h ad.Value, outputs int) ad.Value
@@ -40,30 +37,4 @@ func (s Settings) WithHead(setting string, end func(arch nn.Architecture, l *nn.
 func denseEnd(arch nn.Architecture, l *nn.Layers, h ad.Value, outputs int) ad.Value {
 	l.Gain = arch.HeadGain
 	return l.Dense(h, outputs)
-}
-
-func (h *head) builder(arch nn.Architecture) nn.Builder {
-	if len(arch.Hidden) == 0 {
-		return func(int, int) (nn.Network, error) {
-			return nil, fmt.Errorf("%s needs a hidden layer; give net_arch one", h.setting)
-		}
-	}
-	return nn.Define(func(l *nn.Layers, x ad.Value, outputs int) ad.Value {
-		return h.end(arch, l, h.trunk(arch, l, x), outputs)
-	})
-}
-
-// checkVariants refuses the settings of the built-in network that cannot act.
-func (m *Models) checkVariants(hasCritic bool) error {
-	switch s := m.settings; {
-	case s.head != nil && m.opts.Network != nil:
-		return fmt.Errorf("%s changes the built-in network, which Options.Network replaces; leave one out", s.head.setting)
-	case m.memory.Size() > 0 && m.opts.Network != nil:
-		return errors.New("recurrent changes the built-in network, which Options.Network replaces; leave one out")
-	case m.memory.Size() > 0 && s.head != nil:
-		return fmt.Errorf("recurrent and %s are not built together; leave one out", s.head.setting)
-	case len(s.CriticOnly) > 0 && !hasCritic:
-		return errors.New("critic_only needs a learner with a critic or a value function apart from its policy, such as ppo or sac")
-	}
-	return nil
 }

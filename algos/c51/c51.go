@@ -41,7 +41,7 @@ type learner struct {
 	edges [2]health.Symptom
 
 	update        *algos.Update
-	targets, lost ad.Result // lost is the mean mass that fell below and above the support
+	targets, lost ad.Result // Lost is the mean mass that fell below and above the support.
 }
 
 // New returns a C51 learner.
@@ -119,7 +119,7 @@ func (l *learner) State() algos.State {
 // between the two atoms around that.
 func (cfg Config) project(p, reward, discount ad.Value) (targets, lost ad.Value) {
 	spacing := (cfg.VMax - cfg.VMin) / float64(p.Cols()-1)
-	lowest := ad.Div(ad.Add(reward, ad.Mul(ad.Sub(discount, 1), cfg.VMin)), spacing) // in atoms
+	lowest := ad.Div(ad.Add(reward, ad.Mul(ad.Sub(discount, 1), cfg.VMin)), spacing) // The unit is one atom.
 	return ad.Project(p, lowest, discount)
 }
 

@@ -4,6 +4,7 @@ package dqn
 
 import (
 	"context"
+
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"

@@ -26,13 +26,13 @@ type learner struct {
 	plain     *pg.ValueNet
 	recurrent *recurrentValue
 	value     *algos.Model
-	length    int // the steps of a sample: 1, or those of a sequence
+	length    int // A sample has this many steps: 1, or those of a sequence.
 
 	// The schedules' values in this iteration.
 	clipRange, clipRangeVF float64
 
 	update           *algos.Update
-	order, minibatch []int // samples of the rollout
+	order, minibatch []int // They index samples of the rollout.
 	masks            []bool
 
 	policyLoss, valueLoss, approxKL, clipFraction, stopped ad.Result

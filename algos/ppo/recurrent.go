@@ -47,7 +47,7 @@ type recurrentValue struct {
 	*algos.Model
 	loop   *algos.OnPolicy
 	policy *algos.Model
-	size   int // of a state
+	size   int // A state has this many values.
 
 	// carried is the state of each env after the last rollout.
 	carried []float32
@@ -56,7 +56,7 @@ type recurrentValue struct {
 	values       []float32
 
 	advance        *algos.Update
-	inputs, before []float32 // of advance
+	inputs, before []float32 // Advance reads these.
 	value, after   ad.Result
 
 	// recall gives the states that follow some rows of the rollout.

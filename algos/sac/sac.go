@@ -1,9 +1,13 @@
 // Package sac implements soft actor-critic (Haarnoja et al., 2018), with twin
 // critics and a learned or fixed entropy coefficient α.
+//
+// One step goes through three files. Iterate in algos/offpolicy.go has Explore in
+// algos/internal/offpolicy/soft.go act, stores the step, samples a batch, and calls Learn in this file.
 package sac
 
 import (
 	"context"
+
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"

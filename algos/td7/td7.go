@@ -52,7 +52,7 @@ type learner struct {
 	updates    int
 
 	criticUpdate, actorUpdate, renewal *algos.Update
-	zs                                 ad.Value // by the frozen encoder
+	zs                                 ad.Value // The frozen encoder gives it.
 	meanQ, y, priorities               ad.Result
 }
 

@@ -24,7 +24,7 @@ func (cg *conjugateGradients) solve(x []float32, multiply func(dst, v []float32)
 			return 0, err
 		}
 		pap := kernel.Dot(p, ap)
-		if !(pap > 0) { // an undamped Fisher matrix has flat directions
+		if !(pap > 0) { // An undamped Fisher matrix has flat directions.
 			break
 		}
 		kernel.Axpy(x, rr/pap, p)

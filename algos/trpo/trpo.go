@@ -117,7 +117,7 @@ func (l *learner) trace() (err error) {
 		for _, argument := range arguments {
 			klGradient := ad.Grad(ad.Mean(s.Old.KL(s.Pi)), argument)
 			klGradients = append(klGradients, klGradient)
-			ad.Keep(klGradient) // once for all the products
+			ad.Keep(klGradient) // It is computed once for all the products.
 		}
 	})
 	if err != nil {

@@ -41,7 +41,7 @@ type reinforce struct {
 	gradient *policyGradient
 	episodes []episode // Each stream has one under way.
 	rewards  []float32
-	past     pastReturns // for robust_reward
+	past     pastReturns // Only robust_reward uses it.
 	// longest is max_episode_length, or less if that would not fit in memory.
 	longest        int
 	warnedOfMemory bool

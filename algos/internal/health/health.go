@@ -1,10 +1,19 @@
-// Package health turns lasting symptoms of unhealthy training into warnings.
+// Package health turns the symptoms of unhealthy training into errors and warnings.
 package health
 
 import (
+	"errors"
 	"fmt"
 	"math/bits"
 )
+
+// ErrNotFinite is what users know as algos.ErrNotFinite.
+var ErrNotFinite = errors.New("training diverged")
+
+// NotFinite returns an [ErrNotFinite] that names its source.
+func NotFinite(source string) error {
+	return fmt.Errorf("%w: %s is not finite; try a lower learning_rate, and check the size of the env's observations and rewards", ErrNotFinite, source)
+}
 
 // Symptom remembers the last 64 sightings of one symptom. Its fields are
 // exported for checkpoints.

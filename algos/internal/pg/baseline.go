@@ -75,9 +75,9 @@ type ValueNet struct {
 	shared bool
 
 	predict        *algos.Update
-	width          int // of the model's inputs
+	width          int // The model takes this many inputs.
 	inputs, values ad.Result
-	outputs        ad.Result // of the policy, if it is shared
+	outputs        ad.Result // They are the policy's, if its features are shared.
 }
 
 // NewValueNet returns one that shares the policy's features if share says so,
@@ -145,8 +145,8 @@ type FittedValues struct {
 	update           *algos.Update
 	learningRate     float64
 	loss             ad.Result
-	x                []float32 // the model's inputs, for each row of the rollout
-	order, minibatch []int     // rows of the rollout
+	x                []float32 // It has the model's inputs for each row of the rollout.
+	order, minibatch []int     // They index rows of the rollout.
 }
 
 func (v *FittedValues) step(u *algos.Update) {

@@ -24,7 +24,7 @@ type symptoms struct {
 	// Rewarded reports whether the env has paid anything. Until then, the other symptoms mean nothing.
 	Rewarded    bool
 	FirstSpread float64
-	LastMoved   int // the step of the last update that was not stalled
+	LastMoved   int // It is the step of the last update that was not stalled.
 }
 
 // Diagnose reports on an update.
@@ -41,7 +41,7 @@ func (p *Policy) Diagnose(u Outcome) {
 	r.Add("policy/log_prob_std", logProbStd)
 	spread := entropy
 	if len(p.logStd()) > 0 || p.sde != nil {
-		if spread = p.std(); p.sde != nil { // the geometric mean
+		if spread = p.std(); p.sde != nil { // It takes the geometric mean.
 			spread = math.Exp(entropy/float64(p.loop.Spec.Action.Size())) / math.Sqrt(2*math.Pi*math.E)
 		}
 		r.Add("policy/std", spread)
@@ -85,7 +85,7 @@ func (p *Policy) checkPolicy(u Outcome, kl, spreadLeft float64) {
 		limit = 10 * u.KLLimit
 	}
 	need := 3
-	if kl > 10*limit { // one such leap can wreck a policy, which then stands still
+	if kl > 10*limit { // One such leap can wreck a policy, which then stands still.
 		need = 1
 	}
 	if s.LargeKL.Persists(kl > limit, need, 5) {

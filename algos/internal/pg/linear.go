@@ -20,7 +20,7 @@ type linearBaseline struct {
 	inputs       int
 	coefficients []float64
 
-	features []float64 // of the rollout that Values last saw
+	features []float64 // They belong to the rollout that Values last saw.
 	values   []float32
 }
 

@@ -109,9 +109,7 @@ func (p *Policy) AfterFreeze(f func(u *algos.Update, s Steps)) (*algos.Update, e
 }
 
 // HasTrainingMode reports whether the policy's network differs in training.
-func (p *Policy) HasTrainingMode() bool {
-	return p.loop.Agent.Module.HasTrainingMode()
-}
+func (p *Policy) HasTrainingMode() bool { return p.loop.Agent.Module.HasTrainingMode() }
 
 // Freeze takes the policy as it is now for the old one, and scores it.
 func (p *Policy) Freeze() (Score, error) { return p.freeze(&p.frozen) }

@@ -62,7 +62,7 @@ func (p *Prioritized) Set(record int, priority float32) {
 	}
 }
 
-// Draw implements [Sampler].
+// Draw fills records from a store that is not empty.
 func (p *Prioritized) Draw(records []int, s *Store, rng *rand.Rand) {
 	for i := range records {
 		records[i] = p.find(rng.Float64() * float64(p.sums[1]))

@@ -2,17 +2,8 @@ package replay
 
 import "math/rand/v2"
 
-// Sampler chooses the records of a batch.
-type Sampler interface {
-	// Draw fills records from a store that is not empty.
-	Draw(records []int, s *Store, rng *rand.Rand)
-}
-
-// Uniform gives every stored step the same chance, with replacement.
-type Uniform struct{}
-
-// Draw implements [Sampler].
-func (Uniform) Draw(records []int, s *Store, rng *rand.Rand) {
+// Draw fills records from a store that is not empty. Every step has the same chance, with replacement.
+func (s *Store) Draw(records []int, rng *rand.Rand) {
 	extent := s.Extent()
 	for i := range records {
 		records[i] = rng.IntN(extent)

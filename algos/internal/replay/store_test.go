@@ -30,7 +30,7 @@ func TestEnvsNeedNotKeepPace(t *testing.T) {
 		taken[env]++
 
 		seen := map[int]bool{}
-		Uniform{}.Draw(records, s, rng)
+		s.Draw(records, rng)
 		for _, record := range records {
 			seen[record] = true
 			env, step, got := int(s.Action(record)[0]), int(s.Reward(record)), make([]float32, 3)

@@ -78,7 +78,7 @@ type returnRange struct {
 
 func (s *returnRange) add(stream, length int, reward float64, truncated bool) {
 	size := math.Abs(float64(discount(&s.Returns, stream, length, reward, s.gamma)))
-	if truncated && s.gamma < 1 { // the value goes on past the time limit
+	if truncated && s.gamma < 1 { // The value goes on past the time limit.
 		size /= 1 - math.Pow(s.gamma, float64(length))
 	}
 	s.Largest = max(s.Largest, size, math.Abs(reward))
