@@ -71,14 +71,20 @@ func (x *Experience) show(stream int, obs envs.Observation) {
 // begin starts a step of some streams, from the observations that they show. The driver then fills in the actions.
 func (x *Experience) begin(streams ...int) *Transition {
 	m, t := x.models, &x.transition
-	t.Streams, t.Times, t.Features, t.Masks = append(t.Streams[:0], streams...), t.Times[:0], t.Features[:0], t.Masks[:0]
-	for _, stream := range streams {
-		t.Times, t.Features = append(t.Times, x.streams.Tallies[stream].Length), append(t.Features, x.features(stream)...)
-		t.Masks = append(t.Masks, floats.Row(x.streams.Masks, stream, m.maskSize)...)
+	if len(t.Streams) != len(streams) {
+		n := len(streams)
+		t.Streams, t.Times, t.Actions = make([]int, n), make([]int, n), make([]float32, n*m.actionSize)
+		t.Features, t.Inputs, t.NextFeatures = make([]float32, n*m.width), make([]float32, n*m.width), make([]float32, n*m.width)
 	}
-	m.Agent.Normalize(floats.Resize(&t.Inputs, len(t.Features)), t.Features)
-	floats.Resize(&t.Actions, len(streams)*m.actionSize)
-	floats.Resize(&t.NextFeatures, len(t.Features))
+	t.Masks = t.Masks[:0]
+	for i, stream := range streams {
+		t.Streams[i], t.Times[i] = stream, x.streams.Tallies[stream].Length
+		copy(t.Features[i*m.width:], x.features(stream))
+		if len(x.streams.Masks) > 0 {
+			t.Masks = append(t.Masks, floats.Row(x.streams.Masks, stream, m.maskSize)...)
+		}
+	}
+	m.Agent.Normalize(t.Inputs, t.Features)
 	return t
 }
 

@@ -52,7 +52,8 @@ type Models struct {
 
 	progress  progress
 	iterating bool // It is true from Begin to End.
-	lastTick  time.Time
+	created   time.Time
+	lastTick  time.Duration // It is measured from created, which is cheaper than keeping a Time.
 }
 
 // progress is how far training has come. Its fields are exported for checkpoints.
@@ -85,7 +86,7 @@ func NewModels(spec envs.Spec, design agent.Design, settings *Settings, opts Opt
 	seeds := envs.Seeds(opts.Seed, "learner", 4)
 	source := rand.NewPCG(seeds[0]<<32|seeds[1], seeds[2]<<32|seeds[3])
 	m := &Models{
-		Spec: spec, Rand: rand.New(source), ActorRate: 1, settings: settings, opts: opts, source: source, memory: design.Memory,
+		Spec: spec, Rand: rand.New(source), ActorRate: 1, created: time.Now(), settings: settings, opts: opts, source: source, memory: design.Memory,
 		actionSize: spec.Action.Size(), progress: progress{Pretrained: opts.From != nil},
 		normalizes: design.Normalize || len(design.ScaledImages) > 0,
 		squashes:   design.Head == agent.Squashed || design.Head == agent.Deterministic,
@@ -211,7 +212,7 @@ func (m *Models) Scheduled(value float64, schedule string) float64 {
 
 // Begin starts an iteration's report, or continues that of an interrupted iteration.
 func (m *Models) Begin() {
-	m.iterating, m.lastTick = true, time.Now()
+	m.iterating, m.lastTick = true, time.Since(m.created)
 	if m.opts.ActorRate != nil {
 		m.ActorRate = m.opts.ActorRate(m.scheduleStep())
 	}
@@ -239,7 +240,7 @@ func (m *Models) End() (*Report, error) {
 
 // tick returns the time since the last tick.
 func (m *Models) tick() time.Duration {
-	elapsed := time.Since(m.lastTick)
-	m.lastTick = m.lastTick.Add(elapsed)
+	elapsed := time.Since(m.created) - m.lastTick
+	m.lastTick += elapsed
 	return elapsed
 }
