@@ -69,9 +69,8 @@ func (m *Models) bytesPerRow() float64 {
 func (m *Models) bytesPerStep() float64 {
 	const stateCopies = 3 // The policy and the value have one each, and reordering takes another.
 	inputs, _, _ := m.Agent.Module.Shape()
-	state := m.memory.Size()
-	unseen := m.width - (inputs - state)
-	return m.BytesPerRow + 4*float64(unseen+stateCopies*state)
+	unseen := m.width - (inputs - m.stateSize)
+	return m.BytesPerRow + 4*float64(unseen+stateCopies*m.stateSize)
 }
 
 func sum(numbers []int) (total int) {

@@ -44,8 +44,7 @@ func (m *Models) asActor(model *Model) *Model {
 
 // NewValue returns a model of V(s), sized by net_arch.vf. It has a memory of its own if the agent has one.
 func (m *Models) NewValue() (*Model, error) {
-	state := m.memory.Size()
-	return m.buildModel("value network", m.builder(m.Spec, m.settings.NetArchVF, 1, nil), m.width+state, 1+state)
+	return m.buildModel("value network", m.builder(m.Spec, m.settings.NetArchVF, 1, nil), m.width+m.stateSize, 1+m.stateSize)
 }
 
 // newHead returns a model that takes the features of the agent's network.
@@ -95,7 +94,7 @@ func (m *Models) NewModel(name string, d ModelDesign) (model *Model, err error) 
 		}
 		own = m.settings.NetArchPi
 		width, _, _ = m.Agent.Module.Shape()
-		width -= m.memory.Size()
+		width -= m.stateSize
 	case d.NoObservation:
 		env, own, width = envs.Spec{}, nil, 0
 	}

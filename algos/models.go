@@ -39,10 +39,10 @@ type Models struct {
 	source   *rand.PCG
 	gpu      onGPU
 	memory   nn.Memory
-	// These are the widths of a row of features, of actions and of masks.
-	width, actionSize, maskSize int
-	normalizes                  bool // Observations change the agent's statistics.
-	squashes                    bool // The agent's actions pass through tanh.
+	// These are the widths of a row of features, of actions, of masks and of a recurrent agent's states.
+	width, actionSize, maskSize, stateSize int
+	normalizes                             bool // Observations change the agent's statistics.
+	squashes                               bool // The agent's actions pass through tanh.
 
 	actors  []*Model  // The policy acts with these.
 	replays []*Replay // Their actions follow the agent's action range.
@@ -87,7 +87,7 @@ func NewModels(spec envs.Spec, design agent.Design, settings *Settings, opts Opt
 	source := rand.NewPCG(seeds[0]<<32|seeds[1], seeds[2]<<32|seeds[3])
 	m := &Models{
 		Spec: spec, Rand: rand.New(source), ActorRate: 1, created: time.Now(), settings: settings, opts: opts, source: source, memory: design.Memory,
-		actionSize: spec.Action.Size(), progress: progress{Pretrained: opts.From != nil},
+		actionSize: spec.Action.Size(), stateSize: design.Memory.Size(), progress: progress{Pretrained: opts.From != nil},
 		normalizes: design.Normalize || len(design.ScaledImages) > 0,
 		squashes:   design.Head == agent.Squashed || design.Head == agent.Deterministic,
 	}

@@ -50,7 +50,7 @@ func (s *Settings) part(name string) []int {
 // checkNetwork refuses the network settings that would have no effect.
 func (m *Models) checkNetwork(own, critic string) error {
 	const replaced = "the built-in network, which Options.Network replaces"
-	s, custom, recurrent := m.settings, m.opts.Network != nil, m.memory.Size() > 0
+	s, custom, recurrent := m.settings, m.opts.Network != nil, m.stateSize > 0
 	for _, name := range []string{"pi", "vf", "qf"} {
 		switch {
 		case s.part(name) == nil:

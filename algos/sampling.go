@@ -31,7 +31,7 @@ type sampler struct {
 func (d *vectorDriver) beginRollout(steps, rows int, explorer Explorer) *sampler {
 	m, n := d.m, d.env.Len()
 	if d.sampler == nil {
-		d.sampler = &sampler{d: d, sources: make([]rand.PCG, n), next: make([]float32, n*m.memory.Size())}
+		d.sampler = &sampler{d: d, sources: make([]rand.PCG, n), next: make([]float32, n*m.stateSize)}
 		d.sampler.grouped = d.async != nil && len(d.async.Groups()) > 1
 		for i := range n {
 			d.sampler.rngs = append(d.sampler.rngs, rand.New(&d.sampler.sources[i]))
@@ -58,7 +58,7 @@ func (d *vectorDriver) beginRollout(steps, rows int, explorer Explorer) *sampler
 
 // Explore samples from the agent.
 func (s *sampler) Explore(t *Transition) {
-	size := s.d.m.memory.Size()
+	size := s.d.m.stateSize
 	copy(floats.Resize(&t.States, len(s.next)), s.d.x.streams.Memory)
 	for i := 0; size > 0 && i < len(t.Times); i++ {
 		if t.Times[i] == 0 {
