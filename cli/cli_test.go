@@ -29,6 +29,8 @@ func runScripts(t *testing.T, dir, python string) {
 			env.Setenv("GYMBRIDGE_PYTHON", python)
 			env.Setenv("ENVS_PYTHON", os.Getenv("GYMBRIDGE_TEST_ENVS_PYTHON"))
 			env.Setenv("FULL_PYTHON", os.Getenv("GYMBRIDGE_TEST_FULL_PYTHON"))
+			cache, _ := os.UserCacheDir() // Without one, each Python worker compiles its modules anew.
+			env.Setenv("XDG_CACHE_HOME", cache)
 			env.Setenv("ROOT", testenv.Root())
 			return nil
 		},

@@ -56,7 +56,7 @@ func TestJobsSideBySideShareNoNumber(t *testing.T) {
 func TestTheSameCommandFinishesASweepOfWrappersOrOfAVector(t *testing.T) {
 	dir := t.TempDir()
 	check(t, os.CopyFS(dir, os.DirFS("testdata")))
-	base := "sweep --json --algos ppo --seeds 1 --steps 64 --workers 1 --python " + testenv.Python(t) + tiny
+	base := "sweep --json --algos ppo --seeds 1 --steps 64 --python " + testenv.Python(t) + tiny + oneProcess
 	for _, args := range []string{"--env-ids layers.py:three --out vector", "--env-ids CartPole-v1 --wrapper layers.py:Bonus --frame-stack 2 --out wrapped"} {
 		command(t, dir, base+args).ends(0).reports(finished)
 		command(t, dir, base+args).ends(0).reports(skipped)

@@ -59,7 +59,7 @@ func TestInProcessSweepTrainsAsTheCommandDoes(t *testing.T) {
 	_, err := study.Sweep(t.Context(), config)
 	check(t, err)
 	samePolicies(t, 4, config.Out, filepath.Join(dir, "command"))
-	if last.Ended != 4 || last.Count != 4 || last.Steps != 512 || last.Total != 512 || !strings.Contains(log.String(), "[4/4]") {
+	if last.Ended != 4 || last.Count != 4 || last.Steps != 512 || last.Total != 512 || !strings.Contains(log.String(), "[4/4]") || strings.Contains(log.String(), "warning") {
 		t.Errorf("it ended at %+v, with the log:\n%s", last, &log)
 	}
 

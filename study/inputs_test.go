@@ -86,7 +86,7 @@ func TestNamesAndReportsWithholdPrivateValues(t *testing.T) {
 
 func TestAnEnvFileMayChangeOnlyUntilARunHasTrained(t *testing.T) {
 	dir := t.TempDir()
-	args := "sweep --algos ppo --env-ids own.py:Env --steps 64 --workers 1 --out s --python " + testenv.Python(t) + tiny + "--seeds "
+	args := "sweep --algos ppo --env-ids own.py:Env --steps 64 --out s --python " + testenv.Python(t) + tiny + oneProcess + "--seeds "
 	const source = "from gymnasium.envs.classic_control import CartPoleEnv\nclass Env(CartPoleEnv):\n    "
 	write := func(body string) { check(t, os.WriteFile(filepath.Join(dir, "own.py"), []byte(source+body), 0o666)) }
 	write("def step(self, action): raise KeyError")

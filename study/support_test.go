@@ -30,6 +30,9 @@ func TestMain(m *testing.M) {
 
 const tiny = " --set net_arch=8 --set n_steps=32 --envs 2 --eval-episodes 1 "
 
+// oneProcess spares a Python env the processes that would try whether its copies can share one.
+const oneProcess = " --workers 1 --set isolate=never "
+
 // call is the command, run in dir. Its arguments are split at spaces.
 type call struct {
 	*exec.Cmd

@@ -50,7 +50,7 @@ type Run struct {
 	// Result is set if the run is Finished or Skipped, and Error if it has Failed.
 	Result *experiment.Result `json:"result,omitempty"`
 	Error  string             `json:"error,omitempty"`
-	// Log is the path of the run's output, if this call trained it.
+	// Log is the path of the run's output, unless the run was skipped or never began.
 	Log string `json:"log,omitempty"`
 
 	run runner.Run

@@ -77,7 +77,7 @@ func TestAUsersEnvThatBreaks(t *testing.T) {
 	dir := t.TempDir()
 	check(t, os.CopyFS(dir, os.DirFS("testdata")))
 	args := "sweep --json --algos ppo --env-ids corridor.py:Corridor,./corridor.py:Corridor --seeds 1 --steps 64 --grid env_args.breaks=True,false,False" +
-		tiny + "--python " + testenv.Python(t)
+		tiny + oneProcess + "--python " + testenv.Python(t)
 	command(t, dir, args).ends(1, "the floor gave way").reports(failed, finished)
 	command(t, dir, args+" --json").ends(1).reports(failed, skipped)
 }
