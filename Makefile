@@ -30,7 +30,7 @@ build-gpu:
 test: build .venv/ready
 	"$(VENV)/bin/python" -m compileall -q py/gymbridge
 	PYTHONDONTWRITEBYTECODE= "$(VENV)/bin/python" py/gymbridge/_worker/boot.py </dev/null >/dev/null
-	$(MAKE) --no-print-directory --jobs=2 --output-sync=target --keep-going test-go test-python
+	$(MAKE) --no-print-directory --old-file=build --jobs=2 --output-sync=target --keep-going test-go test-python
 
 # Without cgo, the tests reuse the packages that `build` has compiled. Many tests wait for
 # other processes, so more packages run at a time than two cores would get by default.

@@ -70,7 +70,7 @@ func (r *rewardEnv) computeRewards(ctx context.Context, codec *wire.GoalCodec, g
 	return r.workers[0].computeRewards(ctx, codec, g, r.opts.StepTimeout, false)
 }
 
-// try returns an [goalenv.NoGoalsError] if the answers do not follow from the goals that the env is
+// try returns a [goalenv.NoGoalsError] if the answers do not follow from the goals that the env is
 // asked about. It begins several episodes, and in each asks again about the goals of those before.
 func (r *rewardEnv) try(ctx context.Context, codec *wire.GoalCodec, info []byte) error {
 	var g goalenv.Pairs
