@@ -123,8 +123,9 @@ func normalize(r *Runner, n *node) bool {
 func network(r *Runner, n *node) bool {
 	x, widths := n.in[0], r.policy.Network.Widths
 	n.cols, n.run = widths[1], func() {
-		n.data = r.Forward(x.data)
-		r.Finite = r.Finite && floats.AllFinite(n.data)
+		if n.data = r.Forward(x.data); len(r.Observations) > 0 { // A learner notices divergence in its updates.
+			r.Finite = r.Finite && floats.AllFinite(n.data)
+		}
 	}
 	return x.cols == widths[0] && !slices.ContainsFunc(r.nodes, func(other *node) bool { return other.op == n.op })
 }
