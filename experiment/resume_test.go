@@ -13,6 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 )
 
 func expectSameRun(t *testing.T, got, want string) {
@@ -194,7 +195,11 @@ func TestStoredRunsResume(t *testing.T) {
 			t.Fatal(err)
 		}
 		policy := func(dir string) []byte {
-			return must(must(agent.Load(filepath.Join(dir, "policy.safetensors")))(t).MarshalBinary())(t)
+			file := must(policyfile.ReadFile(filepath.Join(dir, "policy.safetensors")))(t)
+			file.Evaluation = nil // These runs did not record it yet.
+			var out bytes.Buffer
+			must(0, file.Write(&out))(t)
+			return out.Bytes()
 		}
 		if !bytes.Equal(policy(dir), policy(source)) {
 			t.Errorf("%s: the checkpoint does not hold the stored policy", source)
