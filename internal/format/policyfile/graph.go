@@ -40,11 +40,11 @@ type Args struct {
 	Radius     []float64 `json:"radius,omitempty"`
 	Unit       float64   `json:"unit,omitempty"`
 	Offset     float64   `json:"offset,omitempty"`
-	Activation string    `json:"activation,omitempty"`
 	Image      Image     `json:"image,omitzero"`
 	Height     int       `json:"height,omitempty"`
 	Width      int       `json:"width,omitempty"`
 	Stride     int       `json:"stride,omitempty"`
+	Activation string    `json:"activation,omitempty"`
 	Border     int       `json:"border,omitempty"`
 	Batch      bool      `json:"batch,omitempty"`
 	Eps        float32   `json:"eps,omitempty"`
