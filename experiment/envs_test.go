@@ -150,12 +150,12 @@ func TestKnownEnvsAndTheReferenceKeepTheirScales(t *testing.T) {
 func TestBoardsGetConvolutionsAndAMeasuredScale(t *testing.T) {
 	for _, board := range []string{"board=uint8 env_args.ink=1", "board=float32 env_args.ink=1e-4", "board=int8 env_args.ink=3"} {
 		result, _ := train(t, quizConfig(t, "ppo", "steps=3000 cnn_net_arch=16 env_args."+board))
-		if file := readFile(t, result.Run, "policy.safetensors"); *result.EvalReturnMean < 9 || !bytes.Contains(file, []byte("towers.0.convs")) {
+		if file := readFile(t, result.Run, "policy.safetensors"); *result.EvalReturnMean < 9 || !bytes.Contains(file, []byte("conv.0.weight")) {
 			t.Errorf("%s: the return is %v", board, *result.EvalReturnMean)
 		}
 	}
 	result, _ := train(t, quizConfig(t, "ppo", "steps=1 env_args.board=float32 find_images=false"))
-	if bytes.Contains(readFile(t, result.Run, "policy.safetensors"), []byte("towers")) {
+	if bytes.Contains(readFile(t, result.Run, "policy.safetensors"), []byte("conv.0.weight")) {
 		t.Error("a board has convolutions with find_images=false")
 	}
 	_, err := experiment.Train(t.Context(), quizConfig(t, "ppo", "env_args.board=float32 cnn=small find_images=false"), experiment.Options{Dir: t.TempDir()})
