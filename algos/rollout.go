@@ -118,13 +118,16 @@ func (r *Rollout) interrupt(c *Collector, rows int) {
 func (r *Rollout) add(m *Models, t *Transition) {
 	first := r.Len()
 	copy(r.Inputs[first*m.width:], t.Inputs)
-	copy(r.Times[first:], t.Times)
-	r.Actions, r.States = append(r.Actions, t.Actions...), append(r.States, t.States...)
-	if t.Masks != nil {
+	r.Actions = append(r.Actions, t.Actions...)
+	if len(t.States) > 0 {
+		r.States = append(r.States, t.States...)
+	}
+	if len(t.Masks) > 0 {
 		r.Masks = append(floats.PadTrue(r.Masks, first*m.maskSize), t.Masks...)
 	}
 	for i, stream := range t.Streams {
 		result, row := &t.Results[i], first+i
+		r.Times[row] = t.Times[i]
 		if previous := r.open[stream]; previous >= 0 {
 			r.Next[previous], r.open[stream] = row, -1
 		}
@@ -139,7 +142,8 @@ func (r *Rollout) add(m *Models, t *Transition) {
 		default:
 			r.open[stream] = row
 		}
-		r.Rewards, r.Next = append(r.Rewards, float32(result.Reward)), append(r.Next, next)
+		r.Rewards = append(r.Rewards, float32(result.Reward))
+		r.Next = append(r.Next, next)
 	}
 }
 

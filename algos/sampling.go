@@ -58,11 +58,12 @@ func (d *vectorDriver) beginRollout(steps, rows int, explorer Explorer) *sampler
 
 // Explore samples from the agent.
 func (s *sampler) Explore(t *Transition) {
-	size := s.d.m.stateSize
-	copy(floats.Resize(&t.States, len(s.next)), s.d.x.streams.Memory)
-	for i := 0; size > 0 && i < len(t.Times); i++ {
-		if t.Times[i] == 0 {
-			clear(floats.Row(t.States, i, size))
+	if size := s.d.m.stateSize; size > 0 {
+		copy(floats.Resize(&t.States, len(s.next)), s.d.x.streams.Memory)
+		for i, time := range t.Times {
+			if time == 0 {
+				clear(floats.Row(t.States, i, size))
+			}
 		}
 	}
 	s.d.m.Agent.Recall(t.Actions, s.next, t.Inputs, t.States, t.Masks, s.rngs)
@@ -82,7 +83,7 @@ func (s *sampler) step(ctx context.Context, explorer Explorer, _ updater) (*Tran
 		explorer = s
 	}
 	t, err := d.step(ctx, explorer, nil)
-	if err == nil {
+	if err == nil && len(s.next) > 0 {
 		streams.Memory = append(streams.Memory[:0], s.next...)
 	}
 	return t, err
