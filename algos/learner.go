@@ -66,6 +66,7 @@ type Options struct {
 	Experience *Experience
 	// ActorRate, if not nil, is asked at the start of each iteration for a number from 0 to 1.
 	// It scales the learning rate of the policy and of free parameters such as α, but not that of the critics.
+	// PPO's clip range and TRPO's step shrink with it.
 	// At 0 the policy's network stays as it is, so that new critics can catch up with it.
 	ActorRate func(steps int) float64
 }

@@ -130,7 +130,7 @@ func TestOnPolicyLearnersLearnFromTheRecordedStepsOfTheirPolicy(t *testing.T) {
 	})
 }
 
-// One step of every learner waits for its reward across each save.
+// One step waits for its reward across each save.
 func TestARestoredLearnerContinuesWithItsRecordedSteps(t *testing.T) {
 	forEach(t, all, func(t *testing.T, name string) {
 		train := func(hops bool) []byte {

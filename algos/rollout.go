@@ -2,6 +2,7 @@ package algos
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/gymbridge/gymbridge/algos/internal/reward"
@@ -52,6 +53,9 @@ func (r *Rollout) Len() int { return len(r.Rewards) }
 // If a step fails, the collector keeps what there is, and the next call fills
 // that rollout up to its length. A restart in between truncates its episodes.
 func (r *Rollout) Collect(ctx context.Context, c *Collector, steps int) error {
+	if steps < 1 {
+		return fmt.Errorf("a rollout needs at least 1 step of each env, not %d", steps)
+	}
 	return r.collect(ctx, c, steps, nil, nil)
 }
 

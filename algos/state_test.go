@@ -14,9 +14,9 @@ import (
 )
 
 func TestRestoreReadsARunsCheckpoint(t *testing.T) {
-	config, err := experiment.NewConfig("dqn", "CartPole-v1", "steps=300", "envs=1", "net_arch=[8]", "learning_starts=100", "eval_episodes=1", "out="+t.TempDir())
+	config, err := experiment.NewConfig("dqn", "CartPole-v1", "steps=300", "envs=1", "net_arch=[8]", "learning_starts=100")
 	algotest.Must(t, err)
-	result, err := experiment.Train(t.Context(), config, experiment.Options{})
+	result, err := experiment.Train(t.Context(), config, experiment.Options{Dir: t.TempDir()})
 	algotest.Must(t, err)
 	file, err := os.ReadFile(filepath.Join(filepath.Dir(result.PolicyPath()), "checkpoint.safetensors"))
 	algotest.Must(t, err)

@@ -131,6 +131,9 @@ func (l *learner) squaredError(values, oldValues, returns ad.Value) ad.Value {
 
 func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 	l.clipRange = l.Scheduled(l.cfg.ClipRange, l.cfg.ClipSchedule)
+	if l.ActorRate > 0 { // The clip range limits an iteration's change, so it shrinks with the learning rate.
+		l.clipRange *= l.ActorRate
+	}
 	l.clipRangeVF = l.Scheduled(*cmp.Or(l.cfg.ClipRangeVF, &l.cfg.ClipRange), l.cfg.ClipSchedule)
 	return l.loop.Iterate(ctx, l.pi.Explorer, l)
 }
