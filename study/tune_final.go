@@ -1,7 +1,6 @@
 package study
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,8 +11,10 @@ import (
 	"strings"
 
 	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 	"github.com/gymbridge/gymbridge/study/internal/logs"
 	"github.com/gymbridge/gymbridge/study/internal/report"
 	"github.com/gymbridge/gymbridge/study/internal/runner"
@@ -132,10 +133,15 @@ func (s *tuner) conclude(ctx context.Context, result *TuneResult) error {
 
 // allAlike finds a search without effect that no check could foresee, such as of an argument that the env ignores.
 func (s *tuner) allAlike(trials []*Trial) bool {
-	first := s.runsOf(trials[0], s.start)[0].Weights()
-	return first != nil && !slices.ContainsFunc(trials, func(t *Trial) bool {
-		return s.betterFirst(t.Score, trials[0].Score) != 0 || !bytes.Equal(s.runsOf(t, s.start)[0].Weights(), first)
-	})
+	var first *policyfile.Policy
+	for _, t := range trials {
+		policy, err := policyfile.ReadFile(s.runsOf(t, s.start)[0].Folder.Path(store.PolicyFile)) // A user may have deleted it.
+		first = cmp.Or(first, policy)
+		if err != nil || !slices.Equal(policy.Params, first.Params) || s.betterFirst(t.Score, trials[0].Score) != 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // finalCheck trains and scores the candidates, of which the baselines come first, and sorts them best first.

@@ -184,12 +184,12 @@ func (p *Planner) check(ctx context.Context, s *Setup, found probe) error {
 		return context.Cause(ctx)
 	case found.err != nil && p.Ray != "":
 		makeAbsolute(&c.Source)
-		return nil
+		return nil //nolint:nilerr // The env may open on the cluster.
 	case errors.Is(found.err, usage.Err):
 		return cmp.Or(p.checkGoEnv(c), found.err)
 	case found.err != nil:
 		s.Obstacle = fmt.Errorf("opening %s: %w", c.Env, found.err)
-		return nil
+		return nil //nolint:nilerr // An obstacle leaves the other setups to run.
 	}
 	s.Spec, c.Envs = &found.spec, found.envs
 	if len(c.Remote) == 0 {
@@ -198,7 +198,7 @@ func (p *Planner) check(ctx context.Context, s *Setup, found probe) error {
 	algo, err := catalog.Find(c.Algo)
 	if err = cmp.Or(err, algo.Fits(found.spec.Action)); err != nil {
 		s.Obstacle = usage.Errorf("%s does not fit %s: it %w", c.Algo, c.Env, err)
-		return nil
+		return nil //nolint:nilerr // A learner that does not fit leaves the others to run.
 	}
 	s.bufferBytes = sysmem.Measure(func() { err = c.Rehearse(found) })
 	if err != nil && !errors.Is(err, errCannotStep) { // A learner that steps as it is built is left for its runs to check.

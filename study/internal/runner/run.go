@@ -2,7 +2,6 @@ package runner
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -42,15 +41,6 @@ func (s *Setup) Run(stem string, seed uint64) Run {
 // Runs returns the run of each seed.
 func (s *Setup) Runs(stem string, seeds []uint64) []Run {
 	return seq.Map(seeds, func(seed uint64) Run { return s.Run(stem, seed) })
-}
-
-// Weights returns the tensor data of the run's policy, or nil if that cannot be read.
-func (r Run) Weights() []byte {
-	file, _ := os.ReadFile(r.Folder.Path(store.PolicyFile)) // A user may have deleted it.
-	if len(file) < 8 || binary.LittleEndian.Uint64(file) > uint64(len(file)-8) {
-		return nil
-	}
-	return file[8+binary.LittleEndian.Uint64(file):] // A safetensors file begins with the length of its header.
 }
 
 // config returns a copy of the setup's config, with the run's seed.
