@@ -22,6 +22,7 @@ other_envs:
   log_std_init: -0.7
 CartPole:
   steps: 200_000
+  max_grad_norm: 0.5
 Acrobot:
   steps: 500_000
   envs: 16
