@@ -41,6 +41,8 @@ HalfCheetah:
   n_steps: 1
   target_update_interval: 250
   exploration_noise: 0.15
+  # With robust_obs, training returns are level, but evaluation returns are about a tenth lower.
+  robust_obs: false
 Hopper:
   # With the general values it settles for diving forward.
   exploration_noise: 0.2
