@@ -63,7 +63,8 @@ func hash(n uint64) uint64 {
 }
 
 // estimate sets the range from the sample. A repeated value may be a placeholder, such as a
-// sensor's "no reading", or a level of a flag. The sample is read both ways, and the narrower range wins.
+// sensor's "no reading", or a level of a flag. The sample is read both ways, and the narrower range wins
+// unless it lies among the outliers.
 func (b *bulk) estimate() {
 	// The two shares differ so that a cluster near the threshold does not switch the scale back and forth.
 	share := 0.62
@@ -71,13 +72,15 @@ func (b *bulk) estimate() {
 		share = 0.52
 	}
 	values := slices.Sorted(slices.Values(b.Sample))
-	low, high := math.Inf(-1), math.Inf(1)
 	distinct := b.withoutPlaceholder(values)
-	for _, values := range [...][]float32{limitTies(values, (len(values)+3)/4), distinct} {
-		cluster := mainCluster(values, share)
-		if from, to := middle(cluster); to-from < high-low {
-			low, high, b.HasOutliers = from, to, len(cluster) < len(values)
-		}
+	values = limitTies(values, (len(values)+3)/4)
+	common, varied := mainCluster(values, share), mainCluster(distinct, share)
+	low, high := middle(common)
+	b.HasOutliers = len(common) < len(values)
+	// Among the distinct values, a few rare error codes can outnumber the common levels.
+	amongOutliers := varied[0] > common[len(common)-1] || varied[len(varied)-1] < common[0]
+	if from, to := middle(varied); to-from < high-low && !amongOutliers {
+		low, high, b.HasOutliers = from, to, len(varied) < len(distinct)
 	}
 	// An early guess, or one from before the outliers were known, is too far off to move from.
 	const early, farOff = 256, 8
