@@ -3,6 +3,7 @@ package study
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -122,11 +123,15 @@ func (c SweepConfig) grids(p *runner.Planner, algos []string) ([]*grid, error) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Grid)) {
-		key, texts := settings.Canonical(name), seq.Map(c.Grid[name], textOf)
+		var texts []string // The YAML library panics at a function or a channel.
+		if err := runner.Recover(io.Discard, func() error { texts = seq.Map(c.Grid[name], textOf); return nil }); err != nil {
+			return nil, usage.Errorf("the grid's %s has a value that a config cannot store; give numbers, strings, slices or maps", name)
+		}
+		key := settings.Canonical(name)
 		if key == "" || len(texts) == 0 {
 			return nil, usage.Errorf("--grid %q lacks a key or values; write KEY=A,B, as in learning_rate=1e-3,3e-4", name)
 		} else if i := slices.IndexFunc(c.Changes, func(change string) bool { return overrides(key, values.Key(change)) }); i >= 0 {
-			return nil, usage.Errorf("%s is in the grid, and also set as %s; give one", key, c.Changes[i])
+			return nil, usage.Errorf("%s is in the grid, and %s is also set; give one", key, values.Key(c.Changes[i]))
 		}
 		owners, err := ownersOf(p, grids, key)
 		if err != nil {

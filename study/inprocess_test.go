@@ -116,6 +116,40 @@ func TestInProcessSweepOutlivesAPanic(t *testing.T) {
 	}
 }
 
+func TestAStudyOutlivesAPanicInAConstructor(t *testing.T) {
+	envs.Register("Brittle-v0", func(args envs.Args) (envs.Env, error) {
+		if args["breaks"] == true {
+			panic("the floor gave way")
+		}
+		return envs.Make("CartPole-v1", nil)
+	})
+	result, err := study.Sweep(t.Context(), study.SweepConfig{
+		Algos: []string{"ppo"}, Envs: []string{"Brittle-v0"}, Seeds: []uint64{1}, Grid: map[string][]any{"env_args.breaks": {true, false}},
+		Options: tinyOptions(t.TempDir(), "steps=64"),
+	})
+	if err == nil || !strings.Contains(err.Error(), "the floor gave way") {
+		t.Fatalf("got %v", err)
+	}
+	if result.Runs[0].Status != study.Failed || result.Runs[1].Status != study.Finished {
+		t.Errorf("got %+v and %+v", result.Runs[0], result.Runs[1])
+	}
+}
+
+func TestABadGridIsRefusedWithoutItsValues(t *testing.T) {
+	for want, grid := range map[string]map[string][]any{
+		"env_args.api_key is also set": {"env_args.api_key": {"a", "b"}},
+		"a config cannot store":        {"learning_rate": {func() {}}},
+	} {
+		_, err := study.Sweep(t.Context(), study.SweepConfig{
+			Algos: []string{"ppo"}, Envs: []string{"CartPole-v1"}, Seeds: []uint64{1}, Grid: grid,
+			Options: tinyOptions(t.TempDir(), "env_args.api_key=hunter2"),
+		})
+		if !errors.Is(err, experiment.ErrSetup) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
 func TestInProcessSweepSavesWhenCancelledAndGoesOn(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()

@@ -88,23 +88,32 @@ func (r request) train(ctx context.Context, opts experiment.Options) (*experimen
 // share returns the number of this machine's cores that each run gets.
 func (p *Pool) share() int { return max(runtime.GOMAXPROCS(0)/p.Jobs, 1) }
 
-// trainHere trains a run in this process.
-func (p *Pool) trainHere(ctx context.Context, j job, log *os.File, progress func(steps int)) (err error) {
+// Recover calls f, which runs a user's code, and returns a panic as an error. The stack goes to log.
+func Recover(log io.Writer, f func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("it panicked: %v", cause)
-			fmt.Fprintf(log, "%v\n%s", err, debug.Stack())
-		} else if err != nil {
-			fmt.Fprintln(log, err)
+			err = fmt.Errorf("%w: %v", errPanicked, cause)
+			_, _ = log.Write(debug.Stack())
 		}
 	}()
+	return f()
+}
+
+var errPanicked = errors.New("it panicked")
+
+// trainHere trains a run in this process.
+func (p *Pool) trainHere(ctx context.Context, j job, log *os.File, progress func(steps int)) error {
 	if c := j.config; p.Jobs > 1 { // By default a run would take all the cores.
 		c.Threads = cmp.Or(c.Threads, p.share())
 		if len(c.Remote) == 0 {
 			c.Workers = cmp.Or(c.Workers, p.share())
 		}
 	}
-	return j.request().do(ctx, nil, log, progress)
+	err := Recover(log, func() error { return j.request().do(ctx, nil, log, progress) })
+	if err != nil {
+		fmt.Fprintln(log, err)
+	}
+	return err
 }
 
 // event is a line that a worker writes. Any other line comes from a user's main, and goes to the log.

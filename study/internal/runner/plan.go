@@ -200,7 +200,10 @@ func (p *Planner) check(ctx context.Context, s *Setup, found probe) error {
 		s.Obstacle = usage.Errorf("%s does not fit %s: it %w", c.Algo, c.Env, err)
 		return nil //nolint:nilerr // A learner that does not fit leaves the others to run.
 	}
-	s.bufferBytes = sysmem.Measure(func() { err = c.Rehearse(found) })
+	s.bufferBytes = sysmem.Measure(func() { err = Recover(io.Discard, func() error { return c.Rehearse(found) }) })
+	if errors.Is(err, errPanicked) {
+		return nil // Its runs will fail, and log the stack.
+	}
 	if err != nil && !errors.Is(err, errCannotStep) { // A learner that steps as it is built is left for its runs to check.
 		return usage.Errorf("%s on %s: %w", c.Algo, c.Env, err)
 	}
@@ -236,8 +239,8 @@ func (p *Planner) probe(ctx context.Context, config *experiment.Config) probe {
 	if ok {
 		return found
 	}
-	found = tryEnv(ctx, config)
-	switch found.err = scrub(found.err, config); {
+	err := Recover(io.Discard, func() error { found = tryEnv(ctx, config); return found.err })
+	switch found.err = scrub(err, config); {
 	case found.err == nil && found.envs != config.Envs:
 		p.Log.Printf("%s is a vector of %d envs, so its runs have envs=%[2]d, and not %d", source.Env, found.envs, config.Envs)
 	case found.err != nil && p.Ray != "" && ctx.Err() == nil:
