@@ -14,7 +14,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/goalenv"
 )
 
-// Replay keeps the latest steps of each stream, and samples from them.
+// Replay keeps the latest steps of all streams, and samples from them.
 type Replay struct {
 	m       *Models
 	store   *replay.Store
@@ -49,8 +49,8 @@ type Batch struct {
 	records []int // It has the first record of each row.
 }
 
-// NewReplay returns a buffer for size steps, rounded up to whole steps of all
-// envs. It refuses one that cannot fit in memory.
+// NewReplay returns a buffer for size steps. Recorded streams share it, however their steps are spread. The envs
+// of a vector get equal parts, for which the size is rounded up. It refuses a buffer that cannot fit in memory.
 func NewReplay(c *Collector, size int) (*Replay, error) {
 	spec := c.Spec
 	encoder, err := features.NewEncoder(spec.Observation)
@@ -58,7 +58,7 @@ func NewReplay(c *Collector, size int) (*Replay, error) {
 		return nil, err
 	}
 	store, err := replay.NewStore(replay.Layout{
-		Envs: c.Streams, Features: c.width, Actions: c.actionSize, Masks: c.maskSize,
+		Envs: c.Streams, Uneven: c.stride < c.Streams, Features: c.width, Actions: c.actionSize, Masks: c.maskSize,
 		Images: agent.Images(spec.Observation), OneHots: oneHots(encoder),
 	}, size)
 	if err != nil && conformance.HasLargeImage(spec) {

@@ -1,6 +1,7 @@
 package algos_test
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -142,5 +143,47 @@ func TestATargetsStateIsItsParameters(t *testing.T) {
 	state := target.State()
 	if state["params"].([]float32)[0] = 7; len(state) != 1 || target.Params.Values[0] != 7 {
 		t.Errorf("the state has %d entries, and does not restore the target", len(state))
+	}
+}
+
+// Stream 0 takes nine steps in ten, in one long episode. A step shows its number and pays it.
+func TestAReplayKeepsTheLatestStepsOfUnevenStreams(t *testing.T) {
+	const streams, size, steps = 1000, 50, 205
+	c, x := collectorWithoutEnv(t, streams)
+	replay, err := algos.NewReplay(c, size)
+	algotest.Must(t, err)
+	want := map[float32]float32{} // It has the sum of two rewards from each step on.
+	for i := range steps {
+		stream, next := 0, i+1
+		if i%10 == 0 {
+			stream = 1 + i
+		} else if next%10 == 0 {
+			next++
+		}
+		algotest.Must(t, x.Reward(record(t, x, stream, see(float64(i)/256, 0), 0), float64(i)))
+		if stream > 0 || next == steps {
+			algotest.Must(t, x.End(stream, see(0, 0), true))
+			next = 0
+		}
+		want[float32(i)] = float32(i + next)
+	}
+	var order []float32
+	for range steps {
+		transition, err := c.Step(t.Context(), nil)
+		algotest.Must(t, err)
+		algotest.Must(t, replay.Add(transition))
+		order = append(order, float32(transition.Results[0].Reward))
+	}
+	for _, old := range order[:steps-size] {
+		delete(want, old)
+	}
+	var b algos.Batch
+	algotest.Must(t, replay.Sample(&b, 2000, 2, 1))
+	got := map[float32]float32{}
+	for row, reward := range b.Rewards {
+		got[256*b.Inputs[2*row]] = reward
+	}
+	if replay.Len() != size || !maps.Equal(got, want) {
+		t.Errorf("%d stored steps give the sums %v, want %d and %v", replay.Len(), got, size, want)
 	}
 }

@@ -4,6 +4,7 @@ package replay
 type episode struct{ last, steps int }
 
 // Episode returns how many stored steps of its episode come before a record, and after it.
+// Like [Store.Later], it serves hindsight, and so only a vector of envs.
 func (s *Store) Episode(record int) (before, after int) {
 	if s.episodes == nil {
 		s.indexEpisodes()
@@ -13,12 +14,7 @@ func (s *Store) Episode(record int) (before, after int) {
 	return e.steps - 1 - after, after
 }
 
-// StepsBetween returns how many steps a record comes after another of the same ring.
-func (s *Store) StepsBetween(earlier, later int) int {
-	return (later - earlier + s.capacity) % s.capacity / s.Envs
-}
-
-// Later returns the record that many steps on in the same ring, or back if they are negative.
+// Later returns the record that many steps on in an env's own ring, or back if they are negative.
 func (s *Store) Later(record, steps int) int {
 	return (record + steps*s.Envs + s.capacity) % s.capacity
 }

@@ -72,7 +72,7 @@ func (s *Store) restore(features []float32, record, which, lo, hi int) {
 			}
 			stored = stored[1:]
 		} else if wanted {
-			span.image.get(features, record, which)
+			span.image.get(features, s.stream(record), record, which)
 		}
 	}
 	copy(features[at:], stored)

@@ -3,7 +3,6 @@ package replay
 import (
 	"bytes"
 	"fmt"
-	"slices"
 
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
@@ -12,7 +11,7 @@ import (
 
 // imageStore keeps one image of the observation for a replay, as bytes. It cuts
 // the image into frames along its planes, or else along its depth, and keeps a
-// log of frames for each env. An image is a stretch of that log, so the frames
+// log of frames for each stream. An image is a stretch of that log, so the frames
 // that it shares with the image before are stored once.
 type imageStore struct {
 	lo, hi      int // its range of features
@@ -68,16 +67,24 @@ func (s *imageStore) frame(log *frameLog, at int) []byte {
 	return floats.Row(log.chunks[at/s.perChunk], at%s.perChunk, s.size)
 }
 
-// put stores the images of a record, in place of any that it had.
-func (s *imageStore) put(record int, features, next []float32) {
-	log := &s.logs[record%len(s.logs)]
-	for len(s.starts) <= 2*record {
-		s.starts = append(s.starts, 0, 0)
+// drop frees the frames before the next image of a stream's oldest record, or all if the stream is emptied.
+func (s *imageStore) drop(stream, record int, emptied bool) {
+	log := &s.logs[stream]
+	if emptied {
+		s.spare = append(s.spare, log.chunks...)
+		log.chunks, log.First = nil, log.End
 	}
-	// The record being replaced is its env's oldest, so frames before its next image are free.
 	for log.First+s.perChunk <= s.starts[2*record+1] {
 		s.spare = append(s.spare, log.chunks[0])
-		log.chunks, log.First = slices.Delete(log.chunks, 0, 1), log.First+s.perChunk
+		log.chunks, log.First = log.chunks[1:], log.First+s.perChunk
+	}
+}
+
+// put stores the images of a stream's newest record.
+func (s *imageStore) put(stream, record int, features, next []float32) {
+	log := &s.logs[stream]
+	for len(s.starts) <= 2*record {
+		s.starts = append(s.starts, 0, 0)
 	}
 	s.starts[2*record] = s.add(log, features)
 	s.starts[2*record+1] = s.add(log, next)
@@ -121,8 +128,8 @@ func (s *imageStore) newChunk() (chunk []byte) {
 }
 
 // get writes the features of a record's image: 0 is the one observed, and 1 the next.
-func (s *imageStore) get(features []float32, record, which int) {
-	log, start := &s.logs[record%len(s.logs)], s.starts[2*record+which]
+func (s *imageStore) get(features []float32, stream, record, which int) {
+	log, start := &s.logs[stream], s.starts[2*record+which]
 	for i := range s.stack {
 		kernel.FromPixels(features[s.lo+i*s.frameStep:], s.frame(log, start+i), s.pixelStep)
 	}

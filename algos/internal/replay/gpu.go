@@ -60,22 +60,27 @@ func (s *Store) AppendPacked(dst []float32, record, which int) []float32 {
 			continue
 		}
 		for i := range image.stack {
-			address := image.addressOf(record%s.Envs, image.starts[2*record+which]+i)
+			address := image.addressOf(s.stream(record), image.starts[2*record+which]+i)
 			dst = append(dst, math.Float32frombits(uint32(address)), math.Float32frombits(uint32(address>>32)))
 		}
 	}
 	return append(dst, stored...)
 }
 
-// addressOf returns where the GPU has a frame of an env's log.
-func (s *imageStore) addressOf(env, at int) uint64 {
-	g, log, words := s.onGPU, &s.logs[env], (s.size+3)/4
-	copied := &g.logs[env]
+// trimOnGPU frees the GPU's copies of the chunks that a stream's log has dropped.
+func (s *imageStore) trimOnGPU(stream int) {
+	g, log, copied := s.onGPU, &s.logs[stream], &s.onGPU.logs[stream]
 	for ; copied.first < log.First && len(copied.chunks) > 0; copied.first += s.perChunk {
 		g.recycle(copied.chunks[0])
 		copied.chunks = copied.chunks[1:]
 	}
 	copied.first = log.First
+}
+
+// addressOf returns where the GPU has a frame of a stream's log.
+func (s *imageStore) addressOf(stream, at int) uint64 {
+	s.trimOnGPU(stream)
+	g, log, copied, words := s.onGPU, &s.logs[stream], &s.onGPU.logs[stream], (s.size+3)/4
 	number, place := (at-log.First)/s.perChunk, (at-log.First)%s.perChunk
 	for len(copied.chunks) <= number {
 		copied.chunks = append(copied.chunks, gpuChunk{Buffer: g.newChunk(s.perChunk * words)})

@@ -1,4 +1,4 @@
-// Package replay stores the latest steps of each env, and draws from them.
+// Package replay stores the latest steps of some streams, and draws from them.
 package replay
 
 import (
@@ -17,9 +17,10 @@ const (
 	unwritten // it lies beside those of an env that has taken more steps
 )
 
-// Layout is the sizes of a step.
+// Layout is the streams, and the sizes of a step.
 type Layout struct {
-	Envs                     int
+	Envs                     int  // streams
+	Uneven                   bool // whether each stream goes at a pace of its own, unlike the envs of a vector
 	Features, Actions, Masks int
 	Images                   []nn.Tower // among the features
 	OneHots                  []Span     // likewise
@@ -34,8 +35,13 @@ type Step struct {
 	First, Terminated, Truncated   bool // First is in its episode
 }
 
-// Store has a ring of steps for each env, so the envs need not keep pace with
-// each other. The rings are interleaved: slot t of env e is record t·Envs + e.
+// Store keeps steps in rings, in one of two ways.
+//
+// Uneven streams share one ring, which so holds the latest steps whoever took them,
+// with no gaps. Links lead from each step to the next of its stream.
+//
+// The envs of a vector keep pace but for a skipped step, so each has a ring of its own and needs
+// no links. The rings are interleaved: slot t of env e is record t·Envs + e.
 type Store struct {
 	Layout
 	// records grows to the capacity. A record is one step, in one piece so that
@@ -49,7 +55,8 @@ type Store struct {
 	// masks holds the next mask of each record, once an env has given one. It
 	// has 1 for a forbidden action, so that zeroed memory allows all.
 	masks []byte
-	heads []int // the record that each env writes next
+	heads []int  // the record that each ring gets next
+	links *links // nil unless the streams are uneven
 	// episodes has that of each record, from the first call of Episode on.
 	episodes []*episode
 
@@ -57,10 +64,13 @@ type Store struct {
 	prefetched                  float32
 }
 
-// NewStore returns a store for size steps, rounded up to as many for each env.
+// NewStore returns a store for size steps, rounded up to as many for each ring.
 // It refuses one that cannot fit in memory.
 func NewStore(layout Layout, size int) (*Store, error) {
-	s, n := &Store{Layout: layout, width: layout.Features}, layout.Envs
+	s, rings, linked := &Store{Layout: layout, width: layout.Features}, layout.Envs, 0
+	if layout.Uneven {
+		rings, linked = 1, linkBytes
+	}
 	pixels := 0 // the least that a step adds: stacked frames and planes of colour look alike
 	for _, image := range layout.Images {
 		plane := image.Height * image.Width * image.Depth
@@ -73,18 +83,21 @@ func NewStore(layout Layout, size int) (*Store, error) {
 		s.width -= code.Hi - code.Lo - 1
 	}
 	s.recordSize = 2*s.width + s.Actions + 2
-	bytes := float64(max(size, n)) * float64(4*s.recordSize+s.Masks+pixels)
+	bytes := float64(max(size, rings)) * float64(4*s.recordSize+s.Masks+pixels+linked)
 	if err := sysmem.Fit(bytes, fmt.Sprintf("a replay of %d steps", size), "lower buffer_size"); err != nil {
 		return nil, err
 	}
-	s.capacity = (max(size, 1) + n - 1) / n * n
+	s.capacity = (max(size, 1) + rings - 1) / rings * rings
 	s.records = make([]float32, 0, s.capacity*s.recordSize)
 	for _, image := range layout.Images {
-		s.images = append(s.images, newImageStore(image, n, s.capacity))
+		s.images = append(s.images, newImageStore(image, s.Envs, s.capacity))
 	}
 	s.spans = s.compressedSpans()
-	for env := range n {
-		s.heads = append(s.heads, env)
+	for ring := range rings {
+		s.heads = append(s.heads, ring)
+	}
+	if layout.Uneven {
+		s.links = newLinks(s.Envs, s.capacity)
 	}
 	return s, nil
 }
@@ -92,7 +105,12 @@ func NewStore(layout Layout, size int) (*Store, error) {
 // State points to the contents, in the form of algos.State.
 func (s *Store) State() map[string]any {
 	s.episodes = nil // the caller may restore other records
-	state := map[string]any{"records": &s.records, "masks": &s.masks, "heads": &s.heads, "infos": &s.infos}
+	state := map[string]any{"records": &s.records, "masks": &s.masks, "infos": &s.infos}
+	if s.Uneven { // The names differ, so that neither kind of store takes the other's records.
+		state["shared_head"], state["links"] = &s.heads, s.links
+	} else {
+		state["heads"] = &s.heads
+	}
 	for i, image := range s.images {
 		image.addState(state, fmt.Sprint("images.", i, "."))
 	}
@@ -114,24 +132,31 @@ func (s *Store) Len() int {
 		if s.Has(head) { // its ring is full
 			head = s.capacity
 		}
-		steps += head / s.Envs
+		steps += head / len(s.heads)
 	}
 	return steps
 }
 
-// Add stores an env's next step, in place of its oldest if its ring is full, and returns its record.
-func (s *Store) Add(env int, step Step) int {
-	at := s.heads[env]
+// Add stores a stream's next step, in place of the oldest of its ring if that is full, and returns its record.
+func (s *Store) Add(stream int, step Step) int {
+	head := &s.heads[stream%len(s.heads)]
+	at := *head
+	if s.Has(at) {
+		s.drop(at)
+	}
 	// An episode that a restart abandoned must not run on into the new one.
-	if last := (at - s.Envs + s.capacity) % s.capacity; step.First && s.Has(last) && *s.ending(last) == goesOn {
+	if last, ok := s.Newest(stream); step.First && ok && *s.ending(last) == goesOn {
 		*s.ending(last) = cutShort
+	}
+	if s.Uneven {
+		s.links.add(stream, at)
 	}
 	if s.episodes != nil {
 		s.index(at)
 	}
 	s.grow(at + 1)
 	for _, image := range s.images {
-		image.put(at, step.Features, step.NextFeatures)
+		image.put(stream, at, step.Features, step.NextFeatures)
 	}
 	ending := goesOn
 	if step.Terminated {
@@ -158,8 +183,28 @@ func (s *Store) Add(env int, step Step) int {
 	if at < len(s.infos.Records) {
 		s.infos.Records[at] = append(s.infos.Records[at][:0], step.Info...)
 	}
-	s.heads[env] = (at + s.Envs) % s.capacity
+	*head = (at + len(s.heads)) % s.capacity
 	return at
+}
+
+// drop frees what only the oldest record of a ring needs.
+func (s *Store) drop(record int) {
+	emptied := s.Uneven && s.links.drop(record)
+	for _, image := range s.images {
+		stream := s.stream(record)
+		image.drop(stream, record, emptied)
+		if s.Uneven && image.onGPU != nil { // No batch may ask for this stream's frames again.
+			image.trimOnGPU(stream)
+		}
+	}
+}
+
+// stream returns the one that wrote a record.
+func (s *Store) stream(record int) int {
+	if s.Uneven {
+		return s.links.Stream[record]
+	}
+	return record % s.Envs
 }
 
 func (s *Store) grow(extent int) {
@@ -177,13 +222,32 @@ func (s *Store) ending(i int) *float32  { return &s.records[(i+1)*s.recordSize-1
 
 // Next returns the record of the step that followed in the same episode, if that is stored.
 func (s *Store) Next(record int) (next int, ok bool) {
+	if s.Uneven {
+		next = s.links.Next[record]
+		return next, *s.ending(record) == goesOn && next != none
+	}
 	next = (record + s.Envs) % s.capacity
 	return next, *s.ending(record) == goesOn && next != s.heads[record%s.Envs]
 }
 
-// Newest returns the record that an env wrote last, if it has written any.
-func (s *Store) Newest(env int) (record int, ok bool) {
-	record = s.Later(s.heads[env], -1)
+// StepsBetween returns how many steps a record comes after another of the same episode.
+func (s *Store) StepsBetween(earlier, later int) (steps int) {
+	if !s.Uneven {
+		return (later - earlier + s.capacity) % s.capacity / s.Envs
+	}
+	for ; earlier != later; steps++ {
+		earlier = s.links.Next[earlier]
+	}
+	return steps
+}
+
+// Newest returns the record that a stream wrote last, if that is stored.
+func (s *Store) Newest(stream int) (record int, ok bool) {
+	if s.Uneven {
+		record = s.links.Newest[stream]
+		return record, record != none
+	}
+	record = s.Later(s.heads[stream], -1)
 	return record, s.Has(record)
 }
 
