@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos/internal/replay"
@@ -19,6 +20,7 @@ type Replay struct {
 	m       *Models
 	store   *replay.Store
 	choices []int // It counts the options of each discrete element of an action.
+	uneven  bool  // The collector's streams each go at a pace of their own.
 	// priorities is nil until Prioritize is called.
 	priorities *replay.Prioritized
 
@@ -57,8 +59,9 @@ func NewReplay(c *Collector, size int) (*Replay, error) {
 	if err != nil {
 		return nil, err
 	}
+	uneven := c.stride < c.Streams
 	store, err := replay.NewStore(replay.Layout{
-		Envs: c.Streams, Uneven: c.stride < c.Streams, Features: c.width, Actions: c.actionSize, Masks: c.maskSize,
+		Envs: c.Streams, Uneven: uneven, Features: c.width, Actions: c.actionSize, Masks: c.maskSize,
 		Images: agent.Images(spec.Observation), OneHots: oneHots(encoder),
 	}, size)
 	if err != nil && conformance.HasLargeImage(spec) {
@@ -67,7 +70,7 @@ func NewReplay(c *Collector, size int) (*Replay, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Replay{m: c.Models, store: store, choices: spec.Action.Options()}
+	r := &Replay{m: c.Models, store: store, uneven: uneven, choices: spec.Action.Options()}
 	c.replays = append(c.replays, r)
 	if c.gpu.keeps && store.Pixels() > 0 && !goalenv.HasGoals(spec) { // Hindsight writes new goals into whole rows.
 		c.gpu.frames, err = r, store.KeepFramesOn(c.gpu.device)
@@ -88,6 +91,30 @@ func (r *Replay) State() State {
 		state.Add("priorities", r.priorities.State())
 	}
 	return state
+}
+
+// expectReplays lays the replays out as those of a checkpoint whose entries have these names, since one
+// learner may have envs where the other has recorded steps. It does nothing for nil Models.
+func (m *Models) expectReplays(names []string) error {
+	return m.rearrangeReplays(func(*Replay) bool { return slices.ContainsFunc(names, replay.MarksUneven) })
+}
+
+// settleReplays fits restored replays to this learner's streams. Envs go on filling the
+// shared ring of recorded steps, and so lose none of them, unless hindsight may need a ring for each env.
+func (m *Models) settleReplays() error {
+	return m.rearrangeReplays(func(r *Replay) bool { return r.uneven || r.store.Uneven && !goalenv.HasGoals(m.Spec) })
+}
+
+func (m *Models) rearrangeReplays(uneven func(*Replay) bool) error {
+	if m == nil {
+		return nil
+	}
+	for _, r := range m.replays {
+		if err := r.store.Rearrange(uneven(r), r.priorities); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Prioritize makes Sample draw each step with a chance in proportion to its

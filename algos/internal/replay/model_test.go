@@ -213,3 +213,31 @@ func TestNeitherKindOfStoreRestoresTheOther(t *testing.T) {
 		t.Error("a store takes records that are laid out in the other way")
 	}
 }
+
+// The streams step in turn, so both layouts have room for the same steps.
+func TestRearrangingKeepsTheStepsAndTheirPriorities(t *testing.T) {
+	const streams, size = 3, 60
+	rng := rand.New(rand.NewPCG(1, 2))
+	s, p := newUneven(t, streams, size)
+	source := modelStreams{rng, map[int][]float32{}}
+	var kept []modelStep
+	for time := range 10 * size {
+		step := modelStep{Step: source.step(time % streams), stream: time % streams, priority: float32(1 + time)}
+		p.Set(s.Add(step.stream, step.Step), step.priority)
+		if kept = append(kept, step)[max(0, len(kept)+1-size):]; time%(7*streams) != streams-1 {
+			continue
+		}
+		uneven := !s.Uneven
+		if err := s.Rearrange(uneven, p); err != nil || s.Uneven != uneven || s.Len() != len(kept) {
+			t.Fatalf("at time %d it holds %d steps, want %d; the error is %v", time, s.Len(), len(kept), err)
+		}
+		for i := range kept {
+			if kept[i].record = slices.Index(p.priorities(), kept[i].priority); kept[i].record < 0 {
+				t.Fatalf("at time %d no record has the priority %g", time, kept[i].priority)
+			}
+		}
+		for i := range kept {
+			checkWindow(t, s, kept[i:], 4)
+		}
+	}
+}

@@ -61,13 +61,14 @@ type Store struct {
 	episodes []*episode
 
 	width, recordSize, capacity int // width is that of the features in a record
+	size                        int // the capacity before rounding
 	prefetched                  float32
 }
 
 // NewStore returns a store for size steps, rounded up to as many for each ring.
 // It refuses one that cannot fit in memory.
 func NewStore(layout Layout, size int) (*Store, error) {
-	s, rings, linked := &Store{Layout: layout, width: layout.Features}, layout.Envs, 0
+	s, rings, linked := &Store{Layout: layout, size: size, width: layout.Features}, layout.Envs, 0
 	if layout.Uneven {
 		rings, linked = 1, linkBytes
 	}
@@ -107,7 +108,7 @@ func (s *Store) State() map[string]any {
 	s.episodes = nil // the caller may restore other records
 	state := map[string]any{"records": &s.records, "masks": &s.masks, "infos": &s.infos}
 	if s.Uneven { // The names differ, so that neither kind of store takes the other's records.
-		state["shared_head"], state["links"] = &s.heads, s.links
+		state[sharedHead], state["links"] = &s.heads, s.links
 	} else {
 		state["heads"] = &s.heads
 	}
