@@ -3,10 +3,12 @@ package algos
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/features"
 )
 
 // An Explorer chooses the actions that a learner trains on.
@@ -65,8 +67,10 @@ func newCollector(env envs.Vector, x *Experience, design agent.Design, settings 
 	if env == nil && design.Memory.Size() > 0 {
 		return nil, errors.New("recurrent needs an env, since recorded steps lack the policy's memory; leave it out")
 	}
-	if env == nil && settings.FindActionRange {
-		return nil, errors.New("find_action_range needs an env to try actions in; leave it out")
+	// The trial is only for wide bounds, and a policy from Options.From keeps the range that it has.
+	if widest, n := features.NewDecoder(x.spec.Action).WideActions(); env == nil && settings.FindActionRange && n > 0 && opts.From == nil {
+		return nil, fmt.Errorf("find_action_range needs an env to try actions in, since their bounds reach %g; "+
+			"set FindActionRange to false to act within those bounds, or give the Experience a spec with narrower ones", widest)
 	}
 	m, err := NewModels(x.spec, design, settings, opts)
 	if err != nil {
@@ -74,6 +78,7 @@ func newCollector(env envs.Vector, x *Experience, design agent.Design, settings 
 	}
 	x.attach(m)
 	c := &Collector{Models: m, experience: x, driver: x, stride: 1}
+	m.collector = c
 	if env != nil {
 		c.vector.init(env, x)
 		c.driver, c.stride = &c.vector, env.Len()
@@ -111,6 +116,19 @@ func (c *Collector) step(ctx context.Context, d driver, explorer Explorer, meanw
 
 // Restart implements [Learner].
 func (c *Collector) Restart() { c.vector.state.Running = false }
+
+// cutOffEpisodes ends the episodes that envs left unfinished, so that recorded steps do not continue them.
+func (c *Collector) cutOffEpisodes() {
+	x := c.experience
+	if x.streams.Rollout != nil {
+		var r Rollout
+		rows := r.begin(c, 0)
+		r.bootstrapOpenSteps(x)
+		r.interrupt(c, rows)
+	}
+	clear(x.streams.Tallies)
+	c.Restart()
+}
 
 // State implements [Learner]. A learner adds its own models to it.
 func (c *Collector) State() State {

@@ -3,6 +3,7 @@ package algos
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
@@ -21,6 +22,7 @@ type Experience struct {
 	models         *Models
 	streams        streamState
 	recorded       recordedSteps
+	unclipper      *unclipper // It is nil unless a Gaussian policy learns from recorded steps.
 	transition     Transition // The driver fills it for each step.
 }
 
@@ -54,6 +56,13 @@ func NewExperience(spec envs.Spec, streams int) (*Experience, error) {
 // attach lets the experience encode observations for a learner's models.
 func (x *Experience) attach(m *Models) {
 	x.models, m.Streams, x.streams.Features = m, x.len(), make([]float32, x.len()*m.width)
+}
+
+// detach frees the experience for another learner if it has no steps yet, as after a constructor has failed.
+func (x *Experience) detach(m *Models) {
+	if x.models == m && !x.recorded.waiting() && slices.Max(x.recorded.Released) == 0 {
+		x.models, x.streams = nil, streamState{Tallies: make([]tally, x.len())}
+	}
 }
 
 func (x *Experience) len() int { return len(x.streams.Tallies) }

@@ -37,7 +37,7 @@ type Hooks[C any] struct {
 	Offline bool
 }
 
-// Run is what a hook can see of a run, and do to it. Adjust gets only the fields up to Changed.
+// Run is what a hook can see of a run, and do to it. Adjust gets only the fields up to Logf.
 type Run struct {
 	// Algo is the learner's name.
 	Algo string
@@ -48,15 +48,16 @@ type Run struct {
 	// Changed takes a pointer to a field of the config, and reports whether the user has changed that setting.
 	// For Adjust, that means naming it in a file or a flag. For the other hooks, it means differing from the preset.
 	Changed func(setting any) bool
+	// Logf writes a line to the run's log. What Adjust writes appears there when the run begins.
+	Logf func(format string, args ...any)
 
 	Env     envs.Spec
 	Learner Learner
 	// Demos are set only for AddDemos.
 	Demos *demos.Data
-	// Logf writes a line to the run's log.
-	Logf func(format string, args ...any)
 	// Unused refuses a new run that has changed any of these settings, unless it has turned
-	// them off. A stored config, a Zoo file and a study get a warning instead.
+	// them off. A stored config, a Zoo file and a study get a warning instead. Only Check may call it.
+	// It takes pointers, as Changed does. Anything but a pointer to a setting makes the hook fail.
 	Unused func(reason string, settings ...any)
 
 	// WarmStart may set these. The policy then stays as it is until the first step, and its
@@ -104,8 +105,8 @@ func adjustShared(config any, run *Run) error {
 		}
 		s.RobustObs = false
 	}
-	if run.From != nil {
-		protectPolicy(config, run)
+	if q := embedded[QSettings](config); q != nil && run.From != nil { // The exploration of a new policy would undo a trained one.
+		q.ExplorationInitialEps = q.ExplorationFinalEps
 	}
 	return nil
 }
@@ -135,7 +136,9 @@ func checkShared(config any, run *Run) error {
 		run.Unused("prioritized_replay is false", &s.PrioritizedReplayAlpha, &s.PrioritizedReplayBeta)
 	}
 	if s := embedded[OffPolicySettings](config); s != nil {
-		if s.AnchorCoef > 0 && run.From == nil {
+		if s.AnchorCoef > 0 && ignoresAnchor(run.Learner) {
+			run.Unused(noAnchor, &s.AnchorCoef)
+		} else if s.AnchorCoef > 0 && run.From == nil {
 			return errors.New("anchor_coef holds a policy from init_from; give that, or leave it out")
 		}
 		if s.HER != nil && !*s.HER {
@@ -143,6 +146,12 @@ func checkShared(config any, run *Run) error {
 		}
 	}
 	return nil
+}
+
+// ignoresAnchor reports whether a learner holds an [OffPolicy] loop, and has not asked that for anchor_coef.
+func ignoresAnchor(l Learner) bool {
+	m := modelsOf(l)
+	return m != nil && m.offPolicy != nil && m.offPolicy.anchorCoef == nil
 }
 
 func (s *Settings) checkConvolutions(run *Run) {

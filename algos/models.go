@@ -10,7 +10,6 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/agent/ad"
-	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/parallel"
 )
@@ -35,10 +34,11 @@ type Models struct {
 	BytesPerRow float64
 
 	settings *Settings
+	config   any // It points to the settings of the loop, which embed those.
 	opts     Options
 	source   *rand.PCG
 	gpu      onGPU
-	memory   nn.Memory
+	design   agent.Design
 	// These are the widths of a row of features, of actions, of masks and of a recurrent agent's states.
 	width, actionSize, maskSize, stateSize int
 	normalizes                             bool // Observations change the agent's statistics.
@@ -46,6 +46,8 @@ type Models struct {
 
 	actors  []*Model  // The policy acts with these.
 	replays []*Replay // Their actions follow the agent's action range.
+	// collector is nil if no envs or streams feed the models.
+	collector *Collector
 	// offPolicy is the loop that trains the models, if it has a replay. It knows the unit of the critics' values.
 	offPolicy *OffPolicy
 	batch     batchMemory
@@ -86,7 +88,7 @@ func NewModels(spec envs.Spec, design agent.Design, settings *Settings, opts Opt
 	seeds := envs.Seeds(opts.Seed, "learner", 4)
 	source := rand.NewPCG(seeds[0]<<32|seeds[1], seeds[2]<<32|seeds[3])
 	m := &Models{
-		Spec: spec, Rand: rand.New(source), ActorRate: 1, created: time.Now(), settings: settings, opts: opts, source: source, memory: design.Memory,
+		Spec: spec, Rand: rand.New(source), ActorRate: 1, created: time.Now(), settings: settings, config: settings, opts: opts, source: source, design: design,
 		actionSize: spec.Action.Size(), stateSize: design.Memory.Size(), progress: progress{Pretrained: opts.From != nil},
 		normalizes: design.Normalize || len(design.ScaledImages) > 0,
 		squashes:   design.Head == agent.Squashed || design.Head == agent.Deterministic,
@@ -167,6 +169,9 @@ func (m *Models) State() State {
 
 // Close implements [Learner].
 func (m *Models) Close() {
+	if x := m.opts.Experience; x != nil {
+		x.detach(m)
+	}
 	m.Pool.Close()
 	if m.gpu.device != nil {
 		m.gpu.device.Close()

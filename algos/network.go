@@ -88,7 +88,7 @@ func (m *Models) builder(env envs.Spec, own []int, headGain float64, change *hea
 		if arch.LayerNorm && len(arch.Hidden) == 0 {
 			return nil, errors.New("layer_norm needs a hidden layer in each network; give net_arch one")
 		}
-		arch.HeadGain, arch.Memory = headGain, m.memory
+		arch.HeadGain, arch.Memory = headGain, m.design.Memory
 		build := arch.Build
 		if change != nil {
 			if len(arch.Hidden) == 0 {

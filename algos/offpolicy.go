@@ -22,14 +22,14 @@ type Algorithm interface {
 
 // OffPolicy is the loop of the off-policy learners: it stores steps in a replay, and has an
 // [Algorithm] learn from batches of them. A learner holds one, and embeds its Models.
-// The loop applies the [OffPolicySettings], except that the algorithm must use Tau and AnchorCoef itself.
+// The loop applies the [OffPolicySettings], except that the algorithm must use Tau and [OffPolicy.AnchorCoef] itself.
 type OffPolicy struct {
 	*Collector
 	Replay *Replay
 	// Batch is the sample that the algorithm is to learn from.
 	Batch Batch
-	// LearningRate and AnchorCoef are what their schedules give for this iteration.
-	LearningRate, AnchorCoef float64
+	// LearningRate is what the schedule gives for this iteration.
+	LearningRate float64
 	// Rewards applies normalize_reward and robust_reward.
 	Rewards *reward.Replay
 
@@ -37,6 +37,9 @@ type OffPolicy struct {
 	her      *hindsight // It is nil while hindsight is off.
 	note     string     // It goes into the next report.
 	watch    valueWatch
+
+	anchorCoef     *float64 // It is nil unless the algorithm has asked for it.
+	warnedOfAnchor bool
 
 	// The iteration ends at step until, and the updates up to step updatedTo have been made.
 	// If a step fails after its updates, updatedTo keeps them from being repeated.
@@ -67,6 +70,7 @@ func NewOffPolicy(env envs.Vector, design agent.Design, s *OffPolicySettings, op
 	if err != nil {
 		return nil, err
 	}
+	c.config = s
 	c.KeepOnGPU()
 	o := &OffPolicy{Collector: c, settings: s}
 	if o.Replay, err = NewReplay(c, s.BufferSize); err == nil {
@@ -84,14 +88,25 @@ func NewOffPolicy(env envs.Vector, design agent.Design, s *OffPolicySettings, op
 	return o, nil
 }
 
+const noAnchor = "this learner's loss does not apply it"
+
+// AnchorCoef points to what anchor_coef's schedule gives for each iteration, for [Update.Scalar].
+// A learner that applies the setting calls this in its constructor. For any other, a run refuses the setting.
+func (o *OffPolicy) AnchorCoef() *float64 {
+	if o.anchorCoef == nil {
+		o.anchorCoef = new(o.settings.AnchorCoef)
+	}
+	return o.anchorCoef
+}
+
 // Iterate steps until a round of updates is due, and calls the algorithm for each update. Several
 // rounds are due if there are more envs than train_freq. The updates run while the envs take the step
 // that makes them due, so they lack that step. If the explorer is nil, the actions are sampled from the agent.
 func (o *OffPolicy) Iterate(ctx context.Context, explorer Explorer, algorithm Algorithm) (*Report, error) {
 	s, before := o.settings, o.scheduleStep()
 	o.LearningRate = o.Scheduled(s.LearningRate, s.LRSchedule)
-	if s.AnchorCoef != 0 {
-		o.AnchorCoef = s.AnchorCoef * math.Pow(0.01, o.Progress())
+	if o.anchorCoef != nil {
+		*o.anchorCoef = s.AnchorCoef * math.Pow(0.01, o.Progress())
 	}
 	o.algorithm, o.updateErr = algorithm, nil
 	o.Begin()
@@ -118,6 +133,9 @@ func (o *OffPolicy) Iterate(ctx context.Context, explorer Explorer, algorithm Al
 	}
 	if o.watch.NoReward.Persists(o.watch.LargestReward == 0 && o.Steps() > health.UnrewardedSteps+s.LearningStarts, 1, 1) {
 		o.Report.Warnings = append(o.Report.Warnings, health.NoReward(o.Steps()))
+	}
+	if s.AnchorCoef != 0 && o.anchorCoef == nil && !o.warnedOfAnchor {
+		o.Report.Warnings, o.warnedOfAnchor = append(o.Report.Warnings, "anchor_coef does nothing, since "+noAnchor+"; leave it out"), true
 	}
 	if o.note != "" {
 		o.Report.Notes, o.note = append(o.Report.Notes, o.note), ""

@@ -54,6 +54,7 @@ func NewOnPolicy(env envs.Vector, design agent.Design, s *RolloutSettings, opts 
 	if err != nil {
 		return nil, err
 	}
+	c.config = s
 	c.KeepOnGPU()
 	if _, _, weights := c.Agent.Module.Shape(); !c.Pretrained() {
 		kernel.Fill(c.Agent.Params()[weights:], float32(s.LogStdInit))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
@@ -21,37 +22,46 @@ type recordedSteps struct {
 	Ready    []recordedStep
 }
 
+// waiting reports whether there are steps that the learner has not taken.
+func (r *recordedSteps) waiting() bool {
+	return len(r.Ready) > 0 || slices.ContainsFunc(r.Waiting, func(steps []recordedStep) bool { return len(steps) > 0 })
+}
+
 // A recordedStep is complete once it has its reward, and the observation that followed it.
 type recordedStep struct {
 	Stream             int
 	Observation        envs.Observation
-	Action             []float32
+	Action             []float64
 	Outcome            envs.Step
 	Rewarded, Followed bool
 }
 
 // Record adds a step in which a stream saw obs and took an action, both in the env's own values.
 // The observation also follows the stream's previous step, unless [Experience.End] came in between.
-// The learner takes the step once it has its reward and what followed. Record returns its id.
+// The learner takes the step once it has its reward and what followed. Record returns its id,
+// which is never 0. After an error it returns 0, which [Experience.Reward] refuses.
 func (x *Experience) Record(stream int, obs envs.Observation, action []float64) (id uint64, err error) {
-	step := recordedStep{Stream: stream}
+	step := recordedStep{Stream: stream, Action: slices.Clone(action)}
 	if step.Observation, err = x.checked(stream, obs); err != nil {
 		return 0, err
 	}
-	if step.Action, err = x.encodeAction(action, step.Observation.Mask); err != nil {
+	if err = x.checkAction(action, step.Observation.Mask); err != nil {
 		return 0, fmt.Errorf("stream %d: %w", stream, err)
 	}
 	x.follow(stream, step.Observation, false, false)
 	r := &x.recorded
 	number := r.Released[stream] + uint64(len(r.Waiting[stream]))
 	r.Waiting[stream] = append(r.Waiting[stream], step)
-	return number*uint64(x.len()) + uint64(stream), nil
+	return 1 + number*uint64(x.len()) + uint64(stream), nil
 }
 
 // Reward gives a recorded step its reward. Rewards may come late and in any order, but
 // every step needs one: until then, the later steps of its stream wait too.
 func (x *Experience) Reward(id uint64, reward float64) error {
-	stream, number := int(id%uint64(x.len())), id/uint64(x.len())
+	if id == 0 {
+		return errors.New("no step has the id 0, which Record returns when it fails; check the error of Record")
+	}
+	stream, number := int((id-1)%uint64(x.len())), (id-1)/uint64(x.len())
 	waiting, released := x.recorded.Waiting[stream], x.recorded.Released[stream]
 	switch {
 	case number >= released+uint64(len(waiting)):
@@ -95,23 +105,23 @@ func (x *Experience) checked(stream int, obs envs.Observation) (own envs.Observa
 	return own, nil
 }
 
-// encodeAction returns a valid action as the agent would have chosen it.
-func (x *Experience) encodeAction(action []float64, mask []bool) ([]float32, error) {
+// checkAction refuses an action that the env would not take.
+func (x *Experience) checkAction(action []float64, mask []bool) error {
 	if x.actions.Observation(envs.Observation{Values: action}) != nil {
-		return nil, fmt.Errorf("the action %v is not in %v", action, x.spec.Action)
+		return fmt.Errorf("the action %v is not in %v", action, x.spec.Action)
+	}
+	if mask == nil || x.models.maskSize == 0 {
+		return nil
 	}
 	encoded := make([]float32, len(action))
 	x.models.Agent.EncodeAction(encoded, action)
-	if mask == nil || x.models.maskSize == 0 {
-		return encoded, nil
-	}
 	for i, options := range x.spec.Action.Options() { // The discrete elements come first.
 		if !mask[int(encoded[i])] {
-			return nil, fmt.Errorf("the action %v is one that action_mask forbids", action)
+			return fmt.Errorf("the action %v is one that action_mask forbids", action)
 		}
 		mask = mask[options:]
 	}
-	return encoded, nil
+	return nil
 }
 
 // follow tells a stream's latest step what came of it. It reports false if the stream is between episodes.
@@ -149,6 +159,13 @@ func (x *Experience) step(ctx context.Context, _ Explorer, meanwhile updater) (*
 	x.recorded.Ready = x.recorded.Ready[1:]
 	x.show(step.Stream, step.Observation)
 	x.models.Agent.Observe(x.features(step.Stream))
-	copy(x.begin(step.Stream).Actions, step.Action)
+	t := x.begin(step.Stream)
+	x.models.Agent.EncodeAction(t.Actions, step.Action)
+	if x.unclipper == nil {
+		x.unclipper = newUnclipper(x.models) // Only now has the learner made any replay.
+	}
+	if x.unclipper != nil {
+		x.unclipper.unclip(t, step.Action)
+	}
 	return x.finish([]envs.Result{{Step: step.Outcome, Next: step.Outcome.Observation}}), nil
 }

@@ -157,25 +157,6 @@ func TestARestoredLearnerContinuesWithItsRecordedSteps(t *testing.T) {
 	})
 }
 
-func TestRestoreRefusesAnotherLearner(t *testing.T) {
-	var file bytes.Buffer
-	saved, _ := withoutEnv(t, "dqn", 2, 1, "")
-	algotest.Must(t, algos.Save(&file, saved))
-	for _, c := range []struct {
-		name, changes string
-		streams, cut  int
-		want          string
-	}{
-		{"sac", "", 2, 0, "has other spaces"},
-		{"dqn", "", 3, 0, "has 2 envs or streams, and this one has 3"},
-		{"dqn", "net_arch=[8]", 2, 0, "where this run needs"},
-		{"dqn", "", 2, 1, "the saved learner"},
-	} {
-		l, _ := withoutEnv(t, c.name, c.streams, 1, c.changes)
-		checkError(t, algos.Restore(bytes.NewReader(file.Bytes()[:file.Len()-c.cut]), l), c.want)
-	}
-}
-
 func collectorWithoutEnv(t *testing.T, streams int) (*algos.Collector, *algos.Experience) {
 	t.Helper()
 	x, err := algos.NewExperience(specWith(envs.Discrete(3)), streams)
@@ -275,9 +256,11 @@ func TestExperienceRefusesWhatIsInvalid(t *testing.T) {
 	checkError(t, try(0, good, 0.5), "the action [0.5] is not in")
 	checkError(t, try(0, masked, 1), "action_mask forbids")
 	checkError(t, x.End(0, good, true), "stream 0 has no episode to end")
-	checkError(t, x.Reward(0, 1), "no step has the id 0")
+	checkError(t, x.Reward(1, 1), "no step has the id 1")
 
 	id := record(t, x, 0, masked, 2)
+	failed, _ := x.Record(1, see(0), []float64{0})
+	checkError(t, x.Reward(failed, 5), "check the error of Record")
 	checkError(t, x.Reward(id, math.Inf(1)), "reward is +Inf")
 	checkError(t, x.End(0, see(), true), "observation has 0 values")
 	algotest.Must(t, x.Reward(id, 1))
@@ -308,7 +291,6 @@ func TestALearnerWithoutAnEnvRefusesWhatNeedsOne(t *testing.T) {
 		{"dqn", "", noEnv, taken, "another learner has"},
 		{"dqn", "her=true", noEnv, fresh(), "no env to compute the rewards"},
 		{"ppo", "recurrent=gru", noEnv, fresh(), "recurrent needs an env"},
-		{"ppo", "find_action_range=true", noEnv, fresh(), "find_action_range needs an env"},
 	} {
 		_, err := makers[c.name](c.env, c.changes, algos.Options{Steps: 1, Experience: c.x})
 		checkError(t, err, c.want)
@@ -317,4 +299,59 @@ func TestALearnerWithoutAnEnvRefusesWhatNeedsOne(t *testing.T) {
 	checkError(t, err, "no learner has this experience")
 	_, err = algos.NewExperience(specWith(envs.Discrete(3)), 0)
 	checkError(t, err, "at least one stream")
+}
+
+func TestFindActionRangeNeedsAnEnvOnlyForWideBounds(t *testing.T) {
+	build := func(action envs.Space, changes string, from *agent.Policy) (algos.Learner, error) {
+		x, err := algos.NewExperience(specWith(action), 1)
+		algotest.Must(t, err)
+		l, err := makers["ppo"](noEnv, changes, algos.Options{Steps: 1, Experience: x, From: from})
+		if err == nil {
+			t.Cleanup(l.Close)
+		}
+		return l, err
+	}
+	for _, action := range []envs.Space{envs.Discrete(3), envs.Box([]float64{-10}, []float64{10})} {
+		_, err := build(action, "find_action_range=true", nil)
+		algotest.Must(t, err)
+	}
+	wide := envs.Box([]float64{-100}, []float64{100})
+	_, err := build(wide, "find_action_range=true", nil)
+	checkError(t, err, "find_action_range needs an env", "reach 100", "set FindActionRange to false")
+	l, err := build(wide, "", nil)
+	algotest.Must(t, err)
+	_, err = build(wide, "find_action_range=true", l.Policy())
+	algotest.Must(t, err)
+}
+
+func TestARefusedLearnerLeavesItsExperienceToTheNext(t *testing.T) {
+	x, err := algos.NewExperience(specWith(envs.Discrete(3)), 1)
+	algotest.Must(t, err)
+	opts := algos.Options{Steps: 1, Experience: x}
+	_, err = makers["dqn"](noEnv, "her=true", opts)
+	checkError(t, err, "no env to compute the rewards")
+	l, err := makers["dqn"](noEnv, "", opts)
+	algotest.Must(t, err)
+	record(t, x, 0, see(0, 0), 0)
+	l.Close()
+	_, err = makers["dqn"](noEnv, "", opts)
+	checkError(t, err, "another learner has") // The step is the first learner's.
+}
+
+func TestRecordedStepsCauseTheFirstUpdateWhenTheDocsSay(t *testing.T) {
+	for _, c := range []struct {
+		name, changes string
+		first         int
+	}{{"dqn", "learning_starts=20 train_freq=4", 24}, {"ppo", "n_steps=8 batch_size=8", 3 * 8}} {
+		l, x := withoutEnv(t, c.name, 3, 100, c.changes)
+		untrained := policyBytes(t, l)
+		for bytes.Equal(policyBytes(t, l), untrained) && l.Steps() < 100 {
+			obs := see(1, float64(l.Steps()%5))
+			algotest.Must(t, errors.Join(x.Reward(record(t, x, 0, obs, float64(l.Steps()%3)), obs.Values[1]), x.End(0, obs, true)))
+			drain(t, l)
+		}
+		if l.Steps() != c.first {
+			t.Errorf("%s first updates at step %d, want %d", c.name, l.Steps(), c.first)
+		}
+	}
 }

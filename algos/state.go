@@ -2,12 +2,10 @@ package algos
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
+	"cmp"
 	"io"
+	"maps"
 
-	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/store"
 )
 
@@ -25,22 +23,29 @@ func (s State) Add(prefix string, part State) State {
 	return s
 }
 
+// learnerEntry begins the names of a learner's entries in a checkpoint.
+const learnerEntry = "learner"
+
 // Save writes all that a learner needs to continue: its networks, optimisers, replay and random numbers.
-// The format is that of a run's checkpoint. It holds neither the settings nor the state of any env.
+// The format is that of a run's checkpoint. It lacks the state of the envs, and has only those settings that [Restore] checks.
 func Save(w io.Writer, l Learner) error {
-	state := State{}.Add("learner", l.State())
+	state := State{}.Add(learnerEntry, l.State())
 	if err := StatusOf(l).GPUErr; err != nil {
 		return err
 	}
-	manifest := store.Manifest{Steps: l.Steps()}
+	manifest := store.Manifest{Steps: l.Steps(), Settings: fixedSettings(l).Texts()}
 	if m := modelsOf(l); m != nil {
 		manifest.Spaces = spaces{m.Spec.Action, m.Spec.Observation}.json()
+		maps.Copy(manifest.Settings, m.policyDesign())
 	}
 	return store.WriteCheckpoint(w, manifest, state)
 }
 
 // Restore reads what [Save] wrote, or a run's checkpoint, into a new learner that has the same spaces, settings
-// and number of envs. Call Restart afterwards, unless you also restore the envs. After an error, close the learner.
+// and number of envs or streams. Call Restart afterwards, unless you also restore the envs. After an error, close the learner.
+//
+// Restore refuses another policy design, other entries in the State, and a change to a setting that is fixed within
+// a run. It knows the settings of the learner's loop, or all of them if the learner has a method Config() any that returns their struct.
 func Restore(r io.Reader, l Learner) error {
 	data, err := io.ReadAll(r)
 	if err != nil {
@@ -50,33 +55,27 @@ func Restore(r io.Reader, l Learner) error {
 	if err != nil {
 		return err
 	}
-	if m := modelsOf(l); m != nil {
-		if err := m.checkFits(checkpoint); err != nil {
-			return err
-		}
+	m := modelsOf(l)
+	if err := cmp.Or(m.checkSpaces(checkpoint), checkSettings(l, checkpoint), m.checkDesign(checkpoint), m.checkStreams(checkpoint)); err != nil {
+		return err
 	}
-	return checkpoint.Restore(State{}.Add("learner", l.State()))
-}
-
-// spaces are those of a checkpoint's manifest.
-type spaces struct {
-	Action      envs.Space `json:"action"`
-	Observation envs.Space `json:"observation"`
-}
-
-func (s spaces) json() []byte {
-	text, _ := json.Marshal(s) // A valid space has JSON.
-	return text
-}
-
-func (m *Models) checkFits(checkpoint *store.Checkpoint) error {
-	var saved spaces
-	if json.Unmarshal(checkpoint.Manifest.Spaces, &saved) != nil || !bytes.Equal(saved.json(), spaces{m.Spec.Action, m.Spec.Observation}.json()) {
-		return errors.New("the saved learner has other spaces; restore it into a learner for the same env")
+	// Either side may have envs where the other has recorded steps.
+	if err := m.expectReplays(checkpoint.Names()); err != nil {
+		return err
 	}
-	var streams streamState
-	if m.Streams > 0 && checkpoint.Get("learner.collector", &streams) == nil && len(streams.Tallies) != m.Streams {
-		return fmt.Errorf("the saved learner has %d envs or streams, and this one has %d; give it as many", len(streams.Tallies), m.Streams)
+	state := State{}.Add(learnerEntry, l.State())
+	leavesEnvs := m != nil && m.collector != nil && state[recordedEntry] != nil && !checkpoint.Has(recordedEntry)
+	if leavesEnvs {
+		delete(state, recordedEntry)
 	}
-	return nil
+	if err := checkEntries(state, checkpoint); err != nil {
+		return err
+	}
+	if err := checkpoint.Restore(state); err != nil {
+		return err
+	}
+	if leavesEnvs {
+		m.collector.cutOffEpisodes()
+	}
+	return m.settleReplays()
 }

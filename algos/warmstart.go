@@ -42,16 +42,6 @@ var (
 	valueAliases = map[string]string{"value.params": "baseline.params", "baseline.params": "value.params"}
 )
 
-// protectPolicy changes the defaults that suit a new policy and would undo a trained one.
-func protectPolicy(config any, run *Run) {
-	from := run.From
-	if q := embedded[QSettings](config); q != nil {
-		q.ExplorationInitialEps = q.ExplorationFinalEps
-	} else if s := embedded[OffPolicySettings](config); s != nil && (from.Algo != run.Algo || from.Load == nil || from.Differs("gamma") != "") {
-		s.AnchorCoef = 40
-	}
-}
-
 // warmStart gives the learner its origin's critics if they fit, and holds the policy back while they catch up.
 func warmStart(config any, run *Run) error {
 	if s := embedded[OnPolicySettings](config); s != nil && run.Changed(&s.LogStdInit) {
@@ -83,7 +73,7 @@ func warmStart(config any, run *Run) error {
 	if holdActor(run, offPolicy, obstacle == ""); run.ActorFreeFrom > 0 {
 		message += fmt.Sprintf(". It waits for them until step %d, and learns at its full rate from step %d", run.ActorHeldUntil, run.ActorFreeFrom)
 	}
-	if offPolicy != nil && offPolicy.AnchorCoef > 0 {
+	if offPolicy != nil && offPolicy.AnchorCoef > 0 && !ignoresAnchor(run.Learner) {
 		message += fmt.Sprintf(". anchor_coef=%s keeps it near its first actions; lower that if they have far to go", settings.Text(offPolicy.AnchorCoef))
 	}
 	run.Logf("%s", message)

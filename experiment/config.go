@@ -52,6 +52,11 @@ type Config struct {
 	// lenient means that a run, an RL Zoo entry or a study chose the settings,
 	// so one that does nothing gets a warning and not a refusal.
 	lenient bool
+	// baseline has the settings that lay beneath the user's when the config was made. A program
+	// may then edit a field that chooses the preset, such as Env, and those are still not its changes.
+	baseline map[string]string
+	// adjustLog has the lines that the Adjust hook wrote, before there was a run.
+	adjustLog []string
 }
 
 // unset marks the intervals whose default depends on the steps.
@@ -111,7 +116,7 @@ func (c *Config) view(algo catalog.Algo, from *origin) algos.Run {
 	if from != nil {
 		view.From = from.describe(algo, c)
 	} else if c.InitFrom != "" {
-		view.From = &algos.Origin{Path: c.InitFrom}
+		view.From = &algos.Origin{Path: c.InitFrom, Differs: func(...string) string { return "" }}
 	}
 	return view
 }

@@ -1,6 +1,7 @@
 package experiment_test
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/dqn"
 	"github.com/gymbridge/gymbridge/algos/ppo"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
@@ -132,6 +134,95 @@ func TestHooksThatCannotWorkAreRefused(t *testing.T) {
 	} {
 		expectError(t, registerCurious(t, hooks), true, want)
 	}
+}
+
+func TestWhatAdjustLogsAppearsOnceInTheRunsLog(t *testing.T) {
+	must(0, registerCurious(t, algos.Hooks[curiousConfig]{Adjust: func(c *curiousConfig, run *algos.Run) error {
+		run.Logf("Adjusted for a bonus of %g", c.Bonus)
+		return nil
+	}}))(t)
+	if _, log := train(t, curious(t, "bonus=3")); strings.Count(log, "Adjusted") != 1 || !strings.Contains(log, "Adjusted for a bonus of 3\n") {
+		t.Errorf("the log is:\n%s", log)
+	}
+}
+
+func TestAHookThatMisusesTheRunFails(t *testing.T) {
+	type hooks = algos.Hooks[curiousConfig]
+	unused := func(setting func(*curiousConfig) any) func(*curiousConfig, *algos.Run) error {
+		return func(c *curiousConfig, run *algos.Run) error { run.Unused("no reason", setting(c)); return nil }
+	}
+	byValue := func(c *curiousConfig, run *algos.Run) error { run.Changed(c.Bonus); return nil }
+	for want, hooks := range map[string]hooks{
+		"gave run.Unused a value of type []int that points to no setting": {Check: unused(func(c *curiousConfig) any { return c.NetArch })},
+		"gave run.Unused a value of type *int that points to no setting":  {Check: unused(func(*curiousConfig) any { return new(int) })},
+		"the Check hook of curious gave run.Changed":                      {Check: byValue},
+		"the Adjust hook of curious gave run.Changed":                     {Adjust: byValue},
+		"called run.Unused, which works only in Check":                    {Adjust: unused(func(c *curiousConfig) any { return &c.Bonus })},
+	} {
+		t.Run(want, func(t *testing.T) {
+			must(0, registerCurious(t, hooks))(t)
+			config, err := experiment.NewConfig("curious", "CartPole-v1")
+			if err == nil {
+				_, err = experiment.Train(t.Context(), config, experiment.Options{Dir: t.TempDir()})
+			}
+			expectError(t, err, true, want)
+		})
+	}
+}
+
+// idleQ is a user's learner on the off-policy loop. It has no anchor.
+type idleQ struct{ *algos.OffPolicy }
+
+func (l idleQ) Learn() error { return nil }
+
+func (l idleQ) Iterate(ctx context.Context) (*algos.Report, error) {
+	return l.OffPolicy.Iterate(ctx, nil, l)
+}
+
+func TestOnlyALearnerThatAppliesAnchorCoefGetsIt(t *testing.T) {
+	type config struct{ algos.OffPolicySettings }
+	before := slices.Clone(catalog.All)
+	t.Cleanup(func() { catalog.All = before })
+	must(0, experiment.Register(experiment.Algo[config]{
+		Name: "q", Heads: []agent.Head{agent.QValues}, Presets: "reference: {steps: 20, net_arch: [4], eval_episodes: 0}",
+		Default: func() config { return config{dqn.Default().OffPolicySettings} },
+		New: func(env envs.Vector, c config, opts algos.Options) (algos.Learner, error) {
+			loop, err := algos.NewOffPolicy(env, agent.Design{Algo: "q", Head: agent.QValues}, &c.OffPolicySettings, opts)
+			return idleQ{loop}, err
+		},
+	}))(t)
+	q := func(changes ...string) *experiment.Config {
+		return must(experiment.NewConfig("q", "CartPole-v1", changes...))(t)
+	}
+	origin, _ := train(t, q())
+	from := "init_from=" + origin.PolicyPath()
+	if _, log := train(t, q(from)); q(from).Learner.(*config).AnchorCoef != 0 || strings.Contains(log, "anchor_coef") {
+		t.Errorf("the warm start has an anchor_coef, and its log is:\n%s", log)
+	}
+	_, err := experiment.Train(t.Context(), q(from, "anchor_coef=3"), experiment.Options{Dir: t.TempDir()})
+	expectError(t, err, true, "anchor_coef=3.0 does nothing")
+}
+
+func TestEditingAConfigsFieldsDoesNotMakeItsPresetAChange(t *testing.T) {
+	origin, _ := train(t, short(t, "sac Pendulum-v1"))
+	for name, test := range map[string]struct {
+		config string
+		edit   func(*experiment.Config)
+	}{
+		"env":       {"ppo Pendulum-v1", func(c *experiment.Config) { c.Env = "Acrobot-v1" }},
+		"use_sde":   {"ppo Pendulum-v1 use_sde=true", func(c *experiment.Config) { c.Learner.(*ppo.Config).UseSDE = false }},
+		"init_from": {"sac Pendulum-v1 ent_coef=0.1", func(c *experiment.Config) { c.InitFrom = origin.Run }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			config := short(t, test.config)
+			test.edit(config)
+			train(t, config)
+		})
+	}
+	config := short(t, "ppo Pendulum-v1")
+	config.Env, config.Learner.(*ppo.Config).LogStdInit = "Acrobot-v1", -3.5
+	_, err := experiment.Train(t.Context(), config, experiment.Options{Dir: t.TempDir()})
+	expectError(t, err, true, "log_std_init=-3.5 does nothing")
 }
 
 // TD7's networks do not tell their settings, so only its run's config can.

@@ -48,7 +48,16 @@ func (l layers) resolve(record *catalog.Record) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the preset of %s: %w", l.algo.Name, err)
 	}
-	return l.stack()
+	c, err := l.stack()
+	if err != nil || l.recorded {
+		return c, err
+	}
+	unchanged, err := layers{algo: l.algo, preset: l.preset, from: l.from}.stack()
+	if err != nil {
+		return nil, err
+	}
+	c.baseline = unchanged.fields().Texts()
+	return c, nil
 }
 
 // stack applies the layers to the learner's defaults.
@@ -103,6 +112,7 @@ func (l layers) adjust(c *Config) error {
 		l.file, c.InheritWrappers = store.Config{}, true // A run from scratch wrote the file, so it holds no choices for a warm start.
 	}
 	view := c.view(l.algo, l.from)
+	view.Logf = func(format string, args ...any) { c.adjustLog = append(c.adjustLog, fmt.Sprintf(format, args...)) }
 	view.Changed = func(setting any) bool {
 		field, _ := c.fields().At(setting)
 		_, inFile := settings.Lookup(field.Key, l.file.Entries, nil)

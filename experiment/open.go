@@ -27,6 +27,11 @@ func (r *run) open(ctx context.Context) (err error) {
 	if err := r.bindHooks(from); err != nil {
 		return err
 	}
+	if !r.restoring {
+		for _, line := range c.adjustLog {
+			r.logf("%s", line)
+		}
+	}
 	if err := r.openEnvs(ctx); err != nil {
 		return err
 	}
@@ -120,7 +125,7 @@ func (r *run) buildLearner(ctx context.Context, opts algos.Options) (err error) 
 // changed is [algos.Run.Changed]. A setting that has been reported as unused counts as unchanged.
 func (r *run) changed(setting any) bool {
 	field, ok := r.config.fields().At(setting)
-	return ok && field.String() != r.preset[field.Key]
+	return ok && field.String() != r.preset[field.Key] && field.String() != r.config.baseline[field.Key]
 }
 
 // unused is [algos.Run.Unused].

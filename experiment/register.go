@@ -1,6 +1,7 @@
 package experiment
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -127,28 +128,58 @@ func hooksOf(algo catalog.Algo, c *Config) hooks { return algo.Definition.(defin
 
 func (a Algo[C]) bind(settings any) hooks {
 	config, shared := settings.(*C), algos.SharedHooks[C]()
-	chain := func(each ...func(*C, *algos.Run) error) func(*algos.Run) error {
+	chain := func(name string, shared, own func(*C, *algos.Run) error) func(*algos.Run) error {
 		return func(run *algos.Run) (err error) {
-			for _, hook := range each {
-				if hook != nil && err == nil {
-					err = hook(config, run)
-				}
+			if shared != nil {
+				err = shared(config, run)
+			}
+			if own != nil && err == nil {
+				err = a.call(name, own, config, run)
 			}
 			return err
 		}
 	}
 	h := hooks{
 		build:  func(env envs.Vector, opts algos.Options) (algos.Learner, error) { return a.build(env, *config, opts) },
-		adjust: chain(shared.Adjust, a.Adjust), check: chain(shared.Check, a.Check),
-		warmStart: chain(shared.WarmStart, a.WarmStart), advise: chain(shared.Advise, a.Advise),
+		adjust: chain("Adjust", shared.Adjust, a.Adjust), check: chain("Check", shared.Check, a.Check),
+		warmStart: chain("WarmStart", shared.WarmStart, a.WarmStart), advise: chain("Advise", shared.Advise, a.Advise),
 		ignoresMasks: shared.IgnoresMasks(config) || a.IgnoresMasks != nil && a.IgnoresMasks(config),
 	}
 	if a.AddDemos != nil {
-		h.addDemos = chain(a.AddDemos)
+		h.addDemos = chain("AddDemos", nil, a.AddDemos)
 	} else if shared.AddDemos != nil {
-		h.addDemos = chain(shared.AddDemos)
+		h.addDemos = chain("AddDemos", shared.AddDemos, nil)
 	}
 	return h
+}
+
+// call calls one of the learner's own hooks. It fails if the hook has used run.Changed or run.Unused in a way that can have no effect.
+func (a Algo[C]) call(name string, hook func(*C, *algos.Run) error, config *C, run *algos.Run) error {
+	var misuse error
+	isSetting := func(function string, pointer any) bool {
+		_, ok := settings.Of(config).At(pointer)
+		if !ok && misuse == nil {
+			misuse = fmt.Errorf("the %s hook of %s gave run.%s a value of type %T that points to no setting; give a pointer to a field of the hook's config that has a key, such as &c.Gamma",
+				name, a.Name, function, pointer)
+		}
+		return ok
+	}
+	changed, unused := run.Changed, run.Unused
+	defer func() { run.Changed, run.Unused = changed, unused }()
+	run.Changed = func(setting any) bool { return isSetting("Changed", setting) && changed(setting) }
+	run.Unused = func(reason string, pointers ...any) {
+		if name != "Check" {
+			misuse = fmt.Errorf("the %s hook of %s called run.Unused, which works only in Check; call it there", name, a.Name)
+			return
+		}
+		for _, pointer := range pointers {
+			if isSetting("Unused", pointer) {
+				unused(reason, pointer)
+			}
+		}
+	}
+	err := hook(config, run)
+	return cmp.Or(misuse, err)
 }
 
 func (a Algo[C]) build(env envs.Vector, config C, opts algos.Options) (algos.Learner, error) {

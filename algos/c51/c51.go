@@ -36,6 +36,7 @@ func Default() Config {
 type learner struct {
 	*algos.Models
 	cfg   *Config
+	given Config // It is cfg before an automatic support was filled in.
 	loop  *algos.OffPolicy
 	q     *qlearn.Q
 	edges [2]health.Symptom
@@ -50,7 +51,7 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 		return nil, err
 	}
 	// The automatic support is ±1, in a unit that grows with the returns.
-	auto := cfg.VMin == 0 && cfg.VMax == 0
+	given, auto := cfg, cfg.VMin == 0 && cfg.VMax == 0
 	if auto && cfg.NormalizeByReturn {
 		return nil, errors.New("normalize_by_return sets the unit of v_min and v_max; give those too, or leave it out")
 	} else if auto {
@@ -64,7 +65,7 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	if auto {
 		loop.Rewards.FitReturns()
 	}
-	l := &learner{Models: loop.Models, cfg: &cfg, loop: loop, q: q}
+	l := &learner{Models: loop.Models, cfg: &cfg, given: given, loop: loop, q: q}
 	l.update, err = l.Trace(l.step)
 	return l.OrClose(l, err)
 }
@@ -74,6 +75,9 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 }
 
 func (l *learner) Restart() { l.loop.Restart() }
+
+// Config lets [algos.Restore] check all the settings.
+func (l *learner) Config() any { return &l.given }
 
 // step lowers the cross-entropy from the distribution of r + γⁿ·Z_target(s', a*),
 // projected onto the atoms, to that of Z(s, a). The action a* has the best mean by

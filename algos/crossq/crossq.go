@@ -105,6 +105,9 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 
 func (l *learner) Restart() { l.loop.Restart() }
 
+// Config lets [algos.Restore] check all the settings.
+func (l *learner) Config() any { return l.cfg }
+
 // stepCritics fits both to y = r + γⁿ·(min Q(s', a') - α·log π(a'|s')).
 func (l *learner) stepCritics(u *algos.Update) {
 	b := u.Transitions(&l.loop.Batch)

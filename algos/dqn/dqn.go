@@ -51,6 +51,9 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 
 func (l *learner) Restart() { l.loop.Restart() }
 
+// Config lets [algos.Restore] check all the settings.
+func (l *learner) Config() any { return l.cfg }
+
 // step fits Q(s, a) to y = r + γⁿ·Q_target(s', a*), where a* is the best allowed
 // action by the target network or, in double Q-learning, by the online one.
 func (l *learner) step(u *algos.Update) {

@@ -140,6 +140,9 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 
 func (l *learner) Restart() { l.loop.Restart() }
 
+// Config lets [algos.Restore] check all the settings.
+func (l *learner) Config() any { return l.cfg }
+
 // Learn implements [algos.Algorithm]. It takes epochs of steps on the rollout.
 func (l *learner) Learn() (err error) {
 	var outcome pg.Outcome

@@ -1,6 +1,9 @@
 package sac
 
-import "github.com/gymbridge/gymbridge/algos"
+import (
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
+)
 
 // Hooks are what SAC adds to the hooks of the settings that it embeds.
 var Hooks = algos.Hooks[Config]{
@@ -19,7 +22,7 @@ func adjust(c *Config, run *algos.Run) error {
 	if run.From != nil {
 		c.EntCoefInit = 0.01
 	}
-	return nil
+	return offpolicy.AdjustAnchor(&c.OffPolicySettings, run)
 }
 
 func check(c *Config, run *algos.Run) error {

@@ -1,6 +1,9 @@
 package td3
 
-import "github.com/gymbridge/gymbridge/algos"
+import (
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
+)
 
 // Hooks are what TD3 adds to the hooks of the settings that it embeds.
 var Hooks = algos.Hooks[Config]{
@@ -12,4 +15,5 @@ var Hooks = algos.Hooks[Config]{
 		"n_steps=int(1, 5)",
 		"exploration_noise=log(0.03, 0.5)",
 	},
+	Adjust: func(c *Config, run *algos.Run) error { return offpolicy.AdjustAnchor(&c.OffPolicySettings, run) },
 }

@@ -1,6 +1,9 @@
 package td7
 
-import "github.com/gymbridge/gymbridge/algos"
+import (
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
+)
 
 // Hooks are what TD7 adds to the hooks of the settings that it embeds.
 var Hooks = algos.Hooks[Config]{
@@ -11,6 +14,7 @@ var Hooks = algos.Hooks[Config]{
 		"target_update_interval=log(50, 1000)",
 		"exploration_noise=log(0.03, 0.5)",
 	},
+	Adjust:   func(c *Config, run *algos.Run) error { return offpolicy.AdjustAnchor(&c.OffPolicySettings, run) },
 	Inherit:  []string{"embedding_size"},
 	OwnActor: true,
 }

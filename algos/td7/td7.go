@@ -87,6 +87,9 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 
 func (l *learner) Restart() { l.loop.Restart() }
 
+// Config lets [algos.Restore] check all the settings.
+func (l *learner) Config() any { return l.cfg }
+
 func (l *learner) newModels(actions int) error {
 	var errs [3]error
 	z := l.cfg.EmbeddingSize

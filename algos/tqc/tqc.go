@@ -64,6 +64,9 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 
 func (l *learner) Restart() { l.loop.Restart() }
 
+// Config lets [algos.Restore] check all the settings.
+func (l *learner) Config() any { return l.cfg }
+
 // step is one update: of α, of the critics, and then of the actor.
 func (l *learner) step(u *algos.Update) {
 	b, rate := u.Transitions(&l.loop.Batch), &l.loop.LearningRate

@@ -144,6 +144,9 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 
 func (l *learner) Restart() { l.loop.Restart() }
 
+// Config lets [algos.Restore] check all the settings.
+func (l *learner) Config() any { return l.cfg }
+
 // Learn implements [algos.Algorithm]. It takes one step of the policy, and then fits the baseline.
 func (l *learner) Learn() error {
 	if err := l.pi.Estimate(l.baseline, l.cfg.GAELambda); err != nil {

@@ -132,6 +132,9 @@ func (l *reinforce) Iterate(ctx context.Context) (*algos.Report, error) {
 
 func (l *reinforce) Restart() { l.loop.Restart() }
 
+// Config lets [algos.Restore] check all the settings.
+func (l *reinforce) Config() any { return l.cfg }
+
 // full reports whether an episode that goes on must be learned from now.
 func (l *reinforce) full(e *episode) bool {
 	if len(e.Rewards) < l.longest {

@@ -70,7 +70,10 @@ func Range(leaf *envs.Space, element int, limit float64) (from, to float64) {
 
 // DecodeElement returns center + x·radius, clipped to the element's bounds and rounded to its type.
 func (l *ActionLeaf) DecodeElement(element int, x float32, center, radius float64) float64 {
-	action := floats.Clamp(center+float64(float64(x)*radius), l.Low.At(element), l.High.At(element))
+	return l.round(floats.Clamp(center+float64(float64(x)*radius), l.Low.At(element), l.High.At(element)))
+}
+
+func (l *ActionLeaf) round(action float64) float64 {
 	switch {
 	case l.single:
 		return float64(float32(action))
@@ -128,6 +131,34 @@ func (d *Decoder) EncodeAction(dst []float32, action []float64) {
 		}
 		dst = dst[l.Elements:]
 	}
+}
+
+// An Interval is the numbers from Low to High, either of which may be infinite.
+type Interval struct{ Low, High float64 }
+
+// ChoicesOf appends, for each number of an action's Boxes, all the choices that Decode turns into it.
+// That is more than one if the number is at a bound, or has been rounded to an integer.
+func (d *Decoder) ChoicesOf(dst []Interval, action []float64) []Interval {
+	for _, l := range d.Leaves {
+		for j := 0; l.Kind == envs.KindBox && j < l.Elements; j++ {
+			low, high := l.Low.At(j), l.High.At(j)
+			x := floats.Clamp(action[l.Offset+j], low, high)
+			from, to := x, x
+			if l.whole {
+				from, to = l.round(x)-0.5, l.round(x)+0.5
+			}
+			center, radius := l.Scale(j, d.Limit.Size)
+			choices := Interval{math.Inf(-1), math.Inf(1)}
+			if l.round(x) > l.round(low) {
+				choices.Low = (from - center) / radius
+			}
+			if l.round(x) < l.round(high) {
+				choices.High = (to - center) / radius
+			}
+			dst = append(dst, choices)
+		}
+	}
+	return dst
 }
 
 // WideActions returns the largest of the bounds that may stand for "no limit", and how many

@@ -137,6 +137,16 @@ func (c *Checkpoint) Has(name string) bool {
 	return e.tensors != nil && e.tensors.Shape(e.name) != nil
 }
 
+// Names returns those of all the values that the checkpoint stores, in order.
+func (c *Checkpoint) Names() []string {
+	names := slices.AppendSeq(c.tensors.Names(), maps.Keys(c.migrated))
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return !c.Has(name) })
+}
+
+// Lacks reports whether [Checkpoint.Get] would fail for want of an entry. It would not for one that is newer than the file.
+func (c *Checkpoint) Lacks(name string) bool { return c.entry(name).tensors != nil && !c.Has(name) }
+
 // Restore fills in all that state points to.
 func (c *Checkpoint) Restore(state State) error {
 	for _, name := range slices.Sorted(maps.Keys(state)) {
@@ -152,6 +162,8 @@ func (c *Checkpoint) Get(name string, target any) (err error) {
 	e := c.entry(name)
 	if e.tensors == nil {
 		return nil
+	} else if c.Lacks(name) {
+		return fmt.Errorf("has no %s, which this learner needs; resume with the settings and the learner's code that the run began with", name)
 	}
 	switch target := target.(type) {
 	case []float32:

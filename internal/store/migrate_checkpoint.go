@@ -15,11 +15,17 @@ import (
 // so appending one raises the version that is written. A new or renamed key of a
 // State needs a migration. A new field of a stored struct does not: it keeps its value.
 //
-// Every learner's checkpoint passes through each migration. Entries that a learner
-// does not have are never read, so giving them does no harm.
+// Every learner's checkpoint passes through each migration. algos.Restore refuses an
+// entry that the learner does not have, so a migration gives one only in place of another.
 var checkpointMigrations = []func(*Checkpoint) error{fromVersion1, fromVersion2}
 
 func (c *Checkpoint) migrate() error {
+	fixed := c.Manifest.Settings
+	for key, zero := range map[string]string{"noise_type": `""`, "lstm_hidden_size": "0"} {
+		if fixed[key] == zero && slices.Contains([]string{"ppo", "td3", "td7"}, fixed["algo"]) {
+			delete(fixed, key) // An absent setting has its old value.
+		}
+	}
 	for _, migration := range checkpointMigrations[c.tensors.Version-1:] {
 		if err := migration(c); err != nil {
 			return err
@@ -36,7 +42,10 @@ func (c *Checkpoint) omit(names ...string) {
 }
 
 // rename makes an entry known by another name.
-func (c *Checkpoint) rename(from, to string) { c.migrated[to] = c.entry(from) }
+func (c *Checkpoint) rename(from, to string) {
+	c.migrated[to] = c.entry(from)
+	c.omit(from)
+}
 
 // put gives an entry a value, which is of a type that a [State] holds.
 func (c *Checkpoint) put(name string, value any) error {
@@ -70,6 +79,7 @@ func giveEachEnvAReplayHead(c *Checkpoint) error {
 	for env := range heads {
 		heads[env] = head + env
 	}
+	c.omit(replay + "head")
 	return c.put(replay+"heads", &heads)
 }
 

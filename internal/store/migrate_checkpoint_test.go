@@ -51,7 +51,7 @@ func TestACheckpointPassesThroughTheMigrationsAfterItsVersion(t *testing.T) {
 			t.Errorf("checkpoint %d gave %v and %v", i, got, err)
 		}
 	}
-	if err := restore(paths[0], State{"unknown": new(0)}); err == nil || !strings.Contains(err.Error(), "damaged") {
+	if err := restore(paths[0], State{"unknown": new(0)}); err == nil || !strings.Contains(err.Error(), "has no unknown, which this learner needs") {
 		t.Errorf("a key that no migration gives is restored with %v", err)
 	}
 	checkpointMigrations = released

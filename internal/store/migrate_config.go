@@ -81,11 +81,6 @@ func (c Config) isAtariRAM() bool {
 // A resumed run rewrites its config before its checkpoint, so the config's version says nothing here.
 func (r Run) migrateSettings(fixed map[string]string) {
 	config, _ := r.Config() // Whoever needs the config reports what is wrong with it.
-	for key, zero := range map[string]string{"noise_type": `""`, "lstm_hidden_size": "0"} {
-		if fixed[key] == zero && slices.Contains([]string{"ppo", "td3", "td7"}, config.Text("algo")) {
-			delete(fixed, key) // An absent setting has its old value.
-		}
-	}
 	values, _ := config.Values()
 	now, _ := values["env_args"].(map[string]any)
 	var then map[string]any

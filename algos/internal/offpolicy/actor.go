@@ -41,6 +41,15 @@ func (a *actor) warmUp(t *algos.Transition) bool {
 	return true
 }
 
+// AdjustAnchor turns anchor_coef on in a warm start, unless the critics come from a run of the same learner.
+// It is for the Adjust hook of a learner whose loss is Anchored.
+func AdjustAnchor(s *algos.OffPolicySettings, run *algos.Run) error {
+	if from := run.From; from != nil && (from.Algo != run.Algo || from.Load == nil || from.Differs("gamma") != "") {
+		s.AnchorCoef = 40
+	}
+	return nil
+}
+
 // Anchored adds to the actor's loss the pull of anchor_coef:
 // weight·|mean Q|·mean (a - a₀)², as in TD3+BC (Fujimoto and Gu, 2021). Critics know
 // nothing of the actions that a good actor never takes, and would lure it to them.
@@ -50,7 +59,7 @@ func (a *actor) Anchored(loss, q, obs ad.Value) ad.Value {
 	}
 	a.anchor = a.NewTarget()
 	action := func(m *algos.Model) ad.Value { return ad.Tanh(ad.Columns(m.Of(obs), 0, a.loop.Spec.Action.Size())) }
-	weight := ad.Mul(obs.Graph().Scalar(&a.loop.AnchorCoef), ad.Detach(ad.Abs(ad.Mean(q))))
+	weight := ad.Mul(obs.Graph().Scalar(a.loop.AnchorCoef()), ad.Detach(ad.Abs(ad.Mean(q))))
 	return ad.Add(loss, ad.Mul(weight, ad.MSE(action(a.Model), action(a.anchor))))
 }
 

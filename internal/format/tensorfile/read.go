@@ -132,6 +132,9 @@ func (f *File) verify(meta metadata) error {
 	return nil
 }
 
+// Names returns those of the tensors, in order.
+func (f *File) Names() []string { return slices.Sorted(maps.Keys(f.entries)) }
+
 // Shape returns that of the tensor called name, or nil if there is none.
 func (f *File) Shape(name string) []int { return f.entries[name].Shape }
 
