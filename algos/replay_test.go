@@ -1,6 +1,7 @@
 package algos_test
 
 import (
+	"bytes"
 	"maps"
 	"math"
 	"slices"
@@ -186,4 +187,66 @@ func TestAReplayKeepsTheLatestStepsOfUnevenStreams(t *testing.T) {
 	if replay.Len() != size || !maps.Equal(got, want) {
 		t.Errorf("%d stored steps give the sums %v, want %d and %v", replay.Len(), got, size, want)
 	}
+}
+
+func TestARestoredReplayKeepsItsStepsBetweenEnvsAndRecordedStreams(t *testing.T) {
+	const streams, size = 4, 40
+	settings := dqn.Default()
+	settings.NetArch, settings.BufferSize, settings.LearningStarts = []int{4}, size, 10
+	settings.BatchSize, settings.NSteps, settings.PrioritizedReplay = 8, 3, true
+	task := algotest.Task{Action: envs.Discrete(2), Reward: numbered, Length: 4}
+	features := task.Open(t, 1).Spec().Observation.Size()
+	var saved bytes.Buffer
+	// open returns a learner that continues the one before, and checks that it has all of that one's steps.
+	open := func(env envs.Vector, x *algos.Experience) algos.Learner {
+		l, err := dqn.New(env, settings, algos.Options{Steps: 1000, Threads: 1, Experience: x})
+		algotest.Must(t, err)
+		t.Cleanup(l.Close)
+		if saved.Len() > 0 {
+			algotest.Must(t, algos.Restore(&saved, l))
+			if l.Restart(); len(storedRewards(l, features)) != size {
+				t.Fatalf("the restored replay has the rewards %v, want %d", storedRewards(l, features), size)
+			}
+		}
+		return l
+	}
+	env := task.Open(t, streams)
+	l := open(env, nil)
+	algotest.Train(t, l, 100)
+	algotest.Must(t, algos.Save(&saved, l))
+
+	x, err := algos.NewExperience(env.Spec(), streams)
+	algotest.Must(t, err)
+	l = open(nil, x)
+	obs := envs.Observation{Values: make([]float64, features)}
+	var want []float32
+	for i := range size {
+		want = append(want, float32(1000+i))
+		algotest.Must(t, x.Reward(record(t, x, 2, obs, 0), float64(want[i])))
+	}
+	algotest.Must(t, x.End(2, obs, true))
+	drain(t, l)
+	algotest.Must(t, algos.Save(&saved, l))
+
+	l = open(task.Open(t, streams), nil)
+	if got := storedRewards(l, features); !slices.Equal(got, want) {
+		t.Errorf("the replay has the rewards %v, want those of the one stream that was recorded, %v", got, want)
+	}
+	algotest.Train(t, l, 300)
+	if got := storedRewards(l, features); len(got) != size || slices.Max(got) >= 1000 {
+		t.Errorf("the replay has the rewards %v, want %d from the envs", got, size)
+	}
+}
+
+// storedRewards returns those in the replay of a learner whose actions have one element, in ascending order.
+func storedRewards(l algos.Learner, features int) (rewards []float32) {
+	const unwritten = 3
+	width := 2*features + 3
+	for record := range slices.Chunk(*l.State()["replay.records"].(*[]float32), width) {
+		if record[width-1] != unwritten {
+			rewards = append(rewards, record[width-2])
+		}
+	}
+	slices.Sort(rewards)
+	return rewards
 }
