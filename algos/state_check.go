@@ -104,9 +104,12 @@ func (m *Models) checkDesign(checkpoint *store.Checkpoint) error {
 }
 
 func (m *Models) checkStreams(checkpoint *store.Checkpoint) error {
-	var streams streamState
-	if m == nil || m.collector == nil || checkpoint.Get(learnerEntry+".collector", &streams) != nil {
+	if m == nil || m.collector == nil {
 		return nil
+	}
+	var streams streamState
+	if err := checkpoint.Restore(State{learnerEntry + ".collector": &streams}); err != nil {
+		return err
 	}
 	if len(streams.Tallies) != m.Streams {
 		return fmt.Errorf("the saved learner has %d envs or streams, and this one has %d; give it as many", len(streams.Tallies), m.Streams)
