@@ -131,7 +131,7 @@ func (c SweepConfig) grids(p *runner.Planner, algos []string) ([]*grid, error) {
 		if key == "" || len(texts) == 0 {
 			return nil, usage.Errorf("--grid %q lacks a key or values; write KEY=A,B, as in learning_rate=1e-3,3e-4", name)
 		} else if i := slices.IndexFunc(c.Changes, func(change string) bool { return overrides(key, values.Key(change)) }); i >= 0 {
-			return nil, usage.Errorf("%s is in the grid, and %s is also set; give one", key, values.Key(c.Changes[i]))
+			return nil, usage.Errorf("%s is in the grid, and also set as %s; give one", key, values.Key(c.Changes[i]))
 		}
 		owners, err := ownersOf(p, grids, key)
 		if err != nil {

@@ -137,8 +137,8 @@ func TestAStudyOutlivesAPanicInAConstructor(t *testing.T) {
 
 func TestABadGridIsRefusedWithoutItsValues(t *testing.T) {
 	for want, grid := range map[string]map[string][]any{
-		"env_args.api_key is also set": {"env_args.api_key": {"a", "b"}},
-		"a config cannot store":        {"learning_rate": {func() {}}},
+		"also set as env_args.api_key;": {"env_args.api_key": {"a", "b"}},
+		"a config cannot store":         {"learning_rate": {func() {}}},
 	} {
 		_, err := study.Sweep(t.Context(), study.SweepConfig{
 			Algos: []string{"ppo"}, Envs: []string{"CartPole-v1"}, Seeds: []uint64{1}, Grid: grid,
