@@ -110,8 +110,12 @@ func (m *Models) rearrangeReplays(uneven func(*Replay) bool) error {
 		return nil
 	}
 	for _, r := range m.replays {
+		stored := r.Len()
 		if err := r.store.Rearrange(uneven(r), r.priorities); err != nil {
 			return err
+		} else if r.Len() < stored {
+			return fmt.Errorf("a goal env gives each copy an equal part of the replay, which would keep only %d of the %d recorded steps; "+
+				"spread the steps evenly over the streams, or record them with a larger buffer_size", r.Len(), stored)
 		}
 	}
 	return nil

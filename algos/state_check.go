@@ -36,7 +36,10 @@ func (s spaces) json() []byte {
 
 func (m *Models) checkSpaces(checkpoint *store.Checkpoint) error {
 	var saved spaces
-	if m != nil && (json.Unmarshal(checkpoint.Manifest.Spaces, &saved) != nil || !bytes.Equal(saved.json(), spaces{m.Spec.Action, m.Spec.Observation}.json())) {
+	if m == nil || len(checkpoint.Manifest.Spaces) == 0 || string(checkpoint.Manifest.Spaces) == "null" { // One side has no Models.
+		return nil
+	}
+	if json.Unmarshal(checkpoint.Manifest.Spaces, &saved) != nil || !bytes.Equal(saved.json(), spaces{m.Spec.Action, m.Spec.Observation}.json()) {
 		return errors.New("the saved learner has other spaces; restore it into a learner for the same env")
 	}
 	return nil

@@ -219,3 +219,34 @@ func TestALearnerOfSeveralEnvsContinuesOnRecordedStreams(t *testing.T) {
 		t.Errorf("the returns are %v, want 7 and 7, or the policy has not learned from them", got)
 	}
 }
+
+func TestRestoreRefusesToDropUnevenStepsOnAGoalEnv(t *testing.T) {
+	for streams, refusal := range map[int]string{1: "would keep only", 2: ""} {
+		env, err := envs.MakeVector("BitFlipping-v0", nil, 2)
+		algotest.Must(t, err)
+		observations, err := env.Reset(t.Context(), []uint64{1, 2})
+		algotest.Must(t, err)
+		x, err := algos.NewExperience(env.Spec(), 2)
+		algotest.Must(t, err)
+		l := makers["dqn"].New(t, noEnv, smallSettings("dqn", "buffer_size=100"), algos.Options{Steps: 1000, Experience: x})
+		for i := range 80 {
+			algotest.Must(t, errors.Join(x.Reward(record(t, x, i%streams, observations[0], 0), 1), x.End(i%streams, observations[0], true)))
+		}
+		drain(t, l)
+		if err := algos.Restore(saved(t, l), newSmall(t, "dqn", env, 1000, "buffer_size=100")); refusal == "" {
+			algotest.Must(t, err)
+		} else {
+			checkError(t, err, refusal)
+		}
+	}
+}
+
+func TestASaveThroughAWrapperRestoresIntoTheLearnerItself(t *testing.T) {
+	wrapped := struct{ algos.Learner }{newSmall(t, "dqn", native(t, "CartPole-v1"), 1000, "")}
+	algotest.Train(t, wrapped, 200)
+	l := newSmall(t, "dqn", native(t, "CartPole-v1"), 1000, "")
+	algotest.Must(t, algos.Restore(saved(t, wrapped), l))
+	if !bytes.Equal(policyBytes(t, l), policyBytes(t, wrapped)) {
+		t.Error("the policies differ")
+	}
+}

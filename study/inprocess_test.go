@@ -191,3 +191,28 @@ func TestAStudyRefusesAConfigThatContradictsItself(t *testing.T) {
 		}
 	}
 }
+
+func TestAPanicInALearnersCodeIsAShortError(t *testing.T) {
+	before := catalog.All
+	t.Cleanup(func() { catalog.All = before })
+	for name, breakIt := range map[string]func(*experiment.Algo[ppo.Config]){
+		"in_adjust": func(a *experiment.Algo[ppo.Config]) {
+			a.Hooks.Adjust = func(*ppo.Config, *algos.Run) error { panic("the floor gave way") }
+		},
+		"in_new": func(a *experiment.Algo[ppo.Config]) {
+			a.New = func(envs.Vector, ppo.Config, algos.Options) (algos.Learner, error) { panic("the floor gave way") }
+		},
+	} {
+		algo, err := experiment.Lookup[ppo.Config]("ppo")
+		check(t, err)
+		algo.Name = name
+		breakIt(&algo)
+		check(t, experiment.Register(algo))
+		_, err = study.Sweep(t.Context(), study.SweepConfig{
+			Algos: []string{name}, Envs: []string{"CartPole-v1"}, Seeds: []uint64{1}, Options: tinyOptions(t.TempDir(), "steps=64"),
+		})
+		if err == nil || !strings.Contains(err.Error(), "the floor gave way") || strings.Contains(err.Error(), "goroutine") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
 	"time"
 
@@ -92,8 +93,9 @@ func (p *Pool) share() int { return max(runtime.GOMAXPROCS(0)/p.Jobs, 1) }
 func Recover(log io.Writer, f func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%w: %v", errPanicked, cause)
-			_, _ = log.Write(debug.Stack())
+			firstLine, _, _ := strings.Cut(fmt.Sprint(cause), "\n")
+			err = fmt.Errorf("%w: %s", errPanicked, firstLine)
+			fmt.Fprintf(log, "%v\n%s", cause, debug.Stack())
 		}
 	}()
 	return f()

@@ -120,14 +120,20 @@ func (p *Planner) Subjects(algos, envIDs []string, unnamed error) (_, _ []string
 func (p *Planner) today(changes []string) (*experiment.Config, error) {
 	loader := *p.Loader
 	loader.Presets = nil
-	return loader.Config(changes...)
+	return load(&loader, changes)
+}
+
+// load makes a config, which runs the learner's hooks.
+func load(loader *experiment.Loader, changes []string) (config *experiment.Config, err error) {
+	err = Recover(io.Discard, func() (err error) { config, err = loader.Config(changes...); return err })
+	return config, err
 }
 
 // Preset returns a config of the folder's presets, without the config file.
 func (p *Planner) Preset(changes ...string) (*experiment.Config, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return (&experiment.Loader{Presets: p.Loader.Presets}).Config(changes...)
+	return load(&experiment.Loader{Presets: p.Loader.Presets}, changes)
 }
 
 // Stored returns values of a setting as the folder spells them.
@@ -145,7 +151,7 @@ func (p *Planner) Plan(ctx context.Context, algo, env string, changes []string) 
 	s := &Setup{}
 	configure := func(env string) (err error) {
 		changes := append(slices.Clip(changes), "algo="+algo, "env="+env)
-		if s.Config, err = p.Loader.Config(changes...); err != nil {
+		if s.Config, err = load(p.Loader, changes); err != nil {
 			return fmt.Errorf("for %s: %w", algo, err)
 		}
 		today, _ := p.today(changes)
