@@ -12,7 +12,8 @@ func Mul(dst, a, b Matrix, bias []float32, act Activation) {
 		mulByColumns(&dst, &a, &b, bias)
 		return
 	}
-	p := product(&dst, &a, &b)
+	var p block
+	p.setProduct(&dst, &a, &b)
 	p.start = bias
 	if act == ReLU {
 		p.finish = rectify
@@ -57,7 +58,8 @@ func mulByColumns(dst, a, b *Matrix, bias []float32) {
 // MulAdd adds a·b to dst.
 func MulAdd(dst, a, b Matrix) {
 	require(dst.is(a.Rows, b.Cols) && a.is(dst.Rows, b.Rows) && b.is(a.Cols, dst.Cols))
-	p := product(&dst, &a, &b)
+	var p block
+	p.setProduct(&dst, &a, &b)
 	p.start, p.startStride = dst.Data, dst.Stride
 	p.run()
 }
@@ -81,7 +83,8 @@ func MulTransA(dst, a, b Matrix) {
 }
 
 func mulTransA(dst, a, b *Matrix) {
-	p := product(dst, a, b)
+	var p block
+	p.setProduct(dst, a, b)
 	p.aStride, p.aStep, p.depth = 1, a.Stride, a.Rows
 	p.run()
 }
@@ -90,7 +93,8 @@ func mulTransA(dst, a, b *Matrix) {
 // Identity ignores y.
 func MulTransB(dst, a, b, y Matrix, act Activation) {
 	require(dst.is(a.Rows, b.Rows) && a.is(dst.Rows, b.Cols) && b.is(dst.Cols, a.Cols))
-	p := product(&dst, &a, &b)
+	var p block
+	p.setProduct(&dst, &a, &b)
 	p.bStride, p.bStep = 1, b.Stride
 	if act != Identity {
 		require(y.is(dst.Rows, dst.Cols))
@@ -115,7 +119,8 @@ func DotRows(dst, a, b Matrix) {
 func SumRows(dst []float32, m Matrix) {
 	require(m.is(m.Rows, m.Cols) && len(dst) >= m.Cols)
 	sums, ones := Dense(1, m.Cols, dst), Matrix{1, m.Rows, 0, []float32{1}}
-	p := product(&sums, &ones, &m)
+	var p block
+	p.setProduct(&sums, &ones, &m)
 	p.aStep = 0
 	p.run()
 }
