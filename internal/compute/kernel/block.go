@@ -47,14 +47,15 @@ const (
 // large is how many multiply-adds repay copying both operands. It is a variable for tests.
 var large = 1 << 27
 
-// setProduct describes dst = a·b. It fills the block in place, since copying one would slow a small multiply.
-func (p *block) setProduct(dst, a, b *Matrix) {
+// product describes dst = a·b.
+func product(dst, a, b *Matrix) (p block) {
 	p.dst, p.dstStride, p.rows, p.cols = dst.Data, dst.Stride, dst.Rows, dst.Cols
 	p.a, p.aStride, p.aStep, p.depth = a.Data, a.Stride, 1, a.Cols
 	p.b, p.bStride, p.bStep, p.panel = b.Data, b.Stride, 1, active.panel
 	if p.rows <= fewRows {
 		p.panel = active.strip
 	}
+	return p
 }
 
 // run does any block. The multiply routine needs a row, a column and a bStep of 1.

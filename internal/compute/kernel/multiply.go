@@ -12,8 +12,7 @@ func Mul(dst, a, b Matrix, bias []float32, act Activation) {
 		mulByColumns(&dst, &a, &b, bias)
 		return
 	}
-	var p block
-	p.setProduct(&dst, &a, &b)
+	p := product(&dst, &a, &b)
 	p.start = bias
 	if act == ReLU {
 		p.finish = rectify
@@ -58,8 +57,7 @@ func mulByColumns(dst, a, b *Matrix, bias []float32) {
 // MulAdd adds a·b to dst.
 func MulAdd(dst, a, b Matrix) {
 	require(dst.is(a.Rows, b.Cols) && a.is(dst.Rows, b.Rows) && b.is(a.Cols, dst.Cols))
-	var p block
-	p.setProduct(&dst, &a, &b)
+	p := product(&dst, &a, &b)
 	p.start, p.startStride = dst.Data, dst.Stride
 	p.run()
 }
@@ -83,8 +81,7 @@ func MulTransA(dst, a, b Matrix) {
 }
 
 func mulTransA(dst, a, b *Matrix) {
-	var p block
-	p.setProduct(dst, a, b)
+	p := product(dst, a, b)
 	p.aStride, p.aStep, p.depth = 1, a.Stride, a.Rows
 	p.run()
 }
@@ -93,8 +90,7 @@ func mulTransA(dst, a, b *Matrix) {
 // Identity ignores y.
 func MulTransB(dst, a, b, y Matrix, act Activation) {
 	require(dst.is(a.Rows, b.Rows) && a.is(dst.Rows, b.Cols) && b.is(dst.Cols, a.Cols))
-	var p block
-	p.setProduct(&dst, &a, &b)
+	p := product(&dst, &a, &b)
 	p.bStride, p.bStep = 1, b.Stride
 	if act != Identity {
 		require(y.is(dst.Rows, dst.Cols))
@@ -119,8 +115,7 @@ func DotRows(dst, a, b Matrix) {
 func SumRows(dst []float32, m Matrix) {
 	require(m.is(m.Rows, m.Cols) && len(dst) >= m.Cols)
 	sums, ones := Dense(1, m.Cols, dst), Matrix{1, m.Rows, 0, []float32{1}}
-	var p block
-	p.setProduct(&sums, &ones, &m)
+	p := product(&sums, &ones, &m)
 	p.aStep = 0
 	p.run()
 }
