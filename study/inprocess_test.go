@@ -197,7 +197,7 @@ func TestAPanicInALearnersCodeIsAShortError(t *testing.T) {
 	t.Cleanup(func() { catalog.All = before })
 	for name, breakIt := range map[string]func(*experiment.Algo[ppo.Config]){
 		"in_adjust": func(a *experiment.Algo[ppo.Config]) {
-			a.Hooks.Adjust = func(*ppo.Config, *algos.Run) error { panic("the floor gave way") }
+			a.Adjust = func(*ppo.Config, *algos.Run) error { panic("the floor gave way") }
 		},
 		"in_new": func(a *experiment.Algo[ppo.Config]) {
 			a.New = func(envs.Vector, ppo.Config, algos.Options) (algos.Learner, error) { panic("the floor gave way") }
