@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -28,6 +29,8 @@ type Actor struct {
 	// needsMask means that an observation without a mask is a mistake.
 	needsMask bool
 	stateSize int
+	// err says why the actor cannot act at all.
+	err error
 
 	scratch []bool
 }
@@ -66,7 +69,7 @@ func (a *Actor) SampleBatch(batch []envs.Observation) ([]float64, error) {
 // of a discrete action, laid out as a mask is, for one observation after another.
 // It leaves the actor's memory as it is.
 func (a *Actor) Probabilities(batch ...envs.Observation) ([]float64, error) {
-	if err := a.policy.file.Offers(policyfile.Probabilities); err != nil {
+	if err := cmp.Or(a.err, a.policy.file.Offers(policyfile.Probabilities)); err != nil {
 		return nil, err
 	}
 	return a.run(a.probabilities, batch...)
@@ -75,7 +78,7 @@ func (a *Actor) Probabilities(batch ...envs.Observation) ([]float64, error) {
 // Values returns the discounted return that the policy expects of each action,
 // allowed or not, in the env's own units, for one observation after another.
 func (a *Actor) Values(batch ...envs.Observation) ([]float64, error) {
-	if err := a.policy.file.Offers(policyfile.Values); err != nil {
+	if err := cmp.Or(a.err, a.policy.file.Offers(policyfile.Values)); err != nil {
 		return nil, err
 	}
 	return a.run(a.values, batch...)
@@ -95,8 +98,8 @@ func (a *Actor) ResetRow(row int) {
 
 // run checks the batch, and returns the program's results. Only an action moves the memory on.
 func (a *Actor) run(program *runner.Program, batch ...envs.Observation) ([]float64, error) {
-	if len(batch) == 0 {
-		return nil, nil
+	if a.err != nil || len(batch) == 0 {
+		return nil, a.err
 	}
 	r, maskSize := a.runner, 0
 	r.Observations, r.Masks = append(r.Observations[:0], batch...), r.Masks[:0]

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -15,18 +16,21 @@ import (
 )
 
 // Policy is a trained agent. It never changes, so any number of goroutines may
-// share it, each acting through an [Actor] of its own.
+// share it, each acting through an [Actor] of its own. The policy of a
+// game holds those of all its agents: see [Policy.For].
 type Policy struct {
 	file    *policyfile.Policy
 	design  Design
 	module  *nn.Module
 	encoder features.Encoder
 	check   *envs.Checker
+	// members is nil unless the policy is a game's. Its other fields are then those of the first member.
+	members []*Policy
 }
 
 func newPolicy(file *policyfile.Policy, design Design, module *nn.Module) *Policy {
 	encoder, _ := features.NewEncoder(file.Env.Observation) // the file's Widths have been checked
-	return &Policy{file, design, module, encoder, envs.NewChecker(file.Env)}
+	return &Policy{file: file, design: design, module: module, encoder: encoder, check: envs.NewChecker(file.Env)}
 }
 
 // Load reads a policy file. It never runs code from the file.
@@ -54,8 +58,21 @@ func ParseWith(data []byte, build nn.Builder) (*Policy, error) {
 	return open("the policy", file, build)
 }
 
-// open makes the file's network, and checks its graph. Errors begin with the name.
-func open(name string, f *policyfile.Policy, build nn.Builder) (_ *Policy, err error) {
+// open makes the policies of a file. Errors begin with the name.
+func open(name string, f *policyfile.Policy, build nn.Builder) (*Policy, error) {
+	var members []*Policy
+	for _, file := range f.Members() {
+		member, err := openMember(name, file, build)
+		if err != nil {
+			return nil, err
+		}
+		members = append(members, member)
+	}
+	return joined(f, members), nil
+}
+
+// openMember makes one policy's network, and checks its graph.
+func openMember(name string, f *policyfile.Policy, build nn.Builder) (_ *Policy, err error) {
 	var module *nn.Module
 	switch {
 	case f.Network.Kind != policyfile.Custom:
@@ -92,7 +109,8 @@ func (p *Policy) MarshalBinary() ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// Design describes the policy and its env. Do not change what it points to.
+// Design describes the policy and its env. Do not change what it points to. If the agents
+// of a game have different policies, it describes the first; [Policy.For] gives each.
 func (p *Policy) Design() Design { return p.design }
 
 // UsesMask reports whether the env gave action masks in training. Such a policy
@@ -102,7 +120,7 @@ func (p *Policy) UsesMask() bool { return p.file.Mask == policyfile.MaskUsed }
 // Actor returns a new actor. The seed matters only to [Actor.Sample].
 func (p *Policy) Actor(seed uint64) *Actor {
 	actor := p.newActor(&p.file.Env, p.encoder, p.check, seed)
-	actor.needsMask = p.UsesMask()
+	actor.needsMask, actor.err = p.UsesMask(), p.single()
 	return actor
 }
 
@@ -113,7 +131,7 @@ func (p *Policy) Actor(seed uint64) *Actor {
 // gives no mask allows every action.
 func (p *Policy) ActorFor(env envs.Spec, seed uint64) (*Actor, error) {
 	own := p.file.Env
-	if err := env.Validate(); err != nil {
+	if err := cmp.Or(p.single(), env.Validate()); err != nil {
 		return nil, err
 	}
 	encoder, ok := p.encoder.Reading(env.Observation)

@@ -29,6 +29,9 @@ type TypedActor[O, A any] struct {
 // the policy, the error names the field. O may also be the type of the typed env
 // that it trained on, with the fields that were for critics only.
 func NewTypedActor[O, A any](policy *Policy, seed uint64) (*TypedActor[O, A], error) {
+	if err := policy.single(); err != nil {
+		return nil, err
+	}
 	env := policy.file.Env
 	actor, codec, err := matchTypes[O, A](policy, seed)
 	if err == nil && policy.UsesMask() && !codec.HasMask() && env.MaskSource != envs.MaskFromObservation {

@@ -19,6 +19,7 @@ the env's actions. Normalisation and action scaling are part of the model.`,
 	}
 	out := cmd.Flags().String("onnx", "", "`FILE` to write")
 	var opts onnx.Options
+	cmd.Flags().StringVar(&opts.Agent, "agent", "", "`NAME` of the agent whose policy to write, if the agents of a game have different ones")
 	cmd.Flags().BoolVar(&opts.Probabilities, "probabilities", false, "also give the chance of each discrete action")
 	cmd.Flags().BoolVar(&opts.Values, "values", false, "also give the value of each action, for dqn and c51")
 	var best bool

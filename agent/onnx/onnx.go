@@ -18,8 +18,10 @@ import (
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
-// Options ask for outputs beside the action.
+// Options choose a policy, and ask for outputs beside the action.
 type Options struct {
+	// Agent names the agent of a game whose policy is exported. It is not needed if all share one.
+	Agent string
 	// Probabilities and Values are as from those methods of an [agent.Actor].
 	Probabilities, Values bool
 }
@@ -51,6 +53,10 @@ var errCustom = errors.New("holds a custom network, such as a Gorgonia graph, wh
 
 // Marshal returns the bytes of a policy's model.
 func Marshal(policy *agent.Policy, opts Options) ([]byte, error) {
+	policy, err := policy.For(opts.Agent)
+	if err != nil {
+		return nil, usage.Mark(err)
+	}
 	data, err := policy.MarshalBinary()
 	if err != nil {
 		return nil, usage.Mark(err)

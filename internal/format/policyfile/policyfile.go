@@ -5,6 +5,7 @@ package policyfile
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -53,6 +54,7 @@ type Policy struct {
 	// Evaluation is how the policy's run evaluated it, where that is not the default.
 	Evaluation *Evaluation `json:"evaluation,omitempty"`
 	Graph      *Graph      `json:"graph"`
+	Roster
 
 	// Params are laid out as the network has them.
 	Params []float32 `json:"-"`
@@ -134,27 +136,39 @@ func (p *Policy) Vector(name string) []float32 {
 // Write writes the file.
 func (p *Policy) Write(w io.Writer) error {
 	var tensors []tensorfile.Tensor
+	for i, member := range p.Members() {
+		own, err := member.tensors(prefix(i))
+		if err != nil {
+			return err
+		}
+		tensors = append(tensors, own...)
+	}
+	return tensorfile.Write(w, format, p.stored(), tensors)
+}
+
+// tensors returns what the file holds of one policy's vectors.
+func (p *Policy) tensors(prefix string) (tensors []tensorfile.Tensor, _ error) {
 	written := map[*[]float32]int{}
 	for _, t := range append(p.Network.tensors(&p.Params), p.vectors()...) {
 		values := (*t.vector)[written[t.vector]:]
 		if t.shape != nil {
 			if len(values) < size(t.shape...) {
-				return fmt.Errorf("the policy has too few values for its %s", t.name)
+				return nil, fmt.Errorf("the policy has too few values for its %s", t.name)
 			}
 			values = values[:size(t.shape...)]
 		}
 		if !floats.AllFinite(values) {
-			return fmt.Errorf("the policy's %s is not finite", t.name)
+			return nil, fmt.Errorf("the policy's %s is not finite", t.name)
 		}
 		written[t.vector] += len(values)
-		tensors = append(tensors, tensorfile.Floats(t.name, values, t.shape...))
+		tensors = append(tensors, tensorfile.Floats(prefix+t.name, values, t.shape...))
 	}
 	for _, vector := range []*[]float32{&p.Params, &p.LogStd, &p.ObsMean, &p.ObsScale, &p.ZoomCenter, &p.ZoomScale} {
 		if left := len(*vector) - written[vector]; left > 0 {
-			return fmt.Errorf("the policy has %d values for which its file has no place", left)
+			return nil, fmt.Errorf("the policy has %d values for which its file has no place", left)
 		}
 	}
-	return tensorfile.Write(w, format, p.stored(), tensors)
+	return tensors, nil
 }
 
 // stored returns a copy of this format's version, without the env arguments and paths that may be private.
@@ -162,6 +176,10 @@ func (p Policy) stored() *Policy {
 	p.Version = format.Version
 	if p.Env = redact.Spec(p.Env); p.Evaluation != nil {
 		p.Evaluation = &Evaluation{EnvArgs: redact.Args(p.Evaluation.EnvArgs), Settings: p.Evaluation.Settings}
+	}
+	p.Others = slices.Clone(p.Others)
+	for i, other := range p.Others {
+		p.Others[i] = other.stored()
 	}
 	return &p
 }
@@ -204,25 +222,38 @@ func Read(r io.ReaderAt, size int64) (*Policy, error) {
 	if p.Unlimited = manifest.Network.listed(); p.Unlimited {
 		p.Network, weights, err = manifest.Network.asGraph(&p.Params)
 	}
-	if err == nil {
-		err = p.validate(file.Version)
-	}
-	if err != nil {
+	if err = cmp.Or(err, p.CheckRoster()); err != nil {
 		return nil, tensorfile.Damaged(err)
 	}
-	for _, t := range append(weights, p.vectors()...) {
-		start := len(*t.vector)
-		if *t.vector, err = file.AppendFloats(*t.vector, t.name); err != nil {
+	if err := p.load(file, prefix(0), weights); err != nil {
+		return nil, err
+	}
+	for i, other := range p.Others {
+		if err := other.load(file, prefix(i+1), other.Network.tensors(&other.Params)); err != nil {
 			return nil, err
-		}
-		if t.shape != nil && !slices.Equal(file.Shape(t.name), t.shape) || !floats.AllFinite((*t.vector)[start:]) {
-			return nil, tensorfile.Damaged(fmt.Errorf("%s is not a finite array of shape %v", t.name, t.shape))
 		}
 	}
 	if p.Graph == nil { // formats 1 and 2 have only the description
 		p.Compile()
 	}
 	return p, nil
+}
+
+// load checks the description of one policy, and then reads its weights and its other vectors.
+func (p *Policy) load(file *tensorfile.File, prefix string, weights []tensor) (err error) {
+	if err := p.validate(file.Version); err != nil {
+		return tensorfile.Damaged(err)
+	}
+	for _, t := range append(weights, p.vectors()...) {
+		start, name := len(*t.vector), prefix+t.name
+		if *t.vector, err = file.AppendFloats(*t.vector, name); err != nil {
+			return err
+		}
+		if t.shape != nil && !slices.Equal(file.Shape(name), t.shape) || !floats.AllFinite((*t.vector)[start:]) {
+			return tensorfile.Damaged(fmt.Errorf("%s is not a finite array of shape %v", name, t.shape))
+		}
+	}
+	return nil
 }
 
 func (p *Policy) validate(version int) error {
