@@ -17,9 +17,9 @@ const deepestAttribute, longestAttributeList = 8, 16
 var digestKey = sync.OnceValue(rand.Text)
 
 // Attributes returns a digest of each field of the first env, by its path. Digests compare only within a process.
-func (v *vector) Attributes(context.Context) (map[string]string, error) {
+func (c *copies[E]) Attributes(context.Context) (map[string]string, error) {
 	digests := map[string]string{}
-	addAttributes(digests, "env", reflect.ValueOf(v.envs[0]), 0, map[pointer]bool{})
+	addAttributes(digests, "env", reflect.ValueOf(c.envs[0]), 0, map[pointer]bool{})
 	return digests, nil
 }
 

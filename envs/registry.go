@@ -13,20 +13,34 @@ import (
 // returns an error that wraps [errors.ErrUnsupported] (see [Args.Read]).
 type Factory func(args Args) (Env, error)
 
+// GameFactory is the [Factory] of a game.
+type GameFactory func(args Args) (Game, error)
+
 var registry = struct {
 	sync.RWMutex
-	factories map[string]Factory
-}{factories: map[string]Factory{}}
+	factories map[string]any // a Factory or a GameFactory
+}{factories: map[string]any{}}
 
 // Register makes a Go env available under id, in place of any earlier one.
-func Register(id string, factory Factory) {
+func Register(id string, factory Factory) { register(id, factory) }
+
+// RegisterGame is [Register] for a game.
+func RegisterGame(id string, factory GameFactory) { register(id, factory) }
+
+func register(id string, factory any) {
 	registry.Lock()
 	defer registry.Unlock()
 	registry.factories[id] = factory
 }
 
-// IDs lists the registered envs in order. Importing package envs/classic
-// registers the classic-control ones.
+func registered(id string) any {
+	registry.RLock()
+	defer registry.RUnlock()
+	return registry.factories[id]
+}
+
+// IDs lists the registered envs and games in order. Importing the packages
+// envs/classic and envs/games registers the built-in ones.
 func IDs() []string {
 	registry.RLock()
 	defer registry.RUnlock()
@@ -35,22 +49,36 @@ func IDs() []string {
 
 // Make returns one copy of a registered env.
 func Make(id string, args Args) (Env, error) {
-	registry.RLock()
-	factory := registry.factories[id]
-	registry.RUnlock()
+	factory, _ := registered(id).(Factory)
+	return makeOne(id, args, factory)
+}
+
+// MakeGame returns one copy of a registered game.
+func MakeGame(id string, args Args) (Game, error) {
+	factory, _ := registered(id).(GameFactory)
+	return makeOne(id, args, factory)
+}
+
+func makeOne[E member](id string, args Args, factory func(Args) (E, error)) (none E, _ error) {
 	if factory == nil {
-		return nil, fmt.Errorf("no native env is named %q; there are: %s", id, strings.Join(IDs(), ", "))
+		switch registered(id).(type) {
+		case GameFactory:
+			return none, Spec{ID: id}.RefuseGame()
+		case Factory:
+			return none, fmt.Errorf("%s is an env with one agent, and not a game", id)
+		}
+		return none, fmt.Errorf("no native env is named %q; there are: %s", id, strings.Join(IDs(), ", "))
 	}
 	env, err := factory(args.Plain())
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", id, err)
+		return none, fmt.Errorf("%s: %w", id, err)
 	}
 	return env, nil
 }
 
 // MakeVector returns n copies of a registered env, as [NewVector] does. As in
 // Gymnasium, the argument max_episode_steps replaces the env's step limit, and
-// -1 removes it.
+// -1 removes it. The vector of a game is a [GameVector].
 func MakeVector(id string, args Args, n int) (Vector, error) {
 	return MakeVectorWith(id, args, n, VectorOptions{})
 }
@@ -64,7 +92,7 @@ type VectorOptions struct {
 	// the step that failed is [Result.Skipped].
 	Restart func(failure error) bool
 	// NextStepReset makes each copy skip the step after an episode's end, as
-	// Gymnasium's vector envs do by default.
+	// Gymnasium's vector envs do by default. It does not apply to games.
 	NextStepReset bool
 	// SeedRange, if not 0, keeps the seeds that each copy gets below it.
 	SeedRange int
@@ -72,6 +100,13 @@ type VectorOptions struct {
 
 // MakeVectorWith is [MakeVector] with options.
 func MakeVectorWith(id string, args Args, n int, opts VectorOptions) (Vector, error) {
+	if _, isGame := registered(id).(GameFactory); isGame {
+		return makeVector(id, args, n, opts, MakeGame, func(c copies[Game]) (Vector, error) { return newGameVector(c) })
+	}
+	return makeVector(id, args, n, opts, Make, newVector)
+}
+
+func makeVector[E member](id string, args Args, n int, opts VectorOptions, open func(string, Args) (E, error), join func(copies[E]) (Vector, error)) (Vector, error) {
 	const limitKey = "max_episode_steps"
 	if n < 1 {
 		return nil, errors.New("a vector needs at least one env")
@@ -84,13 +119,13 @@ func MakeVectorWith(id string, args Args, n int, opts VectorOptions) (Vector, er
 		}
 	}
 	numbered := opts.FirstIndex != nil && own.Numbered()
-	makeCopy := func(i int) (Env, error) {
+	makeCopy := func(i int) (E, error) {
 		if numbered {
-			return Make(id, own.forCopy(*opts.FirstIndex+i))
+			return open(id, own.forCopy(*opts.FirstIndex+i))
 		}
-		return Make(id, own)
+		return open(id, own)
 	}
-	var copies []Env
+	var copies []E
 	for i := range n {
 		env, err := makeCopy(i)
 		if err != nil {
@@ -103,7 +138,7 @@ func MakeVectorWith(id string, args Args, n int, opts VectorOptions) (Vector, er
 	if limit != 0 {
 		spec.MaxSteps = max(limit, 0)
 	}
-	v, err := newVector(spec, copies, opts, makeCopy)
+	v, err := join(newCopies(spec, copies, opts, makeCopy))
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", id, err), closeAll(copies))
 	}

@@ -16,16 +16,12 @@ type vectorSnapshot struct {
 }
 
 func (v snapshotVector) Snapshot() ([]byte, error) {
-	state := vectorSnapshot{Elapsed: v.elapsed, Seeds: v.seeds}
-	for i, env := range v.envs {
-		snapshot, err := env.(Snapshotter).Snapshot()
-		if err != nil {
-			return nil, fmt.Errorf("env %d, snapshot: %w", i, err)
-		}
-		state.Envs = append(state.Envs, snapshot)
+	state, err := v.save()
+	if err != nil {
+		return nil, err
 	}
 	var out bytes.Buffer
-	err := gob.NewEncoder(&out).Encode(state)
+	err = gob.NewEncoder(&out).Encode(state)
 	return out.Bytes(), err
 }
 
@@ -34,15 +30,40 @@ func (v snapshotVector) Restore(snapshot []byte) error {
 	if err := gob.NewDecoder(bytes.NewReader(snapshot)).Decode(&state); err != nil {
 		return fmt.Errorf("damaged snapshot: %w", err)
 	}
-	if len(state.Envs) != len(v.envs) || len(state.Elapsed) != len(v.envs) {
-		return fmt.Errorf("the snapshot is of %d envs, not %d", len(state.Envs), len(v.envs))
+	return v.load(state)
+}
+
+func (c *copies[E]) canSnapshot() bool {
+	for _, env := range c.envs {
+		if _, ok := any(env).(Snapshotter); !ok {
+			return false
+		}
 	}
-	for i, env := range v.envs {
-		if err := env.(Snapshotter).Restore(state.Envs[i]); err != nil {
+	return true
+}
+
+func (c *copies[E]) save() (vectorSnapshot, error) {
+	state := vectorSnapshot{Elapsed: c.elapsed, Seeds: c.seeds}
+	for i, env := range c.envs {
+		snapshot, err := any(env).(Snapshotter).Snapshot()
+		if err != nil {
+			return state, fmt.Errorf("env %d, snapshot: %w", i, err)
+		}
+		state.Envs = append(state.Envs, snapshot)
+	}
+	return state, nil
+}
+
+func (c *copies[E]) load(state vectorSnapshot) error {
+	if len(state.Envs) != len(c.envs) || len(state.Elapsed) != len(c.envs) {
+		return fmt.Errorf("the snapshot is of %d envs, not %d", len(state.Envs), len(c.envs))
+	}
+	for i, env := range c.envs {
+		if err := any(env).(Snapshotter).Restore(state.Envs[i]); err != nil {
 			return fmt.Errorf("env %d, restore: %w", i, err)
 		}
 	}
-	copy(v.seeds, state.Seeds)
-	v.elapsed, v.started = state.Elapsed, true
+	copy(c.seeds, state.Seeds)
+	c.elapsed, c.started = state.Elapsed, true
 	return nil
 }

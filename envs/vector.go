@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"image"
-	"io"
 	"maps"
 )
 
@@ -15,72 +13,42 @@ func NewVector(copies ...Env) (Vector, error) {
 	if len(copies) == 0 {
 		return nil, errors.New("a vector needs at least one env")
 	}
-	return newVector(copies[0].Spec(), copies, VectorOptions{}, nil)
+	return newVector(newCopies(copies[0].Spec(), copies, VectorOptions{}, nil))
 }
 
-func newVector(spec Spec, copies []Env, opts VectorOptions, makeCopy func(i int) (Env, error)) (Vector, error) {
-	if err := spec.Validate(); err != nil {
+func newVector(c copies[Env]) (Vector, error) {
+	if c.spec.IsGame() {
+		return nil, errors.New("the spec has Agents, which an Env cannot have; see envs.Game")
+	}
+	if err := c.spec.Validate(); err != nil {
 		return nil, err
 	}
-	n := len(copies)
+	n := c.Len()
 	v := &vector{
-		spec: spec, envs: copies, check: NewChecker(spec), action: make([]float64, spec.Action.Size()),
-		elapsed: make([]int, n), first: make([]Observation, n), results: make([]Result, n),
-		opts: opts, makeCopy: makeCopy, seeds: make([]uint64, n), idle: make([]bool, n),
+		copies: c, check: NewChecker(c.spec), action: make([]float64, c.spec.Action.Size()),
+		first: make([]Observation, n), results: make([]Result, n), idle: make([]bool, n),
 	}
-	for _, env := range copies {
-		if _, ok := env.(Snapshotter); !ok {
-			return v, nil
-		}
+	if c.canSnapshot() {
+		return snapshotVector{v}, nil
 	}
-	return snapshotVector{v}, nil
+	return v, nil
 }
 
 type vector struct {
-	spec    Spec
-	envs    []Env
+	copies[Env]
 	check   *Checker
-	started bool
 	action  []float64 // a copy, since an env may change what it is handed
-	elapsed []int     // steps in each env's episode
 	first   []Observation
 	results []Result
-
-	opts         VectorOptions
-	makeCopy     func(i int) (Env, error)
-	seeds        []uint64 // the latest of each env
-	idle         []bool   // the env skips its next step
-	trainingStep *int
+	idle    []bool // the env skips its next step
 }
-
-func (v *vector) Spec() Spec { return v.spec }
-func (v *vector) Len() int   { return len(v.envs) }
 
 func (v *vector) Reset(ctx context.Context, seeds []uint64) ([]Observation, error) {
-	if seeds != nil && len(seeds) != len(v.envs) {
-		return nil, fmt.Errorf("got %d seeds for %d envs", len(seeds), len(v.envs))
-	}
-	for i := range v.envs {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		if seeds != nil {
-			v.seed(i, seeds[i])
-		}
-		if err := v.restart(i, v.reset(i)); err != nil {
-			return nil, err
-		}
+	if err := v.resetAll(ctx, seeds, v.reset); err != nil {
+		return nil, err
 	}
 	clear(v.idle)
-	v.started = true
 	return v.first, nil
-}
-
-func (v *vector) seed(i int, seed uint64) {
-	if v.seeds[i] = seed; v.opts.SeedRange > 0 {
-		seed %= uint64(v.opts.SeedRange)
-	}
-	v.envs[i].Seed(seed)
 }
 
 func (v *vector) reset(i int) error {
@@ -97,13 +65,11 @@ func (v *vector) reset(i int) error {
 }
 
 func (v *vector) Step(ctx context.Context, actions []float64) ([]Result, error) {
+	if err := v.ready(ctx); err != nil {
+		return nil, err
+	}
 	size := len(v.action)
-	switch {
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case !v.started:
-		return nil, errors.New("call Reset before Step")
-	case len(actions) != size*len(v.envs):
+	if len(actions) != size*len(v.envs) {
 		return nil, fmt.Errorf("got %d action values for %d envs that take %d each", len(actions), len(v.envs), size)
 	}
 	for i := range v.envs {
@@ -127,7 +93,7 @@ func (v *vector) step(i int, result *Result) error {
 		err = v.check.Step(step)
 	}
 	if err != nil {
-		err = v.restart(i, fmt.Errorf("env %d, step %d: %w", i, v.elapsed[i], err))
+		err = v.restart(i, fmt.Errorf("env %d, step %d: %w", i, v.elapsed[i], err), v.reset)
 		result.Skip(v.first[i])
 		return err
 	}
@@ -137,47 +103,9 @@ func (v *vector) step(i int, result *Result) error {
 	if !step.Done() {
 		return nil
 	}
-	err = v.restart(i, v.reset(i))
+	err = v.restart(i, v.reset(i), v.reset)
 	result.Next, v.idle[i] = v.first[i], v.opts.NextStepReset
 	return err
-}
-
-// restart replaces env i after a failure, if it may, and begins an episode in the new one.
-func (v *vector) restart(i int, failure error) error {
-	for failure != nil && v.opts.Restart != nil && v.opts.Restart(failure) {
-		_ = closeAll(v.envs[i : i+1]) // Its failure is known already.
-		env, err := v.makeCopy(i)
-		if v.envs[i] = env; err != nil {
-			failure = fmt.Errorf("env %d, restart: %w", i, err)
-			continue
-		}
-		v.seed(i, Seeds(v.seeds[i], "restart", 1)[0]) // The old seed would replay the failure.
-		v.tell(env)
-		failure = v.reset(i)
-	}
-	return failure
-}
-
-func (v *vector) HasCurriculum() bool {
-	_, ok := v.envs[0].(Curriculum)
-	return ok
-}
-
-// SetTrainingStep tells each env that is a [Curriculum].
-func (v *vector) SetTrainingStep(_ context.Context, step int) error {
-	if v.HasCurriculum() {
-		v.trainingStep = new(step)
-		for _, env := range v.envs {
-			v.tell(env)
-		}
-	}
-	return nil
-}
-
-func (v *vector) tell(env Env) {
-	if curriculum, ok := env.(Curriculum); ok && v.trainingStep != nil {
-		curriculum.SetTrainingStep(*v.trainingStep)
-	}
 }
 
 // CopyFrom makes s a deep copy of src, in the memory that s has.
@@ -191,31 +119,4 @@ func (s *Step) CopyFrom(src Step) {
 	}
 	clear(s.Info)
 	maps.Copy(s.Info, src.Info)
-}
-
-// FirstEnv returns the first copy as its author wrote it, without the wrapper of package typed.
-func (v *vector) FirstEnv() any {
-	if wrapper, ok := v.envs[0].(interface{ TypedEnv() any }); ok {
-		return wrapper.TypedEnv()
-	}
-	return v.envs[0]
-}
-
-func (v *vector) Render(context.Context) (image.Image, error) {
-	if drawer, ok := v.FirstEnv().(Drawer); ok {
-		return drawer.Draw(), nil
-	}
-	return nil, fmt.Errorf("%T cannot draw itself; give it a Draw method (see envs.Drawer)", v.FirstEnv())
-}
-
-func (v *vector) Close() error { return closeAll(v.envs) }
-
-func closeAll(copies []Env) error {
-	var errs []error
-	for _, env := range copies {
-		if closer, ok := env.(io.Closer); ok {
-			errs = append(errs, closer.Close())
-		}
-	}
-	return errors.Join(errs...)
 }
