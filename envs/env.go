@@ -36,6 +36,16 @@ type Spec struct {
 
 	Observation Space `json:"observation"`
 	Action      Space `json:"action"`
+
+	// Agents lists the agents of a [Game], and is empty for any other env.
+	Agents []Agent `json:"agents,omitempty"`
+	// State is the space of a game's global state, if it has one.
+	State *Space `json:"state,omitempty"`
+	// TurnBased says that a game's agents act one at a time. A vector fills it in.
+	TurnBased bool `json:"turn_based,omitempty"`
+	// OpenEnded says that agents may join a Python game which are not among its Agents.
+	OpenEnded bool `json:"open_ended,omitempty"`
+
 	// MaxSteps is where a [Vector] truncates an episode; 0 means never.
 	MaxSteps int `json:"max_steps,omitempty"`
 	// RewardThreshold is the return at which the task counts as solved, if any.
