@@ -15,6 +15,8 @@ const (
 	MaskFromObservation = "observation"
 )
 
+const maskKey = "action_mask"
+
 // ErrNoMaskKey is from [Spec.MaskLeaf].
 var ErrNoMaskKey = errors.New("the observation is no Dict with an array called action_mask")
 
@@ -25,7 +27,7 @@ func (s Spec) MaskLeaf() (Leaf, error) {
 		choices += n
 	}
 	for _, leaf := range s.Observation.Leaves() {
-		if leaf.Path != `["action_mask"]` {
+		if leaf.Path != `["`+maskKey+`"]` || leaf.Padded {
 			continue
 		}
 		if entries := leaf.Size() / max(s.FrameStack, 1); entries != choices || choices == 0 {

@@ -1,6 +1,7 @@
 package envs
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,7 +11,7 @@ import (
 // Kind names a family of spaces, as Gymnasium does.
 type Kind string
 
-// The kinds of space. All have values of a fixed size.
+// The kinds of space. All have values of a fixed size, since a Sequence is padded to its limit.
 const (
 	KindBox           Kind = "Box"
 	KindDiscrete      Kind = "Discrete"
@@ -18,10 +19,11 @@ const (
 	KindMultiBinary   Kind = "MultiBinary"
 	KindTuple         Kind = "Tuple"
 	KindDict          Kind = "Dict"
+	KindSequence      Kind = "Sequence"
 )
 
-// Space describes observations or actions. A Tuple or Dict has Parts; every
-// other kind is a leaf, an array of numbers between Low and High.
+// Space describes observations or actions. A Tuple or Dict has Parts, and a [Sequence]
+// has its item as its one part. Every other kind is a leaf, an array of numbers between Low and High.
 type Space struct {
 	Kind Kind `json:"kind"`
 	// DType is the NumPy name of a leaf's element type, such as "float32".
@@ -34,6 +36,8 @@ type Space struct {
 	// Keys names the Parts of a Dict.
 	Keys  []string `json:"keys,omitempty"`
 	Parts []Space  `json:"parts,omitempty"`
+	// Entities makes a 2-D Box a [Set], with an entity in each row that is not all zero.
+	Entities bool `json:"entities,omitempty"`
 }
 
 // Box returns a space of float32 arrays. Without a shape it is a vector as
@@ -83,7 +87,9 @@ func Dict(parts map[string]Space) Space {
 	return dict
 }
 
-func (s Space) isLeaf() bool { return s.Kind != KindTuple && s.Kind != KindDict }
+func (s Space) isLeaf() bool {
+	return s.Kind != KindTuple && s.Kind != KindDict && s.Kind != KindSequence
+}
 
 // IsImage reports whether s is a uint8 Box from 0 to 255 with at least two
 // dimensions. Images travel in [Observation.Pixels].
@@ -93,6 +99,9 @@ func (s Space) IsImage() bool {
 
 // Size returns how many numbers one value of s holds.
 func (s Space) Size() int {
+	if s.Kind == KindSequence {
+		return 1 + s.limit()*s.Parts[0].Size()
+	}
 	if !s.isLeaf() {
 		total := 0
 		for _, part := range s.Parts {
@@ -129,28 +138,44 @@ type Leaf struct {
 	Path string
 	// Offset is where the leaf starts: in Pixels for an image, else in Values.
 	Offset int
+	// Set is not nil on the first leaf of a set: a Box of entities, or the length of a Sequence.
+	Set *Set
+	// Padded marks an array of a Sequence's items. It has a row for each, and then padding.
+	Padded bool
 }
+
+// IsImage is like [Space.IsImage], but no part of a Sequence is an image.
+func (l Leaf) IsImage() bool { return !l.Padded && l.Space.IsImage() }
 
 // Leaves lists the arrays of s depth first, the order in which an
 // [Observation] holds them.
 func (s Space) Leaves() []Leaf {
 	var leaves []Leaf
 	var values, pixels int
-	var walk func(s Space, path string)
-	walk = func(s Space, path string) {
-		for i, part := range s.Parts {
-			walk(part, path+s.pathTo(i))
-		}
-		if s.isLeaf() {
-			offset := &values
-			if s.IsImage() {
-				offset = &pixels
+	var walk func(s Space, path, key string)
+	walk = func(s Space, path, key string) {
+		first := len(leaves)
+		switch s.Kind {
+		case KindTuple, KindDict:
+			for i, part := range s.Parts {
+				walk(part, path+s.pathTo(i), s.keyOf(i, key))
 			}
-			leaves = append(leaves, Leaf{Space: s, Path: path, Offset: *offset})
-			*offset += s.Size()
+			return
+		case KindSequence:
+			leaves = append(leaves, s.sequenceLeaves(path)...)
+		default:
+			leaves = append(leaves, Leaf{Space: s, Path: path})
 		}
+		leaves[first].Set = s.set(cmp.Or(key, wholeObservation))
 	}
-	walk(s, "")
+	walk(s, "", "")
+	for i, leaf := range leaves {
+		offset := &values
+		if leaf.IsImage() {
+			offset = &pixels
+		}
+		leaves[i].Offset, *offset = *offset, *offset+leaf.Size()
+	}
 	return leaves
 }
 
@@ -165,6 +190,9 @@ func (s Space) pathTo(part int) string {
 func (s Space) String() string {
 	switch s.Kind {
 	case KindBox:
+		if s.Entities {
+			return fmt.Sprintf("Box(%v, %v, shape=%v, %s, entities)", s.Low, s.High, s.Shape, s.DType)
+		}
 		return fmt.Sprintf("Box(%v, %v, shape=%v, %s)", s.Low, s.High, s.Shape, s.DType)
 	case KindDiscrete, KindMultiDiscrete:
 		counts := make(Bounds, s.Size())
@@ -188,6 +216,9 @@ func (s Space) String() string {
 		if s.Kind == KindDict {
 			parts[i] = s.Keys[i] + ": " + parts[i]
 		}
+	}
+	if s.Kind == KindSequence && s.limit() > 0 {
+		parts = append(parts, fmt.Sprint("max=", s.limit()))
 	}
 	return fmt.Sprintf("%s(%s)", s.Kind, strings.Join(parts, ", "))
 }

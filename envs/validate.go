@@ -26,6 +26,9 @@ func (s Spec) Validate() error {
 	if err := s.Action.validate("action space", 0); err != nil {
 		return err
 	}
+	if err := s.validateSets(); err != nil {
+		return err
+	}
 	if s.FrameStack < 0 || s.FrameStack > 0 && slices.ContainsFunc(s.Observation.Leaves(), func(l Leaf) bool { return len(l.Shape) == 0 || l.Shape[0] != s.FrameStack }) {
 		return fmt.Errorf("the observation space is no stack of %d frames", s.FrameStack)
 	}
@@ -45,6 +48,10 @@ func (s Space) validate(path string, depth int) error {
 	switch {
 	case depth > maxNesting:
 		err = fmt.Errorf("is nested more than %d deep", maxNesting)
+	case s.Entities && !s.isTable():
+		err = errors.New("is marked as entities, which only a 2-D Box that is no image can be")
+	case s.Kind == KindSequence:
+		return s.validateSequence(path, depth)
 	case s.isLeaf():
 		err = s.validateLeaf()
 	case s.Kind == KindDict && (len(s.Keys) != len(s.Parts) || hasRepeats(s.Keys)):
@@ -56,11 +63,28 @@ func (s Space) validate(path string, depth int) error {
 			}
 		}
 	}
-	if size := s.Size(); err == nil && depth == 0 && (size == 0 || size > maxElements) {
-		err = fmt.Errorf("has %d elements; it needs 1 to %d", size, maxElements)
-	}
 	if err != nil {
 		return fmt.Errorf("%s %w", path, err)
+	}
+	if size := s.Size(); depth == 0 && (size == 0 || size > maxElements) {
+		return fmt.Errorf("%s has %d elements; it needs 1 to %d", path, size, maxElements)
+	}
+	return nil
+}
+
+func (s Space) validateSequence(path string, depth int) error {
+	if len(s.Parts) != 1 || len(s.Shape) > 1 {
+		return fmt.Errorf("%s is a Sequence, which needs one item and one limit", path)
+	}
+	item := s.Parts[0]
+	if err := item.validate(path+"'s item", depth+1); err != nil {
+		return err
+	}
+	switch size := item.Size(); {
+	case size == 0 || len(item.Sets()) > 0:
+		return fmt.Errorf("%s is a Sequence of %v; its items need a fixed size above 0", path, item)
+	case s.limit() < 0 || s.limit() >= maxElements/size:
+		return fmt.Errorf("%s cannot hold %d items of %d elements; lower max_entities", path, s.limit(), size)
 	}
 	return nil
 }
@@ -148,10 +172,18 @@ func (c *Checker) Observation(obs Observation) error {
 	if obs.Mask != nil && len(obs.Mask) != c.actions {
 		return fmt.Errorf("action_mask has %d entries, but the action has %d choices", len(obs.Mask), c.actions)
 	}
+	items := 0 // of the latest Sequence
 	for l := range c.leaves {
 		leaf := &c.leaves[l]
-		choice := leaf.Kind != KindBox
-		for i, x := range obs.Values[leaf.Offset:][:c.sizes[l]] {
+		choice, values := leaf.Kind != KindBox, obs.Values[leaf.Offset:][:c.sizes[l]]
+		if leaf.Padded {
+			values = values[:len(values)/max(leaf.Shape[0], 1)*items]
+		} else if set := leaf.Set; set != nil && choice {
+			if items = int(values[0]); values[0] > float64(set.Max) {
+				return fmt.Errorf("%s has %v items, but its limit is %d; raise max_entities, or the max tag of a Go slice", set.Key, values[0], set.Max)
+			}
+		}
+		for i, x := range values {
 			if !isFinite32(x) {
 				return fmt.Errorf("observation%s has %v at index %d; it must be a finite float32", leaf.Path, x, i)
 			}

@@ -14,6 +14,8 @@ type Architecture struct {
 	// Towers are convolutions over the images among the inputs, in their order.
 	// The first dense layer takes what they give, and then the other inputs.
 	Towers []Tower
+	// Encoder, if set, turns the inputs into features in place of the Towers and the Sets.
+	Encoder func(l *Layers, x ad.Value) ad.Value
 	// Hidden holds the width of each hidden layer.
 	Hidden []int
 	// Activation is "tanh" or "relu".
@@ -160,7 +162,9 @@ func (a Architecture) head(l *Layers, x ad.Value, outputs int) ad.Value {
 // Convolve returns what the towers give, followed by the inputs that are in none.
 // A network begins with it, so it also sets the Init of l.
 func (a Architecture) Convolve(l *Layers, x ad.Value) ad.Value {
-	l.Init = a.Init
+	if l.Init = a.Init; a.Encoder != nil {
+		return a.Encoder(l, x)
+	}
 	var towers, plain []ad.Value
 	read := 0
 	passOn := func(upTo int) {

@@ -20,6 +20,8 @@ const (
 	Numbers = "numbers" // copies the values
 	Pixels  = "pixels"  // divides them by 255
 	OneHot  = "one_hot" // gives each choice of each element a feature
+	// Entities gives a [Set] its features. The first leaf of a Sequence has them all, and its other leaves have none.
+	Entities = "entities"
 )
 
 // Encoder flattens an observation into features.
@@ -33,17 +35,27 @@ type Leaf struct {
 	envs.Leaf
 	Encoding string
 	Lo, Hi   int
-	size     int
+	// Item is the encoder of one entity, if the Encoding is Entities.
+	Item *Encoder
+	size int
 }
 
 // NewEncoder returns the encoder of an observation space.
-func NewEncoder(space envs.Space) (Encoder, error) {
-	var e Encoder
-	for _, leaf := range space.Leaves() {
+func NewEncoder(space envs.Space) (Encoder, error) { return newEncoder(space.Leaves()) }
+
+func newEncoder(leaves []envs.Leaf) (e Encoder, _ error) {
+	for _, leaf := range leaves {
 		l := Leaf{Leaf: leaf, Encoding: Numbers, Lo: e.Width, Hi: e.Width + leaf.Size(), size: leaf.Size()}
-		if leaf.IsImage() {
+		switch {
+		case leaf.Set != nil:
+			if err := l.encodeAsSet(); err != nil {
+				return e, err
+			}
+		case leaf.Padded:
+			l.Hi, l.size = l.Lo, 0
+		case leaf.IsImage():
 			l.Encoding = Pixels
-		} else if leaf.Kind == envs.KindDiscrete || leaf.Kind == envs.KindMultiDiscrete {
+		case leaf.Kind == envs.KindDiscrete || leaf.Kind == envs.KindMultiDiscrete:
 			l.Encoding, l.Hi = OneHot, l.Lo+CountChoices(leaf.Space)
 		}
 		if e.Width = l.Hi; e.Width > MaxWidth {
@@ -75,16 +87,24 @@ func (l *Leaf) Encode(dst []float32, obs *envs.Observation) {
 	switch l.Encoding {
 	case Pixels:
 		kernel.FromPixels(dst, obs.Pixels[l.Offset:][:l.size], 1)
-	case OneHot:
-		clear(dst)
-		for j, x := range obs.Values[l.Offset:][:l.size] {
-			dst[int(x-l.Low.At(j))] = 1
-			dst = dst[l.Choices(j):]
-		}
+	case Entities:
+		l.encodeSet(dst, obs.Values)
 	default:
-		for j, x := range obs.Values[l.Offset:][:l.size] {
+		l.encodeValues(dst, obs.Values[l.Offset:][:l.size])
+	}
+}
+
+func (l *Leaf) encodeValues(dst []float32, values []float64) {
+	if l.Encoding != OneHot {
+		for j, x := range values {
 			dst[j] = float32(x)
 		}
+		return
+	}
+	clear(dst)
+	for j, x := range values {
+		dst[int(x-l.Low.At(j))] = 1
+		dst = dst[l.Choices(j):]
 	}
 }
 
@@ -95,7 +115,10 @@ func (e Encoder) Reading(space envs.Space) (Encoder, bool) {
 	e.Leaves = slices.Clone(e.Leaves)
 	for i, l := range e.Leaves {
 		at := slices.IndexFunc(theirs, func(other envs.Leaf) bool { return other.Path == l.Path })
-		if at < 0 || !SameLayout(l.Leaf, theirs[at]) || l.Encoding == OneHot && !SameBounds(l.Leaf, theirs[at]) {
+		if at < 0 || !SameLayout(l.Leaf, theirs[at]) || (l.Encoding == OneHot || l.Padded && l.Kind != envs.KindBox) && !SameBounds(l.Leaf, theirs[at]) {
+			return e, false
+		}
+		if l.Padded && (at == 0 || theirs[at-1].Path != e.Leaves[i-1].Path) { // The arrays of a Sequence are read in their order.
 			return e, false
 		}
 		e.Leaves[i].Offset = theirs[at].Offset
@@ -105,7 +128,7 @@ func (e Encoder) Reading(space envs.Space) (Encoder, bool) {
 
 // SameLayout reports whether two leaves have the same path, kind and shape.
 func SameLayout(a, b envs.Leaf) bool {
-	return a.Path == b.Path && a.Kind == b.Kind && slices.Equal(a.Shape, b.Shape) && a.IsImage() == b.IsImage()
+	return a.Path == b.Path && a.Kind == b.Kind && slices.Equal(a.Shape, b.Shape) && a.IsImage() == b.IsImage() && a.Padded == b.Padded
 }
 
 // SameBounds compares the bounds of two leaves of one layout. Those of a Box need only agree in float32.

@@ -24,13 +24,17 @@ const (
 // A robust one has the zoom's vectors too, and compresses the tails instead. Where outliers have
 // flattened a feature's ordinary values, it also adds a bounded term that zooms in on those. Both kinds
 // of value then stay apart, which matters because no statistic can tell which of them the task depends on.
-type Normalizer struct{ ObsMean, ObsScale, ZoomCenter, ZoomScale []float32 }
+type Normalizer struct {
+	ObsMean, ObsScale, ZoomCenter, ZoomScale []float32
+	// The padding of the Sets stays zero.
+	Sets []Set
+}
 
 // NewNormalizer takes none, two or four vectors, in the order of the fields.
 func NewNormalizer(vectors ...[]float32) Normalizer {
 	var all [4][]float32
 	copy(all[:], vectors)
-	return Normalizer{all[0], all[1], all[2], all[3]}
+	return Normalizer{ObsMean: all[0], ObsScale: all[1], ZoomCenter: all[2], ZoomScale: all[3]}
 }
 
 // Vectors undoes [NewNormalizer].
@@ -65,6 +69,9 @@ func (n *Normalizer) Normalize(dst, features []float32) {
 	width := len(n.ObsMean)
 	if width == 0 {
 		copy(dst, features)
+	} else if n.Sets != nil {
+		n.normalizeSets(dst, features)
+		return
 	}
 	for lo := 0; lo < width; lo += piece {
 		hi := min(lo+piece, width)

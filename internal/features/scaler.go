@@ -1,6 +1,7 @@
 package features
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -36,6 +37,7 @@ type Scaler struct {
 	// bits have a known scale, and pixels share that of their channel.
 	scalars []int
 	bulks   []bulk // one for each of the scalars, if the scaling is robust
+	sets    []setScaler
 }
 
 // NewScaler returns a scaler that has observed nothing.
@@ -50,12 +52,17 @@ func NewScaler(e Encoder, scaling Scaling) *Scaler {
 	}
 	if scaling.Scalars || len(s.channels) > 0 {
 		s.Normalizer = Identity(e.Width, scaling.Robust)
+		s.Sets = e.Sets()
 	}
 	if !scaling.Scalars {
 		return s
 	}
 	s.moments = floats.NewMoments(e.Width, scaling.ScaleFree)
 	for _, l := range e.Leaves {
+		if l.Encoding == Entities {
+			s.sets = append(s.sets, setScaler{l.set(), NewScaler(*l.Item, Scaling{Scalars: true, ScaleFree: scaling.ScaleFree, Robust: scaling.Robust})})
+			continue
+		}
 		scaled := slices.ContainsFunc(scaling.Images, func(image Image) bool { return image.Offset == l.Lo })
 		for j := l.Lo; j < l.Hi && l.Kind == envs.KindBox && l.Encoding != Pixels && !scaled; j++ {
 			s.scalars = append(s.scalars, j)
@@ -84,6 +91,9 @@ func (s *Scaler) Observe(features []float32) {
 	for i := range s.channels {
 		s.channels[i].write(s.Normalizer, s.Scaling.Images[i])
 	}
+	for _, set := range s.sets {
+		set.write(s.Normalizer)
+	}
 }
 
 // inverse returns 1/deviation, whatever the units. It is 0 for a constant, from
@@ -108,6 +118,9 @@ func (s *Scaler) ObserveLater(features []float32) {
 		}
 		for i := range s.channels {
 			s.channels[i].add(features, s.Scaling.Images[i])
+		}
+		for _, set := range s.sets {
+			set.add(features)
 		}
 	}
 }
@@ -140,6 +153,9 @@ func (s *Scaler) Imitate(theirs Normalizer) {
 			}
 		}
 	}
+	for _, set := range s.sets {
+		set.imitate(theirs)
+	}
 	s.Observe(nil)
 }
 
@@ -157,6 +173,11 @@ func (s *Scaler) Statistics() map[string]any {
 	}
 	if len(s.channels) > 0 {
 		state["channels"] = &s.channels
+	}
+	for i, set := range s.sets {
+		for name, entry := range set.Statistics() {
+			state[fmt.Sprint("sets.", i, ".", name)] = entry
+		}
 	}
 	return state
 }
