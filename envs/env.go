@@ -46,6 +46,9 @@ type Spec struct {
 	// OpenEnded says that agents may join a Python game which are not among its Agents.
 	OpenEnded bool `json:"open_ended,omitempty"`
 
+	// ActionOver, if set, is the key of a [Set]. The action is then Discrete, with k choices
+	// for each slot of that set: action k·j + m is option m of entity j.
+	ActionOver string `json:"action_over,omitempty"`
 	// MaxSteps is where a [Vector] truncates an episode; 0 means never.
 	MaxSteps int `json:"max_steps,omitempty"`
 	// RewardThreshold is the return at which the task counts as solved, if any.
