@@ -12,8 +12,9 @@ type Agent struct {
 	Name        string `json:"name"`
 	Observation Space  `json:"observation"`
 	Action      Space  `json:"action"`
-	// MaskSource is the agent's [Spec.MaskSource].
+	// MaskSource and ActionOver are as in [Spec].
 	MaskSource string `json:"mask_source,omitempty"`
+	ActionOver string `json:"action_over,omitempty"`
 }
 
 // IsGame reports whether s describes a game, which is an env with [Spec.Agents].
@@ -22,9 +23,26 @@ func (s Spec) IsGame() bool { return len(s.Agents) > 0 }
 // ForAgent returns the spec of a game as one of its Agents sees it, which is that of an ordinary env.
 func (s Spec) ForAgent(agent int) Spec {
 	a := s.Agents[agent]
-	s.Observation, s.Action, s.MaskSource = a.Observation, a.Action, a.MaskSource
+	s.Observation, s.Action, s.MaskSource, s.ActionOver = a.Observation, a.Action, a.MaskSource, a.ActionOver
 	s.Agents, s.State, s.TurnBased, s.OpenEnded = nil, nil, false, false
 	return s
+}
+
+// MapAgents returns the spec of a game after change has been applied to it as each agent sees it.
+// The result has the spaces of its first agent.
+func (s Spec) MapAgents(change func(agent Spec) (Spec, error)) (Spec, error) {
+	agents, changed := slices.Clone(s.Agents), s
+	for i := range agents {
+		own, err := change(s.ForAgent(i))
+		if err != nil {
+			return s, fmt.Errorf("agent %s: %w", agents[i].Name, err)
+		}
+		if agents[i] = (Agent{agents[i].Name, own.Observation, own.Action, own.MaskSource, own.ActionOver}); i == 0 {
+			changed = own
+		}
+	}
+	changed.Agents, changed.State, changed.TurnBased, changed.OpenEnded = agents, s.State, s.TurnBased, s.OpenEnded
+	return changed, nil
 }
 
 // AgentIndex returns the place of the named agent in s.Agents, or -1.

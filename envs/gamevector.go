@@ -35,7 +35,7 @@ func newGameVector(c copies[Game]) (GameVector, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec.Observation, spec.Action, spec.MaskSource = spec.Agents[0].Observation, spec.Agents[0].Action, spec.Agents[0].MaskSource
+	*spec, _ = spec.MapAgents(func(agent Spec) (Spec, error) { return agent, nil }) // This fills in the first agent's spaces.
 	agents := len(spec.Agents)
 	v := &gameVector{
 		copies: c, check: check, results: make([]GameResult, c.Len()),

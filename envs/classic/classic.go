@@ -22,6 +22,7 @@ import (
 	"slices"
 
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/envs/internal/canvas"
 )
 
 func init() {
@@ -40,7 +41,7 @@ type physics[S any] interface {
 	start(random *envs.Rand) S
 	advance(s *S, action float64) (reward float64, terminated bool)
 	observe(values []float64, s *S)
-	draw(s *S) *canvas
+	draw(s *S) *canvas.Canvas
 }
 
 // env makes an [envs.Env] of a physics.

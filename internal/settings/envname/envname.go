@@ -8,8 +8,16 @@ import (
 	"strings"
 )
 
-// Short returns the name without its module or file, which may move.
-func Short(name string) string { return name[strings.LastIndex(name, ":")+1:] }
+// pettingZoo matches a factory in the style of PettingZoo, whose module names the game.
+var pettingZoo = regexp.MustCompile(`(\w+_v\d+):(env|parallel_env|raw_env)$`)
+
+// Short returns the name without its module or file, which may move. That of mpe2.simple_spread_v4:parallel_env is simple_spread_v4.
+func Short(name string) string {
+	if match := pettingZoo.FindStringSubmatch(name); match != nil {
+		return match[1]
+	}
+	return name[strings.LastIndex(name, ":")+1:]
+}
 
 var pickled = regexp.MustCompile(`^env_[0-9a-f]{12}\.py$`)
 

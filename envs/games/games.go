@@ -1,0 +1,44 @@
+// Package games holds native twins of games from PettingZoo and mpe2. Importing it
+// registers them with package envs, under the names that open the Python originals:
+//
+//	pettingzoo.classic.connect_four_v3:env
+//	pettingzoo.classic.tictactoe_v3:env
+//	mpe2.simple_spread_v4:parallel_env             N=3, local_ratio=0.5, terminate_on_success=false
+//	mpe2.simple_reference_v3:parallel_env          local_ratio=0.5
+//	mpe2.simple_speaker_listener_v4:parallel_env
+//
+// The last three also take max_cycles=25 and continuous_actions=false. Given the same seed
+// and actions, each twin follows its original. Each is an [envs.Snapshotter] and an [envs.Drawer].
+//
+// The package also registers opponents for the board games, native or not:
+// "two-ply" and "four-ply" search, and "perfect" play of tic-tac-toe.
+package games
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gymbridge/gymbridge/envs"
+)
+
+func init() {
+	envs.RegisterGame("pettingzoo.classic.connect_four_v3:env", connectFour.newGame)
+	envs.RegisterGame("pettingzoo.classic.tictactoe_v3:env", ticTacToe.newGame)
+	envs.RegisterGame("mpe2.simple_spread_v4:parallel_env", newSpread)
+	envs.RegisterGame("mpe2.simple_reference_v3:parallel_env", newReference)
+	envs.RegisterGame("mpe2.simple_speaker_listener_v4:parallel_env", newSpeakerListener)
+
+	envs.RegisterOpponent("two-ply", Search(2))
+	envs.RegisterOpponent("four-ply", Search(4))
+	envs.RegisterOpponent("perfect", perfect)
+}
+
+var errDamaged = errors.New("the snapshot is damaged, or of another game")
+
+// choice returns a Discrete action, if it is one of n.
+func choice(action []float64, n int) (int, error) {
+	if len(action) != 1 || !(action[0] >= 0 && action[0] < float64(n)) || action[0] != float64(int(action[0])) {
+		return 0, fmt.Errorf("the action %v is not in Discrete(%d)", action, n)
+	}
+	return int(action[0]), nil
+}
