@@ -67,6 +67,19 @@ class Files:
             return self._named(f"gymnasium.wrappers:{name}", objects)
         return self._add(wrapper, name, objects, with_ids=False)
 
+    def module(self, factory: str | Factory | None, setting: str) -> str:
+        """Return the name under which the command finds what makes a PyTorch module."""
+        if factory is None or isinstance(factory, str):
+            return factory or ""
+        is_module = isinstance(factory, getattr(sys.modules.get("torch.nn"), "Module", ()))
+        if is_module or not callable(factory):
+            raise TypeError(
+                f"{setting} is a {type(factory).__name__}, but each network needs a module of its "
+                "own: give the module's class, or a function that makes one"
+            )
+        name = _name(getattr(factory, "func", factory), setting)
+        return self._add(factory, name, Objects(), with_ids=False)
+
     def _named(self, name: str, objects: Objects) -> str:
         if not objects.entries:
             return name
