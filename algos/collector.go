@@ -34,11 +34,12 @@ type updater interface{ update() }
 // [Rollout] stay in the state, and the next iteration continues with them.
 type Collector struct {
 	*Models
-	experience *Experience
-	driver     driver
-	vector     vectorDriver // It has no env if the caller records the steps.
-	stride     int          // The driver steps this many streams at a time.
-	chooser    chooser
+	experience  *Experience
+	driver      driver
+	vector      vectorDriver // It has no env if the caller records the steps.
+	stride      int          // The driver steps this many streams at a time.
+	chooser     chooser
+	interrupted pendingRollout // The streams' state points to it while a rollout is pending.
 }
 
 // NewCollector makes the models for env, which it does not touch before the first Step.
@@ -64,11 +65,12 @@ func experienceOf(env envs.Vector, opts Options) (*Experience, error) {
 }
 
 func newCollector(env envs.Vector, x *Experience, design agent.Design, settings *Settings, opts Options) (*Collector, error) {
-	if env == nil && design.Memory.Size() > 0 {
+	recorded := env == nil && x.acting == nil // The caller chooses the actions.
+	if recorded && design.Memory.Size() > 0 {
 		return nil, errors.New("recurrent needs an env, since recorded steps lack the policy's memory; leave it out")
 	}
 	// The trial is only for wide bounds, and a policy from Options.From keeps the range that it has.
-	if widest, n := features.NewDecoder(x.spec.Action).WideActions(); env == nil && settings.FindActionRange && n > 0 && opts.From == nil {
+	if widest, n := features.NewDecoder(x.spec.Action).WideActions(); recorded && settings.FindActionRange && n > 0 && opts.From == nil {
 		return nil, fmt.Errorf("find_action_range needs an env to try actions in, since their bounds reach %g; "+
 			"set FindActionRange to false to act within those bounds, or give the Experience a spec with narrower ones", widest)
 	}

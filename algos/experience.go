@@ -24,6 +24,9 @@ type Experience struct {
 	recorded       recordedSteps
 	unclipper      *unclipper // It is nil unless a Gaussian policy learns from recorded steps.
 	transition     Transition // The driver fills it for each step.
+	acting         *acting    // It is nil unless the learner chooses the actions of the recorded steps.
+	// typical is how many streams are usually active. A rollout has n_steps rows for each.
+	typical int
 }
 
 // streamState is where each stream stands. Its fields are exported for checkpoints.
@@ -48,7 +51,7 @@ func NewExperience(spec envs.Spec, streams int) (*Experience, error) {
 	}
 	return &Experience{
 		spec: spec, check: envs.NewChecker(spec), actions: envs.NewChecker(envs.Spec{Observation: spec.Action, Action: spec.Action}),
-		streams:  streamState{Tallies: make([]tally, streams)},
+		streams: streamState{Tallies: make([]tally, streams)}, typical: streams,
 		recorded: recordedSteps{Waiting: make([][]recordedStep, streams), Released: make([]uint64, streams)},
 	}, nil
 }
@@ -147,6 +150,14 @@ func setMask(masks *[]bool, i, n int, mask []bool, size int) {
 	floats.PadTrue(append(floats.Row(*masks, i, size)[:0], mask...), size)
 }
 
+// appendMask adds a row to that many masks, which stay empty until one is not nil.
+func appendMask(masks []bool, rows int, mask []bool, size int) []bool {
+	if len(masks) == 0 && len(mask) == 0 {
+		return masks
+	}
+	return floats.PadTrue(append(floats.PadTrue(masks, rows*size), mask...), (rows+1)*size)
+}
+
 // tally sums up one stream's episode so far.
 type tally struct {
 	Return float64
@@ -159,7 +170,11 @@ type infoTally struct{ Last, Sum, Count float64 }
 func (t *tally) add(step *envs.Step) {
 	t.Return += step.Reward
 	t.Length++
-	for key, value := range step.Info {
+	t.addInfo(step.Info)
+}
+
+func (t *tally) addInfo(values map[string]float64) {
+	for key, value := range values {
 		if !floats.Finite(value) {
 			continue
 		}

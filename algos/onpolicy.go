@@ -1,6 +1,7 @@
 package algos
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -46,9 +47,12 @@ func NewOnPolicy(env envs.Vector, design agent.Design, s *RolloutSettings, opts 
 	} else if err := agent.Normal.Fits(x.spec.Action); design.Head == agent.Normal && err != nil {
 		return nil, fmt.Errorf("use_sde %w", err)
 	}
-	size := newBatchMemory(x.spec, float64(s.NSteps)*float64(x.len()), "a rollout of %.0f steps", "lower n_steps or envs, or narrow net_arch")
+	size := newBatchMemory(x.spec, float64(s.NSteps)*float64(x.typical), "a rollout of %.0f steps", "lower n_steps or envs, or narrow net_arch")
 	if err := size.fitSpaces(x.spec); err != nil {
 		return nil, err
+	}
+	if a := x.acting; a != nil && *cmp.Or(s.CentralValue, &a.stateHelps) {
+		design.State = &a.state
 	}
 	c, err := newCollector(env, x, design, &s.Settings, opts)
 	if err != nil {
@@ -150,6 +154,9 @@ func (o *OnPolicy) ScaleAdvantages() error {
 	}
 	return nil
 }
+
+// Central reports whether the value function sees a game's state, which follows the observation in each row of inputs.
+func (o *OnPolicy) Central() bool { return o.design.State != nil }
 
 // State holds the agent and the loop. A learner adds its other models to it.
 func (o *OnPolicy) State() State {

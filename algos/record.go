@@ -20,6 +20,8 @@ type recordedSteps struct {
 	Waiting  [][]recordedStep
 	Released []uint64
 	Ready    []recordedStep
+
+	buffer []recordedStep // Ready uses its memory again whenever it has run empty.
 }
 
 // waiting reports whether there are steps that the learner has not taken.
@@ -34,6 +36,8 @@ type recordedStep struct {
 	Action             []float64
 	Outcome            envs.Step
 	Rewarded, Followed bool
+	// Chosen takes the place of Observation, Action and Outcome's observation if the learner chose the action.
+	Chosen *Transition
 }
 
 // Record adds a step in which a stream saw obs and took an action, both in the env's own values.
@@ -126,27 +130,49 @@ func (x *Experience) checkAction(action []float64, mask []bool) error {
 
 // follow tells a stream's latest step what came of it. It reports false if the stream is between episodes.
 func (x *Experience) follow(stream int, obs envs.Observation, terminated, truncated bool) bool {
-	waiting := x.recorded.Waiting[stream]
-	if len(waiting) == 0 || waiting[len(waiting)-1].Followed {
+	step := x.openStep(stream)
+	if step == nil {
 		return false
 	}
-	step := &waiting[len(waiting)-1]
 	step.Outcome.Observation, step.Outcome.Terminated, step.Outcome.Truncated, step.Followed = obs, terminated, truncated, true
 	x.release(stream)
 	return true
 }
 
+// openStep returns a stream's latest step if nothing has followed it yet, and otherwise nil.
+func (x *Experience) openStep(stream int) *recordedStep {
+	if waiting := x.recorded.Waiting[stream]; len(waiting) > 0 && !waiting[len(waiting)-1].Followed {
+		return &waiting[len(waiting)-1]
+	}
+	return nil
+}
+
 // release hands the learner a stream's steps up to the first that is incomplete.
 func (x *Experience) release(stream int) {
 	r := &x.recorded
-	for len(r.Waiting[stream]) > 0 && r.Waiting[stream][0].Rewarded && r.Waiting[stream][0].Followed {
-		r.Ready, r.Waiting[stream] = append(r.Ready, r.Waiting[stream][0]), r.Waiting[stream][1:]
-		r.Released[stream]++
+	waiting, n := r.Waiting[stream], 0
+	for n < len(waiting) && waiting[n].Rewarded && waiting[n].Followed {
+		n++
+	}
+	if len(r.Ready) == 0 {
+		r.Ready = r.buffer[:0]
+	}
+	if r.Ready = append(r.Ready, waiting[:n]...); cap(r.Ready) > cap(r.buffer) {
+		r.buffer = r.Ready
+	}
+	if r.Released[stream] += uint64(n); n == len(waiting) {
+		r.Waiting[stream] = slices.Delete(waiting, 0, n)
+	} else {
+		r.Waiting[stream] = waiting[n:]
 	}
 }
 
-// step implements driver with the recorded steps, one at a time. They have their actions already.
-func (x *Experience) step(ctx context.Context, _ Explorer, meanwhile updater) (*Transition, error) {
+// step implements driver with the recorded steps, one at a time. They have their actions already,
+// and so the explorer serves only for those of later steps.
+func (x *Experience) step(ctx context.Context, explorer Explorer, meanwhile updater) (*Transition, error) {
+	if x.acting != nil {
+		x.acting.explorer = explorer
+	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	} else if len(x.recorded.Ready) == 0 {
@@ -156,7 +182,10 @@ func (x *Experience) step(ctx context.Context, _ Explorer, meanwhile updater) (*
 		meanwhile.update()
 	}
 	step := x.recorded.Ready[0]
-	x.recorded.Ready = x.recorded.Ready[1:]
+	x.recorded.Ready[0], x.recorded.Ready = recordedStep{}, x.recorded.Ready[1:]
+	if step.Chosen != nil {
+		return x.takeChosen(step.Chosen, step.Outcome), nil
+	}
 	x.show(step.Stream, step.Observation)
 	x.models.Agent.Observe(x.features(step.Stream))
 	t := x.begin(step.Stream)

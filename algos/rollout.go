@@ -3,7 +3,6 @@ package algos
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/gymbridge/gymbridge/algos/internal/reward"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
@@ -21,6 +20,8 @@ type Rollout struct {
 	// Times tells how far into its episode each row of Inputs is.
 	Times   []int
 	Actions []float32
+	// Streams tells whose step each row is.
+	Streams []int
 	// Masks is nil unless a stream has given one.
 	Masks []bool
 	// States are those of a recurrent agent before each step.
@@ -30,11 +31,14 @@ type Rollout struct {
 	// A step that the env skipped is followed by itself, and has no advantage.
 	Next []int
 
+	// PerStream is the number of steps that each stream has if they all keep pace.
+	PerStream int
+
 	// open has the row of each stream's latest step while that lacks its successor, and otherwise -1.
 	open []int
 }
 
-// pendingRollout is a rollout that an error left short of its Rows. Its fields are exported for checkpoints.
+// pendingRollout is a rollout that an error, or a lack of recorded steps, left short of its Rows. Its fields are exported for checkpoints.
 type pendingRollout struct {
 	Collected Rollout
 	Rows      int
@@ -61,7 +65,8 @@ func (r *Rollout) Collect(ctx context.Context, c *Collector, steps int) error {
 
 func (r *Rollout) collect(ctx context.Context, c *Collector, steps int, explorer Explorer, scale *reward.Rollout) error {
 	x, source := c.experience, c.driver
-	rows := r.begin(c, steps*x.len())
+	rows := r.begin(c, steps*x.typical)
+	r.PerStream = rows / x.typical
 	if c.vector.env != nil {
 		sampler := c.vector.beginRollout((rows-r.Len())/c.stride, r.Len(), explorer)
 		defer sampler.end()
@@ -86,10 +91,14 @@ func (r *Rollout) begin(c *Collector, rows int) int {
 	x, pending := c.experience, c.experience.streams.Rollout
 	if pending != nil {
 		*r, x.streams.Rollout = pending.Collected, nil
+		for row := len(r.Streams); row < r.Len(); row++ { // Earlier checkpoints lack Streams.
+			r.Streams = append(r.Streams, row%x.len())
+		}
 	} else {
 		floats.Resize(&r.Inputs, rows*c.width)
 		floats.Resize(&r.Times, rows)
 		r.Actions, r.Masks, r.States, r.Rewards, r.Next = r.Actions[:0], r.Masks[:0], r.States[:0], r.Rewards[:0], r.Next[:0]
+		r.Streams = r.Streams[:0]
 	}
 	for stream := range floats.Resize(&r.open, x.len()) {
 		r.open[stream] = -1
@@ -111,9 +120,9 @@ func (r *Rollout) interrupt(c *Collector, rows int) {
 	if r.Len() == 0 {
 		return
 	}
-	pending := &pendingRollout{Collected: *r, Rows: rows}
-	if c.vector.env == nil {
-		pending.Open = slices.Clone(r.open)
+	pending := &c.interrupted // Recorded steps interrupt a rollout often, so this allocates nothing.
+	if pending.Collected, pending.Rows = *r, rows; c.vector.env == nil {
+		pending.Open = append(pending.Open[:0], r.open...)
 	}
 	c.experience.streams.Rollout = pending
 }
@@ -122,12 +131,12 @@ func (r *Rollout) interrupt(c *Collector, rows int) {
 func (r *Rollout) add(m *Models, t *Transition) {
 	first := r.Len()
 	copy(r.Inputs[first*m.width:], t.Inputs)
-	r.Actions = append(r.Actions, t.Actions...)
+	r.Actions, r.Streams = append(r.Actions, t.Actions...), append(r.Streams, t.Streams...)
 	if len(t.States) > 0 {
 		r.States = append(r.States, t.States...)
 	}
-	if len(t.Masks) > 0 {
-		r.Masks = append(floats.PadTrue(r.Masks, first*m.maskSize), t.Masks...)
+	if len(t.Masks)+len(r.Masks) > 0 {
+		r.Masks = floats.PadTrue(append(floats.PadTrue(r.Masks, first*m.maskSize), t.Masks...), len(r.Streams)*m.maskSize)
 	}
 	for i, stream := range t.Streams {
 		result, row := &t.Results[i], first+i

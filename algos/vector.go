@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/gymbridge/gymbridge/algos/internal/health"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/vecenv"
@@ -62,19 +61,8 @@ func (d *vectorDriver) act(ctx context.Context, explorer Explorer) error {
 	if i := stuckEnv(d.x.check, t.Masks, m.maskSize); i >= 0 {
 		return fmt.Errorf("env %d, step %d: action_mask allows no action; allow one or end the episode, or set action_mask=false", i, t.Times[i])
 	}
-	if !m.gpu.acts {
-		m.fetchAgent()
-	}
-	if explorer != nil {
-		explorer.Explore(t)
-	} else {
-		m.Agent.Choose(t.Actions, t.Inputs, t.Masks, m.Rand)
-	}
-	if m.gpu.device != nil && m.gpu.device.Err() != nil {
-		return m.gpu.device.Err()
-	}
-	if !floats.AllFinite(t.Actions) {
-		return health.NotFinite("the policy's action")
+	if err := m.explore(t, explorer); err != nil {
+		return err
 	}
 	m.Agent.Decode(d.decoded, t.Actions)
 	m.Report.ActTime += m.tick()
@@ -114,8 +102,20 @@ func (d *vectorDriver) finish(ctx context.Context, results []envs.Result, err er
 	return t, nil
 }
 
-// start resets the envs, unless they are running. It gives them seeds that they have not
-// had, since old seeds would replay old episodes, or an old failure.
+// purpose names the seeds of a reset at a step. The envs have not had
+// those, since old seeds would replay old episodes, or an old failure.
+func (s *vectorState) purpose(steps int) string {
+	purpose := "train"
+	if steps > 0 {
+		purpose += fmt.Sprint(" from step ", steps)
+	}
+	if s.Failures > 0 {
+		purpose += fmt.Sprint(" after failure ", s.Failures)
+	}
+	return purpose
+}
+
+// start resets the envs, unless they are running.
 func (d *vectorDriver) start(ctx context.Context) error {
 	if d.state.Running {
 		return nil
@@ -123,14 +123,8 @@ func (d *vectorDriver) start(ctx context.Context) error {
 	if err := d.findActionRange(ctx); err != nil {
 		return err
 	}
-	m, purpose := d.m, "train"
-	if m.Steps() > 0 {
-		purpose += fmt.Sprint(" from step ", m.Steps())
-	}
-	if d.state.Failures > 0 {
-		purpose += fmt.Sprint(" after failure ", d.state.Failures)
-	}
-	observations, err := d.env.Reset(ctx, envs.Seeds(m.opts.Seed, purpose, d.env.Len()))
+	m := d.m
+	observations, err := d.env.Reset(ctx, envs.Seeds(m.opts.Seed, d.state.purpose(m.Steps()), d.env.Len()))
 	if err != nil {
 		return err
 	}

@@ -58,7 +58,7 @@ func warmStart(config any, run *Run) error {
 		return nil
 	}
 	units := criticUnits
-	if s := embedded[Settings](config); s != nil && len(s.CriticOnly) > 0 {
+	if s := embedded[Settings](config); s != nil && len(s.CriticOnly) > 0 || run.Learner.Policy().Design().State != nil {
 		units = slices.Concat(obsStatistics, units)
 	}
 	obstacle, err := takeCritics(run, critics, units)

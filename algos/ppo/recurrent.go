@@ -49,19 +49,22 @@ type recurrentValue struct {
 	policy *algos.Model
 	size   int // A state has this many values.
 
-	// carried is the state of each env after the last rollout.
+	// carried is the state of each stream after the last rollout.
 	carried []float32
 	// For each step: the state before it, and 0 if it begins an episode.
 	states, keep []float32
 	values       []float32
 
-	advance        *algos.Update
-	inputs, before []float32 // Advance reads these.
-	value, after   ad.Result
+	// byStream lists each stream's rows of the rollout. Once that has been grouped, order
+	// has the old row of each new one, and moved the first new row of each old one.
+	byStream     [][]int
+	order, moved []int
 
-	// recall gives the states that follow some rows of the rollout.
-	recall                    *algos.Update
+	// For some rows of the rollout, advance gives the values and the states
+	// that follow them, and recall gives the policy's states too.
 	rows                      []int
+	advance, recall           *algos.Update
+	value, after              ad.Result
 	nextOfPolicy, nextOfValue ad.Result
 }
 
@@ -71,7 +74,7 @@ func newRecurrentValue(loop *algos.OnPolicy, policy *algos.Model, size int) (v *
 		return nil, err
 	}
 	v.advance, err = loop.Trace(func(u *algos.Update) {
-		outputs := v.Of(u.Input(&v.inputs, loop.Width()), u.Input(&v.before, size))
+		outputs := v.Of(u.Gather(&loop.Rollout.Inputs, loop.Width(), &v.rows), u.Gather(&v.states, size, &v.rows))
 		v.value, v.after = ad.Keep(ad.Columns(outputs, 0, 1)), ad.Keep(ad.Columns(outputs, 1, 1+size))
 	})
 	if err != nil {
@@ -90,81 +93,142 @@ func newRecurrentValue(loop *algos.OnPolicy, policy *algos.Model, size int) (v *
 // Network implements [pg.Predictor].
 func (v *recurrentValue) Network() *algos.Model { return v.Model }
 
-// Values implements [pg.Predictor]. An observation that is only bootstrapped from
-// gets the state after its step, and leaves no trace in any other.
+// Values implements [pg.Predictor]. It goes through all the streams together, a step at a time. An
+// observation that is only bootstrapped from gets the state after its step, and leaves no trace in any other.
 func (v *recurrentValue) Values() ([]float32, error) {
-	r, width, envs := &v.loop.Rollout, v.loop.Width(), v.loop.Streams
-	bootstraps := make([]float32, (len(r.Times)-r.Len())*v.size)
-	v.states, v.keep, v.values = v.states[:0], v.keep[:0], v.values[:0]
-	for first := 0; first < r.Len(); first += envs {
-		for i, time := range r.Times[first:][:envs] {
-			if v.keep = append(v.keep, float32(min(time, 1))); time == 0 {
-				clear(floats.Row(v.carried, i, v.size))
+	r := &v.loop.Rollout
+	floats.Resize(&v.states, len(r.Times)*v.size)
+	floats.Resize(&v.values, len(r.Times))
+	v.keep = v.keep[:0]
+	for _, time := range r.Times[:r.Len()] {
+		v.keep = append(v.keep, float32(min(time, 1)))
+	}
+	v.byStream = make([][]int, v.loop.Streams)
+	for row, stream := range r.Streams {
+		v.byStream[stream] = append(v.byStream[stream], row)
+	}
+	for t := 0; v.selectStep(t); t++ {
+		for _, row := range v.rows {
+			carried := floats.Row(v.carried, r.Streams[row], v.size)
+			if v.keep[row] == 0 {
+				clear(carried)
 			}
+			copy(floats.Row(v.states, row, v.size), carried)
 		}
-		v.states = append(v.states, v.carried...)
-		if err := v.predict(r.Inputs[first*width:][:envs*width], v.carried); err != nil {
+		if err := v.predict(); err != nil {
 			return nil, err
 		}
-		copy(v.carried, v.after.Floats())
-		for i, next := range r.Next[first:][:envs] {
-			if next >= r.Len() {
-				copy(floats.Row(bootstraps, next-r.Len(), v.size), floats.Row(v.carried, i, v.size))
+		for i, row := range v.rows {
+			after := floats.Row(v.after.Floats(), i, v.size)
+			copy(floats.Row(v.carried, r.Streams[row], v.size), after)
+			if next := r.Next[row]; next >= r.Len() {
+				copy(floats.Row(v.states, next, v.size), after)
 			}
 		}
 	}
-	err := v.predict(r.Inputs[r.Len()*width:], bootstraps)
-	return v.values, err
+	for row := r.Len(); row < len(r.Times); row++ {
+		v.rows = append(v.rows, row)
+	}
+	return v.values, v.predict()
 }
 
-func (v *recurrentValue) predict(inputs, states []float32) error {
-	if v.inputs, v.before = inputs, states; len(inputs) == 0 {
+// selectStep makes rows those of step t of each stream, and reports whether there are any.
+func (v *recurrentValue) selectStep(t int) bool {
+	v.rows = v.rows[:0]
+	for _, rows := range v.byStream {
+		if t < len(rows) {
+			v.rows = append(v.rows, rows[t])
+		}
+	}
+	return len(v.rows) > 0
+}
+
+func (v *recurrentValue) predict() error {
+	if len(v.rows) == 0 {
 		return nil
 	}
-	err := v.advance.Run()
-	v.values = append(v.values, v.value.Floats()...)
-	return err
+	if err := v.advance.Run(); err != nil {
+		return err
+	}
+	for i, value := range v.value.Floats() {
+		v.values[v.rows[i]] = value
+	}
+	return nil
 }
 
-// groupByEnv puts each env's steps together, so that a sequence is one stretch of
-// rows. The rollout's Next and Times no longer hold.
-func (v *recurrentValue) groupByEnv() {
-	loop, r, envs := v.loop, &v.loop.Rollout, v.loop.Streams
-	for _, rows := range [][]float32{r.Inputs[:r.Len()*loop.Width()], r.Actions, r.States, v.states, v.keep, loop.Values[:r.Len()], loop.Advantages, loop.Returns} {
-		transpose(rows, r.Len()/envs, envs)
+// groupByStream reorders the rollout into sequences of a length, each of which is one stretch
+// of one stream's steps. The rollout's Next, Times and Streams no longer hold.
+//
+// The agents of a game take uneven numbers of steps. A stream's last sequence then overlaps the one
+// before. A stream that is shorter than a sequence is repeated, from a cleared memory.
+func (v *recurrentValue) groupByStream(length int) {
+	loop, r := v.loop, &v.loop.Rollout
+	var repeats []int
+	v.order = v.order[:0]
+	for _, rows := range v.byStream {
+		for first := 0; first < len(rows); first += length {
+			for i := range length {
+				if i > 0 && i%len(rows) == 0 {
+					repeats = append(repeats, len(v.order))
+				}
+				v.order = append(v.order, rows[(max(min(first, len(rows)-length), 0)+i)%len(rows)])
+			}
+		}
 	}
-	transpose(r.Masks, r.Len()/envs, envs)
+	steps := r.Len()
+	r.Inputs, v.states, loop.Values = r.Inputs[:steps*loop.Width()], v.states[:steps*v.size], loop.Values[:steps]
+	for _, rows := range []*[]float32{&r.Inputs, &r.Actions, &r.States, &r.Rewards, &v.states, &v.keep, &loop.Values, &loop.Advantages, &loop.Returns} {
+		reorder(rows, steps, v.order)
+	}
+	reorder(&r.Masks, steps, v.order)
+	for _, row := range repeats {
+		v.keep[row] = 0
+	}
+	floats.Resize(&v.moved, steps)
+	for row, old := range slices.Backward(v.order) {
+		v.moved[old] = row
+	}
+	for _, rows := range v.byStream {
+		for t, old := range rows {
+			rows[t] = v.moved[old]
+		}
+	}
+}
+
+// reorder replaces a matrix of n rows with those of its rows that order lists.
+func reorder[T any](matrix *[]T, n int, order []int) {
+	old, width := slices.Clone(*matrix), len(*matrix)/n
+	*matrix = (*matrix)[:0]
+	for _, row := range order {
+		*matrix = append(*matrix, floats.Row(old, row, width)...)
+	}
 }
 
 // refresh works out the states of the grouped rollout again, by the networks as they
 // now are. From stale ones, a sequence would hide how their memory has drifted.
 func (v *recurrentValue) refresh() error {
-	r, envs := &v.loop.Rollout, v.loop.Streams
-	steps := r.Len() / envs
-	for t := range steps - 1 {
-		v.rows = v.rows[:0]
-		for env := range envs {
-			v.rows = append(v.rows, env*steps+t)
-		}
+	r := &v.loop.Rollout
+	for t := 0; v.selectStep(t + 1); t++ {
+		v.selectStep(t)
 		if err := v.recall.Run(); err != nil {
 			return err
 		}
-		for i, row := range v.rows {
-			if v.keep[row+1] != 0 {
-				copy(floats.Row(r.States, row+1, v.size), floats.Row(v.nextOfPolicy.Floats(), i, v.size))
-				copy(floats.Row(v.states, row+1, v.size), floats.Row(v.nextOfValue.Floats(), i, v.size))
+		i := 0
+		for _, rows := range v.byStream {
+			if t+1 < len(rows) && v.keep[rows[t+1]] != 0 {
+				copy(floats.Row(r.States, rows[t+1], v.size), floats.Row(v.nextOfPolicy.Floats(), i, v.size))
+				copy(floats.Row(v.states, rows[t+1], v.size), floats.Row(v.nextOfValue.Floats(), i, v.size))
+			}
+			if t < len(rows) {
+				i++
 			}
 		}
 	}
-	return nil
-}
-
-// transpose turns steps × envs rows into envs × steps.
-func transpose[T any](rows []T, steps, envs int) {
-	old, width := slices.Clone(rows), len(rows)/(steps*envs)
-	for i := range steps * envs {
-		copy(floats.Row(rows, i%envs*steps+i/envs, width), floats.Row(old, i, width))
+	for row, old := range v.order { // Overlapping sequences have further copies of some steps.
+		copy(floats.Row(r.States, row, v.size), floats.Row(r.States, v.moved[old], v.size))
+		copy(floats.Row(v.states, row, v.size), floats.Row(v.states, v.moved[old], v.size))
 	}
+	return nil
 }
 
 // unroll applies the policy and the value to a minibatch of sequences. Each begins

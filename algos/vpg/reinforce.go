@@ -70,7 +70,7 @@ func NewReinforce(env envs.Vector, cfg ReinforceConfig, opts algos.Options) (alg
 		return nil, errors.New("critic_only needs a value function, which reinforce does not have; use vpg or ppo")
 	}
 	// REINFORCE collects episodes itself, and lays each into the loop's rollout to learn from it.
-	s := &algos.RolloutSettings{OnPolicySettings: cfg.OnPolicySettings, NSteps: 1, NormalizeAdvantage: cfg.NormalizeAdvantage}
+	s := &algos.RolloutSettings{OnPolicySettings: cfg.OnPolicySettings, NSteps: 1, NormalizeAdvantage: cfg.NormalizeAdvantage, CentralValue: new(false)}
 	loop, pi, err := pg.New(env, agent.Design{Algo: "reinforce"}, s, pg.Noise{}, opts)
 	if err != nil {
 		return nil, err

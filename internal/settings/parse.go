@@ -101,7 +101,9 @@ func (f Field) parse(node *yaml.Node) (any, error) {
 	case envs.Args:
 		return mergeArgs(current, node)
 	}
-	if node.Kind != yaml.ScalarNode {
+	if node.Kind == yaml.MappingNode && f.tag.Get("map") == "text" {
+		return flow(node), nil
+	} else if node.Kind != yaml.ScalarNode {
 		return nil, errType
 	}
 	switch f.value.Interface().(type) {

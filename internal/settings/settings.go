@@ -6,6 +6,7 @@
 //	range:"(0,1]"     the interval that a number, or each in a list, lies in
 //	oneof:"a b"       the words that a string may be
 //	nil:"auto"        the word for a nil pointer or list
+//	map:"text"        a string may also be given as a YAML map, whose text it then holds
 //	old:"false"       what a config from before the setting existed means; every new setting needs it
 //	resume:"fixed"    it shapes the checkpoint or acts only at the start, so resume cannot change it
 //	sweep:"free"      it shows in no result, so a sweep may continue its runs with another value

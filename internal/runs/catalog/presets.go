@@ -23,9 +23,12 @@ func BuiltInPresets(name string) (string, error) {
 }
 
 // sectionNames are those of the sections that name no env.
-var sectionNames = []string{"reference", "general", "other_envs", "atari_reference", "atari"}
+var sectionNames = []string{"reference", "general", "other_envs", "games", "atari_reference", "atari"}
 
 var versionSuffix = regexp.MustCompile(`-v\d+$`)
+
+// gameName finds the family of a game in an id such as mpe2.simple_spread_v4:parallel_env.
+var gameName = regexp.MustCompile(`(\w+)[_-]v\d+(:\w+)?$`)
 
 // pickledID matches an id that the Python package has put in a file, along with
 // the caller's registrations and objects.
@@ -38,6 +41,8 @@ var knownEnvs = strings.Fields("acrobot cartpole mountaincar mountaincarcontinuo
 type Choice struct {
 	Tuned bool
 	Env   string
+	// Game means that the env has turned out to have several agents.
+	Game bool
 	// Wrapped means that wrappers may have changed the env's units.
 	Wrapped bool
 	// With are the keys of the settings that the run turns on.
@@ -59,6 +64,9 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 		choice.Env = id[1]
 	}
 	family := settings.Canonical(versionSuffix.ReplaceAllString(choice.Env, ""))
+	if name := gameName.FindStringSubmatch(choice.Env); name != nil && choice.Game {
+		family = settings.Canonical(name[1])
+	}
 	known := envname.IsAtari(choice.Env) || slices.Contains(knownEnvs, family) && !choice.Wrapped
 	base, tuning := []string{"reference"}, "general"
 	if envname.IsAtari(choice.Env) && has(sections, "atari") {
@@ -66,7 +74,7 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 	}
 	var entries []settings.Entry
 	for _, section := range sections {
-		applies := section.Key == tuning || section.Key == "other_envs" && !known || slices.Contains(envsOf(section), family)
+		applies := section.Key == tuning || section.Key == "other_envs" && !known || section.Key == "games" && choice.Game || slices.Contains(envsOf(section), family)
 		always := slices.Contains(base, section.Key)
 		for _, feature := range choice.With {
 			always = always || section.Key == "reference+"+feature
@@ -88,6 +96,7 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 //	reference:      what the reference preset adds to the learner's Default
 //	general:        the tuned preset, as changes to the reference
 //	other_envs:     changes to general for an env whose units are unknown
+//	games:          changes for any game of several agents, which +self_play may follow
 //	Name, Other:    changes to general for these envs, in any version
 //	+KEY, Name+KEY: changes for a run that turns on that setting, on any
 //	                env or on that one; reference+KEY is for both presets
