@@ -71,7 +71,12 @@ func New(design Design, build nn.Builder, rng *rand.Rand) (*Agent, error) {
 	if err = cmp.Or(a.Module.CheckCost(), err); err != nil { // rather now than when the policy is saved
 		return nil, err
 	}
-	a.Scaler, a.visible = features.NewScaler(a.encoder, scaling), newVisible(a.encoder, a.design.Env.Observation)
+	whole, err := features.NewEncoder(design.ForCritics().Observation)
+	if err != nil {
+		return nil, err
+	}
+	a.Scaler, a.visible = features.NewScaler(whole, scaling), newVisible(a.encoder, a.design.Env.Observation)
+	a.encoder.Width = whole.Width
 	a.design.Normalize = a.Scaling.Scalars
 	_, _, n := a.Module.Shape()
 	a.params = make([]float32, n+policyfile.LogStds(string(design.Head), design.Env.Action))

@@ -41,6 +41,9 @@ type Design struct {
 	// CriticOnly are keys of a Dict observation that the policy does not see. The
 	// Env of a [Policy] lacks them.
 	CriticOnly []string
+	// State, if not nil, is the global state of a game, which only critics see. Its features
+	// follow those of the observation. [Agent.Encode] leaves them for the caller to write.
+	State *envs.Space
 }
 
 // Head says how a network's outputs become an action.
@@ -128,6 +131,14 @@ func (d Design) Visible() (envs.Spec, error) {
 		return env, fmt.Errorf("without the keys of critic_only, %w", err)
 	}
 	return env, nil
+}
+
+// ForCritics returns the env as critics see it, with any State after the observation.
+func (d Design) ForCritics() envs.Spec {
+	if d.State != nil {
+		d.Env.Observation = envs.Tuple(d.Env.Observation, *d.State)
+	}
+	return d.Env
 }
 
 func without(dict envs.Space, keys []string) envs.Space {

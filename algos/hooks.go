@@ -70,7 +70,7 @@ type Run struct {
 func SharedHooks[C any]() Hooks[C] {
 	h := Hooks[C]{
 		Inherit: strings.Fields(`net_arch net_arch.pi net_arch.vf net_arch.qf activation_fn layer_norm cnn cnn_net_arch find_images scale_images
-			normalize_obs normalize_reward normalize_by_return scale_free robust_obs robust_reward critic_only baseline use_sde use_expln dueling`),
+			normalize_obs normalize_reward normalize_by_return scale_free robust_obs robust_reward critic_only baseline use_sde use_expln dueling central_value policies`),
 		Adjust:    func(c *C, run *Run) error { return adjustShared(c, run) },
 		Check:     func(c *C, run *Run) error { return checkShared(c, run) },
 		WarmStart: func(c *C, run *Run) error { return warmStart(c, run) },
@@ -128,6 +128,9 @@ func checkShared(config any, run *Run) error {
 		} else if run.From != nil && sde != nil && sde.UseSDE {
 			run.Unused("with use_sde the policy from init_from keeps its own", &s.LogStdInit)
 		}
+	}
+	if s, m := embedded[RolloutSettings](config), modelsOf(run.Learner); s != nil && m != nil && m.design.State == nil {
+		run.Unused("the env is not a game of several agents", &s.CentralValue)
 	}
 	if s := embedded[BaselineSettings](config); s != nil && s.Baseline == "linear" {
 		run.Unused("baseline=linear has no network", &s.NCriticUpdates, &s.BatchSize)

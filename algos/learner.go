@@ -88,6 +88,9 @@ type Status struct {
 
 // StatusOf returns the zero Status for a learner that embeds neither [Models] nor a [Collector].
 func StatusOf(l Learner) Status {
+	if game, ok := l.(*GameLearner); ok {
+		return game.status()
+	}
 	m := modelsOf(l)
 	if m == nil {
 		return Status{}

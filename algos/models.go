@@ -52,10 +52,11 @@ type Models struct {
 	offPolicy *OffPolicy
 	batch     batchMemory
 
-	progress  progress
-	iterating bool // It is true from Begin to End.
-	created   time.Time
-	lastTick  time.Duration // It is measured from created, which is cheaper than keeping a Time.
+	progress    progress
+	interrupted pendingIteration // Progress points to it while an iteration is pending.
+	iterating   bool             // It is true from Begin to End.
+	created     time.Time
+	lastTick    time.Duration // It is measured from created, which is cheaper than keeping a Time.
 }
 
 // progress is how far training has come. Its fields are exported for checkpoints.
@@ -199,8 +200,16 @@ func (m *Models) pendingSteps() int {
 // scheduleStep leaves out pending steps, so that an interrupted iteration keeps the rates that it began with.
 func (m *Models) scheduleStep() int { return m.Steps() - m.pendingSteps() }
 
+// runStep is where the schedules stand. The policies of a game all follow the steps of the whole run.
+func (m *Models) runStep() int {
+	if x := m.opts.Experience; x != nil && x.acting != nil {
+		return *x.acting.runStep
+	}
+	return m.scheduleStep()
+}
+
 // Progress returns how far along the schedules are, from 0 to 1.
-func (m *Models) Progress() float64 { return min(1, float64(m.scheduleStep())/float64(m.opts.Steps)) }
+func (m *Models) Progress() float64 { return min(1, float64(m.runStep())/float64(m.opts.Steps)) }
 
 // Scheduled returns value as a "constant" or a "linear" schedule has it now.
 // See [Options.TotalSteps] for a run that outlasts its schedules.
@@ -212,7 +221,7 @@ func (m *Models) Scheduled(value float64, schedule string) float64 {
 	if m.Progress() == 1 {
 		length = max(length, m.opts.TotalSteps)
 	}
-	return value * max(0, 1-float64(m.scheduleStep())/float64(length))
+	return value * max(0, 1-float64(m.runStep())/float64(length))
 }
 
 // Begin starts an iteration's report, or continues that of an interrupted iteration.
@@ -231,7 +240,8 @@ func (m *Models) Begin() {
 // interrupt keeps the iteration under way for the next Begin.
 func (m *Models) interrupt() {
 	if m.iterating {
-		m.progress.Iteration = &pendingIteration{Steps: m.Report.Steps, Report: m.Report}
+		m.interrupted = pendingIteration{Steps: m.Report.Steps, Report: m.Report}
+		m.progress.Iteration = &m.interrupted
 	}
 }
 

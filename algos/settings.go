@@ -43,6 +43,7 @@ type RolloutSettings struct {
 	NSteps             int     `key:"n_steps" range:"[1,1e8]" help:"steps of each env in an iteration"`
 	GAELambda          float64 `key:"gae_lambda" range:"[0,1]" help:"λ of generalised advantage estimation"`
 	NormalizeAdvantage bool    `key:"normalize_advantage" help:"centre the advantages and scale them to deviation 1"`
+	CentralValue       *bool   `key:"central_value" nil:"auto" old:"auto" resume:"fixed" help:"in a game, also show the value function the state, or else all the agents' observations (MAPPO); auto does unless those are large or stale"`
 }
 
 // BaselineSettings are common to VPG and TRPO, which fit a baseline apart from the policy.

@@ -46,6 +46,8 @@ type Config struct {
 	CriticWarmup    *int   `key:"critic_warmup" range:"[0,1e12]" nil:"auto" old:"auto" resume:"fixed" help:"steps for which a policy from init_from waits for its critics; it takes as many again to reach its full learning rate"`
 	Demos           string `key:"demos" old:"\"\"" help:"an .npz or a Minari dataset, to fill the replay with or to clone"`
 
+	algos.GameSettings
+
 	// Learner points to the learner's own settings, such as a *ppo.Config.
 	Learner any
 
@@ -57,6 +59,9 @@ type Config struct {
 	baseline map[string]string
 	// adjustLog has the lines that the Adjust hook wrote, before there was a run.
 	adjustLog []string
+	// made is nil unless the config may still need the presets for games. Once it has them, isGame is true.
+	made   *making
+	isGame bool
 }
 
 // unset marks the intervals whose default depends on the steps.
@@ -67,7 +72,7 @@ func defaultConfig(algo catalog.Algo) *Config {
 	return &Config{
 		Source: NewSource(""), Preset: "tuned", Envs: 1, Device: "cpu", LogEvery: 1000, Curriculum: true, InheritWrappers: true, EvalEnv: "auto", BestBy: "return",
 		EvalEvery: unset, EvalEpisodes: defaultEpisodes, CheckpointEvery: unset,
-		Learner: algo.Default(),
+		GameSettings: algos.DefaultGameSettings(), Learner: algo.Default(),
 	}
 }
 

@@ -24,11 +24,21 @@ type layers struct {
 
 	// recorded means that a study recorded the preset, so that a newer setting has its old value.
 	recorded bool
+	// selfPlay is nil unless the env has turned out to be a game. It then settles that setting.
+	selfPlay *bool
+}
+
+// making is how a config was made, and the settings that it had then.
+type making struct {
+	layers   layers
+	record   *catalog.Record
+	settings map[string]string
 }
 
 // resolve returns the config of a new run. Which preset and which origin lie beneath the
 // user's settings depends on those settings, so it first stacks a draft without them.
 func (l layers) resolve(record *catalog.Record) (*Config, error) {
+	made := &making{layers: l, record: record}
 	draft, err := l.stack()
 	if err == nil && draft.InitFrom != "" {
 		if l.from, err = openOrigin(draft.InitFrom); err == nil {
@@ -49,8 +59,11 @@ func (l layers) resolve(record *catalog.Record) (*Config, error) {
 		return nil, fmt.Errorf("the preset of %s: %w", l.algo.Name, err)
 	}
 	c, err := l.stack()
-	if err != nil || l.recorded {
-		return c, err
+	if err != nil {
+		return nil, err
+	}
+	if c.made, made.settings = made, c.fields().Texts(); l.recorded {
+		return c, nil
 	}
 	unchanged, err := layers{algo: l.algo, preset: l.preset, from: l.from}.stack()
 	if err != nil {
@@ -85,7 +98,7 @@ func (l layers) stack() (*Config, error) {
 	if err := l.adjust(c); err != nil {
 		return nil, err
 	}
-	c.Algo = strings.ToLower(c.Algo)
+	c.Algo, c.isGame, c.SelfPlay = strings.ToLower(c.Algo), l.selfPlay != nil, cmp.Or(l.selfPlay, c.SelfPlay)
 	if c.EvalEvery == unset {
 		c.EvalEvery = max(c.Steps/10, 5000)
 	}
@@ -130,7 +143,7 @@ func (l layers) adjust(c *Config) error {
 }
 
 func (c *Config) presetChoice() catalog.Choice {
-	return catalog.Choice{Tuned: c.Preset == "tuned", Env: c.Env, Wrapped: len(c.Wrappers) > 0, With: c.fields().TurnedOn()}
+	return catalog.Choice{Tuned: c.Preset == "tuned", Env: c.Env, Game: c.isGame, Wrapped: len(c.Wrappers) > 0, With: c.fields().TurnedOn()}
 }
 
 // presetValues returns the settings that the config would have had without a file and changes.

@@ -50,6 +50,7 @@ func (r *run) begin() (err error) {
 		if name := algos.StatusOf(r.learner).GPU; name != "" {
 			r.logf("The updates run on the GPU %s", name)
 		}
+		r.explainPolicies()
 		r.warn(r.hooks.advise(&r.view))
 		r.explainLevel()
 		err = r.folder.Remove(store.ResultFile)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -35,6 +34,9 @@ func (r *run) open(ctx context.Context) (err error) {
 	if err := r.openEnvs(ctx); err != nil {
 		return err
 	}
+	if err := r.openGame(ctx, from); err != nil {
+		return err
+	}
 	opts := algos.Options{
 		Steps: cmp.Or(c.ScheduleSteps, c.Steps), TotalSteps: c.Steps, Seed: c.Seed, Threads: c.Threads, Device: c.Device,
 		Network: r.networks.record(r.opts.Network), ActorRate: r.state.actorRate,
@@ -48,7 +50,7 @@ func (r *run) open(ctx context.Context) (err error) {
 		return err
 	}
 	if from != nil {
-		if err := r.warmStart(from); err != nil {
+		if err := r.warmStart(from, opts.From); err != nil {
 			return err
 		}
 	}
@@ -96,24 +98,21 @@ func (r *run) bindHooks(from *origin) (err error) {
 
 // buildLearner makes the learner, and checks that it heeds every setting.
 func (r *run) buildLearner(ctx context.Context, opts algos.Options) (err error) {
-	if err := r.algo.Fits(r.spec.Action); err != nil {
-		if others := catalog.Fitting(r.spec.Action); len(others) > 0 {
-			err = fmt.Errorf("it %w; use %s", err, strings.Join(others, ", "))
-		}
-		return usage.Errorf("%s does not fit %s: %w", r.algo.Name, r.spec.ID, err)
+	if err := r.checkFit(); err != nil {
+		return err
 	}
-	build, env := r.hooks.build, r.env
-	if r.learner, err = abandonOnCancel(ctx, func() (algos.Learner, error) { return build(env, opts) }); err != nil {
+	build := r.constructor(ctx)
+	if r.learner, err = abandonOnCancel(ctx, func() (algos.Learner, error) { return build(opts) }); err != nil {
 		return err
 	}
 	if r.config.Device == "gpu" && algos.StatusOf(r.learner).GPU == "" {
 		return usage.Errorf("%s does not use a GPU, since it does not embed an algos.Collector made with its Options; use --device cpu", r.algo.Name)
 	}
-	r.view.Env, r.view.Learner = r.spec, r.learner
+	r.findUnusedGameSettings()
 	if r.config.EvalStochastic && !r.samples() {
 		r.unused("the policy has no distribution to sample", &r.config.EvalStochastic)
 	}
-	if err := r.hooks.check(&r.view); err != nil {
+	if err := r.checkPolicies(); err != nil {
 		return usage.Mark(err)
 	}
 	if len(r.refusals) > 0 {

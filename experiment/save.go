@@ -7,14 +7,17 @@ import (
 	"fmt"
 
 	"github.com/gymbridge/gymbridge/algos"
-	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/store"
 	"github.com/gymbridge/gymbridge/internal/store/curve"
 )
 
 func (r *run) manifest() (store.Manifest, error) {
-	spaces, err := json.Marshal(map[string]envs.Space{"observation": r.spec.Observation, "action": r.spec.Action})
+	all := map[string]any{"observation": r.spec.Observation, "action": r.spec.Action}
+	if r.spec.IsGame() {
+		all["agents"], all["state"] = r.spec.Agents, r.spec.State
+	}
+	spaces, err := json.Marshal(all)
 	return store.Manifest{Steps: r.learner.Steps(), Settings: r.config.fields().FixedOnResume().Texts(), Spaces: spaces}, err
 }
 

@@ -131,15 +131,14 @@ func (r *run) loadPolicy(o *origin) (*agent.Policy, error) {
 }
 
 // warmStart has the learner's hooks finish it, once its policy has begun as the origin's.
-func (r *run) warmStart(o *origin) error {
+func (r *run) warmStart(o *origin, policy *agent.Policy) error {
 	if !algos.StatusOf(r.learner).Pretrained {
 		return usage.Errorf("%s does not take init_from, since it hands its Options to no algos.Collector", r.algo.Name)
 	}
-	err := r.hooks.warmStart(&r.view)
+	err := r.warmStartPolicies(policy)
 	if o.checkpoint != nil {
 		_ = o.checkpoint.Close() // The file was only read.
 	}
-	r.state.ActorHeldUntil, r.state.ActorFreeFrom = r.view.ActorHeldUntil, r.view.ActorFreeFrom
 	return usage.Mark(err)
 }
 

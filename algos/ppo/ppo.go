@@ -201,7 +201,7 @@ func (l *learner) prepare() (pg.Score, error) {
 	if err := l.fitSequences(); err != nil {
 		return pg.Score{}, err
 	}
-	l.recurrent.groupByEnv()
+	l.recurrent.groupByStream(l.length)
 	return l.pi.Freeze()
 }
 
@@ -216,7 +216,7 @@ func (l *learner) estimate(values pg.Predictor) error {
 // fitSequences suits their length to the rollout. One that was broken off keeps
 // its steps, though the run may have been resumed with another n_steps.
 func (l *learner) fitSequences() (err error) {
-	if length := l.cfg.sequenceIn(l.loop.Rollout.Len() / l.Streams); length != l.length {
+	if length := l.cfg.sequenceIn(l.loop.Rollout.PerStream); length != l.length {
 		l.length = length
 		l.update, err = l.Trace(l.step)
 	}

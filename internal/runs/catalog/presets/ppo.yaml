@@ -43,6 +43,23 @@ HalfCheetah, Hopper, Walker2d:
   envs: 16
   n_steps: 128
   log_std_init: -0.7
+games:
+  steps: 10_000_000
+  envs: 32
+  n_steps: 50
+  batch_size: 1200
+  n_epochs: 5
+  learning_rate: 1e-3
+  ent_coef: 0.01
++self_play:
+  envs: 128
+  n_steps: 32
+  batch_size: 1024
+  n_epochs: 3
+  net_arch: [128, 128]
+  activation_fn: relu
+  ent_coef: 0.03
+  find_images: false
 +recurrent:
   envs: 8
   n_steps: 128
