@@ -8,7 +8,8 @@
 // A Value is a float32 matrix. It is either a batch, which has a row for each
 // sample and may change in length from run to run, or of a fixed shape, as a
 // parameter or a loss is. Arithmetic repeats a number, a single fixed row or a
-// single column to fit its other operand.
+// single column to fit its other operand. A sample may have several rows, such as
+// the [Entities] of a set.
 //
 // Operations return no errors: a mistake ends the trace, and Trace reports it
 // with the operation and the line. So call them only while tracing.
@@ -99,6 +100,7 @@ type node struct {
 	in      []*node
 	own     buffer   // unless it is a view
 	windows *windows // of a convolution
+	places  []int32  // of a presence
 
 	op    primitive
 	g     *Graph
@@ -117,6 +119,8 @@ type buffer struct {
 type shape struct {
 	batch      bool
 	rows, cols int
+	// set, if any, is the presence that packs the batch. The rows are then one entity's.
+	set *node
 }
 
 var scalar = shape{rows: 1, cols: 1}
@@ -126,9 +130,15 @@ const maxSize = 1 << 28
 
 func (s shape) size() int { return s.rows * s.cols }
 
-func (s shape) withCols(cols int) shape { return shape{s.batch, s.rows, cols} }
+func batchOf(cols int) shape { return shape{batch: true, rows: 1, cols: cols} }
 
-func (s shape) sameRows(o shape) bool { return s.batch == o.batch && s.rows == o.rows }
+func (s shape) withRows(rows int) shape { return shape{s.batch, rows, s.cols, s.set} }
+
+func (s shape) withCols(cols int) shape { return shape{s.batch, s.rows, cols, s.set} }
+
+func (s shape) sameRows(o shape) bool {
+	return s.batch == o.batch && s.rows == o.rows && s.set == o.set
+}
 
 func (s shape) String() string {
 	switch {
@@ -202,7 +212,7 @@ func (g *Graph) operands(inputs []Value) []*node {
 }
 
 func (g *Graph) add(op primitive, in []*node) *node {
-	require(!g.storing || onlyMarks(op) || g.storedName(op) != "", "a policy file cannot hold this operation: a network must treat each sample alone, and do without Map, Pick and ArgMax")
+	require(!g.storing || onlyMarks(op) || g.storedName(op) != "", "a policy file cannot hold this operation: a network must treat each sample alone, and do without Map and Sort")
 	g.nodes++
 	n := &node{op: op, in: in, shape: op.shape(in), g: g, id: g.nodes}
 	product(n.rows, n.cols)

@@ -85,7 +85,7 @@ func liveRows(delta *node) *node {
 	case slope, eluSlope:
 		return liveRows(delta.in[0])
 	}
-	if delta.shape == (shape{true, 1, 1}) {
+	if delta.shape == batchOf(1) {
 		return delta
 	}
 	return nil

@@ -16,13 +16,15 @@ var actingPrimitives = map[string]primitive{
 	"elu": elu{}, "exp": exp{}, "log": log{}, "sqrt": sqrt{}, "detach": detach{},
 	"broadcast": broadcast{}, "reshape": reshape{}, "columns": columns{}, "concat": concat{}, "pad": pad{},
 	"row_sum": rowSum{}, "softmax": softmax{}, "log_softmax": logSoftmax{}, "standardize": standardize{},
+	"strided": &strided{}, "repeat": repeat{}, "reduce": reduce{}, "matmul": matmul{}, "attention": attention{},
+	"function": curve{}, "arg_max": argMax{}, "pick": pick{}, "scatter": scatter{},
 	"input": argument{}, "tensor": tensor{},
 }
 
 // trainingPrimitives are those that a network may also have in training mode. Only Go reads them.
 var trainingPrimitives = map[string]primitive{
 	"sum": sum{}, "dot": dot{}, "rows": rowCount{}, "column_sum": columnSum{}, "centred_sums": centredSums{},
-	"standardize_columns": standardizeColumns{}, "arg_max": argMax{}, "pick": pick{}, "sort": sorted{}, "assign": assignment{},
+	"standardize_columns": standardizeColumns{}, "sort": sorted{}, "assign": assignment{},
 }
 
 // argument is the batch that a stored function takes.
@@ -32,7 +34,7 @@ type argument struct {
 
 func (op argument) shape(in []*node) shape {
 	arity(in, 0, 0)
-	return shape{true, 1, op.Cols}
+	return batchOf(op.Cols)
 }
 
 // tensor is a parameter of a stored function.
@@ -86,13 +88,21 @@ func Record(inputs int, training bool, f func(x Value, param func(netfile.Tensor
 // cost covers all that has been traced, whether or not an output needs it.
 func (g *Graph) cost() (c netfile.Cost) {
 	for _, n := range g.known {
+		floats, multiplyAdds := 0, int64(0)
 		if _, ok := n.op.(computed); ok {
-			c.Floats += min(n.size(), math.MaxInt-c.Floats) // an int may have 32 bits
+			floats = n.size()
 		}
-		switch n.op.(type) {
+		switch op := n.op.(type) {
 		case dense, conv:
-			c.MultiplyAdds += min(int64(n.size())*int64(n.in[1].rows), netfile.MaxMultiplyAdds+1)
+			multiplyAdds = int64(n.size()) * int64(n.in[1].rows)
+		case matmul:
+			multiplyAdds = int64(n.size()) * int64(op.Inner)
+		case attention:
+			pairs := n.rows * op.counted(n.in).Keys
+			floats, multiplyAdds = n.size()+pairs*op.Heads, int64(pairs)*int64(n.in[1].cols+n.cols)
 		}
+		c.Floats += min(floats, math.MaxInt-c.Floats) // an int may have 32 bits
+		c.MultiplyAdds += min(multiplyAdds, netfile.MaxMultiplyAdds+1)
 	}
 	return c
 }
@@ -135,72 +145,4 @@ func describe(n *node, index map[*node]int) netfile.Node {
 		described.Args = args
 	}
 	return described
-}
-
-// Replay undoes [Record]: it traces a stored function on the batch x, and asks param for its parameters.
-func Replay(f *netfile.Function, x Value, param func(netfile.Tensor) Value) []Value {
-	var all []Value
-	defer func() {
-		if cause := recover(); cause != nil && len(all) < len(f.Nodes) {
-			Failf("node %d (%.20s): %v", len(all), f.Nodes[len(all)].Op, cause)
-		} else if cause != nil {
-			panic(cause)
-		}
-	}()
-	earlier := func(indices []int) (values []Value) {
-		for _, i := range indices {
-			require(0 <= i && i < len(all), "there is no earlier node %d", i)
-			values = append(values, all[i])
-		}
-		return values
-	}
-	for _, n := range f.Nodes {
-		all = append(all, replay(decode(n), earlier(n.In), x, param))
-	}
-	return earlier(f.Outputs)
-}
-
-// replay traces one node. To a stored function, each row of its argument x is a sample.
-func replay(op primitive, in []Value, x Value, param func(netfile.Tensor) Value) Value {
-	g := x.g
-	s := op.shape(g.operands(in))
-	switch op := op.(type) {
-	case argument:
-		require(s.cols == x.cols && x.batch, "the network takes batch×%d, not %v", op.Cols, x)
-		return x
-	case tensor:
-		return param(netfile.Tensor(op))
-	case columns:
-		return Columns(in[0], op.From, op.To)
-	case assignment:
-		if op.Tau == 0 {
-			Assign(in[0], in[1])
-		} else {
-			Blend(in[0], in[1], op.Tau)
-		}
-		return in[1]
-	case broadcast:
-		if op.Batch {
-			op.Rows = product(op.Rows, x.rows)
-		}
-		return g.apply(op, in...)
-	case rowCount:
-		if op.Batch {
-			op.Rows = product(op.Rows, x.rows)
-		}
-		return g.apply(op, in...)
-	}
-	return g.apply(op, in...)
-}
-
-func decode(n netfile.Node) primitive {
-	zero, ok := actingPrimitives[n.Op]
-	if !ok {
-		zero, ok = trainingPrimitives[n.Op]
-	}
-	require(ok, "the operation is unknown; upgrade gymbridge")
-	op := reflect.New(reflect.TypeOf(zero))
-	err := n.DecodeArgs(op.Interface())
-	require(err == nil, "%v", err)
-	return op.Elem().Interface().(primitive)
 }

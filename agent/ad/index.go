@@ -12,7 +12,7 @@ func ArgMax(x Value) Value { return apply(argMax{}, x) }
 
 type argMax struct{}
 
-func (argMax) shape(in []*node) shape { return in[0].withCols(1) }
+func (argMax) shape(in []*node) shape { return sameShape(in, 1).withCols(1) }
 func (argMax) isOpaque()              {}
 
 func (argMax) forward(n *node, s span) {
@@ -30,7 +30,7 @@ func Pick(x, index Value) Value { return PickBlock(x, index, 1) }
 func PickBlock(x, index Value, width int) Value {
 	op := pick{width}
 	op.shape(x.g.operands([]Value{x, index}))
-	if _, ok := x.fusable(); ok && width >= wideRow && x.shape == (shape{true, 1, x.cols}) && x.op == (dense{}) && len(x.in) == 3 {
+	if _, ok := x.fusable(); ok && !x.g.storing && width >= wideRow && x.shape == batchOf(x.cols) && x.op == (dense{}) && len(x.in) == 3 {
 		return apply(pickedDense{width}, append(x.inputs(), index)...)
 	}
 	return apply(op, x, index)
@@ -41,6 +41,7 @@ type pick struct {
 }
 
 func (op pick) shape(in []*node) shape {
+	arity(in, 2, 2)
 	require(in[1].shape == in[0].withCols(1), "%v needs indices of %v, not %v", in[0].shape, in[0].withCols(1), in[1].shape)
 	require(op.Width > 0 && in[0].cols%op.Width == 0, "%v is not made of blocks of %d", in[0].shape, op.Width)
 	return in[0].withCols(op.Width)
@@ -77,25 +78,32 @@ func (op pick) tangent(n *node, dx []Value) Value {
 }
 
 // scatter undoes a pick, into rows of zeros.
-type scatter struct{ cols int }
+type scatter struct {
+	Cols int `json:"cols"`
+}
 
-func (op scatter) shape(in []*node) shape { return in[0].withCols(op.cols) }
+func (op scatter) shape(in []*node) shape {
+	arity(in, 2, 2)
+	s := in[0].withCols(op.Cols)
+	pick{in[0].cols}.shape([]*node{{shape: s}, in[1]})
+	return s
+}
 
 func (op scatter) forward(n *node, s span) {
 	dst, x, width := n.part(s), n.in[0].part(s), n.in[0].cols
 	clear(dst)
-	indices, blocks := n.in[1].part(s), float32(op.cols/width)
+	indices, blocks := n.in[1].part(s), float32(op.Cols/width)
 	if width == 1 {
 		for i, index := range indices {
 			if 0 <= index && index < blocks {
-				dst[i*op.cols+int(index)] = x[i]
+				dst[i*op.Cols+int(index)] = x[i]
 			}
 		}
 		return
 	}
 	for i, index := range indices {
 		if 0 <= index && index < blocks {
-			copy(dst[i*op.cols+int(index)*width:], floats.Row(x, i, width))
+			copy(dst[i*op.Cols+int(index)*width:], floats.Row(x, i, width))
 		}
 	}
 }

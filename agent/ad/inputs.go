@@ -35,7 +35,7 @@ type input struct {
 	cols int
 }
 
-func (op input) shape([]*node) shape { return shape{true, 1, op.cols} }
+func (op input) shape([]*node) shape { return batchOf(op.cols) }
 
 func (op input) bind(n *node, samples int) error {
 	rows := *op.rows
@@ -65,7 +65,7 @@ type gather struct {
 	indices *[]int
 }
 
-func (op *gather) shape([]*node) shape { return shape{true, 1, op.cols} }
+func (op *gather) shape([]*node) shape { return batchOf(op.cols) }
 
 func (op *gather) bind(_ *node, samples int) error {
 	if len(*op.indices) != samples {
@@ -241,6 +241,9 @@ func (n *node) matrix(s span) kernel.Matrix {
 
 // whole views all the rows.
 func (n *node) whole() kernel.Matrix {
+	if n.set != nil {
+		return n.matrix(span{hi: n.place(n.g.samples * n.set.rows)})
+	}
 	if n.batch {
 		return kernel.Dense(n.g.samples*n.rows, n.cols, n.data)
 	}

@@ -109,6 +109,27 @@ func (op columns) launch(n *node, l launcher) {
 	l.Copy(l.matrix(n), l.matrix(n.in[0]).ColRange(op.From, op.To))
 }
 
+// copies lists, for each element of a block of the result, the one that it is a copy of.
+func (op *strided) copies() (sources []int32) {
+	op.locate()
+	for _, start := range op.starts {
+		for i := range int32(op.run) {
+			sources = append(sources, start+i)
+		}
+	}
+	return sources
+}
+
+func (op *strided) launch(n *node, l launcher) {
+	l.Take(l.bufferOf(n), l.bufferOf(n.in[0]).Rows(op.Size), op.copies())
+}
+
+func (op stridedGradient) launch(n *node, l launcher) {
+	l.AddBack(l.bufferOf(n).Rows(op.of.Size), l.bufferOf(n.in[0]), op.of.copies())
+}
+
+func (op repeat) launch(n *node, l launcher) { l.Repeat(l.matrix(n), l.bufferOf(n.in[0]), op.Rows) }
+
 func (op blend) launch(n *node, l launcher) {
 	if op.tau == 1 {
 		duplicate{}.launch(n, l)
@@ -135,6 +156,8 @@ func (log) launch(n *node, l launcher)                { l.each(n, gpu.Log, none)
 func (sqrt) launch(n *node, l launcher)               { l.each(n, gpu.Sqrt, none) }
 func (elu) launch(n *node, l launcher)                { l.each(n, gpu.ELU, none) }
 func (eluSlope) launch(n *node, l launcher)           { l.each(n, gpu.ELUSlope, none) }
+func (op curve) launch(n *node, l launcher)           { l.each(n, curves[op.Name].onGPU, none) }
+func (geluSlope) launch(n *node, l launcher)          { l.each(n, gpu.GELUSlope, none) }
 func (op nonlinearity) launch(n *node, l launcher)    { l.each(n, gpu.Activate, op.Activation) }
 func (op slope) launch(n *node, l launcher)           { l.each(n, gpu.Slope, op.act) }
 func (standardizeColumns) launch(n *node, l launcher) { l.each(n, gpu.StandardizeColumns, none) }
@@ -196,7 +219,15 @@ func (centredSums) launch(n *node, l launcher) {
 	l.Sum(l.bufferOf(n), gpu.Sum{X: l.matrix(n.in[0]), Mean: l.bufferOf(n.in[1]), Y: l.optional(n, 2)})
 }
 
+func (op reduce) launch(n *node, l launcher) {
+	l.Reduce(l.matrix(n), l.bufferOf(n.in[0]), op.Rows, op.Kind != sumKind)
+}
+
 // Products.
+
+func (op matmul) launch(n *node, l launcher) {
+	l.MultiplyEach(l.bufferOf(n), l.bufferOf(n.in[0]), l.bufferOf(n.in[1]), gpu.Products(op))
+}
 
 func (l launcher) withBias(n *node, act activation) gpu.Finish {
 	return gpu.WithBias(l.optional(n, 2), kernel.Activation(act))

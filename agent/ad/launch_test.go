@@ -32,10 +32,13 @@ func typesWith(t *testing.T, method string) (names []string) {
 // callsGo has the primitives that run the caller's own Go code, which no GPU can.
 var callsGo = []string{"mapRows", "modify", "call", "callGradient", "callTangent"}
 
+// onlyOnCPU has the primitives that skip padding. A GPU's plan has general ones in their place.
+var onlyOnCPU = []string{"presence", "attentionWeights", "attentionMix"}
+
 func TestEveryPrimitiveHasAGPUKernel(t *testing.T) {
 	launched := typesWith(t, "launch")
 	for _, name := range slices.Concat(typesWith(t, "forward"), typesWith(t, "bind")) {
-		if !slices.Contains(launched, name) && !slices.Contains(callsGo, name) {
+		if !slices.Contains(slices.Concat(launched, callsGo, onlyOnCPU), name) {
 			t.Errorf("%s has no method launch; add one to launch.go, and the primitive to the random graphs of gpu_test.go", name)
 		}
 	}

@@ -25,18 +25,18 @@ func (op pickedDense) forward(n *node, s span) {
 	kernel.Fill(dst.Data, float32(math.NaN()))
 	for lo := 0; lo < n.in[1].cols; lo += op.width {
 		block := float32(lo / op.width)
-		x := pack(s.scratch, n.in[0].matrix(s), indices, block)
+		x := packPicked(s.scratch, n.in[0].matrix(s), indices, block)
 		y := kernel.Dense(x.Rows, op.width, s.scratch[len(x.Data):])
 		kernel.Mul(y, x, n.in[1].whole().ColRange(lo, lo+op.width), n.in[2].data[lo:], kernel.Identity)
-		unpack(dst, y, indices, block)
+		unpackPicked(dst, y, indices, block)
 	}
 }
 
 // picks reports whether an index names a block, as it does for Pick.
 func picks(index, block float32) bool { return block <= index && index < block+1 }
 
-// pack copies to scratch the rows that pick a block.
-func pack(scratch []float32, x kernel.Matrix, indices []float32, block float32) kernel.Matrix {
+// packPicked copies to scratch the rows that pick a block.
+func packPicked(scratch []float32, x kernel.Matrix, indices []float32, block float32) kernel.Matrix {
 	rows := 0
 	for i, index := range indices {
 		if picks(index, block) {
@@ -47,7 +47,7 @@ func pack(scratch []float32, x kernel.Matrix, indices []float32, block float32) 
 	return kernel.Dense(rows, x.Cols, scratch)
 }
 
-func unpack(dst, packed kernel.Matrix, indices []float32, block float32) {
+func unpackPicked(dst, packed kernel.Matrix, indices []float32, block float32) {
 	for i, index := range indices {
 		if picks(index, block) {
 			packed.Data = packed.Data[copy(dst.Data[i*dst.Cols:][:dst.Cols], packed.Data):]
@@ -88,10 +88,10 @@ func (op pickedInputGradient) forward(n *node, s span) {
 	clear(dst.Data)
 	for lo := 0; lo < n.in[1].cols; lo += width {
 		block := float32(lo / width)
-		dy := pack(s.scratch, n.in[0].matrix(s), indices, block)
+		dy := packPicked(s.scratch, n.in[0].matrix(s), indices, block)
 		dx := kernel.Dense(dy.Rows, n.cols, s.scratch[len(dy.Data):])
 		kernel.MulTransB(dx, dy, n.in[1].whole().ColRange(lo, lo+width), kernel.Matrix{}, kernel.Identity)
-		unpack(dst, dx, indices, block)
+		unpackPicked(dst, dx, indices, block)
 	}
 	if op.act != none {
 		kernel.MulSlope(dst.Data, n.in[3].part(s), kernel.Activation(op.act))
@@ -111,8 +111,8 @@ func (op pickedWeightGradient) plan(n *node) work {
 func (pickedWeightGradient) forward(n *node, s span) {
 	indices, width := n.in[2].data, n.in[1].cols
 	for block := s.lo; block < s.hi; block++ {
-		x := pack(s.scratch, n.in[0].whole(), indices, float32(block))
-		dy := pack(s.scratch[len(x.Data):], n.in[1].whole(), indices, float32(block))
+		x := packPicked(s.scratch, n.in[0].whole(), indices, float32(block))
+		dy := packPicked(s.scratch[len(x.Data):], n.in[1].whole(), indices, float32(block))
 		kernel.MulTransA(n.whole().ColRange(block*width, (block+1)*width), x, dy)
 	}
 }

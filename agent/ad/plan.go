@@ -84,9 +84,12 @@ func (p *Plan) compile(nodes []*node) {
 		if isBound {
 			p.bindings = append(p.bindings, binding{binder, n})
 		}
-		invariant[n] = !isBound && n.params == nil && !slices.ContainsFunc(n.in, func(x *node) bool { return !invariant[x] })
+		invariant[n] = !isBound && n.params == nil && n.set == nil && !slices.ContainsFunc(n.in, func(x *node) bool { return !invariant[x] })
 		if op, ok := n.op.(computed); ok {
 			s := &step{op: op, n: n, work: workOf(n)}
+			if _, ok := op.(sampleCounter); !ok && n.set != nil {
+				s.byEntities = true
+			}
 			if p.steps = append(p.steps, s); invariant[n] {
 				invariants = append(invariants, s)
 			} else {
@@ -137,7 +140,7 @@ func (p *Plan) Run() error {
 func (p *Plan) Floats() (total int) {
 	for _, s := range p.steps {
 		if s.n.batch {
-			total += s.n.size()
+			total += s.n.unpacked().size()
 		}
 	}
 	return total

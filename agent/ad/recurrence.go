@@ -44,9 +44,9 @@ func (op recurrence) shape(in []*node) shape {
 	x, weights, bias, first, keep := in[0], in[1], in[2], in[3], in[4]
 	state, gates, record, _ := op.sizes()
 	h := weights.rows
-	require(!weights.batch && weights.cols == gates*h && bias.shape == shape{false, 1, gates * h},
+	require(!weights.batch && weights.cols == gates*h && bias.shape == shape{rows: 1, cols: gates * h},
 		"a cell with %d gates cannot have weights of %v and a bias of %v", gates, weights.shape, bias.shape)
-	require(x.batch && x.cols == gates*h && keep.shape == x.withCols(1) && first.shape == shape{true, 1, state * h},
+	require(x.batch && x.cols == gates*h && keep.shape == x.withCols(1) && first.shape == batchOf(state*h),
 		"a cell of %d units cannot take gates of %v, a first state of %v and flags of %v", h, x.shape, first.shape, keep.shape)
 	return x.withCols(record * h)
 }

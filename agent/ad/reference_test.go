@@ -135,9 +135,7 @@ func (r *generator) earlier() *expression { return r.made[len(r.made)-1-r.IntN(m
 
 func (r *generator) dense(x *expression, cols int) *expression {
 	network := r.IntN(2)
-	y := binary(x, r.param(network, x.cols, cols), cols, ad.MatMul, func(x, w matrix) matrix {
-		return fill(len(x), cols, func(i, j int) float64 { return total(len(w), func(k int) float64 { return x[i][k] * w[k][j] }) })
-	})
+	y := binary(x, r.param(network, x.cols, cols), cols, ad.MatMul, matrix.times)
 	if r.IntN(4) == 0 {
 		return y
 	}
@@ -270,7 +268,11 @@ func (r *generator) activate(x *expression) *expression {
 
 func (r *generator) grow() {
 	x := r.earlier()
-	switch r.IntN(10) {
+	switch r.IntN(13) {
+	case 10, 11:
+		x = []func(*expression) *expression{r.strided, r.matmul, r.reduce, r.curve}[r.IntN(4)](x)
+	case 12:
+		x = r.set(x)
 	case 0, 1, 2:
 		x = r.activate(r.dense(x, r.width()))
 	case 3, 4:

@@ -36,6 +36,9 @@ const (
 
 // costing sets the cost, which is for each sample if like is a batch.
 func (w work) costing(like *node, cost int) work {
+	if like.set != nil {
+		cost *= like.set.rows
+	}
 	if like.batch {
 		w.perSample = cost
 	} else {
@@ -49,7 +52,7 @@ func workOf(n *node) (w work) {
 	if !ok {
 		largest := n
 		for _, x := range n.in {
-			if x.batch && !largest.batch || x.batch == largest.batch && x.size() > largest.size() {
+			if x.batch && !largest.batch || x.batch == largest.batch && x.unpacked().size() > largest.unpacked().size() {
 				largest = x
 			}
 		}
@@ -65,13 +68,19 @@ func workOf(n *node) (w work) {
 type step struct {
 	op computed
 	n  *node
+	// byEntities means that its spans count those of a packed batch.
+	byEntities bool
 	work
 	after, before []*step // what must run earlier, and later
 }
 
 func (s *step) bySamples() bool { return s.n.batch && s.units == 0 }
 
+// samples returns how many the result needs room for.
 func (s *step) samples() int {
+	if s.n.set != nil {
+		return s.n.g.samples * s.n.set.rows
+	}
 	if s.n.batch {
 		return s.n.g.samples
 	}
@@ -94,6 +103,7 @@ func link(steps []*step) {
 	}
 	for _, s := range steps {
 		byNode[s.n] = s
+		order(byNode[s.n.set], s)
 		borrows := s.n.params != nil
 		for _, x := range s.n.in {
 			order(byNode[x.maker], s)

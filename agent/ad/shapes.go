@@ -1,6 +1,10 @@
 package ad
 
-import "github.com/gymbridge/gymbridge/internal/compute/kernel"
+import (
+	"cmp"
+
+	"github.com/gymbridge/gymbridge/internal/compute/kernel"
+)
 
 // wideRow is the width from which a kernel call for each row beats a plain loop.
 const wideRow = 16
@@ -9,7 +13,7 @@ const wideRow = 16
 func jointShape(operands ...Value) shape {
 	s := scalar
 	for _, x := range operands {
-		s = shape{s.batch || x.batch, max(s.rows, x.rows), max(s.cols, x.cols)}
+		s = shape{s.batch || x.batch, max(s.rows, x.rows), max(s.cols, x.cols), cmp.Or(s.set, x.set)}
 	}
 	for _, x := range operands {
 		require(x.repeatsTo(s), "the shapes %v do not agree", operands)
@@ -25,7 +29,7 @@ func expand(x Value, s shape) Value {
 	if x.shape == s {
 		return x
 	}
-	return apply(broadcast{Batch: s.batch, Rows: s.rows, Cols: s.cols}, x)
+	return apply(broadcast{Batch: s.batch, Rows: s.rows, Cols: s.cols, set: s.set}, x)
 }
 
 // broadcast repeats a number, a fixed row or a column.
@@ -34,11 +38,12 @@ type broadcast struct {
 	Batch bool `json:"batch"`
 	Rows  int  `json:"rows"`
 	Cols  int  `json:"cols"`
+	set   *node
 }
 
 func (op broadcast) shape(in []*node) shape {
 	arity(in, 1, 1)
-	s := shape{op.Batch, op.Rows, op.Cols}
+	s := shape{op.Batch, op.Rows, op.Cols, op.set}
 	require(in[0].repeatsTo(s), "%v cannot be repeated to %v", in[0].shape, s)
 	return s
 }
@@ -77,20 +82,23 @@ func Reshape(x Value, cols int) Value {
 	if x.cols == cols {
 		return x
 	}
+	require(cols > 0, "%v does not fill rows of %d", x, cols)
 	return apply(reshape{Cols: cols}, x)
 }
 
+// reshape makes rows of Cols elements, or one row of each sample if that is 0.
 type reshape struct {
 	linear
-	Cols int `json:"cols"`
+	Cols int `json:"cols,omitempty"`
 }
 
 func (reshape) isView() {}
 
 func (op reshape) shape(in []*node) shape {
 	arity(in, 1, 1)
-	require(op.Cols > 0 && in[0].size()%op.Cols == 0, "%v does not fill rows of %d", in[0].shape, op.Cols)
-	return shape{in[0].batch, in[0].size() / op.Cols, op.Cols}
+	cols := cmp.Or(op.Cols, in[0].size())
+	require(cols > 0 && in[0].size()%cols == 0, "%v does not fill rows of %d", in[0].shape, cols)
+	return in[0].withRows(in[0].size() / cols).withCols(cols)
 }
 
 func (reshape) backward(n *node, dy Value, _ int) Value { return Reshape(dy, n.in[0].cols) }

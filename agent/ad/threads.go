@@ -58,7 +58,11 @@ func (st *stage) run(part, parts int, w *worker) {
 	for lo, end := parallel.Share(st.plan.g.samples, 2, part, parts); lo < end; lo += block {
 		rows := span{lo, min(end, lo+block), w}
 		for _, s := range st.steps {
-			s.op.forward(s.n, rows)
+			if n := s.n; s.byEntities {
+				s.op.forward(n, span{n.place(rows.lo * n.set.rows), n.place(rows.hi * n.set.rows), w})
+			} else {
+				s.op.forward(n, rows)
+			}
 		}
 	}
 }

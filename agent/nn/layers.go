@@ -117,3 +117,16 @@ func (l *Layers) Conv(images ad.Value, c Conv) ad.Value {
 func (l *Layers) Residual(x ad.Value, hidden int) ad.Value {
 	return ad.Add(x, l.Dense(ad.ReLU(l.Dense(l.LayerNorm(x), hidden)), x.Cols()))
 }
+
+// Attention returns multi-head self-attention among the rows of each sample, such as [ad.Entities].
+// It ignores the rows where the column present is 0, unless that is the zero Value.
+func (l *Layers) Attention(x, present ad.Value, heads int) ad.Value {
+	width := x.Cols()
+	return l.Dense(ad.Attention(l.Dense(x, width), l.Dense(x, width), l.Dense(x, width), present, heads), width)
+}
+
+// Transformer returns a pre-norm transformer encoder layer: x + Attention(LayerNorm(x)),
+// and then a [Layers.Residual] with that many hidden units.
+func (l *Layers) Transformer(x, present ad.Value, heads, hidden int) ad.Value {
+	return l.Residual(ad.Add(x, l.Attention(l.LayerNorm(x), present, heads)), hidden)
+}

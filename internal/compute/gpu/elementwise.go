@@ -25,6 +25,13 @@ const (
 	Slope    // a·act'(b), for an output b of act
 	ELU
 	ELUSlope // a·ELU'(b), likewise
+	GELU
+	GELUSlope // a·GELU'(b), for an input b
+	Sigmoid
+	Erf
+	Sin
+	Cos
+	Floor
 	blend
 	Scale                      // act(a·b), for a row b
 	ScaleShift                 // act(a·b + c), for rows b and c

@@ -83,6 +83,9 @@ func TestRoutinesOnDenseRows(t *testing.T) {
 			DotRows(dots.Matrix, from.Matrix, Dense(rows, cols, x))
 			dots.check(t, fmt.Sprint("DotRows ", cols), 1e-5, func(i, j int) float64 { return floats.Dot(widen(from.row(i)), row(x, j*cols)) })
 
+			SoftmaxSlope(dst.Data, x, dy, cols)
+			dst.check(t, fmt.Sprint("SoftmaxSlope ", cols), 1e-5, func(_, i int) float64 { return float64(x[i]) * (float64(dy[i]) - floats.Dot(row(x, i), row(dy, i))) })
+
 			Standardize(dst.Data, x, cols, eps)
 			dst.check(t, fmt.Sprint("Standardize ", cols), 1e-5, func(_, i int) float64 { return standardized(row(x, i), i%cols) })
 			StandardizeSlope(dst.Data, x, dy, cols, eps)

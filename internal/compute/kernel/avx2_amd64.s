@@ -12057,6 +12057,1183 @@ done2:
 	VZEROUPPER
 	RET
 
+// func erfAVX2(dst []float32, x []float32)
+// Requires: AVX
+TEXT ·erfAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), BX
+	MOVQ dst_len+8(FP), R14
+	CMPQ R14, $+32
+	JLT  done2
+
+again1:
+	VMOVUPS     (BX), Y0
+	VMOVUPS     32(BX), Y1
+	VMOVUPS     64(BX), Y2
+	VMOVUPS     96(BX), Y3
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y0, Y14, Y0
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y1, Y14, Y1
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y2, Y14, Y2
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y3, Y14, Y3
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y0, Y14, Y0
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y1, Y14, Y1
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y2, Y14, Y2
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y3, Y14, Y3
+	VMULPS      Y0, Y0, Y4
+	VMULPS      Y1, Y1, Y5
+	VMULPS      Y2, Y2, Y6
+	VMULPS      Y3, Y3, Y7
+	VMOVUPS     constants<>+1344(SB), Y8
+	VFMADD213PS constants<>+1376(SB), Y4, Y8
+	VMOVUPS     constants<>+1344(SB), Y9
+	VFMADD213PS constants<>+1376(SB), Y5, Y9
+	VMOVUPS     constants<>+1344(SB), Y10
+	VFMADD213PS constants<>+1376(SB), Y6, Y10
+	VMOVUPS     constants<>+1344(SB), Y11
+	VFMADD213PS constants<>+1376(SB), Y7, Y11
+	VFMADD213PS constants<>+1408(SB), Y4, Y8
+	VFMADD213PS constants<>+1408(SB), Y5, Y9
+	VFMADD213PS constants<>+1408(SB), Y6, Y10
+	VFMADD213PS constants<>+1408(SB), Y7, Y11
+	VFMADD213PS constants<>+1440(SB), Y4, Y8
+	VFMADD213PS constants<>+1440(SB), Y5, Y9
+	VFMADD213PS constants<>+1440(SB), Y6, Y10
+	VFMADD213PS constants<>+1440(SB), Y7, Y11
+	VFMADD213PS constants<>+1472(SB), Y4, Y8
+	VFMADD213PS constants<>+1472(SB), Y5, Y9
+	VFMADD213PS constants<>+1472(SB), Y6, Y10
+	VFMADD213PS constants<>+1472(SB), Y7, Y11
+	VFMADD213PS constants<>+1504(SB), Y4, Y8
+	VFMADD213PS constants<>+1504(SB), Y5, Y9
+	VFMADD213PS constants<>+1504(SB), Y6, Y10
+	VFMADD213PS constants<>+1504(SB), Y7, Y11
+	VFMADD213PS constants<>+1536(SB), Y4, Y8
+	VFMADD213PS constants<>+1536(SB), Y5, Y9
+	VFMADD213PS constants<>+1536(SB), Y6, Y10
+	VFMADD213PS constants<>+1536(SB), Y7, Y11
+	VMULPS      Y8, Y0, Y0
+	VMULPS      Y9, Y1, Y1
+	VMULPS      Y10, Y2, Y2
+	VMULPS      Y11, Y3, Y3
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y0, Y14, Y0
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y1, Y14, Y1
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y2, Y14, Y2
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y3, Y14, Y3
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y0, Y14, Y0
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y1, Y14, Y1
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y2, Y14, Y2
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y3, Y14, Y3
+	VMULPS      Y0, Y0, Y4
+	VMULPS      Y1, Y1, Y5
+	VMULPS      Y2, Y2, Y6
+	VMULPS      Y3, Y3, Y7
+	VMOVUPS     constants<>+160(SB), Y8
+	VFMADD213PS constants<>+192(SB), Y4, Y8
+	VMOVUPS     constants<>+160(SB), Y9
+	VFMADD213PS constants<>+192(SB), Y5, Y9
+	VMOVUPS     constants<>+160(SB), Y10
+	VFMADD213PS constants<>+192(SB), Y6, Y10
+	VMOVUPS     constants<>+160(SB), Y11
+	VFMADD213PS constants<>+192(SB), Y7, Y11
+	VFMADD213PS constants<>+224(SB), Y4, Y8
+	VFMADD213PS constants<>+224(SB), Y5, Y9
+	VFMADD213PS constants<>+224(SB), Y6, Y10
+	VFMADD213PS constants<>+224(SB), Y7, Y11
+	VFMADD213PS constants<>+256(SB), Y4, Y8
+	VFMADD213PS constants<>+256(SB), Y5, Y9
+	VFMADD213PS constants<>+256(SB), Y6, Y10
+	VFMADD213PS constants<>+256(SB), Y7, Y11
+	VFMADD213PS constants<>+0(SB), Y4, Y8
+	VFMADD213PS constants<>+0(SB), Y5, Y9
+	VFMADD213PS constants<>+0(SB), Y6, Y10
+	VFMADD213PS constants<>+0(SB), Y7, Y11
+	VMULPS      Y8, Y0, Y0
+	VMULPS      Y9, Y1, Y1
+	VMULPS      Y10, Y2, Y2
+	VMULPS      Y11, Y3, Y3
+	VMOVUPS     constants<>+288(SB), Y8
+	VFMADD213PS constants<>+320(SB), Y4, Y8
+	VMOVUPS     constants<>+288(SB), Y9
+	VFMADD213PS constants<>+320(SB), Y5, Y9
+	VMOVUPS     constants<>+288(SB), Y10
+	VFMADD213PS constants<>+320(SB), Y6, Y10
+	VMOVUPS     constants<>+288(SB), Y11
+	VFMADD213PS constants<>+320(SB), Y7, Y11
+	VFMADD213PS constants<>+352(SB), Y4, Y8
+	VFMADD213PS constants<>+352(SB), Y5, Y9
+	VFMADD213PS constants<>+352(SB), Y6, Y10
+	VFMADD213PS constants<>+352(SB), Y7, Y11
+	VFMADD213PS constants<>+384(SB), Y4, Y8
+	VFMADD213PS constants<>+384(SB), Y5, Y9
+	VFMADD213PS constants<>+384(SB), Y6, Y10
+	VFMADD213PS constants<>+384(SB), Y7, Y11
+	VFMADD213PS constants<>+0(SB), Y4, Y8
+	VFMADD213PS constants<>+0(SB), Y5, Y9
+	VFMADD213PS constants<>+0(SB), Y6, Y10
+	VFMADD213PS constants<>+0(SB), Y7, Y11
+	VDIVPS      Y8, Y0, Y0
+	VDIVPS      Y9, Y1, Y1
+	VDIVPS      Y10, Y2, Y2
+	VDIVPS      Y11, Y3, Y3
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     Y1, 32(AX)
+	VMOVUPS     Y2, 64(AX)
+	VMOVUPS     Y3, 96(AX)
+	ADDQ        $+128, AX
+	ADDQ        $+128, BX
+	SUBQ        $+32, R14
+	CMPQ        R14, $+32
+	JGE         again1
+
+done2:
+	CMPQ R14, $+8
+	JLT  done4
+
+again3:
+	VMOVUPS     (BX), Y0
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y0, Y14, Y0
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y0, Y14, Y0
+	VMULPS      Y0, Y0, Y1
+	VMOVUPS     constants<>+1344(SB), Y2
+	VFMADD213PS constants<>+1376(SB), Y1, Y2
+	VFMADD213PS constants<>+1408(SB), Y1, Y2
+	VFMADD213PS constants<>+1440(SB), Y1, Y2
+	VFMADD213PS constants<>+1472(SB), Y1, Y2
+	VFMADD213PS constants<>+1504(SB), Y1, Y2
+	VFMADD213PS constants<>+1536(SB), Y1, Y2
+	VMULPS      Y2, Y0, Y0
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y0, Y14, Y0
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y0, Y14, Y0
+	VMULPS      Y0, Y0, Y1
+	VMOVUPS     constants<>+160(SB), Y2
+	VFMADD213PS constants<>+192(SB), Y1, Y2
+	VFMADD213PS constants<>+224(SB), Y1, Y2
+	VFMADD213PS constants<>+256(SB), Y1, Y2
+	VFMADD213PS constants<>+0(SB), Y1, Y2
+	VMULPS      Y2, Y0, Y0
+	VMOVUPS     constants<>+288(SB), Y2
+	VFMADD213PS constants<>+320(SB), Y1, Y2
+	VFMADD213PS constants<>+352(SB), Y1, Y2
+	VFMADD213PS constants<>+384(SB), Y1, Y2
+	VFMADD213PS constants<>+0(SB), Y1, Y2
+	VDIVPS      Y2, Y0, Y0
+	VMOVUPS     Y0, (AX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, BX
+	SUBQ        $+8, R14
+	CMPQ        R14, $+8
+	JGE         again3
+
+done4:
+	CMPQ         R14, $+0
+	JEQ          done5
+	VMOVQ        R14, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+	VMASKMOVPS   (BX), Y15, Y0
+	VMOVUPS      constants<>+1280(SB), Y14
+	VMAXPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+1312(SB), Y14
+	VMINPS       Y0, Y14, Y0
+	VMULPS       Y0, Y0, Y1
+	VMOVUPS      constants<>+1344(SB), Y2
+	VFMADD213PS  constants<>+1376(SB), Y1, Y2
+	VFMADD213PS  constants<>+1408(SB), Y1, Y2
+	VFMADD213PS  constants<>+1440(SB), Y1, Y2
+	VFMADD213PS  constants<>+1472(SB), Y1, Y2
+	VFMADD213PS  constants<>+1504(SB), Y1, Y2
+	VFMADD213PS  constants<>+1536(SB), Y1, Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      constants<>+96(SB), Y14
+	VMAXPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+128(SB), Y14
+	VMINPS       Y0, Y14, Y0
+	VMULPS       Y0, Y0, Y1
+	VMOVUPS      constants<>+160(SB), Y2
+	VFMADD213PS  constants<>+192(SB), Y1, Y2
+	VFMADD213PS  constants<>+224(SB), Y1, Y2
+	VFMADD213PS  constants<>+256(SB), Y1, Y2
+	VFMADD213PS  constants<>+0(SB), Y1, Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      constants<>+288(SB), Y2
+	VFMADD213PS  constants<>+320(SB), Y1, Y2
+	VFMADD213PS  constants<>+352(SB), Y1, Y2
+	VFMADD213PS  constants<>+384(SB), Y1, Y2
+	VFMADD213PS  constants<>+0(SB), Y1, Y2
+	VDIVPS       Y2, Y0, Y0
+	LEAQ         (AX), R15
+	TESTQ        $+8, R14
+	JEQ          skip6
+	VMOVUPS      Y0, (R15)
+
+skip6:
+	TESTQ        $+4, R14
+	JEQ          skip7
+	VMOVUPS      X0, (R15)
+	VEXTRACTF128 $+1, Y0, X0
+	ADDQ         $+16, R15
+
+skip7:
+	TESTQ    $+2, R14
+	JEQ      skip8
+	VMOVSD   X0, (R15)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+8, R15
+
+skip8:
+	TESTQ  $+1, R14
+	JEQ    skip9
+	VMOVSS X0, (R15)
+
+skip9:
+done5:
+	VZEROUPPER
+	RET
+
+// func geluAVX2(dst []float32, x []float32)
+// Requires: AVX
+TEXT ·geluAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), BX
+	MOVQ dst_len+8(FP), R14
+	CMPQ R14, $+24
+	JLT  done2
+
+again1:
+	VMOVUPS     (BX), Y0
+	VMOVUPS     32(BX), Y1
+	VMOVUPS     64(BX), Y2
+	VMULPS      constants<>+960(SB), Y0, Y3
+	VMULPS      constants<>+960(SB), Y1, Y4
+	VMULPS      constants<>+960(SB), Y2, Y5
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y3, Y14, Y3
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y4, Y14, Y4
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y5, Y14, Y5
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y3, Y14, Y3
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y4, Y14, Y4
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y5, Y14, Y5
+	VMULPS      Y3, Y3, Y6
+	VMULPS      Y4, Y4, Y7
+	VMULPS      Y5, Y5, Y8
+	VMOVUPS     constants<>+1344(SB), Y9
+	VFMADD213PS constants<>+1376(SB), Y6, Y9
+	VMOVUPS     constants<>+1344(SB), Y10
+	VFMADD213PS constants<>+1376(SB), Y7, Y10
+	VMOVUPS     constants<>+1344(SB), Y11
+	VFMADD213PS constants<>+1376(SB), Y8, Y11
+	VFMADD213PS constants<>+1408(SB), Y6, Y9
+	VFMADD213PS constants<>+1408(SB), Y7, Y10
+	VFMADD213PS constants<>+1408(SB), Y8, Y11
+	VFMADD213PS constants<>+1440(SB), Y6, Y9
+	VFMADD213PS constants<>+1440(SB), Y7, Y10
+	VFMADD213PS constants<>+1440(SB), Y8, Y11
+	VFMADD213PS constants<>+1472(SB), Y6, Y9
+	VFMADD213PS constants<>+1472(SB), Y7, Y10
+	VFMADD213PS constants<>+1472(SB), Y8, Y11
+	VFMADD213PS constants<>+1504(SB), Y6, Y9
+	VFMADD213PS constants<>+1504(SB), Y7, Y10
+	VFMADD213PS constants<>+1504(SB), Y8, Y11
+	VFMADD213PS constants<>+1536(SB), Y6, Y9
+	VFMADD213PS constants<>+1536(SB), Y7, Y10
+	VFMADD213PS constants<>+1536(SB), Y8, Y11
+	VMULPS      Y9, Y3, Y3
+	VMULPS      Y10, Y4, Y4
+	VMULPS      Y11, Y5, Y5
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y3, Y14, Y3
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y4, Y14, Y4
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y5, Y14, Y5
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y3, Y14, Y3
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y4, Y14, Y4
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y5, Y14, Y5
+	VMULPS      Y3, Y3, Y6
+	VMULPS      Y4, Y4, Y7
+	VMULPS      Y5, Y5, Y8
+	VMOVUPS     constants<>+160(SB), Y9
+	VFMADD213PS constants<>+192(SB), Y6, Y9
+	VMOVUPS     constants<>+160(SB), Y10
+	VFMADD213PS constants<>+192(SB), Y7, Y10
+	VMOVUPS     constants<>+160(SB), Y11
+	VFMADD213PS constants<>+192(SB), Y8, Y11
+	VFMADD213PS constants<>+224(SB), Y6, Y9
+	VFMADD213PS constants<>+224(SB), Y7, Y10
+	VFMADD213PS constants<>+224(SB), Y8, Y11
+	VFMADD213PS constants<>+256(SB), Y6, Y9
+	VFMADD213PS constants<>+256(SB), Y7, Y10
+	VFMADD213PS constants<>+256(SB), Y8, Y11
+	VFMADD213PS constants<>+0(SB), Y6, Y9
+	VFMADD213PS constants<>+0(SB), Y7, Y10
+	VFMADD213PS constants<>+0(SB), Y8, Y11
+	VMULPS      Y9, Y3, Y3
+	VMULPS      Y10, Y4, Y4
+	VMULPS      Y11, Y5, Y5
+	VMOVUPS     constants<>+288(SB), Y9
+	VFMADD213PS constants<>+320(SB), Y6, Y9
+	VMOVUPS     constants<>+288(SB), Y10
+	VFMADD213PS constants<>+320(SB), Y7, Y10
+	VMOVUPS     constants<>+288(SB), Y11
+	VFMADD213PS constants<>+320(SB), Y8, Y11
+	VFMADD213PS constants<>+352(SB), Y6, Y9
+	VFMADD213PS constants<>+352(SB), Y7, Y10
+	VFMADD213PS constants<>+352(SB), Y8, Y11
+	VFMADD213PS constants<>+384(SB), Y6, Y9
+	VFMADD213PS constants<>+384(SB), Y7, Y10
+	VFMADD213PS constants<>+384(SB), Y8, Y11
+	VFMADD213PS constants<>+0(SB), Y6, Y9
+	VFMADD213PS constants<>+0(SB), Y7, Y10
+	VFMADD213PS constants<>+0(SB), Y8, Y11
+	VDIVPS      Y9, Y3, Y3
+	VDIVPS      Y10, Y4, Y4
+	VDIVPS      Y11, Y5, Y5
+	VADDPS      constants<>+0(SB), Y3, Y3
+	VADDPS      constants<>+0(SB), Y4, Y4
+	VADDPS      constants<>+0(SB), Y5, Y5
+	VMULPS      constants<>+1568(SB), Y3, Y3
+	VMULPS      constants<>+1568(SB), Y4, Y4
+	VMULPS      constants<>+1568(SB), Y5, Y5
+	VMULPS      Y3, Y0, Y0
+	VMULPS      Y4, Y1, Y1
+	VMULPS      Y5, Y2, Y2
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     Y1, 32(AX)
+	VMOVUPS     Y2, 64(AX)
+	ADDQ        $+96, AX
+	ADDQ        $+96, BX
+	SUBQ        $+24, R14
+	CMPQ        R14, $+24
+	JGE         again1
+
+done2:
+	CMPQ R14, $+8
+	JLT  done4
+
+again3:
+	VMOVUPS     (BX), Y0
+	VMULPS      constants<>+960(SB), Y0, Y1
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y1, Y14, Y1
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y1, Y14, Y1
+	VMULPS      Y1, Y1, Y2
+	VMOVUPS     constants<>+1344(SB), Y3
+	VFMADD213PS constants<>+1376(SB), Y2, Y3
+	VFMADD213PS constants<>+1408(SB), Y2, Y3
+	VFMADD213PS constants<>+1440(SB), Y2, Y3
+	VFMADD213PS constants<>+1472(SB), Y2, Y3
+	VFMADD213PS constants<>+1504(SB), Y2, Y3
+	VFMADD213PS constants<>+1536(SB), Y2, Y3
+	VMULPS      Y3, Y1, Y1
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y1, Y14, Y1
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y1, Y14, Y1
+	VMULPS      Y1, Y1, Y2
+	VMOVUPS     constants<>+160(SB), Y3
+	VFMADD213PS constants<>+192(SB), Y2, Y3
+	VFMADD213PS constants<>+224(SB), Y2, Y3
+	VFMADD213PS constants<>+256(SB), Y2, Y3
+	VFMADD213PS constants<>+0(SB), Y2, Y3
+	VMULPS      Y3, Y1, Y1
+	VMOVUPS     constants<>+288(SB), Y3
+	VFMADD213PS constants<>+320(SB), Y2, Y3
+	VFMADD213PS constants<>+352(SB), Y2, Y3
+	VFMADD213PS constants<>+384(SB), Y2, Y3
+	VFMADD213PS constants<>+0(SB), Y2, Y3
+	VDIVPS      Y3, Y1, Y1
+	VADDPS      constants<>+0(SB), Y1, Y1
+	VMULPS      constants<>+1568(SB), Y1, Y1
+	VMULPS      Y1, Y0, Y0
+	VMOVUPS     Y0, (AX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, BX
+	SUBQ        $+8, R14
+	CMPQ        R14, $+8
+	JGE         again3
+
+done4:
+	CMPQ         R14, $+0
+	JEQ          done5
+	VMOVQ        R14, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+	VMASKMOVPS   (BX), Y15, Y0
+	VMULPS       constants<>+960(SB), Y0, Y1
+	VMOVUPS      constants<>+1280(SB), Y14
+	VMAXPS       Y1, Y14, Y1
+	VMOVUPS      constants<>+1312(SB), Y14
+	VMINPS       Y1, Y14, Y1
+	VMULPS       Y1, Y1, Y2
+	VMOVUPS      constants<>+1344(SB), Y3
+	VFMADD213PS  constants<>+1376(SB), Y2, Y3
+	VFMADD213PS  constants<>+1408(SB), Y2, Y3
+	VFMADD213PS  constants<>+1440(SB), Y2, Y3
+	VFMADD213PS  constants<>+1472(SB), Y2, Y3
+	VFMADD213PS  constants<>+1504(SB), Y2, Y3
+	VFMADD213PS  constants<>+1536(SB), Y2, Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      constants<>+96(SB), Y14
+	VMAXPS       Y1, Y14, Y1
+	VMOVUPS      constants<>+128(SB), Y14
+	VMINPS       Y1, Y14, Y1
+	VMULPS       Y1, Y1, Y2
+	VMOVUPS      constants<>+160(SB), Y3
+	VFMADD213PS  constants<>+192(SB), Y2, Y3
+	VFMADD213PS  constants<>+224(SB), Y2, Y3
+	VFMADD213PS  constants<>+256(SB), Y2, Y3
+	VFMADD213PS  constants<>+0(SB), Y2, Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      constants<>+288(SB), Y3
+	VFMADD213PS  constants<>+320(SB), Y2, Y3
+	VFMADD213PS  constants<>+352(SB), Y2, Y3
+	VFMADD213PS  constants<>+384(SB), Y2, Y3
+	VFMADD213PS  constants<>+0(SB), Y2, Y3
+	VDIVPS       Y3, Y1, Y1
+	VADDPS       constants<>+0(SB), Y1, Y1
+	VMULPS       constants<>+1568(SB), Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	LEAQ         (AX), R15
+	TESTQ        $+8, R14
+	JEQ          skip6
+	VMOVUPS      Y0, (R15)
+
+skip6:
+	TESTQ        $+4, R14
+	JEQ          skip7
+	VMOVUPS      X0, (R15)
+	VEXTRACTF128 $+1, Y0, X0
+	ADDQ         $+16, R15
+
+skip7:
+	TESTQ    $+2, R14
+	JEQ      skip8
+	VMOVSD   X0, (R15)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+8, R15
+
+skip8:
+	TESTQ  $+1, R14
+	JEQ    skip9
+	VMOVSS X0, (R15)
+
+skip9:
+done5:
+	VZEROUPPER
+	RET
+
+// func geluSlopeAVX2(dst []float32, a []float32, b []float32)
+// Requires: AVX
+TEXT ·geluSlopeAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ b_base+48(FP), CX
+	MOVQ dst_len+8(FP), R14
+	CMPQ R14, $+16
+	JLT  done2
+
+again1:
+	VMOVUPS      (CX), Y0
+	VMOVUPS      32(CX), Y1
+	VMULPS       constants<>+960(SB), Y0, Y2
+	VMULPS       constants<>+960(SB), Y1, Y3
+	VMOVUPS      constants<>+1280(SB), Y14
+	VMAXPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+1280(SB), Y14
+	VMAXPS       Y3, Y14, Y3
+	VMOVUPS      constants<>+1312(SB), Y14
+	VMINPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+1312(SB), Y14
+	VMINPS       Y3, Y14, Y3
+	VMULPS       Y2, Y2, Y4
+	VMULPS       Y3, Y3, Y5
+	VMOVUPS      constants<>+1344(SB), Y6
+	VFMADD213PS  constants<>+1376(SB), Y4, Y6
+	VMOVUPS      constants<>+1344(SB), Y7
+	VFMADD213PS  constants<>+1376(SB), Y5, Y7
+	VFMADD213PS  constants<>+1408(SB), Y4, Y6
+	VFMADD213PS  constants<>+1408(SB), Y5, Y7
+	VFMADD213PS  constants<>+1440(SB), Y4, Y6
+	VFMADD213PS  constants<>+1440(SB), Y5, Y7
+	VFMADD213PS  constants<>+1472(SB), Y4, Y6
+	VFMADD213PS  constants<>+1472(SB), Y5, Y7
+	VFMADD213PS  constants<>+1504(SB), Y4, Y6
+	VFMADD213PS  constants<>+1504(SB), Y5, Y7
+	VFMADD213PS  constants<>+1536(SB), Y4, Y6
+	VFMADD213PS  constants<>+1536(SB), Y5, Y7
+	VMULPS       Y6, Y2, Y2
+	VMULPS       Y7, Y3, Y3
+	VMOVUPS      constants<>+96(SB), Y14
+	VMAXPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+96(SB), Y14
+	VMAXPS       Y3, Y14, Y3
+	VMOVUPS      constants<>+128(SB), Y14
+	VMINPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+128(SB), Y14
+	VMINPS       Y3, Y14, Y3
+	VMULPS       Y2, Y2, Y4
+	VMULPS       Y3, Y3, Y5
+	VMOVUPS      constants<>+160(SB), Y6
+	VFMADD213PS  constants<>+192(SB), Y4, Y6
+	VMOVUPS      constants<>+160(SB), Y7
+	VFMADD213PS  constants<>+192(SB), Y5, Y7
+	VFMADD213PS  constants<>+224(SB), Y4, Y6
+	VFMADD213PS  constants<>+224(SB), Y5, Y7
+	VFMADD213PS  constants<>+256(SB), Y4, Y6
+	VFMADD213PS  constants<>+256(SB), Y5, Y7
+	VFMADD213PS  constants<>+0(SB), Y4, Y6
+	VFMADD213PS  constants<>+0(SB), Y5, Y7
+	VMULPS       Y6, Y2, Y2
+	VMULPS       Y7, Y3, Y3
+	VMOVUPS      constants<>+288(SB), Y6
+	VFMADD213PS  constants<>+320(SB), Y4, Y6
+	VMOVUPS      constants<>+288(SB), Y7
+	VFMADD213PS  constants<>+320(SB), Y5, Y7
+	VFMADD213PS  constants<>+352(SB), Y4, Y6
+	VFMADD213PS  constants<>+352(SB), Y5, Y7
+	VFMADD213PS  constants<>+384(SB), Y4, Y6
+	VFMADD213PS  constants<>+384(SB), Y5, Y7
+	VFMADD213PS  constants<>+0(SB), Y4, Y6
+	VFMADD213PS  constants<>+0(SB), Y5, Y7
+	VDIVPS       Y6, Y2, Y2
+	VDIVPS       Y7, Y3, Y3
+	VADDPS       constants<>+0(SB), Y2, Y2
+	VADDPS       constants<>+0(SB), Y3, Y3
+	VMULPS       constants<>+1568(SB), Y2, Y2
+	VMULPS       constants<>+1568(SB), Y3, Y3
+	VMULPS       Y0, Y0, Y4
+	VMULPS       Y1, Y1, Y5
+	VMULPS       constants<>+1600(SB), Y4, Y4
+	VMULPS       constants<>+1600(SB), Y5, Y5
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y4, Y14, Y4
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y5, Y14, Y5
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y4, Y14, Y4
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y5, Y14, Y5
+	VMOVUPS      constants<>+448(SB), Y6
+	VFMADD213PS  constants<>+416(SB), Y4, Y6
+	VMOVUPS      constants<>+448(SB), Y7
+	VFMADD213PS  constants<>+416(SB), Y5, Y7
+	VSUBPS       constants<>+416(SB), Y6, Y8
+	VSUBPS       constants<>+416(SB), Y7, Y9
+	VFNMADD231PS constants<>+544(SB), Y8, Y4
+	VFNMADD231PS constants<>+544(SB), Y9, Y5
+	VFNMADD231PS constants<>+576(SB), Y8, Y4
+	VFNMADD231PS constants<>+576(SB), Y9, Y5
+	VMOVUPS      constants<>+608(SB), Y8
+	VFMADD213PS  constants<>+640(SB), Y4, Y8
+	VMOVUPS      constants<>+608(SB), Y9
+	VFMADD213PS  constants<>+640(SB), Y5, Y9
+	VFMADD213PS  constants<>+672(SB), Y4, Y8
+	VFMADD213PS  constants<>+672(SB), Y5, Y9
+	VFMADD213PS  constants<>+704(SB), Y4, Y8
+	VFMADD213PS  constants<>+704(SB), Y5, Y9
+	VFMADD213PS  constants<>+736(SB), Y4, Y8
+	VFMADD213PS  constants<>+736(SB), Y5, Y9
+	VFMADD213PS  constants<>+0(SB), Y4, Y8
+	VFMADD213PS  constants<>+0(SB), Y5, Y9
+	VFMADD213PS  constants<>+768(SB), Y4, Y8
+	VFMADD213PS  constants<>+768(SB), Y5, Y9
+	VFMADD213PS  constants<>+768(SB), Y4, Y8
+	VFMADD213PS  constants<>+768(SB), Y5, Y9
+	VPSLLD       $+23, Y6, Y6
+	VPSLLD       $+23, Y7, Y7
+	VMULPS       Y6, Y8, Y4
+	VMULPS       Y7, Y9, Y5
+	VMULPS       constants<>+1632(SB), Y0, Y0
+	VMULPS       constants<>+1632(SB), Y1, Y1
+	VFMADD231PS  Y4, Y0, Y2
+	VFMADD231PS  Y5, Y1, Y3
+	VMOVUPS      (BX), Y10
+	VMOVUPS      32(BX), Y11
+	VMULPS       Y10, Y2, Y2
+	VMULPS       Y11, Y3, Y3
+	VMOVUPS      Y2, (AX)
+	VMOVUPS      Y3, 32(AX)
+	ADDQ         $+64, AX
+	ADDQ         $+64, BX
+	ADDQ         $+64, CX
+	SUBQ         $+16, R14
+	CMPQ         R14, $+16
+	JGE          again1
+
+done2:
+	CMPQ R14, $+8
+	JLT  done4
+
+again3:
+	VMOVUPS      (CX), Y0
+	VMULPS       constants<>+960(SB), Y0, Y1
+	VMOVUPS      constants<>+1280(SB), Y14
+	VMAXPS       Y1, Y14, Y1
+	VMOVUPS      constants<>+1312(SB), Y14
+	VMINPS       Y1, Y14, Y1
+	VMULPS       Y1, Y1, Y2
+	VMOVUPS      constants<>+1344(SB), Y3
+	VFMADD213PS  constants<>+1376(SB), Y2, Y3
+	VFMADD213PS  constants<>+1408(SB), Y2, Y3
+	VFMADD213PS  constants<>+1440(SB), Y2, Y3
+	VFMADD213PS  constants<>+1472(SB), Y2, Y3
+	VFMADD213PS  constants<>+1504(SB), Y2, Y3
+	VFMADD213PS  constants<>+1536(SB), Y2, Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      constants<>+96(SB), Y14
+	VMAXPS       Y1, Y14, Y1
+	VMOVUPS      constants<>+128(SB), Y14
+	VMINPS       Y1, Y14, Y1
+	VMULPS       Y1, Y1, Y2
+	VMOVUPS      constants<>+160(SB), Y3
+	VFMADD213PS  constants<>+192(SB), Y2, Y3
+	VFMADD213PS  constants<>+224(SB), Y2, Y3
+	VFMADD213PS  constants<>+256(SB), Y2, Y3
+	VFMADD213PS  constants<>+0(SB), Y2, Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      constants<>+288(SB), Y3
+	VFMADD213PS  constants<>+320(SB), Y2, Y3
+	VFMADD213PS  constants<>+352(SB), Y2, Y3
+	VFMADD213PS  constants<>+384(SB), Y2, Y3
+	VFMADD213PS  constants<>+0(SB), Y2, Y3
+	VDIVPS       Y3, Y1, Y1
+	VADDPS       constants<>+0(SB), Y1, Y1
+	VMULPS       constants<>+1568(SB), Y1, Y1
+	VMULPS       Y0, Y0, Y2
+	VMULPS       constants<>+1600(SB), Y2, Y2
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+448(SB), Y3
+	VFMADD213PS  constants<>+416(SB), Y2, Y3
+	VSUBPS       constants<>+416(SB), Y3, Y4
+	VFNMADD231PS constants<>+544(SB), Y4, Y2
+	VFNMADD231PS constants<>+576(SB), Y4, Y2
+	VMOVUPS      constants<>+608(SB), Y4
+	VFMADD213PS  constants<>+640(SB), Y2, Y4
+	VFMADD213PS  constants<>+672(SB), Y2, Y4
+	VFMADD213PS  constants<>+704(SB), Y2, Y4
+	VFMADD213PS  constants<>+736(SB), Y2, Y4
+	VFMADD213PS  constants<>+0(SB), Y2, Y4
+	VFMADD213PS  constants<>+768(SB), Y2, Y4
+	VFMADD213PS  constants<>+768(SB), Y2, Y4
+	VPSLLD       $+23, Y3, Y3
+	VMULPS       Y3, Y4, Y2
+	VMULPS       constants<>+1632(SB), Y0, Y0
+	VFMADD231PS  Y2, Y0, Y1
+	VMOVUPS      (BX), Y5
+	VMULPS       Y5, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $+32, AX
+	ADDQ         $+32, BX
+	ADDQ         $+32, CX
+	SUBQ         $+8, R14
+	CMPQ         R14, $+8
+	JGE          again3
+
+done4:
+	CMPQ         R14, $+0
+	JEQ          done5
+	VMOVQ        R14, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+	VMASKMOVPS   (CX), Y15, Y0
+	VMULPS       constants<>+960(SB), Y0, Y1
+	VMOVUPS      constants<>+1280(SB), Y14
+	VMAXPS       Y1, Y14, Y1
+	VMOVUPS      constants<>+1312(SB), Y14
+	VMINPS       Y1, Y14, Y1
+	VMULPS       Y1, Y1, Y2
+	VMOVUPS      constants<>+1344(SB), Y3
+	VFMADD213PS  constants<>+1376(SB), Y2, Y3
+	VFMADD213PS  constants<>+1408(SB), Y2, Y3
+	VFMADD213PS  constants<>+1440(SB), Y2, Y3
+	VFMADD213PS  constants<>+1472(SB), Y2, Y3
+	VFMADD213PS  constants<>+1504(SB), Y2, Y3
+	VFMADD213PS  constants<>+1536(SB), Y2, Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      constants<>+96(SB), Y14
+	VMAXPS       Y1, Y14, Y1
+	VMOVUPS      constants<>+128(SB), Y14
+	VMINPS       Y1, Y14, Y1
+	VMULPS       Y1, Y1, Y2
+	VMOVUPS      constants<>+160(SB), Y3
+	VFMADD213PS  constants<>+192(SB), Y2, Y3
+	VFMADD213PS  constants<>+224(SB), Y2, Y3
+	VFMADD213PS  constants<>+256(SB), Y2, Y3
+	VFMADD213PS  constants<>+0(SB), Y2, Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      constants<>+288(SB), Y3
+	VFMADD213PS  constants<>+320(SB), Y2, Y3
+	VFMADD213PS  constants<>+352(SB), Y2, Y3
+	VFMADD213PS  constants<>+384(SB), Y2, Y3
+	VFMADD213PS  constants<>+0(SB), Y2, Y3
+	VDIVPS       Y3, Y1, Y1
+	VADDPS       constants<>+0(SB), Y1, Y1
+	VMULPS       constants<>+1568(SB), Y1, Y1
+	VMULPS       Y0, Y0, Y2
+	VMULPS       constants<>+1600(SB), Y2, Y2
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+448(SB), Y3
+	VFMADD213PS  constants<>+416(SB), Y2, Y3
+	VSUBPS       constants<>+416(SB), Y3, Y4
+	VFNMADD231PS constants<>+544(SB), Y4, Y2
+	VFNMADD231PS constants<>+576(SB), Y4, Y2
+	VMOVUPS      constants<>+608(SB), Y4
+	VFMADD213PS  constants<>+640(SB), Y2, Y4
+	VFMADD213PS  constants<>+672(SB), Y2, Y4
+	VFMADD213PS  constants<>+704(SB), Y2, Y4
+	VFMADD213PS  constants<>+736(SB), Y2, Y4
+	VFMADD213PS  constants<>+0(SB), Y2, Y4
+	VFMADD213PS  constants<>+768(SB), Y2, Y4
+	VFMADD213PS  constants<>+768(SB), Y2, Y4
+	VPSLLD       $+23, Y3, Y3
+	VMULPS       Y3, Y4, Y2
+	VMULPS       constants<>+1632(SB), Y0, Y0
+	VFMADD231PS  Y2, Y0, Y1
+	VMASKMOVPS   (BX), Y15, Y5
+	VMULPS       Y5, Y1, Y1
+	LEAQ         (AX), R15
+	TESTQ        $+8, R14
+	JEQ          skip6
+	VMOVUPS      Y1, (R15)
+
+skip6:
+	TESTQ        $+4, R14
+	JEQ          skip7
+	VMOVUPS      X1, (R15)
+	VEXTRACTF128 $+1, Y1, X1
+	ADDQ         $+16, R15
+
+skip7:
+	TESTQ    $+2, R14
+	JEQ      skip8
+	VMOVSD   X1, (R15)
+	VMOVHLPS X1, X1, X1
+	ADDQ     $+8, R15
+
+skip8:
+	TESTQ  $+1, R14
+	JEQ    skip9
+	VMOVSS X1, (R15)
+
+skip9:
+done5:
+	VZEROUPPER
+	RET
+
+// func sigmoidAVX2(dst []float32, x []float32)
+// Requires: AVX
+TEXT ·sigmoidAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), BX
+	MOVQ dst_len+8(FP), R14
+	CMPQ R14, $+32
+	JLT  done2
+
+again1:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VMULPS       constants<>+1696(SB), Y0, Y0
+	VMULPS       constants<>+1696(SB), Y1, Y1
+	VMULPS       constants<>+1696(SB), Y2, Y2
+	VMULPS       constants<>+1696(SB), Y3, Y3
+	VMOVUPS      constants<>+1664(SB), Y14
+	VMINPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+1664(SB), Y14
+	VMINPS       Y1, Y14, Y1
+	VMOVUPS      constants<>+1664(SB), Y14
+	VMINPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+1664(SB), Y14
+	VMINPS       Y3, Y14, Y3
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y1, Y14, Y1
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y3, Y14, Y3
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y1, Y14, Y1
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y3, Y14, Y3
+	VMOVUPS      constants<>+448(SB), Y4
+	VFMADD213PS  constants<>+416(SB), Y0, Y4
+	VMOVUPS      constants<>+448(SB), Y5
+	VFMADD213PS  constants<>+416(SB), Y1, Y5
+	VMOVUPS      constants<>+448(SB), Y6
+	VFMADD213PS  constants<>+416(SB), Y2, Y6
+	VMOVUPS      constants<>+448(SB), Y7
+	VFMADD213PS  constants<>+416(SB), Y3, Y7
+	VSUBPS       constants<>+416(SB), Y4, Y8
+	VSUBPS       constants<>+416(SB), Y5, Y9
+	VSUBPS       constants<>+416(SB), Y6, Y10
+	VSUBPS       constants<>+416(SB), Y7, Y11
+	VFNMADD231PS constants<>+544(SB), Y8, Y0
+	VFNMADD231PS constants<>+544(SB), Y9, Y1
+	VFNMADD231PS constants<>+544(SB), Y10, Y2
+	VFNMADD231PS constants<>+544(SB), Y11, Y3
+	VFNMADD231PS constants<>+576(SB), Y8, Y0
+	VFNMADD231PS constants<>+576(SB), Y9, Y1
+	VFNMADD231PS constants<>+576(SB), Y10, Y2
+	VFNMADD231PS constants<>+576(SB), Y11, Y3
+	VMOVUPS      constants<>+608(SB), Y8
+	VFMADD213PS  constants<>+640(SB), Y0, Y8
+	VMOVUPS      constants<>+608(SB), Y9
+	VFMADD213PS  constants<>+640(SB), Y1, Y9
+	VMOVUPS      constants<>+608(SB), Y10
+	VFMADD213PS  constants<>+640(SB), Y2, Y10
+	VMOVUPS      constants<>+608(SB), Y11
+	VFMADD213PS  constants<>+640(SB), Y3, Y11
+	VFMADD213PS  constants<>+672(SB), Y0, Y8
+	VFMADD213PS  constants<>+672(SB), Y1, Y9
+	VFMADD213PS  constants<>+672(SB), Y2, Y10
+	VFMADD213PS  constants<>+672(SB), Y3, Y11
+	VFMADD213PS  constants<>+704(SB), Y0, Y8
+	VFMADD213PS  constants<>+704(SB), Y1, Y9
+	VFMADD213PS  constants<>+704(SB), Y2, Y10
+	VFMADD213PS  constants<>+704(SB), Y3, Y11
+	VFMADD213PS  constants<>+736(SB), Y0, Y8
+	VFMADD213PS  constants<>+736(SB), Y1, Y9
+	VFMADD213PS  constants<>+736(SB), Y2, Y10
+	VFMADD213PS  constants<>+736(SB), Y3, Y11
+	VFMADD213PS  constants<>+0(SB), Y0, Y8
+	VFMADD213PS  constants<>+0(SB), Y1, Y9
+	VFMADD213PS  constants<>+0(SB), Y2, Y10
+	VFMADD213PS  constants<>+0(SB), Y3, Y11
+	VFMADD213PS  constants<>+768(SB), Y0, Y8
+	VFMADD213PS  constants<>+768(SB), Y1, Y9
+	VFMADD213PS  constants<>+768(SB), Y2, Y10
+	VFMADD213PS  constants<>+768(SB), Y3, Y11
+	VFMADD213PS  constants<>+768(SB), Y0, Y8
+	VFMADD213PS  constants<>+768(SB), Y1, Y9
+	VFMADD213PS  constants<>+768(SB), Y2, Y10
+	VFMADD213PS  constants<>+768(SB), Y3, Y11
+	VPSLLD       $+23, Y4, Y4
+	VPSLLD       $+23, Y5, Y5
+	VPSLLD       $+23, Y6, Y6
+	VPSLLD       $+23, Y7, Y7
+	VMULPS       Y4, Y8, Y0
+	VMULPS       Y5, Y9, Y1
+	VMULPS       Y6, Y10, Y2
+	VMULPS       Y7, Y11, Y3
+	VADDPS       constants<>+0(SB), Y0, Y0
+	VADDPS       constants<>+0(SB), Y1, Y1
+	VADDPS       constants<>+0(SB), Y2, Y2
+	VADDPS       constants<>+0(SB), Y3, Y3
+	VMOVUPS      constants<>+0(SB), Y14
+	VDIVPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+0(SB), Y14
+	VDIVPS       Y1, Y14, Y1
+	VMOVUPS      constants<>+0(SB), Y14
+	VDIVPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+0(SB), Y14
+	VDIVPS       Y3, Y14, Y3
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	ADDQ         $+128, AX
+	ADDQ         $+128, BX
+	SUBQ         $+32, R14
+	CMPQ         R14, $+32
+	JGE          again1
+
+done2:
+	CMPQ R14, $+8
+	JLT  done4
+
+again3:
+	VMOVUPS      (BX), Y0
+	VMULPS       constants<>+1696(SB), Y0, Y0
+	VMOVUPS      constants<>+1664(SB), Y14
+	VMINPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+448(SB), Y1
+	VFMADD213PS  constants<>+416(SB), Y0, Y1
+	VSUBPS       constants<>+416(SB), Y1, Y2
+	VFNMADD231PS constants<>+544(SB), Y2, Y0
+	VFNMADD231PS constants<>+576(SB), Y2, Y0
+	VMOVUPS      constants<>+608(SB), Y2
+	VFMADD213PS  constants<>+640(SB), Y0, Y2
+	VFMADD213PS  constants<>+672(SB), Y0, Y2
+	VFMADD213PS  constants<>+704(SB), Y0, Y2
+	VFMADD213PS  constants<>+736(SB), Y0, Y2
+	VFMADD213PS  constants<>+0(SB), Y0, Y2
+	VFMADD213PS  constants<>+768(SB), Y0, Y2
+	VFMADD213PS  constants<>+768(SB), Y0, Y2
+	VPSLLD       $+23, Y1, Y1
+	VMULPS       Y1, Y2, Y0
+	VADDPS       constants<>+0(SB), Y0, Y0
+	VMOVUPS      constants<>+0(SB), Y14
+	VDIVPS       Y0, Y14, Y0
+	VMOVUPS      Y0, (AX)
+	ADDQ         $+32, AX
+	ADDQ         $+32, BX
+	SUBQ         $+8, R14
+	CMPQ         R14, $+8
+	JGE          again3
+
+done4:
+	CMPQ         R14, $+0
+	JEQ          done5
+	VMOVQ        R14, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+	VMASKMOVPS   (BX), Y15, Y0
+	VMULPS       constants<>+1696(SB), Y0, Y0
+	VMOVUPS      constants<>+1664(SB), Y14
+	VMINPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+448(SB), Y1
+	VFMADD213PS  constants<>+416(SB), Y0, Y1
+	VSUBPS       constants<>+416(SB), Y1, Y2
+	VFNMADD231PS constants<>+544(SB), Y2, Y0
+	VFNMADD231PS constants<>+576(SB), Y2, Y0
+	VMOVUPS      constants<>+608(SB), Y2
+	VFMADD213PS  constants<>+640(SB), Y0, Y2
+	VFMADD213PS  constants<>+672(SB), Y0, Y2
+	VFMADD213PS  constants<>+704(SB), Y0, Y2
+	VFMADD213PS  constants<>+736(SB), Y0, Y2
+	VFMADD213PS  constants<>+0(SB), Y0, Y2
+	VFMADD213PS  constants<>+768(SB), Y0, Y2
+	VFMADD213PS  constants<>+768(SB), Y0, Y2
+	VPSLLD       $+23, Y1, Y1
+	VMULPS       Y1, Y2, Y0
+	VADDPS       constants<>+0(SB), Y0, Y0
+	VMOVUPS      constants<>+0(SB), Y14
+	VDIVPS       Y0, Y14, Y0
+	LEAQ         (AX), R15
+	TESTQ        $+8, R14
+	JEQ          skip6
+	VMOVUPS      Y0, (R15)
+
+skip6:
+	TESTQ        $+4, R14
+	JEQ          skip7
+	VMOVUPS      X0, (R15)
+	VEXTRACTF128 $+1, Y0, X0
+	ADDQ         $+16, R15
+
+skip7:
+	TESTQ    $+2, R14
+	JEQ      skip8
+	VMOVSD   X0, (R15)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+8, R15
+
+skip8:
+	TESTQ  $+1, R14
+	JEQ    skip9
+	VMOVSS X0, (R15)
+
+skip9:
+done5:
+	VZEROUPPER
+	RET
+
+// func softmaxSlopeAVX2(dst []float32, x []float32, dy []float32, rows int, cols int)
+// Requires: AVX
+TEXT ·softmaxSlopeAVX2(SB), NOSPLIT, $0-88
+	MOVQ dst_base+0(FP), SI
+	MOVQ x_base+24(FP), DI
+	MOVQ dy_base+48(FP), R8
+	MOVQ rows+72(FP), R9
+	MOVQ cols+80(FP), R10
+	SHLQ $+2, R10
+	CMPQ R9, $+1
+	JLT  done2
+
+again1:
+	VXORPS Y0, Y0, Y0
+	MOVQ   SI, AX
+	MOVQ   DI, BX
+	MOVQ   R8, CX
+	MOVQ   cols+80(FP), R14
+	CMPQ   R14, $+16
+	JLT    done4
+
+again3:
+	VMOVUPS     (BX), Y1
+	VMOVUPS     32(BX), Y2
+	VMOVUPS     (CX), Y3
+	VMOVUPS     32(CX), Y4
+	VFMADD231PS Y3, Y1, Y0
+	VFMADD231PS Y4, Y2, Y0
+	ADDQ        $+64, AX
+	ADDQ        $+64, BX
+	ADDQ        $+64, CX
+	SUBQ        $+16, R14
+	CMPQ        R14, $+16
+	JGE         again3
+
+done4:
+	CMPQ R14, $+8
+	JLT  done6
+
+again5:
+	VMOVUPS     (BX), Y1
+	VMOVUPS     (CX), Y2
+	VFMADD231PS Y2, Y1, Y0
+	ADDQ        $+32, AX
+	ADDQ        $+32, BX
+	ADDQ        $+32, CX
+	SUBQ        $+8, R14
+	CMPQ        R14, $+8
+	JGE         again5
+
+done6:
+	CMPQ         R14, $+0
+	JEQ          done7
+	VMOVQ        R14, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+	VMASKMOVPS   (BX), Y15, Y1
+	VMASKMOVPS   (CX), Y15, Y2
+	VFMADD231PS  Y2, Y1, Y0
+
+done7:
+	VPERM2F128 $+1, Y0, Y0, Y14
+	VADDPS     Y14, Y0, Y0
+	VPERMILPS  $+78, Y0, Y14
+	VADDPS     Y14, Y0, Y0
+	VPERMILPS  $+177, Y0, Y14
+	VADDPS     Y14, Y0, Y0
+	MOVQ       SI, AX
+	MOVQ       DI, BX
+	MOVQ       R8, CX
+	MOVQ       cols+80(FP), R14
+	CMPQ       R14, $+16
+	JLT        done9
+
+again8:
+	VMOVUPS (CX), Y1
+	VMOVUPS 32(CX), Y2
+	VSUBPS  Y0, Y1, Y1
+	VSUBPS  Y0, Y2, Y2
+	VMOVUPS (BX), Y3
+	VMOVUPS 32(BX), Y4
+	VMULPS  Y3, Y1, Y1
+	VMULPS  Y4, Y2, Y2
+	VMOVUPS Y1, (AX)
+	VMOVUPS Y2, 32(AX)
+	ADDQ    $+64, AX
+	ADDQ    $+64, BX
+	ADDQ    $+64, CX
+	SUBQ    $+16, R14
+	CMPQ    R14, $+16
+	JGE     again8
+
+done9:
+	CMPQ R14, $+8
+	JLT  done11
+
+again10:
+	VMOVUPS (CX), Y1
+	VSUBPS  Y0, Y1, Y1
+	VMOVUPS (BX), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $+32, AX
+	ADDQ    $+32, BX
+	ADDQ    $+32, CX
+	SUBQ    $+8, R14
+	CMPQ    R14, $+8
+	JGE     again10
+
+done11:
+	CMPQ         R14, $+0
+	JEQ          done12
+	VMOVQ        R14, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+	VMASKMOVPS   (CX), Y15, Y1
+	VSUBPS       Y0, Y1, Y1
+	VMASKMOVPS   (BX), Y15, Y2
+	VMULPS       Y2, Y1, Y1
+	LEAQ         (AX), R15
+	TESTQ        $+8, R14
+	JEQ          skip13
+	VMOVUPS      Y1, (R15)
+
+skip13:
+	TESTQ        $+4, R14
+	JEQ          skip14
+	VMOVUPS      X1, (R15)
+	VEXTRACTF128 $+1, Y1, X1
+	ADDQ         $+16, R15
+
+skip14:
+	TESTQ    $+2, R14
+	JEQ      skip15
+	VMOVSD   X1, (R15)
+	VMOVHLPS X1, X1, X1
+	ADDQ     $+8, R15
+
+skip15:
+	TESTQ  $+1, R14
+	JEQ    skip16
+	VMOVSS X1, (R15)
+
+skip16:
+done12:
+	ADDQ R10, SI
+	ADDQ R10, DI
+	ADDQ R10, R8
+	SUBQ $+1, R9
+	CMPQ R9, $+1
+	JGE  again1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func spinAVX2(n int)
 // Requires: AVX
 TEXT ·spinAVX2(SB), NOSPLIT, $0-8
@@ -12258,4 +13435,60 @@ DATA constants<>+1248(SB)/8, $0x000000ff000000ff
 DATA constants<>+1256(SB)/8, $0x000000ff000000ff
 DATA constants<>+1264(SB)/8, $0x000000ff000000ff
 DATA constants<>+1272(SB)/8, $0x000000ff000000ff
-GLOBL constants<>(SB), RODATA|NOPTR, $1280
+DATA constants<>+1280(SB)/8, $0xc0800000c0800000
+DATA constants<>+1288(SB)/8, $0xc0800000c0800000
+DATA constants<>+1296(SB)/8, $0xc0800000c0800000
+DATA constants<>+1304(SB)/8, $0xc0800000c0800000
+DATA constants<>+1312(SB)/8, $0x4080000040800000
+DATA constants<>+1320(SB)/8, $0x4080000040800000
+DATA constants<>+1328(SB)/8, $0x4080000040800000
+DATA constants<>+1336(SB)/8, $0x4080000040800000
+DATA constants<>+1344(SB)/8, $0x3418508f3418508f
+DATA constants<>+1352(SB)/8, $0x3418508f3418508f
+DATA constants<>+1360(SB)/8, $0x3418508f3418508f
+DATA constants<>+1368(SB)/8, $0x3418508f3418508f
+DATA constants<>+1376(SB)/8, $0xb6be341bb6be341b
+DATA constants<>+1384(SB)/8, $0xb6be341bb6be341b
+DATA constants<>+1392(SB)/8, $0xb6be341bb6be341b
+DATA constants<>+1400(SB)/8, $0xb6be341bb6be341b
+DATA constants<>+1408(SB)/8, $0x38b7ca0838b7ca08
+DATA constants<>+1416(SB)/8, $0x38b7ca0838b7ca08
+DATA constants<>+1424(SB)/8, $0x38b7ca0838b7ca08
+DATA constants<>+1432(SB)/8, $0x38b7ca0838b7ca08
+DATA constants<>+1440(SB)/8, $0xba227913ba227913
+DATA constants<>+1448(SB)/8, $0xba227913ba227913
+DATA constants<>+1456(SB)/8, $0xba227913ba227913
+DATA constants<>+1464(SB)/8, $0xba227913ba227913
+DATA constants<>+1472(SB)/8, $0xb949260eb949260e
+DATA constants<>+1480(SB)/8, $0xb949260eb949260e
+DATA constants<>+1488(SB)/8, $0xb949260eb949260e
+DATA constants<>+1496(SB)/8, $0xb949260eb949260e
+DATA constants<>+1504(SB)/8, $0x3dd278953dd27895
+DATA constants<>+1512(SB)/8, $0x3dd278953dd27895
+DATA constants<>+1520(SB)/8, $0x3dd278953dd27895
+DATA constants<>+1528(SB)/8, $0x3dd278953dd27895
+DATA constants<>+1536(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+1544(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+1552(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+1560(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+1568(SB)/8, $0x3f0000003f000000
+DATA constants<>+1576(SB)/8, $0x3f0000003f000000
+DATA constants<>+1584(SB)/8, $0x3f0000003f000000
+DATA constants<>+1592(SB)/8, $0x3f0000003f000000
+DATA constants<>+1600(SB)/8, $0xbf000000bf000000
+DATA constants<>+1608(SB)/8, $0xbf000000bf000000
+DATA constants<>+1616(SB)/8, $0xbf000000bf000000
+DATA constants<>+1624(SB)/8, $0xbf000000bf000000
+DATA constants<>+1632(SB)/8, $0x3ecc422a3ecc422a
+DATA constants<>+1640(SB)/8, $0x3ecc422a3ecc422a
+DATA constants<>+1648(SB)/8, $0x3ecc422a3ecc422a
+DATA constants<>+1656(SB)/8, $0x3ecc422a3ecc422a
+DATA constants<>+1664(SB)/8, $0x42a0000042a00000
+DATA constants<>+1672(SB)/8, $0x42a0000042a00000
+DATA constants<>+1680(SB)/8, $0x42a0000042a00000
+DATA constants<>+1688(SB)/8, $0x42a0000042a00000
+DATA constants<>+1696(SB)/8, $0xbf800000bf800000
+DATA constants<>+1704(SB)/8, $0xbf800000bf800000
+DATA constants<>+1712(SB)/8, $0xbf800000bf800000
+DATA constants<>+1720(SB)/8, $0xbf800000bf800000
+GLOBL constants<>(SB), RODATA|NOPTR, $1728

@@ -14035,6 +14035,1226 @@ done2:
 	VZEROUPPER
 	RET
 
+// func erfAVX512(dst []float32, x []float32)
+// Requires: AVX
+TEXT ·erfAVX512(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), BX
+	MOVQ dst_len+8(FP), R14
+	CMPQ R14, $+64
+	JLT  done2
+
+again1:
+	VMOVUPS          (BX), Z0
+	VMOVUPS          64(BX), Z1
+	VMOVUPS          128(BX), Z2
+	VMOVUPS          192(BX), Z3
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z2, Z31, Z2
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z3, Z31, Z3
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z2, Z31, Z2
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z3, Z31, Z3
+	VMULPS           Z0, Z0, Z4
+	VMULPS           Z1, Z1, Z5
+	VMULPS           Z2, Z2, Z6
+	VMULPS           Z3, Z3, Z7
+	VBROADCASTSS     constants<>+2688(SB), Z8
+	VFMADD213PS.BCST constants<>+2752(SB), Z4, Z8
+	VBROADCASTSS     constants<>+2688(SB), Z9
+	VFMADD213PS.BCST constants<>+2752(SB), Z5, Z9
+	VBROADCASTSS     constants<>+2688(SB), Z10
+	VFMADD213PS.BCST constants<>+2752(SB), Z6, Z10
+	VBROADCASTSS     constants<>+2688(SB), Z11
+	VFMADD213PS.BCST constants<>+2752(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+2816(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+2816(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+2816(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+2816(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+2880(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+2880(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+2880(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+2880(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+2944(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+2944(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+2944(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+2944(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+3008(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+3008(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+3008(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+3008(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+3072(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+3072(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+3072(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+3072(SB), Z7, Z11
+	VMULPS           Z8, Z0, Z0
+	VMULPS           Z9, Z1, Z1
+	VMULPS           Z10, Z2, Z2
+	VMULPS           Z11, Z3, Z3
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z2, Z31, Z2
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z3, Z31, Z3
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z2, Z31, Z2
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z3, Z31, Z3
+	VMULPS           Z0, Z0, Z4
+	VMULPS           Z1, Z1, Z5
+	VMULPS           Z2, Z2, Z6
+	VMULPS           Z3, Z3, Z7
+	VBROADCASTSS     constants<>+320(SB), Z8
+	VFMADD213PS.BCST constants<>+384(SB), Z4, Z8
+	VBROADCASTSS     constants<>+320(SB), Z9
+	VFMADD213PS.BCST constants<>+384(SB), Z5, Z9
+	VBROADCASTSS     constants<>+320(SB), Z10
+	VFMADD213PS.BCST constants<>+384(SB), Z6, Z10
+	VBROADCASTSS     constants<>+320(SB), Z11
+	VFMADD213PS.BCST constants<>+384(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+448(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+448(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+448(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+448(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+512(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+512(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+512(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+512(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+0(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+0(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+0(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+0(SB), Z7, Z11
+	VMULPS           Z8, Z0, Z0
+	VMULPS           Z9, Z1, Z1
+	VMULPS           Z10, Z2, Z2
+	VMULPS           Z11, Z3, Z3
+	VBROADCASTSS     constants<>+576(SB), Z8
+	VFMADD213PS.BCST constants<>+640(SB), Z4, Z8
+	VBROADCASTSS     constants<>+576(SB), Z9
+	VFMADD213PS.BCST constants<>+640(SB), Z5, Z9
+	VBROADCASTSS     constants<>+576(SB), Z10
+	VFMADD213PS.BCST constants<>+640(SB), Z6, Z10
+	VBROADCASTSS     constants<>+576(SB), Z11
+	VFMADD213PS.BCST constants<>+640(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+704(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+704(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+704(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+704(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+768(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+768(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+768(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+768(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+0(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+0(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+0(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+0(SB), Z7, Z11
+	VDIVPS           Z8, Z0, Z0
+	VDIVPS           Z9, Z1, Z1
+	VDIVPS           Z10, Z2, Z2
+	VDIVPS           Z11, Z3, Z3
+	VMOVUPS          Z0, (AX)
+	VMOVUPS          Z1, 64(AX)
+	VMOVUPS          Z2, 128(AX)
+	VMOVUPS          Z3, 192(AX)
+	ADDQ             $+256, AX
+	ADDQ             $+256, BX
+	SUBQ             $+64, R14
+	CMPQ             R14, $+64
+	JGE              again1
+
+done2:
+	CMPQ R14, $+16
+	JLT  done4
+
+again3:
+	VMOVUPS          (BX), Z0
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z0, Z31, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     constants<>+2688(SB), Z2
+	VFMADD213PS.BCST constants<>+2752(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+2816(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+2880(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+2944(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+3008(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+3072(SB), Z1, Z2
+	VMULPS           Z2, Z0, Z0
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z0, Z31, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     constants<>+320(SB), Z2
+	VFMADD213PS.BCST constants<>+384(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+448(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+512(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+0(SB), Z1, Z2
+	VMULPS           Z2, Z0, Z0
+	VBROADCASTSS     constants<>+576(SB), Z2
+	VFMADD213PS.BCST constants<>+640(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+704(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+768(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+0(SB), Z1, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          Z0, (AX)
+	ADDQ             $+64, AX
+	ADDQ             $+64, BX
+	SUBQ             $+16, R14
+	CMPQ             R14, $+16
+	JGE              again3
+
+done4:
+	CMPQ             R14, $+0
+	JEQ              done5
+	VMOVQ            R14, X31
+	VPBROADCASTD     X31, Z31
+	VPCMPGTD         constants<>+64(SB), Z31, K1
+	VMOVUPS.Z        (BX), K1, Z0
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z0, Z31, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     constants<>+2688(SB), Z2
+	VFMADD213PS.BCST constants<>+2752(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+2816(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+2880(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+2944(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+3008(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+3072(SB), Z1, Z2
+	VMULPS           Z2, Z0, Z0
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z0, Z31, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     constants<>+320(SB), Z2
+	VFMADD213PS.BCST constants<>+384(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+448(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+512(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+0(SB), Z1, Z2
+	VMULPS           Z2, Z0, Z0
+	VBROADCASTSS     constants<>+576(SB), Z2
+	VFMADD213PS.BCST constants<>+640(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+704(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+768(SB), Z1, Z2
+	VFMADD213PS.BCST constants<>+0(SB), Z1, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func geluAVX512(dst []float32, x []float32)
+// Requires: AVX
+TEXT ·geluAVX512(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), BX
+	MOVQ dst_len+8(FP), R14
+	CMPQ R14, $+64
+	JLT  done2
+
+again1:
+	VMOVUPS          (BX), Z0
+	VMOVUPS          64(BX), Z1
+	VMOVUPS          128(BX), Z2
+	VMOVUPS          192(BX), Z3
+	VMULPS.BCST      constants<>+1920(SB), Z0, Z4
+	VMULPS.BCST      constants<>+1920(SB), Z1, Z5
+	VMULPS.BCST      constants<>+1920(SB), Z2, Z6
+	VMULPS.BCST      constants<>+1920(SB), Z3, Z7
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z4, Z31, Z4
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z5, Z31, Z5
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z6, Z31, Z6
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z7, Z31, Z7
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z4, Z31, Z4
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z5, Z31, Z5
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z6, Z31, Z6
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z7, Z31, Z7
+	VMULPS           Z4, Z4, Z8
+	VMULPS           Z5, Z5, Z9
+	VMULPS           Z6, Z6, Z10
+	VMULPS           Z7, Z7, Z11
+	VBROADCASTSS     constants<>+2688(SB), Z12
+	VFMADD213PS.BCST constants<>+2752(SB), Z8, Z12
+	VBROADCASTSS     constants<>+2688(SB), Z13
+	VFMADD213PS.BCST constants<>+2752(SB), Z9, Z13
+	VBROADCASTSS     constants<>+2688(SB), Z14
+	VFMADD213PS.BCST constants<>+2752(SB), Z10, Z14
+	VBROADCASTSS     constants<>+2688(SB), Z15
+	VFMADD213PS.BCST constants<>+2752(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+2816(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+2816(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+2816(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+2816(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+2880(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+2880(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+2880(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+2880(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+2944(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+2944(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+2944(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+2944(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+3008(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+3008(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+3008(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+3008(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+3072(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+3072(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+3072(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+3072(SB), Z11, Z15
+	VMULPS           Z12, Z4, Z4
+	VMULPS           Z13, Z5, Z5
+	VMULPS           Z14, Z6, Z6
+	VMULPS           Z15, Z7, Z7
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z4, Z31, Z4
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z5, Z31, Z5
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z6, Z31, Z6
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z7, Z31, Z7
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z4, Z31, Z4
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z5, Z31, Z5
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z6, Z31, Z6
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z7, Z31, Z7
+	VMULPS           Z4, Z4, Z8
+	VMULPS           Z5, Z5, Z9
+	VMULPS           Z6, Z6, Z10
+	VMULPS           Z7, Z7, Z11
+	VBROADCASTSS     constants<>+320(SB), Z12
+	VFMADD213PS.BCST constants<>+384(SB), Z8, Z12
+	VBROADCASTSS     constants<>+320(SB), Z13
+	VFMADD213PS.BCST constants<>+384(SB), Z9, Z13
+	VBROADCASTSS     constants<>+320(SB), Z14
+	VFMADD213PS.BCST constants<>+384(SB), Z10, Z14
+	VBROADCASTSS     constants<>+320(SB), Z15
+	VFMADD213PS.BCST constants<>+384(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+448(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+448(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+448(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+448(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+512(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+512(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+512(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+512(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+0(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+0(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+0(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+0(SB), Z11, Z15
+	VMULPS           Z12, Z4, Z4
+	VMULPS           Z13, Z5, Z5
+	VMULPS           Z14, Z6, Z6
+	VMULPS           Z15, Z7, Z7
+	VBROADCASTSS     constants<>+576(SB), Z12
+	VFMADD213PS.BCST constants<>+640(SB), Z8, Z12
+	VBROADCASTSS     constants<>+576(SB), Z13
+	VFMADD213PS.BCST constants<>+640(SB), Z9, Z13
+	VBROADCASTSS     constants<>+576(SB), Z14
+	VFMADD213PS.BCST constants<>+640(SB), Z10, Z14
+	VBROADCASTSS     constants<>+576(SB), Z15
+	VFMADD213PS.BCST constants<>+640(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+704(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+704(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+704(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+704(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+768(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+768(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+768(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+768(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+0(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+0(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+0(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+0(SB), Z11, Z15
+	VDIVPS           Z12, Z4, Z4
+	VDIVPS           Z13, Z5, Z5
+	VDIVPS           Z14, Z6, Z6
+	VDIVPS           Z15, Z7, Z7
+	VADDPS.BCST      constants<>+0(SB), Z4, Z4
+	VADDPS.BCST      constants<>+0(SB), Z5, Z5
+	VADDPS.BCST      constants<>+0(SB), Z6, Z6
+	VADDPS.BCST      constants<>+0(SB), Z7, Z7
+	VMULPS.BCST      constants<>+3136(SB), Z4, Z4
+	VMULPS.BCST      constants<>+3136(SB), Z5, Z5
+	VMULPS.BCST      constants<>+3136(SB), Z6, Z6
+	VMULPS.BCST      constants<>+3136(SB), Z7, Z7
+	VMULPS           Z4, Z0, Z0
+	VMULPS           Z5, Z1, Z1
+	VMULPS           Z6, Z2, Z2
+	VMULPS           Z7, Z3, Z3
+	VMOVUPS          Z0, (AX)
+	VMOVUPS          Z1, 64(AX)
+	VMOVUPS          Z2, 128(AX)
+	VMOVUPS          Z3, 192(AX)
+	ADDQ             $+256, AX
+	ADDQ             $+256, BX
+	SUBQ             $+64, R14
+	CMPQ             R14, $+64
+	JGE              again1
+
+done2:
+	CMPQ R14, $+16
+	JLT  done4
+
+again3:
+	VMOVUPS          (BX), Z0
+	VMULPS.BCST      constants<>+1920(SB), Z0, Z1
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z1, Z31, Z1
+	VMULPS           Z1, Z1, Z2
+	VBROADCASTSS     constants<>+2688(SB), Z3
+	VFMADD213PS.BCST constants<>+2752(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+2816(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+2880(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+2944(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+3008(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+3072(SB), Z2, Z3
+	VMULPS           Z3, Z1, Z1
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z1, Z31, Z1
+	VMULPS           Z1, Z1, Z2
+	VBROADCASTSS     constants<>+320(SB), Z3
+	VFMADD213PS.BCST constants<>+384(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+448(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+512(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+0(SB), Z2, Z3
+	VMULPS           Z3, Z1, Z1
+	VBROADCASTSS     constants<>+576(SB), Z3
+	VFMADD213PS.BCST constants<>+640(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+704(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+768(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+0(SB), Z2, Z3
+	VDIVPS           Z3, Z1, Z1
+	VADDPS.BCST      constants<>+0(SB), Z1, Z1
+	VMULPS.BCST      constants<>+3136(SB), Z1, Z1
+	VMULPS           Z1, Z0, Z0
+	VMOVUPS          Z0, (AX)
+	ADDQ             $+64, AX
+	ADDQ             $+64, BX
+	SUBQ             $+16, R14
+	CMPQ             R14, $+16
+	JGE              again3
+
+done4:
+	CMPQ             R14, $+0
+	JEQ              done5
+	VMOVQ            R14, X31
+	VPBROADCASTD     X31, Z31
+	VPCMPGTD         constants<>+64(SB), Z31, K1
+	VMOVUPS.Z        (BX), K1, Z0
+	VMULPS.BCST      constants<>+1920(SB), Z0, Z1
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z1, Z31, Z1
+	VMULPS           Z1, Z1, Z2
+	VBROADCASTSS     constants<>+2688(SB), Z3
+	VFMADD213PS.BCST constants<>+2752(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+2816(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+2880(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+2944(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+3008(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+3072(SB), Z2, Z3
+	VMULPS           Z3, Z1, Z1
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z1, Z31, Z1
+	VMULPS           Z1, Z1, Z2
+	VBROADCASTSS     constants<>+320(SB), Z3
+	VFMADD213PS.BCST constants<>+384(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+448(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+512(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+0(SB), Z2, Z3
+	VMULPS           Z3, Z1, Z1
+	VBROADCASTSS     constants<>+576(SB), Z3
+	VFMADD213PS.BCST constants<>+640(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+704(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+768(SB), Z2, Z3
+	VFMADD213PS.BCST constants<>+0(SB), Z2, Z3
+	VDIVPS           Z3, Z1, Z1
+	VADDPS.BCST      constants<>+0(SB), Z1, Z1
+	VMULPS.BCST      constants<>+3136(SB), Z1, Z1
+	VMULPS           Z1, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func geluSlopeAVX512(dst []float32, a []float32, b []float32)
+// Requires: AVX
+TEXT ·geluSlopeAVX512(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ b_base+48(FP), CX
+	MOVQ dst_len+8(FP), R14
+	CMPQ R14, $+64
+	JLT  done2
+
+again1:
+	VMOVUPS           (CX), Z0
+	VMOVUPS           64(CX), Z1
+	VMOVUPS           128(CX), Z2
+	VMOVUPS           192(CX), Z3
+	VMULPS.BCST       constants<>+1920(SB), Z0, Z4
+	VMULPS.BCST       constants<>+1920(SB), Z1, Z5
+	VMULPS.BCST       constants<>+1920(SB), Z2, Z6
+	VMULPS.BCST       constants<>+1920(SB), Z3, Z7
+	VBROADCASTSS      constants<>+2560(SB), Z31
+	VMAXPS            Z4, Z31, Z4
+	VBROADCASTSS      constants<>+2560(SB), Z31
+	VMAXPS            Z5, Z31, Z5
+	VBROADCASTSS      constants<>+2560(SB), Z31
+	VMAXPS            Z6, Z31, Z6
+	VBROADCASTSS      constants<>+2560(SB), Z31
+	VMAXPS            Z7, Z31, Z7
+	VBROADCASTSS      constants<>+2624(SB), Z31
+	VMINPS            Z4, Z31, Z4
+	VBROADCASTSS      constants<>+2624(SB), Z31
+	VMINPS            Z5, Z31, Z5
+	VBROADCASTSS      constants<>+2624(SB), Z31
+	VMINPS            Z6, Z31, Z6
+	VBROADCASTSS      constants<>+2624(SB), Z31
+	VMINPS            Z7, Z31, Z7
+	VMULPS            Z4, Z4, Z8
+	VMULPS            Z5, Z5, Z9
+	VMULPS            Z6, Z6, Z10
+	VMULPS            Z7, Z7, Z11
+	VBROADCASTSS      constants<>+2688(SB), Z12
+	VFMADD213PS.BCST  constants<>+2752(SB), Z8, Z12
+	VBROADCASTSS      constants<>+2688(SB), Z13
+	VFMADD213PS.BCST  constants<>+2752(SB), Z9, Z13
+	VBROADCASTSS      constants<>+2688(SB), Z14
+	VFMADD213PS.BCST  constants<>+2752(SB), Z10, Z14
+	VBROADCASTSS      constants<>+2688(SB), Z15
+	VFMADD213PS.BCST  constants<>+2752(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+2816(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+2816(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+2816(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+2816(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+2880(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+2880(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+2880(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+2880(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+2944(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+2944(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+2944(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+2944(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+3008(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+3008(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+3008(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+3008(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+3072(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+3072(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+3072(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+3072(SB), Z11, Z15
+	VMULPS            Z12, Z4, Z4
+	VMULPS            Z13, Z5, Z5
+	VMULPS            Z14, Z6, Z6
+	VMULPS            Z15, Z7, Z7
+	VBROADCASTSS      constants<>+192(SB), Z31
+	VMAXPS            Z4, Z31, Z4
+	VBROADCASTSS      constants<>+192(SB), Z31
+	VMAXPS            Z5, Z31, Z5
+	VBROADCASTSS      constants<>+192(SB), Z31
+	VMAXPS            Z6, Z31, Z6
+	VBROADCASTSS      constants<>+192(SB), Z31
+	VMAXPS            Z7, Z31, Z7
+	VBROADCASTSS      constants<>+256(SB), Z31
+	VMINPS            Z4, Z31, Z4
+	VBROADCASTSS      constants<>+256(SB), Z31
+	VMINPS            Z5, Z31, Z5
+	VBROADCASTSS      constants<>+256(SB), Z31
+	VMINPS            Z6, Z31, Z6
+	VBROADCASTSS      constants<>+256(SB), Z31
+	VMINPS            Z7, Z31, Z7
+	VMULPS            Z4, Z4, Z8
+	VMULPS            Z5, Z5, Z9
+	VMULPS            Z6, Z6, Z10
+	VMULPS            Z7, Z7, Z11
+	VBROADCASTSS      constants<>+320(SB), Z12
+	VFMADD213PS.BCST  constants<>+384(SB), Z8, Z12
+	VBROADCASTSS      constants<>+320(SB), Z13
+	VFMADD213PS.BCST  constants<>+384(SB), Z9, Z13
+	VBROADCASTSS      constants<>+320(SB), Z14
+	VFMADD213PS.BCST  constants<>+384(SB), Z10, Z14
+	VBROADCASTSS      constants<>+320(SB), Z15
+	VFMADD213PS.BCST  constants<>+384(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+448(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+448(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+448(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+448(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+512(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+512(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+512(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+512(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+0(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+0(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+0(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+0(SB), Z11, Z15
+	VMULPS            Z12, Z4, Z4
+	VMULPS            Z13, Z5, Z5
+	VMULPS            Z14, Z6, Z6
+	VMULPS            Z15, Z7, Z7
+	VBROADCASTSS      constants<>+576(SB), Z12
+	VFMADD213PS.BCST  constants<>+640(SB), Z8, Z12
+	VBROADCASTSS      constants<>+576(SB), Z13
+	VFMADD213PS.BCST  constants<>+640(SB), Z9, Z13
+	VBROADCASTSS      constants<>+576(SB), Z14
+	VFMADD213PS.BCST  constants<>+640(SB), Z10, Z14
+	VBROADCASTSS      constants<>+576(SB), Z15
+	VFMADD213PS.BCST  constants<>+640(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+704(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+704(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+704(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+704(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+768(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+768(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+768(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+768(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+0(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+0(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+0(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+0(SB), Z11, Z15
+	VDIVPS            Z12, Z4, Z4
+	VDIVPS            Z13, Z5, Z5
+	VDIVPS            Z14, Z6, Z6
+	VDIVPS            Z15, Z7, Z7
+	VADDPS.BCST       constants<>+0(SB), Z4, Z4
+	VADDPS.BCST       constants<>+0(SB), Z5, Z5
+	VADDPS.BCST       constants<>+0(SB), Z6, Z6
+	VADDPS.BCST       constants<>+0(SB), Z7, Z7
+	VMULPS.BCST       constants<>+3136(SB), Z4, Z4
+	VMULPS.BCST       constants<>+3136(SB), Z5, Z5
+	VMULPS.BCST       constants<>+3136(SB), Z6, Z6
+	VMULPS.BCST       constants<>+3136(SB), Z7, Z7
+	VMULPS            Z0, Z0, Z8
+	VMULPS            Z1, Z1, Z9
+	VMULPS            Z2, Z2, Z10
+	VMULPS            Z3, Z3, Z11
+	VMULPS.BCST       constants<>+3200(SB), Z8, Z8
+	VMULPS.BCST       constants<>+3200(SB), Z9, Z9
+	VMULPS.BCST       constants<>+3200(SB), Z10, Z10
+	VMULPS.BCST       constants<>+3200(SB), Z11, Z11
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z8, Z31, Z8
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z9, Z31, Z9
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z10, Z31, Z10
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z11, Z31, Z11
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z8, Z31, Z8
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z9, Z31, Z9
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z10, Z31, Z10
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z11, Z31, Z11
+	VBROADCASTSS      constants<>+896(SB), Z12
+	VFMADD213PS.BCST  constants<>+832(SB), Z8, Z12
+	VBROADCASTSS      constants<>+896(SB), Z13
+	VFMADD213PS.BCST  constants<>+832(SB), Z9, Z13
+	VBROADCASTSS      constants<>+896(SB), Z14
+	VFMADD213PS.BCST  constants<>+832(SB), Z10, Z14
+	VBROADCASTSS      constants<>+896(SB), Z15
+	VFMADD213PS.BCST  constants<>+832(SB), Z11, Z15
+	VSUBPS.BCST       constants<>+832(SB), Z12, Z16
+	VSUBPS.BCST       constants<>+832(SB), Z13, Z17
+	VSUBPS.BCST       constants<>+832(SB), Z14, Z18
+	VSUBPS.BCST       constants<>+832(SB), Z15, Z19
+	VFNMADD231PS.BCST constants<>+1088(SB), Z16, Z8
+	VFNMADD231PS.BCST constants<>+1088(SB), Z17, Z9
+	VFNMADD231PS.BCST constants<>+1088(SB), Z18, Z10
+	VFNMADD231PS.BCST constants<>+1088(SB), Z19, Z11
+	VFNMADD231PS.BCST constants<>+1152(SB), Z16, Z8
+	VFNMADD231PS.BCST constants<>+1152(SB), Z17, Z9
+	VFNMADD231PS.BCST constants<>+1152(SB), Z18, Z10
+	VFNMADD231PS.BCST constants<>+1152(SB), Z19, Z11
+	VBROADCASTSS      constants<>+1216(SB), Z16
+	VFMADD213PS.BCST  constants<>+1280(SB), Z8, Z16
+	VBROADCASTSS      constants<>+1216(SB), Z17
+	VFMADD213PS.BCST  constants<>+1280(SB), Z9, Z17
+	VBROADCASTSS      constants<>+1216(SB), Z18
+	VFMADD213PS.BCST  constants<>+1280(SB), Z10, Z18
+	VBROADCASTSS      constants<>+1216(SB), Z19
+	VFMADD213PS.BCST  constants<>+1280(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1344(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1344(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1344(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1344(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1408(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1408(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1408(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1408(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1472(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1472(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1472(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1472(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+0(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+0(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+0(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+0(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1536(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1536(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1536(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1536(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1536(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1536(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1536(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1536(SB), Z11, Z19
+	VPSLLD            $+23, Z12, Z12
+	VPSLLD            $+23, Z13, Z13
+	VPSLLD            $+23, Z14, Z14
+	VPSLLD            $+23, Z15, Z15
+	VMULPS            Z12, Z16, Z8
+	VMULPS            Z13, Z17, Z9
+	VMULPS            Z14, Z18, Z10
+	VMULPS            Z15, Z19, Z11
+	VMULPS.BCST       constants<>+3264(SB), Z0, Z0
+	VMULPS.BCST       constants<>+3264(SB), Z1, Z1
+	VMULPS.BCST       constants<>+3264(SB), Z2, Z2
+	VMULPS.BCST       constants<>+3264(SB), Z3, Z3
+	VFMADD231PS       Z8, Z0, Z4
+	VFMADD231PS       Z9, Z1, Z5
+	VFMADD231PS       Z10, Z2, Z6
+	VFMADD231PS       Z11, Z3, Z7
+	VMOVUPS           (BX), Z20
+	VMOVUPS           64(BX), Z21
+	VMOVUPS           128(BX), Z22
+	VMOVUPS           192(BX), Z23
+	VMULPS            Z20, Z4, Z4
+	VMULPS            Z21, Z5, Z5
+	VMULPS            Z22, Z6, Z6
+	VMULPS            Z23, Z7, Z7
+	VMOVUPS           Z4, (AX)
+	VMOVUPS           Z5, 64(AX)
+	VMOVUPS           Z6, 128(AX)
+	VMOVUPS           Z7, 192(AX)
+	ADDQ              $+256, AX
+	ADDQ              $+256, BX
+	ADDQ              $+256, CX
+	SUBQ              $+64, R14
+	CMPQ              R14, $+64
+	JGE               again1
+
+done2:
+	CMPQ R14, $+16
+	JLT  done4
+
+again3:
+	VMOVUPS           (CX), Z0
+	VMULPS.BCST       constants<>+1920(SB), Z0, Z1
+	VBROADCASTSS      constants<>+2560(SB), Z31
+	VMAXPS            Z1, Z31, Z1
+	VBROADCASTSS      constants<>+2624(SB), Z31
+	VMINPS            Z1, Z31, Z1
+	VMULPS            Z1, Z1, Z2
+	VBROADCASTSS      constants<>+2688(SB), Z3
+	VFMADD213PS.BCST  constants<>+2752(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+2816(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+2880(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+2944(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+3008(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+3072(SB), Z2, Z3
+	VMULPS            Z3, Z1, Z1
+	VBROADCASTSS      constants<>+192(SB), Z31
+	VMAXPS            Z1, Z31, Z1
+	VBROADCASTSS      constants<>+256(SB), Z31
+	VMINPS            Z1, Z31, Z1
+	VMULPS            Z1, Z1, Z2
+	VBROADCASTSS      constants<>+320(SB), Z3
+	VFMADD213PS.BCST  constants<>+384(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+448(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+512(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+0(SB), Z2, Z3
+	VMULPS            Z3, Z1, Z1
+	VBROADCASTSS      constants<>+576(SB), Z3
+	VFMADD213PS.BCST  constants<>+640(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+704(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+768(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+0(SB), Z2, Z3
+	VDIVPS            Z3, Z1, Z1
+	VADDPS.BCST       constants<>+0(SB), Z1, Z1
+	VMULPS.BCST       constants<>+3136(SB), Z1, Z1
+	VMULPS            Z0, Z0, Z2
+	VMULPS.BCST       constants<>+3200(SB), Z2, Z2
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+896(SB), Z3
+	VFMADD213PS.BCST  constants<>+832(SB), Z2, Z3
+	VSUBPS.BCST       constants<>+832(SB), Z3, Z4
+	VFNMADD231PS.BCST constants<>+1088(SB), Z4, Z2
+	VFNMADD231PS.BCST constants<>+1152(SB), Z4, Z2
+	VBROADCASTSS      constants<>+1216(SB), Z4
+	VFMADD213PS.BCST  constants<>+1280(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1344(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1408(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1472(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+0(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z4
+	VPSLLD            $+23, Z3, Z3
+	VMULPS            Z3, Z4, Z2
+	VMULPS.BCST       constants<>+3264(SB), Z0, Z0
+	VFMADD231PS       Z2, Z0, Z1
+	VMOVUPS           (BX), Z5
+	VMULPS            Z5, Z1, Z1
+	VMOVUPS           Z1, (AX)
+	ADDQ              $+64, AX
+	ADDQ              $+64, BX
+	ADDQ              $+64, CX
+	SUBQ              $+16, R14
+	CMPQ              R14, $+16
+	JGE               again3
+
+done4:
+	CMPQ              R14, $+0
+	JEQ               done5
+	VMOVQ             R14, X31
+	VPBROADCASTD      X31, Z31
+	VPCMPGTD          constants<>+64(SB), Z31, K1
+	VMOVUPS.Z         (CX), K1, Z0
+	VMULPS.BCST       constants<>+1920(SB), Z0, Z1
+	VBROADCASTSS      constants<>+2560(SB), Z31
+	VMAXPS            Z1, Z31, Z1
+	VBROADCASTSS      constants<>+2624(SB), Z31
+	VMINPS            Z1, Z31, Z1
+	VMULPS            Z1, Z1, Z2
+	VBROADCASTSS      constants<>+2688(SB), Z3
+	VFMADD213PS.BCST  constants<>+2752(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+2816(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+2880(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+2944(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+3008(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+3072(SB), Z2, Z3
+	VMULPS            Z3, Z1, Z1
+	VBROADCASTSS      constants<>+192(SB), Z31
+	VMAXPS            Z1, Z31, Z1
+	VBROADCASTSS      constants<>+256(SB), Z31
+	VMINPS            Z1, Z31, Z1
+	VMULPS            Z1, Z1, Z2
+	VBROADCASTSS      constants<>+320(SB), Z3
+	VFMADD213PS.BCST  constants<>+384(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+448(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+512(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+0(SB), Z2, Z3
+	VMULPS            Z3, Z1, Z1
+	VBROADCASTSS      constants<>+576(SB), Z3
+	VFMADD213PS.BCST  constants<>+640(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+704(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+768(SB), Z2, Z3
+	VFMADD213PS.BCST  constants<>+0(SB), Z2, Z3
+	VDIVPS            Z3, Z1, Z1
+	VADDPS.BCST       constants<>+0(SB), Z1, Z1
+	VMULPS.BCST       constants<>+3136(SB), Z1, Z1
+	VMULPS            Z0, Z0, Z2
+	VMULPS.BCST       constants<>+3200(SB), Z2, Z2
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+896(SB), Z3
+	VFMADD213PS.BCST  constants<>+832(SB), Z2, Z3
+	VSUBPS.BCST       constants<>+832(SB), Z3, Z4
+	VFNMADD231PS.BCST constants<>+1088(SB), Z4, Z2
+	VFNMADD231PS.BCST constants<>+1152(SB), Z4, Z2
+	VBROADCASTSS      constants<>+1216(SB), Z4
+	VFMADD213PS.BCST  constants<>+1280(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1344(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1408(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1472(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+0(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z4
+	VPSLLD            $+23, Z3, Z3
+	VMULPS            Z3, Z4, Z2
+	VMULPS.BCST       constants<>+3264(SB), Z0, Z0
+	VFMADD231PS       Z2, Z0, Z1
+	VMOVUPS.Z         (BX), K1, Z5
+	VMULPS            Z5, Z1, Z1
+	VMOVUPS           Z1, K1, (AX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func sigmoidAVX512(dst []float32, x []float32)
+// Requires: AVX
+TEXT ·sigmoidAVX512(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), BX
+	MOVQ dst_len+8(FP), R14
+	CMPQ R14, $+64
+	JLT  done2
+
+again1:
+	VMOVUPS           (BX), Z0
+	VMOVUPS           64(BX), Z1
+	VMOVUPS           128(BX), Z2
+	VMOVUPS           192(BX), Z3
+	VMULPS.BCST       constants<>+3392(SB), Z0, Z0
+	VMULPS.BCST       constants<>+3392(SB), Z1, Z1
+	VMULPS.BCST       constants<>+3392(SB), Z2, Z2
+	VMULPS.BCST       constants<>+3392(SB), Z3, Z3
+	VBROADCASTSS      constants<>+3328(SB), Z31
+	VMINPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+3328(SB), Z31
+	VMINPS            Z1, Z31, Z1
+	VBROADCASTSS      constants<>+3328(SB), Z31
+	VMINPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+3328(SB), Z31
+	VMINPS            Z3, Z31, Z3
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z1, Z31, Z1
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z3, Z31, Z3
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z1, Z31, Z1
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z3, Z31, Z3
+	VBROADCASTSS      constants<>+896(SB), Z4
+	VFMADD213PS.BCST  constants<>+832(SB), Z0, Z4
+	VBROADCASTSS      constants<>+896(SB), Z5
+	VFMADD213PS.BCST  constants<>+832(SB), Z1, Z5
+	VBROADCASTSS      constants<>+896(SB), Z6
+	VFMADD213PS.BCST  constants<>+832(SB), Z2, Z6
+	VBROADCASTSS      constants<>+896(SB), Z7
+	VFMADD213PS.BCST  constants<>+832(SB), Z3, Z7
+	VSUBPS.BCST       constants<>+832(SB), Z4, Z8
+	VSUBPS.BCST       constants<>+832(SB), Z5, Z9
+	VSUBPS.BCST       constants<>+832(SB), Z6, Z10
+	VSUBPS.BCST       constants<>+832(SB), Z7, Z11
+	VFNMADD231PS.BCST constants<>+1088(SB), Z8, Z0
+	VFNMADD231PS.BCST constants<>+1088(SB), Z9, Z1
+	VFNMADD231PS.BCST constants<>+1088(SB), Z10, Z2
+	VFNMADD231PS.BCST constants<>+1088(SB), Z11, Z3
+	VFNMADD231PS.BCST constants<>+1152(SB), Z8, Z0
+	VFNMADD231PS.BCST constants<>+1152(SB), Z9, Z1
+	VFNMADD231PS.BCST constants<>+1152(SB), Z10, Z2
+	VFNMADD231PS.BCST constants<>+1152(SB), Z11, Z3
+	VBROADCASTSS      constants<>+1216(SB), Z8
+	VFMADD213PS.BCST  constants<>+1280(SB), Z0, Z8
+	VBROADCASTSS      constants<>+1216(SB), Z9
+	VFMADD213PS.BCST  constants<>+1280(SB), Z1, Z9
+	VBROADCASTSS      constants<>+1216(SB), Z10
+	VFMADD213PS.BCST  constants<>+1280(SB), Z2, Z10
+	VBROADCASTSS      constants<>+1216(SB), Z11
+	VFMADD213PS.BCST  constants<>+1280(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1344(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1344(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1344(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1344(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1408(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1408(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1408(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1408(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1472(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1472(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1472(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1472(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+0(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+0(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+0(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+0(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1536(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1536(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1536(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1536(SB), Z3, Z11
+	VPSLLD            $+23, Z4, Z4
+	VPSLLD            $+23, Z5, Z5
+	VPSLLD            $+23, Z6, Z6
+	VPSLLD            $+23, Z7, Z7
+	VMULPS            Z4, Z8, Z0
+	VMULPS            Z5, Z9, Z1
+	VMULPS            Z6, Z10, Z2
+	VMULPS            Z7, Z11, Z3
+	VADDPS.BCST       constants<>+0(SB), Z0, Z0
+	VADDPS.BCST       constants<>+0(SB), Z1, Z1
+	VADDPS.BCST       constants<>+0(SB), Z2, Z2
+	VADDPS.BCST       constants<>+0(SB), Z3, Z3
+	VBROADCASTSS      constants<>+0(SB), Z31
+	VDIVPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+0(SB), Z31
+	VDIVPS            Z1, Z31, Z1
+	VBROADCASTSS      constants<>+0(SB), Z31
+	VDIVPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+0(SB), Z31
+	VDIVPS            Z3, Z31, Z3
+	VMOVUPS           Z0, (AX)
+	VMOVUPS           Z1, 64(AX)
+	VMOVUPS           Z2, 128(AX)
+	VMOVUPS           Z3, 192(AX)
+	ADDQ              $+256, AX
+	ADDQ              $+256, BX
+	SUBQ              $+64, R14
+	CMPQ              R14, $+64
+	JGE               again1
+
+done2:
+	CMPQ R14, $+16
+	JLT  done4
+
+again3:
+	VMOVUPS           (BX), Z0
+	VMULPS.BCST       constants<>+3392(SB), Z0, Z0
+	VBROADCASTSS      constants<>+3328(SB), Z31
+	VMINPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+896(SB), Z1
+	VFMADD213PS.BCST  constants<>+832(SB), Z0, Z1
+	VSUBPS.BCST       constants<>+832(SB), Z1, Z2
+	VFNMADD231PS.BCST constants<>+1088(SB), Z2, Z0
+	VFNMADD231PS.BCST constants<>+1152(SB), Z2, Z0
+	VBROADCASTSS      constants<>+1216(SB), Z2
+	VFMADD213PS.BCST  constants<>+1280(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1344(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1408(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1472(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+0(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z2
+	VPSLLD            $+23, Z1, Z1
+	VMULPS            Z1, Z2, Z0
+	VADDPS.BCST       constants<>+0(SB), Z0, Z0
+	VBROADCASTSS      constants<>+0(SB), Z31
+	VDIVPS            Z0, Z31, Z0
+	VMOVUPS           Z0, (AX)
+	ADDQ              $+64, AX
+	ADDQ              $+64, BX
+	SUBQ              $+16, R14
+	CMPQ              R14, $+16
+	JGE               again3
+
+done4:
+	CMPQ              R14, $+0
+	JEQ               done5
+	VMOVQ             R14, X31
+	VPBROADCASTD      X31, Z31
+	VPCMPGTD          constants<>+64(SB), Z31, K1
+	VMOVUPS.Z         (BX), K1, Z0
+	VMULPS.BCST       constants<>+3392(SB), Z0, Z0
+	VBROADCASTSS      constants<>+3328(SB), Z31
+	VMINPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+896(SB), Z1
+	VFMADD213PS.BCST  constants<>+832(SB), Z0, Z1
+	VSUBPS.BCST       constants<>+832(SB), Z1, Z2
+	VFNMADD231PS.BCST constants<>+1088(SB), Z2, Z0
+	VFNMADD231PS.BCST constants<>+1152(SB), Z2, Z0
+	VBROADCASTSS      constants<>+1216(SB), Z2
+	VFMADD213PS.BCST  constants<>+1280(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1344(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1408(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1472(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+0(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z2
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z2
+	VPSLLD            $+23, Z1, Z1
+	VMULPS            Z1, Z2, Z0
+	VADDPS.BCST       constants<>+0(SB), Z0, Z0
+	VBROADCASTSS      constants<>+0(SB), Z31
+	VDIVPS            Z0, Z31, Z0
+	VMOVUPS           Z0, K1, (AX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func softmaxSlopeAVX512(dst []float32, x []float32, dy []float32, rows int, cols int)
+// Requires: AVX
+TEXT ·softmaxSlopeAVX512(SB), NOSPLIT, $0-88
+	MOVQ dst_base+0(FP), SI
+	MOVQ x_base+24(FP), DI
+	MOVQ dy_base+48(FP), R8
+	MOVQ rows+72(FP), R9
+	MOVQ cols+80(FP), R10
+	SHLQ $+2, R10
+	CMPQ R9, $+1
+	JLT  done2
+
+again1:
+	VXORPS Z0, Z0, Z0
+	MOVQ   SI, AX
+	MOVQ   DI, BX
+	MOVQ   R8, CX
+	MOVQ   cols+80(FP), R14
+	CMPQ   R14, $+32
+	JLT    done4
+
+again3:
+	VMOVUPS     (BX), Z1
+	VMOVUPS     64(BX), Z2
+	VMOVUPS     (CX), Z3
+	VMOVUPS     64(CX), Z4
+	VFMADD231PS Z3, Z1, Z0
+	VFMADD231PS Z4, Z2, Z0
+	ADDQ        $+128, AX
+	ADDQ        $+128, BX
+	ADDQ        $+128, CX
+	SUBQ        $+32, R14
+	CMPQ        R14, $+32
+	JGE         again3
+
+done4:
+	CMPQ R14, $+16
+	JLT  done6
+
+again5:
+	VMOVUPS     (BX), Z1
+	VMOVUPS     (CX), Z2
+	VFMADD231PS Z2, Z1, Z0
+	ADDQ        $+64, AX
+	ADDQ        $+64, BX
+	ADDQ        $+64, CX
+	SUBQ        $+16, R14
+	CMPQ        R14, $+16
+	JGE         again5
+
+done6:
+	CMPQ         R14, $+0
+	JEQ          done7
+	VMOVQ        R14, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+	VMOVUPS.Z    (BX), K1, Z1
+	VMOVUPS.Z    (CX), K1, Z2
+	VFMADD231PS  Z2, Z1, Z0
+
+done7:
+	VSHUFF32X4 $+78, Z0, Z0, Z31
+	VADDPS     Z31, Z0, Z0
+	VSHUFF32X4 $+177, Z0, Z0, Z31
+	VADDPS     Z31, Z0, Z0
+	VPERMILPS  $+78, Z0, Z31
+	VADDPS     Z31, Z0, Z0
+	VPERMILPS  $+177, Z0, Z31
+	VADDPS     Z31, Z0, Z0
+	MOVQ       SI, AX
+	MOVQ       DI, BX
+	MOVQ       R8, CX
+	MOVQ       cols+80(FP), R14
+	CMPQ       R14, $+32
+	JLT        done9
+
+again8:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	VSUBPS  Z0, Z1, Z1
+	VSUBPS  Z0, Z2, Z2
+	VMOVUPS (BX), Z3
+	VMOVUPS 64(BX), Z4
+	VMULPS  Z3, Z1, Z1
+	VMULPS  Z4, Z2, Z2
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
+	ADDQ    $+128, AX
+	ADDQ    $+128, BX
+	ADDQ    $+128, CX
+	SUBQ    $+32, R14
+	CMPQ    R14, $+32
+	JGE     again8
+
+done9:
+	CMPQ R14, $+16
+	JLT  done11
+
+again10:
+	VMOVUPS (CX), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS (BX), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $+64, AX
+	ADDQ    $+64, BX
+	ADDQ    $+64, CX
+	SUBQ    $+16, R14
+	CMPQ    R14, $+16
+	JGE     again10
+
+done11:
+	CMPQ         R14, $+0
+	JEQ          done12
+	VMOVQ        R14, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+	VMOVUPS.Z    (CX), K1, Z1
+	VSUBPS       Z0, Z1, Z1
+	VMOVUPS.Z    (BX), K1, Z2
+	VMULPS       Z2, Z1, Z1
+	VMOVUPS      Z1, K1, (AX)
+
+done12:
+	ADDQ R10, SI
+	ADDQ R10, DI
+	ADDQ R10, R8
+	SUBQ $+1, R9
+	CMPQ R9, $+1
+	JGE  again1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func spinAVX512(n int)
 // Requires: AVX
 TEXT ·spinAVX512(SB), NOSPLIT, $0-8
@@ -14420,4 +15640,116 @@ DATA constants<>+2528(SB)/8, $0x000000ff000000ff
 DATA constants<>+2536(SB)/8, $0x000000ff000000ff
 DATA constants<>+2544(SB)/8, $0x000000ff000000ff
 DATA constants<>+2552(SB)/8, $0x000000ff000000ff
-GLOBL constants<>(SB), RODATA|NOPTR, $2560
+DATA constants<>+2560(SB)/8, $0xc0800000c0800000
+DATA constants<>+2568(SB)/8, $0xc0800000c0800000
+DATA constants<>+2576(SB)/8, $0xc0800000c0800000
+DATA constants<>+2584(SB)/8, $0xc0800000c0800000
+DATA constants<>+2592(SB)/8, $0xc0800000c0800000
+DATA constants<>+2600(SB)/8, $0xc0800000c0800000
+DATA constants<>+2608(SB)/8, $0xc0800000c0800000
+DATA constants<>+2616(SB)/8, $0xc0800000c0800000
+DATA constants<>+2624(SB)/8, $0x4080000040800000
+DATA constants<>+2632(SB)/8, $0x4080000040800000
+DATA constants<>+2640(SB)/8, $0x4080000040800000
+DATA constants<>+2648(SB)/8, $0x4080000040800000
+DATA constants<>+2656(SB)/8, $0x4080000040800000
+DATA constants<>+2664(SB)/8, $0x4080000040800000
+DATA constants<>+2672(SB)/8, $0x4080000040800000
+DATA constants<>+2680(SB)/8, $0x4080000040800000
+DATA constants<>+2688(SB)/8, $0x3418508f3418508f
+DATA constants<>+2696(SB)/8, $0x3418508f3418508f
+DATA constants<>+2704(SB)/8, $0x3418508f3418508f
+DATA constants<>+2712(SB)/8, $0x3418508f3418508f
+DATA constants<>+2720(SB)/8, $0x3418508f3418508f
+DATA constants<>+2728(SB)/8, $0x3418508f3418508f
+DATA constants<>+2736(SB)/8, $0x3418508f3418508f
+DATA constants<>+2744(SB)/8, $0x3418508f3418508f
+DATA constants<>+2752(SB)/8, $0xb6be341bb6be341b
+DATA constants<>+2760(SB)/8, $0xb6be341bb6be341b
+DATA constants<>+2768(SB)/8, $0xb6be341bb6be341b
+DATA constants<>+2776(SB)/8, $0xb6be341bb6be341b
+DATA constants<>+2784(SB)/8, $0xb6be341bb6be341b
+DATA constants<>+2792(SB)/8, $0xb6be341bb6be341b
+DATA constants<>+2800(SB)/8, $0xb6be341bb6be341b
+DATA constants<>+2808(SB)/8, $0xb6be341bb6be341b
+DATA constants<>+2816(SB)/8, $0x38b7ca0838b7ca08
+DATA constants<>+2824(SB)/8, $0x38b7ca0838b7ca08
+DATA constants<>+2832(SB)/8, $0x38b7ca0838b7ca08
+DATA constants<>+2840(SB)/8, $0x38b7ca0838b7ca08
+DATA constants<>+2848(SB)/8, $0x38b7ca0838b7ca08
+DATA constants<>+2856(SB)/8, $0x38b7ca0838b7ca08
+DATA constants<>+2864(SB)/8, $0x38b7ca0838b7ca08
+DATA constants<>+2872(SB)/8, $0x38b7ca0838b7ca08
+DATA constants<>+2880(SB)/8, $0xba227913ba227913
+DATA constants<>+2888(SB)/8, $0xba227913ba227913
+DATA constants<>+2896(SB)/8, $0xba227913ba227913
+DATA constants<>+2904(SB)/8, $0xba227913ba227913
+DATA constants<>+2912(SB)/8, $0xba227913ba227913
+DATA constants<>+2920(SB)/8, $0xba227913ba227913
+DATA constants<>+2928(SB)/8, $0xba227913ba227913
+DATA constants<>+2936(SB)/8, $0xba227913ba227913
+DATA constants<>+2944(SB)/8, $0xb949260eb949260e
+DATA constants<>+2952(SB)/8, $0xb949260eb949260e
+DATA constants<>+2960(SB)/8, $0xb949260eb949260e
+DATA constants<>+2968(SB)/8, $0xb949260eb949260e
+DATA constants<>+2976(SB)/8, $0xb949260eb949260e
+DATA constants<>+2984(SB)/8, $0xb949260eb949260e
+DATA constants<>+2992(SB)/8, $0xb949260eb949260e
+DATA constants<>+3000(SB)/8, $0xb949260eb949260e
+DATA constants<>+3008(SB)/8, $0x3dd278953dd27895
+DATA constants<>+3016(SB)/8, $0x3dd278953dd27895
+DATA constants<>+3024(SB)/8, $0x3dd278953dd27895
+DATA constants<>+3032(SB)/8, $0x3dd278953dd27895
+DATA constants<>+3040(SB)/8, $0x3dd278953dd27895
+DATA constants<>+3048(SB)/8, $0x3dd278953dd27895
+DATA constants<>+3056(SB)/8, $0x3dd278953dd27895
+DATA constants<>+3064(SB)/8, $0x3dd278953dd27895
+DATA constants<>+3072(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+3080(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+3088(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+3096(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+3104(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+3112(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+3120(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+3128(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+3136(SB)/8, $0x3f0000003f000000
+DATA constants<>+3144(SB)/8, $0x3f0000003f000000
+DATA constants<>+3152(SB)/8, $0x3f0000003f000000
+DATA constants<>+3160(SB)/8, $0x3f0000003f000000
+DATA constants<>+3168(SB)/8, $0x3f0000003f000000
+DATA constants<>+3176(SB)/8, $0x3f0000003f000000
+DATA constants<>+3184(SB)/8, $0x3f0000003f000000
+DATA constants<>+3192(SB)/8, $0x3f0000003f000000
+DATA constants<>+3200(SB)/8, $0xbf000000bf000000
+DATA constants<>+3208(SB)/8, $0xbf000000bf000000
+DATA constants<>+3216(SB)/8, $0xbf000000bf000000
+DATA constants<>+3224(SB)/8, $0xbf000000bf000000
+DATA constants<>+3232(SB)/8, $0xbf000000bf000000
+DATA constants<>+3240(SB)/8, $0xbf000000bf000000
+DATA constants<>+3248(SB)/8, $0xbf000000bf000000
+DATA constants<>+3256(SB)/8, $0xbf000000bf000000
+DATA constants<>+3264(SB)/8, $0x3ecc422a3ecc422a
+DATA constants<>+3272(SB)/8, $0x3ecc422a3ecc422a
+DATA constants<>+3280(SB)/8, $0x3ecc422a3ecc422a
+DATA constants<>+3288(SB)/8, $0x3ecc422a3ecc422a
+DATA constants<>+3296(SB)/8, $0x3ecc422a3ecc422a
+DATA constants<>+3304(SB)/8, $0x3ecc422a3ecc422a
+DATA constants<>+3312(SB)/8, $0x3ecc422a3ecc422a
+DATA constants<>+3320(SB)/8, $0x3ecc422a3ecc422a
+DATA constants<>+3328(SB)/8, $0x42a0000042a00000
+DATA constants<>+3336(SB)/8, $0x42a0000042a00000
+DATA constants<>+3344(SB)/8, $0x42a0000042a00000
+DATA constants<>+3352(SB)/8, $0x42a0000042a00000
+DATA constants<>+3360(SB)/8, $0x42a0000042a00000
+DATA constants<>+3368(SB)/8, $0x42a0000042a00000
+DATA constants<>+3376(SB)/8, $0x42a0000042a00000
+DATA constants<>+3384(SB)/8, $0x42a0000042a00000
+DATA constants<>+3392(SB)/8, $0xbf800000bf800000
+DATA constants<>+3400(SB)/8, $0xbf800000bf800000
+DATA constants<>+3408(SB)/8, $0xbf800000bf800000
+DATA constants<>+3416(SB)/8, $0xbf800000bf800000
+DATA constants<>+3424(SB)/8, $0xbf800000bf800000
+DATA constants<>+3432(SB)/8, $0xbf800000bf800000
+DATA constants<>+3440(SB)/8, $0xbf800000bf800000
+DATA constants<>+3448(SB)/8, $0xbf800000bf800000
+GLOBL constants<>(SB), RODATA|NOPTR, $3456

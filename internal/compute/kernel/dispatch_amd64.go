@@ -554,6 +554,91 @@ func toPixelsAVX512(dst []byte, x []float32)
 //go:noescape
 func toPixelsAVX2(dst []byte, x []float32)
 
+func erf(dst, x []float32) {
+	switch active.id {
+	case avx512:
+		erfAVX512(dst, x)
+	case avx2:
+		erfAVX2(dst, x)
+	default:
+		erfGeneric(dst, x)
+	}
+}
+
+//go:noescape
+func erfAVX512(dst, x []float32)
+
+//go:noescape
+func erfAVX2(dst, x []float32)
+
+func gelu(dst, x []float32) {
+	switch active.id {
+	case avx512:
+		geluAVX512(dst, x)
+	case avx2:
+		geluAVX2(dst, x)
+	default:
+		geluGeneric(dst, x)
+	}
+}
+
+//go:noescape
+func geluAVX512(dst, x []float32)
+
+//go:noescape
+func geluAVX2(dst, x []float32)
+
+func geluSlope(dst, a, b []float32) {
+	switch active.id {
+	case avx512:
+		geluSlopeAVX512(dst, a, b)
+	case avx2:
+		geluSlopeAVX2(dst, a, b)
+	default:
+		geluSlopeGeneric(dst, a, b)
+	}
+}
+
+//go:noescape
+func geluSlopeAVX512(dst, a, b []float32)
+
+//go:noescape
+func geluSlopeAVX2(dst, a, b []float32)
+
+func sigmoid(dst, x []float32) {
+	switch active.id {
+	case avx512:
+		sigmoidAVX512(dst, x)
+	case avx2:
+		sigmoidAVX2(dst, x)
+	default:
+		sigmoidGeneric(dst, x)
+	}
+}
+
+//go:noescape
+func sigmoidAVX512(dst, x []float32)
+
+//go:noescape
+func sigmoidAVX2(dst, x []float32)
+
+func softmaxSlope(dst, x, dy []float32, rows, cols int) {
+	switch active.id {
+	case avx512:
+		softmaxSlopeAVX512(dst, x, dy, rows, cols)
+	case avx2:
+		softmaxSlopeAVX2(dst, x, dy, rows, cols)
+	default:
+		softmaxSlopeGeneric(dst, x, dy, rows, cols)
+	}
+}
+
+//go:noescape
+func softmaxSlopeAVX512(dst, x, dy []float32, rows, cols int)
+
+//go:noescape
+func softmaxSlopeAVX2(dst, x, dy []float32, rows, cols int)
+
 func spin(n int) {
 	switch active.id {
 	case avx512:

@@ -393,6 +393,66 @@ func toPixels(dst []byte, x []float32) {
 //go:noescape
 func toPixelsNEON(dst []byte, x []float32)
 
+func erf(dst, x []float32) {
+	switch active.id {
+	case neon:
+		erfNEON(dst, x)
+	default:
+		erfGeneric(dst, x)
+	}
+}
+
+//go:noescape
+func erfNEON(dst, x []float32)
+
+func gelu(dst, x []float32) {
+	switch active.id {
+	case neon:
+		geluNEON(dst, x)
+	default:
+		geluGeneric(dst, x)
+	}
+}
+
+//go:noescape
+func geluNEON(dst, x []float32)
+
+func geluSlope(dst, a, b []float32) {
+	switch active.id {
+	case neon:
+		geluSlopeNEON(dst, a, b)
+	default:
+		geluSlopeGeneric(dst, a, b)
+	}
+}
+
+//go:noescape
+func geluSlopeNEON(dst, a, b []float32)
+
+func sigmoid(dst, x []float32) {
+	switch active.id {
+	case neon:
+		sigmoidNEON(dst, x)
+	default:
+		sigmoidGeneric(dst, x)
+	}
+}
+
+//go:noescape
+func sigmoidNEON(dst, x []float32)
+
+func softmaxSlope(dst, x, dy []float32, rows, cols int) {
+	switch active.id {
+	case neon:
+		softmaxSlopeNEON(dst, x, dy, rows, cols)
+	default:
+		softmaxSlopeGeneric(dst, x, dy, rows, cols)
+	}
+}
+
+//go:noescape
+func softmaxSlopeNEON(dst, x, dy []float32, rows, cols int)
+
 func spin(n int) {
 	switch active.id {
 	case neon:

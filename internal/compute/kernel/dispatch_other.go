@@ -231,6 +231,41 @@ func toPixels(dst []byte, x []float32) {
 	}
 }
 
+func erf(dst, x []float32) {
+	switch active.id {
+	default:
+		erfGeneric(dst, x)
+	}
+}
+
+func gelu(dst, x []float32) {
+	switch active.id {
+	default:
+		geluGeneric(dst, x)
+	}
+}
+
+func geluSlope(dst, a, b []float32) {
+	switch active.id {
+	default:
+		geluSlopeGeneric(dst, a, b)
+	}
+}
+
+func sigmoid(dst, x []float32) {
+	switch active.id {
+	default:
+		sigmoidGeneric(dst, x)
+	}
+}
+
+func softmaxSlope(dst, x, dy []float32, rows, cols int) {
+	switch active.id {
+	default:
+		softmaxSlopeGeneric(dst, x, dy, rows, cols)
+	}
+}
+
 func spin(n int) {
 	switch active.id {
 	default:

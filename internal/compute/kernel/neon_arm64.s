@@ -27526,6 +27526,2121 @@ again1:
 done2:
 	RET
 
+// func erfNEON(dst []float32, x []float32)
+TEXT ·erfNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R17
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R12
+	CMP $16, R12
+	BLT done2
+
+again1:
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 624(R17), F30
+	WORD $0x4e20f7c0 // fmax v0 v30 v0
+	FMOVQ 624(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 624(R17), F30
+	WORD $0x4e22f7c2 // fmax v2 v30 v2
+	FMOVQ 624(R17), F30
+	WORD $0x4e23f7c3 // fmax v3 v30 v3
+	FMOVQ 640(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	FMOVQ 640(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	FMOVQ 640(R17), F30
+	WORD $0x4ea2f7c2 // fmin v2 v30 v2
+	FMOVQ 640(R17), F30
+	WORD $0x4ea3f7c3 // fmin v3 v30 v3
+	WORD $0x6e20dc04 // fmul v4 v0 v0
+	WORD $0x6e21dc25 // fmul v5 v1 v1
+	WORD $0x6e22dc46 // fmul v6 v2 v2
+	WORD $0x6e23dc67 // fmul v7 v3 v3
+	FMOVQ 672(R17), F8
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcc88 // fmla v8 v4 v31
+	FMOVQ 672(R17), F9
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcca9 // fmla v9 v5 v31
+	FMOVQ 672(R17), F10
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fccca // fmla v10 v6 v31
+	FMOVQ 672(R17), F11
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcceb // fmla v11 v7 v31
+	FMOVQ 688(R17), F30
+	WORD $0x4e24cd1e // fmla v30 v8 v4
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 688(R17), F30
+	WORD $0x4e25cd3e // fmla v30 v9 v5
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 688(R17), F30
+	WORD $0x4e26cd5e // fmla v30 v10 v6
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 688(R17), F30
+	WORD $0x4e27cd7e // fmla v30 v11 v7
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e24cd1e // fmla v30 v8 v4
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e25cd3e // fmla v30 v9 v5
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e26cd5e // fmla v30 v10 v6
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e27cd7e // fmla v30 v11 v7
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e24cd1e // fmla v30 v8 v4
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e25cd3e // fmla v30 v9 v5
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e26cd5e // fmla v30 v10 v6
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e27cd7e // fmla v30 v11 v7
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e24cd1e // fmla v30 v8 v4
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e25cd3e // fmla v30 v9 v5
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e26cd5e // fmla v30 v10 v6
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e27cd7e // fmla v30 v11 v7
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e24cd1e // fmla v30 v8 v4
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e25cd3e // fmla v30 v9 v5
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e26cd5e // fmla v30 v10 v6
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e27cd7e // fmla v30 v11 v7
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	WORD $0x6e28dc00 // fmul v0 v0 v8
+	WORD $0x6e29dc21 // fmul v1 v1 v9
+	WORD $0x6e2adc42 // fmul v2 v2 v10
+	WORD $0x6e2bdc63 // fmul v3 v3 v11
+	FMOVQ 32(R17), F30
+	WORD $0x4e20f7c0 // fmax v0 v30 v0
+	FMOVQ 32(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 32(R17), F30
+	WORD $0x4e22f7c2 // fmax v2 v30 v2
+	FMOVQ 32(R17), F30
+	WORD $0x4e23f7c3 // fmax v3 v30 v3
+	FMOVQ 48(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	FMOVQ 48(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	FMOVQ 48(R17), F30
+	WORD $0x4ea2f7c2 // fmin v2 v30 v2
+	FMOVQ 48(R17), F30
+	WORD $0x4ea3f7c3 // fmin v3 v30 v3
+	WORD $0x6e20dc04 // fmul v4 v0 v0
+	WORD $0x6e21dc25 // fmul v5 v1 v1
+	WORD $0x6e22dc46 // fmul v6 v2 v2
+	WORD $0x6e23dc67 // fmul v7 v3 v3
+	FMOVQ 80(R17), F8
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcc88 // fmla v8 v4 v31
+	FMOVQ 80(R17), F9
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcca9 // fmla v9 v5 v31
+	FMOVQ 80(R17), F10
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fccca // fmla v10 v6 v31
+	FMOVQ 80(R17), F11
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcceb // fmla v11 v7 v31
+	FMOVQ 96(R17), F30
+	WORD $0x4e24cd1e // fmla v30 v8 v4
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 96(R17), F30
+	WORD $0x4e25cd3e // fmla v30 v9 v5
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 96(R17), F30
+	WORD $0x4e26cd5e // fmla v30 v10 v6
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 96(R17), F30
+	WORD $0x4e27cd7e // fmla v30 v11 v7
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e24cd1e // fmla v30 v8 v4
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e25cd3e // fmla v30 v9 v5
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e26cd5e // fmla v30 v10 v6
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e27cd7e // fmla v30 v11 v7
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e24cd1e // fmla v30 v8 v4
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e25cd3e // fmla v30 v9 v5
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e26cd5e // fmla v30 v10 v6
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e27cd7e // fmla v30 v11 v7
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	WORD $0x6e28dc00 // fmul v0 v0 v8
+	WORD $0x6e29dc21 // fmul v1 v1 v9
+	WORD $0x6e2adc42 // fmul v2 v2 v10
+	WORD $0x6e2bdc63 // fmul v3 v3 v11
+	FMOVQ 144(R17), F8
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcc88 // fmla v8 v4 v31
+	FMOVQ 144(R17), F9
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcca9 // fmla v9 v5 v31
+	FMOVQ 144(R17), F10
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fccca // fmla v10 v6 v31
+	FMOVQ 144(R17), F11
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcceb // fmla v11 v7 v31
+	FMOVQ 160(R17), F30
+	WORD $0x4e24cd1e // fmla v30 v8 v4
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 160(R17), F30
+	WORD $0x4e25cd3e // fmla v30 v9 v5
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 160(R17), F30
+	WORD $0x4e26cd5e // fmla v30 v10 v6
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 160(R17), F30
+	WORD $0x4e27cd7e // fmla v30 v11 v7
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e24cd1e // fmla v30 v8 v4
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e25cd3e // fmla v30 v9 v5
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e26cd5e // fmla v30 v10 v6
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e27cd7e // fmla v30 v11 v7
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e24cd1e // fmla v30 v8 v4
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e25cd3e // fmla v30 v9 v5
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e26cd5e // fmla v30 v10 v6
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e27cd7e // fmla v30 v11 v7
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	WORD $0x6e28fc00 // fdiv v0 v0 v8
+	WORD $0x6e29fc21 // fdiv v1 v1 v9
+	WORD $0x6e2afc42 // fdiv v2 v2 v10
+	WORD $0x6e2bfc63 // fdiv v3 v3 v11
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE again1
+
+done2:
+	CMP $4, R12
+	BLT done4
+
+again3:
+	FMOVQ 0(R1), F0
+	FMOVQ 624(R17), F30
+	WORD $0x4e20f7c0 // fmax v0 v30 v0
+	FMOVQ 640(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	WORD $0x6e20dc01 // fmul v1 v0 v0
+	FMOVQ 672(R17), F2
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcc22 // fmla v2 v1 v31
+	FMOVQ 688(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	WORD $0x6e22dc00 // fmul v0 v0 v2
+	FMOVQ 32(R17), F30
+	WORD $0x4e20f7c0 // fmax v0 v30 v0
+	FMOVQ 48(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	WORD $0x6e20dc01 // fmul v1 v0 v0
+	FMOVQ 80(R17), F2
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcc22 // fmla v2 v1 v31
+	FMOVQ 96(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	WORD $0x6e22dc00 // fmul v0 v0 v2
+	FMOVQ 144(R17), F2
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcc22 // fmla v2 v1 v31
+	FMOVQ 160(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	WORD $0x6e22fc00 // fdiv v0 v0 v2
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUB $4, R12
+	CMP $4, R12
+	BGE again3
+
+done4:
+	CMP $0, R12
+	BEQ done5
+	TBNZ $2, R12, four7
+	TBNZ $1, R12, two6
+	FMOVS 0(R1), F0
+	B done8
+
+two6:
+	FMOVD 0(R1), F0
+	TBZ $0, R12, done8
+	ADD $8, R1, R16
+	VLD1 (R16), V0.S[2]
+	B done8
+
+four7:
+	FMOVQ 0(R1), F0
+
+done8:
+	FMOVQ 624(R17), F30
+	WORD $0x4e20f7c0 // fmax v0 v30 v0
+	FMOVQ 640(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	WORD $0x6e20dc01 // fmul v1 v0 v0
+	FMOVQ 672(R17), F2
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcc22 // fmla v2 v1 v31
+	FMOVQ 688(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	WORD $0x6e22dc00 // fmul v0 v0 v2
+	FMOVQ 32(R17), F30
+	WORD $0x4e20f7c0 // fmax v0 v30 v0
+	FMOVQ 48(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	WORD $0x6e20dc01 // fmul v1 v0 v0
+	FMOVQ 80(R17), F2
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcc22 // fmla v2 v1 v31
+	FMOVQ 96(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	WORD $0x6e22dc00 // fmul v0 v0 v2
+	FMOVQ 144(R17), F2
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcc22 // fmla v2 v1 v31
+	FMOVQ 160(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e21cc5e // fmla v30 v2 v1
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	WORD $0x6e22fc00 // fdiv v0 v0 v2
+	TBNZ $2, R12, four10
+	TBNZ $1, R12, two9
+	FMOVS F0, 0(R0)
+	B done11
+
+two9:
+	FMOVD F0, 0(R0)
+	TBZ $0, R12, done11
+	ADD $8, R0, R16
+	VST1 V0.S[2], (R16)
+	B done11
+
+four10:
+	FMOVQ F0, 0(R0)
+
+done11:
+
+done5:
+	RET
+
+// func geluNEON(dst []float32, x []float32)
+TEXT ·geluNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R17
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R12
+	CMP $16, R12
+	BLT done2
+
+again1:
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 464(R17), F31
+	WORD $0x6e3fdc04 // fmul v4 v0 v31
+	FMOVQ 464(R17), F31
+	WORD $0x6e3fdc25 // fmul v5 v1 v31
+	FMOVQ 464(R17), F31
+	WORD $0x6e3fdc46 // fmul v6 v2 v31
+	FMOVQ 464(R17), F31
+	WORD $0x6e3fdc67 // fmul v7 v3 v31
+	FMOVQ 624(R17), F30
+	WORD $0x4e24f7c4 // fmax v4 v30 v4
+	FMOVQ 624(R17), F30
+	WORD $0x4e25f7c5 // fmax v5 v30 v5
+	FMOVQ 624(R17), F30
+	WORD $0x4e26f7c6 // fmax v6 v30 v6
+	FMOVQ 624(R17), F30
+	WORD $0x4e27f7c7 // fmax v7 v30 v7
+	FMOVQ 640(R17), F30
+	WORD $0x4ea4f7c4 // fmin v4 v30 v4
+	FMOVQ 640(R17), F30
+	WORD $0x4ea5f7c5 // fmin v5 v30 v5
+	FMOVQ 640(R17), F30
+	WORD $0x4ea6f7c6 // fmin v6 v30 v6
+	FMOVQ 640(R17), F30
+	WORD $0x4ea7f7c7 // fmin v7 v30 v7
+	WORD $0x6e24dc88 // fmul v8 v4 v4
+	WORD $0x6e25dca9 // fmul v9 v5 v5
+	WORD $0x6e26dcca // fmul v10 v6 v6
+	WORD $0x6e27dceb // fmul v11 v7 v7
+	FMOVQ 672(R17), F12
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd0c // fmla v12 v8 v31
+	FMOVQ 672(R17), F13
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd2d // fmla v13 v9 v31
+	FMOVQ 672(R17), F14
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd4e // fmla v14 v10 v31
+	FMOVQ 672(R17), F15
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd6f // fmla v15 v11 v31
+	FMOVQ 688(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 688(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 688(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 688(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2cdc84 // fmul v4 v4 v12
+	WORD $0x6e2ddca5 // fmul v5 v5 v13
+	WORD $0x6e2edcc6 // fmul v6 v6 v14
+	WORD $0x6e2fdce7 // fmul v7 v7 v15
+	FMOVQ 32(R17), F30
+	WORD $0x4e24f7c4 // fmax v4 v30 v4
+	FMOVQ 32(R17), F30
+	WORD $0x4e25f7c5 // fmax v5 v30 v5
+	FMOVQ 32(R17), F30
+	WORD $0x4e26f7c6 // fmax v6 v30 v6
+	FMOVQ 32(R17), F30
+	WORD $0x4e27f7c7 // fmax v7 v30 v7
+	FMOVQ 48(R17), F30
+	WORD $0x4ea4f7c4 // fmin v4 v30 v4
+	FMOVQ 48(R17), F30
+	WORD $0x4ea5f7c5 // fmin v5 v30 v5
+	FMOVQ 48(R17), F30
+	WORD $0x4ea6f7c6 // fmin v6 v30 v6
+	FMOVQ 48(R17), F30
+	WORD $0x4ea7f7c7 // fmin v7 v30 v7
+	WORD $0x6e24dc88 // fmul v8 v4 v4
+	WORD $0x6e25dca9 // fmul v9 v5 v5
+	WORD $0x6e26dcca // fmul v10 v6 v6
+	WORD $0x6e27dceb // fmul v11 v7 v7
+	FMOVQ 80(R17), F12
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd0c // fmla v12 v8 v31
+	FMOVQ 80(R17), F13
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd2d // fmla v13 v9 v31
+	FMOVQ 80(R17), F14
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd4e // fmla v14 v10 v31
+	FMOVQ 80(R17), F15
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd6f // fmla v15 v11 v31
+	FMOVQ 96(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 96(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 96(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 96(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2cdc84 // fmul v4 v4 v12
+	WORD $0x6e2ddca5 // fmul v5 v5 v13
+	WORD $0x6e2edcc6 // fmul v6 v6 v14
+	WORD $0x6e2fdce7 // fmul v7 v7 v15
+	FMOVQ 144(R17), F12
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd0c // fmla v12 v8 v31
+	FMOVQ 144(R17), F13
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd2d // fmla v13 v9 v31
+	FMOVQ 144(R17), F14
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd4e // fmla v14 v10 v31
+	FMOVQ 144(R17), F15
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd6f // fmla v15 v11 v31
+	FMOVQ 160(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 160(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 160(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 160(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2cfc84 // fdiv v4 v4 v12
+	WORD $0x6e2dfca5 // fdiv v5 v5 v13
+	WORD $0x6e2efcc6 // fdiv v6 v6 v14
+	WORD $0x6e2ffce7 // fdiv v7 v7 v15
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd484 // fadd v4 v4 v31
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd4a5 // fadd v5 v5 v31
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd4c6 // fadd v6 v6 v31
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd4e7 // fadd v7 v7 v31
+	FMOVQ 768(R17), F31
+	WORD $0x6e3fdc84 // fmul v4 v4 v31
+	FMOVQ 768(R17), F31
+	WORD $0x6e3fdca5 // fmul v5 v5 v31
+	FMOVQ 768(R17), F31
+	WORD $0x6e3fdcc6 // fmul v6 v6 v31
+	FMOVQ 768(R17), F31
+	WORD $0x6e3fdce7 // fmul v7 v7 v31
+	WORD $0x6e24dc00 // fmul v0 v0 v4
+	WORD $0x6e25dc21 // fmul v1 v1 v5
+	WORD $0x6e26dc42 // fmul v2 v2 v6
+	WORD $0x6e27dc63 // fmul v3 v3 v7
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE again1
+
+done2:
+	CMP $4, R12
+	BLT done4
+
+again3:
+	FMOVQ 0(R1), F0
+	FMOVQ 464(R17), F31
+	WORD $0x6e3fdc01 // fmul v1 v0 v31
+	FMOVQ 624(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 640(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	WORD $0x6e21dc22 // fmul v2 v1 v1
+	FMOVQ 672(R17), F3
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 688(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23dc21 // fmul v1 v1 v3
+	FMOVQ 32(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 48(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	WORD $0x6e21dc22 // fmul v2 v1 v1
+	FMOVQ 80(R17), F3
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 96(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23dc21 // fmul v1 v1 v3
+	FMOVQ 144(R17), F3
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 160(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23fc21 // fdiv v1 v1 v3
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd421 // fadd v1 v1 v31
+	FMOVQ 768(R17), F31
+	WORD $0x6e3fdc21 // fmul v1 v1 v31
+	WORD $0x6e21dc00 // fmul v0 v0 v1
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUB $4, R12
+	CMP $4, R12
+	BGE again3
+
+done4:
+	CMP $0, R12
+	BEQ done5
+	TBNZ $2, R12, four7
+	TBNZ $1, R12, two6
+	FMOVS 0(R1), F0
+	B done8
+
+two6:
+	FMOVD 0(R1), F0
+	TBZ $0, R12, done8
+	ADD $8, R1, R16
+	VLD1 (R16), V0.S[2]
+	B done8
+
+four7:
+	FMOVQ 0(R1), F0
+
+done8:
+	FMOVQ 464(R17), F31
+	WORD $0x6e3fdc01 // fmul v1 v0 v31
+	FMOVQ 624(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 640(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	WORD $0x6e21dc22 // fmul v2 v1 v1
+	FMOVQ 672(R17), F3
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 688(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23dc21 // fmul v1 v1 v3
+	FMOVQ 32(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 48(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	WORD $0x6e21dc22 // fmul v2 v1 v1
+	FMOVQ 80(R17), F3
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 96(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23dc21 // fmul v1 v1 v3
+	FMOVQ 144(R17), F3
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 160(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23fc21 // fdiv v1 v1 v3
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd421 // fadd v1 v1 v31
+	FMOVQ 768(R17), F31
+	WORD $0x6e3fdc21 // fmul v1 v1 v31
+	WORD $0x6e21dc00 // fmul v0 v0 v1
+	TBNZ $2, R12, four10
+	TBNZ $1, R12, two9
+	FMOVS F0, 0(R0)
+	B done11
+
+two9:
+	FMOVD F0, 0(R0)
+	TBZ $0, R12, done11
+	ADD $8, R0, R16
+	VST1 V0.S[2], (R16)
+	B done11
+
+four10:
+	FMOVQ F0, 0(R0)
+
+done11:
+
+done5:
+	RET
+
+// func geluSlopeNEON(dst []float32, a []float32, b []float32)
+TEXT ·geluSlopeNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R17
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R12
+	CMP $16, R12
+	BLT done2
+
+again1:
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F3
+	FMOVQ 464(R17), F31
+	WORD $0x6e3fdc04 // fmul v4 v0 v31
+	FMOVQ 464(R17), F31
+	WORD $0x6e3fdc25 // fmul v5 v1 v31
+	FMOVQ 464(R17), F31
+	WORD $0x6e3fdc46 // fmul v6 v2 v31
+	FMOVQ 464(R17), F31
+	WORD $0x6e3fdc67 // fmul v7 v3 v31
+	FMOVQ 624(R17), F30
+	WORD $0x4e24f7c4 // fmax v4 v30 v4
+	FMOVQ 624(R17), F30
+	WORD $0x4e25f7c5 // fmax v5 v30 v5
+	FMOVQ 624(R17), F30
+	WORD $0x4e26f7c6 // fmax v6 v30 v6
+	FMOVQ 624(R17), F30
+	WORD $0x4e27f7c7 // fmax v7 v30 v7
+	FMOVQ 640(R17), F30
+	WORD $0x4ea4f7c4 // fmin v4 v30 v4
+	FMOVQ 640(R17), F30
+	WORD $0x4ea5f7c5 // fmin v5 v30 v5
+	FMOVQ 640(R17), F30
+	WORD $0x4ea6f7c6 // fmin v6 v30 v6
+	FMOVQ 640(R17), F30
+	WORD $0x4ea7f7c7 // fmin v7 v30 v7
+	WORD $0x6e24dc88 // fmul v8 v4 v4
+	WORD $0x6e25dca9 // fmul v9 v5 v5
+	WORD $0x6e26dcca // fmul v10 v6 v6
+	WORD $0x6e27dceb // fmul v11 v7 v7
+	FMOVQ 672(R17), F12
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd0c // fmla v12 v8 v31
+	FMOVQ 672(R17), F13
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd2d // fmla v13 v9 v31
+	FMOVQ 672(R17), F14
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd4e // fmla v14 v10 v31
+	FMOVQ 672(R17), F15
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd6f // fmla v15 v11 v31
+	FMOVQ 688(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 688(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 688(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 688(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2cdc84 // fmul v4 v4 v12
+	WORD $0x6e2ddca5 // fmul v5 v5 v13
+	WORD $0x6e2edcc6 // fmul v6 v6 v14
+	WORD $0x6e2fdce7 // fmul v7 v7 v15
+	FMOVQ 32(R17), F30
+	WORD $0x4e24f7c4 // fmax v4 v30 v4
+	FMOVQ 32(R17), F30
+	WORD $0x4e25f7c5 // fmax v5 v30 v5
+	FMOVQ 32(R17), F30
+	WORD $0x4e26f7c6 // fmax v6 v30 v6
+	FMOVQ 32(R17), F30
+	WORD $0x4e27f7c7 // fmax v7 v30 v7
+	FMOVQ 48(R17), F30
+	WORD $0x4ea4f7c4 // fmin v4 v30 v4
+	FMOVQ 48(R17), F30
+	WORD $0x4ea5f7c5 // fmin v5 v30 v5
+	FMOVQ 48(R17), F30
+	WORD $0x4ea6f7c6 // fmin v6 v30 v6
+	FMOVQ 48(R17), F30
+	WORD $0x4ea7f7c7 // fmin v7 v30 v7
+	WORD $0x6e24dc88 // fmul v8 v4 v4
+	WORD $0x6e25dca9 // fmul v9 v5 v5
+	WORD $0x6e26dcca // fmul v10 v6 v6
+	WORD $0x6e27dceb // fmul v11 v7 v7
+	FMOVQ 80(R17), F12
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd0c // fmla v12 v8 v31
+	FMOVQ 80(R17), F13
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd2d // fmla v13 v9 v31
+	FMOVQ 80(R17), F14
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd4e // fmla v14 v10 v31
+	FMOVQ 80(R17), F15
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd6f // fmla v15 v11 v31
+	FMOVQ 96(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 96(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 96(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 96(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2cdc84 // fmul v4 v4 v12
+	WORD $0x6e2ddca5 // fmul v5 v5 v13
+	WORD $0x6e2edcc6 // fmul v6 v6 v14
+	WORD $0x6e2fdce7 // fmul v7 v7 v15
+	FMOVQ 144(R17), F12
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd0c // fmla v12 v8 v31
+	FMOVQ 144(R17), F13
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd2d // fmla v13 v9 v31
+	FMOVQ 144(R17), F14
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd4e // fmla v14 v10 v31
+	FMOVQ 144(R17), F15
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd6f // fmla v15 v11 v31
+	FMOVQ 160(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 160(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 160(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 160(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e28cd9e // fmla v30 v12 v8
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e29cdbe // fmla v30 v13 v9
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e2acdde // fmla v30 v14 v10
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e2bcdfe // fmla v30 v15 v11
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2cfc84 // fdiv v4 v4 v12
+	WORD $0x6e2dfca5 // fdiv v5 v5 v13
+	WORD $0x6e2efcc6 // fdiv v6 v6 v14
+	WORD $0x6e2ffce7 // fdiv v7 v7 v15
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd484 // fadd v4 v4 v31
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd4a5 // fadd v5 v5 v31
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd4c6 // fadd v6 v6 v31
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd4e7 // fadd v7 v7 v31
+	FMOVQ 768(R17), F31
+	WORD $0x6e3fdc84 // fmul v4 v4 v31
+	FMOVQ 768(R17), F31
+	WORD $0x6e3fdca5 // fmul v5 v5 v31
+	FMOVQ 768(R17), F31
+	WORD $0x6e3fdcc6 // fmul v6 v6 v31
+	FMOVQ 768(R17), F31
+	WORD $0x6e3fdce7 // fmul v7 v7 v31
+	WORD $0x6e20dc08 // fmul v8 v0 v0
+	WORD $0x6e21dc29 // fmul v9 v1 v1
+	WORD $0x6e22dc4a // fmul v10 v2 v2
+	WORD $0x6e23dc6b // fmul v11 v3 v3
+	FMOVQ 784(R17), F31
+	WORD $0x6e3fdd08 // fmul v8 v8 v31
+	FMOVQ 784(R17), F31
+	WORD $0x6e3fdd29 // fmul v9 v9 v31
+	FMOVQ 784(R17), F31
+	WORD $0x6e3fdd4a // fmul v10 v10 v31
+	FMOVQ 784(R17), F31
+	WORD $0x6e3fdd6b // fmul v11 v11 v31
+	FMOVQ 224(R17), F30
+	WORD $0x4e28f7c8 // fmax v8 v30 v8
+	FMOVQ 224(R17), F30
+	WORD $0x4e29f7c9 // fmax v9 v30 v9
+	FMOVQ 224(R17), F30
+	WORD $0x4e2af7ca // fmax v10 v30 v10
+	FMOVQ 224(R17), F30
+	WORD $0x4e2bf7cb // fmax v11 v30 v11
+	FMOVQ 240(R17), F30
+	WORD $0x4ea8f7c8 // fmin v8 v30 v8
+	FMOVQ 240(R17), F30
+	WORD $0x4ea9f7c9 // fmin v9 v30 v9
+	FMOVQ 240(R17), F30
+	WORD $0x4eaaf7ca // fmin v10 v30 v10
+	FMOVQ 240(R17), F30
+	WORD $0x4eabf7cb // fmin v11 v30 v11
+	FMOVQ 192(R17), F12
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcd0c // fmla v12 v8 v31
+	FMOVQ 192(R17), F13
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcd2d // fmla v13 v9 v31
+	FMOVQ 192(R17), F14
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcd4e // fmla v14 v10 v31
+	FMOVQ 192(R17), F15
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcd6f // fmla v15 v11 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd590 // fsub v16 v12 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd5b1 // fsub v17 v13 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd5d2 // fsub v18 v14 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd5f3 // fsub v19 v15 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfce08 // fmls v8 v16 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfce29 // fmls v9 v17 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfce4a // fmls v10 v18 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfce6b // fmls v11 v19 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfce08 // fmls v8 v16 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfce29 // fmls v9 v17 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfce4a // fmls v10 v18 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfce6b // fmls v11 v19 v31
+	FMOVQ 304(R17), F16
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd10 // fmla v16 v8 v31
+	FMOVQ 304(R17), F17
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd31 // fmla v17 v9 v31
+	FMOVQ 304(R17), F18
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd52 // fmla v18 v10 v31
+	FMOVQ 304(R17), F19
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd73 // fmla v19 v11 v31
+	FMOVQ 320(R17), F30
+	WORD $0x4e28ce1e // fmla v30 v16 v8
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	FMOVQ 320(R17), F30
+	WORD $0x4e29ce3e // fmla v30 v17 v9
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	FMOVQ 320(R17), F30
+	WORD $0x4e2ace5e // fmla v30 v18 v10
+	WORD $0x4ebe1fd2 // mov v18 v30 v30
+	FMOVQ 320(R17), F30
+	WORD $0x4e2bce7e // fmla v30 v19 v11
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e28ce1e // fmla v30 v16 v8
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e29ce3e // fmla v30 v17 v9
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e2ace5e // fmla v30 v18 v10
+	WORD $0x4ebe1fd2 // mov v18 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e2bce7e // fmla v30 v19 v11
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e28ce1e // fmla v30 v16 v8
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e29ce3e // fmla v30 v17 v9
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e2ace5e // fmla v30 v18 v10
+	WORD $0x4ebe1fd2 // mov v18 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e2bce7e // fmla v30 v19 v11
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e28ce1e // fmla v30 v16 v8
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e29ce3e // fmla v30 v17 v9
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e2ace5e // fmla v30 v18 v10
+	WORD $0x4ebe1fd2 // mov v18 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e2bce7e // fmla v30 v19 v11
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e28ce1e // fmla v30 v16 v8
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e29ce3e // fmla v30 v17 v9
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e2ace5e // fmla v30 v18 v10
+	WORD $0x4ebe1fd2 // mov v18 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e2bce7e // fmla v30 v19 v11
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e28ce1e // fmla v30 v16 v8
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e29ce3e // fmla v30 v17 v9
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e2ace5e // fmla v30 v18 v10
+	WORD $0x4ebe1fd2 // mov v18 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e2bce7e // fmla v30 v19 v11
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x4f37558c // shl #23 v12 v12
+	WORD $0x4f3755ad // shl #23 v13 v13
+	WORD $0x4f3755ce // shl #23 v14 v14
+	WORD $0x4f3755ef // shl #23 v15 v15
+	WORD $0x6e2cde08 // fmul v8 v16 v12
+	WORD $0x6e2dde29 // fmul v9 v17 v13
+	WORD $0x6e2ede4a // fmul v10 v18 v14
+	WORD $0x6e2fde6b // fmul v11 v19 v15
+	FMOVQ 800(R17), F31
+	WORD $0x6e3fdc00 // fmul v0 v0 v31
+	FMOVQ 800(R17), F31
+	WORD $0x6e3fdc21 // fmul v1 v1 v31
+	FMOVQ 800(R17), F31
+	WORD $0x6e3fdc42 // fmul v2 v2 v31
+	FMOVQ 800(R17), F31
+	WORD $0x6e3fdc63 // fmul v3 v3 v31
+	WORD $0x4e28cc04 // fmla v4 v0 v8
+	WORD $0x4e29cc25 // fmla v5 v1 v9
+	WORD $0x4e2acc46 // fmla v6 v2 v10
+	WORD $0x4e2bcc67 // fmla v7 v3 v11
+	FMOVQ 0(R1), F20
+	FMOVQ 16(R1), F21
+	FMOVQ 32(R1), F22
+	FMOVQ 48(R1), F23
+	WORD $0x6e34dc84 // fmul v4 v4 v20
+	WORD $0x6e35dca5 // fmul v5 v5 v21
+	WORD $0x6e36dcc6 // fmul v6 v6 v22
+	WORD $0x6e37dce7 // fmul v7 v7 v23
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R12
+	CMP $16, R12
+	BGE again1
+
+done2:
+	CMP $4, R12
+	BLT done4
+
+again3:
+	FMOVQ 0(R2), F0
+	FMOVQ 464(R17), F31
+	WORD $0x6e3fdc01 // fmul v1 v0 v31
+	FMOVQ 624(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 640(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	WORD $0x6e21dc22 // fmul v2 v1 v1
+	FMOVQ 672(R17), F3
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 688(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23dc21 // fmul v1 v1 v3
+	FMOVQ 32(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 48(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	WORD $0x6e21dc22 // fmul v2 v1 v1
+	FMOVQ 80(R17), F3
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 96(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23dc21 // fmul v1 v1 v3
+	FMOVQ 144(R17), F3
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 160(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23fc21 // fdiv v1 v1 v3
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd421 // fadd v1 v1 v31
+	FMOVQ 768(R17), F31
+	WORD $0x6e3fdc21 // fmul v1 v1 v31
+	WORD $0x6e20dc02 // fmul v2 v0 v0
+	FMOVQ 784(R17), F31
+	WORD $0x6e3fdc42 // fmul v2 v2 v31
+	FMOVQ 224(R17), F30
+	WORD $0x4e22f7c2 // fmax v2 v30 v2
+	FMOVQ 240(R17), F30
+	WORD $0x4ea2f7c2 // fmin v2 v30 v2
+	FMOVQ 192(R17), F3
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd464 // fsub v4 v3 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfcc82 // fmls v2 v4 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfcc82 // fmls v2 v4 v31
+	FMOVQ 304(R17), F4
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc44 // fmla v4 v2 v31
+	FMOVQ 320(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	WORD $0x4f375463 // shl #23 v3 v3
+	WORD $0x6e23dc82 // fmul v2 v4 v3
+	FMOVQ 800(R17), F31
+	WORD $0x6e3fdc00 // fmul v0 v0 v31
+	WORD $0x4e22cc01 // fmla v1 v0 v2
+	FMOVQ 0(R1), F5
+	WORD $0x6e25dc21 // fmul v1 v1 v5
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUB $4, R12
+	CMP $4, R12
+	BGE again3
+
+done4:
+	CMP $0, R12
+	BEQ done5
+	TBNZ $2, R12, four7
+	TBNZ $1, R12, two6
+	FMOVS 0(R2), F0
+	B done8
+
+two6:
+	FMOVD 0(R2), F0
+	TBZ $0, R12, done8
+	ADD $8, R2, R16
+	VLD1 (R16), V0.S[2]
+	B done8
+
+four7:
+	FMOVQ 0(R2), F0
+
+done8:
+	FMOVQ 464(R17), F31
+	WORD $0x6e3fdc01 // fmul v1 v0 v31
+	FMOVQ 624(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 640(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	WORD $0x6e21dc22 // fmul v2 v1 v1
+	FMOVQ 672(R17), F3
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 688(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 704(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 720(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 736(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 752(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23dc21 // fmul v1 v1 v3
+	FMOVQ 32(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 48(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	WORD $0x6e21dc22 // fmul v2 v1 v1
+	FMOVQ 80(R17), F3
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 96(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 112(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23dc21 // fmul v1 v1 v3
+	FMOVQ 144(R17), F3
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 160(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 176(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e22cc7e // fmla v30 v3 v2
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23fc21 // fdiv v1 v1 v3
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd421 // fadd v1 v1 v31
+	FMOVQ 768(R17), F31
+	WORD $0x6e3fdc21 // fmul v1 v1 v31
+	WORD $0x6e20dc02 // fmul v2 v0 v0
+	FMOVQ 784(R17), F31
+	WORD $0x6e3fdc42 // fmul v2 v2 v31
+	FMOVQ 224(R17), F30
+	WORD $0x4e22f7c2 // fmax v2 v30 v2
+	FMOVQ 240(R17), F30
+	WORD $0x4ea2f7c2 // fmin v2 v30 v2
+	FMOVQ 192(R17), F3
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd464 // fsub v4 v3 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfcc82 // fmls v2 v4 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfcc82 // fmls v2 v4 v31
+	FMOVQ 304(R17), F4
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc44 // fmla v4 v2 v31
+	FMOVQ 320(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	WORD $0x4f375463 // shl #23 v3 v3
+	WORD $0x6e23dc82 // fmul v2 v4 v3
+	FMOVQ 800(R17), F31
+	WORD $0x6e3fdc00 // fmul v0 v0 v31
+	WORD $0x4e22cc01 // fmla v1 v0 v2
+	TBNZ $2, R12, four10
+	TBNZ $1, R12, two9
+	FMOVS 0(R1), F5
+	B done11
+
+two9:
+	FMOVD 0(R1), F5
+	TBZ $0, R12, done11
+	ADD $8, R1, R16
+	VLD1 (R16), V5.S[2]
+	B done11
+
+four10:
+	FMOVQ 0(R1), F5
+
+done11:
+	WORD $0x6e25dc21 // fmul v1 v1 v5
+	TBNZ $2, R12, four13
+	TBNZ $1, R12, two12
+	FMOVS F1, 0(R0)
+	B done14
+
+two12:
+	FMOVD F1, 0(R0)
+	TBZ $0, R12, done14
+	ADD $8, R0, R16
+	VST1 V1.S[2], (R16)
+	B done14
+
+four13:
+	FMOVQ F1, 0(R0)
+
+done14:
+
+done5:
+	RET
+
+// func sigmoidNEON(dst []float32, x []float32)
+TEXT ·sigmoidNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R17
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R12
+	CMP $16, R12
+	BLT done2
+
+again1:
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 832(R17), F31
+	WORD $0x6e3fdc00 // fmul v0 v0 v31
+	FMOVQ 832(R17), F31
+	WORD $0x6e3fdc21 // fmul v1 v1 v31
+	FMOVQ 832(R17), F31
+	WORD $0x6e3fdc42 // fmul v2 v2 v31
+	FMOVQ 832(R17), F31
+	WORD $0x6e3fdc63 // fmul v3 v3 v31
+	FMOVQ 816(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	FMOVQ 816(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	FMOVQ 816(R17), F30
+	WORD $0x4ea2f7c2 // fmin v2 v30 v2
+	FMOVQ 816(R17), F30
+	WORD $0x4ea3f7c3 // fmin v3 v30 v3
+	FMOVQ 224(R17), F30
+	WORD $0x4e20f7c0 // fmax v0 v30 v0
+	FMOVQ 224(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 224(R17), F30
+	WORD $0x4e22f7c2 // fmax v2 v30 v2
+	FMOVQ 224(R17), F30
+	WORD $0x4e23f7c3 // fmax v3 v30 v3
+	FMOVQ 240(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	FMOVQ 240(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	FMOVQ 240(R17), F30
+	WORD $0x4ea2f7c2 // fmin v2 v30 v2
+	FMOVQ 240(R17), F30
+	WORD $0x4ea3f7c3 // fmin v3 v30 v3
+	FMOVQ 192(R17), F4
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcc04 // fmla v4 v0 v31
+	FMOVQ 192(R17), F5
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcc25 // fmla v5 v1 v31
+	FMOVQ 192(R17), F6
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcc46 // fmla v6 v2 v31
+	FMOVQ 192(R17), F7
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcc67 // fmla v7 v3 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd488 // fsub v8 v4 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd4a9 // fsub v9 v5 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd4ca // fsub v10 v6 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd4eb // fsub v11 v7 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfcd00 // fmls v0 v8 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfcd21 // fmls v1 v9 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfcd42 // fmls v2 v10 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfcd63 // fmls v3 v11 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfcd00 // fmls v0 v8 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfcd21 // fmls v1 v9 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfcd42 // fmls v2 v10 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfcd63 // fmls v3 v11 v31
+	FMOVQ 304(R17), F8
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc08 // fmla v8 v0 v31
+	FMOVQ 304(R17), F9
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc29 // fmla v9 v1 v31
+	FMOVQ 304(R17), F10
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc4a // fmla v10 v2 v31
+	FMOVQ 304(R17), F11
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc6b // fmla v11 v3 v31
+	FMOVQ 320(R17), F30
+	WORD $0x4e20cd1e // fmla v30 v8 v0
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 320(R17), F30
+	WORD $0x4e21cd3e // fmla v30 v9 v1
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 320(R17), F30
+	WORD $0x4e22cd5e // fmla v30 v10 v2
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 320(R17), F30
+	WORD $0x4e23cd7e // fmla v30 v11 v3
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e20cd1e // fmla v30 v8 v0
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e21cd3e // fmla v30 v9 v1
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e22cd5e // fmla v30 v10 v2
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e23cd7e // fmla v30 v11 v3
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e20cd1e // fmla v30 v8 v0
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e21cd3e // fmla v30 v9 v1
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e22cd5e // fmla v30 v10 v2
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e23cd7e // fmla v30 v11 v3
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e20cd1e // fmla v30 v8 v0
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e21cd3e // fmla v30 v9 v1
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e22cd5e // fmla v30 v10 v2
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e23cd7e // fmla v30 v11 v3
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e20cd1e // fmla v30 v8 v0
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e21cd3e // fmla v30 v9 v1
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e22cd5e // fmla v30 v10 v2
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e23cd7e // fmla v30 v11 v3
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e20cd1e // fmla v30 v8 v0
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e21cd3e // fmla v30 v9 v1
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e22cd5e // fmla v30 v10 v2
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e23cd7e // fmla v30 v11 v3
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	WORD $0x4f375484 // shl #23 v4 v4
+	WORD $0x4f3754a5 // shl #23 v5 v5
+	WORD $0x4f3754c6 // shl #23 v6 v6
+	WORD $0x4f3754e7 // shl #23 v7 v7
+	WORD $0x6e24dd00 // fmul v0 v8 v4
+	WORD $0x6e25dd21 // fmul v1 v9 v5
+	WORD $0x6e26dd42 // fmul v2 v10 v6
+	WORD $0x6e27dd63 // fmul v3 v11 v7
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd400 // fadd v0 v0 v31
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd421 // fadd v1 v1 v31
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd442 // fadd v2 v2 v31
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd463 // fadd v3 v3 v31
+	FMOVQ 0(R17), F30
+	WORD $0x6e20ffc0 // fdiv v0 v30 v0
+	FMOVQ 0(R17), F30
+	WORD $0x6e21ffc1 // fdiv v1 v30 v1
+	FMOVQ 0(R17), F30
+	WORD $0x6e22ffc2 // fdiv v2 v30 v2
+	FMOVQ 0(R17), F30
+	WORD $0x6e23ffc3 // fdiv v3 v30 v3
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE again1
+
+done2:
+	CMP $4, R12
+	BLT done4
+
+again3:
+	FMOVQ 0(R1), F0
+	FMOVQ 832(R17), F31
+	WORD $0x6e3fdc00 // fmul v0 v0 v31
+	FMOVQ 816(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	FMOVQ 224(R17), F30
+	WORD $0x4e20f7c0 // fmax v0 v30 v0
+	FMOVQ 240(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	FMOVQ 192(R17), F1
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcc01 // fmla v1 v0 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd422 // fsub v2 v1 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfcc40 // fmls v0 v2 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfcc40 // fmls v0 v2 v31
+	FMOVQ 304(R17), F2
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc02 // fmla v2 v0 v31
+	FMOVQ 320(R17), F30
+	WORD $0x4e20cc5e // fmla v30 v2 v0
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e20cc5e // fmla v30 v2 v0
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e20cc5e // fmla v30 v2 v0
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e20cc5e // fmla v30 v2 v0
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e20cc5e // fmla v30 v2 v0
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e20cc5e // fmla v30 v2 v0
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	WORD $0x4f375421 // shl #23 v1 v1
+	WORD $0x6e21dc40 // fmul v0 v2 v1
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd400 // fadd v0 v0 v31
+	FMOVQ 0(R17), F30
+	WORD $0x6e20ffc0 // fdiv v0 v30 v0
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUB $4, R12
+	CMP $4, R12
+	BGE again3
+
+done4:
+	CMP $0, R12
+	BEQ done5
+	TBNZ $2, R12, four7
+	TBNZ $1, R12, two6
+	FMOVS 0(R1), F0
+	B done8
+
+two6:
+	FMOVD 0(R1), F0
+	TBZ $0, R12, done8
+	ADD $8, R1, R16
+	VLD1 (R16), V0.S[2]
+	B done8
+
+four7:
+	FMOVQ 0(R1), F0
+
+done8:
+	FMOVQ 832(R17), F31
+	WORD $0x6e3fdc00 // fmul v0 v0 v31
+	FMOVQ 816(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	FMOVQ 224(R17), F30
+	WORD $0x4e20f7c0 // fmax v0 v30 v0
+	FMOVQ 240(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	FMOVQ 192(R17), F1
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcc01 // fmla v1 v0 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd422 // fsub v2 v1 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfcc40 // fmls v0 v2 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfcc40 // fmls v0 v2 v31
+	FMOVQ 304(R17), F2
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc02 // fmla v2 v0 v31
+	FMOVQ 320(R17), F30
+	WORD $0x4e20cc5e // fmla v30 v2 v0
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e20cc5e // fmla v30 v2 v0
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e20cc5e // fmla v30 v2 v0
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e20cc5e // fmla v30 v2 v0
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e20cc5e // fmla v30 v2 v0
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e20cc5e // fmla v30 v2 v0
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	WORD $0x4f375421 // shl #23 v1 v1
+	WORD $0x6e21dc40 // fmul v0 v2 v1
+	FMOVQ 0(R17), F31
+	WORD $0x4e3fd400 // fadd v0 v0 v31
+	FMOVQ 0(R17), F30
+	WORD $0x6e20ffc0 // fdiv v0 v30 v0
+	TBNZ $2, R12, four10
+	TBNZ $1, R12, two9
+	FMOVS F0, 0(R0)
+	B done11
+
+two9:
+	FMOVD F0, 0(R0)
+	TBZ $0, R12, done11
+	ADD $8, R0, R16
+	VST1 V0.S[2], (R16)
+	B done11
+
+four10:
+	FMOVQ F0, 0(R0)
+
+done11:
+
+done5:
+	RET
+
+// func softmaxSlopeNEON(dst []float32, x []float32, dy []float32, rows int, cols int)
+TEXT ·softmaxSlopeNEON(SB), NOSPLIT, $0-88
+	MOVD $constants<>(SB), R17
+	MOVD dst_base+0(FP), R4
+	MOVD x_base+24(FP), R5
+	MOVD dy_base+48(FP), R6
+	MOVD rows+72(FP), R7
+	MOVD cols+80(FP), R8
+	LSL $2, R8
+	CMP $1, R7
+	BLT done2
+
+again1:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	MOVD R4, R0
+	MOVD R5, R1
+	MOVD R6, R2
+	MOVD cols+80(FP), R12
+	CMP $8, R12
+	BLT done4
+
+again3:
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F2
+	FMOVQ 0(R2), F3
+	FMOVQ 16(R2), F4
+	WORD $0x4e23cc20 // fmla v0 v1 v3
+	WORD $0x4e24cc40 // fmla v0 v2 v4
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUB $8, R12
+	CMP $8, R12
+	BGE again3
+
+done4:
+	CMP $4, R12
+	BLT done6
+
+again5:
+	FMOVQ 0(R1), F1
+	FMOVQ 0(R2), F2
+	WORD $0x4e22cc20 // fmla v0 v1 v2
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUB $4, R12
+	CMP $4, R12
+	BGE again5
+
+done6:
+	CMP $0, R12
+	BEQ done7
+	TBNZ $2, R12, four9
+	TBNZ $1, R12, two8
+	FMOVS 0(R1), F1
+	B done10
+
+two8:
+	FMOVD 0(R1), F1
+	TBZ $0, R12, done10
+	ADD $8, R1, R16
+	VLD1 (R16), V1.S[2]
+	B done10
+
+four9:
+	FMOVQ 0(R1), F1
+
+done10:
+	TBNZ $2, R12, four12
+	TBNZ $1, R12, two11
+	FMOVS 0(R2), F2
+	B done13
+
+two11:
+	FMOVD 0(R2), F2
+	TBZ $0, R12, done13
+	ADD $8, R2, R16
+	VLD1 (R16), V2.S[2]
+	B done13
+
+four12:
+	FMOVQ 0(R2), F2
+
+done13:
+	WORD $0x4e22cc20 // fmla v0 v1 v2
+
+done7:
+	WORD $0x6e20d400 // faddp v0 v0 v0
+	WORD $0x6e20d400 // faddp v0 v0 v0
+	MOVD R4, R0
+	MOVD R5, R1
+	MOVD R6, R2
+	MOVD cols+80(FP), R12
+	CMP $8, R12
+	BLT done15
+
+again14:
+	FMOVQ 0(R2), F1
+	FMOVQ 16(R2), F2
+	WORD $0x4ea0d421 // fsub v1 v1 v0
+	WORD $0x4ea0d442 // fsub v2 v2 v0
+	FMOVQ 0(R1), F3
+	FMOVQ 16(R1), F4
+	WORD $0x6e23dc21 // fmul v1 v1 v3
+	WORD $0x6e24dc42 // fmul v2 v2 v4
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUB $8, R12
+	CMP $8, R12
+	BGE again14
+
+done15:
+	CMP $4, R12
+	BLT done17
+
+again16:
+	FMOVQ 0(R2), F1
+	WORD $0x4ea0d421 // fsub v1 v1 v0
+	FMOVQ 0(R1), F2
+	WORD $0x6e22dc21 // fmul v1 v1 v2
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUB $4, R12
+	CMP $4, R12
+	BGE again16
+
+done17:
+	CMP $0, R12
+	BEQ done18
+	TBNZ $2, R12, four20
+	TBNZ $1, R12, two19
+	FMOVS 0(R2), F1
+	B done21
+
+two19:
+	FMOVD 0(R2), F1
+	TBZ $0, R12, done21
+	ADD $8, R2, R16
+	VLD1 (R16), V1.S[2]
+	B done21
+
+four20:
+	FMOVQ 0(R2), F1
+
+done21:
+	WORD $0x4ea0d421 // fsub v1 v1 v0
+	TBNZ $2, R12, four23
+	TBNZ $1, R12, two22
+	FMOVS 0(R1), F2
+	B done24
+
+two22:
+	FMOVD 0(R1), F2
+	TBZ $0, R12, done24
+	ADD $8, R1, R16
+	VLD1 (R16), V2.S[2]
+	B done24
+
+four23:
+	FMOVQ 0(R1), F2
+
+done24:
+	WORD $0x6e22dc21 // fmul v1 v1 v2
+	TBNZ $2, R12, four26
+	TBNZ $1, R12, two25
+	FMOVS F1, 0(R0)
+	B done27
+
+two25:
+	FMOVD F1, 0(R0)
+	TBZ $0, R12, done27
+	ADD $8, R0, R16
+	VST1 V1.S[2], (R16)
+	B done27
+
+four26:
+	FMOVQ F1, 0(R0)
+
+done27:
+
+done18:
+	ADD R8, R4
+	ADD R8, R5
+	ADD R8, R6
+	SUB $1, R7
+	CMP $1, R7
+	BGE again1
+
+done2:
+	RET
+
 // func spinNEON(n int)
 TEXT ·spinNEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R17
@@ -27668,4 +29783,32 @@ DATA constants<>+592(SB)/8, $0x437f0000437f0000
 DATA constants<>+600(SB)/8, $0x437f0000437f0000
 DATA constants<>+608(SB)/8, $0x000000ff000000ff
 DATA constants<>+616(SB)/8, $0x000000ff000000ff
-GLOBL constants<>(SB), RODATA|NOPTR, $624
+DATA constants<>+624(SB)/8, $0xc0800000c0800000
+DATA constants<>+632(SB)/8, $0xc0800000c0800000
+DATA constants<>+640(SB)/8, $0x4080000040800000
+DATA constants<>+648(SB)/8, $0x4080000040800000
+DATA constants<>+656(SB)/8, $0x3418508f3418508f
+DATA constants<>+664(SB)/8, $0x3418508f3418508f
+DATA constants<>+672(SB)/8, $0xb6be341bb6be341b
+DATA constants<>+680(SB)/8, $0xb6be341bb6be341b
+DATA constants<>+688(SB)/8, $0x38b7ca0838b7ca08
+DATA constants<>+696(SB)/8, $0x38b7ca0838b7ca08
+DATA constants<>+704(SB)/8, $0xba227913ba227913
+DATA constants<>+712(SB)/8, $0xba227913ba227913
+DATA constants<>+720(SB)/8, $0xb949260eb949260e
+DATA constants<>+728(SB)/8, $0xb949260eb949260e
+DATA constants<>+736(SB)/8, $0x3dd278953dd27895
+DATA constants<>+744(SB)/8, $0x3dd278953dd27895
+DATA constants<>+752(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+760(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+768(SB)/8, $0x3f0000003f000000
+DATA constants<>+776(SB)/8, $0x3f0000003f000000
+DATA constants<>+784(SB)/8, $0xbf000000bf000000
+DATA constants<>+792(SB)/8, $0xbf000000bf000000
+DATA constants<>+800(SB)/8, $0x3ecc422a3ecc422a
+DATA constants<>+808(SB)/8, $0x3ecc422a3ecc422a
+DATA constants<>+816(SB)/8, $0x42a0000042a00000
+DATA constants<>+824(SB)/8, $0x42a0000042a00000
+DATA constants<>+832(SB)/8, $0xbf800000bf800000
+DATA constants<>+840(SB)/8, $0xbf800000bf800000
+GLOBL constants<>(SB), RODATA|NOPTR, $848

@@ -62,6 +62,11 @@ var routines = []struct {
 		"gradScale, beta1, rest1, beta2, rest2, stepSize, invSqrtBias2, eps, decay, tiny float32)", adam},
 	{"fromPixels", "(dst []float32, x []byte)", fromPixels},
 	{"toPixels", "(dst []byte, x []float32)", toPixels},
+	{"erf", onSlices, mapping(3, erf)},
+	{"gelu", onSlices, mapping(4, gelu)},
+	{"geluSlope", onPairs, geluSlope},
+	{"sigmoid", onSlices, mapping(3, sigmoid)},
+	{"softmaxSlope", "(dst, x, dy []float32, rows, cols int)", softmaxSlope},
 	{"spin", "(n int)", spin},
 }
 
