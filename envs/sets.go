@@ -107,6 +107,15 @@ func (s Space) Sets() (sets []Set) {
 	return sets
 }
 
+// Limits returns the Max of each set of s, by its key.
+func (s Space) Limits() map[string]int {
+	limits := map[string]int{}
+	for _, set := range s.Sets() {
+		limits[set.Key] = set.Max
+	}
+	return limits
+}
+
 // Sets are the settings of an observation's sets, which docs/entities.md describes.
 type Sets struct {
 	Entities      []string `key:"entities" old:"[]" resume:"fixed" help:"keys of 2-D Boxes whose rows are a set of entities, with all-zero rows as padding; observation names the whole"`
@@ -117,6 +126,12 @@ type Sets struct {
 
 // Apply returns a valid spec with its sets marked, a limit on each Sequence, and its ActionOver.
 func (s Sets) Apply(spec Spec) (_ Spec, err error) {
+	if spec.IsGame() {
+		return s.applyToGame(spec)
+	}
+	if s.ActionOver == "" && len(s.Entities)+s.MaxEntities+s.ActionOptions+len(spec.Observation.Sets()) == 0 {
+		return spec, nil
+	}
 	if spec.Observation, err = s.markBoxes(spec.Observation); err != nil {
 		return spec, err
 	}
@@ -151,6 +166,30 @@ func (s Sets) Apply(spec Spec) (_ Spec, err error) {
 		return spec, err
 	}
 	return spec, spec.Validate()
+}
+
+// applyToGame applies the settings to each agent, and to the state as far as it has their keys.
+func (s Sets) applyToGame(game Spec) (Spec, error) {
+	game.Agents, game.ActionOver = slices.Clone(game.Agents), cmp.Or(s.ActionOver, game.ActionOver)
+	for i, agent := range game.Agents {
+		own, err := s.Apply(game.ForAgent(i))
+		if err != nil {
+			return game, fmt.Errorf("agent %s: %w", agent.Name, err)
+		}
+		if game.Agents[i].Observation = own.Observation; i == 0 {
+			game.Observation = own.Observation
+		}
+	}
+	if game.State != nil {
+		game.State = new(game.State.rewrite("", func(key string, part Space) Space {
+			if part.Kind == KindSequence {
+				part.Shape = []int{cmp.Or(part.limit(), s.MaxEntities, game.Observation.Limits()[key])}
+			}
+			part.Entities = part.Entities || part.isTable() && key != wholeObservation && slices.Contains(s.Entities, key)
+			return part
+		}))
+	}
+	return game, nil
 }
 
 func (s Sets) markBoxes(observation Space) (Space, error) {

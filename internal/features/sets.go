@@ -3,8 +3,6 @@ package features
 import (
 	"fmt"
 	"slices"
-
-	"github.com/gymbridge/gymbridge/envs"
 )
 
 // Set locates a set of entities among the features: Rows rows of Cols features, from Offset on.
@@ -170,13 +168,4 @@ func (e Encoder) Resize(vector []float32, to Encoder) []float32 {
 		}
 	}
 	return resized
-}
-
-// Limits returns the limit of each set of a space, by its key.
-func Limits(space envs.Space) map[string]int {
-	limits := map[string]int{}
-	for _, set := range space.Sets() {
-		limits[set.Key] = set.Max
-	}
-	return limits
 }

@@ -1,5 +1,5 @@
-// Package adapt changes what a vector of envs shows: it stacks frames, and takes
-// action masks from the observation.
+// Package adapt changes what a vector of envs shows: it stacks frames, marks
+// sets of entities, and takes action masks from the observation.
 package adapt
 
 import (
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"image"
+	"reflect"
 	"slices"
 
 	"github.com/gymbridge/gymbridge/envs"
@@ -23,17 +24,24 @@ type Options struct {
 	// MaskKey takes a mask from the observation where the env gives no other, and
 	// OnlyMaskKey also where it does.
 	MaskKey, OnlyMaskKey bool
+	Sets                 envs.Sets
 }
 
 // Vector returns the adapted vector. It is an [envs.Async] or an
 // [envs.Snapshotter] if inner is, and closing it closes inner.
 func Vector(inner envs.Vector, opts Options) (envs.Vector, error) {
-	if opts.Frames == 0 && !opts.MaskKey && !opts.OnlyMaskKey {
+	spec, err := opts.Sets.Apply(inner.Spec())
+	if err != nil {
+		return nil, err
+	}
+	if opts.Frames == 0 && !opts.MaskKey && !opts.OnlyMaskKey && reflect.DeepEqual(spec, inner.Spec()) {
 		return inner, nil
 	}
-	v := &view{Vector: inner, spec: inner.Spec(), opts: opts, copies: make([]seen, inner.Len()), results: make([]envs.Result, inner.Len())}
+	v := &view{Vector: inner, spec: spec, opts: opts, copies: make([]seen, inner.Len()), results: make([]envs.Result, inner.Len())}
 	if opts.Frames > 0 {
-		v.spec.Observation, v.spec.FrameStack = stackSpace(v.spec.Observation, opts.Frames), opts.Frames
+		if v.spec.FrameStack = opts.Frames; len(spec.Observation.Sets()) == 0 { // Validate refuses to stack a set.
+			v.spec.Observation = stackSpace(v.spec.Observation, opts.Frames)
+		}
 	}
 	if size := inner.Spec().Observation.Size(); len(opts.Padding) > 1 && len(opts.Padding) != size {
 		return nil, fmt.Errorf("the policy pads its frames with %d values, but an observation has %d", len(opts.Padding), size)

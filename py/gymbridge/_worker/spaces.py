@@ -65,6 +65,10 @@ class Leaf:
             return []
         return [int(n) for n in np.broadcast_to(self.high - self.low + 1, self.shape).flat]
 
+    def span(self, data: bytes, start: int) -> int:
+        """Return how many bytes the value has that begins there."""
+        return self.size
+
     def encode(self, value: Any) -> bytes:
         if type(value) is np.ndarray and value.dtype == self.wire and value.shape == self.shape:
             return value.tobytes()
@@ -121,14 +125,20 @@ class Product:
             node["keys"] = [str(key) for key in self.keys]
         return [node, *(child for part in self.parts for child in part.nodes())]
 
+    def span(self, data: bytes, start: int) -> int:
+        end = start
+        for part in self.parts:
+            end += part.span(data, end)
+        return end - start
+
     def encode(self, value: Any) -> bytes:
-        items = self._items(value)
+        items = self.split(value)
         return b"".join([part.encode(item) for part, item in zip(self.parts, items, strict=True)])
 
-    def _items(self, value: Any) -> Any:
+    def split(self, value: Any) -> Any:
+        """Return a value's parts, in the order of the codec's."""
         if self.keys is None:
-            listed = isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
-            if listed and len(value) == len(self.parts):
+            if _has_rows(value) and len(value) == len(self.parts):
                 return value
             wanted = f"a tuple of {len(self.parts)}"
         elif isinstance(value, Mapping):
@@ -152,14 +162,97 @@ class Product:
         for _ in range(count):
             items = []
             for part in self.parts:
-                items += part.decode(data[start : start + part.size], 1)
-                start += part.size
-            keys = self.keys
-            values.append(tuple(items) if keys is None else dict(zip(keys, items, strict=True)))
+                end = start + part.span(data, start)
+                items += part.decode(data[start:end], 1)
+                start = end
+            values.append(self.join(items))
         return values
 
+    def join(self, parts: list[Any]) -> Any:
+        """Undo `split`."""
+        return tuple(parts) if self.keys is None else dict(zip(self.keys, parts, strict=True))
 
-Codec = Leaf | Product
+
+class Sequence:
+    """The codec of a Sequence: its length, and then each array of its items, with a row for each.
+
+    Only Go knows the limit, and pads to it. `size` is that of an empty Sequence.
+    """
+
+    kind, size = "Sequence", 8
+
+    def __init__(self, path: str, item: Codec, stacked: bool) -> None:
+        self.path, self._item, self._stacked = path, item, stacked
+        self._leaves = [leaf for leaf, _ in self._arrays(item, [], stacked=False)]
+
+    def _arrays(self, codec: Codec, value: Any, stacked: bool) -> Iterator[tuple[Leaf, Any]]:
+        """Yield each leaf with its rows, from a list of items or from a stack of them."""
+        if isinstance(codec, Leaf):
+            yield codec, value
+        elif isinstance(codec, Product):
+            items = [] if stacked else [codec.split(item) for item in value]
+            for i, part in enumerate(codec.parts):
+                rows = codec.split(value)[i] if stacked else [item[i] for item in items]
+                yield from self._arrays(part, rows, stacked)
+        else:
+            raise BridgeError("setup", f"the items of {self.path} need a fixed size")
+
+    def options(self) -> list[int]:
+        return []
+
+    def nodes(self) -> list[Node]:
+        return [{"kind": self.kind, "parts": 1}, *self._item.nodes()]
+
+    def span(self, data: bytes, start: int) -> int:
+        return self.size + self._length(data[start:]) * self._item.size
+
+    def _length(self, data: bytes) -> int:
+        return int.from_bytes(data[: self.size], "little")
+
+    def encode(self, value: Any) -> bytes:
+        if not self._stacked and not _has_rows(value):
+            raise violation(f"{self.path} is {reprlib.repr(value)}; it must be a tuple of items")
+        lengths, parts = set(), []
+        for leaf, rows in self._arrays(self._item, value, self._stacked):
+            if not _has_rows(rows):
+                raise violation(
+                    f"{leaf.path} is {reprlib.repr(rows)}; it needs a row for each item"
+                )
+            lengths.add(len(rows))
+            exact = type(rows) is np.ndarray and (rows.dtype, rows.shape[1:]) == (
+                leaf.wire,
+                leaf.shape,
+            )
+            parts += [rows.tobytes()] if exact else map(leaf.encode, rows)
+        if len(lengths) > 1:
+            raise violation(
+                f"the arrays of {self.path} have {sorted(lengths)} rows; they must agree"
+            )
+        return max(lengths, default=0).to_bytes(self.size, "little") + b"".join(parts)
+
+    def check(self, data: bytes, count: int) -> None:
+        raise violation(f"{self.path} is a Sequence, which only an observation can be")
+
+    def decode(self, data: bytes, count: int) -> list[Any]:
+        """Return the one value that `data` holds, as a stack."""
+        n, start, arrays = self._length(data), self.size, []
+        for leaf in self._leaves:
+            arrays.append(np.ndarray((n, *leaf.shape), leaf.wire, data, start).astype(leaf.dtype))
+            start += n * leaf.size
+
+        def stack(codec: Codec) -> Any:
+            if isinstance(codec, Product):
+                return codec.join([stack(part) for part in codec.parts])
+            return arrays.pop(0)
+
+        return [stack(self._item)]
+
+
+def _has_rows(value: Any) -> bool:
+    return isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
+
+
+Codec = Leaf | Product | Sequence
 
 
 def codec(space: Any, path: str, *, sort_keys: bool = True, depth: int = 0) -> Codec:
@@ -189,6 +282,9 @@ def codec(space: Any, path: str, *, sort_keys: bool = True, depth: int = 0) -> C
     if isinstance(space, spaces.Dict):
         keys = sorted(space.spaces, key=str) if sort_keys else list(space.spaces)
         return Product(path, [part(key) for key in keys], keys)
+    if isinstance(space, spaces.Sequence) and not path.startswith("action"):
+        item = codec(space.feature_space, f"{path}[…]", sort_keys=sort_keys, depth=depth + 1)
+        return Sequence(path, item, space.stack)
     if type(space).__module__.startswith("gym."):
         fix = "it is from the old gym package: port the env to Gymnasium, or wrap it with shimmy"
     else:
@@ -235,6 +331,8 @@ def _take_space(nodes: Iterator[Node], depth: int) -> spaces.Space[Any]:
         raise ValueError(f"a space is nested more than {MAX_NESTING} deep")
     node = next(nodes)
     kind = node["kind"]
+    if kind == "Sequence":
+        return spaces.Sequence(_take_space(nodes, depth + 1), stack=True)
     if kind in ("Tuple", "Dict"):
         parts = [_take_space(nodes, depth + 1) for _ in range(node.get("parts", 0))]
         if kind == "Tuple":
