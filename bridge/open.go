@@ -75,6 +75,8 @@ type Options struct {
 	MaskSource string
 	// MultiMasks takes masks for every discrete action, and not only for a Discrete one.
 	MultiMasks bool
+	// Sets mark the observation's sets of entities, and limit its Sequences.
+	Sets envs.Sets
 	// Isolate says when each copy gets a process or a connection of its own: "never" (also if empty),
 	// "always", or "auto" unless a short trial shows that copies can share one.
 	Isolate string
@@ -266,6 +268,9 @@ func (v *vector) acceptSpec(replies []wire.Opened) error {
 
 func (v *vector) specOf(w *worker, reply wire.Opened) (envs.Spec, error) {
 	spec, err := reply.Spec()
+	if err == nil {
+		spec, err = v.opts.Sets.Apply(spec)
+	}
 	if err = cmp.Or(wire.CheckVersion(reply.Protocol), err); errors.Is(err, wire.ErrMalformed) {
 		return spec, fmt.Errorf("%s: %w", w, err)
 	} else if err != nil {

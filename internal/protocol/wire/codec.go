@@ -47,9 +47,11 @@ func (c *Codec) CheckActions(actions []float64, n int) error {
 }
 
 // layout is the raw form of a space's values: its leaves end to end, each in its own dtype.
+// A Sequence travels without its padding, so bytes is then an upper bound.
 type layout struct {
 	leaves          []leaf
 	elements, bytes int // of one value
+	varies          bool
 }
 
 type leaf struct {
@@ -64,6 +66,7 @@ func newLayout(space envs.Space, hasPixels bool) (l layout) {
 	for _, part := range space.Leaves() {
 		next := leaf{Leaf: part, dtype: dtypes[part.DType], count: part.Size(), inPixels: hasPixels && part.IsImage()}
 		l.leaves = append(l.leaves, next)
+		l.varies = l.varies || part.Padded
 		l.elements += next.count
 		l.bytes += next.count * next.size
 	}
@@ -72,7 +75,9 @@ func newLayout(space envs.Space, hasPixels bool) (l layout) {
 
 // decode fills dst with the n values of the space that src must hold.
 func (l *layout) decode(dst *envs.Observation, src []byte, n int, what string) error {
-	if len(src) != n*l.bytes {
+	if l.varies {
+		return l.decodeSequences(dst, src, what)
+	} else if len(src) != n*l.bytes {
 		return malformed("%s has %d bytes, but its space takes %d", what, len(src), n*l.bytes)
 	}
 	dst.Values, dst.Pixels = dst.Values[:0], dst.Pixels[:0]
@@ -94,13 +99,16 @@ func (l *layout) decode(dst *envs.Observation, src []byte, n int, what string) e
 
 // encode appends any number of values of the space to dst.
 func (l *layout) encode(dst []byte, values []float64, pixels []uint8) []byte {
-	for i := 0; len(values)+len(pixels) > 0; i++ {
+	for i, items := 0, 0; len(values)+len(pixels) > 0; i++ {
 		leaf := &l.leaves[i%len(l.leaves)]
 		if leaf.inPixels {
 			dst, pixels = append(dst, pixels[:leaf.count]...), pixels[leaf.count:]
 			continue
 		}
-		for _, x := range values[:leaf.count] {
+		if leaf.isLength() {
+			items = int(values[0])
+		}
+		for _, x := range values[:leaf.sent(items)] {
 			dst = leaf.put(dst, x)
 		}
 		values = values[leaf.count:]

@@ -99,8 +99,8 @@ class Session:
 
     def _start(self, observation: list[Any]) -> Start:
         data, mask = observation
-        if len(data) != self._observation.size:
-            raise malformed(f"an observation has {len(data)} bytes, not {self._observation.size}")
+        if len(data) != (size := self._observation.span(data, 0)):
+            raise malformed(f"an observation has {len(data)} bytes, not {size}")
         info = {} if mask is None else {"action_mask": np.frombuffer(mask, np.int8).copy()}
         return Start(self._observation.decode(data, 1)[0], info)
 

@@ -71,6 +71,8 @@ def _stacked(codec: Codec, rows: Array) -> Any:
     if isinstance(codec, Leaf):
         flat = rows.copy().view(codec.wire).astype(codec.dtype, copy=False)
         return flat.reshape(len(rows), *codec.shape)
+    if not isinstance(codec, Product):
+        raise BridgeError("setup", f"{codec.path} is a Sequence, which a goal cannot be")
     ends = np.cumsum([part.size for part in codec.parts])
     parts = map(_stacked, codec.parts, np.split(rows, ends[:-1], axis=1))
     return tuple(parts) if codec.keys is None else dict(zip(codec.keys, parts, strict=True))
