@@ -27,7 +27,7 @@ const (
 
 // Options says which envs to open, and where.
 type Options struct {
-	// Env is a Gymnasium id, module:Id, or path/file.py:ClassOrFactory.
+	// Env is a Gymnasium or PettingZoo id, module:Id, or path/file.py:ClassOrFactory.
 	Env string
 	// Args are the env's keyword arguments. max_episode_steps replaces its step
 	// limit, and -1 removes it. A server accepts only those it was started with.
@@ -85,6 +85,8 @@ type Options struct {
 	RefuseNormalizers bool
 	// NoExtraCopy has the first env compute rewards for hindsight. Otherwise one more copy is opened for that.
 	NoExtraCopy bool
+	// OmitState leaves out a game's global state, which spares the game the work of computing it.
+	OmitState bool
 	// Restart, if set, is asked whether to replace a worker that has failed. If so,
 	// its envs' step is [envs.Result.Skipped]. Groups may call it at the same time.
 	Restart func(failure error) bool
@@ -99,12 +101,15 @@ func (o Options) oneCopy() Options {
 }
 
 // Open starts the workers and creates the envs. ctx bounds the opening only.
-// The result is also an [envs.Async] and an [envs.Renderer]. A cancelled context
-// interrupts any of its calls, after which only Close is of use.
+// The result is also an [envs.Renderer], and either an [envs.Async] or, for a game, an
+// [envs.GameVector]. A cancelled context interrupts any of its calls, after which only Close is of use.
 func Open(ctx context.Context, opts Options) (envs.Vector, error) {
 	v, err := open(ctx, opts)
 	if err != nil {
 		return nil, err
+	}
+	if v.games != nil {
+		return gameVector{v}, nil
 	}
 	return v, nil
 }
@@ -246,7 +251,7 @@ func (v *vector) acceptSpec(replies []wire.Opened) error {
 			return err
 		}
 		if i == 0 {
-			v.spec, v.codec, v.check = spec, wire.NewCodec(spec), envs.NewChecker(spec)
+			v.adopt(spec)
 		}
 		if err := v.checkFeatures(w, replies[i]); err != nil {
 			return err
@@ -254,16 +259,25 @@ func (v *vector) acceptSpec(replies []wire.Opened) error {
 		if !reflect.DeepEqual(spec, v.spec) || replies[i].Batch != v.opened.Batch {
 			return usage.Errorf("the copies of the env differ: %s has %s, but %s has %s", v.workers[0], describe(v.spec), w, describe(spec))
 		}
-		if !v.codec.Fits(w.to - w.from) {
+		if n := w.to - w.from; !v.codec.Fits(n) || v.games != nil && !v.games.codec.Fits(n) {
 			return usage.Errorf("a step of %s would pass the limit of %d MiB a message; use more workers or smaller observations", w, wire.MaxMessage>>20)
 		}
 		for _, warning := range replies[i].Warnings {
 			v.warn(warning)
 		}
 	}
-	n := v.workers[len(v.workers)-1].to
-	v.elapsed, v.seeds, v.first, v.results = make([]int, n), make([]uint64, n), make([]envs.Observation, n), make([]envs.Result, n)
 	return nil
+}
+
+// adopt prepares the vector for the envs of a valid spec.
+func (v *vector) adopt(spec envs.Spec) {
+	n := v.workers[len(v.workers)-1].to
+	v.spec, v.codec, v.check = spec, wire.NewCodec(spec), envs.NewChecker(spec)
+	v.elapsed, v.seeds, v.first, v.results = make([]int, n), make([]uint64, n), make([]envs.Observation, n), make([]envs.Result, n)
+	if spec.IsGame() {
+		check, _ := envs.NewGameChecker(spec) // It has accepted this spec before.
+		v.games = &games{wire.NewGameCodec(spec), check, make([]envs.GameResult, n)}
+	}
 }
 
 func (v *vector) specOf(w *worker, reply wire.Opened) (envs.Spec, error) {
@@ -300,6 +314,9 @@ func describe(spec envs.Spec) string {
 	more := ""
 	if spec.MaskSource != "" {
 		more += ", masks from its " + spec.MaskSource
+	}
+	if spec.IsGame() {
+		more += fmt.Sprintf(", agents %v, state %v", spec.Agents, spec.State)
 	}
 	if len(spec.ResetOptions) > 0 {
 		more += fmt.Sprint(", reset options ", spec.ResetOptions)

@@ -28,6 +28,7 @@ type session struct {
 	vector  envs.Vector // It is nil until the client has opened its envs.
 	first   int         // the index of its first copy
 	codec   *wire.Codec
+	games   *games // It is nil unless the env is a game.
 	actions []float64
 }
 
@@ -118,6 +119,8 @@ func (s *session) answer(ctx context.Context) error {
 func (s *session) reply(ctx context.Context, t wire.Type) (frame []byte, err error) {
 	var body any
 	switch opened := s.vector != nil; {
+	case s.games != nil && (t == wire.TypeStep || t == wire.TypeReset):
+		return s.playGames(ctx, t)
 	case t == wire.TypeStep && opened:
 		return s.step(ctx)
 	case t == wire.TypeReset && opened:
@@ -153,6 +156,14 @@ func (s *session) open() (reply wire.Opened, err error) {
 		return reply, usage.Mark(err)
 	}
 	spec := s.vector.Spec()
+	if request.OmitState {
+		spec.State = nil
+	}
+	if spec.IsGame() && !request.Games {
+		return reply, usage.Errorf("%s is a game with several agents, which this client cannot take", spec.ID)
+	} else if spec.IsGame() {
+		s.games = &games{codec: wire.NewGameCodec(spec)}
+	}
 	if s.codec = wire.NewCodec(spec); !s.service.trusted {
 		spec = redact.Spec(spec)
 	}

@@ -45,6 +45,9 @@ func (v *vector) Is(other envs.Vector) bool { return other == envs.Vector(v) }
 
 // step steps the envs of some neighbouring workers, and touches no other.
 func (v *vector) step(ctx context.Context, workers []*worker, actions []float64, work func()) ([]envs.Result, error) {
+	if v.games != nil {
+		return nil, v.spec.RefuseGame()
+	}
 	from, to := workers[0].from, workers[len(workers)-1].to
 	if err := usable(ctx, workers); err != nil {
 		return nil, err
@@ -57,12 +60,23 @@ func (v *vector) step(ctx context.Context, workers []*worker, actions []float64,
 	} else if err != nil {
 		return nil, err
 	}
-	// Every request goes out before a reply is read, so the workers run together.
 	size := len(actions) / (to - from)
+	request := func(w *worker) ([]byte, error) {
+		return w.encoder.Actions(v.codec, actions[(w.from-from)*size:(w.to-from)*size])
+	}
+	if err := v.exchange(ctx, workers, request, work); err != nil {
+		return nil, err
+	}
+	return v.results[from:to], nil
+}
+
+// exchange sends each worker its step request, calls work, and reads the replies. It replaces a failed worker if it may.
+func (v *vector) exchange(ctx context.Context, workers []*worker, request func(*worker) ([]byte, error), work func()) error {
+	// Every request goes out before a reply is read, so the workers run together.
 	for _, w := range workers {
-		frame, err := w.encoder.Actions(v.codec, actions[(w.from-from)*size:(w.to-from)*size])
+		frame, err := request(w)
 		if err != nil {
-			return nil, markBroken(workers, err)
+			return markBroken(workers, err)
 		}
 		w.failure = w.send(ctx, wire.TypeStep, frame, v.opts.StepTimeout)
 	}
@@ -75,19 +89,26 @@ func (v *vector) step(ctx context.Context, workers []*worker, actions []float64,
 			continue
 		}
 		if err := v.restart(ctx, w, failure); err != nil {
-			return nil, markBroken(workers, err)
+			return markBroken(workers, err)
 		}
 		for i := w.from; i < w.to; i++ {
-			v.results[i].Skip(v.first[i])
+			if v.games != nil {
+				v.games.results[i].Over, v.games.results[i].Skipped = true, true
+			} else {
+				v.results[i].Skip(v.first[i])
+			}
 		}
 		deadline = time.Now().Add(v.opts.StepTimeout)
 	}
-	return v.results[from:to], nil
+	return nil
 }
 
 func (v *vector) receiveStep(ctx context.Context, w *worker) error {
 	if err := w.await(ctx); err != nil {
 		return err
+	}
+	if v.games != nil {
+		return v.readGames(ctx, w, wire.TypeStep)
 	}
 	if err := w.decoder.Results(v.codec, v.results[w.from:w.to], v.first[w.from:w.to]); err != nil {
 		return w.explain(ctx, err)

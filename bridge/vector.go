@@ -25,6 +25,7 @@ type vector struct {
 	rewardEnv *rewardEnv // nil before the first ComputeRewards
 	codec     *wire.Codec
 	check     *envs.Checker
+	games     *games // nil unless the env is a game
 
 	unrepeatable bool // the env did not repeat in a trial
 	started      bool
@@ -84,11 +85,21 @@ func markBroken(workers []*worker, err error) error {
 
 // Reset implements [envs.Vector].
 func (v *vector) Reset(ctx context.Context, seeds []uint64) ([]envs.Observation, error) {
-	if err := usable(ctx, v.workers); err != nil {
+	if v.games != nil {
+		return nil, v.spec.RefuseGame()
+	}
+	if err := v.reset(ctx, seeds); err != nil {
 		return nil, err
 	}
+	return v.first, nil
+}
+
+func (v *vector) reset(ctx context.Context, seeds []uint64) error {
+	if err := usable(ctx, v.workers); err != nil {
+		return err
+	}
 	if seeds != nil && len(seeds) != v.Len() {
-		return nil, fmt.Errorf("got %d seeds for %d envs", len(seeds), v.Len())
+		return fmt.Errorf("got %d seeds for %d envs", len(seeds), v.Len())
 	}
 	copy(v.seeds, seeds)
 	for _, w := range v.workers {
@@ -100,16 +111,19 @@ func (v *vector) Reset(ctx context.Context, seeds []uint64) ([]envs.Observation,
 	}
 	for _, w := range v.workers {
 		if err := v.restart(ctx, w, v.receiveReset(ctx, w)); err != nil {
-			return nil, markBroken(v.workers, err)
+			return markBroken(v.workers, err)
 		}
 	}
 	v.started = true
-	return v.first, nil
+	return nil
 }
 
 func (v *vector) receiveReset(ctx context.Context, w *worker) error {
 	if err := w.await(ctx); err != nil {
 		return err
+	}
+	if v.games != nil {
+		return v.readGames(ctx, w, wire.TypeReset)
 	}
 	if err := w.decoder.Observations(v.codec, v.first[w.from:w.to]); err != nil {
 		return w.explain(ctx, err)

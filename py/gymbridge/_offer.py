@@ -40,7 +40,8 @@ class Offer:
         """Yield a request for one copy of each env and variant."""
         for name in self.names:
             for evaluation in {False, bool(self.eval_args)}:
-                yield self._own(name, evaluation) | {"envs": 1, "first_index": 0, "batch": True}
+                takes = {"envs": 1, "first_index": 0, "batch": True, "games": True}
+                yield self._own(name, evaluation) | takes
 
     def resolve(self, name: str, full_name: str) -> None:
         """Let clients ask for an env by either name, or by the one that replies show."""

@@ -20,9 +20,11 @@ func NewCodec(spec envs.Spec) *Codec {
 
 // Fits reports whether the steps of n envs stay under [MaxMessage], also when
 // all their episodes end at once.
-func (c *Codec) Fits(n int) bool {
+func (c *Codec) Fits(n int) bool { return n <= MaxMessage/c.stepBytes() }
+
+func (c *Codec) stepBytes() int {
 	const overhead = 64
-	return n <= MaxMessage/(max(2*c.observation.bytes, c.action.bytes)+overhead)
+	return max(2*c.observation.bytes, c.action.bytes) + overhead
 }
 
 // CheckActions refuses actions that n envs cannot take: a wrong count, a number
@@ -32,15 +34,8 @@ func (c *Codec) CheckActions(actions []float64, n int) error {
 		return fmt.Errorf("got %d action values for %d envs that take %d each", len(actions), n, c.action.elements)
 	}
 	for env := range n {
-		for p := range c.action.leaves {
-			l := &c.action.leaves[p]
-			choice := l.Kind != envs.KindBox
-			for i, x := range actions[:l.count] {
-				if math.IsNaN(x) || math.IsInf(x, 0) || choice && (x != math.Trunc(x) || x < l.Low.At(i) || x > l.High.At(i)) {
-					return fmt.Errorf("env %d: action%s has %v at index %d, outside %v", env, l.Path, x, i, l.Space)
-				}
-			}
-			actions = actions[l.count:]
+		if err := c.action.check(actions[env*c.action.elements:]); err != nil {
+			return fmt.Errorf("env %d: %w", env, err)
 		}
 	}
 	return nil
@@ -71,6 +66,21 @@ func newLayout(space envs.Space, hasPixels bool) (l layout) {
 		l.bytes += next.count * next.size
 	}
 	return l
+}
+
+// check refuses the first action in actions if it is not finite, or is no valid choice.
+func (l *layout) check(actions []float64) error {
+	for p := range l.leaves {
+		leaf := &l.leaves[p]
+		choice := leaf.Kind != envs.KindBox
+		for i, x := range actions[:leaf.count] {
+			if math.IsNaN(x) || math.IsInf(x, 0) || choice && (x != math.Trunc(x) || x < leaf.Low.At(i) || x > leaf.High.At(i)) {
+				return fmt.Errorf("action%s has %v at index %d, outside %v", leaf.Path, x, i, leaf.Space)
+			}
+		}
+		actions = actions[leaf.count:]
+	}
+	return nil
 }
 
 // decode fills dst with the n values of the space that src must hold.

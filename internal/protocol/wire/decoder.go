@@ -111,9 +111,7 @@ func (d *Decoder) Results(c *Codec, dst []envs.Result, first []envs.Observation)
 			continue
 		}
 		d.array(resultFields, "a result")
-		d.observation(c, &r.Observation)
-		r.Reward, r.Terminated, r.Truncated = d.float(), d.bool(), d.bool()
-		d.info(&r.Step)
+		d.step(c, &r.Step)
 		r.Next = r.Observation
 		if r.Done() {
 			d.observation(c, &first[i])
@@ -123,6 +121,12 @@ func (d *Decoder) Results(c *Codec, dst []envs.Result, first []envs.Observation)
 		}
 	}
 	return d.end()
+}
+
+func (d *Decoder) step(c *Codec, dst *envs.Step) {
+	d.observation(c, &dst.Observation)
+	dst.Reward, dst.Terminated, dst.Truncated = d.float(), d.bool(), d.bool()
+	d.info(dst)
 }
 
 // skipped reports whether the next result is only an observation, as a skipped step's is.

@@ -82,11 +82,7 @@ func (e *Encoder) Results(c *Codec, results []envs.Result) ([]byte, error) {
 			continue
 		}
 		_ = e.pack.EncodeArrayLen(resultFields)
-		e.observation(c, r.Observation)
-		_ = e.pack.EncodeFloat64(r.Reward)
-		_ = e.pack.EncodeBool(r.Terminated)
-		_ = e.pack.EncodeBool(r.Truncated)
-		e.info(r.Info)
+		e.step(c, &r.Step)
 		if r.Done() {
 			e.observation(c, r.Next)
 		} else {
@@ -94,6 +90,14 @@ func (e *Encoder) Results(c *Codec, results []envs.Result) ([]byte, error) {
 		}
 	}
 	return e.end()
+}
+
+func (e *Encoder) step(c *Codec, step *envs.Step) {
+	e.observation(c, step.Observation)
+	_ = e.pack.EncodeFloat64(step.Reward)
+	_ = e.pack.EncodeBool(step.Terminated)
+	_ = e.pack.EncodeBool(step.Truncated)
+	e.info(step.Info)
 }
 
 func (e *Encoder) observation(c *Codec, obs envs.Observation) {

@@ -52,6 +52,8 @@ type Open struct {
 	Evaluation    bool           `msgpack:"evaluation,omitempty"`
 	GoalInfo      bool           `msgpack:"goal_info,omitempty"`
 	NextStepReset bool           `msgpack:"next_step_reset,omitempty"`
+	Games         bool           `msgpack:"games,omitempty"`
+	OmitState     bool           `msgpack:"omit_state,omitempty"`
 }
 
 // Opened is the reply to [Open].
@@ -83,16 +85,24 @@ type Opened struct {
 	Drew bool `msgpack:"drew,omitempty"`
 	// GoalsLack is why an env with goals in its observation has no use for [TypeComputeReward].
 	GoalsLack string `msgpack:"goals_lack,omitempty"`
+
+	// Only a game has these. Its Observation and Action are those of its first agent.
+	Agents    []agent `msgpack:"agents,omitempty"`
+	State     []node  `msgpack:"state,omitempty"`
+	TurnBased bool    `msgpack:"turn_based,omitempty"`
+	OpenEnded bool    `msgpack:"open_ended,omitempty"`
 }
 
 // Describe returns the reply that announces spec.
 func Describe(spec envs.Spec, versions map[string]string) Opened {
-	return Opened{
+	o := Opened{
 		Protocol: Version, Env: spec.ID, Args: spec.Args,
 		Observation: flatten(nil, spec.Observation), Action: flatten(nil, spec.Action),
 		MaxSteps: spec.MaxSteps, RewardThreshold: spec.RewardThreshold, Atari: spec.Atari, RenderFPS: spec.RenderFPS,
 		MaskSource: spec.MaskSource, Versions: versions,
 	}
+	o.describeGame(spec)
+	return o
 }
 
 // Spec returns the valid spec that o announces.
@@ -107,6 +117,11 @@ func (o Opened) Spec() (envs.Spec, error) {
 	}
 	if err := cmp.Or(append(errs, unflatten(&spec.Observation, o.Observation), unflatten(&spec.Action, o.Action))...); err != nil {
 		return spec, err
+	}
+	if len(o.Agents) > 0 {
+		if err := o.readGame(&spec); err != nil {
+			return spec, err
+		}
 	}
 	return spec, spec.Validate()
 }

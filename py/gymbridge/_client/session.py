@@ -14,6 +14,7 @@ from .._worker.spaces import Array, build_space, codec
 from .._worker.wire import Encoder, decode, malformed
 
 T = TypeVar("T")
+_MOST_GUESTS = 1024  # A server leaves room for this many agents in a game that does not list them.
 
 
 class Link(Protocol):
@@ -71,11 +72,11 @@ class Session:
         self.action_space = build_space(reply["action"])
         self._observation = codec(self.observation_space, "observation", sort_keys=False)
         self._action = codec(self.action_space, "action", sort_keys=False)
-
-    @property
-    def action_size(self) -> int:
-        """The bytes of one env's action."""
-        return self._action.size
+        # These are the most bytes that the actions of one env can take.
+        self.action_size = self._action.size
+        if agents := reply.get("agents"):
+            sizes = [codec(build_space(agent["action"]), "action").size for agent in agents]
+            self.action_size = max(sizes) * _MOST_GUESTS if reply.get("open_ended") else sum(sizes)
 
     def _call(self, kind: str, body: object, read: Callable[[Any], T]) -> T:
         if not self._abandon.alive:

@@ -6,28 +6,30 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import io
 import itertools
 import platform
 import re
 import reprlib
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from . import arguments, attributes, layers, probe, seeding
+from . import arguments, attributes, games, layers, probe, seeding, zoo
 from .batch import Batch, is_batch
 from .goals import Goals
 from .loader import HEADLESS_FIX, Source
 from .masks import METHOD, Masks
 from .protocol import PROTOCOL, BridgeError
 from .request import FEATURES, Open, are_seeds, is_count
+from .roster import Roster
 from .spaces import codec, violation, without_text
 from .values import FLOATS, OLD_API, Observation, check_step, flag, is_info, picture, scalar
 from .wire import malformed
 
-_PACKAGES = ("gymnasium", "numpy", "msgpack", "mujoco", "Box2D", "ale_py")
+_PACKAGES = ("gymnasium", "numpy", "msgpack", "mujoco", "Box2D", "ale_py", "pettingzoo", "mpe2")
 _OURS = ("<gymbridge", "<frozen")  # how the file names of frames begin that a user need not see
 _RENDER_FIX = 'it must take render_mode="rgb_array" and return a picture'
 _TEXT_FIX = "if the task depends on it, encode it as numbers with a wrapper"
@@ -46,12 +48,13 @@ class Stopped(BaseException):
 
 
 class Host:
-    """The envs of one worker: copies of a single env, or one vector env."""
+    """The envs of one worker: copies of a single env or of a game, or one vector env."""
 
     def __init__(self) -> None:
         self._envs: list[Any] = []
         self._resets: list[seeding.Reset] = []
         self._batch: Batch | None = None
+        self._games: list[games.Game] = []
         self._elapsed: list[int] = []
         # The first observation of each copy that is to skip its next step.
         self._idle: dict[int, Observation] = {}
@@ -79,14 +82,14 @@ class Host:
             return [batch.methods(name)] if batch else [layers.methods(e, name) for e in self._envs]
 
         self._mask_methods = [found[0] if found else None for found in methods(METHOD)]
-        has_method = self._mask_methods[0] is not None
+        has_method = self._mask_methods[0] is not None and not self._games
         self._masks = Masks(self._action, request.mask_source, request.multi_masks, has_method)
         self._goals = Goals(env, self._observation, request.goal_info)
         if batch:
             batch.adopt(self._observation, self._masks, self._goals.measure)
         self._curricula = methods("set_training_step")
         useful = {
-            "compute_reward": self._goals.usable,
+            "compute_reward": self._goals.usable and not self._games,
             "training_step": any(self._curricula),
             "attributes": any(self._curricula),
             "probe": len(self._singles()._envs) > 1 and not source.is_stock,
@@ -97,7 +100,7 @@ class Host:
         recipe = (
             source.atari or source.vector_recipe or (batch and batch.pool and batch.pool.recipe)
         )
-        optional = {
+        optional: dict[str, Any] = {
             "atari": recipe and dataclasses.asdict(recipe),
             "render_fps": request.render and _render_fps(env),
             "requests": [name for name, wanted in useful.items() if wanted],
@@ -113,6 +116,9 @@ class Host:
                 for path in self._texts
             ],
         }
+        if self._games:
+            optional |= self._roster.describe() | {"turn_based": zoo.is_turn_based(env)}
+            optional["warnings"] += self._roster.warnings
         return {
             "protocol": PROTOCOL,
             "env": source.id,
@@ -135,10 +141,13 @@ class Host:
             if is_batch(env):
                 env = self._batch = Batch(env, request.reset_options, request.seed_range)
             self._resets.append(seeding.Reset(env, loaded.generators, request.seed_range))
-            shown, self._texts = without_text(env.observation_space, "observation")
-            self._observation = codec(shown, "observation")
-            self._action = codec(env.action_space, "action")
-            layout = self._observation.nodes(), self._action.nodes(), loaded.max_steps
+            if zoo.is_game(env):
+                layout: Any = self._add_game(source, index, loaded), loaded.max_steps
+            else:
+                shown, self._texts = without_text(env.observation_space, "observation")
+                self._observation = codec(shown, "observation")
+                self._action = codec(env.action_space, "action")
+                layout = self._observation.nodes(), self._action.nodes(), loaded.max_steps
             if index == 0:
                 first = layout
             elif layout != first:
@@ -147,16 +156,41 @@ class Host:
                 break
         return loaded
 
-    def reset(self, seeds: Any) -> list[Observation]:
+    def _add_game(self, source: Source, index: int, loaded: layers.Loaded) -> dict[str, Any]:
+        """Host a copy of a game, and return what it declares before any reset."""
+        roster = Roster(loaded.env, self._request)
+        declared, reset = roster.describe(), functools.partial(self._call_reset, index)
+        if index == 0:
+            if roster.open_ended or roster.wants_state(loaded.env):
+                games.survey(loaded.env, roster, reset)
+                self._during = "open"
+                self._envs.pop().close()
+                loaded = source.make(0)
+                self._envs = [loaded.env]
+                range_ = self._request.seed_range
+                self._resets = [seeding.Reset(loaded.env, loaded.generators, range_)]
+            self._roster, first = roster, roster.roles[0]
+            self._observation, self._action = first.observation, first.action
+            self._texts = [path for role in roster.roles for path in role.texts]
+        self._games.append(games.host(loaded.env, self._roster, reset, loaded.cutoff))
+        return declared
+
+    def reset(self, seeds: Any) -> list[Any]:
         count = self._count
         if seeds is not None and not are_seeds(seeds, count):
             raise malformed(f"a reset takes nil or {count} seeds, none negative")
         self._elapsed, self._idle = [0] * count, {}
         if self._batch:
             return self._reset_batch(self._batch, seeds)
-        observations = [self._reset(index, seeds and seeds[index]) for index in range(count)]
+        reset = self._reset_game if self._games else self._reset
+        results = [reset(index, seeds and seeds[index]) for index in range(count)]
         self._index = None
-        return observations
+        return results
+
+    def _reset_game(self, index: int, seed: int | None) -> Any:
+        result = self._games[index].reset(seed)
+        self._during = "step"
+        return result
 
     def _reset_batch(self, batch: Batch, seeds: list[int] | None) -> list[Observation]:
         if seeds:
@@ -178,17 +212,20 @@ class Host:
         failure.message += f"; if the env takes only seeds below some N, {fix}"
         return failure
 
-    def _reset(self, index: int, seed: int | None) -> Observation:
+    def _call_reset(self, index: int, seed: int | None) -> Any:
         self._index, self._during = index, "reset"
         reset, given = self._resets[index], dict[str, Any]()
         if self._request.reset_options:
             given["options"] = arguments.typed(self._request.reset_options)
         try:
-            result = reset(seed=seed, **given)
+            return reset(seed=seed, **given)
         except Exception as error:
             if seed and reset.is_too_large(seed, **given):
                 raise self._blame_seed(error) from None
             raise
+
+    def _reset(self, index: int, seed: int | None) -> Observation:
+        result = self._call_reset(index, seed)
         if not isinstance(result, tuple | list) or len(result) != 2 or not is_info(result[1]):
             hint = "it needs a return statement" if result is None else OLD_API
             raise violation(
@@ -204,6 +241,8 @@ class Host:
         envs, elapsed, encode = self._envs, self._elapsed, self._observation.encode
         if not elapsed:
             raise malformed("a step before the first reset")
+        if self._games and type(actions) is bytes:
+            return self._step_games(io.BytesIO(actions).read)
         if type(actions) is not bytes or len(actions) != self.action_bytes:
             raise malformed(f"a step takes {self.action_bytes} bytes of actions")
         decoded = self._action.decode(actions, self._count)
@@ -240,6 +279,16 @@ class Host:
             rows.append(((value, mask), reward, terminated, truncated, info, first))
         self._index = None
         return rows
+
+    def _step_games(self, read: Callable[[int], bytes]) -> list[Any]:
+        results = []
+        for self._index, game in enumerate(self._games):
+            self._during = "step"
+            results.append(game.step(read))
+        self._index, self._during = None, "step"
+        if read(1):
+            raise malformed("a step has more actions than there are agents to act")
+        return results
 
     def set_training_step(self, step: Any) -> None:
         if not is_count(step):
@@ -285,6 +334,8 @@ class Host:
 
     def _play(self, index: int, seed: int) -> Iterator[Any]:
         """Yield what one copy returns to random legal actions, less its info."""
+        if self._games:
+            yield from self._games[index].play(seed)
         alone, env = copy.copy(self), self._envs[index]
         alone._envs, alone._mask_methods = [env], [self._mask_methods[index]]
         alone._resets = [self._resets[index]]
@@ -337,7 +388,7 @@ class Host:
         """Say what went wrong, in which env and during what."""
         index, during = self._index, self._during
         if during == "step" and index is not None and not self._batch:
-            during = f"step {self._elapsed[index]}"
+            during = f"step {self._games[index].elapsed if self._games else self._elapsed[index]}"
         if isinstance(error, BridgeError):
             if error.kind != "setup" and error.env is None:
                 error.env, error.during = index, during

@@ -67,7 +67,8 @@ def layers(env: Any) -> Iterator[Any]:
     while hasattr(env, "step") and id(env) not in seen:
         yield env
         seen.add(id(env))
-        env = getattr(env, "__dict__", {}).get("env")
+        held = getattr(env, "__dict__", {})
+        env = held.get("env", held.get("aec_env"))  # The second is that of PettingZoo's conversion.
 
 
 def methods(env: Any, name: str) -> list[Callable[..., Any]]:

@@ -13,7 +13,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs import registration
 
-from . import arguments, atari, finder, layers, pools
+from . import arguments, atari, finder, layers, pools, zoo
 from .batch import is_batch
 from .builder import Builder, Built
 from .protocol import BridgeError, refuse
@@ -35,11 +35,8 @@ _FOREIGN = {
     ("stable_baselines3", "VecEnv"): "a Stable-Baselines3 VecEnv; name the single env that it is "
     "made from, and give --envs. In place of VecNormalize set normalize_obs and normalize_reward, "
     "and in place of VecFrameStack give --frame-stack",
-    **dict.fromkeys(
-        [("pettingzoo", "AECEnv"), ("pettingzoo", "ParallelEnv"), ("ray", "MultiAgentEnv")],
-        "a multi-agent env (PettingZoo's or RLlib's), but a learner trains one agent; write a "
-        "gymnasium.Env around it that plays the other agents, and shows one agent's view",
-    ),
+    ("ray", "MultiAgentEnv"): "a MultiAgentEnv of RLlib's; name the PettingZoo env inside it, or "
+    "write a pettingzoo.ParallelEnv around it",
     ("dm_env", "Environment"): "a dm_env; wrap it in shimmy.DmControlCompatibilityV0",
 }
 
@@ -63,16 +60,17 @@ class Source:
                 raise self._missing(error) from None
             given = request.wrappers
             self.wrappers = [layers.Wrapper(w["name"], w.get("args") or {}) for w in given]
-        if self.atari and not self.wrappers:
+        if (self.atari or zoo.is_stock(self.id)) and not self.wrappers:
             self.builder = Builder(None)  # a game draws only the seed that its reset replaces
         self._parameters = arguments.parameters_of(self._creator)
         self._open_ended = any(p.kind is p.VAR_KEYWORD for p in self._parameters.values())
 
     @property
     def is_stock(self) -> bool:
-        """Whether all of the env's code is Gymnasium's or ale-py's."""
+        """Whether all of the env's code is Gymnasium's, ale-py's or PettingZoo's."""
         entry = str(self._spec and self._spec.entry_point)
-        return entry.startswith(("gymnasium.envs.", "ale_py.")) and not self.wrappers
+        stock = entry.startswith(("gymnasium.envs.", "ale_py.")) or zoo.is_stock(self.id)
+        return stock and not self.wrappers
 
     @property
     def is_one_task(self) -> bool:
@@ -84,6 +82,8 @@ class Source:
         where, _, what = name.rpartition(":")
         if name.lower().endswith(".py"):
             raise refuse(f"name the env's class or factory too, as in {name}:MyEnv")
+        if not where and (game := zoo.find_spec(what)):
+            return self._registered_game("", game)
         if not where:
             return self._registered("", finder.find_spec(what))
         before = set(gymnasium.registry) if where.lower().endswith(".py") else set()
@@ -91,6 +91,8 @@ class Source:
         self.id, own_ids = f"{resolved}:{what}", set(gymnasium.registry) - before
         spec = finder.lookup(what)
         found = getattr(module, what, None)
+        if not callable(found) and not spec and (game := zoo.lookup(what)):
+            return self._registered_game(f"{resolved}:", game)
         if not callable(found) and not spec and not where.lower().endswith(".py"):
             spec = finder.search_package(where, what)
             own_ids = set(gymnasium.registry)
@@ -101,6 +103,12 @@ class Source:
             hint = finder.nearest(what, names + sorted(own_ids))
             raise refuse(f"{where} has no env class, factory or id named {what!r}{hint}")
         return found  # type: ignore[no-any-return]
+
+    def _registered_game(self, prefix: str, spec: Any) -> Callable[..., Any]:
+        self.id, entry = prefix + spec.id, spec.entry_point
+        cycles = {"max_cycles": spec.max_cycles} if spec.max_cycles not in (None, -1) else {}
+        self._args = cycles | spec.kwargs | self._args
+        return registration.load_env_creator(entry) if isinstance(entry, str) else entry
 
     def _registered(self, prefix: str, spec: registration.EnvSpec) -> Callable[..., Any]:
         self.id = prefix + spec.id
@@ -181,6 +189,27 @@ class Source:
     def _finish(self, env: Any) -> layers.Loaded:
         if not self._can_draw and "mujoco" in sys.modules:
             raise refuse(HEADLESS_FIX)
+        loaded = self._wrap_game(env) if zoo.is_game(env) else self._wrap(env)
+        if not zoo.is_game(loaded.env):
+            self._check_kind(loaded.env)
+        elif self._request.games:
+            loaded.env = zoo.simplified(loaded.env)
+        else:
+            raise refuse(f"{self.id} is a game with several agents, which this client cannot take")
+        return loaded
+
+    def _wrap_game(self, env: Any) -> layers.Loaded:
+        for wrapper in self.wrappers:
+            try:
+                env = wrapper(env)
+            except (TypeError, AssertionError) as error:
+                raise refuse(
+                    f"{self.id} is a game, and the wrapper {wrapper.name} failed on it ({error}); "
+                    "use one for its API, from SuperSuit or pettingzoo.utils.wrappers"
+                ) from None
+        return layers.unwrap(env, self._limit)
+
+    def _wrap(self, env: Any) -> layers.Loaded:
         if is_batch(env):
             if not self._request.batch:
                 raise refuse(f"{self.id} gave a vector env, which this client cannot take")
@@ -194,7 +223,7 @@ class Source:
         else:
             loaded = layers.unwrap(env, None if self._spec else self._limit)
         try:
-            loaded = layers.wrap(loaded, self.wrappers)
+            return layers.wrap(loaded, self.wrappers)
         except (TypeError, AssertionError) as error:
             if not is_batch(env):
                 raise
@@ -202,8 +231,6 @@ class Source:
                 f"{self.id} gave a vector env, and a wrapper failed on it ({error}); "
                 "use one of gymnasium.wrappers.vector, or wrap the copies in the factory"
             ) from None
-        self._check_kind(loaded.env)
-        return loaded
 
     def _check_kind(self, env: Any) -> None:
         for kind in type(env).__mro__:
@@ -244,7 +271,8 @@ class Source:
         parameters, known = self._parameters, arguments.named(self._parameters)
         if unknown and unknown[1] in self._args:
             known += atari.SETTINGS if self.atari else []
-            hint = finder.nearest(unknown[1], known) or f"; it has: {', '.join([*known, _LIMIT])}"
+            listed = "" if self._open_ended and not known else ", ".join([*known, _LIMIT])
+            hint = finder.nearest(unknown[1], known) or (listed and f"; it has: {listed}")
             raise refuse(f"{self.id} has no env argument {unknown[1]!r}{hint}") from None
         if self._args and not known and "takes no arguments" in str(error):
             raise refuse(f"{self.id} has no env argument {min(self._args)!r}") from None
