@@ -17,8 +17,8 @@ PACKAGE = "_gymbridge"
 # Each comes after those that it imports.
 MODULES = (
     *("protocol", "wire", "request", "spaces", "values", "masks", "arguments", "finder"),
-    *("wrappers", "layers", "seeding", "builder", "atari", "pools", "batch", "loader", "probe"),
-    *("attributes", "infos", "goals", "host", "serve"),
+    *("wrappers", "layers", "seeding", "builder", "atari", "pools", "batch", "zoo", "loader"),
+    *("probe", "roster", "games", "attributes", "infos", "goals", "host", "serve"),
 )
 THREAD_SETTINGS = (
     "OMP_NUM_THREADS",
