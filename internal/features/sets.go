@@ -3,6 +3,8 @@ package features
 import (
 	"fmt"
 	"slices"
+
+	"github.com/gymbridge/gymbridge/envs"
 )
 
 // Set locates a set of entities among the features: Rows rows of Cols features, from Offset on.
@@ -79,16 +81,34 @@ func (l *Leaf) encodeSet(dst []float32, values []float64) {
 	}
 }
 
-// MaskPadding returns a mask of that many actions, which choose from the set. It forbids those
-// of the slots that are padding, and those that the given mask, if any, forbids. It reuses dst.
+// MaskPadding returns a mask of that many actions, which choose from the set. It forbids those that the given
+// mask, if any, forbids, and those of the padding. An empty set forbids none, since an env must get some action. It reuses dst.
 func (s Set) MaskPadding(dst, given []bool, features []float32, actions int) []bool {
-	dst, options := dst[:0], actions/s.Rows
+	dst, options, empty := dst[:0], actions/s.Rows, true
+	for j := 0; j < s.Rows && empty; j++ {
+		empty = !s.Has(features, j)
+	}
 	for j := range s.Rows {
-		for present := s.Has(features, j); len(dst) < (j+1)*options; {
+		for present := empty || s.Has(features, j); len(dst) < (j+1)*options; {
 			dst = append(dst, present && (len(given) == 0 || given[len(dst)]))
 		}
 	}
 	return dst
+}
+
+// MaskOf returns a function that gives the mask of a checked observation, with any
+// padding forbidden as [Set.MaskPadding] does. Each mask that it makes is new.
+func MaskOf(spec envs.Spec) func(obs envs.Observation) []bool {
+	e, _ := NewEncoder(spec.Observation)
+	set, chooses := e.SetOf(spec.ActionOver)
+	return func(obs envs.Observation) []bool {
+		if !chooses {
+			return slices.Clone(obs.Mask)
+		}
+		features := make([]float32, e.Width)
+		e.Encode(features, &obs)
+		return set.MaskPadding(nil, obs.Mask, features, spec.Action.Choices(0))
+	}
 }
 
 // setScaler has the statistics that all the slots of a set share. They are of real entities only.
@@ -159,13 +179,27 @@ func (n *Normalizer) columns(lo, hi int) Normalizer {
 	return part
 }
 
-// Resize lays a vector of statistics out for an encoder that differs from e only in its [envs.Spec.Resize].
-func (e Encoder) Resize(vector []float32, to Encoder) []float32 {
-	resized := make([]float32, 0, to.Width)
+// Resize lays statistics out for an encoder that differs from e only by [envs.Spec.Resize].
+func (e Encoder) Resize(n Normalizer, to Encoder) Normalizer {
+	vectors := n.Vectors()
+	for k, vector := range vectors {
+		resized := make([]float32, 0, to.Width)
+		for i, l := range e.Leaves {
+			for end := to.Leaves[i].Hi; len(resized) < end; { // Every slot has the same statistics.
+				resized = append(resized, vector[l.Lo:min(l.Hi, l.Lo+end-len(resized))]...)
+			}
+		}
+		vectors[k] = resized
+	}
+	return NewNormalizer(vectors...)
+}
+
+// Move returns where the boundary before a feature lies for such an encoder. Inputs may follow the features.
+func (e Encoder) Move(column int, to Encoder) int {
 	for i, l := range e.Leaves {
-		for unit := vector[l.Lo:l.Hi]; len(resized) < to.Leaves[i].Hi; {
-			resized = append(resized, unit[:min(len(unit), to.Leaves[i].Hi-len(resized))]...)
+		if column < l.Hi {
+			return to.Leaves[i].Lo + column - l.Lo
 		}
 	}
-	return resized
+	return to.Width + column - e.Width
 }

@@ -53,7 +53,7 @@ func New[O, A any](observation, action envs.Space) (*Codec[O, A], error) {
 		return nil, err
 	}
 
-	c := &Codec[O, A]{Observation: observation, Action: action, action: layout{isAction: true}}
+	c := &Codec[O, A]{Observation: observation, Action: action, action: layout{isAction: true, noImages: true}}
 	if err := c.observation.match(o, observation); err != nil {
 		return nil, err
 	}
@@ -90,6 +90,9 @@ func (c *Codec[O, A]) Encode(dst envs.Observation, src *O) {
 		} else {
 			s.number.load(dst.Values[s.at:][:s.count], first)
 		}
+	}
+	for i := range c.observation.sequences {
+		c.observation.sequences[i].encode(dst.Values, unsafe.Pointer(src))
 	}
 	for i := range c.mask.spans {
 		s := &c.mask.spans[i]

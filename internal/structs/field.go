@@ -26,6 +26,9 @@ type field struct {
 	shape  []int
 	count  int // of its elements
 	parts  []*field
+
+	item    *field // of a slice
+	inSlice bool
 }
 
 func (f *field) errorf(format string, args ...any) error {
@@ -44,6 +47,11 @@ func parse(typ reflect.Type, role string) (*field, error) {
 }
 
 func (f *field) parse() error {
+	if f.typ.Kind() == reflect.Slice {
+		return f.parseSlice()
+	} else if f.limit > 0 {
+		return f.errorf("is of type %v, but max is the limit of a slice; bound a number with high", f.typ)
+	}
 	element := f.typ
 	for f.count = 1; element.Kind() == reflect.Array; element = element.Elem() {
 		if n := element.Len(); n == 0 || n > maxElements/f.count {
@@ -54,8 +62,8 @@ func (f *field) parse() error {
 	switch f.number = numbers[element.Kind()]; {
 	case f.number != nil:
 		return f.checkBounds()
-	case element.Kind() != reflect.Struct:
-		return f.errorf(`is of type %v; use numbers, bools, arrays of a fixed length and structs, or leave a field out with gym:"-"`, f.typ)
+	case element.Kind() != reflect.Struct && element.Kind() != reflect.Slice:
+		return f.errorf(`is of type %v; use numbers, bools, arrays, slices and structs, or leave a field out with gym:"-"`, f.typ)
 	case f.hasBounds():
 		return f.errorf("is of type %v, which takes no bounds; tag the numbers inside it", f.typ)
 	case f.isStruct():
@@ -73,7 +81,7 @@ func (f *field) parse() error {
 // index locates element i of an array.
 func (f *field) index(i int) *field {
 	typ := f.typ.Elem()
-	return &field{typ: typ, path: fmt.Sprintf("%s[%d]", f.path, i), offset: f.offset + uintptr(i)*typ.Size()}
+	return &field{typ: typ, path: fmt.Sprintf("%s[%d]", f.path, i), offset: f.offset + uintptr(i)*typ.Size(), inSlice: f.inSlice}
 }
 
 // rows splits an array of numbers along its first axis.
@@ -93,7 +101,7 @@ func (f *field) rows() (rows []*field) {
 
 func (f *field) parseStruct(prefix string) error {
 	for member := range f.typ.Fields() {
-		part := &field{typ: member.Type, path: prefix + member.Name, offset: f.offset + member.Offset}
+		part := &field{typ: member.Type, path: prefix + member.Name, offset: f.offset + member.Offset, inSlice: f.inSlice}
 		var err error
 		if part.tag, err = parseTag(member.Tag); err != nil {
 			return part.errorf("has the tag `%s`: %v", member.Tag, err)
@@ -158,9 +166,9 @@ func (f *field) checkBounds() error {
 	return nil
 }
 
-// arrays lists the numbers and the arrays of numbers in f, in Go's order.
+// arrays lists the numbers, the arrays of numbers and the slices in f, in Go's order.
 func (f *field) arrays() (arrays []*field) {
-	if f.number != nil {
+	if f.number != nil || f.item != nil {
 		return []*field{f}
 	}
 	for _, part := range f.parts {

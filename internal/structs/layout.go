@@ -11,7 +11,9 @@ import (
 // layout says where each number of a Go value lies in the flat form of a space.
 type layout struct {
 	isAction       bool
+	noImages bool // An action is all values, even one that looks like an image. So is an item of a Sequence.
 	spans          []span
+	sequences []sequence
 	values, pixels int // the lengths of the flat form
 }
 
@@ -31,6 +33,9 @@ func (s *span) bounds(i int) (low, high float64) {
 
 // match appends the spans of f, in the order of the leaves of its space.
 func (l *layout) match(f *field, space envs.Space) error {
+	if f.item != nil || space.Kind == envs.KindSequence {
+		return l.matchSequence(f, space)
+	}
 	parts := f.parts
 	switch space.Kind {
 	case envs.KindDict:
@@ -104,14 +109,15 @@ func (l *layout) matchLeaf(f *field, leaf envs.Space) error {
 	if f.number != nil && !sameAxes(f.shape, leaf.Shape) {
 		return f.errorf("is of type %v, but its space is %v; give it that shape", f.typ, leaf)
 	}
-	// An action is all values, even one that looks like an image.
-	length, isImage := &l.values, leaf.IsImage() && !l.isAction
+	length, isImage := &l.values, leaf.IsImage() && !l.noImages
 	if isImage {
 		length = &l.pixels
 	}
 	first := 0
 	for _, array := range f.arrays() {
-		if first+array.count > leaf.Size() {
+		if array.item != nil {
+			return l.matchSequence(array, leaf)
+		} else if first+array.count > leaf.Size() {
 			return array.errorf("runs past the %d numbers of %v", leaf.Size(), leaf)
 		}
 		s := span{field: array, at: *length + first, isImage: isImage, leaf: leaf, first: first}
@@ -169,7 +175,7 @@ func (s *span) check(isAction bool) error {
 // matchMask matches a mask with the choices of an action.
 func (l *layout) matchMask(mask *field, action envs.Space) error {
 	for _, array := range mask.arrays() {
-		if !array.number.isBool() {
+		if array.item != nil || !array.number.isBool() {
 			return array.errorf("is of type %v, but a mask is made of bools", array.typ)
 		}
 	}

@@ -6,6 +6,8 @@ import "github.com/gymbridge/gymbridge/envs"
 func (f *field) space() (envs.Space, error) {
 	if f.number != nil {
 		return f.leafSpace()
+	} else if f.item != nil {
+		return f.sequenceSpace()
 	}
 	parts, byKey := make([]envs.Space, len(f.parts)), map[string]envs.Space{}
 	for i, part := range f.parts {

@@ -18,6 +18,7 @@ type tag struct {
 	name string
 	skip bool
 	mask bool
+	limit int // of a slice; 0 if the tag has no max
 	// isChoice means that low and high came from n and start.
 	isChoice bool
 	// low and high are nil where the tag leaves them open.
@@ -29,7 +30,7 @@ func (t tag) hasBounds() bool { return t.low != nil || t.high != nil }
 // These find slips that would otherwise pass for no tag, or for a name.
 var (
 	mentionsKey  = regexp.MustCompile(`(^|[\s",])gym\s*[:="]`)
-	likeAnOption = regexp.MustCompile(`=|^\s*mask\s*$|^\s*(low|high|n|start)\s*[ :]\s*[-+.\d]`)
+	likeAnOption = regexp.MustCompile(`=|^\s*mask\s*$|^\s*(low|high|n|start|max)\s*[ :]\s*[-+.\d]`)
 )
 
 func parseTag(all reflect.StructTag) (t tag, err error) {
@@ -55,12 +56,17 @@ func parseTag(all reflect.StructTag) (t tag, err error) {
 			return t, fmt.Errorf("it gives %s twice", key)
 		case strings.TrimSpace(option) == "mask":
 			t.mask = true
+		case key == "max":
+			if t.limit, err = strconv.Atoi(strings.TrimSpace(value)); err != nil || t.limit < 1 || t.limit > maxElements {
+				return t, fmt.Errorf("max must be a whole number from 1 to %d", maxElements)
+			}
+			lists[key] = envs.Bounds{float64(t.limit)}
 		case key == "low" || key == "high" || key == "n" || key == "start":
 			if lists[key] = parseNumbers(value); lists[key] == nil {
 				return t, fmt.Errorf("%s needs a number, or one for each element with spaces between", key)
 			}
 		default:
-			return t, fmt.Errorf("%q is no option; there are low=, high=, n=, start= and mask", option)
+			return t, fmt.Errorf("%q is no option; there are low=, high=, n=, start=, max= and mask", option)
 		}
 	}
 	t.low, t.high = lists["low"], lists["high"]
