@@ -31,11 +31,14 @@ type Grid struct {
 	Axes int
 }
 
-// Grids is like [Images] for all arrays of two axes or more, whatever they hold.
+// Grids is like [Images] for all arrays of two axes or more, whatever they hold, apart from sets.
 // Stacked frames count as channels, and so do the one-hot codes of a MultiDiscrete.
 func Grids(env envs.Spec) (grids []Grid) {
 	e, _ := features.NewEncoder(env.Observation)
 	for _, l := range e.Leaves {
+		if l.Entities || l.Padded {
+			continue
+		}
 		shape := l.Shape
 		if env.FrameStack > 0 {
 			shape = shape[1:]

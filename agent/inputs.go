@@ -68,7 +68,7 @@ func (a *Agent) Normalized(x ad.Value) ad.Value {
 		return x
 	case a.Scaling.Robust:
 		z := ad.Clamp(standardize(a.ZoomCenter, a.ZoomScale), -features.ZoomClip, features.ZoomClip)
-		return ad.Add(compress(standardize(a.ObsMean, a.ObsScale)), ad.Div(z, ad.Sqrt(ad.Add(1, ad.Mul(0.25, ad.Square(z))))))
+		return a.clearPadding(ad.Add(compress(standardize(a.ObsMean, a.ObsScale)), ad.Div(z, ad.Sqrt(ad.Add(1, ad.Mul(0.25, ad.Square(z)))))), x)
 	}
-	return ad.Clamp(standardize(a.ObsMean, a.ObsScale), -features.ObsClip, features.ObsClip)
+	return a.clearPadding(ad.Clamp(standardize(a.ObsMean, a.ObsScale), -features.ObsClip, features.ObsClip), x)
 }

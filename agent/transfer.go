@@ -20,6 +20,10 @@ const newLogStd = -2
 // StartFrom gives a new agent the weights and the normalisation of a trained
 // policy, so that it acts as that does. The error names what does not fit.
 func (a *Agent) StartFrom(p *Policy) error {
+	p, err := p.resizedFor(a.design.Env.Observation)
+	if err != nil {
+		return err
+	}
 	if err := a.design.takes(p.design); err != nil {
 		return err
 	}
@@ -41,6 +45,8 @@ func (d *Design) takes(source Design) error {
 	}
 	throughTanh := func(h Head) bool { return h == Squashed || h == Deterministic }
 	switch own, theirs := d.Env, source.Env; {
+	case own.ActionOver != theirs.ActionOver || !slices.Equal(own.Sets().Entities, theirs.Sets().Entities):
+		return fmt.Errorf("it has entities=%v and action_over=%q; set the same", theirs.Sets().Entities, theirs.ActionOver)
 	case !slices.EqualFunc(own.Observation.Leaves(), theirs.Observation.Leaves(), sameMeaning):
 		return fmt.Errorf("it observes %v, but this run's policy would observe %v; give the run the same wrappers", theirs.Observation, own.Observation)
 	case !slices.EqualFunc(own.Action.Leaves(), theirs.Action.Leaves(), sameMeaning):
@@ -108,8 +114,12 @@ func near(a, b float32) bool { return math.Abs(float64(a-b)) <= 1e-3*math.Abs(fl
 // source. Nothing has trained them, and in a harder task those features may vary.
 func (a *Agent) forgetConstants(p *Policy) {
 	first := a.Module.Parameters[0]
-	for j, scale := range p.file.ObsScale {
-		if scale == 0 && first.Rows == len(p.file.ObsScale) {
+	scales := p.file.ObsScale
+	if sets := p.encoder.Sets(); len(sets) > 0 && scales != nil { // The first layer then takes an entity of the first set.
+		scales = sets[0].Row(scales, 0)[:sets[0].Cols-1]
+	}
+	for j, scale := range scales {
+		if scale == 0 && first.Rows == len(scales) {
 			clear(a.params[j*first.Cols:][:first.Cols])
 		}
 	}

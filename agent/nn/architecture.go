@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gymbridge/gymbridge/agent/ad"
+	"github.com/gymbridge/gymbridge/internal/format/netfile"
 )
 
 // Architecture describes the built-in network: convolutions over any images,
@@ -14,7 +15,9 @@ type Architecture struct {
 	// Towers are convolutions over the images among the inputs, in their order.
 	// The first dense layer takes what they give, and then the other inputs.
 	Towers []Tower
-	// Encoder, if set, turns the inputs into features in place of the Towers and the Sets.
+	// Entities encodes the sets among the inputs. What it gives follows what the Towers give.
+	Entities SetEncoder
+	// Encoder, if set, turns the inputs into features in place of the Towers and Entities.
 	Encoder func(l *Layers, x ad.Value) ad.Value
 	// Hidden holds the width of each hidden layer.
 	Hidden []int
@@ -154,22 +157,36 @@ func (a Architecture) Activate(x ad.Value) ad.Value {
 }
 
 func (a Architecture) head(l *Layers, x ad.Value, outputs int) ad.Value {
+	if scores, present, ok := a.Pointer(l, x, outputs); ok {
+		return ad.Flatten(ad.ZeroPadding(scores, present))
+	}
 	checkWidths([]int{x.Cols(), outputs})
-	l.Gain = cmp.Or(a.HeadGain, 1)
+	l.Gain = a.headGain()
 	return l.Dense(x, outputs)
 }
 
-// Convolve returns what the towers give, followed by the inputs that are in none.
+func (a Architecture) headGain() float64 { return cmp.Or(a.HeadGain, 1) }
+
+// Convolve returns what the towers and the sets give, followed by the inputs that are in none.
 // A network begins with it, so it also sets the Init of l.
 func (a Architecture) Convolve(l *Layers, x ad.Value) ad.Value {
 	if l.Init = a.Init; a.Encoder != nil {
 		return a.Encoder(l, x)
 	}
+	a.Entities.check(x.Cols())
 	var towers, plain []ad.Value
-	read := 0
+	read, taken := 0, a.Entities.spans()
+	slices.SortFunc(taken, func(a, b netfile.Span) int { return a.Lo - b.Lo })
 	passOn := func(upTo int) {
-		if read < upTo {
-			plain = append(plain, ad.Columns(x, read, upTo))
+		for read < upTo {
+			gap := netfile.Span{Lo: upTo, Hi: upTo}
+			if len(taken) > 0 && taken[0].Lo < upTo {
+				gap, taken = taken[0], taken[1:]
+			}
+			if read < gap.Lo {
+				plain = append(plain, ad.Columns(x, read, gap.Lo))
+			}
+			read = gap.Hi
 		}
 	}
 	for i, t := range a.Towers {
@@ -187,7 +204,7 @@ func (a Architecture) Convolve(l *Layers, x ad.Value) ad.Value {
 		towers, read = append(towers, image), t.Offset+t.size()
 	}
 	passOn(x.Cols())
-	return ad.Concat(append(towers, plain...)...)
+	return ad.Concat(slices.Concat(towers, a.Entities.pool(l, x, slices.Concat(towers, plain)), plain)...)
 }
 
 func checkWidths(widths []int) {
@@ -202,6 +219,7 @@ func checkWidths(widths []int) {
 
 func (a Architecture) clone() Architecture {
 	a.Hidden, a.Towers = slices.Clone(a.Hidden), slices.Clone(a.Towers)
+	a.Entities.Sets, a.Entities.Hidden = slices.Clone(a.Entities.Sets), slices.Clone(a.Entities.Hidden)
 	for i := range a.Towers {
 		a.Towers[i].Convs = slices.Clone(a.Towers[i].Convs)
 	}

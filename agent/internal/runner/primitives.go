@@ -21,6 +21,7 @@ type primitive struct {
 // primitives has each that docs/formats.md lists for a policy's graph, and the input of an agent's.
 var primitives = map[string]primitive{
 	features.Numbers: {0, 0, encode}, features.Pixels: {0, 0, encode}, features.OneHot: {0, 0, encode},
+	features.Entities: {0, 0, encode}, "mask_padding": {2, 0, maskPadding},
 	"input": {0, 0, input}, "state": {0, 0, state}, "tensor": {0, 0, tensor},
 	"columns": {1, 0, columns}, "concat": {1, features.MaxWidth, concat}, "activation": {1, 0, tanh}, "clip": {1, 0, clip},
 	"normalize": {1, 4, normalize}, "network": {1, 0, network}, "expectation": {1, 0, expectation}, "mask": {1, 0, mask},
@@ -115,8 +116,11 @@ func normalize(r *Runner, n *node) bool {
 		}
 	}
 	normalizer := features.NewNormalizer(vectors...)
+	own, _ := features.NewEncoder(r.policy.Env.Observation)
+	normalizer.Sets = own.Sets()
+	isCut := func(s features.Set) bool { return s.End() > x.cols }
 	n.cols, n.run = x.cols, func() { normalizer.Normalize(r.room(n), x.data) }
-	return len(vectors) == 2 || len(vectors) == 4
+	return (len(vectors) == 2 || len(vectors) == 4) && !slices.ContainsFunc(normalizer.Sets, isCut)
 }
 
 // network may occur once, since its result lies in the memory of the runner's one pass.
@@ -171,6 +175,28 @@ func mask(r *Runner, n *node) bool {
 		}
 	}
 	return r.areScores(x)
+}
+
+// maskPadding takes scores, and the features of the set from which the actions choose.
+func maskPadding(r *Runner, n *node) bool {
+	x, entities := n.in[0], n.in[1]
+	set, ok := r.encoder.SetOf(r.policy.Env.ActionOver)
+	set.Offset = 0
+	var allowed []bool
+	n.cols, n.run = x.cols, func() {
+		copy(r.room(n), x.data)
+		for row := range r.rows {
+			scores := floats.Row(n.data, row, n.cols)
+			allowed = set.MaskPadding(allowed, floats.Row(r.Masks, row, n.cols), floats.Row(entities.data, row, entities.cols), n.cols)
+			for i := range allowed {
+				if !allowed[i] {
+					scores[i] = forbidden
+				}
+			}
+			r.NoEntity = r.NoEntity || !slices.Contains(allowed, true)
+		}
+	}
+	return ok && r.areScores(x) && entities.cols == set.End()
 }
 
 // eachElement calls f with the scores of each discrete element of each row, and the number of that element.

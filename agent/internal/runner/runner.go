@@ -29,6 +29,8 @@ type Runner struct {
 	// whether they, and the network's outputs, came from finite numbers.
 	Results []float64
 	Finite  bool
+	// NoEntity reports that the padding of a set, with any mask, left some row no action.
+	NoEntity bool
 
 	policy  *policyfile.Policy
 	encoder features.Encoder
@@ -186,7 +188,7 @@ func (r *Runner) Program(output string) *Program {
 // and any next states. All are valid until the runner's next run.
 func (p *Program) Run(rows int) (output, next []float32) {
 	r := p.runner
-	r.rows, r.Finite = rows, true
+	r.rows, r.Finite, r.NoEntity = rows, true, false
 	// One row takes all its random numbers before the next, so that a batch draws as its rows would alone.
 	for row := 0; row < rows && p.random != nil; row++ {
 		rng := r.Streams[min(row, len(r.Streams)-1)]

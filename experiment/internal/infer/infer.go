@@ -18,6 +18,8 @@ func Settings(p *policyfile.Policy) map[string]string {
 	values := map[string]any{
 		"frame_stack": p.Env.FrameStack, "normalize_obs": p.Normalize, "critic_only": append([]string{}, p.CriticOnly...), "scale_images": false,
 	}
+	sets := p.Env.Sets()
+	values["entities"], values["max_entities"], values["action_over"], values["action_options"] = sets.Entities, sets.MaxEntities, sets.ActionOver, sets.ActionOptions
 	if p.Normalize {
 		values["scale_free"], values["robust_obs"] = true, p.Robust // scale_free can hold any scale
 		values["scale_images"] = slices.ContainsFunc(agent.Grids(p.Env), func(g agent.Grid) bool { return isScaledImage(p, g) })
@@ -48,19 +50,31 @@ func isScaledImage(p *policyfile.Policy, g agent.Grid) bool {
 }
 
 func describeLayers(values map[string]any, p *policyfile.Policy) {
-	var widths []int
+	var widths, entityWidths []int
 	has, filters, activation := map[string]bool{}, 0, "tanh" // filters are those of the first convolution
 	for _, tensor := range p.Network.Graph.Tensors() {
 		kind, _, _ := strings.Cut(tensor.Name, ".")
 		if tensor.Name == "conv.0.weight" {
 			filters = tensor.Cols
 		}
+		if kind == "entity_dense" && strings.HasSuffix(tensor.Name, ".weight") {
+			entityWidths = append(entityWidths, tensor.Cols)
+		}
 		if has[kind] = true; tensor.Name == "dense."+strconv.Itoa(len(widths))+".weight" {
 			widths = append(widths, tensor.Cols)
 		}
 	}
-	if slices.ContainsFunc(p.Network.Graph.Nodes, func(n netfile.Node) bool { return strings.Contains(string(n.Args), `"relu"`) }) {
+	uses := func(name string) bool {
+		return slices.ContainsFunc(p.Network.Graph.Nodes, func(n netfile.Node) bool { return strings.Contains(string(n.Args), `"`+name+`"`) })
+	}
+	if uses("relu") && (!has["entity_dense"] || !uses("tanh")) { // The layers of entities always use ReLU.
 		activation = "relu"
+	}
+	if sets := len(p.Env.Observation.Sets()); has["entity_dense"] && sets > 0 {
+		values["entity_net_arch"], values["entity_encoder"] = entityWidths[:len(entityWidths)/sets], "deep_sets"
+		if has["attention_dense"] {
+			values["entity_encoder"] = "attention"
+		}
 	}
 	hidden := append([]int{}, widths[:max(len(widths)-1, 0)]...)
 	values["activation_fn"], values["layer_norm"], values["use_sde"], values["find_images"] = activation, has["layer_norm"], has["sde"], has["conv"]
@@ -82,6 +96,6 @@ func describeLayers(values map[string]any, p *policyfile.Policy) {
 
 // isDueling tells it by the last layers: two equal streams, then the value's outputs and the advantages'.
 func isDueling(widths []int, p *policyfile.Policy) bool {
-	n := len(widths)
-	return n >= 4 && widths[n-4] == widths[n-3] && widths[n-2]*p.Env.Action.Choices(0) == widths[n-1]
+	n, actions := len(widths), p.Env.Action.Choices(0)/max(p.Env.Observation.Limits()[p.Env.ActionOver], 1) // of one entity
+	return n >= 4 && widths[n-4] == widths[n-3] && widths[n-2]*actions == widths[n-1]
 }

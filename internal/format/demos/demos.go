@@ -21,7 +21,9 @@ type Episode struct {
 
 // suffixes returns what follows "observations" or "actions" in the name of each leaf's array.
 func suffixes(space envs.Space) (all []string) {
-	if space.Kind != envs.KindDict && space.Kind != envs.KindTuple {
+	if space.Kind == envs.KindSequence {
+		return append([]string{".length"}, suffixes(space.Parts[0])...)
+	} else if space.Kind != envs.KindDict && space.Kind != envs.KindTuple {
 		return []string{""}
 	}
 	for i, part := range space.Parts {

@@ -1,7 +1,6 @@
 package demos
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/features"
 )
 
 const (
@@ -48,6 +48,7 @@ func (d *Data) checkID() error {
 type validator struct {
 	*Data
 	check                   *envs.Checker
+	maskOf                  func(envs.Observation) []bool
 	obs                     envs.Observation
 	action                  []float64
 	episodeIndex, step, row int
@@ -64,7 +65,7 @@ func (d *Data) validate() error {
 		}
 	}
 	d.strays = map[int]error{}
-	v := &validator{Data: d, check: envs.NewChecker(d.spec)}
+	v := &validator{Data: d, check: envs.NewChecker(d.spec), maskOf: features.MaskOf(d.spec)}
 	for e := range d.Episodes() {
 		if err := v.episode(e); err != nil {
 			return v.placed(err)
@@ -91,7 +92,10 @@ func (v *validator) episode(e Span) error {
 		row := e.First + step
 		v.episodeIndex, v.step, v.row = e.index, step, row
 		v.Observation(&v.obs, row)
-		if err := cmp.Or(v.checkObservation(), v.checkAction(row)); err != nil {
+		if err := v.checkObservation(); err != nil {
+			return err
+		}
+		if err := v.checkAction(row); err != nil {
 			return err
 		}
 		if v.rewards != nil && !(math.Abs(v.Reward(row)) <= math.MaxFloat32) {
@@ -122,7 +126,7 @@ func (d *Data) eachOutside(obs envs.Observation, found func(l *envs.Leaf, i int,
 	for leaf := range d.seen.leaves {
 		if l := &d.seen.leaves[leaf]; !l.IsImage() {
 			for i, x := range obs.Values[l.Offset:][:l.Size()] {
-				if isOutside(l, i, x) {
+				if isOutside(l, i, x) && (x != 0 || !l.Padded && !l.Entities) { // Padding is zero, whatever the bounds.
 					found(l, i, x)
 				}
 			}
@@ -144,7 +148,7 @@ func excess(l *envs.Leaf, i int, x float64) float64 {
 // checkAction refuses what the env would not take, and counts what it would clip.
 func (v *validator) checkAction(row int) error {
 	v.action = v.loggedAction(v.action, row)
-	mask, clipped, far := v.obs.Mask, 0, 0
+	mask, clipped, far := v.maskOf(v.obs), 0, 0
 	for leaf := range v.actions.leaves {
 		l, name := &v.actions.leaves[leaf], v.actions.arrays[leaf].name
 		for i, x := range v.action[l.Offset:][:l.Size()] {
@@ -159,7 +163,9 @@ func (v *validator) checkAction(row int) error {
 					v.firstFar = v.placed(fmt.Errorf("%s has %.7g, and most are as far outside %v; store actions in the env's own units", name, x, l.Space))
 				}
 			case !box && mask != nil:
-				if !mask[int(x-l.Low.At(i))] {
+				if allowed := mask[int(x-l.Low.At(i))]; !allowed && v.spec.ActionOver != "" {
+					return fmt.Errorf("action_masks forbids the action, or it chooses the padding of %s", v.spec.ActionOver)
+				} else if !allowed {
 					return errors.New("action_masks forbids the action")
 				}
 				mask = mask[l.Choices(i):]

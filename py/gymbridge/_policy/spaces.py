@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import json
 import math
 import reprlib
@@ -44,6 +46,37 @@ class Leaf:
             self.options = (self.high - self.low + 1).astype(np.int64).tolist()
         if self.kind in ("Discrete", "MultiDiscrete"):
             self.encoding, self.width = "one_hot", sum(self.options)
+        # The first leaf of a set has its slots, and the features of them all.
+        self.slots = 0
+        if space.get("entities"):
+            if self.encoding != "numbers" or len(self.shape) != 2 or not self.size:
+                raise ValueError(f"its {name} cannot be a set of entities")
+            self.encoding, self.slots = "entities", self.shape[0]
+            self.width += self.slots
+
+    def named(self, key: str) -> Iterator[tuple[str, Leaf | Sequence]]:
+        """Yield each leaf or Sequence with the key that the settings give it."""
+        yield key or "observation", self
+
+    def measure(self, value: Any) -> Iterator[tuple[Leaf | Sequence, int]]:
+        """Yield each set with the slots that a value needs. `read` refuses a wrong value."""
+        shape = _array(value).shape if self.slots else ()
+        if len(shape) in (2, 3) and shape[-1] == self.shape[1] and shape[-2]:
+            yield self, shape[-2]
+
+    def encode(self, rows: Array) -> Array:
+        """Return the unscaled features of checked rows. An image keeps its bytes' values."""
+        if self.kind in ("Box", "MultiBinary"):
+            return rows.astype(np.float32)
+        codes = np.zeros((len(rows), sum(self.options)), np.float32)
+        starts = np.cumsum(self.options) - self.options
+        codes[np.arange(len(rows))[:, None], (rows - self.low).astype(np.int64) + starts] = 1
+        return codes
+
+    def entities(self, arrays: list[Array]) -> Array:
+        """Return samples × slots × features of a set, given the rows of its leaves."""
+        rows = arrays[0].astype(np.float32).reshape(-1, *self.shape)
+        return np.concatenate([rows, rows.any(axis=2, keepdims=True)], axis=2)
 
     def read(self, value: Any) -> Iterator[tuple[Leaf, Array, int | None]]:
         """Yield each leaf's checked rows, and how many there are if they are a batch."""
@@ -87,11 +120,25 @@ class Product:
         self.name, self.kind, parts = name, space["kind"], space.get("parts", ())
         self.keys = space.get("keys", []) if self.kind == "Dict" else None
         labels = [json.dumps(k, ensure_ascii=False) for k in self.keys or range(len(parts))]
+        self.parts: list[Leaf | Product | Sequence]
         self.parts = [parse(p, f"{name}[{k}]") for p, k in zip(parts, labels, strict=True)]
         self.leaves: list[Leaf] = [leaf for part in self.parts for leaf in part.leaves]
         self.options: list[int] = [n for leaf in self.leaves for n in leaf.options]
 
+    def named(self, key: str) -> Iterator[tuple[str, Leaf | Sequence]]:
+        for name, part in zip(self.keys or range(len(self.parts)), self.parts, strict=True):
+            yield from part.named(f"{key}/{name}" if key else str(name))
+
+    def measure(self, value: Any) -> Iterator[tuple[Leaf | Sequence, int]]:
+        for part, item in zip(self.parts, self.split(value), strict=True):
+            yield from part.measure(item)
+
     def read(self, value: Any) -> Iterator[tuple[Leaf, Array, int | None]]:
+        for part, item in zip(self.parts, self.split(value), strict=True):
+            yield from part.read(item)
+
+    def split(self, value: Any) -> Any:
+        """Return a value's parts, in the order of the space's."""
         if self.keys is None:
             listed = isinstance(value, tuple | list) or getattr(value, "ndim", 0) == 1
             if not listed or len(value) != len(self.parts):
@@ -103,12 +150,100 @@ class Product:
             if lacking := [key for key in self.keys if key not in named]:
                 raise ValueError(f"{self.name} lacks the key {lacking[0]!r}")
             value = [named[key] for key in self.keys]
-        for part, item in zip(self.parts, value, strict=True):
-            yield from part.read(item)
+        return value
 
     def assemble(self, batches: Iterator[Array], batched: bool) -> Any:
         parts = [part.assemble(batches, batched) for part in self.parts]
         return tuple(parts) if self.keys is None else dict(zip(self.keys, parts, strict=True))
+
+
+class Sequence:
+    """A Sequence of up to so many items. Its leaves are its length, and then the items' arrays."""
+
+    kind = "Sequence"
+
+    def __init__(self, space: dict[str, Any], name: str) -> None:
+        (slots,), (item,) = space["shape"], space["parts"]
+        self.name, self.item, self.options = name, parse(item, f"{name}[…]"), list[int]()
+        length = Leaf({"kind": "Box", "dtype": "int64", "low": [0], "high": [slots]}, name)
+        cols = 1 + sum(leaf.width for leaf in self.item.leaves)
+        nested = any(leaf.slots for leaf in self.item.leaves)
+        if nested or type(slots) is not int or not 0 < slots * cols <= _MAX_WIDTH:
+            raise ValueError(f"the space of its {name} is impossible")
+        length.encoding, length.slots, length.width = "entities", slots, slots * cols
+        self.leaves: list[Leaf] = [length, *map(copy.copy, self.item.leaves)]
+        for leaf in self.leaves[1:]:
+            leaf.width = 0
+
+    def named(self, key: str) -> Iterator[tuple[str, Leaf | Sequence]]:
+        yield key or "observation", self
+
+    def measure(self, value: Any) -> Iterator[tuple[Leaf | Sequence, int]]:
+        yield self, max((len(arrays[0]) for arrays in self._values(value)[0]), default=0)
+
+    def read(self, value: Any) -> Iterator[tuple[Leaf, Array, int | None]]:
+        values, count = self._values(value)
+        lengths, slots = np.array([len(arrays[0]) for arrays in values]), self.leaves[0].slots
+        if lengths.max() > slots:
+            raise ValueError(
+                f"{self.name} has {lengths.max()} items, but the action mask covers only {slots}"
+            )
+        yield self.leaves[0], lengths[:, None], count
+        for i, leaf in enumerate(self.leaves[1:]):
+            ((_, rows, _),) = leaf.read(np.concatenate([arrays[i] for arrays in values]))
+            padded = np.full((len(values), slots, leaf.size), leaf.low if leaf.options else 0.0)
+            padded[np.arange(slots) < lengths[:, None]] = rows
+            yield leaf, padded, count
+
+    def entities(self, arrays: list[Array]) -> Array:
+        present = np.arange(self.leaves[0].slots) < arrays[0]
+        pairs = zip(self.leaves[1:], arrays[1:], strict=False)
+        items = [leaf.encode(padded[present]) for leaf, padded in pairs]
+        real = np.concatenate([*items, np.ones((len(items[0]), 1), np.float32)], axis=1)
+        rows = np.zeros((*present.shape, real.shape[1]), np.float32)
+        rows[present] = real
+        return rows
+
+    def _values(self, value: Any) -> tuple[list[list[Array]], int | None]:
+        """Return the arrays of each Sequence in a value, and how many there are if it is a batch."""
+        if (single := self._arrays(value)) is not None:
+            return [single], None
+        listed = isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
+        batch = [arrays for one in (value if listed else ()) if (arrays := self._arrays(one))]
+        if not batch or len(batch) != len(value):
+            shapes = ", ".join(str(leaf.shape) for leaf in self.item.leaves)
+            wanted = f"a sequence of items of the shape {shapes}, or a tuple of such sequences"
+            raise ValueError(_wrong(self.name, value, wanted))
+        return batch, len(batch)
+
+    def _arrays(self, value: Any) -> list[Array] | None:
+        """Return an array for each leaf, from a tuple of items or from a stack, or else None."""
+        for stacked in (False, True) if isinstance(value, tuple | list) else (True,):
+            with contextlib.suppress(ValueError):
+                arrays = [*_item_arrays(self.item, value, stacked)]
+                if len({len(array) for array in arrays}) == 1:
+                    return arrays
+        return None
+
+    def assemble(self, batches: Iterator[Array], batched: bool) -> Any:
+        raise ValueError("an action cannot be a Sequence")
+
+
+def _item_arrays(space: Any, value: Any, stacked: bool) -> Iterator[Array]:
+    if isinstance(space, Leaf):
+        array = _array(value)
+        if array.shape == (0,):
+            array = array.reshape(0, *space.shape)
+        if array.ndim == 0 or array.shape[1:] != space.shape:
+            raise ValueError
+        yield array
+        return
+    if not stacked and any(isinstance(item, np.ndarray) for item in value):
+        raise ValueError  # These are the arrays of a stack of Tuples.
+    items = [] if stacked else [space.split(item) for item in value]
+    for i, part in enumerate(space.parts):
+        rows = space.split(value)[i] if stacked else [item[i] for item in items]
+        yield from _item_arrays(part, rows, stacked)
 
 
 class Spaces:
@@ -120,6 +255,16 @@ class Spaces:
         ends = np.cumsum([0, *self.action.options]).tolist()
         # These are the columns that each discrete element has in a mask.
         self.elements, self.choices = [*map(slice, ends, ends[1:])], ends[-1]
+        # Each set is listed by its first leaf, with its columns among the features.
+        leaves, parts = self.observation.leaves, [*self.observation.named("")]
+        edges = np.cumsum([0, *(leaf.width for leaf in leaves)]).tolist()
+        self.sets = [(x, slice(*edges[i : i + 2])) for i, x in enumerate(leaves) if x.slots]
+        self.keys = {part.leaves[0]: key for key, part in parts}
+        self.parts = {part.leaves[0]: part for _, part in parts}
+        over = manifest["env"].get("action_over")
+        self.chosen = next((x for x, _ in self.sets if self.keys[x] == over), None)
+        if over and (not self.chosen or self.choices % self.chosen.slots):
+            raise ValueError("its action_over does not suit its spaces")
         memory = manifest.get("memory")
         self.state_parts = _STATE_PARTS[memory["cell"]] if memory else ()
         self._hidden = memory["hidden"] if memory else 0
@@ -176,8 +321,10 @@ class Spaces:
         return np.where(starts.reshape(-1, 1), np.float32(0), rows)
 
 
-def parse(space: dict[str, Any], name: str) -> Leaf | Product:
+def parse(space: dict[str, Any], name: str) -> Leaf | Product | Sequence:
     """Return the space that a part of a manifest describes."""
+    if space["kind"] == "Sequence":
+        return Sequence(space, name)
     return (Product if space["kind"] in ("Tuple", "Dict") else Leaf)(space, name)
 
 
