@@ -24,6 +24,8 @@ type Layers struct {
 	tensor              func(netfile.Tensor) ad.Value
 	training, askedMode bool
 	features            ad.Value
+	chosen              embeddedSet // from which a pointer network chooses
+	scope               string      // begins the names of the layers made now
 
 	counts      map[string]int // of each kind of layer so far
 	size        int64          // of the parameters so far
@@ -74,6 +76,7 @@ func (l *Layers) Features(x ad.Value) { l.features = x }
 
 // name returns one for the next layer of a kind.
 func (l *Layers) name(kind string) string {
+	kind = l.scope + kind
 	l.counts[kind]++
 	return fmt.Sprint(kind, ".", l.counts[kind]-1)
 }

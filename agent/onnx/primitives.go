@@ -60,10 +60,14 @@ func (t *translation) apply(op string, a args, in []value) value {
 		return t.op("Div", t.apply(features.Numbers, a, in), t.float(255))
 	case features.OneHot:
 		return t.oneHot(a.Leaf)
+	case features.Entities:
+		return t.entities(a.Leaf)
+	case "mask_padding":
+		return t.maskPadding(in[0], in[1])
 	case "state":
 		return t.state
 	case "normalize":
-		return t.normalize(in)
+		return t.clearPadding(t.normalize(in), in[0])
 	case "network":
 		t.input = in[0]
 		defer func() { t.input = "" }()

@@ -252,17 +252,12 @@ class PolicyPrimitives:
 
     def one_hot(self, *, leaf: int = 0) -> Step:
         shape, space = self._encoded(leaf, "one_hot"), self._spaces.observation.leaves[leaf]
-        starts = np.cumsum(space.options) - space.options
+        return shape, lambda f: space.encode(f.leaves[leaf])[:, None]
 
-        def compute(feed: Feed) -> Any:
-            rows = feed.leaves[leaf]
-            codes = np.zeros((len(rows), 1, shape.cols), np.float32)
-            codes[
-                np.arange(len(rows))[:, None], 0, (rows - space.low).astype(np.int64) + starts
-            ] = 1
-            return codes
-
-        return shape, compute
+    def entities(self, *, leaf: int = 0) -> Step:
+        shape = self._encoded(leaf, "entities")
+        part = self._spaces.parts[self._spaces.observation.leaves[leaf]]
+        return shape, lambda f: part.entities(f.leaves[leaf:]).reshape(-1, 1, shape.cols)
 
     def state(self) -> Step:
         require(self._spaces.state_size)
@@ -270,7 +265,17 @@ class PolicyPrimitives:
 
     def normalize(self, x: Shape, *vectors: Shape) -> Step:
         require(len(vectors) in (2, 4) and set(vectors) == {(False, 1, x.cols)})
-        return x, _normalize
+        require(all(columns.stop <= x.cols for _, columns in self._spaces.sets))
+
+        def compute(feed: Feed, raw: Array, *statistics: Array) -> Any:
+            y = _normalize(feed, raw, *statistics)
+            for first, columns in self._spaces.sets:  # padding stays zero
+                cols = first.width // first.slots
+                present = raw[..., columns][..., cols - 1 :: cols].repeat(cols, axis=2)
+                y[..., columns] = np.where(present, y[..., columns], 0)
+            return y
+
+        return x, compute
 
     def expectation(self, x: Shape, *, values: Any) -> Step:
         atoms = _numbers(values).astype(float)
@@ -283,6 +288,21 @@ class PolicyPrimitives:
     def mask(self, x: Shape) -> Step:
         self._elements(x)
         return x, lambda f, a: a if f.allowed is None else np.where(f.allowed[:, None], a, -np.inf)
+
+    def mask_padding(self, x: Shape, entities: Shape) -> Step:
+        self._elements(x)
+        chosen = self._spaces.chosen
+        require(chosen and entities == (True, 1, chosen.width))
+        slots = chosen.slots if chosen else 1
+
+        def compute(feed: Feed, scores: Array, features: Array) -> Any:
+            present = features.reshape(len(features), 1, slots, -1)[..., -1] != 0
+            allowed = (present | ~present.any(axis=2, keepdims=True)).repeat(x.cols // slots, 2)
+            stuck = feed.allowed is not None and not (allowed[:, 0] & feed.allowed).any(1).all()
+            require(not stuck, "an action mask allows only padding; allow an entity")
+            return np.where(allowed, scores, -np.inf)
+
+        return x, compute
 
     def best(self, x: Shape) -> Step:
         elements = self._elements(x)
