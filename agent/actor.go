@@ -96,7 +96,7 @@ func (a *Actor) ResetRow(row int) {
 	}
 }
 
-// run checks the batch, and returns the program's results. Only an action moves the memory on.
+// run checks the batch, and returns the program's results. All but the probabilities move the memory on.
 func (a *Actor) run(program *runner.Program, batch ...envs.Observation) ([]float64, error) {
 	if a.err != nil || len(batch) == 0 {
 		return nil, a.err
@@ -123,7 +123,7 @@ func (a *Actor) run(program *runner.Program, batch ...envs.Observation) ([]float
 	if !r.Finite {
 		return nil, errors.New("the policy's output is not finite; the observation is far outside what it was trained on")
 	}
-	if next != nil && (program == a.best || program == a.sample) {
+	if next != nil && program != a.probabilities {
 		r.States = append(r.States[:0], next...)
 	}
 	return r.Results, nil

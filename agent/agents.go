@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 )
@@ -42,7 +43,9 @@ func Join(policies map[string]*Policy, agents []Assignment) (*Policy, error) {
 	if err := whole.CheckRoster(); err != nil {
 		return nil, err
 	}
-	return joined(&whole, members), nil
+	p := joined(&whole, members)
+	p.critic = sync.OnceValues(p.joinCritics)
+	return p, nil
 }
 
 // joined returns the policy of a whole file, given those of its members.

@@ -26,6 +26,8 @@ type Policy struct {
 	check   *envs.Checker
 	// members is nil unless the policy is a game's. Its other fields are then those of the first member.
 	members []*Policy
+	// critic opens the policy's critic. It may be nil.
+	critic func() (*Policy, error)
 }
 
 func newPolicy(file *policyfile.Policy, design Design, module *nn.Module) *Policy {
@@ -33,7 +35,7 @@ func newPolicy(file *policyfile.Policy, design Design, module *nn.Module) *Polic
 	return &Policy{file: file, design: design, module: module, encoder: encoder, check: envs.NewChecker(file.Env)}
 }
 
-// Load reads a policy file. It never runs code from the file.
+// Load reads a policy file, and its critic's if that lies beside it. It never runs code from them.
 func Load(path string) (*Policy, error) { return LoadWith(path, nil) }
 
 // LoadWith is like [Load] for a policy that was trained with a custom network
@@ -43,7 +45,11 @@ func LoadWith(path string, build nn.Builder) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return open(path, file, build)
+	p, err := open(path, file, build)
+	if err == nil {
+		p.readCritic(path)
+	}
+	return p, err
 }
 
 // Parse is like [Load] for the bytes of a file, such as an embedded one.

@@ -6,6 +6,7 @@ package policyfile
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -55,6 +56,7 @@ type Policy struct {
 	Evaluation *Evaluation `json:"evaluation,omitempty"`
 	Graph      *Graph      `json:"graph"`
 	Roster
+	Critic
 
 	// Params are laid out as the network has them.
 	Params []float32 `json:"-"`
@@ -118,7 +120,7 @@ func (p *Policy) vectors() (list []tensor) {
 	}
 	for i, name := range p.statistics() {
 		vector := [...]*[]float32{&p.ObsMean, &p.ObsScale, &p.ZoomCenter, &p.ZoomScale}[i]
-		list = append(list, tensor{name, vector, []int{p.Network.Widths[0] - p.Memory.Size()}})
+		list = append(list, tensor{name, vector, []int{p.Network.Widths[0] - p.Memory.Size() - p.ActionInputs}})
 	}
 	return list
 }
@@ -208,6 +210,14 @@ func Parse(data []byte) (*Policy, error) { return Read(bytes.NewReader(data), in
 // Read reads a file of size bytes, in any format. Its errors read on from the
 // name of the file. It is for package agent to check the nodes of the graphs.
 func Read(r io.ReaderAt, size int64) (*Policy, error) {
+	p, err := read(r, size)
+	if err == nil && p.CriticOf != "" {
+		return nil, errors.New("holds a critic, which cannot act; give the policy's file, which lies beside it")
+	}
+	return p, err
+}
+
+func read(r io.ReaderAt, size int64) (*Policy, error) {
 	var manifest struct {
 		Policy
 		Network layers `json:"network"`
@@ -266,6 +276,8 @@ func (p *Policy) validate(version int) error {
 		return fmt.Errorf("its memory, %+v, does not suit its network", p.Memory)
 	case p.ActionLimit < 0:
 		return fmt.Errorf("its action limit is %v", p.ActionLimit)
+	case p.ActionInputs < 0 || p.ActionInputs > features.MaxWidth:
+		return fmt.Errorf("it has %d action inputs", p.ActionInputs)
 	case p.RewardUnit < 0:
 		return fmt.Errorf("its reward unit is %v", p.RewardUnit)
 	}

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import json
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,7 @@ Array = NDArray[Any]
 
 _FORMAT, VERSION = "gymbridge policy", 3
 _MAX_HEADER = 100_000_000  # the limit of the safetensors format
+_MALFORMED = ValueError, IndexError, TypeError, AttributeError, OverflowError, RecursionError
 
 
 class Tensors(dict[str, Array]):
@@ -34,11 +38,27 @@ def damaged(path: Path, cause: object) -> ValueError:
     return ValueError(f"{path} is damaged ({cause}); copy it again from its source")
 
 
-def read(path: Path) -> tuple[Any, Tensors, bytes]:
+@contextlib.contextmanager
+def checking(path: Path) -> Iterator[None]:
+    """Turn what goes wrong while a manifest is taken apart into the error of a damaged file."""
+    try:
+        yield
+    except KeyError as error:
+        raise damaged(path, f"{error} is missing or unknown") from None
+    except _MALFORMED as error:
+        raise damaged(path, error) from None
+
+
+def fingerprint(file: bytes) -> str:
+    """Return what a critic's file calls the policy's file that it belongs to."""
+    return f"{zlib.crc32(file[8 + int.from_bytes(file[:8], 'little') :]):08x}"
+
+
+def read(path: Path, content: bytes | None = None) -> tuple[Any, Tensors, bytes]:
     """Return the manifest, the tensors and the bytes of a file that passes its checksum."""
     foreign = ValueError(f"{path} is not a {_FORMAT} file, or is damaged")
     truncated = ValueError(f"{path} is truncated; copy it again from its source")
-    with path.open("rb") as file:
+    with path.open("rb") if content is None else io.BytesIO(content) as file:
         prefix = file.read(8)
         length = int.from_bytes(prefix, "little")
         if length > _MAX_HEADER:

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from .._worker.arguments import typed
+from .agents import Roster, others
 from .convert import convert
-from .file import Array, Tensors, damaged, read
+from .critic import Critic, CriticFile
+from .file import Array, Tensors, checking, read
 from .graph import open_graph
 from .primitives import Feed
 from .spaces import Spaces
-
-_MALFORMED = ValueError, IndexError, TypeError, AttributeError, OverflowError, RecursionError
 
 
 class Policy:
@@ -30,6 +30,9 @@ class Policy:
 
     `recurrent` is "lstm" or "gru" if it has memory, and else None. `critic_only` lists the keys of
     the observation that it does not read. A pickled policy does not need its file.
+
+    The policy of a game holds those of all its agents. `agents` maps their names, or patterns of
+    names, to the names of their policies. If they have different ones, each method needs `agent`.
     """
 
     def __init__(self, path: Path, seed: int | None = None) -> None:
@@ -38,15 +41,19 @@ class Policy:
         self.results: dict[str, Any] = {}
         self._random = np.random.default_rng(seed)
         manifest, tensors, self._file = read(path)
-        try:
-            if manifest["network"]["kind"] != "custom":
+        with checking(path):
+            is_critic = "critic_of" in manifest
+            if manifest["network"]["kind"] != "custom" and not is_critic:
                 self._describe(manifest)
                 self._open(manifest, tensors)
+                self._others = [self._sibling(*other) for other in others(manifest, tensors)]
+                self._roster, self._critics = Roster(manifest), CriticFile(path)
+                self.agents = dict(self._roster.agents)
                 return
-        except KeyError as error:
-            raise damaged(path, f"{error} is missing or unknown") from None
-        except _MALFORMED as error:
-            raise damaged(path, error) from None
+        if is_critic:
+            raise ValueError(
+                f"{path} holds a critic, which cannot act; load the policy's file beside it"
+            )
         raise ValueError(
             f"{path} holds a custom network, such as a Gorgonia graph; only a Go program can "
             "open it, by passing its constructor to agent.LoadWith"
@@ -82,7 +89,12 @@ class Policy:
         return [{"step": step, **row} for step, row in read_metrics(self.run / "metrics.csv")]
 
     def export_onnx(
-        self, path: str | os.PathLike[str], *, probabilities: bool = False, values: bool = False
+        self,
+        path: str | os.PathLike[str],
+        *,
+        probabilities: bool = False,
+        values: bool = False,
+        agent: str | None = None,
     ) -> Path:
         """Write an ONNX model, with those outputs too if asked. This needs the command."""
         from .._binary import find_binary
@@ -90,6 +102,8 @@ class Policy:
 
         path = Path(path).expanduser().absolute()
         flags = [f"--onnx={path}", f"--probabilities={probabilities}", f"--values={values}"]
+        self._of(agent)
+        flags += [] if agent is None else [f"--agent={agent}"]
         with tempfile.TemporaryDirectory() as folder:
             # Its own file may since have been replaced, as a resumed run does.
             (copy := Path(folder) / self.path.name).write_bytes(self._file)
@@ -122,6 +136,18 @@ class Policy:
                 manifest, tensors = convert(manifest, tensors)
             self._graph = open_graph(manifest, tensors, self._spaces, limited)
 
+    def _sibling(self, manifest: dict[str, Any], tensors: Tensors) -> Policy:
+        """Open another of the game's policies, which shares this one's random stream."""
+        sibling = object.__new__(Policy)
+        sibling._random = self._random
+        sibling._describe(manifest)
+        sibling._open(manifest, tensors)
+        return sibling
+
+    def _of(self, agent: str | None) -> Policy:
+        number = self._roster.find(agent)
+        return self._others[number - 1] if number else self
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_graph": None}  # its steps are closures, which do not pickle
 
@@ -139,6 +165,8 @@ class Policy:
         episode_start: Any = None,
         deterministic: bool = True,
         action_masks: Any = None,
+        *,
+        agent: str | None = None,
     ) -> tuple[Any, Any]:
         """Return (action, state) for one observation or a batch, as Stable-Baselines3 does.
 
@@ -147,14 +175,14 @@ class Policy:
 
         With memory it works as sb3-contrib's RecurrentPPO does: pass the `state` that the last
         call returned, or None at first, and set `episode_start` for each env whose episode begins.
-        Without, `state` comes back as it is.
+        Without, `state` comes back as it is. In a game, keep a state for each `agent`.
         """
-        output = "action" if deterministic else "sample"
-        results, batched = self._run(output, observation, action_masks, state, episode_start)
-        if parts := len(self._spaces.state_parts):
+        own, output = self._of(agent), "action" if deterministic else "sample"
+        results, batched = own._run(output, observation, action_masks, state, episode_start)
+        if parts := len(own._spaces.state_parts):
             rows = results[-1].swapaxes(0, 1)
             state = tuple(part.copy() for part in np.split(rows, parts, axis=2))
-        return self._spaces.action.assemble(iter(results), batched), state
+        return own._spaces.action.assemble(iter(results), batched), state
 
     def probabilities(
         self,
@@ -163,35 +191,74 @@ class Policy:
         *,
         state: Any = None,
         episode_start: Any = None,
+        agent: str | None = None,
     ) -> Array:
         """Return the chance of each choice of a discrete action, laid out as a mask is.
 
         The arguments are those that `predict` gets for this step.
         """
-        if "values" in self._graph.outputs:
+        own = self._of(agent)
+        if "values" in own._graph.outputs:
             raise ValueError(
                 f"a {self.algo} policy has no probabilities: it takes the action of the highest "
                 "value; ask for its values"
             )
-        if "probabilities" not in self._graph.outputs:
+        if "probabilities" not in own._graph.outputs:
             raise ValueError(
                 f"this {self.algo} policy has no probabilities, since its actions are continuous; "
                 "sample them by predict(deterministic=False)"
             )
-        results, batched = self._run(
+        results, batched = own._run(
             "probabilities", observation, action_masks, state, episode_start
         )
         return results[0][:, 0] if batched else results[0][0, 0]
 
-    def values(self, observation: Any) -> Array:
+    def values(self, observation: Any, *, agent: str | None = None) -> Array:
         """Return the discounted return that it expects of each action, in the env's own units."""
-        if "values" not in self._graph.outputs:
+        own = self._of(agent)
+        if "values" not in own._graph.outputs:
             raise ValueError(
                 f"a {self.algo} policy has no values, since its file holds only the actor; "
                 "those of dqn and c51 have them"
             )
-        results, batched = self._run("values", observation)
+        results, batched = own._run("values", observation)
         return results[0][:, 0] if batched else results[0][0, 0]
+
+    def value(
+        self,
+        observation: Any,
+        action_masks: Any = None,
+        *,
+        agent: str | None = None,
+        step: Any = None,
+        episode: bool = False,
+    ) -> Any:
+        """Return the discounted return that the critic expects, in the env's own reward units.
+
+        This is a float for one observation, and an array for a batch. The observation includes any
+        `critic_only` keys; with central_value, it is a pair of the agent's own and the game's state.
+        An off-policy learner gives `q` at the best action that `action_masks` allows.
+
+        `episode` says that the batch is one episode from its start, which a critic with memory
+        needs. `step` counts the episode's steps before each observation; an error asks for it if
+        the run needs it.
+        """
+        critic, inputs = self._critic(agent), [observation]
+        if critic.takes_action:
+            inputs.append(self.predict(observation, action_masks=action_masks, agent=agent)[0])
+        return critic.read(inputs, step, episode)
+
+    def q(
+        self, observation: Any, action: Any, *, agent: str | None = None, step: Any = None
+    ) -> Any:
+        """Return the `value` of taking an action, as the env takes it, and then the policy's."""
+        critic = self._critic(agent)
+        if not critic.takes_action:
+            raise ValueError(f"{self.algo} learns the values of states, and no Q; ask for value")
+        return critic.read([observation, action], step, False)
+
+    def _critic(self, agent: str | None) -> Critic:
+        return self._critics.open(self._roster.find(agent), self._file, *self._of(agent)._source)
 
     def _run(
         self,
