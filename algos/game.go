@@ -61,6 +61,9 @@ type gamePolicy struct {
 	names      map[string]string // It caches the names of the learner's metrics.
 }
 
+// entry begins the names of its learner's entries in the State.
+func (p *gamePolicy) entry() string { return "policy." + p.Name }
+
 // unlistedSeats is the most agents of one policy that an open-ended game may have at once, beyond those that it lists.
 const unlistedSeats = 64
 
@@ -263,7 +266,7 @@ func (g *GameLearner) join() (*agent.Policy, error) {
 func (g *GameLearner) State() State {
 	state := State{"games": &g.state}
 	for _, p := range g.policies {
-		state.Add("policy."+p.Name, p.Learner.State())
+		state.Add(p.entry(), p.Learner.State())
 		state.Add("acting."+p.Name, State{"run_step": &p.runStep})
 		for i := range p.players {
 			state.Add(fmt.Sprint("acting.", p.Name, ".", i), p.players[i].state())

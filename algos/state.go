@@ -26,6 +26,15 @@ func (s State) Add(prefix string, part State) State {
 // learnerEntry begins the names of a learner's entries in a checkpoint.
 const learnerEntry = "learner"
 
+// firstLearner returns the learner that a checkpoint's manifest describes, and what its
+// entries begin with. For a game, that is the learner of the first policy.
+func firstLearner(l Learner) (first Learner, entry string) {
+	if game, ok := l.(*GameLearner); ok {
+		return game.policies[0].Learner, learnerEntry + "." + game.policies[0].entry()
+	}
+	return l, learnerEntry
+}
+
 // Save writes all that a learner needs to continue: its networks, optimisers, replay and random numbers.
 // The format is that of a run's checkpoint. It lacks the state of the envs, and has only those settings that [Restore] checks.
 func Save(w io.Writer, l Learner) error {
@@ -33,8 +42,9 @@ func Save(w io.Writer, l Learner) error {
 	if err := StatusOf(l).GPUErr; err != nil {
 		return err
 	}
-	manifest := store.Manifest{Steps: l.Steps(), Settings: fixedSettings(l).Texts()}
-	if m := modelsOf(l); m != nil {
+	first, _ := firstLearner(l)
+	manifest := store.Manifest{Steps: l.Steps(), Settings: fixedSettings(first).Texts()}
+	if m := modelsOf(first); m != nil {
 		manifest.Spaces = spaces{m.Spec.Action, m.Spec.Observation}.json()
 		maps.Copy(manifest.Settings, m.policyDesign())
 	}
@@ -55,10 +65,12 @@ func Restore(r io.Reader, l Learner) error {
 	if err != nil {
 		return err
 	}
-	m := modelsOf(l)
-	if err := cmp.Or(m.checkSpaces(checkpoint), checkSettings(l, checkpoint), m.checkDesign(checkpoint), m.checkStreams(checkpoint)); err != nil {
+	first, entry := firstLearner(l)
+	m := modelsOf(first)
+	if err := cmp.Or(m.checkSpaces(checkpoint), checkSettings(first, checkpoint), m.checkDesign(checkpoint), m.checkStreams(checkpoint, entry)); err != nil {
 		return err
 	}
+	m = modelsOf(l) // This is nil for a game, whose steps are always recorded.
 	// Either side may have envs where the other has recorded steps.
 	if err := m.expectReplays(checkpoint.Names()); err != nil {
 		return err

@@ -106,12 +106,12 @@ func (m *Models) checkDesign(checkpoint *store.Checkpoint) error {
 	return nil
 }
 
-func (m *Models) checkStreams(checkpoint *store.Checkpoint) error {
-	if m == nil || m.collector == nil {
+func (m *Models) checkStreams(checkpoint *store.Checkpoint, entry string) error {
+	if m == nil || m.collector == nil || checkpoint.Lacks(entry+".collector") { // checkEntries names what is missing.
 		return nil
 	}
 	var streams streamState
-	if err := checkpoint.Restore(State{learnerEntry + ".collector": &streams}); err != nil {
+	if err := checkpoint.Restore(State{entry + ".collector": &streams}); err != nil {
 		return err
 	}
 	if len(streams.Tallies) != m.Streams {
