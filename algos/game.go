@@ -12,6 +12,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 // GameLearner is the [Learner] of a game. It has an ordinary learner for each policy, to which every
@@ -115,6 +116,10 @@ func NewGameLearner(ctx context.Context, env envs.GameVector, s GameSettings, op
 		return nil, err
 	}
 	g.seatAgents()
+	// A Python game spends much of its step on a state that may be a large image.
+	if bridged := vecenv.As[interface{ OmitState() }](env); bridged != nil && (g.central.agents != nil || g.state.Tables[0].State == nil) {
+		bridged.OmitState()
+	}
 	return g, nil
 }
 
