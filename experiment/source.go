@@ -13,6 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/bridge"
 	"github.com/gymbridge/gymbridge/envs"
 	_ "github.com/gymbridge/gymbridge/envs/classic" // the native twins
+	_ "github.com/gymbridge/gymbridge/envs/games"
 	"github.com/gymbridge/gymbridge/experiment/internal/adapt"
 	"github.com/gymbridge/gymbridge/internal/settings/redact"
 	"github.com/gymbridge/gymbridge/internal/settings/suggest"
@@ -86,11 +87,7 @@ func (s Source) open(ctx context.Context, n int, how opening) (envs.Vector, erro
 		_ = vector.Close()
 		return s.openGame(ctx, n, how)
 	}
-	changes, err := s.adaptations(vector.Spec())
-	var adapted envs.Vector
-	if err == nil {
-		adapted, err = adapt.Vector(vector, changes)
-	}
+	adapted, err := adapt.Adapt(vector, s.adaptations)
 	if err != nil {
 		_ = vector.Close()
 		return nil, usage.Errorf("%s: %w", s.Env, err)
