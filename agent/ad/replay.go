@@ -2,6 +2,7 @@ package ad
 
 import (
 	"cmp"
+	"encoding/json"
 	"reflect"
 	"slices"
 
@@ -70,6 +71,9 @@ func decode(n netfile.Node) primitive {
 	op := reflect.New(reflect.TypeOf(zero))
 	err := n.DecodeArgs(op.Interface())
 	require(err == nil, "%v", err)
+	sizes := struct{ Rows, Cols int }{1, 1}
+	_ = json.Unmarshal(n.Args, &sizes) // DecodeArgs has checked them
+	require(sizes.Rows != 0 && sizes.Cols != 0, "its rows and cols cannot be 0")
 	return op.Elem().Interface().(primitive)
 }
 

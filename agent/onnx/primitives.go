@@ -21,7 +21,9 @@ type translation struct {
 	mask, state value
 	// input is that of the network, while its nodes are written.
 	input value
-	err   error
+	// isBatch tells the network's batches from its fixed values.
+	isBatch map[value]bool
+	err     error
 }
 
 // evaluate returns a function that writes a node, and those that it needs, the first time that it is asked for.
@@ -30,13 +32,15 @@ func (t *translation) evaluate(nodes []netfile.Node) func(i int) value {
 	var get func(i int) value
 	get = func(i int) value {
 		if values[i] == "" {
-			var a args
+			var a arrayArgs
 			_ = nodes[i].DecodeArgs(&a) // loading the policy has checked them
 			var in []value
 			for _, operand := range nodes[i].In {
 				in = append(in, get(operand))
 			}
-			values[i] = t.apply(nodes[i].Op, a, in)
+			if values[i] = t.applyToArrays(nodes[i].Op, a, in); t.input != "" && (a.Batch || len(in) > 0 && t.isBatch[in[0]]) {
+				t.isBatch[values[i]] = true
+			}
 		}
 		return values[i]
 	}
@@ -69,7 +73,7 @@ func (t *translation) apply(op string, a args, in []value) value {
 	case "normalize":
 		return t.clearPadding(t.normalize(in), in[0])
 	case "network":
-		t.input = in[0]
+		t.input, t.isBatch = in[0], map[value]bool{in[0]: true}
 		defer func() { t.input = "" }()
 		return t.evaluate(t.policy.Network.Graph.Nodes)(t.policy.Network.Graph.Outputs[0])
 	case "expectation":
@@ -117,10 +121,13 @@ func (t *translation) apply(op string, a args, in []value) value {
 	case "broadcast":
 		rows := t.ints(a.Rows)
 		if a.Batch {
-			rows = t.op("Mul", rows, t.opWith("Shape", attributes{{"end", 1}}, t.input))
+			rows = t.op("Mul", rows, t.length(t.input, 0))
 		}
-		return t.op("Expand", in[0], t.opWith("Concat", attributes{{"axis", 0}}, rows, t.ints(a.Cols)))
+		return t.op("Expand", in[0], t.sizes(rows, t.ints(a.Cols)))
 	case "reshape":
+		if a.Cols == 0 {
+			return t.flatten(t.runs(in[0], 0))
+		}
 		return t.op("Reshape", in[0], t.ints(-1, a.Cols))
 	case "columns":
 		return t.columns(in[0], a.From, a.To)

@@ -40,6 +40,8 @@ func graphs(rng *rand.Rand) map[string]example {
 			}
 			return l.Dense(h, outputs)
 		})},
+		{"entities", vector, nn.Define(entities)},
+		{"arrays", vector, nn.Define(arrays)},
 		{"attention", vector, nn.Define(func(l *nn.Layers, x ad.Value, outputs int) ad.Value {
 			tokens := l.Dense(ad.Reshape(x, 2), 16) // three for each sample
 			weights := ad.Reshape(ad.Softmax(ad.Reshape(l.Dense(tokens, 1), 3)), 1)

@@ -155,7 +155,8 @@ def _broadcast(x: Shape, *, batch: bool = False, rows: int, cols: int) -> Step:
     return shape, lambda a: np.broadcast_to(a, (len(a), rows, cols))
 
 
-def _reshape(x: Shape, *, cols: int) -> Step:
+def _reshape(x: Shape, *, cols: int = 0) -> Step:
+    cols = cols or x.rows * x.cols
     rows, left = divmod(x.rows * x.cols, cols)
     require(not left, f"{x} does not fill rows of {cols}")
     return Shape(x.batch, rows, cols), lambda a: a.reshape(len(a), rows, cols)
@@ -198,7 +199,7 @@ def _softmax(a: Array) -> Any:
     return weights / weights.sum(axis=2, keepdims=True)
 
 
-# A network may have these, and its `input` and `tensor` nodes.
+# A network may have these, those of arrays.py, and its `input` and `tensor` nodes.
 NETWORK: dict[str, Callable[..., Step]] = {
     "constant": _constant,
     "dense": _dense,
