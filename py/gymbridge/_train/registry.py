@@ -1,4 +1,4 @@
-"""Finds the Gymnasium ids that this program has registered, which a new process would lack."""
+"""Finds the ids that this program has registered, which a new process would lack."""
 
 from __future__ import annotations
 
@@ -49,6 +49,16 @@ def workers_lack(id: str) -> bool:
     )
 
 
+def own_game(id: str) -> Callable[..., Any] | None:
+    """Return the factory of a game that this program, or a package, has registered in PettingZoo."""
+    if "pettingzoo" not in sys.modules:
+        return None
+    from .._worker import zoo
+
+    spec = zoo.lookup(id)
+    return spec.make if spec and not zoo.is_stock(spec.id) else None
+
+
 def made_by(factory: Callable[..., Any]) -> str | None:
     """Return the id of a factory that does no more than gymnasium.make(id, …), without a call."""
     gymnasium = sys.modules.get("gymnasium")
@@ -67,6 +77,16 @@ def made_by(factory: Callable[..., Any]) -> str | None:
     return ids.pop() if makes and len(ids) == 1 else None
 
 
+def stock_game_made_by(factory: Callable[..., Any]) -> str | None:
+    """Return the name of a stock game, since their factories are all called env or par_fn."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith(("pettingzoo.", "mpe2.")):
+            held = getattr(module, "__dict__", {})
+            if any(held.get(key) is factory for key in ("env", "parallel_env")):
+                return name.rpartition(".")[2]
+    return None
+
+
 def class_made_by(factory: Callable[..., Any]) -> str | None:
     """Return the name of the one env class that a lambda or a partial refers to, without a call."""
     gymnasium = sys.modules.get("gymnasium")
@@ -75,12 +95,15 @@ def class_made_by(factory: Callable[..., Any]) -> str | None:
     while isinstance(factory, functools.partial):
         factory = factory.func
     values = _referred_to(factory) if inspect.isfunction(factory) else (factory,)
+    games = sys.modules.get("pettingzoo")
+    kinds = (gymnasium.Env, games.AECEnv, games.ParallelEnv) if games else gymnasium.Env
     names = {
         value.__name__
         for value in values
         if isinstance(value, type)
-        and issubclass(value, gymnasium.Env)
+        and issubclass(value, kinds)
         and not issubclass(value, gymnasium.Wrapper)
+        and not value.__module__.startswith("pettingzoo.utils.")
     }
     return names.pop() if len(names) == 1 else None
 

@@ -198,8 +198,13 @@ class Reset:
         self.seed_generators(seed)
         seed = seed % self._range if self._range else seed
         if seed >= INT32_SEEDS:
-            with contextlib.suppress(TypeError, OverflowError):  # how C bindings refuse it
+            try:
                 return self._reset(seed=seed, **options)
+            except (TypeError, OverflowError):  # how C bindings refuse it
+                pass
+            except RuntimeError as error:
+                if "Unable to cast" not in str(error):  # how pybind11 refuses it inside a dict
+                    raise
         return self._reset(seed=seed % INT32_SEEDS, **options)
 
     def seed_generators(self, seed: int) -> None:
