@@ -16,7 +16,7 @@ func (v *vector) request(w *worker) wire.Open {
 	request := wire.Open{
 		Protocol: wire.Version, Env: o.Env, Args: o.Args, Envs: w.to - w.from, Render: o.Render, Poll: v.poll,
 		ResetOptions: o.ResetOptions, MaskSource: o.MaskSource, MultiMasks: o.MultiMasks, Batch: true, GoalInfo: true, Evaluation: o.Evaluation,
-		Wrappers: o.Wrappers, TaskSeed: o.TaskSeed, SeedRange: o.SeedRange, Games: true, OmitState: o.OmitState,
+		Wrappers: o.Wrappers, TaskSeed: o.TaskSeed, SeedRange: o.SeedRange, Games: true,
 	}
 	if o.FirstIndex != nil {
 		request.FirstIndex = new(*o.FirstIndex + w.from)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/protocol/wire"
@@ -11,16 +12,48 @@ import (
 
 // games is what a vector holds if its env is a game.
 type games struct {
-	codec   *wire.GameCodec
-	check   *envs.GameChecker
-	results []envs.GameResult
+	codec     *wire.GameCodec
+	check     *envs.GameChecker
+	results   []envs.GameResult
+	stateless bool // The results are to have no state, whatever the spec says.
+}
+
+// use prepares for the messages of a valid spec.
+func (g *games) use(spec envs.Spec) {
+	g.codec = wire.NewGameCodec(spec)
+	g.check, _ = envs.NewGameChecker(spec)
+}
+
+func (g *games) omitState(spec envs.Spec) {
+	spec.State, g.stateless = nil, true
+	g.use(spec)
 }
 
 // gameVector is what [Open] returns for a game.
 type gameVector struct{ *vector }
 
+// OmitState spares the games the work of computing their state. Later results have none, though the spec stays as it is.
+func (v gameVector) OmitState() {
+	v.games.omitState(v.spec)
+	for i := range v.games.results {
+		r := &v.games.results[i]
+		r.State, r.EndState = envs.Observation{}, envs.Observation{}
+	}
+}
+
+// tellOmitState passes OmitState on to the workers that have not had it, such as one that replaced another.
+func (v gameVector) tellOmitState(ctx context.Context) {
+	for _, w := range v.workers {
+		if v.games.stateless && w.broken == nil && w.takes(wire.TypeOmitState) {
+			w.requests = slices.DeleteFunc(w.requests, func(t wire.Type) bool { return t == wire.TypeOmitState })
+			w.failure = w.call(ctx, wire.TypeOmitState, nil, new(any), v.opts.StepTimeout) // The next request reports a failure.
+		}
+	}
+}
+
 // ResetGames implements [envs.GameVector].
 func (v gameVector) ResetGames(ctx context.Context, seeds []uint64) ([]envs.GameResult, error) {
+	v.tellOmitState(ctx)
 	if err := v.reset(ctx, seeds); err != nil {
 		return nil, err
 	}
@@ -42,6 +75,7 @@ func (v gameVector) StepGames(ctx context.Context, actions []float64) ([]envs.Ga
 	if err := g.codec.CheckActions(g.results, actions); err != nil {
 		return nil, err
 	}
+	v.tellOmitState(ctx)
 	request := func(w *worker) (frame []byte, err error) {
 		frame, actions, err = w.encoder.GameActions(g.codec, g.results[w.from:w.to], actions)
 		return frame, err

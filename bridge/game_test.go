@@ -4,13 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/gorilla/websocket"
 	"github.com/gymbridge/gymbridge/bridge"
 	"github.com/gymbridge/gymbridge/envs"
+	_ "github.com/gymbridge/gymbridge/envs/games"
+	"github.com/gymbridge/gymbridge/internal/protocol/wire"
 	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
@@ -161,6 +166,7 @@ func TestAGameNeedsNoPossibleAgents(t *testing.T) {
 func TestFaultsOfGamesAreNamed(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ env, fault, want string }{
+		{"Relay", "die", "exit status 3"},
 		{"Relay", "shape", "step 2: agent anchor: observation has the shape (3,)"},
 		{"Relay", "nan", "step 2: agent coach: reward is NaN"},
 		{"Relay", "vanish", "runner has left agents, but is neither terminated nor truncated"},
@@ -169,7 +175,7 @@ func TestFaultsOfGamesAreNamed(t *testing.T) {
 		{"Nim", "vanish", "left has left agents without a last turn"},
 	} {
 		steps := map[string][][]float64{"Relay": relaySteps, "Nim": {{2}, {2}}}[c.env]
-		_, err := playScript(t, openGame(t, bridge.Options{Env: game(c.env), Args: envs.Args{"fault": c.fault}, OmitState: true}), steps...)
+		_, err := playScript(t, openGame(t, bridge.Options{Env: game(c.env), Args: envs.Args{"fault": c.fault}}), steps...)
 		wantFailure(t, err, c.want)
 	}
 }
@@ -188,13 +194,93 @@ func TestAFailedGameIsReplaced(t *testing.T) {
 	t.Parallel()
 	var failure error
 	v := openGame(t, bridge.Options{
-		Env: game("Relay"), Args: envs.Args{"fault": "hang"}, OmitState: true, StepTimeout: time.Second,
+		Env: game("Relay"), Args: envs.Args{"fault": "hang"}, StepTimeout: 2 * time.Second,
 		Restart: func(err error) bool { failure = err; return true },
 	})
+	v.(interface{ OmitState() }).OmitState()
 	wantPlay(t, v, `
 coach[0]=0 first [false true true] runner[0]=0 first
 coach[1]=1 map[t:1] runner[1]=2 anchor[1 1]=7 first
 OVER SKIPPED coach[0]=0 first [false true true] runner[0]=0 first
 coach[1]=1 map[t:1] runner[1]=2 anchor[1 1]=7 first`, relaySteps[0], relaySteps[1], relaySteps[0])
 	wantFailure(t, failure, "env 0, step 2: no answer to step", "in fail")
+}
+
+func TestAPythonServerOffersAGame(t *testing.T) {
+	t.Parallel()
+	server := servePython(t, game("Relay"), "--max-envs", "1")
+	wantPlay(t, openGame(t, bridge.Options{Env: game("Relay"), Remotes: []string{server.url}}), relay, relaySteps...)
+	_, err := tryOpen(t, bridge.Options{Env: game("Relay"), Envs: 2, Remotes: []string{server.url}})
+	wantSetup(t, err, "--max-envs")
+}
+
+// randomPlay returns what v answers to seeded random legal actions, each of which is Discrete.
+func randomPlay(t testing.TB, v envs.GameVector, steps int) string {
+	t.Helper()
+	var out strings.Builder
+	random := rand.New(rand.NewPCG(1, 2))
+	results, err := v.ResetGames(t.Context(), envs.Seeds(1, "test", v.Len()))
+	for ; err == nil && steps > 0; steps-- {
+		var actions []float64
+		for _, r := range results {
+			fmt.Fprintln(&out, show(r))
+			for _, step := range r.Acting {
+				spec := v.Spec().ForAgent(step.Role)
+				spec.MaskSource = envs.MaskFromObservation
+				mask, _ := envs.NewChecker(spec).MaskOf(step.Observation, new([]bool))
+				action := random.IntN(spec.Action.Choices(0))
+				for mask != nil && !mask[action] {
+					action = random.IntN(len(mask))
+				}
+				actions = append(actions, float64(action))
+			}
+		}
+		results, err = v.StepGames(t.Context(), actions)
+	}
+	must(t, err)
+	return out.String()
+}
+
+func TestServedGoGamesMatchLocalOnes(t *testing.T) {
+	url, _ := serveGo(t, bridge.ServeOptions{})
+	for _, id := range []string{"pettingzoo.classic.tictactoe_v3:env", "mpe2.simple_speaker_listener_v4:parallel_env"} {
+		local, err := envs.MakeVector(id, nil, 3)
+		must(t, err)
+		remote := openGame(t, bridge.Options{Env: id, Envs: 3, Workers: 2, Remotes: []string{url}})
+		if !reflect.DeepEqual(remote.Spec(), local.Spec()) {
+			t.Errorf("the server has the spec\n%+v\nnot\n%+v", remote.Spec(), local.Spec())
+		}
+		if got, want := randomPlay(t, remote, 60), randomPlay(t, local.(envs.GameVector), 60); got != want || !strings.Contains(got, "OVER") {
+			t.Errorf("%s plays\n%.1000s\nnot\n%.1000s", id, got, want)
+		}
+		remote.(interface{ OmitState() }).OmitState()
+		if got := randomPlay(t, remote, 30); strings.Contains(got, "state") {
+			t.Errorf("%s still has a state:\n%.1000s", id, got)
+		}
+	}
+}
+
+func TestClientRefusesMalformedGames(t *testing.T) {
+	agents := []envs.Agent{{Name: "a", Observation: envs.Discrete(2), Action: envs.Discrete(2)}}
+	opened := wire.Describe(envs.Spec{ID: "Mock-v0", Observation: envs.Discrete(2), Action: envs.Discrete(2), Agents: agents, OpenEnded: true}, nil)
+	report := func(agent int, guest any, terminated bool) []any {
+		return []any{[]any{agent, guest, true, []any{make([]byte, 8), nil}, 0, terminated, false, map[string]any{}}}
+	}
+	for want, acting := range map[string][]any{
+		"agent 1 is not listed":    report(1, nil, false),
+		"the number -1":            report(-1, nil, false),
+		"the number 1000000":       report(1e6, []any{0, "b"}, false),
+		"the number 5":             report(1, []any{5, "b"}, false),
+		"agent 0 has a role":       report(0, []any{0, "b"}, false),
+		"done=true":                report(0, nil, true),
+		"no agent is there to act": {},
+	} {
+		frame, _ := wire.NewEncoder().Message(wire.TypeReset, []any{[]any{[]any{}, nil, false, acting, nil}})
+		_, err := playScript(t, openGame(t, mockServer(t, opened, func(conn *websocket.Conn) {
+			_, _, _ = conn.ReadMessage()
+			_ = conn.WriteMessage(websocket.BinaryMessage, frame[wire.HeaderSize:])
+			_, _, _ = conn.ReadMessage()
+		})))
+		wantFailure(t, err, want)
+	}
 }

@@ -85,8 +85,6 @@ type Options struct {
 	RefuseNormalizers bool
 	// NoExtraCopy has the first env compute rewards for hindsight. Otherwise one more copy is opened for that.
 	NoExtraCopy bool
-	// OmitState leaves out a game's global state, which spares the game the work of computing it.
-	OmitState bool
 	// Restart, if set, is asked whether to replace a worker that has failed. If so,
 	// its envs' step is [envs.Result.Skipped]. Groups may call it at the same time.
 	Restart func(failure error) bool
@@ -275,8 +273,8 @@ func (v *vector) adopt(spec envs.Spec) {
 	v.spec, v.codec, v.check = spec, wire.NewCodec(spec), envs.NewChecker(spec)
 	v.elapsed, v.seeds, v.first, v.results = make([]int, n), make([]uint64, n), make([]envs.Observation, n), make([]envs.Result, n)
 	if spec.IsGame() {
-		check, _ := envs.NewGameChecker(spec) // It has accepted this spec before.
-		v.games = &games{wire.NewGameCodec(spec), check, make([]envs.GameResult, n)}
+		v.games = &games{results: make([]envs.GameResult, n)}
+		v.games.use(spec)
 	}
 }
 

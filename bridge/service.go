@@ -61,7 +61,7 @@ func (sv *service) checkEnvs() error {
 }
 
 // features are the optional keys of an open request that a Go server honours.
-var features = []string{"first_index", "multi_masks", "evaluation", "next_step_reset", "seed_range", "games", "omit_state"}
+var features = []string{"first_index", "multi_masks", "evaluation", "next_step_reset", "seed_range", "games"}
 
 // argsFor returns the server's own arguments, for training or for evaluation.
 func (sv *service) argsFor(evaluation bool) envs.Args {

@@ -121,6 +121,8 @@ func (s *session) reply(ctx context.Context, t wire.Type) (frame []byte, err err
 	switch opened := s.vector != nil; {
 	case s.games != nil && (t == wire.TypeStep || t == wire.TypeReset):
 		return s.playGames(ctx, t)
+	case s.games != nil && t == wire.TypeOmitState:
+		s.games.omitState(s.vector.Spec())
 	case t == wire.TypeStep && opened:
 		return s.step(ctx)
 	case t == wire.TypeReset && opened:
@@ -156,13 +158,11 @@ func (s *session) open() (reply wire.Opened, err error) {
 		return reply, usage.Mark(err)
 	}
 	spec := s.vector.Spec()
-	if request.OmitState {
-		spec.State = nil
-	}
 	if spec.IsGame() && !request.Games {
 		return reply, usage.Errorf("%s is a game with several agents, which this client cannot take", spec.ID)
 	} else if spec.IsGame() {
-		s.games = &games{codec: wire.NewGameCodec(spec)}
+		s.games = new(games)
+		s.games.use(spec)
 	}
 	if s.codec = wire.NewCodec(spec); !s.service.trusted {
 		spec = redact.Spec(spec)
@@ -170,6 +170,9 @@ func (s *session) open() (reply wire.Opened, err error) {
 	reply = wire.Describe(spec, map[string]string{"go": runtime.Version()})
 	if reply.Features = features; s.vector.(vecenv.Curriculum).HasCurriculum() {
 		reply.Requests = []wire.Type{wire.TypeTrainingStep, wire.TypeAttributes}
+	}
+	if spec.State != nil {
+		reply.Requests = append(reply.Requests, wire.TypeOmitState)
 	}
 	if _, err := goalenv.Of(s.vector); err == nil {
 		reply.Requests = append(reply.Requests, wire.TypeComputeReward)

@@ -63,6 +63,7 @@ class Relay(ParallelEnv):
     def state(self):
         if self.fault == "stateless":
             raise NotImplementedError
+        assert self.fault != "hang" or self.t == 0, "the state was to be omitted"
         return np.array([10.0 * self.t])
 
     def render(self):

@@ -24,11 +24,12 @@ const (
 	TypeTrainingStep  Type = "training_step"
 	TypeAttributes    Type = "attributes"
 	TypeComputeReward Type = "compute_reward"
+	TypeOmitState     Type = "omit_state"
 	TypeClose         Type = "close"
 	TypeError         Type = "error"
 )
 
-var types = []Type{TypeStep, TypeReset, TypeOpen, TypeRender, TypeProbe, TypeTrace, TypeTrainingStep, TypeAttributes, TypeComputeReward, TypeClose, TypeError}
+var types = []Type{TypeStep, TypeReset, TypeOpen, TypeRender, TypeProbe, TypeTrace, TypeTrainingStep, TypeAttributes, TypeComputeReward, TypeOmitState, TypeClose, TypeError}
 
 // Open is the first request.
 type Open struct {
@@ -53,7 +54,6 @@ type Open struct {
 	GoalInfo      bool           `msgpack:"goal_info,omitempty"`
 	NextStepReset bool           `msgpack:"next_step_reset,omitempty"`
 	Games         bool           `msgpack:"games,omitempty"`
-	OmitState     bool           `msgpack:"omit_state,omitempty"`
 }
 
 // Opened is the reply to [Open].

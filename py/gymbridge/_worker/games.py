@@ -122,12 +122,12 @@ class Game:
         return seat
 
     def _read_state(self, ending: bool) -> None:
-        if state := self._roster.state:
-            try:
-                self._state = state.encode(self._env.state())
-            except Exception:
-                if not ending:  # Many envs have no state once their agents have gone.
-                    raise
+        state = self._roster.state
+        try:
+            self._state = state.encode(self._env.state()) if state else None
+        except Exception:
+            if not ending:  # Many envs have no state once their agents have gone.
+                raise
 
     def play(self, seed: int) -> Iterator[Any]:
         """Yield the results of random legal actions, less their infos."""
@@ -177,8 +177,8 @@ class _TurnBased(Game):
     def _advance(self, actions: dict[Any, Any], time_up: bool) -> None:
         env = self._env
         env.step(*actions.values())
-        if self._roster.state:  # It is read now, since the last turns remove the agents.
-            self._read_state(any(env.terminations.values()) or any(env.truncations.values()))
+        # The state is read now, since the last turns remove the agents.
+        self._read_state(any(env.terminations.values()) or any(env.truncations.values()))
         self._next_turn(time_up)
         if lost := self._seats.keys() - env.agents:
             raise violation(
@@ -239,5 +239,5 @@ def survey(env: Any, roster: Roster, reset: Reset) -> None:
                 pass
         roster.surveying = False
         reset(0)
-    if roster.wants_state(env):
+    if roster.may_have_state(env):
         roster.find_state(env)

@@ -92,6 +92,7 @@ class Host:
             "compute_reward": self._goals.usable and not self._games,
             "training_step": any(self._curricula),
             "attributes": any(self._curricula),
+            "omit_state": self._games and self._roster.state,
             "probe": len(self._singles()._envs) > 1 and not source.is_stock,
             "trace": not batch and not source.is_stock and source.is_one_task,
         }
@@ -161,7 +162,7 @@ class Host:
         roster = Roster(loaded.env, self._request)
         declared, reset = roster.describe(), functools.partial(self._call_reset, index)
         if index == 0:
-            if roster.open_ended or roster.wants_state(loaded.env):
+            if roster.open_ended or roster.may_have_state(loaded.env):
                 games.survey(loaded.env, roster, reset)
                 self._during = "open"
                 self._envs.pop().close()
@@ -299,6 +300,10 @@ class Host:
             for method in methods:
                 method(step)
         self._index, self._during = None, "step"
+
+    def omit_state(self) -> None:
+        if self._games:
+            self._roster.state = None
 
     def attributes(self) -> dict[str, str]:
         return attributes.digests(self._envs[0])

@@ -11,7 +11,7 @@ from .wire import malformed
 # The optional keys that this worker honours.
 FEATURES = (
     *("wrappers", "reset_options", "first_index", "seeds", "mask_source", "multi_masks"),
-    *("batch", "evaluation", "next_step_reset", "task_seed", "seed_range", "games", "omit_state"),
+    *("batch", "evaluation", "next_step_reset", "task_seed", "seed_range", "games"),
 )
 _MASK_SOURCES = "auto", "info", "method", "observation"
 
@@ -45,7 +45,6 @@ class Open:
     next_step_reset: bool
     goal_info: bool
     games: bool
-    omit_state: bool
 
     @classmethod
     def parse(cls, body: Any) -> Open:
@@ -64,7 +63,7 @@ class Open:
             body.get("task_seed"),
             body.get("seed_range") or 0,
             body.get("mask_source") or "info",
-            *(bool(body.get(flag)) for flag in (*flags, "games", "omit_state")),
+            *(bool(body.get(flag)) for flag in (*flags, "games")),
         )
         request._check()
         return request

@@ -75,14 +75,14 @@ class Roster:
             )
         return (family or alike)[0]
 
-    def wants_state(self, env: Any) -> bool:
-        """Tell whether the client takes a state, and some layer of the env may supply one."""
+    def may_have_state(self, env: Any) -> bool:
+        """Tell whether some layer of the env may supply a state."""
         # Some games keep a board under that name, and PettingZoo's utilities only pass the call on.
         methods = (getattr(layer, "state", None) for layer in [*layers.layers(env), env.unwrapped])
         own = (m for m in methods if callable(m))
         modules = (str(getattr(method, "__module__", "")) for method in own)
         passes_on = "pettingzoo.utils.", "supersuit."
-        return not self._request.omit_state and any(not m.startswith(passes_on) for m in modules)
+        return any(not m.startswith(passes_on) for m in modules)
 
     def find_state(self, env: Any) -> None:
         """Take the state of an env that has been reset, if it has one."""

@@ -39,6 +39,9 @@ def _answer(host: Host, pipe: Pipe) -> None:
         elif kind == "training_step":
             host.set_training_step(body)
             send(encode(kind, None))
+        elif kind == "omit_state":
+            host.omit_state()
+            send(encode(kind, None))
         elif kind == "attributes":
             send(encode(kind, host.attributes()))
         elif kind == "compute_reward":
