@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .arrays import ARRAYS, cost
 from .file import Array, Tensors
 from .primitives import NETWORK, Feed, PolicyPrimitives, Shape, Step, require
 from .spaces import Spaces
@@ -15,7 +16,6 @@ from .spaces import Spaces
 # The limits of a network, for one sample.
 _MAX_NODES, _MAX_FLOATS, _MAX_MULTIPLY_ADDS, _MAX_SIZE = 4096, 1 << 26, 1 << 34, 1 << 28
 _TOO_LARGE = "the network is too large: a policy file allows"
-_NO_RESULT_OF_THEIR_OWN = "input", "tensor", "reshape", "detach"
 # These arguments are whole numbers, of at least so much.
 _LEAST = dict.fromkeys(("rows", "cols", "height", "width", "stride"), 1)
 _LEAST |= {"from": 0, "to": 0, "leaf": 0, "border": -_MAX_SIZE}
@@ -38,7 +38,7 @@ class Graph:
             except (ValueError, TypeError, LookupError) as error:
                 cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
                 raise ValueError(f"node {i} ({node.get('op')!s:.20}): {cause!s:.300}") from None
-            fed = node["op"] not in NETWORK and node["op"] != "tensor"
+            fed = node["op"] not in (*NETWORK, *ARRAYS, "tensor")
             steps.append((i, compute, [-1] * fed + operands))  # the last value is the call's feed
             self.shapes.append(shape)
         self.outputs = {name: self._earlier(indices) for name, indices in outputs.items()}
@@ -106,15 +106,12 @@ def _network(network: dict[str, Any], tensors: Tensors, x: Shape, limited: bool)
         names.add(name)
         return _fixed(tensors.take(f"network.{name}", rows, cols))
 
-    table = NETWORK | {"input": argument, "tensor": tensor}
+    table = NETWORK | ARRAYS | {"input": argument, "tensor": tensor}
     graph = Graph(nodes, {"": network["graph"]["outputs"]}, table)
     (shape,) = (graph.shapes[i] for i in graph.outputs[""])
     require(shape == (True, 1, outputs), f"its graph gives {shape}, not {outputs} outputs")
-    floats = products = 0
-    for node, (_, rows, cols) in zip(nodes, graph.shapes, strict=True):
-        floats += limited * rows * cols * (node["op"] not in _NO_RESULT_OF_THEIR_OWN)
-        if limited and node["op"] in ("dense", "conv"):
-            products += rows * cols * graph.shapes[node["in"][1]].rows
+    costs = [cost(node, graph.shapes[i], graph.shapes) for i, node in enumerate(nodes)]
+    floats, products = (limited * sum(column) for column in zip(*costs, strict=True))
     require(
         floats <= _MAX_FLOATS, f"{_TOO_LARGE} {_MAX_FLOATS} numbers in the results for one sample"
     )
