@@ -15,6 +15,40 @@ Measure = Literal["return", "auc", "success_rate", "steps", "seconds"]
 
 
 @dataclass(frozen=True)
+class Seat:
+    """The games of a match in which the policy played one agent."""
+
+    agent: str
+    wins: int
+    draws: int
+    losses: int
+
+
+@dataclass(frozen=True)
+class Match:
+    """A policy's result against an opponent. `low` and `high` are the 95% interval of `score`."""
+
+    opponent: str
+    wins: int
+    draws: int
+    losses: int
+    score: float
+    low: float
+    high: float
+    seats: list[Seat]
+    random_openings: bool
+    distinct_games: int
+
+
+@dataclass(frozen=True)
+class PolicyReturn:
+    """The mean return of the agents that have one of a game's policies."""
+
+    policy: str
+    mean_return: float
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """How a policy did. `cut_off` counts the episodes that reached eval_max_steps."""
 
@@ -26,6 +60,10 @@ class Evaluation:
     lengths: list[int]
     cut_off: int
     eval_success_rate: float | None = None
+    policy_returns: list[PolicyReturn] = field(default_factory=list)
+    match: Match | None = None
+    other_matches: list[Match] = field(default_factory=list)
+    rating: float | None = None
 
 
 @dataclass(frozen=True)
