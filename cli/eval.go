@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gymbridge/gymbridge/cli/internal/play"
+	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
 )
 
@@ -18,15 +19,19 @@ func evalCommand() *cobra.Command {
 For a run folder, the env, the seed and the episodes are those of the run's own
 evaluation. A policy file holds all of that but the seed. Where its env is a
 Python module or file, --env must confirm it, and --wrapper each of its
-wrappers: opening a policy never runs code by itself.`,
-		Example: "  gymbridge eval runs/first --episodes 100\n  gymbridge eval runs/first --best --video best.gif",
+wrappers: opening a policy never runs code by itself.
+
+In a game, --opponent plays a match from every seat, and reports the wins, draws
+and losses. A policy from self-play meets its run's fixed opponent by default.`,
+		Example: "  gymbridge eval runs/first --episodes 100\n  gymbridge eval runs/first --best --video best.gif\n  gymbridge eval runs/second --opponent runs/first",
 		Args:    expect(cobra.ExactArgs(1)),
 	}
 	var opts play.Options
 	var out play.Output
 	var episodes, fps count
 	cmd.Flags().StringVar(&opts.Env, "env", "", "`ENV` to play in, in place of the policy's own")
-	cmd.Flags().Var(&episodes, "episodes", "episodes to play (default the run's, or 10; 1 with --video)")
+	cmd.Flags().StringVar(&opts.Opponent, "opponent", "", "`OPPONENT` in a game: a run, a policy file, file.py:Function, random, a registered name, or self for none")
+	cmd.Flags().Var(&episodes, "episodes", "episodes to play (default the run's, or 10; 200 in a match; 1 from each seat with --video)")
 	stochastic := cmd.Flags().Bool("stochastic", false, "sample actions, in place of taking the best")
 	addBestFlag(cmd, &opts.Best)
 	cmd.Flags().StringVar(&out.Video, "video", "", "`FILE` to film the episodes in: .gif, or .mp4 with ffmpeg")
@@ -56,13 +61,40 @@ wrappers: opening a policy never runs code by itself.`,
 		if err != nil {
 			return err
 		}
-		success := ""
-		if e.SuccessRate != nil {
-			success = fmt.Sprintf(", success: %.0f%%", 100**e.SuccessRate)
-		}
-		return report(e, printf("Return on %s: %s (episodes: %d%s)\n", e.Env, digits.Spread(e.Mean, e.Std), e.Episodes, success))
+		return report(e, printf("%s", describeEvaluation(e)))
 	}
 	return cmd
+}
+
+func describeEvaluation(e *experiment.Evaluation) string {
+	success := ""
+	if e.SuccessRate != nil {
+		success = fmt.Sprintf(", success: %.0f%%", 100**e.SuccessRate)
+	}
+	text := fmt.Sprintf("Return on %s: %s (episodes: %d%s)\n", e.Env, digits.Spread(e.Mean, e.Std), e.Episodes, success)
+	for _, p := range e.PolicyReturns {
+		text += fmt.Sprintf("  of %s: %s\n", p.Policy, digits.Return(p.Return))
+	}
+	m := e.Match
+	if m == nil {
+		return text
+	}
+	text += "Score " + describeMatch(m) + "\n"
+	for _, seat := range m.Seats {
+		text += fmt.Sprintf("  as %s: %s\n", seat.Agent, describeTally(seat.Tally))
+	}
+	if m.RandomOpenings {
+		text += fmt.Sprintf("The players only repeat one game, so the games began with random actions; %d of them differed.\n", m.DistinctGames)
+	}
+	return text
+}
+
+func describeMatch(m *experiment.Match) string {
+	return fmt.Sprintf("%.1f%% against %s (95%% interval %.1f%% to %.1f%%): %s", 100*m.Score, m.Opponent, 100*m.Low, 100*m.High, describeTally(m.Tally))
+}
+
+func describeTally(t experiment.Tally) string {
+	return fmt.Sprintf("won %d, drew %d, lost %d", t.Wins, t.Draws, t.Losses)
 }
 
 func addBestFlag(cmd *cobra.Command, best *bool) {

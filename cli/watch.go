@@ -47,9 +47,11 @@ func printResult(w io.Writer, r *experiment.Result) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "Run\t%s\n", r.Run)
 	fmt.Fprintf(table, "Steps\t%d in %.1f s (%.0f a second)\n", r.Steps, r.TrainSeconds, r.StepsPerSecond)
-	if r.TrainReturn != nil {
+	switch {
+	case r.SelfPlay: // The training return measures nothing.
+	case r.TrainReturn != nil:
 		fmt.Fprintf(table, "Training return\t%s\n", digits.Return(*r.TrainReturn))
-	} else if r.RewardPerStep != nil {
+	case r.RewardPerStep != nil:
 		fmt.Fprintf(table, "Reward per step\t%.4g\n", *r.RewardPerStep)
 	}
 	if r.HeldOutLoss != nil {
@@ -60,6 +62,12 @@ func printResult(w io.Writer, r *experiment.Result) error {
 	}
 	if r.EvalReturnMean != nil {
 		fmt.Fprintf(table, "Evaluation return\t%s\n", digits.Spread(*r.EvalReturnMean, *r.EvalReturnStd))
+	}
+	for _, p := range r.EvalPolicyReturns {
+		fmt.Fprintf(table, "  of %s\t%s\n", p.Policy, digits.Return(p.Return))
+	}
+	if r.EvalMatch != nil && r.EvalRating != nil {
+		fmt.Fprintf(table, "Score\t%s\nRating\t%.0f (random play has 0)\n", describeMatch(r.EvalMatch), *r.EvalRating)
 	}
 	if r.EvalFailedEpisodes > 0 {
 		fmt.Fprintf(table, "Evaluation return\tnone, since the env failed in %d of the episodes\n", r.EvalFailedEpisodes)

@@ -19,6 +19,7 @@ const maxEvalFailures = 3
 type played struct {
 	*Evaluation // of the episodes that did not fail, or nil if there were none
 	failed      int
+	games       int // against each opponent, in self-play
 }
 
 // rank orders the policies of a run.
@@ -40,8 +41,12 @@ func (r *run) evaluate(ctx context.Context) error {
 	if err := algos.StatusOf(r.learner).GPUErr; err != nil { // The policy lacks what the GPU held.
 		return err
 	}
-	latest, err := r.playWithinLimit(ctx, policy)
-	if err == nil && s.Best != nil && s.BestTerms != r.evalTerms() {
+	play := r.playWithinLimit
+	if r.selfPlay() {
+		play = r.playOpponents
+	}
+	latest, err := play(ctx, policy)
+	if err == nil && !r.selfPlay() && s.Best != nil && s.BestTerms != r.evalTerms() {
 		err = r.rankBestAgain(ctx)
 	}
 	if r.sharesEnv {
@@ -52,15 +57,23 @@ func (r *run) evaluate(ctx context.Context) error {
 	}
 	s.Evaluation, s.EvaluatedAt, s.EvalFailed = nil, r.learner.Steps(), latest.failed
 	if latest.failed > 0 {
-		r.logf("warning at step %d: the evaluation has no result, since %d of its %d episodes failed", s.EvaluatedAt, latest.failed, r.config.EvalEpisodes)
+		r.logf("warning at step %d: the evaluation has no result, since %d of its %d episodes failed", s.EvaluatedAt, latest.failed, cmp.Or(latest.games, r.config.EvalEpisodes))
 	} else {
 		s.Evaluation = latest.Evaluation
 		r.logEvaluation(s.Evaluation)
 	}
-	if latest.Evaluation == nil || s.Best != nil && r.rankOf(latest).below(rank{s.BestMissing, s.BestSuccess, s.BestReturn}) {
+	if !r.isBest(latest) {
 		return nil
 	}
 	return r.keepBest(policy, latest)
+}
+
+func (r *run) isBest(latest played) bool {
+	s := &r.state
+	if r.selfPlay() {
+		return latest.failed == 0 && s.Ladder.Best == s.EvaluatedAt
+	}
+	return latest.Evaluation != nil && (s.Best == nil || !r.rankOf(latest).below(rank{s.BestMissing, s.BestSuccess, s.BestReturn}))
 }
 
 // rankBestAgain plays the best policy on the present terms, so that later ones can be compared with it.
@@ -133,7 +146,11 @@ func (r *run) logEvaluation(e *Evaluation) {
 	if e.SuccessRate != nil {
 		outcome += fmt.Sprintf(", success %.0f%%", 100**e.SuccessRate)
 	}
-	r.logf("step %d: evaluation return %s", s.EvaluatedAt, outcome)
+	if e.Rating != nil {
+		r.logf("step %d: rating %.0f; %s", s.EvaluatedAt, *e.Rating, e.describeMatches())
+	} else {
+		r.logf("step %d: evaluation return %s", s.EvaluatedAt, outcome)
+	}
 	if c.BestBy == "success_rate" && e.SuccessRate == nil && !s.WarnedNoSuccess {
 		s.WarnedNoSuccess = true
 		r.logf("warning: best_by is success_rate, but the env's info has had no is_success or success; until it has, the return picks the best policy")

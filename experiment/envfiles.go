@@ -9,9 +9,9 @@ import (
 	"github.com/gymbridge/gymbridge/internal/settings/redact"
 )
 
-// codeNames points to the names of the env and its wrappers, each of which may be file.py:Name.
+// codeNames points to the names of the env, its wrappers and the opponent, each of which may be file.py:Name.
 func (c *Config) codeNames() []*string {
-	names := []*string{&c.Env}
+	names := []*string{&c.Env, &c.EvalOpponent}
 	for i := range c.Wrappers {
 		names = append(names, &c.Wrappers[i].Name)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/experiment/internal/players"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/vecenv"
@@ -50,13 +51,16 @@ func (r *run) prepareEvaluation(ctx context.Context) (err error) {
 	if step := c.EvalTrainingStep; step != nil && *step != untold && !vecenv.HasCurriculum(r.env) {
 		return usage.Errorf("eval_training_step picks the level of a curriculum, but %s has no set_training_step; leave it out", c.Env)
 	}
+	if err := r.prepareMatches(ctx); err != nil {
+		return err
+	}
 	if err := r.findLevel(ctx); err != nil || len(c.EvalEnvArgs) == 0 || c.EvalEpisodes == 0 {
 		return err
 	}
 	if r.evalEnv, err = c.OpenEval(ctx, OpenOptions{Stderr: r.opts.Log}); err != nil {
 		return fmt.Errorf("opening the env with eval_env_args, beside those that train: %w", err)
 	}
-	if _, err := r.learner.Policy().ActorFor(r.evalEnv.Spec(), 0); err != nil {
+	if err := players.Fits(r.learner.Policy(), r.evalEnv.Spec()); err != nil {
 		return usage.Errorf("eval_env_args change the env's spaces: %w", err)
 	}
 	return nil
@@ -129,6 +133,11 @@ func (r *run) unusualEvalSettings() map[string]string {
 	}
 	if c.TaskSeed == nil && vecenv.Backend(r.env) == "python" {
 		values["task_seed"] = "none"
+	}
+	if r.selfPlay() { // A policy file names no file, and no code to run.
+		if values["eval_opponent"] = players.RandomName; envs.Opponents()[c.EvalOpponent] != nil {
+			values["eval_opponent"] = c.EvalOpponent
+		}
 	}
 	if c.EvalStochastic {
 		values["eval_stochastic"] = "true"

@@ -13,7 +13,9 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
+	"github.com/gymbridge/gymbridge/experiment/internal/players"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/store"
 	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
@@ -24,7 +26,8 @@ var errFirstReset = errors.New("the env cannot be reset")
 
 // EvalOptions are the options of [Evaluate].
 type EvalOptions struct {
-	// Episodes is how many to play; 0 means 10.
+	// Episodes is how many to play; 0 means 10, or 200 in a match.
+	// A match rounds it up, so that the policy has each seat equally often.
 	Episodes int
 	// Seed gives each episode a seed of its own, which no training env has.
 	Seed uint64
@@ -36,11 +39,18 @@ type EvalOptions struct {
 	TrainingStep *int
 	// BeforeStep, if set, is called on each state that the policy acts in.
 	BeforeStep func() error
+	// Opponent, if set, makes the evaluation of a game a match. It is "random", a name given to
+	// [envs.RegisterOpponent], a run folder, a policy file, or a Python function as file.py:Name or module:Name.
+	Opponent string
+	// Python is the interpreter of such a function. Empty means the same as in [Source].
+	Python string
 
+	opponent    *players.Opponent
 	endAtCutOff bool // plays no more episodes once one has reached MaxSteps
 }
 
-// Evaluation is how a policy did.
+// Evaluation is how a policy did. In a game, the return of an episode is the mean over the
+// agents that the policy plays, and its length counts the game's steps.
 type Evaluation struct {
 	Env      string  `json:"env"`
 	Episodes int     `json:"episodes"`
@@ -55,10 +65,42 @@ type Evaluation struct {
 	// SuccessRate is the share of episodes whose last is_success, or else success,
 	// in their info was true. It is nil if none had either.
 	SuccessRate *float64 `json:"eval_success_rate"`
+	// PolicyReturns has the mean return of an agent of each policy, for a game whose agents have several.
+	PolicyReturns []PolicyReturn `json:"policy_returns,omitempty" msgpack:",omitempty"`
+	// Match is the result against the opponent, if there was one.
+	Match *Match `json:"match,omitempty" msgpack:",omitempty"`
+	// A run in self-play also has OtherMatches, and the Elo Rating that follows from all its matches. Random play has the rating 0.
+	OtherMatches []Match  `json:"other_matches,omitempty" msgpack:",omitempty"`
+	Rating       *float64 `json:"rating,omitempty" msgpack:",omitempty"`
+}
+
+// PolicyReturn is the mean return of the agents that have one of a game's policies.
+type PolicyReturn struct {
+	Policy string  `json:"policy"`
+	Return float64 `json:"mean_return"`
+}
+
+// metrics returns the evaluation's part of a row of metrics.csv.
+func (e *Evaluation) metrics() []store.Metric {
+	row := []store.Metric{{Name: "eval/episodic_return", Value: e.Mean}, {Name: "eval/episodic_return_std", Value: e.Std}}
+	if e.SuccessRate != nil {
+		row = append(row, store.Metric{Name: "eval/success_rate", Value: *e.SuccessRate})
+	}
+	for _, p := range e.PolicyReturns {
+		row = append(row, store.Metric{Name: "eval/episodic_return/" + p.Policy, Value: p.Return})
+	}
+	return append(row, e.matchMetrics()...)
 }
 
 // Evaluate plays whole episodes on a vector, as many at a time as it has envs.
-func Evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts EvalOptions) (*Evaluation, error) {
+func Evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts EvalOptions) (_ *Evaluation, err error) {
+	if opts.Opponent != "" {
+		how := players.Options{Python: opts.Python, Stochastic: opts.Stochastic, Seed: opts.Seed}
+		if opts.opponent, err = players.Open(ctx, opts.Opponent, env.Spec(), how); err != nil {
+			return nil, err
+		}
+		defer opts.opponent.Close()
+	}
 	return evaluate(ctx, policy, env, opts, func(failure error) (envs.Vector, error) { return nil, failure })
 }
 
@@ -71,33 +113,39 @@ func evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts E
 	if opts.Episodes < 0 || opts.Episodes > 1e6 {
 		return nil, usage.Errorf("cannot play %d episodes; give 1 to 1e6", opts.Episodes)
 	}
-	spec := env.Spec()
-	actor, err := policy.ActorFor(spec, opts.Seed)
+	p, err := newPlayer(policy, env, opts)
 	if err != nil {
-		return nil, usage.Mark(err)
+		return nil, err
 	}
-	p := player{env: env, act: actor.ActBatch, forget: actor.Reset, beforeStep: opts.BeforeStep, trainingStep: opts.TrainingStep, limit: math.MaxInt}
-	if opts.Stochastic {
-		p.act = actor.SampleBatch
-	}
-	if spec.MaxSteps == 0 {
-		p.limit = cmp.Or(opts.MaxSteps, defaultMaxSteps)
+	wanted, seats := cmp.Or(opts.Episodes, defaultEpisodes), p.game.seats()
+	if opts.opponent != nil {
+		wanted = (cmp.Or(opts.Episodes, defaultMatchGames) + seats - 1) / seats * seats
 	}
 	var played []episode
-	wanted := cmp.Or(opts.Episodes, defaultEpisodes)
 	seeds := envs.Seeds(opts.Seed, "eval", wanted+env.Len())
 	for first := 0; first < wanted && p.env != nil; first += env.Len() {
 		episodes := make([]episode, min(env.Len(), wanted-first))
-		if err := p.play(ctx, episodes, seeds[first:][:env.Len()]); err == nil {
-			played = append(played, episodes...)
-			if opts.endAtCutOff && slices.ContainsFunc(episodes, func(e episode) bool { return !e.ended }) {
-				break
+		if err := p.play(ctx, episodes, first, seeds); err != nil {
+			if p.env, err = onFailure(fmt.Errorf("evaluation episode %d: %w", first+1, err)); err != nil {
+				return nil, err
 			}
-		} else if p.env, err = onFailure(fmt.Errorf("evaluation episode %d: %w", first+1, err)); err != nil {
-			return nil, err
+			continue
+		}
+		played = append(played, episodes...)
+		if opts.endAtCutOff && slices.ContainsFunc(episodes, func(e episode) bool { return !e.ended }) {
+			break
+		}
+		if opts.opponent != nil && p.game.addOpenings(played, wanted) { // The match starts again.
+			played, first = nil, -env.Len()
 		}
 	}
-	return summarize(spec.ID, played), nil
+	e := summarize(env.Spec().ID, played)
+	if e != nil && opts.opponent != nil {
+		e.Match = p.game.match(played)
+	} else if e != nil && p.game != nil {
+		e.PolicyReturns = p.game.policyReturns(played)
+	}
+	return e, nil
 }
 
 type episode struct {
@@ -105,6 +153,12 @@ type episode struct {
 	length          int
 	ended           bool
 	success, judged bool
+
+	// The rest is for games.
+	agents []agentReturn
+	seat   int     // the agent that the policy plays
+	lead   float64 // of its return over the opponent's
+	course uint64  // a checksum of a match's observations and actions
 }
 
 func summarize(env string, episodes []episode) *Evaluation {
@@ -138,26 +192,56 @@ type player struct {
 	trainingStep *int
 	limit        int
 	rounds       int
+	game         *gamePlayer // in place of act and forget, if the env is a game
 }
 
-func (p *player) reset(ctx context.Context, seeds []uint64) ([]envs.Observation, error) {
-	if p.trainingStep != nil {
-		if err := vecenv.SetTrainingStep(ctx, p.env, *p.trainingStep); err != nil {
-			return nil, err
-		}
+func newPlayer(policy *agent.Policy, env envs.Vector, opts EvalOptions) (p *player, err error) {
+	spec := env.Spec()
+	p = &player{env: env, beforeStep: opts.BeforeStep, trainingStep: opts.TrainingStep, limit: math.MaxInt}
+	if spec.MaxSteps == 0 {
+		p.limit = cmp.Or(opts.MaxSteps, defaultMaxSteps)
 	}
-	return p.env.Reset(ctx, seeds)
+	if spec.IsGame() {
+		p.game, err = newGamePlayer(policy, spec, opts)
+		return p, err
+	}
+	actor, err := policy.ActorFor(spec, opts.Seed)
+	if err != nil {
+		return nil, usage.Mark(err)
+	}
+	if p.act, p.forget = actor.ActBatch, actor.Reset; opts.Stochastic {
+		p.act = actor.SampleBatch
+	}
+	return p, nil
 }
 
-// play fills in the first episode of each of the first envs.
-func (p *player) play(ctx context.Context, episodes []episode, seeds []uint64) error {
-	first, err := p.reset(ctx, seeds)
+// begin sets the level of a curriculum, and calls reset.
+func (p *player) begin(ctx context.Context, reset func() error) (err error) {
+	if p.trainingStep != nil {
+		err = vecenv.SetTrainingStep(ctx, p.env, *p.trainingStep)
+	}
+	if err == nil {
+		err = reset()
+	}
 	if p.rounds++; err != nil && p.rounds == 1 {
 		return usage.As(errFirstReset, err)
-	} else if err != nil {
+	}
+	return err
+}
+
+// play fills in the episodes from number first on. Each is the first episode of one of the envs.
+func (p *player) play(ctx context.Context, episodes []episode, first int, seeds []uint64) error {
+	if p.game != nil {
+		return p.playGames(ctx, episodes, first, seeds)
+	}
+	var observations []envs.Observation
+	if err := p.begin(ctx, func() (err error) {
+		observations, err = p.env.Reset(ctx, seeds[first:][:p.env.Len()])
+		return err
+	}); err != nil {
 		return err
 	}
-	observations := slices.Clone(first)
+	observations = slices.Clone(observations)
 	p.forget()
 	for step, going := 0, len(episodes); step < p.limit && going > 0; step++ {
 		actions, err := p.act(observations)

@@ -160,7 +160,7 @@ func TestActionsHonourMasks(t *testing.T) {
 	random, space := rand.New(&envs.Rand{}), envs.Space{Kind: envs.KindDiscrete, Low: envs.Bounds{-1}, High: envs.Bounds{1}}
 	var got []float64
 	for range 50 {
-		got = appendAction(got, space.Leaves(), []bool{true, false, true}, random)
+		got = AppendRandom(got, space.Leaves(), []bool{true, false, true}, random)
 	}
 	if slices.Sort(got); !slices.Equal(slices.Compact(got), []float64{-1, 1}) {
 		t.Errorf("drew %v", got)

@@ -23,7 +23,7 @@ func Observations(ctx context.Context, vector envs.Vector, steps int) (seen []Ob
 	see := func(spec envs.Spec, obs envs.Observation) {
 		seen = append(seen, Observed{spec.Observation, envs.Observation{Values: slices.Clone(obs.Values), Pixels: slices.Clone(obs.Pixels)}})
 		if stuck = stuck || envs.NewChecker(spec).Stuck(obs.Mask); !stuck {
-			actions = appendAction(actions, spec.Action.Leaves(), obs.Mask, random)
+			actions = AppendRandom(actions, spec.Action.Leaves(), obs.Mask, random)
 		}
 	}
 	goesOn := func() bool { steps--; return steps > 0 && !stuck && time.Now().Before(end) }

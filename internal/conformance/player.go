@@ -75,7 +75,7 @@ func (p *player) play(ctx context.Context, limit budget) (trace, error) {
 				return nil, fmt.Errorf("env %d: action_mask allows no action after %d steps; "+
 					"allow at least one, or end the episode", i, len(steps))
 			}
-			actions = appendAction(actions, leaves, mask, random)
+			actions = AppendRandom(actions, leaves, mask, random)
 		}
 		start := time.Now()
 		results, err := p.vector.Step(ctx, actions)
@@ -104,7 +104,8 @@ func (p *player) checksum(sum uint32, obs envs.Observation, flags ...bool) uint3
 	return crc32.Update(sum, crc32.IEEETable, p.buffer)
 }
 
-func appendAction(actions []float64, leaves []envs.Leaf, mask []bool, random *rand.Rand) []float64 {
+// AppendRandom appends a random action with these leaves. The mask, if there is one, must leave each element a choice.
+func AppendRandom(actions []float64, leaves []envs.Leaf, mask []bool, random *rand.Rand) []float64 {
 	for _, leaf := range leaves {
 		for i := range leaf.Size() {
 			if mask == nil || leaf.Kind == envs.KindBox {

@@ -24,6 +24,7 @@ const (
 	SecondsColumn = "time/train_seconds"
 	ReturnColumn  = "charts/episodic_return"
 	RewardColumn  = "charts/reward_per_step"
+	RatingColumn  = "eval/rating"
 )
 
 var firstColumns = []string{StepColumn, SecondsColumn, ReturnColumn, "eval/episodic_return"}

@@ -71,6 +71,9 @@ func configOfRun(dir string, file *policyfile.Policy) (*experiment.Config, error
 	if config.EvalMaxSteps == 0 {
 		err = applyRecorded(config, file, "eval_max_steps")
 	}
+	if config.EvalOpponent == "" {
+		config.EvalOpponent = recordedOpponent(file)
+	}
 	if config.EvalTrainingStep == nil {
 		err = cmp.Or(err, applyRecorded(config, file, "eval_training_step"))
 	}
@@ -84,6 +87,7 @@ func configOfPolicy(file *policyfile.Policy) (*experiment.Config, error) {
 		FramePadding: env.FramePadding, TaskSeed: new(env.TaskSeed), SeedRange: env.SeedRange,
 		FirstIndex: new(0), MaskSource: env.MaskSource, MultiMasks: file.Mask == policyfile.MaskUsed,
 	}}
+	config.EvalOpponent = recordedOpponent(file)
 	if env.Args.Numbered() && !env.Numbered {
 		config.FirstIndex = nil
 	}
@@ -94,6 +98,15 @@ func configOfPolicy(file *policyfile.Policy) (*experiment.Config, error) {
 // recorded returns how the policy's run evaluated it, as far as that differs from the defaults.
 func recorded(file *policyfile.Policy) *policyfile.Evaluation {
 	return cmp.Or(file.Evaluation, &policyfile.Evaluation{})
+}
+
+// recordedOpponent returns the opponent of a policy from self-play. A file must not name another file, or code to run.
+func recordedOpponent(file *policyfile.Policy) string {
+	name := recorded(file).Settings["eval_opponent"]
+	if name != "" && envs.Opponents()[name] == nil {
+		return "random"
+	}
+	return name
 }
 
 // restoreWithheld fills in the folders and the private values that a policy file lacks, if it still lies in its run's folder.
@@ -128,7 +141,7 @@ func applyRecorded(config *experiment.Config, file *policyfile.Policy, keys ...s
 func (p *Player) checkTrusted() error {
 	env := p.config.Source
 	var code, flags []string
-	if p.Env == "" && strings.Contains(env.Env, ":") {
+	if p.Env == "" && strings.Contains(env.Env, ":") && !slices.Contains(envs.IDs(), env.Env) {
 		code, flags = append(code, strconv.Quote(env.Env)), append(flags, "--env "+usage.Quote(env.Env))
 	}
 	for _, wrapper := range env.Wrappers {

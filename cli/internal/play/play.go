@@ -28,7 +28,9 @@ type Options struct {
 	// Env replaces the policy's env, and Changes are KEY=VALUE settings.
 	Env     string
 	Changes []string
-	Log     io.Writer
+	// Opponent replaces that of a game's own evaluation. With "self", the policy plays every agent.
+	Opponent string
+	Log      io.Writer
 }
 
 // Player holds a policy in memory, so a run that is still training cannot change it between evaluations.
@@ -63,7 +65,7 @@ func (p *Player) logf(format string, args ...any) { fmt.Fprintf(p.Log, format+"\
 
 // Output says how many episodes to play, and where they go. Each field may be zero.
 type Output struct {
-	// Episodes defaults to the run's number, or to 1 for a video.
+	// Episodes defaults to the run's number, to that of a match, or to 1 for a video.
 	Episodes int
 	// Video is a .gif or .mp4 file, whose FPS defaults to the env's.
 	Video string
@@ -97,6 +99,12 @@ func (p *Player) Play(ctx context.Context, out Output) (*experiment.Evaluation, 
 	defer env.Close()
 	opts := experiment.EvalOptions{
 		Episodes: cmp.Or(out.Episodes, c.EvalEpisodes), Seed: c.Seed, Stochastic: c.EvalStochastic, MaxSteps: c.EvalMaxSteps, TrainingStep: trainingStep(c),
+	}
+	if name := cmp.Or(p.Opponent, c.EvalOpponent); name != "" && (name != "self" || !env.Spec().IsGame()) {
+		opts.Opponent, opts.Python, opts.Episodes = name, c.Python, out.Episodes
+	}
+	if out.Record != "" && env.Spec().IsGame() {
+		return nil, usage.Errorf("--record is not built for games, and %s is one; leave it out", c.Env)
 	}
 	if p.changes("eval_training_step") && opts.TrainingStep != nil && !vecenv.HasCurriculum(env) {
 		return nil, usage.Errorf("--eval-training-step picks the level of a curriculum, but %s has no set_training_step; leave it out", c.Env)

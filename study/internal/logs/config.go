@@ -40,6 +40,9 @@ type wrapper struct{ name, args string }
 // argPrefixes gives the prefix in [identity.args] for each map of arguments in a config.
 var argPrefixes = map[string]string{"env_args": "", "eval_env_args": "eval_env_args.", "reset_options": "reset_options."}
 
+// opponentKey is among a run's args, since returns against different opponents cannot be compared.
+const opponentKey = "eval_opponent"
+
 // IsMonitor reports whether the run comes from Stable-Baselines3's monitor files.
 func (r *Run) IsMonitor() bool { return r.algo == "" }
 
@@ -59,6 +62,10 @@ func (c *Collection) readRunFolder(folder store.Run) error {
 	run.algo, run.env, run.Seed = strings.ToLower(file.Text("algo")), file.Text("env"), spell(config["seed"])
 	c.readArgs(run, config)
 	c.readSettings(run, config)
+	if opponent := run.settings[opponentKey]; opponent != "" && opponent != "random" {
+		run.args[opponentKey] = opponent
+	}
+	delete(run.settings, opponentKey)
 	c.runs = append(c.runs, run)
 	return nil
 }

@@ -35,7 +35,7 @@ func (t *Task) Args() map[string]map[string]string {
 	for name, value := range t.Groups[0].Runs[0].args {
 		if key, rest, _ := strings.Cut(name, "."); argPrefixes[key] != "" && rest != "" {
 			all[key][rest] = value
-		} else {
+		} else if name != opponentKey {
 			all["env_args"][name] = value
 		}
 	}
@@ -68,6 +68,9 @@ func tasksOf(runs []*Run) []*Task {
 		t.ID += report.If(len(parts) > 1 && len(args) > 0, " "+describeArgs(args))
 		if differIn(seq.Filter(part, func(r *Run) bool { return !r.IsMonitor() }), settingsOf, "wrappers") {
 			t.Notes.Add("The groups have different wrappers. If one of those changes the rewards, their returns are not alike.")
+		}
+		if slices.ContainsFunc(part, func(r *Run) bool { return r.SelfPlay }) {
+			t.Notes.Add("In self-play, every return is that of evaluations against %s.", cmp.Or(part[0].args[opponentKey], "random play; eval_opponent sets a stronger opponent"))
 		}
 		if t.ID == unknownEnv {
 			t.Notes.Add(`These monitor files name no env. To compare them with other runs, make their first line #{"t_start": 0, "env_id": "ID"}.`)

@@ -22,6 +22,8 @@ type Run struct {
 	Training, Evaluation Episodes
 	// FailedEpisodes counts those of the last evaluation in which the env failed.
 	FailedEpisodes int
+	// SelfPlay means that the evaluations are against a fixed opponent. They stand in for Training too, whose own return measures nothing.
+	SelfPlay bool
 
 	identity
 }
@@ -53,6 +55,8 @@ func Read(dir string) (*Run, error) {
 	r := &Run{Dir: dir, Unfinished: true}
 	var result experiment.Result
 	finished, err := store.At(dir).ReadJSON(store.ResultFile, &result)
+	config, _ := store.At(dir).Config() // A caller that needs the config reports its error.
+	r.SelfPlay = config.Text("self_play") == "true"
 	if err = cmp.Or(err, r.readMetrics()); err != nil {
 		return r, err
 	}
@@ -60,7 +64,9 @@ func Read(dir string) (*Run, error) {
 	r.Unfinished = !finished || result.Steps > 0 && r.Steps > result.Steps
 	if !r.Unfinished {
 		r.Steps, r.Seconds = max(r.Steps, result.Steps), max(r.Seconds, result.TrainSeconds)
-		r.Training.FinalReturn = cmp.Or(result.TrainReturn, r.Training.FinalReturn)
+		if !r.SelfPlay {
+			r.Training.FinalReturn = cmp.Or(result.TrainReturn, r.Training.FinalReturn)
+		}
 		r.Evaluation.FinalReturn, r.Evaluation.FinalSuccess = result.EvalReturnMean, result.EvalSuccessRate
 		r.FailedEpisodes = result.EvalFailedEpisodes
 	}
@@ -80,6 +86,9 @@ func (r *Run) readMetrics() error {
 		r.Steps, r.Seconds = int(step), seconds
 		if !(episodes >= 1) {
 			episodes = 1
+		}
+		if r.SelfPlay {
+			row[3], row[4], episodes = row[5], row[6], ScoredEpisodes
 		}
 		r.Training.add(Point{step, seconds, row[3], episodes}, row[4])
 		r.Evaluation.add(Point{step, seconds, row[5], 1}, row[6])
