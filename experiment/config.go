@@ -8,6 +8,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/experiment/internal/players"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
@@ -39,6 +40,7 @@ type Config struct {
 	EvalEnv          string    `key:"eval_env" oneof:"auto own shared" old:"own" help:"evaluate on a copy of its own, or on those that train; auto shares if no other opens"`
 	EvalStochastic   bool      `key:"eval_stochastic" old:"false" resume:"fixed" help:"sample actions in evaluations, in place of taking the best"`
 	EvalTrainingStep *int      `key:"eval_training_step" range:"[-1,1e18]" nil:"auto" old:"-1" help:"the step that evaluations tell an env with a curriculum; auto is the run's last, and -1 tells none"`
+	EvalOpponent     string    `key:"eval_opponent" old:"\"\"" help:"a fixed opponent for evaluations in self-play: a run, a policy file, file.py:Function or a registered name"`
 	BestBy           string    `key:"best_by" oneof:"return success_rate" old:"return" resume:"fixed" compare:"ignore" help:"what picks the best policy; the return breaks ties"`
 
 	InitFrom        string `key:"init_from" old:"\"\"" resume:"fixed" help:"a run folder or a policy file whose weights the run starts from"`
@@ -89,6 +91,7 @@ func (c *Config) algo() (catalog.Algo, error) {
 
 func (c *Config) validate() error {
 	c.InitFrom, c.Demos = absolute(c.InitFrom), absolute(c.Demos)
+	c.EvalOpponent = players.Locate(c.EvalOpponent)
 	switch _, err := c.algo(); {
 	case err != nil:
 		return err

@@ -75,6 +75,13 @@ type Result struct {
 	EvalReturnStd  *float64 `json:"eval_return_std"`
 	// EvalSuccessRate is also nil if the env reports no success.
 	EvalSuccessRate *float64 `json:"eval_success_rate"`
+	// SelfPlay means that the run trained by self-play. The evaluation's return is then the one in
+	// EvalMatch, which is against eval_opponent or else random play, and EvalRating is as in [Evaluation].
+	SelfPlay   bool     `json:"self_play,omitempty"`
+	EvalMatch  *Match   `json:"eval_match,omitempty"`
+	EvalRating *float64 `json:"eval_rating,omitempty"`
+	// EvalPolicyReturns is [Evaluation.PolicyReturns].
+	EvalPolicyReturns []PolicyReturn `json:"eval_policy_returns,omitempty"`
 	// EvalFailedEpisodes counts the episodes of the final evaluation in which the env failed.
 	EvalFailedEpisodes int `json:"eval_failed_episodes"`
 	// EnvRestarts counts the failures that env_restarts let the run outlive.

@@ -143,10 +143,7 @@ func (r *run) logRow() error {
 	}
 	row := append(s.Window.Take(), store.Metric{Name: "charts/SPS", Value: r.speed()})
 	if e := r.evaluation(); e != nil {
-		row = append(row, store.Metric{Name: "eval/episodic_return", Value: e.Mean}, store.Metric{Name: "eval/episodic_return_std", Value: e.Std})
-		if e.SuccessRate != nil {
-			row = append(row, store.Metric{Name: "eval/success_rate", Value: *e.SuccessRate})
-		}
+		row = append(row, e.metrics()...)
 	}
 	if n := r.failedEpisodes(); n > 0 {
 		row = append(row, store.Metric{Name: "eval/failed_episodes", Value: float64(n)})

@@ -104,10 +104,11 @@ func (r *run) result() *Result {
 		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: vecenv.Backend(r.env), Kernel: kernel.Name(), GPU: algos.StatusOf(r.learner).GPU,
 		Steps: r.learner.Steps(), TrainSeconds: r.state.TrainSeconds, StepsPerSecond: r.speed(), TrainReturn: r.state.Window.RecentReturn(),
 		EnvRestarts: r.state.EnvRestarts, DemoReturn: r.state.DemoReturn, HeldOutLoss: r.heldOutLoss(),
-		RewardPerStep: r.state.Window.RewardPerStep, EvalFailedEpisodes: r.failedEpisodes(), StopReason: r.stopReason(),
+		RewardPerStep: r.state.Window.RewardPerStep, EvalFailedEpisodes: r.failedEpisodes(), StopReason: r.stopReason(), SelfPlay: r.selfPlay(),
 	}
 	if e := r.evaluation(); e != nil {
 		result.EvalReturnMean, result.EvalReturnStd, result.EvalSuccessRate = &e.Mean, &e.Std, e.SuccessRate
+		result.EvalMatch, result.EvalRating, result.EvalPolicyReturns = e.Match, e.Rating, e.PolicyReturns
 	}
 	return result
 }
@@ -135,7 +136,7 @@ func (r *run) samples() bool {
 // explainGap points to sampling where the best actions do far worse than training did.
 func (r *run) explainGap() {
 	e, recent := r.evaluation(), r.state.Window.Recent
-	if e == nil || len(recent) < 10 || r.config.EvalStochastic || len(r.config.EvalEnvArgs) > 0 || !r.samples() {
+	if e == nil || e.Match != nil || len(recent) < 10 || r.config.EvalStochastic || len(r.config.EvalEnvArgs) > 0 || !r.samples() {
 		return
 	}
 	mean, std := stat.MeanStdDev(recent, nil)

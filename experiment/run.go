@@ -11,6 +11,8 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
+	"github.com/gymbridge/gymbridge/experiment/internal/players"
+	"github.com/gymbridge/gymbridge/experiment/internal/rating"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/store"
 )
@@ -39,8 +41,9 @@ type run struct {
 
 	spec            envs.Spec
 	env, evalEnv    envs.Vector
-	sharesEnv       bool // evaluations use the envs that train
-	argsChooseLevel bool // telling the evaluation's env a step would undo its arguments
+	sharesEnv       bool                // evaluations use the envs that train
+	argsChooseLevel bool                // telling the evaluation's env a step would undo its arguments
+	opponents       []*players.Opponent // the fixed ones of evaluations in self-play
 	restarting      sync.Mutex
 	iterationFrom   int // the step at which the iteration under way began
 }
@@ -64,6 +67,8 @@ type runState struct {
 	BestMissing             int
 	BestSuccess, BestReturn float64
 	BestTerms               evalTerms
+	// Ladder has the matches of the evaluations in self-play.
+	Ladder *rating.Ladder `msgpack:",omitempty"`
 
 	WarnedCutOff, WarnedNoSuccess bool
 	EnvRestarts                   int
@@ -112,6 +117,9 @@ func (r *run) close() error {
 		if err := env.Close(); err != nil {
 			r.logf("warning: closing the env: %v", err)
 		}
+	}
+	for _, opponent := range r.opponents {
+		opponent.Close()
 	}
 	if r.table != nil {
 		r.table.Close()

@@ -110,6 +110,8 @@ class Settings:
         setting, _, name = key.partition(".")
         if key == "wrappers" and not isinstance(value, str | None):
             return [self._wrapper(item) for item in several(value)]
+        if key == "eval_opponent":
+            return self.opponent(value)
         if setting in _ENV_ARGS and self._in_workers:
             if name:
                 return self._objects.take({name: value})[name]
@@ -123,6 +125,14 @@ class Settings:
                     raise TypeError("the keys of reset_options must be text")
                 return {option: exact(item, key) for option, item in value.items()}
         return value
+
+    def opponent(self, opponent: Any) -> str:
+        """Return the name of a Policy, a path or a function that plays against a policy."""
+        if isinstance(opponent, Policy):
+            return str(opponent.path)
+        if callable(opponent):
+            return self.files.wrapper(opponent, Objects())  # which is pickled the same way
+        return path(opponent) or ""
 
     def _wrapper(self, item: Any) -> Any:
         wrapper, kwargs = item, None

@@ -125,6 +125,7 @@ def evaluate(
     video: PathLike | None = None,
     fps: int | None = None,
     record: PathLike | None = None,
+    opponent: Policy | PathLike | Factory | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Evaluation:
@@ -133,6 +134,9 @@ def evaluate(
     For a run, the env, the seed and the episodes default to those of its own evaluation. `video`
     is a .gif or .mp4 file to film in, and `record` an .npz to store the episodes in. `settings`
     are env_args, wrappers, and the others that `gymbridge eval` has a flag for.
+
+    In a game, an `opponent` makes it a match from every seat. That is "random", a Policy, a run
+    folder, a policy file, or a function from an observation to an action.
     """
     check_eval_keys(settings)
     if not isinstance(policy, Policy):
@@ -145,7 +149,7 @@ def evaluate(
         call = Settings(Files(folder), settings)
         args = flags(env=call.env_of(target, env), episodes=episodes, seed=seed, fps=fps)
         args += flags(best=bool(best), stochastic=bool(stochastic), video=path(video))
-        args += flags(record=path(record))
+        args += flags(record=path(record), opponent=call.opponent(opponent) or None)
         with call.files.written():
             report = process.run(
                 ["eval", "--json", *args, *call.eval_flags(), "--", target], progress
