@@ -34,7 +34,11 @@ type Model struct {
 
 // NewActor returns a model that trains the agent. Errors use the name.
 func (m *Models) NewActor(name string) *Model {
-	return m.asActor(m.newModel(name, m.Agent.Module, m.Agent.Params()))
+	actor := m.asActor(m.newModel(name, m.Agent.Module, m.Agent.Params()))
+	if m.opts.Modules.AuxLoss != nil && m.aux == nil {
+		m.aux = m.newAuxLoss(actor)
+	}
+	return actor
 }
 
 func (m *Models) asActor(model *Model) *Model {
@@ -44,13 +48,22 @@ func (m *Models) asActor(model *Model) *Model {
 
 // NewValue returns a model of V(s), sized by net_arch.vf. It has a memory of its own if the agent has one.
 func (m *Models) NewValue() (*Model, error) {
-	return m.buildModel("value network", m.builder(m.Spec, m.settings.NetArchVF, 1, nil), m.width+m.stateSize, 1+m.stateSize)
+	env := m.design.ForCritics()
+	if m.opts.Modules.Network != nil { // The module takes the observation, and any state follows its features.
+		env = m.Spec
+	}
+	return m.buildModel("value network", m.builder(env, m.settings.NetArchVF, 1, nil), m.width+m.stateSize, 1+m.stateSize)
 }
 
 // newHead returns a model that takes the features of the agent's network.
 func (m *Models) newHead(name string, d ModelDesign) (*Model, error) {
-	arch := nn.Architecture{Hidden: m.settings.NetArchVF, Activation: m.settings.Activation, Init: m.settings.Init, LayerNorm: m.settings.LayerNorm}
-	if own := m.Agent.Module.Architecture; own != nil {
+	arch := m.settings.mlp(m.settings.NetArchVF)
+	if m.opts.Modules.Headless {
+		return nil, errors.New("share_features_extractor has no features to share, since network_head is false; leave one out")
+	} else if m.opts.Modules.Network == nil { // The features come after net_arch.
+		arch.Hidden = m.settings.NetArchVF
+	}
+	if own := m.Agent.Module.Architecture; own != nil && m.opts.Modules.Network == nil {
 		if arch.Activation = own.Activation; len(own.Hidden) == 0 {
 			return nil, errors.New("share_features_extractor has no hidden layer to share; give net_arch one")
 		}

@@ -13,13 +13,28 @@ import (
 	"github.com/gymbridge/gymbridge/internal/conformance"
 )
 
-// architecture returns the network that the settings give an env. Own is the
-// network's part of net_arch, or nil.
-func (s Settings) architecture(env envs.Spec, own []int) (nn.Architecture, error) {
-	arch := nn.Architecture{Hidden: s.NetArch, Activation: s.Activation, Init: s.Init, LayerNorm: s.LayerNorm}
-	if own != nil {
-		arch.Hidden = own
+// A network is features, then hidden layers, then the learner's head. An [nn.Architecture] describes all
+// three, whether its features are the inputs, or come from convolutions, an entity encoder or the user's module.
+
+// mlp returns the hidden layers that the settings give. Own is the network's part of net_arch, or nil.
+func (s Settings) mlp(own []int) nn.Architecture {
+	if own == nil {
+		own = s.NetArch
 	}
+	return nn.Architecture{Hidden: own, Activation: s.Activation, Init: s.Init, LayerNorm: s.LayerNorm}
+}
+
+// architecture returns the network for an env. That of the zero Spec takes no observation.
+func (m *Models) architecture(env envs.Spec, own []int) (nn.Architecture, error) {
+	if m.opts.Modules.Network != nil && env.Observation.Kind != "" {
+		return m.onModule(env, own)
+	}
+	return m.settings.architecture(env, own)
+}
+
+// architecture returns the built-in network for an env.
+func (s Settings) architecture(env envs.Spec, own []int) (nn.Architecture, error) {
+	arch := s.mlp(own)
 	arch.Extractor = len(arch.Hidden)
 	towers, hidden, err := s.towers(env)
 	if len(towers) > 0 {
@@ -49,19 +64,23 @@ func (s *Settings) part(name string) []int {
 
 // checkNetwork refuses the network settings that would have no effect.
 func (m *Models) checkNetwork(own, critic string) error {
-	const replaced = "the built-in network, which Options.Network replaces"
-	s, custom, recurrent := m.settings, m.opts.Network != nil, m.stateSize > 0
+	s, custom, recurrent := m.settings, m.replacer() != "", m.stateSize > 0
+	replaced := "the built-in network, which " + m.replacer() + " replaces"
+	hasLayers := m.opts.Modules.Headless && m.hasJoiningCritic()
+	if m.opts.Network != nil && m.opts.Modules.Network != nil {
+		return errors.New("network and Options.Network both give the networks; leave one out")
+	}
 	for _, name := range []string{"pi", "vf", "qf"} {
 		switch {
 		case s.part(name) == nil:
-		case custom:
+		case custom && !(hasLayers && name == critic):
 			return fmt.Errorf("net_arch.%s sizes %s; leave one out", name, replaced)
 		case name != own && name != critic:
 			return fmt.Errorf("net_arch.%s sizes a network that this learner does not have; use %s", name, strings.TrimSuffix(own+" and "+critic, " and "))
 		}
 	}
 	switch {
-	case custom && s.LayerNorm:
+	case custom && !hasLayers && s.LayerNorm:
 		return fmt.Errorf("layer_norm acts on %s; call LayerNorm in yours", replaced)
 	case custom && s.head != nil:
 		return fmt.Errorf("%s changes %s; leave one out", s.head.setting, replaced)
@@ -75,13 +94,42 @@ func (m *Models) checkNetwork(own, critic string) error {
 	return nil
 }
 
+// replacer names what takes the place of the agent's whole network, if anything does.
+func (m *Models) replacer() string {
+	switch {
+	case m.opts.Network != nil:
+		return "Options.Network"
+	case m.opts.Modules.Headless:
+		return "network_head=false"
+	}
+	return ""
+}
+
+// hasJoiningCritic reports whether a critic takes an action or a game's state beside the observation.
+// It then has hidden layers even if the user's module is the whole of the other networks.
+func (m *Models) hasJoiningCritic() bool { return m.squashes || m.design.State != nil }
+
+// checkLayers reports the settings of the hidden layers, if no network has any.
+func (s *Settings) checkLayers(run *Run) {
+	switch m := modelsOf(run.Learner); {
+	case m == nil:
+	case m.opts.Network != nil: // A value head on its features still has an init.
+		run.Unused("Options.Network replaces the built-in network", &s.NetArch, &s.Activation)
+	case m.opts.Modules.Headless && !m.hasJoiningCritic():
+		run.Unused("with network_head=false the module is the whole network", &s.NetArch, &s.Activation, &s.Init)
+	}
+}
+
 // builder makes the networks of an env, with own as their part of net_arch.
 func (m *Models) builder(env envs.Spec, own []int, headGain float64, change *head) nn.Builder {
 	if m.opts.Network != nil {
 		return m.opts.Network
 	}
 	return func(inputs, outputs int) (nn.Network, error) {
-		arch, err := m.settings.architecture(env, own)
+		if m.isWholeModule(env, inputs) {
+			return m.wholeModule(env, inputs, outputs)
+		}
+		arch, err := m.architecture(env, own)
 		if err != nil {
 			return nil, err
 		}
@@ -109,7 +157,13 @@ func (m *Models) builder(env envs.Spec, own []int, headGain float64, change *hea
 // Convolves reports whether the agent's network is the built-in one, with convolutions.
 func (m *Models) Convolves() bool {
 	towers, _, _ := m.settings.towers(m.Spec)
-	return m.opts.Network == nil && len(towers) > 0
+	return m.opts.Network == nil && m.opts.Modules.Network == nil && len(towers) > 0
+}
+
+// HasExtractor reports whether the agent's features are worth sharing with a value function:
+// they come from the built-in convolutions, or from the user's module.
+func (m *Models) HasExtractor() bool {
+	return m.Convolves() || m.opts.Modules.Network != nil && !m.opts.Modules.Headless
 }
 
 // NewNetwork makes another network of the learner's architecture, with initial

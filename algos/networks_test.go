@@ -28,6 +28,10 @@ func batchNormed(l *nn.Layers, x ad.Value, outputs int) ad.Value {
 
 // checkLearnsTheCue trains a learner, and plays its policy as read from a file.
 func checkLearnsTheCue(t *testing.T, name, changes string, network nn.Builder) {
+	checkLearnsTheCueWith(t, name, changes, algos.Options{Network: network})
+}
+
+func checkLearnsTheCueWith(t *testing.T, name, changes string, opts algos.Options) {
 	best := [2]float64{2, 0}
 	if slices.Contains(twins, name) {
 		best = [2]float64{0.5, -0.5}
@@ -39,7 +43,8 @@ func checkLearnsTheCue(t *testing.T, name, changes string, network nn.Builder) {
 	if name == "reinforce" { // it has no baseline to quiet its gradient
 		steps = 20_000
 	}
-	l := makers[name].New(t, task.Open(t, 2), smallSettings(name, changes), algos.Options{Steps: steps, Seed: 1, Threads: 1, Network: network})
+	opts.Steps, opts.Seed, opts.Threads = steps, 1, 1
+	l := makers[name].New(t, task.Open(t, 2), smallSettings(name, changes), opts)
 	algotest.Train(t, l, steps)
 	policy, err := agent.Parse(policyBytes(t, l))
 	algotest.Must(t, err)

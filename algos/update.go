@@ -14,6 +14,8 @@ type Update struct {
 	models *Models
 	plan   *ad.Plan
 
+	prepare  []func() error // These fill inputs before each run.
+	auxSteps auxSteps
 	skipIf   []ad.Value
 	trained  []*Model
 	metrics  []loggedValue
@@ -49,6 +51,11 @@ func (u *Update) Then(f func(u *Update)) (next *Update, err error) {
 func (u *Update) Run() error {
 	if u.models.ActorRate == 0 {
 		defer u.models.keepActorBuffers()()
+	}
+	for _, prepare := range u.prepare {
+		if err := prepare(); err != nil {
+			return err
+		}
 	}
 	for _, m := range u.trained {
 		if m.err != nil { // A needless write would cost the model's thread a cache miss.
@@ -92,11 +99,12 @@ func (u *Update) Parameter(m *Model) ad.Value {
 
 // Minimize takes one Adam step down the loss for each of the models, at the rate
 // that *learningRate holds in the run. If max_grad_norm is set, it clips their
-// gradients as one.
+// gradients as one. A step of the policy includes any [Modules.AuxLoss].
 func (u *Update) Minimize(loss ad.Value, learningRate *float64, models ...*Model) {
 	if learningRate == nil {
 		ad.Failf("it needs a pointer to the learning rate, not nil")
 	}
+	loss, models = u.withAuxLoss(loss, models)
 	params := make([]*ad.Params, len(models))
 	for i, m := range models {
 		if params[i] = m.Params; m.Adam == nil {

@@ -28,7 +28,7 @@ id or folder of a Minari dataset. --steps counts the rows that are trained on.
 	learner := cmd.Flags().String("for", "ppo", "`ALGO` that is to train the policy on, and whose kind of actor it gets")
 	out := cmd.Flags().String("out", "", "`DIR` for the run (default runs/bc-ENV-seedN)")
 	configPath := cmd.Flags().String("config", "", "YAML `FILE` of settings, such as a run's config.yaml")
-	flags := addSettingFlags(cmd, "seed", "steps", "threads", "device", "eval_every", "eval_episodes", "init_from").addSet()
+	flags := addSettingFlags(cmd, "seed", "steps", "threads", "device", "eval_every", "eval_episodes", "init_from", "network").addSet()
 	cmd.Flags().Lookup("steps").Usage = "rows of the data to train on, counting each again in each pass"
 	watcher := addWatchFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

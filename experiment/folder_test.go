@@ -137,7 +137,7 @@ func TestARunKeepsItsNetwork(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
-			must(experiment.Train(t.Context(), tinyConfig(t, "ppo", "steps=80"), experiment.Options{Dir: dir, Network: c.network}))(t)
+			must(experiment.Train(t.Context(), tinyConfig(t, "ppo", "steps=80", "net_arch=[64,64]"), experiment.Options{Dir: dir, Network: c.network}))(t)
 			remove(t, dir, c.lost...)
 			before := contents(t, dir)
 			for _, other := range c.others {

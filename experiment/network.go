@@ -139,6 +139,9 @@ func (p probe) matches(other probe) bool {
 }
 
 func (r *run) saveNetworks() error {
+	if err := r.saveModules(); err != nil {
+		return err
+	}
 	if r.opts.Network == nil {
 		return r.folder.Remove(store.NetworkFile) // A start that was killed may have left one.
 	}

@@ -63,6 +63,7 @@ func Sweep(ctx context.Context, config SweepConfig) (*SweepResult, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer planner.Close()
 	runs, err := config.plan(ctx, planner)
 	if err != nil {
 		return nil, err
@@ -113,6 +114,9 @@ func (r *Run) inspect(err error, status Status) {
 
 // trainAll starts the runs in their order. Its error means that none began.
 func trainAll(ctx context.Context, pool *runner.Pool, runs []*Run, show func(Progress)) error {
+	if err := pool.Prepare(ctx, seq.Map(runs, func(r *Run) runner.Run { return r.run })); err != nil {
+		return err
+	}
 	if err := pool.Start(ctx, seq.Map(runs, (*Run).setup)); err != nil {
 		return err
 	}

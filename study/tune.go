@@ -73,10 +73,13 @@ type tuner struct {
 // came before the first trial, it also returns a result with what has been done so far.
 func Tune(ctx context.Context, config TuneConfig) (*TuneResult, error) {
 	s := &tuner{TuneConfig: config}
-	if err := s.plan(ctx); err != nil {
+	err := s.plan(ctx)
+	if s.planner != nil {
+		defer s.planner.Close()
+	}
+	if err != nil {
 		return nil, err
 	}
-	var err error
 	if s.pool, err = s.planner.Open(ctx, []string{trialsFolder, finalFolder}, s.start, s.tuned); err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ func (m *Module) TraceSequences(x, first, keep ad.Value, p *ad.Params) ad.Value 
 	if a == nil || a.Memory.Size() == 0 {
 		ad.Failf("the network has no memory")
 	}
-	l := newLayers(m.tensorsIn(x.Graph(), p), false)
+	l := newLayers(m.tensorsIn(x.Graph(), p, 0), false)
 	hidden := a.trunk(l, x, func(x ad.Value) ad.Value {
 		c := l.newCell(a.Memory.Cell, x.Cols(), a.Memory.Hidden, map[string]int{"gru": 3, "lstm": 4}[a.Memory.Cell])
 		gates := ad.Add(ad.MatMul(x, c.wInput), c.biasInput)

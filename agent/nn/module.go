@@ -28,6 +28,7 @@ type Module struct {
 	opaque       Network
 	trainingCode traced
 	customInits  map[string]func(values []float32, rng *rand.Rand)
+	initAll      func(params []float32, rng *rand.Rand) // It takes the place of each parameter's initialiser.
 }
 
 // NewModule checks a description, such as one from a file, and returns its module.
@@ -84,15 +85,26 @@ func (build Builder) Build(inputs, outputs int) (*Module, error) {
 	weights := netfile.Parameter{Tensor: netfile.Tensor{Name: "weights", Rows: 1, Cols: size}, Init: netfile.CustomInit}
 	return &Module{
 		Description: netfile.Description{Inputs: inputs, Outputs: outputs, Parameters: []netfile.Parameter{weights}},
-		opaque:      network, customInits: map[string]func([]float32, *rand.Rand){weights.Name: network.Init},
+		opaque:      network, initAll: network.Init,
 	}, nil
+}
+
+// WithInit returns a copy of the module whose parameters all start as init draws them.
+func (m *Module) WithInit(init func(params []float32, rng *rand.Rand)) *Module {
+	copied := *m
+	copied.initAll = init
+	return &copied
 }
 
 // Init implements [Network]. A module from a file leaves at zero what only Go code could initialise.
 func (m *Module) Init(params []float32, rng *rand.Rand) {
+	_, _, size := m.Shape()
+	if clear(params[:size]); m.initAll != nil {
+		m.initAll(params[:size], rng)
+		return
+	}
 	for _, p := range m.Parameters {
 		values := params[:p.Rows*p.Cols]
-		clear(values)
 		if init := m.customInits[p.Name]; init != nil {
 			init(values, rng)
 		} else if init := initializers[p.Init]; init != nil {
@@ -110,7 +122,7 @@ func (m *Module) HasTrainingMode() bool { return m.Training != nil || m.training
 // unless the definition marks some.
 func (m *Module) Trace(x ad.Value, p *ad.Params, training bool) (y, features ad.Value) {
 	var results []ad.Value
-	switch tensor := m.tensorsIn(x.Graph(), p); {
+	switch tensor := m.tensorsIn(x.Graph(), p, 0); {
 	case m.opaque != nil:
 		bind := func(pool *ad.Pool) Pass { return m.Bind(p.Values, pool) }
 		results = append(results, ad.Call(bind, x, tensor(m.Parameters[0].Tensor), m.Outputs))
@@ -125,9 +137,9 @@ func (m *Module) Trace(x ad.Value, p *ad.Params, training bool) (y, features ad.
 	return results[0], results[1]
 }
 
-// tensorsIn returns a function that hands out the module's tensors, in their order, from the start of p.
-func (m *Module) tensorsIn(g *ad.Graph, p *ad.Params) func(netfile.Tensor) ad.Value {
-	offset, rest := 0, m.Parameters
+// tensorsIn returns a function that hands out the module's tensors, in their order, from an offset in p.
+func (m *Module) tensorsIn(g *ad.Graph, p *ad.Params, offset int) func(netfile.Tensor) ad.Value {
+	rest := m.Parameters
 	return func(t netfile.Tensor) ad.Value {
 		if len(rest) == 0 || t != rest[0].Tensor {
 			ad.Failf("the network makes %s only in training; make the same parameters on every call", t.Name)

@@ -79,7 +79,9 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 	}
 	critic := algos.ModelDesign{Outputs: 1}
 	if opts.Network == nil {
-		cfg.Settings, critic.Trunk = cfg.WithTrunk("crossq", cfg.trunk), cfg.criticTrunk
+		if critic.Trunk = cfg.criticTrunk; !opts.Modules.Headless {
+			cfg.Settings = cfg.WithTrunk("crossq", cfg.trunk)
+		}
 	}
 	loop, actor, err := offpolicy.NewSoft("crossq", env, (*offpolicy.SoftSettings)(&cfg.Config), opts)
 	if err != nil {

@@ -16,7 +16,7 @@ type Config struct {
 	VFCoef       float64  `key:"vf_coef" range:"[0,inf)" help:"weight of the value loss"`
 	TargetKL     *float64 `key:"target_kl" range:"(0,inf)" nil:"none" help:"stop an update when a minibatch's KL passes 1.5 times this"`
 
-	ShareFeaturesExtractor *bool `key:"share_features_extractor" nil:"auto" old:"false" resume:"fixed" help:"compute the value from the policy's hidden layers; auto does after the built-in convolutions"`
+	ShareFeaturesExtractor *bool `key:"share_features_extractor" nil:"auto" old:"false" resume:"fixed" help:"compute the value from the policy's hidden layers; auto does after the built-in convolutions, and after the module of network"`
 
 	Recurrent      string `key:"recurrent" oneof:"none lstm gru" old:"none" resume:"fixed" help:"give the policy and the value function each a memory"`
 	LSTMHiddenSize int    `key:"lstm_hidden_size" range:"[1,4096]" old:"256" resume:"fixed" help:"units of that memory, also of a GRU"`

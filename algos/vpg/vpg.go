@@ -19,7 +19,7 @@ type Config struct {
 	algos.BaselineSettings
 	VFLearningRate float64 `key:"vf_learning_rate" range:"(0,inf)" help:"Adam's step size for the value network"`
 
-	ShareFeaturesExtractor *bool `key:"share_features_extractor" nil:"auto" old:"false" resume:"fixed" help:"compute the value from the policy's hidden layers; auto does after the built-in convolutions"`
+	ShareFeaturesExtractor *bool `key:"share_features_extractor" nil:"auto" old:"false" resume:"fixed" help:"compute the value from the policy's hidden layers; auto does after the built-in convolutions, and after the module of network"`
 }
 
 // Default returns Spinning Up's settings, the reference preset.
@@ -106,7 +106,10 @@ func newPolicyGradient(loop *algos.OnPolicy, pi *pg.Policy, reduce func(ad.Value
 		return nil, err
 	}
 	g = &policyGradient{loop: loop, pi: pi}
-	g.update, err = pi.AfterFreeze(func(u *algos.Update, s pg.Steps) { u.Minimize(loss(s), &loop.LearningRate, pi.Model) })
+	g.update, err = pi.AfterFreeze(func(u *algos.Update, s pg.Steps) {
+		loop.TrainsOn(u, nil)
+		u.Minimize(loss(s), &loop.LearningRate, pi.Model)
+	})
 	return g, err
 }
 

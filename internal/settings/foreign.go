@@ -16,9 +16,9 @@ var counterparts = map[string]string{
 	"reward_threshold": "stop_at_return", "trained_agent": "init_from",
 	"normalize": "normalize_obs normalize_reward", "norm_obs": "normalize_obs", "norm_reward": "normalize_reward",
 
-	"policy_kwargs":    "net_arch activation_fn log_std_init init cnn",
+	"policy_kwargs":    "net_arch activation_fn log_std_init init cnn network",
 	"optimizer_kwargs": "adam_eps", "ortho_init": "init", "normalize_images": "scale_images",
-	"features_extractor_class": "cnn", "features_extractor_kwargs": "cnn_net_arch", "features_dim": "cnn_net_arch",
+	"features_extractor_class": "network", "features_extractor_kwargs": "network_args", "features_dim": "cnn_net_arch",
 	"action_noise": "exploration_noise noise_type", "noise_std": "exploration_noise",
 	"replay_buffer_class": "her prioritized_replay", "replay_buffer_kwargs": "n_sampled_goal goal_selection_strategy",
 

@@ -22,7 +22,7 @@ type use struct {
 
 func (u use) String() string { return *u.name }
 
-// nameFiles gives each env, wrapper and input file one short name, wherever it lay. It makes the wrappers a setting.
+// nameFiles gives each env, wrapper, module and input file one short name, wherever it lay. It makes the wrappers a setting.
 func (c *Collection) nameFiles() {
 	own := seq.Filter(c.runs, func(r *Run) bool { return !r.IsMonitor() })
 	var wrappers []use
@@ -34,6 +34,17 @@ func (c *Collection) nameFiles() {
 	}
 	c.unify(seq.Map(c.runs, func(r *Run) use { return use{&r.env, r} }))
 	c.unify(wrappers)
+	for _, key := range []string{"network", "aux_loss"} {
+		named := seq.Filter(own, func(r *Run) bool { return strings.Contains(r.settings[key], ":") })
+		modules := seq.Map(named, func(r *Run) use { return use{new(r.settings[key]), r} })
+		for _, r := range named {
+			r.settings[key] = envname.Short(r.settings[key]) // Runs whose files are gone are matched by their other settings.
+		}
+		c.unify(modules)
+		for _, u := range modules {
+			u.run.settings[key] = *u.name
+		}
+	}
 	for _, key := range []string{"init_from", "demos"} {
 		paths := seq.Distinct(seq.Map(own, func(r *Run) string { return r.settings[key] }))
 		for _, r := range own {

@@ -21,6 +21,7 @@ import (
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
+	"github.com/gymbridge/gymbridge/internal/traced"
 	"github.com/gymbridge/gymbridge/study/internal/values"
 )
 
@@ -77,6 +78,12 @@ func (r request) train(ctx context.Context, opts experiment.Options) (*experimen
 		return nil, err
 	}
 	if !store.At(r.Dir).Has(store.ConfigFile) {
+		if hasModules(config) {
+			config.Traced = traced.NewLibrary(nil, opts.Log)
+			if err := config.Traced.Read(store.At(r.Dir).Path(traced.File)); err != nil {
+				return nil, err
+			}
+		}
 		return experiment.Train(ctx, config, opts)
 	}
 	changes := []string{fmt.Sprint("steps=", config.Steps), fmt.Sprint("eval_every=", config.EvalEvery)}

@@ -23,6 +23,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
+	"github.com/gymbridge/gymbridge/internal/traced"
 	"github.com/gymbridge/gymbridge/study/internal/seq"
 	"github.com/gymbridge/gymbridge/study/internal/values"
 )
@@ -45,6 +46,8 @@ type Planner struct {
 	folder store.Sweep
 	mu     sync.Mutex
 	probes map[string]probe
+	// modules has the PyTorch modules of all the runs.
+	modules *traced.Library
 }
 
 // Setup is settings that have been checked, which make a run with any seed.
@@ -58,9 +61,10 @@ type Setup struct {
 	OlderPreset bool
 	// bufferBytes is the size of the replay, the rollout and the batches when they are full.
 	bufferBytes float64
+	env         probe
 }
 
-// NewPlanner reads the config file, and what the folder has recorded.
+// NewPlanner reads the config file, and what the folder has recorded. Close the planner after use.
 func NewPlanner(opts Options) (p *Planner, err error) {
 	p = &Planner{Options: opts, probes: map[string]probe{}}
 	if p.folder, err = store.ReadSweep(opts.Out); err != nil {
@@ -68,6 +72,9 @@ func NewPlanner(opts Options) (p *Planner, err error) {
 	}
 	if p.Loader, err = experiment.NewLoader(opts.ConfigFile); err != nil {
 		return nil, err
+	}
+	if p.modules, err = recallModules(opts.Out, logWriter{opts.Log}); err != nil {
+		return nil, usage.Mark(err)
 	}
 	p.Loader.Log, p.Loader.Presets = logWriter{opts.Log}, &catalog.Record{}
 	if err := p.Loader.Presets.UnmarshalText(p.folder.Presets); err != nil {
@@ -188,6 +195,8 @@ func (p *Planner) check(ctx context.Context, s *Setup, found probe) error {
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case found.err != nil && p.Ray != "" && hasModules(c):
+		return usage.Errorf("network and aux_loss are traced on this machine, so %s must open here too: %w", c.Env, found.err)
 	case found.err != nil && p.Ray != "":
 		makeAbsolute(&c.Source)
 		return nil //nolint:nilerr // The env may open on the cluster.
@@ -197,7 +206,7 @@ func (p *Planner) check(ctx context.Context, s *Setup, found probe) error {
 		s.Obstacle = fmt.Errorf("opening %s: %w", c.Env, found.err)
 		return nil //nolint:nilerr // An obstacle leaves the other setups to run.
 	}
-	s.Spec, c.Envs = &found.spec, found.envs
+	s.Spec, s.env, c.Envs = &found.spec, found, found.envs
 	if len(c.Remote) == 0 {
 		c.Wrappers = found.spec.Wrappers
 	}
@@ -206,7 +215,7 @@ func (p *Planner) check(ctx context.Context, s *Setup, found probe) error {
 		s.Obstacle = usage.Errorf("%s does not fit %s: it %w", c.Algo, c.Env, err)
 		return nil //nolint:nilerr // A learner that does not fit leaves the others to run.
 	}
-	s.bufferBytes = sysmem.Measure(func() { err = Recover(io.Discard, func() error { return c.Rehearse(found) }) })
+	s.bufferBytes = sysmem.Measure(func() { _, err = p.rehearse(*c, found) })
 	if errors.Is(err, errPanicked) {
 		return nil // Its runs will fail, and log the stack.
 	}

@@ -32,6 +32,7 @@ const (
 // Pool trains the runs of a folder, a limited number at a time. Train is safe for concurrent use.
 type Pool struct {
 	Options
+	planner *Planner
 	inputs  *inputs
 	closers []func() error
 
@@ -46,7 +47,7 @@ type Pool struct {
 
 // Open locks the folder and the named subfolders, and refuses inputs that have changed since its runs began.
 func (p *Planner) Open(ctx context.Context, subfolders []string, setups ...*Setup) (*Pool, error) {
-	pool := &Pool{Options: p.Options}
+	pool := &Pool{Options: p.Options, planner: p}
 	if err := pool.open(ctx, p, subfolders, setups); err != nil {
 		pool.Close()
 		return nil, err
@@ -192,7 +193,7 @@ func (p *Pool) Train(ctx context.Context, r Run, progress func(steps int)) error
 	if err := p.inputs.check(sourcesOf(r.Config)); err != nil { // Each run reads its files anew.
 		return err
 	}
-	if err := os.MkdirAll(r.Folder.Dir, 0o777); err != nil {
+	if err := cmp.Or(p.giveModules(ctx, r), os.MkdirAll(r.Folder.Dir, 0o777)); err != nil {
 		return err
 	}
 	log, err := os.OpenFile(r.Folder.Path(LogFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)

@@ -13,6 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
 	"github.com/gymbridge/gymbridge/internal/store"
+	"github.com/gymbridge/gymbridge/internal/traced"
 	"github.com/gymbridge/gymbridge/study/internal/values"
 )
 
@@ -47,6 +48,9 @@ func newRemoteRun(j job) (r *remoteRun, err error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if j.Folder.Has(traced.File) {
+		r.files["run/"+traced.File] = j.Folder.Path(traced.File)
 	}
 	r.request = job{j.Run, &config}.request()
 	r.request.Dir = "../run"

@@ -40,6 +40,8 @@ func sourcesOf(c *experiment.Config) (sources []source) {
 			add("named by an argument", true, textsIn(map[string]any(named))...)
 		}
 	}
+	add("the network's code", false, pythonFiles(c.Network)...)
+	add("the code of aux_loss", false, pythonFiles(c.AuxLoss)...)
 	if c.InitFrom != "" {
 		add("init_from", false, c.InitFrom, filepath.Join(c.InitFrom, store.PolicyFile), filepath.Join(c.InitFrom, store.CheckpointFile))
 	}

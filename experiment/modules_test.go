@@ -1,0 +1,35 @@
+package experiment_test
+
+import (
+	"testing"
+
+	"github.com/gymbridge/gymbridge/agent/nn"
+	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/testing/testenv"
+)
+
+// py/tests/full/test_networks.py has the tests that need PyTorch.
+
+func TestModuleSettingsThatCannotWorkAreRefused(t *testing.T) {
+	for change, want := range map[string]string{
+		"network=nets.py":         "as file.py:name",
+		"aux_loss=nets:":          "as file.py:name",
+		"network_head=false":      "give that, or leave them out",
+		"network_args={width: 3}": "give that, or leave them out",
+		"aux_coef=2":              "aux_coef weighs aux_loss",
+	} {
+		_, err := experiment.NewConfig("ppo", "CartPole-v1", change)
+		expectError(t, err, true, want)
+	}
+	network := nn.Architecture{Activation: "tanh"}.Build
+	_, err := experiment.Train(t.Context(), tinyConfig(t, "ppo"), experiment.Options{Dir: t.TempDir(), Network: network})
+	expectError(t, err, true, "net_arch=[8] does nothing")
+}
+
+func TestTracingNeedsAPythonWithPyTorch(t *testing.T) {
+	for python, want := range map[string]string{"no-python": "cannot start Python", testenv.Python(t): "pip install torch"} {
+		config := tinyConfig(t, "ppo", "network=nets:f", "python="+python)
+		_, err := experiment.Train(t.Context(), config, experiment.Options{Dir: t.TempDir()})
+		expectError(t, err, true, want)
+	}
+}
