@@ -117,6 +117,7 @@ func checkShared(config any, run *Run) error {
 			run.Logf("warning: scale_free=false does not reach the observations, since robust_obs is always scale-free")
 		}
 		s.checkConvolutions(run)
+		s.checkLayers(run)
 	}
 	sde := embedded[SDESettings](config)
 	if sde != nil && !sde.UseSDE {

@@ -60,6 +60,8 @@ type Options struct {
 	Device string
 	// Network, if not nil, builds every network in place of net_arch's MLP.
 	Network nn.Builder
+	// Modules, if set, give the networks their features, or the policy an auxiliary loss.
+	Modules Modules
 	// From, if not nil, is a trained policy that the agent starts as, by [agent.Agent.StartFrom].
 	From *agent.Policy
 	// Experience, if not nil, takes the place of the env, which must then be nil.

@@ -45,6 +45,7 @@ type Models struct {
 	squashes                               bool // The agent's actions pass through tanh.
 
 	actors  []*Model  // The policy acts with these.
+	aux     *auxLoss  // It is nil without [Modules.AuxLoss].
 	replays []*Replay // Their actions follow the agent's action range.
 	// collector is nil if no envs or streams feed the models.
 	collector *Collector
@@ -165,7 +166,7 @@ func (m *Models) Policy() *agent.Policy {
 // State implements [Learner]. It holds the agent, and a learner adds its other models to it.
 func (m *Models) State() State {
 	m.Fetch()
-	return State{"collector": &m.progress, "random": m.source}.Add("agent", m.Agent.State())
+	return m.addAuxState(State{"collector": &m.progress, "random": m.source}.Add("agent", m.Agent.State()))
 }
 
 // Close implements [Learner].
@@ -181,7 +182,7 @@ func (m *Models) Close() {
 
 // OrClose ends a learner's constructor. It returns l if err is nil, and otherwise closes the models.
 func (m *Models) OrClose(l Learner, err error) (Learner, error) {
-	if err != nil {
+	if err = cmp.Or(err, m.checkAuxLoss()); err != nil {
 		m.Close()
 		return nil, err
 	}

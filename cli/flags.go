@@ -27,11 +27,14 @@ type settingFlags struct {
 // pacingKeys have flags for resume, and trainingKeys for train and sweep.
 var (
 	pacingKeys   = []string{"steps", "workers", "threads", "device", "eval_every", "eval_episodes", "eval_opponent", "checkpoint_every", "env_restarts"}
-	trainingKeys = slices.Concat([]string{"preset", "envs", "init_from", "demos"}, pacingKeys)
+	trainingKeys = slices.Concat([]string{"preset", "envs", "init_from", "demos", "network", "aux_loss"}, pacingKeys)
 )
 
 // placeholders name the values in the help; the rest are counts.
-var placeholders = map[string]string{"preset": "NAME", "device": "NAME", "backend": "NAME", "python": "PATH", "step_timeout": "TIME", "init_from": "PATH", "demos": "DATA", "eval_opponent": "OPPONENT"}
+var placeholders = map[string]string{
+	"preset": "NAME", "device": "NAME", "backend": "NAME", "python": "PATH", "step_timeout": "TIME", "init_from": "PATH", "demos": "DATA",
+	"eval_opponent": "OPPONENT", "network": "FILE:NAME", "aux_loss": "FILE:NAME",
+}
 
 // addSettingFlags adds a flag for each key, and those that say where an env runs.
 func addSettingFlags(cmd *cobra.Command, keys ...string) *settingFlags {

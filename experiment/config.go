@@ -47,6 +47,7 @@ type Config struct {
 	InheritWrappers bool   `key:"inherit_wrappers" old:"false" resume:"fixed" compare:"ignore" help:"keep the wrappers that the policy from init_from was trained with"`
 	CriticWarmup    *int   `key:"critic_warmup" range:"[0,1e12]" nil:"auto" old:"auto" resume:"fixed" help:"steps for which a policy from init_from waits for its critics; it takes as many again to reach its full learning rate"`
 	Demos           string `key:"demos" old:"\"\"" help:"an .npz or a Minari dataset, to fill the replay with or to clone"`
+	Modules
 
 	algos.GameSettings
 
@@ -72,7 +73,7 @@ const unset = -1
 // defaultConfig returns the settings that lie beneath a learner's presets.
 func defaultConfig(algo catalog.Algo) *Config {
 	return &Config{
-		Source: NewSource(""), Preset: "tuned", Envs: 1, Device: "cpu", LogEvery: 1000, Curriculum: true, InheritWrappers: true, EvalEnv: "auto", BestBy: "return",
+		Source: NewSource(""), Modules: defaultModules(), Preset: "tuned", Envs: 1, Device: "cpu", LogEvery: 1000, Curriculum: true, InheritWrappers: true, EvalEnv: "auto", BestBy: "return",
 		EvalEvery: unset, EvalEpisodes: defaultEpisodes, CheckpointEvery: unset,
 		GameSettings: algos.DefaultGameSettings(), Learner: algo.Default(),
 	}
@@ -106,7 +107,7 @@ func (c *Config) validate() error {
 	case c.EvalEpisodes == 0 && c.BestBy != "return":
 		return usage.Errorf("best_by goes by the evaluations; make eval_episodes more than 0")
 	}
-	return usage.Mark(cmp.Or(c.fields().Validate(), kernel.Err()))
+	return usage.Mark(cmp.Or(c.Modules.validate(), c.fields().Validate(), kernel.Err()))
 }
 
 // absolute returns a path that holds from any folder. What names no file, such as a dataset's id, stays as it is.

@@ -31,6 +31,9 @@ func (r *run) open(ctx context.Context) (err error) {
 			r.logf("%s", line)
 		}
 	}
+	if err := r.openTracer(ctx); err != nil {
+		return err
+	}
 	if err := r.openEnvs(ctx); err != nil {
 		return err
 	}
@@ -102,7 +105,7 @@ func (r *run) buildLearner(ctx context.Context, opts algos.Options) (err error) 
 		return err
 	}
 	build := r.constructor(ctx)
-	if r.learner, err = abandonOnCancel(ctx, func() (algos.Learner, error) { return build(opts) }); err != nil {
+	if r.learner, err = abandonOnCancel(ctx, func() (algos.Learner, error) { return r.withModules(ctx, opts, build) }); err != nil {
 		return err
 	}
 	if r.config.Device == "gpu" && algos.StatusOf(r.learner).GPU == "" {

@@ -35,6 +35,7 @@ type run struct {
 	folder   *store.Writer
 	table    *store.Log
 	networks storedNetworks
+	tracer   *tracer   // nil unless the run has PyTorch modules
 	clock    time.Time // up to which the training time is counted
 	// restoring means that the learner's state will come from a checkpoint.
 	restoring bool

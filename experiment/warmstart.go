@@ -64,7 +64,7 @@ func openOrigin(path string) (*origin, error) {
 // cannot take is refused by name later, when the networks are compared.
 func (o *origin) inherit(algo catalog.Algo, fields settings.Fields) {
 	for _, field := range fields { // The order matters, since a setting resets its parts.
-		if value, ok := o.settings[field.Key]; ok && algo.Inherits(field.Key) {
+		if value, ok := o.settings[field.Key]; ok && (algo.Inherits(field.Key) || o.algo != "" && shapesModule(field.Key)) { // Only a run folder may name code.
 			_ = field.Set(value)
 		}
 	}
@@ -86,7 +86,7 @@ func (o *origin) describe(algo catalog.Algo, c *Config) *algos.Origin {
 	from.Differs = func(keys ...string) string {
 		for _, field := range c.fields() {
 			theirs, ok := o.settings[field.Key]
-			if ok && theirs != field.String() && (algo.Inherits(field.Key) || slices.Contains(keys, field.Key)) {
+			if ok && theirs != field.String() && (algo.Inherits(field.Key) || shapesModule(field.Key) || slices.Contains(keys, field.Key)) {
 				return field.Key + "=" + theirs
 			}
 		}

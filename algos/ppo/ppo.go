@@ -99,6 +99,7 @@ func (l *learner) step(u *algos.Update) {
 	if l.cfg.TargetKL != nil {
 		l.stopped = u.SkipStepsIf(ad.Less(1.5**l.cfg.TargetKL, approxKL))
 	}
+	l.loop.TrainsOn(u, &l.minibatch)
 	u.Minimize(loss, &l.loop.LearningRate, l.pi.Model, l.value)
 
 	l.policyLoss, l.valueLoss, l.approxKL = ad.Keep(policyLoss), ad.Keep(valueLoss), ad.Keep(approxKL)

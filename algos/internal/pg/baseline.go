@@ -81,13 +81,13 @@ type ValueNet struct {
 }
 
 // NewValueNet returns one that shares the policy's features if share says so,
-// or if that is nil and the built-in network has convolutions.
+// or if that is nil and the features come from convolutions or the user's module.
 func (p *Policy) NewValueNet(share *bool) (v *ValueNet, err error) {
 	canShare := len(p.settings.CriticOnly) == 0 && p.sde == nil && !p.loop.Central()
 	if share != nil && *share && !canShare {
 		return nil, errors.New("share_features_extractor is not built for critic_only, use_sde or a game's central_value; turn one off")
 	}
-	v = &ValueNet{policy: p, loop: p.loop, shared: share != nil && *share || share == nil && canShare && p.loop.Convolves()}
+	v = &ValueNet{policy: p, loop: p.loop, shared: share != nil && *share || share == nil && canShare && p.loop.HasExtractor()}
 	if v.shared {
 		v.Model, err = p.loop.NewModel("value network", algos.ModelDesign{OnFeatures: true, Outputs: 1})
 	} else {

@@ -16,7 +16,7 @@ PathLike = str | os.PathLike[str]
 
 _ENV_ARGS = "env_args", "eval_env_args"
 # How the key of one entry of such a map begins.
-_ENTRY_PREFIXES = "env_args.", "eval_env_args.", "reset_options."
+_ENTRY_PREFIXES = "env_args.", "eval_env_args.", "reset_options.", "network_args."
 _EVAL_SETTINGS = (
     *_ENV_ARGS,
     "reset_options",
@@ -112,17 +112,19 @@ class Settings:
             return [self._wrapper(item) for item in several(value)]
         if key == "eval_opponent":
             return self.opponent(value)
+        if key in ("network", "aux_loss"):
+            return self.files.module(value, key)
         if setting in _ENV_ARGS and self._in_workers:
             if name:
                 return self._objects.take({name: value})[name]
             if isinstance(value, Mapping):
                 return self._objects.take(value)
-        if setting == "reset_options" and not self.files.untyped:
+        if setting in ("reset_options", "network_args") and not self.files.untyped:
             if name:
                 return exact(value, key)
             if isinstance(value, Mapping):
                 if not all(isinstance(option, str) for option in value):
-                    raise TypeError("the keys of reset_options must be text")
+                    raise TypeError(f"the keys of {setting} must be text")
                 return {option: exact(item, key) for option, item in value.items()}
         return value
 

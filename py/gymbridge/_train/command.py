@@ -49,6 +49,9 @@ def train(
     new one under runs/. `settings` are those of `gymbridge list ALGO`, such as learning_rate=1e-3
     or env_args={"g": 9.81}. `track` is "wandb", "mlflow" or a list of them.
 
+    The setting `network` takes a function from the observation space to a torch.nn.Module, and
+    `aux_loss` one that makes a loss to train it with. docs/networks.md describes both.
+
     `callback` gets an Event for each row of metrics, and training waits for it. If it returns
     False, the run stops at that step, and `resume` can continue it. It may also return True or
     None; any other value raises TypeError.
