@@ -41,6 +41,9 @@ type Agent struct {
 	encoder features.Encoder // of the whole observation
 	visible visible
 	sawMask bool
+	// chosen is the set that the env's ActionOver names, or has no rows. Its mask is written to mask.
+	chosen features.Set
+	mask   []bool
 
 	runner       *runner.Runner
 	best, sample *runner.Program
@@ -57,6 +60,7 @@ func New(design Design, build nn.Builder, rng *rand.Rand) (*Agent, error) {
 	if a.encoder, err = features.NewEncoder(design.Env.Observation); err != nil {
 		return nil, err
 	}
+	a.chosen, _ = a.encoder.SetOf(design.Env.ActionOver)
 	if a.design.Env, err = design.Visible(); err != nil {
 		return nil, err
 	}
@@ -92,14 +96,20 @@ func (a *Agent) Params() []float32 { return a.params }
 func (a *Agent) Width() int { return a.encoder.Width }
 
 // Encode writes the features of a checked observation, [Agent.Width] in
-// all. It returns the action mask that applies, if any.
+// all. It returns the action mask that applies, if any, which is valid until its next call.
+// That mask also forbids the choice of an entity that is padding.
 func (a *Agent) Encode(features []float32, obs envs.Observation) []bool {
 	a.encoder.Encode(features, &obs)
-	if a.design.IgnoreMask || obs.Mask == nil {
-		return nil
+	if a.design.IgnoreMask {
+		obs.Mask = nil
+	} else if obs.Mask != nil {
+		a.sawMask = true
 	}
-	a.sawMask = true
-	return obs.Mask
+	if a.chosen.Rows == 0 {
+		return obs.Mask
+	}
+	a.mask = a.chosen.MaskPadding(a.mask, obs.Mask, features, a.design.Env.Action.Choices(0))
+	return a.mask
 }
 
 // Choose writes an action for each row of inputs: indices from 0 for discrete
@@ -139,7 +149,7 @@ func (a *Agent) Fork(pool *ad.Pool) *Agent {
 func (a *Agent) ForkWith(forward func(inputs []float32) (outputs []float32)) *Agent {
 	fork, file := *a, a.file(a.params)
 	fork.runner = runner.New(file, file.ChoiceGraph(a.encoder.Width, a.visible), a.encoder)
-	fork.runner.Forward = forward
+	fork.runner.Forward, fork.mask = forward, nil
 	fork.best, fork.sample = fork.runner.Program(policyfile.Action), fork.runner.Program(policyfile.Sample)
 	return &fork
 }

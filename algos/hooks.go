@@ -70,7 +70,8 @@ type Run struct {
 func SharedHooks[C any]() Hooks[C] {
 	h := Hooks[C]{
 		Inherit: strings.Fields(`net_arch net_arch.pi net_arch.vf net_arch.qf activation_fn layer_norm cnn cnn_net_arch find_images scale_images
-			normalize_obs normalize_reward normalize_by_return scale_free robust_obs robust_reward critic_only baseline use_sde use_expln dueling central_value policies`),
+			normalize_obs normalize_reward normalize_by_return scale_free robust_obs robust_reward critic_only baseline use_sde use_expln dueling central_value policies
+			entities max_entities action_over action_options entity_encoder entity_net_arch`),
 		Adjust:    func(c *C, run *Run) error { return adjustShared(c, run) },
 		Check:     func(c *C, run *Run) error { return checkShared(c, run) },
 		WarmStart: func(c *C, run *Run) error { return warmStart(c, run) },
@@ -118,6 +119,7 @@ func checkShared(config any, run *Run) error {
 		}
 		s.checkConvolutions(run)
 		s.checkLayers(run)
+		s.checkSets(run)
 	}
 	sde := embedded[SDESettings](config)
 	if sde != nil && !sde.UseSDE {
@@ -170,6 +172,7 @@ func (s *Settings) checkConvolutions(run *Run) {
 }
 
 func adviseShared(config any, run *Run) {
+	adviseSets(run)
 	if s := embedded[Settings](config); s != nil && s.LRSchedule == "linear" && run.ScheduleSteps > 0 && run.ScheduleSteps < run.Steps {
 		run.Logf("The schedules end at step %d. From there, the learning rate is that of a linear schedule over all %d steps", run.ScheduleSteps, run.Steps)
 	}

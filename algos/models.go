@@ -95,7 +95,7 @@ func NewModels(spec envs.Spec, design agent.Design, settings *Settings, opts Opt
 		normalizes: design.Normalize || len(design.ScaledImages) > 0,
 		squashes:   design.Head == agent.Squashed || design.Head == agent.Deterministic,
 	}
-	if !design.IgnoreMask {
+	if !design.IgnoreMask || spec.ActionOver != "" {
 		m.maskSize = sum(spec.Action.Options())
 	}
 	err := m.newAgent(design)

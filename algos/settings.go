@@ -17,6 +17,8 @@ type Settings struct {
 	CNNNetArch      []int    `key:"cnn_net_arch" range:"[1,16384]" resume:"fixed" old:"[]" help:"ReLU layers after convolutions, in place of net_arch; [] for 512 after nature, 128 after small"`
 	FindImages      *bool    `key:"find_images" nil:"auto" old:"false" resume:"fixed" help:"take float arrays and boards for images too; auto does if cnn is nature or small"`
 	ScaleImages     bool     `key:"scale_images" old:"false" resume:"fixed" help:"standardise each channel of an image by running statistics, in place of dividing by 255"`
+	EntityEncoder   string   `key:"entity_encoder" oneof:"deep_sets attention" old:"deep_sets" resume:"fixed" help:"how a set of entities is read: each entity alone, or with attention between them"`
+	EntityNetArch   []int    `key:"entity_net_arch" range:"[1,16384]" old:"[]" resume:"fixed" help:"ReLU layers that the entities of a set share; [] for 64,64"`
 	Init            string   `key:"init" oneof:"uniform lecun orthogonal" resume:"fixed" help:"initial weights: PyTorch's, Flax's, or orthogonal with a small policy head"`
 	NormalizeObs    bool     `key:"normalize_obs" resume:"fixed" help:"standardise Box observations by running statistics"`
 	RobustObs       bool     `key:"robust_obs" old:"false" resume:"fixed" help:"keep outliers and rare values from flattening the other values, and compress far values instead of clipping them at ±10"`
@@ -107,5 +109,6 @@ func DefaultSettings(learningRate float64, activation string, netArch ...int) Se
 	return Settings{
 		Gamma: 0.99, LearningRate: learningRate, LRSchedule: "constant", AdamEps: 1e-8,
 		NetArch: netArch, Activation: activation, CNN: "auto", CNNNetArch: []int{}, Init: "uniform", CriticOnly: []string{},
+		EntityEncoder: "deep_sets", EntityNetArch: []int{},
 	}
 }

@@ -44,6 +44,8 @@ type Source struct {
 	SeedRange         int            `key:"seed_range" range:"[0,inf)" old:"0" help:"keep the seeds that the env gets below this; 0 for no limit"`
 	RefuseNormalizers bool           `key:"refuse_normalizers" old:"false" compare:"ignore" help:"refuse an env in NormalizeObservation or NormalizeReward, whose statistics no policy holds"`
 
+	envs.Sets
+
 	// FramePadding is [envs.Spec.FramePadding]. It is no setting: an imported policy brings it.
 	FramePadding []float64
 }
@@ -117,6 +119,7 @@ func overlay(under, over envs.Args) envs.Args {
 }
 
 func (s Source) adaptations(spec envs.Spec) (opts adapt.Options, err error) {
+	opts.Sets = s.Sets
 	if s.FrameStack > 1 && spec.Atari == nil {
 		opts.Frames, opts.Padding = s.FrameStack, s.FramePadding
 	}
@@ -174,7 +177,7 @@ func (s Source) openPlain(ctx context.Context, n int, how opening) (envs.Vector,
 		Wrappers: s.Wrappers, ResetOptions: s.ResetOptions, Evaluation: how.evaluation, FirstIndex: s.FirstIndex,
 		Seeds: envs.Seeds(how.Seed, purpose, min(max(n, 1), 1<<16)), MaskSource: s.MaskSource, MultiMasks: s.MultiMasks,
 		Isolate: s.Isolate, Restart: how.restart, TaskSeed: s.TaskSeed, SeedRange: s.SeedRange, RefuseNormalizers: s.RefuseNormalizers,
-		NoExtraCopy: how.noExtraCopy,
+		NoExtraCopy: how.noExtraCopy, Sets: s.Sets,
 	})
 	switch {
 	case err == nil:

@@ -59,7 +59,11 @@ type Image struct {
 }
 
 // builder is a graph in the making.
-type builder struct{ Graph }
+type builder struct {
+	Graph
+	// chosen has the features of the set that the env's ActionOver names, if any.
+	chosen value
+}
 
 // value is a node of a builder, and the width of its result.
 type value struct{ node, cols int }
@@ -100,12 +104,15 @@ func (b *builder) concat(parts ...value) value {
 
 // Compile sets the policy's Graph from its other fields, whose [Policy.Widths] must fit its network.
 func (p *Policy) Compile() {
-	b := &builder{Graph{Outputs: map[string][]int{}}}
+	b := &builder{Graph: Graph{Outputs: map[string][]int{}}}
 	encoder, _ := features.NewEncoder(p.Env.Observation)
 	var leaves []value
 	for i, leaf := range encoder.Leaves {
 		if leaf.Hi > leaf.Lo {
 			leaves = append(leaves, b.add(leaf.Encoding, leaf.Hi-leaf.Lo, Args{Leaf: i}))
+		}
+		if leaf.Set != nil && leaf.Set.Key == p.Env.ActionOver {
+			b.chosen = leaves[len(leaves)-1]
 		}
 	}
 	x := b.concat(leaves...)
@@ -127,13 +134,18 @@ func (p *Policy) Compile() {
 // ChoiceGraph returns the part of the policy's graph that an agent in training runs. It takes rows of
 // that many normalised features, of which the network sees some spans. Its actions are not decoded.
 func (p *Policy) ChoiceGraph(width int, visible []netfile.Span) *Graph {
-	b := &builder{Graph{Outputs: map[string][]int{}}}
+	b := &builder{Graph: Graph{Outputs: map[string][]int{}}}
 	x := b.add("input", width, Args{Cols: width})
 	var parts []value
 	for _, span := range visible {
 		parts = append(parts, b.columns(x, span.Lo, span.Hi))
 	}
-	best, drawn := p.choose(b, b.concat(parts...))
+	x = b.concat(parts...)
+	encoder, _ := features.NewEncoder(p.Env.Observation)
+	if set, ok := encoder.SetOf(p.Env.ActionOver); ok {
+		b.chosen = b.columns(x, set.Offset, set.End())
+	}
+	best, drawn := p.choose(b, x)
 	b.Outputs[Action], b.Outputs[Sample] = []int{best.node}, []int{drawn.node}
 	return &b.Graph
 }
@@ -168,6 +180,9 @@ func (p *Policy) chooseIndices(b *builder, scores value, options int) (best, dra
 	allowed := scores
 	if p.Mask != MaskIgnored {
 		allowed = b.add("mask", options, Args{}, scores)
+	}
+	if b.chosen.cols > 0 {
+		allowed = b.add("mask_padding", options, Args{}, allowed, b.chosen)
 	}
 	best = b.add("best", elements, Args{}, allowed)
 	if kind != logits {
