@@ -245,3 +245,10 @@ func TestSchedulesFollowTheWholeRun(t *testing.T) {
 		checkNear(t, "the last rate", slices.Min(rates), 0.001, 1e-9)
 	}
 }
+
+// BenchmarkGame takes the agent steps of simple_spread, with light updates.
+func BenchmarkGame(b *testing.B) {
+	const light = "net_arch=[64,64] n_steps=50 n_epochs=1 batch_size=1200 normalize_obs=true robust_obs=true normalize_reward=true robust_reward=true"
+	l := newGame(b, nativeGames(b, spread, 32), 1e9, smallLearner("ppo", light))
+	playUntil(b, l, b.N)
+}
