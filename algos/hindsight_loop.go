@@ -14,6 +14,9 @@ func (o *OffPolicy) startHindsight() (err error) {
 	if her := o.settings.HER; her == nil && !goalenv.HasGoals(o.Spec) || her != nil && !*her {
 		return nil
 	}
+	if o.experience.acting != nil && o.settings.HER != nil {
+		return errors.New("her is not built for games; leave it out")
+	}
 	o.her, err = newHindsight(o)
 	return o.withoutHindsight(err)
 }

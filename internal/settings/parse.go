@@ -101,8 +101,8 @@ func (f Field) parse(node *yaml.Node) (any, error) {
 	case envs.Args:
 		return mergeArgs(current, node)
 	}
-	if node.Kind == yaml.MappingNode && f.tag.Get("map") == "text" {
-		return flow(node), nil
+	if f.tag.Get("map") == "text" && node.Kind != yaml.SequenceNode {
+		return strings.Trim(cmp.Or(text, flow(node)), `'"`), nil // [Field.String] quotes the text of a map.
 	} else if node.Kind != yaml.ScalarNode {
 		return nil, errType
 	}
