@@ -15,6 +15,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
@@ -156,12 +157,13 @@ func (p *Planner) Plan(ctx context.Context, algo, env string, changes []string) 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := &Setup{}
+	var found probe
 	configure := func(env string) (err error) {
 		changes := append(slices.Clip(changes), "algo="+algo, "env="+env)
-		if s.Config, err = load(p.Loader, changes); err != nil {
+		if s.Config, err = found.fit(load(p.Loader, changes)); err != nil {
 			return fmt.Errorf("for %s: %w", algo, err)
 		}
-		today, _ := p.today(changes)
+		today, _ := found.fit(p.today(changes))
 		s.OlderPreset = today == nil || !maps.Equal(values.Of(today).Texts(), values.Of(s.Config).Texts())
 		if p.folder.Untyped {
 			values.Of(s.Config).Untag()
@@ -171,11 +173,14 @@ func (p *Planner) Plan(ctx context.Context, algo, env string, changes []string) 
 	if err := configure(env); err != nil {
 		return nil, err
 	}
-	found := p.probe(ctx, s.Config)
-	if found.err == nil && found.spec.ID != env { // A run stores the env's own id, however it was typed.
+	found = p.probe(ctx, s.Config)
+	if found.err == nil && (found.spec.ID != env || found.spec.IsGame()) { // A run stores the env's own id, however it was typed.
 		if err := configure(found.spec.ID); err != nil {
 			return nil, err
 		}
+	}
+	if found.spec.IsGame() { // Its preset may ask for another number of copies.
+		found.envs = s.Config.Envs
 	}
 	return s, p.check(ctx, s, found)
 }
@@ -232,7 +237,16 @@ type probe struct {
 	envs int
 	// noGoals is why the envs cannot serve hindsight, if they cannot.
 	noGoals error
+	zeroSum bool
 	err     error
+}
+
+// fit gives a config the presets for games, if the env is one.
+func (p probe) fit(config *experiment.Config, err error) (*experiment.Config, error) {
+	if err != nil || !p.spec.IsGame() {
+		return config, err
+	}
+	return config.ForGame(p.zeroSum)
 }
 
 var errCannotStep = errors.New("a sweep first builds each learner on envs that cannot step")
@@ -274,6 +288,9 @@ func tryEnv(ctx context.Context, config *experiment.Config) probe {
 	}
 	found := probe{spec: env.Spec(), envs: env.Len()}
 	_, found.noGoals = goalenv.Of(env)
+	if games, ok := env.(envs.GameVector); ok {
+		found.zeroSum, found.err = algos.ZeroSum(ctx, games)
+	}
 	_ = env.Close()
 	if len(config.EvalEnvArgs) > 0 {
 		if env, err = config.OpenEval(ctx, quiet); err != nil {
