@@ -98,8 +98,13 @@ def probe(build: Path, *args: object) -> float:
 
 
 # A round of PPO on Pong takes seconds, which is too long for many pairs.
+# A module needs PyTorch, which this comparison does not install.
 WORKLOADS: dict[str, Workload] = {
-    **{name: Training(race.title, race.job) for name, race in RACES.items() if name != "ppo-pong"},
+    **{
+        name: Training(race.title, race.job)
+        for name, race in RACES.items()
+        if name != "ppo-pong" and "network" not in race.job.changes
+    },
     # Rounds of 100 steps would make too long a run.
     "dqn-pong": Training(RACES["dqn-pong"].title, RACES["dqn-pong"].job.set(log_every=20)),
     **{

@@ -19,8 +19,10 @@ from collections.abc import Sequence
 from bench.ours import ROOT, Settings
 
 REACH = f"{ROOT}/bench/reach.py:Reach"
+TARGETS = f"{ROOT}/bench/targets.py:Targets"
 # The widths of an observation and of an action, or the number of actions.
 WIDTHS = {"CartPole-v1": (4, 2), "Pendulum-v1": (3, 1), "HalfCheetah-v5": (17, 6), REACH: (16, 4)}
+WIDTHS[TARGETS] = 120, 5
 # The Nature network's convolutions on 4 × 84 × 84, as places × window × filters, and its widths.
 NATURE_CONVS = [400 * 256 * 32, 81 * 512 * 64, 49 * 576 * 64]
 NATURE_FEATURES, NATURE_HIDDEN, PONG_ACTIONS = 3136, [512], 6

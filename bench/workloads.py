@@ -33,6 +33,11 @@ HINDSIGHT = {"her": True, "net_arch": [64, 64], **SHORT_ROUNDS}
 CROSSQ = {"log_every": 6, "learning_starts": 120}
 
 
+def with_module(name: str, **changes: object) -> dict[str, object]:
+    """The settings of a job whose network begins with a class of bench/modules.py."""
+    return {"network": f"{ours.ROOT}/bench/modules.py:{name}", **changes}
+
+
 @dataclasses.dataclass(frozen=True)
 class Rival:
     title: str
@@ -87,6 +92,21 @@ RACES = {
     "sac-her": Race(
         "SAC with hindsight, Reach", Job("sac", flops.REACH, HINDSIGHT), [Rival("SB3", "sb3:SAC")]
     ),
+    "ppo-deep-sets": Race(
+        "PPO with a Deep Sets module, Targets, 8 × 256",
+        Job("ppo", flops.TARGETS, with_module("DeepSets", **EIGHT_ENVS)),
+        [Rival("SB3", "sb3:PPO")],
+    ),
+    "ppo-attention": Race(
+        "PPO with a transformer module, Targets, 8 × 64",
+        Job("ppo", flops.TARGETS, with_module("Transformer", envs=8, n_steps=64)),
+        [Rival("SB3", "sb3:PPO")],
+    ),
+    "sac-residual": Race(
+        "SAC with a residual MLP module, HalfCheetah-v5",
+        Job("sac", CHEETAH, with_module("ResidualMLP", net_arch=[128], **SHORT_ROUNDS)),
+        [Rival("SB3", "sb3:SAC")],
+    ),
 }
 
 # The two tasks that RLtools is known for: the title, the job and its steps.
@@ -104,6 +124,8 @@ RLTOOLS = [
 
 
 def share_of_peak(job: Job, speeds: Sequence[float]) -> str:
+    if "network" in job.changes:  # Nothing counts a module's arithmetic.
+        return ""
     cores = job.settings["threads"] or len(job.cpus)
     gflops = flops.per_step(job.settings) * statistics.median(speeds) / 1e9
     return f"{gflops / cores / ours.peak_gflops(job.kernel):.1%}"

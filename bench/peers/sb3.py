@@ -11,10 +11,12 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import VecFrameStack
 
-from bench.flops import REACH, WIDTHS
+from bench import modules
+from bench.flops import REACH, TARGETS, WIDTHS
 from bench.ours import Settings
 from bench.peers.pytorch import ACTIVATIONS, adam_steps
 from bench.reach import Reach
+from bench.targets import Targets
 
 # Our settings that have the same name and meaning there.
 REPLAY = "buffer_size batch_size learning_starts train_freq gradient_steps n_steps tau"
@@ -30,7 +32,11 @@ class Model:
     def __init__(self, s: Settings, algo: Any, policy: dict[str, Any], **arguments: Any) -> None:
         if s["env"] in WIDTHS:
             policy = {"net_arch": s["net_arch"], **policy}
-        if s["env"] == REACH:
+        if module := str(s.get("network")).partition("modules.py:")[2]:
+            policy["features_extractor_class"] = getattr(modules, module)
+        if s["env"] == TARGETS:
+            env, kind = make_vec_env(Targets, s["envs"]), "MlpPolicy"
+        elif s["env"] == REACH:
             env, kind = make_vec_env(Reach, s["envs"]), "MultiInputPolicy"
         elif s["env"] in WIDTHS:
             env = make_vec_env(s["env"], s["envs"], env_kwargs={"render_mode": None})

@@ -66,7 +66,9 @@ class Network:
         t.running = _running_statistics(t, module)
         if t.running:
             training = roots()
-        self._pieces = {x: t.pieces[x] for x in ancestors(acting + training) if x in t.pieces}
+        stored = [(x, t.pieces[x]) for x in ancestors(acting + training) if x in t.pieces]
+        # The parameters keep PyTorch's order, and constants come last.
+        self._pieces = dict(sorted(stored, key=lambda x: x[1].state.id if x[1].state else x[0].id))
         self.description: dict[str, Any] = {
             "inputs": width,
             "outputs": acting[0].cols,

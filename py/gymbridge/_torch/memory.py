@@ -68,6 +68,7 @@ def elements(node: Node, *shape: int) -> Array:
 class State:
     """A parameter or a buffer of the module, and where each element is stored: 0 if not yet."""
 
+    id: int
     name: str
     trained: bool
     places: Array
@@ -95,7 +96,7 @@ class Memory(Graph):
     def state(self, name: str, shape: tuple[int, ...], trained: bool) -> Array:
         """Return the addresses of a parameter or a buffer."""
         node = self.add("state", 1, math.prod(shape), name=name)
-        self._states.setdefault(node, State(name, trained, np.zeros(node.size, np.int64)))
+        self._states.setdefault(node, State(node.id, name, trained, np.zeros(node.size, np.int64)))
         return elements(node, *shape)
 
     def sources(self, a: Array) -> list[Node]:
