@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -52,43 +53,83 @@ func (s *eventStream) row(e experiment.Event) error {
 	if e.Evaluation != nil {
 		line.Kind = "evaluation"
 	}
+	if err := s.send(line); err != nil || !s.await {
+		return err
+	}
+	for {
+		line, err := s.read(s.cmd.Context())
+		switch word := strings.TrimSpace(line); {
+		case err != nil || word == "continue":
+			return err
+		case word == "stop":
+			return experiment.ErrStop
+		case !strings.HasPrefix(word, "{"):
+			return fmt.Errorf(`--await takes a line with "continue" or "stop", not %.40q; a request is a JSON object`, line)
+		}
+		reply := map[string]any{"event": "reply", "error": nil}
+		if err := serve(e, line); err != nil {
+			reply["error"] = err.Error()
+		}
+		if err := s.send(reply); err != nil {
+			return err
+		}
+	}
+}
+
+// send prints a line that must arrive.
+func (s *eventStream) send(line any) error {
 	if err := s.print(line); err != nil {
 		return fmt.Errorf("%w: the events cannot be printed (%v)", errInterrupted, err) //nolint:errorlint // a broken pipe must not hide where the run is saved
 	}
-	if !s.await {
-		return nil
-	}
-	return s.answer(s.cmd.Context())
+	return nil
 }
 
-func (s *eventStream) answer(ctx context.Context) error {
+// serve carries out a request to change settings or to log a value.
+func serve(e experiment.Event, line string) error {
+	var request struct {
+		Set   []string `json:"set"`
+		Log   *string  `json:"log"`
+		Value *float64 `json:"value"`
+	}
+	decoder := json.NewDecoder(strings.NewReader(line))
+	decoder.DisallowUnknownFields()
+	sound := json.Valid([]byte(line)) && decoder.Decode(&request) == nil
+	switch {
+	case sound && request.Set != nil && request.Log == nil && request.Value == nil:
+		return e.Set(request.Set...)
+	case sound && request.Set == nil && request.Log != nil && request.Value != nil:
+		return e.Log(*request.Log, *request.Value)
+	}
+	return errors.New(`a request is {"set": ["KEY=VALUE", ...]} or {"log": "NAME", "value": NUMBER}`)
+}
+
+// read returns the next line of stdin.
+func (s *eventStream) read(ctx context.Context) (string, error) {
 	if s.answers == nil {
 		s.answers = bufio.NewReader(s.cmd.InOrStdin())
 	}
 	read := make(chan error, 1)
+	var line string
 	go func() {
-		switch line, err := s.answers.ReadString('\n'); {
-		case strings.TrimSpace(line) == "continue":
-			read <- nil
-		case strings.TrimSpace(line) == "stop":
-			read <- experiment.ErrStop
+		var err error
+		switch line, err = s.answers.ReadString('\n'); {
 		case err == io.EOF && line == "":
 			read <- fmt.Errorf("%w: --await needs an answer, but stdin has ended", errInterrupted)
 		case err != nil && err != io.EOF:
 			read <- fmt.Errorf("--await cannot read its answer: %w", err)
 		default:
-			read <- fmt.Errorf(`--await takes a line with "continue" or "stop", not %.40q`, line)
+			read <- nil
 		}
 	}()
 	for {
 		select {
 		case err := <-read:
-			return err
+			return line, err
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return "", context.Cause(ctx)
 		case <-time.After(readerPatience):
 			if out, ok := s.cmd.OutOrStdout().(*output); ok && !out.hasReader() {
-				return fmt.Errorf("%w: --await needs an answer, but nothing reads stdout", errInterrupted)
+				return "", fmt.Errorf("%w: --await needs an answer, but nothing reads stdout", errInterrupted)
 			}
 		}
 	}

@@ -16,7 +16,7 @@ import (
 func TestHookGetsEachRowAndEvaluation(t *testing.T) {
 	var events []experiment.Event
 	result := must(experiment.Train(t.Context(), tinyConfig(t, "ppo"), experiment.Options{Dir: t.TempDir(), Hook: func(e experiment.Event) error {
-		if written := rows(t, e.Run); len(written) != len(events)+1 {
+		if written := rows(t, e.Run); len(written) != len(events) {
 			t.Errorf("at event %d, metrics.csv has %d rows", len(events), len(written))
 		}
 		events = append(events, e)

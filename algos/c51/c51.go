@@ -77,7 +77,7 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 func (l *learner) Restart() { l.loop.Restart() }
 
 // Config lets [algos.Restore] check all the settings.
-func (l *learner) Config() any { return &l.given }
+func (l *learner) Config() any { return l.given }
 
 // step lowers the cross-entropy from the distribution of r + γⁿ·Z_target(s', a*),
 // projected onto the atoms, to that of Z(s, a). The action a* has the best mean by

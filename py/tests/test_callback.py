@@ -31,7 +31,7 @@ def test_the_callback_gets_each_row_while_training_waits():
 
     def callback(event):
         assert threading.current_thread() is threading.main_thread()
-        assert rows(event.run)[-1]["step"] == event.step
+        assert len(rows(event.run)) == len(events)
         events.append(event)
 
     policy = train(callback=callback)
@@ -45,6 +45,33 @@ def test_the_callback_gets_each_row_while_training_waits():
     assert policy.results["stopped"] is False and "event" not in policy.results
     with pytest.raises(dataclasses.FrozenInstanceError):
         events[0].step = 0
+
+
+def test_the_callback_sets_and_logs():
+    events = []
+
+    def callback(event):
+        events.append(event)
+        event.set(learning_rate=1 / event.step, lr_schedule="constant", target_kl=None)
+        event.set(ent_coef=np.float32(0.5))
+        event.log("custom/half", np.float32(event.step / 2))
+        for settings in {"learning_rate": -1}, {"net_arch": [4]}, {"learnig_rate": 1}:
+            with pytest.raises(ValueError, match=next(iter(settings))):
+                event.set(**settings)
+        for name, value in ("=A1", 1), ("charts/SPS", 1), ("x", np.nan):
+            with pytest.raises(ValueError):
+                event.log(name, value)
+        with pytest.raises(TypeError):
+            event.log("x", "1")
+
+    policy = train(callback=callback, steps=256)
+    logged = rows(policy.run)
+    assert [row["custom/half"] for row in logged] == [32, 64, 96, 128]
+    rates = [row["charts/learning_rate"] for row in logged[1:]]
+    assert rates == pytest.approx([1 / 64, 1 / 128, 1 / 192])
+    assert "ent_coef: 0.5\n" in (policy.run / "config.yaml").read_text()
+    with pytest.raises(RuntimeError, match="until its callback returns"):
+        events[0].log("late", 1)
 
 
 @pytest.mark.parametrize("goes_on", [lambda step: step < 192, lambda step: np.int64(step) < 192])

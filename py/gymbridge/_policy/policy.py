@@ -236,7 +236,7 @@ class Policy:
         """Return the discounted return that the critic expects, in the env's own reward units.
 
         This is a float for one observation, and an array for a batch. The observation includes any
-        `critic_only` keys; with central_value, it is a pair of the agent's own and the game's state.
+        `critic_only` keys; with central_value, it is a pair: the agent's own, and the game's state.
         An off-policy learner gives `q` at the best action that `action_masks` allows.
 
         `episode` says that the batch is one episode from its start, which a critic with memory

@@ -20,7 +20,7 @@ import numpy as np
 from .._binary import find_binary
 from .._worker.protocol import BridgeError
 from .display import Display
-from .results import Event, decode
+from .results import Event, answering, decode
 
 Callback = Callable[[Event], object]
 
@@ -62,6 +62,8 @@ class _Command:
         self._tail: collections.deque[str] = collections.deque(maxlen=200)
         self._lines: queue.SimpleQueue[tuple[IO[bytes], bytes]] = queue.SimpleQueue()
         self._awaited = False
+        self._reply: dict[str, Any] | None = None
+        self._requesting = threading.Lock()
         self.process = subprocess.Popen(
             [find_binary(), *args],
             stdin=subprocess.PIPE,
@@ -84,7 +86,12 @@ class _Command:
 
     def follow(self) -> None:
         """Handle the command's output until it ends."""
-        while self._unended or not self._lines.empty():
+        self._handle_until(lambda: False)
+        self._stdin.close()
+        self.process.wait()
+
+    def _handle_until(self, done: Callable[[], bool]) -> None:
+        while not done() and (self._unended or not self._lines.empty()):
             try:
                 stream, line = self._lines.get(timeout=0.2)  # Windows hears no Ctrl-C meanwhile
             except queue.Empty:
@@ -94,8 +101,6 @@ class _Command:
                 self._display.log(self._tail[-1])
             elif line.endswith(b"\n"):  # or the command died while it wrote
                 self._handle(json.loads(line))
-        self._stdin.close()
-        self.process.wait()
 
     def _handle(self, message: dict[str, Any]) -> None:
         kind = message.pop("event", "result")
@@ -103,20 +108,44 @@ class _Command:
             self.report = message
         elif kind == "progress":
             self._display.progress(message)
+        elif kind == "reply":
+            self._reply = message
         elif kind in ("metrics", "evaluation") and self._callback is not None:
             self._awaited = True
-            verdict = self._callback(decode(Event, message))
+            event = decode(Event, message)
+            answering[id(event)] = self._request
+            try:
+                verdict = self._callback(event)
+            finally:
+                del answering[id(event)]
             if not isinstance(verdict, bool | np.bool_ | None):
                 raise TypeError(
                     f"the callback returned a {type(verdict).__name__}, which has no effect; "
-                    "return False to stop the run, and True or None to continue it"
+                    "return False to stop the run, and True or None to continue it; "
+                    "event.set changes settings"
                 )
             self._answer("continue" if verdict is None or verdict else "stop")
 
+    def _request(self, request: dict[str, Any]) -> None:
+        """Have the waiting command change settings or log a value, and raise its refusal."""
+        with self._requesting:
+            self._reply = None
+            self._write(json.dumps(request))
+            self._handle_until(lambda: self._reply is not None)
+            reply = cast("dict[str, Any] | None", self._reply)
+        if reply is None:
+            self.process.wait()
+            raise self.failure() or BridgeError("lost", "gymbridge ended without a reply")
+        if reply["error"] is not None:
+            raise ValueError(reply["error"])
+
     def _answer(self, word: str) -> None:
         self._awaited = False
+        self._write(word)
+
+    def _write(self, line: str) -> None:
         with contextlib.suppress(OSError):  # it has ended, and its status will say why
-            os.write(self._stdin.fileno(), f"{word}\n".encode())
+            os.write(self._stdin.fileno(), f"{line}\n".encode())
 
     def save_and_end(self, cause: BaseException) -> None:
         """Have the command save its work, unless a second interrupt says not to wait."""

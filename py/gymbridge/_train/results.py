@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import types
 import typing
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
+
+from .arguments import written
 
 T = TypeVar("T")
 
@@ -74,6 +78,31 @@ class Event:
     step: int
     metrics: dict[str, float]
     evaluation: Evaluation | None = None
+
+    def set(self, **settings: Any) -> None:
+        """Change settings from the next iteration on. They are those that `resume` may change.
+
+        If one is refused, this raises ValueError, and none has changed.
+        """
+        pairs = [f"{key}={written(value, key)}" for key, value in settings.items()]
+        self._request({"set": pairs})
+
+    def log(self, name: str, value: float) -> None:
+        """Add a number to this row of metrics.csv and of TensorBoard's events."""
+        if not isinstance(name, str) or not isinstance(value, typing.SupportsFloat):
+            raise TypeError(f"log takes a name and a number, not {name!r:.40} and {value!r:.40}")
+        if not math.isfinite(number := float(value)):
+            raise ValueError(f"{name} is {number}; a metric must be finite")
+        self._request({"log": name, "value": number})
+
+    def _request(self, request: dict[str, Any]) -> None:
+        if (send := answering.get(id(self))) is None:
+            raise RuntimeError("an event can set and log only until its callback returns")
+        send(request)
+
+
+# How each event whose callback is running reaches its command. An event itself stays plain data.
+answering: dict[int, Callable[[dict[str, Any]], None]] = {}
 
 
 @dataclass(frozen=True)
