@@ -51,6 +51,7 @@ type Models struct {
 	collector *Collector
 	// offPolicy is the loop that trains the models, if it has a replay. It knows the unit of the critics' values.
 	offPolicy *OffPolicy
+	critic    *critic // It is nil unless the learner has set one.
 	batch     batchMemory
 
 	progress    progress
@@ -160,7 +161,7 @@ func (m *Models) Policy() *agent.Policy {
 	if o := m.offPolicy; o != nil && o.settings.NormalizeReward {
 		m.Agent.RewardUnit, m.Agent.ValueOffset = o.Rewards.Unit(), o.Rewards.Offset.Value(o.settings.Gamma)
 	}
-	return m.Agent.Policy()
+	return m.frozenPolicy()
 }
 
 // State implements [Learner]. It holds the agent, and a learner adds its other models to it.

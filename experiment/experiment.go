@@ -36,7 +36,8 @@ type Options struct {
 	Progress func(Progress)
 	// Hook, if set, gets each row of metrics and so each evaluation, and training
 	// waits for it. [ErrStop] ends the run at that step, with a checkpoint and a
-	// Result. Any other error is returned once the run is saved.
+	// Result. Any other error is returned once the run is saved. Through
+	// its [Event], the hook can change settings and add metrics.
 	Hook func(Event) error
 	// Network, if set, builds the networks in place of net_arch. [Resume] needs it only
 	// if the network is not from nn.Define, and refuses another than the run began with.

@@ -73,7 +73,7 @@ func (r *run) loop(ctx context.Context) error {
 			r.clock = time.Now()
 		}
 		if r.due(s.LoggedAt, c.LogEvery) || s.EvaluatedAt > s.LoggedAt {
-			if err := r.logRow(); err != nil {
+			if err := r.logRow(ctx); err != nil {
 				return err
 			}
 		}
@@ -136,7 +136,7 @@ func (r *run) record(report *algos.Report) {
 	}
 }
 
-func (r *run) logRow() error {
+func (r *run) logRow(ctx context.Context) error {
 	s, steps := &r.state, r.learner.Steps()
 	if err := r.folder.CheckOwner(); err != nil || steps == s.LoggedAt {
 		return err
@@ -153,8 +153,12 @@ func (r *run) logRow() error {
 	}
 	s.LoggedAt = steps
 	logged := store.Row{Step: steps, Seconds: s.TrainSeconds, Metrics: row}
+	err := r.callHook(ctx, &logged)
+	if lost := r.folder.CheckOwner(); lost != nil { // The hook may have taken a while.
+		return lost
+	}
 	r.table.Add(logged)
-	return r.callHook(logged)
+	return err
 }
 
 func (r *run) showProgress() {

@@ -40,6 +40,15 @@ func (r *run) open(ctx context.Context) (err error) {
 	if err := r.openGame(ctx, from); err != nil {
 		return err
 	}
+	if err := r.openLearner(ctx, from); err != nil {
+		return err
+	}
+	return r.prepareEvaluation(ctx)
+}
+
+// openLearner makes the learner for the open envs, and its driver.
+func (r *run) openLearner(ctx context.Context, from *origin) (err error) {
+	c := &r.config
 	opts := algos.Options{
 		Steps: cmp.Or(c.ScheduleSteps, c.Steps), TotalSteps: c.Steps, Seed: c.Seed, Threads: c.Threads, Device: c.Device,
 		Network: r.networks.record(r.opts.Network), ActorRate: r.state.actorRate,
@@ -61,11 +70,9 @@ func (r *run) open(ctx context.Context) (err error) {
 		r.driver = datasetDriver{r}
 	}
 	if !r.restoring || r.algo.Offline { // A replay's demonstrations are in the checkpoint.
-		if err := r.addDemos(ctx); err != nil {
-			return err
-		}
+		return r.addDemos(ctx)
 	}
-	return r.prepareEvaluation(ctx)
+	return nil
 }
 
 // Rehearse builds the config's learner for env, checks its settings as [Train] does, and closes it again.

@@ -27,15 +27,8 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	if err != nil {
 		return err
 	}
-	if config.Algo != stored.Algo || envname.Short(config.Env) != envname.Short(stored.Env) {
-		return usage.Errorf("the learner and the env cannot change within a run, though an env's file may move; train a new one")
-	}
-	config.keepUntyped(stored)
-	if !slices.EqualFunc(config.Wrappers, stored.Wrappers, sameWrapper) {
-		return usage.Errorf("wrappers cannot change within a run, though their files may move; train a new one")
-	}
-	if config.Steps != stored.Steps {
-		config.ScheduleSteps = cmp.Or(config.ScheduleSteps, stored.Steps)
+	if err := config.follow(stored); err != nil {
+		return err
 	}
 	r.config = *config
 
@@ -47,10 +40,7 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	}
 	defer file.Close()
 	saved := file.Manifest
-	if config.Steps != stored.Steps && config.Steps <= saved.Steps {
-		return usage.Errorf("the run has taken %d steps already; --steps is the new total, so give more than that", saved.Steps)
-	}
-	if err := config.checkFixed(saved.Settings); err != nil {
+	if err := config.checkProgress(stored, saved); err != nil {
 		return err
 	}
 	r.restoring = true
@@ -58,13 +48,50 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 		return err
 	}
 	if config.Demos != stored.Demos && !r.algo.Offline {
-		return usage.Errorf("demos fill the replay only when a run begins; leave them out, or train a new run")
+		return errNewDemos
 	}
 	if err := r.restore(file); err != nil {
 		return err
 	}
 	if r.done() && r.state.EvaluatedAt == saved.Steps && config.EvalEpisodes != stored.EvalEpisodes {
 		return usage.Errorf("the run has had its final evaluation; for another, use %s eval --episodes", usage.Program())
+	}
+	return nil
+}
+
+var errNewDemos = usage.Errorf("demos fill the replay only when a run begins; leave them out, or train a new run")
+
+// follow makes the config the successor of a run's stored one, if it trains the same learner on the same env.
+func (c *Config) follow(stored *Config) error {
+	if c.Algo != stored.Algo || envname.Short(c.Env) != envname.Short(stored.Env) {
+		return usage.Errorf("the learner and the env cannot change within a run, though an env's file may move; train a new one")
+	}
+	c.keepUntyped(stored)
+	if !slices.EqualFunc(c.Wrappers, stored.Wrappers, sameWrapper) {
+		return usage.Errorf("wrappers cannot change within a run, though their files may move; train a new one")
+	}
+	if c.Steps != stored.Steps {
+		c.ScheduleSteps = cmp.Or(c.ScheduleSteps, stored.Steps)
+	}
+	return nil
+}
+
+// checkProgress refuses a config that the run cannot go on with from where it was saved.
+func (c *Config) checkProgress(stored *Config, saved store.Manifest) error {
+	if c.Steps != stored.Steps && c.Steps <= saved.Steps {
+		return usage.Errorf("the run has taken %d steps already; --steps is the new total, so give more than that", saved.Steps)
+	}
+	return c.checkFixed(saved.Settings)
+}
+
+func (r *run) checkSpaces(saved store.Manifest) error {
+	now, err := r.manifest()
+	if err != nil {
+		return err
+	}
+	if !slices.Equal(now.Spaces, saved.Spaces) {
+		spec := r.spec
+		return usage.Errorf("%s has changed: it now observes %v and takes %v, unlike when the run began; restore the env, or train a new run", spec.ID, spec.Observation, spec.Action)
 	}
 	return nil
 }
@@ -128,13 +155,8 @@ func (r *run) startOver(ctx context.Context) error {
 
 func (r *run) restore(file *store.Checkpoint) error {
 	saved := file.Manifest
-	now, err := r.manifest()
-	if err != nil {
+	if err := r.checkSpaces(saved); err != nil {
 		return err
-	}
-	if !slices.Equal(now.Spaces, saved.Spaces) {
-		spec := r.spec
-		return usage.Errorf("%s has changed: it now observes %v and takes %v, unlike when the run began; restore the env, or train a new run", spec.ID, spec.Observation, spec.Action)
 	}
 	if err := file.Restore(algos.State{"run": &r.state}); err != nil {
 		return usage.Mark(err)

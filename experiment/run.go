@@ -56,6 +56,8 @@ type runState struct {
 
 	TrainSeconds float64
 	Window       metrics.Window
+	// LoggedNames are those of the metrics that a hook has added.
+	LoggedNames []string
 	// UnwrittenRows are those that metrics.csv could not take.
 	UnwrittenRows []store.Row
 	// Evaluation is the latest, or nil if EvalFailed of its episodes failed.
@@ -70,6 +72,8 @@ type runState struct {
 	BestTerms               evalTerms
 	// Ladder has the matches of the evaluations in self-play.
 	Ladder *rating.Ladder `msgpack:",omitempty"`
+	// BestCritic is the file of that policy's critic, if it has one.
+	BestCritic []byte
 
 	WarnedCutOff, WarnedNoSuccess bool
 	EnvRestarts                   int

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/store"
 	"github.com/gymbridge/gymbridge/internal/store/curve"
@@ -60,11 +62,12 @@ func (r *run) drawCurve() {
 }
 
 func (r *run) savePolicy() error {
-	file, err := r.policyFile(r.learner.Policy())
+	policy := r.learner.Policy()
+	file, err := r.policyFile(policy)
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", r.folder.Path(store.PolicyFile), err)
 	}
-	return r.folder.Write(store.PolicyFile, file)
+	return r.writePolicy(store.PolicyFile, file, r.criticFile(policy))
 }
 
 func (r *run) saveCheckpoint(envsSound bool) error {
@@ -106,11 +109,32 @@ func (r *run) saveDefinition() error {
 
 func (r *run) saveBest() error {
 	if r.state.Best == nil {
-		return r.folder.Remove(store.BestFile)
+		return cmp.Or(r.folder.Remove(store.BestFile), r.folder.Remove(policyfile.CriticPath(store.BestFile)))
 	}
 	file, err := rewritePolicy(r.state.Best, nil) // An older checkpoint may hold the policy with private env arguments.
 	if err != nil {
 		return err
 	}
-	return r.folder.Write(store.BestFile, file)
+	return r.writePolicy(store.BestFile, file, r.state.BestCritic)
+}
+
+// criticFile returns the bytes of a policy's critic, or nil. A run can do without them.
+func (r *run) criticFile(policy *agent.Policy) []byte {
+	file, err := policy.MarshalCritic()
+	if r.warn(err); err != nil {
+		return nil
+	}
+	return file
+}
+
+// writePolicy writes a policy's file, and beside it that of its critic, which may be nil.
+func (r *run) writePolicy(name string, policy, critic []byte) error {
+	if err := r.folder.Write(name, policy); err != nil {
+		return err
+	} else if critic == nil {
+		r.warn(r.folder.Remove(policyfile.CriticPath(name)))
+	} else {
+		r.warn(r.folder.Write(policyfile.CriticPath(name), critic))
+	}
+	return nil
 }

@@ -67,6 +67,7 @@ func (l *learner) newValue(stateSize int) (err error) {
 	if stateSize > 0 {
 		if l.recurrent, err = newRecurrentValue(l.loop, l.pi.Model, stateSize); err == nil {
 			l.value = l.recurrent.Model
+			l.loop.SetValue(func(x ad.Value) ad.Value { return l.value.Of(x) })
 		}
 		return err
 	}

@@ -96,6 +96,12 @@ func (p *Policy) NewValueNet(share *bool) (v *ValueNet, err error) {
 	if err != nil {
 		return nil, err
 	}
+	p.loop.SetValue(func(x ad.Value) ad.Value {
+		if v.shared {
+			_, x = p.Trace(x, false)
+		}
+		return v.Of(x)
+	})
 	v.predict, err = p.loop.Trace(func(u *algos.Update) {
 		x := u.Input(&p.loop.Rollout.Inputs, p.loop.Width())
 		if v.shared {

@@ -117,11 +117,14 @@ func (p *Policy) Compile() {
 	}
 	x := b.concat(leaves...)
 	if p.Normalize {
-		operands := []value{x}
+		raw, width := x, x.cols-p.ActionInputs
+		operands := []value{b.columns(raw, 0, width)}
 		for _, name := range p.statistics() {
-			operands = append(operands, b.tensor(name, 1, x.cols))
+			operands = append(operands, b.tensor(name, 1, width))
 		}
-		x = b.add("normalize", x.cols, Args{}, operands...)
+		if x = b.add("normalize", width, Args{}, operands...); width < raw.cols {
+			x = b.concat(x, b.columns(raw, width, raw.cols))
+		}
 	}
 	best, drawn := p.choose(b, x)
 	b.Outputs[Action] = p.decode(b, best)
