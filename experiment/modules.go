@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -42,8 +43,9 @@ func (m *Modules) validate() error {
 		if colon := strings.LastIndex(*name, ":"); *name != "" && (colon < 1 || colon == len(*name)-1 || strings.HasSuffix(*name, ".py")) {
 			return usage.Errorf("%s is %q; name a function or a class, as file.py:name or module:name", []string{"network", "aux_loss"}[i], *name)
 		}
-		if path, _ := pythonFile(*name); path != "" {
-			*name = absolute(path) + strings.TrimPrefix(*name, path)
+		if path, _ := pythonFile(*name); path != "" && path[0] != '~' { // The file may be gone, once it has been traced.
+			whole, _ := filepath.Abs(path)
+			*name = cmp.Or(whole, path) + strings.TrimPrefix(*name, path)
 		}
 	}
 	switch {
@@ -183,7 +185,7 @@ func (t *tracer) module(ctx context.Context, setting string, call traced.Call, i
 		}
 	}
 	return module.WithInit(func(params []float32, _ *rand.Rand) {
-		if r.restoring || t.err != nil {
+		if r.restoring || t.library.NoWeights || t.err != nil {
 			return
 		}
 		if err := t.draw(ctx, found, params); err != nil {

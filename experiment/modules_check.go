@@ -39,6 +39,7 @@ func moduleSpace(env envs.Spec, depths *[]int) envs.Space {
 	encoder, _ := features.NewEncoder(space) // The agent has refused one that is too wide.
 	if sets := encoder.Sets(); len(sets) > 0 {
 		space = envs.Box([]float64{math.Inf(-1)}, []float64{math.Inf(1)}, sets[0].Rows, sets[0].Cols)
+		space.Entities = true
 	} else if grids := agent.Grids(env); space.IsImage() && len(grids) > 0 && grids[0].Axes > 1 {
 		image := grids[0].Tower
 		space, depth = envs.Image(image.Planes*image.Depth, image.Height, image.Width), image.Depth
@@ -81,7 +82,11 @@ func (e examples) inputs(sees agent.Design) (rows []float32, kind string, err er
 	}
 	e = slices.DeleteFunc(slices.Clone(e), func(o conformance.Observed) bool { return !reflect.DeepEqual(o.Space, sees.Env.Observation) })
 	if len(e) == 0 {
-		return randomInputs(a.Module.Inputs)
+		rows, kind, err = randomInputs(a.Module.Inputs)
+		for i, x := range rows { // Bits suit every encoding.
+			rows[i] = float32(math.Round(float64(x)))
+		}
+		return rows, kind, err
 	}
 	all := make([]float32, min(len(e), 2*exampleRows)*a.Width())
 	for i := range len(all) / a.Width() {

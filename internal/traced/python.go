@@ -49,7 +49,7 @@ func (l *Library) ask(ctx context.Context, python string, r request) (answer rep
 	}
 	if python = shim.Interpreter(python); l.python == nil || l.python.python != python {
 		l.stop()
-		if l.python, err = start(python, l.Log); err != nil {
+		if l.python, err = start(python, l.log); err != nil {
 			return answer, fmt.Errorf("cannot start Python to trace it: %w; name one that has PyTorch with --python", err)
 		}
 	}

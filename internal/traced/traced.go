@@ -60,13 +60,14 @@ type Module struct {
 // Reference runs a module in PyTorch on rows of inputs. It also returns the weights that it used.
 type Reference func(inputs []float32) (outputs, weights []float32, err error)
 
-// Library has traced modules and their initial weights. For what it lacks, it asks its Parent,
+// Library has traced modules and their initial weights. For what it lacks, it asks its parent,
 // or else Python, which then stays open until Close. It is safe for concurrent use.
 type Library struct {
-	// Parent lets the runs of a study share their work. Each one's library holds only what it needs.
-	Parent *Library
-	// Log receives what the user's code prints.
-	Log io.Writer
+	// NoWeights marks the library of a learner that is built only to check its settings, and so draws none.
+	NoWeights bool
+
+	parent *Library
+	log    io.Writer
 
 	mu      sync.Mutex
 	modules map[string]*Module   // by the key of the call
@@ -74,16 +75,17 @@ type Library struct {
 	python  *process
 }
 
-// NewLibrary returns an empty one. Parent may be nil.
+// NewLibrary returns an empty one. A parent, if not nil, lets the runs of a study share their work,
+// while each one's library holds only what it needs. Log receives what the user's code prints.
 func NewLibrary(parent *Library, log io.Writer) *Library {
-	return &Library{Parent: parent, Log: log, modules: map[string]*Module{}, weights: map[string][]float32{}}
+	return &Library{parent: parent, log: log, modules: map[string]*Module{}, weights: map[string][]float32{}}
 }
 
 // Trace returns the module of a call. One that is new must first pass check, which may add to its notes.
 func (l *Library) Trace(ctx context.Context, python string, call Call, check func(*Module, Reference) error) (*Module, error) {
 	return remember(l, l.modules, call.key(), func() (*Module, error) {
-		if l.Parent != nil {
-			return l.Parent.Trace(ctx, python, call, check)
+		if l.parent != nil {
+			return l.parent.Trace(ctx, python, call, check)
 		}
 		traced, err := l.ask(ctx, python, request{Call: call})
 		if err != nil {
@@ -100,8 +102,8 @@ func (l *Library) Trace(ctx context.Context, python string, call Call, check fun
 // Weights returns those that PyTorch gives a module that is made after torch.manual_seed(seed).
 func (l *Library) Weights(ctx context.Context, python string, m *Module, seed uint64) ([]float32, error) {
 	return remember(l, l.weights, fmt.Sprint(m.Call.key(), ".", seed), func() ([]float32, error) {
-		if l.Parent != nil {
-			return l.Parent.Weights(ctx, python, m, seed)
+		if l.parent != nil {
+			return l.parent.Weights(ctx, python, m, seed)
 		}
 		drawn, err := l.ask(ctx, python, request{Call: m.Call, Seed: seed})
 		if err == nil && !bytes.Equal(marshal(drawn.Network), marshal(m.Network)) {

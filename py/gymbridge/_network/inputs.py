@@ -41,22 +41,27 @@ class Row:
 
     def __init__(self) -> None:
         self.width = 0
+        self.flags: list[int] = []  # the columns that tell an entity from padding
 
     def take(self, *shape: int) -> NDArray[np.int64]:
         start, self.width = self.width, self.width + math.prod(shape)
         return np.arange(start, self.width, dtype=np.int64).reshape(shape)
 
-    def observation(self, space: Any, depths: Iterator[int]) -> Any:
-        """Return the columns of each array of an observation, nested as the space is."""
-        if isinstance(space, spaces.Dict):
-            return {key: self.observation(part, depths) for key, part in space.items()}
-        if isinstance(space, spaces.Tuple):
-            return tuple(self.observation(part, depths) for part in space)
+    def observation(self, node: dict[str, Any], depths: Iterator[int]) -> Any:
+        """Return the columns of each array of an observation, nested as its space is."""
+        if node["kind"] in ("Tuple", "Dict"):
+            parts = tuple(self.observation(part, depths) for part in node.get("parts", ()))
+            is_dict = node["kind"] == "Dict"
+            return dict(zip(node.get("keys", ()), parts, strict=True)) if is_dict else parts
+        space: Any = space_of(node)
         depth = next(depths)
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             return self.take(spaces.flatdim(space))
         if depth == 1:
-            return self.take(*space.shape)
+            columns = self.take(*space.shape)
+            if node.get("entities"):
+                self.flags += columns[:, -1].tolist()
+            return columns
         channels, height, width = space.shape
         stored = self.take(channels // depth, height, width, depth)
         return stored.transpose(0, 3, 1, 2).reshape(space.shape)

@@ -28,8 +28,8 @@ class Traced:
         self._call, self._factory = call, _find(call["factory"])
         module, row = self._make(0), Row()
         if "space" in call:
-            observation = row.observation(space_of(call["space"]), iter(call["depths"]))
-            self._takes, self._net = [], convert(module, row.width, observation)
+            observation = row.observation(call["space"], iter(call["depths"]))
+            self._takes, self._net = [], convert(module, row.width, observation, flags=row.flags)
         else:
             step = row.step(module, *call["sizes"])
             self._takes, self._net = list(step), convert(module, row.width, **step)

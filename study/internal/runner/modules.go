@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -33,8 +34,9 @@ func recallModules(out string, log io.Writer) (*traced.Library, error) {
 }
 
 // rehearse builds the config's learner, and returns the modules that it took.
-func (p *Planner) rehearse(config experiment.Config, env probe) (*traced.Library, error) {
+func (p *Planner) rehearse(config experiment.Config, env probe, withWeights bool) (*traced.Library, error) {
 	config.Traced = traced.NewLibrary(p.modules, nil)
+	config.Traced.NoWeights = !withWeights
 	return config.Traced, Recover(io.Discard, func() error { return config.Rehearse(env) })
 }
 
@@ -59,9 +61,9 @@ func (p *Pool) giveModules(ctx context.Context, r Run) error {
 	}
 	p.planner.mu.Lock()
 	defer p.planner.mu.Unlock()
-	library, err := p.planner.rehearse(*r.config(), r.env)
+	library, err := p.planner.rehearse(*r.config(), r.env, true)
 	if err != nil {
-		return err
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	file, err := library.Bytes()
 	if err != nil {

@@ -220,7 +220,7 @@ func (p *Planner) check(ctx context.Context, s *Setup, found probe) error {
 		s.Obstacle = usage.Errorf("%s does not fit %s: it %w", c.Algo, c.Env, err)
 		return nil //nolint:nilerr // A learner that does not fit leaves the others to run.
 	}
-	s.bufferBytes = sysmem.Measure(func() { _, err = p.rehearse(*c, found) })
+	s.bufferBytes = sysmem.Measure(func() { _, err = p.rehearse(*c, found, false) })
 	if errors.Is(err, errPanicked) {
 		return nil // Its runs will fail, and log the stack.
 	}
