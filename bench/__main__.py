@@ -6,10 +6,12 @@ import os
 import platform
 import time
 
-from bench import checks, machine, ours, stepping, workloads
+from bench import checks, games, machine, ours, stepping, workloads
 from bench.report import Plan, note
 
-DEFAULT = {f.__name__: f for f in (stepping.bridge, stepping.uneven, workloads.rltools)}
+DEFAULT = {
+    f.__name__: f for f in (games.spread, stepping.bridge, stepping.uneven, workloads.rltools)
+}
 OPTIONAL = {
     f.__name__: f
     for f in (
@@ -19,6 +21,7 @@ OPTIONAL = {
 }
 GROUPS = {"default": [*workloads.RACES, *DEFAULT], "checks": [*OPTIONAL]}
 PACKAGES = "torch stable-baselines3 sb3-contrib jax sbx-rl gymnasium mujoco envpool numpy"
+PACKAGES += " ray supersuit pettingzoo mpe2"
 
 
 def parse() -> tuple[Plan, list[str]]:
