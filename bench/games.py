@@ -18,8 +18,6 @@ AGENTS = 3
 # The copies, minibatches and epochs of PettingZoo's tutorial for Stable-Baselines3. Neither peer
 # has a centralised value function, so every side's sees one agent's observation.
 SETTINGS = {"envs": 8, "n_steps": 256, "batch_size": 256, "n_epochs": 10, "central_value": False}
-# RLlib adds a masked row to each episode, so its epochs have a few more minibatches.
-TOLERANCE = 0.06
 PEERS = {"SB3 with SuperSuit": "SB3", "RLlib": "RLlib"}
 # Ray listens on every interface, so a peer gets a network of its own, with only loopback. Its
 # processes all end with it.
@@ -65,7 +63,7 @@ def at_its_best(plan: Plan, title: str, updates: Fraction) -> tuple[str, list[fl
             name = f"{title} ({processes}, {threads})"
             speeds[name], rate = time_peer(plan, PEERS[title], processes, threads)
             note(f"  {name}: {median(speeds[name])} steps/s; {rate:.4f} Adam steps a step")
-            if not math.isclose(rate, updates, rel_tol=TOLERANCE):
+            if not math.isclose(rate, updates):
                 raise BenchError(f"{name} makes {rate:.4f} updates a step, but we make {updates}")
     return max(speeds.items(), key=lambda item: statistics.median(item[1]))
 

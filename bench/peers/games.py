@@ -1,6 +1,7 @@
 """PPO with one shared policy on simple_spread. bench/games.py runs this file as a program."""
 
 import json
+import math
 import os
 import sys
 from pathlib import Path
@@ -12,6 +13,8 @@ from mpe2 import simple_spread_v4
 from bench import machine, peers
 from bench.ours import Settings
 from bench.peers.pytorch import adam_steps
+
+EPISODE_STEPS = 25
 
 
 class SB3:
@@ -60,6 +63,9 @@ class RLlib:
         network = DefaultModelConfig(
             fcnet_hiddens=s["net_arch"], fcnet_activation=s["activation_fn"], vf_share_layers=False
         )
+        # RLlib adds a masked row wherever an episode or a rollout ends. Minibatches that are as
+        # much larger hold as many real rows, and make as many updates, as the other sides' do.
+        rows = math.ceil(s["batch_size"] * (1 + 1 / EPISODE_STEPS + 1 / s["n_steps"]))
         config = (
             PPOConfig()
             .environment("spread", disable_env_checking=True)
@@ -72,7 +78,7 @@ class RLlib:
             .rl_module(model_config=network)
             .training(
                 train_batch_size_per_learner=s["envs"] * s["n_steps"],
-                minibatch_size=s["batch_size"],
+                minibatch_size=rows,
                 num_epochs=s["n_epochs"],
                 lr=s["learning_rate"],
                 gamma=s["gamma"],

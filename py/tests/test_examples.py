@@ -53,3 +53,10 @@ def test_optuna_study(tmp_path):
         rows = (tmp_path / "runs" / f"ppo-CartPole-v1-seed{number}" / "metrics.csv").read_text()
         assert int(rows.splitlines()[-1].partition(",")[0]) == step
     assert float(re.search(r"best return (\S+)", output)[1]) > 100  # random actions give 22
+
+
+def test_self_play(tmp_path):
+    pytest.importorskip("pettingzoo")
+    output = run([sys.executable, EXAMPLES / "self_play.py"], tmp_path)
+    moves = re.findall(r"of (\d+) stones it takes (\d)", output)
+    assert [(int(stones) - int(taken)) % 4 for stones, taken in moves] == [0] * 9
