@@ -64,7 +64,7 @@ learners fit. The exit status is 1 if it breaks the contract.`,
 		if len(found.Violations) == 0 && copies.or(2) > 1 {
 			warnings = append(warnings, tryCopies(cmd.Context(), source)...)
 		}
-		if len(found.Violations) == 0 && goalenv.HasGoals(found.Spec) {
+		if len(found.Violations) == 0 && !found.Spec.IsGame() && goalenv.HasGoals(found.Spec) {
 			found.Hindsight = "yes"
 			if err := tryGoals(cmd.Context(), source); err != nil {
 				reason, _, _ := strings.Cut(err.Error(), "\n")
@@ -77,6 +77,10 @@ learners fit. The exit status is 1 if it breaks the contract.`,
 			}
 		}
 		found.Learners = catalog.Fitting(found.Spec.Action)
+		for _, agent := range found.Spec.Agents {
+			fitting := catalog.Fitting(agent.Action)
+			found.Learners = slices.DeleteFunc(found.Learners, func(name string) bool { return !slices.Contains(fitting, name) })
+		}
 		if err := report(found, found.print); err != nil || len(found.Violations) == 0 {
 			return err
 		}

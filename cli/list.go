@@ -11,6 +11,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/conformance"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
@@ -44,8 +45,12 @@ type listedEnv struct {
 	Observation string `json:"observation"`
 	Action      string `json:"action"`
 	MaxSteps    int    `json:"max_steps"`
+	// Agents names those of a game, whose spaces above are the first agent's.
+	Agents []string `json:"agents,omitempty"`
 	// Error is why it does not open without arguments.
 	Error string `json:"error,omitempty"`
+
+	spec envs.Spec
 }
 
 func listCommand() *cobra.Command {
@@ -102,7 +107,11 @@ func listEnv(id string) listedEnv {
 	}
 	defer env.Close()
 	spec := env.Spec()
-	return listedEnv{ID: id, Observation: spec.Observation.String(), Action: spec.Action.String(), MaxSteps: spec.MaxSteps}
+	listed := listedEnv{ID: id, Observation: spec.Observation.String(), Action: spec.Action.String(), MaxSteps: spec.MaxSteps, spec: spec}
+	for _, agent := range spec.Agents {
+		listed.Agents = append(listed.Agents, agent.Name)
+	}
+	return listed
 }
 
 func listLearner(algo catalog.Algo, env string) (listedLearner, error) {
@@ -134,11 +143,19 @@ func (all listing) print(w io.Writer) error {
 	for _, e := range all.Envs {
 		if e.Error != "" {
 			fmt.Fprintf(table, "%s\t-\t-\tit does not open without arguments: %s\n", e.ID, e.Error)
-			continue
+		} else if e.Agents == nil {
+			fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", e.ID, e.MaxSteps, e.Action, e.Observation)
 		}
-		fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", e.ID, e.MaxSteps, e.Action, e.Observation)
 	}
-	fmt.Fprintf(table, "\n`%s list ALGO [ENV]` shows a learner's settings. Any other Gymnasium env runs through Python.\n", usage.Program())
+	fmt.Fprintln(table, "\nNATIVE GAME\tAGENTS\tACTION\tOBSERVATION")
+	for _, e := range all.Envs {
+		for i, team := range conformance.Teams(e.spec) {
+			if e.Agents != nil {
+				fmt.Fprintf(table, "%s\t%v\t%v\t%v\n", map[int]string{0: e.ID}[i], team, team.Spec.Action, team.Spec.Observation)
+			}
+		}
+	}
+	fmt.Fprintf(table, "\n`%s list ALGO [ENV]` shows a learner's settings. Any other Gymnasium or PettingZoo env runs through Python.\n", usage.Program())
 	return table.Flush()
 }
 

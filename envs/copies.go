@@ -86,7 +86,7 @@ func (c *copies[E]) restart(i int, failure error, reset func(i int) error) error
 }
 
 func (c *copies[E]) HasCurriculum() bool {
-	_, ok := any(c.envs[0]).(Curriculum)
+	_, ok := optional[Curriculum](c.envs[0])
 	return ok
 }
 
@@ -102,7 +102,7 @@ func (c *copies[E]) SetTrainingStep(_ context.Context, step int) error {
 }
 
 func (c *copies[E]) tell(env any) {
-	if curriculum, ok := env.(Curriculum); ok && c.trainingStep != nil {
+	if curriculum, ok := optional[Curriculum](env); ok && c.trainingStep != nil {
 		curriculum.SetTrainingStep(*c.trainingStep)
 	}
 }
@@ -113,6 +113,14 @@ func authored(env any) any {
 		return wrapper.TypedEnv()
 	}
 	return env
+}
+
+// optional returns an env or a game as a T, if it is one or if the one inside its wrapper is.
+func optional[T any](env any) (found T, ok bool) {
+	if found, ok = env.(T); !ok {
+		found, ok = authored(env).(T)
+	}
+	return found, ok
 }
 
 // FirstEnv returns the first copy as its author wrote it.
@@ -130,7 +138,7 @@ func (c *copies[E]) Close() error { return closeAll(c.envs) }
 func closeAll[E member](envs []E) error {
 	var errs []error
 	for _, env := range envs {
-		if closer, ok := any(env).(io.Closer); ok {
+		if closer, ok := optional[io.Closer](env); ok {
 			errs = append(errs, closer.Close())
 		}
 	}

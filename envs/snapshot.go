@@ -35,7 +35,7 @@ func (v snapshotVector) Restore(snapshot []byte) error {
 
 func (c *copies[E]) canSnapshot() bool {
 	for _, env := range c.envs {
-		if _, ok := any(env).(Snapshotter); !ok {
+		if _, ok := optional[Snapshotter](env); !ok {
 			return false
 		}
 	}
@@ -45,7 +45,8 @@ func (c *copies[E]) canSnapshot() bool {
 func (c *copies[E]) save() (vectorSnapshot, error) {
 	state := vectorSnapshot{Elapsed: c.elapsed, Seeds: c.seeds}
 	for i, env := range c.envs {
-		snapshot, err := any(env).(Snapshotter).Snapshot()
+		source, _ := optional[Snapshotter](env)
+		snapshot, err := source.Snapshot()
 		if err != nil {
 			return state, fmt.Errorf("env %d, snapshot: %w", i, err)
 		}
@@ -59,7 +60,8 @@ func (c *copies[E]) load(state vectorSnapshot) error {
 		return fmt.Errorf("the snapshot is of %d envs, not %d", len(state.Envs), len(c.envs))
 	}
 	for i, env := range c.envs {
-		if err := any(env).(Snapshotter).Restore(state.Envs[i]); err != nil {
+		target, _ := optional[Snapshotter](env)
+		if err := target.Restore(state.Envs[i]); err != nil {
 			return fmt.Errorf("env %d, restore: %w", i, err)
 		}
 	}

@@ -3,9 +3,11 @@ package experiment
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment/internal/players"
 	"github.com/gymbridge/gymbridge/experiment/internal/rating"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
@@ -38,7 +40,23 @@ func (r *run) prepareMatches(ctx context.Context) error {
 		}
 		r.opponents = append(r.opponents, opponent)
 	}
-	return nil
+	return r.tryOpponent(ctx)
+}
+
+// tryOpponent has eval_opponent make the first move of a game, so that one that cannot play is refused before any training.
+// The learner resets the games, or a checkpoint restores them, before it uses them.
+func (r *run) tryOpponent(ctx context.Context) error {
+	games, ok := r.env.(envs.GameVector)
+	if !ok || len(r.opponents) == 1 {
+		return nil
+	}
+	results, err := games.ResetGames(ctx, envs.Seeds(0, "probe", games.Len()))
+	if err != nil {
+		return err
+	}
+	first := results[0].Acting[0]
+	_, err = r.opponents[0].Play(envs.Turn{AgentStep: first, Spec: new(r.spec.ForAgent(first.Role)), Rand: rand.New(rand.NewPCG(0, 0))})
+	return usage.Mark(err)
 }
 
 func (r *run) playerOptions() players.Options {

@@ -1,4 +1,4 @@
-// Package envtest checks, from a Go test, that an env keeps the contract of
+// Package envtest checks, from a Go test, that an env or a game keeps the contract of
 // package envs. It runs the checks of `gymbridge check`.
 package envtest
 
@@ -19,13 +19,31 @@ import (
 // It logs what may only hinder learning, such as observations outside their bounds.
 func Check(t testing.TB, factory envs.Factory, args envs.Args) {
 	t.Helper()
-	report, err := conformance.Check(t.Context(), func() (envs.Vector, error) {
+	check(t, func() (envs.Vector, error) {
 		env, err := factory(args)
 		if err != nil {
 			return nil, err
 		}
 		return envs.NewVector(env)
 	})
+}
+
+// CheckGame is [Check] for a game. It also fails t if the game gives a turn or a reward to an
+// agent that is not in it, or drops an agent without ending it.
+func CheckGame(t testing.TB, factory envs.GameFactory, args envs.Args) {
+	t.Helper()
+	check(t, func() (envs.Vector, error) {
+		game, err := factory(args)
+		if err != nil {
+			return nil, err
+		}
+		return envs.NewGameVector(game)
+	})
+}
+
+func check(t testing.TB, open func() (envs.Vector, error)) {
+	t.Helper()
+	report, err := conformance.Check(t.Context(), open)
 	if err != nil {
 		t.Error(err)
 	}

@@ -12,7 +12,11 @@ const Shrink = "shrink the images with --wrapper gymbridge.wrappers:ShrinkImages
 // HasLargeImage reports whether shrinking is the first thing to try when an env needs too much.
 func HasLargeImage(env envs.Spec) bool {
 	const large = 256 * 256
-	return slices.ContainsFunc(env.Observation.Leaves(), func(l envs.Leaf) bool {
+	leaves := env.Observation.Leaves()
+	for _, agent := range env.Agents {
+		leaves = append(leaves, agent.Observation.Leaves()...)
+	}
+	return slices.ContainsFunc(leaves, func(l envs.Leaf) bool {
 		sides := slices.Sorted(slices.Values(l.Shape))
 		return len(sides) >= 2 && sides[len(sides)-1]*sides[len(sides)-2] > large
 	})

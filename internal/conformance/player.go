@@ -33,67 +33,110 @@ type player struct {
 	vector envs.Vector
 	survey *survey // optional
 	random envs.Rand
-	masks  [][]bool // of each env's current observation
+	acting []prompt
 	buffer []byte
 }
 
+// prompt is an env, or an agent of a game, that must act.
+type prompt struct {
+	name string
+	role int
+	mask []bool
+}
+
 func (p *player) clone() *player {
-	return &player{random: p.random, masks: slices.Clone(p.masks)}
+	return &player{random: p.random, acting: slices.Clone(p.acting)}
 }
 
 // playFrom resets the envs with the given seed, and plays.
 func (p *player) playFrom(ctx context.Context, seed uint64, limit budget) (trace, error) {
-	first, err := p.vector.Reset(ctx, envs.Seeds(seed, "check", p.vector.Len()))
+	sum, err := p.reset(ctx, envs.Seeds(seed, "check", p.vector.Len()))
 	if err != nil {
 		return nil, err
 	}
-	p.masks = make([][]bool, len(first))
-	var sum uint32
-	for i, obs := range first {
-		p.masks[i], sum = slices.Clone(obs.Mask), p.checksum(sum, obs)
-		if p.survey != nil {
-			p.survey.observation(obs)
-		}
-	}
 	steps, err := p.play(ctx, limit)
 	return append(trace{sum}, steps...), err
+}
+
+func (p *player) reset(ctx context.Context, seeds []uint64) (sum uint32, err error) {
+	p.acting = nil
+	if games, ok := p.vector.(envs.GameVector); ok && games.Spec().IsGame() {
+		results, err := games.ResetGames(ctx, seeds)
+		return p.takeGames(results, 0), err
+	}
+	first, err := p.vector.Reset(ctx, seeds)
+	for i := 0; i < len(first) && err == nil; i++ {
+		p.acting, sum = append(p.acting, prompt{name: fmt.Sprint("env ", i), mask: slices.Clone(first[i].Mask)}), p.checksum(sum, first[i])
+		if p.survey != nil {
+			p.survey.views[0].observation(first[i])
+		}
+	}
+	return sum, err
 }
 
 func (p *player) play(ctx context.Context, limit budget) (trace, error) {
 	var (
 		steps   trace
 		actions []float64
-		leaves  = p.vector.Spec().Action.Leaves()
-		check   = envs.NewChecker(p.vector.Spec())
+		leaves  [][]envs.Leaf
+		checks  []*envs.Checker
 		random  = rand.New(&p.random)
 		end     = time.Now().Add(limit.time)
 	)
+	for _, spec := range roles(p.vector.Spec()) {
+		leaves, checks = append(leaves, spec.Action.Leaves()), append(checks, envs.NewChecker(spec))
+	}
 	for len(steps) == 0 || len(steps) < limit.steps && time.Now().Before(end) {
 		actions = actions[:0]
-		for i, mask := range p.masks {
-			if check.Stuck(mask) {
-				return nil, fmt.Errorf("env %d: action_mask allows no action after %d steps; "+
-					"allow at least one, or end the episode", i, len(steps))
+		for _, a := range p.acting {
+			if checks[a.role].Stuck(a.mask) {
+				return nil, fmt.Errorf("%s: action_mask allows no action after %d steps; "+
+					"allow at least one, or end the episode", a.name, len(steps))
 			}
-			actions = AppendRandom(actions, leaves, mask, random)
+			actions = AppendRandom(actions, leaves[a.role], a.mask, random)
 		}
-		start := time.Now()
-		results, err := p.vector.Step(ctx, actions)
+		sum, err := p.step(ctx, actions)
 		if err != nil {
 			return nil, err
-		}
-		if p.survey != nil {
-			p.survey.step(results, time.Since(start))
-		}
-		var sum uint32
-		for i, result := range results {
-			p.masks[i] = slices.Clone(result.Next.Mask)
-			sum = p.checksum(sum, result.Observation, result.Terminated, result.Truncated)
-			sum = p.checksum(sum, result.Next) ^ math.Float32bits(float32(result.Reward))
 		}
 		steps = append(steps, sum)
 	}
 	return steps, nil
+}
+
+// roles returns the spec of each agent of a game, or that of an env.
+func roles(spec envs.Spec) (specs []envs.Spec) {
+	if !spec.IsGame() {
+		return []envs.Spec{spec}
+	}
+	for i := range spec.Agents {
+		specs = append(specs, spec.ForAgent(i))
+	}
+	return specs
+}
+
+func (p *player) step(ctx context.Context, actions []float64) (sum uint32, err error) {
+	start := time.Now()
+	if games, ok := p.vector.(envs.GameVector); ok && games.Spec().IsGame() {
+		results, err := games.StepGames(ctx, actions)
+		if err != nil {
+			return 0, err
+		}
+		return p.takeGames(results, time.Since(start)), nil
+	}
+	results, err := p.vector.Step(ctx, actions)
+	if err != nil {
+		return 0, err
+	}
+	if p.survey != nil {
+		p.survey.step(results, time.Since(start))
+	}
+	for i, result := range results {
+		p.acting[i].mask = slices.Clone(result.Next.Mask)
+		sum = p.checksum(sum, result.Observation, result.Terminated, result.Truncated)
+		sum = p.checksum(sum, result.Next) ^ math.Float32bits(float32(result.Reward))
+	}
+	return sum, nil
 }
 
 func (p *player) checksum(sum uint32, obs envs.Observation, flags ...bool) uint32 {

@@ -29,7 +29,7 @@ type Report struct {
 	Masked   bool     `json:"masked"`
 	InfoKeys []string `json:"info_keys"`
 
-	// The rest describes one play with random actions.
+	// The rest describes one play with random actions. In a game, a step is one agent's action.
 	Steps          int      `json:"steps"`
 	Episodes       int      `json:"episodes"`
 	RandomReturn   *float64 `json:"random_return"`
@@ -62,8 +62,21 @@ func (r Report) Print(w io.Writer, extra ...[2]string) error {
 	if r.Spec.ID != "" {
 		row("env", "%s", r.Spec.ID)
 	}
-	row("observation", "%v", r.Spec.Observation)
-	row("action", "%v", r.Spec.Action)
+	returnOf := ""
+	if r.Spec.IsGame() {
+		row("game", "%s", DescribeGame(r.Spec))
+		returnOf = " and of their agents"
+	}
+	for _, team := range Teams(r.Spec) {
+		if team.Agents != nil {
+			row("agents", "%v", team)
+		}
+		row("observation", "%v", team.Spec.Observation)
+		row("action", "%v", team.Spec.Action)
+	}
+	if r.Spec.State != nil {
+		row("state", "%v", r.Spec.State)
+	}
 	if r.Masked {
 		row("action masks", "%s", cmp.Or(map[string]string{envs.MaskFromMethod: "from action_masks()", envs.MaskFromObservation: "in the observation"}[r.Spec.MaskSource], "yes"))
 	}
@@ -76,7 +89,7 @@ func (r Report) Print(w io.Writer, extra ...[2]string) error {
 		row("solved at", "%g", *r.Spec.RewardThreshold)
 	}
 	if r.RandomReturn != nil {
-		row("random return", "%.4g (mean of %d episodes)", *r.RandomReturn, r.Episodes)
+		row("random return", "%.4g (mean of %d episodes%s)", *r.RandomReturn, r.Episodes, returnOf)
 	}
 	if r.StepsPerSecond > 0 {
 		row("speed", "%.1f steps/s (over %d steps)", r.StepsPerSecond, r.Steps)

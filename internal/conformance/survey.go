@@ -1,8 +1,8 @@
 package conformance
 
 import (
+	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -15,23 +15,45 @@ const hugeObservation, hugeReward = 1e4, 1e3
 // survey gathers what a play shows about an env.
 type survey struct {
 	spec            envs.Spec
-	lowest, highest []float64 // of each element of Observation.Values
+	views           []*view // by role; the agents of a team share one
 	largestReward   float64
-	returns         []float64 // of the episodes under way
-	totalReturn     float64   // of those that ended
+	returns         []float64         // of the episodes under way
+	agents          []map[string]bool // of those, in a game
+	totalReturn     float64           // of those that ended
 	steps, episodes int
 	spent           time.Duration
-	masked          bool
-	first           envs.Observation
-	varies          bool // some observation was not the first
 	info            map[string]float64
 }
 
-func newSurvey(v envs.Vector) *survey {
-	return &survey{spec: v.Spec(), returns: make([]float64, v.Len()), info: map[string]float64{}}
+// view gathers the observations of an env, or of a team.
+type view struct {
+	Team
+	lowest, highest []float64 // of each element of Observation.Values
+	masked          bool
+	first           envs.Observation
+	varies          bool        // some observation was not the first
+	keep            *[]Observed // if set, it gets every observation
 }
 
-func (s *survey) observation(obs envs.Observation) {
+func newSurvey(v envs.Vector) *survey {
+	spec := v.Spec()
+	s := &survey{
+		spec: spec, views: make([]*view, max(len(spec.Agents), 1)),
+		returns: make([]float64, v.Len()), agents: make([]map[string]bool, v.Len()), info: map[string]float64{},
+	}
+	for _, team := range Teams(spec) {
+		shared := &view{Team: team}
+		if team.Agents == nil {
+			s.views[0] = shared
+		}
+		for _, name := range team.Agents {
+			s.views[spec.AgentIndex(name)] = shared
+		}
+	}
+	return s
+}
+
+func (s *view) observation(obs envs.Observation) {
 	if s.first.Values == nil && s.first.Pixels == nil {
 		s.first.CopyFrom(obs)
 		s.lowest, s.highest = slices.Clone(obs.Values), slices.Clone(obs.Values)
@@ -41,29 +63,31 @@ func (s *survey) observation(obs envs.Observation) {
 	}
 	s.varies = s.varies || !slices.Equal(obs.Values, s.first.Values) || !slices.Equal(obs.Pixels, s.first.Pixels)
 	s.masked = s.masked || obs.Mask != nil
+	if s.keep != nil {
+		*s.keep = append(*s.keep, Observed{s.Spec.Observation, envs.Observation{Values: slices.Clone(obs.Values), Pixels: slices.Clone(obs.Pixels)}})
+	}
 }
 
 func (s *survey) step(results []envs.Result, spent time.Duration) {
 	s.steps += len(results)
 	s.spent += spent
 	for i, result := range results {
-		if s.observation(result.Observation); result.Skipped {
+		if s.views[0].observation(result.Observation); result.Skipped {
 			continue
 		}
-		maps.Copy(s.info, result.Info)
-		s.largestReward = max(s.largestReward, math.Abs(result.Reward))
-		s.returns[i] += result.Reward
-		if result.Done() {
-			s.observation(result.Next)
-			s.episodes++
-			s.totalReturn += s.returns[i]
-			s.returns[i] = 0
+		if s.reward(i, &result.Step); result.Done() {
+			s.views[0].observation(result.Next)
+			s.endEpisode(i)
 		}
 	}
 }
 
+func (s *survey) endEpisode(i int) {
+	s.episodes, s.totalReturn, s.returns[i] = s.episodes+1, s.totalReturn+s.returns[i], 0
+}
+
 func (s *survey) addTo(r *Report) {
-	r.Steps, r.Episodes, r.Masked = s.steps, s.episodes, s.masked
+	r.Steps, r.Episodes = s.steps, s.episodes
 	r.InfoKeys = append(r.InfoKeys, slices.Sorted(maps.Keys(s.info))...)
 	if s.spent > 0 {
 		r.StepsPerSecond = float64(s.steps) / s.spent.Seconds()
@@ -71,26 +95,18 @@ func (s *survey) addTo(r *Report) {
 	if s.episodes > 0 {
 		r.RandomReturn = new(s.totalReturn / float64(s.episodes))
 	}
-	for _, leaf := range s.spec.Action.Leaves() {
-		for i := range leaf.Size() {
-			if unbounded(leaf.Low.At(i), leaf.High.At(i)) {
-				r.warn("action%s is unbounded at index %d; learners scale their actions to the bounds, so give it real ones", leaf.Path, i)
-				break
-			}
+	for i, v := range s.views {
+		if slices.Index(s.views, v) == i {
+			v.addTo(r)
 		}
 	}
 	if s.steps == 0 {
 		return
 	}
-	for _, leaf := range s.spec.Observation.Leaves() {
-		if leaf.Kind == envs.KindBox && !leaf.IsImage() && leaf.Size() > 0 {
-			s.judgeBox(r, leaf)
-		}
-	}
 	if s.largestReward > hugeReward {
 		r.warn("rewards reach a size of %.3g; scale them to about 1, or keep normalize_reward on, as the tuned presets do", s.largestReward)
 	}
-	if !s.varies && s.steps > s.episodes {
+	if !slices.ContainsFunc(s.views, func(v *view) bool { return v.varies }) && s.steps > s.episodes {
 		r.warn("the observation never changed, so the best action is the same at every step; if the task needs chance, " +
 			"judge a policy by eval --stochastic, and train with eval_stochastic=true")
 	}
@@ -106,7 +122,28 @@ func (s *survey) addTo(r *Report) {
 	}
 }
 
-func (s *survey) judgeBox(r *Report, leaf envs.Leaf) {
+func (s *view) addTo(r *Report) {
+	earlier := len(r.Warnings)
+	r.Masked = r.Masked || s.masked
+	for _, leaf := range s.Spec.Action.Leaves() {
+		for i := range leaf.Size() {
+			if unbounded(leaf.Low.At(i), leaf.High.At(i)) {
+				r.warn("action%s is unbounded at index %d; learners scale their actions to the bounds, so give it real ones", leaf.Path, i)
+				break
+			}
+		}
+	}
+	for _, leaf := range s.Spec.Observation.Leaves() {
+		if leaf.Kind == envs.KindBox && !leaf.IsImage() && leaf.Size() > 0 && s.lowest != nil {
+			s.judgeBox(r, leaf)
+		}
+	}
+	for i := earlier; i < len(r.Warnings) && s.Agents != nil; i++ {
+		r.Warnings[i] = fmt.Sprintf("%v: %s", s.Team, r.Warnings[i])
+	}
+}
+
+func (s *view) judgeBox(r *Report, leaf envs.Leaf) {
 	lowest, highest := s.lowest[leaf.Offset:][:leaf.Size()], s.highest[leaf.Offset:][:leaf.Size()]
 	for i := range lowest {
 		// Learners see float32, so an excess that rounds away is none.
