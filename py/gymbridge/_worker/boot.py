@@ -18,7 +18,7 @@ PACKAGE = "_gymbridge"
 MODULES = (
     *("protocol", "wire", "request", "spaces", "values", "masks", "arguments", "finder"),
     *("wrappers", "layers", "seeding", "builder", "atari", "pools", "batch", "zoo", "loader"),
-    *("probe", "roster", "games", "attributes", "infos", "goals", "host", "serve"),
+    *("probe", "roster", "games", "attributes", "infos", "goals", "host", "opponent", "serve"),
 )
 THREAD_SETTINGS = (
     "OMP_NUM_THREADS",
