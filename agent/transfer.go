@@ -20,6 +20,9 @@ const newLogStd = -2
 // StartFrom gives a new agent the weights and the normalisation of a trained
 // policy, so that it acts as that does. The error names what does not fit.
 func (a *Agent) StartFrom(p *Policy) error {
+	if err := p.single(); err != nil {
+		return err
+	}
 	p, err := p.resizedFor(a.design.Env.Observation)
 	if err != nil {
 		return err
