@@ -132,12 +132,34 @@ func (p *page) Wrapped() bool { return len(p.Policy.Env.Wrappers) > 0 || p.Polic
 
 // InGymnasium reports whether the env's id and arguments are enough to open it in Python.
 func (p *page) InGymnasium() bool {
-	return !p.InGo() && !p.Wrapped() && !strings.Contains(p.Config.Env, ":")
+	return p.Policy.Agents == nil && !p.InGo() && !p.Wrapped() && !strings.Contains(p.Config.Env, ":")
 }
 
 // TakesMask reports whether the policy needs a mask beside each observation.
 func (p *page) TakesMask() bool {
 	return p.Policy.Mask == policyfile.MaskUsed && p.Policy.Env.MaskSource != envs.MaskFromObservation
+}
+
+// seat is one of a game's policies, and the agents that have it.
+type seat struct {
+	*page
+	Agents []string
+}
+
+// Seats describe a game's policies. There are none for an ordinary env.
+func (p *page) Seats() (seats []seat) {
+	for _, member := range p.Policy.Members() {
+		s := seat{page: &page{Policy: member}}
+		for _, a := range p.Policy.Agents {
+			if a.Policy == member.Name {
+				s.Agents = append(s.Agents, a.Agent)
+			}
+		}
+		if s.Agents != nil {
+			seats = append(seats, s)
+		}
+	}
+	return seats
 }
 
 // Setting returns a list or a map of the run's config as YAML, or nothing if it is empty.

@@ -61,6 +61,21 @@ func TestACardSaysWhereItsPolicyCameFrom(t *testing.T) {
 	}
 }
 
+func TestACardDescribesEachPolicyOfAGame(t *testing.T) {
+	listener := &policyfile.Policy{Env: envs.Spec{Action: envs.Discrete(5)}, Mask: policyfile.MaskUsed, Roster: policyfile.Roster{Name: "listener"}}
+	policy := &policyfile.Policy{Env: envs.Spec{Action: envs.Discrete(3)}, Roster: policyfile.Roster{
+		Name: "speaker", Others: []*policyfile.Policy{listener},
+		Agents: []policyfile.Assignment{{Agent: "speaker_0", Policy: "speaker"}, {Agent: "listener_*", Policy: "listener"}},
+	}}
+	config := &experiment.Config{Algo: "ppo", Learner: &struct{}{}}
+	readme, err := (&page{Config: config, Played: config, Policy: policy, Evaluation: &experiment.Evaluation{}}).render()
+	for _, want := range []string{"`speaker`, for `speaker_0`", "for `listener_*`", "Discrete(3)", "Discrete(5)", "`listener` was trained with action masks", "agent=agent", "policy.For("} {
+		if err != nil || !strings.Contains(string(readme), want) {
+			t.Errorf("want %q in:\n%s%v", want, readme, err)
+		}
+	}
+}
+
 func TestTextCannotLeaveItsCodeSpan(t *testing.T) {
 	for text, want := range map[string]string{
 		"<b>*a*":      "`<b>*a*`",
