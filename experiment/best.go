@@ -65,6 +65,7 @@ func (r *run) evaluate(ctx context.Context) error {
 	if !r.isBest(latest) {
 		return nil
 	}
+	s.BestCritic = r.criticFile(policy)
 	return r.keepBest(policy, latest)
 }
 
