@@ -6,5 +6,5 @@ import "embed"
 
 // Sources holds the modules that gymbridge runs. Which they are may change.
 //
-//go:embed gymbridge/_worker/*.py gymbridge/_network/*.py gymbridge/_ray.py gymbridge/_track.py gymbridge/_minari.py
+//go:embed gymbridge/_worker/*.py gymbridge/_network/*.py gymbridge/_torch/*.py gymbridge/_ray.py gymbridge/_track.py gymbridge/_minari.py
 var Sources embed.FS
