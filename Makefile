@@ -64,8 +64,8 @@ test-gpu:
 		./internal/compute/gpu ./agent/ad ./algos/... ./cmd/gymbridge
 
 # Long runs that look for leaks, false warnings and wrong policies. They do not fit in CI's time.
-soak: .venv/ready
-	$(GO_TEST) -tags soak -run '^TestSoak' ./algos ./bridge
+soak: .venv/ready .venv-envs/ready
+	$(GO_TEST) -tags soak -run '^TestSoak' -timeout 60m ./algos ./bridge
 	$(GO_TEST) -v -tags soak -run '^TestSoak' -timeout 30m ./internal/testing/disguise
 
 # The detector is slow, so it gets the tests in which goroutines share memory.
