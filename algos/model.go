@@ -173,6 +173,9 @@ func (m *Model) Trace(x ad.Value, training bool) (outputs, features ad.Value) {
 	if inputs := m.network.Inputs; x.Cols() != inputs {
 		ad.Failf("the %s takes batch×%d, not %v", m.name, inputs, x)
 	}
+	if c := m.models.critic; c.recording() {
+		return c.apply(m, x)
+	}
 	return m.network.Trace(x, m.Params, training)
 }
 

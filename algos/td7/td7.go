@@ -106,6 +106,10 @@ func (l *learner) newModels(actions int) error {
 	}
 	l.frozenPredictor, l.targetPredictor = l.predictor.NewTarget(), l.predictor.NewTarget()
 	l.targetActor, l.targets = l.actor.NewTarget(), l.critics.NewTargets()
+	l.SetQ(func(obs, action ad.Value) ad.Value {
+		_, zs := l.actor.Trace(obs, false)
+		return l.critics.Mean(obs, action, l.frozenPredictor.Of(zs, action), zs)
+	})
 	return nil
 }
 

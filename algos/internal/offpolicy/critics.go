@@ -10,7 +10,7 @@ import (
 // Critics are networks that value the same inputs, or the targets of such.
 type Critics []*algos.Model
 
-// NewCritics returns n of one design.
+// NewCritics returns n of one design, and makes their mean the critic of the learner's policies.
 func NewCritics(m *algos.Models, n int, design algos.ModelDesign) (Critics, error) {
 	critics := make(Critics, n)
 	for i := range critics {
@@ -23,6 +23,7 @@ func NewCritics(m *algos.Models, n int, design algos.ModelDesign) (Critics, erro
 			return nil, err
 		}
 	}
+	m.SetQ(func(obs, action ad.Value) ad.Value { return critics.Mean(obs, action) })
 	return critics, nil
 }
 
@@ -53,6 +54,12 @@ func (c Critics) Min(inputs ...ad.Value) ad.Value {
 		values[0] = ad.Min(values[0], value)
 	}
 	return values[0]
+}
+
+// Mean returns the mean of all their outputs, for each row.
+func (c Critics) Mean(inputs ...ad.Value) ad.Value {
+	all := ad.Concat(c.Of(inputs...)...)
+	return ad.Div(ad.RowSum(all), all.Cols())
 }
 
 // AddState includes them in a learner's state, as q1, q2 and so on.
