@@ -177,6 +177,10 @@ func (l *reinforce) update(e *episode) error {
 	defer e.clear()
 	r := &l.loop.Rollout
 	r.Inputs, r.Actions, r.Masks, r.Rewards = e.Inputs, e.Actions, e.Masks, e.Rewards
+	for i := range floats.Resize(&r.Next, r.Len()) {
+		r.Next[i] = i + 1
+	}
+	r.Next[r.Len()-1] = -1 // The episode does not keep its last observation.
 	returns, toGo := floats.Resize(&l.loop.Advantages, r.Len()), 0.0
 	for i := r.Len() - 1; i >= 0; i-- {
 		toGo = float64(r.Rewards[i]) + l.cfg.Gamma*toGo
