@@ -26,20 +26,24 @@ func (c *Config) findMovedFiles(dir string) {
 		return
 	}
 	for _, name := range c.codeNames() {
-		path, file := pythonFile(*name)
-		if _, err := os.Stat(path); file == "" || err == nil {
-			continue
-		}
-		places := []string{"."}
-		if envname.IsPickled(file) { // Its name is a digest, so a file of the same name holds the same env.
-			places = append(places, "..", "../envs", "../..", "../../..")
-		}
-		for _, place := range places {
-			candidate, _ := filepath.Abs(filepath.Join(dir, place, file))
-			if _, err := os.Stat(candidate); err == nil {
-				*name = candidate + strings.TrimPrefix(*name, path)
-				break
-			}
+		findMovedFile(name, dir)
+	}
+}
+
+func findMovedFile(name *string, dir string) {
+	path, file := pythonFile(*name)
+	if _, err := os.Stat(path); file == "" || err == nil {
+		return
+	}
+	places := []string{"."}
+	if envname.IsPickled(file) { // Its name is a digest, so a file of the same name holds the same env.
+		places = append(places, "..", "../envs", "../..", "../../..")
+	}
+	for _, place := range places {
+		candidate, _ := filepath.Abs(filepath.Join(dir, place, file))
+		if _, err := os.Stat(candidate); err == nil {
+			*name = candidate + strings.TrimPrefix(*name, path)
+			return
 		}
 	}
 }
