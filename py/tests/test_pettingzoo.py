@@ -4,10 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from gymnasium import spaces
 from train_support import QUICK, elsewhere, run_cell  # noqa: F401
 
 import gymbridge
+from gymbridge.wrappers import ShrinkImages
 
 pettingzoo = pytest.importorskip("pettingzoo")
 
@@ -41,3 +44,23 @@ Host().open({"protocol": 1, "env": "CartPole-v1", "envs": 1, "games": True})
 sys.exit("pettingzoo" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+@pytest.mark.parametrize("turns", [False, True])
+def test_shrink_images_keeps_a_game_a_game(turns):
+    class Camera(run_cell(GAMES.read_text())["Relay"]):
+        def observation_space(self, agent):
+            return spaces.Box(0, 9, (4, 8, 1), np.uint8)
+
+    env = ShrinkImages(pettingzoo.utils.parallel_to_aec(Camera()) if turns else Camera(), size=4)
+    first = env.reset()
+    if turns:
+        first = env.last()[0]
+        env.step(1)
+        env.step(1)
+        second = env.last()[0]
+    else:
+        first, second = first[0]["coach"], env.step({"coach": 1, "runner": 1})[0]["coach"]
+    assert isinstance(env, pettingzoo.AECEnv if turns else pettingzoo.ParallelEnv)
+    assert env.observation_space("coach").shape == (2, 4, 1)
+    assert [first.tolist(), second.tolist()] == [[[[t]] * 4] * 2 for t in (0, 1)]

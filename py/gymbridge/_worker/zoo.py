@@ -7,6 +7,7 @@ import functools
 import importlib
 import re
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from . import finder
@@ -81,3 +82,24 @@ def simplified(env: Any) -> Any:
             # The conversion has each agent observe before it acts, and discards the result.
             env.aec_env.last = functools.partial(env.aec_env.last, observe=False)
     return env
+
+
+def observing(env: Any, space_of: Callable[[Any], Any], change: Callable[[Any, Any], Any]) -> Any:
+    """Wrap a game so that its agents see `change(space, observation)`, in `space_of(space)`."""
+    wrappers = importlib.import_module("pettingzoo.utils.wrappers")
+    base: Any = wrappers.BaseWrapper if is_turn_based(env) else wrappers.BaseParallelWrapper
+
+    def seen(agent: Any, value: Any) -> Any:
+        return None if value is None else change(env.observation_space(agent), value)
+
+    def seen_by_all(observations: Any, *rest: Any) -> Any:
+        return {agent: seen(agent, value) for agent, value in observations.items()}, *rest
+
+    wrapper = base(env)
+    wrapper.observation_space = functools.cache(lambda a: space_of(env.observation_space(a)))
+    if is_turn_based(env):
+        wrapper.observe = lambda agent: seen(agent, env.observe(agent))
+    else:
+        wrapper.reset = lambda *args, **kwargs: seen_by_all(*env.reset(*args, **kwargs))
+        wrapper.step = lambda actions: seen_by_all(*env.step(actions))
+    return wrapper
