@@ -17,7 +17,7 @@ PACKAGE = "_gymbridge"
 # Each comes after those that it imports.
 MODULES = (
     *("protocol", "wire", "request", "spaces", "values", "masks", "arguments", "finder"),
-    *("wrappers", "layers", "seeding", "builder", "atari", "pools", "batch", "zoo", "loader"),
+    *("zoo", "wrappers", "layers", "seeding", "builder", "atari", "pools", "batch", "loader"),
     *("probe", "roster", "games", "attributes", "infos", "goals", "host", "opponent", "serve"),
 )
 THREAD_SETTINGS = (

@@ -51,6 +51,15 @@ games:
   n_epochs: 5
   learning_rate: 1e-3
   ent_coef: 0.01
+# At full size, their images would need a rollout of over 20 GB.
+pistonball, cooperative_pong:
+  wrappers: [{"gymbridge.wrappers:ShrinkImages": {size: 160}}]
+  envs: 8
+  batch_size: 256
+  n_epochs: 3
+  learning_rate: 2.5e-4
+pistonball:
+  n_steps: 16
 +self_play:
   envs: 128
   n_steps: 32
