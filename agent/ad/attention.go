@@ -71,9 +71,10 @@ func (op attention) work(weights, x *node) work {
 	return work{}.costing(weights, inefficiency*weights.size()*x.cols/op.Heads)
 }
 
-// attentionWeights is softmax(scale·q·kᵀ). It has a row for each run, which starts with each head's
-// matrix of the queries × the keys that are present. Given such weights as a third input, it
-// instead multiplies scale·q·kᵀ by the Jacobian of the softmax that gave them.
+// attentionWeights is softmax(scale·q·kᵀ). It has a row for each run, which starts with a matrix of
+// keys × (heads · queries), for those that are present. So a softmax goes down a column, and fills
+// whole vectors. Given such weights as a third input, it instead multiplies scale·q·kᵀ by the
+// Jacobian of the softmax that gave them.
 type attentionWeights struct{ layout attention }
 
 func (attentionWeights) isOpaque() {}
@@ -85,7 +86,7 @@ func (op attentionWeights) shape(in []*node) shape {
 
 func (op attentionWeights) plan(n *node) work {
 	w := op.layout.work(n, n.in[1])
-	w.scratch = op.layout.Keys * n.in[1].cols
+	w.scratch = op.layout.Queries * n.in[0].cols
 	return w
 }
 
@@ -96,26 +97,22 @@ func (op attentionWeights) forward(n *node, s span) {
 		if q.Rows == 0 || k.Rows == 0 {
 			continue
 		}
-		turned, all := kernel.Dense(k.Cols, k.Rows, s.scratch), kernel.Dense(a.Heads*q.Rows, k.Rows, n.data[run*n.cols:])
-		kernel.Transpose(turned, k)
+		turned, all := kernel.Dense(q.Cols, q.Rows, s.scratch), kernel.Dense(k.Rows, a.Heads*q.Rows, n.data[run*n.cols:])
+		kernel.Transpose(turned, q)
 		kernel.Scale(turned.Data, a.Scale)
-		for head, depth := 0, k.Cols/a.Heads; head < a.Heads; head++ {
-			lo, hi := head*depth, (head+1)*depth
-			kernel.Mul(all.RowRange(head*q.Rows, (head+1)*q.Rows), q.ColRange(lo, hi), turned.RowRange(lo, hi), nil, kernel.Identity)
-		}
-		if len(n.in) == 2 {
-			kernel.Softmax(all, all)
+		if kernel.MulStacked(all, k, turned, a.Heads); len(n.in) == 2 {
+			kernel.SoftmaxDown(all.Data, all.Cols)
 		} else {
-			kernel.SoftmaxSlope(all.Data, n.in[2].data[run*n.cols:], all.Data, all.Cols)
+			kernel.SoftmaxDownSlope(all.Data, n.in[2].data[run*n.cols:], all.Cols)
 		}
 	}
 }
 
 // attentionMix multiplies some attentionWeights by its second input, head by head. That has a row for
-// each key, or for each query if the weights are to be transposed. The result has the third input's rows.
+// each key, or for each query if the result is for the keys. The result has the third input's rows.
 type attentionMix struct {
-	layout     attention
-	transposed bool
+	layout attention
+	toKeys bool
 }
 
 func (attentionMix) countsSamples()         {}
@@ -123,23 +120,14 @@ func (attentionMix) shape(in []*node) shape { return in[2].withCols(in[1].cols) 
 func (op attentionMix) plan(n *node) work   { return op.layout.work(n.in[0], n) }
 
 func (op attentionMix) forward(n *node, s span) {
-	all, heads, to, from := n.in[0], op.layout.Heads, op.layout.Queries, op.layout.Keys
-	if op.transposed {
-		to, from = from, to
-	}
+	a, all := op.layout, n.in[0]
 	for run := s.lo * all.rows; run < s.hi*all.rows; run++ {
-		dst, x := n.slots(run*to, to), n.in[1].slots(run*from, from)
-		if dst.Rows == 0 || x.Rows == 0 {
-			clear(dst.Data)
-			continue
-		}
-		for head, width := 0, x.Cols/heads; head < heads; head++ {
-			weights, lo, hi := all.data[run*all.cols+head*dst.Rows*x.Rows:], head*width, (head+1)*width
-			if op.transposed {
-				kernel.MulTransA(dst.ColRange(lo, hi), kernel.Dense(x.Rows, dst.Rows, weights), x.ColRange(lo, hi))
-			} else {
-				kernel.Mul(dst.ColRange(lo, hi), kernel.Dense(dst.Rows, x.Rows, weights), x.ColRange(lo, hi), nil, kernel.Identity)
-			}
+		if weights := all.data[run*all.cols:]; op.toKeys {
+			dst, x := n.slots(run*a.Keys, a.Keys), n.in[1].slots(run*a.Queries, a.Queries)
+			kernel.MulBlocks(dst, kernel.Dense(dst.Rows, a.Heads*x.Rows, weights), x, a.Heads)
+		} else {
+			dst, x := n.slots(run*a.Queries, a.Queries), n.in[1].slots(run*a.Keys, a.Keys)
+			kernel.MulBlocksTransA(dst, kernel.Dense(x.Rows, a.Heads*dst.Rows, weights), x, a.Heads)
 		}
 	}
 }

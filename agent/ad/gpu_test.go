@@ -224,6 +224,16 @@ func TestGPUTreatsExtremesAsTheCPUDoes(t *testing.T) {
 		"quantile": func(x ad.Value) ad.Value { return ad.QuantileHuber(ad.Less(x, 0), ad.Clamp(x, -300, 300)) },
 		"softmax":  func(x ad.Value) ad.Value { return ad.LogSoftmax(ad.Concat(ad.Less(x, 0), ad.Clamp(x, -1e30, 1e30))) },
 		"gather":   nil,
+		"gelu":     ad.GELU, "silu": func(x ad.Value) ad.Value { return ad.SiLU(ad.Max(x, -1e6)) },
+		"ties": func(x ad.Value) ad.Value {
+			h := ad.Watch(ad.Concat(ad.Less(x, 0), ad.Less(x, 1), ad.Log(ad.Less(0, x))))
+			return ad.Concat(ad.Grad(ad.Sum(maxima(h, "max")), h), ad.Grad(ad.Sum(maxima(h, "amax")), h))
+		},
+		"padding": func(x ad.Value) ad.Value {
+			rows := ad.Reshape(ad.Concat(x, ad.Mul(x, 3)), 1)
+			present := ad.Sub(1, ad.Less(2, ad.Abs(rows))) // not a NaN, an infinity or a large number
+			return ad.Concat(ad.PoolMax(rows, present), ad.PoolMean(rows, present))
+		},
 	} {
 		want, got := onBoth(t, device, func(g *ad.Graph) ad.Value {
 			if f == nil {
@@ -232,7 +242,7 @@ func TestGPUTreatsExtremesAsTheCPUDoes(t *testing.T) {
 			return f(g.Input(&x, 1))
 		})
 		for i, w := range gradcheck.Widen(want) {
-			floor := map[string]float64{"elu": 1e-6, "softmax": 1e-6}[name] // these subtract nearly equal numbers
+			floor := map[string]float64{"elu": 1e-6, "softmax": 1e-6, "gelu": 1e-6}[name] // these subtract nearly equal numbers
 			if g := float64(got[i]); g != w && !(math.IsNaN(g) && math.IsNaN(w)) && !(math.Abs(g-w) <= 2e-5*math.Abs(w)+floor && !math.IsInf(w, 0)) {
 				t.Errorf("%s of %g is %g, want %g", name, x[i*len(x)/len(want)], g, w)
 			}

@@ -223,6 +223,10 @@ func (op reduce) launch(n *node, l launcher) {
 	l.Reduce(l.matrix(n), l.bufferOf(n.in[0]), op.Rows, op.Kind != sumKind)
 }
 
+func (op maxGradient) launch(n *node, l launcher) {
+	l.MaxGradient(l.matrix(n), l.bufferOf(n.in[1]), l.bufferOf(n.in[0]), op.of.Rows, op.of.Kind == sharedMaxKind)
+}
+
 // Products.
 
 func (op matmul) launch(n *node, l launcher) {

@@ -70,6 +70,13 @@ func (g *Graph) trace(parent *Plan, f func(*Graph)) (*Plan, error) {
 			return nil, errors.New("a value needs parameters as they were before the first plan updated them; Keep it in that plan")
 		}
 	}
+	reads := slices.Clone(g.roots)
+	for _, n := range nodes {
+		reads = append(reads, n.reads()...)
+	}
+	for earlier := parent; earlier != nil; earlier = earlier.parent {
+		earlier.keepFor(reads)
+	}
 	p.writes = g.writes
 	p.compile(nodes)
 	return p, nil
@@ -104,6 +111,7 @@ func (p *Plan) compile(nodes []*node) {
 	link(invariants)
 	link(varying)
 	p.invariants, p.phases = newTask(p, invariants), schedule(p, varying)
+	p.reuseMemory(p.g.roots)
 }
 
 // Run computes the function on what its inputs hold now. On the CPU it allocates only
@@ -139,7 +147,7 @@ func (p *Plan) Run() error {
 // Floats returns how many numbers the plan holds for each sample of a batch.
 func (p *Plan) Floats() (total int) {
 	for _, s := range p.steps {
-		if s.n.batch {
+		if s.n.batch && s.replaces == nil {
 			total += s.n.unpacked().size()
 		}
 	}
@@ -175,7 +183,7 @@ func (p *Plan) resize() {
 func (t *task) allocate() {
 	const line, margin = 16, 256 // floats
 	room := func(s *step) int {
-		if size := s.samples() * s.n.size(); s.n.params == nil && size > cap(s.n.data) {
+		if size := s.samples() * s.n.size(); s.n.params == nil && s.replaces == nil && size > cap(s.n.data) {
 			return (max(size, 2*cap(s.n.data)) + line - 1) &^ (line - 1)
 		}
 		return 0
@@ -192,8 +200,15 @@ func (t *task) allocate() {
 		if size := room(s); size > 0 {
 			s.n.data, free = free[:size:size], free[size:]
 		}
-		if s.n.params == nil {
+		if s.n.params == nil && s.replaces == nil {
 			s.n.data = s.n.data[:s.samples()*s.n.size()]
+		}
+	}
+	for _, st := range t.stages {
+		for _, s := range st.steps {
+			if s.replaces != nil {
+				s.n.data = s.replaces.data
+			}
 		}
 	}
 }

@@ -91,45 +91,57 @@ func (op reduce) forward(n *node, s span) {
 	}
 }
 
-// spread repeats each row of y over the run that it stands for, among the rows of x.
-func (op reduce) spread(y, x Value) Value { return repeat{op.Rows}.into(y, x.set) }
-
-// losers returns 1 for each element of n's input that gets no gradient from the maximum, and how many get one.
-func (op reduce) losers(n *node) (losers, winners Value) {
-	x := Detach(n.input(0))
-	losers = Less(x, op.spread(Detach(Value{n}), x))
-	if op.Kind == sharedMaxKind {
-		return losers, Max(reduce{op.Rows, sumKind}.of(Sub(1, losers)), 1)
-	}
-	countdown := make([]float32, op.Rows)
-	for i := range countdown {
-		countdown[i] = float32(op.Rows - i)
-	}
-	ranks := Reshape(expand(n.g.Constant(countdown, op.Rows), n.withCols(op.Rows)), 1)
-	ranks = unlessLoser(pack(ranks, x.set), losers)
-	return Less(ranks, op.spread(op.of(ranks), x)), n.g.number(1)
-}
-
-func unlessLoser(x, losers Value) Value { return combine(gate{}, values(x, 1, losers)...) }
-
 func (op reduce) backward(n *node, dy Value, i int) Value {
 	require(len(n.in) == 1 || n.in[0].set != nil, "a stored network cannot differentiate itself")
 	switch {
 	case i > 0:
 		return Value{}
 	case op.Kind == sumKind:
-		return op.spread(dy, n.input(0))
+		return repeat{op.Rows}.into(dy, n.in[0].set)
 	}
-	losers, winners := op.losers(n)
-	return unlessLoser(op.spread(Div(dy, winners), n.input(0)), losers)
+	return apply(maxGradient{op}, dy, n.input(0), Value{n})
 }
 
 func (op reduce) tangent(n *node, dx []Value) Value {
-	if op.Kind == sumKind {
-		return op.of(dx[0])
+	if op.Kind != sumKind {
+		dx[0] = Mul(dx[0], op.backward(n, n.g.filled(1, n.shape), 0))
 	}
-	losers, winners := op.losers(n)
-	return Div(reduce{op.Rows, sumKind}.of(unlessLoser(dx[0], losers)), winners)
+	return reduce{op.Rows, sumKind}.of(dx[0])
+}
+
+// maxGradient hands each element of a gradient to the maximum of its run. Its inputs are dy, x and the maxima.
+type maxGradient struct{ of reduce }
+
+func (maxGradient) countsSamples()         {}
+func (maxGradient) shape(in []*node) shape { return in[1].shape }
+
+func (maxGradient) plan(n *node) work {
+	return work{scratch: 2 * n.cols}.costing(n, 3*elementCost*n.size())
+}
+
+func (op maxGradient) forward(n *node, s span) {
+	dy, rows, cols, shares := n.in[0], op.of.Rows, n.cols, op.of.Kind == sharedMaxKind
+	for i := s.lo * dy.rows; i < s.hi*dy.rows; i++ {
+		dx, x, top := n.slots(i*rows, rows), n.in[1].slots(i*rows, rows).Data, floats.Row(n.in[2].data, i, cols)
+		owed, lost := s.scratch[:cols], s.scratch[cols:2*cols]
+		if shares { // Count the maxima, in the memory of the result.
+			kernel.Fill(dx.Data, 1)
+			kernel.Fill(owed, float32(dx.Rows))
+			for at := 0; at < len(x); at += cols {
+				kernel.Gate(lost, dx.Data[at:], top, x[at:])
+				kernel.Sub(owed, owed, lost)
+			}
+			kernel.Div(owed, dy.data[i*cols:], owed)
+		} else {
+			copy(owed, dy.data[i*cols:])
+		}
+		for at := 0; at < len(x); at += cols {
+			kernel.Gate(lost, owed, top, x[at:])
+			if kernel.Sub(dx.Data[at:at+cols], owed, lost); !shares {
+				owed, lost = lost, owed
+			}
+		}
+	}
 }
 
 // repeat makes a run of Rows rows of each row. In a stored function Rows may be 0,

@@ -70,6 +70,8 @@ type step struct {
 	n  *node
 	// byEntities means that its spans count those of a packed batch.
 	byEntities bool
+	// replaces, if set, is the earlier result whose memory it writes over.
+	replaces *node
 	work
 	after, before []*step // what must run earlier, and later
 }

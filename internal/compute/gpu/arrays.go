@@ -9,6 +9,8 @@ const (
 	repeatRows
 	sumRuns
 	maxRuns
+	toFirstMaximum
+	toAllMaxima
 	multiplyEach
 )
 
@@ -57,6 +59,11 @@ func (p *Program) Repeat(dst Matrix, x Buffer, rows int) {
 // Reduce makes one row of each run of that many rows of x: their sum, or else their maximum.
 func (p *Program) Reduce(dst Matrix, x Buffer, rows int, maximum bool) {
 	p.arrays(sumRuns+flag(maximum), dst.Data, x, Buffer{}, Products{Rows: rows, Cols: dst.Cols})
+}
+
+// MaxGradient hands each element of dy to the first maximum of its run of x, or shares it among all the maxima.
+func (p *Program) MaxGradient(dst Matrix, x, dy Buffer, rows int, share bool) {
+	p.arrays(toFirstMaximum+flag(share), dst.Data, x, dy, Products{Rows: rows, Cols: dst.Cols})
 }
 
 // Products describes those of matrices of Rows × Inner and Inner × Cols, either of which may be stored transposed.

@@ -83,8 +83,17 @@ func TestRoutinesOnDenseRows(t *testing.T) {
 			DotRows(dots.Matrix, from.Matrix, Dense(rows, cols, x))
 			dots.check(t, fmt.Sprint("DotRows ", cols), 1e-5, func(i, j int) float64 { return floats.Dot(widen(from.row(i)), row(x, j*cols)) })
 
-			SoftmaxSlope(dst.Data, x, dy, cols)
-			dst.check(t, fmt.Sprint("SoftmaxSlope ", cols), 1e-5, func(_, i int) float64 { return float64(x[i]) * (float64(dy[i]) - floats.Dot(row(x, i), row(dy, i))) })
+			column := func(m []float32, at int) []float64 {
+				return widen([]float32{m[at%cols], m[cols+at%cols], m[2*cols+at%cols]})
+			}
+			copy(dst.Data, x)
+			SoftmaxDown(dst.Data, cols)
+			dst.check(t, fmt.Sprint("SoftmaxDown ", cols), 1e-6, func(_, i int) float64 { return math.Exp(float64(x[i]) - floats.LogSumExp(column(x, i))) })
+			copy(dst.Data, dy)
+			SoftmaxDownSlope(dst.Data, x, cols)
+			dst.check(t, fmt.Sprint("SoftmaxDownSlope ", cols), 1e-6, func(_, i int) float64 {
+				return float64(x[i]) * (float64(dy[i]) - floats.Dot(column(x, i), column(dy, i)))
+			})
 
 			Standardize(dst.Data, x, cols, eps)
 			dst.check(t, fmt.Sprint("Standardize ", cols), 1e-5, func(_, i int) float64 { return standardized(row(x, i), i%cols) })

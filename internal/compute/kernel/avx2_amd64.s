@@ -13078,159 +13078,524 @@ done5:
 	VZEROUPPER
 	RET
 
-// func softmaxSlopeAVX2(dst []float32, x []float32, dy []float32, rows int, cols int)
+// func softmaxDownAVX2(dst []float32, rows int, cols int)
 // Requires: AVX
-TEXT ·softmaxSlopeAVX2(SB), NOSPLIT, $0-88
+TEXT ·softmaxDownAVX2(SB), NOSPLIT, $0-40
 	MOVQ dst_base+0(FP), SI
-	MOVQ x_base+24(FP), DI
-	MOVQ dy_base+48(FP), R8
-	MOVQ rows+72(FP), R9
-	MOVQ cols+80(FP), R10
+	MOVQ cols+32(FP), R14
+	MOVQ R14, R10
 	SHLQ $+2, R10
-	CMPQ R9, $+1
+	CMPQ R14, $+16
 	JLT  done2
 
 again1:
-	VXORPS Y0, Y0, Y0
-	MOVQ   SI, AX
-	MOVQ   DI, BX
-	MOVQ   R8, CX
-	MOVQ   cols+80(FP), R14
-	CMPQ   R14, $+16
-	JLT    done4
+	VMOVUPS constants<>+64(SB), Y0
+	VMOVUPS constants<>+64(SB), Y1
+	VMOVUPS constants<>+1120(SB), Y2
+	VMOVUPS constants<>+1120(SB), Y3
+	MOVQ    SI, AX
+	MOVQ    rows+24(FP), R9
+	CMPQ    R9, $+1
+	JLT     done4
 
 again3:
-	VMOVUPS     (BX), Y1
-	VMOVUPS     32(BX), Y2
-	VMOVUPS     (CX), Y3
-	VMOVUPS     32(CX), Y4
-	VFMADD231PS Y3, Y1, Y0
-	VFMADD231PS Y4, Y2, Y0
-	ADDQ        $+64, AX
-	ADDQ        $+64, BX
-	ADDQ        $+64, CX
-	SUBQ        $+16, R14
-	CMPQ        R14, $+16
-	JGE         again3
+	VMOVUPS (AX), Y4
+	VMOVUPS 32(AX), Y5
+	VMAXPS  Y4, Y0, Y0
+	VMAXPS  Y5, Y1, Y1
+	ADDQ    R10, AX
+	SUBQ    $+1, R9
+	CMPQ    R9, $+1
+	JGE     again3
 
 done4:
-	CMPQ R14, $+8
+	MOVQ SI, AX
+	MOVQ rows+24(FP), R9
+	CMPQ R9, $+1
 	JLT  done6
 
 again5:
-	VMOVUPS     (BX), Y1
-	VMOVUPS     (CX), Y2
-	VFMADD231PS Y2, Y1, Y0
-	ADDQ        $+32, AX
-	ADDQ        $+32, BX
-	ADDQ        $+32, CX
-	SUBQ        $+8, R14
-	CMPQ        R14, $+8
-	JGE         again5
+	VMOVUPS      (AX), Y4
+	VMOVUPS      32(AX), Y5
+	VSUBPS       Y0, Y4, Y4
+	VSUBPS       Y1, Y5, Y5
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y4, Y14, Y4
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y5, Y14, Y5
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y4, Y14, Y4
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y5, Y14, Y5
+	VMOVUPS      constants<>+448(SB), Y6
+	VFMADD213PS  constants<>+416(SB), Y4, Y6
+	VMOVUPS      constants<>+448(SB), Y7
+	VFMADD213PS  constants<>+416(SB), Y5, Y7
+	VSUBPS       constants<>+416(SB), Y6, Y8
+	VSUBPS       constants<>+416(SB), Y7, Y9
+	VFNMADD231PS constants<>+544(SB), Y8, Y4
+	VFNMADD231PS constants<>+544(SB), Y9, Y5
+	VFNMADD231PS constants<>+576(SB), Y8, Y4
+	VFNMADD231PS constants<>+576(SB), Y9, Y5
+	VMOVUPS      constants<>+608(SB), Y8
+	VFMADD213PS  constants<>+640(SB), Y4, Y8
+	VMOVUPS      constants<>+608(SB), Y9
+	VFMADD213PS  constants<>+640(SB), Y5, Y9
+	VFMADD213PS  constants<>+672(SB), Y4, Y8
+	VFMADD213PS  constants<>+672(SB), Y5, Y9
+	VFMADD213PS  constants<>+704(SB), Y4, Y8
+	VFMADD213PS  constants<>+704(SB), Y5, Y9
+	VFMADD213PS  constants<>+736(SB), Y4, Y8
+	VFMADD213PS  constants<>+736(SB), Y5, Y9
+	VFMADD213PS  constants<>+0(SB), Y4, Y8
+	VFMADD213PS  constants<>+0(SB), Y5, Y9
+	VFMADD213PS  constants<>+768(SB), Y4, Y8
+	VFMADD213PS  constants<>+768(SB), Y5, Y9
+	VFMADD213PS  constants<>+768(SB), Y4, Y8
+	VFMADD213PS  constants<>+768(SB), Y5, Y9
+	VPSLLD       $+23, Y6, Y6
+	VPSLLD       $+23, Y7, Y7
+	VMULPS       Y6, Y8, Y4
+	VMULPS       Y7, Y9, Y5
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+	VMOVUPS      Y4, (AX)
+	VMOVUPS      Y5, 32(AX)
+	ADDQ         R10, AX
+	SUBQ         $+1, R9
+	CMPQ         R9, $+1
+	JGE          again5
 
 done6:
+	VMOVUPS constants<>+0(SB), Y14
+	VDIVPS  Y2, Y14, Y2
+	VMOVUPS constants<>+0(SB), Y14
+	VDIVPS  Y3, Y14, Y3
+	MOVQ    SI, AX
+	MOVQ    rows+24(FP), R9
+	CMPQ    R9, $+1
+	JLT     done8
+
+again7:
+	VMOVUPS (AX), Y4
+	VMOVUPS 32(AX), Y5
+	VMULPS  Y2, Y4, Y4
+	VMULPS  Y3, Y5, Y5
+	VMOVUPS Y4, (AX)
+	VMOVUPS Y5, 32(AX)
+	ADDQ    R10, AX
+	SUBQ    $+1, R9
+	CMPQ    R9, $+1
+	JGE     again7
+
+done8:
+	ADDQ $+64, SI
+	SUBQ $+16, R14
+	CMPQ R14, $+16
+	JGE  again1
+
+done2:
+	CMPQ R14, $+8
+	JLT  done10
+
+again9:
+	VMOVUPS constants<>+64(SB), Y0
+	VMOVUPS constants<>+1120(SB), Y1
+	MOVQ    SI, AX
+	MOVQ    rows+24(FP), R9
+	CMPQ    R9, $+1
+	JLT     done12
+
+again11:
+	VMOVUPS (AX), Y2
+	VMAXPS  Y2, Y0, Y0
+	ADDQ    R10, AX
+	SUBQ    $+1, R9
+	CMPQ    R9, $+1
+	JGE     again11
+
+done12:
+	MOVQ SI, AX
+	MOVQ rows+24(FP), R9
+	CMPQ R9, $+1
+	JLT  done14
+
+again13:
+	VMOVUPS      (AX), Y2
+	VSUBPS       Y0, Y2, Y2
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+448(SB), Y3
+	VFMADD213PS  constants<>+416(SB), Y2, Y3
+	VSUBPS       constants<>+416(SB), Y3, Y4
+	VFNMADD231PS constants<>+544(SB), Y4, Y2
+	VFNMADD231PS constants<>+576(SB), Y4, Y2
+	VMOVUPS      constants<>+608(SB), Y4
+	VFMADD213PS  constants<>+640(SB), Y2, Y4
+	VFMADD213PS  constants<>+672(SB), Y2, Y4
+	VFMADD213PS  constants<>+704(SB), Y2, Y4
+	VFMADD213PS  constants<>+736(SB), Y2, Y4
+	VFMADD213PS  constants<>+0(SB), Y2, Y4
+	VFMADD213PS  constants<>+768(SB), Y2, Y4
+	VFMADD213PS  constants<>+768(SB), Y2, Y4
+	VPSLLD       $+23, Y3, Y3
+	VMULPS       Y3, Y4, Y2
+	VADDPS       Y2, Y1, Y1
+	VMOVUPS      Y2, (AX)
+	ADDQ         R10, AX
+	SUBQ         $+1, R9
+	CMPQ         R9, $+1
+	JGE          again13
+
+done14:
+	VMOVUPS constants<>+0(SB), Y14
+	VDIVPS  Y1, Y14, Y1
+	MOVQ    SI, AX
+	MOVQ    rows+24(FP), R9
+	CMPQ    R9, $+1
+	JLT     done16
+
+again15:
+	VMOVUPS (AX), Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    R10, AX
+	SUBQ    $+1, R9
+	CMPQ    R9, $+1
+	JGE     again15
+
+done16:
+	ADDQ $+32, SI
+	SUBQ $+8, R14
+	CMPQ R14, $+8
+	JGE  again9
+
+done10:
 	CMPQ         R14, $+0
-	JEQ          done7
+	JEQ          done17
 	VMOVQ        R14, X14
 	VPBROADCASTD X14, Y14
 	VPCMPGTD     constants<>+32(SB), Y14, Y15
-	VMASKMOVPS   (BX), Y15, Y1
-	VMASKMOVPS   (CX), Y15, Y2
-	VFMADD231PS  Y2, Y1, Y0
+	VMOVUPS      constants<>+64(SB), Y0
+	VMOVUPS      constants<>+1120(SB), Y1
+	MOVQ         SI, AX
+	MOVQ         rows+24(FP), R9
+	CMPQ         R9, $+1
+	JLT          done19
 
-done7:
-	VPERM2F128 $+1, Y0, Y0, Y14
-	VADDPS     Y14, Y0, Y0
-	VPERMILPS  $+78, Y0, Y14
-	VADDPS     Y14, Y0, Y0
-	VPERMILPS  $+177, Y0, Y14
-	VADDPS     Y14, Y0, Y0
-	MOVQ       SI, AX
-	MOVQ       DI, BX
-	MOVQ       R8, CX
-	MOVQ       cols+80(FP), R14
-	CMPQ       R14, $+16
-	JLT        done9
+again18:
+	VMASKMOVPS (AX), Y15, Y2
+	VMAXPS     Y2, Y0, Y0
+	ADDQ       R10, AX
+	SUBQ       $+1, R9
+	CMPQ       R9, $+1
+	JGE        again18
 
-again8:
-	VMOVUPS (CX), Y1
-	VMOVUPS 32(CX), Y2
-	VSUBPS  Y0, Y1, Y1
-	VSUBPS  Y0, Y2, Y2
-	VMOVUPS (BX), Y3
-	VMOVUPS 32(BX), Y4
-	VMULPS  Y3, Y1, Y1
-	VMULPS  Y4, Y2, Y2
-	VMOVUPS Y1, (AX)
-	VMOVUPS Y2, 32(AX)
-	ADDQ    $+64, AX
-	ADDQ    $+64, BX
-	ADDQ    $+64, CX
-	SUBQ    $+16, R14
-	CMPQ    R14, $+16
-	JGE     again8
+done19:
+	MOVQ SI, AX
+	MOVQ rows+24(FP), R9
+	CMPQ R9, $+1
+	JLT  done21
 
-done9:
+again20:
+	VMASKMOVPS   (AX), Y15, Y2
+	VSUBPS       Y0, Y2, Y2
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+448(SB), Y3
+	VFMADD213PS  constants<>+416(SB), Y2, Y3
+	VSUBPS       constants<>+416(SB), Y3, Y4
+	VFNMADD231PS constants<>+544(SB), Y4, Y2
+	VFNMADD231PS constants<>+576(SB), Y4, Y2
+	VMOVUPS      constants<>+608(SB), Y4
+	VFMADD213PS  constants<>+640(SB), Y2, Y4
+	VFMADD213PS  constants<>+672(SB), Y2, Y4
+	VFMADD213PS  constants<>+704(SB), Y2, Y4
+	VFMADD213PS  constants<>+736(SB), Y2, Y4
+	VFMADD213PS  constants<>+0(SB), Y2, Y4
+	VFMADD213PS  constants<>+768(SB), Y2, Y4
+	VFMADD213PS  constants<>+768(SB), Y2, Y4
+	VPSLLD       $+23, Y3, Y3
+	VMULPS       Y3, Y4, Y2
+	VADDPS       Y2, Y1, Y1
+	LEAQ         (AX), R15
+	TESTQ        $+8, R14
+	JEQ          skip22
+	VMOVUPS      Y2, (R15)
+
+skip22:
+	TESTQ        $+4, R14
+	JEQ          skip23
+	VMOVUPS      X2, (R15)
+	VEXTRACTF128 $+1, Y2, X2
+	ADDQ         $+16, R15
+
+skip23:
+	TESTQ    $+2, R14
+	JEQ      skip24
+	VMOVSD   X2, (R15)
+	VMOVHLPS X2, X2, X2
+	ADDQ     $+8, R15
+
+skip24:
+	TESTQ  $+1, R14
+	JEQ    skip25
+	VMOVSS X2, (R15)
+
+skip25:
+	ADDQ R10, AX
+	SUBQ $+1, R9
+	CMPQ R9, $+1
+	JGE  again20
+
+done21:
+	VMOVUPS constants<>+0(SB), Y14
+	VDIVPS  Y1, Y14, Y1
+	MOVQ    SI, AX
+	MOVQ    rows+24(FP), R9
+	CMPQ    R9, $+1
+	JLT     done27
+
+again26:
+	VMASKMOVPS (AX), Y15, Y2
+	VMULPS     Y1, Y2, Y2
+	LEAQ       (AX), R15
+	TESTQ      $+8, R14
+	JEQ        skip28
+	VMOVUPS    Y2, (R15)
+
+skip28:
+	TESTQ        $+4, R14
+	JEQ          skip29
+	VMOVUPS      X2, (R15)
+	VEXTRACTF128 $+1, Y2, X2
+	ADDQ         $+16, R15
+
+skip29:
+	TESTQ    $+2, R14
+	JEQ      skip30
+	VMOVSD   X2, (R15)
+	VMOVHLPS X2, X2, X2
+	ADDQ     $+8, R15
+
+skip30:
+	TESTQ  $+1, R14
+	JEQ    skip31
+	VMOVSS X2, (R15)
+
+skip31:
+	ADDQ R10, AX
+	SUBQ $+1, R9
+	CMPQ R9, $+1
+	JGE  again26
+
+done27:
+done17:
+	VZEROUPPER
+	RET
+
+// func softmaxDownSlopeAVX2(dst []float32, x []float32, rows int, cols int)
+// Requires: AVX
+TEXT ·softmaxDownSlopeAVX2(SB), NOSPLIT, $0-64
+	MOVQ dst_base+0(FP), SI
+	MOVQ x_base+24(FP), DI
+	MOVQ cols+56(FP), R14
+	MOVQ R14, R10
+	SHLQ $+2, R10
+	CMPQ R14, $+32
+	JLT  done2
+
+again1:
+	VMOVUPS constants<>+1120(SB), Y0
+	VMOVUPS constants<>+1120(SB), Y1
+	VMOVUPS constants<>+1120(SB), Y2
+	VMOVUPS constants<>+1120(SB), Y3
+	MOVQ    SI, AX
+	MOVQ    DI, BX
+	MOVQ    rows+48(FP), R9
+	CMPQ    R9, $+1
+	JLT     done4
+
+again3:
+	VMOVUPS     (AX), Y4
+	VMOVUPS     32(AX), Y5
+	VMOVUPS     64(AX), Y6
+	VMOVUPS     96(AX), Y7
+	VMOVUPS     (BX), Y8
+	VMOVUPS     32(BX), Y9
+	VMOVUPS     64(BX), Y10
+	VMOVUPS     96(BX), Y11
+	VFMADD231PS Y8, Y4, Y0
+	VFMADD231PS Y9, Y5, Y1
+	VFMADD231PS Y10, Y6, Y2
+	VFMADD231PS Y11, Y7, Y3
+	ADDQ        R10, AX
+	ADDQ        R10, BX
+	SUBQ        $+1, R9
+	CMPQ        R9, $+1
+	JGE         again3
+
+done4:
+	MOVQ SI, AX
+	MOVQ DI, BX
+	MOVQ rows+48(FP), R9
+	CMPQ R9, $+1
+	JLT  done6
+
+again5:
+	VMOVUPS (AX), Y4
+	VMOVUPS 32(AX), Y5
+	VMOVUPS 64(AX), Y6
+	VMOVUPS 96(AX), Y7
+	VSUBPS  Y0, Y4, Y4
+	VSUBPS  Y1, Y5, Y5
+	VSUBPS  Y2, Y6, Y6
+	VSUBPS  Y3, Y7, Y7
+	VMOVUPS (BX), Y8
+	VMOVUPS 32(BX), Y9
+	VMOVUPS 64(BX), Y10
+	VMOVUPS 96(BX), Y11
+	VMULPS  Y8, Y4, Y4
+	VMULPS  Y9, Y5, Y5
+	VMULPS  Y10, Y6, Y6
+	VMULPS  Y11, Y7, Y7
+	VMOVUPS Y4, (AX)
+	VMOVUPS Y5, 32(AX)
+	VMOVUPS Y6, 64(AX)
+	VMOVUPS Y7, 96(AX)
+	ADDQ    R10, AX
+	ADDQ    R10, BX
+	SUBQ    $+1, R9
+	CMPQ    R9, $+1
+	JGE     again5
+
+done6:
+	ADDQ $+128, SI
+	ADDQ $+128, DI
+	SUBQ $+32, R14
+	CMPQ R14, $+32
+	JGE  again1
+
+done2:
 	CMPQ R14, $+8
-	JLT  done11
+	JLT  done8
 
-again10:
-	VMOVUPS (CX), Y1
+again7:
+	VMOVUPS constants<>+1120(SB), Y0
+	MOVQ    SI, AX
+	MOVQ    DI, BX
+	MOVQ    rows+48(FP), R9
+	CMPQ    R9, $+1
+	JLT     done10
+
+again9:
+	VMOVUPS     (AX), Y1
+	VMOVUPS     (BX), Y2
+	VFMADD231PS Y2, Y1, Y0
+	ADDQ        R10, AX
+	ADDQ        R10, BX
+	SUBQ        $+1, R9
+	CMPQ        R9, $+1
+	JGE         again9
+
+done10:
+	MOVQ SI, AX
+	MOVQ DI, BX
+	MOVQ rows+48(FP), R9
+	CMPQ R9, $+1
+	JLT  done12
+
+again11:
+	VMOVUPS (AX), Y1
 	VSUBPS  Y0, Y1, Y1
 	VMOVUPS (BX), Y2
 	VMULPS  Y2, Y1, Y1
 	VMOVUPS Y1, (AX)
-	ADDQ    $+32, AX
-	ADDQ    $+32, BX
-	ADDQ    $+32, CX
-	SUBQ    $+8, R14
-	CMPQ    R14, $+8
-	JGE     again10
+	ADDQ    R10, AX
+	ADDQ    R10, BX
+	SUBQ    $+1, R9
+	CMPQ    R9, $+1
+	JGE     again11
 
-done11:
+done12:
+	ADDQ $+32, SI
+	ADDQ $+32, DI
+	SUBQ $+8, R14
+	CMPQ R14, $+8
+	JGE  again7
+
+done8:
 	CMPQ         R14, $+0
-	JEQ          done12
+	JEQ          done13
 	VMOVQ        R14, X14
 	VPBROADCASTD X14, Y14
 	VPCMPGTD     constants<>+32(SB), Y14, Y15
-	VMASKMOVPS   (CX), Y15, Y1
-	VSUBPS       Y0, Y1, Y1
-	VMASKMOVPS   (BX), Y15, Y2
-	VMULPS       Y2, Y1, Y1
-	LEAQ         (AX), R15
-	TESTQ        $+8, R14
-	JEQ          skip13
-	VMOVUPS      Y1, (R15)
+	VMOVUPS      constants<>+1120(SB), Y0
+	MOVQ         SI, AX
+	MOVQ         DI, BX
+	MOVQ         rows+48(FP), R9
+	CMPQ         R9, $+1
+	JLT          done15
 
-skip13:
+again14:
+	VMASKMOVPS  (AX), Y15, Y1
+	VMASKMOVPS  (BX), Y15, Y2
+	VFMADD231PS Y2, Y1, Y0
+	ADDQ        R10, AX
+	ADDQ        R10, BX
+	SUBQ        $+1, R9
+	CMPQ        R9, $+1
+	JGE         again14
+
+done15:
+	MOVQ SI, AX
+	MOVQ DI, BX
+	MOVQ rows+48(FP), R9
+	CMPQ R9, $+1
+	JLT  done17
+
+again16:
+	VMASKMOVPS (AX), Y15, Y1
+	VSUBPS     Y0, Y1, Y1
+	VMASKMOVPS (BX), Y15, Y2
+	VMULPS     Y2, Y1, Y1
+	LEAQ       (AX), R15
+	TESTQ      $+8, R14
+	JEQ        skip18
+	VMOVUPS    Y1, (R15)
+
+skip18:
 	TESTQ        $+4, R14
-	JEQ          skip14
+	JEQ          skip19
 	VMOVUPS      X1, (R15)
 	VEXTRACTF128 $+1, Y1, X1
 	ADDQ         $+16, R15
 
-skip14:
+skip19:
 	TESTQ    $+2, R14
-	JEQ      skip15
+	JEQ      skip20
 	VMOVSD   X1, (R15)
 	VMOVHLPS X1, X1, X1
 	ADDQ     $+8, R15
 
-skip15:
+skip20:
 	TESTQ  $+1, R14
-	JEQ    skip16
+	JEQ    skip21
 	VMOVSS X1, (R15)
 
-skip16:
-done12:
-	ADDQ R10, SI
-	ADDQ R10, DI
-	ADDQ R10, R8
+skip21:
+	ADDQ R10, AX
+	ADDQ R10, BX
 	SUBQ $+1, R9
 	CMPQ R9, $+1
-	JGE  again1
+	JGE  again16
 
-done2:
+done17:
+done13:
 	VZEROUPPER
 	RET
 

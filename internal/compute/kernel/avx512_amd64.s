@@ -15120,138 +15120,516 @@ done5:
 	VZEROUPPER
 	RET
 
-// func softmaxSlopeAVX512(dst []float32, x []float32, dy []float32, rows int, cols int)
+// func softmaxDownAVX512(dst []float32, rows int, cols int)
 // Requires: AVX
-TEXT ·softmaxSlopeAVX512(SB), NOSPLIT, $0-88
+TEXT ·softmaxDownAVX512(SB), NOSPLIT, $0-40
 	MOVQ dst_base+0(FP), SI
-	MOVQ x_base+24(FP), DI
-	MOVQ dy_base+48(FP), R8
-	MOVQ rows+72(FP), R9
-	MOVQ cols+80(FP), R10
+	MOVQ cols+32(FP), R14
+	MOVQ R14, R10
 	SHLQ $+2, R10
-	CMPQ R9, $+1
+	CMPQ R14, $+64
 	JLT  done2
 
 again1:
-	VXORPS Z0, Z0, Z0
-	MOVQ   SI, AX
-	MOVQ   DI, BX
-	MOVQ   R8, CX
-	MOVQ   cols+80(FP), R14
-	CMPQ   R14, $+32
-	JLT    done4
+	VBROADCASTSS constants<>+128(SB), Z0
+	VBROADCASTSS constants<>+128(SB), Z1
+	VBROADCASTSS constants<>+128(SB), Z2
+	VBROADCASTSS constants<>+128(SB), Z3
+	VBROADCASTSS constants<>+2240(SB), Z4
+	VBROADCASTSS constants<>+2240(SB), Z5
+	VBROADCASTSS constants<>+2240(SB), Z6
+	VBROADCASTSS constants<>+2240(SB), Z7
+	MOVQ         SI, AX
+	MOVQ         rows+24(FP), R9
+	CMPQ         R9, $+1
+	JLT          done4
 
 again3:
-	VMOVUPS     (BX), Z1
-	VMOVUPS     64(BX), Z2
-	VMOVUPS     (CX), Z3
-	VMOVUPS     64(CX), Z4
-	VFMADD231PS Z3, Z1, Z0
-	VFMADD231PS Z4, Z2, Z0
-	ADDQ        $+128, AX
-	ADDQ        $+128, BX
-	ADDQ        $+128, CX
-	SUBQ        $+32, R14
-	CMPQ        R14, $+32
-	JGE         again3
+	VMOVUPS (AX), Z8
+	VMOVUPS 64(AX), Z9
+	VMOVUPS 128(AX), Z10
+	VMOVUPS 192(AX), Z11
+	VMAXPS  Z8, Z0, Z0
+	VMAXPS  Z9, Z1, Z1
+	VMAXPS  Z10, Z2, Z2
+	VMAXPS  Z11, Z3, Z3
+	ADDQ    R10, AX
+	SUBQ    $+1, R9
+	CMPQ    R9, $+1
+	JGE     again3
 
 done4:
-	CMPQ R14, $+16
+	MOVQ SI, AX
+	MOVQ rows+24(FP), R9
+	CMPQ R9, $+1
 	JLT  done6
 
 again5:
-	VMOVUPS     (BX), Z1
-	VMOVUPS     (CX), Z2
-	VFMADD231PS Z2, Z1, Z0
-	ADDQ        $+64, AX
-	ADDQ        $+64, BX
-	ADDQ        $+64, CX
-	SUBQ        $+16, R14
-	CMPQ        R14, $+16
-	JGE         again5
+	VMOVUPS           (AX), Z8
+	VMOVUPS           64(AX), Z9
+	VMOVUPS           128(AX), Z10
+	VMOVUPS           192(AX), Z11
+	VSUBPS            Z0, Z8, Z8
+	VSUBPS            Z1, Z9, Z9
+	VSUBPS            Z2, Z10, Z10
+	VSUBPS            Z3, Z11, Z11
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z8, Z31, Z8
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z9, Z31, Z9
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z10, Z31, Z10
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z11, Z31, Z11
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z8, Z31, Z8
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z9, Z31, Z9
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z10, Z31, Z10
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z11, Z31, Z11
+	VBROADCASTSS      constants<>+896(SB), Z12
+	VFMADD213PS.BCST  constants<>+832(SB), Z8, Z12
+	VBROADCASTSS      constants<>+896(SB), Z13
+	VFMADD213PS.BCST  constants<>+832(SB), Z9, Z13
+	VBROADCASTSS      constants<>+896(SB), Z14
+	VFMADD213PS.BCST  constants<>+832(SB), Z10, Z14
+	VBROADCASTSS      constants<>+896(SB), Z15
+	VFMADD213PS.BCST  constants<>+832(SB), Z11, Z15
+	VSUBPS.BCST       constants<>+832(SB), Z12, Z16
+	VSUBPS.BCST       constants<>+832(SB), Z13, Z17
+	VSUBPS.BCST       constants<>+832(SB), Z14, Z18
+	VSUBPS.BCST       constants<>+832(SB), Z15, Z19
+	VFNMADD231PS.BCST constants<>+1088(SB), Z16, Z8
+	VFNMADD231PS.BCST constants<>+1088(SB), Z17, Z9
+	VFNMADD231PS.BCST constants<>+1088(SB), Z18, Z10
+	VFNMADD231PS.BCST constants<>+1088(SB), Z19, Z11
+	VFNMADD231PS.BCST constants<>+1152(SB), Z16, Z8
+	VFNMADD231PS.BCST constants<>+1152(SB), Z17, Z9
+	VFNMADD231PS.BCST constants<>+1152(SB), Z18, Z10
+	VFNMADD231PS.BCST constants<>+1152(SB), Z19, Z11
+	VBROADCASTSS      constants<>+1216(SB), Z16
+	VFMADD213PS.BCST  constants<>+1280(SB), Z8, Z16
+	VBROADCASTSS      constants<>+1216(SB), Z17
+	VFMADD213PS.BCST  constants<>+1280(SB), Z9, Z17
+	VBROADCASTSS      constants<>+1216(SB), Z18
+	VFMADD213PS.BCST  constants<>+1280(SB), Z10, Z18
+	VBROADCASTSS      constants<>+1216(SB), Z19
+	VFMADD213PS.BCST  constants<>+1280(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1344(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1344(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1344(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1344(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1408(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1408(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1408(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1408(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1472(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1472(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1472(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1472(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+0(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+0(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+0(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+0(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1536(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1536(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1536(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1536(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1536(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1536(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1536(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1536(SB), Z11, Z19
+	VPSLLD            $+23, Z12, Z12
+	VPSLLD            $+23, Z13, Z13
+	VPSLLD            $+23, Z14, Z14
+	VPSLLD            $+23, Z15, Z15
+	VMULPS            Z12, Z16, Z8
+	VMULPS            Z13, Z17, Z9
+	VMULPS            Z14, Z18, Z10
+	VMULPS            Z15, Z19, Z11
+	VADDPS            Z8, Z4, Z4
+	VADDPS            Z9, Z5, Z5
+	VADDPS            Z10, Z6, Z6
+	VADDPS            Z11, Z7, Z7
+	VMOVUPS           Z8, (AX)
+	VMOVUPS           Z9, 64(AX)
+	VMOVUPS           Z10, 128(AX)
+	VMOVUPS           Z11, 192(AX)
+	ADDQ              R10, AX
+	SUBQ              $+1, R9
+	CMPQ              R9, $+1
+	JGE               again5
 
 done6:
+	VBROADCASTSS constants<>+0(SB), Z31
+	VDIVPS       Z4, Z31, Z4
+	VBROADCASTSS constants<>+0(SB), Z31
+	VDIVPS       Z5, Z31, Z5
+	VBROADCASTSS constants<>+0(SB), Z31
+	VDIVPS       Z6, Z31, Z6
+	VBROADCASTSS constants<>+0(SB), Z31
+	VDIVPS       Z7, Z31, Z7
+	MOVQ         SI, AX
+	MOVQ         rows+24(FP), R9
+	CMPQ         R9, $+1
+	JLT          done8
+
+again7:
+	VMOVUPS (AX), Z8
+	VMOVUPS 64(AX), Z9
+	VMOVUPS 128(AX), Z10
+	VMOVUPS 192(AX), Z11
+	VMULPS  Z4, Z8, Z8
+	VMULPS  Z5, Z9, Z9
+	VMULPS  Z6, Z10, Z10
+	VMULPS  Z7, Z11, Z11
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, 192(AX)
+	ADDQ    R10, AX
+	SUBQ    $+1, R9
+	CMPQ    R9, $+1
+	JGE     again7
+
+done8:
+	ADDQ $+256, SI
+	SUBQ $+64, R14
+	CMPQ R14, $+64
+	JGE  again1
+
+done2:
+	CMPQ R14, $+16
+	JLT  done10
+
+again9:
+	VBROADCASTSS constants<>+128(SB), Z0
+	VBROADCASTSS constants<>+2240(SB), Z1
+	MOVQ         SI, AX
+	MOVQ         rows+24(FP), R9
+	CMPQ         R9, $+1
+	JLT          done12
+
+again11:
+	VMOVUPS (AX), Z2
+	VMAXPS  Z2, Z0, Z0
+	ADDQ    R10, AX
+	SUBQ    $+1, R9
+	CMPQ    R9, $+1
+	JGE     again11
+
+done12:
+	MOVQ SI, AX
+	MOVQ rows+24(FP), R9
+	CMPQ R9, $+1
+	JLT  done14
+
+again13:
+	VMOVUPS           (AX), Z2
+	VSUBPS            Z0, Z2, Z2
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+896(SB), Z3
+	VFMADD213PS.BCST  constants<>+832(SB), Z2, Z3
+	VSUBPS.BCST       constants<>+832(SB), Z3, Z4
+	VFNMADD231PS.BCST constants<>+1088(SB), Z4, Z2
+	VFNMADD231PS.BCST constants<>+1152(SB), Z4, Z2
+	VBROADCASTSS      constants<>+1216(SB), Z4
+	VFMADD213PS.BCST  constants<>+1280(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1344(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1408(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1472(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+0(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z4
+	VPSLLD            $+23, Z3, Z3
+	VMULPS            Z3, Z4, Z2
+	VADDPS            Z2, Z1, Z1
+	VMOVUPS           Z2, (AX)
+	ADDQ              R10, AX
+	SUBQ              $+1, R9
+	CMPQ              R9, $+1
+	JGE               again13
+
+done14:
+	VBROADCASTSS constants<>+0(SB), Z31
+	VDIVPS       Z1, Z31, Z1
+	MOVQ         SI, AX
+	MOVQ         rows+24(FP), R9
+	CMPQ         R9, $+1
+	JLT          done16
+
+again15:
+	VMOVUPS (AX), Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    R10, AX
+	SUBQ    $+1, R9
+	CMPQ    R9, $+1
+	JGE     again15
+
+done16:
+	ADDQ $+64, SI
+	SUBQ $+16, R14
+	CMPQ R14, $+16
+	JGE  again9
+
+done10:
 	CMPQ         R14, $+0
-	JEQ          done7
+	JEQ          done17
 	VMOVQ        R14, X31
 	VPBROADCASTD X31, Z31
 	VPCMPGTD     constants<>+64(SB), Z31, K1
-	VMOVUPS.Z    (BX), K1, Z1
-	VMOVUPS.Z    (CX), K1, Z2
-	VFMADD231PS  Z2, Z1, Z0
+	VBROADCASTSS constants<>+128(SB), Z0
+	VBROADCASTSS constants<>+2240(SB), Z1
+	MOVQ         SI, AX
+	MOVQ         rows+24(FP), R9
+	CMPQ         R9, $+1
+	JLT          done19
 
-done7:
-	VSHUFF32X4 $+78, Z0, Z0, Z31
-	VADDPS     Z31, Z0, Z0
-	VSHUFF32X4 $+177, Z0, Z0, Z31
-	VADDPS     Z31, Z0, Z0
-	VPERMILPS  $+78, Z0, Z31
-	VADDPS     Z31, Z0, Z0
-	VPERMILPS  $+177, Z0, Z31
-	VADDPS     Z31, Z0, Z0
-	MOVQ       SI, AX
-	MOVQ       DI, BX
-	MOVQ       R8, CX
-	MOVQ       cols+80(FP), R14
-	CMPQ       R14, $+32
-	JLT        done9
+again18:
+	VMOVUPS.Z (AX), K1, Z2
+	VMAXPS    Z2, Z0, Z0
+	ADDQ      R10, AX
+	SUBQ      $+1, R9
+	CMPQ      R9, $+1
+	JGE       again18
 
-again8:
-	VMOVUPS (CX), Z1
-	VMOVUPS 64(CX), Z2
-	VSUBPS  Z0, Z1, Z1
-	VSUBPS  Z0, Z2, Z2
-	VMOVUPS (BX), Z3
-	VMOVUPS 64(BX), Z4
-	VMULPS  Z3, Z1, Z1
-	VMULPS  Z4, Z2, Z2
-	VMOVUPS Z1, (AX)
-	VMOVUPS Z2, 64(AX)
-	ADDQ    $+128, AX
-	ADDQ    $+128, BX
-	ADDQ    $+128, CX
-	SUBQ    $+32, R14
-	CMPQ    R14, $+32
-	JGE     again8
+done19:
+	MOVQ SI, AX
+	MOVQ rows+24(FP), R9
+	CMPQ R9, $+1
+	JLT  done21
 
-done9:
+again20:
+	VMOVUPS.Z         (AX), K1, Z2
+	VSUBPS            Z0, Z2, Z2
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+896(SB), Z3
+	VFMADD213PS.BCST  constants<>+832(SB), Z2, Z3
+	VSUBPS.BCST       constants<>+832(SB), Z3, Z4
+	VFNMADD231PS.BCST constants<>+1088(SB), Z4, Z2
+	VFNMADD231PS.BCST constants<>+1152(SB), Z4, Z2
+	VBROADCASTSS      constants<>+1216(SB), Z4
+	VFMADD213PS.BCST  constants<>+1280(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1344(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1408(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1472(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+0(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z4
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z4
+	VPSLLD            $+23, Z3, Z3
+	VMULPS            Z3, Z4, Z2
+	VADDPS            Z2, Z1, Z1
+	VMOVUPS           Z2, K1, (AX)
+	ADDQ              R10, AX
+	SUBQ              $+1, R9
+	CMPQ              R9, $+1
+	JGE               again20
+
+done21:
+	VBROADCASTSS constants<>+0(SB), Z31
+	VDIVPS       Z1, Z31, Z1
+	MOVQ         SI, AX
+	MOVQ         rows+24(FP), R9
+	CMPQ         R9, $+1
+	JLT          done23
+
+again22:
+	VMOVUPS.Z (AX), K1, Z2
+	VMULPS    Z1, Z2, Z2
+	VMOVUPS   Z2, K1, (AX)
+	ADDQ      R10, AX
+	SUBQ      $+1, R9
+	CMPQ      R9, $+1
+	JGE       again22
+
+done23:
+done17:
+	VZEROUPPER
+	RET
+
+// func softmaxDownSlopeAVX512(dst []float32, x []float32, rows int, cols int)
+// Requires: AVX
+TEXT ·softmaxDownSlopeAVX512(SB), NOSPLIT, $0-64
+	MOVQ dst_base+0(FP), SI
+	MOVQ x_base+24(FP), DI
+	MOVQ cols+56(FP), R14
+	MOVQ R14, R10
+	SHLQ $+2, R10
+	CMPQ R14, $+64
+	JLT  done2
+
+again1:
+	VBROADCASTSS constants<>+2240(SB), Z0
+	VBROADCASTSS constants<>+2240(SB), Z1
+	VBROADCASTSS constants<>+2240(SB), Z2
+	VBROADCASTSS constants<>+2240(SB), Z3
+	MOVQ         SI, AX
+	MOVQ         DI, BX
+	MOVQ         rows+48(FP), R9
+	CMPQ         R9, $+1
+	JLT          done4
+
+again3:
+	VMOVUPS     (AX), Z4
+	VMOVUPS     64(AX), Z5
+	VMOVUPS     128(AX), Z6
+	VMOVUPS     192(AX), Z7
+	VMOVUPS     (BX), Z8
+	VMOVUPS     64(BX), Z9
+	VMOVUPS     128(BX), Z10
+	VMOVUPS     192(BX), Z11
+	VFMADD231PS Z8, Z4, Z0
+	VFMADD231PS Z9, Z5, Z1
+	VFMADD231PS Z10, Z6, Z2
+	VFMADD231PS Z11, Z7, Z3
+	ADDQ        R10, AX
+	ADDQ        R10, BX
+	SUBQ        $+1, R9
+	CMPQ        R9, $+1
+	JGE         again3
+
+done4:
+	MOVQ SI, AX
+	MOVQ DI, BX
+	MOVQ rows+48(FP), R9
+	CMPQ R9, $+1
+	JLT  done6
+
+again5:
+	VMOVUPS (AX), Z4
+	VMOVUPS 64(AX), Z5
+	VMOVUPS 128(AX), Z6
+	VMOVUPS 192(AX), Z7
+	VSUBPS  Z0, Z4, Z4
+	VSUBPS  Z1, Z5, Z5
+	VSUBPS  Z2, Z6, Z6
+	VSUBPS  Z3, Z7, Z7
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VMOVUPS 128(BX), Z10
+	VMOVUPS 192(BX), Z11
+	VMULPS  Z8, Z4, Z4
+	VMULPS  Z9, Z5, Z5
+	VMULPS  Z10, Z6, Z6
+	VMULPS  Z11, Z7, Z7
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    R10, AX
+	ADDQ    R10, BX
+	SUBQ    $+1, R9
+	CMPQ    R9, $+1
+	JGE     again5
+
+done6:
+	ADDQ $+256, SI
+	ADDQ $+256, DI
+	SUBQ $+64, R14
+	CMPQ R14, $+64
+	JGE  again1
+
+done2:
 	CMPQ R14, $+16
-	JLT  done11
+	JLT  done8
 
-again10:
-	VMOVUPS (CX), Z1
+again7:
+	VBROADCASTSS constants<>+2240(SB), Z0
+	MOVQ         SI, AX
+	MOVQ         DI, BX
+	MOVQ         rows+48(FP), R9
+	CMPQ         R9, $+1
+	JLT          done10
+
+again9:
+	VMOVUPS     (AX), Z1
+	VMOVUPS     (BX), Z2
+	VFMADD231PS Z2, Z1, Z0
+	ADDQ        R10, AX
+	ADDQ        R10, BX
+	SUBQ        $+1, R9
+	CMPQ        R9, $+1
+	JGE         again9
+
+done10:
+	MOVQ SI, AX
+	MOVQ DI, BX
+	MOVQ rows+48(FP), R9
+	CMPQ R9, $+1
+	JLT  done12
+
+again11:
+	VMOVUPS (AX), Z1
 	VSUBPS  Z0, Z1, Z1
 	VMOVUPS (BX), Z2
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, (AX)
-	ADDQ    $+64, AX
-	ADDQ    $+64, BX
-	ADDQ    $+64, CX
-	SUBQ    $+16, R14
-	CMPQ    R14, $+16
-	JGE     again10
+	ADDQ    R10, AX
+	ADDQ    R10, BX
+	SUBQ    $+1, R9
+	CMPQ    R9, $+1
+	JGE     again11
 
-done11:
+done12:
+	ADDQ $+64, SI
+	ADDQ $+64, DI
+	SUBQ $+16, R14
+	CMPQ R14, $+16
+	JGE  again7
+
+done8:
 	CMPQ         R14, $+0
-	JEQ          done12
+	JEQ          done13
 	VMOVQ        R14, X31
 	VPBROADCASTD X31, Z31
 	VPCMPGTD     constants<>+64(SB), Z31, K1
-	VMOVUPS.Z    (CX), K1, Z1
-	VSUBPS       Z0, Z1, Z1
-	VMOVUPS.Z    (BX), K1, Z2
-	VMULPS       Z2, Z1, Z1
-	VMOVUPS      Z1, K1, (AX)
+	VBROADCASTSS constants<>+2240(SB), Z0
+	MOVQ         SI, AX
+	MOVQ         DI, BX
+	MOVQ         rows+48(FP), R9
+	CMPQ         R9, $+1
+	JLT          done15
 
-done12:
-	ADDQ R10, SI
-	ADDQ R10, DI
-	ADDQ R10, R8
-	SUBQ $+1, R9
+again14:
+	VMOVUPS.Z   (AX), K1, Z1
+	VMOVUPS.Z   (BX), K1, Z2
+	VFMADD231PS Z2, Z1, Z0
+	ADDQ        R10, AX
+	ADDQ        R10, BX
+	SUBQ        $+1, R9
+	CMPQ        R9, $+1
+	JGE         again14
+
+done15:
+	MOVQ SI, AX
+	MOVQ DI, BX
+	MOVQ rows+48(FP), R9
 	CMPQ R9, $+1
-	JGE  again1
+	JLT  done17
 
-done2:
+again16:
+	VMOVUPS.Z (AX), K1, Z1
+	VSUBPS    Z0, Z1, Z1
+	VMOVUPS.Z (BX), K1, Z2
+	VMULPS    Z2, Z1, Z1
+	VMOVUPS   Z1, K1, (AX)
+	ADDQ      R10, AX
+	ADDQ      R10, BX
+	SUBQ      $+1, R9
+	CMPQ      R9, $+1
+	JGE       again16
+
+done17:
+done13:
 	VZEROUPPER
 	RET
 

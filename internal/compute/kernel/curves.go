@@ -14,11 +14,6 @@ func GELUSlope(dst, dy, x []float32) { geluSlope(dst, like(dst, dy), like(dst, x
 // Sigmoid sets dst = 1/(1 + e⁻ˣ). It takes an x below -80 as -80, so that no result is denormal.
 func Sigmoid(dst, x []float32) { sigmoid(dst, like(dst, x)) }
 
-// SoftmaxSlope multiplies each row of dy by the Jacobian of the [Softmax] that gave y, which is symmetric.
-func SoftmaxSlope(dst, y, dy []float32, cols int) {
-	softmaxSlope(dst, like(dst, y), like(dst, dy), denseRows(dst, cols), cols)
-}
-
 // The loops below are the portable path, and define the assembly routines.
 
 func normalCDF(x float32) float64 { return math.Erfc(float64(-x)/math.Sqrt2) / 2 }
@@ -45,14 +40,5 @@ func geluSlopeGeneric(dst, a, b []float32) {
 func sigmoidGeneric(dst, x []float32) {
 	for i, v := range x {
 		dst[i] = float32(1 / (1 + math.Exp(float64(min(-v, 80)))))
-	}
-}
-
-func softmaxSlopeGeneric(dst, x, dy []float32, rows, cols int) {
-	for i := 0; i < rows*cols; i += cols {
-		mean := dotGeneric(x[i:i+cols], dy[i:i+cols])
-		for j := i; j < i+cols; j++ {
-			dst[j] = (dy[j] - mean) * x[j]
-		}
 	}
 }

@@ -622,22 +622,39 @@ func sigmoidAVX512(dst, x []float32)
 //go:noescape
 func sigmoidAVX2(dst, x []float32)
 
-func softmaxSlope(dst, x, dy []float32, rows, cols int) {
+func softmaxDown(dst []float32, rows, cols int) {
 	switch active.id {
 	case avx512:
-		softmaxSlopeAVX512(dst, x, dy, rows, cols)
+		softmaxDownAVX512(dst, rows, cols)
 	case avx2:
-		softmaxSlopeAVX2(dst, x, dy, rows, cols)
+		softmaxDownAVX2(dst, rows, cols)
 	default:
-		softmaxSlopeGeneric(dst, x, dy, rows, cols)
+		softmaxDownGeneric(dst, rows, cols)
 	}
 }
 
 //go:noescape
-func softmaxSlopeAVX512(dst, x, dy []float32, rows, cols int)
+func softmaxDownAVX512(dst []float32, rows, cols int)
 
 //go:noescape
-func softmaxSlopeAVX2(dst, x, dy []float32, rows, cols int)
+func softmaxDownAVX2(dst []float32, rows, cols int)
+
+func softmaxDownSlope(dst, x []float32, rows, cols int) {
+	switch active.id {
+	case avx512:
+		softmaxDownSlopeAVX512(dst, x, rows, cols)
+	case avx2:
+		softmaxDownSlopeAVX2(dst, x, rows, cols)
+	default:
+		softmaxDownSlopeGeneric(dst, x, rows, cols)
+	}
+}
+
+//go:noescape
+func softmaxDownSlopeAVX512(dst, x []float32, rows, cols int)
+
+//go:noescape
+func softmaxDownSlopeAVX2(dst, x []float32, rows, cols int)
 
 func spin(n int) {
 	switch active.id {

@@ -441,17 +441,29 @@ func sigmoid(dst, x []float32) {
 //go:noescape
 func sigmoidNEON(dst, x []float32)
 
-func softmaxSlope(dst, x, dy []float32, rows, cols int) {
+func softmaxDown(dst []float32, rows, cols int) {
 	switch active.id {
 	case neon:
-		softmaxSlopeNEON(dst, x, dy, rows, cols)
+		softmaxDownNEON(dst, rows, cols)
 	default:
-		softmaxSlopeGeneric(dst, x, dy, rows, cols)
+		softmaxDownGeneric(dst, rows, cols)
 	}
 }
 
 //go:noescape
-func softmaxSlopeNEON(dst, x, dy []float32, rows, cols int)
+func softmaxDownNEON(dst []float32, rows, cols int)
+
+func softmaxDownSlope(dst, x []float32, rows, cols int) {
+	switch active.id {
+	case neon:
+		softmaxDownSlopeNEON(dst, x, rows, cols)
+	default:
+		softmaxDownSlopeGeneric(dst, x, rows, cols)
+	}
+}
+
+//go:noescape
+func softmaxDownSlopeNEON(dst, x []float32, rows, cols int)
 
 func spin(n int) {
 	switch active.id {

@@ -259,10 +259,17 @@ func sigmoid(dst, x []float32) {
 	}
 }
 
-func softmaxSlope(dst, x, dy []float32, rows, cols int) {
+func softmaxDown(dst []float32, rows, cols int) {
 	switch active.id {
 	default:
-		softmaxSlopeGeneric(dst, x, dy, rows, cols)
+		softmaxDownGeneric(dst, rows, cols)
+	}
+}
+
+func softmaxDownSlope(dst, x []float32, rows, cols int) {
+	switch active.id {
+	default:
+		softmaxDownSlopeGeneric(dst, x, rows, cols)
 	}
 }
 

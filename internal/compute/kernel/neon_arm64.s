@@ -29444,201 +29444,763 @@ done11:
 done5:
 	RET
 
-// func softmaxSlopeNEON(dst []float32, x []float32, dy []float32, rows int, cols int)
-TEXT ·softmaxSlopeNEON(SB), NOSPLIT, $0-88
+// func softmaxDownNEON(dst []float32, rows int, cols int)
+TEXT ·softmaxDownNEON(SB), NOSPLIT, $0-40
 	MOVD $constants<>(SB), R17
 	MOVD dst_base+0(FP), R4
-	MOVD x_base+24(FP), R5
-	MOVD dy_base+48(FP), R6
-	MOVD rows+72(FP), R7
-	MOVD cols+80(FP), R8
+	MOVD cols+32(FP), R12
+	MOVD R12, R8
 	LSL $2, R8
-	CMP $1, R7
+	CMP $16, R12
 	BLT done2
 
 again1:
-	WORD $0x6e201c00 // eor v0 v0 v0
+	FMOVQ 16(R17), F0
+	FMOVQ 16(R17), F1
+	FMOVQ 16(R17), F2
+	FMOVQ 16(R17), F3
+	FMOVQ 544(R17), F4
+	FMOVQ 544(R17), F5
+	FMOVQ 544(R17), F6
+	FMOVQ 544(R17), F7
 	MOVD R4, R0
-	MOVD R5, R1
-	MOVD R6, R2
-	MOVD cols+80(FP), R12
-	CMP $8, R12
+	MOVD rows+24(FP), R7
+	CMP $1, R7
 	BLT done4
 
 again3:
-	FMOVQ 0(R1), F1
-	FMOVQ 16(R1), F2
-	FMOVQ 0(R2), F3
-	FMOVQ 16(R2), F4
-	WORD $0x4e23cc20 // fmla v0 v1 v3
-	WORD $0x4e24cc40 // fmla v0 v2 v4
-	ADD $32, R0
-	ADD $32, R1
-	ADD $32, R2
-	SUB $8, R12
-	CMP $8, R12
+	FMOVQ 0(R0), F8
+	FMOVQ 16(R0), F9
+	FMOVQ 32(R0), F10
+	FMOVQ 48(R0), F11
+	WORD $0x4e28f400 // fmax v0 v0 v8
+	WORD $0x4e29f421 // fmax v1 v1 v9
+	WORD $0x4e2af442 // fmax v2 v2 v10
+	WORD $0x4e2bf463 // fmax v3 v3 v11
+	ADD R8, R0
+	SUB $1, R7
+	CMP $1, R7
 	BGE again3
 
 done4:
-	CMP $4, R12
+	MOVD R4, R0
+	MOVD rows+24(FP), R7
+	CMP $1, R7
 	BLT done6
 
 again5:
-	FMOVQ 0(R1), F1
-	FMOVQ 0(R2), F2
-	WORD $0x4e22cc20 // fmla v0 v1 v2
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	SUB $4, R12
-	CMP $4, R12
+	FMOVQ 0(R0), F8
+	FMOVQ 16(R0), F9
+	FMOVQ 32(R0), F10
+	FMOVQ 48(R0), F11
+	WORD $0x4ea0d508 // fsub v8 v8 v0
+	WORD $0x4ea1d529 // fsub v9 v9 v1
+	WORD $0x4ea2d54a // fsub v10 v10 v2
+	WORD $0x4ea3d56b // fsub v11 v11 v3
+	FMOVQ 224(R17), F30
+	WORD $0x4e28f7c8 // fmax v8 v30 v8
+	FMOVQ 224(R17), F30
+	WORD $0x4e29f7c9 // fmax v9 v30 v9
+	FMOVQ 224(R17), F30
+	WORD $0x4e2af7ca // fmax v10 v30 v10
+	FMOVQ 224(R17), F30
+	WORD $0x4e2bf7cb // fmax v11 v30 v11
+	FMOVQ 240(R17), F30
+	WORD $0x4ea8f7c8 // fmin v8 v30 v8
+	FMOVQ 240(R17), F30
+	WORD $0x4ea9f7c9 // fmin v9 v30 v9
+	FMOVQ 240(R17), F30
+	WORD $0x4eaaf7ca // fmin v10 v30 v10
+	FMOVQ 240(R17), F30
+	WORD $0x4eabf7cb // fmin v11 v30 v11
+	FMOVQ 192(R17), F12
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcd0c // fmla v12 v8 v31
+	FMOVQ 192(R17), F13
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcd2d // fmla v13 v9 v31
+	FMOVQ 192(R17), F14
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcd4e // fmla v14 v10 v31
+	FMOVQ 192(R17), F15
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcd6f // fmla v15 v11 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd590 // fsub v16 v12 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd5b1 // fsub v17 v13 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd5d2 // fsub v18 v14 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd5f3 // fsub v19 v15 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfce08 // fmls v8 v16 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfce29 // fmls v9 v17 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfce4a // fmls v10 v18 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfce6b // fmls v11 v19 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfce08 // fmls v8 v16 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfce29 // fmls v9 v17 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfce4a // fmls v10 v18 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfce6b // fmls v11 v19 v31
+	FMOVQ 304(R17), F16
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd10 // fmla v16 v8 v31
+	FMOVQ 304(R17), F17
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd31 // fmla v17 v9 v31
+	FMOVQ 304(R17), F18
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd52 // fmla v18 v10 v31
+	FMOVQ 304(R17), F19
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd73 // fmla v19 v11 v31
+	FMOVQ 320(R17), F30
+	WORD $0x4e28ce1e // fmla v30 v16 v8
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	FMOVQ 320(R17), F30
+	WORD $0x4e29ce3e // fmla v30 v17 v9
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	FMOVQ 320(R17), F30
+	WORD $0x4e2ace5e // fmla v30 v18 v10
+	WORD $0x4ebe1fd2 // mov v18 v30 v30
+	FMOVQ 320(R17), F30
+	WORD $0x4e2bce7e // fmla v30 v19 v11
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e28ce1e // fmla v30 v16 v8
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e29ce3e // fmla v30 v17 v9
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e2ace5e // fmla v30 v18 v10
+	WORD $0x4ebe1fd2 // mov v18 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e2bce7e // fmla v30 v19 v11
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e28ce1e // fmla v30 v16 v8
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e29ce3e // fmla v30 v17 v9
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e2ace5e // fmla v30 v18 v10
+	WORD $0x4ebe1fd2 // mov v18 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e2bce7e // fmla v30 v19 v11
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e28ce1e // fmla v30 v16 v8
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e29ce3e // fmla v30 v17 v9
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e2ace5e // fmla v30 v18 v10
+	WORD $0x4ebe1fd2 // mov v18 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e2bce7e // fmla v30 v19 v11
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e28ce1e // fmla v30 v16 v8
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e29ce3e // fmla v30 v17 v9
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e2ace5e // fmla v30 v18 v10
+	WORD $0x4ebe1fd2 // mov v18 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e2bce7e // fmla v30 v19 v11
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e28ce1e // fmla v30 v16 v8
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e29ce3e // fmla v30 v17 v9
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e2ace5e // fmla v30 v18 v10
+	WORD $0x4ebe1fd2 // mov v18 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e2bce7e // fmla v30 v19 v11
+	WORD $0x4ebe1fd3 // mov v19 v30 v30
+	WORD $0x4f37558c // shl #23 v12 v12
+	WORD $0x4f3755ad // shl #23 v13 v13
+	WORD $0x4f3755ce // shl #23 v14 v14
+	WORD $0x4f3755ef // shl #23 v15 v15
+	WORD $0x6e2cde08 // fmul v8 v16 v12
+	WORD $0x6e2dde29 // fmul v9 v17 v13
+	WORD $0x6e2ede4a // fmul v10 v18 v14
+	WORD $0x6e2fde6b // fmul v11 v19 v15
+	WORD $0x4e28d484 // fadd v4 v4 v8
+	WORD $0x4e29d4a5 // fadd v5 v5 v9
+	WORD $0x4e2ad4c6 // fadd v6 v6 v10
+	WORD $0x4e2bd4e7 // fadd v7 v7 v11
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R8, R0
+	SUB $1, R7
+	CMP $1, R7
 	BGE again5
 
 done6:
-	CMP $0, R12
-	BEQ done7
-	TBNZ $2, R12, four9
-	TBNZ $1, R12, two8
-	FMOVS 0(R1), F1
-	B done10
-
-two8:
-	FMOVD 0(R1), F1
-	TBZ $0, R12, done10
-	ADD $8, R1, R16
-	VLD1 (R16), V1.S[2]
-	B done10
-
-four9:
-	FMOVQ 0(R1), F1
-
-done10:
-	TBNZ $2, R12, four12
-	TBNZ $1, R12, two11
-	FMOVS 0(R2), F2
-	B done13
-
-two11:
-	FMOVD 0(R2), F2
-	TBZ $0, R12, done13
-	ADD $8, R2, R16
-	VLD1 (R16), V2.S[2]
-	B done13
-
-four12:
-	FMOVQ 0(R2), F2
-
-done13:
-	WORD $0x4e22cc20 // fmla v0 v1 v2
-
-done7:
-	WORD $0x6e20d400 // faddp v0 v0 v0
-	WORD $0x6e20d400 // faddp v0 v0 v0
+	FMOVQ 0(R17), F30
+	WORD $0x6e24ffc4 // fdiv v4 v30 v4
+	FMOVQ 0(R17), F30
+	WORD $0x6e25ffc5 // fdiv v5 v30 v5
+	FMOVQ 0(R17), F30
+	WORD $0x6e26ffc6 // fdiv v6 v30 v6
+	FMOVQ 0(R17), F30
+	WORD $0x6e27ffc7 // fdiv v7 v30 v7
 	MOVD R4, R0
-	MOVD R5, R1
-	MOVD R6, R2
-	MOVD cols+80(FP), R12
-	CMP $8, R12
-	BLT done15
+	MOVD rows+24(FP), R7
+	CMP $1, R7
+	BLT done8
 
-again14:
-	FMOVQ 0(R2), F1
-	FMOVQ 16(R2), F2
-	WORD $0x4ea0d421 // fsub v1 v1 v0
-	WORD $0x4ea0d442 // fsub v2 v2 v0
-	FMOVQ 0(R1), F3
-	FMOVQ 16(R1), F4
-	WORD $0x6e23dc21 // fmul v1 v1 v3
-	WORD $0x6e24dc42 // fmul v2 v2 v4
-	FMOVQ F1, 0(R0)
-	FMOVQ F2, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	ADD $32, R2
-	SUB $8, R12
-	CMP $8, R12
-	BGE again14
-
-done15:
-	CMP $4, R12
-	BLT done17
-
-again16:
-	FMOVQ 0(R2), F1
-	WORD $0x4ea0d421 // fsub v1 v1 v0
-	FMOVQ 0(R1), F2
-	WORD $0x6e22dc21 // fmul v1 v1 v2
-	FMOVQ F1, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	SUB $4, R12
-	CMP $4, R12
-	BGE again16
-
-done17:
-	CMP $0, R12
-	BEQ done18
-	TBNZ $2, R12, four20
-	TBNZ $1, R12, two19
-	FMOVS 0(R2), F1
-	B done21
-
-two19:
-	FMOVD 0(R2), F1
-	TBZ $0, R12, done21
-	ADD $8, R2, R16
-	VLD1 (R16), V1.S[2]
-	B done21
-
-four20:
-	FMOVQ 0(R2), F1
-
-done21:
-	WORD $0x4ea0d421 // fsub v1 v1 v0
-	TBNZ $2, R12, four23
-	TBNZ $1, R12, two22
-	FMOVS 0(R1), F2
-	B done24
-
-two22:
-	FMOVD 0(R1), F2
-	TBZ $0, R12, done24
-	ADD $8, R1, R16
-	VLD1 (R16), V2.S[2]
-	B done24
-
-four23:
-	FMOVQ 0(R1), F2
-
-done24:
-	WORD $0x6e22dc21 // fmul v1 v1 v2
-	TBNZ $2, R12, four26
-	TBNZ $1, R12, two25
-	FMOVS F1, 0(R0)
-	B done27
-
-two25:
-	FMOVD F1, 0(R0)
-	TBZ $0, R12, done27
-	ADD $8, R0, R16
-	VST1 V1.S[2], (R16)
-	B done27
-
-four26:
-	FMOVQ F1, 0(R0)
-
-done27:
-
-done18:
-	ADD R8, R4
-	ADD R8, R5
-	ADD R8, R6
+again7:
+	FMOVQ 0(R0), F8
+	FMOVQ 16(R0), F9
+	FMOVQ 32(R0), F10
+	FMOVQ 48(R0), F11
+	WORD $0x6e24dd08 // fmul v8 v8 v4
+	WORD $0x6e25dd29 // fmul v9 v9 v5
+	WORD $0x6e26dd4a // fmul v10 v10 v6
+	WORD $0x6e27dd6b // fmul v11 v11 v7
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R8, R0
 	SUB $1, R7
 	CMP $1, R7
+	BGE again7
+
+done8:
+	ADD $64, R4
+	SUB $16, R12
+	CMP $16, R12
 	BGE again1
 
 done2:
+	CMP $4, R12
+	BLT done10
+
+again9:
+	FMOVQ 16(R17), F0
+	FMOVQ 544(R17), F1
+	MOVD R4, R0
+	MOVD rows+24(FP), R7
+	CMP $1, R7
+	BLT done12
+
+again11:
+	FMOVQ 0(R0), F2
+	WORD $0x4e22f400 // fmax v0 v0 v2
+	ADD R8, R0
+	SUB $1, R7
+	CMP $1, R7
+	BGE again11
+
+done12:
+	MOVD R4, R0
+	MOVD rows+24(FP), R7
+	CMP $1, R7
+	BLT done14
+
+again13:
+	FMOVQ 0(R0), F2
+	WORD $0x4ea0d442 // fsub v2 v2 v0
+	FMOVQ 224(R17), F30
+	WORD $0x4e22f7c2 // fmax v2 v30 v2
+	FMOVQ 240(R17), F30
+	WORD $0x4ea2f7c2 // fmin v2 v30 v2
+	FMOVQ 192(R17), F3
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd464 // fsub v4 v3 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfcc82 // fmls v2 v4 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfcc82 // fmls v2 v4 v31
+	FMOVQ 304(R17), F4
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc44 // fmla v4 v2 v31
+	FMOVQ 320(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	WORD $0x4f375463 // shl #23 v3 v3
+	WORD $0x6e23dc82 // fmul v2 v4 v3
+	WORD $0x4e22d421 // fadd v1 v1 v2
+	FMOVQ F2, 0(R0)
+	ADD R8, R0
+	SUB $1, R7
+	CMP $1, R7
+	BGE again13
+
+done14:
+	FMOVQ 0(R17), F30
+	WORD $0x6e21ffc1 // fdiv v1 v30 v1
+	MOVD R4, R0
+	MOVD rows+24(FP), R7
+	CMP $1, R7
+	BLT done16
+
+again15:
+	FMOVQ 0(R0), F2
+	WORD $0x6e21dc42 // fmul v2 v2 v1
+	FMOVQ F2, 0(R0)
+	ADD R8, R0
+	SUB $1, R7
+	CMP $1, R7
+	BGE again15
+
+done16:
+	ADD $16, R4
+	SUB $4, R12
+	CMP $4, R12
+	BGE again9
+
+done10:
+	CMP $0, R12
+	BEQ done17
+	FMOVQ 16(R17), F0
+	FMOVQ 544(R17), F1
+	MOVD R4, R0
+	MOVD rows+24(FP), R7
+	CMP $1, R7
+	BLT done19
+
+again18:
+	TBNZ $2, R12, four21
+	TBNZ $1, R12, two20
+	FMOVS 0(R0), F2
+	B done22
+
+two20:
+	FMOVD 0(R0), F2
+	TBZ $0, R12, done22
+	ADD $8, R0, R16
+	VLD1 (R16), V2.S[2]
+	B done22
+
+four21:
+	FMOVQ 0(R0), F2
+
+done22:
+	WORD $0x4e22f400 // fmax v0 v0 v2
+	ADD R8, R0
+	SUB $1, R7
+	CMP $1, R7
+	BGE again18
+
+done19:
+	MOVD R4, R0
+	MOVD rows+24(FP), R7
+	CMP $1, R7
+	BLT done24
+
+again23:
+	TBNZ $2, R12, four26
+	TBNZ $1, R12, two25
+	FMOVS 0(R0), F2
+	B done27
+
+two25:
+	FMOVD 0(R0), F2
+	TBZ $0, R12, done27
+	ADD $8, R0, R16
+	VLD1 (R16), V2.S[2]
+	B done27
+
+four26:
+	FMOVQ 0(R0), F2
+
+done27:
+	WORD $0x4ea0d442 // fsub v2 v2 v0
+	FMOVQ 224(R17), F30
+	WORD $0x4e22f7c2 // fmax v2 v30 v2
+	FMOVQ 240(R17), F30
+	WORD $0x4ea2f7c2 // fmin v2 v30 v2
+	FMOVQ 192(R17), F3
+	FMOVQ 208(R17), F31
+	WORD $0x4e3fcc43 // fmla v3 v2 v31
+	FMOVQ 192(R17), F31
+	WORD $0x4ebfd464 // fsub v4 v3 v31
+	FMOVQ 256(R17), F31
+	WORD $0x4ebfcc82 // fmls v2 v4 v31
+	FMOVQ 272(R17), F31
+	WORD $0x4ebfcc82 // fmls v2 v4 v31
+	FMOVQ 304(R17), F4
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc44 // fmla v4 v2 v31
+	FMOVQ 320(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 336(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 352(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 0(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	FMOVQ 368(R17), F30
+	WORD $0x4e22cc9e // fmla v30 v4 v2
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	WORD $0x4f375463 // shl #23 v3 v3
+	WORD $0x6e23dc82 // fmul v2 v4 v3
+	WORD $0x4e22d421 // fadd v1 v1 v2
+	TBNZ $2, R12, four29
+	TBNZ $1, R12, two28
+	FMOVS F2, 0(R0)
+	B done30
+
+two28:
+	FMOVD F2, 0(R0)
+	TBZ $0, R12, done30
+	ADD $8, R0, R16
+	VST1 V2.S[2], (R16)
+	B done30
+
+four29:
+	FMOVQ F2, 0(R0)
+
+done30:
+	ADD R8, R0
+	SUB $1, R7
+	CMP $1, R7
+	BGE again23
+
+done24:
+	FMOVQ 0(R17), F30
+	WORD $0x6e21ffc1 // fdiv v1 v30 v1
+	MOVD R4, R0
+	MOVD rows+24(FP), R7
+	CMP $1, R7
+	BLT done32
+
+again31:
+	TBNZ $2, R12, four34
+	TBNZ $1, R12, two33
+	FMOVS 0(R0), F2
+	B done35
+
+two33:
+	FMOVD 0(R0), F2
+	TBZ $0, R12, done35
+	ADD $8, R0, R16
+	VLD1 (R16), V2.S[2]
+	B done35
+
+four34:
+	FMOVQ 0(R0), F2
+
+done35:
+	WORD $0x6e21dc42 // fmul v2 v2 v1
+	TBNZ $2, R12, four37
+	TBNZ $1, R12, two36
+	FMOVS F2, 0(R0)
+	B done38
+
+two36:
+	FMOVD F2, 0(R0)
+	TBZ $0, R12, done38
+	ADD $8, R0, R16
+	VST1 V2.S[2], (R16)
+	B done38
+
+four37:
+	FMOVQ F2, 0(R0)
+
+done38:
+	ADD R8, R0
+	SUB $1, R7
+	CMP $1, R7
+	BGE again31
+
+done32:
+
+done17:
+	RET
+
+// func softmaxDownSlopeNEON(dst []float32, x []float32, rows int, cols int)
+TEXT ·softmaxDownSlopeNEON(SB), NOSPLIT, $0-64
+	MOVD $constants<>(SB), R17
+	MOVD dst_base+0(FP), R4
+	MOVD x_base+24(FP), R5
+	MOVD cols+56(FP), R12
+	MOVD R12, R8
+	LSL $2, R8
+	CMP $16, R12
+	BLT done2
+
+again1:
+	FMOVQ 544(R17), F0
+	FMOVQ 544(R17), F1
+	FMOVQ 544(R17), F2
+	FMOVQ 544(R17), F3
+	MOVD R4, R0
+	MOVD R5, R1
+	MOVD rows+48(FP), R7
+	CMP $1, R7
+	BLT done4
+
+again3:
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e28cc80 // fmla v0 v4 v8
+	WORD $0x4e29cca1 // fmla v1 v5 v9
+	WORD $0x4e2accc2 // fmla v2 v6 v10
+	WORD $0x4e2bcce3 // fmla v3 v7 v11
+	ADD R8, R0
+	ADD R8, R1
+	SUB $1, R7
+	CMP $1, R7
+	BGE again3
+
+done4:
+	MOVD R4, R0
+	MOVD R5, R1
+	MOVD rows+48(FP), R7
+	CMP $1, R7
+	BLT done6
+
+again5:
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x4ea0d484 // fsub v4 v4 v0
+	WORD $0x4ea1d4a5 // fsub v5 v5 v1
+	WORD $0x4ea2d4c6 // fsub v6 v6 v2
+	WORD $0x4ea3d4e7 // fsub v7 v7 v3
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e28dc84 // fmul v4 v4 v8
+	WORD $0x6e29dca5 // fmul v5 v5 v9
+	WORD $0x6e2adcc6 // fmul v6 v6 v10
+	WORD $0x6e2bdce7 // fmul v7 v7 v11
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R8, R0
+	ADD R8, R1
+	SUB $1, R7
+	CMP $1, R7
+	BGE again5
+
+done6:
+	ADD $64, R4
+	ADD $64, R5
+	SUB $16, R12
+	CMP $16, R12
+	BGE again1
+
+done2:
+	CMP $4, R12
+	BLT done8
+
+again7:
+	FMOVQ 544(R17), F0
+	MOVD R4, R0
+	MOVD R5, R1
+	MOVD rows+48(FP), R7
+	CMP $1, R7
+	BLT done10
+
+again9:
+	FMOVQ 0(R0), F1
+	FMOVQ 0(R1), F2
+	WORD $0x4e22cc20 // fmla v0 v1 v2
+	ADD R8, R0
+	ADD R8, R1
+	SUB $1, R7
+	CMP $1, R7
+	BGE again9
+
+done10:
+	MOVD R4, R0
+	MOVD R5, R1
+	MOVD rows+48(FP), R7
+	CMP $1, R7
+	BLT done12
+
+again11:
+	FMOVQ 0(R0), F1
+	WORD $0x4ea0d421 // fsub v1 v1 v0
+	FMOVQ 0(R1), F2
+	WORD $0x6e22dc21 // fmul v1 v1 v2
+	FMOVQ F1, 0(R0)
+	ADD R8, R0
+	ADD R8, R1
+	SUB $1, R7
+	CMP $1, R7
+	BGE again11
+
+done12:
+	ADD $16, R4
+	ADD $16, R5
+	SUB $4, R12
+	CMP $4, R12
+	BGE again7
+
+done8:
+	CMP $0, R12
+	BEQ done13
+	FMOVQ 544(R17), F0
+	MOVD R4, R0
+	MOVD R5, R1
+	MOVD rows+48(FP), R7
+	CMP $1, R7
+	BLT done15
+
+again14:
+	TBNZ $2, R12, four17
+	TBNZ $1, R12, two16
+	FMOVS 0(R0), F1
+	B done18
+
+two16:
+	FMOVD 0(R0), F1
+	TBZ $0, R12, done18
+	ADD $8, R0, R16
+	VLD1 (R16), V1.S[2]
+	B done18
+
+four17:
+	FMOVQ 0(R0), F1
+
+done18:
+	TBNZ $2, R12, four20
+	TBNZ $1, R12, two19
+	FMOVS 0(R1), F2
+	B done21
+
+two19:
+	FMOVD 0(R1), F2
+	TBZ $0, R12, done21
+	ADD $8, R1, R16
+	VLD1 (R16), V2.S[2]
+	B done21
+
+four20:
+	FMOVQ 0(R1), F2
+
+done21:
+	WORD $0x4e22cc20 // fmla v0 v1 v2
+	ADD R8, R0
+	ADD R8, R1
+	SUB $1, R7
+	CMP $1, R7
+	BGE again14
+
+done15:
+	MOVD R4, R0
+	MOVD R5, R1
+	MOVD rows+48(FP), R7
+	CMP $1, R7
+	BLT done23
+
+again22:
+	TBNZ $2, R12, four25
+	TBNZ $1, R12, two24
+	FMOVS 0(R0), F1
+	B done26
+
+two24:
+	FMOVD 0(R0), F1
+	TBZ $0, R12, done26
+	ADD $8, R0, R16
+	VLD1 (R16), V1.S[2]
+	B done26
+
+four25:
+	FMOVQ 0(R0), F1
+
+done26:
+	WORD $0x4ea0d421 // fsub v1 v1 v0
+	TBNZ $2, R12, four28
+	TBNZ $1, R12, two27
+	FMOVS 0(R1), F2
+	B done29
+
+two27:
+	FMOVD 0(R1), F2
+	TBZ $0, R12, done29
+	ADD $8, R1, R16
+	VLD1 (R16), V2.S[2]
+	B done29
+
+four28:
+	FMOVQ 0(R1), F2
+
+done29:
+	WORD $0x6e22dc21 // fmul v1 v1 v2
+	TBNZ $2, R12, four31
+	TBNZ $1, R12, two30
+	FMOVS F1, 0(R0)
+	B done32
+
+two30:
+	FMOVD F1, 0(R0)
+	TBZ $0, R12, done32
+	ADD $8, R0, R16
+	VST1 V1.S[2], (R16)
+	B done32
+
+four31:
+	FMOVQ F1, 0(R0)
+
+done32:
+	ADD R8, R0
+	ADD R8, R1
+	SUB $1, R7
+	CMP $1, R7
+	BGE again22
+
+done23:
+
+done13:
 	RET
 
 // func spinNEON(n int)

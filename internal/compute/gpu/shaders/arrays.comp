@@ -9,7 +9,19 @@ layout(push_constant) uniform Arguments {
     uint op, count, rows, inner, cols, transposeA, transposeB;
 };
 
-const uint TAKE = 0, ADD_BACK = 1, REPEAT = 2, SUM = 3, MAX = 4, MULTIPLY = 5;
+const uint TAKE = 0, ADD_BACK = 1, REPEAT = 2, SUM = 3, MAX = 4, TO_FIRST_MAXIMUM = 5, TO_ALL_MAXIMA = 6, MULTIPLY = 7;
+
+float maxGradient(uint row, uint col) {
+    uint first = row / rows * rows;
+    float own = a.at[row * cols + col], ties = 0.0;
+    for (uint k = first; k < first + rows; k++) {
+        float other = a.at[k * cols + col];
+        bool tied = atMost(own, other);
+        if (!atMost(other, own) || (tied && k < row && op == TO_FIRST_MAXIMUM)) return 0.0;
+        if (tied) ties++;
+    }
+    return b.at[row / rows * cols + col] / (op == TO_ALL_MAXIMA ? ties : 1.0);
+}
 
 float compute(uint row, uint col) {
     Words table = Words(b);
@@ -30,6 +42,9 @@ float compute(uint row, uint col) {
             result = op == SUM ? result + x : larger(result, x);
         }
         return result;
+    case TO_FIRST_MAXIMUM:
+    case TO_ALL_MAXIMA:
+        return maxGradient(row, col);
     }
     uint matrix = row / rows, i = row % rows;
     uint aAt = matrix * rows * inner + (transposeA != 0 ? i : i * inner), aStep = transposeA != 0 ? rows : 1;

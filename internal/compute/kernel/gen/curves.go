@@ -38,22 +38,3 @@ func sigmoid(p *pass, x value) value {
 	exp(p, p.let(x, p.constant(80), minimum, p.let(x, x, mul, p.constant(-1))))
 	return p.let(x, p.constant(1), div, p.let(x, x, add, p.constant(1)))
 }
-
-func softmaxSlope(w *writer) {
-	const dy gp = 2
-	mean := value{0}
-	w.eachDenseRow([]string{"dst", "x", "dy"}, nil, func(scan scanner) {
-		w.apply(xor, 0, 0, 0)
-		scan(2, 1, func(p *pass) {
-			y, d := p.read(src), p.read(dy)
-			for i := range y {
-				p.fma(0, 1, y[i], d[i], 0)
-			}
-		})
-		w.reduce(add, 0)
-		scan(2, 1, func(p *pass) {
-			d := p.read(dy)
-			p.write(dst, p.let(d, p.let(d, d, sub, mean), mul, p.read(src)))
-		})
-	})
-}

@@ -66,7 +66,8 @@ var routines = []struct {
 	{"gelu", onSlices, mapping(4, gelu)},
 	{"geluSlope", onPairs, geluSlope},
 	{"sigmoid", onSlices, mapping(3, sigmoid)},
-	{"softmaxSlope", "(dst, x, dy []float32, rows, cols int)", softmaxSlope},
+	{"softmaxDown", "(dst []float32, rows, cols int)", softmaxDown},
+	{"softmaxDownSlope", "(dst, x []float32, rows, cols int)", softmaxDownSlope},
 	{"spin", "(n int)", spin},
 }
 
