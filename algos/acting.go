@@ -1,6 +1,7 @@
 package algos
 
 import (
+	"errors"
 	"math/rand/v2"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -25,6 +26,8 @@ type acting struct {
 	rngs  [1]*rand.Rand
 }
 
+var errStuck = errors.New("action_mask allows no action; allow one or end the episode, or set action_mask=false")
+
 // explore writes the actions of a step, which are sampled from the agent if the explorer is nil.
 func (m *Models) explore(t *Transition, explorer Explorer) error {
 	if !m.gpu.acts {
@@ -46,13 +49,15 @@ func (m *Models) explore(t *Transition, explorer Explorer) error {
 
 // addRow adds a stream's observation to a batch that is to be acted on, and returns its row of features.
 // The stream has taken that many steps in its episode.
-func (x *Experience) addRow(t *Transition, stream, time int, obs envs.Observation) []float32 {
+func (x *Experience) addRow(t *Transition, stream, time int, obs envs.Observation) ([]float32, error) {
 	m, row := x.models, len(t.Streams)
-	t.Streams, t.Times = append(t.Streams, stream), append(t.Times, time)
-	t.Features = append(t.Features, make([]float32, m.width)...)
-	features := t.Features[row*m.width:]
-	t.Masks = appendMask(t.Masks, row, m.Agent.Encode(features, obs), m.maskSize)
-	return features
+	all := append(t.Features, make([]float32, m.width)...) //nolint:gocritic // It becomes t.Features only if the row is sound.
+	mask := m.Agent.Encode(all[row*m.width:], obs)
+	if x.check.Stuck(mask) {
+		return nil, errStuck
+	}
+	t.Streams, t.Times, t.Features, t.Masks = append(t.Streams, stream), append(t.Times, time), all, appendMask(t.Masks, row, mask, m.maskSize)
+	return all[row*m.width:], nil
 }
 
 // choose has the learner act on a batch, and opens a step in each of its streams.

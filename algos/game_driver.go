@@ -229,10 +229,11 @@ func (g *GameLearner) prompt(game int, step *envs.AgentStep) error {
 	}
 	t, p := &g.state.Tables[game], g.policies[seat.Policy]
 	player, m := &p.players[t.playerOf(step.Agent)], p.x.models
-	if m.maskSize > 0 && p.x.check.Stuck(step.Observation.Mask) {
-		return fmt.Errorf("game %d, step %d: the action_mask of %s allows no action; allow one or end the agent, or set action_mask=false", game, t.Tally.Length, step.Name)
+	features, err := p.x.addRow(&player.Batch, seat.Stream, seat.Time, step.Observation)
+	if err != nil {
+		return fmt.Errorf("game %d, step %d, agent %s: %w", game, t.Tally.Length, step.Name, err)
 	}
-	copy(p.x.addRow(&player.Batch, seat.Stream, seat.Time, step.Observation)[p.ownWidth:], t.State)
+	copy(features[p.ownWidth:], t.State)
 	player.Places, g.state.Actions = append(player.Places, g.state.Actions), g.state.Actions+m.actionSize
 	seat.Time++
 	return nil

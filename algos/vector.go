@@ -59,7 +59,7 @@ func (d *vectorDriver) act(ctx context.Context, explorer Explorer) error {
 	}
 	t := d.x.begin(d.all...)
 	if i := stuckEnv(d.x.check, t.Masks, m.maskSize); i >= 0 {
-		return fmt.Errorf("env %d, step %d: action_mask allows no action; allow one or end the episode, or set action_mask=false", i, t.Times[i])
+		return fmt.Errorf("env %d, step %d: %w", i, t.Times[i], errStuck)
 	}
 	if err := m.explore(t, explorer); err != nil {
 		return err

@@ -22,7 +22,7 @@ func (r *run) selfPlay() bool { return r.spec.IsGame() && *cmp.Or(r.config.SelfP
 // ForGame returns the config as it is once its env has turned out to be a game, which may be zero-sum (see
 // [algos.ZeroSum]). It settles self_play=auto, and gives the presets for games to the settings that nobody has changed.
 // [Train] does this itself, since only an open env shows that it is a game.
-func (c *Config) ForGame(zeroSum bool) (*Config, error) {
+func (c *Config) ForGame(spec envs.Spec, zeroSum bool) (*Config, error) {
 	game := *c
 	game.SelfPlay, game.isGame, game.made = cmp.Or(c.SelfPlay, &zeroSum), true, nil
 	if c.made == nil {
@@ -33,6 +33,9 @@ func (c *Config) ForGame(zeroSum bool) (*Config, error) {
 	tuned, err := layers.resolve(c.made.record)
 	if err != nil {
 		return nil, err
+	}
+	if _, chosen := settings.Lookup("envs", layers.file.Entries, layers.changes); !chosen {
+		tuned.Envs = min(tuned.Envs, mostCopies(spec))
 	}
 	learner := reflect.New(reflect.TypeOf(c.Learner).Elem())
 	learner.Elem().Set(reflect.ValueOf(c.Learner).Elem())
@@ -48,6 +51,16 @@ func (c *Config) ForGame(zeroSum bool) (*Config, error) {
 		}
 	}
 	return &game, cmp.Or(err, game.validate())
+}
+
+// mostCopies limits the copies that a preset asks for, since a rollout of many agents that each see an image would fit in no memory.
+func mostCopies(game envs.Spec) int {
+	const mostValues = 1 << 20 // All the agents of all the copies observe this many at a time.
+	values := 1
+	for _, a := range game.Agents {
+		values += a.Observation.Size()
+	}
+	return max(mostValues/values, 1)
 }
 
 // openGame finishes the config of a run whose env has turned out to be a game, and opens that again if it must.
@@ -69,7 +82,7 @@ func (r *run) openGame(ctx context.Context, from *origin) error {
 	if zeroSum {
 		r.logf("The two agents' returns cancel in random play, so the run trains by self-play; self_play=false turns that off")
 	}
-	game, err := c.ForGame(zeroSum)
+	game, err := c.ForGame(r.spec, zeroSum)
 	if err != nil {
 		return err
 	}

@@ -71,8 +71,8 @@ func (s *tuner) planTuned(ctx context.Context) (*runner.Setup, error) {
 	tuned, err1 := s.planner.Preset(task...)
 	own, err2 := s.planner.Preset(append(task, "preset="+config.Preset)...)
 	if spec := s.start.Spec; spec != nil && spec.IsGame() && err1 == nil && err2 == nil {
-		tuned, err1 = tuned.ForGame(*config.SelfPlay)
-		own, err2 = own.ForGame(*config.SelfPlay)
+		tuned, err1 = tuned.ForGame(*spec, *config.SelfPlay)
+		own, err2 = own.ForGame(*spec, *config.SelfPlay)
 	}
 	if err := cmp.Or(err1, err2); err != nil {
 		return nil, err

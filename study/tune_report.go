@@ -75,7 +75,7 @@ func (s *tuner) result() *TuneResult {
 		r.note("All areas are of training returns, since a trial had under two evaluations within its steps. A lower --eval-every or shorter rollouts give more.")
 	}
 	for _, d := range seq.Filter(r.space, search.Dimension.Varies) {
-		if !s.isOfLearner(d.Key) && !slices.Contains([]string{"envs", "frame_stack", "schedule_steps"}, d.Key) || slices.Contains(taskKeys, d.Key) {
+		if !s.isOfLearner(d.Key) && !slices.Contains([]string{"envs", "frame_stack", "schedule_steps", "policies", "pool_size", "snapshot_every", "play_latest"}, d.Key) || slices.Contains(taskKeys, d.Key) {
 			r.note("The trials differ in %s. If that changes the task or its rewards, their scores are not alike.", d.Key)
 		}
 		for _, choice := range d.Choices {

@@ -42,7 +42,7 @@ func (fs Fields) Redact() (withheld []string) {
 // redact handles a setting that holds no env arguments, and reports whether it withheld its value.
 func (f Field) redact() bool {
 	switch {
-	case f.value.IsZero() || f.tag.Get("oneof") != "" || f.Key == "algo" || f.Key == "critic_only": // a policy names the last two
+	case f.value.IsZero() || f.tag.Get("oneof") != "" || f.Key == "algo" || f.Key == "critic_only" || f.Key == "policies": // a policy names the last three
 	case f.Key == "env":
 		f.value.SetString(redact.Name(f.value.String()))
 	case f.Key == "python" || f.Key == "remote":
