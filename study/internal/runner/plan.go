@@ -246,7 +246,7 @@ func (p probe) fit(config *experiment.Config, err error) (*experiment.Config, er
 	if err != nil || !p.spec.IsGame() {
 		return config, err
 	}
-	return config.ForGame(p.zeroSum)
+	return config.ForGame(p.spec, p.zeroSum)
 }
 
 var errCannotStep = errors.New("a sweep first builds each learner on envs that cannot step")

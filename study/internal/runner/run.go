@@ -16,6 +16,7 @@ import (
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/settings/redact"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
+	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/store"
 	"github.com/gymbridge/gymbridge/study/internal/seq"
 	"github.com/gymbridge/gymbridge/study/internal/values"
@@ -132,7 +133,7 @@ func (p *Planner) Stem(algo, env string, point values.Point) string {
 // folderName spells the settings out. Where a file name cannot do that, a hash keeps them apart from others.
 func folderName(algo, env string, point values.Point, show func(key, value string) (shown, hashed string)) string {
 	const longest = 150
-	name := algo + "-" + env[strings.LastIndex(env, ":")+1:]
+	name := algo + "-" + envname.Short(env)
 	exact, whole := plainEnv.MatchString(env), fmt.Sprintf("%s %q", algo, env)
 	for _, key := range slices.Sorted(maps.Keys(point)) {
 		value := values.Quoted(algo, key, point[key])
