@@ -66,8 +66,8 @@ func (s scriptedSteps) Step(actions [][]float64, outcomes []Outcome) error {
 	return s.advance(outcomes)
 }
 
-// describe writes each agent's step as its name, its observation, its reward, and its flags.
-func describe(r GameResult) string {
+// describeGame writes each agent's step as its name, its observation, its reward, and its flags.
+func describeGame(r GameResult) string {
 	var words []string
 	add := func(steps []AgentStep, state Observation) {
 		for _, s := range steps {
@@ -92,7 +92,7 @@ func follow(t *testing.T, open func() (GameVector, error), want ...string) error
 	}
 	results, err := v.ResetGames(t.Context(), []uint64{0})
 	for i := 0; err == nil; i++ {
-		if got := describe(results[0]); i < len(want) && got != want[i] {
+		if got := describeGame(results[0]); i < len(want) && got != want[i] {
 			t.Errorf("after %d steps: got %q, want %q", i, got, want[i])
 		}
 		if i == len(want)-1 {

@@ -7,6 +7,7 @@
 //	mpe2.simple_reference_v3:parallel_env          local_ratio=0.5
 //	mpe2.simple_speaker_listener_v4:parallel_env
 //
+// They also have their ids in PettingZoo's registry, such as classic/connect_four-v3 and mpe/simple_spread-v4.
 // The last three also take max_cycles=25 and continuous_actions=false. Given the same seed
 // and actions, each twin follows its original. Each is an [envs.Snapshotter] and an [envs.Drawer].
 //
@@ -22,11 +23,15 @@ import (
 )
 
 func init() {
-	envs.RegisterGame("pettingzoo.classic.connect_four_v3:env", connectFour.newGame)
-	envs.RegisterGame("pettingzoo.classic.tictactoe_v3:env", ticTacToe.newGame)
-	envs.RegisterGame("mpe2.simple_spread_v4:parallel_env", newSpread)
-	envs.RegisterGame("mpe2.simple_reference_v3:parallel_env", newReference)
-	envs.RegisterGame("mpe2.simple_speaker_listener_v4:parallel_env", newSpeakerListener)
+	register := func(factory envs.GameFactory, name, id string) {
+		envs.RegisterGame(name, factory)
+		envs.RegisterGame(id, factory)
+	}
+	register(connectFour.newGame, "pettingzoo.classic.connect_four_v3:env", "classic/connect_four-v3")
+	register(ticTacToe.newGame, "pettingzoo.classic.tictactoe_v3:env", "classic/tictactoe-v3")
+	register(newSpread, "mpe2.simple_spread_v4:parallel_env", "mpe/simple_spread-v4")
+	register(newReference, "mpe2.simple_reference_v3:parallel_env", "mpe/simple_reference-v3")
+	register(newSpeakerListener, "mpe2.simple_speaker_listener_v4:parallel_env", "mpe/simple_speaker_listener-v4")
 
 	envs.RegisterOpponent("two-ply", Search(2))
 	envs.RegisterOpponent("four-ply", Search(4))

@@ -3,6 +3,7 @@ package games
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gymbridge/gymbridge/envs"
@@ -18,6 +19,9 @@ func must[T any](value T, err error) T {
 
 func TestTwinsKeepTheContractWithoutAllocating(t *testing.T) {
 	for _, id := range envs.IDs() {
+		if !strings.Contains(id, ":") { // It is a second name.
+			continue
+		}
 		envtest.CheckGame(t, func(args envs.Args) (envs.Game, error) { return envs.MakeGame(id, args) }, nil)
 		v := must(envs.MakeVector(id, nil, 1)).(envs.GameVector)
 		zeros := make([]float64, len(must(v.ResetGames(t.Context(), nil))[0].Acting))

@@ -4,9 +4,9 @@ package games
 
 import (
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"testing"
 
@@ -26,15 +26,15 @@ func TestFullTwinsFollowTheirOriginals(t *testing.T) {
 		{"pettingzoo.classic.connect_four_v3:env", nil, 3000},
 		{"pettingzoo.classic.tictactoe_v3:env", nil, 1500},
 		{spread, nil, 1000},
-		{spread, envs.Args{"N": 5, "local_ratio": 0.2, "max_cycles": 40, "continuous_actions": true}, 400},
+		{"mpe/simple_spread-v4", envs.Args{"N": 5, "local_ratio": 0.2, "max_cycles": 40, "continuous_actions": true}, 400},
 		{spread, envs.Args{"N": 1, "terminate_on_success": true}, 2000},
 		{reference, nil, 500},
-		{reference, envs.Args{"local_ratio": 0.1, "continuous_actions": true}, 200},
+		{"mpe/simple_reference-v3", envs.Args{"local_ratio": 0.1, "continuous_actions": true}, 200},
 		{speaker, nil, 500},
-		{speaker, envs.Args{"max_cycles": 7, "continuous_actions": true}, 200},
+		{"mpe/simple_speaker_listener-v4", envs.Args{"max_cycles": 7, "continuous_actions": true}, 200},
 	} {
 		t.Run(fmt.Sprint(c.id, c.args), func(t *testing.T) {
-			original := must(bridge.Open(t.Context(), bridge.Options{Env: c.id, Args: c.args, Python: testenv.EnvsPython(t), Stderr: t.Output()})).(envs.GameVector)
+			original := must(bridge.Open(t.Context(), bridge.Options{Env: c.id, Args: c.args, Render: true, Python: testenv.EnvsPython(t), Stderr: io.Discard})).(envs.GameVector)
 			defer original.Close()
 			sideBySide(t, must(envs.MakeVector(c.id, c.args, 1)).(envs.GameVector), original, c.steps)
 		})
@@ -43,8 +43,9 @@ func TestFullTwinsFollowTheirOriginals(t *testing.T) {
 
 func sideBySide(t *testing.T, twin, original envs.GameVector, steps int) {
 	spec, random := original.Spec(), rand.New(rand.NewPCG(1, 2))
-	if own := twin.Spec(); !reflect.DeepEqual(own.Agents, spec.Agents) || !reflect.DeepEqual(own.State, spec.State) || own.TurnBased != spec.TurnBased || own.RenderFPS != spec.RenderFPS {
-		t.Fatalf("the spec is %+v, want %+v", own, spec)
+	describe := func(s envs.Spec) string { return fmt.Sprint(s.Agents, s.State, s.TurnBased, s.MaxSteps, s.RenderFPS) }
+	if got, want := describe(twin.Spec()), describe(spec); got != want {
+		t.Fatalf("the spec is %s, want %s", got, want)
 	}
 	got, want := must(twin.ResetGames(t.Context(), []uint64{7})), must(original.ResetGames(t.Context(), []uint64{7}))
 	exact, endings := 0, map[string]int{}
