@@ -47,7 +47,7 @@ func (c *Config) ForGame(spec envs.Spec, zeroSum bool) (*Config, error) {
 			wanted = theirs[field.Key]
 		}
 		if field.String() != wanted && err == nil {
-			err = field.Set(wanted)
+			err = field.SetAsShown(wanted)
 		}
 	}
 	return &game, cmp.Or(err, game.validate())

@@ -41,6 +41,14 @@ func (f Field) Set(text string) error {
 	return f.SetNode(node)
 }
 
+// SetAsShown undoes [Field.String], which unlike a user may put quotes around a text.
+func (f Field) SetAsShown(text string) error {
+	if node, err := parseNode(text); err == nil && f.value.Kind() == reflect.String {
+		return f.SetNode(node)
+	}
+	return f.Set(text)
+}
+
 // SetNode gives the setting a value from a YAML file. Env arguments add to
 // those already there.
 func (f Field) SetNode(node *yaml.Node) error {
