@@ -27,8 +27,8 @@ var sectionNames = []string{"reference", "general", "other_envs", "games", "atar
 
 var versionSuffix = regexp.MustCompile(`-v\d+$`)
 
-// gameName finds the family of a game in an id such as mpe2.simple_spread_v4:parallel_env.
-var gameName = regexp.MustCompile(`(\w+)[_-]v\d+(:\w+)?$`)
+// gameName finds the family of a game in an id such as mpe2.simple_spread_v4:parallel_env or mpe/simple_spread.
+var gameName = regexp.MustCompile(`(\w+)[_-]v\d+(?::\w+)?$|^\w+/(\w+)$`)
 
 // pickledID matches an id that the Python package has put in a file, along with
 // the caller's registrations and objects.
@@ -65,7 +65,7 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 	}
 	family := settings.Canonical(versionSuffix.ReplaceAllString(choice.Env, ""))
 	if name := gameName.FindStringSubmatch(choice.Env); name != nil && choice.Game {
-		family = settings.Canonical(name[1])
+		family = settings.Canonical(name[1] + name[2])
 	}
 	known := envname.IsAtari(choice.Env) || slices.Contains(knownEnvs, family) && !choice.Wrapped
 	base, tuning := []string{"reference"}, "general"
