@@ -65,7 +65,7 @@ func openOrigin(path string) (*origin, error) {
 func (o *origin) inherit(algo catalog.Algo, fields settings.Fields) {
 	for _, field := range fields { // The order matters, since a setting resets its parts.
 		if value, ok := o.settings[field.Key]; ok && (algo.Inherits(field.Key) || o.algo != "" && shapesModule(field.Key)) { // Only a run folder may name code.
-			_ = field.Set(value)
+			_ = field.SetAsShown(value)
 		}
 	}
 }
