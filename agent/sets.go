@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/gymbridge/gymbridge/agent/ad"
 	"github.com/gymbridge/gymbridge/agent/nn"
@@ -73,6 +74,7 @@ func (p *Policy) resized(limits map[string]int) (*Policy, error) {
 	if err == nil {
 		var resized *Policy
 		if resized, err = openMember("it", file, nil); err == nil {
+			resized.critic = sync.OnceValues(func() (*Policy, error) { return p.resizedCritic(limits) })
 			return resized, nil
 		}
 		if _, err = nn.NewModule(file.Network.Description()); err == nil {
@@ -81,6 +83,25 @@ func (p *Policy) resized(limits map[string]int) (*Policy, error) {
 	}
 	return nil, fmt.Errorf("the policy's network is tied to the limits %v, and cannot take %v; only the built-in network, "+
 		"or one of nn.Layers that pools over its entities, serves any number (%w)", own, limits, err)
+}
+
+func (p *Policy) resizedCritic(limits map[string]int) (*Policy, error) {
+	critic, err := p.openCritic()
+	if err != nil {
+		return nil, err
+	} else if p.hasValues() {
+		return critic.resized(limits)
+	}
+	own := critic.file.Env.Observation.Limits()
+	for key, n := range limits { // A critic's observation is the first part of a Tuple.
+		if key = "0/" + key; own["0"] > 0 {
+			key = "0"
+		}
+		if own[key] > 0 {
+			own[key] = n
+		}
+	}
+	return critic.resized(own)
 }
 
 // clearPadding returns the scaled features y, with zeros where the raw ones, x, have padding.

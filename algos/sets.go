@@ -36,7 +36,7 @@ func (s *Settings) checkSets(run *Run) {
 	case m == nil:
 	case len(m.Spec.Observation.Sets()) == 0:
 		run.Unused("the observation has no Sequence, and entities names no Box", &s.EntityEncoder, &s.EntityNetArch)
-	case m.opts.Network != nil:
+	case m.opts.Network != nil || m.opts.Modules.Network != nil:
 		run.Unused("the run has a network of its own", &s.EntityEncoder, &s.EntityNetArch)
 	}
 }

@@ -170,17 +170,8 @@ func (s Sets) Apply(spec Spec) (_ Spec, err error) {
 
 // applyToGame applies the settings to each agent, and to the state as far as it has their keys.
 func (s Sets) applyToGame(game Spec) (Spec, error) {
-	game.Agents, game.ActionOver = slices.Clone(game.Agents), cmp.Or(s.ActionOver, game.ActionOver)
-	for i, agent := range game.Agents {
-		own, err := s.Apply(game.ForAgent(i))
-		if err != nil {
-			return game, fmt.Errorf("agent %s: %w", agent.Name, err)
-		}
-		if game.Agents[i].Observation = own.Observation; i == 0 {
-			game.Observation = own.Observation
-		}
-	}
-	if game.State != nil {
+	game, err := game.MapAgents(s.Apply)
+	if err == nil && game.State != nil {
 		game.State = new(game.State.rewrite("", func(key string, part Space) Space {
 			if part.Kind == KindSequence {
 				part.Shape = []int{cmp.Or(part.limit(), s.MaxEntities, game.Observation.Limits()[key])}
@@ -189,7 +180,7 @@ func (s Sets) applyToGame(game Spec) (Spec, error) {
 			return part
 		}))
 	}
-	return game, nil
+	return game, err
 }
 
 func (s Sets) markBoxes(observation Space) (Space, error) {

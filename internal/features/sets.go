@@ -99,10 +99,13 @@ func (s Set) MaskPadding(dst, given []bool, features []float32, actions int) []b
 // MaskOf returns a function that gives the mask of a checked observation, with any
 // padding forbidden as [Set.MaskPadding] does. Each mask that it makes is new.
 func MaskOf(spec envs.Spec) func(obs envs.Observation) []bool {
+	if spec.ActionOver == "" {
+		return func(obs envs.Observation) []bool { return slices.Clone(obs.Mask) }
+	}
 	e, _ := NewEncoder(spec.Observation)
-	set, chooses := e.SetOf(spec.ActionOver)
+	set, ok := e.SetOf(spec.ActionOver)
 	return func(obs envs.Observation) []bool {
-		if !chooses {
+		if !ok { // The observation is too wide for any learner.
 			return slices.Clone(obs.Mask)
 		}
 		features := make([]float32, e.Width)

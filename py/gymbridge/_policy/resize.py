@@ -18,10 +18,9 @@ _KEPT = 64  # graphs of other sizes
 class Resizer:
     """Finds the spaces and the graph that suit the sets of an observation."""
 
-    def __init__(
-        self, manifest: dict[str, Any], tensors: Tensors, spaces: Spaces, graph: Graph
-    ) -> None:
-        self._manifest, self._tensors, self._spaces, self._graph = manifest, tensors, spaces, graph
+    def __init__(self, spaces: Spaces, graph: Graph, tensors: Tensors) -> None:
+        self._manifest, self._spaces = spaces.manifest, spaces
+        self._graph, self._tensors = graph, tensors
         self._open = functools.lru_cache(_KEPT)(self._resize)
 
     def fit(self, observation: Any, masks: Any = None) -> tuple[Spaces, Graph]:

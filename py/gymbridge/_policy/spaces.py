@@ -250,6 +250,7 @@ class Spaces:
     """What a policy takes and gives: observations, masks, states and actions."""
 
     def __init__(self, manifest: dict[str, Any]) -> None:
+        self.manifest = manifest
         self.observation = parse(manifest["env"]["observation"], "observation")
         self.action = parse(manifest["env"]["action"], "action")
         ends = np.cumsum([0, *self.action.options]).tolist()
