@@ -35,7 +35,7 @@ func (m *Models) architecture(env envs.Spec, own []int) (nn.Architecture, error)
 // architecture returns the built-in network for an env.
 func (s Settings) architecture(env envs.Spec, own []int) (nn.Architecture, error) {
 	arch := s.mlp(own)
-	arch.Extractor = len(arch.Hidden)
+	arch.Extractor, arch.Entities = len(arch.Hidden), s.setEncoder(env)
 	towers, hidden, err := s.towers(env)
 	if len(towers) > 0 {
 		arch.Towers, arch.Hidden, arch.Activation = towers, s.CNNNetArch, "relu"

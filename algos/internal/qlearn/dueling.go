@@ -19,19 +19,28 @@ func withDueling(s algos.Settings, atoms int) algos.Settings {
 		stream := nn.Architecture{Hidden: arch.Hidden[len(arch.Hidden)-1:], Activation: arch.Activation, Init: arch.Init, LayerNorm: arch.LayerNorm}
 		value, advantages := stream.Trunk(l, x), stream.Trunk(l, x)
 		l.Gain = arch.HeadGain
-		value, advantages = l.Dense(value, atoms), l.Dense(advantages, outputs)
-		actions := outputs / atoms
-		total := ad.Columns(advantages, 0, atoms)
-		if atoms == 1 {
-			total = ad.RowSum(advantages)
+		value = l.Dense(value, atoms)
+		scores, present, isPointer := arch.Pointer(l, advantages, outputs)
+		if !isPointer {
+			advantages = l.Dense(advantages, outputs)
+			return ad.Add(advantages, shift(value, advantages))
 		}
-		for a := 1; a < actions && atoms > 1; a++ {
-			total = ad.Add(total, ad.Columns(advantages, a*atoms, (a+1)*atoms))
-		}
-		shift := ad.Sub(value, ad.Div(total, actions))
-		if atoms > 1 {
-			shift = ad.Concat(slices.Repeat([]ad.Value{shift}, actions)...)
-		}
-		return ad.Add(advantages, shift)
+		each := shift(value, ad.PoolMean(scores, present)) // The mean leaves the padding out.
+		each = ad.Concat(slices.Repeat([]ad.Value{each}, scores.Cols()/each.Cols())...)
+		return ad.Flatten(ad.ZeroPadding(ad.Add(scores, ad.Repeat(each, scores)), present))
 	})
+}
+
+// shift returns V(s) - mean A(s, ·), in a shape that adds to the advantages.
+func shift(value, advantages ad.Value) ad.Value {
+	atoms := value.Cols()
+	actions := advantages.Cols() / atoms
+	if atoms == 1 {
+		return ad.Sub(value, ad.Div(ad.RowSum(advantages), actions))
+	}
+	total := ad.Columns(advantages, 0, atoms)
+	for a := 1; a < actions; a++ {
+		total = ad.Add(total, ad.Columns(advantages, a*atoms, (a+1)*atoms))
+	}
+	return ad.Concat(slices.Repeat([]ad.Value{ad.Sub(value, ad.Div(total, actions))}, actions)...)
 }
