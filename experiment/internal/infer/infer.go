@@ -64,8 +64,16 @@ func describeLayers(values map[string]any, p *policyfile.Policy) {
 			widths = append(widths, tensor.Cols)
 		}
 	}
+	nodes := p.Network.Graph.Nodes
+	if has["module"] { // Only the layers after a PyTorch module come from settings.
+		first := slices.IndexFunc(nodes, func(n netfile.Node) bool { return strings.Contains(string(n.Args), `"dense.0.weight"`) })
+		if first < 0 {
+			return
+		}
+		nodes = nodes[first:]
+	}
 	uses := func(name string) bool {
-		return slices.ContainsFunc(p.Network.Graph.Nodes, func(n netfile.Node) bool { return strings.Contains(string(n.Args), `"`+name+`"`) })
+		return slices.ContainsFunc(nodes, func(n netfile.Node) bool { return strings.Contains(string(n.Args), `"`+name+`"`) })
 	}
 	if uses("relu") && (!has["entity_dense"] || !uses("tanh")) { // The layers of entities always use ReLU.
 		activation = "relu"
