@@ -44,6 +44,7 @@ func openOrigin(path string) (*origin, error) {
 	}
 	if name := filepath.Base(o.policyPath); name == store.PolicyFile || name == store.BestFile {
 		if config, err := RunConfig(dir); err == nil { // A run of another program's learner has only its policy to give.
+			findMovedFile(&config.Network, dir)
 			if o.settings = config.fields().Texts(); info.IsDir() {
 				o.algo, o.wrappers = config.Algo, config.Wrappers
 				return o, nil
