@@ -103,3 +103,20 @@ func FuzzGraph(f *testing.F) {
 		checkAccepted(t, forge(header[:start]+strings.ReplaceAll(graph, `"`, `\"`)+header[end:], data))
 	})
 }
+
+// The built-in networks of earlier releases had no limits.
+func TestDeepNetworksAndLargeImagesFitTheLimits(t *testing.T) {
+	const side = 1664
+	convs := []nn.Conv{{Filters: 16, Height: 3, Width: 3, Stride: 1}}
+	for range 8 {
+		convs = append(convs, nn.Conv{Filters: 32, Height: 3, Width: 3, Stride: 2})
+	}
+	for inputs, a := range map[int]nn.Architecture{
+		4:           {Hidden: slices.Repeat([]int{2}, 1400), Activation: "tanh"},
+		side * side: {Towers: []nn.Tower{{Planes: 1, Height: side, Width: side, Depth: 1, Convs: convs}}, Activation: "relu"},
+	} {
+		if err := must(nn.Builder(a.Build).Build(inputs, 2)).CheckCost(); err != nil {
+			t.Error(err)
+		}
+	}
+}

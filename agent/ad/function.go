@@ -81,12 +81,13 @@ func Record(inputs int, training bool, f func(x Value, param func(netfile.Tensor
 			function.Outputs, signature.Widths = append(function.Outputs, index[y]), append(signature.Widths, y.cols)
 		}
 	})
-	signature.Cost = g.cost()
+	signature.Cost = g.cost(inputs)
 	return function, signature, err
 }
 
 // cost covers all that has been traced, whether or not an output needs it.
-func (g *Graph) cost() (c netfile.Cost) {
+func (g *Graph) cost(inputs int) netfile.Cost {
+	c := netfile.Cost{InputWidth: inputs}
 	for _, n := range g.known {
 		floats, multiplyAdds := 0, int64(0)
 		if _, ok := n.op.(computed); ok {
@@ -102,7 +103,7 @@ func (g *Graph) cost() (c netfile.Cost) {
 			floats, multiplyAdds = n.size()+pairs*op.Heads, int64(pairs)*int64(n.in[1].cols+n.cols)
 		}
 		c.Floats += min(floats, math.MaxInt-c.Floats) // an int may have 32 bits
-		c.MultiplyAdds += min(multiplyAdds, netfile.MaxMultiplyAdds+1)
+		c.MultiplyAdds += min(multiplyAdds, math.MaxInt64-c.MultiplyAdds)
 	}
 	return c
 }

@@ -152,18 +152,22 @@ func (f *Function) Tensors() (tensors []Tensor) {
 // The limits of a function, for one sample. They keep a damaged file from exhausting its reader.
 const (
 	MaxNodes        = 4096
-	MaxMultiplyAdds = 1 << 34
+	maxMultiplyAdds = 1 << 34
 	maxFloats       = 1 << 26
-	tooLarge        = "the network is too large: a policy file allows %d %s"
+	// The limits on the cost are for each started block of this many inputs, so that a large image can have its convolutions.
+	inputBlock = 1 << 20
+	tooLarge   = "the network is too large: a policy file allows %d %s"
 )
 
-// CheckLength refuses a function that has too many nodes.
+// CheckLength refuses a function that has too many nodes. A tensor is not an operation.
 func (f *Function) CheckLength() error {
-	operands := 0
+	operands, tensors := 0, 0
 	for _, n := range f.Nodes {
-		operands += len(n.In)
+		if operands += len(n.In); n.Op == "tensor" {
+			tensors++
+		}
 	}
-	if len(f.Nodes) > MaxNodes || operands > 4*MaxNodes {
+	if len(f.Nodes)-tensors > MaxNodes || max(operands, tensors) > 4*MaxNodes {
 		return fmt.Errorf(tooLarge, MaxNodes, "operations, with four operands on average")
 	}
 	return nil
@@ -171,17 +175,18 @@ func (f *Function) CheckLength() error {
 
 // Cost is what one sample takes, in all the steps of a function together.
 type Cost struct {
+	InputWidth   int // on which the limits depend
 	Floats       int
 	MultiplyAdds int64
 }
 
 // CheckCost refuses a function that is too costly for a policy file.
 func (c Cost) CheckCost() error {
-	switch {
-	case c.Floats > maxFloats:
-		return fmt.Errorf(tooLarge, maxFloats, "numbers in the results for one sample")
-	case c.MultiplyAdds > MaxMultiplyAdds:
-		return fmt.Errorf(tooLarge, int64(MaxMultiplyAdds), "multiply-adds for one sample")
+	switch blocks := int64(1 + (c.InputWidth-1)/inputBlock); {
+	case int64(c.Floats) > blocks*maxFloats:
+		return fmt.Errorf(tooLarge, blocks*maxFloats, "numbers in the results for one sample")
+	case c.MultiplyAdds > blocks*maxMultiplyAdds:
+		return fmt.Errorf(tooLarge, blocks*maxMultiplyAdds, "multiply-adds for one sample")
 	}
 	return nil
 }
