@@ -15,6 +15,7 @@ from .spaces import Spaces
 
 # The limits of a network, for one sample.
 _MAX_NODES, _MAX_FLOATS, _MAX_MULTIPLY_ADDS, _MAX_SIZE = 4096, 1 << 26, 1 << 34, 1 << 28
+_INPUT_BLOCK = 1 << 20  # The limits on the cost are for each started block of inputs.
 _TOO_LARGE = "the network is too large: a policy file allows"
 # These arguments are whole numbers, of at least so much.
 _LEAST = dict.fromkeys(("rows", "cols", "height", "width", "stride"), 1)
@@ -93,8 +94,9 @@ def _network(network: dict[str, Any], tensors: Tensors, x: Shape, limited: bool)
     """The primitive `network`. The mlp and cnn of format 1 were not `limited`."""
     nodes, (inputs, outputs), names = network["graph"]["nodes"], network["widths"], set()
     require(x == (True, 1, inputs), "its network does not suit its spaces")
-    operands = sum(len(node.get("in") or ()) for node in nodes[: _MAX_NODES + 1])
-    few = len(nodes) <= _MAX_NODES and operands <= 4 * _MAX_NODES
+    operands = sum(len(node.get("in") or ()) for node in nodes)
+    stored = sum(node["op"] == "tensor" for node in nodes)
+    few = len(nodes) - stored <= _MAX_NODES and max(operands, stored) <= 4 * _MAX_NODES
     require(few, f"{_TOO_LARGE} {_MAX_NODES} operations, with four operands on average")
 
     def argument(*, cols: int) -> Step:
@@ -112,13 +114,12 @@ def _network(network: dict[str, Any], tensors: Tensors, x: Shape, limited: bool)
     require(shape == (True, 1, outputs), f"its graph gives {shape}, not {outputs} outputs")
     costs = [cost(node, graph.shapes[i], graph.shapes) for i, node in enumerate(nodes)]
     floats, products = (limited * sum(column) for column in zip(*costs, strict=True))
-    require(
-        floats <= _MAX_FLOATS, f"{_TOO_LARGE} {_MAX_FLOATS} numbers in the results for one sample"
-    )
-    require(
-        products <= _MAX_MULTIPLY_ADDS,
-        f"{_TOO_LARGE} {_MAX_MULTIPLY_ADDS} multiply-adds for one sample",
-    )
+    blocks = 1 + (inputs - 1) // _INPUT_BLOCK
+    for used, most, what in (
+        (floats, blocks * _MAX_FLOATS, "numbers in the results"),
+        (products, blocks * _MAX_MULTIPLY_ADDS, "multiply-adds"),
+    ):
+        require(used <= most, f"{_TOO_LARGE} {most} {what} for one sample")
 
     def compute(_: Feed, features: Array) -> Any:
         (y,) = graph.run("", features)
