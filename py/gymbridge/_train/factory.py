@@ -49,7 +49,7 @@ class Files:
         if callable(env):
             keeps_name = self.untyped or stored.endswith(f":{_UNNAMED}")
             made = None if keeps_name else registry.class_made_by(env)
-            known = registry.made_by(env) or registry.stock_game_made_by(env)
+            known = registry.made_by(env) or registry.game_made_by(env)
             return self._add(env, known or _name(env, made or _UNNAMED), objects)
         if not remote and (game := registry.own_game(env)):
             return self._add(game, env, objects)

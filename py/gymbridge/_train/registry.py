@@ -77,13 +77,14 @@ def made_by(factory: Callable[..., Any]) -> str | None:
     return ids.pop() if makes and len(ids) == 1 else None
 
 
-def stock_game_made_by(factory: Callable[..., Any]) -> str | None:
-    """Return the name of a stock game, since their factories are all called env or par_fn."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith(("pettingzoo.", "mpe2.")):
-            held = getattr(module, "__dict__", {})
-            if any(held.get(key) is factory for key in ("env", "parallel_env")):
-                return name.rpartition(".")[2]
+def game_made_by(factory: Callable[..., Any]) -> str | None:
+    """Return the id of a PettingZoo factory, since they are all called env or par_fn."""
+    games = sys.modules.get("pettingzoo")
+    for api in ("parallel", "aec"):
+        for id, spec in getattr(games, f"{api}_registry", {}).items():
+            module, _, name = str(spec.entry_point).partition(":")
+            if factory in (spec.entry_point, getattr(sys.modules.get(module), name, None)):
+                return str(id)
     return None
 
 
