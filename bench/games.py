@@ -56,7 +56,7 @@ def spread(plan: Plan) -> None:
 
 
 def at_its_best(plan: Plan, title: str, updates: Fraction) -> tuple[str, list[float]]:
-    """Times a peer in each way to use the cores. They run in turn, since an idle Ray is not idle."""
+    """Times a peer in each way to use the cores. They run in turn, since Ray is never idle."""
     cores, speeds = len(machine.CPUS), {}
     for processes in (0, cores):
         for threads in sorted({1, cores}):

@@ -9,7 +9,7 @@ from pettingzoo import AECEnv
 import gymbridge
 
 
-class Nim(AECEnv):
+class Nim(AECEnv):  # type: ignore[misc]
     """Two players take turns to remove 1 to 3 stones. Whoever takes the last one wins."""
 
     def __init__(self, most: int = 12) -> None:

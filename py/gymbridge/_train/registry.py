@@ -50,7 +50,7 @@ def workers_lack(id: str) -> bool:
 
 
 def own_game(id: str) -> Callable[..., Any] | None:
-    """Return the factory of a game that this program, or a package, has registered in PettingZoo."""
+    """Return the factory of a game that is in PettingZoo's registry, but is no stock one."""
     if "pettingzoo" not in sys.modules:
         return None
     from .._worker import zoo

@@ -7,17 +7,13 @@ import copy
 import dataclasses
 import functools
 import io
-import itertools
 import platform
-import re
 import reprlib
 import sys
-import traceback
 from collections.abc import Callable, Iterator
-from types import FrameType
 from typing import Any
 
-from . import arguments, attributes, games, layers, probe, seeding, zoo
+from . import arguments, attributes, failures, games, layers, probe, seeding, zoo
 from .batch import Batch, is_batch
 from .goals import Goals
 from .loader import HEADLESS_FIX, Source
@@ -30,21 +26,8 @@ from .values import FLOATS, OLD_API, Observation, check_step, flag, is_info, pic
 from .wire import malformed
 
 _PACKAGES = ("gymnasium", "numpy", "msgpack", "mujoco", "Box2D", "ale_py", "pettingzoo", "mpe2")
-_OURS = ("<gymbridge", "<frozen")  # how the file names of frames begin that a user need not see
 _RENDER_FIX = 'it must take render_mode="rgb_array" and return a picture'
 _TEXT_FIX = "if the task depends on it, encode it as numbers with a wrapper"
-_OLD_API_SIGNS = r"expected 5, got 4|reset\(\) got an unexpected keyword argument '(seed|options)'"
-
-
-class Stopped(BaseException):
-    """SIGTERM arrived. It is no Exception, so that envs do not swallow it."""
-
-    def __init__(self, frame: FrameType | None) -> None:
-        calls = traceback.extract_stack(frame)
-        self.stack = list(itertools.dropwhile(lambda f: not f.filename.startswith(_OURS), calls))
-
-    def during_import(self) -> bool:
-        return any(f.filename.startswith("<frozen importlib") for f in self.stack)
 
 
 class Host:
@@ -283,8 +266,8 @@ class Host:
 
     def _step_games(self, read: Callable[[int], bytes]) -> list[Any]:
         results = []
-        for self._index, game in enumerate(self._games):
-            self._during = "step"
+        for index, game in enumerate(self._games):
+            self._index, self._during = index, "step"
             results.append(game.step(read))
         self._index, self._during = None, "step"
         if read(1):
@@ -379,39 +362,22 @@ class Host:
 
     def close(self) -> BridgeError | None:
         """Close every env, once, and return the first failure."""
-        failures = []
+        errors = []
         envs, self._envs, self._during = self._envs, [], "close"
         for self._index, env in enumerate(envs):
             try:
                 if hasattr(env, "close"):
                     env.close()
             except BaseException as error:
-                failures.append(self.explain(error))
-        return failures[0] if failures else None
+                errors.append(self.explain(error))
+        return errors[0] if errors else None
 
     def explain(self, error: BaseException) -> BridgeError:
         """Say what went wrong, in which env and during what."""
         index, during = self._index, self._during
         if during == "step" and index is not None and not self._batch:
             during = f"step {self._games[index].elapsed if self._games else self._elapsed[index]}"
-        if isinstance(error, BridgeError):
-            if error.kind != "setup" and error.env is None:
-                error.env, error.during = index, during
-            return error
-        if isinstance(error, Stopped):
-            lines = traceback.format_list(_env_frames(error.stack)) if index is not None else []
-            return BridgeError("stopped", "the worker got SIGTERM", index, during, "".join(lines))
-        report = traceback.TracebackException.from_exception(error)
-        report.stack[:] = _env_frames(report.stack)
-        summary = [line for line in report.format_exception_only() if not line.startswith(" ")]
-        message = summary[0].strip().partition("\n")[0]
-        if re.search(_OLD_API_SIGNS, message):
-            message += f"; {OLD_API}"
-        return BridgeError("env", message, index, during, "".join(report.format()))
-
-
-def _env_frames(stack: list[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
-    return [frame for frame in stack if not frame.filename.startswith(_OURS)]
+        return failures.explain(error, index, during)
 
 
 def _render_fps(env: Any) -> float:

@@ -7,7 +7,8 @@ import os
 import signal
 from types import FrameType
 
-from .host import Host, Stopped
+from .failures import Stopped
+from .host import Host
 from .wire import Encoder, Pipe, decode, malformed
 
 

@@ -35,9 +35,9 @@ def is_game(env: Any) -> bool:
 
 def is_stock(name: str) -> bool:
     """Tell whether a resolved name is that of a game which PettingZoo or mpe2 ships."""
-    spec = lookup(name)
+    spec = lookup(name.rpartition(":")[2])
     if spec and not isinstance(spec.entry_point, str):
-        return name.startswith("mpe/")
+        return spec.namespace == "mpe" and f"mpe2.{spec.name}_v{spec.version}" in sys.modules
     return bool(_STOCK_MODULE.match(spec.entry_point if spec else name))
 
 
