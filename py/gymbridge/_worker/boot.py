@@ -18,7 +18,8 @@ PACKAGE = "_gymbridge"
 MODULES = (
     *("protocol", "wire", "request", "spaces", "values", "masks", "arguments", "finder"),
     *("zoo", "wrappers", "layers", "seeding", "builder", "atari", "pools", "batch", "loader"),
-    *("probe", "roster", "games", "attributes", "infos", "goals", "host", "opponent", "serve"),
+    *("probe", "roster", "games", "attributes", "infos", "goals", "failures", "host"),
+    *("opponent", "serve"),
 )
 THREAD_SETTINGS = (
     "OMP_NUM_THREADS",
