@@ -44,13 +44,33 @@ HalfCheetah, Hopper, Walker2d:
   n_steps: 128
   log_std_init: -0.7
 games:
-  steps: 10_000_000
+  steps: 2_000_000
   envs: 32
   n_steps: 50
   batch_size: 1200
   n_epochs: 5
   learning_rate: 1e-3
+  gae_lambda: 0.8
+  activation_fn: relu
   ent_coef: 0.01
++self_play:
+  steps: 20_000_000
+  envs: 128
+  n_steps: 32
+  batch_size: 1024
+  n_epochs: 2
+  net_arch: [128, 128]
+  learning_rate: 3e-3
+  gae_lambda: 0.7
+  # With less entropy, both seats settle on one line of play, and the policy knows no other position.
+  ent_coef: 0.3
+# Their episodes last 25 steps, and a longer horizon adds only noise.
+simple_spread, simple_reference, simple_speaker_listener:
+  steps: 3_000_000
+  gamma: 0.9
+  learning_rate: 3e-3
+simple_spread:
+  steps: 6_000_000
 # At full size, their images would need a rollout of over 20 GB.
 pistonball, cooperative_pong:
   wrappers: [{"gymbridge.wrappers:ShrinkImages": {size: 160}}]
@@ -60,15 +80,9 @@ pistonball, cooperative_pong:
   learning_rate: 2.5e-4
 pistonball:
   n_steps: 16
-+self_play:
-  envs: 128
-  n_steps: 32
-  batch_size: 1024
-  n_epochs: 3
-  net_arch: [128, 128]
-  activation_fn: relu
-  ent_coef: 0.03
-  find_images: false
+# Its 4,672 actions make a rollout large.
+chess:
+  envs: 32
 +recurrent:
   envs: 8
   n_steps: 128
