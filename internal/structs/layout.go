@@ -11,9 +11,9 @@ import (
 // layout says where each number of a Go value lies in the flat form of a space.
 type layout struct {
 	isAction       bool
-	noImages bool // An action is all values, even one that looks like an image. So is an item of a Sequence.
+	noImages       bool // An action is all values, even one that looks like an image. So is an item of a Sequence.
 	spans          []span
-	sequences []sequence
+	sequences      []sequence
 	values, pixels int // the lengths of the flat form
 }
 

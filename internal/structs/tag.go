@@ -15,9 +15,9 @@ import (
 
 // tag is what a field's `gym:"name,option,…"` says.
 type tag struct {
-	name string
-	skip bool
-	mask bool
+	name  string
+	skip  bool
+	mask  bool
 	limit int // of a slice; 0 if the tag has no max
 	// isChoice means that low and high came from n and start.
 	isChoice bool
