@@ -182,8 +182,8 @@ def test_text_in_a_dict_is_left_out_with_a_warning(open_envs):
     assert np.frombuffer(host.reset(None)[0][0]).tolist() == [3, 4]
     with refused("setup", 'observation["mission"] is a Text'):
         open_envs(lambda: Told(mission=text))
-    with refused("setup", 'observation["jobs"] is a Sequence'):
-        open_envs(lambda: Told(at=box, jobs=spaces.Sequence(box)))
+    with refused("setup", 'observation["jobs"][…] is a Text'):
+        open_envs(lambda: Told(at=box, jobs=spaces.Sequence(text)))
 
 
 @pytest.mark.parametrize("method", ["reset", "step"])

@@ -107,7 +107,6 @@ class Custom(spaces.Space):
     "part",
     [
         spaces.Text(5),
-        spaces.Sequence(spaces.Discrete(2)),
         spaces.Graph(spaces.Discrete(2), None),
         spaces.OneOf([spaces.Discrete(2)]),
         Custom(),
