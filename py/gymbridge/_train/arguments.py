@@ -24,6 +24,7 @@ _EVAL_SETTINGS = (
     "frame_stack",
     "eval_max_steps",
     "eval_training_step",
+    "max_entities",
     "backend",
     "python",
     "remote",
