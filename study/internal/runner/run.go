@@ -14,9 +14,9 @@ import (
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/settings/redact"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
-	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/store"
 	"github.com/gymbridge/gymbridge/study/internal/seq"
 	"github.com/gymbridge/gymbridge/study/internal/values"
