@@ -15,7 +15,7 @@ import (
 )
 
 // The run's loop reads these settings each time that it needs them.
-var loopSettings = strings.Fields("stop_at_return eval_every eval_max_steps checkpoint_every log_every")
+var loopSettings = strings.Fields("stop_at_return eval_every eval_max_steps checkpoint_every log_every aux_coef")
 
 // The built-in learners read these settings in each iteration, and check nothing but their ranges.
 // Any other may be a constant in a traced update, so a change to it builds the learner again.
