@@ -120,7 +120,9 @@ func (a *Actor) run(program *runner.Program, batch ...envs.Observation) ([]float
 		return nil, fmt.Errorf("the actor remembers %d envs, but got %d observations; call Reset first", len(r.States)/a.stateSize, len(batch))
 	}
 	_, next := program.Run(len(batch))
-	if !r.Finite {
+	if r.NoEntity {
+		return nil, fmt.Errorf("the action mask allows only the padding of %s; allow an entity, or end the episode", a.policy.file.Env.ActionOver)
+	} else if !r.Finite {
 		return nil, errors.New("the policy's output is not finite; the observation is far outside what it was trained on")
 	}
 	if next != nil && program != a.probabilities {

@@ -133,13 +133,17 @@ func (p *Policy) Actor(seed uint64) *Actor {
 // ActorFor is like [Policy.Actor] for an env that is open now, rather than the
 // one stored with the policy. It checks that the spaces agree, and looks Dict
 // values up by key, since Gymnasium versions order them differently. The env may
-// have the keys that were for critics only. As in training, a step on which the env
+// have the keys that were for critics only, and sets with other limits. As in training, a step on which the env
 // gives no mask allows every action.
 func (p *Policy) ActorFor(env envs.Spec, seed uint64) (*Actor, error) {
-	own := p.file.Env
 	if err := cmp.Or(p.single(), env.Validate()); err != nil {
 		return nil, err
 	}
+	p, err := p.resizedFor(env.Observation)
+	if err != nil {
+		return nil, err
+	}
+	own := p.file.Env
 	encoder, ok := p.encoder.Reading(env.Observation)
 	if seen := env.Observation; !ok || len(encoder.Leaves) != len(seen.Leaves()) && len(encoder.Leaves) != len(without(seen, p.file.CriticOnly).Leaves()) {
 		return nil, fmt.Errorf("the policy observes %v, but the env gives %v; use an env like %s", own.Observation, env.Observation, own.ID)

@@ -22,6 +22,7 @@ the env's actions. Normalisation and action scaling are part of the model.`,
 	cmd.Flags().StringVar(&opts.Agent, "agent", "", "`NAME` of the agent whose policy to write, if the agents of a game have different ones")
 	cmd.Flags().BoolVar(&opts.Probabilities, "probabilities", false, "also give the chance of each discrete action")
 	cmd.Flags().BoolVar(&opts.Values, "values", false, "also give the value of each action, for dqn and c51")
+	cmd.Flags().IntVar(&opts.MaxEntities, "max-entities", 0, "`N` slots for each set of entities, in place of those in training")
 	var best bool
 	addBestFlag(cmd, &best)
 	report := addJSONFlag(cmd)

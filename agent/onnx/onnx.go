@@ -24,6 +24,8 @@ type Options struct {
 	Agent string
 	// Probabilities and Values are as from those methods of an [agent.Actor].
 	Probabilities, Values bool
+	// MaxEntities, if not 0, is the model's number of slots for each set, as from [agent.Policy.Resize].
+	MaxEntities int
 }
 
 // Export writes a model that takes raw observations and gives the
@@ -54,6 +56,9 @@ var errCustom = errors.New("holds a custom network, such as a Gorgonia graph, wh
 // Marshal returns the bytes of a policy's model.
 func Marshal(policy *agent.Policy, opts Options) ([]byte, error) {
 	policy, err := policy.For(opts.Agent)
+	if err == nil && opts.MaxEntities != 0 {
+		policy, err = policy.Resize(opts.MaxEntities)
+	}
 	if err != nil {
 		return nil, usage.Mark(err)
 	}

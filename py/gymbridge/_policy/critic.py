@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ import numpy as np
 from .agents import others
 from .convert import convert
 from .file import Array, Tensors, checking, fingerprint, read
-from .graph import open_graph
+from .graph import Graph, open_graph
 from .primitives import Feed
+from .resize import Resizer
 from .spaces import Spaces, parse
 
 
@@ -63,7 +65,7 @@ class Critic:
     """A graph that gives one value, or one for each action if it is a policy that `has_values`."""
 
     def __init__(self, manifest: dict[str, Any], tensors: Tensors, has_values: bool) -> None:
-        env, self._has_values = manifest["env"], has_values
+        self._has_values = has_values
         self.takes_action = has_values or "action_inputs" in manifest
         self._takes_state = manifest.get("takes_state")
         self._offsets = np.array(manifest.get("step_offsets", ()), float)
@@ -71,12 +73,19 @@ class Critic:
         with np.errstate(all="ignore"):
             if "graph" not in manifest:
                 manifest, tensors = convert(manifest, tensors)
-            self._graph = open_graph(manifest, tensors, self._spaces, limited)
-        # Calls are checked against a Tuple whose parts have the names of their arguments.
-        parts = [env["observation"], env["action"]] if has_values else env["observation"]["parts"]
-        self._arguments = Spaces(manifest | {"env": env | {"observation": _tuple(parts)}})
+            graph = open_graph(manifest, tensors, self._spaces, limited)
+        self._resizer = Resizer(self._spaces, graph, tensors)
+        self._arguments = functools.lru_cache(self._name_arguments)
+
+    def _name_arguments(self, spaces: Spaces) -> Spaces:
+        """Calls are checked against a Tuple whose parts have the names of their arguments."""
+        env = spaces.manifest["env"]
+        observation, action = env["observation"], env["action"]
+        parts = [observation, action] if self._has_values else observation["parts"]
+        arguments = Spaces({"env": {"observation": _tuple(parts), "action": action}})
         named = zip(parts, ("observation", "action"), strict=False)
-        vars(self._arguments.observation)["parts"] = [parse(*part) for part in named]
+        vars(arguments.observation)["parts"] = [parse(*part) for part in named]
+        return arguments
 
     def read(self, inputs: list[Any], step: Any, episode: bool) -> Any:
         """Return the value of an observation and any action, or those of a batch."""
@@ -86,20 +95,19 @@ class Critic:
                 "game's state(), or else a tuple of all the agents' observations"
             )
         with np.errstate(all="ignore"):  # what is not finite is refused by name
-            leaves, batched = self._arguments.read_observation(inputs)
+            spaces, graph = self._resizer.fit(inputs[0] if self._has_values else inputs)
+            leaves, batched = self._arguments(spaces).read_observation(inputs)
             rows = np.arange(len(leaves[0]))
             offsets = self._offsets_at(rows if episode and step is None else step, len(rows))
-            values = (
-                self._remember(leaves, episode) if self._spaces.state_size else self._run(leaves)[0]
-            )
+            if spaces.state_size:
+                values = self._remember(graph, leaves, episode)
+            else:
+                values = _run(graph, leaves)[0]
         column = leaves[-1][:, 0] - self._spaces.action.leaves[0].low if self._has_values else 0
         values = values[rows, 0, np.asarray(column, np.int64)] + offsets
         return values.astype(np.float32) if batched else float(values[0])
 
-    def _run(self, leaves: list[Array], state: Array | None = None) -> list[Array]:
-        return self._graph.run("values", Feed(leaves, state, None, _UNUSED))
-
-    def _remember(self, leaves: list[Array], episode: bool) -> Array:
+    def _remember(self, graph: Graph, leaves: list[Array], episode: bool) -> Array:
         if not episode:
             raise ValueError(
                 "the critic of a recurrent policy has a memory of its own; pass an episode's "
@@ -108,7 +116,7 @@ class Critic:
         values = np.empty((len(leaves[0]), 1, 1), np.float32)
         state = self._spaces.read_state(None, None, 1)
         for t in range(len(values)):
-            values[t : t + 1], after = self._run([leaf[t : t + 1] for leaf in leaves], state)
+            values[t : t + 1], after = _run(graph, [leaf[t : t + 1] for leaf in leaves], state)
             state = after[:, 0]
         return values
 
@@ -126,6 +134,10 @@ class Critic:
 
 
 _UNUSED = np.random.default_rng(0)  # values draw nothing
+
+
+def _run(graph: Graph, leaves: list[Array], state: Array | None = None) -> list[Array]:
+    return graph.run("values", Feed(leaves, state, None, _UNUSED))
 
 
 def _tuple(parts: list[Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from .critic import Critic, CriticFile
 from .file import Array, Tensors, checking, read
 from .graph import open_graph
 from .primitives import Feed
+from .resize import Resizer
 from .spaces import Spaces
 
 
@@ -95,8 +96,12 @@ class Policy:
         probabilities: bool = False,
         values: bool = False,
         agent: str | None = None,
+        max_entities: int | None = None,
     ) -> Path:
-        """Write an ONNX model, with those outputs too if asked. This needs the command."""
+        """Write an ONNX model, with those outputs too if asked. This needs the command.
+
+        `max_entities` gives each set of entities that many slots, in place of those in training.
+        """
         from .._binary import find_binary
         from .._worker.protocol import BridgeError
 
@@ -104,6 +109,7 @@ class Policy:
         flags = [f"--onnx={path}", f"--probabilities={probabilities}", f"--values={values}"]
         self._of(agent)
         flags += [] if agent is None else [f"--agent={agent}"]
+        flags += [] if max_entities is None else [f"--max-entities={max_entities}"]
         with tempfile.TemporaryDirectory() as folder:
             # Its own file may since have been replaced, as a resumed run does.
             (copy := Path(folder) / self.path.name).write_bytes(self._file)
@@ -135,6 +141,7 @@ class Policy:
             if "graph" not in manifest:
                 manifest, tensors = convert(manifest, tensors)
             self._graph = open_graph(manifest, tensors, self._spaces, limited)
+        self._resizer = Resizer(self._spaces, self._graph, tensors)
 
     def _sibling(self, manifest: dict[str, Any], tensors: Tensors) -> Policy:
         """Open another of the game's policies, which shares this one's random stream."""
@@ -149,7 +156,10 @@ class Policy:
         return self._others[number - 1] if number else self
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_graph": None}  # its steps are closures, which do not pickle
+        return vars(self) | {
+            "_graph": None,
+            "_resizer": None,
+        }  # they hold closures, which do not pickle
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -270,21 +280,22 @@ class Policy:
     ) -> tuple[list[Array], bool]:
         """Check a call's arguments. Return the graph's results, and whether they are a batch."""
         with np.errstate(all="ignore"):  # what is not finite is refused by name
-            leaves, batched = self._spaces.read_observation(observation)
+            spaces, graph = self._resizer.fit(observation, masks)
+            leaves, batched = spaces.read_observation(observation)
             rows = len(leaves[0])
-            state = self._spaces.read_state(state, starts, rows) if self.recurrent else None
-            masks = None if output == "values" else self._allowed(observation, masks, rows)
-            return self._graph.run(output, Feed(leaves, state, masks, self._random)), batched
+            state = spaces.read_state(state, starts, rows) if self.recurrent else None
+            masks = None if output == "values" else self._allowed(spaces, observation, masks, rows)
+            return graph.run(output, Feed(leaves, state, masks, self._random)), batched
 
-    def _allowed(self, observation: Any, masks: Any, rows: int) -> Array | None:
+    def _allowed(self, spaces: Spaces, observation: Any, masks: Any, rows: int) -> Array | None:
         if self._mask == "ignored":
             return None
         if masks is not None:
-            return self._spaces.read_masks(masks, rows, "action_masks")
+            return spaces.read_masks(masks, rows, "action_masks")
         if self._mask_source == "observation":
-            frames = rows, max(self.frame_stack, 1), self._spaces.choices
+            frames = rows, max(self.frame_stack, 1), spaces.choices
             masks = np.reshape(observation["action_mask"], frames)[:, -1]
-            return self._spaces.read_masks(masks, rows, "the observation's action_mask")
+            return spaces.read_masks(masks, rows, "the observation's action_mask")
         if self._mask == "used":
             raise ValueError(
                 "this policy was trained with action masks, and has not learned to avoid forbidden "
