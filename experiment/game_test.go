@@ -20,7 +20,7 @@ const (
 	ticTacToeID = "pettingzoo.classic.tictactoe_v3:env"
 )
 
-func tinyGame(t testing.TB, algo, game string, changes ...string) *experiment.Config {
+func gameConfig(t testing.TB, algo, game string, changes ...string) *experiment.Config {
 	t.Helper()
 	return tinyConfig(t, algo, append([]string{"env=" + game}, changes...)...)
 }
@@ -33,7 +33,7 @@ func TestSelfPlayIsChosenLoggedAndStored(t *testing.T) {
 		{ticTacToeID, "self_play=auto", true, true}, {ticTacToeID, "self_play=false", false, false},
 		{listenerID, "self_play=auto", false, false}, {listenerID, "self_play=true", false, true},
 	} {
-		result, log := train(t, tinyGame(t, "ppo", c.game, c.change))
+		result, log := train(t, gameConfig(t, "ppo", c.game, c.change))
 		stored := must(experiment.RunConfig(result.Run))(t).SelfPlay
 		played := bytes.Contains(readFile(t, result.Run, "metrics.csv"), []byte("self_play/score"))
 		if stored == nil || *stored != c.want || played != c.want || strings.Contains(log, "trains by self-play") != c.logged {
@@ -78,15 +78,15 @@ func TestWhatIsNotBuiltForGamesIsRefused(t *testing.T) {
 		{"dqn", spreadID, "her=true", "her is not built for games"},
 		{"sac", spreadID, "seed=1", "for the agent agent_0"},
 	} {
-		_, err := experiment.Train(t.Context(), tinyGame(t, c.algo, c.env, c.change), experiment.Options{Dir: t.TempDir()})
+		_, err := experiment.Train(t.Context(), gameConfig(t, c.algo, c.env, c.change), experiment.Options{Dir: t.TempDir()})
 		expectError(t, err, true, c.want)
 	}
 }
 
 func TestAGameStartsFromAnotherRun(t *testing.T) {
 	for _, algo := range []string{"ppo", "dqn"} {
-		origin, _ := train(t, tinyGame(t, algo, spreadID, "policies={agent_0: scout, agent_*: team}"))
-		result, log := train(t, tinyGame(t, algo, spreadID, "init_from="+origin.Run, "steps=1", "learning_rate=1e-12"))
+		origin, _ := train(t, gameConfig(t, algo, spreadID, "policies={agent_0: scout, agent_*: team}"))
+		result, log := train(t, gameConfig(t, algo, spreadID, "init_from="+origin.Run, "steps=1", "learning_rate=1e-12"))
 		if algo == "ppo" && strings.Count(log, "The policy and the critics start from") != 2 {
 			t.Errorf("the log is\n%s", log)
 		}
@@ -101,7 +101,7 @@ func TestAGameStartsFromAnotherRun(t *testing.T) {
 				t.Errorf("%s gives %s %v, where its origin gave %v", algo, name, outputs[1], outputs[0])
 			}
 		}
-		_, err := experiment.Train(t.Context(), tinyGame(t, algo, spreadID, "init_from="+origin.Run, "policies=shared"), experiment.Options{Dir: t.TempDir()})
+		_, err := experiment.Train(t.Context(), gameConfig(t, algo, spreadID, "init_from="+origin.Run, "policies=shared"), experiment.Options{Dir: t.TempDir()})
 		expectError(t, err, true, "different policies for agent_0 and agent_1")
 	}
 }
@@ -125,13 +125,13 @@ func TestAGameOutlivesItsFailures(t *testing.T) {
 		game, err := envs.MakeGame(ticTacToeID, args)
 		return hiccuping{game.(envs.TurnBased), &moves}, err
 	})
-	result, _ := train(t, tinyGame(t, "ppo", "Hiccuping-v0", "env_restarts=100", "eval_episodes=0"))
+	result, _ := train(t, gameConfig(t, "ppo", "Hiccuping-v0", "env_restarts=100", "eval_episodes=0"))
 	if result.EnvRestarts < 15 || !bytes.Contains(readFile(t, result.Run, "metrics.csv"), []byte("cut_off_steps")) {
 		t.Errorf("the run had %d restarts, or logged no steps as cut off", result.EnvRestarts)
 	}
 
 	dir := t.TempDir()
-	_, err := experiment.Train(t.Context(), tinyGame(t, "dqn", "Hiccuping-v0", "self_play=true", "eval_episodes=0", "steps=150"), experiment.Options{Dir: dir})
+	_, err := experiment.Train(t.Context(), gameConfig(t, "dqn", "Hiccuping-v0", "self_play=true", "eval_episodes=0", "steps=150"), experiment.Options{Dir: dir})
 	for failures := 1; err != nil; failures++ {
 		if expectError(t, err, false, "hiccup"); failures > 30 {
 			t.Fatal("the run makes no progress")

@@ -175,7 +175,7 @@ func TestRefreshedStatesAreThoseOfAReplayFromTheRolloutsStart(t *testing.T) {
 		collectOnly(t, l, steps)
 		v, size := l.recurrent, l.recurrent.size
 		algotest.Must(t, l.pi.Estimate(v, 1))
-		v.groupByEnv()
+		v.groupByStream(steps)
 		models, states := []*algos.Model{l.pi.Model, v.Model}, [][]float32{l.loop.Rollout.States, v.states}
 		stored := [][]float32{slices.Clone(states[0]), slices.Clone(states[1])}
 		near := func(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-5 }

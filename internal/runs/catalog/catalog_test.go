@@ -37,8 +37,9 @@ func TestEverySectionOfEveryPresetIsFoundAndValid(t *testing.T) {
 					Steps int `key:"steps" range:"[1,inf)"`
 					Envs  int `key:"envs"`
 
-					EnvArgs     envs.Args `key:"env_args"`
-					EvalEnvArgs envs.Args `key:"eval_env_args"`
+					EnvArgs     envs.Args      `key:"env_args"`
+					EvalEnvArgs envs.Args      `key:"eval_env_args"`
+					Wrappers    []envs.Wrapper `key:"wrappers"`
 				}
 				fields := settings.Of(&run, algo.Default())
 				if err := fields.Apply(entries); err != nil || fields.Validate() != nil {
