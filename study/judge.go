@@ -68,6 +68,8 @@ func (j *referee) admit(g *Group) (counted []*Member) {
 		switch {
 		case r.Unfinished && (anyFinished || r.log.Training.FinalReturn == nil):
 			j.notes.Add("Run %s is unfinished, at step %d, and is left out.", r.Dir, r.Steps)
+		case r.log.SelfPlay && r.log.Evaluation.FinalReturn == nil && r.FailedEpisodes == 0:
+			j.notes.Add("Run %s trained by self-play and has no evaluation, so it is left out.", r.Dir)
 		case r.log.Training.FinalReturn == nil && r.log.Evaluation.FinalReturn == nil && r.FailedEpisodes == 0:
 			j.notes.Add("Run %s ended no episode, and is left out.", r.Dir)
 		case twin >= 0:
