@@ -57,7 +57,7 @@ func init() {
 	envs.RegisterOpponent("corner", func(envs.Turn) ([]float64, error) { return []float64{0}, nil })
 }
 
-func tinyGame(t *testing.T, env string, changes ...string) *experiment.Config {
+func briefGame(t *testing.T, env string, changes ...string) *experiment.Config {
 	return must(experiment.NewConfig("ppo", env, append([]string{"steps=256", "envs=4", "n_steps=16", "threads=1"}, changes...)...))(t)
 }
 
@@ -69,7 +69,7 @@ func playGame(t *testing.T, result *experiment.Result, copies int, opts experime
 }
 
 func TestAGamesEpisodeCountsOnceWithAReturnForEachPolicy(t *testing.T) {
-	result, _ := train(t, tinyGame(t, "Payout-v0", "env_args={returns: [3, 6, 15]}", "policies={c: solo, '*': pair}"))
+	result, _ := train(t, briefGame(t, "Payout-v0", "env_args={returns: [3, 6, 15]}", "policies={c: solo, '*': pair}"))
 	e := must(playGame(t, result, 3, experiment.EvalOptions{Episodes: 4}))(t)
 	slices.SortFunc(e.PolicyReturns, func(a, b experiment.PolicyReturn) int { return strings.Compare(a.Policy, b.Policy) })
 	if !slices.Equal(e.Returns, []float64{8, 8, 8, 8}) || e.Lengths[0] != 3 || !slices.Equal(e.PolicyReturns, []experiment.PolicyReturn{{"pair", 4.5}, {"solo", 15}}) {
@@ -81,7 +81,7 @@ func TestAGamesEpisodeCountsOnceWithAReturnForEachPolicy(t *testing.T) {
 }
 
 func TestAMatchIsPlayedFromEverySeat(t *testing.T) {
-	result, _ := train(t, tinyGame(t, "Payout-v0", "env_args={returns: [3, 6, 9]}"))
+	result, _ := train(t, briefGame(t, "Payout-v0", "env_args={returns: [3, 6, 9]}"))
 	e := must(playGame(t, result, 2, experiment.EvalOptions{Episodes: 98, Opponent: "random"}))(t)
 	seats := []experiment.Seat{{"a", experiment.Tally{Losses: 33}}, {"b", experiment.Tally{Draws: 33}}, {"c", experiment.Tally{Wins: 33}}}
 	// Wilson's interval of a half in 99 games is 0.5 ± 1.96 / (2·√(99 + 1.96²)).
@@ -91,7 +91,7 @@ func TestAMatchIsPlayedFromEverySeat(t *testing.T) {
 }
 
 func TestDeterministicPlayersGetRandomOpenings(t *testing.T) {
-	result, _ := train(t, tinyGame(t, noughtsID, "frame_stack=2", "recurrent=lstm"))
+	result, _ := train(t, briefGame(t, noughtsID, "frame_stack=2", "recurrent=lstm"))
 	// The two seats share each opening, so a policy scores exactly a half against itself.
 	if m := must(playGame(t, result, 3, experiment.EvalOptions{Opponent: result.Run}))(t).Match; !m.RandomOpenings || m.DistinctGames < 80 || m.Score != 0.5 {
 		t.Errorf("against itself: %+v", m)
@@ -104,7 +104,7 @@ func TestDeterministicPlayersGetRandomOpenings(t *testing.T) {
 }
 
 func TestSelfPlayIsRatedAndResumesExactly(t *testing.T) {
-	config := tinyGame(t, noughtsID, "steps=1024", "eval_every=128", "eval_opponent=first-free", "eval_stochastic=true")
+	config := briefGame(t, noughtsID, "steps=1024", "eval_every=128", "eval_opponent=first-free", "eval_stochastic=true")
 	whole, log := train(t, config)
 	dir := t.TempDir()
 	must(experiment.Train(t.Context(), config, experiment.Options{Dir: dir, Hook: func(e experiment.Event) error {
@@ -127,14 +127,14 @@ func TestSelfPlayIsRatedAndResumesExactly(t *testing.T) {
 
 func TestOpponentsThatCannotPlayAreRefusedBeforeTraining(t *testing.T) {
 	const connectFour = "pettingzoo.classic.connect_four_v3:env"
-	other, _ := train(t, tinyGame(t, noughtsID, "eval_episodes=0"))
+	other, _ := train(t, briefGame(t, noughtsID, "eval_episodes=0"))
 	for words, config := range map[string]*experiment.Config{
-		"the run is not in self-play":  tinyGame(t, "CartPole-v1", "eval_opponent=random"),
-		"it plays only tic-tac-toe":    tinyGame(t, connectFour, "eval_opponent=perfect"),
-		"player_0":                     tinyGame(t, connectFour, "eval_opponent="+other.Run),
-		"or one of: random, corner":    tinyGame(t, connectFour, "eval_opponent=nobody"),
-		"not built for self-play":      tinyGame(t, connectFour, "best_by=success_rate"),
-		"make eval_episodes more than": tinyGame(t, connectFour, "eval_opponent=random", "eval_episodes=0"),
+		"the run is not in self-play":  briefGame(t, "CartPole-v1", "eval_opponent=random"),
+		"it plays only tic-tac-toe":    briefGame(t, connectFour, "eval_opponent=perfect"),
+		"player_0":                     briefGame(t, connectFour, "eval_opponent="+other.Run),
+		"or one of: random, corner":    briefGame(t, connectFour, "eval_opponent=nobody"),
+		"not built for self-play":      briefGame(t, connectFour, "best_by=success_rate"),
+		"make eval_episodes more than": briefGame(t, connectFour, "eval_opponent=random", "eval_episodes=0"),
 	} {
 		_, err := experiment.Train(t.Context(), config, experiment.Options{Dir: t.TempDir()})
 		expectError(t, err, true, words)
@@ -152,7 +152,7 @@ func TestAPythonOpponentPlaysAsTheSameOneInGo(t *testing.T) {
 	if err := os.WriteFile(file, []byte(source), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	result, _ := train(t, tinyGame(t, noughtsID, "eval_episodes=0"))
+	result, _ := train(t, briefGame(t, noughtsID, "eval_episodes=0"))
 	got := must(playGame(t, result, 1, experiment.EvalOptions{Opponent: file + ":play", Python: testenv.Python(t), Episodes: 40}))(t)
 	want := must(playGame(t, result, 1, experiment.EvalOptions{Opponent: "first-free", Episodes: 40}))(t)
 	if !slices.Equal(got.Returns, want.Returns) || !slices.Equal(got.Lengths, want.Lengths) {
