@@ -53,7 +53,11 @@ func (c *Collection) nameFiles() {
 			}
 		}
 	}
+	opponents := seq.Distinct(seq.Map(own, func(r *Run) string { return r.args[opponentKey] }))
 	for _, r := range own {
+		if filepath.IsAbs(r.args[opponentKey]) {
+			r.args[opponentKey] = shortPath(r.args[opponentKey], opponents)
+		}
 		r.setWrappers(strings.Clone)
 	}
 }

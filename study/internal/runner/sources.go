@@ -42,6 +42,9 @@ func sourcesOf(c *experiment.Config) (sources []source) {
 	}
 	add("the network's code", false, pythonFiles(c.Network)...)
 	add("the code of aux_loss", false, pythonFiles(c.AuxLoss)...)
+	if filepath.IsAbs(c.EvalOpponent) {
+		add("eval_opponent", false, append(pythonFiles(c.EvalOpponent), c.EvalOpponent, filepath.Join(c.EvalOpponent, store.PolicyFile))...)
+	}
 	if c.InitFrom != "" {
 		add("init_from", false, c.InitFrom, filepath.Join(c.InitFrom, store.PolicyFile), filepath.Join(c.InitFrom, store.CheckpointFile))
 	}
