@@ -212,7 +212,7 @@ class Sequence:
     def encode(self, value: Any) -> bytes:
         if not self._stacked and not _has_rows(value):
             raise violation(f"{self.path} is {reprlib.repr(value)}; it must be a tuple of items")
-        lengths, parts = set(), []
+        lengths, parts = set(), list[bytes]()
         for leaf, rows in self._arrays(self._item, value, self._stacked):
             if not _has_rows(rows):
                 raise violation(
