@@ -37,7 +37,7 @@ and losses. A policy from self-play meets its run's fixed opponent by default.`,
 	cmd.Flags().StringVar(&out.Video, "video", "", "`FILE` to film the episodes in: .gif, or .mp4 with ffmpeg")
 	cmd.Flags().StringVar(&out.Record, "record", "", "`FILE` (.npz) to store the episodes in, for imitate or train --demos")
 	cmd.Flags().Var(&fps, "fps", "steps in a second of video (default the env's render_fps, or 30)")
-	flags := addSettingFlags(cmd, "seed", "eval_max_steps", "eval_training_step")
+	flags := addSettingFlags(cmd, "seed", "eval_max_steps", "eval_training_step", "max_entities")
 	cmd.Flags().Lookup("seed").Usage = "seed of the episodes (default the run's, or 0)"
 	cmd.Flags().Lookup("eval-max-steps").Usage = "where to cut off an episode of an env with no step limit (default the run's, or 30000)"
 	cmd.Flags().Lookup("eval-training-step").Usage = "the step to tell an env with a curriculum, or -1 for none (default the run's)"

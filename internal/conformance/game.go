@@ -67,7 +67,7 @@ func (p *player) takeGames(results []envs.GameResult, spent time.Duration) (sum 
 			sum = p.checksum(sum+uint32(step.Agent), step.Observation, step.Terminated, step.Truncated) ^ math.Float32bits(float32(step.Reward))
 		}
 		for _, step := range r.Acting {
-			p.acting = append(p.acting, prompt{fmt.Sprintf("game %d, agent %s", i, step.Name), step.Role, slices.Clone(step.Observation.Mask)})
+			p.acting = append(p.acting, prompt{fmt.Sprintf("game %d, agent %s", i, step.Name), step.Role, p.maskOf[step.Role](step.Observation)})
 		}
 		if sum = p.checksum(sum, r.State, r.Over); p.survey != nil {
 			p.survey.game(i, &r)

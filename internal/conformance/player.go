@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/features"
 )
 
 // trace has a checksum of what each call to the env returned. Info is left
@@ -34,6 +35,7 @@ type player struct {
 	survey *survey // optional
 	random envs.Rand
 	acting []prompt
+	maskOf []func(envs.Observation) []bool // by role
 	buffer []byte
 }
 
@@ -45,7 +47,7 @@ type prompt struct {
 }
 
 func (p *player) clone() *player {
-	return &player{random: p.random, acting: slices.Clone(p.acting)}
+	return &player{random: p.random, acting: slices.Clone(p.acting), maskOf: p.maskOf}
 }
 
 // playFrom resets the envs with the given seed, and plays.
@@ -59,14 +61,17 @@ func (p *player) playFrom(ctx context.Context, seed uint64, limit budget) (trace
 }
 
 func (p *player) reset(ctx context.Context, seeds []uint64) (sum uint32, err error) {
-	p.acting = nil
+	p.acting, p.maskOf = nil, nil
+	for _, spec := range roles(p.vector.Spec()) {
+		p.maskOf = append(p.maskOf, features.MaskOf(spec))
+	}
 	if games, ok := p.vector.(envs.GameVector); ok && games.Spec().IsGame() {
 		results, err := games.ResetGames(ctx, seeds)
 		return p.takeGames(results, 0), err
 	}
 	first, err := p.vector.Reset(ctx, seeds)
 	for i := 0; i < len(first) && err == nil; i++ {
-		p.acting, sum = append(p.acting, prompt{name: fmt.Sprint("env ", i), mask: slices.Clone(first[i].Mask)}), p.checksum(sum, first[i])
+		p.acting, sum = append(p.acting, prompt{name: fmt.Sprint("env ", i), mask: p.maskOf[0](first[i])}), p.checksum(sum, first[i])
 		if p.survey != nil {
 			p.survey.views[0].observation(first[i])
 		}
@@ -132,7 +137,7 @@ func (p *player) step(ctx context.Context, actions []float64) (sum uint32, err e
 		p.survey.step(results, time.Since(start))
 	}
 	for i, result := range results {
-		p.acting[i].mask = slices.Clone(result.Next.Mask)
+		p.acting[i].mask = p.maskOf[0](result.Next)
 		sum = p.checksum(sum, result.Observation, result.Terminated, result.Truncated)
 		sum = p.checksum(sum, result.Next) ^ math.Float32bits(float32(result.Reward))
 	}

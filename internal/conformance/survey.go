@@ -148,6 +148,9 @@ func (s *view) judgeBox(r *Report, leaf envs.Leaf) {
 	for i := range lowest {
 		// Learners see float32, so an excess that rounds away is none.
 		low, high := leaf.Low.At(i), leaf.High.At(i)
+		if leaf.Padded || leaf.Entities { // Padding is zero, whatever the bounds.
+			low, high = min(low, 0), max(high, 0)
+		}
 		if float32(lowest[i]) < float32(low) || float32(highest[i]) > float32(high) {
 			r.warn("observation%s left its bounds at index %d: it ran from %.7g to %.7g, and the space from %.7g to %.7g",
 				leaf.Path, i, lowest[i], highest[i], low, high)

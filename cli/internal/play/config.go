@@ -85,7 +85,7 @@ func configOfPolicy(file *policyfile.Policy) (*experiment.Config, error) {
 	config := &experiment.Config{EvalEnvArgs: recorded(file).EnvArgs, Source: experiment.Source{
 		Env: env.ID, EnvArgs: env.Args, Wrappers: env.Wrappers, ResetOptions: env.ResetOptions, FrameStack: env.FrameStack,
 		FramePadding: env.FramePadding, TaskSeed: new(env.TaskSeed), SeedRange: env.SeedRange,
-		FirstIndex: new(0), MaskSource: env.MaskSource, MultiMasks: file.Mask == policyfile.MaskUsed,
+		FirstIndex: new(0), MaskSource: env.MaskSource, MultiMasks: file.Mask == policyfile.MaskUsed, Sets: env.Sets(),
 	}}
 	config.EvalOpponent = recordedOpponent(file)
 	if env.Args.Numbered() && !env.Numbered {

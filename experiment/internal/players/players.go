@@ -19,6 +19,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/conformance"
+	"github.com/gymbridge/gymbridge/internal/features"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
 )
@@ -28,7 +29,7 @@ const RandomName = "random"
 
 // Random chooses evenly among the actions that the mask allows.
 func Random(turn envs.Turn) ([]float64, error) {
-	mask := turn.Observation.Mask
+	mask := features.MaskOf(*turn.Spec)(turn.Observation)
 	if mask != nil && envs.NewChecker(*turn.Spec).Stuck(mask) {
 		return nil, errors.New("the action mask allows no action; allow one, or end the episode")
 	}
