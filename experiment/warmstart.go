@@ -87,7 +87,7 @@ func (o *origin) describe(algo catalog.Algo, c *Config) *algos.Origin {
 	from.Differs = func(keys ...string) string {
 		for _, field := range c.fields() {
 			theirs, ok := o.settings[field.Key]
-			if ok && theirs != field.String() && (algo.Inherits(field.Key) || shapesModule(field.Key) || slices.Contains(keys, field.Key)) {
+			if ok && theirs != field.String() && (algo.Inherits(field.Key) || slices.Contains(keys, field.Key)) {
 				return field.Key + "=" + theirs
 			}
 		}
