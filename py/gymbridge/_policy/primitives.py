@@ -297,7 +297,7 @@ class PolicyPrimitives:
         slots = chosen.slots if chosen else 1
 
         def compute(feed: Feed, scores: Array, features: Array) -> Any:
-            present = features.reshape(len(features), 1, slots, -1)[..., -1] != 0
+            present = features.reshape(-1, 1, slots, entities.cols // slots)[..., -1] != 0
             allowed = (present | ~present.any(axis=2, keepdims=True)).repeat(x.cols // slots, 2)
             stuck = feed.allowed is not None and not (allowed[:, 0] & feed.allowed).any(1).all()
             require(not stuck, "an action mask allows only padding; allow an entity")
