@@ -146,6 +146,13 @@ left[1]=0 truncated right[1]=0.25 truncated [true false] OVER left[4]=0 first`,
 		[][]float64{{1}, {2}, {1}, {1}, {1}, {1}}...)
 }
 
+func TestEveryResetOfAGameGetsTheOptions(t *testing.T) {
+	t.Parallel()
+	wantPlay(t, openGame(t, bridge.Options{Env: game("Nim"), ResetOptions: envs.Args{"stones": 1}}), `
+left[1]=0 first
+right[0]=-1 first terminated [false false] left[0]=1 terminated OVER left[1]=0 first`, []float64{1})
+}
+
 func TestAGameNeedsNoPossibleAgents(t *testing.T) {
 	t.Parallel()
 	steps := [][]float64{make([]float64, 2), make([]float64, 4), make([]float64, 6), make([]float64, 6)}
