@@ -2,6 +2,7 @@ package algos
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -26,7 +27,13 @@ type acting struct {
 	rngs  [1]*rand.Rand
 }
 
-var errStuck = errors.New("action_mask allows no action; allow one or end the episode, or set action_mask=false")
+// stuck returns the error of a mask that allows nothing.
+func (m *Models) stuck() error {
+	if m.Spec.ActionOver != "" {
+		return fmt.Errorf("action_mask allows no entity of %s; allow one or end the episode, and check action_options", m.Spec.ActionOver)
+	}
+	return errors.New("action_mask allows no action; allow one or end the episode, or set action_mask=false")
+}
 
 // explore writes the actions of a step, which are sampled from the agent if the explorer is nil.
 func (m *Models) explore(t *Transition, explorer Explorer) error {
@@ -54,7 +61,7 @@ func (x *Experience) addRow(t *Transition, stream, time int, obs envs.Observatio
 	all := append(t.Features, make([]float32, m.width)...) //nolint:gocritic // It becomes t.Features only if the row is sound.
 	mask := m.Agent.Encode(all[row*m.width:], obs)
 	if x.check.Stuck(mask) {
-		return nil, errStuck
+		return nil, m.stuck()
 	}
 	t.Streams, t.Times, t.Features, t.Masks = append(t.Streams, stream), append(t.Times, time), all, appendMask(t.Masks, row, mask, m.maskSize)
 	return all[row*m.width:], nil

@@ -132,7 +132,7 @@ func TestPoliciesAreAssigned(t *testing.T) {
 		{spread, `policies={"*": "team", "agent_1": "scout"}`, "team[agent_0 agent_2]scout[agent_1]"},
 		{spread, "policies={agent_0: a}", "gives the agent agent_1 no policy"},
 		{spread, "policies={agnet_*: a, *: b}", "agnet_* is the first match of no agent"},
-		{spread, "policies=seperate", "it must be shared, separate, or a map"},
+		{spread, "policies=each", "it must be shared, separate, or a map"},
 		{speakerListener, "policies={*: both}", "their spaces differ"},
 		{spread, "self_play=true", "only for a game of two agents"},
 	} {

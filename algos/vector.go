@@ -58,10 +58,8 @@ func (d *vectorDriver) act(ctx context.Context, explorer Explorer) error {
 		return err
 	}
 	t := d.x.begin(d.all...)
-	if i := stuckEnv(d.x.check, t.Masks, m.maskSize); i >= 0 && m.Spec.ActionOver != "" {
-		return fmt.Errorf("env %d, step %d: action_mask allows no entity of %s; allow one or end the episode, and check action_options", i, t.Times[i], m.Spec.ActionOver)
-	} else if i >= 0 {
-		return fmt.Errorf("env %d, step %d: %w", i, t.Times[i], errStuck)
+	if i := stuckEnv(d.x.check, t.Masks, m.maskSize); i >= 0 {
+		return fmt.Errorf("env %d, step %d: %w", i, t.Times[i], m.stuck())
 	}
 	if err := m.explore(t, explorer); err != nil {
 		return err
