@@ -30,7 +30,7 @@ class Relay(ParallelEnv):
 
     def reset(self, seed=None, options=None):
         self.agents, self.t = ["coach", "runner"], 0
-        return self.observe(self.agents), {"coach": {"action_mask": [0, 1, 1]}}
+        return self.observe(self.agents), {"coach": {"action_mask": [0, 1, 1]}, "runner": {}}
 
     def step(self, actions):
         assert list(actions) == self.agents
