@@ -126,7 +126,7 @@ func (a *auxLoss) fromReplay(u *Update, o *OffPolicy) auxSteps {
 		o.Rewards.Scale(b.Rewards, b.Steps, b.Terminated)
 		a.clearSteps()
 		for i, reward := range b.Rewards {
-			a.addStep(floats.Row(b.Actions, i, o.actionSize), reward, !(a.takesNext && b.Terminated[i]))
+			a.addStep(floats.Row(b.Actions, i, o.actionSize), reward, !a.takesNext || !b.Terminated[i])
 		}
 		return nil
 	})
@@ -152,7 +152,7 @@ func (o *OnPolicy) TrainsOn(u *Update, rows *[]int) {
 		a.clearSteps()
 		for _, i := range steps {
 			next, skipped := r.Next[i], r.Next[i] == i
-			a.addStep(floats.Row(r.Actions, i, o.actionSize), r.Rewards[i], !skipped && !(a.takesNext && next == terminal))
+			a.addStep(floats.Row(r.Actions, i, o.actionSize), r.Rewards[i], !skipped && (!a.takesNext || next != terminal))
 			if next == terminal || skipped { // The step does not count, so any observation will do.
 				next = (i + 1) % r.Len()
 			}

@@ -73,7 +73,7 @@ func (m *Models) checkNetwork(own, critic string) error {
 	for _, name := range []string{"pi", "vf", "qf"} {
 		switch {
 		case s.part(name) == nil:
-		case custom && !(hasLayers && name == critic):
+		case custom && (!hasLayers || name != critic):
 			return fmt.Errorf("net_arch.%s sizes %s; leave one out", name, replaced)
 		case name != own && name != critic:
 			return fmt.Errorf("net_arch.%s sizes a network that this learner does not have; use %s", name, strings.TrimSuffix(own+" and "+critic, " and "))

@@ -81,6 +81,15 @@ func TestFullRay(t *testing.T) {
 			t.Errorf("the first trial did not pause:\n%s", log)
 		}
 	})
+	t.Run("a study's PyTorch module travels without its code", func(t *testing.T) {
+		const source = "from torch import nn\n\ndef make(space, width):\n    return nn.Linear(4, width)\n"
+		check(t, os.WriteFile(filepath.Join(dir, "nets.py"), []byte(source), 0o666))
+		args := "tune ppo CartPole-v1 --steps 128 --eval-every 64 --search-only --search network_args.width=3,5 --finalists 0 --jobs 1 --python " + python + tiny
+		command(t, dir, args+"--network nets.py:make --set network_args.width=3 --out modules"+direct).ends(0)
+		if log := read(t, dir, "modules", "trials", "trial-1-seed1", "train.log"); !strings.Contains(log, "matches PyTorch") || !strings.Contains(log, "Resuming at step 64") {
+			t.Errorf("the first trial has no module, or did not pause:\n%s", log)
+		}
+	})
 	const endless = "sweep --env-ids CartPole-v1 --seeds 1-3 --jobs 3 --steps 1e12 --eval-every 500"
 	t.Run("Ctrl-C brings the runs back", func(t *testing.T) {
 		c := command(t, dir, endless+" --out stopped --checkpoint-every 0"+common+direct).start()

@@ -1,7 +1,7 @@
 package traced
 
 import (
-	"bytes"
+	"bufio"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -35,10 +35,11 @@ type reply struct {
 
 // process is an interpreter that traces modules.
 type process struct {
-	python  string
-	cmd     *exec.Cmd
-	input   io.WriteCloser
-	replies *json.Decoder
+	python string
+	cmd    *exec.Cmd
+	input  io.WriteCloser
+	output *bufio.Reader
+	ready  bool // It has greeted.
 }
 
 // ask sends a request, and starts Python if need be. The library must be locked.
@@ -55,8 +56,7 @@ func (l *Library) ask(ctx context.Context, python string, r request) (answer rep
 	}
 	p := l.python
 	defer context.AfterFunc(ctx, func() { _ = p.cmd.Process.Kill() })()
-	_, _ = p.input.Write(append(line, '\n')) // A Python that lacks PyTorch has answered already.
-	if err := p.replies.Decode(&answer); err != nil {
+	if err := p.exchange(line, &answer); err != nil {
 		l.stop()
 		return answer, cmp.Or(context.Cause(ctx), fmt.Errorf("%s ended while it traced the module (%v); run the module by itself to see why", python, p.cmd.ProcessState))
 	}
@@ -65,6 +65,20 @@ func (l *Library) ask(ctx context.Context, python string, r request) (answer rep
 		return answer, errors.New(answer.Error)
 	}
 	return answer, nil
+}
+
+func (p *process) exchange(request []byte, answer *reply) error {
+	// Python reads ahead on its input, so a request must wait for the greeting. A sitecustomize may print before that.
+	for !p.ready {
+		line, err := p.output.ReadString('\n')
+		if err != nil {
+			return err
+		}
+		p.ready = strings.HasSuffix(line, "gymbridge: ready\n")
+	}
+	_, _ = p.input.Write(append(request, '\n')) // A Python that lacks PyTorch has answered already.
+	line, err := p.output.ReadBytes('\n')
+	return cmp.Or(err, json.Unmarshal(line, answer))
 }
 
 func start(python string, log io.Writer) (*process, error) {
@@ -76,13 +90,7 @@ func start(python string, log io.Writer) (*process, error) {
 		return nil, err
 	}
 	_, _ = fmt.Fprintf(input, "s = %s; boot = {'__name__': 'boot'}; exec(s['_network/boot'], boot); boot['main'](s)\n", marshal(sources())) // The first reply reports a failure.
-	// Python reads ahead on its input, so a request must wait for this greeting. A sitecustomize may print before it.
-	for greeting, b := []byte{}, []byte{0}; !bytes.HasSuffix(greeting, []byte("gymbridge: ready\n")); greeting = append(greeting, b[0]) {
-		if _, err := io.ReadFull(output, b); err != nil {
-			break
-		}
-	}
-	return &process{python, cmd, input, json.NewDecoder(output)}, nil
+	return &process{python: python, cmd: cmd, input: input, output: bufio.NewReader(output)}, nil
 }
 
 // sources maps the embedded modules, such as "_torch/__init__", to their text.

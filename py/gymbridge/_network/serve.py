@@ -56,7 +56,7 @@ class Traced:
         args = arguments.fitted(call.get("args", {}), arguments.parameters_of(self._factory), {})
         _check_signature(self._factory, names, args)
         random.seed(seed)
-        np.random.seed(seed % 2**32)  # noqa: NPY002
+        np.random.seed(seed % 2**32)
         torch.manual_seed(seed)
         module = self._factory(*given, **args)
         if not isinstance(module, torch.nn.Module):

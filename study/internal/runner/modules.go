@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"slices"
@@ -62,7 +63,7 @@ func (p *Pool) giveModules(ctx context.Context, r Run) error {
 	p.planner.mu.Lock()
 	defer p.planner.mu.Unlock()
 	library, err := p.planner.rehearse(*r.config(), r.env, true)
-	if err != nil {
+	if err != nil && !errors.Is(err, errCannotStep) { // Such a learner's run traces for itself what it still lacks.
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	file, err := library.Bytes()
