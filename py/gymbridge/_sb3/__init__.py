@@ -1,4 +1,4 @@
-"""Turns a Stable-Baselines3 model into a policy file. It reads objects, and imports no PyTorch."""
+"""Turns a Stable-Baselines3 model into a policy file."""
 
 from .convert import from_sb3
 

@@ -1,4 +1,4 @@
-"""Tells the classes of PyTorch and Stable-Baselines3 by name, so that neither is imported."""
+"""Tells the classes of PyTorch and Stable-Baselines3 by name, so that neither need be installed."""
 
 from __future__ import annotations
 

@@ -18,9 +18,7 @@ from . import file
 from .actor import read_actor
 from .classes import ancestors, full_name
 from .env import Warn, describe_env, describe_space
-from .extractor import read_extractor
 from .inputs import Inputs, frame_padding, is_image, read_inputs, refuse_start
-from .network import hidden_units, write_network
 from .pipeline import Pipeline, find_pipeline
 from .statistics import refuse_missing_statistics
 
@@ -36,10 +34,12 @@ def from_sb3(model: Any, out: str | os.PathLike[str], vec_normalize: Any = None)
     The policy gives the model's deterministic actions for raw observations: it holds the
     statistics of `vec_normalize`, or else of a VecNormalize around the model's env. Load the model
     with its env, so that the policy takes images and stacked frames as gymbridge gives them, and
-    names that env. A network that is not a stock MLP, CNN or Dict policy raises a ValueError, and
+    names that env. A network with an operation that cannot be traced raises a ValueError, and
     so do statistics that may be missing. `vec_normalize=False` states that the model needs none.
     """
     learner, path = _learner(model), Path(out).expanduser().absolute()
+    from .network import hidden_units, write_network  # Only this needs PyTorch.
+
     file.refuse_to_replace(path)
     refuse_start(model.action_space, "action")
     notes: list[str] = []
@@ -51,7 +51,12 @@ def from_sb3(model: Any, out: str | os.PathLike[str], vec_normalize: Any = None)
     _warn_of_images(model, pipeline, inputs, notes.append)
     if "frame_stack" in env:
         env["frame_padding"] = frame_padding(pipeline, inputs)
-    network, tensors = write_network(inputs, read_extractor(actor, inputs), actor)
+    device = model.policy.device
+    try:
+        model.policy.cpu()
+        network, tensors = write_network(inputs, actor)
+    finally:
+        model.policy.to(device)
     env["observation"] = describe_space(inputs.space)
     env["action"] = describe_space(model.action_space)
     manifest = {
@@ -65,8 +70,8 @@ def from_sb3(model: Any, out: str | os.PathLike[str], vec_normalize: Any = None)
     }
     if learner == "MaskablePPO":
         manifest["mask"], env["mask_source"] = "used", "method"
-    if actor.cells:
-        manifest["memory"] = {"cell": "lstm", "hidden": hidden_units(actor.cells)}
+    if actor.lstm is not None:
+        manifest["memory"] = {"cell": "lstm", "hidden": hidden_units(actor)}
     if actor.log_std is not None:
         tensors["log_std"] = actor.log_std
     if actor.head == "q" and (scaler := pipeline.normalizer) is not None and scaler.norm_reward:

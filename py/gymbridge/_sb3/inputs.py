@@ -131,7 +131,8 @@ def _input(
     wanted = _parts(model)[key]
     refuse_start(wanted, "observation")
     if not isinstance(wanted, spaces.Box):
-        return Input(wanted, start, np.arange(_leaf(wanted).width), gain=1, reach=1)
+        bits = wanted.shape if isinstance(wanted, spaces.MultiBinary) else -1
+        return Input(wanted, start, np.arange(_leaf(wanted).width).reshape(bits), gain=1, reach=1)
     stages = _stages(frame, [_parts(step)[key] for step in (*pipeline.reshapers, model)], pipeline)
     space = frame
     if pipeline.frames or atari:

@@ -1,76 +1,121 @@
-"""Writes an actor as a policy's network."""
+"""Joins the parts of an actor into one module, and converts that to a policy's network."""
 
 from __future__ import annotations
 
-import math
+import collections
+import re
 from typing import Any
 
-from .._policy.convert import Value
+import torch
+from torch import nn
+
 from .._policy.file import Array
-from .actor import Actor, Noise
-from .extractor import Extractor, Tower
-from .graph import Graph
+from .._torch.convert import convert, find_tensor
+from .._torch.export import in_mode
+from .actor import Actor
+from .classes import kind
 from .inputs import Inputs
-from .layers import Cell
 
-Network = tuple[dict[str, Any], dict[str, Array]]
+# Our learners' names for their layers, from which init_from works out the settings.
+_NAMES = {"Linear": "dense", "Conv2d": "conv", "LayerNorm": "layer_norm"}
 
 
-def hidden_units(cells: list[Cell]) -> int:
+def hidden_units(actor: Actor) -> int:
     """Return the width of h. The state of several layers is all their h, and then all their c."""
-    return sum(len(cell.from_hidden.weight) for cell in cells)
+    return 0 if actor.lstm is None else int(actor.lstm.num_layers * actor.lstm.hidden_size)
 
 
-def write_network(inputs: Inputs, extractor: Extractor, actor: Actor) -> Network:
+def write_network(inputs: Inputs, actor: Actor) -> tuple[dict[str, Any], dict[str, Array]]:
     """Return the manifest's `network`, and its tensors."""
-    g, width = Graph(), inputs.width + 2 * hidden_units(actor.cells)
-    everything = g.add("input", width, cols=width)
-    x = g.columns(everything, 0, inputs.width)
-    if inputs.own_normalizer:
-        x = _normalize(g, x, *inputs.own_normalizer)
-    towers = [_tower(g, x, tower) for tower in extractor.towers]
-    x = g.concat(*towers, *(g.columns(x, *span) for span in extractor.plain))
-    state: list[Value] = []
-    if actor.cells:
-        x, state = _remember(g, x, g.columns(everything, inputs.width, width), actor.cells)
-    for layer in actor.dense[:-1]:
-        x = g.dense(x, layer)
-    y = g.dense(x, actor.dense[-1])
-    y = g.concat(*(_with_noise(g, x, y, actor.noise) if actor.noise else [y]), *state)
-    return g.network(width, y), g.tensors
+    module, width = _Acting(inputs, actor), inputs.width + 2 * hidden_units(actor)
+    scaled = module.fold_gains()
+    with in_mode(module, False):
+        network = convert(module, width)
+    values = network.lay_out(lambda name: scaled.get(name, find_tensor(module, name)))
+    graph, names = network.description["acting"], _our_names(module, list(values))
+    for node in graph["nodes"][: len(values)]:
+        node["args"] = node["args"] | {"name": names[node["args"]["name"]]}
+    manifest = {"kind": "graph", "widths": [width, network.description["outputs"]], "graph": graph}
+    return manifest, {f"network.{names[name]}": matrix for name, matrix in values.items()}
 
 
-def _normalize(g: Graph, x: Value, mean: Array, scale: Array, limit: Array) -> Value:
-    rows = {"mean": mean, "scale": scale, "low": -limit, "high": limit}
-    for op, (name, row) in zip(("sub", "mul", "max", "min"), rows.items(), strict=True):
-        x = g.apply(op, x, g.repeat(g.tensor(f"normalize.{name}", row), x.cols))
-    return x
+def _floats(values: Any) -> Any:
+    return torch.tensor(values, dtype=torch.float32)
 
 
-def _tower(g: Graph, x: Value, tower: Tower) -> Value:
-    x = g.columns(x, tower.start, tower.start + math.prod(tower.images[0].values()))
-    for image, conv in zip(tower.images, tower.convs, strict=True):
-        x = g.conv(x, image, conv.weight, conv.bias, conv.stride)
-    for layer in tower.dense:
-        x = g.dense(x, layer)
-    return x
+class _Acting(nn.Module):  # type: ignore[misc,unused-ignore]
+    """Maps our features and any state to the head's inputs and any next state."""
+
+    def __init__(self, inputs: Inputs, actor: Actor) -> None:
+        super().__init__()
+        self.inputs, self.noise = inputs, actor.noise
+        self.gains = {key: part.gain for key, part in inputs.parts.items()}
+        self.features_extractor, self.lstm, self.hidden = actor.extractor, actor.lstm, actor.hidden
+        self.last = nn.Linear(*actor.last.weight.shape, device="meta")
+        self.last.weight = nn.Parameter(_floats(actor.last.weight.T))
+        self.last.bias = nn.Parameter(_floats(actor.last.bias))
+        if actor.noise:
+            self.sde = nn.ParameterDict({"log_std": nn.Parameter(_floats(actor.noise.log_std))})
+
+    def forward(self, row: Any) -> Any:
+        x, state = row[:, : self.inputs.width], []
+        if self.inputs.own_normalizer:
+            mean, scale, limit = map(_floats, self.inputs.own_normalizer)
+            x = ((x - mean) * scale).clamp(-limit, limit)
+        observation = {
+            key: x[:, torch.tensor(part.start + part.order)] * self.gains[key]
+            for key, part in self.inputs.parts.items()
+        }
+        h = self.features_extractor(observation.get("", observation))
+        if self.lstm is not None:
+            last = row[:, self.inputs.width :].unflatten(1, (2, self.lstm.num_layers, -1))
+            h, following = self.lstm(h[None], last.permute(1, 2, 0, 3).unbind())
+            h, state = h[0], [part.transpose(0, 1).flatten(1) for part in following]
+        h = getattr(self.hidden, "forward_actor", self.hidden)(h)
+        outputs = [self.last(h)]
+        if self.noise:
+            variance = h**2 @ self.sde["log_std"].exp() ** 2 + _floats(self.noise.epsilon)
+            clip = self.noise.clip_mean
+            outputs = [outputs[0].clamp(*clip) if clip else outputs[0], 0.5 * variance.log()]
+        return torch.cat(outputs + state, dim=1)
+
+    def fold_gains(self) -> dict[str, Any]:
+        """Drop the inputs' gains if the first weights can take them, and return those weights.
+
+        A stock network then has the very layers of our own, so that a run can start from it.
+        """
+        extractor = self.features_extractor
+        parts = extractor.extractors if kind(extractor) == "CombinedExtractor" else {"": extractor}
+        hidden = self.hidden.policy_net if kind(self.hidden) == "MlpExtractor" else self.hidden
+        if kind(hidden) != "Sequential" or {*parts} != {*self.gains}:
+            return {}
+        first = next(x for x in (self.lstm, *hidden, self.last) if x is not None)
+        if kind(first) not in ("LSTM", "Linear") or (self.noise and first is self.last):
+            return {}
+        gains, factors = [], {}
+        for key, part in parts.items():
+            if kind(part) == "NatureCNN" and kind(part.cnn[0]) == "Conv2d":
+                factors[part.cnn[0].weight] = self.gains[key]
+                gains += [1.0] * part.features_dim
+            elif kind(part) in ("Flatten", "FlattenExtractor"):
+                gains += [self.gains[key]] * self.inputs.parts[key].order.size
+            else:
+                return {}
+        factors[first.weight_ih_l0 if first is self.lstm else first.weight] = _floats(gains)
+        scaled = {name: x * factors[x] for name, x in self.named_parameters() if x in factors}
+        if len(scaled) < len(factors):  # a hook computes some of those weights
+            return {}
+        self.gains = dict.fromkeys(self.gains, 1)
+        return scaled
 
 
-def _remember(g: Graph, x: Value, state: Value, cells: list[Cell]) -> tuple[Value, list[Value]]:
-    """Return the last layer's output, and the parts of the next state."""
-    size = hidden_units(cells[:1])
-    parts = [g.columns(state, start, start + size) for start in range(0, state.cols, size)]
-    for i, cell in enumerate(cells):
-        x, c = g.lstm(x, parts[i], parts[len(cells) + i], cell)
-        parts[i], parts[len(cells) + i] = x, c
-    return x, parts
-
-
-def _with_noise(g: Graph, h: Value, mean: Value, noise: Noise) -> list[Value]:
-    """Return the means and their log σ."""
-    if noise.clip_mean:
-        mean = g.apply("min", g.apply("max", mean, noise.clip_mean[0]), noise.clip_mean[1])
-    std = g.apply("exp", g.tensor("sde.log_std", noise.log_std))
-    operands = g.apply("mul", h, h), g.apply("mul", std, std), g.constant(noise.epsilon)
-    variance = g.add("dense", mean.cols, *operands)
-    return [mean, g.apply("mul", g.apply("log", variance), 0.5)]
+def _our_names(module: Any, names: list[str]) -> dict[str, str]:
+    """Map each tensor's name in PyTorch to the one that our learners would give it."""
+    ours, layers = {}, collections.defaultdict[str, dict[str, int]](dict)
+    kinds = {path: kind(layer) for path, layer in module.named_modules(remove_duplicate=False)}
+    for name in names:
+        path, _, attribute = name.rpartition(".")
+        ours[name] = re.sub(r"^lstm\.(\w+)_l(\d+)$", r"lstm.\2.\1", name)
+        if layer := _NAMES.get(kinds.get(path, "")):
+            ours[name] = f"{layer}.{layers[layer].setdefault(path, len(layers[layer]))}.{attribute}"
+    return ours

@@ -82,7 +82,7 @@ class Network:
     def values(self, module: Any) -> dict[str, Array]:
         """Return the `tensors` of another instance of the same module, without tracing it."""
         self._prepare(module)
-        return self.lay_out(lambda name: _attribute(module, name))
+        return self.lay_out(lambda name: find_tensor(module, name))
 
     def lay_out(self, find: Any) -> dict[str, Array]:
         """Return our tensors, given a function that finds a tensor of the module by its name."""
@@ -127,7 +127,7 @@ class Network:
             if spec.kind.name == "USER_INPUT":
                 values[node] = inputs.pop(0)
                 continue
-            tensor = _attribute(self._call, spec.target)
+            tensor = find_tensor(self._call, spec.target)
             if tensor is None or not tensor.is_floating_point():
                 values[node] = program.constants[spec.target] if tensor is None else tensor
                 continue
@@ -141,7 +141,7 @@ class Network:
         return values
 
 
-def _attribute(module: Any, name: str) -> Any:
+def find_tensor(module: Any, name: str) -> Any:
     """Return the tensor that a dotted name leads to, or None."""
     found = functools.reduce(
         lambda owner, part: getattr(owner, part, None), name.split("."), module

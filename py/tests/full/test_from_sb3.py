@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 import pytest
 import safetensors
+import sb3_support
 import torch
 from gymnasium import spaces, wrappers
 from sb3_support import Case, Noise, train
@@ -57,6 +58,26 @@ def test_it_writes_the_tensors_of_our_own_learner(learner, env, theirs, ours, ou
     assert (found, shapes) == (version, wanted_shapes)
     for field in "head", "memory":
         assert manifest.get(field) == wanted.get(field)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("PPO", "vector", "box", "normalize", {"clip_obs": 3}, sde=True),
+        Case("RecurrentPPO", "boxes", "discrete", "normalize", {"clip_obs": 20}),
+        Case("DQN", "image", network={"normalize_images": False}),
+        Case("SAC", "bytes", "box"),
+    ],
+    ids=str,
+)
+def test_a_run_starts_from_the_policy(case, out):
+    """The run itself checks that its network computes what the policy's does."""
+    policy = gymbridge.from_sb3(case.train(), out)
+    env = f"{sb3_support.__file__}:Noise"
+    settings = {"steps": 1, "eval_episodes": 0, "threads": 1, "out": out.parent / "run"}
+    settings["env_args"] = {"observation": case.observation, "action": case.action}
+    own = gymbridge.train(policy.algo, env, init_from=policy, **settings)
+    assert stored(own.path)[2] == stored(out)[2]
 
 
 def test_samples_spread_as_the_models_do(out):
@@ -232,12 +253,14 @@ def test_wrappers_that_a_policy_cannot_describe(out):
         assert len(gymbridge.from_sb3(PPO("MlpPolicy", env), out).wrappers) == 1
 
 
-class OwnExtractor(FlattenExtractor):
-    pass
+class Sorting(FlattenExtractor):
+    def forward(self, observations):
+        return observations.sort().values
 
 
 class OwnPolicy(ActorCriticPolicy):
-    pass
+    def get_distribution(self, obs):
+        return super().get_distribution(-obs)
 
 
 def hooked():
@@ -258,12 +281,6 @@ def counts_from_one():
     return model
 
 
-def with_layer_norm():
-    model = SAC("MlpPolicy", Noise(action="box"), buffer_size=1)
-    model.policy.actor.latent_pi.insert(1, nn.LayerNorm(256))
-    return model
-
-
 def built(**network):
     return lambda: PPO("MlpPolicy", Noise(), policy_kwargs=network)
 
@@ -271,10 +288,8 @@ def built(**network):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (built(activation_fn=nn.GELU), "policy.mlp_extractor.policy_net[1] is a GELU"),
-        (built(features_extractor_class=OwnExtractor), "extractor is a test_from_sb3.OwnExtractor"),
-        (lambda: PPO(OwnPolicy, Noise()), "policy is a test_from_sb3.OwnPolicy"),
-        (with_layer_norm, "policy.actor.latent_pi[1] is a LayerNorm"),
+        (built(features_extractor_class=Sorting), "return observations.sort().values"),
+        (lambda: PPO(OwnPolicy, Noise()), "policy is a test_from_sb3.OwnPolicy with its own"),
         (hooked, "policy.action_net has a forward hook"),
         (diverged, "network.dense.2.bias would not be finite"),
         (counts_from_one, "action is Discrete(4, start=1)"),

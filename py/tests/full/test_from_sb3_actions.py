@@ -11,9 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from sb3_support import ENVS, ON_POLICY, Case, play, train
 from stable_baselines3.common.env_util import make_atari_env
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecFrameStack
 from torch import nn
 
@@ -23,6 +25,18 @@ HERE = Path(__file__).parent
 TOLERANCE = 1e-4
 
 pytestmark = pytest.mark.filterwarnings("ignore:the policy takes the last")
+
+
+class Fusion(BaseFeaturesExtractor):
+    def __init__(self, space):
+        super().__init__(space, 13)
+        self.eyes = nn.Sequential(
+            *(nn.Conv2d(3, 8, 5, 3, 2), nn.BatchNorm2d(8), nn.Mish(), nn.AdaptiveMaxPool2d(1))
+        )
+
+    def forward(self, observation):
+        return torch.cat([self.eyes(observation["z"]).flatten(1), observation["m"].tanh()], 1)
+
 
 QUICK = [
     Case("PPO", "vector", "box", "normalize stack", {"clip_obs": 2, "epsilon": 0.1}),
@@ -36,6 +50,8 @@ QUICK = [
     Case("SAC", "boxes", "box", "normalize", {"norm_obs_keys": ["a"]}, sde=True),
     Case("TD3", "float64", "box"),
     Case("TQC", "vector", "box"),
+    Case("PPO", "cameras", "box", network={"features_extractor_class": Fusion}),
+    Case("SAC", "vector", "box", "normalize", {"clip_obs": 3}, {"activation_fn": nn.GELU}),
 ]
 
 
