@@ -55,7 +55,8 @@ class _Acting(nn.Module):  # type: ignore[misc,unused-ignore]
         self.last.weight = nn.Parameter(_floats(actor.last.weight.T))
         self.last.bias = nn.Parameter(_floats(actor.last.bias))
         if actor.noise:
-            self.sde = nn.ParameterDict({"log_std": nn.Parameter(_floats(actor.noise.log_std))})
+            self.sde = nn.Module()
+            self.sde.log_std = nn.Parameter(_floats(actor.noise.log_std))
 
     def forward(self, row: Any) -> Any:
         x, state = row[:, : self.inputs.width], []
@@ -74,7 +75,7 @@ class _Acting(nn.Module):  # type: ignore[misc,unused-ignore]
         h = getattr(self.hidden, "forward_actor", self.hidden)(h)
         outputs = [self.last(h)]
         if self.noise:
-            variance = h**2 @ self.sde["log_std"].exp() ** 2 + _floats(self.noise.epsilon)
+            variance = h**2 @ self.sde.log_std.exp() ** 2 + _floats(self.noise.epsilon)
             clip = self.noise.clip_mean
             outputs = [outputs[0].clamp(*clip) if clip else outputs[0], 0.5 * variance.log()]
         return torch.cat(outputs + state, dim=1)

@@ -29,7 +29,7 @@ class Training(Algebra):
         nodes = []
         for running in self.running.values():
             for old, new in zip(running.stored, running.updated, strict=True):
-                old = self.place(old, old.size)
+                old = self.place(old)
                 (view,) = self.sources(old)
                 value = self.node(new[np.argsort(old & POSITION)], view.cols)
                 nodes.append(self.add("assign", view.rows, view.cols, view, value))

@@ -11,13 +11,11 @@ import torch
 from torch.utils import _pytree as pytree
 
 from .batchnorm import Running, Training
-from .errors import Unsupported, refuse_trace
-from .export import Call, export, in_mode, run
+from .errors import Unsupported
+from .export import Call, changes_state, export, in_mode, run, training_notes
 from .graph import Node, ancestors, describe
 from .lower import lower, sample_of
 from .memory import FIRST, SAMPLES, SECOND, Array, Piece, elements, finite
-
-_DROPOUT = "the network's dropout is off, as in eval(), in training too"
 
 
 def convert(
@@ -45,10 +43,9 @@ class Network:
         columns, structure = pytree.tree_flatten(call)
         self._columns = [np.asarray(x) for x in columns]
         self._arrange = functools.partial(pytree.tree_unflatten, treespec=structure)
-        self._zeros = np.zeros((SAMPLES, width), np.float32)
+        self._width = width
         self._call = self._prepare(module)
-        program, dropout = export(self._call, self._inputs(self._zeros))
-        self.notes = [_DROPOUT] * dropout
+        program = export(self._call, self._draw, SAMPLES)
 
         t = Training()
         row = t.add("input", 1, width, cols=width)
@@ -78,6 +75,7 @@ class Network:
         if training != acting:
             self.description["training"] = describe([*self._pieces, row], training)
         self.tensors = self.values(module)
+        self.notes = training_notes(self._call, self._draw(SAMPLES))
 
     def values(self, module: Any) -> dict[str, Array]:
         """Return the `tensors` of another instance of the same module, without tracing it."""
@@ -102,8 +100,12 @@ class Network:
 
     def reference(self, rows: Array) -> Array:
         """Return what PyTorch computes for some rows when the module acts."""
-        output: Array = run(self._call, self._inputs(rows)).float().numpy()
+        output: Array = run(self._call, self._inputs(rows)).detach().float().numpy()
         return output.reshape(len(rows), -1)
+
+    def _draw(self, samples: int) -> list[Any]:
+        """Return inputs from 0 up to 1, which also do as indices."""
+        return self._inputs(np.random.default_rng(0).random((samples, self._width)))
 
     def _inputs(self, rows: Array) -> list[Any]:
         return [torch.tensor(np.array(rows[:, x], np.float32, order="C")) for x in self._columns]
@@ -112,10 +114,7 @@ class Network:
         """Wrap a module, and have its lazy layers make their weights."""
         call = Call(module, self._arrange)
         if any(map(torch.nn.parameter.is_lazy, (*module.parameters(), *module.buffers()))):
-            try:
-                run(call, self._inputs(self._zeros))
-            except Exception as error:
-                raise refuse_trace(error) from error
+            run(call, self._draw(SAMPLES))
         return call
 
     def _placeholders(self, t: Training, program: Any, inputs: list[Array]) -> dict[Any, Any]:
@@ -161,10 +160,7 @@ def _output(program: Any) -> Any:
         if spec.kind.name == "USER_OUTPUT":
             outputs.append(node)
         elif spec.kind.name != "USER_INPUT_MUTATION":
-            raise Unsupported(
-                f"the module changes {spec.target.removeprefix('module.')} when it is called, "
-                "and a network can keep no state but that of batch norm"
-            )
+            raise changes_state(spec.target)
     if len(outputs) != 1 or not isinstance(outputs[0], torch.fx.Node):
         raise Unsupported("the module must return one tensor; join several with torch.cat")
     return outputs[0]
@@ -172,13 +168,10 @@ def _output(program: Any) -> Any:
 
 def _running_statistics(t: Training, module: Any) -> dict[int, Running]:
     """Find the batch norms that learn. One that the module keeps in eval() does not."""
-    kind = torch.nn.modules.batchnorm._BatchNorm
-    layers = [(n, x) for n, x in module.named_modules() if isinstance(x, kind) and x.training]
+    running = {}
     with in_mode(module, True):
-        return {
-            int(t.state(f"{name}.running_mean".lstrip("."), (x.num_features,), False)[0]): Running(
-                x.momentum
-            )
-            for name, x in layers
-            if x.training
-        }
+        for name, layer in module.named_modules():
+            if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm) and layer.training:
+                mean = t.state(f"{name}.running_mean".lstrip("."), (layer.num_features,), False)
+                running[int(mean[0])] = Running(layer.momentum)
+    return running

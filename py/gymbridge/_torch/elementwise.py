@@ -188,19 +188,19 @@ _reduction("mean")(Algebra.mean)
 _reduction("amax")(lambda t, x, axes: t.reduce("amax", x, axes))
 _reduction("amin")(lambda t, x, axes: t.times(t.reduce("amax", t.times(x, -1), axes), -1))
 _reduction("any")(lambda t, x, axes: t.as_mask(t.reduce("max", truth(t, x), axes)))
-_reduction("argmin")(lambda t, x, axes: _argmax(t, t.times(x, -1), axes))
-_reduction("max.dim")(lambda t, x, axes: (t.reduce("max", x, axes), _argmax(t, x, axes)))
+_reduction("argmin")(lambda t, x, axes: argmax(t, t.times(x, -1), axes))
+_reduction("max.dim")(lambda t, x, axes: (t.reduce("max", x, axes), argmax(t, x, axes)))
 RULES["max.default"], RULES["min.default"] = RULES["amax"], RULES["amin"]
 
 
 @_reduction("min.dim")
 def _min(t: Algebra, x: Array, axes: list[int]) -> tuple[Array, Array]:
     negated = t.times(x, -1)
-    return t.times(t.reduce("max", negated, axes), -1), _argmax(t, negated, axes)
+    return t.times(t.reduce("max", negated, axes), -1), argmax(t, negated, axes)
 
 
 @_reduction("argmax")
-def _argmax(t: Algebra, x: Array, axes: list[int]) -> Array:
+def argmax(t: Algebra, x: Array, axes: list[int]) -> Array:
     def compute(x: Array) -> Array:
         rows = t.node(x, x.shape[-1])
         return elements(t.add("arg_max", rows.rows, 1, rows), *x.shape[:-1])

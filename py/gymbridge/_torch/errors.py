@@ -36,9 +36,8 @@ def refuse_trace(error: Exception) -> Unsupported:
     text = str(error).strip()
     if "DataDependent" in type(error).__name__ or "data-dependent" in text:
         cause = "its control flow or a shape depends on a tensor's values; use a mask or where()"
-    elif "specialized" in text:
-        cause = "it works for only one size of batch; take that size from x.shape[0], and do not "
-        cause += "loop over the samples"
+    elif isinstance(error, Unsupported):
+        cause = text
     else:
         cause = f"{type(error).__name__}: {text.partition(chr(10))[0]:.400}"
     where = _users_line("".join(traceback.format_tb(error.__traceback__))) or _users_line(text)

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import io
 import logging
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 from unittest import mock
 
 import torch
 from torch.nn import functional
+from torch.utils._pytree import tree_map_only
 
-from .errors import refuse_trace
+from .errors import Unsupported, refuse_trace
 from .table import find_rule
-
-_DROPOUTS = "dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout"
-_DROPOUTS += ("feature_alpha_dropout",)  # type: ignore[assignment]
 
 
 class Call(torch.nn.Module):  # type: ignore[misc,unused-ignore]
@@ -38,13 +37,21 @@ class Acting(torch.overrides.TorchFunctionMode):  # type: ignore[misc,unused-ign
     dropout = False  # whether there was any
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, name = kwargs or {}, getattr(func, "__name__", "")
-        if name in _DROPOUTS:
+        result = self._call(func, args, kwargs or {})
+        # An export forgets no_grad and .data, but keeps detach.
+        data = getattr(func, "__self__", None) is torch.Tensor.data
+        if data or not torch.is_grad_enabled():
+            return tree_map_only(torch.Tensor, torch.Tensor.detach, args[0] if data else result)
+        return result
+
+    def _call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if "dropout" in getattr(func, "__name__", "") and hasattr(functional, func.__name__):
             self.dropout |= bool(args[1] if args[1:] else kwargs.get("p", 0.5))
             return args[0] if args else kwargs["input"]
         if func is functional.multi_head_attention_forward:
             call = inspect.signature(func).bind(*args, **kwargs).arguments
             self.dropout |= call["dropout_p"] > 0
+            call["dropout_p"] = 0.0
             # Few callers read the weights, which they get by default, at the price of a slow path.
             output, _ = func(**call | {"need_weights": False})
             return output, func(**call)[1] if call.get("need_weights", True) else None
@@ -64,6 +71,8 @@ def in_mode(module: Any, training: bool) -> Iterator[None]:
     modes = [(layer, layer.training) for layer in module.modules()]
     try:
         module.train(training)
+        for layer, mode in modes:
+            layer.training &= mode  # a layer that the user has put in eval() stays so
         yield
     finally:
         for layer, mode in modes:
@@ -72,42 +81,106 @@ def in_mode(module: Any, training: bool) -> Iterator[None]:
 
 def run(call: Call, tensors: list[Any]) -> Any:
     """Return what the module gives when it acts. This also makes the weights of lazy layers."""
-    with in_mode(call, False), torch.no_grad(), Acting():
-        return call(tensors)
-
-
-def export(call: Call, tensors: list[Any]) -> tuple[Any, bool]:
-    """Return the exported program, and whether the module has dropout."""
-    batch = [{0: torch.export.Dim.DYNAMIC} for _ in tensors]
     try:
-        with in_mode(call, False), _tracing():
-            with Acting() as acting:
-                program = torch.export.export(
-                    call, (tensors,), dynamic_shapes=(batch,), strict=False
-                )
-            table = torch.export.default_decompositions()
-            program = program.run_decompositions({k: table[k] for k in table if not find_rule(k)})
+        with in_mode(call, False), torch.enable_grad(), Acting():
+            return call([x.clone() for x in tensors])
     except Exception as error:
         raise refuse_trace(error) from error
-    recurrent = (layer for layer in call.modules() if isinstance(layer, torch.nn.RNNBase))
-    return program, acting.dropout or any(layer.dropout for layer in recurrent)
+
+
+def training_notes(call: Call, tensors: list[Any]) -> list[str]:
+    """Report what the module does only in training, batch norm aside. Refuse what must happen."""
+    wanted, buffers = run(call, tensors), {k: x.clone() for k, x in call.named_buffers()}
+    with in_mode(call, True), torch.random.fork_rng([]), torch.enable_grad(), Acting() as acting:
+        for layer in call.modules():
+            if isinstance(layer, torch.nn.RNNBase):
+                acting.dropout |= layer.training and layer.dropout > 0
+            if isinstance(layer, torch.nn.RNNBase | torch.nn.modules.batchnorm._BatchNorm):
+                layer.training = False
+        try:
+            found = call([x.clone() for x in tensors])
+        except Exception as error:
+            raise refuse_trace(error) from error
+    for name, buffer in call.named_buffers():
+        if not torch.equal(buffer.nan_to_num(), buffers.get(name, buffer).nan_to_num()):
+            raise changes_state(name)
+    notes = {
+        "the network's dropout is off, as in eval(), in training too": acting.dropout,
+        "the network computes something else in train(); it is traced as in eval()": (
+            not agree(found, wanted)
+        ),
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
+def changes_state(name: str) -> Unsupported:
+    return Unsupported(
+        f"the module changes {name.removeprefix('module.')} when it is called, "
+        "and a network can keep no state but that of batch norm"
+    )
+
+
+def agree(a: Any, b: Any) -> bool:
+    return a.shape == b.shape and bool(torch.allclose(a, b, 1e-3, 1e-4, equal_nan=True))
+
+
+def export(call: Call, draw: Callable[[int], list[Any]], samples: int) -> Any:
+    """Return the exported program. `draw` returns the same first samples for any length."""
+    tensors = draw(samples)
+    try:
+        return _export(call, tensors, ([{0: torch.export.Dim.DYNAMIC} for _ in tensors],))
+    except Unsupported as error:
+        if "specialized" not in str(error.__cause__):
+            raise
+    # len(x) makes a plain number of the batch's size. That will do if no result depends on it.
+    if not agree(run(call, draw(samples + 5))[:samples], run(call, tensors)):
+        raise Unsupported("the module's result for a sample depends on the rest of its batch")
+    return _export(call, draw(samples), None)  # The others are marked as dynamic.
+
+
+def _export(call: Call, tensors: list[Any], dynamic: Any) -> Any:
+    try:
+        with _quietly():
+            with _traceable(call.module.training), in_mode(call, False), Acting():
+                program = torch.export.export(
+                    call, (tensors,), dynamic_shapes=dynamic, strict=False
+                )
+            table = torch.export.default_decompositions()
+            return program.run_decompositions({k: table[k] for k in table if not find_rule(k)})
+    except Exception as error:
+        raise refuse_trace(error) from error
 
 
 @contextlib.contextmanager
-def _tracing() -> Iterator[None]:
-    """Keep PyTorch quiet, and away from shortcuts that cannot be traced."""
-    # A transformer reads its mask's values, only to learn whether a faster kernel would do.
-    causal = mock.patch.object(
-        torch.nn.modules.transformer,
-        "_detect_is_causal_mask",
-        lambda mask, is_causal=None, size=None: bool(is_causal),
-        create=True,
-    )
+def _quietly() -> Iterator[None]:
     level = logging.root.manager.disable
-    with contextlib.ExitStack() as stack:
-        stack.callback(logging.disable, level)
-        logging.disable(logging.CRITICAL)
-        for context in causal, warnings.catch_warnings(), contextlib.redirect_stderr(None):
-            stack.enter_context(context)
-        warnings.simplefilter("ignore")
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(level)
+
+
+def _own_gradient(*_: Any, **__: Any) -> NoReturn:
+    raise Unsupported("it defines a gradient of its own, which a trace loses; use detach() instead")
+
+
+@contextlib.contextmanager
+def _traceable(trains: bool) -> Iterator[None]:
+    """Turn off the checks of values that cannot be traced, and refuse what a trace would lose."""
+    changes = [
+        # A transformer reads its mask, only to learn whether a faster kernel would do.
+        (torch.nn.modules.transformer, "_detect_is_causal_mask", lambda _, c=None, n=0: bool(c)),
+        (torch.distributions.Distribution, "_validate_args", False),
+    ]
+    if trains:
+        changes += [
+            (torch.autograd.Function, "apply", _own_gradient),
+            (torch.Tensor, "register_hook", _own_gradient),
+        ]
+    with contextlib.ExitStack() as stack, torch.enable_grad():
+        for change in changes:
+            stack.enter_context(mock.patch.object(*change, create=True))
         yield

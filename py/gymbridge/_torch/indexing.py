@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from .algebra import Algebra
+from .algebra import HUGE, Algebra
+from .elementwise import argmax
 from .errors import Unsupported
 from .loops import loop
 from .memory import POSITION, Array, addresses, constants, elements, number
@@ -32,7 +33,8 @@ def move(operation: Any, data: int, _: Algebra, *args: Any, **kwargs: Any) -> An
 
 for _data, _names in {
     1: "permute transpose t squeeze unsqueeze expand repeat flip roll slice select diagonal unfold "
-    "split split_with_sizes unbind cat stack pixel_shuffle pixel_unshuffle",
+    "split split_with_sizes unbind cat stack pixel_shuffle pixel_unshuffle "
+    "upsample_nearest1d upsample_nearest2d",
     2: "slice_scatter select_scatter diagonal_scatter",
 }.items():
     for _name in _names.split():
@@ -46,6 +48,18 @@ RULES.update(
     fill=lambda t, x, value: np.broadcast_to(addresses(value), x.shape),
     full_like=lambda t, x, value, **_: np.full(x.shape, addresses(value)),
 )
+
+
+@rule("upsample_bilinear2d")
+def _interpolate(t: Algebra, x: Array, *settings: Any) -> Array:
+    """Each axis is multiplied by a matrix, which is what PyTorch makes of the identity."""
+    sides = x.shape[2:]
+    for axis in 2, 3:
+        basis = torch.eye(x.shape[axis]).unsqueeze(1).unsqueeze(5 - axis)
+        basis = basis.expand(-1, 1, *sides)
+        matrix = torch.ops.aten.upsample_bilinear2d(basis, *settings)[:, 0].select(4 - axis, 0)
+        x = np.moveaxis(t.dense(np.moveaxis(x, axis, -1), addresses(matrix)), -1, axis)
+    return x
 
 
 @rule("constant_pad_nd")
@@ -128,6 +142,20 @@ def _gather(t: Algebra, x: Array, dim: int, index: Array, sparse_grad: bool = Fa
     return _look_up(t, np.expand_dims(np.moveaxis(x, dim, -1), dim), index)
 
 
+@rule("topk")
+def _top(
+    t: Algebra, x: Array, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> tuple[Array, Array]:
+    """Take the best k times over."""
+    scores, found = np.moveaxis(x if largest else t.times(x, -1), dim, -1), []
+    scores = t.apply("max", scores, -HUGE)  # What has been taken ranks below what is masked.
+    for _ in range(k):
+        found.append(argmax(t, scores, [-1]))
+        scores = t.where(one_hot(t, found[-1], x.shape[dim]), -math.inf, scores)
+    indices = np.stack(found, dim)
+    return _gather(t, x, dim, indices), indices
+
+
 @rule("embedding")
 def _embedding(
     t: Algebra,
@@ -139,7 +167,7 @@ def _embedding(
 ) -> Array:
     if scale_grad_by_freq:
         raise Unsupported("is not supported with scale_grad_by_freq")
-    weight = t.place(weight, weight.shape[1])
+    weight = t.place(weight)
     if padding_idx >= 0:  # that row is not trained
         weight = weight.copy()
         weight[padding_idx] = t.apply("detach", weight[padding_idx])

@@ -31,6 +31,12 @@ def _matmul(t: Algebra, a: Array, b: Array) -> Array:
     return product.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1))
 
 
+@rule("bilinear")
+def _bilinear(t: Algebra, a: Array, b: Array, weight: Array, bias: Array | None = None) -> Array:
+    products = t.times(a[..., None], b[..., None, :]).reshape(*a.shape[:-1], -1)
+    return _linear(t, products, weight.reshape(len(weight), -1), bias)
+
+
 @rule("addmm")
 def _addmm(t: Algebra, x: Array, a: Array, b: Array, beta: float = 1, alpha: float = 1) -> Array:
     return t.plus(t.times(t.matmul(a, b), alpha), t.times(x, beta))
@@ -81,12 +87,19 @@ def _convolution(
     output_padding: Sizes,
     groups: int,
 ) -> Array:
-    if transposed:
-        raise Unsupported("is not supported for a transposed convolution")
     if t.is_batch(weight):
         raise Unsupported("is not supported with filters that depend on the input")
     (filters, channels, *kernel), dims = weight.shape, weight.ndim - 2
     steps, padding, dilation = (_each(sizes, dims) for sizes in (steps, padding, dilation))
+    if transposed:  # That is a convolution of the spread-out input, with mirrored filters.
+        spans = zip(kernel, dilation, padding, strict=True)
+        padding = [(size - 1) * gap - p for size, gap, p in spans]
+        if min(padding) < 0:
+            raise Unsupported("is not supported with more padding than its filters reach")
+        x, steps = _spread(t, x, steps, _each(output_padding, dims)), [1] * dims
+        weight = weight.reshape(groups, -1, channels, *kernel).swapaxes(1, 2)
+        weight = np.flip(weight.reshape(groups * channels, -1, *kernel), tuple(range(-dims, 0)))
+        filters, channels = weight.shape[:2]
     if groups > 1:  # every filter reads all the channels, with zeros for those of other groups
         own = np.arange(filters) // (filters // groups) == np.arange(groups)[:, None]
         mask = np.where(own.T, addresses(1), 0).reshape(filters, groups, *[1] * (dims + 1))
@@ -99,6 +112,18 @@ def _convolution(
         images, weight = x[:, :, None], weight[:, :, None]
         return _conv(t, images, weight, bias, steps[0], [0, *padding])[:, :, 0]
     return _conv(t, x, weight, bias, steps[0], padding)
+
+
+def _spread(t: Algebra, x: Array, steps: Sizes, extra: Sizes) -> Array:
+    """Put step - 1 zeros between neighbours, and some extra ones after the last."""
+    x = np.moveaxis(x, 1, -1)
+    for axis, (step, more) in enumerate(zip(steps, extra, strict=True), 1):
+        cells = np.stack([x, *[np.zeros_like(x)] * (step - 1)], axis + 1)
+        cells = loop(lambda a: elements(t.node(a), *a.shape), cells, core=x.ndim)
+        cells = cells.reshape(*x.shape[:axis], -1, *x.shape[axis + 1 :])
+        cells = np.concatenate([cells, np.zeros_like(cells)], axis)
+        x = cells.take(range((x.shape[axis] - 1) * step + 1 + more), axis)
+    return np.moveaxis(x, -1, 1)
 
 
 def _conv(t: Algebra, x: Array, weight: Array, bias: Array | None, step: int, pads: Sizes) -> Array:

@@ -68,6 +68,8 @@ def line(a: Array, axis: int) -> Array:
 
 def memory_order(addresses: Array) -> Array:
     """Return the order that keeps each node's elements together, as they lie in it."""
+    if len(np.unique(addresses)) < len(addresses):  # sorting would interleave the repeats
+        return np.arange(len(addresses))
     _, first, node = np.unique(addresses >> NODE, return_index=True, return_inverse=True)
     return np.lexsort((addresses, first[node]))
 

@@ -95,7 +95,7 @@ class Memory(Graph):
 
     def state(self, name: str, shape: tuple[int, ...], trained: bool) -> Array:
         """Return the addresses of a parameter or a buffer."""
-        node = self.add("state", 1, math.prod(shape), name=name)
+        node = self.add("state", math.prod(shape[:-1]), math.prod(shape[-1:]), name=name)
         self._states.setdefault(node, State(node.id, name, trained, np.zeros(node.size, np.int64)))
         return elements(node, *shape)
 
@@ -112,11 +112,11 @@ class Memory(Graph):
     def node(self, a: Array, cols: int = 0, batch: bool = False) -> Node:
         """Return a node with the elements of one sample of a tensor, in rows of `cols` if given."""
         a = np.atleast_1d(a)
-        node = self._gather(self.place(a, cols or a.shape[-1]))
+        node = self._gather(self.place(a, cols))
         cols = cols or node.cols
         return self.reshape(self.to_batch(node) if batch else node, cols)
 
-    def place(self, a: Array, cols: int) -> Array:
+    def place(self, a: Array, cols: int = 0) -> Array:
         """Replace the addresses of states with those of stored tensors, and store what is new."""
         for source in self.sources(a):
             if state := self._states.get(source):
@@ -125,7 +125,7 @@ class Memory(Graph):
                 new = _distinct(positions[state.places[positions] == 0], source.size)
                 if new.size:
                     name = f"{state.name}.{state.pieces}" if state.pieces else state.name
-                    stored = self._store(name, Piece(state, new), cols)
+                    stored = self._store(name, Piece(state, new), cols or source.cols)
                     state.places[new], state.pieces = elements(stored, -1), state.pieces + 1
                 a = a.copy()
                 a[own] = state.places[positions]

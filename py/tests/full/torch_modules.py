@@ -1,6 +1,7 @@
 """Modules as people write them, and the inputs that each takes."""
 
 import dataclasses
+import itertools
 import math
 
 import numpy as np
@@ -50,7 +51,7 @@ def takes(*shape, kind="numbers", **inputs):
 
 
 def mlp(*widths, activation=nn.ReLU):
-    pairs = zip(widths, widths[1:], strict=False)
+    pairs = itertools.pairwise(widths)
     return nn.Sequential(*(x for pair in pairs for x in (nn.Linear(*pair), activation())))[:-1]
 
 

@@ -68,7 +68,7 @@ class Converted:
                 program, input=json.dumps(request), text=True, capture_output=True
             )
             assert done.returncode == 0, done.stderr
-            found = {name: np.array(values) for name, values in json.loads(done.stdout).items()}
+            found = {name: np.float32(values) for name, values in json.loads(done.stdout).items()}
 
             module.train(training).zero_grad()
             x = torch.tensor(rows, requires_grad=True)
