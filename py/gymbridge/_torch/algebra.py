@@ -1,4 +1,4 @@
-"""Arithmetic on tensors of addresses. Each method adds nodes, and returns its result's addresses."""
+"""Arithmetic on tensors of addresses. Each method adds nodes, and returns their addresses."""
 
 from __future__ import annotations
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import os
+import linecache
 import re
+import sys
 import traceback
+from collections.abc import Iterable
+from types import FrameType
 from typing import Any
 
-import torch
-
 MIXES_SAMPLES = "mixes the samples of a batch, and a network must treat each sample alone"
-_FRAME = re.compile(r'File "(.+)", line (\d+), in .*(?:\n(?!\s*File ")\s*(.*))?')
-_OURS = re.compile(r"^<(gymbridge|eval_with_key|frozen)|gymbridge[/\\]_\w+[/\\]|contextlib\.py")
+_OURS = "gymbridge", "_gymbridge"  # The command embeds this package under the second name.
 
 
 class Unsupported(ValueError):
@@ -22,13 +22,14 @@ def refuse_node(node: Any, problem: str) -> Unsupported:
     """Return the refusal of a node of an exported graph. `problem` continues its name."""
     name = str(getattr(node.target, "overloadpacket", node.target)).removeprefix("aten.")
     called = node.meta.get("torch_fn", ("", name))[1].rpartition(".")[2]
-    if called.strip("_") != name.strip("_") and called != "default":
+    name = name.lstrip("_")
+    if called not in (name, "default") and not called.startswith("_"):
         name = f"{called} (by way of {name})"
     text = f"the operation {name} {problem}"
     path, kind = [("", ""), *node.meta.get("nn_module_stack", {}).values()][-1]
     if path := re.sub(r"^(module(\.|$))+", "", path):
         text += f"\n  in the layer {path} ({kind.rpartition('.')[2]})"
-    return Unsupported(text + _users_line(node.meta.get("stack_trace") or ""))
+    return Unsupported(text + node.meta.get("custom", {}).get("line", ""))
 
 
 def refuse_trace(error: Exception) -> Unsupported:
@@ -40,14 +41,17 @@ def refuse_trace(error: Exception) -> Unsupported:
         cause = text
     else:
         cause = f"{type(error).__name__}: {text.partition(chr(10))[0]:.400}"
-    where = _users_line("".join(traceback.format_tb(error.__traceback__))) or _users_line(text)
+    where = users_line(reversed([*traceback.walk_tb(error.__traceback__)]))
     return Unsupported(f"PyTorch cannot trace the module: {cause}{where}")
 
 
-def _users_line(stack: str) -> str:
-    """Describe the innermost frame that belongs neither to PyTorch nor to gymbridge."""
-    library = os.path.dirname(torch.__file__) + os.sep
-    for file, line, code in reversed(_FRAME.findall(stack)):
-        if not file.startswith(library) and not _OURS.search(file):
-            return f"\n  at {file}:{line}" + (f": {code.strip()}" if code.strip() else "")
+def users_line(frames: Iterable[tuple[FrameType, int]]) -> str:
+    """Describe the first of some frames, the innermost first, that is the user's own code."""
+    for frame, line in frames:
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if frame.f_code.co_name == "forward" and package in _OURS:  # That calls the module.
+            break
+        if package not in ("torch", "sympy", "", *_OURS, *sys.stdlib_module_names):
+            file = frame.f_code.co_filename
+            return f"\n  at {file}:{line}: {linecache.getline(file, line).strip()}".rstrip(": ")
     return ""

@@ -6,6 +6,8 @@ import contextlib
 import inspect
 import io
 import logging
+import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
@@ -15,7 +17,7 @@ import torch
 from torch.nn import functional
 from torch.utils._pytree import tree_map_only
 
-from .errors import Unsupported, refuse_trace
+from .errors import Unsupported, refuse_trace, users_line
 from .table import find_rule
 
 
@@ -24,11 +26,12 @@ class Call(torch.nn.Module):  # type: ignore[misc,unused-ignore]
 
     def __init__(self, module: Any, arrange: Callable[[list[Any]], Any]) -> None:
         super().__init__()
-        self.module, self._arrange = module, arrange
+        self.module, self._arrange, self.mode = module, arrange, Acting
 
     def forward(self, tensors: list[Any]) -> Any:
         args, kwargs = self._arrange(tensors)
-        return self.module(*args, **kwargs)
+        with self.mode():
+            return self.module(*args, **kwargs)
 
 
 class Acting(torch.overrides.TorchFunctionMode):  # type: ignore[misc,unused-ignore]
@@ -37,14 +40,7 @@ class Acting(torch.overrides.TorchFunctionMode):  # type: ignore[misc,unused-ign
     dropout = False  # whether there was any
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = self._call(func, args, kwargs or {})
-        # An export forgets no_grad and .data, but keeps detach.
-        data = getattr(func, "__self__", None) is torch.Tensor.data
-        if data or not torch.is_grad_enabled():
-            return tree_map_only(torch.Tensor, torch.Tensor.detach, args[0] if data else result)
-        return result
-
-    def _call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        kwargs = kwargs or {}
         if "dropout" in getattr(func, "__name__", "") and hasattr(functional, func.__name__):
             self.dropout |= bool(args[1] if args[1:] else kwargs.get("p", 0.5))
             return args[0] if args else kwargs["input"]
@@ -65,6 +61,22 @@ class Acting(torch.overrides.TorchFunctionMode):  # type: ignore[misc,unused-ign
         return func(*args, **kwargs)
 
 
+class Tracing(Acting):
+    """Also adds to a trace what PyTorch leaves out of it."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # A trace has only the lines of methods that are called forward.
+        line = users_line(traceback.walk_stack(sys._getframe(1)))
+        with getattr(torch.fx.traceback, "annotate", contextlib.nullcontext)({"line": line}):
+            result = super().__torch_function__(func, types, args, kwargs)
+        # It forgets no_grad and .data, but keeps detach.
+        if getattr(func, "__self__", None) is torch.Tensor.data and not args[1:]:
+            return args[0].detach()
+        if torch.is_grad_enabled():
+            return result
+        return tree_map_only(torch.Tensor, torch.Tensor.detach, result)
+
+
 @contextlib.contextmanager
 def in_mode(module: Any, training: bool) -> Iterator[None]:
     """Call a module's `train`, and afterwards give each layer back the mode that it had."""
@@ -82,7 +94,7 @@ def in_mode(module: Any, training: bool) -> Iterator[None]:
 def run(call: Call, tensors: list[Any]) -> Any:
     """Return what the module gives when it acts. This also makes the weights of lazy layers."""
     try:
-        with in_mode(call, False), torch.enable_grad(), Acting():
+        with in_mode(call, False), torch.enable_grad():
             return call([x.clone() for x in tensors])
     except Exception as error:
         raise refuse_trace(error) from error
@@ -91,7 +103,9 @@ def run(call: Call, tensors: list[Any]) -> Any:
 def training_notes(call: Call, tensors: list[Any]) -> list[str]:
     """Report what the module does only in training, batch norm aside. Refuse what must happen."""
     wanted, buffers = run(call, tensors), {k: x.clone() for k, x in call.named_buffers()}
-    with in_mode(call, True), torch.random.fork_rng([]), torch.enable_grad(), Acting() as acting:
+    acting = Acting()
+    watched = mock.patch.object(call, "mode", lambda: acting)
+    with in_mode(call, True), torch.random.fork_rng([]), torch.enable_grad(), watched:
         for layer in call.modules():
             if isinstance(layer, torch.nn.RNNBase):
                 acting.dropout |= layer.training and layer.dropout > 0
@@ -126,6 +140,10 @@ def agree(a: Any, b: Any) -> bool:
 
 def export(call: Call, draw: Callable[[int], list[Any]], samples: int) -> Any:
     """Return the exported program. `draw` returns the same first samples for any length."""
+    if not hasattr(torch.export, "default_decompositions"):
+        raise Unsupported(
+            f"PyTorch {torch.__version__} cannot trace the module; install 2.6 or later"
+        )
     tensors = draw(samples)
     try:
         return _export(call, tensors, ([{0: torch.export.Dim.DYNAMIC} for _ in tensors],))
@@ -140,8 +158,8 @@ def export(call: Call, draw: Callable[[int], list[Any]], samples: int) -> Any:
 
 def _export(call: Call, tensors: list[Any], dynamic: Any) -> Any:
     try:
-        with _quietly():
-            with _traceable(call.module.training), in_mode(call, False), Acting():
+        with _quietly(), torch.fx.traceback.preserve_node_meta():
+            with _traceable(call), in_mode(call, False):
                 program = torch.export.export(
                     call, (tensors,), dynamic_shapes=dynamic, strict=False
                 )
@@ -168,14 +186,15 @@ def _own_gradient(*_: Any, **__: Any) -> NoReturn:
 
 
 @contextlib.contextmanager
-def _traceable(trains: bool) -> Iterator[None]:
+def _traceable(call: Call) -> Iterator[None]:
     """Turn off the checks of values that cannot be traced, and refuse what a trace would lose."""
     changes = [
+        (call, "mode", Tracing),
         # A transformer reads its mask, only to learn whether a faster kernel would do.
         (torch.nn.modules.transformer, "_detect_is_causal_mask", lambda _, c=None, n=0: bool(c)),
         (torch.distributions.Distribution, "_validate_args", False),
     ]
-    if trains:
+    if call.module.training:
         changes += [
             (torch.autograd.Function, "apply", _own_gradient),
             (torch.Tensor, "register_hook", _own_gradient),

@@ -90,12 +90,13 @@ class Case:
     normalize: dict = dataclasses.field(default_factory=dict)
     network: dict = dataclasses.field(default_factory=dict)
     sde: bool = False
-    policy: str = ""
+    policy: object = ""
 
     def __str__(self):
         settings = {**self.normalize, **self.network}
         named = [f"{k}={getattr(v, '__name__', v)}" for k, v in settings.items()]
-        parts = self.learner, self.observation, self.action, self.wrappers, self.policy
+        parts = self.learner, self.observation, self.action, self.wrappers
+        parts += (getattr(self.policy, "__name__", self.policy),)
         return "-".join(filter(None, (*parts, "sde" * self.sde, *named))).replace(" ", "_")
 
     def env(self):

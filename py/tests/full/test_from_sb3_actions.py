@@ -15,6 +15,7 @@ import torch
 from gymnasium import spaces
 from sb3_support import ENVS, ON_POLICY, Case, play, train
 from stable_baselines3.common.env_util import make_atari_env
+from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecFrameStack
 from torch import nn
@@ -38,6 +39,27 @@ class Fusion(BaseFeaturesExtractor):
         return torch.cat([self.eyes(observation["z"]).flatten(1), observation["m"].tanh()], 1)
 
 
+class Trunk(nn.Module):
+    latent_dim_pi = latent_dim_vf = 8
+
+    def __init__(self, inputs):
+        super().__init__()
+        self.shared = nn.Sequential(nn.Linear(inputs, 8), nn.LayerNorm(8), nn.Dropout())
+
+    def forward(self, features):
+        return self.forward_actor(features), self.forward_critic(features)
+
+    def forward_actor(self, features):
+        return self.shared(features).sin()
+
+    forward_critic = forward_actor
+
+
+class OwnLayers(ActorCriticPolicy):
+    def _build_mlp_extractor(self):
+        self.mlp_extractor = Trunk(self.features_dim)
+
+
 QUICK = [
     Case("PPO", "vector", "box", "normalize stack", {"clip_obs": 2, "epsilon": 0.1}),
     Case("PPO", "cameras", "bits", "stack normalize", {"norm_obs_keys": ["m"]}),
@@ -52,6 +74,7 @@ QUICK = [
     Case("TQC", "vector", "box"),
     Case("PPO", "cameras", "box", network={"features_extractor_class": Fusion}),
     Case("SAC", "vector", "box", "normalize", {"clip_obs": 3}, {"activation_fn": nn.GELU}),
+    Case("A2C", "vector", "discrete", "normalize", {"clip_obs": 3}, policy=OwnLayers),
 ]
 
 

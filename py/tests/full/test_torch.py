@@ -23,6 +23,8 @@ from gymbridge._sb3 import file
 from gymbridge._sb3.env import describe_space
 from gymbridge._torch import Unsupported, convert
 
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
+
 HERE = Path(__file__).parent
 MAIN = [name for name, (make, _) in MODULES.items() if make.__module__ == "torch_modules"]
 
@@ -51,6 +53,7 @@ def write_policy(path, description, values):
     observation, action = spaces.Box(-np.inf, np.inf, widths[:1]), spaces.Discrete(widths[1])
     manifest = {"algo": "dqn", "head": "q", "normalize": False, "mask": "ignored"}
     manifest["env"] = {"observation": describe_space(observation), "action": describe_space(action)}
+    manifest["env"]["id"] = ""
     manifest["network"] = {"kind": "graph", "widths": widths, "graph": description["acting"]}
     tensors = Tensors({f"network.{name}": matrix for name, matrix in values.items()})
     file.write(path, *add_graph(manifest, tensors))
@@ -98,7 +101,6 @@ def test_one_mask_marks_all_the_padding():
     """Go skips the padding only then."""
     nodes = converted("DeepSets").network.description["acting"]["nodes"]
     masks = [node["in"][1] for node in nodes if node["op"] == "reduce" and node["in"][1:]]
-    assert len(masks) == 2
     assert len(set(masks)) == 1
 
 

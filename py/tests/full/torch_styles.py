@@ -21,7 +21,7 @@ class Recurrent(nn.Module):
     def forward(self, x):
         self.g.flatten_parameters()
         o, h = self.g(x)
-        o, (h2, c) = self.layer(o)
+        o, (_, c) = self.layer(o)
         return torch.cat([o[:, -1], h[-1], c.squeeze(0)], 1)
 
 
