@@ -7,7 +7,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
 
-class DeepSets(BaseFeaturesExtractor):
+class DeepSets(BaseFeaturesExtractor):  # type: ignore[misc,unused-ignore]
     """The mean and the maximum of an MLP's results for the rows that are not padding."""
 
     def __init__(self, observation_space: Any, width: int = 64) -> None:
@@ -23,7 +23,7 @@ class DeepSets(BaseFeaturesExtractor):
         return torch.cat([h.sum(1) / present.sum(1).clamp(min=1), h.amax(1)], dim=1)
 
 
-class Transformer(BaseFeaturesExtractor):
+class Transformer(BaseFeaturesExtractor):  # type: ignore[misc,unused-ignore]
     """The mean of two encoder layers' results for the rows that are not padding."""
 
     def __init__(self, observation_space: Any, width: int = 32) -> None:
@@ -38,7 +38,7 @@ class Transformer(BaseFeaturesExtractor):
         return (h * present).sum(1) / present.sum(1).clamp(min=1)
 
 
-class ResidualMLP(BaseFeaturesExtractor):
+class ResidualMLP(BaseFeaturesExtractor):  # type: ignore[misc,unused-ignore]
     """Two residual blocks with layer norm."""
 
     def __init__(self, observation_space: Any, width: int = 128) -> None:

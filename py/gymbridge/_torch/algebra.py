@@ -284,4 +284,4 @@ def _recall(table: dict[int, Array], a: Array) -> Array | None:
     if node not in table or (a >> NODE != node).any():
         return None
     found = table[node][a & POSITION]
-    return np.where(found <= POSITION, found, found | a & SAMPLE)
+    return np.asarray(np.where(found <= POSITION, found, found | a & SAMPLE))

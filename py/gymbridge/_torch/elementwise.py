@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,50 +15,10 @@ from .errors import Unsupported
 from .graph import WIDE_ROW
 from .loops import loop
 from .memory import Array, addresses, elements, number
-from .table import RULES, rule
+from .table import RULES, AnyRule, rule
 
 _TINY = 1e-37
 Dims = int | Sequence[int] | None
-
-RULES.update(
-    add=lambda t, a, b, alpha=1: t.plus(a, t.times(b, alpha)),
-    sub=lambda t, a, b, alpha=1: t.minus(a, t.times(b, alpha)),
-    mul=Algebra.times,
-    neg=lambda t, x: t.times(x, -1),
-    reciprocal=lambda t, x: t.over(1, x),
-    remainder=lambda t, a, b: t.minus(a, t.times(divide(t, a, b, "floor"), b)),
-    fmod=lambda t, a, b: t.minus(a, t.times(divide(t, a, b, "trunc"), b)),
-    maximum=lambda t, a, b: t.apply("max", a, b),
-    minimum=lambda t, a, b: t.apply("min", a, b),
-    exp=lambda t, x: t.apply("exp", x),
-    expm1=lambda t, x: t.minus(t.apply("exp", x), 1),
-    log=lambda t, x: t.apply("log", x),
-    log1p=lambda t, x: t.apply("log", t.plus(x, 1)),
-    log2=lambda t, x: t.over(t.apply("log", x), math.log(2)),
-    log10=lambda t, x: t.over(t.apply("log", x), math.log(10)),
-    sqrt=lambda t, x: t.apply("sqrt", x),
-    rsqrt=lambda t, x: t.over(1, t.apply("sqrt", x)),
-    erf=lambda t, x: t.apply("function", x, name="erf"),
-    sin=lambda t, x: t.apply("function", x, name="sin"),
-    cos=lambda t, x: t.apply("function", x, name="cos"),
-    ceil=lambda t, x: t.times(floor(t, t.times(x, -1)), -1),
-    sign=lambda t, x: t.minus(t.compare(operator.gt, x, 0), t.compare(operator.lt, x, 0)),
-    relu=Algebra.relu,
-    tanh=lambda t, x: t.apply("activation", x, activation="tanh"),
-    silu=lambda t, x: t.times(x, t.apply("function", x, name="sigmoid")),
-    sigmoid=lambda t, x: t.apply("function", x, name="sigmoid"),
-    hardtanh=lambda t, x, min_val=-1, max_val=1: clamp(t, x, min_val, max_val),
-    log_sigmoid=lambda t, x: t.times(softplus(t, t.times(x, -1)), -1),
-    detach=lambda t, x: t.apply("detach", x) if t.is_batch(x) or t.is_learned(x) else x,
-    where=Algebra.where,
-    masked_fill=lambda t, x, mask, value: t.where(mask, value, x),
-    logical_not=lambda t, x: t.compare(operator.eq, x, 0),
-    logical_and=lambda t, a, b: t.times(truth(t, a), truth(t, b)),
-    logical_or=lambda t, a, b: t.as_mask(t.apply("max", truth(t, a), truth(t, b))),
-    logical_xor=lambda t, a, b: t.compare(operator.ne, truth(t, a), truth(t, b)),
-    isinf=lambda t, x: t.compare(operator.gt, absolute(t, x), HUGE),
-    isnan=lambda t, x: t.as_mask(t.apply("gate", 1, x, x)),  # only NaN is not at most itself
-)
 
 
 def _comparison(test: Any, t: Algebra, a: Any, b: Any) -> Array:
@@ -171,16 +131,25 @@ def axes_of(x: Array, dim: Dims) -> list[int]:
     return sorted(d % x.ndim for d in dims) if x.ndim else []
 
 
-def _reduction(name: str) -> Any:
-    """Register a function of a tensor and its axes. The lowering drops those axes afterwards."""
+def _reduction(name: str) -> Callable[[AnyRule], AnyRule]:
+    """Register a function of a tensor and its axes. The result may keep those, with length 1."""
 
-    def register(function: Any) -> Any:
+    def register(function: AnyRule) -> AnyRule:
         RULES[name] = lambda t, x, dim=None, keepdim=False, dtype=None, **more: function(
             t, x, axes_of(x, dim), **more
         )
         return function
 
     return register
+
+
+@_reduction("argmax")
+def argmax(t: Algebra, x: Array, axes: list[int]) -> Array:
+    def compute(x: Array) -> Array:
+        rows = t.node(x, x.shape[-1])
+        return elements(t.add("arg_max", rows.rows, 1, rows), *x.shape[:-1])
+
+    return loop(compute, np.moveaxis(x, axes[0], -1) if len(axes) == 1 else x.ravel(), core=1)
 
 
 _reduction("sum")(lambda t, x, axes: t.reduce("sum", x, axes))
@@ -197,15 +166,6 @@ RULES["max.default"], RULES["min.default"] = RULES["amax"], RULES["amin"]
 def _min(t: Algebra, x: Array, axes: list[int]) -> tuple[Array, Array]:
     negated = t.times(x, -1)
     return t.times(t.reduce("max", negated, axes), -1), argmax(t, negated, axes)
-
-
-@_reduction("argmax")
-def argmax(t: Algebra, x: Array, axes: list[int]) -> Array:
-    def compute(x: Array) -> Array:
-        rows = t.node(x, x.shape[-1])
-        return elements(t.add("arg_max", rows.rows, 1, rows), *x.shape[:-1])
-
-    return loop(compute, np.moveaxis(x, axes[0], -1) if len(axes) == 1 else x.ravel(), core=1)
 
 
 @_reduction("prod")
@@ -266,3 +226,44 @@ def softmax(t: Algebra, x: Array, dim: int, *_: Any, **__: Any) -> Array:
     if not t.may_be_infinite(x):
         return weights
     return t.apply("gate", weights, t.reduce("max", x, axes_of(x, dim)), -HUGE)
+
+
+RULES.update(
+    add=lambda t, a, b, alpha=1: t.plus(a, t.times(b, alpha)),
+    sub=lambda t, a, b, alpha=1: t.minus(a, t.times(b, alpha)),
+    mul=Algebra.times,
+    neg=lambda t, x: t.times(x, -1),
+    reciprocal=lambda t, x: t.over(1, x),
+    remainder=lambda t, a, b: t.minus(a, t.times(divide(t, a, b, "floor"), b)),
+    fmod=lambda t, a, b: t.minus(a, t.times(divide(t, a, b, "trunc"), b)),
+    maximum=lambda t, a, b: t.apply("max", a, b),
+    minimum=lambda t, a, b: t.apply("min", a, b),
+    exp=lambda t, x: t.apply("exp", x),
+    expm1=lambda t, x: t.minus(t.apply("exp", x), 1),
+    log=lambda t, x: t.apply("log", x),
+    log1p=lambda t, x: t.apply("log", t.plus(x, 1)),
+    log2=lambda t, x: t.over(t.apply("log", x), math.log(2)),
+    log10=lambda t, x: t.over(t.apply("log", x), math.log(10)),
+    sqrt=lambda t, x: t.apply("sqrt", x),
+    rsqrt=lambda t, x: t.over(1, t.apply("sqrt", x)),
+    erf=lambda t, x: t.apply("function", x, name="erf"),
+    sin=lambda t, x: t.apply("function", x, name="sin"),
+    cos=lambda t, x: t.apply("function", x, name="cos"),
+    ceil=lambda t, x: t.times(floor(t, t.times(x, -1)), -1),
+    sign=lambda t, x: t.minus(t.compare(operator.gt, x, 0), t.compare(operator.lt, x, 0)),
+    relu=Algebra.relu,
+    tanh=lambda t, x: t.apply("activation", x, activation="tanh"),
+    silu=lambda t, x: t.times(x, t.apply("function", x, name="sigmoid")),
+    sigmoid=lambda t, x: t.apply("function", x, name="sigmoid"),
+    hardtanh=lambda t, x, min_val=-1, max_val=1: clamp(t, x, min_val, max_val),
+    log_sigmoid=lambda t, x: t.times(softplus(t, t.times(x, -1)), -1),
+    detach=lambda t, x: t.apply("detach", x) if t.is_batch(x) or t.is_learned(x) else x,
+    where=Algebra.where,
+    masked_fill=lambda t, x, mask, value: t.where(mask, value, x),
+    logical_not=lambda t, x: t.compare(operator.eq, x, 0),
+    logical_and=lambda t, a, b: t.times(truth(t, a), truth(t, b)),
+    logical_or=lambda t, a, b: t.as_mask(t.apply("max", truth(t, a), truth(t, b))),
+    logical_xor=lambda t, a, b: t.compare(operator.ne, truth(t, a), truth(t, b)),
+    isinf=lambda t, x: t.compare(operator.gt, absolute(t, x), HUGE),
+    isnan=lambda t, x: t.as_mask(t.apply("gate", 1, x, x)),  # only NaN is not at most itself
+)

@@ -94,7 +94,7 @@ def _look_up(t: Algebra, table: Array, index: Array) -> Array:
     cols = [axis for axis in axes if axis not in rows and (index == index.take([0], axis)).all()]
     groups = [axis for axis in axes if axis not in rows + cols]
     outer = [shape[axis] for axis in groups]
-    index = index.transpose(*groups, *rows, *cols)[(..., *[0] * len(cols))].reshape(*outer, -1)
+    index = index.transpose(*cols, *groups, *rows)[(0,) * len(cols)].reshape(*outer, -1)
     table = table.transpose(*rows, *groups, -1, *cols)[(0,) * len(rows)].reshape(*outer, count, -1)
     order = groups + rows + cols
     found = t.matmul(one_hot(t, index, count), table)

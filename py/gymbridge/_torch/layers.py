@@ -70,8 +70,9 @@ def _windows(
 
     spans = [(size - 1) * gap + 1 for size, gap in zip(kernel, dilation, strict=True)]
     x = loop(padded, x, core=len(kernel) + 1)
-    windows = sliding_window_view(x, spans, tuple(range(-len(kernel), 0)))  # type: ignore[call-overload,unused-ignore]
-    return np.asarray(windows[(..., *(slice(None, None, step) for step in (*steps, *dilation)))])
+    axes: Any = tuple(range(-len(kernel), 0))
+    strided: Any = ..., *(slice(None, None, step) for step in (*steps, *dilation))
+    return np.asarray(sliding_window_view(x, spans, axes)[strided])
 
 
 @rule("convolution")

@@ -19,6 +19,7 @@ aten = torch.ops.aten
 _SYMBOLS = torch.SymInt, torch.SymFloat, torch.SymBool
 # These may take the size of the batch as a number. In any other it would change a sample's result.
 _TAKE_BATCH_SIZE = aten.arange, aten.slice, aten.slice_scatter, aten.split
+_CASTS = aten._to_copy, aten.copy
 _NOT_SUPPORTED = "is not supported; docs/networks.md lists what is"
 
 
@@ -140,9 +141,6 @@ def _finish(t: Training, node: Any, result: Any, fake: Any) -> Array:
     if swapped or first.size != second.size or first.sum() != second.sum():
         raise Unsupported(MIXES_SAMPLES)
     return a
-
-
-_CASTS = aten._to_copy, aten.copy
 
 
 def sample_of(output: Array) -> Array:

@@ -157,6 +157,7 @@ def play(model, env=None):
     if normalizer:
         normalizer.training = False
     frames = Frames(env)
+    model.policy.set_training_mode(False)
     seen, state, starts = env.reset(), None, np.ones(env.num_envs, bool)
     for _ in range(STEPS):
         masked = isinstance(model, sb3_contrib.MaskablePPO)
