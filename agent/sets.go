@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -63,26 +64,35 @@ func (p *Policy) resizedFor(observation envs.Space) (*Policy, error) {
 }
 
 func (p *Policy) resized(limits map[string]int) (*Policy, error) {
-	own := p.file.Env.Observation.Limits()
-	if maps.Equal(limits, own) {
+	if maps.Equal(limits, p.file.Env.Observation.Limits()) {
 		return p, nil
 	}
-	if _, err := p.file.Env.Resize(limits); err != nil {
+	env, err := p.file.Env.Resize(limits)
+	if err != nil {
 		return nil, err
 	}
-	file, err := p.file.Members()[0].Resize(limits)
+	resized, err := p.movedTo(env)
 	if err == nil {
-		var resized *Policy
-		if resized, err = openMember("it", file, nil); err == nil {
-			resized.critic = sync.OnceValues(func() (*Policy, error) { return p.resizedCritic(limits) })
-			return resized, nil
-		}
-		if _, err = nn.NewModule(file.Network.Description()); err == nil {
-			return nil, fmt.Errorf("the policy's network is too large for the limits %v; use fewer entities", limits)
-		}
+		resized.critic = sync.OnceValues(func() (*Policy, error) { return p.resizedCritic(limits) })
 	}
-	return nil, fmt.Errorf("the policy's network is tied to the limits %v, and cannot take %v; only the built-in network, "+
-		"or one of nn.Layers that pools over its entities, serves any number (%w)", own, limits, err)
+	return resized, err
+}
+
+// movedTo returns the policy for an env that differs from its own only in the limits of its sets.
+func (p *Policy) movedTo(env envs.Spec) (*Policy, error) {
+	file, err := p.file.Members()[0].Resize(env)
+	if err == nil {
+		_, err = nn.NewModule(file.Network.Description())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the policy's network is tied to the limits %v, and cannot take %v; only the built-in network, "+
+			"or one of nn.Layers that pools over its entities, serves any number (%w)", p.file.Env.Observation.Limits(), env.Observation.Limits(), err)
+	}
+	moved, err := openMember("it", file, nil)
+	if err != nil {
+		return nil, fmt.Errorf("the policy cannot take the limits %v; use fewer entities (%w)", env.Observation.Limits(), errors.Unwrap(errors.Unwrap(err)))
+	}
+	return moved, nil
 }
 
 func (p *Policy) resizedCritic(limits map[string]int) (*Policy, error) {
@@ -92,16 +102,14 @@ func (p *Policy) resizedCritic(limits map[string]int) (*Policy, error) {
 	} else if p.hasValues() {
 		return critic.resized(limits)
 	}
-	own := critic.file.Env.Observation.Limits()
-	for key, n := range limits { // A critic's observation is the first part of a Tuple.
-		if key = "0/" + key; own["0"] > 0 {
-			key = "0"
-		}
-		if own[key] > 0 {
-			own[key] = n
-		}
+	// A critic's observation is a Tuple that begins with the env's whole observation.
+	whole, env := p.file.Env, critic.file.Env
+	whole.Observation = env.Observation.Parts[0]
+	if whole, err = whole.Resize(limits); err != nil {
+		return nil, fmt.Errorf("the critic cannot be resized with its policy: %w", err)
 	}
-	return critic.resized(own)
+	env.Observation.Parts = slices.Concat([]envs.Space{whole.Observation}, env.Observation.Parts[1:])
+	return critic.movedTo(env)
 }
 
 // clearPadding returns the scaled features y, with zeros where the raw ones, x, have padding.

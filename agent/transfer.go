@@ -104,6 +104,11 @@ func (a *Agent) takeWeights(p *Policy) error {
 func (a *Agent) computesAs(p *Policy) error {
 	inputs, rng := make([]float32, a.Module.Inputs), rand.New(rand.NewPCG(0, 0))
 	floats.FillNormal(inputs, rng)
+	for _, set := range p.encoder.Sets() {
+		for j := range set.Rows {
+			set.Row(inputs, j)[set.Cols-1] = 1 // Every slot holds an entity.
+		}
+	}
 	own, theirs := a.Module.Bind(a.params, nil).Forward(inputs), p.module.Bind(p.file.Params, nil).Forward(inputs)
 	if n := min(len(own), len(theirs)); !slices.EqualFunc(own[:n], theirs[:n], near) {
 		return fmt.Errorf("its network has the shapes of this run's, but computes something else; give the run the same activation_fn, if that is tanh or relu")

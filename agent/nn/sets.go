@@ -103,6 +103,49 @@ func (a Architecture) Pointer(l *Layers, h ad.Value, outputs int) (scores, prese
 	return l.Dense(joint, outputs/e.Sets[e.Chosen].Rows), chosen.present, true
 }
 
+// overSteps returns the architecture and its head for samples that have a row for each step.
+// Pooling takes all the rows of a sample, so the layers on either side of the memory go through [Layers.eachRow].
+func (a Architecture) overSteps() (_ Architecture, head func(l *Layers, h ad.Value, outputs int) ad.Value) {
+	if len(a.Entities.Sets) == 0 {
+		return a, a.head
+	}
+	var chosen []ad.Value // Its entities and their presence, each in one row.
+	stepwise := a
+	stepwise.Encoder = func(l *Layers, x ad.Value) ad.Value {
+		results := l.eachRow(x, func(x ad.Value) []ad.Value {
+			features := a.Convolve(l, x)
+			if a.Entities.Actions == 0 {
+				return []ad.Value{features}
+			}
+			return []ad.Value{features, ad.Flatten(ad.ZeroPadding(l.chosen.entities, l.chosen.present)), ad.Flatten(l.chosen.present)}
+		})
+		chosen = results[1:]
+		return results[0]
+	}
+	return stepwise, func(l *Layers, h ad.Value, outputs int) ad.Value {
+		return l.eachRow(ad.Concat(append([]ad.Value{h}, chosen...)...), func(x ad.Value) []ad.Value {
+			if len(chosen) > 0 {
+				slots, end := chosen[1].Cols(), h.Cols()+chosen[0].Cols()
+				l.chosen = embeddedSet{ad.Reshape(ad.Columns(x, h.Cols(), end), chosen[0].Cols()/slots), ad.Reshape(ad.Columns(x, end, x.Cols()), 1)}
+			}
+			return []ad.Value{a.head(l, ad.Columns(x, 0, h.Cols()), outputs)}
+		})[0]
+	}
+}
+
+// eachRow applies some layers to each row of x as if it were a sample of its own, as replaying a stored function does.
+func (l *Layers) eachRow(x ad.Value, layers func(x ad.Value) []ad.Value) []ad.Value {
+	outer := l.tensor
+	f, _, err := ad.Record(x.Cols(), false, func(x ad.Value, tensor func(netfile.Tensor) ad.Value) []ad.Value {
+		l.tensor = tensor
+		return layers(x)
+	})
+	if l.tensor = outer; err != nil {
+		ad.Failf("%v", err)
+	}
+	return ad.Replay(f, x, outer)
+}
+
 func (e SetEncoder) check(inputs int) {
 	fits := func(s Set) bool {
 		return s.Offset >= 0 && s.Rows > 0 && s.Cols > 1 && s.Rows <= (inputs-s.Offset)/s.Cols

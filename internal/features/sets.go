@@ -183,12 +183,13 @@ func (n *Normalizer) columns(lo, hi int) Normalizer {
 }
 
 // Resize lays statistics out for an encoder that differs from e only by [envs.Spec.Resize].
+// They may leave out the last leaves, as those of a critic leave out its action.
 func (e Encoder) Resize(n Normalizer, to Encoder) Normalizer {
 	vectors := n.Vectors()
 	for k, vector := range vectors {
 		resized := make([]float32, 0, to.Width)
 		for i, l := range e.Leaves {
-			for end := to.Leaves[i].Hi; len(resized) < end; { // Every slot has the same statistics.
+			for end := to.Leaves[i].Hi; len(resized) < end && l.Hi <= len(vector); { // Every slot has the same statistics.
 				resized = append(resized, vector[l.Lo:min(l.Hi, l.Lo+end-len(resized))]...)
 			}
 		}

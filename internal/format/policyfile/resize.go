@@ -5,20 +5,19 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/features"
 	"github.com/gymbridge/gymbridge/internal/format/netfile"
 )
 
-// Resize returns a policy with the same weights, whose sets have other limits, by their keys.
+// Resize returns a policy with the same weights, for an env whose sets have other limits.
 // It is for package agent to check that the network still fits together.
-func (p *Policy) Resize(limits map[string]int) (_ *Policy, err error) {
+func (p *Policy) Resize(env envs.Spec) (*Policy, error) {
 	if p.Network.Kind != Stored {
 		return nil, errors.New("its network is Go code")
 	}
 	resized := *p
-	if resized.Env, err = p.Env.Resize(limits); err != nil {
-		return nil, err
-	}
+	resized.Env = env
 	inputs, outputs, err := resized.Widths()
 	if err != nil {
 		return nil, err
