@@ -10,63 +10,75 @@ import numpy as np
 
 from .file import Tensors
 from .graph import Graph, open_graph
-from .spaces import Sequence, Spaces
+from .spaces import Sequence, Spaces, parse
 
 _KEPT = 64  # graphs of other sizes
 
 
 class Resizer:
-    """Finds the spaces and the graph that suit the sets of an observation."""
+    """Finds the spaces and the graph that suit the sets of an observation.
 
-    def __init__(self, spaces: Spaces, graph: Graph, tensors: Tensors) -> None:
-        self._manifest, self._spaces = spaces.manifest, spaces
-        self._graph, self._tensors = graph, tensors
+    A critic gives its policy's `env`, whose observation is the first part of its own.
+    """
+
+    def __init__(
+        self, spaces: Spaces, graph: Graph, tensors: Tensors, env: dict[str, Any] | None = None
+    ) -> None:
+        self._spaces, self._graph, self._tensors = spaces, graph, tensors
         self._open = functools.lru_cache(_KEPT)(self._resize)
+        self._is_critic, env = env is not None, env or spaces.manifest["env"]
+        prefix, parts = "0/" * self._is_critic, dict(_parts(env["observation"], ""))
+        # These are the keys of the set that the actions choose from, and of their mask.
+        self._over, self._mask, self._options = "", "", 1
+        if over := env.get("action_over"):
+            actions, slots = parse(env["action"], "action").options[0], parts[over]["shape"][0]
+            self._over, self._options = prefix + over, actions // slots
+            mask = parts.get("action_mask", {}).get("shape")
+            if mask and np.prod(mask) == actions and mask[0] % slots == 0:
+                self._mask = prefix + "action_mask"
 
     def fit(self, observation: Any, masks: Any = None) -> tuple[Spaces, Graph]:
         """A Box gives its own rows. A Sequence takes those of the mask, or grows as it must."""
         own, limits = self._spaces, {}
         if not own.sets:
             return own, self._graph
-        if masks is None and self._manifest["env"].get("mask_source") == "observation":
-            masks = observation.get("action_mask") if isinstance(observation, dict) else None
-        for part, n in own.observation.measure(observation):
+        needs = [*own.observation.measure(observation)]
+        if self._mask:
+            masks = (observation[0] if self._is_critic else observation)["action_mask"]
+        for part, n in needs:
             first = part.leaves[0]
             if isinstance(part, Sequence):
                 n = max(n, first.slots)
-            if isinstance(part, Sequence) and first is own.chosen and np.ndim(masks):
-                n = np.shape(masks)[-1] // (own.choices // first.slots) or n
+            if isinstance(part, Sequence) and own.keys[first] == self._over and np.ndim(masks):
+                n = np.shape(masks)[-1] // self._options or n
             if n != first.slots:
                 limits[own.keys[first]] = n
         return self._open(tuple(limits.items())) if limits else (own, self._graph)
 
     def _resize(self, limits: tuple[tuple[str, int], ...]) -> tuple[Spaces, Graph]:
-        manifest, old = copy.deepcopy(self._manifest), self._spaces
+        manifest, old = copy.deepcopy(self._spaces.manifest), self._spaces
         try:
             for key, n in limits:
-                _resize_env(manifest["env"], key, n, old)
+                self._set_limit(manifest["env"], key, n)
             new = Spaces(manifest)
             tensors = _move(manifest, self._tensors, old, new)
             return new, open_graph(manifest, tensors, new, limited=True)
         except ValueError as error:
             own = {old.keys[first]: first.slots for first, _ in old.sets}
             raise ValueError(
-                f"the policy's network is tied to the limits {own}, and cannot take "
-                f"{dict(limits)}; only the built-in network, or one of nn.Layers that pools over "
-                f"its entities, serves any number ({error})"
+                f"the policy's network has the limits {own}, and cannot take {dict(limits)}; only "
+                "the built-in network, or one of nn.Layers that pools over its entities, serves "
+                f"any number ({error})"
             ) from None
 
-
-def _resize_env(env: dict[str, Any], key: str, n: int, old: Spaces) -> None:
-    parts = dict(_parts(env["observation"], ""))
-    slots = parts[key]["shape"][0]
-    _set_rows(parts[key], n)
-    if key == env.get("action_over"):
-        action = env["action"]
-        action["high"] = [float(action["low"][0]) + old.choices // slots * n - 1]
-        mask = parts.get("action_mask", {}).get("shape") or [1]
-        if np.prod(mask) == old.choices and mask[0] % slots == 0 and key != "action_mask":
-            _set_rows(parts["action_mask"], mask[0] // slots * n)
+    def _set_limit(self, env: dict[str, Any], key: str, n: int) -> None:
+        parts = dict(_parts(env["observation"], ""))
+        if key == self._over and self._mask:
+            mask = parts[self._mask]
+            _set_rows(mask, mask["shape"][0] // parts[key]["shape"][0] * n)
+        if key == env.get("action_over"):
+            env["action"]["high"] = [float(env["action"]["low"][0]) + self._options * n - 1]
+        _set_rows(parts[key], n)
 
 
 def _parts(space: dict[str, Any], key: str) -> Any:
