@@ -29,10 +29,11 @@ func (m *Module) TraceSequences(x, first, keep ad.Value, p *ad.Params) ad.Value 
 		ad.Failf("the network has no memory")
 	}
 	l := newLayers(m.tensorsIn(x.Graph(), p, 0), false)
-	hidden := a.trunk(l, x, func(x ad.Value) ad.Value {
+	stepwise, head := a.overSteps()
+	hidden := stepwise.trunk(l, x, func(x ad.Value) ad.Value {
 		c := l.newCell(a.Memory.Cell, x.Cols(), a.Memory.Hidden, map[string]int{"gru": 3, "lstm": 4}[a.Memory.Cell])
 		gates := ad.Add(ad.MatMul(x, c.wInput), c.biasInput)
 		return ad.Recur(ad.Sequences{LSTM: a.Memory.Cell == "lstm", Gates: gates, First: first, Keep: keep}, c.wHidden, c.biasOfHidden)
 	})
-	return a.head(l, hidden, m.Outputs-a.Memory.Size())
+	return head(l, hidden, m.Outputs-a.Memory.Size())
 }
