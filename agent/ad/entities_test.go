@@ -33,6 +33,20 @@ func TestTiedMaximaGetPyTorchsGradients(t *testing.T) {
 	}
 }
 
+func TestZeroedPaddingSharesATiedMaximum(t *testing.T) {
+	x := []float32{0, 1, -1, 1, 7, 0, 7, 0} // four values, each followed by whether it is present
+	var got ad.Result
+	plan, err := ad.Trace(nil, func(g *ad.Graph) {
+		slots := ad.Reshape(g.Input(&x, 8), 2)
+		values := ad.Watch(ad.Columns(slots, 0, 1))
+		got = ad.Keep(ad.Grad(ad.Sum(ad.Mul(ad.PoolMax(ad.ZeroPadding(values, ad.Columns(slots, 1, 2)), ad.Value{}), 6)), values))
+	})
+	must(t, err)
+	if must(t, plan.Run()); !slices.Equal(got.Floats(), []float32{2, 0, 0, 0}) {
+		t.Errorf("the gradient is %v", got.Floats())
+	}
+}
+
 func TestAPlanCanGoOnFromAnUpdateOverEntities(t *testing.T) {
 	x, params := []float32{1, 2, 3, 4}, ad.NewParams([]float32{2})
 	var doubled ad.Value

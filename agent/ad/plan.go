@@ -110,8 +110,12 @@ func (p *Plan) compile(nodes []*node) {
 	}
 	link(invariants)
 	link(varying)
-	p.invariants, p.phases = newTask(p, invariants), schedule(p, varying)
-	p.reuseMemory(p.g.roots)
+	// A plan that writes nothing is a forward pass, from which a backward pass may go on at any time.
+	if p.invariants = newTask(p, invariants); len(p.writes) > 0 && slices.ContainsFunc(varying, (*step).joinsEntities) {
+		p.phases = scheduleForCache(p, varying)
+	} else {
+		p.phases = schedule(p, varying)
+	}
 }
 
 // Run computes the function on what its inputs hold now. On the CPU it allocates only

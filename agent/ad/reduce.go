@@ -20,6 +20,8 @@ const (
 type reduce struct {
 	Rows int    `json:"rows,omitempty"`
 	Kind string `json:"kind"`
+	// zeros means that the rows which a packed input lacks count as zeros.
+	zeros bool
 }
 
 func (op reduce) shape(in []*node) shape {
@@ -45,6 +47,9 @@ func (op reduce) lower(in []Value) Value {
 	}
 	op.Rows = cmp.Or(op.Rows, x.unpacked().rows)
 	switch {
+	case len(in) == 1 && x.op == (reduce{Rows: 1, Kind: sumKind}) && x.in[0].set != nil && op.Kind != firstMaxKind:
+		op.zeros = op.Kind != sumKind // This spares unpacking what ZeroPadding was given.
+		return op.of(x.input(0))
 	case len(in) == 1:
 		return op.of(x)
 	case x.canPack():
@@ -88,6 +93,9 @@ func (op reduce) forward(n *node, s span) {
 				}
 			}
 		}
+		if op.zeros && len(run) < op.Rows*n.cols {
+			kernel.Rectify(floats.Row(n.data, i, n.cols), n.data[i*n.cols:])
+		}
 	}
 }
 
@@ -106,7 +114,7 @@ func (op reduce) tangent(n *node, dx []Value) Value {
 	if op.Kind != sumKind {
 		dx[0] = Mul(dx[0], op.backward(n, n.g.filled(1, n.shape), 0))
 	}
-	return reduce{op.Rows, sumKind}.of(dx[0])
+	return reduce{Rows: op.Rows, Kind: sumKind}.of(dx[0])
 }
 
 // maxGradient hands each element of a gradient to the maximum of its run. Its inputs are dy, x and the maxima.
@@ -116,7 +124,7 @@ func (maxGradient) countsSamples()         {}
 func (maxGradient) shape(in []*node) shape { return in[1].shape }
 
 func (maxGradient) plan(n *node) work {
-	return work{scratch: 2 * n.cols}.costing(n, 3*elementCost*n.size())
+	return work{scratch: 3 * n.cols}.costing(n, 3*elementCost*n.size())
 }
 
 func (op maxGradient) forward(n *node, s span) {
@@ -124,14 +132,8 @@ func (op maxGradient) forward(n *node, s span) {
 	for i := s.lo * dy.rows; i < s.hi*dy.rows; i++ {
 		dx, x, top := n.slots(i*rows, rows), n.in[1].slots(i*rows, rows).Data, floats.Row(n.in[2].data, i, cols)
 		owed, lost := s.scratch[:cols], s.scratch[cols:2*cols]
-		if shares { // Count the maxima, in the memory of the result.
-			kernel.Fill(dx.Data, 1)
-			kernel.Fill(owed, float32(dx.Rows))
-			for at := 0; at < len(x); at += cols {
-				kernel.Gate(lost, dx.Data[at:], top, x[at:])
-				kernel.Sub(owed, owed, lost)
-			}
-			kernel.Div(owed, dy.data[i*cols:], owed)
+		if shares {
+			kernel.Div(owed, dy.data[i*cols:], op.countMaxima(s.scratch, x, top))
 		} else {
 			copy(owed, dy.data[i*cols:])
 		}
@@ -142,6 +144,26 @@ func (op maxGradient) forward(n *node, s span) {
 			}
 		}
 	}
+}
+
+// countMaxima returns how many of a run's rows reach the top of each column. It needs three rows of scratch.
+func (op maxGradient) countMaxima(scratch, run, top []float32) []float32 {
+	cols := len(top)
+	count, lost, weight := scratch[:cols], scratch[cols:2*cols], scratch[2*cols:3*cols]
+	kernel.Fill(count, float32(len(run)/cols))
+	if op.of.zeros {
+		clear(lost)
+		kernel.Fill(weight, float32(op.of.Rows-len(run)/cols))
+		kernel.Gate(lost, weight, top, lost)
+		kernel.Sub(weight, weight, lost)
+		kernel.Add(count, count, weight)
+	}
+	kernel.Fill(weight, 1)
+	for row := range slices.Chunk(run, cols) {
+		kernel.Gate(lost, weight, top, row)
+		kernel.Sub(count, count, lost)
+	}
+	return count
 }
 
 // repeat makes a run of Rows rows of each row. In a stored function Rows may be 0,
@@ -197,7 +219,7 @@ func (op repeat) backward(n *node, dy Value, i int) Value {
 	if i > 0 {
 		return Value{}
 	}
-	return reduce{n.unpacked().rows / n.in[0].rows, sumKind}.of(dy)
+	return reduce{Rows: n.unpacked().rows / n.in[0].rows, Kind: sumKind}.of(dy)
 }
 
 func (op repeat) tangent(n *node, dx []Value) Value { return op.into(dx[0], n.set) }

@@ -87,7 +87,9 @@ func (r *generator) set(x *expression) *expression {
 		shared := ad.Mul(ad.Columns(in, slots*features, in.Cols()-slots), w[2])
 		h := ad.GELU(ad.Add(ad.MatMul(e, w[0]), ad.Repeat(shared, e)))
 		h = ad.Add(h, ad.Attention(ad.MatMul(h, w[1]), h, ad.Mul(h, 2), mask, heads))
-		return ad.Concat(ad.PoolMean(h, mask), ad.PoolMax(h, mask), ad.Attention(w[2], h, h, mask, heads), ad.Flatten(ad.ZeroPadding(h, present)))
+		zeroed := ad.ZeroPadding(h, present)
+		return ad.Concat(ad.PoolMean(h, mask), ad.PoolMax(h, mask), ad.Attention(w[2], h, h, mask, heads), ad.Flatten(zeroed),
+			ad.PoolSum(zeroed, ad.Value{}), ad.PoolMax(zeroed, ad.Value{}))
 	}
 	trace := func(t *tracing) ad.Value {
 		in, w := ad.Concat(t.of(entities), t.of(context), t.x), []ad.Value{t.of(weights[0]), t.of(weights[1]), t.of(weights[2])}
@@ -106,7 +108,7 @@ func (r *generator) set(x *expression) *expression {
 		}
 		return ad.Replay(f, in, func(t netfile.Tensor) ad.Value { return w[t.Name[0]-'0'] })[0]
 	}
-	return &expression{(3 + slots) * width, trace, func(v *evaluation) (y matrix) {
+	return &expression{(5 + slots) * width, trace, func(v *evaluation) (y matrix) {
 		first, second, row := v.of(weights[0]), v.of(weights[1]), v.of(weights[2])
 		for sample, in := range v.x {
 			kept := func(m matrix) (rows matrix) {
@@ -130,7 +132,11 @@ func (r *generator) set(x *expression) *expression {
 				}
 			}
 			zeroed := fill(slots, width, func(i, j int) float64 { return h[i][j] * max(0, math.Copysign(1, in[i])) })
-			y = append(y, slices.Concat(mean, top, attend(row, kept(h), heads)[0], slices.Concat(zeroed...)))
+			sums, tops := make([]float64, width), slices.Clone(zeroed[0])
+			for i, x := range slices.Concat(zeroed...) {
+				sums[i%width], tops[i%width] = sums[i%width]+x, max(tops[i%width], x)
+			}
+			y = append(y, slices.Concat(mean, top, attend(row, kept(h), heads)[0], slices.Concat(zeroed...), sums, tops))
 		}
 		return y
 	}}

@@ -2,38 +2,29 @@ package ad
 
 import "slices"
 
-// A network over entities makes so many numbers for each sample that moving them takes as long
-// as computing them. So its stages take few samples at a time, and a step writes over a
-// result that nothing will read again, while that is still in the cache.
-
-// entityBlock is about how many floats the results of a block of such samples may take.
+// entityBlock is about how many floats the results of a block of samples may take, in an update over entities.
 const entityBlock = 1 << 19
 
-// reuseMemory does that for an update's stages over entities. The caller reads the kept nodes.
-func (p *Plan) reuseMemory(kept []*node) {
-	if len(p.writes) == 0 {
-		return // A backward pass may go on from this forward pass at any time.
-	}
-	var stages []*stage
-	for _, ph := range p.phases {
-		for _, t := range append([]*task{ph.prelude}, ph.tasks...) {
-			stages = append(stages, t.stages...)
-		}
-	}
+// scheduleForCache schedules an update over entities. That makes so many numbers for each sample that
+// moving them takes as long as computing them. So all its networks form one task, a few samples go
+// through both passes while they are in the cache, and a step writes over a result that nothing reads again.
+func scheduleForCache(p *Plan, steps []*step) []*phase {
 	readers := map[*node]int{}
-	for _, n := range kept {
-		readers[n.maker]++
+	for _, kept := range p.g.roots {
+		readers[kept.maker]++
 	}
-	for _, s := range p.steps {
+	for _, s := range steps {
 		for _, x := range s.n.reads() {
 			readers[x.maker]++
 		}
 	}
-	for _, st := range stages {
-		if st.bySamples && slices.ContainsFunc(st.steps, (*step).joinsEntities) {
+	t := newTask(p, steps)
+	for _, st := range t.stages {
+		if st.bySamples {
 			st.reuseMemory(readers)
 		}
 	}
+	return []*phase{{plan: p, prelude: t}}
 }
 
 // reads returns the nodes whose memory n's step reads.

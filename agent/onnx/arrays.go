@@ -27,9 +27,11 @@ func (t *translation) applyToArrays(op string, a arrayArgs, in []value) value {
 		}
 		return t.rowsOf(t.opWith("Gather", attributes{{"axis", 1}}, t.rowsOf(in[0], t.ints(a.Size)), indices), t.ints(a.Shape[len(a.Shape)-1]))
 	case "repeat":
-		times := t.ints(a.Rows)
+		var times value
 		if len(in) > 1 {
 			times = t.op("Div", t.length(in[1], 0), t.length(in[0], 0))
+		} else {
+			times = t.ints(a.Rows)
 		}
 		return t.rowsOf(t.op("Tile", in[0], t.sizes(t.ints(1), times)), t.length(in[0], 1))
 	case "reduce":
@@ -87,10 +89,13 @@ func (t *translation) rowsOf(x, cols value) value {
 
 // runs lays x out as runs × rows × columns. If rows is 0, each sample is a run.
 func (t *translation) runs(x value, rows int) value {
-	leading := t.ints(-1, rows)
-	if rows == 0 && t.isBatch[x] {
+	var leading value
+	switch {
+	case rows > 0:
+		leading = t.ints(-1, rows)
+	case t.isBatch[x]:
 		leading = t.sizes(t.length(t.input, 0), t.ints(-1))
-	} else if rows == 0 {
+	default:
 		leading = t.ints(1, -1)
 	}
 	return t.op("Reshape", x, t.sizes(leading, t.length(x, 1)))

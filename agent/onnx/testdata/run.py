@@ -36,6 +36,9 @@ def run(session, inputs, rows, **more):
 for path in sorted(Path(sys.argv[1]).glob("*.onnx")):
     case = json.loads(path.with_suffix(".json").read_bytes())
     onnx.checker.check_model(path, full_check=True)
+    graph = onnx.load(path).graph
+    unused = {c.name for c in graph.initializer}.difference(*(node.input for node in graph.node))
+    assert not unused, f"the runtime would warn of {unused} in {path.stem}"
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     inputs = {name: array(**a) for name, a in case["inputs"].items() if a["values"]}
     wanted = np.array(case["actions"]["values"], float).reshape(case["actions"]["shape"])
