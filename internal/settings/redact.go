@@ -43,7 +43,7 @@ func (fs Fields) Redact() (withheld []string) {
 func (f Field) redact() bool {
 	switch {
 	case f.value.IsZero() || f.tag.Get("oneof") != "" || f.Key == "algo" || f.Key == "critic_only" || f.Key == "policies": // a policy names the last three
-	case f.Key == "env":
+	case f.Key == "env" || f.Key == "network" || f.Key == "aux_loss":
 		f.value.SetString(redact.Name(f.value.String()))
 	case f.Key == "python" || f.Key == "remote":
 		f.value.SetZero()
