@@ -18,7 +18,7 @@ func (o *OffPolicy) addDemos(data *demos.Data) error {
 	}
 	total, anyLast := 0, false
 	for e := range data.Episodes() {
-		total, anyLast = total+knownSteps(e), anyLast || e.HasLast
+		total, anyLast = total+e.Known(), anyLast || e.HasLast
 	}
 	if o.her != nil && !anyLast {
 		return errors.New("has no final_observations or next_observations, and hindsight needs the goal that each episode ended at")
@@ -32,7 +32,7 @@ func (o *OffPolicy) addDemos(data *demos.Data) error {
 		if err := o.addEpisode(stream, data, e); err != nil {
 			return fmt.Errorf("has a step that the replay refuses: %w", err)
 		}
-		added[stream] += knownSteps(e)
+		added[stream] += e.Known()
 	}
 	o.Agent.Observe(nil)
 	if o.Replay.Len() < total {
@@ -49,7 +49,7 @@ func (o *OffPolicy) addEpisode(stream int, data *demos.Data, e demos.Span) error
 	var obs envs.Observation
 	var action []float64
 	data.Observation(&obs, e.First)
-	for i := range knownSteps(e) {
+	for i := range e.Known() {
 		o.Agent.Encode(t.Features, obs)
 		o.Agent.ObserveLater(t.Features)
 		action = data.Action(action, e.First+i)
@@ -60,19 +60,11 @@ func (o *OffPolicy) addEpisode(stream int, data *demos.Data, e demos.Span) error
 			data.Last(&obs, e)
 		}
 		t.Times[0], t.NextMasks = i, o.Agent.Encode(t.NextFeatures, obs)
-		last := i == knownSteps(e)-1
+		last := i == e.Known()-1
 		t.Results[0].Step = envs.Step{Reward: o.experience.clipReward(data.Reward(e.First + i)), Terminated: last && e.Terminated, Truncated: last && !e.Terminated}
 		if err := o.store(t); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// knownSteps leaves out an episode's last step if its target needs an observation that the data lacks.
-func knownSteps(e demos.Span) int {
-	if e.HasLast || e.Terminated {
-		return e.Steps
-	}
-	return e.Steps - 1
 }

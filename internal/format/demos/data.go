@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/gymbridge/gymbridge/envs"
 )
@@ -19,14 +20,22 @@ type Data struct {
 	spec                      envs.Spec
 	seen, next, last, actions columns
 	rewards, masks            *array
+	probabilities             *array
+	// lines, if not nil, has the line of each row in the table that it came from.
+	lines []int32
 
 	marks []mark // one for each step
+	// ends has the last row of each episode, if the last observations have a row for each of those.
+	ends []int32
 	// unordered, if not empty, says why the rows cannot be taken for whole episodes.
 	unordered string
 	// gap, if not empty, says why some steps may not lead where the data has them lead.
 	gap    string
 	strays map[int]error // the first reading far outside the space, by its index in an observation
 }
+
+// Spec returns the spaces that the data has been checked against.
+func (d *Data) Spec() envs.Spec { return d.spec }
 
 // Steps counts the rows.
 func (d *Data) Steps() int { return len(d.marks) }
@@ -50,6 +59,37 @@ func (d *Data) Last(dst *envs.Observation, e Span) {
 	} else {
 		d.last.decode(dst, e.index)
 	}
+}
+
+// Outcome puts the observation that a row led to into dst, and reports whether the row terminated its episode. The row
+// must be among the [Span.Known] ones. If it terminated and the data has no last observation, dst gets the row's own.
+func (d *Data) Outcome(dst *envs.Observation, row int) (ended bool) {
+	switch m := d.marks[row]; {
+	case m == 0:
+		d.Observation(dst, row+1)
+	case m&hasLast == 0:
+		d.Observation(dst, row)
+	default:
+		index, _ := slices.BinarySearch(d.ends, int32(row))
+		d.Last(dst, Span{First: row, Steps: 1, index: index})
+	}
+	return d.marks[row]&terminated != 0
+}
+
+// HasProbabilities reports whether every row has a [Data.Probability].
+func (d *Data) HasProbabilities() bool { return d.probabilities != nil }
+
+// Probability returns the chance with which the logging policy took a row's action. For a Box it is a density, in the env's units.
+func (d *Data) Probability(row int) float64 { return d.probabilities.at(row) }
+
+// Checksum returns one of the observations, the actions, the rewards and the episodes' ends.
+func (d *Data) Checksum() (sum uint32) {
+	for _, a := range slices.Concat(d.seen.arrays, d.next.arrays, d.last.arrays, d.actions.arrays, []*array{d.rewards, d.masks}) {
+		if a != nil {
+			sum = crc32.Update(sum, crc32.IEEETable, a.data)
+		}
+	}
+	return crc32.Update(sum, crc32.IEEETable, d.marks)
 }
 
 // Action returns a row's action as the env takes it: within the bounds of a Box. It reuses dst.

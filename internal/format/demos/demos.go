@@ -1,23 +1,12 @@
-// Package demos reads and writes demonstrations, as the .npz that docs/demos.md describes.
+// Package demos holds logged steps, and reads and writes them as the .npz that docs/offline.md describes.
 package demos
 
 import (
-	"archive/zip"
 	"cmp"
-	"io"
 	"strconv"
 
 	"github.com/gymbridge/gymbridge/envs"
 )
-
-// Episode is one demonstration to write, in the env's own values.
-type Episode struct {
-	// Observations has the one before each action, and then the last.
-	Observations []envs.Observation
-	Actions      [][]float64
-	Rewards      []float64
-	Terminated   bool
-}
 
 // suffixes returns what follows "observations" or "actions" in the name of each leaf's array.
 func suffixes(space envs.Space) (all []string) {
@@ -36,47 +25,6 @@ func suffixes(space envs.Space) (all []string) {
 		}
 	}
 	return all
-}
-
-// Write writes episodes, and the name of their env.
-func Write(w io.Writer, spec envs.Spec, episodes []Episode) error {
-	seen, last := newColumns("observations", spec.Observation), newColumns("final_observations", spec.Observation)
-	actions, rewards := newColumns("actions", spec.Action), newArray("rewards", "float64", nil)
-	terminations, truncations := newArray("terminations", "bool", nil), newArray("truncations", "bool", nil)
-	size, masked := maskSize(spec), false
-	masks := newArray("action_masks", "bool", []int{size})
-	for _, e := range episodes {
-		for t, action := range e.Actions {
-			obs, ends := e.Observations[t], t == len(e.Actions)-1
-			seen.add(obs)
-			actions.add(envs.Observation{Values: action})
-			rewards.addRow(e.Rewards[t])
-			terminations.addRow(number(ends && e.Terminated))
-			truncations.addRow(number(ends && !e.Terminated))
-			row := make([]float64, size)
-			for i := range row {
-				row[i] = number(obs.Mask == nil || obs.Mask[i])
-			}
-			masks.addRow(row...)
-			masked = masked || obs.Mask != nil
-		}
-		last.add(e.Observations[len(e.Actions)])
-	}
-	all := append(append(append(seen.arrays, last.arrays...), actions.arrays...), rewards, terminations, truncations, newText("env_id", envName(spec.ID)))
-	if masked {
-		all = append(all, masks)
-	}
-	archive := zip.NewWriter(w)
-	for _, a := range all {
-		file, err := archive.Create(a.name + ".npy")
-		if err != nil {
-			return err
-		}
-		if err := a.write(file); err != nil {
-			return err
-		}
-	}
-	return archive.Close()
 }
 
 func number(b bool) float64 {

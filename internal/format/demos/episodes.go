@@ -11,7 +11,7 @@ import (
 )
 
 // mark says how a step ends its episode. It is 0 for a step that does not.
-type mark uint8
+type mark = uint8
 
 const (
 	// stated is an end that the file gives: by a flag, by a next observation that
@@ -22,17 +22,55 @@ const (
 	terminated
 	// hasLast means that the file has the observation that the step led to.
 	hasLast
+	// resumed is the end of rows that do not begin at their episode's start.
+	resumed
 )
+
+// Gaps says what an episode lacks. The array episode_gaps has it in the episode's last row.
+type Gaps uint8
+
+// The gaps.
+const (
+	LacksStart Gaps = 1 << iota
+	LacksEnd
+	LacksLastObservation
+)
+
+// apply returns the mark of an episode's end, given its gaps.
+func (g Gaps) apply(m mark) mark {
+	if g&LacksStart != 0 {
+		m |= resumed
+	}
+	if g&(LacksStart|LacksEnd) != 0 {
+		m &^= whole
+	}
+	if g&LacksLastObservation != 0 {
+		m &^= hasLast
+	}
+	return m
+}
 
 // Span is the rows of one episode.
 type Span struct {
 	First, Steps int
 	// HasLast means that [Data.Last] has the observation after the episode.
 	Terminated, HasLast bool
+	// Whole means a complete episode. Resumed means that its first steps are missing.
+	Whole, Resumed bool
 
-	whole bool
 	index int
 }
+
+// Known counts the steps whose outcome is known. It leaves out the last, if its value needs an observation that the data lacks.
+func (e Span) Known() int {
+	if e.HasLast || e.Terminated {
+		return e.Steps
+	}
+	return e.Steps - 1
+}
+
+// Ordered reports whether the rows are episodes end to end. If they are not, a [Span] need not begin with an episode's first step.
+func (d *Data) Ordered() bool { return d.unordered == "" }
 
 // Episodes yields the episodes in order.
 func (d *Data) Episodes() iter.Seq[Span] {
@@ -42,7 +80,7 @@ func (d *Data) Episodes() iter.Seq[Span] {
 			if m == 0 {
 				continue
 			}
-			if !yield(Span{first, row + 1 - first, m&terminated != 0, m&hasLast != 0, m&whole != 0, index}) {
+			if !yield(Span{first, row + 1 - first, m&terminated != 0, m&hasLast != 0, m&whole != 0, m&resumed != 0, index}) {
 				return
 			}
 			first, index = row+1, index+1
@@ -72,7 +110,7 @@ func (d *Data) MeanReturn() *float64 {
 	}
 	sum, episodes := 0.0, 0
 	for e := range d.Episodes() {
-		if e.whole {
+		if e.Whole {
 			episodes++
 			for step := range e.Steps {
 				sum += d.Reward(e.First + step)
@@ -89,9 +127,9 @@ func (d *Data) MeanReturn() *float64 {
 func (d *Data) CheckTransitions() error {
 	switch {
 	case d.rewards == nil:
-		return errors.New("lacks rewards, which a replay needs; add them, or clone the actions with imitate")
+		return errors.New("lacks rewards, which a replay or a critic needs; add them, or clone the actions with imitate")
 	case d.gap != "":
-		return fmt.Errorf("%s, so a replay would get steps that never happened; add terminations, truncations and next_observations, or clone the actions with imitate", d.gap)
+		return fmt.Errorf("%s, so a learner would get steps that never happened; add terminations, truncations and next_observations, or clone the actions with imitate", d.gap)
 	}
 	return nil
 }
@@ -147,6 +185,12 @@ func (r *reader) markEnds() {
 		}
 		if m != 0 && !hasNext && r.last.arrays != nil {
 			m |= hasLast
+		}
+		if m != 0 && r.gaps != nil {
+			m = Gaps(r.gaps.at(row)).apply(m)
+		}
+		if m != 0 && !hasNext && r.last.arrays != nil {
+			r.ends = append(r.ends, int32(row))
 		}
 		if r.marks[row], longest = m, max(longest, steps); m != 0 {
 			steps = 0

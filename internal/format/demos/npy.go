@@ -27,7 +27,7 @@ type array struct {
 }
 
 var (
-	descrField = regexp.MustCompile(`'descr': '([<>|])(?:([biuf])([1248])|U(\d{1,4}))'`)
+	descrField = regexp.MustCompile(`'descr': '([<>|])(?:([biuf])([1248])|U(\d{1,8}))'`)
 	shapeField = regexp.MustCompile(`'shape': \(([\d, ]*)\)`)
 )
 

@@ -23,20 +23,36 @@ var otherNames = map[string]string{
 
 // arrayNames are those that Read takes. It passes over any other.
 var arrayNames = strings.Fields(`observations next_observations final_observations actions rewards
-	terminations truncations dones episode_starts indices action_masks env_id`)
+	terminations truncations dones episode_starts indices action_masks env_id probabilities episode_gaps`)
+
+// extras are names that a user's own arrays may have too, so they may hold anything.
+var extras = []string{"env_id", "spaces", "probabilities"}
 
 // bytesPerStep is the most that a step needs beside its arrays: its mark, the flags
 // that splitTrajectories adds, and its place in [Data.ShuffledRows].
 const bytesPerStep = 8
 
-// Read returns the demonstrations in a file, if they fit an env. Its errors follow the file's name.
-func Read(path string, spec envs.Spec) (*Data, error) {
+// Options say how to read data. Each field may be zero.
+type Options struct {
+	// Spec is what the data must fit. If it is nil, the spaces come from the data, and Sets marks their entities.
+	Spec *envs.Spec
+	Sets envs.Sets
+	// Columns names those of a table, by their roles. Python is the interpreter that has Minari.
+	Columns envs.Args
+	Python  string
+}
+
+// Read returns the demonstrations in an .npz, if they fit an env. Its errors follow the file's name.
+func Read(path string, spec envs.Spec) (*Data, error) { return ReadWith(path, Options{Spec: &spec}) }
+
+// ReadWith is [Read] with options.
+func ReadWith(path string, opts Options) (*Data, error) {
 	archive, err := zip.OpenReader(path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot be read as an .npz (%w); write one with numpy.savez, or with eval --record", err)
+		return nil, fmt.Errorf("cannot be read as an .npz (%w); write one with numpy.savez, or with eval --record, or end a table's name in .csv or .parquet", err)
 	}
 	defer archive.Close()
-	r := &reader{Data: &Data{spec: spec}, files: map[string]*zip.File{}}
+	r := &reader{Data: &Data{}, files: map[string]*zip.File{}, arrays: map[string]*array{}}
 	var total, largest float64
 	for _, file := range archive.File {
 		name := strings.TrimSuffix(file.Name, ".npy")
@@ -50,6 +66,16 @@ func Read(path string, spec envs.Spec) (*Data, error) {
 		}
 	}
 	r.reserve(total + largest) // an array in Fortran order is copied once
+	if opts.Spec != nil {
+		r.spec = *opts.Spec
+	} else {
+		r.findSpec(opts.Sets)
+	}
+	return r.finish()
+}
+
+// finish takes in the arrays, and checks them against the spaces.
+func (r *reader) finish() (*Data, error) {
 	if r.load(); r.err != nil {
 		return nil, r.err
 	}
@@ -63,11 +89,12 @@ func Read(path string, spec envs.Spec) (*Data, error) {
 // reader keeps its first error, and reads nothing after it.
 type reader struct {
 	*Data
-	files map[string]*zip.File
-	err   error
-	steps int
+	files  map[string]*zip.File
+	arrays map[string]*array // These have been read from the files, or were never in one.
+	err    error
+	steps  int
 
-	terminations, truncations, dones, starts *array
+	terminations, truncations, dones, starts, gaps *array
 }
 
 func (r *reader) failf(format string, args ...any) {
@@ -81,6 +108,9 @@ func (r *reader) reserve(bytes float64) {
 }
 
 func (r *reader) load() {
+	if r.err != nil {
+		return
+	}
 	if id := r.open("env_id"); id != nil && id.kind == 'U' {
 		r.envID = id.text()
 	}
@@ -98,7 +128,13 @@ func (r *reader) load() {
 	if r.err == nil && r.files["indices"] != nil && r.seen.arrays[0].rows() > r.steps {
 		r.splitTrajectories()
 	}
-	others := []*array{r.rewards, r.terminations, r.truncations, r.dones, r.starts, r.masks}
+	if p := r.open("probabilities"); p != nil && p.kind == 'f' && len(p.data) == r.steps*p.width {
+		r.probabilities = p
+	} else if p != nil {
+		r.notef("The array probabilities is left out, since it does not have one number for each step")
+	}
+	r.gaps = r.array("episode_gaps", nil)
+	others := []*array{r.gaps, r.rewards, r.terminations, r.truncations, r.dones, r.starts, r.masks}
 	for _, a := range slices.Concat(r.actions.arrays, r.seen.arrays, r.next.arrays, others) {
 		if a != nil && a.rows() != r.steps {
 			r.failf("has %d rows in %s, but %d actions; give each a row for every step, and put the episodes' last observations in final_observations", a.rows(), a.name, r.steps)
@@ -187,15 +223,16 @@ func (r *reader) toPixels(a *array) {
 // open returns nil if the file has no array of that name.
 func (r *reader) open(name string) (a *array) {
 	file := r.files[name]
-	if file == nil || r.err != nil {
-		return nil
+	if file == nil || r.err != nil || r.arrays[name] != nil {
+		return r.arrays[name]
 	}
 	content, err := file.Open()
 	if err == nil {
 		defer content.Close()
 		a, err = readArray(name, content, int64(file.UncompressedSize64))
 	}
-	if err != nil && (name != "env_id" || !errors.Is(err, errNotNumbers)) { // a user's own env_id may hold anything
+	r.arrays[name] = a
+	if err != nil && (!slices.Contains(extras, name) || !errors.Is(err, errNotNumbers)) {
 		r.failf("has an array %s that cannot be read: %w", name, err)
 	}
 	return a

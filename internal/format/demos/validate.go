@@ -77,11 +77,30 @@ func (d *Data) validate() error {
 	if v.clipped > 0 {
 		d.notef("%d of the %d demonstrated actions lie outside the env's bounds, and are clipped to them", v.clipped, d.Steps())
 	}
+	d.checkProbabilities()
 	return nil
 }
 
+// checkProbabilities drops them all if one is unusable. Only estimates need them, so that is no reason to refuse the data.
+func (d *Data) checkProbabilities() {
+	for row := 0; d.probabilities != nil && row < d.Steps(); row++ {
+		if p := d.Probability(row); !IsProbability(p, d.spec.Action) {
+			d.notef("The logged probabilities are left out, since row %d has %v", row, p)
+			d.probabilities = nil
+		}
+	}
+}
+
+// IsProbability reports whether an action that was taken can have had the probability p. That of a Box is a density.
+func IsProbability(p float64, action envs.Space) bool {
+	const rounding = 1e-6
+	return p > 0 && (p <= 1+rounding || p <= math.MaxFloat64 && len(action.Options()) < action.Size())
+}
+
 func (v *validator) placed(err error) error {
-	if v.unordered != "" {
+	if v.lines != nil {
+		return fmt.Errorf("does not fit the spaces in line %d: %w", v.lines[v.row], err)
+	} else if v.unordered != "" {
 		return fmt.Errorf("does not fit the env in row %d: %w", v.row, err)
 	}
 	return fmt.Errorf("does not fit the env in episode %d, step %d: %w", v.episodeIndex, v.step, err)
@@ -177,8 +196,12 @@ func (v *validator) checkAction(row int) error {
 }
 
 // CheckEnv refuses data that env cannot have made: that of another env, or with observations far
-// outside bounds that env keeps to. To find that out it may reset and step env. Its error follows the file's name.
+// outside bounds that env keeps to. To find that out it may reset and step env. If env is nil, the bounds
+// of the spaces count as kept. Its error follows the file's name.
 func (d *Data) CheckEnv(ctx context.Context, env envs.Vector) error {
+	if env == nil {
+		return d.firstStray()
+	}
 	if err := d.checkID(); err != nil || len(d.strays) == 0 {
 		return err
 	}
@@ -196,8 +219,12 @@ func (d *Data) CheckEnv(ctx context.Context, env envs.Vector) error {
 			d.eachOutside(result.Observation, excuse)
 		}
 	}
+	return errors.Join(d.firstStray(), err)
+}
+
+func (d *Data) firstStray() error {
 	if len(d.strays) == 0 {
-		return err
+		return nil
 	}
-	return errors.Join(d.strays[slices.Min(slices.Collect(maps.Keys(d.strays)))], err)
+	return d.strays[slices.Min(slices.Collect(maps.Keys(d.strays)))]
 }

@@ -1,0 +1,136 @@
+package demos
+
+import (
+	"archive/zip"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/format/spacesfile"
+)
+
+// Episode is one episode to write, in the env's own values.
+type Episode struct {
+	// Observations has the one before each action, and then the last.
+	Observations []envs.Observation
+	Actions      [][]float64
+	// Rewards and Probabilities have a number for each action. Either may be nil.
+	Rewards, Probabilities []float64
+	Terminated             bool
+	Gaps                   Gaps
+	// Lines, if not nil, has the line of each action in the table that it came from.
+	Lines []int32
+}
+
+// Builder gathers episodes as the arrays of an .npz.
+type Builder struct {
+	spec                envs.Spec
+	seen, last, actions columns
+	lines               []int32
+
+	rewards, probabilities, terminations, truncations, gaps, masks *array
+	masked, gapped                                                 bool
+}
+
+// NewBuilder returns one without episodes.
+func NewBuilder(spec envs.Spec) *Builder {
+	return &Builder{
+		spec: spec, seen: newColumns("observations", spec.Observation), last: newColumns("final_observations", spec.Observation), actions: newColumns("actions", spec.Action),
+		rewards: newArray("rewards", "float64", nil), probabilities: newArray("probabilities", "float64", nil),
+		terminations: newArray("terminations", "bool", nil), truncations: newArray("truncations", "bool", nil),
+		gaps: newArray("episode_gaps", "uint8", nil), masks: newArray("action_masks", "bool", []int{maskSize(spec)}),
+	}
+}
+
+// Steps counts the steps that have been added.
+func (b *Builder) Steps() int { return b.terminations.rows() }
+
+// Add copies an episode of at least one step. Its values must have the sizes of the spaces, and be whole where those are.
+func (b *Builder) Add(e Episode) {
+	mask := make([]float64, b.masks.shape[1])
+	for t, action := range e.Actions {
+		obs, ends := e.Observations[t], t == len(e.Actions)-1
+		b.seen.add(obs)
+		b.actions.add(envs.Observation{Values: action})
+		b.terminations.addRow(number(ends && e.Terminated))
+		b.truncations.addRow(number(ends && !e.Terminated))
+		b.gaps.addRow(number(ends) * float64(e.Gaps))
+		for i := range mask {
+			mask[i] = number(obs.Mask == nil || obs.Mask[i])
+		}
+		b.masks.addRow(mask...)
+		b.masked = b.masked || obs.Mask != nil
+	}
+	for _, reward := range e.Rewards {
+		b.rewards.addRow(reward)
+	}
+	for _, p := range e.Probabilities {
+		if !math.IsNaN(p) {
+			b.probabilities.addRow(p)
+		}
+	}
+	b.last.add(e.Observations[len(e.Actions)])
+	b.lines, b.gapped = append(b.lines, e.Lines...), b.gapped || e.Gaps != 0
+}
+
+// arrays leaves out those that say nothing, and those that some step has no value for.
+func (b *Builder) arrays() []*array {
+	all := slices.Concat(b.seen.arrays, b.last.arrays, b.actions.arrays, []*array{b.terminations, b.truncations})
+	for _, a := range []*array{b.rewards, b.probabilities} {
+		if a.rows() == b.Steps() {
+			all = append(all, a)
+		}
+	}
+	if b.masked {
+		all = append(all, b.masks)
+	}
+	if b.gapped {
+		all = append(all, b.gaps)
+	}
+	return all
+}
+
+// Data checks the episodes as [Read] does. The builder is of no use afterwards.
+func (b *Builder) Data() (*Data, error) {
+	r := &reader{Data: &Data{spec: b.spec, lines: b.lines}, arrays: map[string]*array{}}
+	for _, a := range b.arrays() {
+		r.arrays[a.name] = a
+	}
+	if n := b.probabilities.rows(); n > 0 && n < b.Steps() {
+		r.notef("The logged probabilities are left out, since %d of the %d steps have none", b.Steps()-n, b.Steps())
+	}
+	return r.finish()
+}
+
+// Write writes the episodes as an .npz, with their spaces and the name of their env.
+func (b *Builder) Write(w io.Writer) error {
+	spaces, err := spacesfile.Marshal(b.spec)
+	if err != nil {
+		return err
+	}
+	all := append(b.arrays(), newText("spaces", string(spaces)))
+	if id := envName(b.spec.ID); id != "" {
+		all = append(all, newText("env_id", id))
+	}
+	archive := zip.NewWriter(w)
+	for _, a := range all {
+		file, err := archive.Create(a.name + ".npy")
+		if err != nil {
+			return err
+		}
+		if err := a.write(file); err != nil {
+			return err
+		}
+	}
+	return archive.Close()
+}
+
+// Write is [Builder.Write] for episodes that are all at hand.
+func Write(w io.Writer, spec envs.Spec, episodes []Episode) error {
+	b := NewBuilder(spec)
+	for _, e := range episodes {
+		b.Add(e)
+	}
+	return b.Write(w)
+}
