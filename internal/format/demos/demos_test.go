@@ -65,8 +65,8 @@ func TestNumPyAndWeReadWhatWeWrite(t *testing.T) {
 		return envs.Observation{Values: []float64{2, x, -x}, Pixels: []uint8{uint8(x), 255}, Mask: mask}
 	}
 	want := []Episode{
-		{[]envs.Observation{see(1, true, false), see(2, true, true), see(3)}, [][]float64{{0.5, 0}, {-1, 1}}, []float64{0.1, -2}, true},
-		{[]envs.Observation{see(4, false, true), see(5)}, [][]float64{{0.25, 1}}, []float64{3}, false},
+		{Observations: []envs.Observation{see(1, true, false), see(2, true, true), see(3)}, Actions: [][]float64{{0.5, 0}, {-1, 1}}, Rewards: []float64{0.1, -2}, Terminated: true},
+		{Observations: []envs.Observation{see(4, false, true), see(5)}, Actions: [][]float64{{0.25, 1}}, Rewards: []float64{3}, Terminated: false},
 	}
 	var file bytes.Buffer
 	path := filepath.Join(t.TempDir(), "a.npz")
