@@ -15,8 +15,8 @@ type Episode struct {
 	Actions      [][]float64
 	// LogProbs are those of [Record].
 	Rewards, LogProbs []float64
-	// First means that it begins where the application's episode began.
-	First, Terminated bool
+	// First means that it begins where the application's episode began, and Ended that it ends where that ended.
+	First, Ended, Terminated bool
 }
 
 // Log is all that a log holds.
@@ -90,6 +90,6 @@ func (l *Log) add(stream []*decision) {
 			e = &l.Episodes[len(l.Episodes)-1]
 		}
 		e.Observations, e.Actions, e.Terminated = append(e.Observations, *next), append(e.Actions, d.action), d.terminated
-		e.Rewards, e.LogProbs = append(e.Rewards, d.reward), append(e.LogProbs, d.logProb)
+		e.Rewards, e.LogProbs, e.Ended = append(e.Rewards, d.reward), append(e.LogProbs, d.logProb), d.final != nil
 	}
 }
