@@ -36,6 +36,8 @@ type Space struct {
 	// Keys names the Parts of a Dict.
 	Keys  []string `json:"keys,omitempty"`
 	Parts []Space  `json:"parts,omitempty"`
+	// Names, if set, has the text that each value of a Discrete stands for in a table of logged data.
+	Names []string `json:"names,omitempty"`
 	// Entities makes a 2-D Box a [Set], with an entity in each row that is not all zero.
 	Entities bool `json:"entities,omitempty"`
 }
