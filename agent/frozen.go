@@ -16,5 +16,6 @@ func (a *Agent) Frozen(pool *ad.Pool) *Agent {
 	}
 	frozen := *a
 	frozen.params, frozen.Scaler = slices.Clone(a.params), &features.Scaler{Normalizer: features.NewNormalizer(vectors...)}
+	frozen.Sets = a.Sets
 	return frozen.Fork(pool)
 }

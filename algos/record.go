@@ -170,10 +170,7 @@ func (x *Experience) release(stream int) {
 // step implements driver with the recorded steps, one at a time. They have their actions already,
 // and so the explorer serves only for those of later steps.
 func (x *Experience) step(ctx context.Context, explorer Explorer, meanwhile updater) (*Transition, error) {
-	if x.acting != nil {
-		x.acting.explorer = explorer
-	}
-	if ctx.Err() != nil {
+	if x.explorer = explorer; ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	} else if len(x.recorded.Ready) == 0 {
 		return nil, ErrNeedsSteps
