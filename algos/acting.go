@@ -14,8 +14,6 @@ import (
 // acting lets the owner of an [Experience] have the learner act for any of its streams, at any time.
 // Each action opens a recorded step, which the learner takes once the owner has closed it.
 type acting struct {
-	// explorer is the one with which the learner last asked for a step.
-	explorer Explorer
 	// runStep points to where the learner's schedules stand.
 	runStep *int
 	// state is what a value function may see beside a stream's own observation, and stateHelps says whether it should by default.
@@ -69,7 +67,7 @@ func (x *Experience) addRow(t *Transition, stream, time int, obs envs.Observatio
 
 // choose has the learner act on a batch, and opens a step in each of its streams.
 func (x *Experience) choose(t *Transition) error {
-	m, explorer := x.models, x.acting.explorer
+	m, explorer := x.models, x.explorer
 	m.Agent.Observe(t.Features)
 	x.prepare(m.Agent, t)
 	if explorer == nil {

@@ -118,7 +118,7 @@ func (r *run) evaluationDue() bool {
 }
 
 func (r *run) done() bool {
-	return r.learner.Steps() >= r.config.Steps && !r.midIteration() || r.stopped()
+	return r.live == nil && r.learner.Steps() >= r.config.Steps && !r.midIteration() || r.stopped()
 }
 
 func (r *run) stopped() bool {

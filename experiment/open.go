@@ -31,6 +31,9 @@ func (r *run) open(ctx context.Context) (err error) {
 			r.logf("%s", line)
 		}
 	}
+	if r.live != nil {
+		return r.live.open(ctx, from)
+	}
 	if err := r.openTracer(ctx); err != nil {
 		return err
 	}
@@ -51,7 +54,7 @@ func (r *run) openLearner(ctx context.Context, from *origin) (err error) {
 	c := &r.config
 	opts := algos.Options{
 		Steps: cmp.Or(c.ScheduleSteps, c.Steps), TotalSteps: c.Steps, Seed: c.Seed, Threads: c.Threads, Device: c.Device,
-		Network: r.networks.record(r.opts.Network), ActorRate: r.state.actorRate,
+		Network: r.networks.record(r.opts.Network), ActorRate: r.state.actorRate, Experience: r.experience,
 	}
 	if from != nil {
 		if opts.From, err = r.loadPolicy(from); err != nil {

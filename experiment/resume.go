@@ -27,7 +27,7 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	if err != nil {
 		return err
 	}
-	if err := config.follow(stored); err != nil {
+	if err := cmp.Or(r.checkLive(stored), config.follow(stored)); err != nil {
 		return err
 	}
 	r.config = *config

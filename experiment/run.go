@@ -26,8 +26,12 @@ type run struct {
 	algo    catalog.Algo
 	learner algos.Learner
 	driver  driver
-	hooks   hooks
-	view    algos.Run // what the hooks see
+	// These are nil unless an application records the steps, in place of envs.
+	live       *Live
+	experience *algos.Experience
+
+	hooks hooks
+	view  algos.Run // what the hooks see
 	// preset has the settings as they would be without the user's changes, and refusals the changes that do nothing.
 	preset   map[string]string
 	refusals []string

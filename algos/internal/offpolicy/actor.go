@@ -32,7 +32,7 @@ func newActor(loop *algos.OffPolicy, s *algos.OffPolicySettings) actor {
 
 // warmUp acts at random until learning starts, unless the agent is trained already. It reports whether it did.
 func (a *actor) warmUp(t *algos.Transition) bool {
-	if a.loop.Steps() >= a.settings.LearningStarts || a.loop.Pretrained() {
+	if !a.warmingUp() {
 		return false
 	}
 	for i := range t.Actions {

@@ -117,3 +117,6 @@ atari_reference:
   clip_vloss: true
   ent_coef: 0.01
 atari: {}
+online:
+  n_steps: 1024
+  ent_coef: 0.01

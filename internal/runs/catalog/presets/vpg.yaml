@@ -19,3 +19,5 @@ other_envs:
   scale_free: true
 CartPole:
   steps: 400_000
+online:
+  n_steps: 1024
