@@ -60,8 +60,10 @@ games:
   batch_size: 1024
   n_epochs: 2
   net_arch: [128, 128]
+  cnn_net_arch: [128, 128]
   learning_rate: 3e-3
   gae_lambda: 0.7
+  play_latest: 0.8
   # With less entropy, both seats settle on one line of play, and the policy knows no other position.
   ent_coef: 0.3
 # Their episodes last 25 steps, and a longer horizon adds only noise.
