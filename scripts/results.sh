@@ -18,7 +18,7 @@ sweep() {
 	"$gymbridge" sweep --out "$out/$folder" --eval-every 0 "$@"
 }
 
-for part in ${*:-classic reinforce memory goals sde packages cloning headline five-minutes trpo mujoco-on-policy mujoco-off-policy atari}; do
+for part in ${*:-classic reinforce memory goals sde packages cloning particles self-play headline five-minutes trpo mujoco-on-policy mujoco-off-policy atari}; do
 	case $part in
 	classic)
 		set -- --eval-episodes 100 --seeds 1-10
@@ -78,6 +78,23 @@ for part in ${*:-classic reinforce memory goals sde packages cloning headline fi
 		[ -d "$clone" ] || "$gymbridge" imitate Hopper-v5 --data "$data" --for sac --seed 1 --eval-every 0 --eval-episodes 20 --out "$clone"
 		"$gymbridge" resume "$clone"
 		"$gymbridge" sweep --out "$out/cloning" --algos sac --env-ids Hopper-v5 --init-from "$clone" --seeds 1 --steps 50_000 --eval-every 2500 --eval-episodes 5
+		;;
+	particles)
+		for game in simple_spread_v4 simple_reference_v3 simple_speaker_listener_v4; do
+			sweep particles --algos ppo --env-ids mpe2.$game:parallel_env --seeds 1-3 --eval-episodes 300
+		done
+		;;
+	self-play)
+		sweep self-play --algos ppo --env-ids pettingzoo.classic.connect_four_v3:env,pettingzoo.classic.tictactoe_v3:env --seeds 1-3
+		for run in "$out"/self-play/ppo-*connect_four*; do
+			for opponent in random two-ply four-ply; do
+				"$gymbridge" eval "$run" --opponent $opponent --episodes 1000
+			done
+		done
+		for run in "$out"/self-play/ppo-*tictactoe*; do
+			"$gymbridge" eval "$run" --opponent perfect --episodes 1000
+			go run "$scripts/../examples/selfplay" "$run/policy.safetensors"
+		done
 		;;
 	headline)
 		"$gymbridge" sweep --out "$out/headline" --algos td7 --env-ids HalfCheetah-v4,Humanoid-v4 --seeds 1-3 \

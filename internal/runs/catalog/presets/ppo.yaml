@@ -54,7 +54,7 @@ games:
   activation_fn: relu
   ent_coef: 0.01
 +self_play:
-  steps: 20_000_000
+  steps: 10_000_000
   envs: 128
   n_steps: 32
   batch_size: 1024
