@@ -24,3 +24,9 @@ Pendulum:
   net_arch: [64, 64]
   critic_width: 2
   batch_size: 128
+online:
+  learning_starts: 1000
+  buffer_size: 100_000
+  net_arch: [64, 64]
+  learning_rate: 1e-3
+  batch_size: 128

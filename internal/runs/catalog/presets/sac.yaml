@@ -64,3 +64,9 @@ parking, highway_env:parking:
   train_freq: 16
   gradient_steps: 16
   ent_coef_init: 0.1
+online:
+  learning_starts: 1000
+  buffer_size: 100_000
+  net_arch: [64, 64]
+  learning_rate: 1e-3
+  batch_size: 128

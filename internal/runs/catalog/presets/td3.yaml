@@ -29,3 +29,9 @@ HalfCheetah:
   batch_size: 128
   learning_rate: 7e-4
   normalize_obs: true
+online:
+  learning_starts: 1000
+  buffer_size: 100_000
+  net_arch: [64, 64]
+  learning_rate: 1e-3
+  batch_size: 128

@@ -55,3 +55,6 @@ Humanoid:
   robust_reward: false
   scale_free: false
   robust_obs: false
+online:
+  learning_starts: 1000
+  buffer_size: 100_000

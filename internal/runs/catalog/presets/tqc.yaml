@@ -21,3 +21,9 @@ Pendulum:
   gamma: 0.98
   learning_rate: 1e-3
   net_arch: [64, 64]
+online:
+  learning_starts: 1000
+  buffer_size: 100_000
+  net_arch: [64, 64]
+  learning_rate: 1e-3
+  batch_size: 128
