@@ -52,6 +52,8 @@ type ServeOptions struct {
 	// MaxConnections (0 means 16) and MaxEnvs, for each connection (0 means
 	// 256), cap what clients can use.
 	MaxConnections, MaxEnvs int
+	// Learner takes the place of the envs. Only package online sets it.
+	Learner wire.Learner
 	// Ready, if set, is called with the server's URL once it listens.
 	Ready func(url string)
 }

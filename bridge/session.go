@@ -30,6 +30,8 @@ type session struct {
 	codec   *wire.Codec
 	games   *games // It is nil unless the env is a game.
 	actions []float64
+	// observation is that of the latest request to a learner.
+	observation envs.Observation
 }
 
 // serve answers requests until the client closes, leaves or is refused, or ctx
@@ -94,7 +96,7 @@ func errorMessage(err error) *wire.Error {
 func (s *session) answer(ctx context.Context) error {
 	for {
 		limit := idleLimit
-		if s.vector == nil && !s.service.trusted {
+		if s.vector == nil && s.codec == nil && !s.service.trusted {
 			limit = handshakeTimeout // A silent client must not keep its place.
 		}
 		message, err := s.requests.receive(ctx, time.Now().Add(limit))
@@ -119,6 +121,8 @@ func (s *session) answer(ctx context.Context) error {
 func (s *session) reply(ctx context.Context, t wire.Type) (frame []byte, err error) {
 	var body any
 	switch opened := s.vector != nil; {
+	case s.service.learner != nil:
+		return s.learn(ctx, t)
 	case s.games != nil && (t == wire.TypeStep || t == wire.TypeReset):
 		return s.playGames(ctx, t)
 	case s.games != nil && t == wire.TypeOmitState:

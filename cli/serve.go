@@ -21,13 +21,9 @@ An address that is not loopback needs a token: $GYMBRIDGE_TOKEN, or --token-file
 	var opts bridge.ServeOptions
 	var envArgs, evalArgs []string
 	flags := cmd.Flags()
-	flags.StringVar(&opts.Listen, "listen", "", "`HOST:PORT` to listen on (default 127.0.0.1:8765)")
+	addServerFlags(cmd, &opts)
 	addEnvArgFlag(cmd, &envArgs)
 	addEvalArgFlag(cmd, &evalArgs)
-	flags.StringVar(&opts.TokenFile, "token-file", "", "`FILE` with the secret that clients must present")
-	flags.StringVar(&opts.CertFile, "cert", "", "PEM `FILE` with a certificate, to speak wss")
-	flags.StringVar(&opts.KeyFile, "key", "", "PEM `FILE` with the certificate's key")
-	flags.IntVar(&opts.MaxConnections, "max-connections", 0, "at most `N` connections at once (default 16)")
 	flags.IntVar(&opts.MaxEnvs, "max-envs", 0, "at most `N` envs for a connection (default 256)")
 	stdio := flags.Bool("stdio", false, "serve the parent process on stdin and stdout, as gymbridge.make needs")
 	cmd.MarkFlagsMutuallyExclusive("stdio", "listen")
@@ -49,4 +45,14 @@ An address that is not loopback needs a token: $GYMBRIDGE_TOKEN, or --token-file
 		return cmd.Context().Err()
 	}
 	return cmd
+}
+
+// addServerFlags adds those that say where a server listens, and whom it admits.
+func addServerFlags(cmd *cobra.Command, opts *bridge.ServeOptions) {
+	flags := cmd.Flags()
+	flags.StringVar(&opts.Listen, "listen", "", "`HOST:PORT` to listen on (default 127.0.0.1:8765)")
+	flags.StringVar(&opts.TokenFile, "token-file", "", "`FILE` with the secret that clients must present")
+	flags.StringVar(&opts.CertFile, "cert", "", "PEM `FILE` with a certificate, to speak wss")
+	flags.StringVar(&opts.KeyFile, "key", "", "PEM `FILE` with the certificate's key")
+	flags.IntVar(&opts.MaxConnections, "max-connections", 0, "at most `N` connections at once (default 16)")
 }

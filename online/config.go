@@ -2,6 +2,7 @@ package online
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"math"
 	"os"
@@ -69,10 +70,34 @@ func (c Config) withDefaults(spec envs.Spec) (Config, error) {
 	return c, nil
 }
 
+// complete returns the spec with what an env's would get when it opens: its name, its sets and the source of its masks.
+func (c *Config) complete(spec envs.Spec) (envs.Spec, error) {
+	if spec.IsGame() {
+		return spec, errors.New("games are not built for online runs; give the spaces of one agent, and each agent a stream")
+	} else if err := spec.Validate(); err != nil {
+		return spec, err
+	}
+	if _, err := spec.MaskLeaf(); err == nil && spec.MaskSource == "" {
+		spec.MaskSource = envs.MaskFromObservation
+	}
+	spec.ID = cmp.Or(spec.ID, experiment.LiveEnv)
+	sets := envs.Sets{ActionOver: spec.ActionOver}
+	fields := settings.Of(&sets)
+	own := slices.DeleteFunc(slices.Clone(c.Settings), func(pair string) bool {
+		key, _, _ := strings.Cut(pair, "=")
+		_, err := fields.Find(key)
+		return err != nil
+	})
+	if err := fields.Change(own); err != nil || len(own) == 0 && spec.ActionOver != "" {
+		return spec, err
+	}
+	return sets.Apply(spec)
+}
+
 func isReward(x float64) bool { return math.Abs(x) <= math.MaxFloat32 }
 
 // runKeys are the settings of a run, as opposed to those of its learner, that mean something without an env.
-var runKeys = []string{"preset", "seed", "schedule_steps", "threads", "device", "log_every", "init_from", "critic_warmup"}
+var runKeys = strings.Fields("preset seed schedule_steps threads device log_every init_from critic_warmup entities max_entities action_over action_options")
 
 // forced are the values that a learner's settings need in a run without an env or a last step.
 var forced = []struct{ key, value, reason string }{

@@ -80,16 +80,8 @@ type Learner struct {
 func Open(dir string, spec envs.Spec, config Config) (_ *Learner, err error) {
 	if dir == "" {
 		return nil, usage.Errorf("an online run needs a folder; name one")
-	} else if spec.IsGame() {
-		return nil, usage.Errorf("games are not built for online runs; give the spaces of one agent, and each agent a stream")
-	} else if err := spec.Validate(); err != nil {
+	} else if spec, err = config.complete(spec); err != nil {
 		return nil, usage.Mark(err)
-	}
-	if _, err := spec.MaskLeaf(); err == nil && spec.MaskSource == "" {
-		spec.MaskSource = envs.MaskFromObservation
-	}
-	if spec.ID == "" {
-		spec.ID = experiment.LiveEnv
 	}
 	fresh, resumed, err := config.changes()
 	if err != nil {

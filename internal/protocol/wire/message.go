@@ -29,7 +29,10 @@ const (
 	TypeError         Type = "error"
 )
 
-var types = []Type{TypeStep, TypeReset, TypeOpen, TypeRender, TypeProbe, TypeTrace, TypeTrainingStep, TypeAttributes, TypeComputeReward, TypeOmitState, TypeClose, TypeError}
+var types = []Type{
+	TypeStep, TypeDecide, TypeReward, TypeEnd, TypeWait, TypeStats, TypeRefused,
+	TypeReset, TypeOpen, TypeRender, TypeProbe, TypeTrace, TypeTrainingStep, TypeAttributes, TypeComputeReward, TypeOmitState, TypeClose, TypeError,
+}
 
 // Open is the first request.
 type Open struct {
@@ -54,6 +57,7 @@ type Open struct {
 	GoalInfo      bool           `msgpack:"goal_info,omitempty"`
 	NextStepReset bool           `msgpack:"next_step_reset,omitempty"`
 	Games         bool           `msgpack:"games,omitempty"`
+	Learner       bool           `msgpack:"learner,omitempty"`
 }
 
 // Opened is the reply to [Open].

@@ -77,7 +77,7 @@ class Child:
             if line.endswith(_READY):
                 return
         ending = self._ending()
-        raise BridgeError("setup", f"{self._name} did not start to serve envs on stdio {ending}")
+        raise BridgeError("setup", f"{self._name} did not start to serve on stdio {ending}")
 
     def _show(self, text: bytes) -> None:
         self._tail = (self._tail + text)[-2000:]
@@ -111,6 +111,12 @@ class Child:
         status = f"signal: {signal.strsignal(-code)}" if code < 0 else f"exit status {code}"
         last = self._tail.decode(errors="replace").strip()
         return f"({status})" + (f"; the last of its output:\n{last}" if last else "")
+
+    def finish(self, seconds: float) -> None:
+        """Wait for a child that has work left after its last reply, and report its failure."""
+        self.wait(seconds)
+        if self._process.returncode != 0:
+            raise BridgeError("lost", f"{self._name} failed {self._ending()}")
 
     def send(self, message: bytes) -> None:
         with contextlib.suppress(OSError):  # if the child has left, receive finds out why

@@ -49,15 +49,57 @@ def _abandon(link: Link, owner: int) -> None:
         link.close()
 
 
-class Session:
-    """Open envs. It owns the link, and closes it after any failure."""
+class Connection:
+    """Requests and their replies. It owns the link, and closes it after any error but a refusal."""
+
+    def __init__(self, link: Link, what: str) -> None:
+        self._link, self._what, self._encode = link, what, Encoder().encode
+        self.abandon = weakref.finalize(self, _abandon, link, os.getpid())
+
+    @property
+    def is_open(self) -> bool:
+        return self.abandon.alive
+
+    def call(self, kind: str, body: object, read: Callable[[Any], T]) -> T:
+        if not self.is_open:
+            raise BridgeError(
+                "lost", f"the {self._what} is closed, or failed earlier; make a new one"
+            )
+        try:
+            self._link.send(self._encode(kind, body))
+            got, reply = decode(self._link.receive())
+            try:
+                if got == kind:
+                    return read(reply)
+                if got not in ("error", "refused"):
+                    raise malformed(f"a {got!r:.20} reply to a {kind} request")
+                failure = BridgeError.from_body(reply)
+            except (LookupError, TypeError, ValueError, AttributeError, StopIteration) as error:
+                raise malformed(f"a {kind} reply of the wrong form ({error!r})") from None
+            if got == "error":
+                self._link.wait()
+                raise failure
+        except BaseException:  # also Ctrl-C, after which requests and replies are out of step
+            self.abandon()
+            raise
+        raise ValueError(failure.message) if failure.kind == "invalid" else failure
+
+    def close(self) -> None:
+        """Say goodbye. Calling it again does nothing."""
+        if self.is_open:
+            self.call("close", None, bool)
+            self._link.wait()
+            self.abandon()
+
+
+class Session(Connection):
+    """Open envs."""
 
     def __init__(self, link: Link, request: dict[str, Any]) -> None:
-        self._link, self._encode = link, Encoder().encode
+        super().__init__(link, "env")
         self.count: int = request["envs"]
         self._skips = bool(request.get("next_step_reset"))
-        self._abandon = weakref.finalize(self, _abandon, link, os.getpid())
-        self._call("open", {"protocol": PROTOCOL, **request, "poll": False}, self._adopt)
+        self.call("open", {"protocol": PROTOCOL, **request, "poll": False}, self._adopt)
 
     def _adopt(self, reply: dict[str, Any]) -> None:
         check_version(reply["protocol"])
@@ -77,26 +119,6 @@ class Session:
         if agents := reply.get("agents"):
             sizes = [codec(build_space(agent["action"]), "action").size for agent in agents]
             self.action_size = max(sizes) * _MOST_GUESTS if reply.get("open_ended") else sum(sizes)
-
-    def _call(self, kind: str, body: object, read: Callable[[Any], T]) -> T:
-        if not self._abandon.alive:
-            raise BridgeError("lost", "the env is closed, or failed earlier; make a new one")
-        try:
-            self._link.send(self._encode(kind, body))
-            got, reply = decode(self._link.receive())
-            try:
-                if got == kind:
-                    return read(reply)
-                if got != "error":
-                    raise malformed(f"a {got!r:.20} reply to a {kind} request")
-                failure = BridgeError.from_body(reply)
-            except (LookupError, TypeError, ValueError, AttributeError, StopIteration) as error:
-                raise malformed(f"a {kind} reply of the wrong form ({error!r})") from None
-            self._link.wait()
-            raise failure
-        except BaseException:  # also Ctrl-C, after which requests and replies are out of step
-            self._abandon()
-            raise
 
     def _start(self, observation: list[Any]) -> Start:
         data, mask = observation
@@ -122,25 +144,18 @@ class Session:
             if len(seeds) != self.count or not all(0 <= seed < 1 << 64 for seed in seeds):
                 raise ValueError(f"give {self.count} seeds from 0 to 2**64 - 1, not {seeds}")
             seeds = [int(seed) for seed in seeds]
-        return self._call("reset", seeds, self._each(self._start))
+        return self.call("reset", seeds, self._each(self._start))
 
     def step(self, actions: Sequence[Any]) -> list[Result]:
         if len(actions) != self.count:
             raise ValueError(f"got {len(actions)} actions for {self.count} envs")
         data = b"".join([self._action.encode(action) for action in actions])
         self._action.check(data, self.count)  # a worker's refusal would end the session
-        return self._call("step", data, self._each(self._result))
+        return self.call("step", data, self._each(self._result))
 
     def render(self) -> Array:
         def read(picture: dict[str, Any]) -> Array:
             shape = picture["height"], picture["width"], 3
             return np.frombuffer(picture["rgb"], np.uint8).reshape(shape).copy()
 
-        return self._call("render", None, read)
-
-    def close(self) -> None:
-        """Have the envs closed. Calling it again does nothing."""
-        if self._abandon.alive:
-            self._call("close", None, bool)
-            self._link.wait()
-            self._abandon()
+        return self.call("render", None, read)
