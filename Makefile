@@ -71,7 +71,7 @@ soak: .venv/ready .venv-envs/ready
 # The detector is slow, so it gets the tests in which goroutines share memory.
 race: export GORACE := atexit_sleep_ms=0
 race: .venv/ready
-	$(GO_TEST) -race -short ./agent/ad ./bridge ./internal/compute/parallel
+	$(GO_TEST) -race -short ./agent/ad ./bridge ./internal/compute/parallel ./online ./examples/balancer
 	$(GO_TEST) -race -short -run 'Goroutines|Threads|Group|DoesNotWait|CtrlC|Signal[^l]|LeaveTheOthers|AveragesItsSeeds|InProcess' \
 		./agent ./algos ./cli ./experiment ./study
 	$(GO_TEST) -race -run 'TestWithoutPython/^(events|track)$$|TestWithPython/^track$$' ./cli

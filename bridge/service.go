@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -20,6 +21,7 @@ type service struct {
 	ids            []string
 	args, evalArgs envs.Args
 	maxEnvs        int
+	learner        wire.Learner // If it is not nil, there are no envs.
 	// trusted lets a client add env arguments. They can name files, so only
 	// the process that started the server may.
 	trusted bool
@@ -31,15 +33,17 @@ type service struct {
 }
 
 func newService(opts ServeOptions, usualMaxEnvs int) (*service, error) {
+	if opts.MaxEnvs < 0 || opts.MaxConnections < 0 {
+		return nil, usage.Errorf("the caps on connections and envs cannot be negative")
+	} else if opts.Learner != nil {
+		return newLearnerService(opts)
+	}
 	sv := &service{ids: opts.Envs, args: opts.Args, evalArgs: opts.EvalArgs, maxEnvs: cmp.Or(opts.MaxEnvs, usualMaxEnvs), taken: map[int]int{}}
 	if len(sv.ids) == 0 {
 		sv.ids = envs.IDs()
 	}
-	switch {
-	case len(sv.ids) == 0:
+	if len(sv.ids) == 0 {
 		return nil, usage.Errorf("there is no env to serve; call envs.Register, or import envs/classic")
-	case opts.MaxEnvs < 0 || opts.MaxConnections < 0:
-		return nil, usage.Errorf("the caps on connections and envs cannot be negative")
 	}
 	return sv, usage.Mark(cmp.Or(wire.NormalizeArgs(&sv.args), wire.NormalizeArgs(&sv.evalArgs)))
 }
@@ -76,6 +80,9 @@ func (sv *service) argsFor(evaluation bool) envs.Args {
 func (sv *service) open(request wire.Open) (_ envs.Vector, first int, _ error) {
 	if err := wire.CheckVersion(request.Protocol); err != nil {
 		return nil, 0, err
+	}
+	if request.Learner {
+		return nil, 0, errors.New("this server has envs, and no learner; start one with gymbridge learn")
 	}
 	if request.Env == "" && len(sv.ids) == 1 {
 		request.Env = sv.ids[0]

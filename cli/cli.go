@@ -136,7 +136,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		trainCommand(), resumeCommand(), imitateCommand(), evalCommand(), checkCommand(),
-		sweepCommand(), tuneCommand(), compareCommand(), exportCommand(), cardCommand(), serveCommand(), listCommand(), versionCommand(),
+		sweepCommand(), tuneCommand(), compareCommand(), exportCommand(), cardCommand(), serveCommand(), learnCommand(), listCommand(), versionCommand(),
 	)
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false

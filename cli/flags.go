@@ -39,11 +39,7 @@ var placeholders = map[string]string{
 // addSettingFlags adds a flag for each key, and those that say where an env runs.
 func addSettingFlags(cmd *cobra.Command, keys ...string) *settingFlags {
 	f := &settingFlags{cmd: cmd, keys: append(keys, "frame_stack", "backend", "python", "step_timeout")}
-	for _, field := range settings.Of(&experiment.Config{}) {
-		if slices.Contains(f.keys, field.Key) {
-			cmd.Flags().Var(&text{placeholder: placeholders[field.Key]}, flagName(field.Key), field.Help)
-		}
-	}
+	f.addKeys()
 	cmd.Flags().StringArrayVar(&f.remotes, "remote", nil, "`URL` (ws:// or wss://) of a server to spread the envs over; repeatable")
 	addEnvArgFlag(cmd, &f.envArgs)
 	cmd.Flags().StringArrayVar(&f.wrappers, "wrapper", nil, "`NAME` of a Gymnasium wrapper, as module:Name or file.py:Name, or 'NAME: {KEY: VALUE}'; repeatable")
@@ -52,6 +48,14 @@ func addSettingFlags(cmd *cobra.Command, keys ...string) *settingFlags {
 		addEvalArgFlag(cmd, &f.evalArgs)
 	}
 	return f
+}
+
+func (f *settingFlags) addKeys() {
+	for _, field := range settings.Of(&experiment.Config{}) {
+		if slices.Contains(f.keys, field.Key) {
+			f.cmd.Flags().Var(&text{placeholder: placeholders[field.Key]}, flagName(field.Key), field.Help)
+		}
+	}
 }
 
 func addEvalArgFlag(cmd *cobra.Command, pairs *[]string) {

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ._atari import make_atari as make_atari
     from ._client import make as make
     from ._client import make_vec as make_vec
+    from ._client.learner import Learner as Learner
     from ._policy import Policy as Policy
     from ._sb3 import from_sb3 as from_sb3
     from ._train import Comparison as Comparison
@@ -32,6 +33,7 @@ _EXPORTS = {
     "Comparison": "_train",
     "Evaluation": "_train",
     "Event": "_train",
+    "Learner": "_client.learner",
     "Policy": "_policy",
     "Study": "_train",
     "Sweep": "_train",

@@ -190,7 +190,7 @@ class Settings:
         return self.env(env, own)
 
     def set_flags(self) -> list[str]:
-        return [f"--set={key}={_setting(value, key)}" for key, value in self.values.items()]
+        return set_flags(self.values)
 
     def eval_flags(self) -> list[str]:
         """Return the settings as eval takes them: it has a flag for each, and no --set."""
@@ -200,6 +200,10 @@ class Settings:
             args += flags(**{key[:-1]: [f"{name}={literal(v, key)}" for name, v in pairs]})
         wrappers = values.pop("wrappers", None)
         return args + flags(wrapper="[]" if wrappers == [] else wrappers, **values)
+
+
+def set_flags(values: Mapping[str, Any]) -> list[str]:
+    return [f"--set={key}={_setting(value, key)}" for key, value in values.items()]
 
 
 def _setting(value: Any, key: str) -> str:
