@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/gymbridge/gymbridge/agent/cheader"
 	"github.com/gymbridge/gymbridge/agent/onnx"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
@@ -10,15 +11,18 @@ import (
 
 func exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "export RUN|POLICY --onnx FILE",
-		Short: "Write a policy as an ONNX model",
-		Long: `Write a policy as an ONNX model that takes a batch of raw observations and gives
-the env's actions. Normalisation and action scaling are part of the model.`,
-		Example: "  gymbridge export runs/first --best --onnx policy.onnx",
+		Use:   "export RUN|POLICY --onnx FILE | --c FILE",
+		Short: "Write a policy as an ONNX model or a C header",
+		Long: `Write a policy as an ONNX model, or as one C99 header that needs no library and
+no heap. Each takes raw observations and gives the env's actions: normalisation
+and action scaling are part of it.`,
+		Example: "  gymbridge export runs/first --best --onnx policy.onnx\n  gymbridge export runs/first --c policy.h",
 		Args:    expect(cobra.ExactArgs(1)),
 	}
-	out := cmd.Flags().String("onnx", "", "`FILE` to write")
-	var opts onnx.Options
+	model := cmd.Flags().String("onnx", "", "`FILE` to write the ONNX model to")
+	header := cmd.Flags().String("c", "", "`FILE` to write the C header to")
+	var opts cheader.Options
+	cmd.Flags().StringVar(&opts.Prefix, "prefix", "", "`NAME` that begins every name in the C header (default: the file's name)")
 	cmd.Flags().StringVar(&opts.Agent, "agent", "", "`NAME` of the agent whose policy to write, if the agents of a game have different ones")
 	cmd.Flags().BoolVar(&opts.Probabilities, "probabilities", false, "also give the chance of each discrete action")
 	cmd.Flags().BoolVar(&opts.Values, "values", false, "also give the value of each action, for dqn and c51")
@@ -27,17 +31,29 @@ the env's actions. Normalisation and action scaling are part of the model.`,
 	addBestFlag(cmd, &best)
 	report := addJSONFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		if *out == "" {
-			return usage.Errorf("name the file to write, as in --onnx policy.onnx")
+		switch {
+		case *model == "" && *header == "":
+			return usage.Errorf("name the file to write, as in --onnx policy.onnx or --c policy.h")
+		case *model != "" && *header != "":
+			return usage.Errorf("--onnx and --c do not go together; run export once for each")
+		case *header == "" && opts.Prefix != "":
+			return usage.Errorf("--prefix names the functions of a C header; add --c policy.h, or leave it out")
 		}
 		path, err := store.FindPolicy(args[0], best)
 		if err != nil {
 			return err
 		}
-		if err := onnx.ExportWith(path, *out, opts); err != nil {
+		format, out := "c", *header
+		if *model != "" {
+			format, out = "onnx", *model
+			err = onnx.ExportWith(path, out, onnx.Options{Agent: opts.Agent, Probabilities: opts.Probabilities, Values: opts.Values, MaxEntities: opts.MaxEntities})
+		} else {
+			err = cheader.ExportWith(path, out, opts)
+		}
+		if err != nil {
 			return err
 		}
-		return report(map[string]string{"policy": path, "onnx": *out}, printf("Wrote %s\n", *out))
+		return report(map[string]string{"policy": path, format: out}, printf("Wrote %s\n", out))
 	}
 	return cmd
 }

@@ -3,15 +3,12 @@
 package onnx
 
 import (
-	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/agent/internal/export"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
@@ -34,12 +31,9 @@ func Export(policyPath, onnxPath string) error { return ExportWith(policyPath, o
 
 // ExportWith is [Export] with options.
 func ExportWith(policyPath, onnxPath string, opts Options) error {
-	policy, err := agent.Load(policyPath)
-	if errors.Is(err, policyfile.ErrCustom) {
-		err = fmt.Errorf("%s %w", policyPath, errCustom)
-	}
-	if err = cmp.Or(err, atomicfile.Check(onnxPath)); err != nil {
-		return usage.Mark(err)
+	policy, err := export.Load(policyPath, onnxPath)
+	if err != nil {
+		return err
 	}
 	if _, err := os.Stat(onnxPath); err == nil && !strings.EqualFold(filepath.Ext(onnxPath), ".onnx") {
 		return usage.Errorf("%s exists and is no .onnx file; name another, such as policy.onnx", onnxPath)
@@ -51,26 +45,11 @@ func ExportWith(policyPath, onnxPath string, opts Options) error {
 	return atomicfile.WriteBytes(onnxPath, model)
 }
 
-var errCustom = errors.New("holds a custom network, such as a Gorgonia graph, which cannot be exported; use it from Go with agent.LoadWith")
-
 // Marshal returns the bytes of a policy's model.
 func Marshal(policy *agent.Policy, opts Options) ([]byte, error) {
-	policy, err := policy.For(opts.Agent)
-	if err == nil && opts.MaxEntities != 0 {
-		policy, err = policy.Resize(opts.MaxEntities)
-	}
+	p, err := export.File(policy, opts.Agent, opts.MaxEntities)
 	if err != nil {
-		return nil, usage.Mark(err)
-	}
-	data, err := policy.MarshalBinary()
-	if err != nil {
-		return nil, usage.Mark(err)
-	}
-	p, err := policyfile.Parse(data)
-	if err != nil {
-		return nil, usage.Errorf("the policy %w", err)
-	} else if p.Network.Kind == policyfile.Custom {
-		return nil, usage.Errorf("the policy %w", errCustom)
+		return nil, err
 	}
 	t := newTranslation(p)
 	get, outputs := t.evaluate(p.Graph.Nodes), p.Graph.Outputs
@@ -96,23 +75,15 @@ func Marshal(policy *agent.Policy, opts Options) ([]byte, error) {
 		}
 		t.output(extra.name, get(outputs[extra.name][0]), "float32", []int{extra.cols})
 	}
-	return t.model(metadata(p)), t.err
+	return t.model(export.Metadata(p)), t.err
 }
 
 // choices returns the width of a mask.
-func choices(p *policyfile.Policy) (total int) {
-	for _, n := range p.Env.Action.Options() {
-		total += n
-	}
-	return total
-}
+func choices(p *policyfile.Policy) int { return export.Choices(p) }
 
 // newTranslation declares the model's inputs.
 func newTranslation(p *policyfile.Policy) *translation {
-	t, params := &translation{graph: &graph{}, policy: p, tensors: map[string][]float32{}}, p.Params
-	for _, tensor := range p.Network.Graph.Tensors() {
-		t.tensors[tensor.Name], params = params[:tensor.Rows*tensor.Cols], params[tensor.Rows*tensor.Cols:]
-	}
+	t := &translation{graph: &graph{}, policy: p, tensors: export.Tensors(p)}
 	masked := p.Mask == policyfile.MaskUsed && choices(p) > 0
 	maskLeaf, _ := p.Env.MaskLeaf()
 	for i, leaf := range p.Env.Observation.Leaves() {
@@ -135,20 +106,4 @@ func newTranslation(p *policyfile.Policy) *translation {
 		t.state = t.declare("state", "float32", []int{size})
 	}
 	return t
-}
-
-// metadata says what the model must be fed.
-func metadata(p *policyfile.Policy) [][2]string {
-	entries := [][2]string{{"algo", p.Algo}, {"env", p.Env.ID}}
-	add := func(key string, value any, present bool) {
-		if text, err := json.Marshal(value); present && err == nil {
-			entries = append(entries, [2]string{key, string(text)})
-		}
-	}
-	add("atari", p.Env.Atari, p.Env.Atari != nil)
-	add("wrappers", p.Env.Wrappers, len(p.Env.Wrappers) > 0)
-	add("frame_stack", p.Env.FrameStack, p.Env.FrameStack > 0)
-	add("frame_padding", p.Env.FramePadding, len(p.Env.FramePadding) > 0)
-	add("memory", p.Memory, p.Memory.Size() > 0)
-	return entries
 }
