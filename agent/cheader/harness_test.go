@@ -86,7 +86,7 @@ func newSubject(name string, policy *agent.Policy, observations ...envs.Observat
 		observations = append(observations, observe(env, s.takes("mask") && (policy.UsesMask() || i%2 == 0), rng))
 	}
 	for _, obs := range observations {
-		s.steps = append(s.steps, step{obs, badMask}) // A mask may allow only padding.
+		s.steps = append(s.steps, step{obs: obs})
 	}
 	spoil := func(status float64, change func(obs *envs.Observation)) {
 		var obs envs.Observation
@@ -156,13 +156,13 @@ func (s subject) takes(parameter string) bool {
 
 // driver returns a C function that reads the steps and prints the results, all as doubles. It knows only what the header declares.
 func (s subject) driver() string {
-	var read, print string
+	var read, show string
 	for _, m := range regexp.MustCompile(`(?m)^    (\w+) (\w+)[][0-9]*; /\* (obs|action)`).FindAllStringSubmatch(s.header, -1) {
 		each := fmt.Sprintf("for (size_t i = 0; i < sizeof %s.%s / sizeof(%s); i++) ", m[3], m[2], m[1])
 		if element := fmt.Sprintf("((%s *)&%s.%s)[i]", m[1], m[3], m[2]); m[3] == "obs" {
 			read += fmt.Sprintf("%s%s = (%s)get();\n", each, element, m[1])
 		} else {
-			print += fmt.Sprintf("%sput((double)%s);\n", each, element)
+			show += fmt.Sprintf("%sput((double)%s);\n", each, element)
 		}
 	}
 	only := func(wanted bool, code string) string { return map[bool]string{true: code}[wanted] }
@@ -182,13 +182,13 @@ static void drive_$(void) {
         memset(&work, 0xff, sizeof work); /* NaN */
         for (int n_draws = step == 0 ? ` + fmt.Sprint(draws) + ` : 0; n_draws > 0; n_draws--) {
             put($_sample(&work` + state + `, &obs` + mask + `, &rng, &action));
-            ` + reset + print + `
+            ` + reset + show + `
         }
         ` + only(s.extra != "", `float extra[@_CHOICES];
         if ($_`+s.extra+`(&work`+state+`, &obs`+only(s.extra != "values", mask)+`, extra)) memset(extra, 0, sizeof extra);
         for (int i = 0; i < @_CHOICES; i++) put((double)extra[i]);`) + `
         put($_act(&work` + state + `, &obs` + mask + `, &action));
-        ` + print + `
+        ` + show + `
     }
 }`)
 }
@@ -281,7 +281,10 @@ func (s subject) verify(t *testing.T, next func(n int) []float64) {
 		}
 		status, got := next(1)[0], next(space.Size())
 		want, err := actor.Act(step.obs)
-		if err != nil && (status != step.refusal || !slices.Equal(got, last)) {
+		if err != nil && strings.Contains(err.Error(), "allows only the padding") {
+			step.refusal = badMask
+		}
+		if err != nil && (status == ok || status != step.refusal || !slices.Equal(got, last)) {
 			t.Errorf("%s, step %d: the status is %v and the action went from %v to %v, but Go says: %v", s.name, i, status, last, got, err)
 		} else if err == nil && (status != ok || !sameAction(space, got, want)) {
 			t.Errorf("%s, step %d: the status is %v and the action %v, but Go gives %v", s.name, i, status, got, want)
