@@ -41,10 +41,16 @@ func (s *Settings) checkSets(run *Run) {
 	}
 }
 
-// adviseSets says how the actions are read, since a forgotten action_options is otherwise hard to see.
+// adviseSets says how the actions are read, since a forgotten action_over or action_options is otherwise hard to see.
 func adviseSets(run *Run) {
 	env := run.Env
-	if rows := env.Observation.Limits()[env.ActionOver]; rows > 0 {
-		run.Logf("Each action chooses one of up to %d entities of %s, with action_options=%d", rows, env.ActionOver, env.Action.Choices(0)/rows)
+	for _, set := range env.Observation.Sets() {
+		switch {
+		case env.Action.Kind != envs.KindDiscrete || env.Action.Choices(0)%set.Max != 0:
+		case set.Key == env.ActionOver:
+			run.Logf("Each action chooses one of up to %d entities of %s, with action_options=%d", set.Max, set.Key, env.Action.Choices(0)/set.Max)
+		case env.ActionOver == "":
+			run.Logf("The built-in network does not see the order of %s; if an action chooses one of its entities, set action_over=%[1]s", set.Key)
+		}
 	}
 }

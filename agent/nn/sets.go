@@ -72,9 +72,10 @@ func (e SetEncoder) pool(l *Layers, x ad.Value, context []ad.Value) (pooled []ad
 		if e.Actions > 0 && i == e.Chosen {
 			l.chosen = embeddedSet{h, present}
 		}
-		// A sum would grow out of the trained range on a larger set. The logarithm of the count barely does.
-		count := ad.Log(ad.Add(ad.PoolSum(present, ad.Value{}), 1))
-		pooled = append(pooled, ad.PoolMean(h, present), ad.PoolMax(h, present), ad.Sub(count, 2))
+		// A sum would leave the trained range on a larger set. In its place the mean is scaled by
+		// the logarithm of the count, which is about 2 for a small set.
+		mean, logCount := ad.PoolMean(h, present), ad.Log(ad.Add(ad.PoolSum(present, ad.Value{}), 1))
+		pooled = append(pooled, ad.Mul(mean, ad.Mul(logCount, 0.5)), mean, ad.PoolMax(h, present), ad.Sub(logCount, 2))
 	}
 	l.scope = ""
 	return pooled

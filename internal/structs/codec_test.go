@@ -254,7 +254,7 @@ func TestMistakesNameTheField(t *testing.T) {
 		want string
 	}{
 		{observes[struct{ Name string }](derived), "observation field Name is of type string"},
-		{observes[struct{ In struct{ List []float32 } }](derived), "field In.List is of type []float32"},
+		{observes[struct{ In struct{ List []float32 } }](derived), "field In.List is a slice with no limit"},
 		{observes[struct{ Rows [2]struct{ P *int } }](derived), "field Rows[0].P is of type *int"},
 		{observes[struct{ Z [2]complex64 }](derived), "field Z is of type [2]complex64"},
 		{observes[*point](derived), "observation is of type *structs.point"},

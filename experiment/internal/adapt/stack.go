@@ -20,7 +20,7 @@ func stackSpace(s envs.Space, n int) envs.Space {
 		return s
 	}
 	if s.Shape = slices.Concat([]int{n}, s.Shape); s.Kind == envs.KindDiscrete {
-		s.Kind = envs.KindMultiDiscrete
+		s.Kind, s.Names = envs.KindMultiDiscrete, nil
 	}
 	for _, bounds := range []*envs.Bounds{&s.Low, &s.High} {
 		if len(*bounds) > 1 {
