@@ -205,7 +205,7 @@ class Sequence:
         return rows
 
     def _values(self, value: Any) -> tuple[list[list[Array]], int | None]:
-        """Return the arrays of each Sequence in a value, and how many there are if it is a batch."""
+        """Return the arrays of each Sequence in a value, and their number if it is a batch."""
         if (single := self._arrays(value)) is not None:
             return [single], None
         listed = isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0

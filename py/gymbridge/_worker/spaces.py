@@ -204,9 +204,9 @@ class Sequence:
         return [{"kind": self.kind, "parts": 1}, *self._item.nodes()]
 
     def span(self, data: bytes, start: int) -> int:
-        return self.size + self._length(data[start:]) * self._item.size
+        return self.size + self.length(data[start:]) * self._item.size
 
-    def _length(self, data: bytes) -> int:
+    def length(self, data: bytes) -> int:
         return int.from_bytes(data[: self.size], "little")
 
     def encode(self, value: Any) -> bytes:
@@ -235,7 +235,7 @@ class Sequence:
 
     def decode(self, data: bytes, count: int) -> list[Any]:
         """Return the one value that `data` holds, as a stack."""
-        n, start, arrays = self._length(data), self.size, []
+        n, start, arrays = self.length(data), self.size, []
         for leaf in self._leaves:
             arrays.append(np.ndarray((n, *leaf.shape), leaf.wire, data, start).astype(leaf.dtype))
             start += n * leaf.size
@@ -294,6 +294,26 @@ def codec(space: Any, path: str, *, sort_keys: bool = True, depth: int = 0) -> C
             f"convert it with a wrapper, such as gymnasium.wrappers.{wrapper}"
         )
     raise BridgeError("setup", f"the space of {path} is a {type(space).__name__}; {fix}")
+
+
+def entity_actions(
+    part: Codec, data: bytes, key: str, actions: int, options: int, name: str = ""
+) -> Array | None:
+    """Tell which actions choose an entity of the set of that key, or return None if none does."""
+    if isinstance(part, Product):
+        for label, inner in zip(part.keys or range(len(part.parts)), part.parts, strict=True):
+            path = f"{name}/{label}" if name else str(label)
+            if (found := entity_actions(inner, data, key, actions, options, path)) is not None:
+                return found
+            data = data[inner.span(data, 0) :]
+    elif key == (name or "observation"):
+        if isinstance(part, Sequence):
+            allowed = np.arange(actions) // options < part.length(data)
+        else:
+            present = part.decode(data[: part.size], 1)[0].any(axis=-1)
+            allowed = np.repeat(present, actions // np.size(present))
+        return allowed if allowed.any() else None
+    return None
 
 
 def without_text(space: Any, path: str) -> tuple[Any, list[str]]:
