@@ -10,7 +10,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
-	"github.com/gymbridge/gymbridge/internal/features"
+	"github.com/gymbridge/gymbridge/internal/conformance"
 )
 
 // latest stands for the policy as it is now, where the number of a snapshot could be.
@@ -126,6 +126,7 @@ func ZeroSum(ctx context.Context, env envs.GameVector) (bool, error) {
 		return false, nil
 	}
 	rng, returns := rand.New(rand.NewPCG(0, 0)), make([][2]float64, env.Len())
+	specs := [2]envs.Spec{spec.ForAgent(0), spec.ForAgent(1)}
 	var actions []float64
 	episodes, decided := 0, false
 	results, err := env.ResetGames(ctx, envs.Seeds(0, "probe", env.Len()))
@@ -148,7 +149,11 @@ func ZeroSum(ctx context.Context, env envs.GameVector) (bool, error) {
 			}
 			for _, step := range r.Acting {
 				sums[step.Agent] += step.Reward
-				actions = appendRandom(actions, spec.Agents[step.Agent].Action, step.Observation.Mask, rng)
+				action, err := conformance.RandomPlayer(envs.Turn{AgentStep: step, Spec: &specs[step.Agent], Rand: rng})
+				if err != nil {
+					return false, fmt.Errorf("game %d, agent %s: %w", i, step.Name, err)
+				}
+				actions = append(actions, action...)
 			}
 		}
 		results, err = env.StepGames(ctx, actions)
@@ -157,28 +162,4 @@ func ZeroSum(ctx context.Context, env envs.GameVector) (bool, error) {
 		return false, fmt.Errorf("playing at random, to see whether the game is zero-sum: %w", err)
 	}
 	return decided, nil
-}
-
-// appendRandom appends an action that the mask allows, if it allows any.
-func appendRandom(actions []float64, space envs.Space, mask []bool, rng *rand.Rand) []float64 {
-	var chosen []float32
-	for _, options := range space.Options() {
-		choice, allowed := 0, 0
-		for i := range options {
-			if mask == nil || mask[i] {
-				if allowed++; rng.IntN(allowed) == 0 {
-					choice = i
-				}
-			}
-		}
-		if chosen = append(chosen, float32(choice)); mask != nil {
-			mask = mask[options:]
-		}
-	}
-	for len(chosen) < space.Size() {
-		chosen = append(chosen, 2*rng.Float32()-1)
-	}
-	action := make([]float64, len(chosen))
-	features.NewDecoder(space).Decode(action, chosen)
-	return append(actions, action...)
 }

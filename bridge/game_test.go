@@ -116,6 +116,27 @@ func TestAgentsJoinAndLeaveAParallelGame(t *testing.T) {
 	}
 }
 
+func TestAFilmedGameShowsItsFinalPosition(t *testing.T) {
+	t.Parallel()
+	v := openGame(t, bridge.Options{Env: game("Relay"), Render: true})
+	for range 2 {
+		_, err := v.ResetGames(t.Context(), nil)
+		must(t, err)
+		for step, over := 0, false; ; step++ {
+			picture, err := v.(envs.Renderer).Render(t.Context())
+			must(t, err)
+			if shown, _, _, _ := picture.At(0, 0).RGBA(); int(shown>>8) != step {
+				t.Fatalf("after %d steps, the picture is of step %d", step, shown>>8)
+			} else if over {
+				break
+			}
+			results, err := v.StepGames(t.Context(), relaySteps[step])
+			must(t, err)
+			over = results[0].Over
+		}
+	}
+}
+
 func TestAGameTakesWrappersAndAStepLimit(t *testing.T) {
 	t.Parallel()
 	v := openGame(t, bridge.Options{

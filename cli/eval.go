@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/spf13/cobra"
 
@@ -82,6 +83,9 @@ func describeEvaluation(e *experiment.Evaluation) string {
 	text += "Score " + describeMatch(m) + "\n"
 	for _, seat := range m.Seats {
 		text += fmt.Sprintf("  as %s: %s\n", seat.Agent, describeTally(seat.Tally))
+	}
+	if math.Abs(m.WeightedScore-m.Score) > 0.001 {
+		text += fmt.Sprintf("With each game weighted by its margin, the score is %.1f%%.\n", 100*m.WeightedScore)
 	}
 	if m.RandomOpenings {
 		text += fmt.Sprintf("The players only repeat one game, so the games began with random actions; %d of them differed.\n", m.DistinctGames)

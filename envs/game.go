@@ -140,7 +140,8 @@ type GameResult struct {
 // and resets each on the step that ends its episode. The rules of a [Vector] apply.
 //
 // Whatever opens a Vector returns a GameVector for a game. Its spec has the first
-// agent's Observation and Action, and its Reset and Step fail with [ErrGame].
+// agent's Observation and Action, and its Reset and Step fail with [ErrGame]. After a step
+// that ends the first game's episode, a [Renderer] that is in use shows the final position.
 type GameVector interface {
 	Vector
 	// ResetGames starts new episodes. It takes a seed for each game, or nil to

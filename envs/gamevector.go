@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"image"
 	"maps"
 	"math"
 	"slices"
@@ -62,6 +63,10 @@ type gameVector struct {
 	// These serve one game at a time, and have an entry for each agent.
 	buffers, actions [][]float64
 	outcomes         []Outcome
+
+	// Once Render has been called, a step that ends the first game's episode draws its final position.
+	filming bool
+	final   image.Image
 }
 
 // seat is what the vector keeps for an agent between its turns. Snapshots hold the exported fields.
@@ -79,7 +84,15 @@ func (v *gameVector) Step(context.Context, []float64) ([]Result, error) {
 	return nil, v.spec.RefuseGame()
 }
 
+func (v *gameVector) Render(ctx context.Context) (image.Image, error) {
+	if v.filming = true; v.final != nil {
+		return v.final, nil
+	}
+	return v.copies.Render(ctx)
+}
+
 func (v *gameVector) ResetGames(ctx context.Context, seeds []uint64) ([]GameResult, error) {
+	v.final = nil
 	for i := range v.results {
 		r := &v.results[i]
 		r.Ended, r.Over, r.Skipped = r.Ended[:0], false, false
@@ -115,6 +128,7 @@ func (v *gameVector) StepGames(ctx context.Context, actions []float64) ([]GameRe
 	if err := v.check.Actions(v.results, actions); err != nil {
 		return nil, err
 	}
+	v.final = nil
 	for i := range v.envs {
 		r := &v.results[i]
 		clear(v.actions)
@@ -131,6 +145,9 @@ func (v *gameVector) StepGames(ctx context.Context, actions []float64) ([]GameRe
 			err = fmt.Errorf("game %d, step %d: %w", i, v.elapsed[i], err)
 			r.Ended, r.Over, r.Skipped = r.Ended[:0], true, true
 		} else if r.Over {
+			if i == 0 && v.filming {
+				v.final, _ = v.copies.Render(ctx) // The next Render reports a game that cannot draw.
+			}
 			err = v.reset(i)
 		}
 		if err != nil {

@@ -19,7 +19,7 @@ const maxEvalFailures = 3
 type played struct {
 	*Evaluation // of the episodes that did not fail, or nil if there were none
 	failed      int
-	games       int // against each opponent, in self-play
+	games       int // against each opponent, in a rated run
 }
 
 // rank orders the policies of a run.
@@ -42,11 +42,11 @@ func (r *run) evaluate(ctx context.Context) error {
 		return err
 	}
 	play := r.playWithinLimit
-	if r.selfPlay() {
+	if r.rated() {
 		play = r.playOpponents
 	}
 	latest, err := play(ctx, policy)
-	if err == nil && !r.selfPlay() && s.Best != nil && s.BestTerms != r.evalTerms() {
+	if err == nil && !r.rated() && s.Best != nil && s.BestTerms != r.evalTerms() {
 		err = r.rankBestAgain(ctx)
 	}
 	if r.sharesEnv {
@@ -71,7 +71,7 @@ func (r *run) evaluate(ctx context.Context) error {
 
 func (r *run) isBest(latest played) bool {
 	s := &r.state
-	if r.selfPlay() {
+	if r.rated() {
 		return latest.failed == 0 && s.Ladder.Best == s.EvaluatedAt
 	}
 	return latest.Evaluation != nil && (s.Best == nil || !r.rankOf(latest).below(rank{s.BestMissing, s.BestSuccess, s.BestReturn}))
@@ -155,6 +155,9 @@ func (r *run) logEvaluation(e *Evaluation) {
 	if c.BestBy == "success_rate" && e.SuccessRate == nil && !s.WarnedNoSuccess {
 		s.WarnedNoSuccess = true
 		r.logf("warning: best_by is success_rate, but the env's info has had no is_success or success; until it has, the return picks the best policy")
+	}
+	if e.zeroSum && s.Best == nil {
+		r.logf("warning: the agents' returns cancel, so their mean is 0 however well they play; to rate the policy by matches, set eval_opponent=random")
 	}
 	if e.CutOff > 0 && !s.WarnedCutOff {
 		s.WarnedCutOff = true

@@ -15,6 +15,7 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
 	"github.com/gymbridge/gymbridge/experiment/internal/players"
+	"github.com/gymbridge/gymbridge/internal/conformance"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -101,6 +102,9 @@ func (p *player) playGames(ctx context.Context, episodes []episode, first int, s
 			}
 		}
 	}
+	if err == nil && p.beforeStep != nil { // A video ends with the final position.
+		err = p.beforeStep()
+	}
 	for i := 0; i < len(episodes) && err == nil; i++ {
 		if !episodes[i].ended {
 			episodes[i].credit(results[i].Acting)
@@ -119,14 +123,14 @@ func (g *gamePlayer) act(actions []float64, game int, t *table, acting []envs.Ag
 	for _, step := range acting {
 		turn, choose := envs.Turn{AgentStep: step, Spec: &g.specs[step.Role], Game: game, Rand: t.random}, g.own
 		if t.ended { // This copy only keeps up with the others.
-			choose = players.Random
+			choose = conformance.RandomPlayer
 		} else if g.opponent != nil && step.Agent != t.seat {
 			choose = g.opponent.Play
 		}
 		action, err := choose(turn) // A player with memory must see the opening too.
 		if err == nil && opens {
 			turn.Rand, t.variety = t.opening, min(t.variety*choices(turn), g.openings)
-			action, err = players.Random(turn)
+			action, err = conformance.RandomPlayer(turn)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("agent %s: %w", step.Name, err)
@@ -199,6 +203,11 @@ func (g *gamePlayer) conclude(e *episode) {
 	e.total, _ = e.meanOf(isOwn)
 	others, _ := e.meanOf(func(name string) bool { return !isOwn(name) })
 	e.lead = e.total - others
+}
+
+// cancels reports whether the agents' returns in an episode are not all zero, but their mean is.
+func (e *episode) cancels() bool {
+	return slices.ContainsFunc(e.agents, func(a agentReturn) bool { return math.Abs(e.total) < 1e-6*math.Abs(a.total) })
 }
 
 // policyReturns returns the mean return of an agent of each policy, or nil if all the agents share one.

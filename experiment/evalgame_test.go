@@ -2,6 +2,7 @@ package experiment_test
 
 import (
 	"bytes"
+	"image"
 	"math"
 	"os"
 	"path/filepath"
@@ -90,6 +91,55 @@ func TestAMatchIsPlayedFromEverySeat(t *testing.T) {
 	}
 }
 
+// In poker, the player who wins the most hands may lose the most chips.
+func TestTheRatingGoesByTheMargins(t *testing.T) {
+	envs.RegisterGame("Ante-v0", func(envs.Args) (envs.Game, error) { return &ante{payout: payout{returns: []float64{0, 0}}}, nil })
+	result, log := train(t, briefGame(t, "Ante-v0", "steps=2048", "self_play=true", "eval_episodes=200"))
+	// The first seat wins every game. The policy wins 3 there, and loses 2 on average in the other.
+	if m := result.EvalMatch; m.Score != 0.5 || math.Abs(m.WeightedScore-0.6) > 0.04 || *result.EvalRating < 20 {
+		t.Errorf("the rating is %v after %+v\n%s", *result.EvalRating, m, log)
+	}
+}
+
+// ante pays 1 to its first agent, or 3 if that chooses 0.
+type ante struct{ payout }
+
+func (a *ante) Move(action []float64, outcomes []envs.Outcome) error {
+	if stake := 3 - 2*action[0]; a.moves == 0 {
+		a.returns = []float64{stake, -stake}
+	}
+	return a.payout.Move(action, outcomes)
+}
+
+func TestTeamsWhoseReturnsCancelAreRatedByAnOpponent(t *testing.T) {
+	const warning = "set eval_opponent=random"
+	for returns, want := range map[string]int{"[3, 6, -9]": 1, "[3, 6, 9]": 0, "[0, 0, 0]": 0} {
+		if _, log := train(t, briefGame(t, "Payout-v0", "env_args={returns: "+returns+"}", "eval_every=64")); strings.Count(log, warning) != want {
+			t.Errorf("with the returns %s, the log is\n%s", returns, log)
+		}
+	}
+	result, log := train(t, briefGame(t, "Payout-v0", "env_args={returns: [3, 6, -9]}", "eval_opponent=random"))
+	if result.SelfPlay || result.EvalRating == nil || len(result.EvalMatch.Seats) != 3 || strings.Contains(log, warning) {
+		t.Errorf("got %+v after\n%s", result, log)
+	}
+}
+
+func (p *payout) Draw() image.Image { return image.NewGray(image.Rect(0, 0, p.moves, 1)) }
+
+func TestAVideoOfAGameEndsWithItsFinalPosition(t *testing.T) {
+	result, _ := train(t, briefGame(t, "Payout-v0", "env_args={returns: [1, 2]}"))
+	env := must(must(experiment.RunConfig(result.Run))(t).Open(t.Context(), 1, experiment.OpenOptions{Render: true}))(t)
+	defer env.Close()
+	var moves []int
+	must(experiment.Evaluate(t.Context(), must(agent.Load(result.PolicyPath()))(t), env, experiment.EvalOptions{Episodes: 2, BeforeStep: func() error {
+		moves = append(moves, must(env.(envs.Renderer).Render(t.Context()))(t).Bounds().Dx())
+		return nil
+	}}))(t)
+	if !slices.Equal(moves, []int{0, 1, 2, 0, 1, 2}) {
+		t.Errorf("the frames show the positions after %v moves", moves)
+	}
+}
+
 func TestDeterministicPlayersGetRandomOpenings(t *testing.T) {
 	result, _ := train(t, briefGame(t, noughtsID, "frame_stack=2", "recurrent=lstm"))
 	// The two seats share each opening, so a policy scores exactly a half against itself.
@@ -129,7 +179,7 @@ func TestOpponentsThatCannotPlayAreRefusedBeforeTraining(t *testing.T) {
 	const connectFour = "pettingzoo.classic.connect_four_v3:env"
 	other, _ := train(t, briefGame(t, noughtsID, "eval_episodes=0"))
 	for words, config := range map[string]*experiment.Config{
-		"the run is not in self-play":  briefGame(t, "CartPole-v1", "eval_opponent=random"),
+		"the env is not a game":        briefGame(t, "CartPole-v1", "eval_opponent=random"),
 		"it plays only tic-tac-toe":    briefGame(t, connectFour, "eval_opponent=perfect"),
 		"player_0":                     briefGame(t, connectFour, "eval_opponent="+other.Run),
 		"or one of: random, corner":    briefGame(t, connectFour, "eval_opponent=nobody"),

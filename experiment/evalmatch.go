@@ -38,6 +38,9 @@ type Match struct {
 	Score float64 `json:"score"`
 	Low   float64 `json:"low"`
 	High  float64 `json:"high"`
+	// WeightedScore counts each win and loss in proportion to its margin. It is above a half if the policy's mean
+	// return is above the opponent's, and equals Score if all the margins are equal. Ratings rest on it.
+	WeightedScore float64 `json:"weighted_score"`
 	// Seats has the policy's results as each agent.
 	Seats []Seat `json:"seats"`
 	// RandomOpenings means that the two players only repeated one game from each
@@ -79,7 +82,9 @@ func (g *gamePlayer) match(played []episode) *Match {
 	for _, a := range g.spec.Agents {
 		m.Seats = append(m.Seats, Seat{Agent: a.Name})
 	}
+	var lead, margins float64
 	for _, e := range played {
+		lead, margins = lead+e.lead, margins+math.Abs(e.lead)
 		result := Tally{Draws: 1}
 		if margin := 1e-9 * math.Abs(e.total); e.lead > margin {
 			result = Tally{Wins: 1}
@@ -89,7 +94,10 @@ func (g *gamePlayer) match(played []episode) *Match {
 		m.add(result)
 		m.Seats[e.seat].add(result)
 	}
-	m.Score = m.points() / float64(m.games())
+	m.Score, m.WeightedScore = m.points()/float64(m.games()), 0.5
+	if decided := m.Wins + m.Losses; decided > 0 {
+		m.WeightedScore += lead / margins * float64(decided) / float64(2*m.games())
+	}
 	m.Low, m.High = wilson(m.Score, float64(m.evidence()))
 	return m
 }

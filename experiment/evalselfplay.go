@@ -16,17 +16,17 @@ import (
 // mostMatchGames is the most games in a match of a run, unless eval_episodes asks for more.
 const mostMatchGames = 400
 
-// prepareMatches opens the fixed opponents of a run in self-play.
+// prepareMatches opens the fixed opponents of a rated run.
 func (r *run) prepareMatches(ctx context.Context) error {
 	c := &r.config
 	switch {
-	case c.EvalOpponent != "" && !r.selfPlay():
-		return usage.Errorf("eval_opponent does nothing, since the run is not in self-play; leave it out, or set self_play=true for a game between opponents")
+	case c.EvalOpponent != "" && !r.spec.IsGame():
+		return usage.Errorf("eval_opponent does nothing, since the env is not a game of several agents; leave it out")
 	case c.EvalOpponent != "" && c.EvalEpisodes == 0:
 		return usage.Errorf("eval_opponent plays in the evaluations; make eval_episodes more than 0")
-	case r.selfPlay() && c.BestBy != "return":
-		return usage.Errorf("best_by=%s is not built for self-play, where the rating picks the best policy; leave it out", c.BestBy)
-	case !r.selfPlay():
+	case r.rated() && c.BestBy != "return":
+		return usage.Errorf("best_by=%s is not built for self-play or eval_opponent, where the rating picks the best policy; leave it out", c.BestBy)
+	case !r.rated():
 		return nil
 	}
 	names := []string{cmp.Or(c.EvalOpponent, players.RandomName)}
@@ -75,7 +75,7 @@ func (r *run) matchGames() int {
 	return max(c.EvalEpisodes, min(steps/(len(r.opponents)+rating.Snapshots)/length, mostMatchGames))
 }
 
-// playOpponents evaluates a policy in self-play. It plays the fixed opponents and some earlier
+// playOpponents evaluates the policy of a rated run. It plays the fixed opponents and some earlier
 // snapshots, and rates the policy. The returns are those against the first fixed opponent.
 func (r *run) playOpponents(ctx context.Context, policy *agent.Policy) (played, error) {
 	r.state.Ladder = cmp.Or(r.state.Ladder, &rating.Ladder{})
@@ -102,7 +102,7 @@ func (r *run) playOpponents(ctx context.Context, policy *agent.Policy) (played, 
 			e.OtherMatches = append(e.OtherMatches, *p.Match)
 		}
 		games := float64(p.Match.evidence())
-		results = append(results, rating.Result{Opponent: p.Match.Opponent, Points: p.Match.Score * games, Games: games})
+		results = append(results, rating.Result{Opponent: p.Match.Opponent, Points: p.Match.WeightedScore * games, Games: games})
 	}
 	file, err := policy.MarshalBinary()
 	if err != nil {

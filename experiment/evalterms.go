@@ -134,7 +134,7 @@ func (r *run) unusualEvalSettings() map[string]string {
 	if c.TaskSeed == nil && vecenv.Backend(r.env) == "python" {
 		values["task_seed"] = "none"
 	}
-	if r.selfPlay() { // A policy file names no file, and no code to run.
+	if r.rated() { // A policy file names no file, and no code to run.
 		if values["eval_opponent"] = players.RandomName; envs.Opponents()[c.EvalOpponent] != nil {
 			values["eval_opponent"] = c.EvalOpponent
 		}

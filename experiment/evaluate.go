@@ -37,7 +37,7 @@ type EvalOptions struct {
 	MaxSteps int
 	// TrainingStep, if set, is told to an env that has a curriculum, and so picks its level.
 	TrainingStep *int
-	// BeforeStep, if set, is called on each state that the policy acts in.
+	// BeforeStep, if set, is called on each state that the policy acts in, and on the final position of a game.
 	BeforeStep func() error
 	// Opponent, if set, makes the evaluation of a game a match. It is "random", a name given to
 	// [envs.RegisterOpponent], a run folder, a policy file, or a Python function as file.py:Name or module:Name.
@@ -69,9 +69,11 @@ type Evaluation struct {
 	PolicyReturns []PolicyReturn `json:"policy_returns,omitempty" msgpack:",omitempty"`
 	// Match is the result against the opponent, if there was one.
 	Match *Match `json:"match,omitempty" msgpack:",omitempty"`
-	// A run in self-play also has OtherMatches, and the Elo Rating that follows from all its matches. Random play has the rating 0.
+	// A run in self-play, or with an eval_opponent, also has OtherMatches, and the Elo Rating that follows from all its matches. Random play has the rating 0.
 	OtherMatches []Match  `json:"other_matches,omitempty" msgpack:",omitempty"`
 	Rating       *float64 `json:"rating,omitempty" msgpack:",omitempty"`
+
+	zeroSum bool // The policy played every agent of a game, and their returns cancelled.
 }
 
 // PolicyReturn is the mean return of the agents that have one of a game's policies.
@@ -144,6 +146,8 @@ func evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts E
 		e.Match = p.game.match(played)
 	} else if e != nil && p.game != nil {
 		e.PolicyReturns = p.game.policyReturns(played)
+		e.zeroSum = slices.ContainsFunc(played, func(e episode) bool { return e.cancels() }) &&
+			!slices.ContainsFunc(played, func(e episode) bool { return e.total != 0 && !e.cancels() })
 	}
 	return e, nil
 }

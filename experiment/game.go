@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -18,6 +19,9 @@ import (
 
 // selfPlay reports whether an open run trains by self-play.
 func (r *run) selfPlay() bool { return r.spec.IsGame() && *cmp.Or(r.config.SelfPlay, new(false)) }
+
+// rated reports whether an open run is evaluated by matches, whose rating picks its best policy.
+func (r *run) rated() bool { return r.selfPlay() || r.spec.IsGame() && r.config.EvalOpponent != "" }
 
 // ForGame returns the config as it is once its env has turned out to be a game, which may be zero-sum (see
 // [algos.ZeroSum]). It settles self_play=auto, and gives the presets for games to the settings that nobody has changed.
@@ -34,7 +38,8 @@ func (c *Config) ForGame(spec envs.Spec, zeroSum bool) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, chosen := settings.Lookup("envs", layers.file.Entries, layers.changes); !chosen {
+	// A preset that adds wrappers has chosen its envs for the observations that they give.
+	if _, chosen := settings.Lookup("envs", layers.file.Entries, layers.changes); !chosen && len(tuned.Wrappers) <= len(c.Wrappers) {
 		tuned.Envs = min(tuned.Envs, mostCopies(spec))
 	}
 	learner := reflect.New(reflect.TypeOf(c.Learner).Elem())
@@ -227,5 +232,8 @@ func (r *run) explainPolicies() {
 			line += ". Its value function also sees all the agents' observations (central_value)"
 		}
 		r.logf("%s", line)
+		if r.config.Policies == "shared" && !r.spec.TurnBased && slices.ContainsFunc(p.Agents, func(name string) bool { return !strings.HasPrefix(name, p.Name) }) {
+			r.logf("It is not told which of them it acts for. If their goals differ, and their observations do not show that, set policies=separate")
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -64,6 +65,41 @@ tictactoe: {ent_coef: 0.5}`
 			t.Errorf("%s has lost a change, or changed the caller's config: %+v", game, c)
 		}
 	}
+}
+
+func TestAPresetThatShrinksImagesKeepsItsCopies(t *testing.T) {
+	screen := envs.Agent{Observation: envs.Box([]float64{0}, []float64{1}, 600, 600), Action: envs.Discrete(2)}
+	for game, want := range map[string]int{"pettingzoo.butterfly.pistonball_v6:parallel_env": 8, "other:parallel_env": 1} {
+		config := must(must(experiment.NewConfig("ppo", game))(t).ForGame(envs.Spec{Agents: []envs.Agent{screen, screen}}, false))(t)
+		if config.Envs != want {
+			t.Errorf("%s gets %d copies, want %d", game, config.Envs, want)
+		}
+	}
+}
+
+func TestAgentsOfDifferentKindsThatShareAPolicyArePointedOut(t *testing.T) {
+	for game, want := range map[string]bool{spreadID: false, "Rivals-v0": true} {
+		if _, log := train(t, gameConfig(t, "ppo", game, "steps=1")); strings.Contains(log, "set policies=separate") != want {
+			t.Errorf("%s logged\n%s", game, log)
+		}
+	}
+}
+
+// rivals is simple_spread with an agent of another name.
+type rivals struct{ envs.Simultaneous }
+
+func (r rivals) Spec() envs.Spec {
+	spec := r.Simultaneous.Spec()
+	spec.Agents, spec.State = slices.Clone(spec.Agents), nil
+	spec.Agents[0].Name = "rival"
+	return spec
+}
+
+func init() {
+	envs.RegisterGame("Rivals-v0", func(args envs.Args) (envs.Game, error) {
+		game, err := envs.MakeGame(spreadID, args)
+		return rivals{game.(envs.Simultaneous)}, err
+	})
 }
 
 func TestWhatIsNotBuiltForGamesIsRefused(t *testing.T) {

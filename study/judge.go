@@ -208,7 +208,8 @@ func meanAndStd(values []*float64) (mean, std *float64) {
 // what the group's best run gained, or no more than their own noise.
 func (j *referee) flagNeverLearned(g *Group) {
 	runs := seq.Filter(g.counted(), func(r *Member) bool {
-		return len(r.log.Training.Returns) >= 5 && !r.Unfinished && j.finalReturn(r) != nil
+		// In self-play the curve begins at the first evaluation, by when a run may have learned all that it can.
+		return len(r.log.Training.Returns) >= 5 && !r.log.SelfPlay && !r.Unfinished && j.finalReturn(r) != nil
 	})
 	if len(runs) == 0 {
 		return

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/features"
 )
 
 // Team is the agents of a game that have the same spaces.
@@ -54,6 +56,15 @@ func DescribeGame(spec envs.Spec) string {
 		manner = "taking turns"
 	}
 	return count + " agents, " + manner
+}
+
+// RandomPlayer is an [envs.Player] that chooses evenly among the actions that the mask allows.
+func RandomPlayer(turn envs.Turn) ([]float64, error) {
+	mask := features.MaskOf(*turn.Spec)(turn.Observation)
+	if mask != nil && envs.NewChecker(*turn.Spec).Stuck(mask) {
+		return nil, errors.New("the action mask allows no action; allow one, or end the episode")
+	}
+	return AppendRandom(nil, turn.Spec.Action.Leaves(), mask, turn.Rand), nil
 }
 
 // takeGames notes who acts next, and returns the checksum of the results.

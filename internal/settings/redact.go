@@ -47,7 +47,7 @@ func (f Field) redact() bool {
 		f.value.SetString(redact.Name(f.value.String()))
 	case f.Key == "python" || f.Key == "remote":
 		f.value.SetZero()
-	case f.Key == "init_from" || f.Key == "demos":
+	case f.Key == "init_from" || f.Key == "demos" || f.Key == "eval_opponent":
 		f.value.SetString(sourceName(f.value.String()))
 	case f.value.Kind() == reflect.String && !redact.Allows(f.Key, f.value.String()):
 		f.value.SetString(redact.Mark)

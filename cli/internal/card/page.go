@@ -104,7 +104,7 @@ type codeFile struct {
 	Pickled     bool
 }
 
-// Files are those that define the env and its wrappers, each once.
+// Files are those that define the env, its wrappers and the opponent, each once.
 func (p *page) Files() (files []codeFile) {
 	add := func(source, whose string) {
 		name := source[:max(0, strings.LastIndex(source, ":"))]
@@ -116,6 +116,7 @@ func (p *page) Files() (files []codeFile) {
 	for _, wrapper := range p.Config.Wrappers {
 		add(wrapper.Name, "a wrapper's")
 	}
+	add(p.Config.EvalOpponent, "the opponent's")
 	return files
 }
 

@@ -20,10 +20,10 @@ func TestAConfigKeepsNoPlace(t *testing.T) {
 	}
 	config := &experiment.Config{
 		Source:  experiment.Source{Env: `C:\me\maze.py:Maze`, Python: "/opt/python", Remote: []string{"ws://127.0.0.1:1"}},
-		Learner: &own{"/home/me/demos.npz", 1234},
+		Learner: &own{"/home/me/demos.npz", 1234}, EvalOpponent: "/home/me/bot.py:play",
 	}
 	settings.Of(config, config.Learner).Redact()
-	want := &experiment.Config{Source: experiment.Source{Env: "maze.py:Maze"}, Learner: &own{redact.Mark, 0}}
+	want := &experiment.Config{Source: experiment.Source{Env: "maze.py:Maze"}, Learner: &own{redact.Mark, 0}, EvalOpponent: "bot.py:play"}
 	if !reflect.DeepEqual(config, want) {
 		t.Errorf("got %+v with %+v", config, config.Learner)
 	}

@@ -3,7 +3,6 @@ package players
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -19,22 +18,12 @@ import (
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/conformance"
-	"github.com/gymbridge/gymbridge/internal/features"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
 )
 
-// RandomName names the opponent that is [Random].
+// RandomName names the opponent that is [conformance.RandomPlayer].
 const RandomName = "random"
-
-// Random chooses evenly among the actions that the mask allows.
-func Random(turn envs.Turn) ([]float64, error) {
-	mask := features.MaskOf(*turn.Spec)(turn.Observation)
-	if mask != nil && envs.NewChecker(*turn.Spec).Stuck(mask) {
-		return nil, errors.New("the action mask allows no action; allow one, or end the episode")
-	}
-	return conformance.AppendRandom(nil, turn.Spec.Action.Leaves(), mask, turn.Rand), nil
-}
 
 // OfPolicy returns a player that gives each agent of each game an actor, and so a memory, of its own.
 func OfPolicy(policy *agent.Policy, stochastic bool, seed uint64) envs.Player {
@@ -125,7 +114,7 @@ func Open(ctx context.Context, name string, game envs.Spec, opts Options) (*Oppo
 	o, registered := &Opponent{Name: name}, envs.Opponents()
 	switch _, missing := os.Stat(name); {
 	case name == RandomName:
-		o.Play = Random
+		o.Play = conformance.RandomPlayer
 	case registered[name] != nil:
 		o.Play = checked(name, registered[name])
 	case missing == nil:

@@ -39,6 +39,7 @@ class Match:
     score: float
     low: float
     high: float
+    weighted_score: float
     seats: list[Seat]
     random_openings: bool
     distinct_games: int

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 import io
 import itertools
@@ -43,6 +44,8 @@ class Game:
         self._acting: dict[Any, Any] = {}  # the report of each agent that is to act
         self._ended: list[Any] = []
         self._state: bytes | None = None
+        self._frame: Any = None  # the latest that `render` has drawn
+        self._shows_end = False
         self.elapsed = 0
 
     def _begin(self, result: Any) -> None:
@@ -54,6 +57,7 @@ class Game:
         raise NotImplementedError
 
     def reset(self, seed: int | None) -> tuple[Any, ...]:
+        self._shows_end = False
         self._start(seed, self._reset(seed))
         return (), None, False, list(self._acting.values()), self._state
 
@@ -79,9 +83,22 @@ class Game:
         self.elapsed += 1
         self._advance(actions, self.elapsed == self._cutoff)
         ended, end_state, over = self._ended, self._state if self._ended else None, not self._acting
+        self._shows_end = False
+        if over and self._frame is not None:
+            with contextlib.suppress(Exception):  # Some envs cannot draw without their agents.
+                self.render()
+            self._shows_end = True
         if over:
             self._start(None, self._reset(None))
         return ended, end_state, over, list(self._acting.values()), self._state
+
+    def render(self) -> Any:
+        """Draw the game, or the final position if the latest step has ended an episode."""
+        if not self._shows_end:
+            if (frame := self._env.render()) is None:
+                return None
+            self._frame = copy.copy(frame)  # A reset may draw on the same array.
+        return self._frame
 
     def _report(
         self, agent: Any, value: Any, reward: Any, terminated: Any, truncated: Any, info: Any

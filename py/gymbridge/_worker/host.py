@@ -342,7 +342,7 @@ class Host:
     def render(self) -> dict[str, Any]:
         self._index, self._during = 0, "render"
         try:
-            frame = self._envs[0].render()
+            frame = (self._games or self._envs)[0].render()
             if self._batch and frame is not None:
                 frame = frame[0]
         except NotImplementedError:

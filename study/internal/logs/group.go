@@ -70,7 +70,7 @@ func tasksOf(runs []*Run) []*Task {
 			t.Notes.Add("The groups have different wrappers. If one of those changes the rewards, their returns are not alike.")
 		}
 		if slices.ContainsFunc(part, func(r *Run) bool { return r.SelfPlay }) {
-			t.Notes.Add("In self-play, every return is that of evaluations against %s.", cmp.Or(part[0].args[opponentKey], "random play; eval_opponent sets a stronger opponent"))
+			t.Notes.Add("Every return is that of evaluations against %s.", cmp.Or(part[0].args[opponentKey], "random play; eval_opponent sets a stronger opponent"))
 		}
 		if t.ID == unknownEnv {
 			t.Notes.Add(`These monitor files name no env. To compare them with other runs, make their first line #{"t_start": 0, "env_id": "ID"}.`)

@@ -56,7 +56,7 @@ func Read(dir string) (*Run, error) {
 	var result experiment.Result
 	finished, err := store.At(dir).ReadJSON(store.ResultFile, &result)
 	config, _ := store.At(dir).Config() // A caller that needs the config reports its error.
-	r.SelfPlay = config.Text("self_play") == "true"
+	r.SelfPlay = config.Text("self_play") == "true" || config.Text(opponentKey) != ""
 	if err = cmp.Or(err, r.readMetrics()); err != nil {
 		return r, err
 	}

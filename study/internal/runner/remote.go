@@ -26,8 +26,8 @@ const (
 // code/ beside that. Its folder on this machine stays locked.
 type remoteRun struct {
 	folder *store.Writer
-	// local is the env and the wrappers as this machine names them.
-	local   experiment.Source
+	// local has the env, the wrappers and the opponent as this machine names them.
+	local   *experiment.Config
 	request request
 	// files maps paths on the node to those on this machine.
 	files map[string]string
@@ -39,12 +39,15 @@ type remoteRun struct {
 
 // newRemoteRun lists the code that a job needs, and the files that it resumes from.
 func newRemoteRun(j job) (r *remoteRun, err error) {
-	r = &remoteRun{local: j.config.Source, files: map[string]string{}, inbox: j.Folder.Path(".incoming")}
+	r = &remoteRun{local: j.config, files: map[string]string{}, inbox: j.Folder.Path(".incoming")}
 	config := *j.config
 	config.Python, config.Wrappers = "", slices.Clone(config.Wrappers)
 	config.Env, err = r.addCode(config.Env)
 	for i := 0; err == nil && i < len(config.Wrappers); i++ {
 		config.Wrappers[i].Name, err = r.addCode(config.Wrappers[i].Name)
+	}
+	if err == nil {
+		config.EvalOpponent, err = r.addOpponent(config.EvalOpponent)
 	}
 	if err != nil {
 		return nil, err
@@ -69,7 +72,7 @@ func newRemoteRun(j job) (r *remoteRun, err error) {
 			}
 		}
 		r.files["run/"+store.ConfigFile] = filepath.Join(r.inbox, store.ConfigFile)
-		err = copyConfig(j.Folder.Dir, r.inbox, config.Source)
+		err = copyConfig(j.Folder.Dir, r.inbox, &config)
 	}
 	if err != nil {
 		r.close()
@@ -78,18 +81,29 @@ func newRemoteRun(j job) (r *remoteRun, err error) {
 }
 
 // copyConfig writes a run's config into a folder, with another machine's paths.
-func copyConfig(from, to string, paths experiment.Source) error {
+func copyConfig(from, to string, paths *experiment.Config) error {
 	config, err := experiment.RunConfig(from)
 	if err != nil {
 		return err
 	}
 	config.Env, config.Wrappers, config.Python = paths.Env, paths.Wrappers, paths.Python
+	config.EvalOpponent = paths.EvalOpponent
 	return atomicfile.WriteBytes(filepath.Join(to, store.ConfigFile), values.Of(config).YAML())
 }
 
 func (r *remoteRun) close() {
 	_ = os.RemoveAll(r.inbox)
 	_ = r.folder.Close()
+}
+
+// addOpponent adds the policy or the code of eval_opponent, and returns its name on the node.
+func (r *remoteRun) addOpponent(name string) (_ string, err error) {
+	const there = "opponent.safetensors"
+	if !filepath.IsAbs(name) || !exists(name) {
+		return r.addCode(name)
+	}
+	r.files["code/"+there], err = store.FindPolicy(name, false)
+	return there, err
 }
 
 // addCode adds the user's code behind an env or a wrapper, and returns its name on the node.
@@ -192,6 +206,9 @@ func (r *remoteRun) receive(copied store.Run, log io.Writer) error {
 		return nil
 	}
 	result.Run, result.Env = r.folder.Dir, r.local.Env
+	if result.EvalMatch != nil {
+		result.EvalMatch.Opponent = cmp.Or(r.local.EvalOpponent, result.EvalMatch.Opponent)
+	}
 	return r.folder.WriteJSON(store.ResultFile, result)
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/store"
 )
 
@@ -70,6 +71,35 @@ func TestOnlyTheEnvsCodeIsSent(t *testing.T) {
 		name, err := p.addCode(env)
 		if got := strings.Join(append(slices.Sorted(maps.Keys(p.files)), name), " "); got != want {
 			t.Errorf("%s: got %q, %v", env, got, err)
+		}
+	}
+}
+
+func TestAnOpponentIsSentAndKeepsItsNameHere(t *testing.T) {
+	home := t.TempDir()
+	bot, policy := filepath.Join(home, "bot.py"), filepath.Join(home, store.PolicyFile)
+	if err := errors.Join(os.WriteFile(bot, nil, 0o666), os.WriteFile(policy, nil, 0o666)); err != nil {
+		t.Fatal(err)
+	}
+	for opponent, file := range map[string]string{bot + ":play": bot, home: policy, policy: policy, "perfect": ""} {
+		r := plan(t, "ppo").Run(filepath.Join(t.TempDir(), "ppo"), 1)
+		config, node := r.config(), t.TempDir()
+		config.EvalOpponent = opponent
+		p, err := newRemoteRun(job{r, config})
+		if err != nil {
+			t.Fatal(err)
+		}
+		err = os.WriteFile(filepath.Join(node, store.ConfigFile), []byte(p.request.Config), 0o666)
+		sent, readErr := experiment.RunConfig(node)
+		if err = errors.Join(err, readErr, p.receive(store.At(node), io.Discard)); err != nil {
+			t.Fatal(err)
+		}
+		p.close()
+		if there := strings.TrimSuffix(sent.EvalOpponent, ":play"); p.files["code/"+there] != file {
+			t.Errorf("%s is sent as %s, with %v", opponent, sent.EvalOpponent, p.files)
+		}
+		if kept, err := experiment.RunConfig(r.Folder.Dir); err != nil || kept.EvalOpponent != opponent {
+			t.Errorf("%s came back as %+v (%v)", opponent, kept, err)
 		}
 	}
 }

@@ -21,6 +21,21 @@ other_envs:
   scale_free: true
   her: auto
   normalize_reward: true
+games:
+  steps: 1_000_000
+  envs: 8
+  batch_size: 128
+  train_freq: 16
+  # Each agent's world changes as the others learn. With a target that follows sooner, the values diverge.
+  target_update_interval: 4000
++self_play:
+  # With fewer random moves, the replay holds few lines of play. A return over several steps would include those moves.
+  exploration_final_eps: 0.2
+  n_steps: 1
+# Their episodes last 25 steps, and a longer horizon adds only noise.
+simple_spread, simple_reference, simple_speaker_listener:
+  gamma: 0.9
+  n_steps: 1
 CartPole, Acrobot, MountainCar:
   steps: 200_000
 MountainCar:

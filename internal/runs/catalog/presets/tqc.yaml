@@ -12,6 +12,16 @@ other_envs:
   her: auto
   normalize_obs: true
   normalize_reward: true
+# A step is one agent's action, and costs far less than an update.
+games:
+  envs: 8
+  net_arch: [128, 128]
+  batch_size: 128
+  train_freq: 16
+  learning_rate: 1e-3
+# Their episodes last 25 steps, and a longer horizon adds only noise.
+simple_spread, simple_reference, simple_speaker_listener:
+  gamma: 0.9
 +use_sde:
   # Otherwise the matrix is drawn anew with each round of updates, which is every step.
   sde_sample_freq: 16
