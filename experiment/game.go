@@ -29,11 +29,14 @@ func (r *run) rated() bool { return r.selfPlay() || r.spec.IsGame() && r.config.
 func (c *Config) ForGame(spec envs.Spec, zeroSum bool) (*Config, error) {
 	game := *c
 	game.SelfPlay, game.isGame, game.made = cmp.Or(c.SelfPlay, &zeroSum), true, nil
+	for _, a := range spec.Agents {
+		game.continuous = game.continuous || slices.ContainsFunc(a.Action.Leaves(), func(l envs.Leaf) bool { return l.Kind == envs.KindBox })
+	}
 	if c.made == nil {
 		return &game, nil
 	}
 	layers := c.made.layers
-	layers.selfPlay = game.SelfPlay
+	layers.selfPlay, layers.continuous = game.SelfPlay, game.continuous
 	tuned, err := layers.resolve(c.made.record)
 	if err != nil {
 		return nil, err

@@ -67,6 +67,17 @@ tictactoe: {ent_coef: 0.5}`
 	}
 }
 
+// The entropy bonus of board games would make a Gaussian's σ grow without limit.
+func TestContinuousSelfPlayHasItsOwnPreset(t *testing.T) {
+	for _, action := range []envs.Space{envs.Discrete(2), envs.Tuple(envs.Discrete(2), envs.Box([]float64{-1}, []float64{1}))} {
+		spec := envs.Spec{Agents: []envs.Agent{{Observation: envs.Discrete(2), Action: envs.Discrete(2)}, {Observation: envs.Discrete(2), Action: action}}}
+		c := must(must(experiment.NewConfig("ppo", "duel:env"))(t).ForGame(spec, true))(t).Learner.(*ppo.Config)
+		if discrete := action.Kind == envs.KindDiscrete; (c.EntCoef > 0.1) != discrete || (c.TargetKL == nil) != discrete {
+			t.Errorf("%v gets ent_coef %v and target_kl %v", action, c.EntCoef, c.TargetKL)
+		}
+	}
+}
+
 func TestAPresetThatShrinksImagesKeepsItsCopies(t *testing.T) {
 	screen := envs.Agent{Observation: envs.Box([]float64{0}, []float64{1}, 600, 600), Action: envs.Discrete(2)}
 	for game, want := range map[string]int{"pettingzoo.butterfly.pistonball_v6:parallel_env": 8, "other:parallel_env": 1} {

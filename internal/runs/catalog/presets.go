@@ -43,6 +43,8 @@ type Choice struct {
 	Env   string
 	// Game means that the env has turned out to have several agents.
 	Game bool
+	// Continuous means that an agent of that game has a Box in its action.
+	Continuous bool
 	// Wrapped means that wrappers may have changed the env's units.
 	Wrapped bool
 	// With are the keys of the settings that the run turns on.
@@ -78,7 +80,8 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 		always := slices.Contains(base, section.Key)
 		for _, feature := range choice.With {
 			always = always || section.Key == "reference+"+feature
-			applies = applies || slices.Contains(envsOf(section), "+"+feature) || slices.Contains(envsOf(section), family+"+"+feature)
+			applies = applies || slices.Contains(envsOf(section), "+"+feature) || slices.Contains(envsOf(section), family+"+"+feature) ||
+				choice.Continuous && section.Key == "continuous+"+feature
 		}
 		if always || choice.Tuned && applies {
 			changes, err := settings.Entries(section.Value)
@@ -96,7 +99,8 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 //	reference:      what the reference preset adds to the learner's Default
 //	general:        the tuned preset, as changes to the reference
 //	other_envs:     changes to general for an env whose units are unknown
-//	games:          changes for any game of several agents, which +self_play may follow
+//	games:          changes for any game of several agents, which +self_play may follow,
+//	                and then continuous+self_play for one with a Box in an action
 //	Name, Other:    changes to general for these envs, in any version
 //	+KEY, Name+KEY: changes for a run that turns on that setting, on any
 //	                env or on that one; reference+KEY is for both presets
