@@ -65,6 +65,8 @@ type Config struct {
 	// made is nil unless the config may still need the presets for games. Once it has them, isGame is true.
 	made   *making
 	isGame bool
+	// continuous means that the game has a Box in an action.
+	continuous bool
 }
 
 // unset marks the intervals whose default depends on the steps.

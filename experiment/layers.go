@@ -25,7 +25,8 @@ type layers struct {
 	// recorded means that a study recorded the preset, so that a newer setting has its old value.
 	recorded bool
 	// selfPlay is nil unless the env has turned out to be a game. It then settles that setting.
-	selfPlay *bool
+	selfPlay   *bool
+	continuous bool
 }
 
 // making is how a config was made, and the settings that it had then.
@@ -99,6 +100,7 @@ func (l layers) stack() (*Config, error) {
 		return nil, err
 	}
 	c.Algo, c.isGame, c.SelfPlay = strings.ToLower(c.Algo), l.selfPlay != nil, cmp.Or(l.selfPlay, c.SelfPlay)
+	c.continuous = l.continuous
 	if c.EvalEvery == unset {
 		c.EvalEvery = max(c.Steps/10, 5000)
 	}
@@ -143,7 +145,7 @@ func (l layers) adjust(c *Config) error {
 }
 
 func (c *Config) presetChoice() catalog.Choice {
-	return catalog.Choice{Tuned: c.Preset == "tuned", Env: c.Env, Game: c.isGame, Wrapped: len(c.Wrappers) > 0, With: c.fields().TurnedOn()}
+	return catalog.Choice{Tuned: c.Preset == "tuned", Env: c.Env, Game: c.isGame, Continuous: c.continuous, Wrapped: len(c.Wrappers) > 0, With: c.fields().TurnedOn()}
 }
 
 // presetValues returns the settings that the config would have had without a file and changes.

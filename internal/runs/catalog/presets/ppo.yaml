@@ -66,6 +66,12 @@ games:
   play_latest: 0.8
   # With less entropy, both seats settle on one line of play, and the policy knows no other position.
   ent_coef: 0.3
+continuous+self_play:
+  # A Gaussian's entropy has no limit, so that much of a bonus would make σ grow for ever.
+  ent_coef: 0.01
+  learning_rate: 1e-3
+  # Winning rewards ever finer control, and with a small σ an unchecked update diverges.
+  target_kl: 0.03
 # Their episodes last 25 steps, and a longer horizon adds only noise.
 simple_spread, simple_reference, simple_speaker_listener:
   steps: 3_000_000
