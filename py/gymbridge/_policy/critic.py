@@ -42,7 +42,7 @@ class CriticFile:
         has_values = policy["head"] in ("q", "atoms")
         if isinstance(self._content, FileNotFoundError):
             if has_values:
-                return Critic(policy, tensors, has_values)
+                return Critic(policy, tensors, policy)
             raise ValueError(
                 f"this {policy['algo']} policy has no critic: there is no {self._path}. Runs of "
                 "reinforce, clones, imported policies, baseline=linear and runs of earlier "
@@ -54,7 +54,7 @@ class CriticFile:
         with checking(self._path):
             if manifest.get("critic_of") == fingerprint(file):
                 members = [(manifest, tensors), *others(manifest, tensors)]
-                return Critic(*members[number], has_values)
+                return Critic(*members[number], policy)
         raise ValueError(
             f"{self._path} is the critic of another policy; copy both files from the run "
             "together, or load again if the run was saving"
@@ -62,10 +62,10 @@ class CriticFile:
 
 
 class Critic:
-    """A graph that gives one value, or one for each action if it is a policy that `has_values`."""
+    """A graph that gives one value, or one for each action if it is a policy that has values."""
 
-    def __init__(self, manifest: dict[str, Any], tensors: Tensors, has_values: bool) -> None:
-        self._has_values = has_values
+    def __init__(self, manifest: dict[str, Any], tensors: Tensors, policy: dict[str, Any]) -> None:
+        self._has_values = has_values = policy["head"] in ("q", "atoms")
         self.takes_action = has_values or "action_inputs" in manifest
         self._takes_state = manifest.get("takes_state")
         self._offsets = np.array(manifest.get("step_offsets", ()), float)
@@ -74,7 +74,7 @@ class Critic:
             if "graph" not in manifest:
                 manifest, tensors = convert(manifest, tensors)
             graph = open_graph(manifest, tensors, self._spaces, limited)
-        self._resizer = Resizer(self._spaces, graph, tensors)
+        self._resizer = Resizer(self._spaces, graph, tensors, None if has_values else policy["env"])
         self._arguments = functools.lru_cache(self._name_arguments)
 
     def _name_arguments(self, spaces: Spaces) -> Spaces:

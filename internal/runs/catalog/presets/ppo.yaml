@@ -109,6 +109,10 @@ Pendulum+recurrent:
   n_epochs: 15
   batch_size: 64
   sequence_length: 16
+# Every entity of a row trains the same weights, so the gradient is steady enough for larger steps.
++action_over:
+  learning_rate: 1e-3
+  gae_lambda: 0.9
 +use_sde:
   log_std_init: -2
   sde_sample_freq: 4
