@@ -1,4 +1,4 @@
-// Package cheader exports a policy as one C99 header, which docs/export.md describes.
+// Package cheader exports a policy as one C99 header, which docs/export-c.md describes.
 // It translates the policy's graph node by node into loops over a workspace.
 package cheader
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -174,6 +175,21 @@ func TestA6464PolicyIsSmall(t *testing.T) {
 	}
 }
 
+func TestTheGuideCompiles(t *testing.T) {
+	var main string
+	for _, block := range regexp.MustCompile("(?s)```c\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile("../../docs/export-c.md"))), -1) {
+		main += block[1]
+	}
+	jobs := envs.Dict(map[string]envs.Space{"clock": box(1), "jobs": envs.Sequence(envs.Dict(map[string]envs.Space{"size": box(2)}), 8)})
+	design := agent.Design{Env: envs.Spec{Observation: jobs, Action: envs.Discrete(3)}, Head: agent.Categorical, Memory: nn.Memory{Cell: "gru", Hidden: 4}}
+	dispatch, dir := random(design, nn.Architecture{Activation: "tanh", Memory: design.Memory}.Build), t.TempDir()
+	write(dir, "dispatch.h", string(must(cheader.Marshal(dispatch, cheader.Options{Prefix: "dispatch"}))))
+	header := string(must(cheader.Marshal(small(box(4), envs.Discrete(2), agent.Categorical, 8), cheader.Options{})))
+	if out, err := program(t, header, main, "-DDISPATCH_IMPLEMENTATION", "-I"+dir, "-Wall", "-Wextra", "-Werror").Output(); err != nil || !bytes.HasPrefix(out, []byte("push")) {
+		t.Errorf("the guide's program prints %q, with %v", out, err)
+	}
+}
+
 func TestFiles(t *testing.T) {
 	dir := t.TempDir()
 	red, blue := small(box(2), envs.Discrete(2), agent.QValues), small(box(3), box(1), agent.Gaussian)
@@ -199,7 +215,7 @@ func TestFiles(t *testing.T) {
 		{"mine.h", cheader.Options{Agent: "blue"}, "is no header that gymbridge wrote"},
 		{"game.safetensors", cheader.Options{Agent: "blue"}, "is no header that gymbridge wrote"},
 		{"absent/policy.h", cheader.Options{Agent: "blue"}, "there is no folder"},
-		{"2048.h", cheader.Options{}, "agent"},
+		{"2048.h", cheader.Options{}, "--agent"},
 		{"2048.h", cheader.Options{Agent: "blue", Values: true}, "values"},
 		{"2048.h", cheader.Options{Agent: "blue", MaxEntities: 3}, "no set of entities"},
 		{"2048.h", cheader.Options{Agent: "blue", Prefix: "my-policy"}, "is no C name"},

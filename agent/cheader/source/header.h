@@ -51,7 +51,7 @@ extern "C" {
 #if defined(__clang__) && !defined(__OPTIMIZE_SIZE__)
 #define @UNROLL _Pragma("unroll")
 #elif defined(__GNUC__) && __GNUC__ >= 8 && !defined(__OPTIMIZE_SIZE__)
-#define @UNROLL _Pragma("GCC unroll 32")
+#define @UNROLL _Pragma("GCC unroll 8") /* With more, GCC vectorises the wrong loop. */
 #else
 #define @UNROLL
 #endif

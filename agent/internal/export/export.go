@@ -31,7 +31,9 @@ func Load(policyPath, target string) (*agent.Policy, error) {
 // If maxEntities is not 0, each set has that many slots.
 func File(policy *agent.Policy, agentName string, maxEntities int) (*policyfile.Policy, error) {
 	policy, err := policy.For(agentName)
-	if err == nil && maxEntities != 0 {
+	if err != nil {
+		err = fmt.Errorf("%w; give the name with --agent, or as Options.Agent in Go", err)
+	} else if maxEntities != 0 {
 		policy, err = policy.Resize(maxEntities)
 	}
 	if err != nil {
