@@ -79,7 +79,7 @@ func replaceable(path string) bool {
 	return err == nil && (len(start) == 0 || string(start) == signature)
 }
 
-// Marshal returns the text of a policy's header. The same policy and options give the same functions and weights.
+// Marshal returns the text of a policy's header.
 func Marshal(policy *agent.Policy, opts Options) ([]byte, error) {
 	prefix := cmp.Or(opts.Prefix, "policy")
 	if identifier(prefix, "policy") != strings.ToLower(prefix) || strings.ContainsFunc(prefix, func(r rune) bool { return r > 'z' }) {

@@ -59,7 +59,7 @@ func (m member) at(terms ...string) string {
 	case 1:
 		return name + "[" + sum(terms...) + "]"
 	}
-	pointer := m.scalar.name + " *"
+	pointer := m.cType + " *"
 	if m.owner != "action" {
 		pointer = "const " + pointer
 	}
@@ -73,7 +73,7 @@ func structure(name string, members []member) string {
 		if m.field == "" {
 			continue
 		}
-		axes, about := "", m.Space.String()
+		axes, about := "", m.String()
 		for _, n := range m.Shape {
 			axes += fmt.Sprintf("[%d]", n)
 		}
@@ -84,7 +84,7 @@ func structure(name string, members []member) string {
 		} else if m.Padded {
 			about = "a row for each entity; the rows past the length are not read"
 		}
-		text += fmt.Sprintf("    %s %s%s; /* %s%s: %s */\n", m.scalar.name, m.field, axes, m.owner, comment(m.Path), comment(about))
+		text += fmt.Sprintf("    %s %s%s; /* %s%s: %s */\n", m.cType, m.field, axes, m.owner, comment(m.Path), comment(about))
 	}
 	return text + "} $" + name + ";\n\n"
 }

@@ -48,7 +48,9 @@ func run(t *testing.T, dir string, input []byte, args ...string) []byte {
 	return out
 }
 
-func write(dir, name, text string) { check(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644)) }
+func write(dir, name, text string) {
+	check(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
+}
 
 // The statuses of a header.
 const ok, badObservation, tooManyEntities, badMask, notFinite = 0, 1, 2, 3, 4

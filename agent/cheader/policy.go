@@ -248,18 +248,18 @@ func (t *translation) decode(x value, a export.Args) {
 			}
 			return t.perElement(s, bounds)
 		}
-		return fmt.Sprintf("%s(%s + (%s)%s * %s, %s, %s)", clamp, t.perElement(s, a.Center), s.name, t.cell(x), t.perElement(s, a.Radius), limit(m.Low), limit(m.High))
+		return fmt.Sprintf("%s(%s + (%s)%s * %s, %s, %s)", clamp, t.perElement(s, a.Center), s.cType, t.cell(x), t.perElement(s, a.Radius), limit(m.Low), limit(m.High))
 	}
 	var element string
 	switch {
 	case m.Kind != envs.KindBox:
-		element = fmt.Sprintf("(%s)(%s + (int32_t)%s)", m.scalar.name, t.perElement(m.scalar, a.Center), t.cell(x))
+		element = fmt.Sprintf("(%s)(%s + (int32_t)%s)", m.cType, t.perElement(m.scalar, a.Center), t.cell(x))
 	case m.scalar == float:
 		element = scaled("$clamp", float)
 	case m.scalar == double:
 		element = scaled("$clamp_double", double)
 	default:
-		element = fmt.Sprintf("(%s)(%s)$round(%s)", m.scalar.name, map[bool]string{true: "uint64_t", false: "int64_t"}[m.scalar.low == 0], scaled("$clamp_double", double))
+		element = fmt.Sprintf("(%s)(%s)$round(%s)", m.cType, map[bool]string{true: "uint64_t", false: "int64_t"}[m.low == 0], scaled("$clamp_double", double))
 	}
 	t.write("%s", loop("c", x.cols, m.at("c")+" = "+element+";"))
 }

@@ -75,7 +75,7 @@ func (p *program) write(format string, args ...any) {
 
 // table returns the name of a constant array. Equal arrays are stored once.
 func table[T float32 | float64](p *program, s scalar, values []T) string {
-	definition := fmt.Sprintf("static const %s $c#[%d] =\n    %s;\n\n", s.name, len(values), initializer(s, values, len(values)))
+	definition := fmt.Sprintf("static const %s $c#[%d] =\n    %s;\n\n", s.cType, len(values), initializer(s, values, len(values)))
 	if _, ok := p.indices[definition]; !ok {
 		p.indices[definition], p.constants = len(p.constants), append(p.constants, definition)
 	}

@@ -58,7 +58,7 @@ func comment(text string) string {
 
 // scalar is a C type, and the range of it that a float64 can hold.
 type scalar struct {
-	name      string
+	cType     string
 	low, high float64
 }
 
@@ -84,7 +84,7 @@ func (s scalar) literal(x float64) string {
 		return withPoint(strconv.FormatFloat(x, 'g', -1, 64))
 	case x == math.MinInt64:
 		return "INT64_MIN"
-	case s.name == "uint32_t" || s.name == "uint64_t":
+	case s.cType == "uint32_t" || s.cType == "uint64_t":
 		return strconv.FormatUint(uint64(x), 10) + "u"
 	}
 	return strconv.FormatInt(int64(x), 10)

@@ -191,6 +191,9 @@ func observe(env envs.Spec, masked bool, rng *rand.Rand) envs.Observation {
 				obs.Values = append(obs.Values, x)
 			}
 		}
+		if leaf.Entities { // Some rows are padding, or all.
+			clear(obs.Values[leaf.Offset+leaf.Shape[1]*rng.IntN(leaf.Shape[0]+1):])
+		}
 	}
 	for _, n := range env.Action.Options() {
 		for i, sure := 0, rng.IntN(n); masked && i < n; i++ {

@@ -17,7 +17,7 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 )
 
-// variants returns policies with memory, use_sde, dueling and critic_only.
+// variants returns policies with memory, a set of entities, use_sde, dueling and critic_only.
 func variants(rng *rand.Rand) map[string]example {
 	var (
 		lstm, gru = nn.Memory{Cell: "lstm", Hidden: 7}, nn.Memory{Cell: "gru", Hidden: 9}
@@ -47,6 +47,13 @@ func variants(rng *rand.Rand) map[string]example {
 		masked := len(c.action.Options()) > 0
 		examples[c.name] = example{random(c.design, network.Build, masked, rng), masked, 1e-4}
 	}
+
+	units := box("float32", -5, 5, 4, 3)
+	units.Entities = true
+	pointing := agent.Design{Algo: "random", Head: agent.Categorical, Normalize: true}
+	pointing.Env = envs.Spec{ID: "action_over", Observation: envs.Tuple(vector, units), Action: envs.Discrete(8), ActionOver: "1"}
+	encoder := nn.SetEncoder{Sets: agent.Sets(pointing.Env.Observation), Hidden: []int{16}, Actions: 8}
+	examples["action_over"] = example{policy: random(pointing, nn.Architecture{Entities: encoder, Hidden: []int{11}, Activation: "tanh"}.Build, false, rng)}
 
 	sde, q, atoms := ppo.Default(), dqn.Default(), c51.Default()
 	sde.UseSDE, sde.LogStdInit, sde.NSteps, q.Dueling, atoms.Dueling = true, -2, 256, true, true
