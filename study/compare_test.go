@@ -143,6 +143,19 @@ func TestAReportShowsNoPrivateValueOrFolder(t *testing.T) {
 	}
 }
 
+func TestAReportShowsEachArgumentOfANetworkUnlessItIsPrivate(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for i := range 2 {
+		config := "algo: ppo\nnetwork: /home/alice/nets.py:f\nnetwork_args: {width: %d, weights: /home/alice/%[1]d.pt}"
+		fakeRun{fmt.Sprint(i), fmt.Sprintf(config, 32+i), 100, false}.save(t)
+	}
+	report := must(Compare(t.Context(), CompareConfig{Dirs: []string{"."}}))
+	text := string(must(json.Marshal(report))) + report.page(true)
+	if strings.Contains(text, "alice") || !strings.Contains(text, "network_args.weights=REDACTED-2 network_args.width=33") {
+		t.Error(text)
+	}
+}
+
 func TestAReportSaysWhereEachWithheldValueIs(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for dir, data := range map[string]string{"a": "prices_2020.csv", "b": "/data/b.csv", "data=marmot99": "marmot99"} {

@@ -25,7 +25,6 @@ import (
 	"github.com/gymbridge/gymbridge/internal/format/atomicfile"
 	"github.com/gymbridge/gymbridge/internal/protocol/shim"
 	"github.com/gymbridge/gymbridge/internal/settings"
-	"github.com/gymbridge/gymbridge/internal/settings/redact"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
 )
@@ -130,11 +129,7 @@ func newRequest(tracker, dir string, firstStep int, config experiment.Config) ([
 	}
 	name := filepath.Base(dir)
 	if before, values, hasValues := strings.Cut(name, "="); hasValues {
-		args := []envs.Args{config.EnvArgs, config.EvalEnvArgs, config.ResetOptions}
-		for _, wrapper := range config.Wrappers {
-			args = append(args, wrapper.Args)
-		}
-		name = before + "=" + redact.Text(values, args...)
+		name = before + "=" + settings.Of(&config).Scrub(values)
 	}
 	fields := settings.Of(&config, config.Learner)
 	fields.Redact()

@@ -43,6 +43,8 @@ var argPrefixes = map[string]string{"env_args": "", "eval_env_args": "eval_env_a
 // opponentKey is among a run's args, since returns against different opponents cannot be compared.
 const opponentKey = "eval_opponent"
 
+const networkArgsKey = "network_args"
+
 // IsMonitor reports whether the run comes from Stable-Baselines3's monitor files.
 func (r *Run) IsMonitor() bool { return r.algo == "" }
 
@@ -61,7 +63,10 @@ func (c *Collection) readRunFolder(folder store.Run) error {
 	}
 	run.algo, run.env, run.Seed = strings.ToLower(file.Text("algo")), file.Text("env"), spell(config["seed"])
 	c.readArgs(run, config)
+	networkArgs := c.spellArgs(run, networkArgsKey+".", config[networkArgsKey])
+	config[networkArgsKey] = map[string]any{} // Each argument counts as a setting of its own.
 	c.readSettings(run, config)
+	maps.Copy(run.settings, networkArgs)
 	if opponent := run.settings[opponentKey]; opponent != "" && opponent != "random" {
 		run.args[opponentKey] = opponent
 	}
@@ -70,22 +75,24 @@ func (c *Collection) readRunFolder(folder store.Run) error {
 	return nil
 }
 
+// spellArgs returns a map of arguments with a prefix before each name, and an alias for each private value.
+func (c *Collection) spellArgs(r *Run, prefix string, value any) map[string]string {
+	args, _ := value.(map[string]any)
+	plain, spelled := envs.Args(args).Plain(), map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(plain)) {
+		spelled[prefix+name] = spell(plain[name])
+		if !redact.Allows(name, args[name]) {
+			spelled[prefix+name] = c.alias(r, name, args[name])
+		}
+	}
+	return spelled
+}
+
 // readArgs reads the arguments of the env and of the wrappers, and takes them out of the config.
 func (c *Collection) readArgs(r *Run, config map[string]any) {
-	spellArgs := func(prefix string, value any) map[string]string {
-		args, _ := value.(map[string]any)
-		plain, spelled := envs.Args(args).Plain(), map[string]string{}
-		for _, name := range slices.Sorted(maps.Keys(plain)) {
-			spelled[prefix+name] = spell(plain[name])
-			if !redact.Allows(name, args[name]) {
-				spelled[prefix+name] = c.alias(r, name, args[name])
-			}
-		}
-		return spelled
-	}
 	r.args = map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(argPrefixes)) {
-		maps.Copy(r.args, spellArgs(argPrefixes[key], config[key]))
+		maps.Copy(r.args, c.spellArgs(r, argPrefixes[key], config[key]))
 		delete(config, key)
 	}
 	items, _ := config["wrappers"].([]any)
@@ -93,7 +100,7 @@ func (c *Collection) readArgs(r *Run, config map[string]any) {
 		w := wrapper{name: spell(item)}
 		withArgs, _ := item.(map[string]any)
 		for name, args := range withArgs {
-			w = wrapper{name, describeArgs(spellArgs("", args))}
+			w = wrapper{name, describeArgs(c.spellArgs(r, "", args))}
 		}
 		r.wrappers = append(r.wrappers, w)
 	}

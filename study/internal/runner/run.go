@@ -12,10 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/envname"
-	"github.com/gymbridge/gymbridge/internal/settings/redact"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
 	"github.com/gymbridge/gymbridge/study/internal/seq"
@@ -94,21 +93,12 @@ func readResult(folder store.Run) *experiment.Result {
 	return &result
 }
 
-// argsOf returns all the arguments that a config gives to its envs and wrappers.
-func argsOf(c *experiment.Config) []envs.Args {
-	args := []envs.Args{c.EnvArgs, c.EvalEnvArgs, c.ResetOptions}
-	for _, wrapper := range c.Wrappers {
-		args = append(args, wrapper.Args)
-	}
-	return args
-}
-
 // scrub takes the private arguments of a config out of an error's text.
 func scrub(err error, c *experiment.Config) error {
 	if err == nil {
 		return nil
 	}
-	return usage.As(err, errors.New(redact.Text(err.Error(), argsOf(c)...)))
+	return usage.As(err, errors.New(settings.Of(c).Scrub(err.Error())))
 }
 
 var (

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/envname"
 	"github.com/gymbridge/gymbridge/internal/store"
 )
@@ -36,9 +37,11 @@ func sourcesOf(c *experiment.Config) (sources []source) {
 		for _, wrapper := range c.Wrappers {
 			add("a wrapper's code", false, pythonFiles(wrapper.Name)...)
 		}
-		for _, named := range argsOf(c) {
+		for _, named := range settings.Of(c).Args() {
 			add("named by an argument", true, textsIn(map[string]any(named))...)
 		}
+	} else { // The network is traced here, wherever the env runs.
+		add("named by an argument", true, textsIn(map[string]any(c.NetworkArgs))...)
 	}
 	add("the network's code", false, pythonFiles(c.Network)...)
 	add("the code of aux_loss", false, pythonFiles(c.AuxLoss)...)
