@@ -113,8 +113,10 @@ func (m *Models) hasJoiningCritic() bool { return m.squashes || m.design.State !
 func (s *Settings) checkLayers(run *Run) {
 	switch m := modelsOf(run.Learner); {
 	case m == nil:
-	case m.opts.Network != nil: // A value head on its features still has an init.
-		run.Unused("Options.Network replaces the built-in network", &s.NetArch, &s.Activation)
+	case m.opts.Network != nil: // This is no refusal, since the network's own code may read them.
+		if run.Changed(&s.NetArch) || run.Changed(&s.Activation) {
+			run.Logf("warning: Options.Network replaces the built-in network, so net_arch and activation_fn act only if its code reads them")
+		}
 	case m.opts.Modules.Headless && !m.hasJoiningCritic():
 		run.Unused("with network_head=false the module is the whole network", &s.NetArch, &s.Activation, &s.Init)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/settings/envname"
+	"github.com/gymbridge/gymbridge/internal/settings/redact"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/traced"
 )
@@ -78,6 +79,9 @@ type tracer struct {
 func (r *run) openTracer(ctx context.Context) error {
 	if !r.config.named() {
 		return nil
+	} else if names := redact.Withheld(r.config.NetworkArgs); len(names) > 0 {
+		return usage.Errorf("network_args has %s values, since only a run's own config.yaml keeps those that may be private; add --set network_args.%s=VALUE",
+			redact.Mark, strings.Join(names, "=VALUE --set network_args."))
 	}
 	t := r.newTracer()
 	if r.folder != nil {

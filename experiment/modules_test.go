@@ -1,6 +1,7 @@
 package experiment_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/gymbridge/gymbridge/agent/nn"
@@ -21,9 +22,18 @@ func TestModuleSettingsThatCannotWorkAreRefused(t *testing.T) {
 		_, err := experiment.NewConfig("ppo", "CartPole-v1", change)
 		expectError(t, err, true, want)
 	}
-	network := nn.Architecture{Activation: "tanh"}.Build
-	_, err := experiment.Train(t.Context(), tinyConfig(t, "ppo"), experiment.Options{Dir: t.TempDir(), Network: network})
-	expectError(t, err, true, "net_arch=[8] does nothing")
+	config := tinyConfig(t, "ppo", "network=nets:f", "network_args.weights=REDACTED") // as in the config of a card
+	_, err := experiment.Train(t.Context(), config, experiment.Options{Dir: t.TempDir()})
+	expectError(t, err, true, "--set network_args.weights=VALUE")
+}
+
+func TestANetworkInGoMayReadNetArch(t *testing.T) {
+	var log strings.Builder
+	network := nn.Architecture{Hidden: []int{8}, Activation: "tanh"}.Build
+	must(experiment.Train(t.Context(), tinyConfig(t, "ppo", "net_arch=[8]"), experiment.Options{Dir: t.TempDir(), Network: network, Log: &log}))(t)
+	if !strings.Contains(log.String(), "warning: Options.Network replaces") {
+		t.Errorf("the log has no warning:\n%s", &log)
+	}
 }
 
 func TestTracingNeedsAPythonWithPyTorch(t *testing.T) {

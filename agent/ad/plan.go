@@ -49,7 +49,8 @@ func newGraph(t threads) *Graph {
 
 // Then traces a plan that goes on from p: f may use the values of p's function,
 // and those that p computes or reads are not computed or read again. Run it after
-// p, as often as needed. It keeps the length of p's batch.
+// p, as often as needed. It keeps the length of p's batch. A run of p from before Then may not
+// count, since p keeps only the values that it knows to be needed; Run then asks for another.
 func (p *Plan) Then(f func(g *Graph)) (*Plan, error) { return p.g.trace(p, f) }
 
 func (g *Graph) trace(parent *Plan, f func(*Graph)) (*Plan, error) {
@@ -123,7 +124,7 @@ func (p *Plan) compile(nodes []*node) {
 func (p *Plan) Run() error {
 	g := p.g
 	if p.parent != nil && p.parent.sizing != g.sizing {
-		return errors.New("a plan from Then was run before the plan that it goes on from")
+		return errors.New("a plan from Then was run before the plan that it goes on from; trace both, and then run that one first")
 	}
 	if p.parent == nil && g.length != nil {
 		if samples := g.length(g.samples); samples != g.samples {
