@@ -37,7 +37,10 @@ func (a *Agent) StartFrom(p *Policy) error {
 	if err := a.computesAs(p); err != nil {
 		return err
 	}
-	a.forgetConstants(p)
+	trained := slices.Clone(a.params)
+	if a.forgetConstants(p); a.computesAs(p) != nil { // A user's network need not begin with a layer on its inputs.
+		copy(a.params, trained)
+	}
 	return a.takeStatistics(p)
 }
 
@@ -83,7 +86,7 @@ func (a *Agent) takeWeights(p *Policy) error {
 		// A squashed head's last layer has the columns of a deterministic one's, and then those of log σ.
 		otherHead := fits && a.design.Head != p.design.Head && i >= len(own)-2 && own[i].Cols+theirs[i].Cols == 3*size
 		if !fits || own[i].Cols != theirs[i].Cols && !otherHead {
-			return fmt.Errorf("its network has %s, where this run's has %s; give the run the same net_arch, cnn and other settings, if any make that network",
+			return fmt.Errorf("its network has %s, where this run's has %s; give the run the same network, net_arch, cnn and other settings, if any make that network",
 				describe(theirs, i), describe(own, i))
 		}
 		for range own[i].Rows {
@@ -104,6 +107,11 @@ func (a *Agent) takeWeights(p *Policy) error {
 func (a *Agent) computesAs(p *Policy) error {
 	inputs, rng := make([]float32, a.Module.Inputs), rand.New(rand.NewPCG(0, 0))
 	floats.FillNormal(inputs, rng)
+	for j, scale := range p.file.ObsScale {
+		if scale == 0 { // The policy's network has seen nothing else.
+			inputs[j] = 0
+		}
+	}
 	for _, set := range p.encoder.Sets() {
 		for j := range set.Rows {
 			set.Row(inputs, j)[set.Cols-1] = 1 // Every slot holds an entity.
@@ -111,7 +119,7 @@ func (a *Agent) computesAs(p *Policy) error {
 	}
 	own, theirs := a.Module.Bind(a.params, nil).Forward(inputs), p.module.Bind(p.file.Params, nil).Forward(inputs)
 	if n := min(len(own), len(theirs)); !slices.EqualFunc(own[:n], theirs[:n], near) {
-		return fmt.Errorf("its network has the shapes of this run's, but computes something else; give the run the same activation_fn, if that is tanh or relu")
+		return fmt.Errorf("its network has the shapes of this run's, but computes something else; give the run the same activation_fn, if that is tanh or relu, or the same code for its network")
 	}
 	return nil
 }
@@ -121,6 +129,9 @@ func near(a, b float32) bool { return math.Abs(float64(a-b)) <= 1e-3*math.Abs(fl
 // forgetConstants clears the first weights of the features that never varied for the
 // source. Nothing has trained them, and in a harder task those features may vary.
 func (a *Agent) forgetConstants(p *Policy) {
+	if len(a.Module.Parameters) == 0 || a.Module.Parameters[0].Buffer { // Frozen weights could not grow again.
+		return
+	}
 	first := a.Module.Parameters[0]
 	scales := p.file.ObsScale
 	if sets := p.encoder.Sets(); len(sets) > 0 && scales != nil { // The first layer then takes an entity of the first set.
