@@ -81,6 +81,8 @@ func (d *display) showRun(p experiment.Progress) {
 		status = "return " + digits.Return(*p.TrainReturn)
 	} else if p.HeldOutLoss != nil {
 		status = fmt.Sprintf("held-out loss %.4g", *p.HeldOutLoss)
+	} else if p.Offline {
+		status = "learning from the data"
 	} else if p.RewardPerStep != nil {
 		status += fmt.Sprintf(", reward per step %.4g", *p.RewardPerStep)
 	}

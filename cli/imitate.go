@@ -7,38 +7,38 @@ import (
 
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
 func imitateCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "imitate ENV --data DATA",
+		Use:   "imitate [ENV] --data DATA",
 		Short: "Clone the behaviour in demonstrations",
 		Long: `Fit a policy to demonstrations, and report its loss on those held out and its
-return in the env. The run folder suits eval, export and train --init-from.
+return in any ENV. The run folder suits eval, export and train --init-from.
 
-DATA is an .npz of observations and actions, such as eval --record writes, or the
-id or folder of a Minari dataset. --steps counts the rows that are trained on.
+DATA is an .npz of observations and actions, such as eval --record writes, the
+id or folder of a Minari dataset, an online run, or a CSV or Parquet table.
+--steps counts the rows that are trained on.
 "gymbridge list bc" shows the settings.`,
 		Example: `  gymbridge imitate Hopper-v5 --data expert.npz --out runs/clone
   gymbridge imitate Hopper-v5 --data mujoco/hopper/expert-v0 --for sac`,
-		Args: expect(cobra.ExactArgs(1)),
+		Args: expect(cobra.MaximumNArgs(1)),
 	}
-	data := cmd.Flags().String("data", "", "`DATA` to clone")
 	learner := cmd.Flags().String("for", "ppo", "`ALGO` that is to train the policy on, and whose kind of actor it gets")
 	out := cmd.Flags().String("out", "", "`DIR` for the run (default runs/bc-ENV-seedN)")
 	configPath := cmd.Flags().String("config", "", "YAML `FILE` of settings, such as a run's config.yaml")
-	flags := addSettingFlags(cmd, "seed", "steps", "threads", "device", "eval_every", "eval_episodes", "init_from", "network").addSet()
+	flags := addSettingFlags(cmd, "seed", "steps", "threads", "device", "eval_every", "eval_episodes", "init_from", "network", "demos", "columns", "spaces").addSet()
 	cmd.Flags().Lookup("steps").Usage = "rows of the data to train on, counting each again in each pass"
+	cmd.Flags().Lookup("demos").Hidden = true
 	watcher := addWatchFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		changes, err := flags.changes()
 		if err != nil {
 			return err
 		}
-		if *data != "" {
-			changes = append(changes, "demos="+*data)
-		} else if *configPath == "" {
+		if _, hasData := settings.Lookup("demos", nil, changes); !hasData && *configPath == "" {
 			return usage.Errorf("name the demonstrations, as in --data expert.npz")
 		}
 		if cmd.Flags().Changed("for") {
@@ -48,7 +48,7 @@ id or folder of a Minari dataset. --steps counts the rows that are trained on.
 			}
 			changes = append([]string{fmt.Sprint("squash=", squash)}, changes...)
 		}
-		config, err := configure([]string{catalog.Cloning.Name, args[0]}, *configPath, changes, cmd.ErrOrStderr())
+		config, err := configure(append([]string{catalog.Cloning.Name}, args...), *configPath, changes, cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}

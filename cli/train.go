@@ -6,22 +6,26 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
+	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
 func trainCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "train ALGO ENV",
+		Use:   "train ALGO [ENV]",
 		Short: "Train an agent",
 		Long: `Train an agent, and save it in a run folder.
 
 ALGO is a learner that "gymbridge list" shows. ENV is a Gymnasium id, module:Id,
 or path/file.py:ClassOrFactory. A config file may name both instead.
+iql learns from --data alone, and an ENV serves only to evaluate it.
 Settings come from the preset, then --config, then --set and the other flags.
 "gymbridge list ALGO ENV" shows them. Counts are env steps, summed over the envs.`,
 		Example: `  gymbridge train ppo CartPole-v1
   gymbridge train sac HalfCheetah-v5 --steps 1e6 --set learning_rate=1e-3
   gymbridge train dqn maze.py:Maze --env-arg size=9
+  gymbridge train iql --data log.csv --column observation=load,queue --column action=server
   gymbridge train --config runs/first/config.yaml --seed 2`,
 		Args: expect(cobra.MaximumNArgs(2)),
 	}
@@ -63,7 +67,7 @@ func configure(args []string, path string, changes []string, log io.Writer) (*ex
 	if err != nil {
 		return nil, err
 	}
-	if path == "" && len(args) < 2 {
+	if path == "" && len(args) < 2 && !(len(args) == 1 && needsNoEnv(args[0], changes)) {
 		return nil, usage.Errorf("name a learner and an env, as in: %s train ppo CartPole-v1", usage.Program())
 	}
 	loader, err := experiment.NewLoader(path)
@@ -72,6 +76,13 @@ func configure(args []string, path string, changes []string, log io.Writer) (*ex
 	}
 	loader.Log = log
 	return loader.Config(changes...)
+}
+
+// needsNoEnv reports whether a command means to learn from data alone. If the learner cannot, its config says so.
+func needsNoEnv(learner string, changes []string) bool {
+	algo, _ := catalog.Find(learner)
+	_, hasData := settings.Lookup("demos", nil, changes)
+	return algo.Offline || hasData
 }
 
 func resumeCommand() *cobra.Command {

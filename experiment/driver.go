@@ -7,7 +7,6 @@ import (
 
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/experiment/internal/bc"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
@@ -71,7 +70,7 @@ func (d datasetDriver) iterate(ctx context.Context) (*algos.Report, error) {
 func (datasetDriver) snapshot() ([]byte, error) { return nil, nil }
 
 func (d datasetDriver) restore([]byte) (exact bool, err error) {
-	if clone, ok := d.learner.(*bc.Learner); ok && clone.DataChanged() {
+	if learner, ok := d.learner.(interface{ DataChanged() bool }); ok && learner.DataChanged() {
 		return false, usage.Errorf("the demonstrations have changed since the run began; put them back, or start a new run")
 	}
 	return true, nil

@@ -14,6 +14,9 @@ import (
 // ones again: from any folder, and in later Gymnasiums.
 func (r *run) openEnvs(ctx context.Context) (err error) {
 	c := &r.config
+	if c.Env == "" {
+		return r.openWithoutEnv(ctx)
+	}
 	how := opening{OpenOptions: OpenOptions{Stderr: r.opts.Log, Seed: c.Seed}, noExtraCopy: c.EvalEnv == "shared"}
 	if c.EnvRestarts > 0 {
 		how.restart = r.mayRestart

@@ -6,6 +6,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos/c51"
 	"github.com/gymbridge/gymbridge/algos/crossq"
 	"github.com/gymbridge/gymbridge/algos/dqn"
+	"github.com/gymbridge/gymbridge/algos/iql"
 	"github.com/gymbridge/gymbridge/algos/ppo"
 	"github.com/gymbridge/gymbridge/algos/sac"
 	"github.com/gymbridge/gymbridge/algos/td3"
@@ -31,6 +32,7 @@ func init() {
 	builtIn("tqc", "SAC with truncated quantile critics", tqc.Default, tqc.New, tqc.Hooks, agent.Squashed)
 	builtIn("crossq", "SAC with batch renorm and no targets", crossq.Default, crossq.New, crossq.Hooks, agent.Squashed)
 	builtIn("td7", "TD3 with learned embeddings", td7.Default, td7.New, td7.Hooks, agent.Deterministic)
+	builtIn("iql", "implicit Q-learning, from logs alone", iql.Default, iql.New, iql.Hooks, stochastic...)
 
 	builtIn("bc", "behavioural cloning", bc.Default, bc.New, bc.Hooks, stochastic...)
 	last := len(catalog.All) - 1

@@ -1,4 +1,4 @@
-"""Writes a Minari dataset as the .npz of docs/demos.md. The gymbridge command runs this."""
+"""Writes a Minari dataset as the .npz of docs/offline.md. The gymbridge command runs this."""
 
 from __future__ import annotations
 
@@ -18,6 +18,29 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield from _leaves(f"{name}/{key}", part)
 
 
+def _describe(space: Any) -> dict[str, Any]:
+    """Return a Gymnasium space as a file of spaces has it."""
+    kind = type(space).__name__
+    if kind == "Dict":
+        return {"kind": kind, "spaces": {key: _describe(part) for key, part in space.items()}}
+    if kind == "Tuple":
+        return {"kind": kind, "spaces": [_describe(part) for part in space]}
+    low = high = None
+    if kind == "Box":
+        low, high = space.low, space.high
+    elif kind in ("Discrete", "MultiDiscrete"):
+        low, high = space.start, space.start + (space.n if kind == "Discrete" else space.nvec) - 1
+    described = {"kind": kind, "dtype": str(space.dtype), "shape": space.shape}
+    if low is not None and high is not None:
+        described |= {"low": _bounds(low), "high": _bounds(high)}
+    return described
+
+
+def _bounds(values: Any) -> list[str]:
+    texts = [str(float(x)) for x in values.flat]
+    return texts[:1] if len(set(texts)) == 1 else texts
+
+
 def _convert(name: str, out: str) -> None:
     import minari
     import numpy as np
@@ -29,7 +52,12 @@ def _convert(name: str, out: str) -> None:
     if not (folder / "metadata.json").is_file():
         sys.exit(f"{folder} holds no Minari dataset; fetch a public one with: minari download ID")
     parts: dict[str, list[Any]] = collections.defaultdict(list)
-    for episode in minari.MinariDataset(folder).iterate_episodes():
+    dataset = minari.MinariDataset(folder)
+    spaces: dict[str, Any] = {
+        "observation": _describe(dataset.observation_space),
+        "action": _describe(dataset.action_space),
+    }
+    for episode in dataset.iterate_episodes():
         for key, value in _leaves("observations", episode.observations):
             parts[key].append(value[:-1])
             parts[f"final_{key}"].append(value[-1:])
@@ -42,6 +70,8 @@ def _convert(name: str, out: str) -> None:
     arrays: dict[str, Any] = {key: np.concatenate(values) for key, values in parts.items()}
     if spec := json.loads((folder / "metadata.json").read_text(encoding="utf-8")).get("env_spec"):
         arrays["env_id"] = json.loads(spec)["id"]
+        spaces["max_steps"] = json.loads(spec).get("max_episode_steps") or 0
+    arrays["spaces"] = json.dumps(spaces)
     np.savez(out, **arrays)
 
 

@@ -19,12 +19,15 @@ import (
 	"github.com/gymbridge/gymbridge/internal/format/decisionlog"
 	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/format/spacesfile"
+	"github.com/gymbridge/gymbridge/internal/format/table"
 	"github.com/gymbridge/gymbridge/internal/protocol/shim"
 )
 
 // Open reads and checks the data at path, which may also be the id of a Minari dataset. Its errors follow the path.
 func Open(ctx context.Context, path string, opts demos.Options) (*demos.Data, error) {
-	if len(opts.Columns) > 0 {
+	if table.Is(path) {
+		return readTable(ctx, path, opts)
+	} else if len(opts.Columns) > 0 {
 		return nil, errors.New("is no CSV or Parquet file, so it has no columns to name; leave them out")
 	}
 	if dir, found := decisionlog.Find(path); found {
@@ -81,6 +84,9 @@ func readDecisions(dir string, opts demos.Options) (*demos.Data, error) {
 		}
 		if !e.First {
 			episode.Gaps |= demos.LacksStart
+		}
+		if !e.Ended {
+			episode.Gaps |= demos.LacksEnd
 		}
 		b.Add(episode)
 	}

@@ -25,6 +25,11 @@ type Episode struct {
 
 // Builder gathers episodes as the arrays of an .npz.
 type Builder struct {
+	// Unit is what [Episode.Lines] count, such as "line".
+	Unit string
+	// Unordered, if not empty, says why the episodes are only pieces in no order.
+	Unordered string
+
 	spec                envs.Spec
 	seen, last, actions columns
 	lines               []int32
@@ -93,7 +98,7 @@ func (b *Builder) arrays() []*array {
 
 // Data checks the episodes as [Read] does. The builder is of no use afterwards.
 func (b *Builder) Data() (*Data, error) {
-	r := &reader{Data: &Data{spec: b.spec, lines: b.lines}, arrays: map[string]*array{}}
+	r := &reader{Data: &Data{spec: b.spec, lines: b.lines, unit: b.Unit, unordered: b.Unordered}, arrays: map[string]*array{}}
 	for _, a := range b.arrays() {
 		r.arrays[a.name] = a
 	}

@@ -21,8 +21,9 @@ type Data struct {
 	seen, next, last, actions columns
 	rewards, masks            *array
 	probabilities             *array
-	// lines, if not nil, has the line of each row in the table that it came from.
+	// lines, if not nil, has the line of each row in the table that it came from, and unit is the word for that.
 	lines []int32
+	unit  string
 
 	marks []mark // one for each step
 	// ends has the last row of each episode, if the last observations have a row for each of those.
@@ -61,7 +62,7 @@ func (d *Data) Last(dst *envs.Observation, e Span) {
 	}
 }
 
-// Outcome puts the observation that a row led to into dst, and reports whether the row terminated its episode. The row
+// Outcome puts the observation that a row led to into dst, and returns [Data.Terminated]. The row
 // must be among the [Span.Known] ones. If it terminated and the data has no last observation, dst gets the row's own.
 func (d *Data) Outcome(dst *envs.Observation, row int) (ended bool) {
 	switch m := d.marks[row]; {
@@ -73,8 +74,11 @@ func (d *Data) Outcome(dst *envs.Observation, row int) (ended bool) {
 		index, _ := slices.BinarySearch(d.ends, int32(row))
 		d.Last(dst, Span{First: row, Steps: 1, index: index})
 	}
-	return d.marks[row]&terminated != 0
+	return d.Terminated(row)
 }
+
+// Terminated reports whether the task ended with a row.
+func (d *Data) Terminated(row int) bool { return d.marks[row]&terminated != 0 }
 
 // HasProbabilities reports whether every row has a [Data.Probability].
 func (d *Data) HasProbabilities() bool { return d.probabilities != nil }

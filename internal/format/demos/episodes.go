@@ -127,7 +127,7 @@ func (d *Data) MeanReturn() *float64 {
 func (d *Data) CheckTransitions() error {
 	switch {
 	case d.rewards == nil:
-		return errors.New("lacks rewards, which a replay or a critic needs; add them, or clone the actions with imitate")
+		return errors.New("lacks rewards, which a replay or a critic needs; add them, or in a table name their column, or clone the actions with imitate")
 	case d.gap != "":
 		return fmt.Errorf("%s, so a learner would get steps that never happened; add terminations, truncations and next_observations, or clone the actions with imitate", d.gap)
 	}

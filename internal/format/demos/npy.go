@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gymbridge/gymbridge/internal/format/half"
 )
 
 const magic = "\x93NUMPY"
@@ -114,14 +116,7 @@ func (a *array) at(i int) float64 {
 	case a.width == 4:
 		return float64(math.Float32frombits(uint32(bits)))
 	}
-	sign, exponent, fraction := 1-2*float64(bits>>15), int(bits>>10&31), float64(bits&1023)
-	switch exponent {
-	case 0:
-		return sign * math.Ldexp(fraction, -24)
-	case 31:
-		return math.NaN()
-	}
-	return sign * math.Ldexp(1024+fraction, exponent-25)
+	return half.Float(uint16(bits))
 }
 
 // newArray returns one without rows, whose type holds every value of a space's dtype.

@@ -99,7 +99,7 @@ func IsProbability(p float64, action envs.Space) bool {
 
 func (v *validator) placed(err error) error {
 	if v.lines != nil {
-		return fmt.Errorf("does not fit the spaces in line %d: %w", v.lines[v.row], err)
+		return fmt.Errorf("does not fit the spaces in %s %d: %w", v.unit, v.lines[v.row], err)
 	} else if v.unordered != "" {
 		return fmt.Errorf("does not fit the env in row %d: %w", v.row, err)
 	}

@@ -79,11 +79,11 @@ func (a Algo) Actions() string {
 	return strings.Join(words, ", ")
 }
 
-// Fitting names the learners that can act in a space.
+// Fitting names the learners that can train on an env with an action space.
 func Fitting(action envs.Space) []string {
 	names := []string{}
 	for _, a := range All {
-		if a.Fits(action) == nil {
+		if a.Fits(action) == nil && !a.Offline {
 			names = append(names, a.Name)
 		}
 	}

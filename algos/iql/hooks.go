@@ -1,0 +1,42 @@
+package iql
+
+import (
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/algos"
+)
+
+// Hooks are what IQL adds to the hooks of the settings that it embeds.
+var Hooks = algos.Hooks[Config]{
+	Search: []string{
+		"learning_rate=log(1e-4, 3e-3)",
+		"expectile=choice(0.7, 0.8, 0.9)",
+		"beta=log(0.3, 10)",
+	},
+	Inherit:      []string{"squash"},
+	Offline:      true,
+	Adjust:       adjust,
+	Check:        check,
+	AddDemos:     func(_ *Config, run *algos.Run) error { return run.Learner.(*learner).AddDemos(run.Demos) },
+	IgnoresMasks: func(c *Config) bool { return !c.ActionMask },
+}
+
+// presetSteps are those of the tuned preset: 50,000 updates.
+const presetSteps = 12_800_000
+
+// adjust lets a run whose length the user has chosen take all its steps.
+func adjust(c *Config, run *algos.Run) error {
+	if run.Steps != presetSteps {
+		c.MaxPasses = new(0)
+	}
+	return nil
+}
+
+func check(c *Config, run *algos.Run) error {
+	if c.Beta == 0 {
+		run.Unused("beta is 0", &c.MaxWeight, &c.NormalizeAdvantage, &c.Expectile)
+	}
+	if head := run.Learner.Policy().Design().Head; head == agent.Gaussian || head == agent.Deterministic {
+		run.Unused("the actions are not discrete", &c.ActionMask)
+	}
+	return nil
+}

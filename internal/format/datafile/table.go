@@ -1,0 +1,308 @@
+package datafile
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/format/demos"
+	"github.com/gymbridge/gymbridge/internal/format/table"
+)
+
+// logTable is a table with a row for each step.
+type logTable struct {
+	*table.Table
+	roles     roles
+	spec      envs.Spec
+	hasSpaces bool // They were given, and do not come from the table.
+	notes     []string
+
+	seen, next, actions []field
+}
+
+// A piece is consecutive rows of one episode.
+type piece struct {
+	rows []int
+	// These are the flags of its last row.
+	terminated, truncated, done bool
+	// broken means that its last row does not lead to the row that follows, and resumes that the piece before was broken.
+	broken, resumes bool
+}
+
+func readTable(ctx context.Context, path string, opts demos.Options) (*demos.Data, error) {
+	given, err := parseColumns(opts.Columns)
+	if err != nil {
+		return nil, err
+	}
+	t := &logTable{roles: roles{}, hasSpaces: opts.Spec != nil}
+	if t.Table, err = table.Read(ctx, path, func(header []string) ([]*table.Column, error) { return t.roles.pick(header, given) }); err != nil {
+		return nil, err
+	}
+	t.notef("The table's columns are: %v", t.roles)
+	if t.hasSpaces {
+		t.spec = *opts.Spec
+	} else if t.spec, err = t.findSpec(opts.Sets); err != nil {
+		return nil, err
+	}
+	if err := t.bind(); err != nil {
+		return nil, err
+	}
+	pieces, err := t.pieces()
+	if err != nil {
+		return nil, err
+	}
+	t.findStepLimit(pieces)
+	b := demos.NewBuilder(t.spec)
+	b.Unit, b.Unordered = t.Unit, t.judgeBreaks(pieces)
+	for _, p := range pieces {
+		episode, err := t.episode(p)
+		if err != nil {
+			return nil, err
+		}
+		b.Add(episode)
+	}
+	data, err := b.Data()
+	if err == nil {
+		data.Notes = append(t.notes, data.Notes...)
+	}
+	return data, err
+}
+
+func (t *logTable) notef(format string, args ...any) {
+	t.notes = append(t.notes, fmt.Sprintf(format, args...))
+}
+
+func (t *logTable) bind() (err error) {
+	seen, next, actions := t.roles["observation"], t.roles["next_observation"], t.roles["action"]
+	if t.seen, err = bind("observation", seen, namesOf(seen), t.spec.Observation); err != nil {
+		return err
+	}
+	if t.actions, err = bind("action", actions, namesOf(actions), t.spec.Action); err != nil {
+		return err
+	}
+	if next != nil {
+		if t.next, err = bind("next_observation", next, namesOf(seen), t.spec.Observation); err != nil {
+			return err
+		}
+	}
+	options := 0
+	for _, n := range t.spec.Action.Options() {
+		options += n
+	}
+	if n := width(t.roles["mask"]); n > 0 && n != options {
+		return fmt.Errorf("has %d values for the mask, but %v has %d choices; give one for each, or add --column mask=none", n, t.spec.Action, options)
+	}
+	for _, c := range t.roles["categories"] {
+		if !slices.Contains(seen, c) && !slices.Contains(actions, c) {
+			return fmt.Errorf("has the categories %s, which are no observation and no action; leave them out", c.Name)
+		}
+	}
+	return nil
+}
+
+func (t *logTable) has(roles ...string) bool {
+	return slices.ContainsFunc(roles, func(role string) bool { return t.roles[role] != nil })
+}
+
+// streams returns the rows of each episode's id in the order of their steps, or else all the rows.
+func (t *logTable) streams() (streams [][]int, err error) {
+	id, index := t.roles.one("episode"), map[string]int{}
+	for row := range t.Lines {
+		label := ""
+		if id != nil {
+			if label = id.Label(row); label == "" {
+				return nil, t.Errorf(id, row, "; give every row its episode")
+			}
+		}
+		if _, known := index[label]; !known {
+			index[label], streams = len(streams), append(streams, nil)
+		}
+		streams[index[label]] = append(streams[index[label]], row)
+	}
+	step := t.roles.one("step")
+	if step == nil {
+		return streams, nil
+	}
+	times := make([]float64, len(t.Lines))
+	for row := range times {
+		if times[row], err = t.time(step, row); err != nil {
+			return nil, err
+		}
+	}
+	byTime := func(a, b int) int { return cmp.Compare(times[a], times[b]) }
+	for _, rows := range streams {
+		if slices.IsSortedFunc(rows, byTime) {
+			continue
+		}
+		slices.SortStableFunc(rows, byTime)
+		for i := 1; i < len(rows); i++ {
+			if byTime(rows[i-1], rows[i]) == 0 {
+				return nil, t.Errorf(step, rows[i], ", as does %s %d of the same episode, so their order is unknown; give each episode an id of its own, or add --column step=none to keep the file's order", t.Unit, t.Lines[rows[i-1]])
+			}
+		}
+	}
+	return streams, nil
+}
+
+// time returns a number that orders a row: the cell's own, or the microseconds of a time in ISO 8601.
+func (t *logTable) time(c *table.Column, row int) (float64, error) {
+	if c.HasNumbers {
+		return t.number(c, row)
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if at, err := time.Parse(layout, strings.Replace(c.Label(row), " ", "T", 1)); err == nil {
+			return float64(at.UnixMicro()), nil
+		}
+	}
+	return 0, t.Errorf(c, row, ", which needs a number or a time such as 2026-01-31 14:05:00")
+}
+
+// pieces cuts the streams where their flags end an episode, and where a row does not lead to the next.
+func (t *logTable) pieces() (pieces []piece, err error) {
+	streams, err := t.streams()
+	if err != nil {
+		return nil, err
+	}
+	oneStep := !t.has("episode", "terminated", "truncated", "done", "next_observation")
+	if oneStep {
+		t.notef("The table marks no episodes, so each row counts as an episode of one step; if an action affects later rows, name the column episode or done")
+	}
+	for _, rows := range streams {
+		var p piece
+		for i, first := 0, 0; i < len(rows); i++ {
+			for role, flag := range p.flags {
+				set, err := t.flags(nil, t.roles[role], rows[i])
+				if *flag = slices.Contains(set, true); err != nil {
+					return nil, err
+				}
+			}
+			p.terminated = p.terminated || oneStep
+			ends := p.terminated || p.truncated || p.done || i == len(rows)-1
+			if p.broken = !ends && !t.leadsTo(rows[i], rows[i+1]); ends || p.broken {
+				p.rows, first = rows[first:i+1], i+1
+				// Where nothing else ends an episode, the last row of its id does.
+				p.done = p.done || ends && t.has("episode") && !t.has("terminated", "done") && !p.truncated
+				pieces, p = append(pieces, p), piece{resumes: p.broken}
+			}
+		}
+	}
+	return pieces, nil
+}
+
+// flags yields each of the piece's flags with its role.
+func (p *piece) flags(yield func(string, *bool) bool) {
+	_ = yield("terminated", &p.terminated) && yield("truncated", &p.truncated) && yield("done", &p.done)
+}
+
+// hasNext reports whether a row has its next observation, which the last row of an episode often lacks.
+func (t *logTable) hasNext(row int) bool {
+	return slices.ContainsFunc(t.next, func(f field) bool {
+		if f.Cell(row) != nil {
+			return true
+		}
+		_, isName := f.codes[f.Label(row)]
+		return isName || !table.IsMissing(f.Label(row))
+	})
+}
+
+// leadsTo is false if a row's next observation is not the observation of another. A faulty cell gets its error later.
+func (t *logTable) leadsTo(row, following int) bool {
+	if !t.hasNext(row) {
+		return true
+	}
+	next, _ := t.values(t.next, row)
+	seen, _ := t.values(t.seen, following)
+	return slices.EqualFunc(next, seen, func(a, b float64) bool { return float32(a) == float32(b) })
+}
+
+// findStepLimit looks for timeouts among the ends that are only marked as done.
+func (t *logTable) findStepLimit(pieces []piece) {
+	if t.has("terminated", "truncated") {
+		return
+	} else if t.has("episode") && !t.has("done") {
+		t.notef("The table does not say how its episodes end, so they count as terminated, unless at the step limit; if some were cut off, name the column terminated")
+	}
+	var lengths []int
+	for _, p := range pieces {
+		lengths = append(lengths, len(p.rows))
+	}
+	if limit, note := demos.StepLimit(lengths); limit > 0 && !t.hasSpaces {
+		t.spec.MaxSteps, t.notes = limit, append(t.notes, note)
+	}
+}
+
+// judgeBreaks says why the rows are no episodes end to end, if they are not. In a table without
+// ids or timeouts, a few rows that do not lead to the next are the timeouts.
+func (t *logTable) judgeBreaks(pieces []piece) (unordered string) {
+	const shortestEpisodes = 20 // on average
+	breaks := 0
+	for _, p := range pieces {
+		if p.broken {
+			breaks++
+			unordered = cmp.Or(unordered, fmt.Sprintf("%s %d does not lead to the following one", t.Unit, t.Lines[p.rows[len(p.rows)-1]]))
+		}
+	}
+	if breaks*shortestEpisodes > len(t.Lines) {
+		return unordered
+	}
+	for i := 0; i < len(pieces) && !t.has("episode", "truncated"); i++ {
+		p := &pieces[i]
+		p.truncated, p.broken, p.resumes = p.truncated || p.broken, false, false
+	}
+	return ""
+}
+
+func (t *logTable) episode(p piece) (e demos.Episode, err error) {
+	for _, row := range p.rows {
+		if err := t.addStep(&e, row); err != nil {
+			return e, err
+		}
+	}
+	atLimit := len(p.rows) == t.spec.MaxSteps
+	e.Terminated = p.terminated || p.done && !p.truncated && !t.has("terminated") && (!atLimit || t.has("truncated"))
+	// With ids and only the terminations, an episode that has none was cut off.
+	cutOff := t.has("episode") && !t.has("truncated", "done") && !p.broken
+	if !p.terminated && !p.truncated && !p.done && !atLimit && !cutOff {
+		e.Gaps |= demos.LacksEnd
+	}
+	if p.resumes {
+		e.Gaps |= demos.LacksStart
+	}
+	last := envs.Observation{Values: e.Observations[len(p.rows)-1].Values}
+	if row := p.rows[len(p.rows)-1]; t.hasNext(row) {
+		last.Values, err = t.values(t.next, row)
+	} else {
+		e.Gaps |= demos.LacksLastObservation
+	}
+	e.Observations = append(e.Observations, last)
+	return e, err
+}
+
+func (t *logTable) addStep(e *demos.Episode, row int) error {
+	seen, seenErr := t.values(t.seen, row)
+	mask, maskErr := t.flags(nil, t.roles["mask"], row)
+	action, actionErr := t.values(t.actions, row)
+	if err := cmp.Or(seenErr, maskErr, actionErr); err != nil {
+		return err
+	}
+	e.Observations, e.Actions, e.Lines = append(e.Observations, envs.Observation{Values: seen, Mask: mask}), append(e.Actions, action), append(e.Lines, t.Lines[row])
+	if c := t.roles.one("reward"); c != nil {
+		reward, err := t.number(c, row)
+		if e.Rewards = append(e.Rewards, reward); err != nil {
+			return err
+		}
+	}
+	if c := t.roles.one("probability"); c != nil {
+		p, err := t.number(c, row)
+		if e.Probabilities = append(e.Probabilities, p); err != nil {
+			return err
+		} else if !demos.IsProbability(p, t.spec.Action) {
+			return t.Errorf(c, row, ", but the probability of an action that was taken is above 0 and at most 1; mend it, or add --column probability=none")
+		}
+	}
+	return nil
+}

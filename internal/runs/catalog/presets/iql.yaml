@@ -1,0 +1,16 @@
+reference:
+  steps: 256_000_000
+  normalize_obs: true
+  log_every: 100_000
+general:
+  steps: 12_800_000
+  max_passes: auto
+  learning_rate: 1e-3
+  lr_schedule: linear
+  reward_scaling: standard
+  normalize_advantage: true
+  find_action_range: true
+  find_images: true
+  scale_images: true
+  scale_free: true
+  robust_obs: true
