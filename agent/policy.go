@@ -148,9 +148,21 @@ func (p *Policy) ActorFor(env envs.Spec, seed uint64) (*Actor, error) {
 	if seen := env.Observation; !ok || len(encoder.Leaves) != len(seen.Leaves()) && len(encoder.Leaves) != len(without(seen, p.file.CriticOnly).Leaves()) {
 		return nil, fmt.Errorf("the policy observes %v, but the env gives %v; use an env like %s", own.Observation, env.Observation, own.ID)
 	}
-	sameLeaf := func(a, b envs.Leaf) bool { return features.SameLayout(a, b) && features.SameBounds(a, b) }
+	sameLeaf := func(a, b envs.Leaf) bool {
+		return features.SameLayout(a, b) && (features.SameBounds(a, b) || own.ID == "" && boxWithin(a, b))
+	}
 	if !slices.EqualFunc(own.Action.Leaves(), env.Action.Leaves(), sameLeaf) {
 		return nil, fmt.Errorf("the policy acts in %v, but the env takes %v; use an env like %s", own.Action, env.Action, own.ID)
 	}
 	return p.newActor(&env, encoder, envs.NewChecker(env), seed), nil
+}
+
+// boxWithin reports whether a is a Box inside b. A policy from logs has no env, and only the bounds that its data reached.
+func boxWithin(a, b envs.Leaf) bool {
+	for i := range a.Size() {
+		if a.Low.At(i) < b.Low.At(i) || a.High.At(i) > b.High.At(i) {
+			return false
+		}
+	}
+	return a.Kind == envs.KindBox
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
@@ -21,18 +22,18 @@ type settingFlags struct {
 	set, envArgs []string
 	remotes      []string
 
-	wrappers, resetOptions, evalArgs []string
+	wrappers, resetOptions, evalArgs, columns []string
 }
 
 // pacingKeys have flags for resume, and trainingKeys for train and sweep.
 var (
 	pacingKeys   = []string{"steps", "workers", "threads", "device", "eval_every", "eval_episodes", "eval_opponent", "checkpoint_every", "env_restarts"}
-	trainingKeys = slices.Concat([]string{"preset", "envs", "init_from", "demos", "network", "aux_loss"}, pacingKeys)
+	trainingKeys = slices.Concat([]string{"preset", "envs", "init_from", "demos", "columns", "spaces", "network", "aux_loss"}, pacingKeys)
 )
 
 // placeholders name the values in the help; the rest are counts.
 var placeholders = map[string]string{
-	"preset": "NAME", "device": "NAME", "backend": "NAME", "python": "PATH", "step_timeout": "TIME", "init_from": "PATH", "demos": "DATA",
+	"preset": "NAME", "device": "NAME", "backend": "NAME", "python": "PATH", "step_timeout": "TIME", "init_from": "PATH", "demos": "DATA", "spaces": "FILE",
 	"eval_opponent": "OPPONENT", "network": "FILE:NAME", "aux_loss": "FILE:NAME",
 }
 
@@ -51,11 +52,38 @@ func addSettingFlags(cmd *cobra.Command, keys ...string) *settingFlags {
 }
 
 func (f *settingFlags) addKeys() {
+	if i := slices.Index(f.keys, "columns"); i >= 0 {
+		f.keys = slices.Concat(f.keys[:i], f.keys[i+1:])
+		addColumnFlag(f.cmd, &f.columns)
+	}
+	if slices.Contains(f.keys, "demos") {
+		f.cmd.Flags().String("data", "", "`DATA` to learn from: an .npz, a Minari dataset, an online run, or a CSV or Parquet table; it sets demos")
+		defer f.cmd.MarkFlagsMutuallyExclusive("data", "demos")
+	}
 	for _, field := range settings.Of(&experiment.Config{}) {
 		if slices.Contains(f.keys, field.Key) {
 			f.cmd.Flags().Var(&text{placeholder: placeholders[field.Key]}, flagName(field.Key), field.Help)
 		}
 	}
+}
+
+func addColumnFlag(cmd *cobra.Command, pairs *[]string) {
+	cmd.Flags().StringArrayVar(pairs, "column", nil, "`ROLE=NAMES`, a table's columns for observation, action, reward, episode, done and so on; repeatable")
+}
+
+// parseColumns returns the setting that the pairs of --column make. A role that is repeated gets all its names.
+func parseColumns(pairs []string) (envs.Args, error) {
+	columns := envs.Args{}
+	for _, pair := range pairs {
+		role, names, ok := strings.Cut(pair, "=")
+		if !ok {
+			return nil, usage.Errorf("--column %s names no role; write ROLE=NAMES, as in observation=load,queue", pair)
+		} else if earlier, repeated := columns[role]; repeated {
+			names = fmt.Sprint(earlier, ",", names)
+		}
+		columns[role] = names
+	}
+	return columns, nil
 }
 
 func addEvalArgFlag(cmd *cobra.Command, pairs *[]string) {
@@ -95,6 +123,9 @@ func (f *settingFlags) changes() ([]string, error) {
 	changes := slices.Clone(f.set)
 	for _, key := range f.keys {
 		flag := f.cmd.Flags().Lookup(flagName(key))
+		if key == "demos" && f.cmd.Flags().Changed("data") {
+			flag = f.cmd.Flags().Lookup("data")
+		}
 		if !flag.Changed {
 			continue
 		}
@@ -121,6 +152,11 @@ func (f *settingFlags) changes() ([]string, error) {
 			return nil, usage.Mark(err)
 		}
 		changes = append(changes, m.key+"="+settings.Text(args))
+	}
+	if columns, err := parseColumns(f.columns); err != nil {
+		return nil, err
+	} else if len(columns) > 0 {
+		changes = append(changes, "columns="+settings.Text(columns))
 	}
 	if len(f.remotes) > 0 {
 		changes = append(changes, "remote="+settings.Text(f.remotes))

@@ -46,7 +46,10 @@ type Config struct {
 	InitFrom        string `key:"init_from" old:"\"\"" resume:"fixed" help:"a run folder or a policy file whose weights the run starts from"`
 	InheritWrappers bool   `key:"inherit_wrappers" old:"false" resume:"fixed" compare:"ignore" help:"keep the wrappers that the policy from init_from was trained with"`
 	CriticWarmup    *int   `key:"critic_warmup" range:"[0,1e12]" nil:"auto" old:"auto" resume:"fixed" help:"steps for which a policy from init_from waits for its critics; it takes as many again to reach its full learning rate"`
-	Demos           string `key:"demos" old:"\"\"" help:"an .npz or a Minari dataset, to fill the replay with or to clone"`
+	Demos           string `key:"demos" old:"\"\"" help:"an .npz, a Minari dataset, an online run or a table, to fill the replay with or to learn from alone"`
+
+	Columns envs.Args `key:"columns" old:"{}" resume:"fixed" help:"the columns of a table in demos, by their roles, such as {observation: [x, y], action: move}"`
+	Spaces  string    `key:"spaces" old:"\"\"" help:"a file with the spaces of a run that has data and no env; if empty, they come from the data"`
 	Modules
 
 	algos.GameSettings
@@ -95,11 +98,13 @@ func (c *Config) algo() (catalog.Algo, error) {
 func (c *Config) validate() error {
 	c.InitFrom, c.Demos = absolute(c.InitFrom), absolute(c.Demos)
 	c.EvalOpponent = players.Locate(c.EvalOpponent)
-	switch _, err := c.algo(); {
+	algo, err := c.algo()
+	if err == nil {
+		err = c.validateData(algo.Offline)
+	}
+	switch {
 	case err != nil:
 		return err
-	case c.Env == "":
-		return usage.Errorf("no env is named; give one, as in `env: CartPole-v1`")
 	case c.StopAtReturn != nil && (c.EvalEvery == 0 || c.EvalEpisodes == 0):
 		return usage.Errorf("stop_at_return goes by the periodic evaluations; make eval_every and eval_episodes more than 0")
 	case c.EvalEnv == "shared" && len(c.EvalEnvArgs) > 0:

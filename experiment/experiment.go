@@ -50,6 +50,8 @@ type Progress struct {
 	StepsPerSecond float64
 	// TrainReturn, RewardPerStep and HeldOutLoss are as in [Result].
 	TrainReturn, RewardPerStep, HeldOutLoss *float64
+	// Offline means that the learner plays no episodes.
+	Offline bool
 }
 
 // Result sums up a finished run.
@@ -58,7 +60,7 @@ type Result struct {
 	Run  string `json:"run"`
 	Algo string `json:"algo"`
 	Env  string `json:"env"`
-	// Backend is "native" or "python", and Kernel the instruction set in use.
+	// Backend is "native", "python", or "none" without an env, and Kernel the instruction set in use.
 	Backend string `json:"backend"`
 	Kernel  string `json:"kernel"`
 	// GPU names the card that ran the updates, if one did.
@@ -93,7 +95,7 @@ type Result struct {
 	HeldOutLoss *float64 `json:"held_out_loss,omitempty"`
 	// Stopped means that [Options.Hook] ended the run early. [Resume] continues it.
 	Stopped bool `json:"stopped"`
-	// StopReason is why the run ended: "steps", "stop_at_return", or "requested" if it was Stopped.
+	// StopReason is why the run ended: "steps", "stop_at_return", "max_passes", or "requested" if it was Stopped.
 	StopReason string `json:"stop_reason"`
 }
 
@@ -118,7 +120,7 @@ func Train(ctx context.Context, config *Config, opts Options) (result *Result, e
 	if err := r.open(ctx); err != nil {
 		return nil, err
 	}
-	if r.folder, err = store.Create(opts.Dir, store.Name(r.config.Algo, r.config.Env, r.config.Seed)); err != nil {
+	if r.folder, err = store.Create(opts.Dir, store.Name(r.config.Algo, r.config.subject(), r.config.Seed)); err != nil {
 		return nil, err
 	}
 	if err := r.saveDefinition(); err != nil { // This comes first, so that a kill leaves either no run or one that can resume.

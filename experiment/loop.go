@@ -9,7 +9,6 @@ import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
-	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 const progressInterval = 200 * time.Millisecond
@@ -31,7 +30,7 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 
 // begin brings the folder into line with the config and the state.
 func (r *run) begin() (err error) {
-	c, backend := &r.config, vecenv.Backend(r.env)
+	c := &r.config
 	if err := r.folder.Claim(); err != nil {
 		return err
 	}
@@ -46,7 +45,11 @@ func (r *run) begin() (err error) {
 		return err
 	}
 	if !r.done() {
-		r.logf("Training %s on %s (%s backend, %s kernels) for %d steps, in %s", c.Algo, c.Env, backend, kernel.Name(), c.Steps, r.folder.Dir)
+		backend := r.backend() + " backend"
+		if c.Env == "" {
+			backend = "no env"
+		}
+		r.logf("Training %s on %s (%s, %s kernels) for %d steps, in %s", c.Algo, c.subject(), backend, kernel.Name(), c.Steps, r.folder.Dir)
 		if name := algos.StatusOf(r.learner).GPU; name != "" {
 			r.logf("The updates run on the GPU %s", name)
 		}
@@ -118,7 +121,7 @@ func (r *run) evaluationDue() bool {
 }
 
 func (r *run) done() bool {
-	return r.live == nil && r.learner.Steps() >= r.config.Steps && !r.midIteration() || r.stopped()
+	return r.live == nil && r.learner.Steps() >= r.config.Steps && !r.midIteration() || r.stopped() || r.outOfPasses()
 }
 
 func (r *run) stopped() bool {
@@ -163,6 +166,6 @@ func (r *run) logRow(ctx context.Context) error {
 
 func (r *run) showProgress() {
 	if r.opts.Progress != nil {
-		r.opts.Progress(Progress{r.learner.Steps(), r.config.Steps, r.speed(), r.state.Window.RecentReturn(), r.state.Window.RewardPerStep, r.heldOutLoss()})
+		r.opts.Progress(Progress{r.learner.Steps(), r.config.Steps, r.speed(), r.state.Window.RecentReturn(), r.state.Window.RewardPerStep, r.heldOutLoss(), r.algo.Offline})
 	}
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/gymbridge/gymbridge/internal/goalenv"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
-	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 // RunError is the error of a run that failed or was cancelled while it trained.
@@ -92,7 +91,7 @@ func (r *run) unsaved(err error) error {
 
 // howToResume names the command, unless that lacks the run's network, env or learner.
 func (r *run) howToResume() string {
-	ownEnv := len(r.config.Remote) == 0 && vecenv.Backend(r.env) == "native" && !slices.Contains(builtInEnvs, r.config.Env)
+	ownEnv := len(r.config.Remote) == 0 && r.backend() == "native" && !slices.Contains(builtInEnvs, r.config.Env)
 	if !r.networks.areData() || !usage.IsCommand() && (ownEnv || !r.algo.BuiltIn) {
 		return fmt.Sprintf(" this program, by experiment.Resume on %s", r.folder.Dir)
 	}
@@ -101,7 +100,7 @@ func (r *run) howToResume() string {
 
 func (r *run) result() *Result {
 	result := &Result{
-		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: vecenv.Backend(r.env), Kernel: kernel.Name(), GPU: algos.StatusOf(r.learner).GPU,
+		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: r.backend(), Kernel: kernel.Name(), GPU: algos.StatusOf(r.learner).GPU,
 		Steps: r.learner.Steps(), TrainSeconds: r.state.TrainSeconds, StepsPerSecond: r.speed(), TrainReturn: r.state.Window.RecentReturn(),
 		EnvRestarts: r.state.EnvRestarts, DemoReturn: r.state.DemoReturn, HeldOutLoss: r.heldOutLoss(),
 		RewardPerStep: r.state.Window.RewardPerStep, EvalFailedEpisodes: r.failedEpisodes(), StopReason: r.stopReason(), SelfPlay: r.selfPlay(),
@@ -117,6 +116,8 @@ func (r *run) stopReason() string {
 	switch {
 	case r.stopped():
 		return "stop_at_return"
+	case r.outOfPasses():
+		return "max_passes"
 	case r.done():
 		return "steps"
 	}
@@ -126,6 +127,8 @@ func (r *run) stopReason() string {
 func (r *run) explainStop() {
 	if r.stopped() {
 		r.logf("The evaluation reached stop_at_return at step %d; to train on, resume with --set stop_at_return=none", r.state.EvaluatedAt)
+	} else if r.outOfPasses() {
+		r.logf("max_passes ends the run at step %d, before it learns the data by heart; to train on, resume with --set max_passes=0", r.learner.Steps())
 	}
 }
 

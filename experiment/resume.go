@@ -107,7 +107,7 @@ func (r *run) openAsBefore(ctx context.Context) error {
 	}
 	c := &r.config
 	switch err := r.open(ctx); {
-	case !errors.Is(err, ErrSetup) || r.env != nil:
+	case !errors.Is(err, ErrSetup) || r.env != nil || c.Env == "":
 		return err
 	case strings.Contains(c.Env, ".py:"):
 		return fmt.Errorf("%w\nIf the env's file has moved, add --set env=FILE:%s", err, envname.Short(c.Env))

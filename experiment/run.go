@@ -13,6 +13,7 @@ import (
 	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
 	"github.com/gymbridge/gymbridge/experiment/internal/players"
 	"github.com/gymbridge/gymbridge/experiment/internal/rating"
+	"github.com/gymbridge/gymbridge/internal/format/demos"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/store"
 )
@@ -43,6 +44,8 @@ type run struct {
 	clock    time.Time // up to which the training time is counted
 	// restoring means that the learner's state will come from a checkpoint.
 	restoring bool
+
+	data *demos.Data // It is set from when a run without an env has read it until the learner has it.
 
 	spec            envs.Spec
 	env, evalEnv    envs.Vector

@@ -55,7 +55,7 @@ func (r *run) save(envsSound bool) error {
 }
 
 func (r *run) drawCurve() {
-	err := curve.Draw(r.folder.Run, r.folder.Path(store.CurveFile), r.config.Algo+" on "+envname.Short(r.config.Env))
+	err := curve.Draw(r.folder.Run, r.folder.Path(store.CurveFile), r.config.Algo+" on "+envname.Short(r.config.subject()))
 	if !errors.Is(err, curve.ErrNoRows) {
 		r.warn(err)
 	}

@@ -128,7 +128,7 @@ func (r *run) loadPolicy(o *origin) (*agent.Policy, error) {
 		return nil, usage.Errorf("init_from: the policy was trained with wrappers that this run lacks; if you trust their code, add %s, or set inherit_wrappers=false to train without them",
 			strings.Join(flags, " "))
 	}
-	return policy, nil
+	return policy, r.checkOfflineOrigin(policy)
 }
 
 // warmStart has the learner's hooks finish it, once its policy has begun as the origin's.

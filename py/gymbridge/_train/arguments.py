@@ -210,7 +210,7 @@ def _setting(value: Any, key: str) -> str:
     if key == "init_from" and isinstance(value, Policy):
         is_last = value.run is not None and value.path.name == "policy.safetensors"
         return str(value.run if is_last else value.path)  # a run has its critics too
-    if key in ("init_from", "demos") and isinstance(value, str | os.PathLike):
+    if key in ("init_from", "demos", "spaces") and isinstance(value, str | os.PathLike):
         return os.path.expanduser(value)
     try:
         return written(value, key)

@@ -33,6 +33,7 @@ def train(
     algo: str | None = None,
     env: str | Factory | None = None,
     *,
+    data: PathLike | None = None,
     steps: float | None = None,
     seed: int | None = None,
     out: PathLike | None = None,
@@ -49,6 +50,9 @@ def train(
     new one under runs/. `settings` are those of `gymbridge list ALGO`, such as learning_rate=1e-3
     or env_args={"g": 9.81}. `track` is "wandb", "mlflow" or a list of them.
 
+    "iql" and "bc" learn from `data` alone, which sets `demos`, and need no env. For a table, the
+    setting `columns` gives the roles, as in {"observation": ["load", "queue"], "action": "server"}.
+
     The setting `network` takes a function from the observation space to a torch.nn.Module, and
     `aux_loss` one that makes a loss to train it with. docs/networks.md describes both.
 
@@ -60,12 +64,16 @@ def train(
     once the run is saved.
     """
     seed = whole(seed, "seed")
+    if data is not None and settings.setdefault("demos", data) != data:
+        raise TypeError("data and demos are the same setting; give one")
     call = Settings(Files(out or "runs/envs", shared=not out), settings, steps=steps, seed=seed)
     names = {"algo": algo, "env": call.env(env)}
     args = flags(out=path(out), config=path(config))
     args += [f"--set={key}={name}" for key, name in names.items() if name is not None]
     if algo is not None and env is not None:
         args += ["--", algo, str(names["env"])]
+    elif algo is not None and "demos" in settings:
+        args += ["--", algo]
     return _learn("train", call, args, callback, track, progress, seed)
 
 

@@ -92,6 +92,9 @@ func (w logWriter) Write(text []byte) (int, error) { return len(text), w.Output(
 // Subjects takes the learners or the envs from the config file, where the caller has
 // named none. It returns the learners under their registered names, each once. If nothing names them, it returns unnamed.
 func (p *Planner) Subjects(algos, envIDs []string, unnamed error) (_, _ []string, err error) {
+	if len(algos) > 0 && len(envIDs) == 0 && p.ConfigFile == "" && !slices.ContainsFunc(algos, needsEnv) {
+		envIDs = []string{""}
+	}
 	if len(algos) == 0 || len(envIDs) == 0 {
 		if p.ConfigFile == "" || p.Loader.Zoo {
 			return nil, nil, unnamed
@@ -122,6 +125,11 @@ func (p *Planner) Subjects(algos, envIDs []string, unnamed error) (_, _ []string
 		}
 	}
 	return names, envIDs, nil
+}
+
+func needsEnv(name string) bool {
+	algo, _ := catalog.Find(name)
+	return !algo.Offline
 }
 
 // today returns the config that this release's presets give.
@@ -264,6 +272,9 @@ func (p *Planner) probe(ctx context.Context, config *experiment.Config) probe {
 	source := config.Source
 	source.Workers, source.StepTimeout = 0, 0
 	key := fmt.Sprintf("%q %d %s", settings.Of(&source).Texts(), config.Envs, settings.Text(config.EvalEnvArgs))
+	if config.Env == "" { // The data gives the spaces.
+		key += fmt.Sprintf(" %q %q %s", config.Demos, config.Spaces, settings.Text(config.Columns))
+	}
 	found, ok := p.probes[key]
 	if ok {
 		return found

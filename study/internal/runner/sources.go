@@ -54,6 +54,9 @@ func sourcesOf(c *experiment.Config) (sources []source) {
 	if c.Demos != "" {
 		add("the demonstrations", false, datasetFiles(c.Demos)...)
 	}
+	if c.Spaces != "" {
+		add("the spaces", false, c.Spaces)
+	}
 	return sources
 }
 
