@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/gymbridge/gymbridge/envs"
@@ -39,10 +40,13 @@ func (fs Fields) Redact() (withheld []string) {
 	return withheld
 }
 
+// inPolicy has the settings whose values a policy file shows anyway.
+var inPolicy = []string{"algo", "critic_only", "policies", "entities", "action_over"}
+
 // redact handles a setting that holds no env arguments, and reports whether it withheld its value.
 func (f Field) redact() bool {
 	switch {
-	case f.value.IsZero() || f.tag.Get("oneof") != "" || f.Key == "algo" || f.Key == "critic_only" || f.Key == "policies": // a policy names the last three
+	case f.value.IsZero() || f.tag.Get("oneof") != "" || slices.Contains(inPolicy, f.Key):
 	case f.Key == "env" || f.Key == "network" || f.Key == "aux_loss":
 		f.value.SetString(redact.Name(f.value.String()))
 	case f.Key == "python" || f.Key == "remote":
