@@ -151,7 +151,7 @@ func ZeroSum(ctx context.Context, env envs.GameVector) (bool, error) {
 				sums[step.Agent] += step.Reward
 				action, err := conformance.RandomPlayer(envs.Turn{AgentStep: step, Spec: &specs[step.Agent], Rand: rng})
 				if err != nil {
-					return false, fmt.Errorf("game %d, agent %s: %w", i, step.Name, err)
+					return false, fmt.Errorf("game %d, agent %s: %w; self_play=false skips the random play that met this", i, step.Name, err)
 				}
 				actions = append(actions, action...)
 			}

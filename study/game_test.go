@@ -33,3 +33,22 @@ func TestASweepGivesAGameTheSettingsOfASingleRun(t *testing.T) {
 		t.Errorf("%s gave %+v, and a single run %+v", run.Dir, run.Result, single)
 	}
 }
+
+// A run that has mastered its game by its first evaluation has a flat curve too.
+func TestAFlatCurveInSelfPlayIsNoSignOfFailure(t *testing.T) {
+	config, err := experiment.NewConfig("ppo", "pettingzoo.classic.tictactoe_v3:env", "steps=256", "envs=2", "n_steps=4", "eval_every=32", "log_every=1", "learning_rate=1e-12")
+	if err != nil {
+		t.Fatal(err)
+	}
+	run, err := experiment.Train(t.Context(), config, experiment.Options{Dir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	compared, err := study.Compare(t.Context(), study.CompareConfig{Dirs: []string{run.Run}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if notes := strings.Join(compared.Envs[0].Notes, "\n"); strings.Contains(notes, "never learned") || !strings.Contains(notes, "against random play") {
+		t.Errorf("the notes are\n%s", notes)
+	}
+}

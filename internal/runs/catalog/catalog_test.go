@@ -29,13 +29,15 @@ func TestEverySectionOfEveryPresetIsFoundAndValid(t *testing.T) {
 				if strings.HasPrefix(env, "atari") {
 					id = "ALE/Pong-v5"
 				}
-				entries, err := algo.Preset(catalog.Choice{Tuned: true, Env: id, With: []string{feature}})
+				entries, err := algo.Preset(catalog.Choice{Tuned: true, Env: id, Continuous: env == "continuous", With: []string{feature}})
 				if err != nil || len(section.Value.Content) > 0 && !slices.ContainsFunc(entries, func(e settings.Entry) bool { return e.Value.Line == section.Value.Line }) {
 					t.Errorf("%s: %s did not get its section: %v", algo.Name, env, err)
 				}
 				var run struct {
 					Steps int `key:"steps" range:"[1,inf)"`
 					Envs  int `key:"envs"`
+
+					PlayLatest float64 `key:"play_latest" range:"[0,1]"`
 
 					EnvArgs     envs.Args      `key:"env_args"`
 					EvalEnvArgs envs.Args      `key:"eval_env_args"`
