@@ -11,6 +11,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos/internal/health"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
+	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 	"github.com/gymbridge/gymbridge/internal/features"
 	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 )
@@ -69,15 +70,8 @@ func BehaviorOf(l Learner) (*Behavior, error) {
 	} else if x.explorer != nil {
 		return nil, errors.New("the learner's Explorer has no method Exploration, so the probabilities of its actions are unknown")
 	}
-	m.fetchAgent()
-	if !floats.AllFinite(m.Agent.Params()) || slices.ContainsFunc(m.Agent.Vectors(), func(v []float32) bool { return !floats.AllFinite(v) }) {
-		return nil, health.NotFinite("a weight of the policy")
-	}
-	// Critics from another run may rightly expect rewards that this one has yet to see.
-	if o := m.offPolicy; o != nil && o.watch.Diverging.Warned && !m.Pretrained() {
-		return nil, fmt.Errorf("%w: the Q-values stay far beyond what the rewards could add up to; try a lower learning_rate", ErrNotFinite)
-	} else if o != nil && o.watch.Diverging.History != 0 {
-		return nil, ErrUnsettled
+	if err := x.checkHealth(); err != nil {
+		return nil, err
 	}
 	b.frozen, b.decoder.Limit = m.Agent.Frozen(nil), m.Agent.Limit
 	for _, leaf := range b.decoder.Leaves {
@@ -87,6 +81,31 @@ func BehaviorOf(l Learner) (*Behavior, error) {
 		}
 	}
 	return b.Fork(), nil
+}
+
+// checkHealth reports whether the learner is fit to act.
+func (x *Experience) checkHealth() error {
+	const mostGrowth = 5
+	m := x.models
+	m.fetchAgent()
+	params := m.Agent.Params()
+	if !floats.AllFinite(params) || slices.ContainsFunc(m.Agent.Vectors(), func(v []float32) bool { return !floats.AllFinite(v) }) {
+		return health.NotFinite("a weight of the policy")
+	}
+	// Losses and values show the harm of an update only in the next one.
+	norm := math.Sqrt(float64(kernel.Dot(params, params)))
+	if x.weightNorm > 0 && norm > mostGrowth*x.weightNorm {
+		return fmt.Errorf("%w: the policy's weights have suddenly grown %.3g times; try a lower learning_rate", ErrNotFinite, norm/x.weightNorm)
+	}
+	x.weightNorm = norm
+	switch o := m.offPolicy; {
+	case o == nil:
+	case o.watch.Diverging.Warned && !m.Pretrained(): // Critics from another run may rightly expect rewards that this one has yet to see.
+		return fmt.Errorf("%w: the Q-values stay far beyond what the rewards could add up to; try a lower learning_rate", ErrNotFinite)
+	case o.watch.Diverging.History != 0:
+		return ErrUnsettled
+	}
+	return nil
 }
 
 // Fork returns the same behavior for another goroutine, with random numbers of its own.

@@ -25,6 +25,7 @@ type Experience struct {
 	unclipper      *unclipper // It is nil unless a Gaussian policy learns from recorded steps.
 	transition     Transition // The driver fills it for each step.
 	explorer       Explorer   // The learner last asked for a recorded step with this one.
+	weightNorm     float64    // It is that of the policy when BehaviorOf last looked.
 	acting         *acting    // It is nil unless the learner chooses the actions of the recorded steps.
 	// typical is how many streams are usually active. A rollout has n_steps rows for each.
 	typical int

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/gymbridge/gymbridge/algos"
@@ -15,8 +16,13 @@ import (
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
-// divergedKL is the mean KL divergence of one update beyond which nothing is left of a policy.
-const divergedKL = 10
+const (
+	// divergedKL is the KL divergence of one update beyond which little is left of a policy.
+	divergedKL = 10
+	// A trained policy stays in charge for this many rounds of updates after Open. Under Adam, only
+	// a wrong setting wrecks a policy at a stroke, and the signs of that may take some updates to show.
+	onPolicyProbation, offPolicyProbation = 3, 64
+)
 
 // actors are the forks of one behavior that no goroutine is using.
 type actors struct {
@@ -76,7 +82,9 @@ type trainer struct {
 	behavior *algos.Behavior
 	probe    *envs.Observation
 	// changed means that the learner has iterated since that behavior.
-	changed                  bool
+	changed bool
+	// rounds counts those of updates since Open, and probation is how many must pass before a policy takes over.
+	rounds, probation        int
 	savedAt                  int
 	publishing, saving, rows chore
 }
@@ -98,7 +106,13 @@ func (l *Learner) startTrainer(live *experiment.Live) error {
 	if _, err := live.Learner.Iterate(ended); err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}
-	return usage.Mark(t.publish())
+	if err := t.publish(); err != nil {
+		return usage.Mark(err)
+	}
+	if t.savedAt > 0 || algos.StatusOf(live.Learner).Pretrained {
+		t.probation = map[bool]int{true: onPolicyProbation, false: offPolicyProbation}[t.behavior.OnPolicy]
+	}
+	return nil
 }
 
 // train runs until ctx ends or the learner fails. The folder then has the last state that was good.
@@ -152,7 +166,9 @@ func (t *trainer) loop(ctx context.Context) (err error) {
 
 func (t *trainer) iterated(ctx context.Context, report *algos.Report) error {
 	for _, m := range report.Metrics {
-		if m.Name == "losses/approx_kl" && m.Value > divergedKL {
+		if m.Name == "charts/learning_rate" {
+			t.rounds++
+		} else if strings.HasSuffix(m.Name, "kl") && m.Value > divergedKL {
 			return fmt.Errorf("%w: one update moved the policy by a KL divergence of %.3g; try a lower learning_rate, or set target_kl", algos.ErrNotFinite, m.Value)
 		}
 	}
@@ -203,10 +219,13 @@ func (t *trainer) publish() error {
 		}
 		a.free <- fork
 	}
-	t.behavior, t.changed = behavior, false
-	t.actors.Store(a)
+	if t.behavior, t.changed = behavior, false; !t.onProbation() {
+		t.actors.Store(a)
+	}
 	return nil
 }
+
+func (t *trainer) onProbation() bool { return t.rounds > 0 && t.rounds < t.probation }
 
 // refresh publishes a policy that has changed. It holds back one that may yet recover, and fails for one that cannot.
 func (t *trainer) refresh() error {
@@ -219,14 +238,16 @@ func (t *trainer) refresh() error {
 		return nil
 	} else if err == nil {
 		t.report(&t.trainErr, nil)
-		t.count(&t.ledger.stats.PolicyUpdates, 1)
+		if !t.onProbation() {
+			t.count(&t.ledger.stats.PolicyUpdates, 1)
+		}
 	}
 	return err
 }
 
 // save writes a checkpoint if its policy is fit for Decide. Learning goes on if the disk fails.
 func (t *trainer) save() error {
-	if err := t.refresh(); err != nil || t.changed {
+	if err := t.refresh(); err != nil || t.changed || t.onProbation() { // The log has what is then left unsaved.
 		return err
 	}
 	t.live.Snapshot = binary.LittleEndian.AppendUint64(nil, uint64(t.learnedUntil))
