@@ -50,6 +50,8 @@ type Open struct {
 	Seeds         []uint64       `msgpack:"seeds,omitempty"`
 	TaskSeed      *int           `msgpack:"task_seed,omitempty"`
 	SeedRange     int            `msgpack:"seed_range,omitempty"`
+	ActionOver    string         `msgpack:"action_over,omitempty"`
+	ActionOptions int            `msgpack:"action_options,omitempty"`
 	MaskSource    string         `msgpack:"mask_source,omitempty"`
 	MultiMasks    bool           `msgpack:"multi_masks,omitempty"`
 	Batch         bool           `msgpack:"batch,omitempty"`
