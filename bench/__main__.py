@@ -6,11 +6,12 @@ import os
 import platform
 import time
 
-from bench import checks, games, machine, ours, stepping, workloads
+from bench import checks, exports, games, machine, ours, stepping, workloads
 from bench.report import Plan, note
 
 DEFAULT = {
-    f.__name__: f for f in (games.spread, stepping.bridge, stepping.uneven, workloads.rltools)
+    f.__name__: f
+    for f in (games.spread, stepping.bridge, stepping.uneven, workloads.rltools, exports.export)
 }
 OPTIONAL = {
     f.__name__: f
@@ -21,7 +22,7 @@ OPTIONAL = {
 }
 GROUPS = {"default": [*workloads.RACES, *DEFAULT], "checks": [*OPTIONAL]}
 PACKAGES = "torch stable-baselines3 sb3-contrib jax sbx-rl gymnasium mujoco envpool numpy"
-PACKAGES += " ray supersuit pettingzoo mpe2"
+PACKAGES += " ray supersuit pettingzoo mpe2 onnxruntime"
 
 
 def parse() -> tuple[Plan, list[str]]:

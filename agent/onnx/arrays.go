@@ -1,19 +1,14 @@
 package onnx
 
-import "math"
+import (
+	"math"
 
-// arrayArgs adds the arguments of the primitives that work on the small arrays within a sample.
-type arrayArgs struct {
-	args
-	Size, Inner, Queries, Keys, Heads int
-	Shape, Strides                    []int
-	Kind                              string
-	Scale                             float32
-	TransposeA                        bool `json:"transpose_a"`
-	TransposeB                        bool `json:"transpose_b"`
-}
+	"github.com/gymbridge/gymbridge/agent/internal/export"
+)
 
-// applyToArrays writes those primitives, and leaves any other to apply.
+type arrayArgs = export.Args
+
+// applyToArrays writes the primitives that work on the small arrays within a sample, and leaves any other to apply.
 func (t *translation) applyToArrays(op string, a arrayArgs, in []value) value {
 	switch op {
 	case "strided":
@@ -68,7 +63,7 @@ func (t *translation) applyToArrays(op string, a arrayArgs, in []value) value {
 		chosen := t.op("Equal", t.op("Floor", in[1]), t.cast(t.op("Div", t.ints(columns...), width), "float32"))
 		return t.op("Where", chosen, t.op("Tile", in[0], t.sizes(t.ints(1), t.op("Div", t.ints(a.Cols), width))), t.float(0))
 	}
-	return t.apply(op, a.args, in)
+	return t.apply(op, a.Args, in)
 }
 
 var functions = map[string]string{"sigmoid": "Sigmoid", "erf": "Erf", "sin": "Sin", "cos": "Cos", "floor": "Floor"}

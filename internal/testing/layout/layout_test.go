@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"study", "online"},
 	{"experiment"},
 	{"algos"},
-	{"agent/onnx", "agent/graph"},
+	{"agent/onnx", "agent/cheader", "agent/graph"},
 	{"agent"},
 	{"agent/nn", "agent/dist"},
 	{"agent/ad"},

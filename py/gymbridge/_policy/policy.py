@@ -102,14 +102,36 @@ class Policy:
 
         `max_entities` gives each set of entities that many slots, in place of those in training.
         """
+        options = {"probabilities": probabilities, "values": values, "max-entities": max_entities}
+        return self._export("onnx", path, agent, options)
+
+    def export_c(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        prefix: str | None = None,
+        probabilities: bool = False,
+        values: bool = False,
+        agent: str | None = None,
+        max_entities: int | None = None,
+    ) -> Path:
+        """Write a C header, whose names begin with `prefix` or else with the file's name.
+
+        The other arguments are those of `export_onnx`. This needs the command.
+        """
+        options = {"probabilities": probabilities, "values": values, "max-entities": max_entities}
+        return self._export("c", path, agent, options | {"prefix": prefix})
+
+    def _export(
+        self, kind: str, path: str | os.PathLike[str], agent: str | None, options: dict[str, Any]
+    ) -> Path:
         from .._binary import find_binary
         from .._worker.protocol import BridgeError
 
         path = Path(path).expanduser().absolute()
-        flags = [f"--onnx={path}", f"--probabilities={probabilities}", f"--values={values}"]
         self._of(agent)
-        flags += [] if agent is None else [f"--agent={agent}"]
-        flags += [] if max_entities is None else [f"--max-entities={max_entities}"]
+        options = options | {kind: path, "agent": agent}
+        flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
         with tempfile.TemporaryDirectory() as folder:
             # Its own file may since have been replaced, as a resumed run does.
             (copy := Path(folder) / self.path.name).write_bytes(self._file)
