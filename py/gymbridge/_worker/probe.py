@@ -14,7 +14,8 @@ import numpy as np
 from gymnasium import spaces
 
 from . import seeding
-from .spaces import Array, Codec
+from .request import Open
+from .spaces import Array, Codec, entity_actions
 from .values import Observation
 from .wire import Encoder
 
@@ -81,7 +82,10 @@ class RandomActions:
     """The random actions that one seed gives. Sampling costs more than the step of most envs, so
     each action is drawn once, for all the plays."""
 
-    def __init__(self, space: Any, action: Codec, observation: Codec, seed: int) -> None:
+    def __init__(
+        self, space: Any, action: Codec, observation: Codec, seed: int, request: Open | None = None
+    ) -> None:
+        self._over = (request.action_over, request.action_options) if request else ("", 1)
         self._space, self._action, self._observation = copy.deepcopy(space), action, observation
         self._space.seed(seed)
         self._seed, self._drawn = seed, list[bytes]()
@@ -94,7 +98,7 @@ class RandomActions:
         steps, generator = itertools.count(), np.random.default_rng(self._seed)
 
         def act(observation: Observation) -> bytes:
-            if (mask := self._mask(observation)) is not None:
+            if (mask := self._without_padding(observation)) is not None:
                 parts = np.split(mask, np.cumsum(self._options)[:-1])
                 choices = [generator.choice(np.flatnonzero(part)) for part in parts]
                 start = getattr(self._space, "start", 0)
@@ -104,6 +108,13 @@ class RandomActions:
             return self._drawn[step]
 
         return act
+
+    def _without_padding(self, observation: Observation) -> Array | None:
+        mask, (key, options) = self._mask(observation), self._over
+        if not key or len(self._options) != 1:
+            return mask
+        allowed = entity_actions(self._observation, observation[0], key, self._options[0], options)
+        return mask if allowed is None else allowed if mask is None else allowed & mask
 
     def _mask(self, observation: Observation) -> Array | None:
         data, given = observation

@@ -37,6 +37,8 @@ class Open:
     seeds: list[int] | None
     task_seed: int | None
     seed_range: int
+    action_over: str
+    action_options: int
     mask_source: str
     render: bool
     multi_masks: bool
@@ -62,6 +64,8 @@ class Open:
             body.get("seeds"),
             body.get("task_seed"),
             body.get("seed_range") or 0,
+            body.get("action_over") or "",
+            body.get("action_options") or 1,
             body.get("mask_source") or "info",
             *(bool(body.get(flag)) for flag in (*flags, "games")),
         )
@@ -79,6 +83,8 @@ class Open:
             "seeds": self.seeds is None or are_seeds(self.seeds, self.envs),
             "task_seed": self.task_seed is None or is_count(self.task_seed),
             "seed_range": is_count(self.seed_range),
+            "action_over": type(self.action_over) is str,
+            "action_options": is_count(self.action_options),
             "mask_source": self.mask_source in _MASK_SOURCES,
         }.items():
             if not valid:
