@@ -219,6 +219,9 @@ def test_a_run_gives_its_best_policy_its_metrics_and_a_model(tmp_path):
     )
     with pytest.raises(gymbridge.BridgeError, match="no values"):
         policy.export_onnx(tmp_path / "a.onnx", values=True)
+    assert "my_pilot_act(" in policy.export_c(tmp_path / "my pilot.h").read_text()
+    header = policy.export_c(tmp_path / "a.h", prefix="b", probabilities=True)
+    assert "b_probabilities(" in header.read_text()
 
 
 def test_a_seed_fixes_the_draws(cases):
