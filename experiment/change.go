@@ -104,10 +104,10 @@ func (r *run) rebuild(ctx context.Context, config *Config, keys []string, before
 	among := func(config any) bool { return len(settings.Of(config).Values(keys...)) > 0 }
 	newEnvs := among(&config.Source) || r.config.EnvRestarts == 0 && config.EnvRestarts > 0
 	newEvalEnv := among(config) // A setting of the run, and not of its learner, may concern the evaluations.
-	old := *r                   //nolint:govet // no iteration is under way, so nothing holds the mutex
+	old := *r
 	defer func() {
 		if err != nil {
-			old, *r = *r, old //nolint:govet // as above
+			old, *r = *r, old
 		}
 		replaced := run{opts: r.opts, learner: old.learner}
 		if newEnvs {

@@ -52,7 +52,7 @@ type run struct {
 	sharesEnv       bool                // evaluations use the envs that train
 	argsChooseLevel bool                // telling the evaluation's env a step would undo its arguments
 	opponents       []*players.Opponent // the fixed ones of evaluations in self-play
-	restarting      sync.Mutex
+	restarting      *sync.Mutex
 	iterationFrom   int // the step at which the iteration under way began
 }
 
@@ -91,7 +91,7 @@ type runState struct {
 
 func newRun(config Config, opts Options) *run {
 	opts.Log = &syncWriter{w: cmp.Or(opts.Log, io.Discard)}
-	return &run{config: config, opts: opts, networks: storedNetworks{}}
+	return &run{config: config, opts: opts, networks: storedNetworks{}, restarting: &sync.Mutex{}}
 }
 
 // syncWriter lets the loop, the training envs and the evaluation env share a log.
