@@ -17,6 +17,7 @@ func (v *vector) request(w *worker) wire.Open {
 		Protocol: wire.Version, Env: o.Env, Args: o.Args, Envs: w.to - w.from, Render: o.Render, Poll: v.poll,
 		ResetOptions: o.ResetOptions, MaskSource: o.MaskSource, MultiMasks: o.MultiMasks, Batch: true, GoalInfo: true, Evaluation: o.Evaluation,
 		Wrappers: o.Wrappers, TaskSeed: o.TaskSeed, SeedRange: o.SeedRange, Games: true,
+		ActionOver: o.Sets.ActionOver, ActionOptions: o.Sets.ActionOptions,
 	}
 	if o.FirstIndex != nil {
 		request.FirstIndex = new(*o.FirstIndex + w.from)

@@ -13,6 +13,7 @@ from typing import Any
 
 from . import probe, seeding, zoo
 from .protocol import BridgeError, refuse
+from .request import Open
 from .roster import Role, Roster
 from .spaces import violation
 from .values import FLOATS, flag, measurements, scalar
@@ -146,7 +147,7 @@ class Game:
             if not ending:  # Many envs have no state once their agents have gone.
                 raise
 
-    def play(self, seed: int) -> Iterator[Any]:
+    def play(self, seed: int, request: Open) -> Iterator[Any]:
         """Yield the results of random legal actions, less their infos."""
         players: dict[Role, Callable[[Any], bytes]] = {}
         result = self.reset(seed)
@@ -157,7 +158,9 @@ class Game:
             for agent, report in self._acting.items():
                 if (role := self._seats[agent].role) not in players:
                     spaces = role.action_space, role.action, role.observation
-                    players[role] = probe.RandomActions(*spaces, seed + len(players)).player()
+                    players[role] = probe.RandomActions(
+                        *spaces, seed + len(players), request
+                    ).player()
                 actions.append(players[role](report[3]))
             result = self.step(io.BytesIO(b"".join(actions)).read)
 
@@ -239,7 +242,7 @@ def host(env: Any, roster: Roster, reset: Reset, cutoff: int) -> Game:
     return (_TurnBased if zoo.is_turn_based(env) else _Parallel)(env, roster, reset, cutoff)
 
 
-def survey(env: Any, roster: Roster, reset: Reset) -> None:
+def survey(env: Any, roster: Roster, reset: Reset, request: Open) -> None:
     """Complete a roster with what only a reset or a play shows. The env is then a used one."""
     reset(0)
     if roster.open_ended:
@@ -252,7 +255,7 @@ def survey(env: Any, roster: Roster, reset: Reset) -> None:
     if roster.open_ended:
         roster.surveying = True
         with contextlib.suppress(Exception):  # Training will report it.
-            for _ in itertools.islice(host(env, roster, reset, 0).play(0), _SURVEY_STEPS):
+            for _ in itertools.islice(host(env, roster, reset, 0).play(0, request), _SURVEY_STEPS):
                 pass
         roster.surveying = False
         reset(0)

@@ -146,7 +146,7 @@ class Host:
         declared, reset = roster.describe(), functools.partial(self._call_reset, index)
         if index == 0:
             if roster.open_ended or roster.may_have_state(loaded.env):
-                games.survey(loaded.env, roster, reset)
+                games.survey(loaded.env, roster, reset, self._request)
                 self._during = "open"
                 self._envs.pop().close()
                 loaded = source.make(0)
@@ -323,14 +323,15 @@ class Host:
     def _play(self, index: int, seed: int) -> Iterator[Any]:
         """Yield what one copy returns to random legal actions, less its info."""
         if self._games:
-            yield from self._games[index].play(seed)
+            yield from self._games[index].play(seed, self._request)
         alone, env = copy.copy(self), self._envs[index]
         alone._envs, alone._mask_methods = [env], [self._mask_methods[index]]
         alone._resets = [self._resets[index]]
         alone._count, alone.action_bytes = 1, self._action.size
         if seed not in self._random_actions:
             codecs = self._action, self._observation
-            self._random_actions[seed] = probe.RandomActions(env.action_space, *codecs, seed)
+            actions = probe.RandomActions(env.action_space, *codecs, seed, self._request)
+            self._random_actions[seed] = actions
         act = self._random_actions[seed].player()
         [observation] = alone.reset([seed])
         yield observation
