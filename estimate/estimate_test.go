@@ -103,12 +103,11 @@ func (k task) play(episodes, steps int, act behaviour) (played []demos.Episode) 
 	return played
 }
 
-func (k task) write(t *testing.T, episodes []demos.Episode) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "log.npz")
+func (k task) write(dir string, episodes []demos.Episode) string {
+	path := filepath.Join(dir, "log.npz")
 	file := must(os.Create(path))
 	if err := errors.Join(demos.Write(file, k.spec, episodes), file.Close()); err != nil {
-		t.Fatal(err)
+		panic(err)
 	}
 	return path
 }
@@ -175,7 +174,7 @@ func TestIntervalsHoldTheTruthAndNotTheLoggedReturn(t *testing.T) {
 		{"box", slider(), slider().policy(agent.Gaussian, 0), push(0.2, 0.6), 300, 10, estimate.Options{}, "fqe"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			r := must(estimate.Run(t.Context(), c.policy, c.task.write(t, c.task.play(c.episodes, c.steps, c.act)), c.opts))
+			r := must(estimate.Run(t.Context(), c.policy, c.task.write(t.TempDir(), c.task.play(c.episodes, c.steps, c.act)), c.opts))
 			truth, got := c.task.truth(c.policy, r), r.Estimate
 			if got == nil || r.Method != c.method {
 				t.Fatalf("got %+v, want an estimate by %s", r, c.method)
@@ -213,7 +212,7 @@ func TestItDeclinesWhereTheLogCannotTell(t *testing.T) {
 		{"few episodes", ring(12), ring(12).policy(agent.Categorical, 1, 0), coin, 5, 12, "at least 20"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			r := must(estimate.Run(t.Context(), c.policy, c.task.write(t, c.task.play(c.episodes, c.steps, c.act)), estimate.Options{}))
+			r := must(estimate.Run(t.Context(), c.policy, c.task.write(t.TempDir(), c.task.play(c.episodes, c.steps, c.act)), estimate.Options{}))
 			if r.Estimate != nil || r.FQE.Estimate != nil || r.DoublyRobust != nil && r.DoublyRobust.Estimate != nil || r.Logged == nil || !strings.Contains(r.Reason, c.reason) {
 				t.Errorf("got %+v, want no figure but the logged one, and a reason with %q", r, c.reason)
 			}
@@ -223,7 +222,7 @@ func TestItDeclinesWhereTheLogCannotTell(t *testing.T) {
 
 func TestThreadsDoNotChangeTheResult(t *testing.T) {
 	k := bandit()
-	policy, log := k.policy(agent.Categorical, 0, 1, 2), k.write(t, k.play(300, 1, anyArm))
+	policy, log := k.policy(agent.Categorical, 0, 1, 2), k.write(t.TempDir(), k.play(300, 1, anyArm))
 	one := must(estimate.Run(t.Context(), policy, log, estimate.Options{Threads: 1, Stochastic: true}))
 	if three := must(estimate.Run(t.Context(), policy, log, estimate.Options{Threads: 3, Stochastic: true})); one.Estimate == nil || !reflect.DeepEqual(one, three) {
 		t.Errorf("one thread gives %+v, and three give %+v", one, three)
@@ -237,7 +236,7 @@ func TestRefusals(t *testing.T) {
 	for steps := range 30 {
 		uneven = append(uneven, k.play(1, 1+steps, coin)...)
 	}
-	log, memory := k.write(t, uneven), nn.Memory{Cell: "gru", Hidden: 2}
+	log, memory := k.write(t.TempDir(), uneven), nn.Memory{Cell: "gru", Hidden: 2}
 	recurrent := must(agent.New(agent.Design{Env: k.spec, Head: agent.Categorical, Memory: memory}, nn.Architecture{Activation: "tanh", Memory: memory}.Build, rand.New(rand.NewPCG(0, 0))))
 	for want, c := range map[string]struct {
 		policy *agent.Policy

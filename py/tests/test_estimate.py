@@ -1,0 +1,26 @@
+"""gymbridge.estimate, with the real command."""
+
+import dataclasses
+import json
+import subprocess
+
+from train_support import elsewhere  # noqa: F401
+
+import gymbridge
+from gymbridge._binary import find_binary
+
+
+def test_estimate_gives_what_the_command_gives():
+    policy = gymbridge.train("ppo", "CartPole-v1", steps=512, env_args={"max_episode_steps": 20})
+    gymbridge.evaluate(policy, stochastic=True, episodes=100, record="a log.npz")
+    mine = gymbridge.estimate(policy, "a log.npz", stochastic=True, gamma=0.95, seed=3)
+    flags = ["--data=a log.npz", "--stochastic", "--gamma=0.95", "--seed=3", "--json"]
+    theirs = json.loads(subprocess.check_output([find_binary(), "estimate", policy.run, *flags]))
+    assert mine.estimate.low < mine.logged.value < mine.estimate.high
+    assert dataclasses.asdict(mine.estimate) == theirs["estimate"]
+    assert set(theirs) <= set(vars(mine))
+
+    gymbridge.evaluate(policy, episodes=3, record="few.npz")
+    declined = gymbridge.estimate(policy.run, "few.npz")
+    assert declined.estimate is None
+    assert "3 episodes" in declined.reason
