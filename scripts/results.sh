@@ -18,7 +18,7 @@ sweep() {
 	"$gymbridge" sweep --out "$out/$folder" --eval-every 0 "$@"
 }
 
-for part in ${*:-classic reinforce memory goals sde packages cloning particles self-play headline five-minutes trpo mujoco-on-policy mujoco-off-policy atari}; do
+for part in ${*:-classic reinforce memory goals sde packages cloning estimate particles self-play headline five-minutes trpo mujoco-on-policy mujoco-off-policy atari}; do
 	case $part in
 	classic)
 		set -- --eval-episodes 100 --seeds 1-10
@@ -127,6 +127,9 @@ for part in ${*:-classic reinforce memory goals sde packages cloning particles s
 		set -- --env-ids Hopper-v4 --seeds 1 --eval-episodes 20 --steps 100_000
 		sweep mujoco --algos tqc,td7 "$@"
 		sweep mujoco-changed --algos crossq "$@" --threads 1 --set critic_width=2 --set batch_size=128
+		;;
+	estimate)
+		"${PYTHON:-${GYMBRIDGE_PYTHON:-python3}}" "$scripts/estimate_cases.py" "$out/logs"
 		;;
 	atari)
 		sweep atari --algos c51 --env-ids PongNoFrameskip-v4 --seeds 0 --eval-episodes 30

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from ._policy import Policy as Policy
     from ._sb3 import from_sb3 as from_sb3
     from ._train import Comparison as Comparison
+    from ._train import Estimate as Estimate
     from ._train import Evaluation as Evaluation
     from ._train import Event as Event
     from ._train import Study as Study
     from ._train import Sweep as Sweep
     from ._train import compare as compare
+    from ._train import estimate as estimate
     from ._train import evaluate as evaluate
     from ._train import resume as resume
     from ._train import sweep as sweep
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "BridgeError": "_worker.protocol",
     "Comparison": "_train",
+    "Estimate": "_train",
     "Evaluation": "_train",
     "Event": "_train",
     "Learner": "_client.learner",
@@ -38,6 +41,7 @@ _EXPORTS = {
     "Study": "_train",
     "Sweep": "_train",
     "compare": "_train",
+    "estimate": "_train",
     "evaluate": "_train",
     "from_sb3": "_sb3",
     "make": "_client",

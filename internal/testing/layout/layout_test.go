@@ -14,7 +14,7 @@ const module = "github.com/gymbridge/gymbridge/"
 var layers = [][]string{
 	{"cmd", "examples", "bench", "internal/testing", "internal/compat"},
 	{"cli"},
-	{"study", "online"},
+	{"study", "online", "estimate"},
 	{"experiment"},
 	{"algos"},
 	{"agent/onnx", "agent/cheader", "agent/graph"},
