@@ -31,7 +31,7 @@ class Traced:
             observation = row.observation(call["space"], iter(call["depths"]))
             self._takes, self._net = [], convert(module, row.width, observation, flags=row.flags)
         else:
-            step = row.step(module, *call["sizes"])
+            step: dict[str, Any] = row.step(module, *call["sizes"])
             self._takes, self._net = list(step), convert(module, row.width, **step)
         self._width = row.width
 

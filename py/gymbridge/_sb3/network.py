@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 from .._policy.file import Array
-from .._torch.convert import convert, find_tensor
-from .._torch.export import in_mode
+from .._torch.convert import convert
+from .._torch.export import find_tensor, in_mode
 from .actor import Actor
 from .classes import kind
 from .inputs import Inputs
@@ -30,7 +30,7 @@ def write_network(inputs: Inputs, actor: Actor) -> tuple[dict[str, Any], dict[st
     module, width = _Acting(inputs, actor), inputs.width + 2 * hidden_units(actor)
     scaled = module.fold_gains()
     with in_mode(module, False):
-        network = convert(module, width)
+        network = convert(module, width, trains=False)
     values = network.lay_out(lambda name: scaled.get(name, find_tensor(module, name)))
     graph, names = network.description["acting"], _our_names(module, list(values))
     for node in graph["nodes"][: len(values)]:

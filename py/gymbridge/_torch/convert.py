@@ -12,24 +12,33 @@ from torch.utils import _pytree as pytree
 
 from .batchnorm import Running, Training
 from .errors import Unsupported
-from .export import Call, changes_state, export, in_mode, run, training_notes
+from .export import Call, changes_state, export, find_tensor, in_mode, run, training_notes
+from .gradients import check_gradients
 from .graph import Node, ancestors, describe
 from .lower import lower, sample_of
 from .memory import FIRST, SAMPLES, SECOND, Array, Piece, elements, finite
 
 
 def convert(
-    module: Any, width: int, /, *args: Any, flags: Iterable[int] = (), **kwargs: Any
+    module: Any,
+    width: int,
+    /,
+    *args: Any,
+    flags: Iterable[int] = (),
+    trains: bool = True,
+    **kwargs: Any,
 ) -> Network:
     """Trace a module whose inputs come from a flat row of that width.
 
     The other arguments are those of the module's call. In place of each tensor stands an integer
     array in the shape of one sample, which gives each element its column in the row. Without any,
     the module takes the row. `flags` are columns that hold only 0 and 1, such as a set's mask.
+    Unless the network `trains`, it may have other gradients than the module.
     """
     if not isinstance(module, torch.nn.Module):
         raise Unsupported(f"a network must be a torch.nn.Module, not {type(module).__name__}")
-    return Network(module, width, (args or (() if kwargs else (np.arange(width),)), kwargs), flags)
+    call = args or (() if kwargs else (np.arange(width),)), kwargs
+    return Network(module, width, call, flags, trains)
 
 
 class Network:
@@ -39,11 +48,13 @@ class Network:
     `shape` is that of one sample of the output. `notes` are for the log.
     """
 
-    def __init__(self, module: Any, width: int, call: Any, flags: Iterable[int]) -> None:
+    def __init__(
+        self, module: Any, width: int, call: Any, flags: Iterable[int], trains: bool
+    ) -> None:
         columns, structure = pytree.tree_flatten(call)
         self._columns = [np.asarray(x) for x in columns]
         self._arrange = functools.partial(pytree.tree_unflatten, treespec=structure)
-        self._width = width
+        self._width, self._trains = width, trains
         self._call = self._prepare(module)
         program = export(self._call, self._draw, SAMPLES)
 
@@ -76,6 +87,8 @@ class Network:
             self.description["training"] = describe([*self._pieces, row], training)
         self.tensors = self.values(module)
         self.notes = training_notes(self._call, self._draw(SAMPLES))
+        if trains:
+            check_gradients(self._call, program, self._draw(SAMPLES))
 
     def values(self, module: Any) -> dict[str, Array]:
         """Return the `tensors` of another instance of the same module, without tracing it."""
@@ -112,7 +125,7 @@ class Network:
 
     def _prepare(self, module: Any) -> Call:
         """Wrap a module, and have its lazy layers make their weights."""
-        call = Call(module, self._arrange)
+        call = Call(module, self._arrange, self._trains)
         if any(map(torch.nn.parameter.is_lazy, (*module.parameters(), *module.buffers()))):
             run(call, self._draw(SAMPLES))
         return call
@@ -138,14 +151,6 @@ class Network:
             if tensor.isinf().any():
                 t.unbounded.update(t.sources(values[node]))
         return values
-
-
-def find_tensor(module: Any, name: str) -> Any:
-    """Return the tensor that a dotted name leads to, or None."""
-    found = functools.reduce(
-        lambda owner, part: getattr(owner, part, None), name.split("."), module
-    )
-    return found if isinstance(found, torch.Tensor) else None
 
 
 def _buffer(piece: Piece) -> dict[str, bool]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import io
 import logging
@@ -24,9 +25,10 @@ from .table import find_rule
 class Call(torch.nn.Module):  # type: ignore[misc,unused-ignore]
     """Calls a module with the arguments that `arrange` makes of a list of tensors."""
 
-    def __init__(self, module: Any, arrange: Callable[[list[Any]], Any]) -> None:
+    def __init__(self, module: Any, arrange: Callable[[list[Any]], Any], trains: bool) -> None:
         super().__init__()
         self.module, self._arrange, self.mode = module, arrange, Acting
+        self.trains = trains  # whether its gradients matter
 
     def forward(self, tensors: list[Any]) -> Any:
         args, kwargs = self._arrange(tensors)
@@ -127,6 +129,14 @@ def training_notes(call: Call, tensors: list[Any]) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
+def find_tensor(module: Any, name: str) -> Any:
+    """Return the tensor that a dotted name leads to, or None."""
+    found = functools.reduce(
+        lambda owner, part: getattr(owner, part, None), name.split("."), module
+    )
+    return found if isinstance(found, torch.Tensor) else None
+
+
 def changes_state(name: str) -> Unsupported:
     return Unsupported(
         f"the module changes {name.removeprefix('module.')} when it is called, "
@@ -194,7 +204,7 @@ def _traceable(call: Call) -> Iterator[None]:
         (torch.nn.modules.transformer, "_detect_is_causal_mask", lambda _, c=None, n=0: bool(c)),
         (torch.distributions.Distribution, "_validate_args", False),
     ]
-    if call.module.training:
+    if call.trains:
         changes += [
             (torch.autograd.Function, "apply", _own_gradient),
             (torch.Tensor, "register_hook", _own_gradient),

@@ -182,9 +182,25 @@ def test_a_refusal_names_the_operation_and_the_line(function, words):
     assert f"{__file__}:{function.__code__.co_firstlineno}" in str(refusal.value)
 
 
+def with_hook():
+    layer = nn.Linear(4, 4)
+    layer.weight.register_hook(lambda gradient: gradient / 10)
+    return layer
+
+
+def straight_through(h):
+    with torch.no_grad():
+        h.round_()
+    return h
+
+
 @pytest.mark.parametrize(
     ("module", "words"),
     [
+        (Lambda(lambda h: Reverse.apply(h)).eval(), "a gradient of its own"),
+        (with_hook(), "change the gradient of weight"),
+        (Lambda(straight_through), "change the gradient of layer.weight"),
+        (Lambda(lambda h: (h.data.round_(), h)[1]), "change the gradient of layer.weight"),
         (Lambda(lambda h: h / len(h)), "depends on the rest of its batch"),
         (Lambda(lambda h: h.T), "the batch on its first axis"),
         (Lambda(lambda h: (h, h)), "one tensor"),
