@@ -108,6 +108,7 @@ func (e examples) inputs(sees agent.Design) (rows []float32, kind string, err er
 // compareWithPyTorch refuses a traced module whose outputs are not PyTorch's, and otherwise notes how close they are.
 func compareWithPyTorch(m *traced.Module, reference traced.Reference, inputs exampleInputs) error {
 	const tolerance = 1e-3 // of the largest output, which leaves room for the rounding of deep networks
+	const huge = 1e20      // Our graph has such a number where PyTorch has an infinity.
 	module, err := nn.NewModule(m.Network)
 	if err != nil {
 		return err
@@ -125,12 +126,13 @@ func compareWithPyTorch(m *traced.Module, reference traced.Reference, inputs exa
 		return errors.New("PyTorch gives it another shape on a batch than in the trace; keep the batch as the first axis")
 	}
 	var largest, difference float64
+	givesLogits := m.Call.Space != nil && len(m.Call.Sizes) > 0 && module.Outputs > 1 // Only those may be masked with -inf.
 	for i, ours := range module.Bind(weights, nil).Forward(rows) {
 		switch {
 		case floats.Finite(theirs[i]):
 			largest, difference = max(largest, math.Abs(float64(theirs[i]))), max(difference, math.Abs(float64(ours-theirs[i])))
-		case !floats.Finite(ours) && kind == "observations":
-			return fmt.Errorf("it gives %v on one of the env's observations, in PyTorch too; guard its divisions, and give a mask of -1e9 in place of -inf", theirs[i])
+		case kind == "observations" && (!floats.Finite(ours) || !givesLogits && math.Abs(float64(ours)) > huge):
+			return fmt.Errorf("it gives %v on one of the env's observations, in PyTorch too; guard its divisions, and use torch.where to give 0 for an empty set", theirs[i])
 		}
 	}
 	if !(difference <= tolerance*largest+1e-5) {

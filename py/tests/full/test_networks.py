@@ -98,6 +98,13 @@ class WantsObs(Inverse):
 
 made = nn.Tanh()
 number = lambda space: 3
+
+class MaxOfNothing(nn.Module):
+    def __init__(self, space):
+        super().__init__()
+
+    def forward(self, x):
+        return x.masked_fill(x < 100, -torch.inf).amax(1, keepdim=True)
 """
 
 
@@ -188,9 +195,12 @@ def test_a_warm_start_takes_the_network_of_a_clone():
     assert "/nets.py:features" in Path(policy.run, "config.yaml").read_text()
 
 
-def test_a_module_that_computes_something_else_is_refused():
-    with pytest.raises(gymbridge.BridgeError, match="differ from PyTorch's"):
-        gymbridge.train("ppo", "CartPole-v1", network="nets.py:tired", out="run")
+@pytest.mark.parametrize(
+    ("name", "message"), [("tired", "differ from PyTorch's"), ("MaxOfNothing", "for an empty set")]
+)
+def test_a_module_whose_outputs_are_of_no_use_is_refused(name, message):
+    with pytest.raises(gymbridge.BridgeError, match=message):
+        gymbridge.train("ppo", "CartPole-v1", network=f"nets.py:{name}", out="run")
     assert not os.path.exists("run")
 
 
