@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,7 +18,8 @@ import (
 )
 
 const (
-	// divergedKL is the KL divergence of one update beyond which little is left of a policy.
+	// divergedKL is the KL divergence of one update beyond which little is left of a policy of discrete
+	// actions. A Gaussian that has become narrow passes any such limit with a move that does no harm.
 	divergedKL = 10
 	// A trained policy stays in charge for this many rounds of updates after Open. Under Adam, only
 	// a wrong setting wrecks a policy at a stroke, and the signs of that may take some updates to show.
@@ -168,7 +170,7 @@ func (t *trainer) iterated(ctx context.Context, report *algos.Report) error {
 	for _, m := range report.Metrics {
 		if m.Name == "charts/learning_rate" {
 			t.rounds++
-		} else if strings.HasSuffix(m.Name, "kl") && m.Value > divergedKL {
+		} else if strings.HasSuffix(m.Name, "kl") && m.Value > divergedKL && !t.hasBox() {
 			return fmt.Errorf("%w: one update moved the policy by a KL divergence of %.3g; try a lower learning_rate, or set target_kl", algos.ErrNotFinite, m.Value)
 		}
 	}
@@ -181,6 +183,10 @@ func (t *trainer) iterated(ctx context.Context, report *algos.Report) error {
 		return t.refresh()
 	}
 	return nil
+}
+
+func (t *trainer) hasBox() bool {
+	return slices.ContainsFunc(t.spec.Action.Leaves(), func(l envs.Leaf) bool { return l.Kind == envs.KindBox })
 }
 
 func (t *trainer) doChores() (err error) {
