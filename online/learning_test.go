@@ -13,6 +13,9 @@ import (
 
 // If p is the true probability or density of the drawn actions, the mean of 1/p over those in a region is the size of that region.
 func TestProbabilitiesAreThoseOfTheActionsDrawn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it draws many actions")
+	}
 	const draws = 20_000
 	box := envs.Box([]float64{0}, []float64{6})
 	integers := envs.Space{Kind: envs.KindBox, DType: "int64", Shape: []int{1}, Low: envs.Bounds{0}, High: envs.Bounds{6}}
@@ -99,6 +102,14 @@ func TestTheDefaultsLearnControl(t *testing.T) {
 		if got := control(t, c.algo, c.env, c.steps); got < c.least {
 			t.Errorf("%s gets %.0f on %s", c.algo, got, c.env)
 		}
+	}
+}
+
+func TestAGaussianPolicyKeepsItsNoise(t *testing.T) {
+	l := open(t, t.TempDir(), envs.Spec{Observation: choice.Observation, Action: choice.Observation}, with("ppo", "n_steps=100", "net_arch=8", "log_std_init=-5"))
+	play(t, l, 200, func(_ float64, action []float64) float64 { return -action[0] * action[0] })
+	if highest := math.Exp(3) / math.Sqrt(2*math.Pi); must(l.Decide("", at(1))).Probability > 1.001*highest {
+		t.Error("σ is below the preset's log_std_min")
 	}
 }
 
