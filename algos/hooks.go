@@ -135,6 +135,9 @@ func checkShared(config any, run *Run) error {
 	if s, m := embedded[RolloutSettings](config), modelsOf(run.Learner); s != nil && m != nil && m.design.State == nil {
 		run.Unused("the env is not a game of several agents", &s.CentralValue)
 	}
+	if s, m := embedded[RolloutSettings](config), modelsOf(run.Learner); s != nil && m != nil && m.design.Head != agent.Gaussian && m.design.Head != agent.Mixed {
+		run.Unused("the policy has no free log σ", &s.LogStdMin)
+	}
 	if s := embedded[BaselineSettings](config); s != nil && s.Baseline == "linear" {
 		run.Unused("baseline=linear has no network", &s.NCriticUpdates, &s.BatchSize)
 	}

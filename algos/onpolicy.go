@@ -96,7 +96,20 @@ func (o *OnPolicy) Iterate(ctx context.Context, explorer Explorer, algorithm Alg
 	if err := algorithm.Learn(); err != nil {
 		return nil, err
 	}
+	if s.LogStdMin != nil {
+		o.raiseLogStd(float32(*s.LogStdMin))
+	}
 	return o.End()
+}
+
+// raiseLogStd applies log_std_min to the end of the policy's parameters, which is empty unless the action has a Box.
+func (o *OnPolicy) raiseLogStd(least float32) {
+	o.Fetch()
+	_, _, weights := o.Agent.Module.Shape()
+	logStds := o.Agent.Params()[weights:]
+	for i := range logStds {
+		logStds[i] = max(logStds[i], least)
+	}
 }
 
 // Estimate sets Values, Advantages and Returns, given the value network's output for each row of the

@@ -42,10 +42,11 @@ type OnPolicySettings struct {
 // RolloutSettings are common to VPG, TRPO and PPO.
 type RolloutSettings struct {
 	OnPolicySettings
-	NSteps             int     `key:"n_steps" range:"[1,1e8]" help:"steps of each env in an iteration"`
-	GAELambda          float64 `key:"gae_lambda" range:"[0,1]" help:"λ of generalised advantage estimation"`
-	NormalizeAdvantage bool    `key:"normalize_advantage" help:"centre the advantages and scale them to deviation 1"`
-	CentralValue       *bool   `key:"central_value" nil:"auto" old:"auto" resume:"fixed" help:"in a game, also show the value function the state, or else all the agents' observations (MAPPO); auto does unless those are large or stale"`
+	NSteps             int      `key:"n_steps" range:"[1,1e8]" help:"steps of each env in an iteration"`
+	GAELambda          float64  `key:"gae_lambda" range:"[0,1]" help:"λ of generalised advantage estimation"`
+	NormalizeAdvantage bool     `key:"normalize_advantage" help:"centre the advantages and scale them to deviation 1"`
+	LogStdMin          *float64 `key:"log_std_min" range:"[-20,5]" nil:"none" old:"none" help:"least log σ of a Box action, so that a long run goes on exploring and its updates stay stable"`
+	CentralValue       *bool    `key:"central_value" nil:"auto" old:"auto" resume:"fixed" help:"in a game, also show the value function the state, or else all the agents' observations (MAPPO); auto does unless those are large or stale"`
 }
 
 // BaselineSettings are common to VPG and TRPO, which fit a baseline apart from the policy.

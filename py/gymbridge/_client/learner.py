@@ -119,7 +119,7 @@ class Learner:
     def decide(self, stream: str | int | None, observation: Any, mask: Any = None) -> Decision:
         """Choose an action, among those that `mask` allows.
 
-        `stream` names the episode. None is for a decision that is a whole episode, and needs no end.
+        `stream` names the episode. None makes the decision a whole episode, which needs no end.
         """
 
         def read(reply: list[Any]) -> Decision:

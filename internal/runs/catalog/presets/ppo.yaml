@@ -130,5 +130,6 @@ atari_reference:
   ent_coef: 0.01
 atari: {}
 online:
+  log_std_min: -3
   n_steps: 1024
   ent_coef: 0.01

@@ -51,3 +51,5 @@ Hopper:
   n_steps: 512
   gamma: 0.995
   gae_lambda: 0.97
+online:
+  log_std_min: -3

@@ -20,4 +20,5 @@ other_envs:
 CartPole:
   steps: 400_000
 online:
+  log_std_min: -3
   n_steps: 1024
