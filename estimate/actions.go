@@ -35,7 +35,7 @@ type actions struct {
 	action envs.Observation
 }
 
-func (a *actions) prepare(d *demos.Data, policy *agent.Policy, opts Options) (err error) {
+func (a *actions) prepareActions(d *demos.Data, policy *agent.Policy, opts Options) (err error) {
 	design := policy.Design()
 	if a.encoder, err = features.NewEncoder(design.Env.Action); err != nil {
 		return err
@@ -59,8 +59,8 @@ func (a *actions) prepare(d *demos.Data, policy *agent.Policy, opts Options) (er
 	return nil
 }
 
-// add appends the action of a row of the data, and what the policy does on its observation.
-func (a *actions) add(d *demos.Data, row int, obs envs.Observation) error {
+// addActions appends the action of a row of the data, and what the policy does on its observation.
+func (a *actions) addActions(d *demos.Data, row int, obs envs.Observation) error {
 	a.action.Values = d.Action(a.action.Values, row)
 	a.logged = encode(a.logged, a.encoder, &a.action)
 	for fold := range a.drawn {
@@ -108,8 +108,8 @@ func (a *actions) chances(probabilities []float64) (logged, highest float64) {
 	return logged, highest
 }
 
-// standardize puts the numbers of Boxes in units of the logged actions' spread.
-func (a *actions) standardize() {
+// standardizeActions puts the numbers of Boxes in units of the logged actions' spread.
+func (a *actions) standardizeActions() {
 	width := a.encoder.Width
 	column := make([]float64, len(a.logged)/width)
 	for j, continuous := range a.continuous {

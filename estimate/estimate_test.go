@@ -85,6 +85,22 @@ func push(mean, std float64) behaviour {
 	}
 }
 
+// switches is a bandit that pays for each number of its action.
+func switches(action envs.Space) task {
+	observe := func(r *rand.Rand) envs.Observation { return values(r.NormFloat64()) }
+	return task{envs.Spec{Observation: box(10), Action: action}, observe, func(r *rand.Rand, s, a []float64) (envs.Observation, float64, bool) {
+		return observe(r), s[0] + 4*a[0] - 6*a[1], true
+	}}
+}
+
+func twoCoins(r *rand.Rand, _ envs.Observation) ([]float64, float64) {
+	return []float64{float64(r.IntN(2)), float64(r.IntN(2))}, 0.25
+}
+
+func pushAndCoin(r *rand.Rand, _ envs.Observation) ([]float64, float64) {
+	return []float64{2*r.Float64() - 1, float64(r.IntN(2))}, 0.25
+}
+
 // play returns episodes, each cut off after that many steps.
 func (k task) play(episodes, steps int, act behaviour) (played []demos.Episode) {
 	r := rand.New(rand.NewPCG(1, uint64(episodes)))
@@ -155,6 +171,7 @@ func TestIntervalsHoldTheTruthAndNotTheLoggedReturn(t *testing.T) {
 		return action, 0.5
 	}
 	arms, slow := bandit().policy(agent.Categorical, 0, 1, 2), ring(0).policy(agent.Categorical, 1, 0)
+	bits, mixed := switches(envs.MultiBinary(2)), switches(envs.Tuple(box(1), envs.Discrete(2)))
 	for _, c := range []struct {
 		name            string
 		task            task
@@ -171,6 +188,8 @@ func TestIntervalsHoldTheTruthAndNotTheLoggedReturn(t *testing.T) {
 		{"step limit", ring(15), ring(15).policy(agent.Categorical, 1, 0), fairCoin, 300, 15, estimate.Options{}, "fqe"},
 		{"limit of the log, sampled", ring(0), slow, fairCoin, 600, 4, estimate.Options{Stochastic: true}, "doubly_robust"},
 		{"discounted", ring(0), slow, coin, 60, 60, estimate.Options{Gamma: 0.8}, "fqe"},
+		{"bits, sampled", bits, bits.policy(agent.Categorical, 0, 1, 2, 0), twoCoins, 500, 1, estimate.Options{Stochastic: true}, "doubly_robust"},
+		{"mixed", mixed, mixed.policy(agent.Mixed, 1, 0, 0.3), pushAndCoin, 500, 1, estimate.Options{}, "fqe"},
 		{"box", slider(), slider().policy(agent.Gaussian, 0), push(0.2, 0.6), 300, 10, estimate.Options{}, "fqe"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -75,7 +75,7 @@ func newLog(ctx context.Context, d *demos.Data, policy *agent.Policy, opts Optio
 	}
 	encoder, err := features.NewEncoder(spec.Observation)
 	if err == nil {
-		err = l.actions.prepare(d, policy, opts)
+		err = l.prepareActions(d, policy, opts)
 	}
 	if err != nil {
 		return nil, err
@@ -99,11 +99,14 @@ func newLog(ctx context.Context, d *demos.Data, policy *agent.Policy, opts Optio
 	if d.HasProbabilities() && l.ratios == nil {
 		l.notef("The doubly robust estimator needs discrete actions, so the log's densities are not used")
 	}
+	if design := policy.Design(); opts.Stochastic && slices.Contains([]agent.Head{agent.QValues, agent.QAtoms, agent.Deterministic}, design.Head) {
+		l.notef("A %s policy has no distribution to sample, so it takes its best actions", design.Algo)
+	}
 	if len(l.rows) > 0 {
 		scaler := features.NewScaler(encoder, features.Scaling{Scalars: true, ScaleFree: true})
 		scaler.Observe(l.states)
 		scaler.Normalize(l.states, l.states)
-		l.actions.standardize()
+		l.standardizeActions()
 	}
 	return l, nil
 }
@@ -176,7 +179,7 @@ func (l *log) add(ctx context.Context, d *demos.Data, span demos.Span, encoder f
 		if l.timed {
 			r.time = float32(t) / float32(l.limit)
 		}
-		if err := l.actions.add(d, at, obs); err != nil {
+		if err := l.addActions(d, at, obs); err != nil {
 			return fmt.Errorf("has an observation in row %d on which the policy cannot act: %w", at, err)
 		}
 		l.rows, l.states = append(l.rows, r), encode(l.states, encoder, &obs)

@@ -86,7 +86,7 @@ def cut(log: Path, name: str, episodes: Any, without: str = "") -> Path:
 
 
 def cases(folder: Path) -> Iterator[Case]:
-    """Yield every case. Two of Walker2d's policies, 120000 and 250000, served to design the method."""
+    """Yield every case. Walker2d's policies 120000 and 250000 served to design the method."""
     for env in CONTROL:
         for policy in policies(folder, env):
             yield Case("control", env, policy, folder / f"{env}.npz")
