@@ -17,7 +17,7 @@ LOGS = Path(os.environ.get("GYMBRIDGE_BENCH_LOGS", ours.ROOT / "runs" / "logs"))
 
 
 def iql(plan: Plan) -> None:
-    """50,000 updates of IQL on logs of Hopper and Walker2d, beside d3rlpy; a seed for each repeat"""
+    """50,000 updates of IQL on logs of Hopper and Walker2d, beside d3rlpy; a seed a repeat"""
     updates = max(round(UPDATES * plan.scale), 50)
     table(
         f"IQL, 256-256, batch {BATCH}, {updates:,} updates",
@@ -34,7 +34,7 @@ def iql(plan: Plan) -> None:
         peer = None
         if not plan.ours_only:
             pilot, choices = max(updates // 100, 20), sorted({1, len(machine.CPUS)})
-            threads = max(choices, key=lambda n: train_peer(env, pilot, 0, n, 0)[0])  # noqa: B023
+            threads = max(choices, key=lambda n: train_peer(env, pilot, 0, n, 0)[0])
             runs = [train_peer(env, updates, seed, threads, EPISODES) for seed in seeds]
             sides[f"d3rlpy ({threads} threads)"], peer = runs, mean_speed(runs)
         for side, runs in sides.items():

@@ -15,6 +15,8 @@ requirements=$root/bench/requirements.txt
 
 if ! cmp -s "$requirements" "$peers/requirements.txt"; then
 	"$root/scripts/torch-env.sh" "$peers" -r "$requirements" >&2
+	# d3rlpy pins an older Gymnasium and needs Gym, so it lies apart, where only its own process looks.
+	"$peers/bin/python" -m pip install --quiet --upgrade --no-deps --target "$peers/d3rlpy" d3rlpy==2.8.1 gym gym-notices >&2
 	cp "$requirements" "$peers/requirements.txt"
 fi
 

@@ -84,7 +84,7 @@ func (c *Config) readWithoutEnv(ctx context.Context) (*demos.Data, error) {
 	}
 	spec, err := spacesfile.Read(c.Spaces)
 	if err == nil {
-		spec, err = c.Sets.Apply(spec)
+		spec, err = c.Apply(spec)
 	}
 	if err != nil {
 		return nil, usage.Mark(err)
@@ -121,7 +121,9 @@ func (r *run) openWithoutEnv(ctx context.Context) (err error) {
 // took from its data are no choice of the user's, unlike those of another env.
 func (r *run) checkOfflineOrigin(policy *agent.Policy) error {
 	design, own := policy.Design(), r.spec.Action.Leaves()
-	if design.Env.ID != "" || design.Algo != "iql" && design.Algo != "bc" {
+	if design.Algo == "iql" && design.Head == agent.Deterministic && !r.algo.Squashes && !r.algo.Offline {
+		return usage.Errorf("init_from: the policy ends in tanh, unlike that of %s; train it again with --set squash=false, or go on with sac or td3", r.algo.Name)
+	} else if design.Env.ID != "" || design.Algo != "iql" && design.Algo != "bc" {
 		return nil
 	}
 	if theirs := design.Env.Action.Leaves(); slices.EqualFunc(own, theirs, features.SameLayout) && !slices.EqualFunc(own, theirs, features.SameBounds) {

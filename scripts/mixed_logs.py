@@ -2,7 +2,7 @@
 
 Usage: mixed_logs.py DIR [ENV...]
 
-For each env, one short PPO run leaves a policy at each of several steps, as DIR/ENV-STEP.safetensors.
+For each env, one short PPO run leaves policies at several steps, as DIR/ENV-STEP.safetensors.
 Each policy then plays the same number of steps with noise, and DIR/ENV.npz has all those episodes.
 """
 
@@ -86,7 +86,9 @@ def make(folder: Path, name: str) -> None:
     rng, log = np.random.default_rng(SEED), defaultdict[str, list[Any]](list)
     for file in train(folder, name):
         returns = play(env, file, rng, log)
-        print(f"{file.stem}: {len(returns)} episodes, mean return {np.mean(returns):.0f}", flush=True)
+        print(
+            f"{file.stem}: {len(returns)} episodes, mean return {np.mean(returns):.0f}", flush=True
+        )
     arrays: dict[str, Any] = {key: np.array(values) for key, values in log.items()}
     np.savez(folder / f"{name}.npz", env_id=name, **arrays)
 

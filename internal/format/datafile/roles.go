@@ -124,6 +124,8 @@ func (r roles) pick(names []string, given map[string][]string) ([]*table.Column,
 				return nil, fmt.Errorf("has no column %q for the %s; %s", name, role.name, h)
 			} else if err := r.take(&h, role, found); err != nil {
 				return nil, err
+			} else if h.folded[found[0]] == fold(name) { // A policy's keys then do not depend on the header's spelling.
+				h.columns[found[0]].Name = name
 			}
 		}
 	}

@@ -105,6 +105,7 @@ func TestRefusalsNameTheCauseAndTheLine(t *testing.T) {
 		"1,0":                       "has 2 cells in line 2",
 		"1,\"0,1":                   "line 2",
 		"1,Up,1\n1,up,1":            `has "up" in line 3 of the column action, and "Up" elsewhere`,
+		"1,up.,1\n1,up,1":           `and "up." elsewhere`,
 		"1,caf\xe9,1":               "not UTF-8",
 		"1,3,1\n1,900,1":            "may be choices or amounts",
 		"\"[1, 2]\",0,1\n[1],1,1":   "1 numbers, not 2",

@@ -8,6 +8,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/format/demos"
@@ -33,7 +36,7 @@ func (t *logTable) categories(columns ...*table.Column) (envs.Space, error) {
 			if labels[label] || label == "" {
 				continue
 			}
-			switch other := spellings[strings.ToLower(label)]; {
+			switch other := spellings[letters(label)]; {
 			case strings.ContainsRune(label, '\uFFFD'):
 				return envs.Space{}, t.Errorf(c, row, ", which is not UTF-8; save the file as UTF-8")
 			case other != "" && !slices.Contains(t.roles["categories"], columns[0]):
@@ -41,12 +44,28 @@ func (t *logTable) categories(columns ...*table.Column) (envs.Space, error) {
 			case len(names) == demos.MaxChoices:
 				return envs.Space{}, fmt.Errorf("has over %d categories in the column %s; leave it out, or group them", demos.MaxChoices, c.Name)
 			}
-			labels[label], spellings[strings.ToLower(label)], names = true, label, append(names, label)
+			labels[label], spellings[letters(label)], names = true, label, append(names, label)
 		}
 	}
 	space := envs.Discrete(max(len(names), 1))
 	space.Names = slices.Sorted(slices.Values(names))
+	numbered := make([]string, len(names))
+	for i, name := range space.Names {
+		numbered[i] = fmt.Sprintf("%d=%q", i, name)
+	}
+	t.notef("The policy has the categories of %s as: %.300s", columns[0].Name, strings.Join(numbered, " "))
 	return space, nil
+}
+
+// letters returns what two spellings of one label have in common.
+func letters(label string) string {
+	kept := strings.Map(func(r rune) rune {
+		if unicode.In(r, unicode.Letter, unicode.Mark, unicode.Number) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, norm.NFKC.String(label))
+	return cmp.Or(kept, label)
 }
 
 func width(columns []*table.Column) (n int) {

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
 )
 
@@ -117,6 +119,7 @@ func IsMissing(text string) bool {
 }
 
 func (c *Column) addText(text string) {
+	text = norm.NFC.String(text)
 	code, ok := c.known[text]
 	if !ok {
 		if c.known == nil {

@@ -1,7 +1,6 @@
 reference:
   steps: 256_000_000
   normalize_obs: true
-  log_every: 100_000
 general:
   steps: 12_800_000
   max_passes: auto
