@@ -6,12 +6,19 @@ import os
 import platform
 import time
 
-from bench import checks, exports, games, machine, ours, stepping, workloads
+from bench import checks, exports, games, machine, offline, ours, stepping, workloads
 from bench.report import Plan, note
 
 DEFAULT = {
     f.__name__: f
-    for f in (games.spread, stepping.bridge, stepping.uneven, workloads.rltools, exports.export)
+    for f in (
+        games.spread,
+        offline.iql,
+        stepping.bridge,
+        stepping.uneven,
+        workloads.rltools,
+        exports.export,
+    )
 }
 OPTIONAL = {
     f.__name__: f

@@ -18,7 +18,7 @@ sweep() {
 	"$gymbridge" sweep --out "$out/$folder" --eval-every 0 "$@"
 }
 
-for part in ${*:-classic reinforce memory goals sde packages cloning estimate particles self-play headline five-minutes trpo mujoco-on-policy mujoco-off-policy atari}; do
+for part in ${*:-classic reinforce memory goals sde packages logs cloning estimate particles self-play headline five-minutes trpo mujoco-on-policy mujoco-off-policy atari}; do
 	case $part in
 	classic)
 		set -- --eval-episodes 100 --seeds 1-10
@@ -63,6 +63,12 @@ for part in ${*:-classic reinforce memory goals sde packages cloning estimate pa
 		sweep packages --algos ppo --env-ids highway-fast-v0 --steps 20_000 --seeds 1 "$@"
 		sweep packages --algos dqn --env-ids highway-fast-v0 --steps 10_000 --seeds 1 "$@"
 		sweep packages --algos sac --env-ids dm_control/cartpole-swingup-v0 --steps 30_000 --seeds 1 "$@"
+		;;
+	logs)
+		PYTHONPATH=$scripts/../py "${GYMBRIDGE_PYTHON:-python3}" "$scripts/mixed_logs.py" "$out/logs"
+		for env in Hopper-v5 Walker2d-v5 LunarLander-v3; do
+			sweep offline --algos iql,bc --env-ids $env --data "$out/logs/$env.npz" --seeds 1-3 --eval-episodes 20
+		done
 		;;
 	cloning)
 		sweep cloning --algos ppo --env-ids Hopper-v5 --seeds 100

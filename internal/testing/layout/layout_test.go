@@ -21,7 +21,7 @@ var layers = [][]string{
 	{"agent"},
 	{"agent/nn", "agent/dist"},
 	{"agent/ad"},
-	{"bridge", "envs/envtest", "envs/typed"},
+	{"bridge", "dataset", "envs/envtest", "envs/typed"},
 	{"internal", "py"}, // So the top-level internal/ imports nothing above envs, the tests' helpers aside.
 	{"envs"},
 	{"internal/compute"},

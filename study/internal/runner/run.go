@@ -123,6 +123,9 @@ func (p *Planner) Stem(algo, env string, point values.Point) string {
 // folderName spells the settings out. Where a file name cannot do that, a hash keeps them apart from others.
 func folderName(algo, env string, point values.Point, show func(key, value string) (shown, hashed string)) string {
 	const longest = 150
+	if env == "" {
+		env = "data"
+	}
 	name := algo + "-" + envname.Short(env)
 	exact, whole := plainEnv.MatchString(env), fmt.Sprintf("%s %q", algo, env)
 	for _, key := range slices.Sorted(maps.Keys(point)) {
