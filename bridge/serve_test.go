@@ -70,6 +70,9 @@ func TestServedGoEnvsMatchLocalOnes(t *testing.T) {
 	for _, id := range envs.IDs() {
 		local, err := envs.MakeVector(id, nil, 3)
 		must(t, err)
+		if local.Spec().IsGame() {
+			continue // The tests of games serve those.
+		}
 		remote := open(t, bridge.Options{Env: id, Envs: 3, Workers: 2, Remotes: []string{url}, Render: true})
 		if trace(t, remote, 250) != trace(t, local, 250) {
 			t.Errorf("%s differs when served", id)
