@@ -242,7 +242,9 @@ type valueWatch struct {
 // each step, could add up to. The warning suggests the remedy, such as "a lower tau".
 func (o *OffPolicy) CheckValues(meanQ, bonus float64, remedy string) {
 	w, horizon := &o.watch, 1/(1-o.settings.Gamma)
-	if o.settings.Gamma == 1 {
+	if o.settings.Gamma == 1 && o.opts.Experience != nil { // Recorded episodes may be pieces of longer ones.
+		horizon = float64(o.Steps())
+	} else if o.settings.Gamma == 1 {
 		horizon = float64(w.LongestEpisode)
 	}
 	// The values remember a bonus long after it has shrunk.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/bridge"
 	"github.com/gymbridge/gymbridge/internal/format/spacesfile"
+	"github.com/gymbridge/gymbridge/internal/protocol/wire"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/online"
 )
@@ -46,6 +47,11 @@ An address that is not loopback needs a token: $GYMBRIDGE_TOKEN, or --token-file
 	}
 	_ = cmd.MarkFlagRequired("spaces") // The flag exists.
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		for _, name := range []string{"reward-timeout", "stream-timeout", "max-pending", "max-log-bytes"} {
+			if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == flag.DefValue {
+				return usage.Errorf("--%s cannot be 0; give a limit, or leave it out for the default", name)
+			}
+		}
 		if config.Algo, config.Log = args[0], cmd.ErrOrStderr(); flags.Changed("missing-reward") {
 			config.MissingReward = missing
 		}
@@ -59,6 +65,9 @@ An address that is not loopback needs a token: $GYMBRIDGE_TOKEN, or --token-file
 		dir := cmp.Or(*out, filepath.Join("runs", strings.ToLower(config.Algo)+"-online"))
 		l, err := online.Open(dir, spec, config)
 		if err != nil {
+			if *stdio { // The parent reports this line as the cause.
+				fmt.Fprintln(cmd.OutOrStdout(), wire.Unable+strings.ReplaceAll(err.Error(), "\n", " "))
+			}
 			return err
 		}
 		if *stdio {

@@ -37,7 +37,7 @@ type Config struct {
 	// StreamTimeout is how long a stream stays open without a decision. 0 means an hour.
 	StreamTimeout time.Duration
 	// MaxPending is the most decisions to keep while they wait for rewards or for their streams to go on.
-	// Past it, the longest wait times out early. 0 means as many as take about 256 MiB.
+	// Past it, the longest wait times out early, with the others of its segment. 0 means as many as take about 256 MiB.
 	MaxPending int
 	// MaxLogBytes is the size past which the oldest files of the log of decisions are deleted. 0 means 1 GiB.
 	MaxLogBytes int64

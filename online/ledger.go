@@ -187,14 +187,35 @@ func (l *ledger) giveUp(s *step, now int64) {
 	l.stopWaiting(s, now)
 }
 
-// evict ends the longest wait of either kind. Every step that is held is so because of one.
+// evict ends all the waits of the segment that has waited longest. Fewer would free no step.
 func (l *ledger) evict(now int64) {
-	l.stats.Evictions++
+	var g *segment
 	if s, e := l.rewards.oldest(), l.idle.oldest(); e == nil || s != nil && s.since <= e.since {
-		l.giveUp(s.value, now)
+		g = s.value.segment
 	} else {
-		l.cutOff(e.value, now)
+		g = e.value.current
 	}
+	e, open := g.episode, g.episode.current == g
+	for s, left := g.first, g.unrewarded; left > 0; { // The last wait to end may free the segment.
+		next := s.next
+		if l.pending[s.id] == s {
+			left, l.stats.Evictions = left-1, l.stats.Evictions+1
+			l.giveUp(s, now)
+		}
+		s = next
+	}
+	if open {
+		l.stats.Evictions++
+		l.cutOff(e, now)
+	}
+}
+
+// waitingSince returns the time of the oldest decision that awaits its reward, or now if none does.
+func (l *ledger) waitingSince(now int64) int64 {
+	if s := l.rewards.oldest(); s != nil {
+		return s.since
+	}
+	return now
 }
 
 // expire ends one wait that has timed out, and reports whether there was one.

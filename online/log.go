@@ -13,24 +13,31 @@ import (
 
 const (
 	flushEvery = 100 * time.Millisecond
-	// readBackBytes is how much of the end of the log a run reads when it resumes.
+	// readBackBytes is the least of the end of the log that a run reads when it resumes.
 	readBackBytes = 32 << 20
 )
 
 // readBack brings the ledger to where the log ends, so that its pending decisions can still get their
 // rewards, and the backlog has what became complete after the checkpoint. It returns the highest ID that it saw.
-func (l *ledger) readBack(dir string, spec envs.Spec, now int64) (lastID uint64, err error) {
-	stored, err := decisionlog.Read(dir, readBackBytes, func(r *decisionlog.Record) error {
-		lastID = max(lastID, r.ID)
-		for l.expire(r.Time) {
+// No decision from before the time since is still waiting.
+func (l *ledger) readBack(dir string, spec envs.Spec, since, now int64) (lastID uint64, err error) {
+	expireUntil := func(t int64) {
+		for l.expire(t) {
 			continue
 		}
+	}
+	tail := max(readBackBytes, decisionlog.BytesSince(dir, time.Unix(0, since)))
+	stored, err := decisionlog.Read(dir, tail, func(r *decisionlog.Record) error {
+		lastID = max(lastID, r.ID)
+		expireUntil(min(r.Time, l.learnedUntil)) // A timeout has no record, but the learner has had those before the checkpoint.
+		expireUntil(r.Time)
 		l.replay(r)
 		return nil
 	})
 	if err == nil && stored.Action.Kind != "" && !decisionlog.SameSpaces(stored, spec) {
 		err = usage.Errorf("%s is the log of a run with other spaces; move it away", dir)
 	}
+	expireUntil(l.learnedUntil)
 	l.replay(&decisionlog.Record{Kind: decisionlog.Opened, Time: now})
 	l.stats, l.learnedUntil = Stats{}, 0
 	l.takeTraffic()

@@ -117,7 +117,7 @@ func (l *Learner) openLog(dir string, limit int64) (err error) {
 	const gap = 1 << 28
 	l.opened, l.ledger.learnedUntil = time.Now(), l.trainer.learnedUntil
 	now := l.now()
-	lastID, err := l.ledger.readBack(dir, l.spec, now)
+	lastID, err := l.ledger.readBack(dir, l.spec, l.trainer.waitingSince, now)
 	if err != nil {
 		return err
 	}

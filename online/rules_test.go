@@ -84,6 +84,62 @@ func TestNeglectedStreamsAndRewardsStayWithinMaxPending(t *testing.T) {
 	}
 }
 
+func TestAnEvictionCostsOnlyOneSegment(t *testing.T) {
+	config := with("dqn")
+	config.MaxPending = 1000
+	l := open(t, t.TempDir(), choice, config)
+	for i := range 1001 { // A hundred streams take turns, and would be paid at their ends.
+		must(l.Decide(fmt.Sprint(i%100), at(0)))
+	}
+	if s := l.Stats(); s.MissingRewards != 10 || s.AbandonedStreams != 1 || s.PendingRewards != 991 {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestARestartKeepsADecisionThatIsFarBackInTheLog(t *testing.T) {
+	const width = 4096
+	dir, wide := t.TempDir(), envs.Spec{Observation: envs.Box([]float64{-1}, []float64{1}, width), Action: choice.Action}
+	obs, config := envs.Observation{Values: make([]float64, width)}, with("dqn", "net_arch=1", "buffer_size=100", "learning_starts=10000", "normalize_obs=false")
+	l := open(t, dir, wide, config)
+	pending := must(l.Decide("", obs))
+	for range 3 { // Each Open begins a file, and the last two get 18 MB each.
+		check(t, l.Close())
+		l = open(t, dir, wide, config)
+		for i := 0; i < 1100 && l.Stats().Steps < 2200; i++ {
+			check(t, l.Reward(must(l.Decide("", obs)).ID, 0))
+		}
+		check(t, l.Wait(t.Context()))
+	}
+	check(t, l.Reward(pending.ID, 1))
+}
+
+func TestWhatTimedOutBeforeARestartIsNotLearnedAgain(t *testing.T) {
+	dir, config := t.TempDir(), with("dqn")
+	config.StreamTimeout = 300 * time.Millisecond
+	l := open(t, dir, choice, config)
+	for range 3 {
+		check(t, l.Reward(must(l.Decide("a", at(0))).ID, 1))
+	}
+	eventually(t, "the timeout", func() bool { return l.Stats().OpenStreams == 0 })
+	check(t, errors.Join(l.Wait(t.Context()), l.Close()))
+	again := open(t, dir, choice, config)
+	if check(t, again.Wait(t.Context())); again.Stats().Steps != l.Stats().Steps {
+		t.Errorf("it went from step %d to %d", l.Stats().Steps, again.Stats().Steps)
+	}
+}
+
+func TestLongUndiscountedEpisodesAreNotTakenForDivergence(t *testing.T) {
+	const length = 2000 // The mean return to go is 500.
+	l := open(t, t.TempDir(), choice, with("dqn", "gamma=1", "net_arch=16", "target_update_interval=20"))
+	for i := range 15 * length {
+		check(t, l.Reward(must(l.Decide("a", at(float64(i%length)/length))).ID, float64(i%2)))
+		if i%length == length-1 {
+			check(t, errors.Join(l.End("a", at(0), true), l.Wait(t.Context())))
+		}
+	}
+	check(t, l.Close())
+}
+
 func TestARestartKeepsPendingDecisionsAndLearnsNothingTwice(t *testing.T) {
 	dir, killed := t.TempDir(), t.TempDir()
 	l := open(t, dir, choice, with("dqn"))

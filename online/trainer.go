@@ -26,6 +26,8 @@ const (
 	onPolicyProbation, offPolicyProbation = 3, 64
 )
 
+var le = binary.LittleEndian
+
 // actors are the forks of one behavior that no goroutine is using.
 type actors struct {
 	behavior *algos.Behavior
@@ -79,6 +81,8 @@ type trainer struct {
 	next, used int
 	// The learner has had its turn at all that was complete by learnedUntil.
 	takenAt, learnedUntil int64
+	// waitingSince is the time of the oldest decision that awaited its reward at the last checkpoint.
+	waitingSince int64
 
 	// behavior is the latest that was good. Each new one must be able to act on probe, a recent observation.
 	behavior *algos.Behavior
@@ -97,8 +101,8 @@ func (l *Learner) startTrainer(live *experiment.Live) error {
 		Learner: l, live: live, wake: make(chan struct{}, 1), waiters: make(chan chan bool), done: make(chan struct{}), savedAt: live.Learner.Steps(),
 		publishing: chore{every: 50 * time.Millisecond}, saving: chore{5 * time.Second, time.Now().Add(5 * time.Second)},
 	}
-	if l.trainer = t; len(live.Snapshot) == 8 {
-		t.learnedUntil = int64(binary.LittleEndian.Uint64(live.Snapshot))
+	if l.trainer = t; len(live.Snapshot) == 16 {
+		t.learnedUntil, t.waitingSince = int64(le.Uint64(live.Snapshot)), int64(le.Uint64(live.Snapshot[8:]))
 	}
 	t.takenAt = t.learnedUntil
 	l.steps.Store(int64(t.savedAt))
@@ -256,7 +260,10 @@ func (t *trainer) save() error {
 	if err := t.refresh(); err != nil || t.changed || t.onProbation() { // The log has what is then left unsaved.
 		return err
 	}
-	t.live.Snapshot = binary.LittleEndian.AppendUint64(nil, uint64(t.learnedUntil))
+	t.mu.Lock()
+	t.waitingSince = t.ledger.waitingSince(t.now())
+	t.mu.Unlock()
+	t.live.Snapshot = le.AppendUint64(le.AppendUint64(nil, uint64(t.learnedUntil)), uint64(t.waitingSince))
 	err := t.live.Save()
 	if t.report(&t.saveErr, err); err == nil {
 		t.savedAt = t.live.Learner.Steps()

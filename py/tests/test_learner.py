@@ -45,8 +45,11 @@ def test_it_learns_saves_and_resumes(tmp_path):
 def test_a_refusal_leaves_it_open(tmp_path):
     item = spaces.Box(-np.inf, np.inf, (2,))
     both = spaces.Sequence(item, stack=True), spaces.Box(-2, 2, (2,))
-    with pytest.raises(gymbridge.BridgeError, match="gama"):
+    with pytest.raises(gymbridge.BridgeError, match="gama") as refusal:
         gymbridge.Learner("sac", *both, out=tmp_path, max_entities=3, gama=1)
+    assert "stdio" not in str(refusal.value)
+    with pytest.raises(gymbridge.BridgeError, match="cannot be 0"):
+        gymbridge.Learner("sac", *both, out=tmp_path, max_entities=3, reward_timeout=0)
     with gymbridge.Learner("sac", *both, out=tmp_path, max_entities=3) as learner:
         for bad in (np.full((1, 2), np.nan), np.zeros((4, 2)), "text"):
             with pytest.raises(ValueError, match="observation"):
@@ -60,6 +63,22 @@ def test_a_refusal_leaves_it_open(tmp_path):
         assert learner.reward(d.id, 1)
         learner.wait()
         assert {"steps": 1, "invalid_rewards": 1, "error": None}.items() <= learner.stats().items()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_copy_is_refused_and_leaves_the_learner_alone(tmp_path):
+    with gymbridge.Learner("dqn", spaces.Discrete(2), spaces.Discrete(2), out=tmp_path) as learner:
+        if (child := os.fork()) == 0:
+            status = 1
+            try:
+                with learner, pytest.raises(RuntimeError, match="in each process"):
+                    learner.decide(None, 0)
+                status = 0
+            finally:
+                os._exit(status)
+        assert os.waitpid(child, 0)[1] == 0
+        assert learner.stats()["decisions"] == 0
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs SIGINT")

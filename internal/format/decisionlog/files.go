@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gymbridge/gymbridge/envs"
 )
@@ -55,6 +56,17 @@ func Find(path string) (dir string, found bool) {
 		}
 	}
 	return "", false
+}
+
+// BytesSince returns how much of the end of a log holds all that was written since a time.
+func BytesSince(dir string, since time.Time) (total int64) {
+	const coarsestClock = 2 * time.Second // This is that of FAT.
+	for _, file := range list(dir) {
+		if total > 0 || file.ModTime().After(since.Add(-coarsestClock)) {
+			total += file.Size()
+		}
+	}
+	return total
 }
 
 // Writer adds blocks to a log, in files of its own. It deletes the oldest files once all of them pass its limit.

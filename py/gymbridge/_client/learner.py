@@ -81,11 +81,8 @@ class Learner:
                 file = arguments.path(spaces) or _write_spaces(Path(folder), *given)
                 command = [find_binary(), "learn", algo, "--stdio", f"--spaces={file}", *flags]
                 link = Child([os.fspath(part) for part in command])
-        self._link, self._lock, self._connection = (
-            link,
-            threading.Lock(),
-            Connection(link, "learner"),
-        )
+        self._link, self._connection = link, Connection(link, "learner")
+        self._lock, self._owner = threading.Lock(), os.getpid()
         self._connection.call("open", {"protocol": PROTOCOL, "learner": True}, self._adopt)
 
     def _adopt(self, reply: dict[str, Any]) -> None:
@@ -98,6 +95,11 @@ class Learner:
         self._action = codec(self.action_space, "action", sort_keys=False)
 
     def _call(self, kind: str, body: object, read: Callable[[Any], T]) -> T:
+        if os.getpid() != self._owner:  # the processes would read each other's decisions
+            raise RuntimeError(
+                "a Learner cannot be used after a fork; run gymbridge learn, and "
+                "make a Learner(url=...) in each process"
+            )
         with self._lock:
             return self._connection.call(kind, body, read)
 
@@ -154,6 +156,8 @@ class Learner:
 
     def close(self) -> None:
         """Disconnect. A learner of its own saves its run first. Calling it again does nothing."""
+        if os.getpid() != self._owner:  # a forked copy must leave the learner alone
+            return
         with self._lock:
             if self._connection.is_open and isinstance(self._link, Child):
                 self._connection.call("close", None, bool)
