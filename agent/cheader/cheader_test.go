@@ -219,6 +219,7 @@ func TestFiles(t *testing.T) {
 		{"2048.h", cheader.Options{Agent: "blue", Values: true}, "values"},
 		{"2048.h", cheader.Options{Agent: "blue", MaxEntities: 3}, "no set of entities"},
 		{"2048.h", cheader.Options{Agent: "blue", Prefix: "my-policy"}, "is no C name"},
+		{"x.h", cheader.Options{Agent: "blue"}, "X_OK, which unistd.h defines"},
 		{"2048.h", cheader.Options{Agent: "blue", Prefix: "\u212a"}, "is no C name"},
 	} {
 		before, _ := os.ReadFile(path(c.target))
