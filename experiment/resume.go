@@ -89,11 +89,14 @@ func (r *run) checkSpaces(saved store.Manifest) error {
 	if err != nil {
 		return err
 	}
-	if !slices.Equal(now.Spaces, saved.Spaces) {
-		spec := r.spec
+	switch spec := r.spec; {
+	case slices.Equal(now.Spaces, saved.Spaces):
+		return nil
+	case r.live != nil:
+		return usage.Errorf("the spec has changed: it now observes %v and takes %v, unlike when %s began; put the spaces back, or choose another folder", spec.Observation, spec.Action, r.folder.Dir)
+	default:
 		return usage.Errorf("%s has changed: it now observes %v and takes %v, unlike when the run began; restore the env, or train a new run", spec.ID, spec.Observation, spec.Action)
 	}
-	return nil
 }
 
 func sameWrapper(a, b envs.Wrapper) bool {
