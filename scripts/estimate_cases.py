@@ -13,7 +13,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import gymnasium
 import mixed_logs
@@ -39,7 +39,7 @@ class Clicks(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         score = self.tastes[action] @ self.user + np.sin(2 * self.user[action]) - 1.5
-        return self.user, float(self.np_random.logistic() < score), True, False, {}
+        return self.user.copy(), float(self.np_random.logistic() < score), True, False, {}
 
 
 class Case(NamedTuple):
@@ -142,7 +142,7 @@ def run(case: Case) -> dict[str, Any]:
 
 def main(folder: Path, groups: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    gymnasium.register(BANDIT, Clicks)
+    gymnasium.register(BANDIT, cast(Any, Clicks))
     mixed_logs.LEVELS[BANDIT] = (2_048, 4_096, 8_192, 32_768)
     (file := folder / "estimates.jsonl").touch()
     done = {row["case"]: row for row in map(json.loads, file.read_text().splitlines())}
