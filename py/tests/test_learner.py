@@ -36,6 +36,8 @@ def test_it_learns_saves_and_resumes(tmp_path):
         steps = first.stats()["steps"]
     policy = gymbridge.Policy.load(tmp_path)
     assert all(policy.predict({"kind": k}, action_masks=[True] * 3)[0] == k for k in (1, 2, 3))
+    evaluation = subprocess.run([find_binary(), "eval", tmp_path], capture_output=True, check=False)
+    assert b"online run, which has no env; name one with --env" in evaluation.stderr
     with learner() as second:
         assert second.stats()["steps"] == steps
         assert second.reward(pending.id, 0)

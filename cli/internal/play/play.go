@@ -133,6 +133,9 @@ func (p *Player) Play(ctx context.Context, out Output) (*experiment.Evaluation, 
 // so, since envs tend to refuse a render mode with a bare assertion.
 func (p *Player) openEnv(ctx context.Context, render bool) (envs.Vector, error) {
 	c := p.config
+	if c.Env == experiment.LiveEnv && len(c.Remote) == 0 {
+		return nil, usage.Errorf("%s is from an online run, which has no env; name one with --env, or judge the policy from the run's log with %s estimate", p.Target, usage.Program())
+	}
 	env, err := c.OpenEval(ctx, experiment.OpenOptions{Render: render})
 	switch wrongSetup := errors.Is(err, bridge.ErrSetup); {
 	case wrongSetup && p.inRun() && p.Env == "" && len(c.Remote) == 0:
