@@ -113,6 +113,15 @@ func TestAGaussianPolicyKeepsItsNoise(t *testing.T) {
 	}
 }
 
+func TestADiscretePolicyKeepsExploringAndFollowsAChange(t *testing.T) {
+	l := open(t, t.TempDir(), choice, with("ppo", "n_steps=200", "net_arch=8", "learning_rate=0.01"))
+	before := play(t, l, 10_000, paysMatch)
+	after := play(t, l, 6000, func(x float64, action []float64) float64 { return paysMatch(-x, action) })
+	if before < 0.9 || after < 0.9 || l.Err() != nil {
+		t.Errorf("the reward went from %v to %v, with %v", before, after, l.Err())
+	}
+}
+
 func TestTypedDecisionsHonourMasks(t *testing.T) {
 	type view struct {
 		Load    float32

@@ -1,6 +1,7 @@
 package dist
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gymbridge/gymbridge/agent/ad"
@@ -63,6 +64,15 @@ func (c Categorical) LogProb(actions ad.Value) ad.Value {
 // Entropy implements [Distribution].
 func (c Categorical) Entropy() ad.Value {
 	return ad.Neg(c.total(func(_ int, g group) ad.Value { return ad.RowSum(ad.Mul(ad.Exp(g.logP), g.logP)) }))
+}
+
+// Shortfall measures how far the allowed options lie below the floor ε/n that ε-greedy would give each of n.
+// It sums floor·log(floor/p) over those below. Unlike the entropy's, its gradient does not vanish with p.
+func (c Categorical) Shortfall(epsilon float64) ad.Value {
+	return c.total(func(_ int, g group) ad.Value {
+		floor, allowed := epsilon/float64(g.logP.Cols()), ad.Less(-1e20, g.logP)
+		return ad.Mul(floor, ad.RowSum(ad.Where(allowed, ad.ReLU(ad.Sub(math.Log(floor), g.logP)), 0)))
+	})
 }
 
 // KL implements [Distribution]. It sums p·(r - 1 - log r) for the ratio r = q/p,

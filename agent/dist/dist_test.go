@@ -298,3 +298,11 @@ func TestAtomsGiveMeans(t *testing.T) {
 	gradcheck.Close(t, "P", got[:6], []float64{1.0 / 3, 1.0 / 3, 1.0 / 3, 0.2, 0, 0.8}, 1e-6)
 	gradcheck.Close(t, "Q", got[6:], []float64{2, 4.4}, 1e-6)
 }
+
+func TestShortfallCountsOnlyTheAllowedOptionsBelowTheFloor(t *testing.T) {
+	logits, masks := []float32{0, -30, 0, 0, 0, 0, -30, 0, 0, 1}, []bool{true, true, false, true, true, true, false, true, true, false}
+	got := run(t, func(g *ad.Graph) []ad.Value {
+		return []ad.Value{dist.NewCategorical(ad.Masked(g.Input(&logits, 5), &masks), 3, 2).Shortfall(0.3)}
+	})
+	gradcheck.Close(t, "the shortfall", got, []float64{0.1 * (math.Log(0.1) + 30), 0}, 1e-5)
+}

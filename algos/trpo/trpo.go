@@ -88,7 +88,7 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 // surrogateLoss is -mean(ratio·A) - entCoef·entropy.
 func (l *learner) surrogateLoss(s pg.Steps) ad.Value {
 	ratio := ad.Exp(ad.Sub(s.LogProb, s.OldLogProb))
-	return ad.Neg(ad.Add(ad.Mean(ad.Mul(ratio, s.Advantages)), ad.Mul(l.cfg.EntCoef, ad.Mean(s.Pi.Entropy()))))
+	return l.pi.WithFloor(ad.Neg(ad.Add(ad.Mean(ad.Mul(ratio, s.Advantages)), ad.Mul(l.cfg.EntCoef, ad.Mean(s.Pi.Entropy())))), s.Pi)
 }
 
 // fisherProduct leaves F·vector in the policy's Grads. With J the Jacobian of

@@ -100,7 +100,7 @@ type policyGradient struct {
 func newPolicyGradient(loop *algos.OnPolicy, pi *pg.Policy, reduce func(ad.Value) ad.Value, entCoef float64) (g *policyGradient, err error) {
 	// -(log π(a|s)·A + entCoef·entropy)
 	loss := func(s pg.Steps) ad.Value {
-		return ad.Neg(reduce(ad.Add(ad.Mul(s.LogProb, s.Advantages), ad.Mul(entCoef, s.Pi.Entropy()))))
+		return pi.WithFloor(ad.Neg(reduce(ad.Add(ad.Mul(s.LogProb, s.Advantages), ad.Mul(entCoef, s.Pi.Entropy())))), s.Pi)
 	}
 	if err := pi.SetLoss(loss); err != nil {
 		return nil, err
