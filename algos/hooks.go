@@ -138,6 +138,9 @@ func checkShared(config any, run *Run) error {
 	if s, m := embedded[RolloutSettings](config), modelsOf(run.Learner); s != nil && m != nil && m.design.Head != agent.Gaussian && m.design.Head != agent.Mixed {
 		run.Unused("the policy has no free log σ", &s.LogStdMin)
 	}
+	if s := embedded[RolloutSettings](config); s != nil && len(run.Env.Action.Options()) == 0 {
+		run.Unused("the actions are not discrete", &s.ExplorationFloor)
+	}
 	if s := embedded[BaselineSettings](config); s != nil && s.Baseline == "linear" {
 		run.Unused("baseline=linear has no network", &s.NCriticUpdates, &s.BatchSize)
 	}

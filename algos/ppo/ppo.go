@@ -101,7 +101,7 @@ func (l *learner) step(u *algos.Update) {
 		l.stopped = u.SkipStepsIf(ad.Less(1.5**l.cfg.TargetKL, approxKL))
 	}
 	l.loop.TrainsOn(u, &l.minibatch)
-	u.Minimize(loss, &l.loop.LearningRate, l.pi.Model, l.value)
+	u.Minimize(l.pi.WithFloor(loss, pi), &l.loop.LearningRate, l.pi.Model, l.value)
 
 	l.policyLoss, l.valueLoss, l.approxKL = ad.Keep(policyLoss), ad.Keep(valueLoss), ad.Keep(approxKL)
 	l.clipFraction = ad.Keep(ad.Mean(ad.Less(u.Scalar(&l.clipRange), ad.Abs(ad.Sub(ratio, 1)))))

@@ -120,6 +120,19 @@ func (p *Policy) Distribution(outputs ad.Value, masks *[]bool) dist.Distribution
 	return p.distribution(p.argumentsOf(outputs), masks)
 }
 
+// WithFloor adds to a loss the penalty that holds discrete choices above exploration_floor.
+func (p *Policy) WithFloor(loss ad.Value, pi dist.Distribution) ad.Value {
+	// At the floor, the penalty outweighs a standardised advantage of up to this size.
+	const weight = 10
+	if mixed, ok := pi.(dist.Mixed); ok {
+		pi = mixed.Choices
+	}
+	if choices, ok := pi.(dist.Categorical); ok && p.settings.ExplorationFloor > 0 {
+		return ad.Add(loss, ad.Mul(weight, ad.Mean(choices.Shortfall(p.settings.ExplorationFloor))))
+	}
+	return loss
+}
+
 // argumentsOf returns what the policy's distribution is made from: the outputs, and any log σ.
 func (p *Policy) argumentsOf(outputs ad.Value) []ad.Value {
 	if n := len(p.logStd()); n > 0 {

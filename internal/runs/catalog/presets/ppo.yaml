@@ -131,5 +131,6 @@ atari_reference:
 atari: {}
 online:
   log_std_min: -3
+  exploration_floor: 0.02
   n_steps: 1024
   ent_coef: 0.01

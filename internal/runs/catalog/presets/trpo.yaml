@@ -53,3 +53,4 @@ Hopper:
   gae_lambda: 0.97
 online:
   log_std_min: -3
+  exploration_floor: 0.02

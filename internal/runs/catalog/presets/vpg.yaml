@@ -21,4 +21,5 @@ CartPole:
   steps: 400_000
 online:
   log_std_min: -3
+  exploration_floor: 0.02
   n_steps: 1024
