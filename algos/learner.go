@@ -18,6 +18,7 @@ package algos
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -102,6 +103,23 @@ func StatusOf(l Learner) Status {
 		s.GPU, s.GPUErr = device.Name(), device.Err()
 	}
 	return s
+}
+
+// configured is a learner that shows its settings. A built-in one gives a pointer only to those that it runs by.
+type configured interface{ Config() any }
+
+// adjustableKeys name the settings that the built-in learners read in each iteration, and of which
+// they check nothing but the range. Any other may be a constant in a traced update.
+var adjustableKeys = strings.Fields(`learning_rate lr_schedule clip_range clip_schedule n_epochs gae_lambda
+	exploration_initial_eps exploration_final_eps exploration_fraction exploration_noise gradient_steps`)
+
+// Adjustable is for package experiment. It returns a built-in learner's own config, or nil,
+// and the keys of the settings in it that may be changed between two iterations.
+func Adjustable(l Learner) (config any, keys []string) {
+	if l, ok := l.(configured); ok {
+		config = l.Config()
+	}
+	return config, adjustableKeys
 }
 
 // modelsOf returns the models that a learner embeds, or nil.

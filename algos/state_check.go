@@ -51,7 +51,7 @@ func fixedSettings(l Learner) settings.Fields {
 	if m := modelsOf(l); m != nil {
 		fields = settings.Of(m.config)
 	}
-	if configured, ok := l.(interface{ Config() any }); ok {
+	if configured, ok := l.(configured); ok {
 		if config := reflect.Indirect(reflect.ValueOf(configured.Config())); config.Kind() == reflect.Struct {
 			own := reflect.New(config.Type()) // The method may return a pointer or a value.
 			own.Elem().Set(config)

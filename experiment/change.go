@@ -17,11 +17,6 @@ import (
 // The run's loop reads these settings each time that it needs them.
 var loopSettings = strings.Fields("stop_at_return eval_every eval_max_steps checkpoint_every log_every aux_coef")
 
-// The built-in learners read these settings in each iteration, and check nothing but their ranges.
-// Any other may be a constant in a traced update, so a change to it builds the learner again.
-var liveSettings = strings.Fields(`learning_rate lr_schedule clip_range clip_schedule n_epochs gae_lambda
-	exploration_initial_eps exploration_final_eps exploration_fraction exploration_noise gradient_steps`)
-
 // change applies KEY=VALUE pairs between two iterations, as stopping the run and resuming it
 // with them would. After an error, the run is as it was.
 func (r *run) change(ctx context.Context, pairs []string) (err error) {
@@ -49,14 +44,13 @@ func (r *run) change(ctx context.Context, pairs []string) (err error) {
 	return nil
 }
 
-// liveFields returns the learner's own copies of the liveSettings. The Config of a
-// built-in learner gives a pointer only to the settings that it runs by.
+// liveFields returns the learner's own copies of the settings that can change while it runs.
 func (r *run) liveFields() settings.Fields {
-	configured, ok := r.learner.(interface{ Config() any })
-	if !ok || !r.algo.BuiltIn || reflect.TypeOf(configured.Config()) != reflect.TypeOf(r.config.Learner) {
+	config, keys := algos.Adjustable(r.learner)
+	if !r.algo.BuiltIn || reflect.TypeOf(config) != reflect.TypeOf(r.config.Learner) {
 		return nil
 	}
-	return slices.DeleteFunc(settings.Of(configured.Config()), func(f settings.Field) bool { return !slices.Contains(liveSettings, f.Key) })
+	return slices.DeleteFunc(settings.Of(config), func(f settings.Field) bool { return !slices.Contains(keys, f.Key) })
 }
 
 func (r *run) changeInPlace(pairs []string, live settings.Fields) error {

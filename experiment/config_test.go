@@ -1,6 +1,7 @@
 package experiment_test
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -10,6 +11,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos/ppo"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/settings"
 )
 
 func load(t *testing.T, text string, changes ...string) (*experiment.Config, error) {
@@ -38,6 +40,8 @@ func TestPrecedence(t *testing.T) {
 func TestConfigsAsPeopleTypeThem(t *testing.T) {
 	const clean = "algo: ppo\nenv: CartPole-v1\nsteps: 1000000\nlearning_rate: 0.0003\nnet_arch: [32, 16]\nnormalize_obs: false\n"
 	want := must(load(t, clean))(t)
+	// A config also keeps the text that it was made from, which is meant to differ.
+	values := func(c *experiment.Config) map[string]string { return settings.Of(c, c.Learner).Texts() }
 	swap := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
 	for _, text := range []string{
 		"\ufeff" + clean, swap("\n", "\r\n"), swap("\n", "  # why\n"), "---\n" + clean + "...\n", strings.TrimSpace(clean),
@@ -45,7 +49,7 @@ func TestConfigsAsPeopleTypeThem(t *testing.T) {
 		swap("1000000", "!!float 1e6"), swap("0.0003", "3e-4"), swap("0.0003", "3.0E-4"), swap("false", "False"), swap("false", "no"),
 		swap("[32, 16]", "32,16"), swap("[32, 16]", "(32, 16)"), swap("[32, 16]", "\n  - 32\n  - 16"), swap("learning_rate", "Learning-Rate"),
 	} {
-		if got, err := load(t, text); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := load(t, text); err != nil || !maps.Equal(values(got), values(want)) {
 			t.Errorf("%q gave %+v, %v", text, got, err)
 		}
 	}

@@ -230,9 +230,9 @@ func (r *run) explainPolicies() {
 			line += fmt.Sprintf(" and %d more", len(p.Agents)-mostNamed)
 		}
 		if state := p.Learner.Policy().Design().State; state != nil && reflect.DeepEqual(state, r.spec.State) {
-			line += ". Its value function also sees the game's state (central_value)"
+			line += ". Its value function also sees the game's state (MAPPO)"
 		} else if state != nil {
-			line += ". Its value function also sees all the agents' observations (central_value)"
+			line += ". Its value function also sees all the agents' observations (MAPPO)"
 		}
 		r.logf("%s", line)
 		if r.config.Policies == "shared" && !r.spec.TurnBased && slices.ContainsFunc(p.Agents, func(name string) bool { return !strings.HasPrefix(name, p.Name) }) {
