@@ -39,6 +39,8 @@ type Offline struct {
 	Masks []bool
 	// LearningRate is that of the iteration under way.
 	LearningRate float64
+	// OneStep means that every episode of the data terminates after one step, as a contextual bandit's do.
+	OneStep bool
 
 	settings *OfflineSettings
 	data     *demos.Data
@@ -85,9 +87,10 @@ func (o *Offline) AddDemos(data *demos.Data) (err error) {
 		return err
 	}
 	o.data, o.checksum = data, data.Checksum()
-	features, oneStep := make([]float32, o.width), true
+	o.OneStep = true
+	features := make([]float32, o.width)
 	for e := range data.Episodes() {
-		oneStep = oneStep && e.Steps == 1 && e.Terminated
+		o.OneStep = o.OneStep && e.Steps == 1 && e.Terminated
 		for step := range e.Known() {
 			o.rows = append(o.rows, int32(e.First+step))
 			data.Observation(&o.obs, e.First+step)
@@ -100,7 +103,7 @@ func (o *Offline) AddDemos(data *demos.Data) (err error) {
 	}
 	o.Agent.Observe(nil)
 	o.limitActions()
-	o.trainedOn, o.limit = o.checksum, o.stepLimit(oneStep)
+	o.trainedOn, o.limit = o.checksum, o.stepLimit()
 	if o.units.Scale == 0 { // Critics from a warm start keep their units.
 		o.units, err = o.findUnits()
 	}
@@ -108,11 +111,11 @@ func (o *Offline) AddDemos(data *demos.Data) (err error) {
 }
 
 // stepLimit keeps a learner from fitting the noise of a small log. Without bootstrapping, it needs few passes.
-func (o *Offline) stepLimit(oneStep bool) int {
+func (o *Offline) stepLimit() int {
 	passes, least := 200, fewestUpdates*o.settings.BatchSize
 	if given := o.settings.MaxPasses; given != nil {
 		passes, least = *given, 0
-	} else if oneStep {
+	} else if o.OneStep {
 		passes, least = 10, least/4
 	}
 	if steps := float64(passes) * float64(len(o.rows)); passes > 0 && steps < math.MaxInt {

@@ -67,7 +67,7 @@ func configure(args []string, path string, changes []string, log io.Writer) (*ex
 	if err != nil {
 		return nil, err
 	}
-	if path == "" && len(args) < 2 && !(len(args) == 1 && needsNoEnv(args[0], changes)) {
+	if path == "" && len(args) < 2 && (len(args) == 0 || !needsNoEnv(args[0], changes)) {
 		return nil, usage.Errorf("name a learner and an env, as in: %s train ppo CartPole-v1", usage.Program())
 	}
 	loader, err := experiment.NewLoader(path)

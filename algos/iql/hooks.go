@@ -10,7 +10,7 @@ var Hooks = algos.Hooks[Config]{
 	Search: []string{
 		"learning_rate=log(1e-4, 3e-3)",
 		"expectile=choice(0.7, 0.8, 0.9)",
-		"beta=log(0.3, 10)",
+		"beta=log(0.1, 10)",
 	},
 	Inherit:      []string{"squash"},
 	Offline:      true,
@@ -32,7 +32,7 @@ func adjust(c *Config, run *algos.Run) error {
 }
 
 func check(c *Config, run *algos.Run) error {
-	if c.Beta == 0 {
+	if c.Beta != nil && *c.Beta == 0 {
 		run.Unused("beta is 0", &c.MaxWeight, &c.NormalizeAdvantage, &c.Expectile)
 	}
 	if head := run.Learner.Policy().Design().Head; head == agent.Gaussian || head == agent.Deterministic {

@@ -23,12 +23,12 @@ import (
 // Config holds IQL's settings.
 type Config struct {
 	algos.OfflineSettings
-	Expectile          float64 `key:"expectile" range:"[0.5,1)" help:"how far V(s) leans to the best actions in the data; 0.5 values the logging policy"`
-	Beta               float64 `key:"beta" range:"[0,inf)" help:"β: the policy weighs an action by exp(β·advantage); 0 clones"`
-	MaxWeight          float64 `key:"max_weight" range:"[1,1e9]" help:"limit on that weight"`
-	NormalizeAdvantage bool    `key:"normalize_advantage" help:"divide the advantages by their mean size in the batch, so that β suits any rewards"`
-	Tau                float64 `key:"tau" range:"(0,1]" help:"how far a target update moves towards the online network"`
-	Squash             *bool   `key:"squash" nil:"auto" resume:"fixed" help:"end a Box action in tanh, as sac, td3 and tqc do; false gives ppo's Gaussian; auto does if the Box is bounded"`
+	Expectile          float64  `key:"expectile" range:"[0.5,1)" help:"how far V(s) leans to the best actions in the data; 0.5 values the logging policy"`
+	Beta               *float64 `key:"beta" range:"[0,inf)" nil:"auto" help:"β: the policy weighs an action by exp(β·advantage), so 0 clones; auto is 0.3 for a Box over several steps, and otherwise 3"`
+	MaxWeight          float64  `key:"max_weight" range:"[1,1e9]" help:"limit on that weight"`
+	NormalizeAdvantage bool     `key:"normalize_advantage" help:"divide the advantages by their mean size in the batch, so that β suits any rewards"`
+	Tau                float64  `key:"tau" range:"(0,1]" help:"how far a target update moves towards the online network"`
+	Squash             *bool    `key:"squash" nil:"auto" resume:"fixed" help:"end a Box action in tanh, as sac, td3 and tqc do; false gives ppo's Gaussian; auto does if the Box is bounded"`
 }
 
 // Default returns the paper's settings for locomotion, the reference preset.
@@ -37,7 +37,7 @@ func Default() Config {
 		OfflineSettings: algos.OfflineSettings{
 			Settings: algos.DefaultSettings(3e-4, "relu", 256, 256), BatchSize: 256, MaxPasses: new(0), RewardScaling: "return_range", ActionMask: true,
 		},
-		Expectile: 0.7, Beta: 3, MaxWeight: 100, Tau: 0.005,
+		Expectile: 0.7, Beta: new(3.0), MaxWeight: 100, Tau: 0.005,
 	}
 }
 
@@ -51,6 +51,7 @@ type learner struct {
 	actor, value     *algos.Model
 	critics, targets offpolicy.Critics
 	update           *algos.Update
+	beta             float64
 }
 
 // New returns an IQL learner. It never steps env.
@@ -114,7 +115,21 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 }
 
 // Learn implements [algos.Algorithm].
-func (l *learner) Learn() error { return l.update.Run() }
+func (l *learner) Learn() error {
+	l.beta = l.chosenBeta()
+	return l.update.Run()
+}
+
+// chosenBeta is low for continuous control. With sharp weights, the policy's mean follows the few rows
+// that the critics overrate, and so leads to states that the data lacks.
+func (l *learner) chosenBeta() float64 {
+	if l.cfg.Beta != nil {
+		return *l.cfg.Beta
+	} else if l.head == agent.Categorical || l.OneStep {
+		return 3
+	}
+	return 0.3
+}
 
 // step is one update. All three losses use the networks as they were before it.
 func (l *learner) step(u *algos.Update) {
@@ -152,7 +167,7 @@ func (l *learner) weight(advantage ad.Value) ad.Value {
 	if l.cfg.NormalizeAdvantage {
 		advantage = ad.Div(advantage, ad.Add(ad.Mean(ad.Abs(advantage)), 1e-12))
 	}
-	return ad.Exp(ad.Min(ad.Mul(l.cfg.Beta, advantage), math.Log(l.cfg.MaxWeight)))
+	return ad.Exp(ad.Min(ad.Mul(advantage.Graph().Scalar(&l.beta), advantage), math.Log(l.cfg.MaxWeight)))
 }
 
 // q returns each critic's value of the logged actions.

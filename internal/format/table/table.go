@@ -182,7 +182,7 @@ func parseNumber(text string) (float64, bool) {
 
 // parseList leaves out a single number in parentheses, which is how accountants write a negative one.
 func parseList(text string) (list []float64, ok bool) {
-	if !strings.HasPrefix(text, "[") && !(strings.HasPrefix(text, "(") && strings.Contains(text, ", ")) {
+	if !strings.HasPrefix(text, "[") && (!strings.HasPrefix(text, "(") || !strings.Contains(text, ", ")) {
 		return nil, false
 	}
 	for item := range strings.FieldsSeq(listSeparators.ReplaceAllString(text, " ")) {

@@ -8,6 +8,9 @@ general:
   lr_schedule: linear
   reward_scaling: standard
   normalize_advantage: true
+  beta: auto
+  # A short run has few updates in which to pass values back along the episodes.
+  tau: 0.03
   find_action_range: true
   find_images: true
   scale_images: true
