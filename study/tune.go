@@ -174,6 +174,8 @@ func (s *tuner) planStart(ctx context.Context) (err error) {
 	algos, envIDs, err := s.planner.Subjects(settings.SplitList(s.Algo), settings.SplitList(s.Env), unnamed)
 	if err != nil {
 		return err
+	} else if envIDs[0] == "" {
+		return usage.Errorf("tune compares returns, so it needs an env to evaluate on; name one, or sweep the settings and compare their policies with estimate")
 	} else if len(algos) > 1 || len(envIDs) > 1 {
 		return usage.Errorf("got the learners %q and the envs %q; give one of each", algos, envIDs)
 	}
