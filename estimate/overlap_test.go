@@ -1,0 +1,52 @@
+package estimate_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/estimate"
+	"github.com/gymbridge/gymbridge/internal/format/demos"
+)
+
+func TestALoggerThatFollowsARuleCoversOnlyOneSideOfIt(t *testing.T) {
+	const features = 10
+	observe := func(r *rand.Rand) (obs envs.Observation) {
+		for range features {
+			obs.Values = append(obs.Values, r.NormFloat64())
+		}
+		return obs
+	}
+	k := task{envs.Spec{Observation: demos.Unbounded(features), Action: envs.Discrete(2)}, observe, func(r *rand.Rand, _, a []float64) (envs.Observation, float64, bool) {
+		return observe(r), a[0] + r.NormFloat64()/10, true
+	}}
+	for exploration, coverage := range map[float64]float64{0: 0.5, 0.1: 1} {
+		log := k.play(1000, 1, func(r *rand.Rand, obs envs.Observation) ([]float64, float64) {
+			if obs.Values[0] > 0 || r.Float64() < exploration {
+				return []float64{1}, 0
+			}
+			return []float64{0}, 0
+		})
+		r := must(estimate.Run(t.Context(), k.policy(agent.Categorical, 0, 1), k.write(t.TempDir(), log), estimate.Options{}))
+		if math.Abs(r.Coverage-coverage) > 0.1 || (r.Estimate == nil) != (exploration == 0) {
+			t.Errorf("with exploration %v, got %+v; want a coverage of %v", exploration, r, coverage)
+		}
+	}
+}
+
+// A policy that has no env may have its bounds from another log, so they say nothing of what this log's actions did.
+func TestActionsBeyondThePolicysBoundsKeepTheirRewards(t *testing.T) {
+	observe := func(r *rand.Rand) envs.Observation { return values(r.NormFloat64()) }
+	wide := task{envs.Spec{Observation: box(10), Action: box(3)}, observe, func(r *rand.Rand, _, a []float64) (envs.Observation, float64, bool) {
+		return observe(r), a[0], true
+	}}
+	log := wide.play(1000, 1, func(r *rand.Rand, _ envs.Observation) ([]float64, float64) { return []float64{4*r.Float64() - 1}, 0 })
+	narrow := wide
+	narrow.spec.Action = box(1)
+	r := must(estimate.Run(t.Context(), narrow.policy(agent.Gaussian, 5), wide.write(t.TempDir(), log), estimate.Options{}))
+	if r.Estimate == nil || r.Estimate.Low > 1 || r.Estimate.High < 1 {
+		t.Errorf("got %+v and %+v, want an interval around 1", r, r.Estimate)
+	}
+}
