@@ -19,7 +19,7 @@ const (
 
 // coverage returns the share of the policy's steps that the log covers, given the weight of each logged step.
 // The policy reaches the first states, and those that the weighted steps lead to.
-func (l *log) coverage(weights []float64) float64 {
+func (l *log) coverage(weights []float64, avoided []bool) float64 {
 	visits, norms, total := make([]float64, len(l.rows)), make([]float32, len(l.rows)), 0.0
 	for i, r := range l.rows {
 		if r.first {
@@ -44,7 +44,7 @@ func (l *log) coverage(weights []float64) float64 {
 				case same >= repeats:
 					// The log has this very state, and never this action. What follows is unknown, so the whole episode is.
 					lost += max(1, total/float64(max(1, l.starts)))
-				case float64(nearer) >= min(max(neighbours, 10*l.choices), float64(l.steps-(e.hi-e.lo))/4):
+				case avoided[i] || float64(nearer) >= min(max(neighbours, 10*l.choices), float64(l.steps-(e.hi-e.lo))/4):
 					lost++
 				}
 			}

@@ -14,6 +14,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -89,6 +90,9 @@ func Run(ctx context.Context, policy *agent.Policy, data string, opts Options) (
 		return nil, usage.Mark(err)
 	}
 	spec := policy.Design().Env
+	if spec.ID == "" { // Its bounds may be only those of another log, so this log's actions must not be clipped to them.
+		spec.Action = unbounded(spec.Action)
+	}
 	d, err := datafile.Open(ctx, data, demos.Options{Spec: &spec, Columns: opts.Columns, Python: opts.Python})
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), usage.Errorf("%s %w", data, err))
@@ -103,7 +107,7 @@ func Run(ctx context.Context, policy *agent.Policy, data string, opts Options) (
 	}
 	if l.starts < minEpisodes {
 		r.Reason = fmt.Sprintf("the log has %d episodes with their first step, and an interval needs at least %d", l.starts, minEpisodes)
-		r.FQE.Reason, r.Coverage = r.Reason, l.coverage(slices.Repeat([]float64{1}, len(l.rows)))
+		r.FQE.Reason, r.Coverage = r.Reason, l.coverage(slices.Repeat([]float64{1}, len(l.rows)), l.avoided(nil))
 		return r, nil
 	}
 	fits, err := fitAll(ctx, l, opts)
@@ -112,6 +116,18 @@ func Run(ctx context.Context, policy *agent.Policy, data string, opts Options) (
 	}
 	r.judge(l, fits)
 	return r, ctx.Err()
+}
+
+// unbounded returns a space whose Boxes have no bounds.
+func unbounded(space envs.Space) envs.Space {
+	if space.Kind == envs.KindBox && strings.HasPrefix(space.DType, "float") {
+		space.Low, space.High = envs.Bounds{math.Inf(-1)}, envs.Bounds{math.Inf(1)}
+	}
+	space.Parts = slices.Clone(space.Parts)
+	for i, part := range space.Parts {
+		space.Parts[i] = unbounded(part)
+	}
+	return space
 }
 
 func (o Options) check() error {

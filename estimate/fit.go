@@ -32,6 +32,8 @@ type fit struct {
 	// of its step, by a network that has not seen them. The first is for row lo.
 	values, residuals []float64
 	lo                int
+	// matchLogits says, for the same rows, how likely the log was to take the policy's action.
+	matchLogits []float32
 }
 
 func newFit(ctx context.Context, l *log, fold int, random *rand.Rand) (*fit, error) {
@@ -56,6 +58,9 @@ func newFit(ctx context.Context, l *log, fold int, random *rand.Rand) (*fit, err
 		return nil, fmt.Errorf("the Q function cannot be fitted; check the log for huge rewards or observations: %w", err)
 	}
 	f := &fit{value: n.offset + n.unit*(first.AtVec(0)+mat.Dot(&dual, b))/float64(l.starts), lo: lo}
+	if f.matchLogits, err = n.matchLogits(ctx, lo, hi, random); err != nil {
+		return nil, err
+	}
 	u, squares := narrow(&dual), 0.0
 	err = n.eachRow(ctx, func(i int, logged, policy []float32, residual float64) {
 		k, w := n.onPolicy[i], float64(kernel.Dot(logged, u))

@@ -31,7 +31,7 @@ func (r *Result) judge(l *log, fits []*fit) {
 	for _, f := range fits {
 		floats.AddScaled(weights, 1.0/folds, f.weights)
 	}
-	r.Coverage = l.coverage(weights)
+	r.Coverage = l.coverage(weights, l.avoided(fits))
 	r.FQE = l.fittedQ(fits, weights, r.Coverage)
 	r.Estimate, r.Reason, r.Method = r.FQE.Estimate, r.FQE.Reason, "fqe"
 	if l.ratios != nil {
