@@ -37,6 +37,7 @@ type Space struct {
 	Keys  []string `json:"keys,omitempty"`
 	Parts []Space  `json:"parts,omitempty"`
 	// Names, if set, has the text that each value of a Discrete stands for in a table of logged data.
+	// For a space with one axis, it has the column of each element.
 	Names []string `json:"names,omitempty"`
 	// Entities makes a 2-D Box a [Set], with an entity in each row that is not all zero.
 	Entities bool `json:"entities,omitempty"`

@@ -123,8 +123,9 @@ func (s Space) validateLeaf() error {
 			return fmt.Errorf("runs from %v to %v; it needs at most %d whole values", low, high, maxElements)
 		}
 	}
-	if s.Names != nil && (s.Kind != KindDiscrete || len(s.Names) != s.Choices(0) || hasRepeats(s.Names)) {
-		return errors.New("has names, so it must be a Discrete with one distinct name for each value")
+	fit := s.Kind == KindDiscrete && len(s.Names) == s.Choices(0) || slices.Equal(s.Shape, []int{len(s.Names)})
+	if s.Names != nil && (!fit || hasRepeats(s.Names)) {
+		return errors.New("has names, so it needs one distinct name for each value of a Discrete, or for each element along its only axis")
 	}
 	return nil
 }

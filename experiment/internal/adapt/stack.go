@@ -19,8 +19,8 @@ func stackSpace(s envs.Space, n int) envs.Space {
 	if s.Kind == envs.KindTuple || s.Kind == envs.KindDict {
 		return s
 	}
-	if s.Shape = slices.Concat([]int{n}, s.Shape); s.Kind == envs.KindDiscrete {
-		s.Kind, s.Names = envs.KindMultiDiscrete, nil
+	if s.Shape, s.Names = slices.Concat([]int{n}, s.Shape), nil; s.Kind == envs.KindDiscrete {
+		s.Kind = envs.KindMultiDiscrete
 	}
 	for _, bounds := range []*envs.Bounds{&s.Low, &s.High} {
 		if len(*bounds) > 1 {

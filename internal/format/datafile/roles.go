@@ -141,9 +141,6 @@ func (r roles) pick(names []string, given map[string][]string) ([]*table.Column,
 			return nil, fmt.Errorf("has no column for the %s; name its columns, as in --column %[1]s=A,B; %s", role, h)
 		}
 	}
-	if r["step"] != nil && r["episode"] == nil {
-		return nil, fmt.Errorf("has a step, which orders the rows of an episode, but no episode; name that column too, or leave out the step")
-	}
 	if id := r.one("episode"); id != nil {
 		id.KeepText = true
 	}
@@ -155,9 +152,6 @@ func (h header) String() string {
 }
 
 func (r roles) findUsual(h *header, role role) []int {
-	if role.name == "step" && r["episode"] == nil {
-		return nil
-	}
 	isFree := func(found []int) bool {
 		return len(found) > 0 && !slices.ContainsFunc(found, func(i int) bool { return h.roleOf[i] != "" })
 	}

@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/format/demos"
@@ -16,6 +14,7 @@ import (
 // logTable is a table with a row for each step.
 type logTable struct {
 	*table.Table
+	order
 	roles     roles
 	spec      envs.Spec
 	hasSpaces bool // They were given, and do not come from the table.
@@ -31,6 +30,8 @@ type piece struct {
 	terminated, truncated, done bool
 	// broken means that its last row does not lead to the row that follows, and resumes that the piece before was broken.
 	broken, resumes bool
+	// skips means that the steps show such a break, so the rows are in order and some are missing.
+	skips bool
 }
 
 func readTable(ctx context.Context, path string, opts demos.Options) (*demos.Data, error) {
@@ -108,72 +109,25 @@ func (t *logTable) has(roles ...string) bool {
 	return slices.ContainsFunc(roles, func(role string) bool { return t.roles[role] != nil })
 }
 
-// streams returns the rows of each episode's id in the order of their steps, or else all the rows.
-func (t *logTable) streams() (streams [][]int, err error) {
-	id, index := t.roles.one("episode"), map[string]int{}
-	for row := range t.Lines {
-		label := ""
-		if id != nil {
-			if label = id.Label(row); label == "" {
-				return nil, t.Errorf(id, row, "; give every row its episode")
-			}
-		}
-		if _, known := index[label]; !known {
-			index[label], streams = len(streams), append(streams, nil)
-		}
-		streams[index[label]] = append(streams[index[label]], row)
-	}
-	step := t.roles.one("step")
-	if step == nil {
-		return streams, nil
-	}
-	times := make([]float64, len(t.Lines))
-	for row := range times {
-		if times[row], err = t.time(step, row); err != nil {
-			return nil, err
-		}
-	}
-	byTime := func(a, b int) int { return cmp.Compare(times[a], times[b]) }
-	for _, rows := range streams {
-		if slices.IsSortedFunc(rows, byTime) {
-			continue
-		}
-		slices.SortStableFunc(rows, byTime)
-		for i := 1; i < len(rows); i++ {
-			if byTime(rows[i-1], rows[i]) == 0 {
-				return nil, t.Errorf(step, rows[i], ", as does %s %d of the same episode, so their order is unknown; give each episode an id of its own, or add --column step=none to keep the file's order", t.Unit, t.Lines[rows[i-1]])
-			}
-		}
-	}
-	return streams, nil
-}
-
-// time returns a number that orders a row: the cell's own, or the microseconds of a time in ISO 8601.
-func (t *logTable) time(c *table.Column, row int) (float64, error) {
-	if c.HasNumbers {
-		return t.number(c, row)
-	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if at, err := time.Parse(layout, strings.Replace(c.Label(row), " ", "T", 1)); err == nil {
-			return float64(at.UnixMicro()), nil
-		}
-	}
-	return 0, t.Errorf(c, row, ", which needs a number or a time such as 2026-01-31 14:05:00")
-}
-
 // pieces cuts the streams where their flags end an episode, and where a row does not lead to the next.
 func (t *logTable) pieces() (pieces []piece, err error) {
-	streams, err := t.streams()
-	if err != nil {
+	if err := t.findOrder(); err != nil {
 		return nil, err
 	}
-	oneStep := !t.has("episode", "terminated", "truncated", "done", "next_observation")
+	oneStep := !t.hasIDs && !t.has("terminated", "truncated", "done", "next_observation")
 	if oneStep {
 		t.notef("The table marks no episodes, so each row counts as an episode of one step; if an action affects later rows, name the column episode or done")
+		t.counted = false
+	} else if !t.hasIDs && !t.has("next_observation") {
+		t.notef("The table has no ids of episodes, so each row is taken to lead to the next; if episodes are interleaved, name the column episode")
 	}
-	for _, rows := range streams {
+	incomplete := 0
+	for _, rows := range t.streams {
 		var p piece
 		for i, first := 0, 0; i < len(rows); i++ {
+			if i == first && t.lacksStart(rows, i) {
+				p.resumes, incomplete = true, incomplete+1
+			}
 			for role, flag := range p.flags {
 				set, err := t.flags(nil, t.roles[role], rows[i])
 				if *flag = slices.Contains(set, true); err != nil {
@@ -182,13 +136,17 @@ func (t *logTable) pieces() (pieces []piece, err error) {
 			}
 			p.terminated = p.terminated || oneStep
 			ends := p.terminated || p.truncated || p.done || i == len(rows)-1
-			if p.broken = !ends && !t.leadsTo(rows[i], rows[i+1]); ends || p.broken {
+			p.skips = !ends && t.skips(rows[i], rows[i+1])
+			if p.broken = p.skips || !ends && !t.leadsTo(rows[i], rows[i+1]); ends || p.broken {
 				p.rows, first = rows[first:i+1], i+1
 				// Where nothing else ends an episode, the last row of its id does.
-				p.done = p.done || ends && t.has("episode") && !t.has("terminated", "done") && !p.truncated
+				p.done = p.done || ends && t.hasIDs && !t.has("terminated", "done") && !p.truncated
 				pieces, p = append(pieces, p), piece{resumes: p.broken}
 			}
 		}
+	}
+	if incomplete > 0 {
+		t.notef("The column %s shows missing or repeated rows in %d places, so their episodes have no return, and no step is taken to lead across them", t.roles.one("step").Name, incomplete)
 	}
 	return pieces, nil
 }
@@ -223,7 +181,7 @@ func (t *logTable) leadsTo(row, following int) bool {
 func (t *logTable) findStepLimit(pieces []piece) {
 	if t.has("terminated", "truncated") {
 		return
-	} else if t.has("episode") && !t.has("done") {
+	} else if t.hasIDs && !t.has("done") {
 		t.notef("The table does not say how its episodes end, so they count as terminated, unless at the step limit; if some were cut off, name the column terminated")
 	}
 	var lengths []int
@@ -241,7 +199,7 @@ func (t *logTable) judgeBreaks(pieces []piece) (unordered string) {
 	const shortestEpisodes = 20 // on average
 	breaks := 0
 	for _, p := range pieces {
-		if p.broken {
+		if p.broken && !p.skips {
 			breaks++
 			unordered = cmp.Or(unordered, fmt.Sprintf("%s %d does not lead to the following one", t.Unit, t.Lines[p.rows[len(p.rows)-1]]))
 		}
@@ -249,7 +207,7 @@ func (t *logTable) judgeBreaks(pieces []piece) (unordered string) {
 	if breaks*shortestEpisodes > len(t.Lines) {
 		return unordered
 	}
-	for i := 0; i < len(pieces) && !t.has("episode", "truncated"); i++ {
+	for i := 0; i < len(pieces) && !t.hasIDs && !t.counted && !t.has("truncated"); i++ {
 		p := &pieces[i]
 		p.truncated, p.broken, p.resumes = p.truncated || p.broken, false, false
 	}
@@ -265,7 +223,7 @@ func (t *logTable) episode(p piece) (e demos.Episode, err error) {
 	atLimit := len(p.rows) == t.spec.MaxSteps
 	e.Terminated = p.terminated || p.done && !p.truncated && !t.has("terminated") && (!atLimit || t.has("truncated"))
 	// With ids and only the terminations, an episode that has none was cut off.
-	cutOff := t.has("episode") && !t.has("truncated", "done") && !p.broken
+	cutOff := t.hasIDs && !t.has("truncated", "done") && !p.broken
 	if !p.terminated && !p.truncated && !p.done && !atLimit && !cutOff {
 		e.Gaps |= demos.LacksEnd
 	}

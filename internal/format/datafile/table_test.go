@@ -64,6 +64,15 @@ func TestLayouts(t *testing.T) {
 		"an unfinished tail":   {"obs,action,reward,done\n1,0,3,1\n2,1,1,0\n3,1,1,0\n", "Number Discrete(2) return 3 | [1][0]3T | [2][1]1[3]"},
 		"a timeout":            {"obs,action,reward,next_obs,done,truncated\n1,0,3,7,1,1\n2,1,1,,1,0\n", "Number Discrete(2) return 2 | [1][0]3[7] | [2][1]1T"},
 		"shuffled transitions": {"obs,action,reward,next_obs,terminated\n2,1,1,3,1\n1,0,1,2,0\n5,0,1,6,0\n", "Number Discrete(2) | [2][1]1T | [1][0]1[2] | [5][0]1[6]"},
+		"a step is missing": {
+			"episode,step,obs,action,reward\na,0,1,0,1\na,1,2,0,1\na,3,4,1,1\na,4,5,1,1\nb,0,7,0,3\nb,1,8,0,3\nc,1,9,0,9\n",
+			"Number Discrete(2) return 6 | [1][0]1[2] | [4][1]1[5] [5][1]1T | [7][0]3[8] [8][0]3T | [9][0]9T",
+		},
+		"times are no count": {"episode,step,obs,action,reward\na,0,1,0,1\na,5,2,1,1\nb,2,7,0,4\n", "Number Discrete(2) return 3 | [1][0]1[2] [2][1]1T | [7][0]4T"},
+		"only the steps show a timeout": {
+			"step,obs,action,reward,terminated\n0,1,0,1,0\n1,2,0,1,0\n0,5,1,2,0\n1,6,1,2,1\n", "Number Discrete(2) return 3 | [1][0]1[2] | [5][1]2[6] [6][1]2T",
+		},
+		"a bandit's times": {"step,obs,action,reward\n7,1,0,1\n3,2,1,3\n", "Number Discrete(2) return 2 | [1][0]1T | [2][1]3T"},
 		"numbered columns and lists": {
 			"obs_10,obs_2,action,reward\n10,2,\"[0.5 2.5]\",1\n10,2,\"[1.5, 3]\",1\n",
 			"Box(-Inf, +Inf, shape=[2], float32) Box([0.5 2.5], [1.5 3], shape=[2], float32) return 1 | [2 10][0.5 2.5]1T | [2 10][1.5 3]1T",
@@ -153,5 +162,28 @@ func TestLongEpisodesOfOneLengthTimedOut(t *testing.T) {
 	episode := strings.Repeat("1,0,1,0\n", 99) + "2,0,1,1\n"
 	if got := readText(t, "obs,action,reward,done\n"+strings.Repeat(episode, 3)+"3,0,1,1\n", demos.Options{}); strings.Count(got, "T") != 1 {
 		t.Errorf("%d episodes terminated, want only the short one", strings.Count(got, "T"))
+	}
+}
+
+func TestInterleavedEpisodesWithoutIDsAreRefused(t *testing.T) {
+	const text = "session,step,obs,action,reward,done\na,0,1,0,1,0\na,1,2,0,1,0\na,2,3,0,1,0\nb,0,5,1,1,0\na,3,4,0,1,1\nb,1,6,1,1,1\n"
+	if got := readText(t, text, demos.Options{}); !strings.Contains(got, "in line 5 of the column step") || !strings.Contains(got, "--column episode=") {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestALaterTableMayHaveItsColumnsInAnotherOrder(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "first.csv")
+	if err := os.WriteFile(path, []byte("x_load,x_age,do_steer,do_push,reward\n1,2,0.5,3.5,1\n1,2,1.5,4.5,1\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	opts := demos.Options{Columns: envs.Args{"observation": "x_*", "action": "do_*"}}
+	first, err := Open(t.Context(), path, opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	opts.Spec = new(first.Spec())
+	if got := readText(t, "x_age,x_load,do_push,do_steer,reward\n2,1,3.5,0.5,1\n", opts); !strings.HasSuffix(got, "| [1 2][0.5 3.5]1T") {
+		t.Errorf("got %s", got)
 	}
 }

@@ -75,11 +75,19 @@ func width(columns []*table.Column) (n int) {
 	return n
 }
 
+// named gives the elements of a space the names of their columns, so that another table may have those in another order.
+func named(space envs.Space, columns []*table.Column) envs.Space {
+	if len(columns) > 1 && len(columns) == width(columns) {
+		space.Names = namesOf(columns)
+	}
+	return space
+}
+
 // observationSpace is one Box of all the columns. If some are categories, it is a Dict with a key for each column.
 func (t *logTable) observationSpace() (envs.Space, error) {
 	columns, next := t.roles["observation"], t.roles["next_observation"]
 	if !slices.ContainsFunc(columns, t.isCategory) {
-		return demos.Unbounded(width(columns)), nil
+		return named(demos.Unbounded(width(columns)), columns), nil
 	}
 	dict := envs.Space{Kind: envs.KindDict, Keys: namesOf(columns)}
 	for i, c := range columns {
@@ -101,7 +109,8 @@ func (t *logTable) actionSpace() (space envs.Space, err error) {
 	columns := t.roles["action"]
 	switch hasCategories := slices.ContainsFunc(columns, t.isCategory); {
 	case !hasCategories:
-		return t.numericActions(columns...)
+		space, err = t.numericActions(columns...)
+		return named(space, columns), err
 	case t.roles["mask"] != nil:
 		return space, errors.New("has masks and actions that are text; give --spaces, with the actions' names in the order of the masks")
 	case len(columns) == 1:
@@ -156,13 +165,18 @@ type field struct {
 	codes   map[string]float64 // of a Discrete's names
 }
 
-// bind lays columns over the elements of a space, in order. If the keys are the names of a Dict's parts, the columns take that order.
+// bind lays columns over the elements of a space, in order. If the keys name
+// a Dict's parts or the elements of a list, the columns take that order.
 func bind(role string, columns []*table.Column, keys []string, space envs.Space) ([]field, error) {
 	if width(columns) != space.Size() {
 		return nil, fmt.Errorf("has %d values for the %s, in %.200s, but %v needs %d", width(columns), role, strings.Join(namesOf(columns), ", "), space, space.Size())
 	}
 	var byKey []*table.Column
-	for _, key := range space.Keys {
+	names := space.Keys
+	if len(space.Shape) == 1 && space.Names != nil {
+		names = space.Names
+	}
+	for _, key := range names {
 		if i := slices.IndexFunc(keys, func(name string) bool { return fold(name) == fold(key) }); i >= 0 && len(keys) == len(columns) && !slices.Contains(byKey, columns[i]) {
 			byKey = append(byKey, columns[i])
 		}
@@ -183,7 +197,9 @@ func bind(role string, columns []*table.Column, keys []string, space envs.Space)
 	for _, c := range columns {
 		f := field{Column: c, leaves: all.leaves[:c.Width], indices: all.indices[:c.Width], codes: map[string]float64{}}
 		for i, name := range f.leaves[0].Names {
-			f.codes[name] = f.leaves[0].Low[0] + float64(i)
+			if l := f.leaves[0]; l.Kind == envs.KindDiscrete {
+				f.codes[name] = l.Low[0] + float64(i)
+			}
 		}
 		fields, all.leaves, all.indices = append(fields, f), all.leaves[c.Width:], all.indices[c.Width:]
 	}
