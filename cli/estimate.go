@@ -2,13 +2,16 @@ package cli
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/estimate"
+	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
+	"github.com/gymbridge/gymbridge/internal/format/table"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
 )
@@ -57,6 +60,11 @@ Parquet table.`,
 		policy, err := agent.Load(path)
 		if err != nil {
 			return usage.Mark(err)
+		}
+		if len(columns) == 0 && table.Is(*data) {
+			if config, err := experiment.RunConfig(filepath.Dir(path)); err == nil { // A policy need not be in a run's folder.
+				opts.Columns = config.Columns
+			}
 		}
 		result, err := estimate.Run(cmd.Context(), policy, *data, opts)
 		if err != nil {
