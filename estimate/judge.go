@@ -33,15 +33,20 @@ func (r *Result) judge(l *log, fits []*fit) {
 	}
 	r.Coverage = l.coverage(weights, l.avoided(fits))
 	r.FQE = l.fittedQ(fits, weights, r.Coverage)
-	r.Estimate, r.Reason, r.Method = r.FQE.Estimate, r.FQE.Reason, "fqe"
 	if l.ratios != nil {
-		// Where its weights suffice, this one is preferred, since it is right even if Q is not.
-		if r.DoublyRobust = new(l.doublyRobust(fits, r.Coverage)); r.DoublyRobust.Estimate != nil {
-			r.Estimate, r.Reason, r.Method = r.DoublyRobust.Estimate, "", "doubly_robust"
+		robust, rough := l.doublyRobust(fits, r.Coverage)
+		if x := r.FQE.Estimate; x != nil && rough != nil && (x.High < rough.Low || x.Low > rough.High) {
+			r.FQE.Estimate, r.FQE.Reason = nil, "the logged probabilities contradict the fitted Q function, as if the logging policy had seen more than the observation"
 		}
+		r.DoublyRobust = &robust
 	}
-	if r.Estimate == nil {
-		r.Method = ""
+	switch {
+	case r.DoublyRobust != nil && r.DoublyRobust.Estimate != nil: // This one is right even if Q is not.
+		r.Estimate, r.Method = r.DoublyRobust.Estimate, "doubly_robust"
+	case r.FQE.Estimate != nil:
+		r.Estimate, r.Method = r.FQE.Estimate, "fqe"
+	default:
+		r.Reason = r.FQE.Reason
 	}
 }
 
@@ -85,7 +90,8 @@ func (l *log) horizon() float64 {
 }
 
 // doublyRobust is the estimator of Jiang and Li (2016), with Q functions that have not seen the episodes that they correct.
-func (l *log) doublyRobust(fits []*fit, coverage float64) Estimator {
+// Where it has too few episodes to answer, it may still give a rough interval to check the other by.
+func (l *log) doublyRobust(fits []*fit, coverage float64) (_ Estimator, rough *Interval) {
 	weights := make([]float64, len(l.rows))
 	var products []float64
 	for _, e := range l.episodes {
@@ -103,13 +109,18 @@ func (l *log) doublyRobust(fits []*fit, coverage float64) Estimator {
 	e := Estimator{EffectiveEpisodes: effectiveSize(products)}
 	// The weights average 1 if the probabilities are right, and the log could have taken all the policy's actions.
 	mean, std := stat.MeanStdDev(products, nil)
+	sound := math.Abs(mean-1) <= 0.01+4*std/math.Sqrt(float64(len(products)))
+	margin := quantile(e.EffectiveEpisodes) * math.Sqrt(variance)
+	if sound && e.EffectiveEpisodes >= minEpisodes {
+		rough = around(value, margin)
+	}
 	switch {
 	case e.EffectiveEpisodes < minEffectiveDR:
 		e.Reason = fewEpisodes(e.EffectiveEpisodes, minEffectiveDR)
-	case math.Abs(mean-1) > 0.01+4*std/math.Sqrt(float64(len(products))):
+	case !sound:
 		e.Reason = fmt.Sprintf("the importance weights average %.2f in place of 1, so the probabilities are wrong or the log never takes some of the policy's actions", mean)
 	}
-	return l.conclude(e, value, quantile(e.EffectiveEpisodes)*math.Sqrt(variance), coverage)
+	return l.conclude(e, value, margin, coverage), rough
 }
 
 // corrected returns the mean over episodes of Q(s₀, π) + Σ w·δ, each by the fit that held it out, and the variance of that mean.

@@ -3,6 +3,7 @@ package estimate_test
 import (
 	"math"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/gymbridge/gymbridge/agent"
@@ -48,5 +49,23 @@ func TestActionsBeyondThePolicysBoundsKeepTheirRewards(t *testing.T) {
 	r := must(estimate.Run(t.Context(), narrow.policy(agent.Gaussian, 5), wide.write(t.TempDir(), log), estimate.Options{}))
 	if r.Estimate == nil || r.Estimate.Low > 1 || r.Estimate.High < 1 {
 		t.Errorf("got %+v and %+v, want an interval around 1", r, r.Estimate)
+	}
+}
+
+func TestProbabilitiesExposeALoggerThatSawMore(t *testing.T) {
+	observe := func(r *rand.Rand) envs.Observation { return values(r.NormFloat64()) }
+	hidden := 0 // It is the reward, and the logger mostly takes it as its action.
+	k := task{envs.Spec{Observation: box(10), Action: envs.Discrete(2)}, observe, func(r *rand.Rand, _, _ []float64) (envs.Observation, float64, bool) {
+		return observe(r), float64(hidden), true
+	}}
+	log := k.play(450, 1, func(r *rand.Rand, _ envs.Observation) ([]float64, float64) {
+		if hidden = r.IntN(2); r.IntN(10) == 0 {
+			return []float64{float64(1 - hidden)}, 0.1
+		}
+		return []float64{float64(hidden)}, 0.9
+	})
+	r := must(estimate.Run(t.Context(), k.policy(agent.Categorical, 0, 1), k.write(t.TempDir(), log), estimate.Options{}))
+	if r.Estimate != nil || !strings.Contains(r.Reason, "contradict") {
+		t.Errorf("got %+v and %+v, for a true value of 0.5", r, r.Estimate)
 	}
 }
