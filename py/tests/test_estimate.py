@@ -3,7 +3,9 @@
 import dataclasses
 import json
 import subprocess
+from pathlib import Path
 
+import pytest
 from train_support import elsewhere  # noqa: F401
 
 import gymbridge
@@ -24,3 +26,16 @@ def test_estimate_gives_what_the_command_gives():
     declined = gymbridge.estimate(policy.run, "few.npz")
     assert declined.estimate is None
     assert "3 episodes" in declined.reason
+
+
+def test_a_policy_from_a_table_keeps_its_columns_and_labels():
+    rows = [f"{['eu', 'us'][i % 2]},{'ab'[i // 2 % 2]},{i % 4 in (0, 3)}" for i in range(200)]
+    Path("log.csv").write_text("\n".join(["region,server,reward", *rows]))
+    columns = {"observation": "region", "action": "server"}
+    policy = gymbridge.train("iql", data="log.csv", columns=columns, net_arch=[64, 64])
+    assert policy.names == {"region": ["eu", "us"], "action": ["a", "b"]}
+    assert policy.predict({"region": "us"})[0] == 1
+    assert policy.predict({"region": ["us", "eu"]})[0].tolist() == [1, 0]
+    with pytest.raises(ValueError, match=r"'mars'; it must be one of \['eu', 'us'\]"):
+        policy.predict({"region": "mars"})
+    assert gymbridge.estimate(policy, "log.csv").estimate.value == pytest.approx(1, abs=0.05)

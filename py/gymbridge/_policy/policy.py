@@ -81,6 +81,15 @@ class Policy:
         return policy
 
     @property
+    def names(self) -> dict[str, list[str]]:
+        """For a policy from a table: the labels of each Discrete, and the columns of each vector.
+
+        Its keys are "action", and "observation" or the keys of a Dict.
+        """
+        parts = [*self._spaces.observation.named(""), *self._spaces.action.named("action")]
+        return {key: part.leaves[0].names for key, part in parts if part.leaves[0].names}
+
+    @property
     def metrics(self) -> list[dict[str, float]]:
         """The rows of its run's metrics.csv, less empty cells. pandas.DataFrame takes them."""
         if self.run is None:

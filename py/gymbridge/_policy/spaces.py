@@ -38,6 +38,7 @@ class Leaf:
         self.image = bytes_grid and bool(np.all((self.low == 0) & (self.high == 255)))
         if not np.all(self.low <= self.high):
             raise ValueError(f"the space of its {name} is empty")
+        self.names: list[str] = [str(name) for name in space.get("names") or ()]
         self.encoding = "pixels" if self.image else "numbers"
         self.options: list[int] = []
         if self.kind != "Box":
@@ -81,6 +82,8 @@ class Leaf:
     def read(self, value: Any) -> Iterator[tuple[Leaf, Array, int | None]]:
         """Yield each leaf's checked rows, and how many there are if they are a batch."""
         array = _array(value)
+        if array.dtype.kind in "UO" and self.kind == "Discrete" and self.names:
+            array = self._decode(array)
         if array.dtype.kind not in "biuf":
             raise ValueError(_wrong(self.name, value, "an array of numbers"))
         single = array.shape == self.shape or (array.ndim == 0 and self.size == 1)
@@ -97,6 +100,15 @@ class Leaf:
             within = (rows >= self.low) & (rows <= self.high) & (rows % 1 == 0)
             self._require(rows, within, "a whole number from {low:.0f} to {high:.0f}")
         yield self, rows, None if single else len(rows)
+
+    def _decode(self, labels: Array) -> Array:
+        """Return the values that the labels of a table stand for."""
+        codes = {name: self.low[0] + i for i, name in enumerate(self.names)}
+        if unknown := [
+            x for x in labels.ravel().tolist() if not isinstance(x, str) or x not in codes
+        ]:
+            raise ValueError(_wrong(self.name, unknown[0], f"one of {reprlib.repr(self.names)}"))
+        return np.array([codes[x] for x in labels.flat]).reshape(labels.shape)
 
     def _require(self, rows: Array, valid: Array, wanted: str) -> None:
         if not valid.all():
