@@ -187,3 +187,11 @@ func TestALaterTableMayHaveItsColumnsInAnotherOrder(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestCategoriesThatAreNumbersKeepTheirValuesOrTheirOrder(t *testing.T) {
+	opts := demos.Options{Columns: envs.Args{"categories": "obs,action"}}
+	const want = "Dict(obs: Discrete(11, start=2)) Discrete(3) return 1 | [12][2]1T | [2][0]1T | [10][1]1T"
+	if got := readText(t, "obs,action,reward\n12,100,1\n2,5,1\n10,20,1\n", opts); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

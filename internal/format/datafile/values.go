@@ -7,6 +7,7 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -47,14 +48,41 @@ func (t *logTable) categories(columns ...*table.Column) (envs.Space, error) {
 			labels[label], spellings[letters(label)], names = true, label, append(names, label)
 		}
 	}
+	if space, ok := t.ownValues(columns, len(names)); ok {
+		return space, nil
+	}
 	space := envs.Discrete(max(len(names), 1))
-	space.Names = slices.Sorted(slices.Values(names))
+	space.Names = slices.SortedFunc(slices.Values(names), func(a, b string) int {
+		x, _ := strconv.ParseFloat(a, 64) // Words count as 0.
+		y, _ := strconv.ParseFloat(b, 64)
+		return cmp.Or(cmp.Compare(x, y), cmp.Compare(a, b))
+	})
 	numbered := make([]string, len(names))
 	for i, name := range space.Names {
 		numbered[i] = fmt.Sprintf("%d=%q", i, name)
 	}
 	t.notef("The policy has the categories of %s as: %.300s", columns[0].Name, strings.Join(numbered, " "))
 	return space, nil
+}
+
+// ownValues returns the Discrete in which categories that are whole numbers stand for themselves, so that no
+// caller takes a place for a value. An observation may leave some values unused, but an action may not.
+func (t *logTable) ownValues(columns []*table.Column, distinct int) (_ envs.Space, ok bool) {
+	low, high := math.Inf(1), math.Inf(-1)
+	for _, c := range columns {
+		for row := range t.Lines {
+			if cell := c.Cell(row); len(cell) == 1 && cell[0] == math.Trunc(cell[0]) && math.Abs(cell[0]) < 1<<24 {
+				low, high = min(low, cell[0]), max(high, cell[0])
+			} else if c.Label(row) != "" {
+				return envs.Space{}, false
+			}
+		}
+	}
+	room := distinct
+	if slices.Contains(t.roles["observation"], columns[0]) {
+		room = max(2*distinct, 100)
+	}
+	return demos.Choices([]float64{low}, []float64{high}), low <= high && high-low < float64(room)
 }
 
 // letters returns what two spellings of one label have in common.
