@@ -126,6 +126,12 @@ func (r *run) checkOfflineOrigin(policy *agent.Policy) error {
 	} else if design.Env.ID != "" || design.Algo != "iql" && design.Algo != "bc" {
 		return nil
 	}
+	ours, stored := append(r.spec.Observation.Leaves(), own...), append(design.Env.Observation.Leaves(), design.Env.Action.Leaves()...)
+	for i := range min(len(ours), len(stored)) {
+		if a, b := stored[i].Names, ours[i].Names; a != nil && b != nil && !slices.Equal(a, b) {
+			return usage.Errorf("init_from: the policy has %.200s where this run has %.200s; give --spaces the policy's run too", strings.Join(a, ","), strings.Join(b, ","))
+		}
+	}
 	if theirs := design.Env.Action.Leaves(); slices.EqualFunc(own, theirs, features.SameLayout) && !slices.EqualFunc(own, theirs, features.SameBounds) {
 		return usage.Errorf("init_from: the policy acts in %v, but this run in %v; train it again with the env, or with --spaces", design.Env.Action, r.spec.Action)
 	}
