@@ -47,6 +47,7 @@ func TestSpacesComeFromTheArraysOfAnNpz(t *testing.T) {
 import numpy as np
 rest = dict(rewards=[1, 2], terminals=[1, 1])
 np.savez("box", obs=[3, 0], acts=[[-0.95, 0.1], [0.2, 0.99]], **rest)
+np.savez("whole", obs=[0.5, 1], acts=[[0.0], [2.0]], **rest)
 np.savez("masked", obs=[0.5, 1], acts=[1, 1], action_masks=np.ones((2, 3)), probabilities=np.ones((2, 3)), **rest)
 np.savez("nested", **{"obs/eye": np.zeros((2, 1, 2), "uint8"), "obs/arm/0": [0.5, 1]}, acts=[[0, 1], [1, 3]], spaces=[None], **rest)
 `
@@ -57,6 +58,7 @@ np.savez("nested", **{"obs/eye": np.zeros((2, 1, 2), "uint8"), "obs/arm/0": [0.5
 	}
 	for name, want := range map[string]string{
 		"box":    "Discrete(4) Box(-1, 1, shape=[2], float32) return",
+		"whole":  "Number Discrete(3) return",
 		"masked": "Number Discrete(3) return 1.5 | [0.5][1]1T",
 		"nested": "Dict(arm: Tuple(Number), eye: Box(0, 255, shape=[1 2], uint8)) MultiDiscrete([2 3], shape=[2], start=[0 1])",
 	} {

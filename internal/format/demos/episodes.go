@@ -129,7 +129,7 @@ func (d *Data) CheckTransitions() error {
 	case d.rewards == nil:
 		return errors.New("lacks rewards, which a replay or a critic needs; add them, or in a table name their column, or clone the actions with imitate")
 	case d.gap != "":
-		return fmt.Errorf("%s, so a learner would get steps that never happened; add terminations, truncations and next_observations, or clone the actions with imitate", d.gap)
+		return fmt.Errorf("%s, so a learner would get steps that never happened; add terminations (all true for a bandit), truncations and next_observations, or clone the actions with imitate", d.gap)
 	}
 	return nil
 }

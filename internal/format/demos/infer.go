@@ -14,6 +14,9 @@ import (
 // MaxChoices is the most values that a Discrete can have if it is worked out from the data.
 const MaxChoices = 10_000
 
+// Floats are choices too, if all are whole and they span less than this.
+const fewChoices = 100
+
 // findSpec takes the spaces that the file states, or else works them out from its arrays.
 func (r *reader) findSpec(sets envs.Sets) {
 	var err error
@@ -76,7 +79,7 @@ func Unbounded(shape ...int) envs.Space {
 
 func (r *reader) actionSpace(a *array) envs.Space {
 	low, high := a.extremes()
-	if a.kind == 'f' {
+	if a.kind == 'f' && !(len(a.shape) <= 2 && slices.Max(high)-slices.Min(low) < fewChoices && a.isWhole()) {
 		return ActionBox(low, high, a.shape[1:]...)
 	}
 	if masks := r.open("action_masks"); masks != nil && len(masks.shape) == 2 && len(low) == 1 && a.name == "actions" {
@@ -105,6 +108,15 @@ func ActionBox(low, high []float64, shape ...int) envs.Space {
 		low, high = slices.Repeat([]float64{-1}, len(low)), slices.Repeat([]float64{1}, len(high))
 	}
 	return envs.Box(low, high, shape...)
+}
+
+func (a *array) isWhole() bool {
+	for i := range len(a.data) / a.width {
+		if x := a.at(i); x != math.Trunc(x) || math.IsInf(x, 0) {
+			return false
+		}
+	}
+	return true
 }
 
 // extremes returns the range of each element of a row, leaving out what is not finite.
