@@ -94,6 +94,9 @@ func Run(ctx context.Context, policy *agent.Policy, data string, opts Options) (
 		spec.Action = unbounded(spec.Action)
 	}
 	d, err := datafile.Open(ctx, data, demos.Options{Spec: &spec, Columns: opts.Columns, Python: opts.Python})
+	if err == nil && spec.ID != "" {
+		err = d.CheckID()
+	}
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), usage.Errorf("%s %w", data, err))
 	}

@@ -30,9 +30,9 @@ var (
 // envName returns an env's id without its file, module or namespace.
 func envName(id string) string { return id[strings.LastIndexAny(id, `:/\`)+1:] }
 
-// checkID refuses the data of another registered env. The name of a class or a function
+// CheckID refuses the data of another registered env. The name of a class or a function
 // does not tell which env it makes.
-func (d *Data) checkID() error {
+func (d *Data) CheckID() error {
 	theirs, ours := envName(d.envID), envName(d.spec.ID)
 	switch {
 	case theirs == ours || theirs == "":
@@ -202,7 +202,7 @@ func (d *Data) CheckEnv(ctx context.Context, env envs.Vector) error {
 	if env == nil {
 		return d.firstStray()
 	}
-	if err := d.checkID(); err != nil || len(d.strays) == 0 {
+	if err := d.CheckID(); err != nil || len(d.strays) == 0 {
 		return err
 	}
 	excuse := func(l *envs.Leaf, i int, _ float64) { delete(d.strays, l.Offset+i) }

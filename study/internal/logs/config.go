@@ -52,6 +52,9 @@ func (c *Collection) readRunFolder(folder store.Run) error {
 	file, err := folder.Config()
 	if err != nil && folder.Has(store.ConfigFile) {
 		return err
+	} else if file.Text("demos") != "" && file.Text("env") == "" {
+		c.Notes.Add("Skipped %s: it has no env, and so no returns; judge its policy with estimate, or with eval --env.", folder.Dir)
+		return nil
 	} else if file.Text("algo") == "" || file.Text("env") == "" {
 		c.Notes.Add("Skipped %s: no %s beside it names an algo and an env.", folder.Path(store.MetricsFile), store.ConfigFile)
 		return nil

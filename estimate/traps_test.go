@@ -69,3 +69,12 @@ func TestProbabilitiesExposeALoggerThatSawMore(t *testing.T) {
 		t.Errorf("got %+v and %+v, for a true value of 0.5", r, r.Estimate)
 	}
 }
+
+func TestTheLogOfAnotherEnvIsRefused(t *testing.T) {
+	ours, theirs := ring(12), ring(12)
+	ours.spec.ID, theirs.spec.ID = "Ring-v0", "Circle-v0"
+	_, err := estimate.Run(t.Context(), ours.policy(agent.Categorical), theirs.write(t.TempDir(), theirs.play(30, 12, coin)), estimate.Options{})
+	if err == nil || !strings.Contains(err.Error(), "was recorded on Circle-v0") {
+		t.Errorf("got %v", err)
+	}
+}
