@@ -190,5 +190,5 @@ func (s *SweepResult) with(status Status) []*Run {
 func (s *SweepResult) String() string {
 	done := len(s.with(Finished)) + len(s.with(Skipped))
 	return fmt.Sprintf("Finished: %d of %s, in %s\n", done, report.Count(len(s.Runs), "run"), s.Out) +
-		report.If(done > 0, fmt.Sprintf("Compare them with: %s compare %s\n", usage.Program(), usage.Quote(s.Out)))
+		report.If(done > 0 && s.Runs[0].Env != "", fmt.Sprintf("Compare them with: %s compare %s\n", usage.Program(), usage.Quote(s.Out)))
 }
