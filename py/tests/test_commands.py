@@ -25,7 +25,7 @@ def test_evaluate_gives_what_the_command_gives():
         (gymbridge.evaluate(policy, stochastic=True, seed=5), ["--stochastic", "--seed=5"]),
         (gymbridge.evaluate(gymbridge.Policy.load(policy.path), seed=0), []),
     ]:
-        theirs = command("eval", policy.run, *flags)
+        theirs = {"policy_returns": []} | command("eval", policy.run, *flags)  # only games have any
         assert all(theirs[name] == value for name, value in vars(mine).items() if value is not None)
     short = gymbridge.evaluate(policy, env_args={"max_episode_steps": 3}, video=Path("a b.gif"))
     assert short.lengths == [3]
