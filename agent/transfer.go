@@ -57,6 +57,8 @@ func (d *Design) takes(source Design) error {
 		return fmt.Errorf("it observes %v, but this run's policy would observe %v; give the run the same wrappers", theirs.Observation, own.Observation)
 	case !slices.EqualFunc(own.Action.Leaves(), theirs.Action.Leaves(), sameMeaning):
 		return fmt.Errorf("it acts in %v, but the env takes %v", theirs.Action, own.Action)
+	case source.Algo == "iql" && source.Head == Deterministic && d.Head == Gaussian:
+		return fmt.Errorf("it ends in tanh, unlike the policy of %s; train it again with --set squash=false, or go on with sac or td3", d.Algo)
 	case d.Head != source.Head && (!throughTanh(d.Head) || !throughTanh(source.Head)):
 		then := "imitate --for " + d.Algo
 		if d.Head == QValues || d.Head == QAtoms || d.Algo == "crossq" || d.Algo == "td7" {

@@ -239,8 +239,19 @@ func (o *Offline) Iterate(_ context.Context, algorithm Algorithm) (*Report, erro
 	return o.End()
 }
 
-// StepLimit returns the step at which max_passes ends the run.
-func (o *Offline) StepLimit() int { return o.limit }
+// Limited is a learner that may end its run before the last step.
+type Limited interface {
+	// EndedBy returns the key of the setting whose limit the learner has reached, or "". A value of 0 lifts that limit.
+	EndedBy() string
+}
+
+// EndedBy implements [Limited].
+func (o *Offline) EndedBy() string {
+	if o.Steps() < o.limit {
+		return ""
+	}
+	return "max_passes"
+}
 
 // DataChanged reports whether a restored state was trained on other data.
 func (o *Offline) DataChanged() bool { return o.trainedOn != o.checksum }

@@ -104,7 +104,7 @@ func holdActor(run *Run, offPolicy *OffPolicySettings, trainedCritics bool) {
 		return
 	}
 	run.ActorHeldUntil, run.ActorFreeFrom = firstUpdate+steps, firstUpdate+2*steps
-	if _, offline := run.Learner.(interface{ StepLimit() int }); run.From.CriticWarmup == nil && offPolicy == nil && !offline { // No anchor holds the policy afterwards.
+	if _, offline := run.Learner.(Limited); run.From.CriticWarmup == nil && offPolicy == nil && !offline { // No anchor holds the policy afterwards.
 		run.ActorFreeFrom = run.Steps
 	}
 }

@@ -69,8 +69,11 @@ func (d datasetDriver) iterate(ctx context.Context) (*algos.Report, error) {
 
 func (datasetDriver) snapshot() ([]byte, error) { return nil, nil }
 
+// A dataChecker is a learner that can tell whether its restored state was trained on other data.
+type dataChecker interface{ DataChanged() bool }
+
 func (d datasetDriver) restore([]byte) (exact bool, err error) {
-	if learner, ok := d.learner.(interface{ DataChanged() bool }); ok && learner.DataChanged() {
+	if learner, ok := d.learner.(dataChecker); ok && learner.DataChanged() {
 		return false, usage.Errorf("the demonstrations have changed since the run began; put them back, or start a new run")
 	}
 	return true, nil

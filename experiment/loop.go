@@ -121,7 +121,7 @@ func (r *run) evaluationDue() bool {
 }
 
 func (r *run) done() bool {
-	return r.live == nil && r.learner.Steps() >= r.config.Steps && !r.midIteration() || r.stopped() || r.outOfPasses()
+	return r.live == nil && r.learner.Steps() >= r.config.Steps && !r.midIteration() || r.stopped() || r.endedBy() != ""
 }
 
 func (r *run) stopped() bool {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/features"
 	"github.com/gymbridge/gymbridge/internal/format/datafile"
@@ -121,9 +122,7 @@ func (r *run) openWithoutEnv(ctx context.Context) (err error) {
 // took from its data are no choice of the user's, unlike those of another env.
 func (r *run) checkOfflineOrigin(policy *agent.Policy) error {
 	design, own := policy.Design(), r.spec.Action.Leaves()
-	if design.Algo == "iql" && design.Head == agent.Deterministic && !r.algo.Squashes && !r.algo.Offline {
-		return usage.Errorf("init_from: the policy ends in tanh, unlike that of %s; train it again with --set squash=false, or go on with sac or td3", r.algo.Name)
-	} else if design.Env.ID != "" || design.Algo != "iql" && design.Algo != "bc" {
+	if design.Env.ID != "" || design.Algo != "iql" && design.Algo != "bc" {
 		return nil
 	}
 	ours, stored := append(r.spec.Observation.Leaves(), own...), append(design.Env.Observation.Leaves(), design.Env.Action.Leaves()...)
@@ -138,8 +137,10 @@ func (r *run) checkOfflineOrigin(policy *agent.Policy) error {
 	return nil
 }
 
-// outOfPasses reports whether an offline learner has trained on its data as often as it may, before the run's last step.
-func (r *run) outOfPasses() bool {
-	limited, ok := r.learner.(interface{ StepLimit() int })
-	return ok && r.learner.Steps() >= limited.StepLimit() && r.learner.Steps() < r.config.Steps
+// endedBy returns the learner's setting that has ended the run before its last step, or "".
+func (r *run) endedBy() string {
+	if limited, ok := r.learner.(algos.Limited); ok && r.learner.Steps() < r.config.Steps {
+		return limited.EndedBy()
+	}
+	return ""
 }

@@ -116,8 +116,8 @@ func (r *run) stopReason() string {
 	switch {
 	case r.stopped():
 		return "stop_at_return"
-	case r.outOfPasses():
-		return "max_passes"
+	case r.endedBy() != "":
+		return r.endedBy()
 	case r.done():
 		return "steps"
 	}
@@ -127,8 +127,8 @@ func (r *run) stopReason() string {
 func (r *run) explainStop() {
 	if r.stopped() {
 		r.logf("The evaluation reached stop_at_return at step %d; to train on, resume with --set stop_at_return=none", r.state.EvaluatedAt)
-	} else if r.outOfPasses() {
-		r.logf("max_passes ends the run at step %d, before it learns the data by heart; to train on, resume with --set max_passes=0", r.learner.Steps())
+	} else if key := r.endedBy(); key != "" {
+		r.logf("%s ends the run at step %d, before it learns the data by heart; to train on, resume with --set %[1]s=0", key, r.learner.Steps())
 	}
 }
 
