@@ -46,7 +46,7 @@ type RolloutSettings struct {
 	GAELambda          float64  `key:"gae_lambda" range:"[0,1]" help:"λ of generalised advantage estimation"`
 	NormalizeAdvantage bool     `key:"normalize_advantage" help:"centre the advantages and scale them to deviation 1"`
 	LogStdMin          *float64 `key:"log_std_min" range:"[-20,5]" nil:"none" old:"none" help:"least log σ of a Box action, so that a long run goes on exploring and its updates stay stable"`
-	ExplorationFloor   float64  `key:"exploration_floor" range:"[0,1]" old:"0" help:"hold each of n discrete choices at a chance of about this over n or more, so that a long run can follow a change"`
+	ExplorationFloor   float64  `key:"exploration_floor" range:"[0,1]" old:"0.0" help:"hold each of n discrete choices at a chance of about this over n or more, so that a long run can follow a change"`
 	CentralValue       *bool    `key:"central_value" nil:"auto" old:"auto" resume:"fixed" help:"in a game, also show the value function the state, or else all the agents' observations (MAPPO); auto does unless those are large or stale"`
 }
 

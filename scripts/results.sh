@@ -99,7 +99,7 @@ for part in ${*:-classic reinforce memory goals sde packages logs cloning estima
 		done
 		for run in "$out"/self-play/ppo-*tictactoe*; do
 			"$gymbridge" eval "$run" --opponent perfect --episodes 1000
-			go run "$scripts/../examples/selfplay" "$run/policy.safetensors"
+			go run "$(cd "$scripts/.." && pwd)/examples/selfplay" "$run/policy.safetensors"
 		done
 		;;
 	headline)
