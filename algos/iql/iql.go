@@ -23,8 +23,8 @@ import (
 // Config holds IQL's settings.
 type Config struct {
 	algos.OfflineSettings
-	Expectile          float64  `key:"expectile" range:"[0.5,1)" help:"how far V(s) leans to the best actions in the data; 0.5 values the logging policy"`
-	Beta               *float64 `key:"beta" range:"[0,inf)" nil:"auto" help:"β: the policy weighs an action by exp(β·advantage), so 0 clones; auto is 0.3 for a Box over several steps, and otherwise 3"`
+	Expectile          *float64 `key:"expectile" range:"[0.5,1)" nil:"auto" help:"how far V(s) leans to the best actions in the data; 0.5 values the logging policy; auto is 0.7, or 0.8 for a Box over several steps"`
+	Beta               *float64 `key:"beta" range:"[0,inf)" nil:"auto" help:"β: the policy weighs an action by exp(β·advantage), so 0 clones; auto is 3, but for a Box over several steps it is fitted to each batch"`
 	MaxWeight          float64  `key:"max_weight" range:"[1,1e9]" help:"limit on that weight"`
 	NormalizeAdvantage bool     `key:"normalize_advantage" help:"divide the advantages by their mean size in the batch, so that β suits any rewards"`
 	Tau                float64  `key:"tau" range:"(0,1]" help:"how far a target update moves towards the online network"`
@@ -37,12 +37,15 @@ func Default() Config {
 		OfflineSettings: algos.OfflineSettings{
 			Settings: algos.DefaultSettings(3e-4, "relu", 256, 256), BatchSize: 256, MaxPasses: new(0), RewardScaling: "return_range", ActionMask: true,
 		},
-		Expectile: 0.7, Beta: new(3.0), MaxWeight: 100, Tau: 0.005,
+		Expectile: new(0.7), Beta: new(3.0), MaxWeight: 100, Tau: 0.005,
 	}
 }
 
 // A Gaussian policy's log σ starts at the first of these. The second keeps it from vanishing on actions without noise.
 const firstLogStd, leastLogStd = -1, -4
+
+// effectiveShare is the effective sample size that beta=auto aims at, as a share of the batch: mean(w)²/mean(w²).
+const effectiveShare, bisections = 0.6, 6
 
 type learner struct {
 	*algos.Offline
@@ -51,7 +54,9 @@ type learner struct {
 	actor, value     *algos.Model
 	critics, targets offpolicy.Critics
 	update           *algos.Update
-	beta             float64
+	expectile        float64
+	// The search for β starts at beta, and first moves its logarithm by searchStep. That is 0 for a fixed β.
+	beta, searchStep float64
 }
 
 // New returns an IQL learner. It never steps env.
@@ -116,19 +121,18 @@ func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
 
 // Learn implements [algos.Algorithm].
 func (l *learner) Learn() error {
-	l.beta = l.chosenBeta()
-	return l.update.Run()
-}
-
-// chosenBeta is low for continuous control. With sharp weights, the policy's mean follows the few rows
-// that the critics overrate, and so leads to states that the data lacks.
-func (l *learner) chosenBeta() float64 {
-	if l.cfg.Beta != nil {
-		return *l.cfg.Beta
-	} else if l.head == agent.Categorical || l.OneStep {
-		return 3
+	l.expectile, l.beta, l.searchStep = 0.7, 3, 0
+	if l.head != agent.Categorical && !l.OneStep {
+		// At 0.7, the values are those of a policy that often errs as the log does, and the best action overshoots to allow for that.
+		l.expectile, l.beta, l.searchStep = 0.8, 1, math.Log(4)
 	}
-	return 0.3
+	if l.cfg.Expectile != nil {
+		l.expectile = *l.cfg.Expectile
+	}
+	if l.cfg.Beta != nil {
+		l.beta = *l.cfg.Beta
+	}
+	return l.update.Run()
 }
 
 // step is one update. All three losses use the networks as they were before it.
@@ -138,7 +142,7 @@ func (l *learner) step(u *algos.Update) {
 	// |τ - 1(u < 0)|·u², with u = min Q_target(s, a) - V(s)
 	v, targetQ := l.value.Train(b.Obs), l.q(l.targets.Of, b)
 	advantage := ad.Sub(ad.Min(targetQ[0], targetQ[1]), v)
-	valueLoss := ad.Mean(ad.Mul(ad.Abs(ad.Sub(l.cfg.Expectile, ad.Less(ad.Detach(advantage), 0))), ad.Square(advantage)))
+	valueLoss := ad.Mean(ad.Mul(ad.Abs(ad.Sub(v.Graph().Scalar(&l.expectile), ad.Less(ad.Detach(advantage), 0))), ad.Square(advantage)))
 
 	// y = r + γ·V(s')
 	y := ad.Detach(ad.Add(b.Reward, ad.Mul(b.Discount, l.value.Of(b.NextObs))))
@@ -146,7 +150,7 @@ func (l *learner) step(u *algos.Update) {
 	loss1, loss2 := ad.MSE(q[0], y), ad.MSE(q[1], y)
 
 	// -min(exp(β·u), max_weight)·log π(a|s)
-	weight := l.weight(ad.Detach(advantage))
+	weight := l.weight(u, ad.Detach(advantage))
 	actorLoss := ad.Neg(ad.Mean(ad.Mul(weight, l.logProb(u, b))))
 
 	u.Minimize(valueLoss, rate, l.value)
@@ -163,11 +167,28 @@ func (l *learner) step(u *algos.Update) {
 	u.Log("losses/actor_weight", weight)
 }
 
-func (l *learner) weight(advantage ad.Value) ad.Value {
+// weight returns each row's weight in the policy's loss.
+//
+// In continuous control, no one β suits all logs. Soft weights leave the policy near the log's mean action. Sharp ones make it follow
+// the few rows that the critics overrate, to states that the data lacks. So beta=auto bisects for the β that leaves effectiveShare.
+func (l *learner) weight(u *algos.Update, advantage ad.Value) ad.Value {
 	if l.cfg.NormalizeAdvantage {
 		advantage = ad.Div(advantage, ad.Add(ad.Mean(ad.Abs(advantage)), 1e-12))
 	}
-	return ad.Exp(ad.Min(ad.Mul(advantage.Graph().Scalar(&l.beta), advantage), math.Log(l.cfg.MaxWeight)))
+	weightAt := func(beta ad.Value) ad.Value {
+		return ad.Exp(ad.Min(ad.Mul(beta, advantage), math.Log(l.cfg.MaxWeight)))
+	}
+	beta := advantage.Graph().Scalar(&l.beta)
+	if l.cfg.Beta == nil && l.head != agent.Categorical {
+		step := advantage.Graph().Scalar(&l.searchStep)
+		for range bisections {
+			w := weightAt(beta)
+			soft := ad.Less(ad.Mul(effectiveShare, ad.Mean(ad.Square(w))), ad.Square(ad.Mean(w)))
+			beta, step = ad.Mul(beta, ad.Exp(ad.Where(soft, step, ad.Neg(step)))), ad.Mul(step, 0.5)
+		}
+		u.Log("charts/beta", beta)
+	}
+	return weightAt(beta)
 }
 
 // q returns each critic's value of the logged actions.

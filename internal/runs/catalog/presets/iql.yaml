@@ -9,6 +9,7 @@ general:
   reward_scaling: standard
   normalize_advantage: true
   beta: auto
+  expectile: auto
   # A short run has few updates in which to pass values back along the episodes.
   tau: 0.03
   find_action_range: true
