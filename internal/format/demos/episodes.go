@@ -1,6 +1,7 @@
 package demos
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -156,8 +157,10 @@ func (r *reader) markEnds() {
 	for row := range r.steps {
 		steps++
 		m, final := mark(0), row == r.steps-1
-		done := isSet(r.dones, row) || isSet(r.starts, row+1)
-		if done || isSet(r.terminations, row) || isSet(r.truncations, row) || final && r.starts != nil {
+		// As in a table, ids alone count as dones. Beside flags, they cut off an episode that has none.
+		leaves := r.ids != nil && (final || !bytes.Equal(r.id(row), r.id(row+1)))
+		done := isSet(r.dones, row) || isSet(r.starts, row+1) || leaves && !r.hasFlags()
+		if done || leaves || isSet(r.terminations, row) || isSet(r.truncations, row) || final && r.starts != nil {
 			m = stated | whole
 		}
 		// Dones do not tell a time limit from the task's own end.
@@ -199,6 +202,31 @@ func (r *reader) markEnds() {
 	r.judgeEnds(longest, cuts)
 }
 
+func (r *reader) hasFlags() bool {
+	return cmp.Or(r.terminations, r.truncations, r.dones, r.starts) != nil
+}
+
+// id returns the bytes of a row's episode id, which is a number or a text.
+func (r *reader) id(row int) []byte {
+	size := len(r.ids.data) / r.steps
+	return r.ids.data[row*size:][:size]
+}
+
+// interleavedRow returns the first row that goes back to an episode which others have interrupted, or 0.
+func (r *reader) interleavedRow() int {
+	interrupted := map[string]bool{}
+	for row := 1; r.ids != nil && row < r.steps; row++ {
+		last := row - 1
+		if bytes.Equal(r.id(last), r.id(row)) {
+			continue
+		} else if interrupted[string(r.id(row))] && !isSet(r.starts, row) {
+			return row
+		}
+		interrupted[string(r.id(last))] = !isSet(r.dones, last) && !isSet(r.terminations, last) && !isSet(r.truncations, last)
+	}
+	return 0
+}
+
 // flaggedEpisodes counts the episodes as the flags of their ends alone would have them.
 func (r *reader) flaggedEpisodes() int {
 	n := 1
@@ -212,14 +240,19 @@ func (r *reader) flaggedEpisodes() int {
 
 func (r *reader) judgeEnds(longest, cuts int) {
 	limit, hasNext := r.spec.MaxSteps, r.next.arrays != nil
-	switch {
-	case cmp.Or(r.terminations, r.truncations, r.dones, r.starts) == nil:
+	switch row := r.interleavedRow(); {
+	case row > 0:
+		interleaved := fmt.Sprintf("interleaves its episode_ids from row %d on (sort the rows by them)", row)
+		if r.unordered = "the data " + interleaved; !hasNext || !r.hasFlags() {
+			r.gap = interleaved
+		}
+	case !r.hasFlags() && r.ids == nil:
 		r.gap = "does not mark where its episodes end"
 		r.unordered = "the data " + r.gap
 	case limit > 0 && longest > limit && r.last.arrays == nil && !hasNext:
 		r.gap = fmt.Sprintf("has an episode of %d steps, though the env ends one after %d, as if ends were missing or rows out of order", longest, limit)
 		r.unordered = "the data " + r.gap
-	case limit == 0 && r.truncations == nil && r.starts == nil && r.last.arrays == nil && !hasNext && countSet(r.terminations)+countSet(r.dones) == 0:
+	case limit == 0 && r.ids == nil && r.truncations == nil && r.starts == nil && r.last.arrays == nil && !hasNext && countSet(r.terminations)+countSet(r.dones) == 0:
 		r.gap = "marks no end of an episode, and the env states no step limit"
 	}
 	if r.unordered != "" && r.rewards != nil {

@@ -18,12 +18,12 @@ import (
 var otherNames = map[string]string{
 	"obs": "observations", "next_obs": "next_observations", "acts": "actions", "rews": "rewards",
 	"terminals": "terminations", "terminal": "terminations", "terminated": "terminations", "done": "dones",
-	"timeouts": "truncations", "truncated": "truncations",
+	"timeouts": "truncations", "truncated": "truncations", "episode_id": "episode_ids",
 }
 
 // arrayNames are those that Read takes. It passes over any other.
 var arrayNames = strings.Fields(`observations next_observations final_observations actions rewards
-	terminations truncations dones episode_starts indices action_masks env_id probabilities episode_gaps`)
+	terminations truncations dones episode_starts indices action_masks env_id probabilities episode_gaps episode_ids`)
 
 // extras are names that a user's own arrays may have too, so they may hold anything.
 var extras = []string{"env_id", "spaces", "probabilities"}
@@ -94,7 +94,7 @@ type reader struct {
 	err    error
 	steps  int
 
-	terminations, truncations, dones, starts, gaps *array
+	terminations, truncations, dones, starts, gaps, ids *array
 }
 
 func (r *reader) failf(format string, args ...any) {
@@ -133,8 +133,8 @@ func (r *reader) load() {
 	} else if p != nil {
 		r.notef("The array probabilities is left out, since it does not have one number for each step")
 	}
-	r.gaps = r.array("episode_gaps", nil)
-	others := []*array{r.gaps, r.rewards, r.terminations, r.truncations, r.dones, r.starts, r.masks}
+	r.gaps, r.ids = r.array("episode_gaps", nil), r.open("episode_ids")
+	others := []*array{r.ids, r.gaps, r.rewards, r.terminations, r.truncations, r.dones, r.starts, r.masks}
 	for _, a := range slices.Concat(r.actions.arrays, r.seen.arrays, r.next.arrays, others) {
 		if a != nil && a.rows() != r.steps {
 			r.failf("has %d rows in %s, but %d actions; give each a row for every step, and put the episodes' last observations in final_observations", a.rows(), a.name, r.steps)
