@@ -102,13 +102,15 @@ func (l layers) stack() (*Config, error) {
 	c.Algo, c.isGame, c.SelfPlay = strings.ToLower(c.Algo), l.selfPlay != nil, cmp.Or(l.selfPlay, c.SelfPlay)
 	c.continuous = l.continuous
 	if c.EvalEvery == unset {
-		c.EvalEvery = max(c.Steps/10, 5000)
+		c.EvalEvery = c.defaultEvalEvery()
 	}
 	if c.CheckpointEvery == unset {
 		c.CheckpointEvery = min(max(c.Steps/10, 5000), 100_000)
 	}
 	return c, nil
 }
+
+func (c *Config) defaultEvalEvery() int { return max(c.Steps/10, 5000) }
 
 // applyUsers applies the file and then the changes.
 func (l layers) applyUsers(fields settings.Fields) error {

@@ -74,7 +74,9 @@ func (c *Config) validateData(offline bool) error {
 	case c.EvalEpisodes != 0 && c.EvalEpisodes != defaultEpisodes || c.StopAtReturn != nil || c.BestBy != "return":
 		return usage.Errorf("eval_episodes, stop_at_return and best_by need an env to evaluate on; name one, or leave them out")
 	}
-	c.EvalEpisodes = 0
+	if c.EvalEpisodes = 0; c.EvalEvery == c.defaultEvalEvery() {
+		c.EvalEvery = 0
+	}
 	return nil
 }
 
@@ -107,7 +109,10 @@ func (c *Config) readData(ctx context.Context, spec *envs.Spec) (*demos.Data, er
 func (r *run) openWithoutEnv(ctx context.Context) (err error) {
 	c := &r.config
 	r.unused("the run has no env", &c.EnvArgs, &c.Backend, &c.Remote, &c.Workers, &c.StepTimeout, &c.Wrappers, &c.ResetOptions, &c.FrameStack,
-		&c.Isolate, &c.SeedRange, &c.TaskSeed, &c.MaskSource, &c.EvalEnvArgs, &c.EvalEnv, &c.EvalMaxSteps, &c.EvalStochastic, &c.EvalTrainingStep)
+		&c.Isolate, &c.SeedRange, &c.TaskSeed, &c.MaskSource, &c.EvalEnvArgs, &c.EvalEnv, &c.EvalMaxSteps, &c.EvalStochastic, &c.EvalTrainingStep, &c.EvalOpponent)
+	if c.EvalEvery != 0 {
+		r.unused("the run has no env", &c.EvalEvery)
+	}
 	if r.data, err = c.readWithoutEnv(ctx); err != nil {
 		return err
 	}

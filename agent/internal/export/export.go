@@ -30,6 +30,9 @@ func Load(policyPath, target string) (*agent.Policy, error) {
 // File returns the policy of an agent as it is stored, and so without private values.
 // If maxEntities is not 0, each set has that many slots.
 func File(policy *agent.Policy, agentName string, maxEntities int) (*policyfile.Policy, error) {
+	if agentName != "" && policy.Agents() == nil {
+		return nil, usage.Errorf("the policy is not a game's, so it has no agent %q; leave out --agent, or Options.Agent in Go", agentName)
+	}
 	policy, err := policy.For(agentName)
 	if err != nil {
 		err = fmt.Errorf("%w; give the name with --agent, or as Options.Agent in Go", err)
