@@ -13,7 +13,6 @@ DEFAULT = {
     f.__name__: f
     for f in (
         games.spread,
-        offline.iql,
         stepping.bridge,
         stepping.uneven,
         workloads.rltools,
@@ -27,14 +26,15 @@ OPTIONAL = {
         *(checks.replay, checks.length, checks.envs, checks.act, checks.scaling),
     )
 }
-GROUPS = {"default": [*workloads.RACES, *DEFAULT], "checks": [*OPTIONAL]}
+LONG = {"iql": offline.iql}
+GROUPS = {"default": [*workloads.RACES, *DEFAULT], "checks": [*OPTIONAL], "long": [*LONG]}
 PACKAGES = "torch stable-baselines3 sb3-contrib jax sbx-rl gymnasium mujoco envpool numpy"
 PACKAGES += " ray supersuit pettingzoo mpe2 onnxruntime"
 
 
 def parse() -> tuple[Plan, list[str]]:
     about = {name: race.title for name, race in workloads.RACES.items()}
-    about |= {name: str(f.__doc__) for name, f in (DEFAULT | OPTIONAL).items()}
+    about |= {name: str(f.__doc__) for name, f in (DEFAULT | OPTIONAL | LONG).items()}
     parser = argparse.ArgumentParser(
         prog="bench/run.sh",
         description=__doc__,
@@ -79,7 +79,7 @@ def main() -> None:
     print_setup(plan)
     if races := [name for name in names if name in workloads.RACES]:
         workloads.learners(plan, races)
-    for name, measure in (DEFAULT | OPTIONAL).items():
+    for name, measure in (DEFAULT | OPTIONAL | LONG).items():
         if name in names:
             measure(plan)
     note(f"\nTook {time.monotonic() - start:.0f} s.")
