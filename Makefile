@@ -127,7 +127,7 @@ clean:
 
 .venv-oldest/ready: Makefile
 	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/python $(PIP_INSTALL) 'gymnasium[classic-control]==1.0.0' hypothesis msgpack pytest safetensors tqdm websockets
+	.venv-oldest/bin/python $(PIP_INSTALL) 'gymnasium[classic-control]==1.0.0' hypothesis msgpack onnxruntime pytest safetensors tqdm websockets
 	touch $@
 
 .venv-full/ready: scripts/requirements-full.txt

@@ -105,6 +105,7 @@ def run(call: Call, tensors: list[Any]) -> Any:
 def training_notes(call: Call, tensors: list[Any]) -> list[str]:
     """Report what the module does only in training, batch norm aside. Refuse what must happen."""
     wanted, buffers = run(call, tensors), {k: x.clone() for k, x in call.named_buffers()}
+    writes = {k: x._version for k, x in call.named_buffers()}  # A write may repeat the old values.
     acting = Acting()
     watched = mock.patch.object(call, "mode", lambda: acting)
     with in_mode(call, True), torch.random.fork_rng([]), torch.enable_grad(), watched:
@@ -118,7 +119,8 @@ def training_notes(call: Call, tensors: list[Any]) -> list[str]:
         except Exception as error:
             raise refuse_trace(error) from error
     for name, buffer in call.named_buffers():
-        if not torch.equal(buffer.nan_to_num(), buffers.get(name, buffer).nan_to_num()):
+        same = torch.equal(buffer.nan_to_num(), buffers.get(name, buffer).nan_to_num())
+        if not same or buffer._version > writes.get(name, buffer._version):
             raise changes_state(name)
     notes = {
         "the network's dropout is off, as in eval(), in training too": acting.dropout,

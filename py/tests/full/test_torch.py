@@ -194,6 +194,13 @@ def straight_through(h):
     return h
 
 
+def converged_spectral_norm():
+    """Its power iteration writes the same values again, until training moves the weights."""
+    layer = nn.Linear(4, 4)
+    layer.weight.data = torch.diag(torch.tensor([1.0, 0, 0, 0]))
+    return nn.utils.parametrizations.spectral_norm(layer)
+
+
 @pytest.mark.parametrize(
     ("module", "words"),
     [
@@ -207,6 +214,7 @@ def straight_through(h):
         (nn.Sequential(nn.BatchNorm1d(4, track_running_stats=False)), "layer 0 (BatchNorm1d)"),
         (nn.BatchNorm1d(4, momentum=None), "momentum=None"),
         (nn.utils.parametrizations.spectral_norm(nn.Linear(4, 4)), "can keep no state"),
+        (converged_spectral_norm(), "can keep no state"),
     ],
 )
 def test_other_refusals(module, words):
