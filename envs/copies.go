@@ -86,7 +86,7 @@ func (c *copies[E]) restart(i int, failure error, reset func(i int) error) error
 }
 
 func (c *copies[E]) HasCurriculum() bool {
-	_, ok := optional[Curriculum](c.envs[0])
+	_, ok := c.FirstEnv().(Curriculum) // The wrapper of a typed env always has the method.
 	return ok
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/gymbridge/gymbridge/envs/envtest"
 	"github.com/gymbridge/gymbridge/envs/typed"
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
@@ -180,7 +181,11 @@ func TestWrapKeepsOptionalMethods(t *testing.T) {
 			t.Errorf("env %d draws another picture", i)
 		}
 		env.(envs.Curriculum).SetTrainingStep(10 + i)
-		if err := must(envs.NewVector(env)).Close(); (err != nil) != (c.inner == all) {
+		vector := must(envs.NewVector(env))
+		if got := vecenv.HasCurriculum(vector); got != (c.inner == all) {
+			t.Errorf("env %d: HasCurriculum is %v", i, got)
+		}
+		if err := vector.Close(); (err != nil) != (c.inner == all) {
 			t.Errorf("closing env %d gives %v", i, err)
 		}
 	}
