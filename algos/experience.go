@@ -15,7 +15,12 @@ import (
 //
 // A learner with an env has its own Experience. For one without an env, make an Experience,
 // give it as [Options.Experience], and record the steps yourself. Its methods must not run
-// at the same time as each other or as the learner's.
+// at the same time as each other or as the learner's. It serves one learner, which takes each
+// step once: to learn more from a fixed log, raise gradient_steps.
+//
+// An on-policy learner needs what Actor.Sample drew from its current policy, so record about
+// one rollout between calls of Iterate. If such an action was clipped or rounded, the learner
+// draws an unclipped value from the part of the policy's Gaussian that gives the same action.
 type Experience struct {
 	spec           envs.Spec
 	check, actions *envs.Checker

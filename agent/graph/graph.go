@@ -8,7 +8,11 @@
 // gorgonia.Must; its panic comes back as an error.
 //
 // Importing this package makes Gorgonia multiply float32 matrices with
-// gymbridge's kernels, throughout the program.
+// gymbridge's kernels, throughout the program. Its other operations allocate, so
+// a graph is slower than a network from nn.Define; BenchmarkStep compares them.
+// Make fixed values with gorgonia.NewConstant, and use [LogSoftmax] in place of
+// Gorgonia's LogSoftMax, SoftMax and LogSumExp, which are wrong on some batches
+// in v0.9.18.
 package graph
 
 import (

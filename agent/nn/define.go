@@ -13,6 +13,11 @@ const maxParams = 1 << 28
 // Definition maps the batch x to a batch with that many outputs. A learner asks
 // for several widths: its policy's and its critics'. It must make the same
 // parameters on every call.
+//
+// Outside l.Training(), it must treat each sample separately, with operations
+// that a policy file can store. That rules out ad.Sum, Mean, ColumnMean, Rows,
+// Sort, Masked and Map. PPO accepts a network with batch norm, but its ratio then
+// compares the batch's statistics with the running ones.
 type Definition func(l *Layers, x ad.Value, outputs int) ad.Value
 
 // Define returns a builder for algos.Options.Network, which records the definition as a

@@ -59,6 +59,12 @@ func TestFullPythonSnippetsRun(t *testing.T) {
 	})
 }
 
+func TestFullPythonTutorial(t *testing.T) {
+	interpreter, binary := testenv.Python(t), testenv.Binary(t)
+	path := strings.Join([]string{filepath.Dir(binary), filepath.Dir(interpreter), os.Getenv("PATH")}, string(os.PathListSeparator))
+	followTutorial(t, "python", "PATH="+path, "PYTHONPATH="+filepath.Join(testenv.Root(), "py"), "GYMBRIDGE_PYTHON="+interpreter)
+}
+
 func TestFullReleaseExamplesRun(t *testing.T) {
 	examples, programs, binary := filepath.Join(testenv.Root(), release, "examples"), t.TempDir(), testenv.Binary(t)
 	output := func(t *testing.T, cmd *exec.Cmd) string {

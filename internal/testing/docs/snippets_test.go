@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,6 +19,8 @@ const release = "internal/testing/docs/testdata/v2"
 type snippet struct {
 	Line int // where the code begins in its page
 	Code string
+	// Language is the word that follows the opening fence.
+	Language string
 }
 
 // page is a Markdown file. Its snippets share one scope, in the order in which they appear.
@@ -34,12 +37,13 @@ var (
 )
 
 // pages returns the snippets in one language of README.md and docs/ under the given folder.
+// It leaves out the tutorials, which followTutorial runs.
 func pages(t *testing.T, folder, language string) (found []page) {
 	t.Helper()
 	root := filepath.Join(testenv.Root(), folder)
 	paths := []string{filepath.Join(root, "README.md")}
 	err := filepath.WalkDir(filepath.Join(root, "docs"), func(path string, _ fs.DirEntry, err error) error {
-		if filepath.Ext(path) == ".md" {
+		if filepath.Ext(path) == ".md" && !strings.HasPrefix(filepath.Base(path), "tutorial-") {
 			paths = append(paths, path)
 		}
 		return err
@@ -66,8 +70,8 @@ func pages(t *testing.T, folder, language string) (found []page) {
 	return found
 }
 
-// parse returns the snippets in one language, and the number of directives that apply to no block.
-func parse(text, language string) (snippets []snippet, stray int) {
+// parse returns the snippets in the given languages, and the number of directives that apply to no block.
+func parse(text string, languages ...string) (snippets []snippet, stray int) {
 	stray = len(directive.FindAllString(text, -1))
 	for _, match := range block.FindAllStringSubmatchIndex(text, -1) {
 		group := func(i int) string { return text[max(match[2*i], 0):max(match[2*i+1], 0)] }
@@ -77,9 +81,9 @@ func parse(text, language string) (snippets []snippet, stray int) {
 		}
 		add := func(i int) {
 			code := strings.ReplaceAll("\n"+group(i), "\n"+indent, "\n")[1:]
-			snippets = append(snippets, snippet{Line: 1 + strings.Count(text[:match[2*i]], "\n"), Code: code})
+			snippets = append(snippets, snippet{Line: 1 + strings.Count(text[:match[2*i]], "\n"), Code: code, Language: group(4)})
 		}
-		if group(4) != language || kind == "skip" {
+		if !slices.Contains(languages, group(4)) || kind == "skip" {
 			continue
 		}
 		if kind == "setup" {
