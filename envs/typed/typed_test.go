@@ -14,8 +14,8 @@ import (
 	"github.com/gymbridge/gymbridge/envs/envtest"
 	"github.com/gymbridge/gymbridge/envs/typed"
 	"github.com/gymbridge/gymbridge/experiment"
-	"github.com/gymbridge/gymbridge/internal/vecenv"
 	"github.com/gymbridge/gymbridge/internal/testing/testenv"
+	"github.com/gymbridge/gymbridge/internal/vecenv"
 )
 
 func must[T any](value T, err error) T {
