@@ -124,7 +124,7 @@ func TestServersRefuseBadClients(t *testing.T) {
 				want     string
 				requests []string
 			}{
-				{"protocols 99 and 1", []string{message(wire.TypeOpen, wire.Open{Protocol: 99, Envs: 1})}},
+				{"protocols 99 and 2", []string{message(wire.TypeOpen, wire.Open{Protocol: 99, Envs: 1})}},
 				{"malformed", []string{reset}},
 				{"malformed", []string{"\x92\xa4open\xdd\xff\xff\xff\xff"}},
 				{"nested more than 32", []string{"\x92\xa4open" + strings.Repeat("\x91", 40) + "\x00"}},
@@ -255,10 +255,10 @@ func TestClientAnswersPingsBetweenSteps(t *testing.T) {
 
 func TestClientRefusesBadServers(t *testing.T) {
 	for raw, want := range map[string]string{
-		"\x82\x7f\x00\x00\x01\x00\x00\x00\x00\x00":          "limit of 256 MiB",
-		"\x82\x0e\x92\xa5reset\x91\x92\xc6\x7f\x00\x00\x00": "declares a length",
-		"\x82\x07\x92\xa4step\x90":                          "a step reply to a reset request",
-		"\x81\x02hi":                                        "text",
+		"\x82\x7f\x00\x00\x01\x00\x00\x00\x00\x00":      "limit of 256 MiB",
+		"\x82\x0d\x92\xa5reset\x92\xc6\x7f\x00\x00\x00": "declares a length",
+		"\x82\x07\x92\xa4step\x90":                      "a step reply to a reset request",
+		"\x81\x02hi":                                    "text",
 	} {
 		opts := mockServer(t, mockSpec, func(conn *websocket.Conn) {
 			_, _, _ = conn.ReadMessage()
@@ -270,7 +270,7 @@ func TestClientRefusesBadServers(t *testing.T) {
 	newer := mockSpec
 	newer.Protocol++
 	_, err := tryOpen(t, mockServer(t, newer, func(*websocket.Conn) {}))
-	wantSetup(t, err, "protocols 2 and 1")
+	wantSetup(t, err, "protocols 3 and 2")
 }
 
 func TestAWorkerThatLacksAFeatureIsRefusedByName(t *testing.T) {

@@ -19,7 +19,7 @@ ZOO = ROOT / "bridge" / "testdata" / "zoo.py"
 def open_host(name, count=1, render=False, **args):
     """Return envs hosted in this process, and the reply to their open request."""
     host = Host()
-    request = {"protocol": 1, "env": name, "args": args, "envs": count, "render": render}
+    request = {"protocol": 2, "env": name, "args": args, "envs": count, "render": render}
     return host, host.open(request)
 
 

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(
 
 
 def source_of(name, args):
-    return Source(Open.parse({"protocol": 1, "env": name, "args": args, "envs": 1}))
+    return Source(Open.parse({"protocol": 2, "env": name, "args": args, "envs": 1}))
 
 
 def play(env, steps, seed=0):

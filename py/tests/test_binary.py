@@ -18,7 +18,7 @@ def empty_path(monkeypatch, tmp_path):
     monkeypatch.setattr(_binary, "_BUNDLED", str(tmp_path / "bundled"))
 
 
-def program(path, output='{"version": "v1", "protocol": 1}'):
+def program(path, output='{"version": "v1", "protocol": 2}'):
     path.write_text(f"#!/bin/sh\n[ \"$*\" = 'version --json' ] && echo '{output}'\n")
     path.chmod(0o755)
     return str(path)
@@ -78,7 +78,7 @@ def test_the_command_without_its_binary(tmp_path):
 @pytest.mark.parametrize(
     ("output", "text"),
     [
-        ('{"protocol": 2}', "speaks protocol 2, but this package speaks 1"),
+        ('{"protocol":1}', "speaks protocol 1, but this package speaks 2"),
         ("usage", "is not the gymbridge command"),
         ("[]", "is not the gymbridge command"),
     ],

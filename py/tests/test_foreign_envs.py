@@ -25,7 +25,7 @@ def open_envs(monkeypatch):
         if callable(make):
             monkeypatch.setitem(sys.modules, "made", types.SimpleNamespace(make=make))
         hosts.append(host := Host())
-        request = {"protocol": 1, "env": "made:make" if callable(make) else make, "envs": 1}
+        request = {"protocol": 2, "env": "made:make" if callable(make) else make, "envs": 1}
         return host, host.open(request | {"batch": True, "task_seed": 0} | more)
 
     yield open_envs
@@ -51,7 +51,7 @@ class Echo(gymnasium.Env):
 
 
 def shown(observations):
-    return [np.frombuffer(data)[0] for data, _ in observations]
+    return np.frombuffer(observations[0]).tolist()
 
 
 def normalised():
@@ -131,9 +131,14 @@ def test_the_vector_env_of_ale_gives_true_scores(open_envs):
     host.reset([2**32 - 1])
     rewards, ended = set(), False
     while not ended:
-        [(_, reward, ended, _, info, _)] = host.step(np.int64(1).tobytes())
+        steps = host.step(np.int64(1).tobytes())
+        [reward], [ended], (keys, table) = (
+            np.frombuffer(steps.rewards),
+            steps.terminated,
+            steps.infos,
+        )
         rewards.add(reward)
-    assert max(rewards) >= 5 and info["lives"] == 0
+    assert max(rewards) >= 5 and np.frombuffer(table)[keys.index("lives")] == 0
 
 
 PoolSpec = collections.namedtuple("PoolSpec", "config")
@@ -179,7 +184,7 @@ def test_text_in_a_dict_is_left_out_with_a_warning(open_envs):
     box, text = Echo.observation_space, spaces.Text(5)
     host, opened = open_envs(lambda: Told(at=box, more=spaces.Dict(mission=text, speed=box)))
     assert opened["warnings"][0].startswith('observation["more"]["mission"] is text')
-    assert np.frombuffer(host.reset(None)[0][0]).tolist() == [3, 4]
+    assert np.frombuffer(host.reset(None)[0]).tolist() == [3, 4]
     with refused("setup", 'observation["mission"] is a Text'):
         open_envs(lambda: Told(mission=text))
     with refused("setup", 'observation["jobs"][…] is a Text'):

@@ -74,7 +74,7 @@ def open_envs(tmp_path, monkeypatch):
     def open_envs(args, name="Drawn", wrapper=None, count=2, **more):
         (file := tmp_path / f"drawn-{len(hosts)}.py").write_text(ENV)
         seeds = [100 * (len(hosts) + 1) + i for i in range(count)]
-        request = {"protocol": 1, "env": f"{file}:{name}", "args": args, "envs": count}
+        request = {"protocol": 2, "env": f"{file}:{name}", "args": args, "envs": count}
         request |= {"seeds": seeds, "task_seed": 0, "batch": True}
         request["wrappers"] = wrapper and [{"name": f"{file}:{wrapper}"}]
         hosts.append(host := Host())
@@ -88,8 +88,8 @@ def open_envs(tmp_path, monkeypatch):
 
 def shown(*plays):
     """Return the distinct tasks and the distinct episodes of hosts, given seeds for each."""
-    rows = [np.frombuffer(data) for host, seeds in plays for data, _ in host.reset(seeds)]
-    return [set(column) for column in np.transpose(rows)]
+    data = b"".join(host.reset(seeds)[0] for host, seeds in plays)
+    return [set(column) for column in np.frombuffer(data).reshape(-1, 2).T]
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -174,7 +174,7 @@ def test_generators_are_random_again_afterwards(open_envs):
 
 def test_a_random_frozen_lake_is_one_map():
     host = Host()
-    request = {"protocol": 1, "env": "FrozenLake-v1", "args": {"map_name": None}, "envs": 3}
+    request = {"protocol": 2, "env": "FrozenLake-v1", "args": {"map_name": None}, "envs": 3}
     host.open(request | {"task_seed": 0})
     assert len({env.unwrapped.desc.tobytes() for env in host._envs}) == 1
 

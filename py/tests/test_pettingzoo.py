@@ -40,7 +40,7 @@ def test_a_gymnasium_env_does_not_import_pettingzoo():
     check = """
 import sys
 from gymbridge._worker.host import Host
-Host().open({"protocol": 1, "env": "CartPole-v1", "envs": 1, "games": True})
+Host().open({"protocol": 2, "env": "CartPole-v1", "envs": 1, "games": True})
 sys.exit("pettingzoo" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", check], check=True)

@@ -185,7 +185,7 @@ def test_a_study_reports_no_secret():
 @contextlib.contextmanager
 def reply_to(url, **request):
     with connect(url, proxy=None) as client:
-        client.send(Encoder().encode("open", {"protocol": 1, "envs": 1, **request}))
+        client.send(Encoder().encode("open", {"protocol": 2, "envs": 1, **request}))
         yield client.recv()
 
 

@@ -10,11 +10,14 @@ import pytest
 from bridge_support import ROOT, little_memory, open_host, refused
 from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
+from gymnasium.vector import utils
 
 from gymbridge import BridgeError
+from gymbridge._client.replies import VectorReader
 from gymbridge._client.session import Session
 from gymbridge._worker.protocol import MAX_MESSAGE
 from gymbridge._worker.spaces import codec
+from gymbridge._worker.steps import Steps
 from gymbridge._worker.wire import Encoder, Pipe, decode
 
 VECTORS = json.loads((ROOT / "internal/protocol/wire/testdata/vectors.json").read_text())
@@ -29,6 +32,11 @@ def message(name):
 def observation(x, n):
     body = np.array([x, -1.5], np.float32), np.int64(n)
     return {"body": body, "eye": np.array([[7, 255]], np.uint8)}
+
+
+def stacked(*observations):
+    space = Demo().observation_space
+    return utils.concatenate(space, observations, utils.create_empty_array(space, 2))
 
 
 class Demo(gymnasium.Env):
@@ -70,6 +78,16 @@ class Replay:
         self.closed = True
 
 
+def step(session, same_step=True):
+    reader = VectorReader(session.observation, 2, same_step)
+    return session.call("step", np.int64([0, 2]).tobytes(), reader.step)
+
+
+def changed(**fields):
+    """Return the step reply of the vectors, with other values for some fields."""
+    return Encoder().encode("step", Steps(*decode(message("step reply"))[1])._replace(**fields))
+
+
 def test_worker_writes_the_vectors(monkeypatch):
     spec = gymnasium.envs.registration.EnvSpec("Demo-v0", Demo, 0.5, max_episode_steps=200)
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
@@ -96,13 +114,21 @@ def test_client_reads_the_vectors():
         env.action_space,
     )
     assert (session.max_steps, session.reward_threshold) == (200, 0.5)
-    start = observation(0, -1), {"action_mask": np.array([1, 0, 1], np.int8)}
-    assert data_equivalence(tuple(session.reset([0, 2**32])[1]), start, exact=True)
-    going, ended = session.step([0, 2])
-    assert going[1:] == (0.5, False, False, {"t": 1}, None)
-    assert ended[1:5] == (2.5, True, False, {"t": 1})
-    assert data_equivalence(ended.observation, observation(2.25, 1), exact=True)
-    assert data_equivalence(tuple(ended.first), start, exact=True)
+    start, mask, both = observation(0, -1), [1, 0, 1], np.array([True, True])
+    got = session.reset([0, 2**32], VectorReader(session.observation, 2, True).start)
+    info = {"action_mask": np.int8([mask, mask]), "_action_mask": both}
+    assert data_equivalence(got, (stacked(start, start), info), exact=True)
+    going, last, ended = observation(0.25, 0), observation(2.25, 1), np.array([False, True])
+    outcome = np.array([0.5, 2.5]), ended, ~both
+    want = stacked(going, last), *outcome, {"t": np.ones(2), "_t": both}
+    assert data_equivalence(step(session, same_step=False), want, exact=True)
+    info = {"t": np.array([1.0, 0]), "_t": ~ended, "action_mask": np.int8([[0, 0, 0], mask])}
+    info |= {
+        "final_obs": np.array([None, last]),
+        "final_info": {"t": np.array([0, 1.0]), "_t": ended},
+    }
+    info |= dict.fromkeys(["_action_mask", "_final_obs", "_final_info"], ended)
+    assert data_equivalence(step(session), (stacked(going, start), *outcome, info), exact=True)
     assert data_equivalence(session.render(), env.render(), exact=True)
     session.close()
     assert link.closed
@@ -114,17 +140,26 @@ def test_client_reads_the_vectors():
         ("env", "env 1, step 3: ValueError: é\nTraceback", message("error")),
         ("protocol", "a 'reset' reply to a step request", message("reset reply")),
         ("protocol", "of the wrong form", Encoder().encode("step", [])),
-        ("protocol", "has 1 bytes", Encoder().encode("step", [[[b"x", None], 0, 0, 0, {}, 0]] * 2)),
+        ("protocol", "has 1 bytes", changed(observations=[b"x", None])),
+        ("protocol", "of the wrong form", changed(observations=[bytes(36), b"odd"])),
+        ("protocol", "rewards is not a bin of 16 bytes", changed(rewards=[0.5, 2.5])),
+        ("protocol", "terminated is not a bin of 2 bytes", changed(terminated=b"\0")),
+        ("protocol", "skips a step", changed(skipped=b"\1\0")),
+        ("protocol", "of the wrong form", changed(firsts=None)),
+        ("protocol", "has 36 bytes, not 18", changed(firsts=[bytes(36), None])),
+        ("protocol", "infos is not a bin of 32 bytes", changed(infos=[["t", "u"], bytes(16)])),
+        ("protocol", "not an array of strings", changed(infos=[[1], bytes(16)])),
+        ("protocol", "ends too soon", b"\x92\xa4step" + b"\xdc\x00\x40" * 30),
     ],
 )
 def test_client_refuses_a_reply_and_lets_go(kind, text, reply):
     link = Replay(step=reply)
     session = Session(link, {"env": "Demo-v0", "args": ARGS, "envs": 2, "render": True})
     with refused(kind, text):
-        session.step([0, 2])
+        step(session)
     assert link.closed
     with refused("lost", "failed earlier"):
-        session.step([0, 2])
+        step(session)
 
 
 @pytest.mark.parametrize(
@@ -181,7 +216,7 @@ def test_damaged_replies_give_a_result_or_a_bridge_error():
             Replay(step=bytes(damaged)), {"env": "Demo-v0", "args": ARGS, "envs": 2, "render": True}
         )
         try:
-            assert len(session.step([0, 2])) == 2
+            assert len(step(session)[1]) == 2
         except BridgeError:
             refusals += 1
     assert 0 < refusals < 500

@@ -9,6 +9,7 @@ import pytest
 from bridge_support import ZOO, open_host, refused
 
 from gymbridge._client.child import Child
+from gymbridge._client.replies import SingleReader
 from gymbridge._client.session import Session
 from gymbridge._server import _start_worker
 from gymbridge._worker import boot
@@ -27,7 +28,9 @@ def own_import_path(monkeypatch, tmp_path):
 def step_once(expression):
     host, _ = open_host(f"{ZOO}:Scripted", steps=[expression])
     host.reset(None)
-    return host.step(ZERO)[0]
+    return SingleReader(host._observation).step(
+        decode(Encoder().encode("step", host.step(ZERO)))[1]
+    )[0]
 
 
 @pytest.mark.parametrize(
@@ -39,15 +42,17 @@ def test_same_as_gymnasium_itself(name):
     assert session.observation_space == env.observation_space
     assert session.action_space == env.action_space
     env.action_space.seed(0)
-    np.testing.assert_array_equal(session.reset([0])[0].observation, env.reset(seed=0)[0])
+    reader = SingleReader(session.observation)
+    np.testing.assert_array_equal(session.reset([0], reader.start)[0], env.reset(seed=0)[0])
     for _ in range(50):
         action = env.action_space.sample()
-        [got], (observation, *outcome, info) = session.step([action]), env.step(action)
-        np.testing.assert_array_equal(got.observation, observation)
-        np.testing.assert_array_equal(got.info.get("action_mask"), info.get("action_mask"))
+        got, first = session.call("step", session.action.encode(action), reader.step)
+        observation, *outcome, info = env.step(action)
+        np.testing.assert_array_equal(got[0], observation)
+        np.testing.assert_array_equal(got[4].get("action_mask"), info.get("action_mask"))
         assert list(got[1:4]) == outcome
-        if got.first:
-            np.testing.assert_array_equal(got.first.observation, env.reset()[0])
+        if first:
+            np.testing.assert_array_equal(first[0], env.reset()[0])
     session.close()
 
 
@@ -83,13 +88,13 @@ def test_bad_reset(expression):
     "info", ["None", "7", "[1]", "'text'", "type('Lazy', (dict,), {'items': lambda _: 1 / 0})()"]
 )
 def test_no_info_ends_a_run(info):
-    assert step_once(f"0, 1, False, False, {info}")[1:] == (1, False, False, {}, None)
+    assert step_once(f"0, 1, False, False, {info}")[1:] == (1, False, False, {})
 
 
 def test_numpy_scalars_can_be_packed():
     info = "{np.str_('a'): np.uint8(3), 'b': np.True_}"
     row = step_once(f"np.int8(1), np.int64(2), np.True_, np.float32(0), {info}")
-    assert decode(Encoder().encode("step", row))[1][1:5] == [2, True, False, {"a": 3, "b": 1}]
+    assert row[1:] == (2, True, False, {"a": 3, "b": 1})
 
 
 def test_old_step_under_a_wrapper(tmp_path):

@@ -3,7 +3,6 @@ package wire
 import (
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/gymbridge/gymbridge/envs"
 )
@@ -33,10 +32,8 @@ func (c *Codec) CheckActions(actions []float64, n int) error {
 	if len(actions) != n*c.action.elements {
 		return fmt.Errorf("got %d action values for %d envs that take %d each", len(actions), n, c.action.elements)
 	}
-	for env := range n {
-		if err := c.action.check(actions[env*c.action.elements:]); err != nil {
-			return fmt.Errorf("env %d: %w", env, err)
-		}
+	if env, err := c.action.check(actions); err != nil {
+		return fmt.Errorf("env %d: %w", env, err)
 	}
 	return nil
 }
@@ -68,60 +65,108 @@ func newLayout(space envs.Space, hasPixels bool) (l layout) {
 	return l
 }
 
-// check refuses the first action in actions if it is not finite, or is no valid choice.
-func (l *layout) check(actions []float64) error {
+// check finds an action that is not finite or is no valid choice, and returns its position.
+func (l *layout) check(actions []float64) (int, error) {
+	offset := 0
 	for p := range l.leaves {
 		leaf := &l.leaves[p]
-		choice := leaf.Kind != envs.KindBox
-		for i, x := range actions[:leaf.count] {
-			if math.IsNaN(x) || math.IsInf(x, 0) || choice && (x != math.Trunc(x) || x < leaf.Low.At(i) || x > leaf.High.At(i)) {
-				return fmt.Errorf("action%s has %v at index %d, outside %v", leaf.Path, x, i, leaf.Space)
+		for i := range leaf.count {
+			low, high, choice := -math.MaxFloat64, math.MaxFloat64, leaf.Kind != envs.KindBox
+			if choice {
+				low, high = leaf.Low.At(i), leaf.High.At(i)
+			}
+			for at := offset + i; at < len(actions); at += l.elements {
+				if x := actions[at]; !(low <= x && x <= high) || choice && x != math.Trunc(x) {
+					return at / l.elements, fmt.Errorf("action%s has %v at index %d, outside %v", leaf.Path, x, i, leaf.Space)
+				}
 			}
 		}
-		actions = actions[leaf.count:]
+		offset += leaf.count
+	}
+	return 0, nil
+}
+
+// isArray reports whether any number of values are one array of numbers.
+func (l *layout) isArray() bool { return len(l.leaves) == 1 && !l.leaves[0].inPixels }
+
+// decode fills dst with the n values of the space that src must hold.
+func (l *layout) decode(dst *envs.Observation, src []byte, n int, what string) (err error) {
+	if err := l.checkSize(src, n, what); err != nil {
+		return err
+	}
+	dst.Values, dst.Pixels = dst.Values[:0], dst.Pixels[:0]
+	if l.isArray() {
+		dst.Values = l.leaves[0].appendValues(dst.Values, src, n*l.leaves[0].count)
+		return nil
+	}
+	for range n {
+		if src, err = l.take(dst, src, what); err != nil {
+			return err
+		}
+	}
+	return checkEmpty(src, what)
+}
+
+// checkSize refuses bytes that cannot be n values. The size of a Sequence shows only as it is read.
+func (l *layout) checkSize(src []byte, n int, what string) error {
+	if !l.varies && len(src) != n*l.bytes {
+		return malformed("%s has %d bytes, but its space takes %d", what, len(src), n*l.bytes)
 	}
 	return nil
 }
 
-// decode fills dst with the n values of the space that src must hold.
-func (l *layout) decode(dst *envs.Observation, src []byte, n int, what string) error {
-	if l.varies {
-		return l.decodeSequences(dst, src, what)
-	} else if len(src) != n*l.bytes {
-		return malformed("%s has %d bytes, but its space takes %d", what, len(src), n*l.bytes)
-	}
-	dst.Values, dst.Pixels = dst.Values[:0], dst.Pixels[:0]
-	for i := range n * len(l.leaves) {
-		leaf := &l.leaves[i%len(l.leaves)]
-		if leaf.inPixels {
-			dst.Pixels = append(dst.Pixels, src[:leaf.count]...)
-		} else {
-			values := slices.Grow(dst.Values, leaf.count)
-			for j := range leaf.count {
-				values = append(values, leaf.get(src[j*leaf.size:]))
-			}
-			dst.Values = values
-		}
-		src = src[leaf.count*leaf.size:]
+func checkEmpty(rest []byte, what string) error {
+	if len(rest) > 0 {
+		return malformed("%s is too long for its space", what)
 	}
 	return nil
+}
+
+// take appends to dst the value with which src begins, and returns the rest of src. It pads a
+// Sequence with zeros, and keeps the length of one that is over its limit, for a Checker to refuse.
+func (l *layout) take(dst *envs.Observation, src []byte, what string) (rest []byte, err error) {
+	items := 0
+	for i := range l.leaves {
+		leaf := &l.leaves[i]
+		size := int64(leaf.count) * int64(leaf.size)
+		if leaf.Padded {
+			size = size / int64(leaf.Shape[0]) * int64(items)
+		}
+		if size > int64(len(src)) {
+			return nil, malformed("%s is too short for its space", what)
+		}
+		if leaf.inPixels {
+			dst.Pixels = append(dst.Pixels, src[:size]...)
+		} else {
+			sent := leaf.sent(items)
+			dst.Values = leaf.appendValues(dst.Values, src, sent)
+			dst.Values = append(dst.Values, make([]float64, leaf.count-sent)...)
+		}
+		if leaf.isLength() {
+			items = int(min(max(dst.Values[len(dst.Values)-leaf.count], 0), MaxMessage))
+		}
+		src = src[size:]
+	}
+	return src, nil
 }
 
 // encode appends any number of values of the space to dst.
 func (l *layout) encode(dst []byte, values []float64, pixels []uint8) []byte {
-	for i, items := 0, 0; len(values)+len(pixels) > 0; i++ {
-		leaf := &l.leaves[i%len(l.leaves)]
-		if leaf.inPixels {
-			dst, pixels = append(dst, pixels[:leaf.count]...), pixels[leaf.count:]
-			continue
+	if l.isArray() {
+		return l.leaves[0].appendBytes(dst, values)
+	}
+	for items := 0; len(values)+len(pixels) > 0; {
+		for i := range l.leaves {
+			leaf := &l.leaves[i]
+			if leaf.inPixels {
+				dst, pixels = append(dst, pixels[:leaf.count]...), pixels[leaf.count:]
+				continue
+			}
+			if leaf.isLength() {
+				items = int(values[0])
+			}
+			dst, values = leaf.appendBytes(dst, values[:leaf.sent(items)]), values[leaf.count:]
 		}
-		if leaf.isLength() {
-			items = int(values[0])
-		}
-		for _, x := range values[:leaf.sent(items)] {
-			dst = leaf.put(dst, x)
-		}
-		values = values[leaf.count:]
 	}
 	return dst
 }

@@ -58,7 +58,7 @@ func drawElements(t *rapid.T, l envs.Leaf) (values []float64) {
 			values = append(values, l.Low.At(i)+float64(rapid.IntRange(0, l.Choices(i)-1).Draw(t, "choice")))
 			continue
 		}
-		x := dtypes[l.DType].get(le.AppendUint64(nil, rapid.Uint64().Draw(t, "bits")))
+		x := new(dtypes[l.DType]).appendValues(nil, le.AppendUint64(nil, rapid.Uint64().Draw(t, "bits")), 1)[0]
 		if math.IsNaN(x) || math.IsInf(x, 0) {
 			x = 0
 		}
@@ -75,7 +75,9 @@ func drawObservation(t *rapid.T, space envs.Space) (obs envs.Observation) {
 			obs.Values = append(obs.Values, drawElements(t, l)...)
 		}
 	}
-	obs.Mask = append(obs.Mask, rapid.SliceOfN(rapid.Bool(), 0, 3).Draw(t, "mask")...)
+	if rapid.Bool().Draw(t, "masked") {
+		obs.Mask = rapid.SliceOfN(rapid.Bool(), 3, 3).Draw(t, "mask")
+	}
 	return obs
 }
 
@@ -153,8 +155,9 @@ func TestActionsRoundToTheirDType(t *testing.T) {
 		{"int64", -1e30, math.MinInt64}, {"int64", 1e30, math.MaxInt64}, {"uint64", 1e30, math.MaxUint64},
 		{"float16", 65519, 65504}, {"float16", 65520, math.Inf(1)}, {"float16", -1e9, math.Inf(-1)},
 	} {
-		if d := dtypes[c.dtype]; d.get(d.put(nil, c.x)) != c.want {
-			t.Errorf("%v as %s is %v, want %v", c.x, c.dtype, d.get(d.put(nil, c.x)), c.want)
+		d := dtypes[c.dtype]
+		if got := d.appendValues(nil, d.appendBytes(nil, []float64{c.x}), 1)[0]; got != c.want {
+			t.Errorf("%v as %s is %v, want %v", c.x, c.dtype, got, c.want)
 		}
 	}
 }

@@ -4,18 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"math"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-const (
-	resultFields = 6
-	// maxInfoKeys keeps memory flat under an env that invents keys for ever.
-	maxInfoKeys = 4096
-)
+// maxInfoKeys keeps memory flat under an env that invents keys for ever.
+const maxInfoKeys = 4096
 
 // Decoder reads a message: call Begin, then the one method that suits its
 // type. Steps are read in place, without allocation.
@@ -28,6 +24,10 @@ type Decoder struct {
 	unpack *msgpack.Decoder
 	err    error // the first fault; later reads return zeros
 	keys   map[string]string
+
+	// These are memory for one message.
+	batch   []*envs.Observation
+	columns []string
 }
 
 // NewDecoder returns a Decoder.
@@ -90,95 +90,27 @@ func (d *Decoder) Actions(c *Codec, dst []float64, n int) ([]float64, error) {
 	return actions.Values, d.end()
 }
 
-// Observations reads the reply to a reset.
-func (d *Decoder) Observations(c *Codec, dst []envs.Observation) error {
-	d.array(len(dst), "a reset reply")
-	for i := range dst {
-		d.observation(c, &dst[i])
-	}
-	return d.end()
-}
-
-// Results reads the reply to a step. Where episode i ended, dst[i].Next uses
-// the memory of first[i].
-func (d *Decoder) Results(c *Codec, dst []envs.Result, first []envs.Observation) error {
-	d.array(len(dst), "a step reply")
-	for i := range dst {
-		r := &dst[i]
-		if r.Skipped = d.skipped(); r.Skipped {
-			d.observation(c, &first[i])
-			r.Skip(first[i])
-			continue
+// key reads the name of an info.
+func (d *Decoder) key() string {
+	name := d.bytes()
+	key, known := d.keys[string(name)]
+	if !known {
+		if len(d.keys) == maxInfoKeys {
+			clear(d.keys)
 		}
-		d.array(resultFields, "a result")
-		d.step(c, &r.Step)
-		r.Next = r.Observation
-		if r.Done() {
-			d.observation(c, &first[i])
-			r.Next = first[i]
-		} else if d.err == nil {
-			d.fail(d.unpack.DecodeNil())
-		}
+		key = string(name)
+		d.keys[key] = key
 	}
-	return d.end()
+	return key
 }
 
-func (d *Decoder) step(c *Codec, dst *envs.Step) {
-	d.observation(c, &dst.Observation)
-	dst.Reward, dst.Terminated, dst.Truncated = d.float(), d.bool(), d.bool()
-	d.info(dst)
-}
-
-// skipped reports whether the next result is only an observation, as a skipped step's is.
-func (d *Decoder) skipped() bool {
+// null passes over a nil, and reports whether there was one.
+func (d *Decoder) null() bool {
 	code, _ := d.unpack.PeekCode()
-	return d.MaySkip && code == msgpcode.FixedArrayLow|2
-}
-
-func (d *Decoder) observation(c *Codec, dst *envs.Observation) {
-	d.array(2, "an observation")
-	raw, mask := d.bytes(), d.bytes()
-	d.fail(c.observation.decode(dst, raw, 1, "an observation"))
-	if mask == nil {
-		dst.Mask = nil
-		return
+	if code == msgpcode.Nil {
+		d.fail(d.unpack.DecodeNil())
 	}
-	if dst.Mask = dst.Mask[:0]; dst.Mask == nil {
-		dst.Mask = []bool{}
-	}
-	for _, allowed := range mask {
-		dst.Mask = append(dst.Mask, allowed != 0)
-	}
-}
-
-func (d *Decoder) info(dst *envs.Step) {
-	clear(dst.Info)
-	dst.GoalInfo = dst.GoalInfo[:0]
-	for n := d.length(d.unpack.DecodeMapLen()); n > 0 && d.err == nil; n-- {
-		name := d.bytes()
-		if len(name) == 0 {
-			if code, _ := d.unpack.PeekCode(); msgpcode.IsBin(code) {
-				dst.GoalInfo = append(dst.GoalInfo[:0], d.bytes()...)
-				continue
-			}
-		}
-		value := d.float()
-		if math.IsNaN(value) || math.IsInf(value, 0) || len(dst.Info) == maxInfoKeys {
-			continue
-		}
-		key, known := d.keys[string(name)]
-		if !known {
-			if len(d.keys) == maxInfoKeys {
-				clear(d.keys)
-			}
-			key = string(name)
-			d.keys[key] = key
-		}
-		if dst.Info == nil {
-			dst.Info = map[string]float64{}
-		}
-		dst.Info[key] = value
-	}
+	return code == msgpcode.Nil
 }
 
 // skip passes over one value that lies inside depth arrays or maps.

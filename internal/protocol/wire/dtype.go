@@ -3,13 +3,29 @@ package wire
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 )
 
-// dtype converts between float64 and one element in little-endian bytes.
+// dtype converts between float64s and elements in little-endian bytes.
+// Both functions take a dst of the right size.
 type dtype struct {
-	size int
-	get  func(src []byte) float64
-	put  func(dst []byte, x float64) []byte
+	size  int
+	load  func(dst []float64, src []byte)
+	store func(dst []byte, src []float64)
+}
+
+// appendValues appends the n elements with which src begins.
+func (t *dtype) appendValues(dst []float64, src []byte, n int) []float64 {
+	dst = slices.Grow(dst, n)[:len(dst)+n]
+	t.load(dst[len(dst)-n:], src)
+	return dst
+}
+
+func (t *dtype) appendBytes(dst []byte, src []float64) []byte {
+	n := len(src) * t.size
+	dst = slices.Grow(dst, n)[:len(dst)+n]
+	t.store(dst[len(dst)-n:], src)
+	return dst
 }
 
 var le = binary.LittleEndian
@@ -17,18 +33,42 @@ var le = binary.LittleEndian
 var dtypes = map[string]dtype{
 	"float64": {
 		8,
-		func(src []byte) float64 { return math.Float64frombits(le.Uint64(src)) },
-		func(dst []byte, x float64) []byte { return le.AppendUint64(dst, math.Float64bits(x)) },
+		func(dst []float64, src []byte) {
+			for i := range dst {
+				dst[i] = floatAt(src, i)
+			}
+		},
+		func(dst []byte, src []float64) {
+			for i, x := range src {
+				le.PutUint64(dst[8*i:], math.Float64bits(x))
+			}
+		},
 	},
 	"float32": {
 		4,
-		func(src []byte) float64 { return float64(math.Float32frombits(le.Uint32(src))) },
-		func(dst []byte, x float64) []byte { return le.AppendUint32(dst, math.Float32bits(float32(x))) },
+		func(dst []float64, src []byte) {
+			for i := range dst {
+				dst[i] = float64(math.Float32frombits(le.Uint32(src[4*i:])))
+			}
+		},
+		func(dst []byte, src []float64) {
+			for i, x := range src {
+				le.PutUint32(dst[4*i:], math.Float32bits(float32(x)))
+			}
+		},
 	},
 	"float16": {
 		2,
-		func(src []byte) float64 { return fromHalf(le.Uint16(src)) },
-		func(dst []byte, x float64) []byte { return le.AppendUint16(dst, toHalf(x)) },
+		func(dst []float64, src []byte) {
+			for i := range dst {
+				dst[i] = fromHalf(le.Uint16(src[2*i:]))
+			}
+		},
+		func(dst []byte, src []float64) {
+			for i, x := range src {
+				le.PutUint16(dst[2*i:], toHalf(x))
+			}
+		},
 	},
 	"bool":   integer[uint8](1, 0, 1),
 	"uint8":  integer[uint8](1, 0, math.MaxUint8),
@@ -41,23 +81,40 @@ var dtypes = map[string]dtype{
 	"int64":  integer[int64](8, math.MinInt64, math.MaxInt64),
 }
 
+// floatAt returns element i of an array of float64s.
+func floatAt(src []byte, i int) float64 { return math.Float64frombits(le.Uint64(src[8*i:])) }
+
 // integer returns a dtype that stores the nearest whole number in its range.
 func integer[T int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64](size int, lowest, highest T) dtype {
-	get := func(src []byte) float64 {
-		var word [8]byte
-		copy(word[:], src[:size])
-		return float64(min(T(le.Uint64(word[:])), highest))
-	}
-	put := func(dst []byte, x float64) []byte {
-		n := lowest
-		if x = math.RoundToEven(x); x >= float64(highest) {
-			n = highest
-		} else if x > float64(lowest) {
-			n = T(x)
+	load := func(dst []float64, src []byte) {
+		for i := range dst {
+			dst[i] = float64(min(T(word(src[i*size:])), highest))
 		}
-		return le.AppendUint64(dst, uint64(n))[:len(dst)+size]
 	}
-	return dtype{size, get, put}
+	store := func(dst []byte, src []float64) {
+		for i, x := range src {
+			n := lowest
+			if x = math.RoundToEven(x); x >= float64(highest) {
+				n = highest
+			} else if x > float64(lowest) {
+				n = T(x)
+			}
+			for j := range size {
+				dst[i*size+j] = byte(uint64(n) >> (8 * j))
+			}
+		}
+	}
+	return dtype{size, load, store}
+}
+
+// word returns the first 8 bytes of src, padded with zeros.
+func word(src []byte) uint64 {
+	if len(src) < 8 {
+		var padded [8]byte
+		copy(padded[:], src)
+		return le.Uint64(padded[:])
+	}
+	return le.Uint64(src)
 }
 
 // An IEEE half has a sign, 5 bits of exponent and 10 of fraction.

@@ -3,7 +3,6 @@ package wire
 import (
 	"bytes"
 	"fmt"
-	"slices"
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/vmihailenco/msgpack/v5"
@@ -15,12 +14,17 @@ type Encoder struct {
 	buf  bytes.Buffer
 	pack *msgpack.Encoder // cannot fail on plain values, since it writes to buf
 	raw  []byte
-	keys []string
+
+	// These are memory for one message.
+	batch, firsts []*envs.Observation
+	scalars       []byte // rewards and flags
+	keys          []string
+	columns       map[string]int
 }
 
 // NewEncoder returns an Encoder.
 func NewEncoder() *Encoder {
-	e := &Encoder{raw: []byte{}} // A nil slice would be encoded as nil.
+	e := &Encoder{raw: []byte{}, columns: map[string]int{}} // A nil slice would be encoded as nil.
 	e.pack = msgpack.NewEncoder(&e.buf)
 	e.pack.UseCompactInts(true)
 	e.pack.SetSortMapKeys(true)
@@ -59,74 +63,4 @@ func (e *Encoder) Actions(c *Codec, actions []float64) ([]byte, error) {
 	e.raw = c.action.encode(e.raw[:0], actions, nil)
 	_ = e.pack.EncodeBytes(e.raw)
 	return e.end()
-}
-
-// Observations encodes the reply to a reset.
-func (e *Encoder) Observations(c *Codec, observations []envs.Observation) ([]byte, error) {
-	e.begin(TypeReset)
-	_ = e.pack.EncodeArrayLen(len(observations))
-	for _, obs := range observations {
-		e.observation(c, obs)
-	}
-	return e.end()
-}
-
-// Results encodes the reply to a step.
-func (e *Encoder) Results(c *Codec, results []envs.Result) ([]byte, error) {
-	e.begin(TypeStep)
-	_ = e.pack.EncodeArrayLen(len(results))
-	for i := range results {
-		r := &results[i]
-		if r.Skipped {
-			e.observation(c, r.Next)
-			continue
-		}
-		_ = e.pack.EncodeArrayLen(resultFields)
-		e.step(c, &r.Step)
-		if r.Done() {
-			e.observation(c, r.Next)
-		} else {
-			_ = e.pack.EncodeNil()
-		}
-	}
-	return e.end()
-}
-
-func (e *Encoder) step(c *Codec, step *envs.Step) {
-	e.observation(c, step.Observation)
-	_ = e.pack.EncodeFloat64(step.Reward)
-	_ = e.pack.EncodeBool(step.Terminated)
-	_ = e.pack.EncodeBool(step.Truncated)
-	e.info(step.Info)
-}
-
-func (e *Encoder) observation(c *Codec, obs envs.Observation) {
-	_ = e.pack.EncodeArrayLen(2)
-	e.raw = c.observation.encode(e.raw[:0], obs.Values, obs.Pixels)
-	_ = e.pack.EncodeBytes(e.raw)
-	if obs.Mask == nil {
-		_ = e.pack.EncodeNil()
-		return
-	}
-	_ = e.pack.EncodeBytesLen(len(obs.Mask))
-	for _, allowed := range obs.Mask {
-		if allowed {
-			e.buf.WriteByte(1)
-		} else {
-			e.buf.WriteByte(0)
-		}
-	}
-}
-
-func (e *Encoder) info(info map[string]float64) {
-	e.keys = e.keys[:0]
-	for key := range info {
-		e.keys = append(e.keys, key)
-	}
-	slices.Sort(e.keys)
-	_ = e.pack.EncodeMapLen(len(info))
-	for _, key := range e.keys {
-		_ = e.pack.EncodeString(key)
-		_ = e.pack.EncodeFloat64(info[key])
-	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // Version is the version of the protocol.
-const Version = 1
+const Version = 2
 
 // The limits of the protocol.
 const (

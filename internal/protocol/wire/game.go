@@ -3,10 +3,10 @@ package wire
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
 const (
@@ -88,7 +88,7 @@ func (c *GameCodec) CheckActions(results []envs.GameResult, actions []float64) e
 		for j := range results[i].Acting {
 			step := &results[i].Acting[j]
 			action := &c.roles[step.Role].action
-			if err := action.check(actions); err != nil {
+			if _, err := action.check(actions[:action.elements]); err != nil {
 				return fmt.Errorf("game %d, agent %s: %w", i, step.Name, err)
 			}
 			actions = actions[action.elements:]
@@ -153,7 +153,11 @@ func (e *Encoder) reports(c *GameCodec, steps []envs.AgentStep, state envs.Obser
 		_ = e.pack.EncodeInt(int64(step.Agent))
 		_ = e.pack.EncodeNil()
 		_ = e.pack.EncodeBool(step.First)
-		e.step(c.roles[step.Role], &step.Step)
+		e.observations(c.roles[step.Role], &step.Observation)
+		_ = e.pack.EncodeFloat64(step.Reward)
+		_ = e.pack.EncodeBool(step.Terminated)
+		_ = e.pack.EncodeBool(step.Truncated)
+		e.info(step.Info)
 	}
 	if c.spec.State == nil || len(steps) == 0 {
 		_ = e.pack.EncodeNil()
@@ -161,6 +165,16 @@ func (e *Encoder) reports(c *GameCodec, steps []envs.AgentStep, state envs.Obser
 	}
 	e.raw = c.state.encode(e.raw[:0], state.Values, state.Pixels)
 	_ = e.pack.EncodeBytes(e.raw)
+}
+
+func (e *Encoder) info(info map[string]float64) {
+	e.keys = slices.AppendSeq(e.keys[:0], maps.Keys(info))
+	slices.Sort(e.keys)
+	_ = e.pack.EncodeMapLen(len(info))
+	for _, key := range e.keys {
+		_ = e.pack.EncodeString(key)
+		_ = e.pack.EncodeFloat64(info[key])
+	}
 }
 
 // Games reads the reply to a reset or a step of games.
@@ -184,7 +198,12 @@ func (d *Decoder) reports(c *GameCodec, steps *[]envs.AgentStep, state *envs.Obs
 		d.array(reportFields, "an agent's report")
 		d.identity(c, step)
 		step.First = d.bool()
-		d.step(c.roles[step.Role], &step.Step)
+		d.observations(c.roles[step.Role], &step.Observation)
+		step.Reward, step.Terminated, step.Truncated = d.float(), d.bool(), d.bool()
+		clear(step.Info)
+		for n := d.length(d.unpack.DecodeMapLen()); n > 0 && d.err == nil; n-- {
+			setInfo(&step.Step, d.key(), d.float())
+		}
 	}
 	if raw := d.bytes(); c.spec.State != nil && len(*steps) > 0 {
 		d.fail(c.state.decode(state, raw, 1, "a state"))
@@ -194,8 +213,7 @@ func (d *Decoder) reports(c *GameCodec, steps *[]envs.AgentStep, state *envs.Obs
 // identity reads whose report this is. It leaves a valid role, also after a fault.
 func (d *Decoder) identity(c *GameCodec, step *envs.AgentStep) {
 	step.Agent = d.index(maxAgentNumber)
-	if code, _ := d.unpack.PeekCode(); code == msgpcode.Nil {
-		d.fail(d.unpack.DecodeNil())
+	if d.null() {
 		if step.Agent >= len(c.roles) {
 			d.fail(malformed("agent %d is not listed, and has no role", step.Agent))
 			step.Agent = 0

@@ -88,7 +88,7 @@ func (r GoalRewards) AppendTo(g *goalenv.Pairs, n int) error {
 		return malformed("%d bytes of rewards and %d flags answer %d pairs of goals", len(r.Rewards), len(r.Terminated), n)
 	}
 	for i, flag := range r.Terminated {
-		reward := math.Float64frombits(le.Uint64(r.Rewards[8*i:]))
+		reward := floatAt(r.Rewards, i)
 		unknown := math.IsNaN(reward) && (len(g.Infos) == 0 || len(g.Infos[len(g.Rewards)]) == 0)
 		if !unknown && !(math.Abs(reward) <= math.MaxFloat32) {
 			return fmt.Errorf("the reward is %v; it must be finite, also where the two goals are equal", reward)

@@ -3,8 +3,6 @@ package wire
 import (
 	"context"
 
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
-
 	"github.com/gymbridge/gymbridge/envs"
 )
 
@@ -28,7 +26,7 @@ const (
 func (d *Decoder) Decide(c *Codec, obs *envs.Observation) (stream string, err error) {
 	d.array(2, "a decide request")
 	stream = string(d.bytes())
-	d.observation(c, obs)
+	d.observations(c, obs)
 	return stream, d.end()
 }
 
@@ -43,11 +41,10 @@ func (d *Decoder) Reward() (id uint64, reward float64, err error) {
 func (d *Decoder) End(c *Codec, final *envs.Observation) (stream string, terminated bool, err error) {
 	d.array(3, "an end request")
 	stream = string(d.bytes())
-	if code, _ := d.unpack.PeekCode(); code == msgpcode.Nil {
+	if d.null() {
 		*final = envs.Observation{}
-		d.fail(d.unpack.DecodeNil())
 	} else {
-		d.observation(c, final)
+		d.observations(c, final)
 	}
 	terminated = d.bool()
 	return stream, terminated, d.end()

@@ -73,7 +73,10 @@ func TestTooManyValues(t *testing.T) {
 
 func TestStepRepliesOfTheWrongForm(t *testing.T) {
 	c := NewCodec(envs.Spec{Observation: envs.MultiBinary(1), Action: envs.Discrete(2)})
-	const obs, one = "\x92\xc4\x01\x01\xc0", "\x91\x96"
+	const (
+		obs, reward, no, yes = "\x92\xc4\x01\x01\xc0", "\xc4\x08" + "12345678", "\xc4\x01\x00", "\xc4\x01\x01"
+		going                = "\x98" + obs + reward + no + no
+	)
 	decode := func(body string) error {
 		return inLittleMemory(t, func() error {
 			d := NewDecoder()
@@ -81,18 +84,25 @@ func TestStepRepliesOfTheWrongForm(t *testing.T) {
 			return d.Results(c, make([]envs.Result, 1), make([]envs.Observation, 1))
 		})
 	}
-	must(t, decode(one+obs+"\x01\xc2\xc2\x80\xc0")) // a whole number is a reward too
+	must(t, decode(going+"\xc0\xc0\x92\x91\xa1k"+reward+"\x91\xc0"))
 	for body, want := range map[string]string{
-		"\xdd\xff\xff\xff\xff":                         "declares a length",
-		one + "\x92\xc6\xff\xff\xff\xff\xc0":           "declares a length",
-		one + "\x92\xc4\x01\x01\xc6\xff\xff\xff\xff":   "declares a length",
-		one + obs + "\x01\xc2\xc2\xdf\xff\xff\xff\xff": "declares a length",
-		"\x90": "0 elements, not 1",
-		one + "\x92\xc4\x00\xc0\x01\xc2\xc2\x80\xc0": "has 0 bytes",
-		one + obs + "\xc0\xc2\xc2\x80\xc0":           "nil for a number",
-		one + obs + "\x01\xc3\xc2\x80\xc0":           "an observation has 0 elements",
-		one + obs + "\x01\xc2\xc2\x80\xc0\xc0":       "1 bytes follow",
-		one + obs + "\x01\xc2\xc2\x80":               "ends too soon",
+		"\xdd\xff\xff\xff\xff":                     "declares a length",
+		"\x98\x92\xc6\xff\xff\xff\xff\xc0":         "declares a length",
+		"\x98\x92\xc4\x01\x01\xc6\xff\xff\xff\xff": "declares a length",
+		going + "\xc0\xc0\x92\xdd\xff\xff\xff\xff": "declares a length",
+		"\x90":                                                 "0 elements, not 8",
+		"\x98\x92\xc4\x00\xc0" + reward:                        "an observation has 0 bytes",
+		"\x98" + obs + "\xc0" + no + no:                        "rewards has 0 bytes, not 8",
+		"\x98" + obs + reward + reward + no:                    "terminated has 8 bytes, not 1",
+		"\x98" + obs + reward + no + "\xc4\x00":                "truncated has 0 bytes, not 1",
+		"\x98" + obs + reward + yes + no + "\xc0\xc0\xc0\xc0":  "an observation has 0 elements",
+		going + "\xc0" + obs + "\xc0\xc0":                      "has 1 bytes, but its space takes 0",
+		going + yes + "\xc0\xc0\xc0":                           "skips a step",
+		going + "\xc0\xc0\x92\x92\xa1k\xa1l" + reward + "\xc0": "more keys than values",
+		going + "\xc0\xc0\x92\x90" + reward + "\xc0":           "infos has 8 bytes, not 0",
+		going + "\xc0\xc0\xc0\x90":                             "goal_infos has 0 elements",
+		going + "\xc0\xc0\xc0\xc0\xc0":                         "1 bytes follow",
+		going + "\xc0\xc0\xc0":                                 "ends too soon",
 	} {
 		wantMalformed(t, decode(body), want)
 	}

@@ -76,37 +76,3 @@ func (l *leaf) sent(items int) int {
 	}
 	return l.count
 }
-
-// decodeSequences is decode for one observation with Sequences, which it pads with zeros.
-// It keeps the length of one that is over its limit, for a Checker to refuse.
-func (l *layout) decodeSequences(dst *envs.Observation, src []byte, what string) error {
-	dst.Values, dst.Pixels = dst.Values[:0], dst.Pixels[:0]
-	items := 0
-	for i := range l.leaves {
-		leaf := &l.leaves[i]
-		size := int64(leaf.count) * int64(leaf.size)
-		if leaf.Padded {
-			size = size / int64(leaf.Shape[0]) * int64(items)
-		}
-		if size > int64(len(src)) {
-			return malformed("%s is too short for its space", what)
-		}
-		if leaf.inPixels {
-			dst.Pixels = append(dst.Pixels, src[:size]...)
-		} else {
-			sent := leaf.sent(items)
-			for j := range sent {
-				dst.Values = append(dst.Values, leaf.get(src[j*leaf.size:]))
-			}
-			dst.Values = append(dst.Values, make([]float64, leaf.count-sent)...)
-		}
-		if leaf.isLength() {
-			items = int(min(max(leaf.get(src), 0), MaxMessage))
-		}
-		src = src[size:]
-	}
-	if len(src) > 0 {
-		return malformed("%s is too long for its space", what)
-	}
-	return nil
-}

@@ -89,7 +89,7 @@ func TestVectorsOfPlainMessages(t *testing.T) {
 		kind Type
 		body any
 	}{
-		"open request":   {TypeOpen, &Open{Protocol: 1, Env: demo.ID, Args: demo.Args, Envs: 2, Render: true}},
+		"open request":   {TypeOpen, &Open{Protocol: 2, Env: demo.ID, Args: demo.Args, Envs: 2, Render: true}},
 		"open reply":     {TypeOpen, new(Describe(demo, map[string]string{"demo": "1"}))},
 		"reset request":  {TypeReset, &[]uint64{0, 1 << 32}},
 		"render request": {TypeRender, new(any)},

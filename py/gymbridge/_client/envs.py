@@ -12,11 +12,14 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import utils as batches
 
 from .._binary import find_binary
+from .._worker import stacks
 from .._worker.spaces import Array
 from .child import Child
-from .session import Link, Session, Start
+from .replies import SingleReader, Start, VectorReader
+from .session import Link, Session
 
 Command = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+_INTEGERS = frozenset((int, np.int64, np.int32))
 
 
 def make(
@@ -121,6 +124,15 @@ def _random_seed(generator: np.random.Generator) -> int:
     return int(generator.integers(1 << 32))
 
 
+def _encode_choices(session: Session) -> dict[int, bytes]:
+    """Return the bytes of the first choices of a Discrete action, since a lookup costs least."""
+    space = session.action_space
+    if not isinstance(space, gymnasium.spaces.Discrete):
+        return {}
+    choices = range(int(space.start), int(space.start) + min(int(space.n), 256))
+    return {choice: session.action.encode(choice) for choice in choices}
+
+
 class _Env(gymnasium.Env[Any, Any]):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
 
@@ -135,6 +147,8 @@ class _Env(gymnasium.Env[Any, Any]):
         self._session, self.render_mode = session, render_mode
         self.metadata = {**_Env.metadata, "render_fps": session.render_fps}
         self.observation_space, self.action_space = session.observation_space, session.action_space
+        self._reader = SingleReader(session.observation)
+        self._choices = _encode_choices(session)
         self._seeded = self._running = False
         self._next: Start | None = None  # the worker has already begun this episode
         try:
@@ -158,16 +172,20 @@ class _Env(gymnasium.Env[Any, Any]):
         if seed is None and self._next:
             start = self._next
         else:
-            [start] = self._session.reset(None if seed is None else [seed])
+            start = self._session.reset(None if seed is None else [seed], self._reader.start)
         self._seeded, self._running, self._next = True, True, None
-        return start.observation, start.info
+        return start
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self._running:
             raise gymnasium.error.ResetNeeded("call reset before step, and after an episode ends")
-        [result] = self._session.step([action])
-        self._next, self._running = result.first, result.first is None
-        return result[:5]
+        session = self._session
+        if not (data := type(action) in _INTEGERS and self._choices.get(action)):
+            data = session.action.encode(action)
+            session.action.check(data, 1)  # a worker's refusal would end the session
+        step, self._next = session.call("step", data, self._reader.step)
+        self._running = self._next is None
+        return step
 
     def render(self) -> Any:
         return self._session.render() if self.render_mode else None
@@ -186,14 +204,8 @@ class _VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         self.metadata = {**_Env.metadata, "render_fps": session.render_fps}
         if hasattr(gymnasium.vector, "AutoresetMode"):  # from Gymnasium 1.1
             self.metadata["autoreset_mode"] = gymnasium.vector.AutoresetMode(mode)
-        self._same_step, self._seeded = mode == "SameStep", False
-
-    def _batch(self, starts: list[Start]) -> tuple[Any, dict[str, Any]]:
-        space, infos = self.single_observation_space, dict[str, Any]()
-        for index, start in enumerate(starts):
-            infos = self._add_info(infos, start.info, index)
-        out: Any = batches.create_empty_array(space, self.num_envs)
-        return batches.concatenate(space, [start.observation for start in starts], out), infos
+        self._reader = VectorReader(session.observation, count, same_step=mode == "SameStep")
+        self._seeded = False
 
     def reset(
         self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
@@ -203,27 +215,17 @@ class _VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
             seed = _random_seed(np.random.default_rng())
         if isinstance(seed, int | np.integer):
             seed = range(seed, seed + self.num_envs)  # as Gymnasium's own vector envs do
-        starts = self._session.reset(seed)
+        start = self._session.reset(seed, self._reader.start)
         self._seeded = True
-        return self._batch(starts)
+        return start
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
         if not self._seeded:
             raise gymnasium.error.ResetNeeded("call reset before step")
-        results = self._session.step(list(batches.iterate(self.action_space, actions)))
-        if not self._same_step:
-            results = [result._replace(first=None) for result in results]
-        observations, infos = self._batch(
-            [result.first or Start(result.observation, result.info) for result in results]
-        )
-        ended = np.array([result.first is not None for result in results])
-        if ended.any():
-            infos["final_obs"], infos["_final_obs"] = np.full(self.num_envs, None), ended
-            for index in map(int, np.flatnonzero(ended)):
-                infos["final_obs"][index] = results[index].observation
-                infos = self._add_info(infos, {"final_info": results[index].info}, index)
-        _, rewards, terminated, truncated, _, _ = zip(*results, strict=True)
-        return observations, np.array(rewards), np.array(terminated), np.array(truncated), infos
+        session = self._session
+        data = stacks.encode(session.action, actions, self.num_envs)
+        session.action.check(data, self.num_envs)  # a worker's refusal would end the session
+        return session.call("step", data, self._reader.step)
 
     def render(self) -> Any:
         """Return the picture of the first env alone, in a tuple."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
+import msgpack
 import numpy as np
 
 from .._worker.protocol import PROTOCOL, BridgeError, check_version, refuse
@@ -14,6 +15,7 @@ from .._worker.spaces import Array, build_space, codec
 from .._worker.wire import Encoder, decode, malformed
 
 T = TypeVar("T")
+_STEP = Encoder().encode("step", None)[:-1]  # how a step message begins
 _MOST_GUESTS = 1024  # A server leaves room for this many agents in a game that does not list them.
 
 
@@ -26,22 +28,14 @@ class Link(Protocol):
     def close(self) -> None: ...
 
 
-class Start(NamedTuple):
-    """The beginning of an episode."""
-
-    observation: Any
-    info: dict[str, Any]
-
-
-class Result(NamedTuple):
-    """One env's step. `first` begins its next episode, if this one ended."""
-
-    observation: Any
-    reward: float
-    terminated: bool
-    truncated: bool
-    info: dict[str, Any]
-    first: Start | None
+def _decode(message: bytes) -> Any:
+    """Is `decode`, but faster for a step, whose reader tests the form of every element."""
+    if message.startswith(_STEP):
+        try:  # With arrays this short, no declared length can claim much memory.
+            return msgpack.unpackb(message, max_array_len=64, max_map_len=0, max_ext_len=0)
+        except (ValueError, TypeError):
+            pass
+    return decode(message)
 
 
 def _abandon(link: Link, owner: int) -> None:
@@ -67,7 +61,7 @@ class Connection:
             )
         try:
             self._link.send(self._encode(kind, body))
-            got, reply = decode(self._link.receive())
+            got, reply = _decode(self._link.receive())
             try:
                 if got == kind:
                     return read(reply)
@@ -112,46 +106,21 @@ class Session(Connection):
         self.render_fps: float = reply.get("render_fps") or 30
         self.observation_space = build_space(reply["observation"])
         self.action_space = build_space(reply["action"])
-        self._observation = codec(self.observation_space, "observation", sort_keys=False)
-        self._action = codec(self.action_space, "action", sort_keys=False)
+        self.observation = codec(self.observation_space, "observation", sort_keys=False)
+        self.action = codec(self.action_space, "action", sort_keys=False)
         # These are the most bytes that the actions of one env can take.
-        self.action_size = self._action.size
+        self.action_size = self.action.size
         if agents := reply.get("agents"):
             sizes = [codec(build_space(agent["action"]), "action").size for agent in agents]
             self.action_size = max(sizes) * _MOST_GUESTS if reply.get("open_ended") else sum(sizes)
 
-    def _start(self, observation: list[Any]) -> Start:
-        data, mask = observation
-        if len(data) != (size := self._observation.span(data, 0)):
-            raise malformed(f"an observation has {len(data)} bytes, not {size}")
-        info = {} if mask is None else {"action_mask": np.frombuffer(mask, np.int8).copy()}
-        return Start(self._observation.decode(data, 1)[0], info)
-
-    def _result(self, row: list[Any]) -> Result:
-        if self._skips and len(row) == 2:  # the step is spent on the reset
-            start = self._start(row)
-            return Result(start.observation, 0.0, False, False, start.info, None)
-        observation, reward, terminated, truncated, info, first = row
-        value, mask = self._start(observation)
-        begun = self._start(first) if terminated or truncated else None
-        return Result(value, float(reward), bool(terminated), bool(truncated), info | mask, begun)
-
-    def _each(self, read: Callable[[Any], T]) -> Callable[[Any], list[T]]:
-        return lambda rows: [read(row) for row, _ in zip(rows, range(self.count), strict=True)]
-
-    def reset(self, seeds: Sequence[int] | None) -> list[Start]:
+    def reset(self, seeds: Sequence[int] | None, read: Callable[[Any], T]) -> T:
+        """Reset the envs, and return what `read` makes of the reply."""
         if seeds is not None:
             if len(seeds) != self.count or not all(0 <= seed < 1 << 64 for seed in seeds):
                 raise ValueError(f"give {self.count} seeds from 0 to 2**64 - 1, not {seeds}")
             seeds = [int(seed) for seed in seeds]
-        return self.call("reset", seeds, self._each(self._start))
-
-    def step(self, actions: Sequence[Any]) -> list[Result]:
-        if len(actions) != self.count:
-            raise ValueError(f"got {len(actions)} actions for {self.count} envs")
-        data = b"".join([self._action.encode(action) for action in actions])
-        self._action.check(data, self.count)  # a worker's refusal would end the session
-        return self.call("step", data, self._each(self._result))
+        return self.call("reset", seeds, read)
 
     def render(self) -> Array:
         def read(picture: dict[str, Any]) -> Array:

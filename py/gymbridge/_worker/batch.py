@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import utils
 
-from . import arguments, layers, pools, seeding, values
+from . import arguments, layers, pools, seeding, stacks, values
+from .infos import pack as pack_goal_info
 from .masks import METHOD, Masks
 from .protocol import refuse
-from .spaces import Codec, violation
+from .spaces import Array, Codec, violation
+from .steps import NO_VALUE, Infos, Steps, pack_floats, pack_masks
 
 _OF_SINGLE_ENVS = gymnasium.vector.SyncVectorEnv, gymnasium.vector.AsyncVectorEnv
+_FINAL = "final_obs", "final_info"
 
 
 def is_batch(env: Any) -> bool:
@@ -32,7 +34,6 @@ class Batch:
         # Older pools have only the spaces of one env, under the plain names.
         self.observation_space = getattr(env, "single_observation_space", env.observation_space)
         self.action_space = getattr(env, "single_action_space", env.action_space)
-        self._observations = utils.batch_space(self.observation_space, self.size)
         mode = getattr(env, "metadata", {}).get("autoreset_mode", "NextStep")
         self._mode = getattr(mode, "value", mode)
         self._resetting = np.zeros(self.size, bool)
@@ -73,8 +74,9 @@ class Batch:
             own.append(lambda *args: self._core.call(name, *args))
         return own
 
-    def adopt(self, observation: Codec, masks: Masks, measure: Callable[[Any], Any]) -> None:
-        self._encode, self._masks, self._measure = observation.encode, masks, measure
+    def adopt(self, observation: Codec, action: Codec, masks: Masks, packs_info: bool) -> None:
+        self._observation, self._action = observation, action
+        self._masks, self._packs_info = masks, packs_info
         self._mask_methods = self.methods(METHOD) if masks.by_method else []
 
     def _reset(self, seed: Any, **more: Any) -> tuple[Any, Any]:
@@ -82,17 +84,22 @@ class Batch:
         given = {"seed": seed, "options": options or None}
         return self.env.reset(**{k: v for k, v in given.items() if v is not None})  # type: ignore[no-any-return]
 
-    def _observe(self, batch: Any, infos: Any) -> list[values.Observation]:
+    def _observe(self, batch: Any, infos: Any) -> tuple[bytes, list[bytes | None]]:
         if self._mask_methods:
             masks = list(self._mask_methods[0]())
+        elif isinstance(infos, Mapping) and not (self._masks.size and "action_mask" in infos):
+            masks = []
         else:
             masks = [_info_of(infos, i).get("action_mask") for i in range(self.size)]
-        rows = zip(utils.iterate(self._observations, batch), masks, strict=True)
-        return [(self._encode(value), self._masks.encode(mask)) for value, mask in rows]
+        if (masks or self._mask_methods) and len(masks) != self.size:
+            raise violation(f"{METHOD}() has {len(masks)} rows for {self.size} envs")
+        encoded = list(map(self._masks.encode, masks)) or [None] * self.size
+        return stacks.encode(self._observation, batch, self.size), encoded
 
-    def reset(self, seeds: list[int] | None) -> list[values.Observation]:
+    def reset(self, seeds: list[int] | None) -> values.Observation:
         self._resetting[:] = False
-        return self._observe(*self._reset(self._take(seeds) if seeds else None))
+        data, masks = self._observe(*self._reset(self._take(seeds) if seeds else None))
+        return data, pack_masks(masks)
 
     def _take(self, seeds: list[int]) -> Any:
         """Return what the vector's reset takes in place of a seed for each copy."""
@@ -107,32 +114,100 @@ class Batch:
         (outer[-1] if outer else self).env = self._core
         return None
 
-    def step(self, actions: list[Any]) -> list[Any]:
-        space = self.action_space
-        empty: Any = utils.create_empty_array(space, self.size)
-        joined = utils.concatenate(space, actions, empty)
-        batch, rewards, terminated, truncated, infos = self.env.step(joined)
-        observations, ended = self._observe(batch, infos), np.logical_or(terminated, truncated)
-        firsts = observations
-        if self._mode == "Disabled" and ended.any():
-            firsts = self._observe(*self._reset(None, reset_mask=ended.copy()))
-        rows: list[Any] = []
-        for i, observation in enumerate(observations):
-            if self._resetting[i]:
-                rows.append(observation)
-                continue
-            info, first = _info_of(infos, i), firsts[i] if ended[i] else None
-            if ended[i] and self._mode == "SameStep":
-                value, info = info["final_obs"], info.get("final_info", {})
-                observation = self._encode(value), self._masks.encode(info.get("action_mask"))
-            elif ended[i] and self._mode == "NextStep":
-                first = observation[0], None  # a stand-in, whose action is skipped
-            flags = bool(terminated[i]), bool(truncated[i])
-            reward = values.scalar(rewards[i], "reward")
-            rows.append((observation, reward, *flags, self._measure(info), first))
+    def step(self, actions: bytes) -> Steps:
+        size, codec, skipped = self.size, self._observation, self._resetting
+        stacked = stacks.stack(self._action, stacks.to_rows(self._action, actions, size))
+        batch, rewards, terminated, truncated, infos = self.env.step(stacked)
+        data, masks = self._observe(batch, infos)
+        terminated, truncated = (
+            self._flags(terminated, "terminated"),
+            self._flags(truncated, "truncated"),
+        )
+        rewards, is_table = self._rewards(rewards), _is_table(infos, size)
+        ended = np.flatnonzero(terminated | truncated)
+        finals = {i: _info_of(infos, i) for i in ended.tolist()} if self._mode == "SameStep" else {}
+        own = {i: final.get("final_info", {}) for i, final in finals.items()}
+        if self._packs_info or not is_table:
+            own = {i: _info_of(infos, i) for i in np.flatnonzero(~skipped).tolist()} | own
+        # All is copied now: the reset below may reuse the env's arrays.
+        table = _pack_infos(infos if is_table else {}, own, size)
+        goal_infos = None
+        if self._packs_info:
+            goal_infos = [pack_goal_info(own[i]) if i in own else None for i in range(size)]
+        firsts = self._firsts(ended, data, masks) if len(ended) else None
+        if finals:
+            rows = stacks.to_rows(codec, data, size)
+            last = b"".join([codec.encode(final["final_obs"]) for final in finals.values()])
+            rows[ended] = stacks.to_rows(codec, last, len(ended))
+            data = stacks.to_bytes(rows)
+            for i in finals:
+                masks[i] = self._masks.encode(own[i].get("action_mask"))
         if self._mode == "NextStep":
-            self._resetting = ended & ~self._resetting
-        return rows
+            self._resetting = terminated | truncated
+        flags = (
+            terminated.tobytes(),
+            truncated.tobytes(),
+            skipped.tobytes() if skipped.any() else None,
+        )
+        return Steps((data, pack_masks(masks)), rewards, *flags, firsts, table, goal_infos)
+
+    def _firsts(self, ended: Array, data: bytes, masks: list[bytes | None]) -> values.Observation:
+        """Return what begins the next episodes. For NextStep that is a stand-in, with no mask."""
+        if self._mode == "Disabled":
+            reset_mask = np.bincount(ended, minlength=self.size) > 0
+            data, masks = self._observe(*self._reset(None, reset_mask=reset_mask))
+        rows = stacks.to_rows(self._observation, data, self.size)[ended]
+        chosen = [] if self._mode == "NextStep" else [masks[i] for i in ended.tolist()]
+        return stacks.to_bytes(rows), pack_masks(chosen)
+
+    def _flags(self, flags: Any, name: str) -> Array:
+        """Return a bool for each env, which is false in a skipped step."""
+        array = np.asarray(flags, bool).ravel()
+        if len(array) != self.size:
+            raise violation(f"{name} has {len(array)} entries for {self.size} envs")
+        return np.where(self._resetting, False, array)
+
+    def _rewards(self, rewards: Any) -> bytes:
+        if not _is_column(rewards, self.size):
+            skips = enumerate(self._resetting)
+            return pack_floats(
+                [0 if skip else values.scalar(rewards[i], "reward") for i, skip in skips]
+            )
+        return np.where(self._resetting, 0, rewards).astype("<f8", copy=False).tobytes()
+
+
+def _is_column(value: Any, size: int) -> bool:
+    return type(value) is np.ndarray and value.shape == (size,) and value.dtype.kind in "biuf"
+
+
+def _is_table(infos: Any, size: int) -> bool:
+    """Tell whether all the numbers that an info has for single envs lie in plain columns."""
+    return isinstance(infos, Mapping) and all(
+        _is_column(value, size)
+        or key in _FINAL
+        or isinstance(value, Mapping | int | float | str)
+        or (type(value) is np.ndarray and value.ndim != 1)
+        for key, value in infos.items()
+    )
+
+
+def _pack_infos(infos: Mapping[Any, Any], own: dict[int, Any], size: int) -> Infos | None:
+    """Pack the columns of a vector's info. The envs in `own` have that info instead."""
+    columns = {
+        key: np.where(infos.get(f"_{key}", True), value.astype(float), NO_VALUE)
+        for key, value in infos.items()
+        if isinstance(key, str) and not key.startswith("_") and _is_column(value, size)
+    }
+    for column in columns.values() if own else ():
+        column[list(own)] = NO_VALUE
+    for i, info in own.items():
+        for key, number in values.measurements(info).items():
+            if key not in columns:
+                columns[key] = np.full(size, NO_VALUE)
+            columns[key][i] = number
+    if not columns:
+        return None
+    return list(columns), np.array(list(columns.values()), "<f8").T.tobytes()
 
 
 def _info_of(infos: Any, i: int) -> dict[str, Any]:

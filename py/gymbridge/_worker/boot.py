@@ -17,9 +17,9 @@ PACKAGE = "_gymbridge"
 # Each comes after those that it imports.
 MODULES = (
     *("protocol", "wire", "request", "spaces", "values", "masks", "arguments", "finder"),
-    *("zoo", "wrappers", "layers", "seeding", "builder", "atari", "pools", "batch", "loader"),
-    *("probe", "roster", "games", "attributes", "infos", "goals", "failures", "host"),
-    *("opponent", "serve"),
+    *("steps", "stacks", "zoo", "wrappers", "layers", "seeding", "builder", "atari", "pools"),
+    *("infos", "batch", "loader", "probe", "roster", "games", "attributes", "goals", "failures"),
+    *("host", "opponent", "serve"),
 )
 THREAD_SETTINGS = (
     "OMP_NUM_THREADS",

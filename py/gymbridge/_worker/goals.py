@@ -163,8 +163,7 @@ class Goals:
     def __init__(self, env: Any, observation: Codec, keeps_info: bool) -> None:
         self._codecs: list[Codec] = []
         # Steps carry their info if a method may read it, but it is unpacked only once one has.
-        self._packs_info = self._reads_info = False
-        self.measure: Callable[[Any], dict[str, Any]] = values.measurements
+        self.packs_info = self._reads_info = False
         self.lacks = ""  # said only of an env whose observation has goals
         parts = {}
         if isinstance(observation, Product) and observation.keys:
@@ -186,7 +185,7 @@ class Goals:
             self._layers = [layer for holder in holders for layer in layers.layers(holder)]
             methods = filter(None, (self._reward, self._terminated))
             if keeps_info and any(method.may_read_info for method in methods):
-                self._packs_info, self.measure = True, _measure_and_pack
+                self.packs_info = True
         elif isinstance(core, gymnasium.vector.AsyncVectorEnv):
             self.lacks = "an AsyncVectorEnv keeps compute_reward out of reach; name the single env"
         else:
@@ -223,7 +222,7 @@ class Goals:
             try:
                 return self._reward(pairs), self._ends(pairs)
             except NeedsInfoError:
-                if not self._packs_info:
+                if not self.packs_info:
                     raise
                 self._reads_info = True
         rewards, terminated = np.full(pairs.count, np.nan), np.zeros(pairs.count, bool)
@@ -247,10 +246,6 @@ class Goals:
             except NotImplementedError:  # as Gymnasium-Robotics' GoalEnv leaves it
                 self._terminated = None
         return np.zeros(pairs.count, bool)
-
-
-def _measure_and_pack(info: Any) -> dict[str, Any]:
-    return {**values.measurements(info), "": infos.pack(info)}
 
 
 def _fingerprint(value: Any) -> bytes | str | int:

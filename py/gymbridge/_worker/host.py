@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import arguments, attributes, failures, games, layers, probe, seeding, zoo
+from . import arguments, attributes, failures, games, infos, layers, probe, seeding, zoo
 from .batch import Batch, is_batch
 from .goals import Goals
 from .loader import HEADLESS_FIX, Source
@@ -22,7 +22,18 @@ from .protocol import PROTOCOL, BridgeError
 from .request import FEATURES, Open, are_seeds, is_count
 from .roster import Roster
 from .spaces import codec, violation, without_text
-from .values import FLOATS, OLD_API, Observation, check_step, flag, is_info, picture, scalar
+from .steps import Steps, pack_floats, pack_infos, pack_masks, pack_observations
+from .values import (
+    FLOATS,
+    OLD_API,
+    Observation,
+    check_step,
+    flag,
+    is_info,
+    measurements,
+    picture,
+    scalar,
+)
 from .wire import malformed
 
 _PACKAGES = ("gymnasium", "numpy", "msgpack", "mujoco", "Box2D", "ale_py", "pettingzoo", "mpe2")
@@ -69,7 +80,7 @@ class Host:
         self._masks = Masks(self._action, request.mask_source, request.multi_masks, has_method)
         self._goals = Goals(env, self._observation, request.goal_info)
         if batch:
-            batch.adopt(self._observation, self._masks, self._goals.measure)
+            batch.adopt(self._observation, self._action, self._masks, self._goals.packs_info)
         self._curricula = methods("set_training_step")
         useful = {
             "compute_reward": self._goals.usable and not self._games,
@@ -159,7 +170,7 @@ class Host:
         self._games.append(games.host(loaded.env, self._roster, reset, loaded.cutoff))
         return declared
 
-    def reset(self, seeds: Any) -> list[Any]:
+    def reset(self, seeds: Any) -> Any:
         count = self._count
         if seeds is not None and not are_seeds(seeds, count):
             raise malformed(f"a reset takes nil or {count} seeds, none negative")
@@ -169,14 +180,14 @@ class Host:
         reset = self._reset_game if self._games else self._reset
         results = [reset(index, seeds and seeds[index]) for index in range(count)]
         self._index = None
-        return results
+        return results if self._games else pack_observations(results)
 
     def _reset_game(self, index: int, seed: int | None) -> Any:
         result = self._games[index].reset(seed)
         self._during = "step"
         return result
 
-    def _reset_batch(self, batch: Batch, seeds: list[int] | None) -> list[Observation]:
+    def _reset_batch(self, batch: Batch, seeds: list[int] | None) -> Observation:
         if seeds:
             self._resets[0].seed_generators(seeds[0])
         try:
@@ -221,22 +232,27 @@ class Host:
         self._during = "step"
         return value, mask
 
-    def step(self, actions: Any) -> list[Any]:
-        envs, elapsed, encode = self._envs, self._elapsed, self._observation.encode
-        if not elapsed:
+    def step(self, actions: Any) -> Any:
+        if not self._elapsed:
             raise malformed("a step before the first reset")
         if self._games and type(actions) is bytes:
             return self._step_games(io.BytesIO(actions).read)
         if type(actions) is not bytes or len(actions) != self.action_bytes:
             raise malformed(f"a step takes {self.action_bytes} bytes of actions")
-        decoded = self._action.decode(actions, self._count)
-        if self._batch:
-            return self._batch.step(decoded)
-        rows: list[Any] = []
-        idle, masks = self._idle, self._masks
-        for index, action in enumerate(decoded):
-            if idle and index in idle:
-                rows.append(idle.pop(index))
+        return self._batch.step(actions) if self._batch else self._step_envs(actions)
+
+    def _step_envs(self, actions: bytes) -> Steps:
+        envs, elapsed, idle, count = self._envs, self._elapsed, self._idle, self._count
+        encode, masker, cutoff = self._observation.encode, self._masks, self._cutoff
+        values, rewards, firsts = [b""] * count, [0.0] * count, []
+        masks: list[bytes | None] = [None] * count
+        measured: list[dict[str, float]] = [{}] * count
+        goal_infos = masks.copy() if self._goals.packs_info else None
+        terminations, truncations = bytearray(count), bytearray(count)
+        skipped = bytearray(count) if idle else None
+        for index, action in enumerate(self._action.decode(actions, count)):
+            if skipped and index in idle:
+                (values[index], masks[index]), skipped[index] = idle.pop(index), True
                 continue
             self._index = index
             elapsed[index] += 1
@@ -245,24 +261,34 @@ class Host:
                 check_step(result)
             value, reward, terminated, truncated, info = result
             # All is copied now: the reset below may reuse the env's arrays.
-            value, mask, first = encode(value), None, None
-            if type(reward) not in FLOATS:
-                reward = scalar(reward, "reward")
+            values[index] = encode(value)
+            rewards[index] = reward if type(reward) in FLOATS else scalar(reward, "reward")
             if terminated is not False:
                 terminated = flag(terminated, "terminated")
             if truncated is not False:
                 truncated = flag(truncated, "truncated")
-            truncated = truncated or elapsed[index] == self._cutoff
-            if masks.size:
-                mask = masks.read(info, self._mask_methods[index], terminated or truncated)
-            info = self._goals.measure(info)
+            truncated = truncated or elapsed[index] == cutoff
+            if masker.size:
+                masks[index] = masker.read(info, self._mask_methods[index], terminated or truncated)
+            measured[index] = measurements(info)
+            if goal_infos:
+                goal_infos[index] = infos.pack(info)
             if terminated or truncated:
-                first = self._reset(index, None)
+                terminations[index], truncations[index] = terminated, truncated
+                firsts.append(self._reset(index, None))
                 if self._request.next_step_reset:
-                    idle[index] = first
-            rows.append(((value, mask), reward, terminated, truncated, info, first))
+                    idle[index] = firsts[-1]
         self._index = None
-        return rows
+        return Steps(
+            (b"".join(values), pack_masks(masks)),
+            pack_floats(rewards),
+            terminations,
+            truncations,
+            skipped,
+            pack_observations(firsts) if firsts else None,
+            pack_infos(measured),
+            goal_infos,
+        )
 
     def _step_games(self, read: Callable[[int], bytes]) -> list[Any]:
         results = []
@@ -333,12 +359,12 @@ class Host:
             actions = probe.RandomActions(env.action_space, *codecs, seed, self._request)
             self._random_actions[seed] = actions
         act = self._random_actions[seed].player()
-        [observation] = alone.reset([seed])
+        observation = alone.reset([seed])
         yield observation
         while True:
-            [(observation, *outcome, _, first)] = alone.step(act(observation))
-            yield observation, outcome, first
-            observation = first or observation
+            steps = alone.step(act(observation))
+            yield steps._replace(infos=None, goal_infos=None)
+            observation = steps.firsts or steps.observations
 
     def render(self) -> dict[str, Any]:
         self._index, self._during = 0, "render"

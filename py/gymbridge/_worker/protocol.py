@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-PROTOCOL = 1
+PROTOCOL = 2
 MAX_MESSAGE = 256 << 20
 MAX_OPEN = 1 << 20
 MAX_NESTING = 32

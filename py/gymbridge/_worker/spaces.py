@@ -17,6 +17,7 @@ from .protocol import MAX_MESSAGE, MAX_NESTING, BridgeError
 
 Array = NDArray[Any]
 Node = dict[str, Any]
+_FEW = 32  # Python adds up this many numbers faster than NumPy tests them.
 
 
 def violation(message: str) -> BridgeError:
@@ -40,6 +41,8 @@ def as_numbers(value: Any, name: str) -> Array:
 class Leaf:
     """The codec of a Box, Discrete, MultiDiscrete or MultiBinary."""
 
+    varies = False  # whether values differ in size
+
     def __init__(self, kind: str, space: Any, path: str, low: Any, high: Any) -> None:
         self.kind, self.path = kind, path
         self.shape = tuple(int(n) for n in space.shape)
@@ -49,6 +52,9 @@ class Leaf:
         self.size = math.prod(self.shape) * self.wire.itemsize
         self._plain_width = self.shape[0] if len(self.shape) == 1 and self.wire == self.dtype else 0
         self.low, self.high = np.asarray(low, "<f8"), np.asarray(high, "<f8")
+        # A choice within these is valid for every element.
+        self._least = float(self.low.max(initial=-np.inf))
+        self._most = float(self.high.min(initial=np.inf))
 
     def nodes(self) -> list[Node]:
         node: Node = {"kind": self.kind, "dtype": self.wire.name}
@@ -75,6 +81,10 @@ class Leaf:
         array = as_numbers(value, self.path)
         if array.shape != self.shape and not (array.size == 1 == math.prod(self.shape)):
             raise violation(f"{self.path} has the shape {array.shape}; its space has {self.shape}")
+        return self.convert(array)
+
+    def convert(self, array: Array) -> bytes:
+        """Return the bytes of any number of values that have the right shape."""
         if array.dtype == self.wire:
             return array.tobytes()
         with np.errstate(all="ignore"):  # an overflow to infinity is the receiver's to refuse
@@ -82,7 +92,7 @@ class Leaf:
         if self.wire.kind != "f" and (converted != array).any():
             index = int(np.argmax(converted != array))
             raise violation(
-                f"{self.path} has {array.flat[index]} at index {index}, "
+                f"{self.path} has {array.flat[index]} at index {index % math.prod(self.shape)}, "
                 f"which the {self.wire.name} of its space cannot hold"
             )
         return converted.tobytes()
@@ -90,7 +100,14 @@ class Leaf:
     def check(self, data: bytes, count: int) -> None:
         """Refuse encoded actions that are not finite, or are no valid choice."""
         batch = np.ndarray((count, *self.shape), self.wire, data)
-        box = self.kind == "Box"
+        box, flat = self.kind == "Box", batch.ravel()
+        # NumPy's reductions cost microseconds to start, which these two shortcuts avoid.
+        if box and flat.size <= _FEW and math.isfinite(sum(flat.tolist())):
+            return
+        if not box and flat.size:
+            least, most = flat.item(flat.argmin()), flat.item(flat.argmax())
+            if self._least <= least and most <= self._most:
+                return
         valid = np.isfinite(batch) if box else (self.low <= batch) & (batch <= self.high)
         if not valid.all():
             raise violation(f"{self.path} has {batch[~valid][0]}, which is outside its {self.kind}")
@@ -98,8 +115,9 @@ class Leaf:
     def decode(self, data: bytes, count: int) -> list[Any]:
         """Return `count` fresh values, which their receiver may keep or change."""
         if width := self._plain_width:  # NumPy's cheapest way, for the usual action
-            flat = np.frombuffer(bytearray(data), self.wire)
-            return [flat[start : start + width] for start in range(0, count * width, width)]
+            if count == 1:
+                return [np.frombuffer(bytearray(data), self.wire)]
+            return list(np.ndarray((count, width), self.wire, bytearray(data)))
         batch = np.ndarray((count, *self.shape), self.wire, data).astype(self.dtype)
         if self.kind == "Discrete":
             return [batch[i] for i in range(count)]
@@ -113,6 +131,7 @@ class Product:
         self.path, self.parts, self.keys = path, parts, keys
         self.kind = "Tuple" if keys is None else "Dict"
         self.size: int = sum(part.size for part in parts)
+        self.varies: bool = any(part.varies for part in parts)
 
     def options(self) -> list[int]:
         return [n for part in self.parts for n in part.options()]
@@ -179,7 +198,7 @@ class Sequence:
     Only Go knows the limit, and pads to it. `size` is that of an empty Sequence.
     """
 
-    kind, size = "Sequence", 8
+    kind, size, varies = "Sequence", 8, True
 
     def __init__(self, path: str, item: Codec, stacked: bool) -> None:
         self.path, self._item, self._stacked = path, item, stacked
@@ -204,7 +223,7 @@ class Sequence:
         return [{"kind": self.kind, "parts": 1}, *self._item.nodes()]
 
     def span(self, data: bytes, start: int) -> int:
-        return self.size + self.length(data[start:]) * self._item.size
+        return self.size + self.length(data[start : start + self.size]) * self._item.size
 
     def length(self, data: bytes) -> int:
         return int.from_bytes(data[: self.size], "little")
@@ -234,7 +253,14 @@ class Sequence:
         raise violation(f"{self.path} is a Sequence, which only an observation can be")
 
     def decode(self, data: bytes, count: int) -> list[Any]:
-        """Return the one value that `data` holds, as a stack."""
+        """Return each value as a stack of its items."""
+        values, end = [], 0
+        for _ in range(count):
+            start, end = end, end + self.span(data, end)
+            values.append(self._decode_one(data[start:end]))
+        return values
+
+    def _decode_one(self, data: bytes) -> Any:
         n, start, arrays = self.length(data), self.size, []
         for leaf in self._leaves:
             arrays.append(np.ndarray((n, *leaf.shape), leaf.wire, data, start).astype(leaf.dtype))
@@ -245,7 +271,7 @@ class Sequence:
                 return codec.join([stack(part) for part in codec.parts])
             return arrays.pop(0)
 
-        return [stack(self._item)]
+        return stack(self._item)
 
 
 def _has_rows(value: Any) -> bool:
