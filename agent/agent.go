@@ -2,7 +2,7 @@
 //
 // To use a trained policy, [Load] it and give each goroutine an [Actor]. A policy
 // is one graph, which takes the env's raw values and gives actions in the env's
-// units. An [Agent] is a policy in training, for those who write learners.
+// units. An [Agent] is a policy in training, which you need only to write a learner.
 package agent
 
 import (

@@ -52,7 +52,7 @@ func (d *Design) takes(source Design) error {
 	throughTanh := func(h Head) bool { return h == Squashed || h == Deterministic }
 	switch own, theirs := d.Env, source.Env; {
 	case own.ActionOver != theirs.ActionOver || !slices.Equal(own.Sets().Entities, theirs.Sets().Entities):
-		return fmt.Errorf("it has entities=%v and action_over=%q; set the same", theirs.Sets().Entities, theirs.ActionOver)
+		return fmt.Errorf("it has entities=%v and action_over=%q; give this run the same values", theirs.Sets().Entities, theirs.ActionOver)
 	case !slices.EqualFunc(own.Observation.Leaves(), theirs.Observation.Leaves(), sameMeaning):
 		return fmt.Errorf("it observes %v, but this run's policy would observe %v; give the run the same wrappers", theirs.Observation, own.Observation)
 	case !slices.EqualFunc(own.Action.Leaves(), theirs.Action.Leaves(), sameMeaning):
@@ -64,9 +64,9 @@ func (d *Design) takes(source Design) error {
 		if d.Head == QValues || d.Head == QAtoms || d.Algo == "crossq" || d.Algo == "td7" {
 			then = "train --demos"
 		}
-		return fmt.Errorf("its head is %q, but that of %s is %q; carry it over by eval --record, and then %s", source.Head, d.Algo, d.Head, then)
+		return fmt.Errorf("its head is %q, but that of %s is %q; record its episodes with eval --record, and then %s", source.Head, d.Algo, d.Head, then)
 	case d.Atoms != source.Atoms || d.VMin != source.VMin || d.VMax != source.VMax:
-		return fmt.Errorf("it has n_atoms=%d, v_min=%g and v_max=%g; set the same", source.Atoms, source.VMin, source.VMax)
+		return fmt.Errorf("it has n_atoms=%d, v_min=%g and v_max=%g; give this run the same values", source.Atoms, source.VMin, source.VMax)
 	case d.Memory != source.Memory:
 		return fmt.Errorf("its memory is not this run's: it needs ppo with recurrent=%s and lstm_hidden_size=%d", cmp.Or(source.Memory.Cell, "none"), source.Memory.Hidden)
 	}
@@ -161,7 +161,7 @@ func (a *Agent) takeStatistics(p *Policy) error {
 	}
 	if a.Scaling.Scalars && !p.file.Normalize || len(own.Vectors()) != len(theirs.Vectors()) ||
 		!slices.EqualFunc(own.ObsMean, theirs.ObsMean, near) || !slices.EqualFunc(own.ObsScale, theirs.ObsScale, near) {
-		return fmt.Errorf("it normalises observations otherwise than this run would; give the run the same normalize_obs, robust_obs, scale_free and scale_images")
+		return fmt.Errorf("it normalizes observations differently from this run; give the run the same normalize_obs, robust_obs, scale_free and scale_images")
 	}
 	return nil
 }

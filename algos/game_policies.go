@@ -14,11 +14,11 @@ import (
 
 // GameSettings say how the agents of a game are trained, whatever the learner.
 type GameSettings struct {
-	Policies      string  `key:"policies" map:"text" old:"shared" resume:"fixed" help:"in a game: shared (agents with the same spaces share a policy), separate, or a map from agents to policies, as in {adversary_*: hunter, agent_*: prey}"`
-	SelfPlay      *bool   `key:"self_play" nil:"auto" old:"auto" resume:"fixed" help:"in a game of two, also play against earlier snapshots; auto does if the agents' returns cancel"`
-	PoolSize      int     `key:"pool_size" range:"[1,1000]" old:"10" resume:"fixed" help:"snapshots that self-play keeps"`
-	SnapshotEvery int     `key:"snapshot_every" range:"[0,inf)" old:"0" help:"steps between those snapshots; 0 for a fiftieth of the run"`
-	PlayLatest    float64 `key:"play_latest" range:"[0,1]" old:"0.5" help:"share of self-play's episodes in which the latest policy takes both seats"`
+	Policies      string  `key:"policies" map:"text" old:"shared" resume:"fixed" help:"which agents share a policy: shared (all with the same spaces), separate, or a map such as {adversary_*: hunter, agent_*: prey}"`
+	SelfPlay      *bool   `key:"self_play" nil:"auto" old:"auto" resume:"fixed" help:"in a two-player game, also train against earlier snapshots of the policy; auto does so if the game is zero-sum"`
+	PoolSize      int     `key:"pool_size" range:"[1,1000]" old:"10" resume:"fixed" help:"number of snapshots that self-play keeps"`
+	SnapshotEvery int     `key:"snapshot_every" range:"[0,inf)" old:"0" help:"steps between self-play snapshots; 0 means a fiftieth of the run"`
+	PlayLatest    float64 `key:"play_latest" range:"[0,1]" old:"0.5" help:"fraction of self-play episodes in which the latest policy plays both sides"`
 }
 
 // DefaultGameSettings returns those of a run that sets none.

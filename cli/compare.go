@@ -9,10 +9,10 @@ import (
 func compareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "compare DIR...",
-		Short: "Set groups of runs side by side, in tables and charts",
-		Long: `Find the runs in and below the folders, Stable-Baselines3's monitor files too.
-Group those that differ only in their seed, and tell which groups differ by
-more than the noise.`,
+		Short: "Compare groups of runs, with tables and charts",
+		Long: `Find the runs and the Stable-Baselines3 monitor files under the given folders.
+Group the runs that differ only in their seed, and report which differences
+between groups are statistically significant.`,
 		Example: "  gymbridge compare runs/sweep sb3-logs --out report\n  gymbridge compare runs/sweep --by steps --target 475",
 		Args:    expect(cobra.MinimumNArgs(1)),
 	}
@@ -20,7 +20,7 @@ more than the noise.`,
 	var frameSkip count
 	cmd.Flags().StringVar(&config.Out, "out", "", "`DIR` to write Markdown, CSV and charts to")
 	addMeasureFlags(cmd, &config.Measure)
-	cmd.Flags().Var(&frameSkip, "frame-skip", "frames that make a step in the monitor files of Atari games: 4 for the defaults of make_atari_env")
+	cmd.Flags().Var(&frameSkip, "frame-skip", "frames per step in Atari monitor files; use 4 for make_atari_env's defaults")
 	report := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, dirs []string) error {
 		config.Dirs, config.FrameSkip = dirs, frameSkip.or(0)

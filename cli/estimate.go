@@ -20,12 +20,13 @@ func estimateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "estimate RUN|POLICY --data DATA",
 		Short: "Estimate a policy's return from logs, with no env",
-		Long: `Estimate the mean return of a policy from what other policies did, with a 95%
-interval, beside the logged return. It uses fitted Q evaluation, and the doubly
-robust estimator if the log has probabilities of discrete actions.
+		Long: `Estimate a policy's mean return and its 95% interval from logs of other
+policies, and compare it with the logged return. The command uses fitted Q
+evaluation, and the doubly robust estimator if the log has the probabilities of
+discrete actions.
 
-Where the log does not cover what the policy does, it says that it cannot tell,
-and gives no figure. The exit status is still 0, and "estimate" is null in --json.
+If the log does not cover the policy's actions, the command prints "cannot tell"
+and the reason. The exit status is still 0, and "estimate" is null in --json.
 
 DATA is an .npz, a Minari dataset, the folder of an online run, or a CSV or
 Parquet table.`,
@@ -36,18 +37,18 @@ Parquet table.`,
 	var best bool
 	var columns []string
 	flags := cmd.Flags()
-	data := flags.String("data", "", "`DATA` that other policies have logged")
+	data := flags.String("data", "", "logged `DATA` to estimate from")
 	addColumnFlag(cmd, &columns)
 	flags.Float64Var(&opts.Gamma, "gamma", 0, "`DISCOUNT` of the return (default 1 if the log's episodes end within 250 steps, or else 0.99)")
-	flags.BoolVar(&opts.Stochastic, "stochastic", false, "sample actions, in place of taking the best")
+	flags.BoolVar(&opts.Stochastic, "stochastic", false, "sample actions instead of taking the best action")
 	addBestFlag(cmd, &best)
 	flags.Uint64Var(&opts.Seed, "seed", 0, "seed `N` of the folds, the networks and the sampled actions")
-	flags.IntVar(&opts.Threads, "threads", 0, "`N` cores to use (default all)")
+	flags.IntVar(&opts.Threads, "threads", 0, "use `N` cores (default all)")
 	flags.StringVar(&opts.Python, "python", "", "`PATH` of the interpreter that reads a Minari dataset")
 	report := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if *data == "" {
-			return usage.Errorf("name the log, as in --data log.npz")
+			return usage.Errorf("--data is missing; name the log, as in --data log.npz")
 		} else if flags.Changed("gamma") && opts.Gamma == 0 {
 			return usage.Errorf("gamma is 0; give a discount above 0 and at most 1")
 		} else if opts.Columns, err = parseColumns(columns); err != nil {

@@ -14,34 +14,34 @@ import (
 func evalCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "eval RUN|POLICY",
-		Short: "Play a trained policy, and report its return",
-		Long: `Play a trained policy with its best actions, and report its return.
+		Short: "Evaluate a trained policy, and report its return",
+		Long: `Evaluate a trained policy with its best actions, and report its return.
 
-For a run folder, the env, the seed and the episodes are those of the run's own
-evaluation. A policy file holds all of that but the seed. Where its env is a
-Python module or file, --env must confirm it, and --wrapper each of its
-wrappers: opening a policy never runs code by itself.
+For a run folder, the command repeats the run's own evaluation. A policy file
+records the same settings, except for the seed. Opening a policy file never runs
+code, so if its env is a Python module or file, confirm the env with --env and
+each wrapper with --wrapper.
 
-In a game, --opponent plays a match from every seat, and reports the wins, draws
-and losses. A policy from self-play meets its run's fixed opponent by default.`,
+In a game, --opponent plays a match from each side, and reports the wins, draws
+and losses. By default, a self-play policy plays its run's evaluation opponent.`,
 		Example: "  gymbridge eval runs/first --episodes 100\n  gymbridge eval runs/first --best --video best.gif\n  gymbridge eval runs/second --opponent runs/first",
 		Args:    expect(cobra.ExactArgs(1)),
 	}
 	var opts play.Options
 	var out play.Output
 	var episodes, fps count
-	cmd.Flags().StringVar(&opts.Env, "env", "", "`ENV` to play in, in place of the policy's own")
+	cmd.Flags().StringVar(&opts.Env, "env", "", "`ENV` to evaluate on, instead of the one that the policy trained on")
 	cmd.Flags().StringVar(&opts.Opponent, "opponent", "", "`OPPONENT` in a game: a run, a policy file, file.py:Function, random, a registered name, or self for none")
 	cmd.Flags().Var(&episodes, "episodes", "episodes to play (default the run's, or 10; 200 in a match; 1 from each seat with --video)")
-	stochastic := cmd.Flags().Bool("stochastic", false, "sample actions, in place of taking the best")
+	stochastic := cmd.Flags().Bool("stochastic", false, "sample actions instead of taking the best action")
 	addBestFlag(cmd, &opts.Best)
-	cmd.Flags().StringVar(&out.Video, "video", "", "`FILE` to film the episodes in: .gif, or .mp4 with ffmpeg")
+	cmd.Flags().StringVar(&out.Video, "video", "", "`FILE` to write a video to: .gif, or .mp4 with ffmpeg")
 	cmd.Flags().StringVar(&out.Record, "record", "", "`FILE` (.npz) to store the episodes in, for imitate or train --demos")
-	cmd.Flags().Var(&fps, "fps", "steps in a second of video (default the env's render_fps, or 30)")
+	cmd.Flags().Var(&fps, "fps", "frames per second of the video (default the env's render_fps, or 30)")
 	flags := addSettingFlags(cmd, "seed", "eval_max_steps", "eval_training_step", "max_entities")
 	cmd.Flags().Lookup("seed").Usage = "seed of the episodes (default the run's, or 0)"
-	cmd.Flags().Lookup("eval-max-steps").Usage = "where to cut off an episode of an env with no step limit (default the run's, or 30000)"
-	cmd.Flags().Lookup("eval-training-step").Usage = "the step to tell an env with a curriculum, or -1 for none (default the run's)"
+	cmd.Flags().Lookup("eval-max-steps").Usage = "step limit for episodes, if the env has none (default the run's, or 30000)"
+	cmd.Flags().Lookup("eval-training-step").Usage = "step to pass to the env's set_training_step, or -1 for none (default the run's)"
 	report := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if opts.Changes, err = flags.changes(); err != nil {
@@ -102,5 +102,5 @@ func describeTally(t experiment.Tally) string {
 }
 
 func addBestFlag(cmd *cobra.Command, best *bool) {
-	cmd.Flags().BoolVar(best, "best", false, "take the run's best policy, in place of its last")
+	cmd.Flags().BoolVar(best, "best", false, "use the run's best policy instead of its last")
 }

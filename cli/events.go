@@ -25,7 +25,7 @@ type eventStream struct {
 func addEventFlags(cmd *cobra.Command) *eventStream {
 	s := &eventStream{cmd: cmd}
 	cmd.Flags().BoolVar(&s.on, "events", false, "print progress, metrics and the result on stdout, as JSON lines")
-	cmd.Flags().BoolVar(&s.await, "await", false, `as --events, and after each row of metrics read "continue" or "stop" from stdin`)
+	cmd.Flags().BoolVar(&s.await, "await", false, `like --events, but wait for "continue" or "stop" on stdin after each row of metrics`)
 	return s
 }
 

@@ -12,10 +12,10 @@ import (
 func exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export RUN|POLICY --onnx FILE | --c FILE",
-		Short: "Write a policy as an ONNX model or a C header",
+		Short: "Export a policy as an ONNX model or a C header",
 		Long: `Write a policy as an ONNX model, or as one C99 header that needs no library and
-no heap. Each takes raw observations and gives the env's actions: normalisation
-and action scaling are part of it.`,
+no heap. Both take raw observations and return the env's actions, because they
+include the normalization and the action scaling.`,
 		Example: "  gymbridge export runs/first --best --onnx policy.onnx\n  gymbridge export runs/first --c policy.h",
 		Args:    expect(cobra.ExactArgs(1)),
 	}
@@ -24,9 +24,9 @@ and action scaling are part of it.`,
 	var opts cheader.Options
 	cmd.Flags().StringVar(&opts.Prefix, "prefix", "", "`NAME` that begins every name in the C header (default: the file's name)")
 	cmd.Flags().StringVar(&opts.Agent, "agent", "", "`NAME` of the agent whose policy to write, if the agents of a game have different ones")
-	cmd.Flags().BoolVar(&opts.Probabilities, "probabilities", false, "also give the chance of each discrete action")
-	cmd.Flags().BoolVar(&opts.Values, "values", false, "also give the value of each action, for dqn and c51")
-	cmd.Flags().IntVar(&opts.MaxEntities, "max-entities", 0, "`N` slots for each set of entities, in place of those in training")
+	cmd.Flags().BoolVar(&opts.Probabilities, "probabilities", false, "also output the probability of each discrete action")
+	cmd.Flags().BoolVar(&opts.Values, "values", false, "also output the Q-value of each action, for dqn and c51")
+	cmd.Flags().IntVar(&opts.MaxEntities, "max-entities", 0, "`N` slots for each set of entities, instead of the number used in training")
 	var best bool
 	addBestFlag(cmd, &best)
 	report := addJSONFlag(cmd)

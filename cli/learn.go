@@ -19,11 +19,11 @@ import (
 func learnCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "learn ALGO --spaces FILE",
-		Short: "Decide for a running program, and learn from its rewards",
-		Long: `Serve a learner over WebSocket, for a program that owns its loop and has no env.
+		Short: "Serve decisions to a running program, and learn from its rewards",
+		Long: `Serve a learner over WebSocket, for a program that has its own loop and no env.
 Clients ask for decisions, and send their rewards later. Python has gymbridge.Learner.
 
-The run has no last step: it goes on until it is interrupted, and the same command resumes it.
+The run continues until you interrupt it, and the same command resumes it.
 An address that is not loopback needs a token: $GYMBRIDGE_TOKEN, or --token-file.`,
 		Example: "  gymbridge learn dqn --spaces spaces.yaml --listen 127.0.0.1:8765 --out runs/shop",
 		Args:    expect(cobra.ExactArgs(1)),
@@ -36,10 +36,10 @@ An address that is not loopback needs a token: $GYMBRIDGE_TOKEN, or --token-file
 	set := &settingFlags{cmd: cmd, keys: []string{"seed", "threads", "init_from"}}
 	set.addSet().addKeys()
 	flags.DurationVar(&config.RewardTimeout, "reward-timeout", 0, "`TIME` for which a decision waits for its reward (default 1h)")
-	missing := flags.Float64("missing-reward", 0, "reward `R` of a decision that has waited in vain; without it, that decision is not learned from")
+	missing := flags.Float64("missing-reward", 0, "reward `R` for a decision that times out (default: do not learn from that decision)")
 	flags.DurationVar(&config.StreamTimeout, "stream-timeout", 0, "`TIME` for which a stream stays open without a decision (default 1h)")
-	flags.IntVar(&config.MaxPending, "max-pending", 0, "keep at most `N` decisions that wait (default: about 256 MiB of them)")
-	flags.Int64Var(&config.MaxLogBytes, "max-log-bytes", 0, "keep about `N` bytes of the log of decisions (default 1 GiB)")
+	flags.IntVar(&config.MaxPending, "max-pending", 0, "let at most `N` decisions wait for their rewards (default: about 256 MiB of them)")
+	flags.Int64Var(&config.MaxLogBytes, "max-log-bytes", 0, "limit the decision log to about `N` bytes (default 1 GiB)")
 	addServerFlags(cmd, &opts)
 	stdio := flags.Bool("stdio", false, "serve the parent process on stdin and stdout, as gymbridge.Learner needs")
 	for _, name := range []string{"listen", "token-file", "cert", "key", "max-connections"} {

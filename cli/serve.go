@@ -52,7 +52,7 @@ func addServerFlags(cmd *cobra.Command, opts *bridge.ServeOptions) {
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Listen, "listen", "", "`HOST:PORT` to listen on (default 127.0.0.1:8765)")
 	flags.StringVar(&opts.TokenFile, "token-file", "", "`FILE` with the secret that clients must present")
-	flags.StringVar(&opts.CertFile, "cert", "", "PEM `FILE` with a certificate, to speak wss")
+	flags.StringVar(&opts.CertFile, "cert", "", "PEM `FILE` with a TLS certificate, to serve wss://")
 	flags.StringVar(&opts.KeyFile, "key", "", "PEM `FILE` with the certificate's key")
 	flags.IntVar(&opts.MaxConnections, "max-connections", 0, "at most `N` connections at once (default 16)")
 }

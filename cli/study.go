@@ -27,7 +27,7 @@ type studyFlags struct {
 func addStudyFlags(cmd *cobra.Command, out, outHelp, configHelp string) *studyFlags {
 	f := &studyFlags{}
 	cmd.Flags().StringVar(&f.Out, "out", out, "`DIR` for "+outHelp)
-	cmd.Flags().Var(&f.jobs, "jobs", "runs at a time (default one a core)")
+	cmd.Flags().Var(&f.jobs, "jobs", "number of concurrent runs (default one per core)")
 	cmd.Flags().StringVar(&f.Ray, "ray", "", "`ADDRESS` of a Ray cluster to run on, such as auto or ray://head:10001")
 	cmd.Flags().StringVar(&f.ConfigFile, "config", "", "YAML `FILE` of settings "+configHelp)
 	f.settings, f.report = addSettingFlags(cmd, trainingKeys...).addSet(), addJSONFlag(cmd)
@@ -65,8 +65,8 @@ func runStudy[Result any](f *studyFlags, unit string, run func(study.Options) (*
 
 // addMeasureFlags adds the flags that say what runs are judged by.
 func addMeasureFlags(cmd *cobra.Command, m *study.Measure) {
-	cmd.Flags().StringVar(&m.By, "by", "return", "`MEASURE` to judge by: return, auc, success_rate, or the steps or seconds to reach --target")
-	cmd.Flags().Func("target", "the `RETURN` that --by steps and --by seconds count up to", func(text string) error {
+	cmd.Flags().StringVar(&m.By, "by", "return", "`MEASURE` to rank runs by: return, auc, success_rate, or the steps or seconds to reach --target")
+	cmd.Flags().Func("target", "`RETURN` that a run must reach, for --by steps and --by seconds", func(text string) error {
 		target, err := strconv.ParseFloat(text, 64)
 		m.Target = &target
 		return err

@@ -12,15 +12,15 @@ import (
 func tuneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tune ALGO ENV",
-		Short: "Search for good settings, and check them on fresh seeds",
-		Long: `Search the learner's settings with TPE, and stop poor trials early. Then train
-the best few and the tuned preset on fresh seeds, tell whether anything was
-gained, and write best.yaml for train --config.
+		Short: "Search for good settings, and check them on new seeds",
+		Long: `Search the learner's settings with TPE, and stop poor trials early. Then retrain
+the best trials and the tuned preset on new seeds, report whether the search
+gained anything, and write best.yaml for train --config.
 
-The search starts from the settings that train would have. --search changes the
-learner's space. A range is log(A,B), uniform(A,B), int(A,B), or for a discount
-horizon(A,B); A,B,C are choices; and keep takes a key out of the search.
-Give the same command again to continue a study, or with more --trials.`,
+The search starts from the settings that train would use. --search changes the
+learner's search space. A range is log(A,B), uniform(A,B), int(A,B), or
+horizon(A,B) for a discount factor. A,B,C lists choices, and keep holds a key
+fixed. Run the same command again to continue, or raise --trials to extend.`,
 		Example: `  gymbridge tune ppo Acrobot-v1 --trials 40 --steps 100k --out runs/acrobot
   gymbridge tune sac Pendulum-v1 --search 'learning_rate=log(1e-5,1e-2)' --search gamma=keep --by auc`,
 		Args: expect(cobra.MaximumNArgs(2)),
@@ -28,15 +28,15 @@ Give the same command again to continue a study, or with more --trials.`,
 	var config study.TuneConfig
 	var budget count
 	trials := count{text{value: "40"}}
-	cmd.Flags().Var(&trials, "trials", "sets of settings to try")
-	cmd.Flags().Var(&budget, "budget", "env steps of all the trials, after which no other begins")
+	cmd.Flags().Var(&trials, "trials", "number of trials")
+	cmd.Flags().Var(&budget, "budget", "start no new trial once all trials together have used this many env steps")
 	search := cmd.Flags().StringArray("search", nil, "`KEY=VALUES`, a range or the choices for a setting; repeatable")
-	cmd.Flags().BoolVar(&config.SearchOnly, "search-only", false, "search just the keys given, without the learner's own space")
+	cmd.Flags().BoolVar(&config.SearchOnly, "search-only", false, "search only the keys given by --search, and not the learner's default space")
 	addMeasureFlags(cmd, &config.Measure)
 	seeds := cmd.Flags().StringArray("seeds", []string{"1"}, "`LIST` of the seeds that each trial averages, such as 1-3")
-	cmd.Flags().IntVar(&config.Finalists, "finalists", 3, "the best `N` trials go to the final check; 0 for no check")
-	finalSeeds := cmd.Flags().StringArray("final-seeds", []string{"1001-1005"}, "`LIST` of fresh seeds for the final check")
-	cmd.Flags().StringVar(&config.Sampler, "sampler", "tpe", "`NAME` of the way to pick trials: tpe or random")
+	cmd.Flags().IntVar(&config.Finalists, "finalists", 3, "retrain the best `N` trials in the final check; 0 skips the check")
+	finalSeeds := cmd.Flags().StringArray("final-seeds", []string{"1001-1005"}, "`LIST` of new seeds for the final check")
+	cmd.Flags().StringVar(&config.Sampler, "sampler", "tpe", "`NAME` of the sampler: tpe or random")
 	cmd.Flags().Uint64Var(&config.SearchSeed, "search-seed", 0, "`SEED` of the sampler")
 	cmd.Flags().BoolVar(&config.NoPrune, "no-prune", false, "train every trial to its end")
 	flags := addStudyFlags(cmd, "runs/tune", "the study", "to start from, and under search: those to search")

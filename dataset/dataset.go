@@ -1,5 +1,5 @@
-// Package dataset writes logged steps as an .npz that states its own spaces, for
-// gymbridge's train iql, imitate and estimate. docs/offline.md describes the file.
+// Package dataset writes logged steps to an .npz file that includes their spaces. The gymbridge
+// commands train iql, imitate and estimate read it. docs/offline.md describes the file.
 package dataset
 
 import (

@@ -1,8 +1,8 @@
-// Package envs defines what a learner sees of the world: spaces, single
-// environments ([Env]) and batches of them ([Vector]), in Gymnasium's terms.
+// Package envs defines Gymnasium's interfaces for Go: spaces, single
+// environments ([Env]) and vectorized environments ([Vector]).
 //
-// Envs speak raw values. One-hot encoding, normalisation and action scaling
-// belong to package agent.
+// Observations and actions are in the env's own units. Package agent does the
+// one-hot encoding, normalization and action scaling.
 package envs
 
 import (

@@ -118,10 +118,10 @@ func (s Space) Limits() map[string]int {
 
 // Sets are the settings of an observation's sets, which docs/entities.md describes.
 type Sets struct {
-	Entities      []string `key:"entities" old:"[]" resume:"fixed" help:"keys of 2-D Boxes whose rows are a set of entities, with all-zero rows as padding; observation names the whole"`
-	MaxEntities   int      `key:"max_entities" range:"[0,1e6]" old:"0" resume:"fixed" help:"most items in a Sequence; 0 for actions ÷ action_options, with action_over"`
-	ActionOver    string   `key:"action_over" old:"\"\"" resume:"fixed" help:"the key of the set from which a Discrete action chooses an entity"`
-	ActionOptions int      `key:"action_options" range:"[0,1e6]" old:"0" resume:"fixed" help:"k options for each entity, so that action k·j + m is option m of entity j; 0 for 1, or actions ÷ rows for a Box"`
+	Entities      []string `key:"entities" old:"[]" resume:"fixed" help:"keys of 2-D Boxes whose rows are a set of entities, with all-zero rows as padding; the key observation means the whole observation"`
+	MaxEntities   int      `key:"max_entities" range:"[0,1e6]" old:"0" resume:"fixed" help:"maximum number of items in a Sequence; with action_over, 0 means the number of actions divided by action_options"`
+	ActionOver    string   `key:"action_over" old:"\"\"" resume:"fixed" help:"key of the set from which a Discrete action chooses an entity"`
+	ActionOptions int      `key:"action_options" range:"[0,1e6]" old:"0" resume:"fixed" help:"number k of options for each entity, so that action k·j + m is option m of entity j; 0 means 1, or for a Box the number of actions divided by its rows"`
 }
 
 // Apply returns a valid spec with its sets marked, a limit on each Sequence, and its ActionOver.

@@ -1,8 +1,9 @@
-// Package estimate tells what a policy would earn from logs alone, or says that the logs cannot tell.
+// Package estimate estimates a policy's return from logs of other policies (off-policy evaluation).
+// If the logs do not support an estimate, it reports why. docs/estimate.md is the guide.
 //
-// It fits the policy's Q function to the log, and works out the weight that each logged step
-// has in the resulting value. The weights show where the policy would go, and so whether the log
-// covers it. With the held-out Bellman residuals, they also give the interval.
+// [Run] fits the policy's Q function to the log, and computes the weight of each logged step in the
+// estimate. The weights show which states the policy would visit, and so whether the log covers
+// them. The weights and the held-out Bellman residuals together give the confidence interval.
 package estimate
 
 import (
@@ -28,13 +29,13 @@ import (
 type Options struct {
 	// Gamma is the discount. By default it is 1 if the log's episodes end within 250 steps, and otherwise 0.99.
 	Gamma float64
-	// Stochastic gives the value of sampling actions, in place of taking the best.
+	// Stochastic estimates the return of sampling actions, instead of taking the best action.
 	Stochastic bool
 	// Seed fixes the folds, the networks and the sampled actions.
 	Seed uint64
 	// Threads defaults to the number of cores. It does not change the result.
 	Threads int
-	// Columns names those of a table, by their roles.
+	// Columns assigns the columns of a table to roles, such as observation and action.
 	Columns envs.Args
 	// Python is the interpreter that reads a Minari dataset.
 	Python string
@@ -47,7 +48,7 @@ type Result struct {
 	Reason   string    `json:"reason,omitempty"`
 	// Method names the estimator that gave the Estimate: "fqe" or "doubly_robust".
 	Method string `json:"method,omitempty"`
-	// Logged is the same figure for the log's own episodes. It is nil if fewer than two of them are complete.
+	// Logged is the mean discounted return of the logged episodes. It is nil if fewer than two of them are complete.
 	Logged *Interval `json:"logged"`
 
 	// Coverage is the share of the policy's steps for which the log has a similar action in a similar state.
@@ -67,7 +68,7 @@ type Result struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-// Estimator is what one method made of the log.
+// Estimator is the result of one estimation method.
 type Estimator struct {
 	// Estimate is nil if the method cannot tell, and Reason then says why.
 	Estimate *Interval `json:"estimate"`
@@ -84,7 +85,8 @@ type Interval struct {
 }
 
 // Run estimates the value of a policy from data: an .npz, a Minari dataset, the
-// folder of an online run, or a table. It is no error if the data cannot tell.
+// folder of an online run, or a table. If the data does not support an estimate,
+// Run returns no error, and the result has a Reason instead of an Estimate.
 func Run(ctx context.Context, policy *agent.Policy, data string, opts Options) (*Result, error) {
 	if err := cmp.Or(opts.check(), checkPolicy(policy)); err != nil {
 		return nil, usage.Mark(err)

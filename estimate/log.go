@@ -109,7 +109,7 @@ func newLog(ctx context.Context, d *demos.Data, policy *agent.Policy, opts Optio
 		l.standardizeActions()
 	}
 	if complete := len(l.returns()); complete > 1 && 10*complete < 9*l.starts {
-		l.notef("Only %d of the %d episodes are complete, so the logged return, which leaves out the others, leans to short episodes", complete, l.starts)
+		l.notef("Only %d of the %d episodes are complete, so the logged return, which leaves out the others, is biased towards short episodes", complete, l.starts)
 	}
 	return l, nil
 }

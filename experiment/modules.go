@@ -23,11 +23,11 @@ import (
 
 // Modules names the PyTorch modules of a run. docs/networks.md describes them.
 type Modules struct {
-	Network     string    `key:"network" old:"\"\"" resume:"fixed" help:"file.py:f or module:f, where f(observation_space) returns a PyTorch module that gives features"`
-	NetworkArgs envs.Args `key:"network_args" old:"{}" resume:"fixed" help:"keyword arguments of that function"`
-	NetworkHead bool      `key:"network_head" old:"true" resume:"fixed" help:"add the learner's hidden layers and outputs to that module; if false, f(observation_space, outputs) gives the outputs"`
-	AuxLoss     string    `key:"aux_loss" old:"\"\"" resume:"fixed" help:"file.py:g or module:g, where g(features_dim, action_dim) returns a PyTorch module that gives a loss for each step"`
-	AuxCoef     float64   `key:"aux_coef" range:"[0,inf)" old:"1.0" help:"weight of that loss"`
+	Network     string    `key:"network" old:"\"\"" resume:"fixed" help:"file.py:f or module:f, where f(observation_space) returns a PyTorch module that computes features"`
+	NetworkArgs envs.Args `key:"network_args" old:"{}" resume:"fixed" help:"keyword arguments of the network function"`
+	NetworkHead bool      `key:"network_head" old:"true" resume:"fixed" help:"add the learner's hidden and output layers after the PyTorch network; if false, f(observation_space, outputs) must compute the outputs"`
+	AuxLoss     string    `key:"aux_loss" old:"\"\"" resume:"fixed" help:"file.py:g or module:g, where g(features_dim, action_dim) returns a PyTorch module that computes an auxiliary loss for each step"`
+	AuxCoef     float64   `key:"aux_coef" range:"[0,inf)" old:"1.0" help:"weight of aux_loss"`
 
 	// Traced is no setting. A study gives it to a run, which looks there before it starts PyTorch.
 	Traced *traced.Library

@@ -27,22 +27,22 @@ var builtInEnvs = envs.IDs()
 type Source struct {
 	Env         string        `key:"env" help:"a Gymnasium id, module:Id, or file.py:ClassOrFactory"`
 	EnvArgs     envs.Args     `key:"env_args" resume:"fixed" help:"keyword arguments of the env"`
-	Backend     string        `key:"backend" oneof:"auto native python" compare:"ignore" help:"auto (native where there is a twin), native or python"`
-	Python      string        `key:"python" sweep:"free" compare:"ignore" help:"the interpreter; if empty, $GYMBRIDGE_PYTHON, the one that pip installed gymbridge for, or python3 (python on Windows)"`
+	Backend     string        `key:"backend" oneof:"auto native python" compare:"ignore" help:"whether the env runs in Go (native) or in Python; auto uses a native version if one exists"`
+	Python      string        `key:"python" sweep:"free" compare:"ignore" help:"Python interpreter; the default is $GYMBRIDGE_PYTHON, then the one that pip installed gymbridge into, then python3 (python on Windows)"`
 	Remote      []string      `key:"remote" sweep:"free" compare:"ignore" help:"ws:// or wss:// URLs of servers to spread the envs over"`
-	Workers     int           `key:"workers" range:"[0,inf)" sweep:"free" compare:"ignore" help:"Python processes or connections; 0 for one a core"`
-	StepTimeout time.Duration `key:"step_timeout" range:"(0,inf)" sweep:"free" compare:"ignore" help:"how long a Python env may take over a step"`
+	Workers     int           `key:"workers" range:"[0,inf)" sweep:"free" compare:"ignore" help:"number of Python processes or server connections; 0 means one per core"`
+	StepTimeout time.Duration `key:"step_timeout" range:"(0,inf)" sweep:"free" compare:"ignore" help:"maximum time that a Python env may take for one step"`
 
 	Wrappers          []envs.Wrapper `key:"wrappers" old:"[]" help:"Gymnasium wrappers, innermost first: module:Name or file.py:Name, each alone or with a map of arguments"`
-	ResetOptions      envs.Args      `key:"reset_options" old:"{}" resume:"fixed" help:"options that every reset gets"`
-	FrameStack        int            `key:"frame_stack" range:"[0,100]" old:"0" resume:"fixed" help:"latest observations that the policy sees at once; 0 leaves the env as it is"`
-	FirstIndex        *int           `key:"first_index" range:"[0,1e9]" nil:"none" old:"none" sweep:"free" compare:"ignore" help:"what {index} in an env argument is for the first copy; none leaves that text as it is"`
-	MaskSource        string         `key:"mask_source" oneof:"auto info method observation" old:"info" resume:"fixed" help:"where action masks are: in info, from action_masks(), or in the observation; auto looks"`
-	MultiMasks        bool           `key:"multi_masks" old:"false" resume:"fixed" help:"take masks for every discrete action, and not only for a Discrete one"`
-	Isolate           string         `key:"isolate" oneof:"auto always never" old:"never" help:"give each copy of a Python env a process; auto does if they cannot share one"`
-	TaskSeed          *int           `key:"task_seed" range:"[0,2e9]" nil:"none" old:"none" resume:"fixed" help:"seed of what a Python env's constructor draws, so that all copies have one task; none lets each draw its own"`
-	SeedRange         int            `key:"seed_range" range:"[0,inf)" old:"0" help:"keep the seeds that the env gets below this; 0 for no limit"`
-	RefuseNormalizers bool           `key:"refuse_normalizers" old:"false" compare:"ignore" help:"refuse an env in NormalizeObservation or NormalizeReward, whose statistics no policy holds"`
+	ResetOptions      envs.Args      `key:"reset_options" old:"{}" resume:"fixed" help:"options passed to every reset of the env"`
+	FrameStack        int            `key:"frame_stack" range:"[0,100]" old:"0" resume:"fixed" help:"number of recent observations that the policy sees together; 0 disables stacking"`
+	FirstIndex        *int           `key:"first_index" range:"[0,1e9]" nil:"none" old:"none" sweep:"free" compare:"ignore" help:"number that replaces {index} in the env arguments of the first copy; none disables the replacement"`
+	MaskSource        string         `key:"mask_source" oneof:"auto info method observation" old:"info" resume:"fixed" help:"where the env gives action masks: in info, from its action_masks() method, or in the observation; auto detects it"`
+	MultiMasks        bool           `key:"multi_masks" old:"false" resume:"fixed" help:"accept masks for every discrete action space, and not only for Discrete"`
+	Isolate           string         `key:"isolate" oneof:"auto always never" old:"never" help:"run each copy of a Python env in its own process; auto does so if the copies cannot share a process"`
+	TaskSeed          *int           `key:"task_seed" range:"[0,2e9]" nil:"none" old:"none" resume:"fixed" help:"seed for the random numbers in a Python env's constructor, so that all copies have the same task; none leaves them unseeded"`
+	SeedRange         int            `key:"seed_range" range:"[0,inf)" old:"0" help:"upper limit (exclusive) on the seeds passed to the env; 0 means no limit"`
+	RefuseNormalizers bool           `key:"refuse_normalizers" old:"false" compare:"ignore" help:"reject an env wrapped in NormalizeObservation or NormalizeReward, whose statistics a saved policy would lack"`
 
 	envs.Sets
 

@@ -123,7 +123,7 @@ func (c *Config) changes() (fresh, resumed []string, err error) {
 	own, run := settings.Of(algo.Default()), settings.Of(&experiment.Config{})
 	has := func(key string) bool { _, err := own.Find(key); return err == nil }
 	if algo.Offline || !has("buffer_size") && !has("gae_lambda") {
-		return nil, nil, usage.Errorf("%s is not built for online runs, which need a critic that learns from new steps; use ppo, dqn, sac or one of their kin", algo.Name)
+		return nil, nil, usage.Errorf("%s is not built for online runs, which need a critic that learns from new steps; use ppo, dqn, sac or another online learner", algo.Name)
 	}
 	for _, pair := range c.Settings {
 		key, value, _ := strings.Cut(pair, "=")

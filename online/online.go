@@ -1,11 +1,11 @@
-// Package online learns from the traffic of a running program, which owns its loop and has no env to step.
+// Package online learns from the traffic of a running program, which has its own loop and no env to step.
 //
 //	l, err := online.Open(dir, spec, online.Config{Algo: "dqn"}) // resumes if dir holds a run
 //	d, err := l.Decide(stream, obs)                              // from any goroutine
 //	err = l.Reward(d.ID, r)                                      // late, and in any order
 //	err = l.End(stream, finalObs, terminated)
 //
-// The learner trains in the background, and dir is an ordinary run folder. docs/online.md has the rules.
+// The learner trains in the background, and dir is an ordinary run folder. docs/online.md is the guide.
 package online
 
 import (

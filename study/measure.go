@@ -39,7 +39,7 @@ func (m *Measure) check() error {
 	case !slices.Contains(known, m.By):
 		return usage.Errorf("--by is %q; give one of %s", m.By, strings.Join(known, ", "))
 	case m.isCost() && m.Target == nil:
-		return usage.Errorf("--by %s counts up to a return; give that with --target", m.By)
+		return usage.Errorf("--by %s needs the return that a run must reach; give that with --target", m.By)
 	case !m.isCost() && m.Target != nil:
 		return usage.Errorf("--target does nothing with --by %s; give --by steps or --by seconds, or leave it out", m.By)
 	case m.Target != nil && !(math.Abs(*m.Target) <= math.MaxFloat64):

@@ -76,7 +76,7 @@ func (s *tuner) result() *TuneResult {
 	}
 	for _, d := range seq.Filter(r.space, search.Dimension.Varies) {
 		if !s.isOfLearner(d.Key) && !slices.Contains([]string{"envs", "frame_stack", "schedule_steps", "policies", "pool_size", "snapshot_every", "play_latest"}, d.Key) || slices.Contains(taskKeys, d.Key) {
-			r.note("The trials differ in %s. If that changes the task or its rewards, their scores are not alike.", d.Key)
+			r.note("The trials differ in %s. If that changes the task or its rewards, their scores are not comparable.", d.Key)
 		}
 		for _, choice := range d.Choices {
 			i := slices.IndexFunc(r.Trials, func(t *Trial) bool { return t.Settings[d.Key] == choice && t.Steps > 0 })

@@ -1,5 +1,5 @@
-// Package dist holds distributions of actions and of returns, as formulas for
-// package ad. Each covers a batch, and gives a column with a row for each sample.
+// Package dist provides probability distributions over actions and returns, written
+// with package ad. Each distribution covers a batch, and its methods return one row for each sample.
 package dist
 
 import (

@@ -1,9 +1,9 @@
 // Package nn provides the networks, their layers and the optimiser that the
 // learners train. To write a network of your own, see [Define].
 //
-// A [Network] is an architecture and holds no weights. Those are one flat
-// []float32, so that a target network is a second slice, and an optimiser or a
-// line search treats every network alike. A batch is its rows laid end to end.
+// A [Network] is an architecture and holds no weights. The weights are one flat
+// []float32, so a target network is just a second slice, and an optimizer or a
+// line search works on any network. A batch is a flat slice in row-major order.
 package nn
 
 import (

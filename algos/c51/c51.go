@@ -21,9 +21,9 @@ import (
 // Config holds C51's settings.
 type Config struct {
 	algos.QSettings
-	NAtoms int     `key:"n_atoms" range:"[2,10000]" resume:"fixed" help:"values in the support"`
-	VMin   float64 `key:"v_min" range:"[-1e30,1e30]" resume:"fixed" help:"lowest discounted return of the support; if it and v_max are both 0, the support follows the returns"`
-	VMax   float64 `key:"v_max" range:"[-1e30,1e30]" resume:"fixed" help:"highest discounted return of the support"`
+	NAtoms int     `key:"n_atoms" range:"[2,10000]" resume:"fixed" help:"number of values in the support of the return distribution"`
+	VMin   float64 `key:"v_min" range:"[-1e30,1e30]" resume:"fixed" help:"lowest discounted return in the support; if v_min and v_max are both 0, the support adapts to the returns"`
+	VMax   float64 `key:"v_max" range:"[-1e30,1e30]" resume:"fixed" help:"highest discounted return in the support"`
 }
 
 // Default returns CleanRL's settings, the reference preset.

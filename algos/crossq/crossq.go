@@ -19,12 +19,12 @@ import (
 // Config holds CrossQ's settings. It has no targets, so Tau must be 1.
 type Config struct {
 	sac.Config
-	PolicyDelay       int     `key:"policy_delay" range:"[1,inf)" help:"critic updates for each update of the actor and α"`
+	PolicyDelay       int     `key:"policy_delay" range:"[1,inf)" help:"critic updates for each update of the actor and the entropy coefficient"`
 	AdamBeta1         float64 `key:"adam_beta1" range:"(0,1)" help:"Adam's β₁, for the actor and the critics"`
-	CriticWidth       int     `key:"critic_width" range:"[1,64]" resume:"fixed" help:"how many times wider than net_arch the critics are, unless net_arch.qf or convolutions size them"`
-	BatchNormMomentum float64 `key:"batch_norm_momentum" range:"(0,1]" help:"how far each batch moves the running statistics"`
-	BatchNormEps      float64 `key:"batch_norm_eps" range:"[1e-12,inf)" resume:"fixed" help:"what is added to each variance"`
-	RenormWarmupSteps int     `key:"renorm_warmup_steps" range:"[0,1e7]" help:"updates of a network with plain batch norm, before it is corrected towards the running statistics"`
+	CriticWidth       int     `key:"critic_width" range:"[1,64]" resume:"fixed" help:"factor by which the critics are wider than net_arch; ignored with net_arch.qf or convolutions"`
+	BatchNormMomentum float64 `key:"batch_norm_momentum" range:"(0,1]" help:"fraction by which each batch moves the running statistics of batch normalization"`
+	BatchNormEps      float64 `key:"batch_norm_eps" range:"[1e-12,inf)" resume:"fixed" help:"ε added to the variance in batch normalization"`
+	RenormWarmupSteps int     `key:"renorm_warmup_steps" range:"[0,1e7]" help:"updates with plain batch normalization before batch renormalization starts"`
 }
 
 // Default returns sb3-contrib's settings, the reference preset.

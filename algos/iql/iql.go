@@ -1,7 +1,7 @@
 // Package iql implements implicit Q-learning (Kostrikov et al., 2022), which learns from logged steps alone.
 // Its critics never value an action outside the data, and its policy clones the data's actions, weighted by their advantages.
 //
-// The learner gets its data from package experiment, by the setting demos.
+// Package experiment gives the learner its data, which the setting demos names.
 package iql
 
 import (
@@ -23,12 +23,12 @@ import (
 // Config holds IQL's settings.
 type Config struct {
 	algos.OfflineSettings
-	Expectile          *float64 `key:"expectile" range:"[0.5,1)" nil:"auto" help:"how far V(s) leans to the best actions in the data; 0.5 values the logging policy; auto is 0.7, or 0.8 for a Box over several steps"`
-	Beta               *float64 `key:"beta" range:"[0,inf)" nil:"auto" help:"β: the policy weighs an action by exp(β·advantage), so 0 clones; auto is 3, but for a Box over several steps it is fitted to each batch"`
-	MaxWeight          float64  `key:"max_weight" range:"[1,1e9]" help:"limit on that weight"`
-	NormalizeAdvantage bool     `key:"normalize_advantage" help:"divide the advantages by their mean size in the batch, so that β suits any rewards"`
-	Tau                float64  `key:"tau" range:"(0,1]" help:"how far a target update moves towards the online network"`
-	Squash             *bool    `key:"squash" nil:"auto" resume:"fixed" help:"end a Box action in tanh, as sac, td3 and tqc do; false gives ppo's Gaussian; auto does if the Box is bounded"`
+	Expectile          *float64 `key:"expectile" range:"[0.5,1)" nil:"auto" help:"how far V(s) leans towards the best logged actions; 0.5 values the logging policy; auto is 0.7, or 0.8 for Box actions in multi-step episodes"`
+	Beta               *float64 `key:"beta" range:"[0,inf)" nil:"auto" help:"the policy weights each logged action by exp(beta·advantage), so 0 clones the log; auto is 3, or is fitted to each batch for Box actions in multi-step episodes"`
+	MaxWeight          float64  `key:"max_weight" range:"[1,1e9]" help:"upper limit on the weight of a logged action"`
+	NormalizeAdvantage bool     `key:"normalize_advantage" help:"divide the advantages by their mean magnitude in the batch, so that beta does not depend on the units of reward"`
+	Tau                float64  `key:"tau" range:"(0,1]" help:"fraction by which each target update moves the target network towards the online network"`
+	Squash             *bool    `key:"squash" nil:"auto" resume:"fixed" help:"pass Box actions through tanh, as sac, td3 and tqc do; false gives a Gaussian policy like ppo's; auto uses tanh if the Box is bounded"`
 }
 
 // Default returns the paper's settings for locomotion, the reference preset.

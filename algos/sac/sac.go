@@ -1,8 +1,8 @@
 // Package sac implements soft actor-critic (Haarnoja et al., 2018), with twin
 // critics and a learned or fixed entropy coefficient α.
 //
-// One step goes through three files. Iterate in algos/offpolicy.go has Explore in
-// algos/internal/offpolicy/soft.go act, stores the step, samples a batch, and calls Learn in this file.
+// To follow one step, start at Iterate in algos/offpolicy.go. It calls Explore in algos/internal/offpolicy/soft.go
+// to choose an action, stores the step, samples a batch, and calls Learn in this file.
 package sac
 
 import (
@@ -18,12 +18,12 @@ import (
 // Config holds SAC's settings.
 type Config struct {
 	algos.OffPolicySettings
-	EntCoef       *float64 `key:"ent_coef" range:"[0,inf)" nil:"auto" help:"the entropy coefficient α; auto learns it"`
-	EntCoefInit   float64  `key:"ent_coef_init" range:"(0,inf)" resume:"fixed" help:"where a learned α starts"`
-	TargetEntropy *float64 `key:"target_entropy" nil:"auto" help:"the entropy that a learned α aims for; auto is minus the size of an action"`
+	EntCoef       *float64 `key:"ent_coef" range:"[0,inf)" nil:"auto" help:"entropy coefficient α; auto learns it"`
+	EntCoefInit   float64  `key:"ent_coef_init" range:"(0,inf)" resume:"fixed" help:"initial value of a learned entropy coefficient"`
+	TargetEntropy *float64 `key:"target_entropy" nil:"auto" help:"target of a learned entropy coefficient; auto is minus the number of action dimensions"`
 	algos.SDESettings
-	LogStdInit     float64 `key:"log_std_init" range:"[-20,5]" old:"-3.0" resume:"fixed" help:"with use_sde, the initial log σ of each element of the noise matrix"`
-	UseSDEAtWarmup bool    `key:"use_sde_at_warmup" old:"false" help:"with use_sde, explore by it before learning_starts too, and not at random"`
+	LogStdInit     float64 `key:"log_std_init" range:"[-20,5]" old:"-3.0" resume:"fixed" help:"with use_sde, the initial log standard deviation of the noise matrix"`
+	UseSDEAtWarmup bool    `key:"use_sde_at_warmup" old:"false" help:"with use_sde, also use its noise before learning_starts, instead of random actions"`
 }
 
 // Default returns Stable-Baselines3's settings, the reference preset.

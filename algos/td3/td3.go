@@ -16,12 +16,12 @@ import (
 // Config holds TD3's settings. Noise is in units of half an action's range.
 type Config struct {
 	algos.OffPolicySettings
-	ExplorationNoise  float64 `key:"exploration_noise" range:"[0,inf)" help:"σ of the noise on actions in training"`
-	NoiseType         string  `key:"noise_type" oneof:"normal ornstein-uhlenbeck" old:"normal" resume:"fixed" help:"the kind of that noise; ornstein-uhlenbeck drifts slowly"`
-	TargetPolicyNoise float64 `key:"target_policy_noise" range:"[0,inf)" help:"σ of the noise that smooths the target"`
-	TargetNoiseClip   float64 `key:"target_noise_clip" range:"[0,inf)" help:"limit on that noise"`
-	PolicyDelay       int     `key:"policy_delay" range:"[1,inf)" help:"critic updates for each update of the actor, and in td3 of the targets"`
-	PreactivationCoef float64 `key:"preactivation_coef" range:"[0,inf)" old:"0.0" help:"weight of the actor's squared outputs before tanh in its loss, which frees an actor stuck at the bounds"`
+	ExplorationNoise  float64 `key:"exploration_noise" range:"[0,inf)" help:"standard deviation of the action noise in training, with the action bounds scaled to ±1"`
+	NoiseType         string  `key:"noise_type" oneof:"normal ornstein-uhlenbeck" old:"normal" resume:"fixed" help:"type of action noise; ornstein-uhlenbeck is correlated over time"`
+	TargetPolicyNoise float64 `key:"target_policy_noise" range:"[0,inf)" help:"standard deviation of the noise added to the target's action"`
+	TargetNoiseClip   float64 `key:"target_noise_clip" range:"[0,inf)" help:"limit on the noise added to the target's action"`
+	PolicyDelay       int     `key:"policy_delay" range:"[1,inf)" help:"critic updates for each actor update; td3 also updates its targets at this interval"`
+	PreactivationCoef float64 `key:"preactivation_coef" range:"[0,inf)" old:"0.0" help:"weight of a penalty on the actor's output before tanh, which frees an actor that is stuck at the action bounds"`
 }
 
 // Default returns CleanRL's settings, the reference preset.

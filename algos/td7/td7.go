@@ -1,6 +1,9 @@
 // Package td7 implements TD7 (Fujimoto et al., 2023): TD3 on learned embeddings of
-// states and actions, with prioritised replay and clipped values. It keeps no
-// checkpointed actor: its policy is the latest one.
+// states and actions, with prioritised replay and clipped values. It does not use
+// the paper's policy checkpoints, so its policy is always the latest actor.
+//
+// The policy is one network: the frozen encoder followed by the actor. The encoder
+// therefore does not see critic_only keys, which only the critics' raw inputs include.
 package td7
 
 import (
@@ -21,10 +24,10 @@ import (
 // Config holds TD7's settings. Activation is the actor's: the other networks use ELU.
 type Config struct {
 	td3.Config
-	EmbeddingSize          int     `key:"embedding_size" range:"[1,16384]" resume:"fixed" help:"width of z(s) and of z(s, a)"`
-	TargetUpdateInterval   int     `key:"target_update_interval" range:"[1,inf)" help:"updates between copies of the targets and of the frozen encoder"`
-	PrioritizedReplayAlpha float64 `key:"prioritized_replay_alpha" range:"[0,1]" help:"the power of a row's error that is its priority; 0 samples uniformly"`
-	MinPriority            float64 `key:"min_priority" range:"[1e-6,1e6]" help:"the error below which rows are drawn alike, and the Huber loss is quadratic"`
+	EmbeddingSize          int     `key:"embedding_size" range:"[1,16384]" resume:"fixed" help:"width of the state embedding and the state-action embedding"`
+	TargetUpdateInterval   int     `key:"target_update_interval" range:"[1,inf)" help:"gradient updates between updates of the target networks and the frozen encoder"`
+	PrioritizedReplayAlpha float64 `key:"prioritized_replay_alpha" range:"[0,1]" help:"exponent that turns a step's TD error into its priority; 0 samples uniformly"`
+	MinPriority            float64 `key:"min_priority" range:"[1e-6,1e6]" help:"TD error below which steps have equal priority and the Huber loss is quadratic"`
 }
 
 // Default returns the authors' settings, the reference preset.

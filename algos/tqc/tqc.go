@@ -17,9 +17,9 @@ import (
 // Config holds TQC's settings: SAC's, and those of its critics.
 type Config struct {
 	sac.Config
-	NCritics                 int `key:"n_critics" range:"[1,32]" resume:"fixed" help:"critics whose quantiles are pooled"`
-	NQuantiles               int `key:"n_quantiles" range:"[1,1000]" resume:"fixed" help:"quantiles of each critic"`
-	TopQuantilesToDropPerNet int `key:"top_quantiles_to_drop_per_net" range:"[0,999]" help:"the target drops this many of the pool's highest quantiles for each critic"`
+	NCritics                 int `key:"n_critics" range:"[1,32]" resume:"fixed" help:"number of critics"`
+	NQuantiles               int `key:"n_quantiles" range:"[1,1000]" resume:"fixed" help:"number of quantiles that each critic predicts"`
+	TopQuantilesToDropPerNet int `key:"top_quantiles_to_drop_per_net" range:"[0,999]" help:"number of highest quantiles that the target drops, for each critic"`
 }
 
 // Default returns sb3-contrib's settings, the reference preset.

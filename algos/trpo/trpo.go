@@ -26,13 +26,13 @@ import (
 type Config struct {
 	algos.RolloutSettings
 	algos.BaselineSettings
-	TargetKL                  float64 `key:"target_kl" range:"(0,inf)" help:"limit on the mean KL divergence of an update"`
-	CGMaxSteps                int     `key:"cg_max_steps" range:"[1,10000]" help:"steps of conjugate gradients"`
-	CGDamping                 float64 `key:"cg_damping" range:"[0,inf)" help:"added to the diagonal of the Fisher matrix"`
-	LineSearchMaxIter         int     `key:"line_search_max_iter" range:"[1,1000]" help:"step sizes to try"`
-	LineSearchShrinkingFactor float64 `key:"line_search_shrinking_factor" range:"(0,1)" help:"ratio of each step size to the one before"`
+	TargetKL                  float64 `key:"target_kl" range:"(0,inf)" help:"maximum mean KL divergence of an update"`
+	CGMaxSteps                int     `key:"cg_max_steps" range:"[1,10000]" help:"maximum iterations of conjugate gradients"`
+	CGDamping                 float64 `key:"cg_damping" range:"[0,inf)" help:"damping added to the diagonal of the Fisher matrix"`
+	LineSearchMaxIter         int     `key:"line_search_max_iter" range:"[1,1000]" help:"maximum number of step sizes that the line search tries"`
+	LineSearchShrinkingFactor float64 `key:"line_search_shrinking_factor" range:"(0,1)" help:"factor by which the line search shrinks the step after each rejection"`
 	algos.SDESettings
-	LogStdEnvUnits bool `key:"log_std_env_units" old:"false" resume:"fixed" help:"take log_std_init in the env's units, as Stable-Baselines3 does, and not with the bounds as ±1"`
+	LogStdEnvUnits bool `key:"log_std_env_units" old:"false" resume:"fixed" help:"interpret log_std_init in the env's action units, as Stable-Baselines3 does"`
 }
 
 // Default returns sb3-contrib's settings, the reference preset.

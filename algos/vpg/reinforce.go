@@ -21,8 +21,8 @@ type ReinforceConfig struct {
 	algos.OnPolicySettings
 	WeightDecay        float64 `key:"weight_decay" range:"[0,inf)" help:"AdamW's weight decay"`
 	LossReduction      string  `key:"loss_reduction" oneof:"sum mean" help:"sum or average the loss over an episode"`
-	NormalizeAdvantage bool    `key:"normalize_advantage" help:"centre an episode's returns and scale them to deviation 1; robust_reward does so by earlier episodes"`
-	MaxEpisodeLength   int     `key:"max_episode_length" range:"[1,1e7]" help:"steps after which an episode that goes on is learned from as if it had ended"`
+	NormalizeAdvantage bool    `key:"normalize_advantage" help:"normalize an episode's returns to mean 0 and standard deviation 1; robust_reward uses the statistics of earlier episodes"`
+	MaxEpisodeLength   int     `key:"max_episode_length" range:"[1,1e7]" help:"steps after which an unfinished episode is trained on as if it had ended"`
 }
 
 // DefaultReinforce returns the reference preset.

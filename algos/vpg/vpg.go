@@ -17,9 +17,9 @@ import (
 type Config struct {
 	algos.RolloutSettings
 	algos.BaselineSettings
-	VFLearningRate float64 `key:"vf_learning_rate" range:"(0,inf)" help:"Adam's step size for the value network"`
+	VFLearningRate float64 `key:"vf_learning_rate" range:"(0,inf)" help:"learning rate of the value network"`
 
-	ShareFeaturesExtractor *bool `key:"share_features_extractor" nil:"auto" old:"false" resume:"fixed" help:"compute the value from the policy's hidden layers; auto does after the built-in convolutions, and after the module of network"`
+	ShareFeaturesExtractor *bool `key:"share_features_extractor" nil:"auto" old:"false" resume:"fixed" help:"compute the value from the policy's hidden layers; auto shares convolutions and a PyTorch network"`
 }
 
 // Default returns Spinning Up's settings, the reference preset.

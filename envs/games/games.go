@@ -1,4 +1,4 @@
-// Package games holds native twins of games from PettingZoo and mpe2. Importing it
+// Package games provides Go implementations of games from PettingZoo and mpe2. Importing it
 // registers them with package envs, under the names that open the Python originals:
 //
 //	pettingzoo.classic.connect_four_v3:env
@@ -9,7 +9,7 @@
 //
 // They also have their ids in PettingZoo's registry, such as classic/connect_four-v3 and mpe/simple_spread-v4.
 // The last three also take max_cycles=25 and continuous_actions=false. Given the same seed
-// and actions, each twin follows its original. Each is an [envs.Snapshotter] and an [envs.Drawer].
+// and actions, each game matches its original. Each is an [envs.Snapshotter] and an [envs.Drawer].
 //
 // The package also registers opponents for the board games, native or not:
 // "two-ply" and "four-ply" search, and "perfect" play of tic-tac-toe.

@@ -1,5 +1,5 @@
-// Package typed makes an [envs.Env] of an env whose observations and actions
-// are Go values. Their types and field tags give the spaces:
+// Package typed turns an env whose observations and actions are Go values into
+// an [envs.Env]. The Go types and their field tags define the spaces:
 //
 //	type Reading struct {
 //		Speed  float32       `gym:"low=0,high=50"`    // a Box
@@ -11,7 +11,7 @@
 //	}
 //
 // A struct is a Dict whose keys are its fields' names in snake_case. The same
-// types serve a trained policy, through agent.NewTypedActor. docs/structs.md
+// types work with a trained policy, through agent.NewTypedActor. docs/structs.md
 // has all the rules.
 package typed
 

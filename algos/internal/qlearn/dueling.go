@@ -10,6 +10,7 @@ import (
 
 // withDueling ends a Q-network in two streams, each with a last hidden layer of
 // its own: Q(s, a) = V(s) + A(s, a) - mean A(s, ·), for each of that many atoms.
+// The mean is over all actions, including masked ones.
 func withDueling(s algos.Settings, atoms int) algos.Settings {
 	shared := func(arch nn.Architecture, l *nn.Layers, x ad.Value) ad.Value {
 		arch.Hidden = arch.Hidden[:len(arch.Hidden)-1]

@@ -103,7 +103,12 @@ def _opener(spec: EnvSpec, pipeline: Pipeline, warn: Warn) -> Fields:
 def _adopt_atari(
     env: Fields, spec: EnvSpec, wrappers: list[WrapperSpec], pipeline: Pipeline
 ) -> list[WrapperSpec]:
-    """Give `env` our recipe in place of AtariWrapper if it shows the same. Return the wrappers."""
+    """Give `env` our recipe in place of AtariWrapper if it shows the same. Return the wrappers.
+
+    The pixels differ slightly, because the recipe converts two screens to grayscale before it
+    takes their maximum. In the first 200 steps of Pong, Seaquest, SpaceInvaders and MsPacman, at
+    most 0.4% of the pixels differed by more than one level.
+    """
     if not any(wrapper.entry_point == _ATARI for wrapper in wrappers):
         env["args"]["preprocess"] = False
         return wrappers

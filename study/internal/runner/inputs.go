@@ -90,7 +90,7 @@ func (in *inputs) check(sources []source) error {
 		case s.mayBeOutput && before != nil: // The file has changed while the runs went on.
 			digests[s.path] = writtenByRuns
 		default:
-			return usage.As(ErrInputChanged, usage.Errorf("%s (%s) has changed since the runs in %s began, so new runs would not be like them; "+
+			return usage.As(ErrInputChanged, usage.Errorf("%s (%s) has changed since the runs in %s began, so new runs would not be comparable with them; "+
 				"put it back, or choose another --out. If the change cannot affect a result, delete %s", s.path, s.role, in.out, in.path()))
 		}
 	}

@@ -44,7 +44,7 @@ HalfCheetah:
   # With robust_obs, training returns are level, but evaluation returns are about a tenth lower.
   robust_obs: false
 Hopper:
-  # With the general values it settles for diving forward.
+  # With the general values it settles for diving forward. These are not the general values, because TD7 does not learn BipedalWalker with them.
   exploration_noise: 0.2
   preactivation_coef: 0.1
 Humanoid:
