@@ -54,7 +54,10 @@ type Options struct {
 	// TotalSteps, if more than Steps, keeps a longer run learning: from Steps on,
 	// a linear schedule has the values of one that ends at TotalSteps.
 	TotalSteps int
-	Seed       uint64
+	// Lengths, if not nil, gives the present values of Steps and TotalSteps. A run with a
+	// time budget only estimates them, and changes them between iterations.
+	Lengths func() (steps, totalSteps int)
+	Seed    uint64
 	// Threads is how many cores to use; 0 means all. It never changes results.
 	Threads int
 	// Device is where the updates run: "cpu", which "" means too, or "gpu".
@@ -72,6 +75,14 @@ type Options struct {
 	// PPO's clip range and TRPO's step shrink with it.
 	// At 0 the policy's network stays as it is, so that new critics can catch up with it.
 	ActorRate func(steps int) float64
+}
+
+// lengths returns the present length of the schedules, and that of the run.
+func (o *Options) lengths() (schedules, run int) {
+	if schedules, run = o.Steps, o.TotalSteps; o.Lengths != nil {
+		schedules, run = o.Lengths()
+	}
+	return schedules, max(schedules, run)
 }
 
 // Status is what the code that runs a learner may need to know beyond [Learner].

@@ -211,7 +211,16 @@ func (m *Models) runStep() int {
 }
 
 // Progress returns how far along the schedules are, from 0 to 1.
-func (m *Models) Progress() float64 { return min(1, float64(m.runStep())/float64(m.opts.Steps)) }
+func (m *Models) Progress() float64 {
+	length, _ := m.opts.lengths()
+	return min(1, float64(m.runStep())/float64(length))
+}
+
+// TotalSteps returns the run's length. With a time budget, that is the latest estimate.
+func (m *Models) TotalSteps() int {
+	_, total := m.opts.lengths()
+	return total
+}
 
 // Scheduled returns value as a "constant" or a "linear" schedule has it now.
 // See [Options.TotalSteps] for a run that outlasts its schedules.
@@ -219,9 +228,9 @@ func (m *Models) Scheduled(value float64, schedule string) float64 {
 	if schedule != "linear" {
 		return value
 	}
-	length := m.opts.Steps
-	if m.Progress() == 1 {
-		length = max(length, m.opts.TotalSteps)
+	length, total := m.opts.lengths()
+	if m.runStep() >= length {
+		length = total
 	}
 	return value * max(0, 1-float64(m.runStep())/float64(length))
 }

@@ -225,7 +225,7 @@ func (o *Offline) Iterate(_ context.Context, algorithm Algorithm) (*Report, erro
 		return nil, errors.New("an offline learner has no data; train it with experiment.Train and the setting demos")
 	}
 	o.Begin()
-	steps, total := &o.progress.Steps, min(max(o.opts.Steps, o.opts.TotalSteps), o.limit)
+	steps, total := &o.progress.Steps, min(o.TotalSteps(), o.limit)
 	if o.LearningRate = o.settings.LearningRate; o.settings.LRSchedule == "linear" {
 		o.LearningRate *= max(0, 1-float64(*steps)/float64(total))
 	}

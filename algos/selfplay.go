@@ -20,7 +20,7 @@ const latest = -1
 type pool struct {
 	poolState
 	policies   []*gamePolicy
-	every      int
+	every      func() int
 	playLatest float64
 	source     *rand.PCG
 	rng        *rand.Rand
@@ -54,17 +54,21 @@ func newPool(s GameSettings, opts Options, policies []*gamePolicy) (*pool, error
 			p.players = append(p.players, player{frozen: m.Agent.Frozen(m.Pool)})
 		}
 	}
+	every := func() int {
+		length, _ := opts.lengths()
+		return cmp.Or(s.SnapshotEvery, max(length/snapshotsInRun, 1))
+	}
 	seeds := envs.Seeds(opts.Seed, "pool", 2)
 	source := rand.NewPCG(seeds[0], seeds[1])
 	return &pool{
 		poolState: poolState{Retiring: latest}, policies: policies, playLatest: s.PlayLatest,
-		every: cmp.Or(s.SnapshotEvery, max(opts.Steps/snapshotsInRun, 1)), source: source, rng: rand.New(source),
+		every: every, source: source, rng: rand.New(source),
 	}, nil
 }
 
 // update takes a snapshot if one is due. In a full pool it replaces the one that wins least, once no table plays that.
 func (p *pool) update(steps int, tables []table) {
-	if steps/p.every == p.TakenAt/p.every {
+	if every := p.every(); steps/every == p.TakenAt/every {
 		return
 	}
 	slot := len(p.Records)

@@ -98,8 +98,10 @@ func (d *display) show(steps, total int, speed float64, status string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	room := d.room()
-	if room <= 0 {
-		d.unshown = fmt.Sprintf("step %d of %d: %s\n", steps, total, status)
+	if room <= 0 || total == 0 { // A sweep of timed runs has no total.
+		if d.unshown = fmt.Sprintf("step %d of %d: %s\n", steps, total, status); total == 0 {
+			d.unshown = fmt.Sprintf("step %d: %s\n", steps, status)
+		}
 		if time.Since(d.lastLine) >= lineInterval {
 			d.printLine()
 		}
@@ -110,6 +112,9 @@ func (d *display) show(steps, total int, speed float64, status string) {
 		d.bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(d.w), progressbar.OptionSetWidth(barWidth),
 			progressbar.OptionShowDescriptionAtLineEnd(), progressbar.OptionSetPredictTime(false),
 			progressbar.OptionSetElapsedTime(false), progressbar.OptionClearOnFinish())
+	}
+	if d.bar.GetMax() != total {
+		d.bar.ChangeMax(total)
 	}
 	_ = d.bar.Set(min(steps, total))
 	d.bar.Describe(status[:min(len(status), room)])

@@ -27,13 +27,13 @@ type settingFlags struct {
 
 // pacingKeys have flags for resume, and trainingKeys for train and sweep.
 var (
-	pacingKeys   = []string{"steps", "workers", "threads", "device", "eval_every", "eval_episodes", "eval_opponent", "checkpoint_every", "env_restarts"}
+	pacingKeys   = []string{"steps", "time", "patience", "workers", "threads", "device", "eval_every", "eval_episodes", "eval_opponent", "checkpoint_every", "env_restarts"}
 	trainingKeys = slices.Concat([]string{"preset", "envs", "init_from", "demos", "columns", "spaces", "network", "aux_loss"}, pacingKeys)
 )
 
 // placeholders name the values in the help; the rest are counts.
 var placeholders = map[string]string{
-	"preset": "NAME", "device": "NAME", "backend": "NAME", "python": "PATH", "step_timeout": "TIME", "init_from": "PATH", "demos": "DATA", "spaces": "FILE",
+	"preset": "NAME", "device": "NAME", "backend": "NAME", "python": "PATH", "time": "TIME", "step_timeout": "TIME", "init_from": "PATH", "demos": "DATA", "spaces": "FILE",
 	"eval_opponent": "OPPONENT", "network": "FILE:NAME", "aux_loss": "FILE:NAME",
 }
 

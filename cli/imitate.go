@@ -29,7 +29,7 @@ id or folder of a Minari dataset, an online run, or a CSV or Parquet table.
 	learner := cmd.Flags().String("for", "ppo", "`ALGO` that is to train the policy on, and whose kind of actor it gets")
 	out := cmd.Flags().String("out", "", "`DIR` for the run (default runs/bc-ENV-seedN)")
 	configPath := cmd.Flags().String("config", "", "YAML `FILE` of settings, such as a run's config.yaml")
-	flags := addSettingFlags(cmd, "seed", "steps", "threads", "device", "eval_every", "eval_episodes", "init_from", "network", "demos", "columns", "spaces").addSet()
+	flags := addSettingFlags(cmd, "seed", "steps", "time", "patience", "threads", "device", "eval_every", "eval_episodes", "init_from", "network", "demos", "columns", "spaces").addSet()
 	cmd.Flags().Lookup("steps").Usage = "rows of the data to train on, counting each again in each pass"
 	cmd.Flags().Lookup("demos").Hidden = true
 	watcher := addWatchFlags(cmd)

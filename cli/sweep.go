@@ -21,8 +21,8 @@ func sweepCommand() *cobra.Command {
 		Long: `Train every learner on every env, at every point of the grid, with every seed.
 
 Give the same command again to skip what is finished and resume the rest; a
-larger --steps extends the runs. Lists are comma-separated, or the flag is
-repeated. A key of --grid or --set applies to the learners that have it.`,
+larger --steps or --time extends the runs. Lists are comma-separated, or the flag
+is repeated. A key of --grid or --set applies to the learners that have it.`,
 		Example: `  gymbridge sweep --algos ppo,dqn --env-ids CartPole-v1,Acrobot-v1 --seeds 1-10 --out runs/sweep
   gymbridge sweep --algos sac --env-ids Pendulum-v1 --grid 'net_arch=[64,64],[256,256]' --out runs/width`,
 		Args: func(_ *cobra.Command, args []string) error {

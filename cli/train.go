@@ -93,7 +93,8 @@ func resumeCommand() *cobra.Command {
 it had never stopped; Python envs start fresh episodes.
 
 --steps is the new total. Exploration stays at its final value. Past the old
-total, a linear learning rate or clip range is that of a run of the new length.`,
+total, a linear learning rate or clip range is that of a run of the new length.
+--time is a new total too, and includes the time that the run has taken.`,
 		Example: "  gymbridge resume runs/first\n  gymbridge resume runs/first --steps 2e6",
 		Args:    expect(cobra.ExactArgs(1)),
 	}

@@ -62,19 +62,29 @@ func (r *run) evaluate(ctx context.Context) error {
 		s.Evaluation = latest.Evaluation
 		r.logEvaluation(s.Evaluation)
 	}
-	if !r.isBest(latest) {
+	best, gain := r.judge(latest)
+	if s.WithoutGain++; gain || r.actorRate(s.EvaluatedAt) == 0 { // A policy that is held still can make no gain.
+		s.WithoutGain = 0
+	}
+	if !best {
 		return nil
 	}
 	s.BestCritic = r.criticFile(policy)
 	return r.keepBest(policy, latest)
 }
 
-func (r *run) isBest(latest played) bool {
-	s := &r.state
-	if r.rated() {
-		return latest.failed == 0 && s.Ladder.Best == s.EvaluatedAt
+// judge reports whether the latest policy is the best, which it also is after a tie, and whether it is a gain.
+func (r *run) judge(latest played) (best, gain bool) {
+	switch s := &r.state; {
+	case r.rated():
+		best = latest.failed == 0 && s.Ladder.Best == s.EvaluatedAt
+		return best, best
+	case latest.Evaluation == nil || s.Best == nil:
+		return latest.Evaluation != nil, latest.Evaluation != nil
+	default:
+		now, before := r.rankOf(latest), rank{s.BestMissing, s.BestSuccess, s.BestReturn}
+		return !now.below(before), before.below(now)
 	}
-	return latest.Evaluation != nil && (s.Best == nil || !r.rankOf(latest).below(rank{s.BestMissing, s.BestSuccess, s.BestReturn}))
 }
 
 // rankBestAgain plays the best policy on the present terms, so that later ones can be compared with it.

@@ -15,7 +15,7 @@ import (
 )
 
 // The run's loop reads these settings each time that it needs them.
-var loopSettings = strings.Fields("stop_at_return eval_every eval_max_steps checkpoint_every log_every aux_coef")
+var loopSettings = strings.Fields("stop_at_return patience eval_every eval_max_steps checkpoint_every log_every aux_coef")
 
 // change applies KEY=VALUE pairs between two iterations, as stopping the run and resuming it
 // with them would. After an error, the run is as it was.
@@ -40,7 +40,7 @@ func (r *run) change(ctx context.Context, pairs []string) (err error) {
 	for _, key := range slices.Sorted(maps.Keys(after)) {
 		r.logf("step %d: the callback set %s=%s", r.learner.Steps(), key, after[key])
 	}
-	r.warn(r.folder.Write(store.ConfigFile, r.config.fields().YAML()))
+	r.warn(r.saveConfig())
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"time"
 
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
@@ -20,18 +21,21 @@ import (
 type Config struct {
 	Algo string `key:"algo" resume:"fixed" help:"the learner"`
 	Source
-	Preset          string   `key:"preset" oneof:"tuned reference" resume:"fixed" help:"tuned (ours) or reference (the published settings)"`
-	Seed            uint64   `key:"seed" resume:"fixed" help:"seed of the learner and the envs"`
-	Steps           int      `key:"steps" range:"[1,inf)" help:"env steps to train for"`
+	Preset string        `key:"preset" oneof:"tuned reference" resume:"fixed" help:"tuned (ours) or reference (the published settings)"`
+	Seed   uint64        `key:"seed" resume:"fixed" help:"seed of the learner and the envs"`
+	Steps  int           `key:"steps" range:"[0,inf)" help:"env steps to train for; 0 leaves the length to time"`
+	Time   time.Duration `key:"time" range:"[0,inf)" old:"0s" help:"time to train for, evaluations included, such as 10m; 0 leaves the length to steps"`
+	timeRecord
 	ScheduleSteps   int      `key:"schedule_steps" range:"[0,inf)" help:"length of the schedules; 0 for the whole run"`
 	StopAtReturn    *float64 `key:"stop_at_return" nil:"none" help:"end the run when an evaluation's mean reaches this"`
+	Patience        int      `key:"patience" range:"[0,inf)" old:"0" help:"end the run after this many evaluations in a row without a gain; 0 never does"`
 	Envs            int      `key:"envs" range:"[1,65536]" resume:"fixed" help:"copies of the env"`
 	Threads         int      `key:"threads" range:"[0,inf)" sweep:"free" compare:"ignore" help:"cores for the learner; 0 for all"`
 	Device          string   `key:"device" oneof:"cpu gpu" old:"cpu" sweep:"free" compare:"ignore" help:"where the updates run: cpu or gpu"`
-	EvalEvery       int      `key:"eval_every" range:"[0,inf)" compare:"ignore" help:"steps between evaluations; 0 for only the last"`
+	EvalEvery       int      `key:"eval_every" range:"[-1,inf)" compare:"ignore" help:"steps between evaluations; 0 for only the last, and -1 to fit them to the run's length"`
 	EvalEpisodes    int      `key:"eval_episodes" range:"[0,1e6]" compare:"ignore" help:"episodes in an evaluation; 0 for none"`
 	EvalMaxSteps    int      `key:"eval_max_steps" range:"[0,inf)" help:"where evaluation cuts off an episode of an env with no step limit; 0 fits that to the run's length"`
-	CheckpointEvery int      `key:"checkpoint_every" range:"[0,inf)" sweep:"free" compare:"ignore" help:"steps between checkpoints; 0 for only the last"`
+	CheckpointEvery int      `key:"checkpoint_every" range:"[-1,inf)" sweep:"free" compare:"ignore" help:"steps between checkpoints; 0 for only the last, and -1 to fit them to the run's length"`
 	LogEvery        int      `key:"log_every" range:"[1,inf)" compare:"ignore" help:"least steps between rows of metrics"`
 
 	EnvRestarts      int       `key:"env_restarts" range:"[0,inf)" old:"0" sweep:"free" compare:"ignore" help:"failures of the envs that the run outlives, by replacing them"`
@@ -72,7 +76,7 @@ type Config struct {
 	continuous bool
 }
 
-// unset marks the intervals whose default depends on the steps.
+// unset marks the intervals whose default depends on the steps. They stay so in a timed run.
 const unset = -1
 
 // defaultConfig returns the settings that lie beneath a learner's presets.
@@ -100,13 +104,16 @@ func (c *Config) validate() error {
 	c.EvalOpponent = players.Locate(c.EvalOpponent)
 	algo, err := c.algo()
 	if err == nil {
-		err = c.validateData(algo.Offline)
+		c.fitIntervals()
+		err = cmp.Or(c.validateBudget(), c.validateData(algo.Offline))
 	}
 	switch {
 	case err != nil:
 		return err
 	case c.StopAtReturn != nil && (c.EvalEvery == 0 || c.EvalEpisodes == 0):
 		return usage.Errorf("stop_at_return goes by the periodic evaluations; make eval_every and eval_episodes more than 0")
+	case c.Patience > 0 && (c.EvalEvery == 0 || c.EvalEpisodes == 0):
+		return usage.Errorf("patience counts the periodic evaluations; make eval_every and eval_episodes more than 0")
 	case c.EvalEnv == "shared" && len(c.EvalEnvArgs) > 0:
 		return usage.Errorf("eval_env=shared evaluates on the envs that train, so it cannot have eval_env_args; leave one out")
 	case c.CriticWarmup != nil && c.InitFrom == "":
@@ -128,7 +135,7 @@ func absolute(path string) string {
 
 // view returns what a hook sees of a run with this config, before there is a learner.
 func (c *Config) view(algo catalog.Algo, from *origin) algos.Run {
-	view := algos.Run{Algo: algo.Name, Steps: c.Steps, ScheduleSteps: c.ScheduleSteps}
+	view := algos.Run{Algo: algo.Name, Steps: c.lengthAt(0), ScheduleSteps: c.ScheduleSteps}
 	if from != nil {
 		view.From = from.describe(algo, c)
 	} else if c.InitFrom != "" {

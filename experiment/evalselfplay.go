@@ -71,7 +71,7 @@ func (r *run) matchGames() int {
 	if length == 0 {
 		return c.EvalEpisodes
 	}
-	steps := min(cmp.Or(c.EvalEvery, c.Steps), c.Steps) / 5
+	steps := min(cmp.Or(c.evalInterval(r.length()), r.length()), r.length()) / 5
 	return max(c.EvalEpisodes, min(steps/(len(r.opponents)+rating.Snapshots)/length, mostMatchGames))
 }
 

@@ -31,7 +31,7 @@ func (r *run) evalTerms() evalTerms {
 	case c.EvalTrainingStep != nil:
 		terms.TrainingStep = *c.EvalTrainingStep
 	case c.Curriculum && !r.argsChooseLevel:
-		terms.TrainingStep = c.Steps - 1
+		terms.TrainingStep = r.length() - 1
 	}
 	return terms
 }
@@ -75,7 +75,7 @@ func (r *run) findLevel(ctx context.Context) (err error) {
 	}
 	quiet, usual := OpenOptions{Stderr: io.Discard, Seed: c.Seed}, c.source()
 	usual.FirstIndex = c.evalIndex()
-	r.argsChooseLevel, err = vecenv.ArgsChooseLevel(ctx, c.Steps-1, c.EvalEnvArgs,
+	r.argsChooseLevel, err = vecenv.ArgsChooseLevel(ctx, r.length()-1, c.EvalEnvArgs,
 		func() (envs.Vector, error) { return usual.Open(ctx, 1, quiet) },
 		func() (envs.Vector, error) { return c.OpenEval(ctx, quiet) })
 	if err != nil { // if the evaluation's env cannot be opened, the run says so when it needs it
@@ -88,10 +88,12 @@ func (r *run) findLevel(ctx context.Context) (err error) {
 func (r *run) explainLevel() {
 	switch c, step := &r.config, r.evalTerms().TrainingStep; {
 	case c.EvalEpisodes == 0:
+	case step != untold && c.Time > 0 && c.EvalTrainingStep == nil:
+		r.logf("The env has a curriculum, and every evaluation is at the level of the run's last step, as estimated then; eval_training_step fixes the level")
 	case step != untold:
 		r.logf("The env has a curriculum, and every evaluation is at the level of step %d", step)
 	case c.EvalTrainingStep == nil && c.Curriculum && vecenv.HasCurriculum(r.env):
-		r.logf("The env has a curriculum, and eval_env_args set the evaluation's level; for the run's last level, set eval_training_step=%d", c.Steps-1)
+		r.logf("The env has a curriculum, and eval_env_args set the evaluation's level; for the run's last level, set eval_training_step=%d", r.length()-1)
 	}
 }
 

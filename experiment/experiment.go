@@ -16,6 +16,7 @@ import (
 	"errors"
 	"io"
 	"path/filepath"
+	"time"
 
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
@@ -42,10 +43,13 @@ type Options struct {
 	// Network, if set, builds the networks in place of net_arch. [Resume] needs it only
 	// if the network is not from nn.Define, and refuses another than the run began with.
 	Network nn.Builder
+
+	clock func() time.Time // Tests replace the one that a time budget reads.
 }
 
 // Progress is how far a run has come.
 type Progress struct {
+	// The Total of a run with a time budget is an estimate, which changes.
 	Steps, Total   int
 	StepsPerSecond float64
 	// TrainReturn, RewardPerStep and HeldOutLoss are as in [Result].
@@ -95,7 +99,7 @@ type Result struct {
 	HeldOutLoss *float64 `json:"held_out_loss,omitempty"`
 	// Stopped means that [Options.Hook] ended the run early. [Resume] continues it.
 	Stopped bool `json:"stopped"`
-	// StopReason is why the run ended: "steps", "stop_at_return", "max_passes", or "requested" if it was Stopped.
+	// StopReason is why the run ended: "steps", "time", "stop_at_return", "patience", "max_passes", or "requested" if it was Stopped.
 	StopReason string `json:"stop_reason"`
 }
 
@@ -131,7 +135,7 @@ func Train(ctx context.Context, config *Config, opts Options) (result *Result, e
 
 // Resume continues the run in opts.Dir from its checkpoint, and returns the
 // result of one that has finished. Changes are KEY=VALUE pairs as for
-// [NewConfig]; "steps=N" sets a new total. The schedules keep their length, and
+// [NewConfig]; "steps=N" or "time=T" sets a new total. With steps, the schedules keep their length, and
 // past it a linear one goes on as [algos.Options.TotalSteps] says.
 func Resume(ctx context.Context, opts Options, changes ...string) (result *Result, err error) {
 	folder, err := store.Lock(opts.Dir)

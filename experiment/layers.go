@@ -93,7 +93,7 @@ func (l layers) stack() (*Config, error) {
 	if l.from != nil {
 		l.from.inherit(l.algo, fields)
 	}
-	if err := l.applyUsers(fields); err != nil {
+	if err := l.applyUsers(c); err != nil {
 		return nil, err
 	}
 	if err := l.adjust(c); err != nil {
@@ -101,23 +101,69 @@ func (l layers) stack() (*Config, error) {
 	}
 	c.Algo, c.isGame, c.SelfPlay = strings.ToLower(c.Algo), l.selfPlay != nil, cmp.Or(l.selfPlay, c.SelfPlay)
 	c.continuous = l.continuous
-	if c.EvalEvery == unset {
-		c.EvalEvery = c.defaultEvalEvery()
-	}
-	if c.CheckpointEvery == unset {
-		c.CheckpointEvery = min(max(c.Steps/10, 5000), 100_000)
-	}
+	c.fitIntervals()
 	return c, nil
 }
 
-func (c *Config) defaultEvalEvery() int { return max(c.Steps/10, 5000) }
+// fitIntervals gives the unset intervals their defaults. Those of a timed run follow its estimated length.
+func (c *Config) fitIntervals() {
+	if c.Time == 0 {
+		c.EvalEvery, c.CheckpointEvery = c.evalInterval(c.Steps), c.checkpointInterval(c.Steps)
+	}
+}
+
+// evaluations is their usual number in a run. Patience needs more of them to end a run early.
+func (c *Config) evaluations() int {
+	if c.Patience > 0 {
+		return 20
+	}
+	return 10
+}
+
+// evalInterval returns the steps between evaluations, in a run of that length.
+func (c *Config) evalInterval(length int) int {
+	if c.EvalEvery != unset {
+		return c.EvalEvery
+	}
+	return c.defaultEvalInterval(length)
+}
+
+func (c *Config) defaultEvalInterval(length int) int { return max(length/c.evaluations(), 5000) }
+
+// checkpointInterval returns the steps between checkpoints, in a run of that length.
+func (c *Config) checkpointInterval(length int) int {
+	if c.CheckpointEvery != unset {
+		return c.CheckpointEvery
+	}
+	return min(max(length/10, 5000), 100_000)
+}
 
 // applyUsers applies the file and then the changes.
-func (l layers) applyUsers(fields settings.Fields) error {
+func (l layers) applyUsers(c *Config) error {
+	fields := c.fields()
 	if err := fields.Apply(l.file.Entries); err != nil {
 		return usage.Errorf("%s, %w", l.file.Path, nameOwners(err))
 	}
-	return usage.Mark(nameOwners(fields.Change(l.changes)))
+	steps, timed := c.Steps, c.Time > 0
+	if err := fields.Change(l.changes); err != nil {
+		return usage.Mark(nameOwners(err))
+	}
+	// The user's time replaces steps that the user has not chosen, and the reverse. A stored run that had both limits keeps both.
+	switch wasTimed := l.file.Stored && timed; {
+	case !wasTimed && c.Time > 0 && l.names("time") && !l.names("steps"):
+		c.Steps = 0
+	case wasTimed && c.Steps != steps:
+		if c.timeRecord = (timeRecord{}); steps == 0 && !l.names("time") {
+			c.Time = 0
+		}
+	}
+	return nil
+}
+
+// names reports whether the user has named a setting. A run's config does not count, since it names them all.
+func (l layers) names(key string) bool {
+	_, inChanges := settings.Lookup(key, nil, l.changes)
+	return inChanges || l.file.Has(key) && !l.file.Stored
 }
 
 // adjust sets the defaults that follow from the other settings and from the origin.
@@ -132,11 +178,9 @@ func (l layers) adjust(c *Config) error {
 	view.Logf = func(format string, args ...any) { c.adjustLog = append(c.adjustLog, fmt.Sprintf(format, args...)) }
 	view.Changed = func(setting any) bool {
 		field, _ := c.fields().At(setting)
-		_, inFile := settings.Lookup(field.Key, l.file.Entries, nil)
-		_, inChanges := settings.Lookup(field.Key, nil, l.changes)
-		return inChanges || inFile && !l.file.Stored // A run's config names every setting.
+		return l.names(field.Key)
 	}
-	if err := cmp.Or(hooksOf(l.algo, c).adjust(&view), l.applyUsers(c.fields())); err != nil {
+	if err := cmp.Or(hooksOf(l.algo, c).adjust(&view), l.applyUsers(c)); err != nil {
 		return usage.Mark(err)
 	}
 	if l.from != nil && c.InheritWrappers {

@@ -2,6 +2,9 @@ package experiment
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
@@ -49,12 +52,15 @@ func (r *run) begin() (err error) {
 		if c.Env == "" {
 			backend = "no env"
 		}
-		r.logf("Training %s on %s (%s, %s kernels) for %d steps, in %s", c.Algo, c.subject(), backend, kernel.Name(), c.Steps, r.folder.Dir)
+		r.logf("Training %s on %s (%s, %s kernels) for %s, in %s", c.Algo, c.subject(), backend, kernel.Name(), c.describeLength(), r.folder.Dir)
+		if c.LastStep > r.learner.Steps() {
+			r.logf("The config has the record of a timed run, so this run follows that to step %d, however long it takes", c.LastStep)
+		}
 		if name := algos.StatusOf(r.learner).GPU; name != "" {
 			r.logf("The updates run on the GPU %s", name)
 		}
 		r.explainPolicies()
-		r.warn(r.hooks.advise(&r.view))
+		r.advise()
 		r.explainLevel()
 		err = r.folder.Remove(store.ResultFile)
 	}
@@ -63,14 +69,36 @@ func (r *run) begin() (err error) {
 	return err
 }
 
+func (c *Config) describeLength() string {
+	switch {
+	case c.Time == 0:
+		return fmt.Sprint(c.Steps, " steps")
+	case c.Steps == 0:
+		return c.Time.String()
+	}
+	return fmt.Sprintf("%v or %d steps, whichever ends first", c.Time, c.Steps)
+}
+
+// advise logs what the learner has not yet said about a run of the present length.
+func (r *run) advise() {
+	view, said := r.view, maps.Clone(r.advised)
+	view.Steps, view.Logf = r.length(), func(format string, args ...any) {
+		if r.advised[format] = true; !said[format] {
+			r.logf(format, args...)
+		}
+	}
+	r.warn(r.hooks.advise(&view))
+}
+
 // loop does the periodic jobs before each iteration rather than after, so that
 // a checkpoint made with one still due leads to the same rows as no stop at all.
 func (r *run) loop(ctx context.Context) error {
 	c, s := &r.config, &r.state
 	var shown time.Time
+	r.watch.since, r.watch.sinceSteps, r.watch.evaluated = r.spent(), r.learner.Steps(), r.spent()
 	for r.clock = time.Now(); ; {
-		if r.evaluationDue() {
-			if err := r.evaluate(ctx); err != nil {
+		if r.pace(); r.evaluationDue() {
+			if err := r.timeEvaluation(ctx); err != nil {
 				return err
 			}
 			r.clock = time.Now()
@@ -86,7 +114,7 @@ func (r *run) loop(ctx context.Context) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if r.due(s.SavedAt, c.CheckpointEvery) {
+		if r.due(s.SavedAt, c.checkpointInterval(r.length())) {
 			if err := r.save(true); err != nil {
 				return usage.As(errSave, err)
 			}
@@ -117,20 +145,37 @@ func (r *run) due(last, interval int) bool {
 }
 
 func (r *run) evaluationDue() bool {
-	return r.config.EvalEpisodes > 0 && r.due(r.state.EvaluatedAt, r.config.EvalEvery)
+	c, last := &r.config, r.state.EvaluatedAt
+	return c.EvalEpisodes > 0 && (r.due(last, c.EvalEvery) || c.EvalEvery == unset && slices.Contains(c.Evaluations, r.learner.Steps()) && r.due(last, 1))
 }
 
 func (r *run) done() bool {
-	return r.live == nil && r.learner.Steps() >= r.config.Steps && !r.midIteration() || r.stopped() || r.endedBy() != ""
+	return r.live == nil && r.learner.Steps() >= r.length() && !r.midIteration() || r.stoppedBy() != "" || r.endedBy() != ""
 }
 
-func (r *run) stopped() bool {
-	target, latest := r.config.StopAtReturn, r.state.Evaluation
-	steps := r.learner.Steps()
-	return target != nil && latest != nil && latest.Mean >= *target && r.state.EvaluatedAt == steps && steps < r.config.Steps
+// stoppedBy returns the setting by which the current policy's evaluation has ended the run before its last step, or "".
+func (r *run) stoppedBy() string {
+	c, s, steps := &r.config, &r.state, r.learner.Steps()
+	switch {
+	case s.EvaluatedAt != steps || steps >= r.length():
+	case c.StopAtReturn != nil && s.Evaluation != nil && s.Evaluation.Mean >= *c.StopAtReturn:
+		return "stop_at_return"
+	case c.Patience > 0 && s.WithoutGain >= c.Patience:
+		return "patience"
+	}
+	return ""
+}
+
+// limit returns the setting that decides the run's length, as far as that is known.
+func (r *run) limit() string {
+	if r.config.Time > 0 && (r.config.Steps == 0 || r.length() < r.config.Steps) {
+		return "time"
+	}
+	return "steps"
 }
 
 func (r *run) record(report *algos.Report) {
+	r.watch.add(report)
 	for _, note := range report.Notes {
 		r.logf("step %d: %s", r.learner.Steps(), note)
 	}
@@ -166,6 +211,6 @@ func (r *run) logRow(ctx context.Context) error {
 
 func (r *run) showProgress() {
 	if r.opts.Progress != nil {
-		r.opts.Progress(Progress{r.learner.Steps(), r.config.Steps, r.speed(), r.state.Window.RecentReturn(), r.state.Window.RewardPerStep, r.heldOutLoss(), r.algo.Offline})
+		r.opts.Progress(Progress{r.learner.Steps(), r.length(), r.speed(), r.state.Window.RecentReturn(), r.state.Window.RewardPerStep, r.heldOutLoss(), r.algo.Offline})
 	}
 }

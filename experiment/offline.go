@@ -71,10 +71,10 @@ func (c *Config) validateData(offline bool) error {
 		return usage.Errorf("no env is named; give one, as in `env: CartPole-v1`")
 	case c.Demos == "":
 		return usage.Errorf("%s learns from data alone; give some, as in --data log.npz", c.Algo)
-	case c.EvalEpisodes != 0 && c.EvalEpisodes != defaultEpisodes || c.StopAtReturn != nil || c.BestBy != "return":
-		return usage.Errorf("eval_episodes, stop_at_return and best_by need an env to evaluate on; name one, or leave them out")
+	case c.EvalEpisodes != 0 && c.EvalEpisodes != defaultEpisodes || c.StopAtReturn != nil || c.Patience > 0 || c.BestBy != "return":
+		return usage.Errorf("eval_episodes, stop_at_return, patience and best_by need an env to evaluate on; name one, or leave them out")
 	}
-	if c.EvalEpisodes = 0; c.EvalEvery == c.defaultEvalEvery() {
+	if c.EvalEpisodes = 0; c.EvalEvery == unset || c.EvalEvery == c.defaultEvalInterval(c.Steps) {
 		c.EvalEvery = 0
 	}
 	return nil
@@ -144,7 +144,7 @@ func (r *run) checkOfflineOrigin(policy *agent.Policy) error {
 
 // endedBy returns the learner's setting that has ended the run before its last step, or "".
 func (r *run) endedBy() string {
-	if limited, ok := r.learner.(algos.Limited); ok && r.learner.Steps() < r.config.Steps {
+	if limited, ok := r.learner.(algos.Limited); ok && r.learner.Steps() < r.length() {
 		return limited.EndedBy()
 	}
 	return ""

@@ -1,7 +1,6 @@
 package experiment
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,8 +52,11 @@ func (r *run) open(ctx context.Context) (err error) {
 func (r *run) openLearner(ctx context.Context, from *origin) (err error) {
 	c := &r.config
 	opts := algos.Options{
-		Steps: cmp.Or(c.ScheduleSteps, c.Steps), TotalSteps: c.Steps, Seed: c.Seed, Threads: c.Threads, Device: c.Device,
-		Network: r.networks.record(r.opts.Network), ActorRate: r.state.actorRate, Experience: r.experience,
+		Seed: c.Seed, Threads: c.Threads, Device: c.Device,
+		Network: r.networks.record(r.opts.Network), ActorRate: r.actorRate, Experience: r.experience,
+	}
+	if opts.Steps, opts.TotalSteps = r.lengths(); c.Time > 0 {
+		opts.Lengths = r.lengths
 	}
 	if from != nil {
 		if opts.From, err = r.loadPolicy(from); err != nil {
@@ -87,7 +89,7 @@ func (c *Config) Rehearse(env envs.Vector) error {
 	if err := r.bindHooks(nil); err != nil {
 		return err
 	}
-	err := r.buildLearner(context.Background(), algos.Options{Steps: c.Steps, Threads: 1})
+	err := r.buildLearner(context.Background(), algos.Options{Steps: r.length(), Threads: 1})
 	if r.learner != nil {
 		r.learner.Close()
 	}

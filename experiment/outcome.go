@@ -66,6 +66,10 @@ func (r *run) finish(ctx context.Context, err error) (*Result, error) {
 	if n := len(r.table.Unwritten()); n > 0 {
 		r.logf("warning: %s lacks its last %d rows; once it can be written, add them with%s", store.MetricsFile, n, r.howToResume())
 	}
+	if r.limit() == "time" {
+		r.advise() // Only now is the run's length known.
+		r.explainOverrun()
+	}
 	r.explainStop()
 	r.explainGap()
 	return result, r.folder.WriteJSON(store.ResultFile, result)
@@ -114,18 +118,20 @@ func (r *run) result() *Result {
 
 func (r *run) stopReason() string {
 	switch {
-	case r.stopped():
-		return "stop_at_return"
+	case r.stoppedBy() != "":
+		return r.stoppedBy()
 	case r.endedBy() != "":
 		return r.endedBy()
 	case r.done():
-		return "steps"
+		return r.limit()
 	}
 	return "requested"
 }
 
 func (r *run) explainStop() {
-	if r.stopped() {
+	if r.stoppedBy() == "patience" {
+		r.logf("%d evaluations in a row brought no gain, so patience ends the run at step %d; to train on, resume with --patience 0", r.state.WithoutGain, r.state.EvaluatedAt)
+	} else if r.stoppedBy() != "" {
 		r.logf("The evaluation reached stop_at_return at step %d; to train on, resume with --set stop_at_return=none", r.state.EvaluatedAt)
 	} else if key := r.endedBy(); key != "" {
 		r.logf("%s ends the run at step %d, before it learns the data by heart; to train on, resume with --set %[1]s=0", key, r.learner.Steps())

@@ -30,10 +30,10 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	if err := cmp.Or(r.checkLive(stored), config.follow(stored)); err != nil {
 		return err
 	}
-	r.config = *config
 
 	file, err := r.folder.Checkpoint()
 	if errors.Is(err, fs.ErrNotExist) {
+		r.config = *config
 		return r.startOver(ctx)
 	} else if err != nil {
 		return usage.Mark(err)
@@ -43,7 +43,7 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	if err := config.checkProgress(stored, saved); err != nil {
 		return err
 	}
-	r.restoring = true
+	r.config, r.restoring = *config, true
 	if err := r.openAsBefore(ctx); err != nil {
 		return err
 	}
@@ -52,6 +52,9 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 	}
 	if err := r.restore(file); err != nil {
 		return err
+	}
+	if spent := r.state.EarlierSeconds; config.Time != stored.Time && config.Time > 0 && config.Time.Seconds() <= spent {
+		return usage.Errorf("the run has taken %.1f s already; --time is the new total, so give more than that", spent)
 	}
 	if r.done() && r.state.EvaluatedAt == saved.Steps && config.EvalEpisodes != stored.EvalEpisodes {
 		return usage.Errorf("the run has had its final evaluation; for another, use %s eval --episodes", usage.Program())
@@ -70,17 +73,18 @@ func (c *Config) follow(stored *Config) error {
 	if !slices.EqualFunc(c.Wrappers, stored.Wrappers, sameWrapper) {
 		return usage.Errorf("wrappers cannot change within a run, though their files may move; train a new one")
 	}
-	if c.Steps != stored.Steps {
-		c.ScheduleSteps = cmp.Or(c.ScheduleSteps, stored.Steps)
+	if c.Steps != stored.Steps && c.Time == 0 {
+		c.ScheduleSteps = cmp.Or(c.ScheduleSteps, stored.lengthAt(stored.LastStep))
 	}
 	return nil
 }
 
-// checkProgress refuses a config that the run cannot go on with from where it was saved.
+// checkProgress refuses a config that the run cannot go on with from where it was saved, and continues the record of a timed run from there.
 func (c *Config) checkProgress(stored *Config, saved store.Manifest) error {
-	if c.Steps != stored.Steps && c.Steps <= saved.Steps {
+	if c.Steps != stored.Steps && c.Steps > 0 && c.Steps <= saved.Steps {
 		return usage.Errorf("the run has taken %d steps already; --steps is the new total, so give more than that", saved.Steps)
 	}
+	c.continueRecord(stored, saved.Steps)
 	return c.checkFixed(saved.Settings)
 }
 
@@ -171,6 +175,8 @@ func (r *run) restore(file *store.Checkpoint) error {
 	if err := file.Restore(r.learnerState(&snapshot)); err != nil {
 		return usage.Mark(err)
 	}
+	r.state.EarlierSeconds = max(r.state.EarlierSeconds, r.state.TrainSeconds) // An older checkpoint has only the latter.
+	r.pacedAt = saved.Steps - algos.StatusOf(r.learner).PendingSteps
 	exact, err := r.driver.restore(snapshot)
 	if err != nil {
 		return err
@@ -179,8 +185,8 @@ func (r *run) restore(file *store.Checkpoint) error {
 	if !exact {
 		message += " with fresh episodes, since the envs' own state could not be saved"
 	}
-	if saved.Steps >= r.config.Steps && r.done() {
-		message = "The run has finished, at step %d; give --steps to extend it"
+	if saved.Steps >= r.length() && r.done() {
+		message = "The run has finished, at step %d; give --" + r.limit() + " to extend it"
 	}
 	r.logf(message, saved.Steps)
 	return nil

@@ -42,6 +42,10 @@ type run struct {
 	networks storedNetworks
 	tracer   *tracer   // nil unless the run has PyTorch modules
 	clock    time.Time // up to which the training time is counted
+	watch    stopwatch
+	pacedAt  int // the step before the iteration under way, at which the run's length was last decided
+	// advised has the formats of the lines that the Advise hook has logged.
+	advised map[string]bool
 	// restoring means that the learner's state will come from a checkpoint.
 	restoring bool
 
@@ -62,7 +66,9 @@ type runState struct {
 	LoggedAt, EvaluatedAt, SavedAt int
 
 	TrainSeconds float64
-	Window       metrics.Window
+	// EarlierSeconds is all the time that the run had taken when it was resumed, and EvalSeconds that of its latest evaluation.
+	EarlierSeconds, EvalSeconds float64
+	Window                      metrics.Window
 	// LoggedNames are those of the metrics that a hook has added.
 	LoggedNames []string
 	// UnwrittenRows are those that metrics.csv could not take.
@@ -77,6 +83,8 @@ type runState struct {
 	BestMissing             int
 	BestSuccess, BestReturn float64
 	BestTerms               evalTerms
+	// WithoutGain counts the evaluations since the last one that ranked above all the earlier ones.
+	WithoutGain int
 	// Ladder has the matches of the evaluations in self-play.
 	Ladder *rating.Ladder `msgpack:",omitempty"`
 	// BestCritic is the file of that policy's critic, if it has one.
@@ -91,7 +99,12 @@ type runState struct {
 
 func newRun(config Config, opts Options) *run {
 	opts.Log = &syncWriter{w: cmp.Or(opts.Log, io.Discard)}
-	return &run{config: config, opts: opts, networks: storedNetworks{}, restarting: &sync.Mutex{}}
+	watch := stopwatch{now: opts.clock}
+	if watch.now == nil {
+		watch.now = time.Now
+	}
+	watch.started = watch.now()
+	return &run{config: config, opts: opts, watch: watch, advised: map[string]bool{}, networks: storedNetworks{}, restarting: &sync.Mutex{}}
 }
 
 // syncWriter lets the loop, the training envs and the evaluation env share a log.

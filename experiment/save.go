@@ -37,7 +37,14 @@ func (r *run) save(envsSound bool) error {
 	if err := r.folder.CheckOwner(); err != nil {
 		return err
 	}
+	began := r.spent()
+	defer func() { r.watch.saving = r.spent() - began }()
 	r.table.Sync()
+	if r.config.LastStep > 0 { // A checkpoint counts on the record of a timed run.
+		if err := r.saveConfig(); err != nil {
+			return err
+		}
+	}
 	err := r.saveCheckpoint(envsSound)
 	if errors.Is(err, algos.ErrGPU) {
 		return err
@@ -83,7 +90,7 @@ func (r *run) saveCheckpoint(envsSound bool) error {
 		}
 	}
 	own := r.state
-	own.SavedAt, own.UnwrittenRows = manifest.Steps, r.table.Unwritten()
+	own.SavedAt, own.UnwrittenRows, own.EarlierSeconds = manifest.Steps, r.table.Unwritten(), r.spent()
 	state := r.learnerState(&snapshot)
 	if err := algos.StatusOf(r.learner).GPUErr; err != nil { // The state lacks what the GPU held.
 		return err
@@ -104,8 +111,10 @@ func (r *run) saveDefinition() error {
 	if err := cmp.Or(r.saveNetworks(), r.keepPickledFiles()); err != nil {
 		return err
 	}
-	return r.folder.Write(store.ConfigFile, r.config.fields().YAML())
+	return r.saveConfig()
 }
+
+func (r *run) saveConfig() error { return r.folder.Write(store.ConfigFile, r.config.fields().YAML()) }
 
 func (r *run) saveBest() error {
 	if r.state.Best == nil {

@@ -144,12 +144,16 @@ func (r *run) warmStart(o *origin, policy *agent.Policy) error {
 }
 
 // actorRate is the run's [algos.Options.ActorRate].
-func (s *runState) actorRate(steps int) float64 {
+func (r *run) actorRate(steps int) float64 {
+	held, free := r.state.ActorHeldUntil, r.state.ActorFreeFrom
+	if r.config.Time > 0 && r.config.CriticWarmup == nil { // The warm-up was planned for the first estimate of the run's length.
+		held, free = min(held, r.length()/4), min(free, r.length())
+	}
 	switch {
-	case steps >= s.ActorFreeFrom:
+	case steps >= free:
 		return 1
-	case steps <= s.ActorHeldUntil:
+	case steps <= held:
 		return 0
 	}
-	return float64(steps-s.ActorHeldUntil) / float64(s.ActorFreeFrom-s.ActorHeldUntil)
+	return float64(steps-held) / float64(free-held)
 }

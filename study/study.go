@@ -105,6 +105,7 @@ type Progress struct {
 	// Ended and Count are numbers of a sweep's runs, or of a study's trials.
 	Ended, Count int
 	// Steps and Total are env steps, summed over the runs. A run that has ended counts as whole.
+	// Total is 0 if a run has a time budget.
 	Steps, Total   int
 	StepsPerSecond float64
 }
@@ -129,7 +130,7 @@ func (t *tracker) train(ctx context.Context, pool *runner.Pool, r runner.Run) er
 	return pool.Train(ctx, r, func(steps int) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		steps = min(steps, r.Config.Steps)
+		steps = min(steps, cmp.Or(r.Config.Steps, steps))
 		if before, seen := t.steps[r.Folder.Dir]; seen {
 			t.taken += steps - before
 		}
@@ -143,7 +144,11 @@ func (t *tracker) end(runs ...runner.Run) int {
 	defer t.mu.Unlock()
 	t.sum.Ended++
 	for _, r := range runs {
-		t.move(r, r.Config.Steps)
+		if r.Config.Time == 0 {
+			t.move(r, r.Config.Steps)
+		} else {
+			t.move(r, t.steps[r.Folder.Dir])
+		}
 	}
 	return t.sum.Ended
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -124,6 +125,9 @@ func trainAll(ctx context.Context, pool *runner.Pool, runs []*Run, show func(Pro
 	progress := newTracker(show, Progress{Count: len(runs)})
 	for _, r := range runs {
 		progress.sum.Total += r.run.Config.Steps
+	}
+	if slices.ContainsFunc(runs, func(r *Run) bool { return r.run.Config.Time > 0 }) {
+		progress.sum.Total = 0
 	}
 	var group errgroup.Group
 	group.SetLimit(pool.Jobs)

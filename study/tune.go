@@ -185,6 +185,8 @@ func (s *tuner) planStart(ctx context.Context) (err error) {
 	s.Out, s.Algo, s.Env, s.pairs = s.planner.Out, algos[0], envIDs[0], append(s.pairs, values.Point(s.Search).Changes()...)
 	if s.start, err = s.prepare(ctx); err == nil && s.start.Config.StopAtReturn != nil {
 		return usage.Errorf("stop_at_return would give the trials different lengths; leave it out, and to favour fast learning give --by steps --target %v", *s.start.Config.StopAtReturn)
+	} else if err == nil && (s.start.Config.Time > 0 || s.start.Config.Patience > 0) {
+		return usage.Errorf("time and patience would give the trials different lengths; leave them out, and give --steps")
 	}
 	return err
 }

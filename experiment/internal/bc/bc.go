@@ -41,7 +41,6 @@ const iterationRows = 10_000
 type Learner struct {
 	*algos.Models
 	cfg    Config
-	opts   algos.Options
 	action envs.Space
 	policy *algos.Model
 
@@ -88,7 +87,7 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 		return nil, err
 	}
 	m.KeepOnGPU()
-	l := &Learner{Models: m, cfg: cfg, opts: opts, action: action, policy: m.NewActor("policy")}
+	l := &Learner{Models: m, cfg: cfg, action: action, policy: m.NewActor("policy")}
 	_, _, weights := m.Agent.Module.Shape()
 	kernel.Fill(m.Agent.Params()[weights:], float32(cfg.LogStdInit))
 	l.update, err = m.Trace(func(u *algos.Update) {
@@ -162,7 +161,7 @@ func (l *Learner) load(rows int, pick func(row int) int32) {
 func (l *Learner) Iterate(context.Context) (*algos.Report, error) {
 	p := &l.progress
 	l.Begin()
-	total := max(l.opts.Steps, l.opts.TotalSteps)
+	total := l.TotalSteps()
 	if l.learningRate = l.cfg.LearningRate; l.cfg.LRSchedule == "linear" {
 		l.learningRate *= max(0, 1-float64(p.Rows)/float64(total))
 	}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import numbers
 import os
 import sys
@@ -104,13 +105,15 @@ class Settings:
         self._remote = bool(given.get("remote"))
         self._in_workers = not self._remote and given.get("backend") != "native"
         values = {"python": sys.executable, **{k: v for k, v in optional.items() if v is not None}}
-        self.values = values | {key: self.prepare(key, value) for key, value in given.items()}
+        self.values = {key: self.prepare(key, value) for key, value in {**values, **given}.items()}
 
     def prepare(self, key: str, value: Any) -> Any:
         """Return a setting's value with names and stand-ins for all that is Python's alone."""
         setting, _, name = key.partition(".")
         if key == "wrappers" and not isinstance(value, str | None):
             return [self._wrapper(item) for item in several(value)]
+        if key == "time" and isinstance(value, datetime.timedelta):
+            return value.total_seconds()
         if key == "eval_opponent":
             return self.opponent(value)
         if key in ("network", "aux_loss"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import inspect
 import os
 import tempfile
@@ -20,6 +21,7 @@ from .process import Callback
 from .results import Comparison, Evaluation, Measure, Study, Sweep, decode
 
 Runs = PathLike | Policy | Sweep
+Time = str | float | datetime.timedelta
 
 # Calling a function of these kinds does not run its body.
 _LAZY_FUNCTIONS = (
@@ -35,6 +37,7 @@ def train(
     *,
     data: PathLike | None = None,
     steps: float | None = None,
+    time: Time | None = None,
     seed: int | None = None,
     out: PathLike | None = None,
     config: PathLike | None = None,
@@ -49,6 +52,8 @@ def train(
     new env. A `config` file may name it and `algo` instead. `out` is the run folder: by default, a
     new one under runs/. `settings` are those of `gymbridge list ALGO`, such as learning_rate=1e-3
     or env_args={"g": 9.81}. `track` is "wandb", "mlflow" or a list of them.
+
+    `time` is a budget in place of `steps`, evaluations included: "10m", seconds, or a timedelta.
 
     "iql" and "bc" learn from `data` alone, which sets `demos`, and need no env. For a table, the
     setting `columns` gives the roles, as in {"observation": ["load", "queue"], "action": "server"}.
@@ -66,7 +71,8 @@ def train(
     seed = whole(seed, "seed")
     if data is not None and settings.setdefault("demos", data) != data:
         raise TypeError("data and demos are the same setting; give one")
-    call = Settings(Files(out or "runs/envs", shared=not out), settings, steps=steps, seed=seed)
+    files = Files(out or "runs/envs", shared=not out)
+    call = Settings(files, settings, steps=steps, time=time, seed=seed)
     names = {"algo": algo, "env": call.env(env)}
     args = flags(out=path(out), config=path(config))
     args += [f"--set={key}={name}" for key, name in names.items() if name is not None]
@@ -81,6 +87,7 @@ def resume(
     run: PathLike | Policy,
     *,
     steps: float | None = None,
+    time: Time | None = None,
     env: str | Factory | None = None,
     callback: Callback | None = None,
     track: str | Sequence[str] | None = None,
@@ -89,11 +96,11 @@ def resume(
 ) -> Policy:
     """Continue a run from its checkpoint, and return its policy.
 
-    `steps` is the new total. `env` is for one that has moved or been mended, and must have the
-    same name. The rest is as for `train`.
+    `steps` or `time` is the new total. Pass `env` only if the env's code has moved or changed; it
+    must have the same name. The rest is as for `train`.
     """
     folder = _folder(run)
-    call = Settings(Files(folder), settings, steps=steps)
+    call = Settings(Files(folder), settings, steps=steps, time=time)
     if name := call.env_of(folder, env):
         call.values["env"] = name
     return _learn("resume", call, ["--", folder], callback, track, progress, None)
@@ -175,6 +182,7 @@ def sweep(
     seeds: int | str | Iterable[int] | None = None,
     grid: Mapping[str, Iterable[Any]] | None = None,
     steps: float | None = None,
+    time: Time | None = None,
     out: PathLike = "runs/sweep",
     jobs: int | None = None,
     ray: str | None = None,
@@ -194,7 +202,7 @@ def sweep(
     """
     if "callback" in settings:
         raise TypeError("a sweep has no callback option; call train in a loop to watch each run")
-    call = Settings(Files(out), settings, steps=steps)
+    call = Settings(Files(out), settings, steps=steps, time=time)
     args = flags(out=path(out), jobs=jobs, ray=ray, config=path(config), track=several(track))
     for key, values in (grid or {}).items():
         args += flags(grid=[f"{key}={choice}" for choice in _choices(call, key, values) or [""]])

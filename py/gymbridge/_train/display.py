@@ -63,6 +63,7 @@ class Display:
             from tqdm.auto import tqdm
 
             self._bar = tqdm(total=total, initial=step, unit="step", unit_scale=True)
+        self._bar.total = total  # a timed run estimates it
         self._bar.set_postfix_str(status, refresh=False)
         self._bar.update(step - self._bar.n)
 

@@ -86,7 +86,7 @@ func (r request) train(ctx context.Context, opts experiment.Options) (*experimen
 		}
 		return experiment.Train(ctx, config, opts)
 	}
-	changes := []string{fmt.Sprint("steps=", config.Steps), fmt.Sprint("eval_every=", config.EvalEvery)}
+	changes := []string{fmt.Sprint("steps=", config.Steps), fmt.Sprint("time=", config.Time), fmt.Sprint("eval_every=", config.EvalEvery)}
 	for _, field := range values.Of(config).FreeInSweep() {
 		changes = append(changes, field.Key+"="+values.Typed(field))
 	}

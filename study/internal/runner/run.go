@@ -61,9 +61,13 @@ func (r Run) Inspect() (*experiment.Result, error) {
 		return nil, err
 	}
 	asked := values.Defining(r.config())
-	if r.Config.Steps > stored.Steps { // The run is to be extended.
+	if r.Config.Steps > stored.Steps && stored.Steps > 0 { // The run is to be extended.
 		delete(asked, "steps")
 		delete(asked, "eval_every")
+	}
+	moreTime := stored.Time > 0 && r.Config.Time > stored.Time
+	if moreTime {
+		delete(asked, "time")
 	}
 	if r.Config.ScheduleSteps == 0 && stored.ScheduleSteps <= stored.Steps {
 		delete(asked, "schedule_steps")
@@ -77,7 +81,7 @@ func (r Run) Inspect() (*experiment.Result, error) {
 	if differences := values.Differences(r.Config.Algo, values.Defining(stored), asked); len(differences) > 0 {
 		return nil, fmt.Errorf("the folder holds a run with %s; ask for the same, or choose another --out", strings.Join(differences, " and "))
 	}
-	if result := readResult(r.Folder); result != nil && (r.Config.Steps == stored.Steps || result.Steps >= r.Config.Steps) {
+	if result := readResult(r.Folder); result != nil && !moreTime && (r.Config.Steps == stored.Steps || result.Steps >= r.Config.Steps) {
 		return result, nil
 	}
 	return nil, nil

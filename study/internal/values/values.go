@@ -110,6 +110,7 @@ func Defining(config *experiment.Config) Point {
 	for _, field := range Of(config).FreeInSweep() {
 		delete(texts, field.Key)
 	}
+	maps.DeleteFunc(texts, func(key, _ string) bool { return strings.HasPrefix(key, "time.") }) // A timed run records these itself.
 	return texts
 }
 

@@ -1,0 +1,208 @@
+package experiment
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/internal/settings/usage"
+)
+
+const (
+	// firstEstimate is the length of a timed run until it has measured its speed. Stored configs depend on this value.
+	firstEstimate = 1_000_000
+	// speedChecks is how often a timed run measures its speed.
+	speedChecks = 50
+	// trainingPerEvaluation is the least time that a timed run trains between two evaluations, in units of an evaluation's time.
+	trainingPerEvaluation = 6
+)
+
+// timeRecord holds all that a timed run has decided by the clock. The run reads the clock only
+// beyond LastStep, so its stored config repeats it, and a resumed run redoes lost steps as they were.
+type timeRecord struct {
+	// Estimates are pairs of a step and the run's length from that step on. A length equal to its step ends the run.
+	Estimates   []int `key:"time.estimates" range:"[0,inf)" old:"none" compare:"ignore" help:"recorded by a timed run: pairs of a step and the run's length as estimated at that step"`
+	Evaluations []int `key:"time.evaluations" range:"[1,inf)" old:"none" compare:"ignore" help:"recorded by a timed run: the steps at which it chose to evaluate"`
+	LastStep    int   `key:"time.last_step" range:"[0,inf)" old:"0" compare:"ignore" help:"recorded by a timed run: its last step, up to which a run follows the record and not the clock"`
+}
+
+// lengthAt returns the run's length in steps, as it was known at a step.
+func (c *Config) lengthAt(step int) int {
+	for i := len(c.Estimates) - 2; i >= 0; i -= 2 {
+		if c.Estimates[i] <= step {
+			return c.Estimates[i+1]
+		}
+	}
+	return cmp.Or(c.Steps, firstEstimate)
+}
+
+// length returns the run's length in steps. That of a timed run is an estimate, which changes only between iterations.
+func (r *run) length() int { return r.config.lengthAt(r.pacedAt) }
+
+// lengths is the run's [algos.Options.Lengths].
+func (r *run) lengths() (steps, totalSteps int) {
+	return cmp.Or(r.config.ScheduleSteps, r.length()), r.length()
+}
+
+// estimate records the run's length from a step on. The caller of Train shares the config's first slices.
+func (t *timeRecord) estimate(step, length int) {
+	t.Estimates = append(slices.Clip(t.Estimates), step, length)
+}
+
+func (c *Config) validateBudget() error {
+	switch {
+	case c.Steps == 0 && c.Time == 0:
+		return usage.Errorf("steps is 0, which sets no limit; give steps of 1 or more, or a time")
+	case c.Time == 0 && len(c.Estimates)+len(c.Evaluations)+c.LastStep > 0:
+		return usage.Errorf("time.estimates, time.evaluations and time.last_step are the record of a timed run; give its time too, or leave them out")
+	case len(c.Estimates)%2 != 0 || c.LastStep == 0 && len(c.Estimates) > 2:
+		return errEstimates
+	}
+	for pair := range slices.Chunk(c.Estimates, 2) {
+		if pair[0] > c.LastStep || pair[1] < max(pair[0], 1) {
+			return errEstimates
+		}
+	}
+	return nil
+}
+
+var errEstimates = usage.Errorf("time.estimates must be pairs of a step, up to time.last_step, and a length of at least that step; " +
+	"put back what the run stored, or give --time to begin a new record")
+
+// continueRecord gives a timed config the record of the stored one that it follows. If the run's limits have
+// changed, the record ends at the saved step, and the clock decides from there.
+func (c *Config) continueRecord(stored *Config, saved int) {
+	if c.Time == 0 || c.Time == stored.Time && c.Steps == stored.Steps && c.LastStep > 0 {
+		return
+	} else if c.timeRecord = stored.timeRecord; c.Time == stored.Time && c.Steps == stored.Steps {
+		return
+	}
+	c.timeRecord = timeRecord{LastStep: saved}
+	c.estimate(0, stored.lengthAt(0))
+	for pair := range slices.Chunk(stored.Estimates, 2) {
+		if pair[0] > 0 && pair[0] <= saved {
+			c.estimate(pair[0], pair[1])
+		}
+	}
+	for _, step := range stored.Evaluations {
+		if step <= saved {
+			c.Evaluations = append(c.Evaluations, step)
+		}
+	}
+	c.estimate(saved, c.withinSteps(max(stored.lengthAt(saved), 2*saved))) // This holds until the run has measured its speed.
+}
+
+func (c *Config) withinSteps(length int) int { return min(length, cmp.Or(c.Steps, length)) }
+
+// stopwatch has what this process has measured of a run. Its times are in seconds, on the scale of [run.spent].
+type stopwatch struct {
+	now     func() time.Time
+	started time.Time
+	// The next measurement of the speed covers the training since that time and that step.
+	since      float64
+	sinceSteps int
+	perStep    float64
+	// evaluated is when the latest evaluation ended, and saving how long the latest checkpoint took.
+	evaluated, saving float64
+	// opening is the time that the evaluation under way has taken to open its env.
+	opening float64
+	// playing is the part of the learner's working time in which it acted and stepped the envs.
+	playing, working time.Duration
+}
+
+// spent returns the seconds that the run has taken, with start-up, evaluations and checkpoints.
+// The time between a checkpoint and a kill is lost with its steps, and does not count.
+func (r *run) spent() float64 {
+	return r.state.EarlierSeconds + r.watch.now().Sub(r.watch.started).Seconds()
+}
+
+func (w *stopwatch) add(report *algos.Report) {
+	w.playing += report.EnvTime + report.ActTime
+	w.working += report.EnvTime + report.ActTime + report.UpdateTime
+}
+
+// pace makes the decisions of a timed run before an iteration: how long the run will be, and whether to evaluate now.
+func (r *run) pace() {
+	c, w, steps := &r.config, &r.watch, r.learner.Steps()
+	if c.Time > 0 && r.midIteration() {
+		return
+	}
+	iteration := steps - r.pacedAt
+	if r.pacedAt = steps; c.Time == 0 || steps <= c.LastStep {
+		return
+	}
+	if c.LastStep = steps; c.Steps > 0 && steps >= c.Steps {
+		return
+	}
+	budget, spent, length := c.Time.Seconds(), r.spent(), r.length()
+	measured := steps >= length || spent-w.since >= budget/speedChecks
+	if measured {
+		w.measure(spent, steps, budget/speedChecks)
+	}
+	perStep, cost, finals := w.perStep, r.evaluationSeconds(), 1.0
+	left := budget - spent - min(finals*cost+w.saving, budget/2)
+	if c.EvalEvery > 0 {
+		perStep += cost / float64(c.EvalEvery)
+	} else if c.EvalEvery == unset && c.EvalEpisodes > 0 {
+		gap := max(budget/float64(c.evaluations())-cost, trainingPerEvaluation*cost)
+		next := max(w.evaluated+gap-spent, 0)
+		// The last periodic evaluation leaves at least half a gap before the final one.
+		coming := max(math.Floor((left-next+gap/2)/(gap+cost)), 0)
+		if left -= coming * cost; next == 0 && coming > 0 {
+			c.Evaluations = append(slices.Clip(c.Evaluations), steps)
+		}
+	}
+	if left <= perStep*float64(iteration) || steps >= length && left < budget/100 {
+		c.estimate(steps, steps)
+	} else if measured {
+		const longest = min(math.MaxInt/2, 1e15)
+		latest := c.withinSteps(steps + 1 + int(min(left/perStep, longest)))
+		if steps >= length || max(latest-length, length-latest) > length/50 {
+			c.estimate(steps, latest)
+		}
+	}
+}
+
+// measure updates the seconds that a step takes. A measurement of the usual duration weighs as much as all the earlier ones.
+func (w *stopwatch) measure(spent float64, steps int, usual float64) {
+	duration := spent - w.since
+	latest := duration / float64(max(steps-w.sinceSteps, 1))
+	w.perStep = cmp.Or(w.perStep, latest)
+	w.perStep += (latest - w.perStep) * duration / (duration + usual)
+	w.since, w.sinceSteps = spent, steps
+}
+
+// evaluationSeconds returns how long the latest evaluation took. Before the first, it goes by the episodes of training.
+func (r *run) evaluationSeconds() float64 {
+	c, w := &r.config, &r.watch
+	if c.EvalEpisodes == 0 {
+		return 0
+	} else if r.state.EvalSeconds > 0 || w.working == 0 {
+		return r.state.EvalSeconds
+	}
+	steps := c.EvalEpisodes * cmp.Or(r.state.Window.MeanLength(), r.spec.MaxSteps, c.EvalMaxSteps, r.length()/100)
+	return float64(steps) * w.perStep * w.playing.Seconds() / w.working.Seconds()
+}
+
+// timeEvaluation is [run.evaluate], whose time it keeps out of the speed of training.
+func (r *run) timeEvaluation(ctx context.Context) error {
+	w, began := &r.watch, r.spent()
+	w.opening = 0
+	if err := r.evaluate(ctx); err != nil {
+		return err
+	}
+	w.evaluated = r.spent()
+	w.since, r.state.EvalSeconds = w.since+w.evaluated-began, w.evaluated-began-w.opening
+	return nil
+}
+
+// explainOverrun says why a run that went by the clock has ended late, if its evaluations are the cause.
+func (r *run) explainOverrun() {
+	budget, spent := r.config.Time.Seconds(), r.spent()
+	if r.watch.perStep > 0 && spent > 1.1*budget && r.state.EvalSeconds > budget/10 {
+		r.logf("warning: the run took %.1f s of its %v, since an evaluation takes %.1f s; lower eval_episodes, or give more time", spent, r.config.Time, r.state.EvalSeconds)
+	}
+}
