@@ -9,7 +9,7 @@
 // a sweep or a study that was stopped. An error that the caller can put right matches
 // [experiment.ErrSetup], and names a config's fields by their flags.
 //
-// docs/studies.md is the guide.
+// docs/sweep.md, docs/tune.md and docs/compare.md are the guides.
 package study
 
 import (
