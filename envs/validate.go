@@ -139,6 +139,7 @@ type Checker struct {
 	leaves         []Leaf // all but images
 	sizes          []int  // of those
 	values, pixels int
+	onlyBoxes      bool  // No leaf is an image, a choice or part of a Sequence.
 	actions        int   // the length of a mask, or 0 where masks do not apply
 	options        []int // of each discrete element of an action
 	maskLeaf       *Leaf // if the observation holds the mask
@@ -146,8 +147,9 @@ type Checker struct {
 
 // NewChecker returns a Checker for a valid spec.
 func NewChecker(spec Spec) *Checker {
-	c := &Checker{}
+	c := &Checker{onlyBoxes: true}
 	for _, leaf := range spec.Observation.Leaves() {
+		c.onlyBoxes = c.onlyBoxes && leaf.Kind == KindBox && !leaf.IsImage() && !leaf.Padded
 		if leaf.IsImage() {
 			c.pixels += leaf.Size()
 		} else {
@@ -205,6 +207,15 @@ func (c *Checker) Step(step Step) error {
 		return fmt.Errorf("reward is %v; it must be a finite float32", step.Reward)
 	}
 	return c.Observation(step.Observation)
+}
+
+// isPlain is a quick test that most steps pass. One that fails it may still pass [Checker.Step].
+func (c *Checker) isPlain(step *Step) bool {
+	obs, squares := &step.Observation, float64(step.Reward*step.Reward)
+	for _, x := range obs.Values {
+		squares += float64(x * x)
+	}
+	return squares < 1e76 && c.onlyBoxes && len(obs.Values) == c.values && len(obs.Pixels) == 0 && obs.Mask == nil
 }
 
 func isFinite32(x float64) bool { return math.Abs(x) <= math.MaxFloat32 }

@@ -28,10 +28,22 @@ func newVector(c copies[Env]) (Vector, error) {
 		copies: c, check: NewChecker(c.spec), action: make([]float64, c.spec.Action.Size()),
 		first: make([]Observation, n), results: make([]Result, n), idle: make([]bool, n),
 	}
+	values := make([]float64, n*v.check.values) // One block keeps the observations close in the cache.
+	for i := range v.results {
+		v.results[i].Observation.Values, values = values[:v.check.values:v.check.values], values[v.check.values:]
+	}
 	if c.canSnapshot() {
 		return snapshotVector{v}, nil
 	}
 	return v, nil
+}
+
+// copyStepper is an [Env] that steps many copies of itself faster than a call for each would.
+// The envs of package classic do.
+type copyStepper interface {
+	// StepCopies steps each copy that is not to be skipped, and writes its values, reward and
+	// flags into its result. If it cannot step them all, it steps none and returns false.
+	StepCopies(copies []Env, actions []float64, skip []bool, results []Result) bool
 }
 
 type vector struct {
@@ -72,51 +84,66 @@ func (v *vector) Step(ctx context.Context, actions []float64) ([]Result, error) 
 	if len(actions) != size*len(v.envs) {
 		return nil, fmt.Errorf("got %d action values for %d envs that take %d each", len(actions), len(v.envs), size)
 	}
-	for i := range v.envs {
-		copy(v.action, actions[i*size:])
-		if err := v.step(i, &v.results[i]); err != nil {
-			return nil, err
+	stepper, stepped := v.envs[0].(copyStepper)
+	stepped = stepped && stepper.StepCopies(v.envs, actions, v.idle, v.results)
+	for i := range v.results {
+		r := &v.results[i]
+		if v.idle[i] {
+			v.idle[i] = false
+			r.Skip(v.first[i])
+			continue
+		}
+		v.elapsed[i]++
+		var err error
+		if !stepped {
+			err = v.step(i, actions[i*size:], &r.Step)
+		} else if r.Info != nil || r.Observation.Mask != nil || r.Observation.Pixels != nil {
+			r.Info, r.Observation.Mask, r.Observation.Pixels = nil, nil, nil // The caller has added these.
+		}
+		if err == nil && !v.check.isPlain(&r.Step) {
+			err = v.check.Step(r.Step)
+		}
+		r.Truncated = r.Truncated || v.elapsed[i] == v.spec.MaxSteps
+		r.Next, r.Skipped = r.Observation, false
+		if err != nil || r.Done() {
+			if err := v.endEpisode(i, err); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return v.results, nil
 }
 
-func (v *vector) step(i int, result *Result) error {
-	if v.idle[i] {
-		v.idle[i] = false
-		result.Skip(v.first[i])
-		return nil
-	}
-	v.elapsed[i]++
+func (v *vector) step(i int, action []float64, dst *Step) error {
+	copy(v.action, action)
 	step, err := v.envs[i].Step(v.action)
-	if err == nil {
-		err = v.check.Step(step)
-	}
-	if err != nil {
-		err = v.restart(i, fmt.Errorf("env %d, step %d: %w", i, v.elapsed[i], err), v.reset)
-		result.Skip(v.first[i])
+	dst.copyFrom(&step)
+	return err
+}
+
+// endEpisode resets env i, or replaces it if its step has failed.
+func (v *vector) endEpisode(i int, failure error) error {
+	if failure != nil {
+		err := v.restart(i, fmt.Errorf("env %d, step %d: %w", i, v.elapsed[i], failure), v.reset)
+		v.results[i].Skip(v.first[i])
 		return err
 	}
-	step.Truncated = step.Truncated || v.elapsed[i] == v.spec.MaxSteps
-	result.CopyFrom(step)
-	result.Next, result.Skipped = result.Observation, false
-	if !step.Done() {
-		return nil
-	}
-	err = v.restart(i, v.reset(i), v.reset)
-	result.Next, v.idle[i] = v.first[i], v.opts.NextStepReset
+	err := v.restart(i, v.reset(i), v.reset)
+	v.results[i].Next, v.idle[i] = v.first[i], v.opts.NextStepReset
 	return err
 }
 
 // CopyFrom makes s a deep copy of src, in the memory that s has.
-func (s *Step) CopyFrom(src Step) {
+func (s *Step) CopyFrom(src Step) { s.copyFrom(&src) }
+
+func (s *Step) copyFrom(src *Step) {
 	s.Observation.CopyFrom(src.Observation)
 	s.Reward, s.Terminated, s.Truncated = src.Reward, src.Terminated, src.Truncated
 	s.GoalInfo = append(s.GoalInfo[:0], src.GoalInfo...)
-	if s.Info == nil {
+	if s.Info != nil {
+		clear(s.Info)
+		maps.Copy(s.Info, src.Info)
+	} else if src.Info != nil {
 		s.Info = maps.Clone(src.Info)
-		return
 	}
-	clear(s.Info)
-	maps.Copy(s.Info, src.Info)
 }

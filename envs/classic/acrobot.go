@@ -46,7 +46,7 @@ func (acrobot) advance(s *acrobotState, action float64) (float64, bool) {
 // rates returns the time derivative of s, in the terms of Sutton and Barto's book.
 func (s acrobotState) rates(torque float64) acrobotState {
 	const gravity float64 = 9.8
-	sine, cosine := sin(s.Angle2), cos(s.Angle2)
+	sine, cosine := sincos(s.Angle2)
 	d1 := 0.25 + (1.25 + cosine) + 1 + 1
 	d2 := 0.25 + mul(0.5, cosine) + 1
 	phi2 := mul(0.5*gravity, cos(s.Angle1+s.Angle2-pi/2))
@@ -76,7 +76,7 @@ func wrap(angle float64) float64 {
 }
 
 func (acrobot) observe(values []float64, s *acrobotState) {
-	values[0], values[1] = cos(s.Angle1), sin(s.Angle1)
-	values[2], values[3] = cos(s.Angle2), sin(s.Angle2)
+	values[1], values[0] = sincos(s.Angle1)
+	values[3], values[2] = sincos(s.Angle2)
 	values[4], values[5] = s.Spin1, s.Spin2
 }

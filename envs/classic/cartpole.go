@@ -39,11 +39,8 @@ func (p *cartPole) advance(s *cartPoleState, action float64) (float64, bool) {
 		poleMass, mass = 0.1, 1.1
 		poleMoment     = poleMass * halfPole
 	)
-	force := 10.0
-	if action == 0 {
-		force = -10
-	}
-	sine, cosine := sin(s.Angle), cos(s.Angle)
+	force := mul(20, action) - 10 // A branch on the action would be mispredicted half the time.
+	sine, cosine := sincos(s.Angle)
 	push := (force + mul(poleMoment*(s.Spin*s.Spin), sine)) / mass
 	spinRate := (mul(gravity, sine) - mul(cosine, push)) / (halfPole * (4.0/3 - poleMass*(cosine*cosine)/mass))
 	acceleration := push - poleMoment*spinRate*cosine/mass

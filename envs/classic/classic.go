@@ -47,10 +47,11 @@ type physics[S any] interface {
 // env makes an [envs.Env] of a physics.
 type env[S any] struct {
 	physics physics[S]
-	spec    envs.Spec
-	random  envs.Rand
 	state   S
+	choices float64 // of a Discrete action, and 0 for a force
+	random  envs.Rand
 	values  []float64
+	spec    *envs.Spec // It lies apart, so that the copies of a vector take little cache.
 }
 
 // newEnv reads args into targets, which may point into p.
@@ -58,40 +59,61 @@ func newEnv[S any](p physics[S], spec envs.Spec, args envs.Args, targets map[str
 	if err := args.Read(targets); err != nil {
 		return nil, err
 	}
-	return &env[S]{physics: p, spec: spec, values: make([]float64, spec.Observation.Size())}, nil
+	e := &env[S]{physics: p, spec: &spec, values: make([]float64, spec.Observation.Size())}
+	if spec.Action.Kind == envs.KindDiscrete {
+		e.choices = float64(spec.Action.Choices(0))
+	}
+	return e, nil
 }
 
-func (e *env[S]) Spec() envs.Spec  { return e.spec }
+func (e *env[S]) Spec() envs.Spec  { return *e.spec }
 func (e *env[S]) Seed(seed uint64) { e.random.Seed(seed) }
 
 func (e *env[S]) Reset() (envs.Observation, error) {
 	e.state = e.physics.start(&e.random)
-	return e.observation(), nil
+	return envs.Observation{Values: e.observe(e.values)}, nil
 }
 
 func (e *env[S]) Step(action []float64) (envs.Step, error) {
-	if !e.accepts(action) {
+	if len(action) != 1 || !e.accepts(action[0]) {
 		return envs.Step{}, fmt.Errorf("the action %v is not in %v", action, e.spec.Action)
 	}
 	reward, terminated := e.physics.advance(&e.state, single(action[0]))
-	return envs.Step{Observation: e.observation(), Reward: reward, Terminated: terminated}, nil
+	return envs.Step{Observation: envs.Observation{Values: e.observe(e.values)}, Reward: reward, Terminated: terminated}, nil
+}
+
+// StepCopies is how a vector steps many copies at once. Its short loops let the
+// processor overlap the copies' divisions, and it copies no observation.
+func (*env[S]) StepCopies(copies []envs.Env, actions []float64, skip []bool, results []envs.Result) bool {
+	for i, c := range copies {
+		if e, ok := c.(*env[S]); !ok || !e.accepts(actions[i]) {
+			return false
+		}
+	}
+	for i, c := range copies {
+		if e, r := c.(*env[S]), &results[i]; !skip[i] {
+			r.Reward, r.Terminated = e.physics.advance(&e.state, single(actions[i]))
+			r.Truncated = false
+		}
+	}
+	for i, c := range copies {
+		e, obs := c.(*env[S]), &results[i].Observation
+		obs.Values = e.observe(slices.Grow(obs.Values[:0], len(e.values))[:len(e.values)])
+	}
+	return true
 }
 
 // accepts lets a force pass its bounds, since the physics clips it.
-func (e *env[S]) accepts(action []float64) bool {
-	if len(action) != 1 {
-		return false
-	}
-	a, space := action[0], &e.spec.Action
-	return space.Kind == envs.KindBox || a >= 0 && a <= space.High[0] && a == float64(int(a))
+func (e *env[S]) accepts(a float64) bool {
+	return e.choices == 0 || a >= 0 && a < e.choices && a == float64(int(a))
 }
 
-func (e *env[S]) observation() envs.Observation {
-	e.physics.observe(e.values, &e.state)
-	for i, x := range e.values {
-		e.values[i] = single(x)
+func (e *env[S]) observe(values []float64) []float64 {
+	e.physics.observe(values, &e.state)
+	for i, x := range values {
+		values[i] = single(x)
 	}
-	return envs.Observation{Values: e.values}
+	return values
 }
 
 func (e *env[S]) Snapshot() ([]byte, error) {

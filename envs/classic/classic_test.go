@@ -2,6 +2,7 @@ package classic
 
 import (
 	"errors"
+	"fmt"
 	"image"
 	"math"
 	"reflect"
@@ -63,6 +64,36 @@ func TestSnapshotResumesEpisodeAndRandomStream(t *testing.T) {
 		}
 		if got, want := future(other), future(original); !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
+		}
+	})
+}
+
+// oneByOne hides StepCopies from a vector.
+type oneByOne struct{ envs.Env }
+
+func TestCopiesStepTogetherAsTheyWouldOneByOne(t *testing.T) {
+	eachEnv(t, func(t *testing.T, id string) {
+		var together, apart []envs.Env
+		for range 3 {
+			together, apart = append(together, must(envs.Make(id, nil))), append(apart, oneByOne{must(envs.Make(id, nil))})
+		}
+		mixed := []envs.Env{must(envs.Make(id, nil)), oneByOne{must(envs.Make(id, nil))}, must(envs.Make(id, nil))}
+		play := func(copies []envs.Env) (steps []string) {
+			v, random := must(envs.NewVector(copies...)), new(envs.Rand)
+			must(v.Reset(t.Context(), []uint64{1, 2, 3}))
+			for step := range 210 {
+				actions := []float64{float64(random.Uint64() % 2), 1, float64(random.Uint64() % 2)}
+				results := must(v.Step(t.Context(), actions))
+				steps = append(steps, fmt.Sprint(results))
+				if r := &results[0]; step%2 == 0 { // A wrapper may change the results.
+					r.Observation.Values, r.Info, r.Truncated = r.Observation.Values[:1], map[string]float64{"x": 1}, true
+				}
+			}
+			_, err := v.Step(t.Context(), []float64{0, math.NaN(), 0})
+			return append(steps, fmt.Sprint(err))
+		}
+		if want := play(apart); !slices.Equal(play(together), want) || !slices.Equal(play(mixed), want) {
+			t.Error("the steps differ")
 		}
 	})
 }

@@ -39,7 +39,12 @@ const (
 )
 
 // sines holds the sine at the start of each sector of the circle.
-var sines = sync.OnceValue(func() *[sectors]pair {
+var (
+	sines     [sectors]pair
+	sinesOnce sync.Once
+)
+
+func fillSines() {
 	number := func(x float64) *big.Float { return big.NewFloat(x).SetPrec(160) }
 	// Halve a right angle down to one sector: 2cos(a/2) = √(2 + 2cos a).
 	twiceCos := number(0)
@@ -47,7 +52,7 @@ var sines = sync.OnceValue(func() *[sectors]pair {
 		twiceCos.Sqrt(twiceCos.Add(twiceCos, number(2)))
 	}
 	// Walk down from the top: sin(a-d) = 2cos d·sin a - sin(a+d).
-	var table [sectors]pair
+	table := &sines
 	above, sin := number(0).Quo(twiceCos, number(2)), number(1)
 	for k := sectors / 4; k > 0; k-- {
 		hi, _ := sin.Float64()
@@ -57,28 +62,33 @@ var sines = sync.OnceValue(func() *[sectors]pair {
 		below := number(0).Mul(twiceCos, sin)
 		above, sin = sin, below.Sub(below, above)
 	}
-	return &table
-})
+}
 
 // sin and cos round correctly in all but rare cases, as the C library behind
 // NumPy does. Those of package math often miss the last bit, and differ from
 // one processor to another.
-func sin(x float64) float64 { return shiftedSine(x, 0) }
-func cos(x float64) float64 { return shiftedSine(x, sectors/4) }
+func sin(x float64) float64 { sine, _ := sincos(x); return sine }
+func cos(x float64) float64 { _, cosine := sincos(x); return cosine }
 
-// shiftedSine splits its angle into a whole number of sectors, a, and a rest, r:
+// sincos splits its angle into a whole number of sectors, a, and a rest, r:
 // sin(a+r) = sin a + r·cos a + sin a·(cos r - 1) + cos a·(sin r - r).
-func shiftedSine(x float64, shift int) float64 {
+// The cosine is the sine a quarter of a turn later.
+func sincos(x float64) (sine, cosine float64) {
+	sinesOnce.Do(fillSines)
 	k := math.RoundToEven(x * (1 / sectorHi))
 	r := exactSum(math.FMA(-k, sectorHi, x), mul(-k, sectorLo))
-	table, i := sines(), int(k)+shift
-	s, c := table[i&(sectors-1)], table[(i+sectors/4)&(sectors-1)]
-
 	rr := mul(r.hi, r.hi)
 	cosRest := mul(rr, -1.0/2+mul(rr, 1.0/24-mul(rr, 1.0/720)))
-	sinRest := mul(r.hi*rr, -1.0/6+mul(rr, 1.0/120-mul(rr, 1.0/5040)))
-	slope := mul(c.hi, r.hi)
-	sum := exactSum(s.hi, slope)
-	small := sum.lo + s.lo + math.FMA(c.hi, r.hi, -slope) + mul(c.lo, r.hi)
-	return sum.hi + (small + mul(c.hi, r.lo+sinRest) + mul(s.hi, cosRest))
+	sinRest := r.lo + mul(r.hi*rr, -1.0/6+mul(rr, 1.0/120-mul(rr, 1.0/5040)))
+
+	var both [2]float64
+	for quarter := range both {
+		i := int(k) + quarter*sectors/4
+		s, c := &sines[i&(sectors-1)], &sines[(i+sectors/4)&(sectors-1)]
+		slope := mul(c.hi, r.hi)
+		sum := exactSum(s.hi, slope)
+		small := sum.lo + s.lo + math.FMA(c.hi, r.hi, -slope) + mul(c.lo, r.hi)
+		both[quarter] = sum.hi + (small + mul(c.hi, sinRest) + mul(s.hi, cosRest))
+	}
+	return both[0], both[1]
 }

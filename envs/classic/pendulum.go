@@ -45,5 +45,6 @@ func (p *pendulum) advance(s *pendulumState, action float64) (float64, bool) {
 }
 
 func (*pendulum) observe(values []float64, s *pendulumState) {
-	values[0], values[1], values[2] = cos(s.Angle), sin(s.Angle), s.Spin
+	values[1], values[0] = sincos(s.Angle)
+	values[2] = s.Spin
 }

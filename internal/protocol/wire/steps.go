@@ -151,8 +151,16 @@ func (d *Decoder) sized(size int, what string) []byte {
 // observations encodes the values of a batch end to end, and then its masks.
 func (e *Encoder) observations(c *Codec, batch ...*envs.Observation) {
 	raw, width := e.raw[:0], 0
-	for _, obs := range batch {
-		raw, width = c.observation.encode(raw, obs.Values, obs.Pixels), max(width, len(obs.Mask))
+	if l := &c.observation; l.isArray() {
+		raw = slices.Grow(raw, len(batch)*l.bytes)[:len(batch)*l.bytes]
+		for i, obs := range batch {
+			l.leaves[0].store(raw[i*l.bytes:], obs.Values)
+			width = max(width, len(obs.Mask))
+		}
+	} else {
+		for _, obs := range batch {
+			raw, width = l.encode(raw, obs.Values, obs.Pixels), max(width, len(obs.Mask))
+		}
 	}
 	_ = e.pack.EncodeArrayLen(2)
 	_ = e.pack.EncodeBytes(raw)

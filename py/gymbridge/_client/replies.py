@@ -94,19 +94,19 @@ class VectorReader:
     ) -> Info:
         """Put the first observations in `rows`, and return an info with what they replace."""
         data, masks = firsts
-        finals = np.empty(self._count, object)
-        values = self._codec.decode(stacks.to_bytes(rows[which]), len(which))
-        for index, value in zip(which.tolist(), values, strict=True):
+        finals, last = np.empty(self._count, object), rows.take(which)
+        rows.put(which, stacks.to_rows(self._codec, data, len(which)))
+        for index, value in zip(which.tolist(), stacks.unstack(self._codec, last), strict=False):
             finals[index] = value
-        rows[which] = stacks.to_rows(self._codec, data, len(which))
-        final_info = _gather({key: (x, has & ended) for key, (x, has) in columns.items()})
-        columns = {key: (x, has & ~ended) for key, (x, has) in columns.items()}
-        for key, (first, present) in _mask_column(masks, len(which)).items():
-            empty = np.zeros((self._count, first.shape[1]), np.int8), np.zeros(self._count, bool)
-            x, has = columns.get(key, empty)
-            columns[key] = x, has = x.copy(), has
-            x[which], has[which] = first, present
-        info = _gather(columns)
+        info, final_info = {}, {}
+        if columns or masks is not None:
+            final_info = _gather({key: (x, has & ended) for key, (x, has) in columns.items()})
+            columns = {key: (x.copy(), has & ~ended) for key, (x, has) in columns.items()}
+            for key, (first, present) in _mask_column(masks, len(which)).items():
+                empty = np.zeros((self._count, first.shape[1]), np.int8), np.zeros_like(ended)
+                x, has = columns.setdefault(key, empty)
+                x[which], has[which] = first, present
+            info = _gather(columns)
         info["final_obs"], info["_final_obs"] = finals, ended
         info["final_info"], info["_final_info"] = final_info, ended.copy()
         return info

@@ -46,6 +46,13 @@ def stack(codec: Codec, rows: Array) -> Any:
     return np.ndarray((len(rows), *codec.shape), codec.wire, rows).astype(codec.dtype, copy=False)
 
 
+def unstack(codec: Codec, rows: Array) -> Iterable[Any]:
+    """Return the values one by one. They may use the memory of `rows`."""
+    if isinstance(codec, Leaf) and codec.shape:
+        return stack(codec, rows)  # type: ignore[no-any-return]
+    return codec.decode(to_bytes(rows), len(rows))
+
+
 def _stack_values(codec: Codec, values: list[Any]) -> Any:
     if isinstance(codec, Product):
         columns = zip(codec.parts, zip(*map(codec.split, values), strict=True), strict=True)
@@ -64,13 +71,13 @@ def encode(codec: Codec, stacked: Any, count: int) -> bytes:
             for part, values in zip(codec.parts, codec.split(stacked), strict=True)
         ]
         return np.concatenate(tables, axis=1).tobytes()
-    return b"".join(map(codec.encode, _unstack(codec, stacked, count)))
+    return b"".join(map(codec.encode, _split(codec, stacked, count)))
 
 
-def _unstack(codec: Codec, stacked: Any, count: int) -> list[Any]:
+def _split(codec: Codec, stacked: Any, count: int) -> list[Any]:
     if isinstance(codec, Product):
         parts = zip(codec.parts, codec.split(stacked), strict=True)
-        columns = [_unstack(part, values, count) for part, values in parts]
+        columns = [_split(part, values, count) for part, values in parts]
         return [codec.join([column[i] for column in columns]) for i in range(count)]
     has_rows = isinstance(stacked, Iterable) and getattr(stacked, "ndim", 1) > 0
     if len(values := list(stacked) if has_rows else []) != count:
