@@ -15,6 +15,8 @@ type queue struct {
 	err      error
 	stop     context.CancelFunc
 	timer    *time.Timer
+	// direct, if set, reads in the receiver's own goroutine. It has no deadline.
+	direct func() ([]byte, error)
 }
 
 // newQueue calls read until it fails. Read may reuse the buffer that it is given.
@@ -39,6 +41,9 @@ func newQueue(read func(buf []byte) ([]byte, error)) *queue {
 }
 
 func (q *queue) receive(ctx context.Context, deadline time.Time) ([]byte, error) {
+	if q.direct != nil {
+		return q.direct()
+	}
 	q.timer.Reset(time.Until(deadline))
 	for late := false; ; late = true {
 		select {
