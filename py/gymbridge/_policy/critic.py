@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -136,7 +137,7 @@ class Critic:
 _UNUSED = np.random.default_rng(0)  # values draw nothing
 
 
-def _run(graph: Graph, leaves: list[Array], state: Array | None = None) -> list[Array]:
+def _run(graph: Graph, leaves: list[Array], state: Array | None = None) -> Sequence[Array]:
     return graph.run("values", Feed(leaves, state, None, _UNUSED))
 
 

@@ -33,6 +33,11 @@ class Tensors(dict[str, Array]):
         return tensor
 
 
+def every(flags: Array) -> bool:
+    """Return flags.all(), which is slow for the small arrays of one observation."""
+    return 0 not in flags.tobytes()
+
+
 def damaged(path: Path, cause: object) -> ValueError:
     """Return the error for a file that is not as it was written."""
     return ValueError(f"{path} is damaged ({cause}); copy it again from its source")

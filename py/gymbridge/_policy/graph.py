@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from .arrays import ARRAYS, cost
-from .file import Array, Tensors
-from .primitives import NETWORK, Feed, PolicyPrimitives, Shape, Step, require
+from .file import Array, Tensors, every
+from .primitives import NETWORK, Compute, Feed, PolicyPrimitives, Shape, Step, require
 from .spaces import Spaces
 
 # The limits of a network, for one sample.
 _MAX_NODES, _MAX_FLOATS, _MAX_MULTIPLY_ADDS, _MAX_SIZE = 4096, 1 << 26, 1 << 34, 1 << 28
 _INPUT_BLOCK = 1 << 20  # The limits on the cost are for each started block of inputs.
 _TOO_LARGE = "the network is too large: a policy file allows"
+_NOT_FINITE = (
+    "the network's output is not finite; the observation is far outside what it was trained on"
+)
+_FEED = -1  # The call's feed follows the values of the nodes.
 # These arguments are whole numbers, of at least so much.
 _LEAST = dict.fromkeys(("rows", "cols", "height", "width", "stride"), 1)
 _LEAST |= {"from": 0, "to": 0, "leaf": 0, "border": -_MAX_SIZE}
@@ -27,7 +32,7 @@ class Graph:
 
     def __init__(self, nodes: list[Any], outputs: dict[str, Any], table: dict[str, Any]) -> None:
         self.shapes: list[Shape] = []
-        steps = []
+        self._steps: list[tuple[Compute, list[int]]] = []
         for i, node in enumerate(nodes):
             try:
                 require(node["op"] in table, "the operation is unknown; upgrade gymbridge")
@@ -40,16 +45,10 @@ class Graph:
                 cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
                 raise ValueError(f"node {i} ({node.get('op')!s:.20}): {cause!s:.300}") from None
             fed = node["op"] not in (*NETWORK, *ARRAYS, "tensor")
-            steps.append((i, compute, [-1] * fed + operands))  # the last value is the call's feed
+            self._steps.append((compute, [_FEED] * fed + operands))
             self.shapes.append(shape)
         self.outputs = {name: self._earlier(indices) for name, indices in outputs.items()}
-        self._fixed = [None if operands else compute() for _, compute, operands in steps]
-        self._programs = {}
-        for name, indices in self.outputs.items():
-            needed = {*indices}
-            for i, _, operands in reversed(steps):
-                needed.update(operands if i in needed else ())
-            self._programs[name] = [step for step in steps if step[0] in needed and step[2]]
+        self._programs: dict[str, Compute] = {}
 
     def _earlier(self, indices: list[Any]) -> list[int]:
         for i in indices:
@@ -57,12 +56,42 @@ class Graph:
             require(known, f"there is no earlier node {i!s:.20}")
         return indices
 
-    def run(self, output: str, feed: Feed | Array) -> list[Array]:
+    def run(self, output: str, feed: Feed | Array) -> Sequence[Array]:
         """Return the values of an output's nodes. A network's feed is its input."""
-        values: list[Any] = [*self._fixed, feed]
-        for i, compute, operands in self._programs[output]:
-            values[i] = compute(*[values[operand] for operand in operands])
-        return [values[i] for i in self.outputs[output]]
+        if output not in self._programs:
+            self._programs[output] = self._compile(self.outputs[output])
+        results: Sequence[Array] = self._programs[output](feed)
+        return results
+
+    def _compile(self, results: list[int]) -> Compute:
+        """Return a function of the feed. What does not depend on the feed is computed now."""
+        needed = {*results}
+        for i in reversed(range(len(self._steps))):
+            needed.update(self._steps[i][1] if i in needed else ())
+        fixed: list[Any] = [None] * (len(self._steps) + 1)
+        program, get_results = [], _getter(results)
+        for i in sorted(needed - {_FEED}):
+            compute, operands = self._steps[i]
+            if all(fixed[operand] is not None for operand in operands):
+                fixed[i] = compute(*[fixed[operand] for operand in operands])
+            else:
+                program.append((i, compute, _getter(operands)))
+
+        def run(feed: Feed | Array) -> Any:
+            values = fixed.copy()
+            values[_FEED] = feed
+            for i, compute, get_operands in program:
+                values[i] = compute(*get_operands(values))
+            return get_results(values)
+
+        return run
+
+
+def _getter(indices: list[int]) -> Compute:
+    """Return a function that picks a sequence of values from a list."""
+    if len(indices) > 1:
+        return itemgetter(*indices)
+    return itemgetter(slice(indices[0], indices[0] + 1 or None) if indices else slice(0))
 
 
 def open_graph(manifest: dict[str, Any], tensors: Tensors, spaces: Spaces, limited: bool) -> Graph:
@@ -123,8 +152,7 @@ def _network(network: dict[str, Any], tensors: Tensors, x: Shape, limited: bool)
 
     def compute(_: Feed, features: Array) -> Any:
         (y,) = graph.run("", features)
-        far = "the observation is far outside what it was trained on"
-        require(np.isfinite(y).all(), f"the network's output is not finite; {far}")
+        require(every(np.isfinite(y)), _NOT_FINITE)
         return y if len(y) == len(features) else np.broadcast_to(y, (len(features), 1, outputs))
 
     return shape, compute
@@ -132,12 +160,6 @@ def _network(network: dict[str, Any], tensors: Tensors, x: Shape, limited: bool)
 
 def _fixed(matrix: Array) -> Step:
     return Shape(False, *matrix.shape), lambda: matrix[None]
-
-
-def _earlier(wanted: list[Any], indices: list[int]) -> list[int]:
-    for i in wanted:
-        require(type(i) is int and 0 <= i < len(indices), f"there is no earlier node {i!s:.20}")
-    return [indices[i] for i in wanted]
 
 
 def _call(primitive: Callable[..., Step], shapes: list[Shape], args: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -308,7 +309,7 @@ class Policy:
         masks: Any = None,
         state: Any = None,
         starts: Any = None,
-    ) -> tuple[list[Array], bool]:
+    ) -> tuple[Sequence[Array], bool]:
         """Check a call's arguments. Return the graph's results, and whether they are a batch."""
         with np.errstate(all="ignore"):  # what is not finite is refused by name
             spaces, graph = self._resizer.fit(observation, masks)

@@ -7,14 +7,16 @@ samples × rows × columns. A fixed one has a single sample, which NumPy repeats
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
-from .file import Array
+from .file import Array, every
 from .spaces import Spaces
 
 
@@ -29,7 +31,8 @@ class Shape(NamedTuple):
         return f"{'a batch of ' if self.batch else ''}{self.rows}×{self.cols}"
 
 
-class Feed(NamedTuple):
+@dataclass(slots=True)
+class Feed:
     """What one call gives the graph."""
 
     leaves: list[Array]
@@ -42,9 +45,14 @@ Compute = Callable[..., Any]
 Step = tuple[Shape, Compute]
 Image = dict[str, int]
 
+# NumPy converts a Python number on each use, which costs as much as a small operation.
+_ZERO, _THREE, _FOUR, _LIMIT, _FAR = (np.array(x, np.float32) for x in (0, 3, 4, 10, 1e6))
+_MINUS_LIMIT, _MINUS_FAR = np.array(-_LIMIT), np.array(-_FAR)
+_PATCH_FLOATS = 1 << 20  # A convolution copies about so many numbers at a time.
+
 _ACTIVATIONS: dict[str, Compute] = {
     "none": lambda x: x,
-    "relu": lambda x: np.maximum(x, 0),
+    "relu": lambda x: np.maximum(x, _ZERO),
     "tanh": np.tanh,
 }
 
@@ -65,14 +73,18 @@ def _affine(product: Compute, weights: Shape, bias: Shape | None, activation: st
     require(not weights.batch, "its weights must be of a fixed shape")
     require(bias in (None, (False, 1, weights.cols)), f"its weights cannot take a bias of {bias}")
     activate = _ACTIVATIONS[activation]
-    return lambda x, w, b=None: activate(product(x, w[0]) if b is None else product(x, w[0]) + b[0])
+    if bias is None:
+        return lambda x, w: activate(product(x, w))
+    return lambda x, w, b: activate(product(x, w) + b)
 
 
 def _dense(x: Shape, w: Shape, bias: Shape | None = None, *, activation: str = "none") -> Step:
     require(x.cols == w.rows, f"{x} cannot be multiplied by {w}")
 
     def product(a: Array, weights: Array) -> Any:
-        return (a.reshape(-1, x.cols) @ weights).reshape(len(a), x.rows, w.cols)
+        if len(a) == 1:
+            return a[0].dot(weights[0])[None]
+        return a.reshape(-1, x.cols).dot(weights[0]).reshape(len(a), x.rows, w.cols)
 
     return x._replace(cols=w.cols), _affine(product, w, bias, activation)
 
@@ -108,16 +120,21 @@ def _conv(
     down, across = (rows - height) // stride + 1, (cols - width) // stride + 1
     shape = x._replace(cols=down * across * w.cols)
 
-    def product(images: Array, weights: Array) -> Any:
-        windows = sliding_window_view(images.reshape(-1, *sides), (height, width), axis=(2, 3))
-        # The axes are now: image, plane, y, x, depth, y in the window, x in the window.
-        windows = windows[:, :, ::stride, ::stride]
-        filters = weights.reshape(planes, height, width, depth, -1)
-        # NumPy copies the windows, so a large image goes a few lines at a time.
-        step = max(1, (1 << 24) // (across * w.rows))
-        axes = (1, 5, 6, 4), (0, 1, 2, 3)
-        lines = [windows[:, :, y : y + step] for y in range(0, down, step)]
-        return np.concatenate([np.tensordot(part, filters, axes) for part in lines], axis=1)
+    lines = max(1, _PATCH_FLOATS // (across * w.rows))
+    group = max(1, lines // down)
+
+    def product(a: Array, weights: Array) -> Any:
+        images = np.ascontiguousarray(a).reshape(-1, *sides)
+        # The axes are: image, y, x, plane, y in the window, and the rest of that line.
+        size = len(images), down, across, planes, height, width * depth
+        steps = x.cols, stride * cols * depth, stride * depth, rows * cols * depth, cols * depth, 1
+        windows = as_strided(images, size, [n * a.itemsize for n in steps], writeable=False)
+        y = np.empty((*size[:3], w.cols), np.float32)
+        for i, top in itertools.product(range(0, len(images), group), range(0, down, lines)):
+            part = np.s_[i : i + group, top : top + lines]
+            patches = np.ascontiguousarray(windows[part]).reshape(-1, w.rows)
+            np.matmul(patches, weights[0], out=y[part].reshape(-1, w.cols))
+        return y
 
     affine = _affine(product, w, bias, activation)
     return shape, lambda a, *rest: affine(a, *rest).reshape(len(a), *shape[1:])
@@ -276,7 +293,7 @@ class PolicyPrimitives:
                 y[..., columns] = np.where(present, y[..., columns], 0)
             return y
 
-        return x, compute
+        return x, compute if self._spaces.sets else _normalize
 
     def expectation(self, x: Shape, *, values: Any) -> Step:
         atoms = _numbers(values).astype(float)
@@ -309,10 +326,9 @@ class PolicyPrimitives:
         elements = self._elements(x)
 
         def compute(_: Feed, scores: Array) -> Any:
-            indices = np.empty((len(scores), 1, len(elements)), np.float32)
-            for i, element in enumerate(elements):
-                indices[..., i] = scores[..., element].argmax(axis=2)
-            return indices
+            if len(elements) == 1:
+                return scores.argmax(2)[..., None]
+            return np.stack([scores[..., element].argmax(2) for element in elements], axis=2)
 
         return x._replace(cols=len(elements)), compute
 
@@ -344,25 +360,32 @@ class PolicyPrimitives:
         high, whole = space.high, space.dtype.kind != "f"
         if space.dtype.kind in "iu":  # float64 rounds the end of a 64-bit range up, past it
             high = np.minimum(high, np.nextafter(np.iinfo(space.dtype).max + 1.0, 0) // 1)
+        center, radius, low, high = (v[None, None] for v in (center, radius, space.low, high))
 
-        def compute(_: Feed, a: Array) -> Any:
-            y = np.minimum(np.maximum(center + a * radius, space.low), high)
+        def convert(a: Array) -> Any:
+            y = np.minimum(np.maximum(center + a.astype(float) * radius, low), high)
             return (np.rint(y) if whole else y).astype(space.dtype).reshape(len(a), *space.shape)
 
-        return x, compute
+        if len(space.options) != 1:
+            return x, lambda _, a: convert(a)
+        # An index from `best` is quicker to look up.
+        table = convert(np.arange(space.options[0]).reshape(-1, 1, 1))
+        return x, lambda _, a: (
+            table.take(a.ravel(), 0, mode="clip") if a.dtype.kind == "i" else convert(a)
+        )
 
 
 def _normalize(_: Feed, x: Array, mean: Array, scale: Array, *zoom: Array) -> Any:
     z = (x - mean) * scale
     if not zoom:
-        return np.minimum(np.maximum(z, -10), 10)
+        return np.minimum(np.maximum(z, _MINUS_LIMIT), _LIMIT)
     size = np.abs(z)
-    if size.max(initial=0) > 3:
+    if not every(size <= _THREE):
         size = np.minimum(size, np.finfo(np.float32).max)
         for knee in 3, 5:
-            size = np.minimum(size, knee) + np.log1p(np.maximum(size - knee, 0))
+            size = np.minimum(size, knee) + np.log1p(np.maximum(size - knee, _ZERO))
         z = np.copysign(size, z)
-    if zoom[1].any():
-        near = np.clip((x - zoom[0]) * zoom[1], -1e6, 1e6)
-        z += near / np.sqrt(1 + near * near / 4)
+    if np.count_nonzero(zoom[1]):
+        near = np.minimum(np.maximum((x - zoom[0]) * zoom[1], _MINUS_FAR), _FAR)
+        z += (near + near) / np.sqrt(near * near + _FOUR)
     return z

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .file import Array
+from .file import Array, every
 
 _MAX_WIDTH = 1 << 24
 _DTYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
@@ -95,7 +95,7 @@ class Leaf:
             )
         rows = array.reshape(1 if single else len(array), self.size)
         if rows.dtype.kind == "f":
-            self._require(rows, np.isfinite(rows.astype(np.float32)), "a finite float32")
+            self._require(rows, np.isfinite(np.asarray(rows, np.float32)), "a finite float32")
         if self.kind != "Box" or (self.image and rows.dtype != np.uint8):
             within = (rows >= self.low) & (rows <= self.high) & (rows % 1 == 0)
             self._require(rows, within, "a whole number from {low:.0f} to {high:.0f}")
@@ -111,7 +111,7 @@ class Leaf:
         return np.array([codes[x] for x in labels.flat]).reshape(labels.shape)
 
     def _require(self, rows: Array, valid: Array, wanted: str) -> None:
-        if not valid.all():
+        if not every(valid):
             row, i = np.argwhere(~valid)[0]
             wanted = wanted.format(low=self.low[i], high=self.high[i])
             raise ValueError(f"{self.name} has {rows[row, i]} at index {i}; it must be {wanted}")
@@ -287,12 +287,13 @@ class Spaces:
 
     def read_observation(self, observation: Any) -> tuple[list[Array], bool]:
         """Return the rows of each leaf, and whether the observation was a batch."""
-        leaves, sizes = [], {}
+        leaves, counts = [], {}
         for leaf, rows, count in self.observation.read(observation):
             leaves.append(rows)
-            sizes["one value" if count is None else f"a batch of {count}"] = leaf.name
-        if len(sizes) > 1:
-            raise ValueError(", but ".join(f"{name} is {size}" for size, name in sizes.items()))
+            counts[count] = leaf.name
+        if len(counts) > 1:
+            sizes = ("one value" if n is None else f"a batch of {n}" for n in counts)
+            raise ValueError(", but ".join(map("{} is {}".format, counts.values(), sizes)))
         return leaves, count is not None
 
     def read_masks(self, masks: Any, rows: int, name: str) -> Array:
@@ -306,7 +307,7 @@ class Spaces:
         if not _are_bits(array):
             raise ValueError(f"{name} must hold only 0 and 1, or False and True")
         allowed = array.astype(bool).reshape(shape)
-        if not all(allowed[:, element].any(axis=1).all() for element in self.elements):
+        if not all(every(allowed[:, element].any(axis=1)) for element in self.elements):
             raise ValueError("an action mask allows no action; allow one, or end the episode")
         return allowed
 
@@ -326,7 +327,7 @@ class Spaces:
             )
         parts, shape = [_array(part) for part in state], (1, envs, self._hidden)
         for name, part in zip(self.state_parts, parts, strict=True):
-            if part.dtype.kind not in "iuf" or not np.isfinite(part.astype(np.float32)).all():
+            if part.dtype.kind not in "iuf" or not every(np.isfinite(part.astype(np.float32))):
                 raise ValueError(f"state's {name} must be an array of finite numbers; {fix}")
             if part.shape != shape:
                 raise ValueError(f"state's {name} has the shape {part.shape}, not {shape}; {fix}")
@@ -349,7 +350,7 @@ def _array(value: Any) -> Array:
 
 
 def _are_bits(array: Array) -> bool:
-    return array.dtype.kind in "biuf" and bool(((array == 0) | (array == 1)).all())
+    return array.dtype.kind in "biuf" and every((array == 0) | (array == 1))
 
 
 def _joined(masks: Any) -> Array:
