@@ -52,7 +52,7 @@ func watchPipe(file *os.File, p *waitLimit) *pipe {
 func (p *pipe) expect() {
 	switch p.mode {
 	case waitBySpinning:
-		p.spin()
+		p.spin(pollFor)
 	case waitByPolling:
 		p.watched[0] = unix.PollFd{Fd: int32(p.fd), Events: unix.POLLIN}
 		rawPoll(&p.watched[0])
@@ -60,23 +60,24 @@ func (p *pipe) expect() {
 	}
 }
 
-// spin watches for a reply, since waking a thread costs more than a step. Each
-// miss doubles the number of replies for which it does not try, so slow envs and
-// busy machines cost next to no spinning.
-func (p *pipe) spin() {
+// spin reports whether a message comes within the patience, since waking a thread costs
+// more than a step. Each miss doubles the number of messages for which it does not try,
+// so slow envs and busy machines cost next to no spinning.
+func (p *pipe) spin(patience time.Duration) bool {
 	if p.skips > 0 {
 		p.skips--
-		return
+		return false
 	}
 	for start := time.Now(); !p.ready(unix.POLLIN, 0); {
 		yield()
-		if time.Since(start) > pollFor {
+		if time.Since(start) > patience {
 			p.backoff = min(2*p.backoff+1, maxBackoff)
 			p.skips = int(p.backoff) - 1
-			return
+			return false
 		}
 	}
 	p.backoff *= 0.9
+	return true
 }
 
 func (p *pipe) ready(event int16, limit time.Duration) bool {

@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -77,8 +76,10 @@ func ServeStdio(ctx context.Context, opts ServeOptions) error {
 	if _, err := fmt.Fprintln(out, wire.Ready); err != nil {
 		return err
 	}
-	reader := bufio.NewReader(in)
-	requests := newQueue(func(buf []byte) ([]byte, error) { return wire.ReadFrame(reader, buf) })
+	requests, err := stdioQueue(ctx, in)
+	if err != nil {
+		return err
+	}
 	defer requests.stop()
 	sv.serve(ctx, requests, func(frame []byte) error {
 		_, err := out.Write(frame)

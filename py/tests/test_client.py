@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 import threading
+import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -117,6 +119,26 @@ def test_a_script_that_never_closes_exits_quietly():
     code = "import gymbridge; env = gymbridge.make('CartPole-v1'); env.reset()"
     done = subprocess.run([sys.executable, "-c", code], env=environment(), capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+def test_an_idle_env_sleeps_and_then_stops_when_told():
+    env = gymbridge.make("CartPole-v1")
+    env.reset()
+    for _ in range(5):
+        env.step(0)
+    process = env._session._link._process
+    if sys.platform == "linux":
+        threads, deadline = Path(f"/proc/{process.pid}/task"), time.monotonic() + 60
+        asleep = 0  # so many looks in a row found no thread running
+        while asleep < 20:
+            assert time.monotonic() < deadline
+            states = [stat.read_text().split()[2] for stat in threads.glob("*/stat")]
+            asleep = 0 if "R" in states else asleep + 1
+            time.sleep(0.002)
+    process.terminate()
+    process.wait()
+    with refused("stopped", "the server was stopped"):
+        env.step(0)
 
 
 def test_the_commands_server():

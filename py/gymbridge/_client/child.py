@@ -119,8 +119,10 @@ class Child:
             raise BridgeError("lost", f"{self._name} failed {self._ending()}")
 
     def send(self, message: bytes) -> None:
-        with contextlib.suppress(OSError):  # if the child has left, receive finds out why
+        try:  # noqa: SIM105 (contextlib.suppress would add a twentieth to a small env's step)
             self.pipe.send(message)
+        except OSError:
+            pass  # if the child has left, receive finds out why
 
     def receive(self) -> bytes:
         try:
