@@ -33,8 +33,12 @@ func checkCommand() *cobra.Command {
 		Use:   "check ENV",
 		Short: "Try an env, and tell what is wrong with it and which learners fit",
 		Long: `Play an env with random actions for a few seconds. Report its spaces, where it
-breaks Gymnasium's contract, whether seeds determine it, its speed, and which
-learners fit. The exit status is 1 if it breaks the contract.`,
+breaks Gymnasium's contract, its likely bugs, whether seeds determine it, its
+speed, and which learners fit.
+
+The exit status is 1 after a violation: a breach of the contract, or a bug that
+leaves nothing to learn, such as a frozen observation or an action that changes
+nothing. A warning is a likely bug. A note is a trait that sound envs have too.`,
 		Example: "  gymbridge check LunarLander-v3\n  gymbridge check maze.py:Maze --env-arg size=9",
 		Args:    expect(cobra.ExactArgs(1)),
 	}

@@ -26,7 +26,8 @@ func TestNativeEnvsPass(t *testing.T) {
 	for _, id := range envs.IDs() {
 		r := &recorder{TB: t}
 		envtest.Check(r, func(args envs.Args) (envs.Env, error) { return envs.Make(id, args) }, nil)
-		if r.failures+r.logs != "" {
+		sparse := strings.Count(r.logs, "\n") == 1 && strings.Contains(r.logs, "had the same return")
+		if r.failures != "" || r.logs != "" && !sparse {
 			t.Errorf("%s: %s%s", id, r.failures, r.logs)
 		}
 	}

@@ -24,7 +24,7 @@ var (
 )
 
 // Check opens an env up to three times, never two at once, and steps it for
-// about five seconds at most. What the env does wrong is in the Report. The
+// five to ten seconds at most. What the env does wrong is in the Report. The
 // error is that of the first open, or of ctx.
 func Check(ctx context.Context, open func() (envs.Vector, error)) (Report, error) {
 	v, err := open()
@@ -49,13 +49,9 @@ type checker struct {
 	report Report
 }
 
-// run stops at the first violation, after which a Vector is of no use.
+// run stops at the first error, after which a Vector is of no use.
 func (c *checker) run(ctx context.Context) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the env panicked: %v\n%s", cause, debug.Stack())
-		}
-	}()
+	defer catchPanic(&err)
 	seen := newSurvey(c.vector)
 	original, err := (&player{vector: c.vector, survey: seen}).playFrom(ctx, 0, surveyBudget)
 	seen.addTo(&c.report)
@@ -68,6 +64,9 @@ func (c *checker) run(ctx context.Context) (err error) {
 	if !*c.report.Deterministic {
 		return nil // Two plays would differ anyway, so the remaining checks could tell nothing.
 	}
+	if err := (&comparison{c.vector, original, seen, &c.report}).checkActions(ctx); err != nil {
+		return err
+	}
 	p := &player{vector: c.vector}
 	other, err := p.playFrom(ctx, 1, replayBudget)
 	if err != nil {
@@ -77,27 +76,38 @@ func (c *checker) run(ctx context.Context) (err error) {
 	return c.checkSnapshot(ctx, p)
 }
 
-// checkSeeding replays the original seed on the used env, which shows state
-// that outlives a reset, and on a new one, which shows unseeded construction.
-func (c *checker) checkSeeding(ctx context.Context, original trace) error {
-	for i, subject := range []string{"the same env, seeded again,", "a new env with the same seed"} {
-		if i > 0 {
-			if err := c.reopen(); err != nil {
-				return err
-			}
-		}
-		again, err := (&player{vector: c.vector}).playFrom(ctx, 0, replayBudget)
-		if err != nil {
-			return err
-		}
-		if step := firstDifference(original, again); step >= 0 {
-			c.report.Deterministic = new(false)
-			c.report.warn("%s gave other results after %d of the same actions, so runs will not repeat; "+
-				"draw all randomness from the seeded generator, and let a reset clear all state", subject, step)
-			return nil
-		}
+func catchPanic(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("the env panicked: %v\n%s", cause, debug.Stack())
 	}
-	c.report.Deterministic = new(true)
+}
+
+// checkSeeding replays the original seed on the used env, which shows state
+// that outlives a reset, and on a new one, which shows unseeded randomness.
+func (c *checker) checkSeeding(ctx context.Context, original trace) error {
+	used, err := (&player{vector: c.vector}).playFrom(ctx, 0, replayBudget)
+	if err != nil {
+		return err
+	}
+	if err := c.reopen(); err != nil {
+		return err
+	}
+	fresh, err := (&player{vector: c.vector}).playFrom(ctx, 0, replayBudget)
+	if err != nil {
+		return err
+	}
+	const unseeded = "%s gave other results after %d of the same actions, so runs will not repeat; " +
+		"draw all randomness from the seeded generator, and let a reset clear all state"
+	usedAt, freshAt := firstDifference(original, used), firstDifference(original, fresh)
+	switch c.report.Deterministic = new(usedAt < 0 && freshAt < 0); {
+	case usedAt >= 0 && freshAt < 0 && len(fresh) > usedAt:
+		c.report.warn("reset does not clear all of the env's state: the same env, seeded again, gave other results after %d of the same actions, "+
+			"while a new env repeated them; let reset set everything that step changes", usedAt)
+	case usedAt >= 0:
+		c.report.warn(unseeded, "the same env, seeded again,", usedAt)
+	case freshAt >= 0:
+		c.report.warn(unseeded, "a new env with the same seed", freshAt)
+	}
 	return nil
 }
 

@@ -12,6 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/gymbridge/gymbridge/envs"
 )
 
@@ -42,7 +44,8 @@ func (e *toy) Reset() (envs.Observation, error) {
 }
 
 func (e *toy) Step(action []float64) (envs.Step, error) {
-	step := envs.Step{Observation: envs.Observation{Values: []float64{e.random.Uniform(0, 1)}}, Reward: 1}
+	effect := math.Abs(math.Sin(floats.Sum(action)))
+	step := envs.Step{Observation: envs.Observation{Values: []float64{e.random.Uniform(0, 1) * effect}}, Reward: effect}
 	err := e.fault(action, &step)
 	return step, err
 }
@@ -89,7 +92,7 @@ func TestSoundEnv(t *testing.T) {
 	r := check(t, onStep(func(s *envs.Step) { s.Info = map[string]float64{"z": rand.Float64(), "a": 1} }))
 	text := printed(t, r)
 	for _, want := range []string{
-		"action Discrete(3) step limit 10 random return 10 (mean",
+		"action Discrete(3) step limit 10 random return 5.8",
 		"info a, z same seed same results other seed other results snapshots exact learners ppo No contract violations.",
 	} {
 		if !strings.Contains(text, want) {
@@ -115,16 +118,17 @@ func TestEachFinding(t *testing.T) {
 			e.spec.Observation.High[0] = math.Inf(1)
 			onStep(func(s *envs.Step) { s.Observation.Values[0] += 1e6 })(e)
 		},
-		"warning: rewards reach a size of 1e+05": onStep(func(s *envs.Step) { s.Reward = -1e5 }),
-		"warning: every reward in":               onStep(func(s *envs.Step) { s.Reward = 0 }),
-		"warning: no episode ended":              func(e *toy) { e.spec.MaxSteps = 0 },
+		"warning: rewards reach a size of 1e+05":                     onStep(func(s *envs.Step) { s.Reward -= 1e5 }),
+		"warning: every reward in":                                   onStep(func(s *envs.Step) { s.Reward = 0 }),
+		"warning: all 2000 random episodes had the same return, 10,": onStep(func(s *envs.Step) { s.Reward = 1 }),
+		"warning: no episode ended":                                  func(e *toy) { e.spec.MaxSteps = 0 },
 		"warning: action is unbounded at index 1": func(e *toy) {
 			e.spec.Action = envs.Box([]float64{0, 0}, []float64{1, math.MaxFloat32})
 		},
 		"warning: the same env, seeded again, gave other results after 1 ": onStep(func(s *envs.Step) { s.Reward = rand.Float64() }),
 		"warning: a new env with the same seed gave other": func(e *toy) {
 			reward := rand.Float64()
-			onStep(func(s *envs.Step) { s.Reward = reward })(e)
+			onStep(func(s *envs.Step) { s.Reward += reward })(e)
 		},
 	} {
 		r := check(t, change)

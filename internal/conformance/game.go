@@ -68,19 +68,20 @@ func RandomPlayer(turn envs.Turn) ([]float64, error) {
 }
 
 // takeGames notes who acts next, and returns the checksum of the results.
-func (p *player) takeGames(results []envs.GameResult, spent time.Duration) (sum uint32) {
+func (p *player) takeGames(results []envs.GameResult, spent time.Duration) (sum mark) {
 	if p.survey != nil {
 		p.survey.steps, p.survey.spent = p.survey.steps+len(p.acting), p.survey.spent+spent
 	}
 	p.acting = nil
 	for i, r := range results {
 		for _, step := range slices.Concat(r.Ended, r.Acting) {
-			sum = p.checksum(sum+uint32(step.Agent), step.Observation, step.Terminated, step.Truncated) ^ math.Float32bits(float32(step.Reward))
+			sum.observed += uint32(step.Agent)
+			p.add(&sum, &step.Step)
 		}
 		for _, step := range r.Acting {
 			p.acting = append(p.acting, prompt{fmt.Sprintf("game %d, agent %s", i, step.Name), step.Role, p.maskOf[step.Role](step.Observation)})
 		}
-		if sum = p.checksum(sum, r.State, r.Over); p.survey != nil {
+		if sum.observed = p.checksum(sum.observed, r.State, r.Over); p.survey != nil {
 			p.survey.game(i, &r)
 		}
 	}
@@ -111,4 +112,5 @@ func (s *survey) reward(i int, step *envs.Step) {
 	maps.Copy(s.info, step.Info)
 	s.largestReward = max(s.largestReward, math.Abs(step.Reward))
 	s.returns[i] += step.Reward
+	s.rewards = append(s.rewards, step.Reward)
 }

@@ -15,9 +15,14 @@ import (
 	"github.com/gymbridge/gymbridge/internal/features"
 )
 
-// trace has a checksum of what each call to the env returned. Info is left
-// out, since it may hold timings.
-type trace []uint32
+// A mark has the checksums of what one call to the env returned. Info is left out, since it may hold timings.
+type mark struct {
+	observed uint32 // observations and masks
+	outcome  uint32 // rewards and the ends of episodes
+}
+
+// trace has a mark for each call to the env.
+type trace []mark
 
 // firstDifference returns where two traces part, or -1 if one starts with the other.
 func firstDifference(a, b trace) int {
@@ -32,8 +37,12 @@ func firstDifference(a, b trace) int {
 // player acts at random. Every new player makes the same draws.
 type player struct {
 	vector envs.Vector
-	survey *survey // optional
 	random envs.Rand
+	// These are optional. Alter changes each action before it is taken, and stop ends the play.
+	survey *survey
+	alter  alteration
+	stop   func(step int, latest mark) bool
+
 	acting []prompt
 	maskOf []func(envs.Observation) []bool // by role
 	buffer []byte
@@ -60,7 +69,7 @@ func (p *player) playFrom(ctx context.Context, seed uint64, limit budget) (trace
 	return append(trace{sum}, steps...), err
 }
 
-func (p *player) reset(ctx context.Context, seeds []uint64) (sum uint32, err error) {
+func (p *player) reset(ctx context.Context, seeds []uint64) (sum mark, err error) {
 	p.acting, p.maskOf = nil, nil
 	for _, spec := range roles(p.vector.Spec()) {
 		p.maskOf = append(p.maskOf, features.MaskOf(spec))
@@ -71,9 +80,9 @@ func (p *player) reset(ctx context.Context, seeds []uint64) (sum uint32, err err
 	}
 	first, err := p.vector.Reset(ctx, seeds)
 	for i := 0; i < len(first) && err == nil; i++ {
-		p.acting, sum = append(p.acting, prompt{name: fmt.Sprint("env ", i), mask: p.maskOf[0](first[i])}), p.checksum(sum, first[i])
+		p.acting, sum.observed = append(p.acting, prompt{name: fmt.Sprint("env ", i), mask: p.maskOf[0](first[i])}), p.checksum(sum.observed, first[i])
 		if p.survey != nil {
-			p.survey.views[0].observation(first[i])
+			p.survey.begin(i, first[i])
 		}
 	}
 	return sum, err
@@ -98,13 +107,18 @@ func (p *player) play(ctx context.Context, limit budget) (trace, error) {
 				return nil, fmt.Errorf("%s: action_mask allows no action after %d steps; "+
 					"allow at least one, or end the episode", a.name, len(steps))
 			}
-			actions = AppendRandom(actions, leaves[a.role], a.mask, random)
+			from := len(actions)
+			if actions = AppendRandom(actions, leaves[a.role], a.mask, random); p.alter != nil {
+				p.alter(actions[from:], leaves[a.role], a.mask)
+			}
 		}
 		sum, err := p.step(ctx, actions)
 		if err != nil {
 			return nil, err
 		}
-		steps = append(steps, sum)
+		if steps = append(steps, sum); p.stop != nil && p.stop(len(steps), sum) {
+			break
+		}
 	}
 	return steps, nil
 }
@@ -120,28 +134,33 @@ func roles(spec envs.Spec) (specs []envs.Spec) {
 	return specs
 }
 
-func (p *player) step(ctx context.Context, actions []float64) (sum uint32, err error) {
+func (p *player) step(ctx context.Context, actions []float64) (sum mark, err error) {
 	start := time.Now()
 	if games, ok := p.vector.(envs.GameVector); ok && games.Spec().IsGame() {
 		results, err := games.StepGames(ctx, actions)
 		if err != nil {
-			return 0, err
+			return sum, err
 		}
 		return p.takeGames(results, time.Since(start)), nil
 	}
 	results, err := p.vector.Step(ctx, actions)
 	if err != nil {
-		return 0, err
+		return sum, err
 	}
 	if p.survey != nil {
-		p.survey.step(results, time.Since(start))
+		p.survey.step(actions, results, time.Since(start))
 	}
 	for i, result := range results {
 		p.acting[i].mask = p.maskOf[0](result.Next)
-		sum = p.checksum(sum, result.Observation, result.Terminated, result.Truncated)
-		sum = p.checksum(sum, result.Next) ^ math.Float32bits(float32(result.Reward))
+		p.add(&sum, &result.Step)
+		sum.observed = p.checksum(sum.observed, result.Next)
 	}
 	return sum, nil
+}
+
+func (p *player) add(sum *mark, step *envs.Step) {
+	sum.observed = p.checksum(sum.observed, step.Observation)
+	sum.outcome = p.checksum(sum.outcome, envs.Observation{Values: []float64{step.Reward}}, step.Terminated, step.Truncated)
 }
 
 func (p *player) checksum(sum uint32, obs envs.Observation, flags ...bool) uint32 {

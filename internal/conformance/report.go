@@ -16,6 +16,8 @@ type Report struct {
 	// Violations would stop a run or spoil it. Warnings may only hinder it.
 	Violations []string `json:"violations"`
 	Warnings   []string `json:"warnings"`
+	// Notes are traits that many sound envs have, but that are bugs in others.
+	Notes []string `json:"notes"`
 
 	// Deterministic means that the same seed and actions gave the same results.
 	Deterministic *bool `json:"deterministic"`
@@ -34,15 +36,30 @@ type Report struct {
 	Episodes       int      `json:"episodes"`
 	RandomReturn   *float64 `json:"random_return"`
 	StepsPerSecond float64  `json:"steps_per_second"`
+
+	// These help to diagnose a run. The sizes are absolute values, and leave images out.
+	Random             Baseline `json:"-"`
+	LargestObservation float64  `json:"-"`
+	LargestReward      float64  `json:"-"`
+	// Uncontrolled means that other actions gave other rewards, but the same observations.
+	Uncontrolled bool `json:"-"`
 }
 
 // newReport starts its lists empty, which JSON shows as [] and not as null.
 func newReport(spec envs.Spec) Report {
-	return Report{Spec: spec, Violations: []string{}, Warnings: []string{}, InfoKeys: []string{}}
+	return Report{Spec: spec, Violations: []string{}, Warnings: []string{}, Notes: []string{}, InfoKeys: []string{}}
 }
 
 func (r *Report) warn(format string, args ...any) {
 	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (r *Report) violate(format string, args ...any) {
+	r.Violations = append(r.Violations, fmt.Sprintf(format, args...))
+}
+
+func (r *Report) note(format string, args ...any) {
+	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
 }
 
 // Print writes the report for a person. Each of the extra rows, a label and a
@@ -105,6 +122,9 @@ func (r Report) Print(w io.Writer, extra ...[2]string) error {
 	}
 
 	out.WriteString("\n")
+	for _, text := range r.Notes {
+		fmt.Fprintf(&out, "note: %s\n", text)
+	}
 	for _, text := range r.Warnings {
 		fmt.Fprintf(&out, "warning: %s\n", text)
 	}

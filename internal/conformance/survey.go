@@ -14,15 +14,17 @@ const hugeObservation, hugeReward = 1e4, 1e3
 
 // survey gathers what a play shows about an env.
 type survey struct {
-	spec            envs.Spec
-	views           []*view // by role; the agents of a team share one
-	largestReward   float64
-	returns         []float64         // of the episodes under way
-	agents          []map[string]bool // of those, in a game
-	totalReturn     float64           // of those that ended
-	steps, episodes int
-	spent           time.Duration
-	info            map[string]float64
+	spec          envs.Spec
+	views         []*view // by role; the agents of a team share one
+	largestReward float64
+	returns       []float64         // of the episodes under way
+	agents        []map[string]bool // of those, in a game
+	ended         []float64         // the returns of those that ended
+	rewards       []float64
+	history       history // of the first env, unless it is a game
+	steps         int
+	spent         time.Duration
+	info          map[string]float64
 }
 
 // view gathers the observations of an env, or of a team.
@@ -68,9 +70,17 @@ func (s *view) observation(obs envs.Observation) {
 	}
 }
 
-func (s *survey) step(results []envs.Result, spent time.Duration) {
+// begin takes the observation that a reset gave to one env.
+func (s *survey) begin(i int, obs envs.Observation) {
+	if s.views[0].observation(obs); i == 0 {
+		s.history.begin(obs)
+	}
+}
+
+func (s *survey) step(actions []float64, results []envs.Result, spent time.Duration) {
 	s.steps += len(results)
 	s.spent += spent
+	s.history.add(actions[:len(actions)/len(results)], &results[0])
 	for i, result := range results {
 		if s.views[0].observation(result.Observation); result.Skipped {
 			continue
@@ -83,17 +93,17 @@ func (s *survey) step(results []envs.Result, spent time.Duration) {
 }
 
 func (s *survey) endEpisode(i int) {
-	s.episodes, s.totalReturn, s.returns[i] = s.episodes+1, s.totalReturn+s.returns[i], 0
+	s.ended, s.returns[i] = append(s.ended, s.returns[i]), 0
 }
 
 func (s *survey) addTo(r *Report) {
-	r.Steps, r.Episodes = s.steps, s.episodes
+	r.Steps, r.Episodes, r.Random, r.LargestReward = s.steps, len(s.ended), s.baseline(), s.largestReward
 	r.InfoKeys = append(r.InfoKeys, slices.Sorted(maps.Keys(s.info))...)
 	if s.spent > 0 {
 		r.StepsPerSecond = float64(s.steps) / s.spent.Seconds()
 	}
-	if s.episodes > 0 {
-		r.RandomReturn = new(s.totalReturn / float64(s.episodes))
+	if r.Episodes > 0 {
+		r.RandomReturn = new(r.Random.Return.Mean)
 	}
 	for i, v := range s.views {
 		if slices.Index(s.views, v) == i {
@@ -106,7 +116,7 @@ func (s *survey) addTo(r *Report) {
 	if s.largestReward > hugeReward {
 		r.warn("rewards reach a size of %.3g; scale them to about 1, or keep normalize_reward on, as the tuned presets do", s.largestReward)
 	}
-	if !slices.ContainsFunc(s.views, func(v *view) bool { return v.varies }) && s.steps > s.episodes {
+	if s.history.judge(r); len(r.Violations) == 0 && !s.observationVaries() && s.steps > r.Episodes {
 		r.warn("the observation never changed, so the best action is the same at every step; if the task needs chance, " +
 			"judge a policy by eval --stochastic, and train with eval_stochastic=true")
 	}
@@ -114,12 +124,24 @@ func (s *survey) addTo(r *Report) {
 		r.warn("an image is so large that training will be slow, or will not fit in memory; %s", Shrink)
 	}
 	if s.largestReward == 0 {
-		r.warn("every reward in %d random steps was 0; a learner may never find anything to learn from", s.steps)
+		r.warn("every reward in %d random steps was 0, so a learner may never find anything to learn from; %s", s.steps, sparseRemedy)
+	} else if r.Episodes >= fewEpisodes && isConstant(s.ended) && !s.spec.IsGame() { // The returns of a game's agents may cancel.
+		r.warn("all %d random episodes had the same return, %.4g, so a learner cannot tell good actions from bad until it finds another; %s", r.Episodes, s.ended[0], sparseRemedy)
 	}
-	if s.episodes == 0 && s.spec.MaxSteps == 0 {
+	if r.Episodes == 0 && s.spec.MaxSteps == 0 {
 		r.warn("no episode ended in %d steps and there is no step limit, so no return may ever be reported; "+
-			"set one, as with the env argument max_episode_steps", s.steps)
+			"check that step can return terminated, or set a limit, as with the env argument max_episode_steps", s.steps)
 	}
+}
+
+const sparseRemedy = "check that the reward depends on the state and that the goal can be reached within the step limit, or add a denser reward"
+
+func (s *survey) observationVaries() bool {
+	return slices.ContainsFunc(s.views, func(v *view) bool { return v.varies })
+}
+
+func isConstant(values []float64) bool {
+	return !slices.ContainsFunc(values, func(x float64) bool { return x != values[0] })
 }
 
 func (s *view) addTo(r *Report) {
@@ -157,7 +179,8 @@ func (s *view) judgeBox(r *Report, leaf envs.Leaf) {
 			break
 		}
 	}
-	if size := max(-slices.Min(lowest), slices.Max(highest)); size > hugeObservation {
+	size := max(-slices.Min(lowest), slices.Max(highest))
+	if r.LargestObservation = max(r.LargestObservation, size); size > hugeObservation {
 		r.warn("observation%s reaches a size of %.3g; scale it to about 1, or keep normalize_obs on, as the tuned presets do", leaf.Path, size)
 	}
 }
