@@ -29,6 +29,8 @@ type Hooks[C any] struct {
 	AddDemos func(config *C, run *Run) error
 	// Advise logs what the user should know before training begins or resumes.
 	Advise func(config *C, run *Run) error
+	// Diagnose names the settings and the metrics that explain a stored run's poor learning, and picks the metrics to plot.
+	Diagnose func(config *C, d *Diagnosis)
 	// IgnoresMasks spares the run a search for action masks that the learner would not use.
 	IgnoresMasks func(config *C) bool
 	// OwnActor means that the actor is not the built-in network, so that no cloned policy fits it.
@@ -76,6 +78,7 @@ func SharedHooks[C any]() Hooks[C] {
 		Check:     func(c *C, run *Run) error { return checkShared(c, run) },
 		WarmStart: func(c *C, run *Run) error { return warmStart(c, run) },
 		Advise:    func(c *C, run *Run) error { adviseShared(c, run); return nil },
+		Diagnose:  func(c *C, d *Diagnosis) { diagnoseShared(c, d) },
 		IgnoresMasks: func(c *C) bool {
 			onPolicy, q := embedded[OnPolicySettings](c), embedded[QSettings](c)
 			return onPolicy != nil && !onPolicy.ActionMask || q != nil && !q.ActionMask

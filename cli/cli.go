@@ -135,7 +135,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
-		trainCommand(), resumeCommand(), imitateCommand(), evalCommand(), estimateCommand(), checkCommand(),
+		trainCommand(), resumeCommand(), imitateCommand(), evalCommand(), estimateCommand(), checkCommand(), diagnoseCommand(),
 		sweepCommand(), tuneCommand(), compareCommand(), exportCommand(), cardCommand(), serveCommand(), learnCommand(), listCommand(), versionCommand(),
 	)
 	for _, cmd := range root.Commands() {

@@ -117,6 +117,7 @@ type hooks struct {
 	build func(env envs.Vector, opts algos.Options) (algos.Learner, error)
 
 	adjust, check, warmStart, addDemos, advise func(*algos.Run) error
+	diagnose                                   func(*algos.Diagnosis)
 	ignoresMasks                               bool
 }
 
@@ -144,6 +145,11 @@ func (a Algo[C]) bind(settings any) hooks {
 		adjust: chain("Adjust", shared.Adjust, a.Adjust), check: chain("Check", shared.Check, a.Check),
 		warmStart: chain("WarmStart", shared.WarmStart, a.WarmStart), advise: chain("Advise", shared.Advise, a.Advise),
 		ignoresMasks: shared.IgnoresMasks(config) || a.IgnoresMasks != nil && a.IgnoresMasks(config),
+	}
+	h.diagnose = func(d *algos.Diagnosis) {
+		if shared.Diagnose(config, d); a.Diagnose != nil {
+			a.Diagnose(config, d)
+		}
 	}
 	if a.AddDemos != nil {
 		h.addDemos = chain("AddDemos", nil, a.AddDemos)

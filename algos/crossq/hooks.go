@@ -16,5 +16,6 @@ var Hooks = algos.Hooks[Config]{
 	Inherit:  []string{"critic_width", "batch_norm_eps"},
 	Adjust:   func(c *Config, run *algos.Run) error { return sac.Hooks.Adjust(&c.Config, run) },
 	Check:    func(c *Config, run *algos.Run) error { return sac.Hooks.Check(&c.Config, run) },
+	Diagnose: func(c *Config, d *algos.Diagnosis) { sac.Hooks.Diagnose(&c.Config, d) },
 	OwnActor: true,
 }

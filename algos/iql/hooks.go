@@ -16,6 +16,7 @@ var Hooks = algos.Hooks[Config]{
 	Offline:      true,
 	Adjust:       adjust,
 	Check:        check,
+	Diagnose:     diagnose,
 	AddDemos:     func(_ *Config, run *algos.Run) error { return run.Learner.(*learner).AddDemos(run.Demos) },
 	IgnoresMasks: func(c *Config) bool { return !c.ActionMask },
 }
@@ -39,4 +40,13 @@ func check(c *Config, run *algos.Run) error {
 		run.Unused("the actions are not discrete", &c.ActionMask)
 	}
 	return nil
+}
+
+func diagnose(c *Config, d *algos.Diagnosis) {
+	d.Plot("Actor loss", "losses/actor_loss")
+	d.Plot("Mean Q-value", "losses/qf1_values")
+	d.Plot("Value error", "losses/qf_loss")
+	d.Limit(&c.Beta, 0, 50, "", "the policy copies only the few rows whose advantage is the most overrated")
+	d.Limit(&c.Expectile, 0, 0.98, "", "the values follow the luckiest outcomes in the data")
+	d.Limit(&c.Tau, 5e-4, 0.2, "the target networks hardly move, so the values cannot grow", "the targets follow the critics too closely, which makes the values unstable")
 }

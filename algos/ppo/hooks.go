@@ -1,6 +1,10 @@
 package ppo
 
-import "github.com/gymbridge/gymbridge/algos"
+import (
+	"math"
+
+	"github.com/gymbridge/gymbridge/algos"
+)
 
 // Hooks are what PPO adds to the hooks of the settings that it embeds.
 var Hooks = algos.Hooks[Config]{
@@ -15,7 +19,7 @@ var Hooks = algos.Hooks[Config]{
 		"ent_coef=log(1e-5, 0.05)",
 	},
 	Inherit: []string{"share_features_extractor", "recurrent", "lstm_hidden_size"},
-	Adjust:  adjust, Check: check, Advise: advise,
+	Adjust:  adjust, Check: check, Advise: advise, Diagnose: diagnose,
 }
 
 // adjust lets log_std_env_units, which gives σ its size already, turn off a preset's find_action_range.
@@ -39,4 +43,17 @@ func advise(c *Config, run *algos.Run) error {
 		run.Logf("The schedules end at step %d. From there, the clip range is that of a linear schedule over all %d steps", run.ScheduleSteps, run.Steps)
 	}
 	return nil
+}
+
+func diagnose(c *Config, d *algos.Diagnosis) {
+	const overshoots = "each update moves the policy too far from the one that collected its steps"
+	d.Limit(&c.LearningRate, 0, 0.009, "", overshoots)
+	d.Limit(&c.ClipRange, 0.02, 0.9, "the clipping stops each update almost at once", overshoots)
+	d.Limit(&c.NEpochs, 0, 49, "", overshoots)
+	d.Limit(&c.BatchSize, 9, math.Inf(1), "the gradient of so few rows is mostly noise", "")
+	d.Limit(&c.TargetKL, 5e-4, math.Inf(1), "each update stops almost at once", "")
+	d.Limit(&c.VFCoef, 1e-3, 20, "the value function is not trained, so the advantages are noise", "the value loss drowns the policy's")
+	if c.ClipRangeVF != nil && !c.NormalizeReward {
+		d.Limit(&c.ClipRangeVF, 0.01*d.LargestReward, math.Inf(1), "the values can hardly move", "")
+	}
 }

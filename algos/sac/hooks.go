@@ -1,6 +1,8 @@
 package sac
 
 import (
+	"math"
+
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
 )
@@ -14,7 +16,7 @@ var Hooks = algos.Hooks[Config]{
 		"tau=log(0.001, 0.05)",
 		"n_steps=int(1, 5)",
 	},
-	Adjust: adjust, Check: check,
+	Adjust: adjust, Check: check, Diagnose: diagnose,
 }
 
 // adjust starts α low in a warm start, so that the entropy bonus does not blur the actor.
@@ -35,4 +37,18 @@ func check(c *Config, run *algos.Run) error {
 		run.Unused("with use_sde the policy from init_from keeps its own", &c.LogStdInit)
 	}
 	return nil
+}
+
+func diagnose(c *Config, d *algos.Diagnosis) {
+	d.Plot("Entropy", "losses/entropy")
+	d.Plot("Mean Q-value", "losses/qf1_values")
+	d.Plot("Mean Q-value", "losses/q_values") // This is TQC's name for it.
+	d.Plot("Value error", "losses/qf_loss")
+	const staysRandom = "the entropy bonus outweighs the reward, so the policy stays random"
+	d.Limit(&c.EntCoef, 1e-4, 0.9, "without an entropy bonus the policy soon stops exploring", staysRandom)
+	d.Limit(&c.EntCoefInit, 0, 20, "", staysRandom)
+	d.Limit(&c.TargetEntropy, math.Inf(-1), 0.5, "", "α grows until "+staysRandom)
+	if alpha, ok := d.Late("losses/alpha"); ok && c.EntCoef == nil && alpha > 10*max(c.EntCoefInit, 1) {
+		d.Symptom("α has grown to %.3g; try a lower target_entropy, or normalize_reward=true", alpha)
+	}
 }

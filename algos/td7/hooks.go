@@ -3,6 +3,7 @@ package td7
 import (
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
+	"github.com/gymbridge/gymbridge/algos/td3"
 )
 
 // Hooks are what TD7 adds to the hooks of the settings that it embeds.
@@ -16,5 +17,11 @@ var Hooks = algos.Hooks[Config]{
 	},
 	Adjust:   func(c *Config, run *algos.Run) error { return offpolicy.AdjustAnchor(&c.OffPolicySettings, run) },
 	Inherit:  []string{"embedding_size"},
+	Diagnose: diagnose,
 	OwnActor: true,
+}
+
+func diagnose(c *Config, d *algos.Diagnosis) {
+	td3.Hooks.Diagnose(&c.Config, d)
+	d.Limit(&c.TargetUpdateInterval, 0, 5000, "", "the targets and the encoder are seldom copied, so the values grow slowly")
 }

@@ -16,5 +16,9 @@ var Hooks = algos.Hooks[Config]{
 	},
 	Inherit: []string{"n_critics", "n_quantiles"},
 	Adjust:  func(c *Config, run *algos.Run) error { return sac.Hooks.Adjust(&c.Config, run) },
-	Check:   func(c *Config, run *algos.Run) error { return sac.Hooks.Check(&c.Config, run) },
+	Diagnose: func(c *Config, d *algos.Diagnosis) {
+		sac.Hooks.Diagnose(&c.Config, d)
+		d.Limit(&c.TopQuantilesToDropPerNet, 0, float64(c.NQuantiles)/3, "", "the targets are far too pessimistic")
+	},
+	Check: func(c *Config, run *algos.Run) error { return sac.Hooks.Check(&c.Config, run) },
 }

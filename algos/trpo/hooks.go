@@ -12,6 +12,9 @@ var Hooks = algos.Hooks[Config]{
 		"cg_damping=log(0.01, 0.3)",
 	},
 	Adjust: adjust, Check: check,
+	Diagnose: func(c *Config, d *algos.Diagnosis) {
+		d.Limit(&c.TargetKL, 2e-4, 0.3, "each update hardly moves the policy", "each update moves the policy too far from the one that collected its steps")
+	},
 }
 
 // adjust lets log_std_env_units, which gives σ its size already, turn off a preset's find_action_range.

@@ -19,6 +19,9 @@ var Hooks = algos.Hooks[Config]{
 		}
 		return nil
 	},
+	Diagnose: func(c *Config, d *algos.Diagnosis) {
+		d.Limit(&c.VFLearningRate, 2e-5, 0.05, "the value function hardly learns, so the advantages are noise", "the value function's updates overshoot")
+	},
 }
 
 // ReinforceHooks are what REINFORCE adds to the hooks of the settings that it embeds.

@@ -29,6 +29,10 @@ const (
 	CheckpointFile = "checkpoint.safetensors"
 	CurveFile      = "curve.png"
 	VersionsFile   = "versions.json"
+	// HealthFile has the return of random play, the learner's warnings, and why the run failed.
+	HealthFile = "health.json"
+	// DiagnosisFile is the figure of the diagnose command.
+	DiagnosisFile = "diagnosis.png"
 	// ResultFile exists once the run has finished.
 	ResultFile = "result.json"
 	// NetworkFile exists if a Go program gave the run its network.

@@ -53,7 +53,7 @@ func (r Run) CheckFree() error {
 		return usage.Errorf("%s already holds a run (it has %s); choose another --out, or continue it with: %s resume %s", r.Dir, ConfigFile, usage.Program(), usage.Quote(r.Dir))
 	}
 	tracked, _ := fs.Glob(os.DirFS(r.Dir), TrackingFile("*")) // The pattern is valid.
-	for _, name := range append([]string{MetricsFile, PolicyFile, BestFile, CheckpointFile, CurveFile, VersionsFile, ResultFile}, tracked...) {
+	for _, name := range append([]string{MetricsFile, PolicyFile, BestFile, CheckpointFile, CurveFile, VersionsFile, HealthFile, ResultFile}, tracked...) {
 		if r.Has(name) {
 			return usage.Errorf("%s already holds a run's %s; choose another --out, or move that file away", r.Dir, name)
 		}

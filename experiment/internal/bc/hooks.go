@@ -11,8 +11,12 @@ var Hooks = algos.Hooks[Config]{
 		"learning_rate=log(1e-4, 3e-2)",
 		"batch_size=choice(64, 128, 256, 512)",
 	},
-	Offline:      true,
-	Check:        check,
+	Offline: true,
+	Check:   check,
+	Diagnose: func(_ *Config, d *algos.Diagnosis) {
+		d.Plot("Training loss", "losses/loss")
+		d.Plot("Held-out loss", "losses/held_out_loss")
+	},
 	AddDemos:     func(_ *Config, run *algos.Run) error { return run.Learner.(*Learner).AddDemos(run.Demos) },
 	IgnoresMasks: func(c *Config) bool { return !c.ActionMask },
 }

@@ -85,7 +85,7 @@ func (c Chart) Save(path string) error {
 	if err != nil {
 		return fmt.Errorf("drawing %s: %w", path, err)
 	}
-	key := newLegend(c.Lines, p.X.Tick.Label)
+	key := newLegend(c.Lines, p.X.Tick.Label, width-3*margin)
 	return save(path, width, plotHeight+key.height(), func(page draw.Canvas) {
 		p.Draw(draw.Crop(page, 0, 0, key.height(), 0))
 		key.draw(page)

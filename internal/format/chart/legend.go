@@ -14,8 +14,8 @@ type legend struct {
 	columnWidth vg.Length
 }
 
-func newLegend(lines []Line, style text.Style) legend {
-	const room, gap = width - 3*margin, 18
+func newLegend(lines []Line, style text.Style, room vg.Length) legend {
+	const gap = 18
 	style.XAlign, style.YAlign = text.XLeft, text.YCenter
 	key := legend{style: style, columnWidth: legendSample}
 	for _, line := range lines {
