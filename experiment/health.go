@@ -79,7 +79,7 @@ func (r *run) watchProgress(ctx context.Context) {
 	if c := &r.config; r.evalEnv != nil && len(c.Remote) == 0 && !overlay(c.EnvArgs, c.EvalEnvArgs).Numbered() {
 		r.measureRandom(ctx, true)
 	}
-	if r.learner.Steps() >= r.config.Steps/3 && r.health().NoBetterAt == 0 {
+	if r.learner.Steps() >= r.length()/3 && r.health().NoBetterAt == 0 {
 		r.compareWithRandom()
 	}
 }
@@ -99,12 +99,12 @@ func (r *run) measureRandom(ctx context.Context, onNewEnv bool) {
 		r.evalEnv = nil
 	}
 	defer env.Close()
-	limit := time.Duration(min(max(float64(c.Steps)/r.speed()/50, 0.5), 60) * float64(time.Second))
+	limit := time.Duration(min(max(float64(r.length())/r.speed()/50, 0.5), 60) * float64(time.Second))
 	level := r.evalOptions().TrainingStep
 	if level != nil && vecenv.SetTrainingStep(ctx, env, *level) != nil {
 		return
 	}
-	baseline, err := conformance.PlayRandomly(ctx, env, min(c.Steps/5, 50_000), limit)
+	baseline, err := conformance.PlayRandomly(ctx, env, min(r.length()/5, 50_000), limit)
 	if err != nil {
 		return
 	}
