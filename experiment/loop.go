@@ -28,7 +28,9 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 	}
 	err := r.loop(ctx)
 	r.showProgress()
-	return r.finish(ctx, err)
+	result, err := r.finish(ctx, err)
+	r.recordEnd(ctx, err)
+	return result, err
 }
 
 // begin brings the folder into line with the config and the state.
@@ -66,6 +68,7 @@ func (r *run) begin() (err error) {
 	}
 	r.warn(r.recordVersions())
 	r.warn(r.saveBest())
+	r.rewindHealth()
 	return err
 }
 
@@ -107,6 +110,7 @@ func (r *run) loop(ctx context.Context) error {
 			if err := r.logRow(ctx); err != nil {
 				return err
 			}
+			r.watchProgress(ctx)
 		}
 		if r.done() {
 			return nil
@@ -182,6 +186,7 @@ func (r *run) record(report *algos.Report) {
 	for _, warning := range append(report.Warnings, r.state.Window.Add(report)...) {
 		r.logf("warning at step %d: %s", r.learner.Steps(), warning)
 	}
+	r.keepWarnings(report.Warnings)
 }
 
 func (r *run) logRow(ctx context.Context) error {
