@@ -136,7 +136,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		trainCommand(), resumeCommand(), imitateCommand(), evalCommand(), estimateCommand(), checkCommand(), diagnoseCommand(),
-		sweepCommand(), tuneCommand(), compareCommand(), exportCommand(), cardCommand(), serveCommand(), learnCommand(), listCommand(), versionCommand(),
+		sweepCommand(), tuneCommand(), compareCommand(), exportCommand(), cardCommand(), serveCommand(), learnCommand(), listCommand(), versionCommand(), forwardCommand(),
 	)
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false
