@@ -59,6 +59,8 @@ func (n *nested) Step(action []float64) (envs.Step, error) {
 		panic("out of fuel")
 	case "error":
 		return envs.Step{}, errors.New("out of fuel")
+	case "hang":
+		time.Sleep(time.Hour)
 	case "exit":
 		os.Exit(9)
 	}

@@ -41,3 +41,11 @@ for fault, message in (("panic", "out of fuel"), ("exit", "exit status 9")):
         env.reset()
         with pytest.raises(gymbridge.BridgeError, match=message):
             env.step(0)
+
+# A program whose env is stuck still leaves once its client has gone.
+stuck = gymbridge.make("Nested-v0", command=command, fault="hang")
+stuck.reset()
+link = stuck._session._link
+link.send(stuck._session._encode("step", np.int64(0).tobytes()))
+link._input.close()
+assert link._process.wait(60) == 0
