@@ -131,12 +131,8 @@ def test_the_vector_env_of_ale_gives_true_scores(open_envs):
     host.reset([2**32 - 1])
     rewards, ended = set(), False
     while not ended:
-        steps = host.step(np.int64(1).tobytes())
-        [reward], [ended], (keys, table) = (
-            np.frombuffer(steps.rewards),
-            steps.terminated,
-            steps.infos,
-        )
+        _, data, [ended], *_, (keys, table), _ = host.step(np.int64(1).tobytes())
+        [reward] = np.frombuffer(data)
         rewards.add(reward)
     assert max(rewards) >= 5 and np.frombuffer(table)[keys.index("lives")] == 0
 

@@ -15,6 +15,7 @@ from gymbridge._client.replies import SingleReader, VectorReader
 from gymbridge._worker import stacks
 from gymbridge._worker.host import Host
 from gymbridge._worker.spaces import codec
+from gymbridge._worker.steps import InfoTable
 from gymbridge._worker.wire import Encoder, decode
 
 pytestmark = pytest.mark.skipif(
@@ -101,6 +102,16 @@ def test_steps_are_those_of_gymnasiums_vector(space, held, mode, open_envs):
     for actions in np.random.default_rng(0).integers(3, size=(25, COUNT)):
         got, want = reader.step(sent(host.step(actions.tobytes()))), twin.step(actions)
         assert data_equivalence(got, want, exact=True), (got, want)
+
+
+def test_invented_info_keys_are_forgotten():
+    table = InfoTable(1)
+    for step in range(200):
+        table.add(0, {"huge": 1 if step < 9 else 10**400, f"key {step}": step, "kept": np.True_})
+        keys, cells = table.take()
+        got = {k: x for k, x in zip(keys, np.frombuffer(cells), strict=True) if not np.isnan(x)}
+        assert got == {f"key {step}": step, "kept": 1} | ({"huge": 1} if step < 9 else {})
+        assert len(keys) < 70
 
 
 def test_an_info_that_is_nan_differs_from_one_that_is_absent():

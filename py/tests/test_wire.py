@@ -17,7 +17,6 @@ from gymbridge._client.replies import VectorReader
 from gymbridge._client.session import Session
 from gymbridge._worker.protocol import MAX_MESSAGE
 from gymbridge._worker.spaces import codec
-from gymbridge._worker.steps import Steps
 from gymbridge._worker.wire import Encoder, Pipe, decode
 
 VECTORS = json.loads((ROOT / "internal/protocol/wire/testdata/vectors.json").read_text())
@@ -52,7 +51,8 @@ class Demo(gymnasium.Env):
         return observation(0, -1), {"action_mask": [1, 0, 1]}
 
     def step(self, action):
-        return observation(action + 0.25, action // 2), action + 0.5, action == 2, False, {"t": 1}
+        info = {"t": 1, "u": 2}
+        return observation(action + 0.25, action // 2), action + 0.5, action == 2, False, info
 
     def render(self):
         return np.arange(1, 7, dtype=np.uint8).reshape(1, 2, 3)
@@ -85,7 +85,9 @@ def step(session, same_step=True):
 
 def changed(**fields):
     """Return the step reply of the vectors, with other values for some fields."""
-    return Encoder().encode("step", Steps(*decode(message("step reply"))[1])._replace(**fields))
+    names = "observations rewards terminated truncated skipped firsts infos goal_infos"
+    reply = dict(zip(names.split(), decode(message("step reply"))[1], strict=True))
+    return Encoder().encode("step", list((reply | fields).values()))
 
 
 def test_worker_writes_the_vectors(monkeypatch):
@@ -120,13 +122,14 @@ def test_client_reads_the_vectors():
     assert data_equivalence(got, (stacked(start, start), info), exact=True)
     going, last, ended = observation(0.25, 0), observation(2.25, 1), np.array([False, True])
     outcome = np.array([0.5, 2.5]), ended, ~both
-    want = stacked(going, last), *outcome, {"t": np.ones(2), "_t": both}
+
+    def measured(has):
+        return {"t": 1.0 * has, "_t": has, "u": 2.0 * has, "_u": has}
+
+    want = stacked(going, last), *outcome, measured(both)
     assert data_equivalence(step(session, same_step=False), want, exact=True)
-    info = {"t": np.array([1.0, 0]), "_t": ~ended, "action_mask": np.int8([[0, 0, 0], mask])}
-    info |= {
-        "final_obs": np.array([None, last]),
-        "final_info": {"t": np.array([0, 1.0]), "_t": ended},
-    }
+    info = measured(~ended) | {"action_mask": np.int8([[0, 0, 0], mask])}
+    info |= {"final_obs": np.array([None, last]), "final_info": measured(ended)}
     info |= dict.fromkeys(["_action_mask", "_final_obs", "_final_info"], ended)
     assert data_equivalence(step(session), (stacked(going, start), *outcome, info), exact=True)
     assert data_equivalence(session.render(), env.render(), exact=True)

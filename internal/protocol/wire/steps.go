@@ -234,7 +234,7 @@ func (e *Encoder) infos(results []envs.Result) error {
 	e.raw = allAbsent(e.raw, 8*len(e.keys)*len(results))
 	for i := range results {
 		for key, value := range results[i].Info {
-			le.PutUint64(e.raw[8*(i*len(e.keys)+e.columns[key]):], math.Float64bits(value))
+			le.PutUint64(e.raw[8*(e.columns[key]*len(results)+i):], math.Float64bits(value))
 		}
 	}
 	_ = e.pack.EncodeBytes(e.raw)
@@ -253,7 +253,7 @@ func (d *Decoder) infos(dst []envs.Result) {
 	table := d.sized(8*len(d.columns)*len(dst), "infos")
 	for i := 0; i < len(dst) && d.err == nil; i++ {
 		for column, key := range d.columns {
-			setInfo(&dst[i].Step, key, floatAt(table, i*width+column))
+			setInfo(&dst[i].Step, key, floatAt(table, column*len(dst)+i))
 		}
 	}
 }

@@ -117,7 +117,7 @@ func TestVectorsOfPlainMessages(t *testing.T) {
 
 func TestVectorsOfSteps(t *testing.T) {
 	frames, c, e := readVectors(t).Frames, NewCodec(demo), NewEncoder()
-	start, middle, info := demoObservation(0, -1, true, false, true), demoObservation(0.25, 0), map[string]float64{"t": 1}
+	start, middle, info := demoObservation(0, -1, true, false, true), demoObservation(0.25, 0), map[string]float64{"t": 1, "u": 2}
 	starts, actions := []envs.Observation{start, start}, []float64{0, 2}
 	results := []envs.Result{
 		{Step: envs.Step{Observation: middle, Reward: 0.5, Info: info}, Next: middle},

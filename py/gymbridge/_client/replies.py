@@ -120,7 +120,7 @@ def _info_columns(infos: Any, count: int) -> Columns:
     if infos is None:
         return {}
     keys, table = _table(infos, count)
-    cells = np.ndarray((count, len(keys)), "<f8", table).T
+    cells = np.ndarray((len(keys), count), "<f8", table)
     return {key: (x, x.view("<i8") != -1) for key, x in zip(keys, cells, strict=True)}
 
 

@@ -13,7 +13,7 @@ from .infos import pack as pack_goal_info
 from .masks import METHOD, Masks
 from .protocol import refuse
 from .spaces import Array, Codec, violation
-from .steps import NO_VALUE, Infos, Steps, pack_floats, pack_masks
+from .steps import NO_VALUE, Infos, Steps, float_packer, pack_masks
 
 _OF_SINGLE_ENVS = gymnasium.vector.SyncVectorEnv, gymnasium.vector.AsyncVectorEnv
 _FINAL = "final_obs", "final_info"
@@ -149,7 +149,7 @@ class Batch:
             truncated.tobytes(),
             skipped.tobytes() if skipped.any() else None,
         )
-        return Steps((data, pack_masks(masks)), rewards, *flags, firsts, table, goal_infos)
+        return (data, pack_masks(masks)), rewards, *flags, firsts, table, goal_infos
 
     def _firsts(self, ended: Array, data: bytes, masks: list[bytes | None]) -> values.Observation:
         """Return what begins the next episodes. For NextStep that is a stand-in, with no mask."""
@@ -170,9 +170,8 @@ class Batch:
     def _rewards(self, rewards: Any) -> bytes:
         if not _is_column(rewards, self.size):
             skips = enumerate(self._resetting)
-            return pack_floats(
-                [0 if skip else values.scalar(rewards[i], "reward") for i, skip in skips]
-            )
+            numbers = [0 if skip else values.scalar(rewards[i], "reward") for i, skip in skips]
+            return float_packer(self.size)(*numbers)
         return np.where(self._resetting, 0, rewards).astype("<f8", copy=False).tobytes()
 
 
@@ -207,7 +206,7 @@ def _pack_infos(infos: Mapping[Any, Any], own: dict[int, Any], size: int) -> Inf
             columns[key][i] = number
     if not columns:
         return None
-    return list(columns), np.array(list(columns.values()), "<f8").T.tobytes()
+    return list(columns), np.array(list(columns.values()), "<f8").tobytes()
 
 
 def _info_of(infos: Any, i: int) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import arguments, attributes, failures, games, infos, layers, probe, seeding, zoo
+from . import arguments, attributes, failures, games, infos, layers, probe, seeding, stacks, zoo
 from .batch import Batch, is_batch
 from .goals import Goals
 from .loader import HEADLESS_FIX, Source
@@ -22,7 +22,7 @@ from .protocol import PROTOCOL, BridgeError
 from .request import FEATURES, Open, are_seeds, is_count
 from .roster import Roster
 from .spaces import codec, violation, without_text
-from .steps import Steps, pack_floats, pack_infos, pack_masks, pack_observations
+from .steps import InfoTable, Steps, float_packer, pack_masks, pack_observations
 from .values import (
     FLOATS,
     OLD_API,
@@ -30,7 +30,6 @@ from .values import (
     check_step,
     flag,
     is_info,
-    measurements,
     picture,
     scalar,
 )
@@ -69,8 +68,7 @@ class Host:
             raise failure from None
         self._index, self._cutoff = None, loaded.cutoff
         env, batch = self._envs[0], self._batch
-        self._count = batch.size if batch else request.envs
-        self.action_bytes = self._count * self._action.size
+        self._set_count(batch.size if batch else request.envs)
 
         def methods(name: str) -> list[list[Any]]:
             return [batch.methods(name)] if batch else [layers.methods(e, name) for e in self._envs]
@@ -126,6 +124,12 @@ class Host:
             "features": FEATURES,
             **{key: value for key, value in optional.items() if value},
         }
+
+    def _set_count(self, count: int) -> None:
+        """Prepare all that steps can reuse, since code runs slowly just after an env's own."""
+        self._count, self.action_bytes = count, count * self._action.size
+        self._decode_actions, self._infos = stacks.decoder(self._action, count), InfoTable(count)
+        self._pack_rewards, self._no_flags = float_packer(count), bytes(count)
 
     def _make(self, source: Source) -> layers.Loaded:
         request = self._request
@@ -241,53 +245,64 @@ class Host:
             raise malformed(f"a step takes {self.action_bytes} bytes of actions")
         return self._batch.step(actions) if self._batch else self._step_envs(actions)
 
-    def _step_envs(self, actions: bytes) -> Steps:
-        envs, elapsed, idle, count = self._envs, self._elapsed, self._idle, self._count
-        encode, masker, cutoff = self._observation.encode, self._masks, self._cutoff
-        values, rewards, firsts = [b""] * count, [0.0] * count, []
-        masks: list[bytes | None] = [None] * count
-        measured: list[dict[str, float]] = [{}] * count
-        goal_infos = masks.copy() if self._goals.packs_info else None
-        terminations, truncations = bytearray(count), bytearray(count)
-        skipped = bytearray(count) if idle else None
-        for index, action in enumerate(self._action.decode(actions, count)):
-            if skipped and index in idle:
-                (values[index], masks[index]), skipped[index] = idle.pop(index), True
+    def _step_envs(self, data: bytes) -> Steps:
+        elapsed, idle, encode = self._elapsed, self._idle, self._observation.encode
+        actions, add_info = self._decode_actions(data), self._infos.add
+        has_masks, packs_info = self._masks.size, self._goals.packs_info
+        values: list[bytes] = []
+        rewards: list[float] = []
+        masks: list[bytes | None] = []
+        goal_infos: list[bytes | None] = []
+        firsts: list[Observation] = []
+        terminations: Any = self._no_flags
+        truncations: Any = self._no_flags
+        skipped = bytes(i in idle for i in range(self._count)) if idle else None
+        for index, env in enumerate(self._envs):
+            if skipped and skipped[index]:
+                value, mask = idle.pop(index)
+                values.append(value)
+                rewards.append(0)
+                masks.append(mask)
+                goal_infos.append(None)
                 continue
             self._index = index
             elapsed[index] += 1
-            result = envs[index].step(action)
+            result = env.step(actions[index])
             if type(result) is not tuple or len(result) != 5:
                 check_step(result)
             value, reward, terminated, truncated, info = result
             # All is copied now: the reset below may reuse the env's arrays.
-            values[index] = encode(value)
-            rewards[index] = reward if type(reward) in FLOATS else scalar(reward, "reward")
+            values.append(encode(value))
+            rewards.append(reward if type(reward) in FLOATS else scalar(reward, "reward"))
             if terminated is not False:
                 terminated = flag(terminated, "terminated")
             if truncated is not False:
                 truncated = flag(truncated, "truncated")
-            truncated = truncated or elapsed[index] == cutoff
-            if masker.size:
-                masks[index] = masker.read(info, self._mask_methods[index], terminated or truncated)
-            measured[index] = measurements(info)
-            if goal_infos:
-                goal_infos[index] = infos.pack(info)
+            truncated = truncated or elapsed[index] == self._cutoff
+            if has_masks:
+                masks.append(
+                    self._masks.read(info, self._mask_methods[index], terminated or truncated)
+                )
+            add_info(index, info)
+            if packs_info:
+                goal_infos.append(infos.pack(info))
             if terminated or truncated:
+                if not firsts:
+                    terminations, truncations = bytearray(terminations), bytearray(truncations)
                 terminations[index], truncations[index] = terminated, truncated
                 firsts.append(self._reset(index, None))
                 if self._request.next_step_reset:
                     idle[index] = firsts[-1]
         self._index = None
-        return Steps(
-            (b"".join(values), pack_masks(masks)),
-            pack_floats(rewards),
+        return (
+            (b"".join(values), pack_masks(masks) if has_masks else None),
+            self._pack_rewards(*rewards),
             terminations,
             truncations,
             skipped,
             pack_observations(firsts) if firsts else None,
-            pack_infos(measured),
-            goal_infos,
+            self._infos.take(),
+            goal_infos if packs_info else None,
         )
 
     def _step_games(self, read: Callable[[int], bytes]) -> list[Any]:
@@ -353,7 +368,7 @@ class Host:
         alone, env = copy.copy(self), self._envs[index]
         alone._envs, alone._mask_methods = [env], [self._mask_methods[index]]
         alone._resets = [self._resets[index]]
-        alone._count, alone.action_bytes = 1, self._action.size
+        alone._set_count(1)
         if seed not in self._random_actions:
             codecs = self._action, self._observation
             actions = probe.RandomActions(env.action_space, *codecs, seed, self._request)
@@ -362,9 +377,9 @@ class Host:
         observation = alone.reset([seed])
         yield observation
         while True:
-            steps = alone.step(act(observation))
-            yield steps._replace(infos=None, goal_infos=None)
-            observation = steps.firsts or steps.observations
+            observation, *outcome, first, _, _ = alone.step(act(observation))
+            yield observation, outcome, first
+            observation = first or observation
 
     def render(self) -> dict[str, Any]:
         self._index, self._during = 0, "render"

@@ -76,7 +76,7 @@ class Leaf:
         return self.size
 
     def encode(self, value: Any) -> bytes:
-        if type(value) is np.ndarray and value.dtype == self.wire and value.shape == self.shape:
+        if type(value) is np.ndarray and value.dtype is self.wire and value.shape == self.shape:
             return value.tobytes()
         array = as_numbers(value, self.path)
         if array.shape != self.shape and not (array.size == 1 == math.prod(self.shape)):

@@ -5,7 +5,7 @@ Between the two lie rows: a 1-D array with the bytes of each value, which an ind
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,18 @@ def stack(codec: Codec, rows: Array) -> Any:
         return codec.join(parts)
     assert isinstance(codec, Leaf)
     return np.ndarray((len(rows), *codec.shape), codec.wire, rows).astype(codec.dtype, copy=False)
+
+
+def decoder(codec: Codec, count: int) -> Callable[[bytes], Any]:
+    """Return a faster `codec.decode`, whose result need only be indexed."""
+    if (
+        isinstance(codec, Leaf)
+        and codec.wire == codec.dtype
+        and (codec.shape or codec.kind == "Discrete")
+    ):
+        shape, dtype = (count, *codec.shape), codec.dtype
+        return lambda data: np.ndarray(shape, dtype, bytearray(data))
+    return lambda data: codec.decode(data, count)
 
 
 def unstack(codec: Codec, rows: Array) -> Iterable[Any]:

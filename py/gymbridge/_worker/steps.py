@@ -3,35 +3,27 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from .values import Observation
+from .values import NUMBERS, Observation, measurements
 
 # Every byte of a mask or an info value that an env does not have.
 ABSENT = b"\xff"
 NO_VALUE: float = struct.unpack("<d", ABSENT * 8)[0]
+_MOST_KEPT_KEYS = 64
 
-# The keys, and a table of float64s with a row for each env.
+# The keys, and for each key a float64 from every env.
 Infos = tuple[Sequence[str], bytes]
 
 
-class Steps(NamedTuple):
-    """The reply to a step, as docs/protocol.md defines it."""
-
-    observations: Observation
-    rewards: bytes
-    terminated: bytes | bytearray
-    truncated: bytes | bytearray
-    skipped: bytes | bytearray | None
-    firsts: Observation | None
-    infos: Infos | None
-    goal_infos: list[bytes | None] | None
+# The reply to a step: observations, rewards, terminated, truncated, skipped, firsts, infos and
+# goal_infos. It is a plain tuple because a named one would add 3% to a step of a MuJoCo env.
+Steps = tuple[Observation, bytes, bytes, bytes, bytes | None, Observation | None, Infos | None, Any]
 
 
-def pack_floats(numbers: Sequence[float]) -> bytes:
-    return struct.pack(f"<{len(numbers)}d", *numbers)
+def float_packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"<{count}d").pack
 
 
 def pack_observations(observations: Sequence[Observation]) -> Observation:
@@ -48,13 +40,46 @@ def pack_masks(masks: Sequence[bytes | None]) -> bytes | None:
     return b"".join([mask or absent for mask in masks])
 
 
-def pack_infos(infos: Sequence[dict[str, float]]) -> Infos | None:
-    if not any(infos):
-        return None
-    keys = list(infos[0])
-    if len(infos) == 1:
-        return keys, pack_floats([*infos[0].values()])
-    if list(chain(*infos)) == keys * len(infos) and all(infos):
-        return keys, pack_floats([*chain(*map(dict.values, infos))])
-    keys = list(dict.fromkeys(chain(*infos)))
-    return keys, pack_floats([info.get(key, NO_VALUE) for info in infos for key in keys])
+class InfoTable:
+    """Gathers the numbers in the envs' infos. It keeps its columns for the next step."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._forget()
+
+    def _forget(self) -> None:
+        self._starts: dict[str, int] = {}  # where each key's column begins
+        self._keys: tuple[str, ...] = ()
+        self._blank, self._cells = list[float](), list[float]()
+
+    def add(self, index: int, info: Any) -> None:
+        """Add the info of one env. Nothing in it may end a run."""
+        starts, cells = self._starts, self._cells
+        try:
+            for key, value in info.items():
+                kind = type(value)
+                if (kind in NUMBERS or (kind is int and abs(value) < 1 << 64)) and key in starts:
+                    cells[starts[key] + index] = value
+                else:
+                    self._add_slowly(index, key, value)
+        except Exception:  # it is no mapping, or one that computes its values and fails
+            pass
+
+    def _add_slowly(self, index: int, key: Any, value: Any) -> None:
+        for name, number in measurements({key: value}).items():
+            if name not in self._starts:
+                self._starts[name] = len(self._cells)
+                self._cells += [NO_VALUE] * self._count
+            self._cells[self._starts[name] + index] = number
+
+    def take(self) -> Infos | None:
+        """Return the table, and empty it."""
+        if not (cells := self._cells):
+            return None
+        if len(cells) != len(self._blank):
+            self._keys, self._blank = tuple(self._starts), [NO_VALUE] * len(cells)
+            self._pack = float_packer(len(cells))
+        infos, self._cells = (self._keys, self._pack(*cells)), self._blank.copy()
+        if len(self._keys) > _MOST_KEPT_KEYS:  # the env may invent keys for ever
+            self._forget()
+        return infos

@@ -17,6 +17,7 @@ from .spaces import as_numbers, codec, violation
 FLOATS = frozenset((float, np.float64))
 # Testing for these first spares most values a slow isinstance and a trip through an array.
 _SMALL_NUMBERS = frozenset((np.float32, np.int64, bool, np.bool_))
+NUMBERS = FLOATS | _SMALL_NUMBERS
 OLD_API = (
     "this is the old Gym API, which has to be ported: reset(*, seed=None, options=None) returns "
     "(observation, info), and step returns (observation, reward, terminated, truncated, info). "
@@ -78,7 +79,7 @@ def measurements(info: Any) -> dict[str, float]:
         for key, value in info.items():
             if not isinstance(key, str):
                 continue
-            if type(value) in FLOATS or type(value) in _SMALL_NUMBERS:
+            if type(value) in NUMBERS:
                 found[key] = float(value)
             elif isinstance(value, numbers.Real) or (
                 type(value) is np.ndarray and value.ndim == 0 and value.dtype.kind in "biuf"
