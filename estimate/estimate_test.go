@@ -122,7 +122,7 @@ func (k task) play(episodes, steps int, act behaviour) (played []demos.Episode) 
 func (k task) write(dir string, episodes []demos.Episode) string {
 	path := filepath.Join(dir, "log.npz")
 	file := must(os.Create(path))
-	if err := errors.Join(demos.Write(file, k.spec, episodes), file.Close()); err != nil {
+	if err := errors.Join(demos.NewBuilder(k.spec).Add(episodes...).Write(file), file.Close()); err != nil {
 		panic(err)
 	}
 	return path

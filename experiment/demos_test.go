@@ -33,7 +33,7 @@ func demonstrate(t *testing.T, id string, expert func(obs []float64) float64) st
 	}
 	var file bytes.Buffer
 	path := filepath.Join(t.TempDir(), "expert.npz")
-	if err := demos.Write(&file, env.Spec(), episodes); err != nil || os.WriteFile(path, file.Bytes(), 0o644) != nil {
+	if err := demos.NewBuilder(env.Spec()).Add(episodes...).Write(&file); err != nil || os.WriteFile(path, file.Bytes(), 0o644) != nil {
 		t.Fatal(err)
 	}
 	return path

@@ -20,6 +20,8 @@ type order struct {
 	// counted means that those count from start by ones, so a row that is missing shows.
 	counted bool
 	start   float64
+	// layout is the index of the layout that the last time had, which is tried first for the next.
+	layout int
 }
 
 // skips reports whether steps are missing between two rows.
@@ -56,17 +58,20 @@ func (o *order) findCounter() {
 func (t *logTable) findOrder() (err error) {
 	id, index := t.roles.one("episode"), map[string]int{}
 	t.hasIDs = id != nil
-	for row := range t.Lines {
+	for row, stream, last := 0, 0, ""; row < len(t.Lines); row++ {
 		label := ""
 		if id != nil {
 			if label = id.Label(row); label == "" {
 				return t.Errorf(id, row, "; give every row its episode")
 			}
 		}
-		if _, known := index[label]; !known {
-			index[label], t.streams = len(t.streams), append(t.streams, nil)
+		if row == 0 || label != last {
+			if _, known := index[label]; !known {
+				index[label], t.streams = len(t.streams), append(t.streams, nil)
+			}
+			stream, last = index[label], label
 		}
-		t.streams[index[label]] = append(t.streams[index[label]], row)
+		t.streams[stream] = append(t.streams[stream], row)
 	}
 	step := t.roles.one("step")
 	if step == nil {
@@ -126,10 +131,12 @@ func (t *logTable) time(c *table.Column, row int) (float64, error) {
 	if c.HasNumbers {
 		return t.number(c, row)
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if at, err := time.Parse(layout, strings.Replace(c.Label(row), " ", "T", 1)); err == nil {
+	layouts, text := [...]string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly}, strings.Replace(c.Label(row), " ", "T", 1)
+	for range layouts {
+		if at, err := time.Parse(layouts[t.layout], text); err == nil {
 			return float64(at.UnixMicro()), nil
 		}
+		t.layout = (t.layout + 1) % len(layouts)
 	}
 	return 0, t.Errorf(c, row, ", which needs a number or a time such as 2026-01-31 14:05:00; mend it, or add --column step=none")
 }

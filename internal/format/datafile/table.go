@@ -21,6 +21,8 @@ type logTable struct {
 	notes     []string
 
 	seen, next, actions []field
+	// numbers holds the values of the episode that is being built, or of the rows that are being compared.
+	numbers []float64
 }
 
 // A piece is consecutive rows of one episode.
@@ -59,9 +61,10 @@ func readTable(ctx context.Context, path string, opts demos.Options) (*demos.Dat
 	t.findStepLimit(pieces)
 	b := demos.NewBuilder(t.spec)
 	b.Unit, b.Unordered = t.Unit, t.judgeBreaks(pieces)
+	b.Reserve(len(t.Lines), len(pieces))
+	var episode demos.Episode
 	for _, p := range pieces {
-		episode, err := t.episode(p)
-		if err != nil {
+		if err := t.fill(&episode, p); err != nil {
 			return nil, err
 		}
 		b.Add(episode)
@@ -121,15 +124,16 @@ func (t *logTable) pieces() (pieces []piece, err error) {
 	} else if !t.hasIDs && !t.has("next_observation") {
 		t.notef("The table has no ids of episodes, so each row is taken to lead to the next; if episodes are interleaved, name the column episode")
 	}
-	incomplete := 0
+	incomplete, flags := 0, [...][]*table.Column{t.roles["terminated"], t.roles["truncated"], t.roles["done"]}
+	var set []bool
 	for _, rows := range t.streams {
 		var p piece
 		for i, first := 0, 0; i < len(rows); i++ {
 			if i == first && t.lacksStart(rows, i) {
 				p.resumes, incomplete = true, incomplete+1
 			}
-			for role, flag := range p.flags {
-				set, err := t.flags(nil, t.roles[role], rows[i])
+			for role, flag := range [...]*bool{&p.terminated, &p.truncated, &p.done} {
+				set, err = t.flags(set[:0], flags[role], rows[i])
 				if *flag = slices.Contains(set, true); err != nil {
 					return nil, err
 				}
@@ -151,11 +155,6 @@ func (t *logTable) pieces() (pieces []piece, err error) {
 	return pieces, nil
 }
 
-// flags yields each of the piece's flags with its role.
-func (p *piece) flags(yield func(string, *bool) bool) {
-	_ = yield("terminated", &p.terminated) && yield("truncated", &p.truncated) && yield("done", &p.done)
-}
-
 // hasNext reports whether a row has its next observation, which the last row of an episode often lacks.
 func (t *logTable) hasNext(row int) bool {
 	return slices.ContainsFunc(t.next, func(f field) bool {
@@ -172,8 +171,9 @@ func (t *logTable) leadsTo(row, following int) bool {
 	if !t.hasNext(row) {
 		return true
 	}
-	next, _ := t.values(t.next, row)
-	seen, _ := t.values(t.seen, following)
+	t.numbers = t.numbers[:0]
+	next, _ := t.take(t.next, row)
+	seen, _ := t.take(t.seen, following)
 	return slices.EqualFunc(next, seen, func(a, b float64) bool { return float32(a) == float32(b) })
 }
 
@@ -214,10 +214,22 @@ func (t *logTable) judgeBreaks(pieces []piece) (unordered string) {
 	return ""
 }
 
-func (t *logTable) episode(p piece) (e demos.Episode, err error) {
+// take returns a row's value of a space, which it adds to t.numbers.
+func (t *logTable) take(fields []field, row int) (values []float64, err error) {
+	first := len(t.numbers)
+	if t.numbers, err = t.values(t.numbers, fields, row); err != nil {
+		return nil, err
+	}
+	return t.numbers[first:], nil
+}
+
+// fill makes e the episode of a piece. It reuses the memory of the episode before.
+func (t *logTable) fill(e *demos.Episode, p piece) (err error) {
+	*e = demos.Episode{Observations: e.Observations[:0], Actions: e.Actions[:0], Rewards: e.Rewards[:0], Probabilities: e.Probabilities[:0], Lines: e.Lines[:0]}
+	t.numbers = t.numbers[:0]
 	for _, row := range p.rows {
-		if err := t.addStep(&e, row); err != nil {
-			return e, err
+		if err := t.addStep(e, row); err != nil {
+			return err
 		}
 	}
 	atLimit := len(p.rows) == t.spec.MaxSteps
@@ -232,18 +244,18 @@ func (t *logTable) episode(p piece) (e demos.Episode, err error) {
 	}
 	last := envs.Observation{Values: e.Observations[len(p.rows)-1].Values}
 	if row := p.rows[len(p.rows)-1]; t.hasNext(row) {
-		last.Values, err = t.values(t.next, row)
+		last.Values, err = t.take(t.next, row)
 	} else {
 		e.Gaps |= demos.LacksLastObservation
 	}
 	e.Observations = append(e.Observations, last)
-	return e, err
+	return err
 }
 
 func (t *logTable) addStep(e *demos.Episode, row int) error {
-	seen, seenErr := t.values(t.seen, row)
+	seen, seenErr := t.take(t.seen, row)
 	mask, maskErr := t.flags(nil, t.roles["mask"], row)
-	action, actionErr := t.values(t.actions, row)
+	action, actionErr := t.take(t.actions, row)
 	if err := cmp.Or(seenErr, maskErr, actionErr); err != nil {
 		return err
 	}

@@ -195,3 +195,20 @@ func TestCategoriesThatAreNumbersKeepTheirValuesOrTheirOrder(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+// The rows fill several batches, so each column keeps its state from one to the next.
+func TestLongTable(t *testing.T) {
+	const rows = 30_000
+	var text, want strings.Builder
+	for row := range rows {
+		fmt.Fprintf(&text, "%d,5;%s;%d\n", row, []string{"caf\u00e9", "tea", "cafe\u0301"}[row%3], row%2)
+		fmt.Fprintf(&want, " | [%d.5][%d]%dT", row, row%3%2, row%2)
+	}
+	table := "obs;action;reward\n" + text.String()
+	if got := readText(t, table, demos.Options{}); got != "Number Discrete(2) return 0.5"+want.String() {
+		t.Errorf("read %.200s", got)
+	}
+	if got, want := readText(t, table+"1;tea;0.25\n1.5;tea;0\n", demos.Options{}), `has both "0,5" in line 2 and "0.25" in line 30002`; !strings.HasPrefix(got, want) {
+		t.Errorf("got %.200s, want %s", got, want)
+	}
+}

@@ -234,9 +234,10 @@ func bind(role string, columns []*table.Column, keys []string, space envs.Space)
 	return fields, nil
 }
 
-// values returns a row's value of a space.
-func (t *logTable) values(fields []field, row int) (values []float64, err error) {
-	for _, f := range fields {
+// values appends a row's value of a space.
+func (t *logTable) values(values []float64, fields []field, row int) ([]float64, error) {
+	for i := range fields {
+		f := &fields[i]
 		if len(f.codes) > 0 && f.Width == 1 {
 			code, ok := f.codes[f.Label(row)]
 			if values = append(values, code); !ok {
@@ -250,11 +251,10 @@ func (t *logTable) values(fields []field, row int) (values []float64, err error)
 		}
 		for i, x := range cell {
 			l, j := f.leaves[i], f.indices[i]
-			if !strings.HasPrefix(l.DType, "float") && (x != math.Trunc(x) || x < l.Low.At(j) || x > l.High.At(j)) || math.Abs(x) > math.MaxFloat32 {
+			if values = append(values, x); !strings.HasPrefix(l.DType, "float") && (x != math.Trunc(x) || x < l.Low.At(j) || x > l.High.At(j)) || math.Abs(x) > math.MaxFloat32 {
 				return nil, t.Errorf(f.Column, row, ", which is outside %v", l.Space)
 			}
 		}
-		values = append(values, cell...)
 	}
 	return values, nil
 }
@@ -287,11 +287,13 @@ var flagWords = map[string]bool{"yes": true, "y": true, "t": true, "no": false, 
 func (t *logTable) flags(dst []bool, columns []*table.Column, row int) ([]bool, error) {
 	for _, c := range columns {
 		cell := c.Cell(row)
-		flag, known := flagWords[strings.ToLower(c.Label(row))]
-		if cell == nil && known && c.Width == 1 {
-			dst = append(dst, flag)
-			continue
-		} else if cell == nil || slices.ContainsFunc(cell, func(x float64) bool { return x != 0 && x != 1 }) {
+		if cell == nil && c.Width == 1 {
+			if flag, known := flagWords[strings.ToLower(c.Label(row))]; known {
+				dst = append(dst, flag)
+				continue
+			}
+		}
+		if cell == nil || slices.ContainsFunc(cell, func(x float64) bool { return x != 0 && x != 1 }) {
 			return nil, t.Errorf(c, row, ", which needs true or false, or 1 or 0")
 		}
 		for _, x := range cell {

@@ -2,6 +2,7 @@ package demos
 
 import (
 	"archive/zip"
+	"compress/flate"
 	"io"
 	"math"
 	"slices"
@@ -33,6 +34,7 @@ type Builder struct {
 	spec                envs.Spec
 	seen, last, actions columns
 	lines               []int32
+	mask                []float64 // one row of masks
 
 	rewards, probabilities, terminations, truncations, gaps, masks *array
 	masked, gapped                                                 bool
@@ -44,16 +46,32 @@ func NewBuilder(spec envs.Spec) *Builder {
 		spec: spec, seen: newColumns("observations", spec.Observation), last: newColumns("final_observations", spec.Observation), actions: newColumns("actions", spec.Action),
 		rewards: newArray("rewards", "float64", nil), probabilities: newArray("probabilities", "float64", nil),
 		terminations: newArray("terminations", "bool", nil), truncations: newArray("truncations", "bool", nil),
-		gaps: newArray("episode_gaps", "uint8", nil), masks: newArray("action_masks", "bool", []int{maskSize(spec)}),
+		gaps: newArray("episode_gaps", "uint8", nil), masks: newArray("action_masks", "bool", []int{maskSize(spec)}), mask: make([]float64, maskSize(spec)),
+	}
+}
+
+// Reserve makes room for that many more steps and episodes, which saves copying the large arrays as they grow.
+func (b *Builder) Reserve(steps, episodes int) {
+	for _, a := range slices.Concat(b.seen.arrays, b.actions.arrays, []*array{b.rewards}) {
+		a.reserve(steps)
+	}
+	for _, a := range b.last.arrays {
+		a.reserve(episodes)
 	}
 }
 
 // Steps counts the steps that have been added.
 func (b *Builder) Steps() int { return b.terminations.rows() }
 
-// Add copies an episode of at least one step. Its values must have the sizes of the spaces, and be whole where those are.
-func (b *Builder) Add(e Episode) {
-	mask := make([]float64, b.masks.shape[1])
+// Add copies episodes of at least one step. Their values must have the sizes of the spaces, and be whole where those are.
+func (b *Builder) Add(episodes ...Episode) *Builder {
+	for i := range episodes {
+		b.add(&episodes[i])
+	}
+	return b
+}
+
+func (b *Builder) add(e *Episode) {
 	for t, action := range e.Actions {
 		obs, ends := e.Observations[t], t == len(e.Actions)-1
 		b.seen.add(obs)
@@ -61,10 +79,10 @@ func (b *Builder) Add(e Episode) {
 		b.terminations.addRow(number(ends && e.Terminated))
 		b.truncations.addRow(number(ends && !e.Terminated))
 		b.gaps.addRow(number(ends) * float64(e.Gaps))
-		for i := range mask {
-			mask[i] = number(obs.Mask == nil || obs.Mask[i])
+		for i := range b.mask {
+			b.mask[i] = number(obs.Mask == nil || obs.Mask[i])
 		}
-		b.masks.addRow(mask...)
+		b.masks.addRow(b.mask...)
 		b.masked = b.masked || obs.Mask != nil
 	}
 	for _, reward := range e.Rewards {
@@ -119,6 +137,8 @@ func (b *Builder) Write(w io.Writer) error {
 		all = append(all, newText("env_id", id))
 	}
 	archive := zip.NewWriter(w)
+	// Floats hardly compress, so a higher level would take longer than playing the episodes did.
+	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
 	for _, a := range all {
 		file, err := archive.Create(a.name + ".npy")
 		if err != nil {
@@ -129,13 +149,4 @@ func (b *Builder) Write(w io.Writer) error {
 		}
 	}
 	return archive.Close()
-}
-
-// Write is [Builder.Write] for episodes that are all at hand.
-func Write(w io.Writer, spec envs.Spec, episodes []Episode) error {
-	b := NewBuilder(spec)
-	for _, e := range episodes {
-		b.Add(e)
-	}
-	return b.Write(w)
 }

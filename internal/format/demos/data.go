@@ -1,11 +1,11 @@
 package demos
 
 import (
-	"fmt"
 	"hash/crc32"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 
 	"github.com/gymbridge/gymbridge/envs"
 )
@@ -101,7 +101,7 @@ func (d *Data) Action(dst []float64, row int) []float64 {
 	dst = d.loggedAction(dst, row)
 	for i := range d.actions.leaves {
 		l := &d.actions.leaves[i]
-		for j := range l.Size() {
+		for j := range l.size {
 			if x := &dst[l.Offset+j]; isOutside(l, j, *x) {
 				*x = min(max(*x, l.Low.At(j)), l.High.At(j))
 			}
@@ -111,8 +111,9 @@ func (d *Data) Action(dst []float64, row int) []float64 {
 }
 
 // isOutside leaves a little room for rounding.
-func isOutside(l *envs.Leaf, i int, x float64) bool {
-	return max(l.Low.At(i)-x, x-l.High.At(i)) > 1e-3*math.Abs(x)
+func isOutside(l *leaf, i int, x float64) bool {
+	room := 1e-3 * math.Abs(x)
+	return l.Low.At(i)-x > room || x-l.High.At(i) > room
 }
 
 func (d *Data) loggedAction(dst []float64, row int) []float64 {
@@ -144,7 +145,7 @@ func (d *Data) ShuffledRows(random *rand.Rand) (rows []int32, checksum uint32) {
 		for row, ended := start, false; !ended; row, filled = row+1, filled+1 {
 			rows[filled], action, ended = row, d.Action(action, int(row)), d.marks[row]&stated != 0
 			// Checkpoints hold the checksum of each episode's actions as fmt prints a [][]float64.
-			if text = fmt.Append(append(text[:0], ' '), action); row == start {
+			if text = appendList(append(text[:0], ' '), action); row == start {
 				text[0] = '['
 			}
 			if ended {
@@ -156,16 +157,25 @@ func (d *Data) ShuffledRows(random *rand.Rand) (rows []int32, checksum uint32) {
 	return rows, checksum
 }
 
+func appendList(text []byte, numbers []float64) []byte {
+	text = append(text, '[')
+	for i, x := range numbers {
+		if i > 0 {
+			text = append(text, ' ')
+		}
+		text = strconv.AppendFloat(text, x, 'g', -1, 64)
+	}
+	return append(text, ']')
+}
+
 func (c columns) decode(dst *envs.Observation, row int) {
 	dst.Values, dst.Pixels = dst.Values[:0], dst.Pixels[:0]
 	for i := range c.leaves {
-		a, size := c.arrays[i], c.leaves[i].Size()
-		if c.leaves[i].IsImage() {
+		a, size := c.arrays[i], c.leaves[i].size
+		if c.leaves[i].isImage {
 			dst.Pixels = append(dst.Pixels, a.data[row*size:][:size]...)
-			continue
-		}
-		for j := range size {
-			dst.Values = append(dst.Values, a.at(row*size+j))
+		} else {
+			dst.Values = a.appendRow(dst.Values, row, size)
 		}
 	}
 }

@@ -3,6 +3,8 @@ package demos
 
 import (
 	"cmp"
+	"math"
+	"slices"
 	"strconv"
 
 	"github.com/gymbridge/gymbridge/envs"
@@ -27,6 +29,8 @@ func suffixes(space envs.Space) (all []string) {
 	return all
 }
 
+func isFinite(x float64) bool { return !math.IsInf(x, 0) }
+
 func number(b bool) float64 {
 	if b {
 		return 1
@@ -41,20 +45,30 @@ func maskSize(spec envs.Spec) (size int) {
 	return size
 }
 
+// leaf keeps the answers of an [envs.Leaf] that every row needs.
+type leaf struct {
+	envs.Leaf
+	size               int
+	isImage, isBounded bool
+}
+
 // columns are the arrays that hold a space, one for each leaf.
 type columns struct {
-	leaves []envs.Leaf
+	leaves []leaf
 	arrays []*array
 }
 
 // layout returns the leaves as an observation holds them. An action has no pixels, whatever its shape.
-func layout(name string, space envs.Space) []envs.Leaf {
-	leaves, offset := space.Leaves(), 0
-	for i := 0; i < len(leaves) && name == "actions"; i++ {
-		if leaves[i].IsImage() {
-			leaves[i].DType = "int64"
+func layout(name string, space envs.Space) (leaves []leaf) {
+	offset := 0
+	for _, l := range space.Leaves() {
+		if name == "actions" {
+			if l.IsImage() {
+				l.DType = "int64"
+			}
+			l.Offset, offset = offset, offset+l.Size()
 		}
-		leaves[i].Offset, offset = offset, offset+leaves[i].Size()
+		leaves = append(leaves, leaf{l, l.Size(), l.IsImage(), slices.ContainsFunc(slices.Concat(l.Low, l.High), isFinite)})
 	}
 	return leaves
 }
@@ -68,11 +82,11 @@ func newColumns(name string, space envs.Space) columns {
 }
 
 func (c columns) add(obs envs.Observation) {
-	for i, l := range c.leaves {
-		if a := c.arrays[i]; l.IsImage() {
-			a.shape[0], a.data = a.shape[0]+1, append(a.data, obs.Pixels[l.Offset:][:l.Size()]...)
+	for i := range c.leaves {
+		if a, l := c.arrays[i], &c.leaves[i]; l.isImage {
+			a.shape[0], a.data = a.shape[0]+1, append(a.data, obs.Pixels[l.Offset:][:l.size]...)
 		} else {
-			a.addRow(obs.Values[l.Offset:][:l.Size()]...)
+			a.addRow(obs.Values[l.Offset:][:l.size]...)
 		}
 	}
 }

@@ -70,7 +70,7 @@ func TestNumPyAndWeReadWhatWeWrite(t *testing.T) {
 	}
 	var file bytes.Buffer
 	path := filepath.Join(t.TempDir(), "a.npz")
-	if err := Write(&file, spec, want); err != nil || os.WriteFile(path, file.Bytes(), 0o644) != nil {
+	if err := NewBuilder(spec).Add(want...).Write(&file); err != nil || os.WriteFile(path, file.Bytes(), 0o644) != nil {
 		t.Fatal(err)
 	}
 	if got, err := readAll(path, spec); err != nil || !reflect.DeepEqual(got, want) {
@@ -333,5 +333,12 @@ func TestNoDamageMakesAReaderPanic(t *testing.T) {
 		if got, err := readArray("a", bytes.NewReader(damaged), int64(len(damaged))); err == nil && len(got.data) != 8 {
 			t.Errorf("with byte %d changed, read %v", cut, got)
 		}
+	}
+}
+
+func TestFortranOrderOfThreeAxes(t *testing.T) {
+	a := &array{shape: []int{2, 2, 3}, kind: 'u', width: 1, data: []byte{0, 6, 3, 9, 1, 7, 4, 10, 2, 8, 5, 11}}
+	if a.toRowMajor(); !slices.IsSorted(a.data) || len(a.data) != 12 {
+		t.Errorf("got %v", a.data)
 	}
 }

@@ -66,8 +66,10 @@ func observationSpace(a *array) envs.Space {
 	shape := a.shape[1:]
 	if a.kind == 'u' && a.width == 1 && len(shape) >= 2 {
 		return envs.Image(shape...)
-	} else if low, high := a.extremes(); a.kind != 'f' && len(shape) == 0 && low[0] >= 0 && high[0] < MaxChoices {
-		return envs.Discrete(int(high[0]) + 1)
+	} else if a.kind != 'f' && len(shape) == 0 {
+		if low, high := a.extremes(); low[0] >= 0 && high[0] < MaxChoices {
+			return envs.Discrete(int(high[0]) + 1)
+		}
 	}
 	return Unbounded(shape...)
 }
@@ -127,9 +129,11 @@ func (a *array) extremes() (low, high []float64) {
 // Extremes returns the range of each element of rows that lie end to end. It leaves out what is not finite.
 func Extremes(width, count int, at func(i int) float64) (low, high []float64) {
 	low, high = slices.Repeat([]float64{math.Inf(1)}, width), slices.Repeat([]float64{math.Inf(-1)}, width)
-	for i := range count {
-		if x, j := at(i), i%width; math.Abs(x) <= math.MaxFloat32 {
-			low[j], high[j] = min(low[j], x), max(high[j], x)
+	for first := 0; first < count; first += width {
+		for j := range width {
+			if x := at(first + j); (x <= low[j] || x >= high[j]) && math.Abs(x) <= math.MaxFloat32 {
+				low[j], high[j] = min(low[j], x), max(high[j], x)
+			}
 		}
 	}
 	return low, high

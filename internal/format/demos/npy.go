@@ -83,14 +83,25 @@ func readArray(name string, r io.Reader, size int64) (*array, error) {
 	return a, nil
 }
 
+// toRowMajor reorders an array whose first index varies fastest. It reads all of a row's places in step, so each is read in order.
 func (a *array) toRowMajor() {
-	sorted, count := make([]byte, len(a.data)), len(a.data)/a.width
-	for from := range count {
+	if len(a.shape) < 2 || len(a.data) == 0 {
+		return
+	}
+	rows := a.shape[0]
+	starts := make([]int, len(a.data)/a.width/rows)
+	for from := range starts {
 		to, rest := 0, from
-		for _, n := range a.shape {
+		for _, n := range a.shape[1:] {
 			to, rest = to*n+rest%n, rest/n
 		}
-		copy(sorted[to*a.width:], a.data[from*a.width:][:a.width])
+		starts[to] = from * rows
+	}
+	sorted := make([]byte, 0, len(a.data))
+	for row := range rows {
+		for _, start := range starts {
+			sorted = append(sorted, a.data[(start+row)*a.width:][:a.width]...)
+		}
 	}
 	a.data = sorted
 }
@@ -103,10 +114,18 @@ func (a *array) rows() int {
 }
 
 func (a *array) at(i int) float64 {
-	var padded [8]byte
-	copy(padded[:], a.data[i*a.width:][:a.width])
-	bits, unused := binary.LittleEndian.Uint64(padded[:]), 64-8*a.width
-	switch {
+	var bits uint64
+	switch number := a.data[i*a.width:]; a.width {
+	case 1:
+		bits = uint64(number[0])
+	case 2:
+		bits = uint64(binary.LittleEndian.Uint16(number))
+	case 4:
+		bits = uint64(binary.LittleEndian.Uint32(number))
+	default:
+		bits = binary.LittleEndian.Uint64(number)
+	}
+	switch unused := 64 - 8*a.width; {
 	case a.kind == 'i':
 		return float64(int64(bits<<unused) >> unused)
 	case a.kind != 'f':
@@ -117,6 +136,22 @@ func (a *array) at(i int) float64 {
 		return float64(math.Float32frombits(uint32(bits)))
 	}
 	return half.Float(uint16(bits))
+}
+
+// appendRow appends a row's numbers to dst, where each row has that many.
+func (a *array) appendRow(dst []float64, row, size int) []float64 {
+	dst = slices.Grow(dst, size)[:len(dst)+size]
+	numbers := dst[len(dst)-size:]
+	if a.kind == 'f' && a.width == 4 { // Nearly all logged numbers have this type.
+		for i, data := 0, a.data[row*size*4:]; i < len(numbers); i, data = i+1, data[4:] {
+			numbers[i] = float64(math.Float32frombits(binary.LittleEndian.Uint32(data)))
+		}
+		return dst
+	}
+	for i := range numbers {
+		numbers[i] = a.at(row*size + i)
+	}
+	return dst
 }
 
 // newArray returns one without rows, whose type holds every value of a space's dtype.
@@ -151,17 +186,30 @@ func (a *array) text() string {
 	return strings.TrimRight(string(letters), "\x00")
 }
 
-func (a *array) addRow(values ...float64) {
-	a.shape[0]++
-	for _, x := range values {
-		bits := uint64(int64(x))
-		if a.kind == 'f' && a.width == 4 {
-			bits = uint64(math.Float32bits(float32(x)))
-		} else if a.kind == 'f' {
-			bits = math.Float64bits(x)
-		}
-		a.data = binary.LittleEndian.AppendUint64(a.data, bits)[:len(a.data)+a.width]
+// reserve makes room for that many more rows.
+func (a *array) reserve(rows int) {
+	size := a.width
+	for _, n := range a.shape[1:] {
+		size *= n
 	}
+	a.data = slices.Grow(a.data, rows*size)
+}
+
+func (a *array) addRow(values ...float64) {
+	data := a.data
+	for _, x := range values {
+		switch {
+		case a.width == 1:
+			data = append(data, uint8(int64(x)))
+		case a.kind != 'f':
+			data = binary.LittleEndian.AppendUint64(data, uint64(int64(x)))
+		case a.width == 4:
+			data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(x)))
+		default:
+			data = binary.LittleEndian.AppendUint64(data, math.Float64bits(x))
+		}
+	}
+	a.shape[0], a.data = a.shape[0]+1, data
 }
 
 func (a *array) write(w io.Writer) error {

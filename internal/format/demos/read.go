@@ -200,7 +200,7 @@ func (r *reader) columns(name string, space envs.Space, needed bool) columns {
 		if a == nil {
 			return columns{}
 		}
-		if c.arrays = append(c.arrays, a); c.leaves[i].IsImage() {
+		if c.arrays = append(c.arrays, a); c.leaves[i].isImage {
 			r.toPixels(a)
 		}
 	}

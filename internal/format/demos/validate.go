@@ -132,7 +132,7 @@ func (v *validator) checkObservation() error {
 	if err := v.check.Observation(v.obs); err != nil {
 		return err
 	}
-	v.eachOutside(v.obs, func(l *envs.Leaf, i int, x float64) {
+	v.eachOutside(v.obs, func(l *leaf, i int, x float64) {
 		if excess(l, i, x) > 1 && v.strays[l.Offset+i] == nil {
 			v.strays[l.Offset+i] = v.placed(fmt.Errorf("observation%s has %.7g at index %d, far outside %v; "+
 				"store observations in the env's own units and order, or widen its space", l.Path, x, i, l.Space))
@@ -141,10 +141,10 @@ func (v *validator) checkObservation() error {
 	return nil
 }
 
-func (d *Data) eachOutside(obs envs.Observation, found func(l *envs.Leaf, i int, x float64)) {
-	for leaf := range d.seen.leaves {
-		if l := &d.seen.leaves[leaf]; !l.IsImage() {
-			for i, x := range obs.Values[l.Offset:][:l.Size()] {
+func (d *Data) eachOutside(obs envs.Observation, found func(l *leaf, i int, x float64)) {
+	for index := range d.seen.leaves {
+		if l := &d.seen.leaves[index]; !l.isImage && l.isBounded {
+			for i, x := range obs.Values[l.Offset:][:l.size] {
 				if isOutside(l, i, x) && (x != 0 || !l.Padded && !l.Entities) { // Padding is zero, whatever the bounds.
 					found(l, i, x)
 				}
@@ -155,7 +155,7 @@ func (d *Data) eachOutside(obs envs.Observation, found func(l *envs.Leaf, i int,
 
 // excess returns how far x lies outside its bounds, in halves of their distance. Where
 // they have none to go by, the unit is the size of the bound that x passes, and at least 1.
-func excess(l *envs.Leaf, i int, x float64) float64 {
+func excess(l *leaf, i int, x float64) float64 {
 	low, high := l.Low.At(i), l.High.At(i)
 	bound, unit := min(max(x, low), high), (high-low)/2
 	if unit == 0 || unit > 1e30 {
@@ -168,9 +168,9 @@ func excess(l *envs.Leaf, i int, x float64) float64 {
 func (v *validator) checkAction(row int) error {
 	v.action = v.loggedAction(v.action, row)
 	mask, clipped, far := v.maskOf(v.obs), 0, 0
-	for leaf := range v.actions.leaves {
-		l, name := &v.actions.leaves[leaf], v.actions.arrays[leaf].name
-		for i, x := range v.action[l.Offset:][:l.Size()] {
+	for index := range v.actions.leaves {
+		l, name := &v.actions.leaves[index], v.actions.arrays[index].name
+		for i, x := range v.action[l.Offset:][:l.size] {
 			switch box := l.Kind == envs.KindBox; {
 			case !(math.Abs(x) <= math.MaxFloat32) || !box && (x != math.Floor(x) || x < l.Low.At(i) || x > l.High.At(i)):
 				return fmt.Errorf("%s has %v, which is outside %v; store what the env was given", name, x, l.Space)
@@ -205,7 +205,7 @@ func (d *Data) CheckEnv(ctx context.Context, env envs.Vector) error {
 	if err := d.CheckID(); err != nil || len(d.strays) == 0 {
 		return err
 	}
-	excuse := func(l *envs.Leaf, i int, _ float64) { delete(d.strays, l.Offset+i) }
+	excuse := func(l *leaf, i int, _ float64) { delete(d.strays, l.Offset+i) }
 	first, err := env.Reset(ctx, envs.Seeds(0, "demonstrations", env.Len()))
 	for _, obs := range first {
 		d.eachOutside(obs, excuse)

@@ -18,13 +18,17 @@ import (
 	"github.com/gymbridge/gymbridge/internal/format/half"
 )
 
+func damaged(cause any) error { return fmt.Errorf("cannot be read as Parquet: %v", cause) }
+
+// recoverDamage is to be deferred. The library panics on some damaged files.
+func recoverDamage(err *error) {
+	if cause := recover(); cause != nil {
+		*err = damaged(cause)
+	}
+}
+
 func (t *Table) readParquet(ctx context.Context, path string, pick Picker) (err error) {
-	damaged := func(cause any) error { return fmt.Errorf("cannot be read as Parquet: %v", cause) }
-	defer func() {
-		if cause := recover(); cause != nil { // The library panics on some damaged files.
-			err = damaged(cause)
-		}
-	}()
+	defer recoverDamage(&err)
 	file, err := os.Open(path)
 	if err != nil {
 		return damaged(err)
@@ -49,23 +53,34 @@ func (t *Table) readParquet(ctx context.Context, path string, pick Picker) (err 
 		return err
 	}
 	rows := int(min(content.NumRows(), math.MaxInt))
-	for i, c := range t.columns {
-		for _, group := range content.RowGroups() {
-			if c == nil {
-				break
-			} else if err := t.checkRoom(ctx, rows); err != nil {
-				return err
-			} else if err := c.addChunk(group.ColumnChunks()[i]); err != nil {
+	for _, group := range content.RowGroups() {
+		if err := t.checkRoom(ctx, rows); err != nil {
+			return err
+		}
+		chunks := group.ColumnChunks()
+		err := t.eachColumn(func(i int, c *Column) (err error) {
+			defer recoverDamage(&err)
+			c.reserve(rows - c.rows)
+			if err := c.addChunk(chunks[i]); err != nil {
 				return damaged(fmt.Sprintf("the column %s: %v", c.Name, err))
 			}
+			return nil
+		})
+		if err != nil {
+			return err
 		}
+	}
+	for _, c := range t.columns {
 		if c != nil && c.rows != rows {
 			return damaged(fmt.Sprintf("the column %s has %d of its %d rows", c.Name, c.rows, rows))
 		}
 	}
-	t.Unit = "row"
-	for row := range rows {
-		t.Lines = append(t.Lines, int32(row+1))
+	if err := t.checkRoom(ctx, rows); err != nil { // The widths of lists are now known.
+		return err
+	}
+	t.Unit, t.Lines = "row", make([]int32, rows)
+	for row := range t.Lines {
+		t.Lines[row] = int32(row + 1)
 	}
 	return nil
 }
@@ -84,7 +99,8 @@ func (c *Column) addChunk(chunk parquet.ColumnChunk) error {
 	}
 	for {
 		n, err := reader.ReadValues(values)
-		for _, v := range values[:n] {
+		for i := range values[:n] {
+			v := &values[i]
 			if v.RepetitionLevel() == 0 {
 				endList()
 			} else if c.KeepText || !isNumeric {
@@ -111,7 +127,7 @@ func (c *Column) addChunk(chunk parquet.ColumnChunk) error {
 }
 
 // numbersOf returns what converts the values of a type, if they are numbers. It gives NaN for a null.
-func numbersOf(kind parquet.Type) (convert func(parquet.Value) float64, isNumeric bool) {
+func numbersOf(kind parquet.Type) (convert func(*parquet.Value) float64, isNumeric bool) {
 	unit, unsigned, isHalf, decimal := 1.0, false, false, false
 	if logical := kind.LogicalType(); logical != nil {
 		switch t := logical.Value.(type) {
@@ -123,8 +139,9 @@ func numbersOf(kind parquet.Type) (convert func(parquet.Value) float64, isNumeri
 			isHalf = true
 		}
 	}
-	return func(v parquet.Value) float64 {
-		switch kind := v.Kind(); {
+	physical := kind.Kind()
+	return func(v *parquet.Value) float64 {
+		switch kind := physical; {
 		case v.IsNull():
 			return math.NaN()
 		case kind == parquet.Double:
@@ -146,7 +163,7 @@ func numbersOf(kind parquet.Type) (convert func(parquet.Value) float64, isNumeri
 			return float64(v.Int64()) / unit
 		}
 		return twosComplement(v.ByteArray()) / unit
-	}, isHalf || decimal || kind.Kind() != parquet.ByteArray && kind.Kind() != parquet.FixedLenByteArray
+	}, isHalf || decimal || physical != parquet.ByteArray && physical != parquet.FixedLenByteArray
 }
 
 func twosComplement(bigEndian []byte) float64 {

@@ -2,15 +2,19 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"path/filepath"
-	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/gymbridge/gymbridge/internal/compute/sysmem"
@@ -78,6 +82,20 @@ func (t *Table) checkRoom(ctx context.Context, rows int) error {
 	return context.Cause(ctx)
 }
 
+// eachColumn calls fill for the columns that were picked, side by side. It returns the error of the first that fails.
+func (t *Table) eachColumn(fill func(i int, c *Column) error) error {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	errs := make([]error, len(t.columns))
+	for i, c := range t.columns {
+		if c != nil {
+			group.Go(func() error { errs[i] = fill(i, c); return nil })
+		}
+	}
+	_ = group.Wait()
+	return cmp.Or(errs...)
+}
+
 // Column has a cell for each row: a number, a list of numbers or a text.
 type Column struct {
 	Name string
@@ -92,6 +110,7 @@ type Column struct {
 
 	rows  int
 	codes []int32 // A row's is 1 + the index of its text, or 0. It ends with the last row that has one.
+	// known has the code of each text, both as it is in Texts and as the file spells it.
 	known map[string]int32
 }
 
@@ -118,16 +137,38 @@ func IsMissing(text string) bool {
 	return text == "" || slices.Contains(missingWords, strings.ToLower(text))
 }
 
-func (c *Column) addText(text string) {
-	text = norm.NFC.String(text)
-	code, ok := c.known[text]
-	if !ok {
+// reserve makes room for that many more rows. It doubles the room, since append would copy a long column five times over.
+func (c *Column) reserve(rows int) {
+	if size := len(c.Numbers) + rows*max(c.Width, 1); size > cap(c.Numbers) {
+		c.Numbers = append(make([]float64, 0, max(size, 2*len(c.Numbers))), c.Numbers...)
+	}
+}
+
+// validUTF8 has the replacement character for each byte that is not UTF-8.
+func validUTF8(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	return string([]rune(text))
+}
+
+func (c *Column) addText(spelling string) {
+	code := c.known[spelling]
+	if code == 0 {
+		spelling = strings.Clone(spelling)
+		text := norm.NFC.String(validUTF8(spelling))
+		if code = c.known[text]; code == 0 {
+			c.Texts, code = append(c.Texts, text), int32(len(c.Texts)+1)
+		}
 		if c.known == nil {
 			c.known = map[string]int32{}
 		}
-		text, code = strings.Clone(text), int32(len(c.Texts)+1)
-		c.Texts, c.known[text] = append(c.Texts, text), code
+		c.known[text], c.known[spelling] = code, code
 	}
+	c.addCode(code)
+}
+
+func (c *Column) addCode(code int32) {
 	c.codes = append(append(c.codes, make([]int32, c.rows-len(c.codes))...), code)
 	c.Width, c.rows = max(c.Width, 1), c.rows+1
 	for range c.Width {
@@ -135,32 +176,41 @@ func (c *Column) addText(text string) {
 	}
 }
 
+func isFinite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
+
 // addNumbers takes a cell of another width, or with a number that is not finite, for a text. It is refused where it is used.
 func (c *Column) addNumbers(numbers ...float64) {
-	if i := slices.IndexFunc(numbers, func(x float64) bool { return math.IsNaN(x) || math.IsInf(x, 0) }); i >= 0 {
-		c.addText(fmt.Sprint(numbers[i]))
-		return
+	for _, x := range numbers {
+		if !isFinite(x) {
+			c.addText(fmt.Sprint(x))
+			return
+		}
 	}
 	if len(numbers) == 0 {
 		c.addText("")
 		return
 	}
 	if !c.HasNumbers {
-		c.Width, c.HasNumbers, c.Numbers = len(numbers), true, slices.Repeat([]float64{math.NaN()}, c.rows*len(numbers))
+		c.Width, c.HasNumbers, c.Numbers = len(numbers), true, c.Numbers[:0]
+		for range c.rows * c.Width {
+			c.Numbers = append(c.Numbers, math.NaN())
+		}
 	}
 	if len(numbers) != c.Width {
 		c.addText(fmt.Sprintf("%d numbers, not %d", len(numbers), c.Width))
 		return
 	}
-	c.Numbers, c.rows = append(c.Numbers, numbers...), c.rows+1
+	for _, x := range numbers { // For the usual single number, this is faster than a copy.
+		c.Numbers = append(c.Numbers, x)
+	}
+	c.rows++
 }
-
-// listSeparators part the numbers of a list as Python, NumPy or JSON writes one.
-var listSeparators = regexp.MustCompile(`[\s,()\[\]]+`)
 
 // addCell takes a cell that was stored as text.
 func (c *Column) addCell(text string) {
-	if c.KeepText {
+	if code := c.known[text]; code > 0 {
+		c.addCode(code)
+	} else if c.KeepText {
 		c.addText(text)
 	} else if x, ok := parseNumber(text); ok {
 		c.addNumbers(x)
@@ -172,12 +222,25 @@ func (c *Column) addCell(text string) {
 }
 
 func parseNumber(text string) (float64, bool) {
-	if x, err := strconv.ParseFloat(strings.Replace(text, "−", "-", 1), 64); err == nil {
-		return x, !math.IsNaN(x) && !math.IsInf(x, 0)
-	} else if strings.EqualFold(text, "true") {
-		return 1, true
+	if text == "" || text[0] == '[' {
+		return 0, false
+	} else if text[0] > '9' { // The words are tried first, since a failure to parse a number is slow.
+		if strings.EqualFold(text, "true") {
+			return 1, true
+		} else if strings.EqualFold(text, "false") {
+			return 0, true
+		}
 	}
-	return 0, strings.EqualFold(text, "false")
+	x, err := strconv.ParseFloat(text, 64)
+	if err != nil && strings.Contains(text, "−") {
+		x, err = strconv.ParseFloat(strings.Replace(text, "−", "-", 1), 64)
+	}
+	return x, err == nil && isFinite(x)
+}
+
+// separatesItems is true for what parts the numbers of a list as Python, NumPy or JSON writes one.
+func separatesItems(r rune) bool {
+	return r == ',' || r == '(' || r == ')' || r == '[' || r == ']' || unicode.IsSpace(r)
 }
 
 // parseList leaves out a single number in parentheses, which is how accountants write a negative one.
@@ -185,7 +248,7 @@ func parseList(text string) (list []float64, ok bool) {
 	if !strings.HasPrefix(text, "[") && (!strings.HasPrefix(text, "(") || !strings.Contains(text, ", ")) {
 		return nil, false
 	}
-	for item := range strings.FieldsSeq(listSeparators.ReplaceAllString(text, " ")) {
+	for item := range strings.FieldsFuncSeq(text, separatesItems) {
 		x, ok := parseNumber(item)
 		if !ok {
 			return nil, false
