@@ -191,11 +191,15 @@ func iqmLine(curves []logs.Series, along logs.Axis, unit float64, logarithmic, b
 	} else if from < to {
 		xs = floats.Span(make([]float64, curveSamples), from, to)
 	}
-	for _, x := range xs {
-		returns := seq.Map(curves, func(s logs.Series) float64 { return s.At(along, x) })
-		line.X, line.Y = append(line.X, x/unit), append(line.Y, stats.IQM(returns, 1).Value)
-		if banded {
-			iqm := stats.IQM(returns, bandResamples)
+	resamples := 1
+	if banded {
+		resamples = bandResamples
+	}
+	estimates := seq.ParallelMap(xs, func(x float64) stats.Estimate {
+		return stats.IQM(seq.Map(curves, func(s logs.Series) float64 { return s.At(along, x) }), resamples)
+	})
+	for i, iqm := range estimates {
+		if line.X, line.Y = append(line.X, xs[i]/unit), append(line.Y, iqm.Value); banded {
 			line.Low, line.High = append(line.Low, iqm.Low), append(line.High, iqm.High)
 		}
 	}

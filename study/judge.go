@@ -40,18 +40,21 @@ func judge(task *logs.Task, by Measure) *Env {
 	j.chooseEpisodes(counted)
 	j.score(counted)
 	j.noteCoarseCurves(counted)
-	for _, g := range j.Groups {
-		j.summarise(g)
+	for i, estimate := range seq.ParallelMap(j.Groups, (*Group).estimateIQM) {
+		j.Groups[i].IQM = estimate
+		j.summarise(j.Groups[i])
 	}
 	slices.SortStableFunc(j.Groups, j.betterGroupFirst)
 	groups := j.scored()
+	var pairs [][2]*Group
 	for i, a := range groups {
 		for _, b := range groups[i+1:] {
 			if i == 0 || len(j.Groups) <= allPairsUpTo {
-				j.Comparisons = append(j.Comparisons, j.comparePair(a, b))
+				pairs = append(pairs, [2]*Group{a, b})
 			}
 		}
 	}
+	j.Comparisons = append(j.Comparisons, seq.ParallelMap(pairs, func(pair [2]*Group) Comparison { return j.comparePair(pair[0], pair[1]) })...)
 	if uneven(seq.Map(groups, func(g *Group) float64 { return float64(g.Steps) })) {
 		j.notes.Add("The groups trained for different numbers of steps.")
 	}
@@ -167,6 +170,14 @@ func lengths(runs []*Member) []float64 {
 
 func uneven(x []float64) bool { return len(x) > 1 && slices.Min(x) < 0.8*slices.Max(x) }
 
+// estimateIQM returns nil if no run counts.
+func (g *Group) estimateIQM() *Estimate {
+	if scores := g.scores(); len(scores) > 0 {
+		return new(iqm(scores))
+	}
+	return nil
+}
+
 func (j *referee) summarise(g *Group) {
 	runs, steps := g.counted(), lengths(g.counted())
 	if g.N = len(runs); g.N == 0 {
@@ -174,7 +185,7 @@ func (j *referee) summarise(g *Group) {
 	}
 	g.Mean, g.Std = meanAndStd(seq.Map(runs, func(r *Member) *float64 { return r.Score }))
 	g.SuccessRate, g.SuccessStd = meanAndStd(seq.Map(runs, func(r *Member) *float64 { return r.SuccessRate }))
-	g.IQM, g.Steps = new(iqm(g.scores())), int(stats.Median(steps))
+	g.Steps = int(stats.Median(steps))
 	if uneven(steps) {
 		j.notes.Add("The runs of %s last from %.0f to %.0f steps; its curve ends with the shortest.", g.Label, slices.Min(steps), slices.Max(steps))
 	}

@@ -48,23 +48,33 @@ const networkArgsKey = "network_args"
 // IsMonitor reports whether the run comes from Stable-Baselines3's monitor files.
 func (r *Run) IsMonitor() bool { return r.algo == "" }
 
-func (c *Collection) readRunFolder(folder store.Run) error {
+// stored is what a run folder holds. It has a run and its config, or else says why the folder is skipped, or cannot be read.
+type stored struct {
+	run     *Run
+	config  map[string]any
+	skipped string
+	err     error
+}
+
+func readStored(folder store.Run) stored {
 	file, err := folder.Config()
 	if err != nil && folder.Has(store.ConfigFile) {
-		return err
+		return stored{err: err}
 	} else if file.Text("demos") != "" && file.Text("env") == "" {
-		c.Notes.Add("Skipped %s: it has no env, and so no returns; judge its policy with estimate, or with eval --env.", folder.Dir)
-		return nil
+		return stored{skipped: folder.Dir + ": it has no env, and so no returns; judge its policy with estimate, or with eval --env"}
 	} else if file.Text("algo") == "" || file.Text("env") == "" {
-		c.Notes.Add("Skipped %s: no %s beside it names an algo and an env.", folder.Path(store.MetricsFile), store.ConfigFile)
-		return nil
+		return stored{skipped: fmt.Sprintf("%s: no %s beside it names an algo and an env", folder.Path(store.MetricsFile), store.ConfigFile)}
 	}
 	config, err1 := file.Values()
-	run, err2 := Read(folder.Dir)
+	run, err2 := read(folder.Dir, file)
 	if err := cmp.Or(err1, err2); err != nil {
-		return err
+		return stored{err: err}
 	}
 	run.algo, run.env, run.Seed = strings.ToLower(file.Text("algo")), file.Text("env"), spell(config["seed"])
+	return stored{run: run, config: config}
+}
+
+func (c *Collection) addRun(run *Run, config map[string]any) {
 	c.readArgs(run, config)
 	networkArgs := c.spellArgs(run, networkArgsKey+".", config[networkArgsKey])
 	config[networkArgsKey] = map[string]any{} // Each argument counts as a setting of its own.
@@ -75,7 +85,14 @@ func (c *Collection) readRunFolder(folder store.Run) error {
 	}
 	delete(run.settings, opponentKey)
 	c.runs = append(c.runs, run)
-	return nil
+}
+
+// fieldsOf returns the blank settings of a learner's run, which it keeps.
+func (c *Collection) fieldsOf(algo string) settings.Fields {
+	if c.fields[algo] == nil {
+		c.fields[algo] = values.Blank(algo)
+	}
+	return c.fields[algo]
 }
 
 // spellArgs returns a map of arguments with a prefix before each name, and an alias for each private value.
@@ -112,18 +129,20 @@ func (c *Collection) readArgs(r *Run, config map[string]any) {
 // readSettings takes any key, since the run may come from a later release or from a user's learner.
 func (c *Collection) readSettings(r *Run, config map[string]any) {
 	r.settings, r.ignored = map[string]string{}, map[string]string{}
-	ofRun := values.Blank("").Texts()
+	ofRun := func(key string) bool {
+		return slices.ContainsFunc(c.fieldsOf(""), func(f settings.Field) bool { return f.Key == key })
+	}
 	for _, key := range slices.Sorted(maps.Keys(config)) {
-		if text, isText := config[key].(string); isText && ofRun[key] == "" && !redact.Allows(key, text) {
+		if text, isText := config[key].(string); isText && !ofRun(key) && !redact.Allows(key, text) {
 			r.settings[key] = c.alias(r, key, text)
 		} else if config[key] != nil {
 			r.settings[key] = spell(config[key])
 		}
 	}
-	fields := values.Blank(r.algo)
+	fields := c.fieldsOf(r.algo)
 	for _, field := range fields {
 		var old any
-		if config[field.Key] == nil && yaml.Unmarshal([]byte(field.Old()), &old) == nil && old != nil {
+		if config[field.Key] == nil && field.Old() != "" && yaml.Unmarshal([]byte(field.Old()), &old) == nil && old != nil {
 			r.settings[field.Key], r.predates = spell(old), append(r.predates, field.Key)
 		}
 	}

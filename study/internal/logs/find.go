@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
 	"github.com/gymbridge/gymbridge/study/internal/report"
@@ -23,6 +24,7 @@ type Collection struct {
 
 	runs    []*Run
 	visited map[string]bool
+	fields  map[string]settings.Fields
 	// anyUnreadable tells damaged files from a wrong call, if no run is found.
 	anyUnreadable bool
 	// frameSkip is as given to [Find], and atari lists the monitor files that need it.
@@ -34,16 +36,16 @@ type Collection struct {
 // Find reads the runs in and below the paths. It follows links, and reads each folder once. The
 // frameSkip is the number of frames in a step of the monitor files of Atari games, or 0 if that is unknown.
 func Find(ctx context.Context, paths []string, frameSkip int) (*Collection, error) {
-	c := &Collection{visited: map[string]bool{}, frameSkip: frameSkip}
+	c := &Collection{visited: map[string]bool{}, fields: map[string]settings.Fields{}, frameSkip: frameSkip}
 	for _, path := range paths {
 		info, err := os.Stat(path)
 		switch {
 		case err != nil:
 			err = usage.Mark(err)
 		case info.IsDir():
-			err = c.walk(ctx, filepath.Clean(path))
+			err = c.search(ctx, filepath.Clean(path))
 		case isMonitor(path) || info.Name() == store.MetricsFile:
-			err = c.walk(ctx, filepath.Dir(path))
+			err = c.search(ctx, filepath.Dir(path))
 		default:
 			c.Notes.Add("Skipped %s: it is not a folder.", path)
 		}
@@ -73,36 +75,71 @@ func Find(ctx context.Context, paths []string, frameSkip int) (*Collection, erro
 	return c, nil
 }
 
-func (c *Collection) walk(ctx context.Context, dir string) error {
-	absolute, err := filepath.Abs(dir)
-	if err != nil {
-		return err
+// folder is one that a search has come to. Its err tells why some of it cannot be listed.
+type folder struct {
+	dir, absolute string
+	files         []string
+	err           error
+}
+
+// search reads the run folders in and below dir side by side, and then takes them in order.
+func (c *Collection) search(ctx context.Context, dir string) error {
+	folders := c.walk(ctx, nil, dir)
+	if len(folders) > 0 && folders[0].err != nil {
+		return folders[0].err
 	}
-	resolved, err := filepath.EvalSymlinks(absolute)
-	if err != nil || c.visited[resolved] || ctx.Err() != nil {
-		return err
+	runs := seq.ParallelMap(folders, func(f folder) stored {
+		if ctx.Err() != nil || !slices.Contains(f.files, store.MetricsFile) {
+			return stored{}
+		}
+		return readStored(store.At(f.dir))
+	})
+	for i := 0; i < len(folders) && ctx.Err() == nil; i++ {
+		f, s := folders[i], runs[i]
+		if s.run != nil {
+			c.addRun(s.run, s.config)
+		} else if s.skipped != "" {
+			c.Notes.Add("Skipped %s.", s.skipped)
+		}
+		c.leaveOutIf(f.dir, s.err)
+		c.leaveOutIf(f.dir, c.readMonitors(f.dir, f.absolute, seq.Filter(f.files, isMonitor)))
+		c.leaveOutIf(f.dir, f.err)
+	}
+	return nil
+}
+
+// walk appends dir and the folders below it, unless they have been visited.
+func (c *Collection) walk(ctx context.Context, found []folder, dir string) []folder {
+	absolute, err := filepath.Abs(dir)
+	resolved, linkErr := filepath.EvalSymlinks(absolute)
+	if err = cmp.Or(err, linkErr); err != nil {
+		return append(found, folder{dir: dir, err: err})
+	} else if c.visited[resolved] || ctx.Err() != nil {
+		return found
 	}
 	c.visited[resolved] = true
 	entries, err := os.ReadDir(dir)
-	var files, folders []string
+	var files, below []string
 	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		switch info, err := os.Stat(path); {
+		switch path := filepath.Join(dir, entry.Name()); {
 		case strings.HasPrefix(entry.Name(), "."):
-		case err == nil && info.IsDir():
-			folders = append(folders, path)
+		case !entry.Type().IsRegular() && isFolder(path):
+			below = append(below, path)
 		default:
 			files = append(files, entry.Name())
 		}
 	}
-	if slices.Contains(files, store.MetricsFile) {
-		c.leaveOutIf(dir, c.readRunFolder(store.At(dir)))
+	found = append(found, folder{dir, absolute, files, err})
+	for _, path := range below {
+		found = c.walk(ctx, found, path)
 	}
-	c.leaveOutIf(dir, c.readMonitors(dir, absolute, seq.Filter(files, isMonitor)))
-	for _, folder := range folders {
-		c.leaveOutIf(folder, c.walk(ctx, folder))
-	}
-	return err
+	return found
+}
+
+// isFolder follows links.
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // leaveOutIf notes a failure to read dir, so that one bad run does not stop a comparison.

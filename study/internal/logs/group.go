@@ -109,7 +109,8 @@ func groupsOf(runs []*Run) []Group {
 	}
 	groups := seq.GroupBy(runs, (*Run).groupKey)
 	firsts := seq.Map(groups, func(group []*Run) *Run { return group[0] })
-	return seq.Map(groups, func(group []*Run) Group { return Group{group[0].label(firsts), group} })
+	labels := labelsOf(firsts)
+	return seq.Map(groups, func(group []*Run) Group { return Group{labels[group[0]], group} })
 }
 
 // splitSameSeeds makes an ignored setting count among the runs of a group, if two runs with one
@@ -132,24 +133,35 @@ func splitSameSeeds(runs []*Run) {
 	}
 }
 
-// label names the learner, and the settings that set the run apart from the others. A preset stands
+// labelsOf names each run's learner, and the settings that set the run apart from the others. A preset stands
 // for all the settings that come with it. Monitor files are labelled with the end of their path.
-func (r *Run) label(others []*Run) string {
+func labelsOf(runs []*Run) map[*Run]string {
+	labels, families := map[*Run]string{}, seq.Map(runs, func(r *Run) string { return r.family })
+	for _, sameAlgo := range seq.GroupBy(runs, func(r *Run) string { return r.algo }) {
+		for _, samePreset := range seq.GroupBy(sameAlgo, func(r *Run) string { return r.settings["preset"] }) {
+			all := map[string]string{"preset": ""}
+			for _, r := range samePreset {
+				maps.Copy(all, r.settings)
+			}
+			telling := seq.Filter(slices.Sorted(maps.Keys(all)), func(key string) bool {
+				return differIn(samePreset, settingsOf, key) || key == "preset" && len(samePreset) < len(sameAlgo)
+			})
+			for _, r := range samePreset {
+				labels[r] = r.label(telling, families)
+			}
+		}
+	}
+	return labels
+}
+
+func (r *Run) label(keys, families []string) string {
 	if r.IsMonitor() {
-		label := shortPath(r.family, seq.Map(others, func(other *Run) string { return other.family }))
+		label := shortPath(r.family, families)
 		return report.If(!strings.HasPrefix(strings.ToLower(label), "sb3"), "SB3 ") + label
 	}
-	sameAlgo := seq.Filter(others, func(other *Run) bool { return other.algo == r.algo })
-	samePreset := seq.Filter(sameAlgo, func(other *Run) bool { return other.settings["preset"] == r.settings["preset"] })
-	keys := []string{"preset"}
-	for _, other := range samePreset {
-		keys = slices.AppendSeq(keys, maps.Keys(other.settings))
-	}
 	label := r.algo
-	for _, key := range seq.Distinct(keys) {
-		if differIn(samePreset, settingsOf, key) || key == "preset" && len(samePreset) < len(sameAlgo) {
-			label += " " + key + "=" + cmp.Or(r.settings[key], "unset")
-		}
+	for _, key := range keys {
+		label += " " + key + "=" + cmp.Or(r.settings[key], "unset")
 	}
 	return label
 }

@@ -52,10 +52,14 @@ func (r *Run) Repeats(other *Run) bool {
 
 // Read reads the metrics and the result of a run folder. With an error, it returns what it could read.
 func Read(dir string) (*Run, error) {
+	config, _ := store.At(dir).Config() // A caller that needs the config reports its error.
+	return read(dir, config)
+}
+
+func read(dir string, config store.Config) (*Run, error) {
 	r := &Run{Dir: dir, Unfinished: true}
 	var result experiment.Result
 	finished, err := store.At(dir).ReadJSON(store.ResultFile, &result)
-	config, _ := store.At(dir).Config() // A caller that needs the config reports its error.
 	r.SelfPlay = config.Text("self_play") == "true" || config.Text(opponentKey) != ""
 	if err = cmp.Or(err, r.readMetrics()); err != nil {
 		return r, err
@@ -105,14 +109,14 @@ func (r *Run) readMetrics() error {
 
 // rowsOf returns each row's numbers in the named columns.
 func rowsOf(table *csvlog.Table, names ...string) ([][]float64, error) {
-	rows := make([][]float64, len(table.Rows))
-	for _, name := range names {
+	rows := slices.Collect(slices.Chunk(make([]float64, len(table.Rows)*len(names)), len(names)))
+	for j, name := range names {
 		column, err := table.Finite(name)
 		if err != nil {
 			return nil, err
 		}
 		for i, x := range column {
-			rows[i] = append(rows[i], x)
+			rows[i][j] = x
 		}
 	}
 	return rows, nil

@@ -4,7 +4,10 @@ package seq
 import (
 	"cmp"
 	"maps"
+	"runtime"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // Map returns f of each item.
@@ -13,6 +16,18 @@ func Map[T, U any](items []T, f func(T) U) []U {
 	for i, item := range items {
 		mapped[i] = f(item)
 	}
+	return mapped
+}
+
+// ParallelMap is [Map] on all the cores, for an f that is slow and changes nothing shared.
+func ParallelMap[T, U any](items []T, f func(T) U) []U {
+	mapped := make([]U, len(items))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, item := range items {
+		group.Go(func() error { mapped[i] = f(item); return nil })
+	}
+	_ = group.Wait()
 	return mapped
 }
 
@@ -30,7 +45,8 @@ func Distinct[T cmp.Ordered](items []T) []T {
 func GroupBy[T any, K cmp.Ordered](items []T, key func(T) K) [][]T {
 	byKey := map[K][]T{}
 	for _, item := range items {
-		byKey[key(item)] = append(byKey[key(item)], item)
+		k := key(item)
+		byKey[k] = append(byKey[k], item)
 	}
 	return Map(slices.Sorted(maps.Keys(byKey)), func(k K) []T { return byKey[k] })
 }

@@ -65,31 +65,30 @@ func Gain(x, y []float64, resamples int) Estimate {
 	return bootstrap(resamples, func(samples [][]float64) float64 { return iqm(samples[0]) - iqm(samples[1]) }, x, y)
 }
 
-func iqm(x []float64) float64 {
-	slices.Sort(x)
-	return stat.Mean(x[len(x)/4:len(x)-len(x)/4], nil)
+func iqm(sorted []float64) float64 {
+	return stat.Mean(sorted[len(sorted)/4:len(sorted)-len(sorted)/4], nil)
 }
 
 // Improvement estimates the probability that a run of x beats a run of y. A tie counts half.
 func Improvement(x, y []float64, resamples int) Estimate {
 	return bootstrap(resamples, func(samples [][]float64) float64 {
-		total := 0.0
-		for _, score := range samples[0] {
-			total += wins(score, samples[1])
-		}
-		return total / float64(len(x)*len(y))
+		return wins(samples[0], samples[1]) / float64(len(x)*len(y))
 	}, x, y)
 }
 
-func wins(score float64, rivals []float64) (count float64) {
-	for _, rival := range rivals {
-		if score > rival {
-			count++
-		} else if score == rival {
-			count += 0.5
+// wins counts the pairs in which a score beats a rival. Both are sorted.
+func wins(scores, rivals []float64) float64 {
+	below, upTo, halves := 0, 0, 0
+	for _, score := range scores {
+		for upTo < len(rivals) && rivals[upTo] <= score {
+			upTo++
 		}
+		for below < upTo && rivals[below] < score {
+			below++
+		}
+		halves += below + upTo
 	}
-	return count
+	return float64(halves) / 2
 }
 
 // PValue returns how often chance alone would part x and y as far as they are:
@@ -97,9 +96,10 @@ func wins(score float64, rivals []float64) (count float64) {
 // A bootstrap interval cannot tell this, being too narrow for a few runs.
 func PValue(x, y []float64, resamples int) float64 {
 	pool := slices.Concat(sorted(x), sorted(y))
+	rivals := sorted(pool)
 	ranks := make([]float64, len(pool)) // centred on zero
-	for i, score := range pool {
-		ranks[i] = wins(score, pool) - float64(len(pool))/2
+	for i := range pool {
+		ranks[i] = wins(pool[i:i+1], rivals) - float64(len(pool))/2
 	}
 	distance := func() float64 { return math.Abs(floats.Sum(ranks[:len(x)])) }
 	observed, asFar, random := distance(), 1, newRandom()
@@ -117,23 +117,37 @@ func SmallestPValue(n, m int) float64 {
 	return 2 * math.Exp(-combin.LogGeneralizedBinomial(float64(n+m), float64(n)))
 }
 
-// bootstrap resamples each sample on its own. The statistic may reorder them.
+// bootstrap resamples each sample on its own. The statistic gets them sorted.
 func bootstrap(resamples int, statistic func([][]float64) float64, samples ...[]float64) Estimate {
 	var originals, drawn [][]float64
+	var counts [][]int
 	for _, sample := range samples {
 		originals, drawn = append(originals, sorted(sample)), append(drawn, sorted(sample))
+		counts = append(counts, make([]int, len(sample)))
 	}
 	value, values, random := statistic(drawn), make([]float64, resamples), newRandom()
 	for r := range values {
 		for s, original := range originals {
-			for i := range original {
-				drawn[s][i] = original[random.IntN(len(original))]
-			}
+			resample(drawn[s], original, counts[s], random)
 		}
 		values[r] = statistic(drawn)
 	}
 	slices.Sort(values)
 	return Estimate{value, stat.Quantile(0.025, stat.Empirical, values, nil), stat.Quantile(0.975, stat.Empirical, values, nil)}
+}
+
+// resample fills drawn with draws from sorted, in order. It sorts them by counting the draws of each index.
+func resample(drawn, sorted []float64, counts []int, random *rand.Rand) {
+	clear(counts)
+	for range sorted {
+		counts[random.IntN(len(sorted))]++
+	}
+	drawn = drawn[:0]
+	for i, score := range sorted {
+		for range counts[i] {
+			drawn = append(drawn, score)
+		}
+	}
 }
 
 // Median returns the middle value, or the lower of the middle two.
