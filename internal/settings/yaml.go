@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -145,6 +146,8 @@ func toNode(value any) *yaml.Node {
 			node.Content = append(node.Content, toNode(item))
 		}
 		return node
+	case bool, int, uint64:
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(value)}
 	case float64:
 		// The encoder would write 3.0 as 3, which a Python env can tell apart.
 		if value == math.Trunc(value) && math.Abs(value) < 1e21 {
@@ -162,8 +165,14 @@ func toNode(value any) *yaml.Node {
 // String returns the entry as YAML on one line.
 func (e Entry) String() string { return e.Key + ": " + flow(e.Value) }
 
+// plainScalar matches a scalar that the encoder writes as it is.
+var plainScalar = regexp.MustCompile(`^-?\w[\w.+-]*$`)
+
 // flow writes a node on one line.
 func flow(node *yaml.Node) string {
+	if node.Kind == yaml.ScalarNode && node.Style == 0 && plainScalar.MatchString(node.Value) { // Starting an encoder is slow.
+		return node.Value
+	}
 	line := withoutComments(node)
 	if node.Kind != yaml.ScalarNode {
 		line.Style = yaml.FlowStyle
