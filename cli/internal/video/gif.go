@@ -1,10 +1,13 @@
 package video
 
 import (
+	"bytes"
 	"image"
+	"image/color"
 	"image/gif"
 	"io"
 	"math"
+	"slices"
 )
 
 const (
@@ -49,7 +52,38 @@ func (g *gifEncoder) finish(w io.Writer) error {
 	for i := range delays {
 		delays[i] = max(clock(i+1)-clock(i), 100/maxGIFRate)
 	}
-	return gif.EncodeAll(w, &gif.GIF{Image: g.frames, Delay: delays})
+	// Each frame is drawn over the one before, so it needs only the part that has changed.
+	parts := slices.Clone(g.frames)
+	for i := 1; i < len(parts); i++ {
+		parts[i] = g.frames[i].SubImage(changed(g.frames[i-1], g.frames[i])).(*image.Paletted)
+	}
+	return gif.EncodeAll(w, &gif.GIF{Image: parts, Delay: delays, Disposal: bytes.Repeat([]byte{gif.DisposalNone}, len(parts))})
+}
+
+// changed returns the box around the pixels whose colours differ, or one pixel if there are none.
+func changed(a, b *image.Paletted) (box image.Rectangle) {
+	colours := func(frame *image.Paletted) (table [256]color.RGBA) {
+		for i, c := range frame.Palette {
+			table[i] = c.(color.RGBA)
+		}
+		return table
+	}
+	before, after, width := colours(a), colours(b), b.Rect.Dx()
+	for y := range b.Rect.Dy() {
+		was, is := a.Pix[y*width:][:width], b.Pix[y*width:][:width]
+		left, right := 0, width
+		for left < width && before[was[left]] == after[is[left]] {
+			left++
+		}
+		for right > left && before[was[right-1]] == after[is[right-1]] {
+			right--
+		}
+		box = box.Union(image.Rect(left, y, right, y+1))
+	}
+	if box.Empty() {
+		return image.Rect(0, 0, 1, 1)
+	}
+	return box
 }
 
 func (g *gifEncoder) release() { g.frames = nil }

@@ -1,6 +1,7 @@
 package video
 
 import (
+	"encoding/binary"
 	"image"
 	"image/color"
 )
@@ -10,6 +11,13 @@ import (
 // colour would show worst. It does not dither, since dither crawls in a video.
 type quantizer struct {
 	grid []cell
+	runs []run // of the latest frame
+}
+
+// run is consecutive pixels of one colour.
+type run struct {
+	cell   *cell
+	length int
 }
 
 type cell struct {
@@ -22,20 +30,31 @@ func (q *quantizer) cellOf(rgb []uint8) *cell {
 	return &q.grid[int(rgb[0]>>2)<<12|int(rgb[1]>>2)<<6|int(rgb[2]>>2)]
 }
 
+// runLength counts the pixels at the start of pix that have one colour. Drawn frames consist of few such runs.
+func runLength(pix []uint8) int {
+	first, end := binary.LittleEndian.Uint32(pix), 4
+	for end+4 <= len(pix) && binary.LittleEndian.Uint32(pix[end:]) == first {
+		end += 4
+	}
+	return end / 4
+}
+
 func (q *quantizer) reduce(frame *image.RGBA) *image.Paletted {
 	if q.grid == nil {
 		q.grid = make([]cell, 1<<18)
 	}
 	var used []*cell
-	for i := 0; i < len(frame.Pix); i += 4 {
-		c := q.cellOf(frame.Pix[i:])
+	q.runs = q.runs[:0]
+	for pix := frame.Pix; len(pix) > 0; {
+		c, n := q.cellOf(pix), runLength(pix)
 		if c.pixels == 0 {
 			used = append(used, c)
 		}
-		c.pixels++
+		c.pixels += float64(n)
 		for channel := range c.sum {
-			c.sum[channel] += float64(frame.Pix[i+channel])
+			c.sum[channel] += float64(n * int(pix[channel]))
 		}
+		q.runs, pix = append(q.runs, run{c, n}), pix[4*n:]
 	}
 	out := image.NewPaletted(frame.Rect, nil)
 	for i, group := range cut(used, 256) {
@@ -45,8 +64,13 @@ func (q *quantizer) reduce(frame *image.RGBA) *image.Paletted {
 			*c = cell{index: uint8(i)} // and empty for the next frame
 		}
 	}
-	for i := range out.Pix {
-		out.Pix[i] = q.cellOf(frame.Pix[4*i:]).index
+	pix := out.Pix
+	for _, r := range q.runs {
+		pix[0] = r.cell.index
+		for filled := 1; filled < r.length; filled *= 2 {
+			copy(pix[filled:r.length], pix[:filled])
+		}
+		pix = pix[r.length:]
 	}
 	return out
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"image"
 	"image/color"
+	"image/draw"
 	"image/gif"
 	"math"
 	"os"
@@ -123,5 +124,29 @@ func testFailures(t *testing.T, name string) {
 				t.Errorf("the old file changed, or has company: %v", left)
 			}
 		})
+	}
+}
+
+func TestGIFStoresOnlyWhatChanges(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "a.gif")
+	w := must(Create(t.Context(), path, 10))
+	var frames []image.Image
+	for _, x := range []int{2, 5, 5, 0} {
+		frame := image.NewRGBA(image.Rect(0, 0, 9, 4))
+		draw.Draw(frame, frame.Rect, image.NewUniform(color.RGBA{0, 90, 0, 255}), image.Point{}, draw.Src)
+		draw.Draw(frame, image.Rect(x, 1, x+2, 3), image.White, image.Point{}, draw.Src)
+		if frames = append(frames, frame); w.Add(frame) != nil {
+			t.Fatal(w.Close())
+		}
+	}
+	if err := w.Close(); err != nil {
+		t.Fatal(err)
+	}
+	parts, screen := must(gif.DecodeAll(bytes.NewReader(must(os.ReadFile(path))))).Image, image.NewRGBA(frames[0].Bounds())
+	for i, want := range []image.Rectangle{screen.Rect, image.Rect(2, 1, 7, 3), image.Rect(0, 0, 1, 1), image.Rect(0, 1, 7, 3)} {
+		draw.Draw(screen, parts[i].Rect, parts[i], parts[i].Rect.Min, draw.Src)
+		if parts[i].Rect != want || meanError(screen, frames[i]) != 0 {
+			t.Errorf("frame %d covers %v, not %v, and its error is %v", i, parts[i].Rect, want, meanError(screen, frames[i]))
+		}
 	}
 }

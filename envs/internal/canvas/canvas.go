@@ -64,7 +64,11 @@ func (c *Canvas) Polygon(fill color.Color, corners ...Point) {
 		trace = c.raster.LineTo
 	}
 	c.raster.ClosePath()
-	c.raster.Draw(c.Picture, box, image.NewUniform(fill), image.Point{})
+	// The rasteriser would blend every pixel of the box. DrawMask passes over those that the shape leaves out.
+	mask := image.NewAlpha(c.raster.Bounds())
+	c.raster.DrawOp = draw.Src
+	c.raster.Draw(mask, mask.Rect, image.Opaque, image.Point{})
+	draw.DrawMask(c.Picture, box, image.NewUniform(fill), image.Point{}, mask, image.Point{}, draw.Over)
 }
 
 // Rod paints a line with round ends.
