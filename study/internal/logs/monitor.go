@@ -31,6 +31,8 @@ type monitor struct {
 	Start float64 `json:"t_start"`
 	Env   string  `json:"env_id"`
 	// FrameSkip is not written by Monitor. A user may add it, to say how many units of l make a step.
+	// The frames include the no-ops and FIRE presses of resets, so the steps come out slightly high:
+	// by 0.3% on Pong and 9% on Breakout under random play, and by less in longer games.
 	FrameSkip *int `json:"frame_skip"`
 	episodes  []episode
 }
