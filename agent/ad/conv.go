@@ -196,12 +196,23 @@ func (op convWeightGradient) plan(n *node) work {
 }
 
 func (convWeightGradient) forward(n *node, s span) {
-	dWeights := n.whole().RowRange(s.lo, s.hi)
-	clear(n.data[s.lo*n.cols : s.hi*n.cols])
-	for lo, end := 0, n.in[0].whole().Rows; lo < end; lo += imageGroup {
+	addWindows(n, s.lo, s.hi, 0, n.in[0].whole().Rows)
+}
+
+func (convWeightGradient) accumulate(n *node, s span) {
+	addWindows(n, 0, n.rows, s.lo*n.in[0].rows, s.hi*n.in[0].rows)
+}
+
+// addWindows adds images first to end-1 to rows top to bottom-1 of a convWeightGradient.
+func addWindows(n *node, top, bottom, first, end int) {
+	dWeights := n.whole().RowRange(top, bottom)
+	if first == 0 {
+		clear(n.data[top*n.cols : bottom*n.cols])
+	}
+	for lo := first; lo < end; lo += imageGroup {
 		hi := min(end, lo+imageGroup)
 		w := n.windows.of(n.in[0], lo, hi)
-		w.Rows, w.Cols = w.Cols[s.lo:s.hi], w.Rows
+		w.Rows, w.Cols = w.Cols[top:bottom], w.Rows
 		kernel.MulAddWindows(dWeights, w, n.in[1].pixels(lo, hi, n.cols))
 	}
 }

@@ -159,9 +159,17 @@ type denseWeightGradient struct{}
 func (denseWeightGradient) shape(in []*node) shape { return shape{rows: in[0].cols, cols: in[1].cols} }
 
 func (denseWeightGradient) plan(n *node) work {
-	return work{units: n.rows, grain: 2, owner: n.params}.costing(n.in[0], n.in[0].rows*n.size())
+	return work{block: rowBlock, units: n.rows, grain: 2, owner: n.params}.costing(n.in[0], n.in[0].rows*n.size())
 }
 
 func (denseWeightGradient) forward(n *node, s span) {
 	kernel.MulTransA(n.whole().RowRange(s.lo, s.hi), n.in[0].whole().ColRange(s.lo, s.hi), n.in[1].whole())
+}
+
+func (denseWeightGradient) accumulate(n *node, s span) {
+	if s.lo == 0 {
+		kernel.MulTransA(n.whole(), n.in[0].matrix(s), n.in[1].matrix(s))
+	} else {
+		kernel.MulAddTransA(n.whole(), n.in[0].matrix(s), n.in[1].matrix(s))
+	}
 }

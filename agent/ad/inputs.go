@@ -78,28 +78,47 @@ func (op *gather) bind(_ *node, samples int) error {
 func (op *gather) forward(n *node, s span) {
 	dst, all, cols := n.part(s), *op.all, op.cols
 	indices, rows := (*op.indices)[s.lo:s.hi], uint(len(all)/cols)
-	if cols <= 6 { // a call of copy for each row costs more
-		for j := range cols {
-			gatherColumn(dst[min(j, len(dst)):], all[min(j, len(all)):], cols, indices, rows)
+	// On short rows a call of copy for each costs more than taking them a few columns at a time.
+	switch {
+	case cols > wideRow:
+		for i, row := range indices {
+			if uint(row) < rows {
+				copy(dst[i*cols:][:cols], all[row*cols:])
+			} else {
+				kernel.Fill(dst[i*cols:][:cols], float32(math.NaN()))
+			}
 		}
-		return
-	}
-	for i, row := range indices {
-		if uint(row) < rows {
-			copy(dst[i*cols:][:cols], all[row*cols:])
-		} else {
-			kernel.Fill(dst[i*cols:][:cols], float32(math.NaN()))
+	case cols >= 4:
+		for j := 0; j < cols; j += 4 {
+			gatherFours(dst, all, min(j, cols-4), cols, indices, rows)
+		}
+	default:
+		for j := range cols {
+			gatherColumn(dst, all, j, cols, indices, rows)
 		}
 	}
 }
 
-func gatherColumn(dst, all []float32, stride int, indices []int, rows uint) {
-	nan := float32(math.NaN())
+// gatherColumn is not inlined, so that its loop keeps its variables in registers.
+//
+//go:noinline
+func gatherColumn(dst, all []float32, j, cols int, indices []int, rows uint) {
 	for i, row := range indices {
 		if uint(row) < rows {
-			dst[i*stride] = all[row*stride]
+			dst[i*cols+j] = all[row*cols+j]
 		} else {
-			dst[i*stride] = nan
+			dst[i*cols+j] = float32(math.NaN())
+		}
+	}
+}
+
+func gatherFours(dst, all []float32, j, cols int, indices []int, rows uint) {
+	for i, row := range indices {
+		if four := (*[4]float32)(dst[i*cols+j:]); uint(row) < rows {
+			*four = [4]float32(all[row*cols+j:])
+		} else {
+			nan := float32(math.NaN())
+			*four = [4]float32{nan, nan, nan, nan}
 		}
 	}
 }

@@ -116,6 +116,7 @@ func (p *Plan) compile(nodes []*node) {
 		p.phases = scheduleForCache(p, varying)
 	} else {
 		p.phases = schedule(p, varying)
+		p.planBlocks()
 	}
 }
 

@@ -9,15 +9,7 @@ const entityBlock = 1 << 19
 // moving them takes as long as computing them. So all its networks form one task, a few samples go
 // through both passes while they are in the cache, and a step writes over a result that nothing reads again.
 func scheduleForCache(p *Plan, steps []*step) []*phase {
-	readers := map[*node]int{}
-	for _, kept := range p.g.roots {
-		readers[kept.maker]++
-	}
-	for _, s := range steps {
-		for _, x := range s.n.reads() {
-			readers[x.maker]++
-		}
-	}
+	readers := p.countReaders()
 	t := newTask(p, steps)
 	for _, st := range t.stages {
 		if st.bySamples {
@@ -67,19 +59,4 @@ func (st *stage) reuseMemory(readers map[*node]int) {
 	if st.block == 0 || st.block == rowBlock {
 		st.block = min(max(entityBlock/floats, fewest), rowBlock)
 	}
-}
-
-// keepFor gives every result memory of its own again, if a plan that goes on from p reads one that p writes over.
-func (p *Plan) keepFor(reads []*node) {
-	if !slices.ContainsFunc(p.steps, func(s *step) bool {
-		return s.replaces != nil && slices.ContainsFunc(reads, func(x *node) bool { return x.maker == s.replaces })
-	}) {
-		return
-	}
-	for _, s := range p.steps {
-		if s.replaces != nil {
-			s.replaces, s.n.data = nil, nil
-		}
-	}
-	p.sizing = 0
 }

@@ -17,7 +17,7 @@ type planned interface{ plan(n *node) work }
 type work struct {
 	// Its cost, in the time of a multiply-add.
 	perSample, fixed int
-	// block is how many samples to take at a time, or 0 for any number.
+	// block is how many samples to take at a time, or 0 for any number. An accumulator has one too.
 	block int
 	// If units is set, threads split that range, at multiples of grain, instead of the samples.
 	units, grain int
@@ -72,6 +72,8 @@ type step struct {
 	byEntities bool
 	// replaces, if set, is the earlier result whose memory it writes over.
 	replaces *node
+	// summedIn, if set, is the earlier stage that can do this step a block at a time.
+	summedIn *stage
 	work
 	after, before []*step // what must run earlier, and later
 }
@@ -219,14 +221,15 @@ func postpone(steps []*step, owners map[*step]*Params, done map[*step]bool) {
 	}
 }
 
-// newTask groups steps into as few stages as it readily can.
+// newTask groups steps into as few stages as it readily can. It works back from the last, so each step comes
+// as late as it may. A forward pass then shares a stage with its backward pass, even if the loss waits for a mean.
 func newTask(p *Plan, steps []*step) *task {
 	t, waiting := &task{steps: steps}, map[*step]bool{}
 	for _, s := range steps {
 		waiting[s] = true
 	}
 	ready := func(s *step) bool {
-		return waiting[s] && !slices.ContainsFunc(s.after, func(earlier *step) bool { return waiting[earlier] })
+		return waiting[s] && !slices.ContainsFunc(s.before, func(later *step) bool { return waiting[later] })
 	}
 	// Steps that are not split by samples share a stage only if none needs another.
 	independent := func(split bool) *stage {
@@ -244,22 +247,27 @@ func newTask(p *Plan, steps []*step) *task {
 	// A block of samples goes through a whole chain of steps while it is in the cache.
 	chain := func() *stage {
 		st := &stage{plan: p, bySamples: true}
-		for _, s := range steps {
+		for _, s := range slices.Backward(steps) {
 			if ready(s) && s.bySamples() && (s.block == 0 || st.block == 0 || s.block == st.block) {
 				st.steps, st.block = append(st.steps, s), max(st.block, s.block)
 				delete(waiting, s)
 			}
 		}
+		slices.Reverse(st.steps)
 		return st
 	}
+	var stages []*stage
 	for len(waiting) > 0 {
 		st := independent(false)
 		if len(st.steps) == 0 {
-			st = chain()
-		}
-		if len(st.steps) == 0 {
 			st = independent(true)
 		}
+		if len(st.steps) == 0 {
+			st = chain()
+		}
+		stages = append(stages, st)
+	}
+	for _, st := range slices.Backward(stages) {
 		t.add(st)
 	}
 	return t

@@ -141,4 +141,11 @@ func (columnSum) forward(n *node, s span) {
 	kernel.SumRows(n.data[s.lo:s.hi], n.in[0].whole().ColRange(s.lo, s.hi))
 }
 
+func (columnSum) accumulate(n *node, s span) {
+	if s.lo == 0 {
+		clear(n.data)
+	}
+	kernel.AddRows(n.data, n.in[0].matrix(s))
+}
+
 func (columnSum) backward(n *node, dy Value, _ int) Value { return expand(dy, n.in[0].shape) }

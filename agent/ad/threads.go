@@ -19,6 +19,10 @@ type stage struct {
 	steps     []*step
 	bySamples bool
 	block     int
+	// sums are later steps that it takes along, and transients what it does not keep, if it runs inCache.
+	sums       []*step
+	transients []transient
+	inCache    bool
 
 	cost, parts int // for the current batch
 }
@@ -45,24 +49,35 @@ func (st *stage) Run(part, parts int) { st.run(part, parts, &st.plan.workers[par
 func (st *stage) run(part, parts int, w *worker) {
 	if !st.bySamples {
 		for _, s := range st.steps {
+			if s.summedIn != nil && s.summedIn.inCache {
+				continue
+			}
 			if lo, hi := parallel.Share(max(s.units, 1), max(s.grain, 1), part, parts); lo < hi {
 				s.op.forward(s.n, span{lo, hi, w})
 			}
 		}
 		return
 	}
-	block := st.block
-	if block == 0 {
-		block = rowBlock
+	samples, block := st.plan.g.samples, st.blockSize()
+	inCache := parts == 1 && samples > block
+	if part == 0 && st.inCache != inCache { // A needless write would cost the other threads a cache miss.
+		st.inCache = inCache
 	}
-	for lo, end := parallel.Share(st.plan.g.samples, 2, part, parts); lo < end; lo += block {
-		rows := span{lo, min(end, lo+block), w}
-		for _, s := range st.steps {
-			if n := s.n; s.byEntities {
-				s.op.forward(n, span{n.place(rows.lo * n.set.rows), n.place(rows.hi * n.set.rows), w})
-			} else {
-				s.op.forward(n, rows)
-			}
+	if inCache {
+		st.runInCache(w)
+		return
+	}
+	for lo, end := parallel.Share(samples, 2, part, parts); lo < end; lo += block {
+		st.runBlock(span{lo, min(end, lo+block), w})
+	}
+}
+
+func (st *stage) runBlock(rows span) {
+	for _, s := range st.steps {
+		if n := s.n; s.byEntities {
+			s.op.forward(n, span{n.place(rows.lo * n.set.rows), n.place(rows.hi * n.set.rows), rows.worker})
+		} else {
+			s.op.forward(n, rows)
 		}
 	}
 }

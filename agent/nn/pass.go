@@ -85,6 +85,7 @@ func (p *pass) traceBackward(w wanted) (r run) {
 		}
 	})
 	must(err)
+	must(p.forward.Run()) // It now keeps what the backward pass reads.
 	p.backward[w] = r
 	return r
 }
@@ -95,6 +96,7 @@ func (p *pass) Tangent(direction []float32) []float32 {
 		var err error
 		p.tangent.Plan, err = p.forward.Then(func(*ad.Graph) { p.tangent.result = ad.Keep(ad.Tangent(p.y, p.params, p.direction)) })
 		must(err)
+		must(p.forward.Run()) // It now keeps what the tangent reads.
 	}
 	copy(p.direction, direction)
 	must(p.tangent.Run())

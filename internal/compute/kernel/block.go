@@ -47,15 +47,14 @@ const (
 // large is how many multiply-adds repay copying both operands. It is a variable for tests.
 var large = 1 << 27
 
-// product describes dst = a·b.
-func product(dst, a, b *Matrix) (p block) {
+// init makes a zero block describe dst = a·b. Returning one would copy it, which slows a small multiply.
+func (p *block) init(dst, a, b *Matrix) {
 	p.dst, p.dstStride, p.rows, p.cols = dst.Data, dst.Stride, dst.Rows, dst.Cols
 	p.a, p.aStride, p.aStep, p.depth = a.Data, a.Stride, 1, a.Cols
 	p.b, p.bStride, p.bStep, p.panel = b.Data, b.Stride, 1, active.panel
 	if p.rows <= fewRows {
 		p.panel = active.strip
 	}
-	return p
 }
 
 // run does any block. The multiply routine needs a row, a column and a bStep of 1.

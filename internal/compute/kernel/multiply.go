@@ -12,7 +12,8 @@ func Mul(dst, a, b Matrix, bias []float32, act Activation) {
 		mulByColumns(&dst, &a, &b, bias)
 		return
 	}
-	p := product(&dst, &a, &b)
+	var p block
+	p.init(&dst, &a, &b)
 	p.start = bias
 	if act == ReLU {
 		p.finish = rectify
@@ -57,32 +58,52 @@ func mulByColumns(dst, a, b *Matrix, bias []float32) {
 // MulAdd adds a·b to dst.
 func MulAdd(dst, a, b Matrix) {
 	require(dst.is(a.Rows, b.Cols) && a.is(dst.Rows, b.Rows) && b.is(a.Cols, dst.Cols))
-	p := product(&dst, &a, &b)
+	var p block
+	p.init(&dst, &a, &b)
 	p.start, p.startStride = dst.Data, dst.Stride
 	p.run()
 }
 
 // MulTransA sets dst = aᵀ·b.
-func MulTransA(dst, a, b Matrix) {
+func MulTransA(dst, a, b Matrix) { mulTransA(&dst, &a, &b, false) }
+
+// MulAddTransA adds aᵀ·b to dst. Adding the parts of a batch in turn gives the bits of the whole.
+func MulAddTransA(dst, a, b Matrix) { mulTransA(&dst, &a, &b, true) }
+
+func mulTransA(dst, a, b *Matrix, adds bool) {
 	require(dst.is(a.Cols, b.Cols) && a.is(b.Rows, dst.Rows) && b.is(a.Rows, dst.Cols))
-	if dst.Cols >= active.panel || dst.Cols&(active.lanes-1) == 0 || dst.Rows < 4*dst.Cols || a.Rows < 16 {
-		mulTransA(&dst, &a, &b)
-		return
-	}
 	// A narrow dst leaves vectors half empty, and its transpose, bᵀ·a, does not.
+	switch {
+	case dst.Cols >= active.panel || dst.Cols&(active.lanes-1) == 0 || dst.Rows < 4*dst.Cols || a.Rows < 16:
+		runTransA(dst, a, b, adds)
+	case dst.Stride == 1:
+		runTransA(&Matrix{1, dst.Rows, dst.Rows, dst.Data}, b, a, adds)
+	default:
+		runTurned(dst, a, b, adds)
+	}
+}
+
+func runTurned(dst, a, b *Matrix, adds bool) {
 	var buffer [1024]float32
 	step := len(buffer) / dst.Cols &^ (active.lanes - 1)
 	for i := 0; i < dst.Rows; i += step {
 		n := min(step, dst.Rows-i)
 		turned, part := Dense(dst.Cols, n, buffer[:]), a.ColRange(i, i+n)
-		mulTransA(&turned, &b, &part)
+		if adds {
+			transposeAll(turned.Data, dst.from(i, 0), n, dst.Stride, n, dst.Cols)
+		}
+		runTransA(&turned, b, &part, adds)
 		transposeAll(dst.from(i, 0), turned.Data, dst.Stride, n, dst.Cols, n)
 	}
 }
 
-func mulTransA(dst, a, b *Matrix) {
-	p := product(dst, a, b)
+func runTransA(dst, a, b *Matrix, adds bool) {
+	var p block
+	p.init(dst, a, b)
 	p.aStride, p.aStep, p.depth = 1, a.Stride, a.Rows
+	if adds {
+		p.start, p.startStride = dst.Data, dst.Stride
+	}
 	p.run()
 }
 
@@ -90,7 +111,8 @@ func mulTransA(dst, a, b *Matrix) {
 // Identity ignores y.
 func MulTransB(dst, a, b, y Matrix, act Activation) {
 	require(dst.is(a.Rows, b.Rows) && a.is(dst.Rows, b.Cols) && b.is(dst.Cols, a.Cols))
-	p := product(&dst, &a, &b)
+	var p block
+	p.init(&dst, &a, &b)
 	p.bStride, p.bStep = 1, b.Stride
 	if act != Identity {
 		require(y.is(dst.Rows, dst.Cols))
@@ -112,11 +134,16 @@ func DotRows(dst, a, b Matrix) {
 }
 
 // SumRows sets dst to the sum of the rows of m.
-func SumRows(dst []float32, m Matrix) {
+func SumRows(dst []float32, m Matrix) { sumRows(dst, nil, &m) }
+
+// AddRows adds the rows of m to dst, in their order.
+func AddRows(dst []float32, m Matrix) { sumRows(dst, dst, &m) }
+
+func sumRows(dst, start []float32, m *Matrix) {
 	require(m.is(m.Rows, m.Cols) && len(dst) >= m.Cols)
-	sums, ones := Dense(1, m.Cols, dst), Matrix{1, m.Rows, 0, []float32{1}}
-	p := product(&sums, &ones, &m)
-	p.aStep = 0
+	var p block
+	p.init(&Matrix{1, m.Cols, m.Cols, dst}, &Matrix{1, m.Rows, 0, []float32{1}}, m)
+	p.start, p.aStep = start, 0
 	p.run()
 }
 
