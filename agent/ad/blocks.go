@@ -18,15 +18,26 @@ type accumulator interface {
 
 // planBlocks finds the sums and the transient results of each stage.
 func (p *Plan) planBlocks() {
-	readers := p.countReaders()
 	for _, ph := range p.phases {
-		for _, t := range append(slices.Clip(ph.tasks), ph.prelude) {
+		ph.prelude.findSums()
+		for _, t := range ph.tasks {
 			t.findSums()
-			for _, st := range t.stages {
-				st.findTransients(readers)
-			}
 		}
 	}
+	readers := p.countReaders()
+	for _, st := range p.stages() {
+		st.findTransients(readers)
+	}
+}
+
+func (p *Plan) stages() (all []*stage) {
+	for _, ph := range p.phases {
+		all = append(all, ph.prelude.stages...)
+		for _, t := range ph.tasks {
+			all = append(all, t.stages...)
+		}
+	}
+	return all
 }
 
 // countReaders counts the steps that read each result, and the caller if that does.
@@ -107,14 +118,11 @@ func (st *stage) runInCache(w *worker) {
 // keepFor lets a plan that goes on from p read these values. If p has not been keeping them, it must run again.
 func (p *Plan) keepFor(reads []*node) {
 	isRead := func(n *node) bool { return slices.ContainsFunc(reads, func(x *node) bool { return x.maker == n }) }
-	for _, ph := range p.phases {
-		for _, t := range append(slices.Clip(ph.tasks), ph.prelude) {
-			for _, st := range t.stages {
-				before := len(st.transients)
-				if st.transients = slices.DeleteFunc(st.transients, func(t transient) bool { return isRead(t.n) }); len(st.transients) < before && st.inCache {
-					p.sizing = 0
-				}
-			}
+	for _, st := range p.stages() {
+		before := len(st.transients)
+		st.transients = slices.DeleteFunc(st.transients, func(t transient) bool { return isRead(t.n) })
+		if len(st.transients) < before && st.inCache {
+			p.sizing = 0
 		}
 	}
 	if !slices.ContainsFunc(p.steps, func(s *step) bool { return s.replaces != nil && isRead(s.replaces) }) {

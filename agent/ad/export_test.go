@@ -2,6 +2,7 @@ package ad
 
 import (
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/gymbridge/gymbridge/internal/compute/parallel"
@@ -45,14 +46,25 @@ func (p *Plan) MultiplyAdds() (total int) {
 
 // Steps counts the kernel calls of a run.
 func (p *Plan) Steps() (n int) {
-	for _, ph := range p.phases {
-		for _, t := range append(ph.tasks, ph.prelude) {
-			for _, st := range t.stages {
-				n += len(st.steps)
+	for _, st := range p.stages() {
+		n += len(st.steps)
+	}
+	return n
+}
+
+// InCache counts the sums that the last run took a block at a time, and the dense layers' results that it kept whole.
+func (p *Plan) InCache() (sums, kept int) {
+	for _, st := range p.stages() {
+		if st.inCache {
+			sums += len(st.sums)
+		}
+		for _, s := range st.steps {
+			if _, ok := s.op.(dense); ok && (!st.inCache || !slices.ContainsFunc(st.transients, func(t transient) bool { return t.n == s.n })) {
+				kept++
 			}
 		}
 	}
-	return n
+	return sums, kept
 }
 
 // Abreast returns how many tasks ran side by side in each phase of the last run.

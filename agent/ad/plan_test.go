@@ -272,3 +272,56 @@ func TestALongGradientHasItsNormOnAnyThreads(t *testing.T) {
 		t.Errorf("got %v, want %g", norms, want)
 	}
 }
+
+func TestALongBatchGoesThroughBothPassesInBlocks(t *testing.T) {
+	ad.ShareEverything(t)
+	p, rng := newParams(10_000), rand.New(rand.NewPCG(1, 2))
+	x, weights := gradcheck.Normal(rng, 700*5, 1), gradcheck.Normal(rng, 700, 1)
+	var outputs ad.Value
+	gradient := func(threads int) (*ad.Plan, []float32) {
+		plan, err := ad.TraceSplit(threads, func(g *ad.Graph) {
+			outputs = mlp(g.Input(&x, 5), p, 64, 64, 2)
+			w := g.Input(&weights, 1)
+			ad.Backward(ad.Mean(ad.Mul(ad.Square(outputs), ad.Sub(w, ad.Mean(w)))), p)
+		})
+		must(t, err)
+		must(t, plan.Run())
+		return plan, slices.Clone(p.Grads)
+	}
+	_, want := gradient(3)
+	plan, got := gradient(1)
+	if !slices.Equal(got, want) {
+		t.Error("the blocks add up to other bits than the whole batch")
+	}
+	if sums, kept := plan.InCache(); sums != 6 || kept != 0 {
+		t.Errorf("%d of 6 gradients are summed by blocks, and %d results are kept for the whole batch", sums, kept)
+	}
+
+	var all, alone ad.Result
+	later, err := plan.Then(func(*ad.Graph) { all = ad.Keep(outputs) })
+	if must(t, err); later.Run() == nil {
+		t.Error("a later plan ran on outputs of which only the last block was left")
+	}
+	must(t, plan.Run())
+	must(t, later.Run())
+	forward, err := ad.TraceSplit(3, func(g *ad.Graph) { alone = ad.Keep(mlp(g.Input(&x, 5), p, 64, 64, 2)) })
+	must(t, err)
+	if must(t, forward.Run()); !slices.Equal(all.Floats(), alone.Floats()) {
+		t.Error("a later plan got other outputs")
+	}
+}
+
+func TestGatherTakesRowsOfAnyWidth(t *testing.T) {
+	indices := []int{2, -1, 0, 3, 2}
+	for cols := 1; cols <= 18; cols++ {
+		all := gradcheck.Normal(rand.New(rand.NewPCG(1, 2)), 3*cols, 1)
+		var got ad.Result
+		plan, err := ad.Trace(nil, func(g *ad.Graph) { got = ad.Keep(g.Gather(&all, cols, &indices)) })
+		must(t, err)
+		must(t, plan.Run())
+		missing := slices.Repeat([]float32{float32(math.NaN())}, cols)
+		if want := slices.Concat(all[2*cols:], missing, all[:cols], missing, all[2*cols:]); fmt.Sprint(got.Floats()) != fmt.Sprint(want) {
+			t.Errorf("got %v, want %v", got.Floats(), want)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"testing"
 
@@ -154,7 +155,7 @@ func TestRandomGraphsGiveTheSameBytesOnAnyThreadsAndAllocateNothing(t *testing.T
 				for _, p.x = range [2][]float32{all[:inputWidth], all} {
 					must(t, plan.Run())
 				}
-			}); n > 0 {
+			}); n > 0 && !underRaceDetector() {
 				t.Errorf("a run on %d threads allocates %g times", threads, n)
 			}
 			if !slices.EqualFunc(shared, want, same) {
@@ -162,6 +163,12 @@ func TestRandomGraphsGiveTheSameBytesOnAnyThreadsAndAllocateNothing(t *testing.T
 			}
 		}
 	})
+}
+
+// underRaceDetector matters because a sync.Pool then drops buffers at random, and the kernels allocate new ones.
+func underRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 func must(t testing.TB, err error) {

@@ -11,8 +11,7 @@ import (
 // MulBlocks sets each of that many blocks of dst to the product of the same blocks of a and b.
 func MulBlocks(dst, a, b Matrix, blocks int) {
 	require(dst.is(a.Rows, b.Cols) && a.is(dst.Rows, blocks*b.Rows) && b.is(b.Rows, dst.Cols))
-	var p block
-	p.init(&dst, &a, &b)
+	p := product(&dst, &a, &b)
 	p.depth = b.Rows
 	p.runBlocks(blocks, b.Rows, b.Cols/blocks)
 }
@@ -20,8 +19,7 @@ func MulBlocks(dst, a, b Matrix, blocks int) {
 // MulBlocksTransA is [MulBlocks] with each block of a transposed.
 func MulBlocksTransA(dst, a, b Matrix, blocks int) {
 	require(dst.is(dst.Rows, b.Cols) && a.is(b.Rows, blocks*dst.Rows) && b.is(a.Rows, dst.Cols))
-	var p block
-	p.init(&dst, &a, &b)
+	p := product(&dst, &a, &b)
 	p.aStride, p.aStep, p.depth = 1, a.Stride, a.Rows
 	p.runBlocks(blocks, dst.Rows, b.Cols/blocks)
 }
@@ -29,8 +27,7 @@ func MulBlocksTransA(dst, a, b Matrix, blocks int) {
 // MulStacked is [MulBlocks] for a b whose blocks lie one below another.
 func MulStacked(dst, a, b Matrix, blocks int) {
 	require(dst.is(a.Rows, blocks*b.Cols) && a.is(dst.Rows, b.Rows) && b.is(a.Cols, b.Cols) && a.Cols%blocks == 0)
-	var p block
-	p.init(&dst, &a, &b)
+	p := product(&dst, &a, &b)
 	p.depth /= blocks
 	p.runBlocks(blocks, p.depth, p.depth*b.Stride)
 }

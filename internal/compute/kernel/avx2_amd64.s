@@ -13599,6 +13599,2747 @@ done13:
 	VZEROUPPER
 	RET
 
+// func sparseAVX2(p *kernel.block)
+// Requires: AVX
+TEXT ·sparseAVX2(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ block_aStride+0(AX), R8
+	SHLQ $+2, R8
+	MOVQ $+0, CX
+
+panel:
+	MOVQ $+0, BX
+	MOVQ block_cols+0(AX), DX
+	SUBQ CX, DX
+	CMPQ DX, block_panel+0(AX)
+	JLE  choose
+	MOVQ block_panel+0(AX), DX
+
+choose:
+	CMPQ DX, $+64
+	JNE  ragged
+
+tile1:
+	MOVQ    block_rows+0(AX), R14
+	SUBQ    BX, R14
+	CMPQ    R14, $+1
+	JLT     shorter2
+	MOVQ    block_start+0(AX), R12
+	CMPQ    R12, $+0
+	JEQ     zero3
+	MOVQ    BX, R12
+	IMULQ   block_startStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_start+0(AX), R12
+	MOVQ    block_startStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Y0
+	VMOVUPS 32(R12), Y1
+	VMOVUPS 64(R12), Y2
+	VMOVUPS 96(R12), Y3
+	VMOVUPS 128(R12), Y4
+	VMOVUPS 160(R12), Y5
+	VMOVUPS 192(R12), Y6
+	VMOVUPS 224(R12), Y7
+	JMP     started4
+
+zero3:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+
+started4:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done6
+
+again5:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	SHLQ         $+8, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Y8
+	VMOVUPS      (R12), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VMOVUPS      32(R12), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VMOVUPS      64(R12), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VMOVUPS      96(R12), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VMOVUPS      128(R12), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VMOVUPS      160(R12), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VMOVUPS      192(R12), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMOVUPS      224(R12), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	CMPQ         R14, $+0
+	JNE          again5
+
+done6:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store9
+	VXORPS Y8, Y8, Y8
+	CMPQ   R14, $+2
+	JEQ    reluSlope7
+	CMPQ   R14, $+3
+	JEQ    tanhSlope8
+	VMAXPS Y0, Y8, Y0
+	VMAXPS Y1, Y8, Y1
+	VMAXPS Y2, Y8, Y2
+	VMAXPS Y3, Y8, Y3
+	VMAXPS Y4, Y8, Y4
+	VMAXPS Y5, Y8, Y5
+	VMAXPS Y6, Y8, Y6
+	VMAXPS Y7, Y8, Y7
+	JMP    store9
+
+reluSlope7:
+	MOVQ    BX, R12
+	IMULQ   block_yStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_y+0(AX), R12
+	MOVQ    block_yStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y0, Y0
+	VMOVUPS 32(R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y1, Y1
+	VMOVUPS 64(R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y2, Y2
+	VMOVUPS 96(R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y3, Y3
+	VMOVUPS 128(R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y4, Y4
+	VMOVUPS 160(R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y5, Y5
+	VMOVUPS 192(R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y6, Y6
+	VMOVUPS 224(R12), Y9
+	VCMPPS  $+22, Y8, Y9, Y14
+	VANDPS  Y14, Y7, Y7
+	JMP     store9
+
+tanhSlope8:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y0, Y0
+	VMOVUPS      32(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y1, Y1
+	VMOVUPS      64(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y2, Y2
+	VMOVUPS      96(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y3, Y3
+	VMOVUPS      128(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y4, Y4
+	VMOVUPS      160(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y5, Y5
+	VMOVUPS      192(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y6, Y6
+	VMOVUPS      224(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y7, Y7
+
+store9:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	ADDQ    $+1, BX
+	JMP     tile1
+
+shorter2:
+	CMPQ R14, $+0
+	JEQ  next
+
+ragged:
+	CMPQ         DX, $+8
+	JGT          wider10
+	SUBQ         $+0, DX
+	VMOVQ        DX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+
+tile11:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+1
+	JLT        shorter12
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero13
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMASKMOVPS (R12), Y15, Y0
+	JMP        started14
+
+zero13:
+	VXORPS Y0, Y0, Y0
+
+started14:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done16
+
+again15:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	SHLQ         $+5, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Y1
+	VMASKMOVPS   (R12), Y15, Y2
+	VFMADD231PS  Y2, Y1, Y0
+	CMPQ         R14, $+0
+	JNE          again15
+
+done16:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store19
+	VXORPS Y1, Y1, Y1
+	CMPQ   R14, $+2
+	JEQ    reluSlope17
+	CMPQ   R14, $+3
+	JEQ    tanhSlope18
+	VMAXPS Y0, Y1, Y0
+	JMP    store19
+
+reluSlope17:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMASKMOVPS (R12), Y15, Y2
+	VCMPPS     $+22, Y1, Y2, Y14
+	VANDPS     Y14, Y0, Y0
+	JMP        store19
+
+tanhSlope18:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMASKMOVPS   (R12), Y15, Y2
+	VFNMADD213PS constants<>+0(SB), Y2, Y2
+	VMULPS       Y2, Y0, Y0
+
+store19:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	LEAQ    (R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip20
+	VMOVUPS Y0, (R15)
+
+skip20:
+	TESTQ        $+4, DX
+	JEQ          skip21
+	VMOVUPS      X0, (R15)
+	VEXTRACTF128 $+1, Y0, X0
+	ADDQ         $+16, R15
+
+skip21:
+	TESTQ    $+2, DX
+	JEQ      skip22
+	VMOVSD   X0, (R15)
+	VMOVHLPS X0, X0, X0
+	ADDQ     $+8, R15
+
+skip22:
+	TESTQ  $+1, DX
+	JEQ    skip23
+	VMOVSS X0, (R15)
+
+skip23:
+	ADDQ $+1, BX
+	JMP  tile11
+
+shorter12:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider10:
+	CMPQ         DX, $+16
+	JGT          wider24
+	SUBQ         $+8, DX
+	VMOVQ        DX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+
+tile25:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+1
+	JLT        shorter26
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero27
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMASKMOVPS 32(R12), Y15, Y1
+	JMP        started28
+
+zero27:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+
+started28:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done30
+
+again29:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	SHLQ         $+6, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Y2
+	VMOVUPS      (R12), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VMASKMOVPS   32(R12), Y15, Y3
+	VFMADD231PS  Y3, Y2, Y1
+	CMPQ         R14, $+0
+	JNE          again29
+
+done30:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store33
+	VXORPS Y2, Y2, Y2
+	CMPQ   R14, $+2
+	JEQ    reluSlope31
+	CMPQ   R14, $+3
+	JEQ    tanhSlope32
+	VMAXPS Y0, Y2, Y0
+	VMAXPS Y1, Y2, Y1
+	JMP    store33
+
+reluSlope31:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y3
+	VCMPPS     $+22, Y2, Y3, Y14
+	VANDPS     Y14, Y0, Y0
+	VMASKMOVPS 32(R12), Y15, Y3
+	VCMPPS     $+22, Y2, Y3, Y14
+	VANDPS     Y14, Y1, Y1
+	JMP        store33
+
+tanhSlope32:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y3
+	VFNMADD213PS constants<>+0(SB), Y3, Y3
+	VMULPS       Y3, Y0, Y0
+	VMASKMOVPS   32(R12), Y15, Y3
+	VFNMADD213PS constants<>+0(SB), Y3, Y3
+	VMULPS       Y3, Y1, Y1
+
+store33:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	LEAQ    32(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip34
+	VMOVUPS Y1, (R15)
+
+skip34:
+	TESTQ        $+4, DX
+	JEQ          skip35
+	VMOVUPS      X1, (R15)
+	VEXTRACTF128 $+1, Y1, X1
+	ADDQ         $+16, R15
+
+skip35:
+	TESTQ    $+2, DX
+	JEQ      skip36
+	VMOVSD   X1, (R15)
+	VMOVHLPS X1, X1, X1
+	ADDQ     $+8, R15
+
+skip36:
+	TESTQ  $+1, DX
+	JEQ    skip37
+	VMOVSS X1, (R15)
+
+skip37:
+	ADDQ $+1, BX
+	JMP  tile25
+
+shorter26:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider24:
+	CMPQ         DX, $+24
+	JGT          wider38
+	SUBQ         $+16, DX
+	VMOVQ        DX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+
+tile39:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+1
+	JLT        shorter40
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero41
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMOVUPS    32(R12), Y1
+	VMASKMOVPS 64(R12), Y15, Y2
+	JMP        started42
+
+zero41:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+
+started42:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done44
+
+again43:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	IMULQ        R13, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Y3
+	VMOVUPS      (R12), Y4
+	VFMADD231PS  Y4, Y3, Y0
+	VMOVUPS      32(R12), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VMASKMOVPS   64(R12), Y15, Y4
+	VFMADD231PS  Y4, Y3, Y2
+	CMPQ         R14, $+0
+	JNE          again43
+
+done44:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store47
+	VXORPS Y3, Y3, Y3
+	CMPQ   R14, $+2
+	JEQ    reluSlope45
+	CMPQ   R14, $+3
+	JEQ    tanhSlope46
+	VMAXPS Y0, Y3, Y0
+	VMAXPS Y1, Y3, Y1
+	VMAXPS Y2, Y3, Y2
+	JMP    store47
+
+reluSlope45:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y4
+	VCMPPS     $+22, Y3, Y4, Y14
+	VANDPS     Y14, Y0, Y0
+	VMOVUPS    32(R12), Y4
+	VCMPPS     $+22, Y3, Y4, Y14
+	VANDPS     Y14, Y1, Y1
+	VMASKMOVPS 64(R12), Y15, Y4
+	VCMPPS     $+22, Y3, Y4, Y14
+	VANDPS     Y14, Y2, Y2
+	JMP        store47
+
+tanhSlope46:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y4
+	VFNMADD213PS constants<>+0(SB), Y4, Y4
+	VMULPS       Y4, Y0, Y0
+	VMOVUPS      32(R12), Y4
+	VFNMADD213PS constants<>+0(SB), Y4, Y4
+	VMULPS       Y4, Y1, Y1
+	VMASKMOVPS   64(R12), Y15, Y4
+	VFNMADD213PS constants<>+0(SB), Y4, Y4
+	VMULPS       Y4, Y2, Y2
+
+store47:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	LEAQ    64(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip48
+	VMOVUPS Y2, (R15)
+
+skip48:
+	TESTQ        $+4, DX
+	JEQ          skip49
+	VMOVUPS      X2, (R15)
+	VEXTRACTF128 $+1, Y2, X2
+	ADDQ         $+16, R15
+
+skip49:
+	TESTQ    $+2, DX
+	JEQ      skip50
+	VMOVSD   X2, (R15)
+	VMOVHLPS X2, X2, X2
+	ADDQ     $+8, R15
+
+skip50:
+	TESTQ  $+1, DX
+	JEQ    skip51
+	VMOVSS X2, (R15)
+
+skip51:
+	ADDQ $+1, BX
+	JMP  tile39
+
+shorter40:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider38:
+	CMPQ         DX, $+32
+	JGT          wider52
+	SUBQ         $+24, DX
+	VMOVQ        DX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+
+tile53:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+1
+	JLT        shorter54
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero55
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMOVUPS    32(R12), Y1
+	VMOVUPS    64(R12), Y2
+	VMASKMOVPS 96(R12), Y15, Y3
+	JMP        started56
+
+zero55:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+
+started56:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done58
+
+again57:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	SHLQ         $+7, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Y4
+	VMOVUPS      (R12), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VMOVUPS      32(R12), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VMOVUPS      64(R12), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VMASKMOVPS   96(R12), Y15, Y5
+	VFMADD231PS  Y5, Y4, Y3
+	CMPQ         R14, $+0
+	JNE          again57
+
+done58:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store61
+	VXORPS Y4, Y4, Y4
+	CMPQ   R14, $+2
+	JEQ    reluSlope59
+	CMPQ   R14, $+3
+	JEQ    tanhSlope60
+	VMAXPS Y0, Y4, Y0
+	VMAXPS Y1, Y4, Y1
+	VMAXPS Y2, Y4, Y2
+	VMAXPS Y3, Y4, Y3
+	JMP    store61
+
+reluSlope59:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y5
+	VCMPPS     $+22, Y4, Y5, Y14
+	VANDPS     Y14, Y0, Y0
+	VMOVUPS    32(R12), Y5
+	VCMPPS     $+22, Y4, Y5, Y14
+	VANDPS     Y14, Y1, Y1
+	VMOVUPS    64(R12), Y5
+	VCMPPS     $+22, Y4, Y5, Y14
+	VANDPS     Y14, Y2, Y2
+	VMASKMOVPS 96(R12), Y15, Y5
+	VCMPPS     $+22, Y4, Y5, Y14
+	VANDPS     Y14, Y3, Y3
+	JMP        store61
+
+tanhSlope60:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y0, Y0
+	VMOVUPS      32(R12), Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y1, Y1
+	VMOVUPS      64(R12), Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y2, Y2
+	VMASKMOVPS   96(R12), Y15, Y5
+	VFNMADD213PS constants<>+0(SB), Y5, Y5
+	VMULPS       Y5, Y3, Y3
+
+store61:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	LEAQ    96(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip62
+	VMOVUPS Y3, (R15)
+
+skip62:
+	TESTQ        $+4, DX
+	JEQ          skip63
+	VMOVUPS      X3, (R15)
+	VEXTRACTF128 $+1, Y3, X3
+	ADDQ         $+16, R15
+
+skip63:
+	TESTQ    $+2, DX
+	JEQ      skip64
+	VMOVSD   X3, (R15)
+	VMOVHLPS X3, X3, X3
+	ADDQ     $+8, R15
+
+skip64:
+	TESTQ  $+1, DX
+	JEQ    skip65
+	VMOVSS X3, (R15)
+
+skip65:
+	ADDQ $+1, BX
+	JMP  tile53
+
+shorter54:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider52:
+	CMPQ         DX, $+40
+	JGT          wider66
+	SUBQ         $+32, DX
+	VMOVQ        DX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+
+tile67:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+1
+	JLT        shorter68
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero69
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMOVUPS    32(R12), Y1
+	VMOVUPS    64(R12), Y2
+	VMOVUPS    96(R12), Y3
+	VMASKMOVPS 128(R12), Y15, Y4
+	JMP        started70
+
+zero69:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+
+started70:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done72
+
+again71:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	IMULQ        R13, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Y5
+	VMOVUPS      (R12), Y6
+	VFMADD231PS  Y6, Y5, Y0
+	VMOVUPS      32(R12), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VMOVUPS      64(R12), Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VMOVUPS      96(R12), Y6
+	VFMADD231PS  Y6, Y5, Y3
+	VMASKMOVPS   128(R12), Y15, Y6
+	VFMADD231PS  Y6, Y5, Y4
+	CMPQ         R14, $+0
+	JNE          again71
+
+done72:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store75
+	VXORPS Y5, Y5, Y5
+	CMPQ   R14, $+2
+	JEQ    reluSlope73
+	CMPQ   R14, $+3
+	JEQ    tanhSlope74
+	VMAXPS Y0, Y5, Y0
+	VMAXPS Y1, Y5, Y1
+	VMAXPS Y2, Y5, Y2
+	VMAXPS Y3, Y5, Y3
+	VMAXPS Y4, Y5, Y4
+	JMP    store75
+
+reluSlope73:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y6
+	VCMPPS     $+22, Y5, Y6, Y14
+	VANDPS     Y14, Y0, Y0
+	VMOVUPS    32(R12), Y6
+	VCMPPS     $+22, Y5, Y6, Y14
+	VANDPS     Y14, Y1, Y1
+	VMOVUPS    64(R12), Y6
+	VCMPPS     $+22, Y5, Y6, Y14
+	VANDPS     Y14, Y2, Y2
+	VMOVUPS    96(R12), Y6
+	VCMPPS     $+22, Y5, Y6, Y14
+	VANDPS     Y14, Y3, Y3
+	VMASKMOVPS 128(R12), Y15, Y6
+	VCMPPS     $+22, Y5, Y6, Y14
+	VANDPS     Y14, Y4, Y4
+	JMP        store75
+
+tanhSlope74:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y6
+	VFNMADD213PS constants<>+0(SB), Y6, Y6
+	VMULPS       Y6, Y0, Y0
+	VMOVUPS      32(R12), Y6
+	VFNMADD213PS constants<>+0(SB), Y6, Y6
+	VMULPS       Y6, Y1, Y1
+	VMOVUPS      64(R12), Y6
+	VFNMADD213PS constants<>+0(SB), Y6, Y6
+	VMULPS       Y6, Y2, Y2
+	VMOVUPS      96(R12), Y6
+	VFNMADD213PS constants<>+0(SB), Y6, Y6
+	VMULPS       Y6, Y3, Y3
+	VMASKMOVPS   128(R12), Y15, Y6
+	VFNMADD213PS constants<>+0(SB), Y6, Y6
+	VMULPS       Y6, Y4, Y4
+
+store75:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	LEAQ    128(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip76
+	VMOVUPS Y4, (R15)
+
+skip76:
+	TESTQ        $+4, DX
+	JEQ          skip77
+	VMOVUPS      X4, (R15)
+	VEXTRACTF128 $+1, Y4, X4
+	ADDQ         $+16, R15
+
+skip77:
+	TESTQ    $+2, DX
+	JEQ      skip78
+	VMOVSD   X4, (R15)
+	VMOVHLPS X4, X4, X4
+	ADDQ     $+8, R15
+
+skip78:
+	TESTQ  $+1, DX
+	JEQ    skip79
+	VMOVSS X4, (R15)
+
+skip79:
+	ADDQ $+1, BX
+	JMP  tile67
+
+shorter68:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider66:
+	CMPQ         DX, $+48
+	JGT          wider80
+	SUBQ         $+40, DX
+	VMOVQ        DX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+
+tile81:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+1
+	JLT        shorter82
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero83
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMOVUPS    32(R12), Y1
+	VMOVUPS    64(R12), Y2
+	VMOVUPS    96(R12), Y3
+	VMOVUPS    128(R12), Y4
+	VMASKMOVPS 160(R12), Y15, Y5
+	JMP        started84
+
+zero83:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+
+started84:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done86
+
+again85:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	IMULQ        R13, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Y6
+	VMOVUPS      (R12), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VMOVUPS      32(R12), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VMOVUPS      64(R12), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VMOVUPS      96(R12), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VMOVUPS      128(R12), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VMASKMOVPS   160(R12), Y15, Y7
+	VFMADD231PS  Y7, Y6, Y5
+	CMPQ         R14, $+0
+	JNE          again85
+
+done86:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store89
+	VXORPS Y6, Y6, Y6
+	CMPQ   R14, $+2
+	JEQ    reluSlope87
+	CMPQ   R14, $+3
+	JEQ    tanhSlope88
+	VMAXPS Y0, Y6, Y0
+	VMAXPS Y1, Y6, Y1
+	VMAXPS Y2, Y6, Y2
+	VMAXPS Y3, Y6, Y3
+	VMAXPS Y4, Y6, Y4
+	VMAXPS Y5, Y6, Y5
+	JMP    store89
+
+reluSlope87:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y7
+	VCMPPS     $+22, Y6, Y7, Y14
+	VANDPS     Y14, Y0, Y0
+	VMOVUPS    32(R12), Y7
+	VCMPPS     $+22, Y6, Y7, Y14
+	VANDPS     Y14, Y1, Y1
+	VMOVUPS    64(R12), Y7
+	VCMPPS     $+22, Y6, Y7, Y14
+	VANDPS     Y14, Y2, Y2
+	VMOVUPS    96(R12), Y7
+	VCMPPS     $+22, Y6, Y7, Y14
+	VANDPS     Y14, Y3, Y3
+	VMOVUPS    128(R12), Y7
+	VCMPPS     $+22, Y6, Y7, Y14
+	VANDPS     Y14, Y4, Y4
+	VMASKMOVPS 160(R12), Y15, Y7
+	VCMPPS     $+22, Y6, Y7, Y14
+	VANDPS     Y14, Y5, Y5
+	JMP        store89
+
+tanhSlope88:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y0, Y0
+	VMOVUPS      32(R12), Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y1, Y1
+	VMOVUPS      64(R12), Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y2, Y2
+	VMOVUPS      96(R12), Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y3, Y3
+	VMOVUPS      128(R12), Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y4, Y4
+	VMASKMOVPS   160(R12), Y15, Y7
+	VFNMADD213PS constants<>+0(SB), Y7, Y7
+	VMULPS       Y7, Y5, Y5
+
+store89:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	LEAQ    160(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip90
+	VMOVUPS Y5, (R15)
+
+skip90:
+	TESTQ        $+4, DX
+	JEQ          skip91
+	VMOVUPS      X5, (R15)
+	VEXTRACTF128 $+1, Y5, X5
+	ADDQ         $+16, R15
+
+skip91:
+	TESTQ    $+2, DX
+	JEQ      skip92
+	VMOVSD   X5, (R15)
+	VMOVHLPS X5, X5, X5
+	ADDQ     $+8, R15
+
+skip92:
+	TESTQ  $+1, DX
+	JEQ    skip93
+	VMOVSS X5, (R15)
+
+skip93:
+	ADDQ $+1, BX
+	JMP  tile81
+
+shorter82:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider80:
+	CMPQ         DX, $+56
+	JGT          wider94
+	SUBQ         $+48, DX
+	VMOVQ        DX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+
+tile95:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+1
+	JLT        shorter96
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero97
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMOVUPS    32(R12), Y1
+	VMOVUPS    64(R12), Y2
+	VMOVUPS    96(R12), Y3
+	VMOVUPS    128(R12), Y4
+	VMOVUPS    160(R12), Y5
+	VMASKMOVPS 192(R12), Y15, Y6
+	JMP        started98
+
+zero97:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+
+started98:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done100
+
+again99:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	IMULQ        R13, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Y7
+	VMOVUPS      (R12), Y8
+	VFMADD231PS  Y8, Y7, Y0
+	VMOVUPS      32(R12), Y8
+	VFMADD231PS  Y8, Y7, Y1
+	VMOVUPS      64(R12), Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VMOVUPS      96(R12), Y8
+	VFMADD231PS  Y8, Y7, Y3
+	VMOVUPS      128(R12), Y8
+	VFMADD231PS  Y8, Y7, Y4
+	VMOVUPS      160(R12), Y8
+	VFMADD231PS  Y8, Y7, Y5
+	VMASKMOVPS   192(R12), Y15, Y8
+	VFMADD231PS  Y8, Y7, Y6
+	CMPQ         R14, $+0
+	JNE          again99
+
+done100:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store103
+	VXORPS Y7, Y7, Y7
+	CMPQ   R14, $+2
+	JEQ    reluSlope101
+	CMPQ   R14, $+3
+	JEQ    tanhSlope102
+	VMAXPS Y0, Y7, Y0
+	VMAXPS Y1, Y7, Y1
+	VMAXPS Y2, Y7, Y2
+	VMAXPS Y3, Y7, Y3
+	VMAXPS Y4, Y7, Y4
+	VMAXPS Y5, Y7, Y5
+	VMAXPS Y6, Y7, Y6
+	JMP    store103
+
+reluSlope101:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y8
+	VCMPPS     $+22, Y7, Y8, Y14
+	VANDPS     Y14, Y0, Y0
+	VMOVUPS    32(R12), Y8
+	VCMPPS     $+22, Y7, Y8, Y14
+	VANDPS     Y14, Y1, Y1
+	VMOVUPS    64(R12), Y8
+	VCMPPS     $+22, Y7, Y8, Y14
+	VANDPS     Y14, Y2, Y2
+	VMOVUPS    96(R12), Y8
+	VCMPPS     $+22, Y7, Y8, Y14
+	VANDPS     Y14, Y3, Y3
+	VMOVUPS    128(R12), Y8
+	VCMPPS     $+22, Y7, Y8, Y14
+	VANDPS     Y14, Y4, Y4
+	VMOVUPS    160(R12), Y8
+	VCMPPS     $+22, Y7, Y8, Y14
+	VANDPS     Y14, Y5, Y5
+	VMASKMOVPS 192(R12), Y15, Y8
+	VCMPPS     $+22, Y7, Y8, Y14
+	VANDPS     Y14, Y6, Y6
+	JMP        store103
+
+tanhSlope102:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y8
+	VFNMADD213PS constants<>+0(SB), Y8, Y8
+	VMULPS       Y8, Y0, Y0
+	VMOVUPS      32(R12), Y8
+	VFNMADD213PS constants<>+0(SB), Y8, Y8
+	VMULPS       Y8, Y1, Y1
+	VMOVUPS      64(R12), Y8
+	VFNMADD213PS constants<>+0(SB), Y8, Y8
+	VMULPS       Y8, Y2, Y2
+	VMOVUPS      96(R12), Y8
+	VFNMADD213PS constants<>+0(SB), Y8, Y8
+	VMULPS       Y8, Y3, Y3
+	VMOVUPS      128(R12), Y8
+	VFNMADD213PS constants<>+0(SB), Y8, Y8
+	VMULPS       Y8, Y4, Y4
+	VMOVUPS      160(R12), Y8
+	VFNMADD213PS constants<>+0(SB), Y8, Y8
+	VMULPS       Y8, Y5, Y5
+	VMASKMOVPS   192(R12), Y15, Y8
+	VFNMADD213PS constants<>+0(SB), Y8, Y8
+	VMULPS       Y8, Y6, Y6
+
+store103:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	LEAQ    192(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip104
+	VMOVUPS Y6, (R15)
+
+skip104:
+	TESTQ        $+4, DX
+	JEQ          skip105
+	VMOVUPS      X6, (R15)
+	VEXTRACTF128 $+1, Y6, X6
+	ADDQ         $+16, R15
+
+skip105:
+	TESTQ    $+2, DX
+	JEQ      skip106
+	VMOVSD   X6, (R15)
+	VMOVHLPS X6, X6, X6
+	ADDQ     $+8, R15
+
+skip106:
+	TESTQ  $+1, DX
+	JEQ    skip107
+	VMOVSS X6, (R15)
+
+skip107:
+	ADDQ $+1, BX
+	JMP  tile95
+
+shorter96:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider94:
+	CMPQ         DX, $+64
+	JGT          wider108
+	SUBQ         $+56, DX
+	VMOVQ        DX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+
+tile109:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+1
+	JLT        shorter110
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero111
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMOVUPS    32(R12), Y1
+	VMOVUPS    64(R12), Y2
+	VMOVUPS    96(R12), Y3
+	VMOVUPS    128(R12), Y4
+	VMOVUPS    160(R12), Y5
+	VMOVUPS    192(R12), Y6
+	VMASKMOVPS 224(R12), Y15, Y7
+	JMP        started112
+
+zero111:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+
+started112:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done114
+
+again113:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	SHLQ         $+8, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Y8
+	VMOVUPS      (R12), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VMOVUPS      32(R12), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VMOVUPS      64(R12), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VMOVUPS      96(R12), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VMOVUPS      128(R12), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VMOVUPS      160(R12), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VMOVUPS      192(R12), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMASKMOVPS   224(R12), Y15, Y9
+	VFMADD231PS  Y9, Y8, Y7
+	CMPQ         R14, $+0
+	JNE          again113
+
+done114:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store117
+	VXORPS Y8, Y8, Y8
+	CMPQ   R14, $+2
+	JEQ    reluSlope115
+	CMPQ   R14, $+3
+	JEQ    tanhSlope116
+	VMAXPS Y0, Y8, Y0
+	VMAXPS Y1, Y8, Y1
+	VMAXPS Y2, Y8, Y2
+	VMAXPS Y3, Y8, Y3
+	VMAXPS Y4, Y8, Y4
+	VMAXPS Y5, Y8, Y5
+	VMAXPS Y6, Y8, Y6
+	VMAXPS Y7, Y8, Y7
+	JMP    store117
+
+reluSlope115:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y0, Y0
+	VMOVUPS    32(R12), Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y1, Y1
+	VMOVUPS    64(R12), Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y2, Y2
+	VMOVUPS    96(R12), Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y3, Y3
+	VMOVUPS    128(R12), Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y4, Y4
+	VMOVUPS    160(R12), Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y5, Y5
+	VMOVUPS    192(R12), Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y6, Y6
+	VMASKMOVPS 224(R12), Y15, Y9
+	VCMPPS     $+22, Y8, Y9, Y14
+	VANDPS     Y14, Y7, Y7
+	JMP        store117
+
+tanhSlope116:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y0, Y0
+	VMOVUPS      32(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y1, Y1
+	VMOVUPS      64(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y2, Y2
+	VMOVUPS      96(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y3, Y3
+	VMOVUPS      128(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y4, Y4
+	VMOVUPS      160(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y5, Y5
+	VMOVUPS      192(R12), Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y6, Y6
+	VMASKMOVPS   224(R12), Y15, Y9
+	VFNMADD213PS constants<>+0(SB), Y9, Y9
+	VMULPS       Y9, Y7, Y7
+
+store117:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	LEAQ    224(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip118
+	VMOVUPS Y7, (R15)
+
+skip118:
+	TESTQ        $+4, DX
+	JEQ          skip119
+	VMOVUPS      X7, (R15)
+	VEXTRACTF128 $+1, Y7, X7
+	ADDQ         $+16, R15
+
+skip119:
+	TESTQ    $+2, DX
+	JEQ      skip120
+	VMOVSD   X7, (R15)
+	VMOVHLPS X7, X7, X7
+	ADDQ     $+8, R15
+
+skip120:
+	TESTQ  $+1, DX
+	JEQ    skip121
+	VMOVSS X7, (R15)
+
+skip121:
+	ADDQ $+1, BX
+	JMP  tile109
+
+shorter110:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider108:
+	CMPQ         DX, $+72
+	JGT          wider122
+	SUBQ         $+64, DX
+	VMOVQ        DX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+
+tile123:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+1
+	JLT        shorter124
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero125
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMOVUPS    32(R12), Y1
+	VMOVUPS    64(R12), Y2
+	VMOVUPS    96(R12), Y3
+	VMOVUPS    128(R12), Y4
+	VMOVUPS    160(R12), Y5
+	VMOVUPS    192(R12), Y6
+	VMOVUPS    224(R12), Y7
+	VMASKMOVPS 256(R12), Y15, Y8
+	JMP        started126
+
+zero125:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+
+started126:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done128
+
+again127:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	IMULQ        R13, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Y9
+	VMOVUPS      (R12), Y10
+	VFMADD231PS  Y10, Y9, Y0
+	VMOVUPS      32(R12), Y10
+	VFMADD231PS  Y10, Y9, Y1
+	VMOVUPS      64(R12), Y10
+	VFMADD231PS  Y10, Y9, Y2
+	VMOVUPS      96(R12), Y10
+	VFMADD231PS  Y10, Y9, Y3
+	VMOVUPS      128(R12), Y10
+	VFMADD231PS  Y10, Y9, Y4
+	VMOVUPS      160(R12), Y10
+	VFMADD231PS  Y10, Y9, Y5
+	VMOVUPS      192(R12), Y10
+	VFMADD231PS  Y10, Y9, Y6
+	VMOVUPS      224(R12), Y10
+	VFMADD231PS  Y10, Y9, Y7
+	VMASKMOVPS   256(R12), Y15, Y10
+	VFMADD231PS  Y10, Y9, Y8
+	CMPQ         R14, $+0
+	JNE          again127
+
+done128:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store131
+	VXORPS Y9, Y9, Y9
+	CMPQ   R14, $+2
+	JEQ    reluSlope129
+	CMPQ   R14, $+3
+	JEQ    tanhSlope130
+	VMAXPS Y0, Y9, Y0
+	VMAXPS Y1, Y9, Y1
+	VMAXPS Y2, Y9, Y2
+	VMAXPS Y3, Y9, Y3
+	VMAXPS Y4, Y9, Y4
+	VMAXPS Y5, Y9, Y5
+	VMAXPS Y6, Y9, Y6
+	VMAXPS Y7, Y9, Y7
+	VMAXPS Y8, Y9, Y8
+	JMP    store131
+
+reluSlope129:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y10
+	VCMPPS     $+22, Y9, Y10, Y14
+	VANDPS     Y14, Y0, Y0
+	VMOVUPS    32(R12), Y10
+	VCMPPS     $+22, Y9, Y10, Y14
+	VANDPS     Y14, Y1, Y1
+	VMOVUPS    64(R12), Y10
+	VCMPPS     $+22, Y9, Y10, Y14
+	VANDPS     Y14, Y2, Y2
+	VMOVUPS    96(R12), Y10
+	VCMPPS     $+22, Y9, Y10, Y14
+	VANDPS     Y14, Y3, Y3
+	VMOVUPS    128(R12), Y10
+	VCMPPS     $+22, Y9, Y10, Y14
+	VANDPS     Y14, Y4, Y4
+	VMOVUPS    160(R12), Y10
+	VCMPPS     $+22, Y9, Y10, Y14
+	VANDPS     Y14, Y5, Y5
+	VMOVUPS    192(R12), Y10
+	VCMPPS     $+22, Y9, Y10, Y14
+	VANDPS     Y14, Y6, Y6
+	VMOVUPS    224(R12), Y10
+	VCMPPS     $+22, Y9, Y10, Y14
+	VANDPS     Y14, Y7, Y7
+	VMASKMOVPS 256(R12), Y15, Y10
+	VCMPPS     $+22, Y9, Y10, Y14
+	VANDPS     Y14, Y8, Y8
+	JMP        store131
+
+tanhSlope130:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y10
+	VFNMADD213PS constants<>+0(SB), Y10, Y10
+	VMULPS       Y10, Y0, Y0
+	VMOVUPS      32(R12), Y10
+	VFNMADD213PS constants<>+0(SB), Y10, Y10
+	VMULPS       Y10, Y1, Y1
+	VMOVUPS      64(R12), Y10
+	VFNMADD213PS constants<>+0(SB), Y10, Y10
+	VMULPS       Y10, Y2, Y2
+	VMOVUPS      96(R12), Y10
+	VFNMADD213PS constants<>+0(SB), Y10, Y10
+	VMULPS       Y10, Y3, Y3
+	VMOVUPS      128(R12), Y10
+	VFNMADD213PS constants<>+0(SB), Y10, Y10
+	VMULPS       Y10, Y4, Y4
+	VMOVUPS      160(R12), Y10
+	VFNMADD213PS constants<>+0(SB), Y10, Y10
+	VMULPS       Y10, Y5, Y5
+	VMOVUPS      192(R12), Y10
+	VFNMADD213PS constants<>+0(SB), Y10, Y10
+	VMULPS       Y10, Y6, Y6
+	VMOVUPS      224(R12), Y10
+	VFNMADD213PS constants<>+0(SB), Y10, Y10
+	VMULPS       Y10, Y7, Y7
+	VMASKMOVPS   256(R12), Y15, Y10
+	VFNMADD213PS constants<>+0(SB), Y10, Y10
+	VMULPS       Y10, Y8, Y8
+
+store131:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	LEAQ    256(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip132
+	VMOVUPS Y8, (R15)
+
+skip132:
+	TESTQ        $+4, DX
+	JEQ          skip133
+	VMOVUPS      X8, (R15)
+	VEXTRACTF128 $+1, Y8, X8
+	ADDQ         $+16, R15
+
+skip133:
+	TESTQ    $+2, DX
+	JEQ      skip134
+	VMOVSD   X8, (R15)
+	VMOVHLPS X8, X8, X8
+	ADDQ     $+8, R15
+
+skip134:
+	TESTQ  $+1, DX
+	JEQ    skip135
+	VMOVSS X8, (R15)
+
+skip135:
+	ADDQ $+1, BX
+	JMP  tile123
+
+shorter124:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider122:
+	CMPQ         DX, $+80
+	JGT          wider136
+	SUBQ         $+72, DX
+	VMOVQ        DX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+
+tile137:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+1
+	JLT        shorter138
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero139
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMOVUPS    32(R12), Y1
+	VMOVUPS    64(R12), Y2
+	VMOVUPS    96(R12), Y3
+	VMOVUPS    128(R12), Y4
+	VMOVUPS    160(R12), Y5
+	VMOVUPS    192(R12), Y6
+	VMOVUPS    224(R12), Y7
+	VMOVUPS    256(R12), Y8
+	VMASKMOVPS 288(R12), Y15, Y9
+	JMP        started140
+
+zero139:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+
+started140:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done142
+
+again141:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	IMULQ        R13, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Y10
+	VMOVUPS      (R12), Y11
+	VFMADD231PS  Y11, Y10, Y0
+	VMOVUPS      32(R12), Y11
+	VFMADD231PS  Y11, Y10, Y1
+	VMOVUPS      64(R12), Y11
+	VFMADD231PS  Y11, Y10, Y2
+	VMOVUPS      96(R12), Y11
+	VFMADD231PS  Y11, Y10, Y3
+	VMOVUPS      128(R12), Y11
+	VFMADD231PS  Y11, Y10, Y4
+	VMOVUPS      160(R12), Y11
+	VFMADD231PS  Y11, Y10, Y5
+	VMOVUPS      192(R12), Y11
+	VFMADD231PS  Y11, Y10, Y6
+	VMOVUPS      224(R12), Y11
+	VFMADD231PS  Y11, Y10, Y7
+	VMOVUPS      256(R12), Y11
+	VFMADD231PS  Y11, Y10, Y8
+	VMASKMOVPS   288(R12), Y15, Y11
+	VFMADD231PS  Y11, Y10, Y9
+	CMPQ         R14, $+0
+	JNE          again141
+
+done142:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store145
+	VXORPS Y10, Y10, Y10
+	CMPQ   R14, $+2
+	JEQ    reluSlope143
+	CMPQ   R14, $+3
+	JEQ    tanhSlope144
+	VMAXPS Y0, Y10, Y0
+	VMAXPS Y1, Y10, Y1
+	VMAXPS Y2, Y10, Y2
+	VMAXPS Y3, Y10, Y3
+	VMAXPS Y4, Y10, Y4
+	VMAXPS Y5, Y10, Y5
+	VMAXPS Y6, Y10, Y6
+	VMAXPS Y7, Y10, Y7
+	VMAXPS Y8, Y10, Y8
+	VMAXPS Y9, Y10, Y9
+	JMP    store145
+
+reluSlope143:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y11
+	VCMPPS     $+22, Y10, Y11, Y14
+	VANDPS     Y14, Y0, Y0
+	VMOVUPS    32(R12), Y11
+	VCMPPS     $+22, Y10, Y11, Y14
+	VANDPS     Y14, Y1, Y1
+	VMOVUPS    64(R12), Y11
+	VCMPPS     $+22, Y10, Y11, Y14
+	VANDPS     Y14, Y2, Y2
+	VMOVUPS    96(R12), Y11
+	VCMPPS     $+22, Y10, Y11, Y14
+	VANDPS     Y14, Y3, Y3
+	VMOVUPS    128(R12), Y11
+	VCMPPS     $+22, Y10, Y11, Y14
+	VANDPS     Y14, Y4, Y4
+	VMOVUPS    160(R12), Y11
+	VCMPPS     $+22, Y10, Y11, Y14
+	VANDPS     Y14, Y5, Y5
+	VMOVUPS    192(R12), Y11
+	VCMPPS     $+22, Y10, Y11, Y14
+	VANDPS     Y14, Y6, Y6
+	VMOVUPS    224(R12), Y11
+	VCMPPS     $+22, Y10, Y11, Y14
+	VANDPS     Y14, Y7, Y7
+	VMOVUPS    256(R12), Y11
+	VCMPPS     $+22, Y10, Y11, Y14
+	VANDPS     Y14, Y8, Y8
+	VMASKMOVPS 288(R12), Y15, Y11
+	VCMPPS     $+22, Y10, Y11, Y14
+	VANDPS     Y14, Y9, Y9
+	JMP        store145
+
+tanhSlope144:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y0, Y0
+	VMOVUPS      32(R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y1, Y1
+	VMOVUPS      64(R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y2, Y2
+	VMOVUPS      96(R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y3, Y3
+	VMOVUPS      128(R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y4, Y4
+	VMOVUPS      160(R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y5, Y5
+	VMOVUPS      192(R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y6, Y6
+	VMOVUPS      224(R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y7, Y7
+	VMOVUPS      256(R12), Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y8, Y8
+	VMASKMOVPS   288(R12), Y15, Y11
+	VFNMADD213PS constants<>+0(SB), Y11, Y11
+	VMULPS       Y11, Y9, Y9
+
+store145:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	VMOVUPS Y8, 256(R12)
+	LEAQ    288(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip146
+	VMOVUPS Y9, (R15)
+
+skip146:
+	TESTQ        $+4, DX
+	JEQ          skip147
+	VMOVUPS      X9, (R15)
+	VEXTRACTF128 $+1, Y9, X9
+	ADDQ         $+16, R15
+
+skip147:
+	TESTQ    $+2, DX
+	JEQ      skip148
+	VMOVSD   X9, (R15)
+	VMOVHLPS X9, X9, X9
+	ADDQ     $+8, R15
+
+skip148:
+	TESTQ  $+1, DX
+	JEQ    skip149
+	VMOVSS X9, (R15)
+
+skip149:
+	ADDQ $+1, BX
+	JMP  tile137
+
+shorter138:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider136:
+	CMPQ         DX, $+88
+	JGT          wider150
+	SUBQ         $+80, DX
+	VMOVQ        DX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+
+tile151:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+1
+	JLT        shorter152
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero153
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMOVUPS    32(R12), Y1
+	VMOVUPS    64(R12), Y2
+	VMOVUPS    96(R12), Y3
+	VMOVUPS    128(R12), Y4
+	VMOVUPS    160(R12), Y5
+	VMOVUPS    192(R12), Y6
+	VMOVUPS    224(R12), Y7
+	VMOVUPS    256(R12), Y8
+	VMOVUPS    288(R12), Y9
+	VMASKMOVPS 320(R12), Y15, Y10
+	JMP        started154
+
+zero153:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+
+started154:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done156
+
+again155:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	IMULQ        R13, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Y11
+	VMOVUPS      (R12), Y12
+	VFMADD231PS  Y12, Y11, Y0
+	VMOVUPS      32(R12), Y12
+	VFMADD231PS  Y12, Y11, Y1
+	VMOVUPS      64(R12), Y12
+	VFMADD231PS  Y12, Y11, Y2
+	VMOVUPS      96(R12), Y12
+	VFMADD231PS  Y12, Y11, Y3
+	VMOVUPS      128(R12), Y12
+	VFMADD231PS  Y12, Y11, Y4
+	VMOVUPS      160(R12), Y12
+	VFMADD231PS  Y12, Y11, Y5
+	VMOVUPS      192(R12), Y12
+	VFMADD231PS  Y12, Y11, Y6
+	VMOVUPS      224(R12), Y12
+	VFMADD231PS  Y12, Y11, Y7
+	VMOVUPS      256(R12), Y12
+	VFMADD231PS  Y12, Y11, Y8
+	VMOVUPS      288(R12), Y12
+	VFMADD231PS  Y12, Y11, Y9
+	VMASKMOVPS   320(R12), Y15, Y12
+	VFMADD231PS  Y12, Y11, Y10
+	CMPQ         R14, $+0
+	JNE          again155
+
+done156:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store159
+	VXORPS Y11, Y11, Y11
+	CMPQ   R14, $+2
+	JEQ    reluSlope157
+	CMPQ   R14, $+3
+	JEQ    tanhSlope158
+	VMAXPS Y0, Y11, Y0
+	VMAXPS Y1, Y11, Y1
+	VMAXPS Y2, Y11, Y2
+	VMAXPS Y3, Y11, Y3
+	VMAXPS Y4, Y11, Y4
+	VMAXPS Y5, Y11, Y5
+	VMAXPS Y6, Y11, Y6
+	VMAXPS Y7, Y11, Y7
+	VMAXPS Y8, Y11, Y8
+	VMAXPS Y9, Y11, Y9
+	VMAXPS Y10, Y11, Y10
+	JMP    store159
+
+reluSlope157:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y12
+	VCMPPS     $+22, Y11, Y12, Y14
+	VANDPS     Y14, Y0, Y0
+	VMOVUPS    32(R12), Y12
+	VCMPPS     $+22, Y11, Y12, Y14
+	VANDPS     Y14, Y1, Y1
+	VMOVUPS    64(R12), Y12
+	VCMPPS     $+22, Y11, Y12, Y14
+	VANDPS     Y14, Y2, Y2
+	VMOVUPS    96(R12), Y12
+	VCMPPS     $+22, Y11, Y12, Y14
+	VANDPS     Y14, Y3, Y3
+	VMOVUPS    128(R12), Y12
+	VCMPPS     $+22, Y11, Y12, Y14
+	VANDPS     Y14, Y4, Y4
+	VMOVUPS    160(R12), Y12
+	VCMPPS     $+22, Y11, Y12, Y14
+	VANDPS     Y14, Y5, Y5
+	VMOVUPS    192(R12), Y12
+	VCMPPS     $+22, Y11, Y12, Y14
+	VANDPS     Y14, Y6, Y6
+	VMOVUPS    224(R12), Y12
+	VCMPPS     $+22, Y11, Y12, Y14
+	VANDPS     Y14, Y7, Y7
+	VMOVUPS    256(R12), Y12
+	VCMPPS     $+22, Y11, Y12, Y14
+	VANDPS     Y14, Y8, Y8
+	VMOVUPS    288(R12), Y12
+	VCMPPS     $+22, Y11, Y12, Y14
+	VANDPS     Y14, Y9, Y9
+	VMASKMOVPS 320(R12), Y15, Y12
+	VCMPPS     $+22, Y11, Y12, Y14
+	VANDPS     Y14, Y10, Y10
+	JMP        store159
+
+tanhSlope158:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y12
+	VFNMADD213PS constants<>+0(SB), Y12, Y12
+	VMULPS       Y12, Y0, Y0
+	VMOVUPS      32(R12), Y12
+	VFNMADD213PS constants<>+0(SB), Y12, Y12
+	VMULPS       Y12, Y1, Y1
+	VMOVUPS      64(R12), Y12
+	VFNMADD213PS constants<>+0(SB), Y12, Y12
+	VMULPS       Y12, Y2, Y2
+	VMOVUPS      96(R12), Y12
+	VFNMADD213PS constants<>+0(SB), Y12, Y12
+	VMULPS       Y12, Y3, Y3
+	VMOVUPS      128(R12), Y12
+	VFNMADD213PS constants<>+0(SB), Y12, Y12
+	VMULPS       Y12, Y4, Y4
+	VMOVUPS      160(R12), Y12
+	VFNMADD213PS constants<>+0(SB), Y12, Y12
+	VMULPS       Y12, Y5, Y5
+	VMOVUPS      192(R12), Y12
+	VFNMADD213PS constants<>+0(SB), Y12, Y12
+	VMULPS       Y12, Y6, Y6
+	VMOVUPS      224(R12), Y12
+	VFNMADD213PS constants<>+0(SB), Y12, Y12
+	VMULPS       Y12, Y7, Y7
+	VMOVUPS      256(R12), Y12
+	VFNMADD213PS constants<>+0(SB), Y12, Y12
+	VMULPS       Y12, Y8, Y8
+	VMOVUPS      288(R12), Y12
+	VFNMADD213PS constants<>+0(SB), Y12, Y12
+	VMULPS       Y12, Y9, Y9
+	VMASKMOVPS   320(R12), Y15, Y12
+	VFNMADD213PS constants<>+0(SB), Y12, Y12
+	VMULPS       Y12, Y10, Y10
+
+store159:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	VMOVUPS Y8, 256(R12)
+	VMOVUPS Y9, 288(R12)
+	LEAQ    320(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip160
+	VMOVUPS Y10, (R15)
+
+skip160:
+	TESTQ        $+4, DX
+	JEQ          skip161
+	VMOVUPS      X10, (R15)
+	VEXTRACTF128 $+1, Y10, X10
+	ADDQ         $+16, R15
+
+skip161:
+	TESTQ    $+2, DX
+	JEQ      skip162
+	VMOVSD   X10, (R15)
+	VMOVHLPS X10, X10, X10
+	ADDQ     $+8, R15
+
+skip162:
+	TESTQ  $+1, DX
+	JEQ    skip163
+	VMOVSS X10, (R15)
+
+skip163:
+	ADDQ $+1, BX
+	JMP  tile151
+
+shorter152:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider150:
+	SUBQ         $+88, DX
+	VMOVQ        DX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+
+tile165:
+	MOVQ       block_rows+0(AX), R14
+	SUBQ       BX, R14
+	CMPQ       R14, $+1
+	JLT        shorter166
+	MOVQ       block_start+0(AX), R12
+	CMPQ       R12, $+0
+	JEQ        zero167
+	MOVQ       BX, R12
+	IMULQ      block_startStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_start+0(AX), R12
+	MOVQ       block_startStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y0
+	VMOVUPS    32(R12), Y1
+	VMOVUPS    64(R12), Y2
+	VMOVUPS    96(R12), Y3
+	VMOVUPS    128(R12), Y4
+	VMOVUPS    160(R12), Y5
+	VMOVUPS    192(R12), Y6
+	VMOVUPS    224(R12), Y7
+	VMOVUPS    256(R12), Y8
+	VMOVUPS    288(R12), Y9
+	VMOVUPS    320(R12), Y10
+	VMASKMOVPS 352(R12), Y15, Y11
+	JMP        started168
+
+zero167:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+
+started168:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done170
+
+again169:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	IMULQ        R13, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Y12
+	VMOVUPS      (R12), Y13
+	VFMADD231PS  Y13, Y12, Y0
+	VMOVUPS      32(R12), Y13
+	VFMADD231PS  Y13, Y12, Y1
+	VMOVUPS      64(R12), Y13
+	VFMADD231PS  Y13, Y12, Y2
+	VMOVUPS      96(R12), Y13
+	VFMADD231PS  Y13, Y12, Y3
+	VMOVUPS      128(R12), Y13
+	VFMADD231PS  Y13, Y12, Y4
+	VMOVUPS      160(R12), Y13
+	VFMADD231PS  Y13, Y12, Y5
+	VMOVUPS      192(R12), Y13
+	VFMADD231PS  Y13, Y12, Y6
+	VMOVUPS      224(R12), Y13
+	VFMADD231PS  Y13, Y12, Y7
+	VMOVUPS      256(R12), Y13
+	VFMADD231PS  Y13, Y12, Y8
+	VMOVUPS      288(R12), Y13
+	VFMADD231PS  Y13, Y12, Y9
+	VMOVUPS      320(R12), Y13
+	VFMADD231PS  Y13, Y12, Y10
+	VMASKMOVPS   352(R12), Y15, Y13
+	VFMADD231PS  Y13, Y12, Y11
+	CMPQ         R14, $+0
+	JNE          again169
+
+done170:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store173
+	VXORPS Y12, Y12, Y12
+	CMPQ   R14, $+2
+	JEQ    reluSlope171
+	CMPQ   R14, $+3
+	JEQ    tanhSlope172
+	VMAXPS Y0, Y12, Y0
+	VMAXPS Y1, Y12, Y1
+	VMAXPS Y2, Y12, Y2
+	VMAXPS Y3, Y12, Y3
+	VMAXPS Y4, Y12, Y4
+	VMAXPS Y5, Y12, Y5
+	VMAXPS Y6, Y12, Y6
+	VMAXPS Y7, Y12, Y7
+	VMAXPS Y8, Y12, Y8
+	VMAXPS Y9, Y12, Y9
+	VMAXPS Y10, Y12, Y10
+	VMAXPS Y11, Y12, Y11
+	JMP    store173
+
+reluSlope171:
+	MOVQ       BX, R12
+	IMULQ      block_yStride+0(AX), R12
+	ADDQ       CX, R12
+	SHLQ       $+2, R12
+	ADDQ       block_y+0(AX), R12
+	MOVQ       block_yStride+0(AX), R13
+	SHLQ       $+2, R13
+	VMOVUPS    (R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y0, Y0
+	VMOVUPS    32(R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y1, Y1
+	VMOVUPS    64(R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y2, Y2
+	VMOVUPS    96(R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y3, Y3
+	VMOVUPS    128(R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y4, Y4
+	VMOVUPS    160(R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y5, Y5
+	VMOVUPS    192(R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y6, Y6
+	VMOVUPS    224(R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y7, Y7
+	VMOVUPS    256(R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y8, Y8
+	VMOVUPS    288(R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y9, Y9
+	VMOVUPS    320(R12), Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y10, Y10
+	VMASKMOVPS 352(R12), Y15, Y13
+	VCMPPS     $+22, Y12, Y13, Y14
+	VANDPS     Y14, Y11, Y11
+	JMP        store173
+
+tanhSlope172:
+	MOVQ         BX, R12
+	IMULQ        block_yStride+0(AX), R12
+	ADDQ         CX, R12
+	SHLQ         $+2, R12
+	ADDQ         block_y+0(AX), R12
+	MOVQ         block_yStride+0(AX), R13
+	SHLQ         $+2, R13
+	VMOVUPS      (R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y0, Y0
+	VMOVUPS      32(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y1, Y1
+	VMOVUPS      64(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y2, Y2
+	VMOVUPS      96(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y3, Y3
+	VMOVUPS      128(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y4, Y4
+	VMOVUPS      160(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y5, Y5
+	VMOVUPS      192(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y6, Y6
+	VMOVUPS      224(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y7, Y7
+	VMOVUPS      256(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y8, Y8
+	VMOVUPS      288(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y9, Y9
+	VMOVUPS      320(R12), Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y10, Y10
+	VMASKMOVPS   352(R12), Y15, Y13
+	VFNMADD213PS constants<>+0(SB), Y13, Y13
+	VMULPS       Y13, Y11, Y11
+
+store173:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	VMOVUPS Y8, 256(R12)
+	VMOVUPS Y9, 288(R12)
+	VMOVUPS Y10, 320(R12)
+	LEAQ    352(R12), R15
+	TESTQ   $+8, DX
+	JEQ     skip174
+	VMOVUPS Y11, (R15)
+
+skip174:
+	TESTQ        $+4, DX
+	JEQ          skip175
+	VMOVUPS      X11, (R15)
+	VEXTRACTF128 $+1, Y11, X11
+	ADDQ         $+16, R15
+
+skip175:
+	TESTQ    $+2, DX
+	JEQ      skip176
+	VMOVSD   X11, (R15)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $+8, R15
+
+skip176:
+	TESTQ  $+1, DX
+	JEQ    skip177
+	VMOVSS X11, (R15)
+
+skip177:
+	ADDQ $+1, BX
+	JMP  tile165
+
+shorter166:
+	CMPQ R14, $+0
+	JEQ  next
+
+next:
+	ADDQ block_panel+0(AX), CX
+	CMPQ CX, block_cols+0(AX)
+	JLT  panel
+	VZEROUPPER
+	RET
+
+// func findNonzerosAVX2(dst []uint64, x []float32, xStride int, cols int)
+// Requires: AVX
+TEXT ·findNonzerosAVX2(SB), NOSPLIT, $0-64
+	MOVQ   dst_base+0(FP), CX
+	MOVQ   dst_len+8(FP), DI
+	MOVQ   x_base+24(FP), DX
+	MOVQ   xStride+48(FP), SI
+	SHLQ   $+2, SI
+	VXORPS Y0, Y0, Y0
+	CMPQ   DI, $+1
+	JLT    done2
+
+again1:
+	MOVQ $+0, R8
+	MOVQ $+1, R9
+	MOVQ DX, BX
+	MOVQ cols+56(FP), R14
+	CMPQ R14, $+32
+	JLT  done4
+
+again3:
+	VMOVUPS   (BX), Y1
+	VMOVUPS   32(BX), Y2
+	VMOVUPS   64(BX), Y3
+	VMOVUPS   96(BX), Y4
+	VCMPPS    $+4, Y0, Y1, Y1
+	VMOVMSKPS Y1, R10
+	IMULQ     R9, R10
+	ADDQ      R10, R8
+	SHLQ      $+8, R9
+	VCMPPS    $+4, Y0, Y2, Y2
+	VMOVMSKPS Y2, R10
+	IMULQ     R9, R10
+	ADDQ      R10, R8
+	SHLQ      $+8, R9
+	VCMPPS    $+4, Y0, Y3, Y3
+	VMOVMSKPS Y3, R10
+	IMULQ     R9, R10
+	ADDQ      R10, R8
+	SHLQ      $+8, R9
+	VCMPPS    $+4, Y0, Y4, Y4
+	VMOVMSKPS Y4, R10
+	IMULQ     R9, R10
+	ADDQ      R10, R8
+	SHLQ      $+8, R9
+	ADDQ      $+128, BX
+	SUBQ      $+32, R14
+	CMPQ      R14, $+32
+	JGE       again3
+
+done4:
+	CMPQ R14, $+8
+	JLT  done6
+
+again5:
+	VMOVUPS   (BX), Y1
+	VCMPPS    $+4, Y0, Y1, Y1
+	VMOVMSKPS Y1, R10
+	IMULQ     R9, R10
+	ADDQ      R10, R8
+	SHLQ      $+8, R9
+	ADDQ      $+32, BX
+	SUBQ      $+8, R14
+	CMPQ      R14, $+8
+	JGE       again5
+
+done6:
+	CMPQ         R14, $+0
+	JEQ          done7
+	VMOVQ        R14, X14
+	VPBROADCASTD X14, Y14
+	VPCMPGTD     constants<>+32(SB), Y14, Y15
+	VMASKMOVPS   (BX), Y15, Y1
+	VCMPPS       $+4, Y0, Y1, Y1
+	VMOVMSKPS    Y1, R10
+	IMULQ        R9, R10
+	ADDQ         R10, R8
+	SHLQ         $+8, R9
+
+done7:
+	MOVQ R8, (CX)
+	ADDQ $+8, CX
+	ADDQ SI, DX
+	SUBQ $+1, DI
+	CMPQ DI, $+1
+	JGE  again1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func spinAVX2(n int)
 // Requires: AVX
 TEXT ·spinAVX2(SB), NOSPLIT, $0-8

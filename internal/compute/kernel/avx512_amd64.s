@@ -15633,6 +15633,1551 @@ done13:
 	VZEROUPPER
 	RET
 
+// func sparseAVX512(p *kernel.block)
+// Requires: AVX
+TEXT ·sparseAVX512(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ block_aStride+0(AX), R8
+	SHLQ $+2, R8
+	MOVQ $+0, CX
+
+panel:
+	MOVQ $+0, BX
+	MOVQ block_cols+0(AX), DX
+	SUBQ CX, DX
+	CMPQ DX, block_panel+0(AX)
+	JLE  choose
+	MOVQ block_panel+0(AX), DX
+
+choose:
+	CMPQ DX, $+128
+	JNE  ragged
+
+tile1:
+	MOVQ    block_rows+0(AX), R14
+	SUBQ    BX, R14
+	CMPQ    R14, $+1
+	JLT     shorter2
+	MOVQ    block_start+0(AX), R12
+	CMPQ    R12, $+0
+	JEQ     zero3
+	MOVQ    BX, R12
+	IMULQ   block_startStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_start+0(AX), R12
+	MOVQ    block_startStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS (R12), Z0
+	VMOVUPS 64(R12), Z1
+	VMOVUPS 128(R12), Z2
+	VMOVUPS 192(R12), Z3
+	VMOVUPS 256(R12), Z4
+	VMOVUPS 320(R12), Z5
+	VMOVUPS 384(R12), Z6
+	VMOVUPS 448(R12), Z7
+	JMP     started4
+
+zero3:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+
+started4:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done6
+
+again5:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	SHLQ         $+9, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Z8
+	VMOVUPS      (R12), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VMOVUPS      64(R12), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VMOVUPS      128(R12), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VMOVUPS      192(R12), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VMOVUPS      256(R12), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VMOVUPS      320(R12), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VMOVUPS      384(R12), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VMOVUPS      448(R12), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	CMPQ         R14, $+0
+	JNE          again5
+
+done6:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store9
+	VXORPS Z8, Z8, Z8
+	CMPQ   R14, $+2
+	JEQ    reluSlope7
+	CMPQ   R14, $+3
+	JEQ    tanhSlope8
+	VMAXPS Z0, Z8, Z0
+	VMAXPS Z1, Z8, Z1
+	VMAXPS Z2, Z8, Z2
+	VMAXPS Z3, Z8, Z3
+	VMAXPS Z4, Z8, Z4
+	VMAXPS Z5, Z8, Z5
+	VMAXPS Z6, Z8, Z6
+	VMAXPS Z7, Z8, Z7
+	JMP    store9
+
+reluSlope7:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS   192(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VMOVUPS   256(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS   320(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VMOVUPS   384(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS   448(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z7, K2, Z7
+	JMP       store9
+
+tanhSlope8:
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z0, Z0
+	VMOVUPS           64(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z1, Z1
+	VMOVUPS           128(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z2, Z2
+	VMOVUPS           192(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z3, Z3
+	VMOVUPS           256(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z4, Z4
+	VMOVUPS           320(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z5, Z5
+	VMOVUPS           384(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z6, Z6
+	VMOVUPS           448(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z7, Z7
+
+store9:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	VMOVUPS Z4, 256(R12)
+	VMOVUPS Z5, 320(R12)
+	VMOVUPS Z6, 384(R12)
+	VMOVUPS Z7, 448(R12)
+	ADDQ    $+1, BX
+	JMP     tile1
+
+shorter2:
+	CMPQ R14, $+0
+	JEQ  next
+
+ragged:
+	CMPQ         DX, $+16
+	JGT          wider10
+	SUBQ         $+0, DX
+	VMOVQ        DX, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+
+tile11:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+1
+	JLT       shorter12
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero13
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS.Z (R12), K1, Z0
+	JMP       started14
+
+zero13:
+	VXORPS Z0, Z0, Z0
+
+started14:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done16
+
+again15:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	SHLQ         $+6, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Z1
+	VMOVUPS.Z    (R12), K1, Z2
+	VFMADD231PS  Z2, Z1, Z0
+	CMPQ         R14, $+0
+	JNE          again15
+
+done16:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store19
+	VXORPS Z1, Z1, Z1
+	CMPQ   R14, $+2
+	JEQ    reluSlope17
+	CMPQ   R14, $+3
+	JEQ    tanhSlope18
+	VMAXPS Z0, Z1, Z0
+	JMP    store19
+
+reluSlope17:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS.Z (R12), K1, Z2
+	VCMPPS    $+22, Z1, Z2, K2
+	VMOVAPS.Z Z0, K2, Z0
+	JMP       store19
+
+tanhSlope18:
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS.Z         (R12), K1, Z2
+	VFNMADD213PS.BCST constants<>+0(SB), Z2, Z2
+	VMULPS            Z2, Z0, Z0
+
+store19:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, K1, (R12)
+	ADDQ    $+1, BX
+	JMP     tile11
+
+shorter12:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider10:
+	CMPQ         DX, $+32
+	JGT          wider20
+	SUBQ         $+16, DX
+	VMOVQ        DX, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+
+tile21:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+1
+	JLT       shorter22
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero23
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS.Z 64(R12), K1, Z1
+	JMP       started24
+
+zero23:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+
+started24:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done26
+
+again25:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	SHLQ         $+7, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Z2
+	VMOVUPS      (R12), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VMOVUPS.Z    64(R12), K1, Z3
+	VFMADD231PS  Z3, Z2, Z1
+	CMPQ         R14, $+0
+	JNE          again25
+
+done26:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store29
+	VXORPS Z2, Z2, Z2
+	CMPQ   R14, $+2
+	JEQ    reluSlope27
+	CMPQ   R14, $+3
+	JEQ    tanhSlope28
+	VMAXPS Z0, Z2, Z0
+	VMAXPS Z1, Z2, Z1
+	JMP    store29
+
+reluSlope27:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z3
+	VCMPPS    $+22, Z2, Z3, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS.Z 64(R12), K1, Z3
+	VCMPPS    $+22, Z2, Z3, K2
+	VMOVAPS.Z Z1, K2, Z1
+	JMP       store29
+
+tanhSlope28:
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z3
+	VFNMADD213PS.BCST constants<>+0(SB), Z3, Z3
+	VMULPS            Z3, Z0, Z0
+	VMOVUPS.Z         64(R12), K1, Z3
+	VFNMADD213PS.BCST constants<>+0(SB), Z3, Z3
+	VMULPS            Z3, Z1, Z1
+
+store29:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, K1, 64(R12)
+	ADDQ    $+1, BX
+	JMP     tile21
+
+shorter22:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider20:
+	CMPQ         DX, $+48
+	JGT          wider30
+	SUBQ         $+32, DX
+	VMOVQ        DX, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+
+tile31:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+1
+	JLT       shorter32
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero33
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS   64(R12), Z1
+	VMOVUPS.Z 128(R12), K1, Z2
+	JMP       started34
+
+zero33:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+
+started34:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done36
+
+again35:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	IMULQ        R13, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Z3
+	VMOVUPS      (R12), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VMOVUPS      64(R12), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VMOVUPS.Z    128(R12), K1, Z4
+	VFMADD231PS  Z4, Z3, Z2
+	CMPQ         R14, $+0
+	JNE          again35
+
+done36:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store39
+	VXORPS Z3, Z3, Z3
+	CMPQ   R14, $+2
+	JEQ    reluSlope37
+	CMPQ   R14, $+3
+	JEQ    tanhSlope38
+	VMAXPS Z0, Z3, Z0
+	VMAXPS Z1, Z3, Z1
+	VMAXPS Z2, Z3, Z2
+	JMP    store39
+
+reluSlope37:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z4
+	VCMPPS    $+22, Z3, Z4, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z4
+	VCMPPS    $+22, Z3, Z4, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS.Z 128(R12), K1, Z4
+	VCMPPS    $+22, Z3, Z4, K2
+	VMOVAPS.Z Z2, K2, Z2
+	JMP       store39
+
+tanhSlope38:
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z4
+	VFNMADD213PS.BCST constants<>+0(SB), Z4, Z4
+	VMULPS            Z4, Z0, Z0
+	VMOVUPS           64(R12), Z4
+	VFNMADD213PS.BCST constants<>+0(SB), Z4, Z4
+	VMULPS            Z4, Z1, Z1
+	VMOVUPS.Z         128(R12), K1, Z4
+	VFNMADD213PS.BCST constants<>+0(SB), Z4, Z4
+	VMULPS            Z4, Z2, Z2
+
+store39:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, K1, 128(R12)
+	ADDQ    $+1, BX
+	JMP     tile31
+
+shorter32:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider30:
+	CMPQ         DX, $+64
+	JGT          wider40
+	SUBQ         $+48, DX
+	VMOVQ        DX, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+
+tile41:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+1
+	JLT       shorter42
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero43
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS   64(R12), Z1
+	VMOVUPS   128(R12), Z2
+	VMOVUPS.Z 192(R12), K1, Z3
+	JMP       started44
+
+zero43:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+
+started44:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done46
+
+again45:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	SHLQ         $+8, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Z4
+	VMOVUPS      (R12), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VMOVUPS      64(R12), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VMOVUPS      128(R12), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VMOVUPS.Z    192(R12), K1, Z5
+	VFMADD231PS  Z5, Z4, Z3
+	CMPQ         R14, $+0
+	JNE          again45
+
+done46:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store49
+	VXORPS Z4, Z4, Z4
+	CMPQ   R14, $+2
+	JEQ    reluSlope47
+	CMPQ   R14, $+3
+	JEQ    tanhSlope48
+	VMAXPS Z0, Z4, Z0
+	VMAXPS Z1, Z4, Z1
+	VMAXPS Z2, Z4, Z2
+	VMAXPS Z3, Z4, Z3
+	JMP    store49
+
+reluSlope47:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS.Z 192(R12), K1, Z5
+	VCMPPS    $+22, Z4, Z5, K2
+	VMOVAPS.Z Z3, K2, Z3
+	JMP       store49
+
+tanhSlope48:
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z0, Z0
+	VMOVUPS           64(R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z1, Z1
+	VMOVUPS           128(R12), Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z2, Z2
+	VMOVUPS.Z         192(R12), K1, Z5
+	VFNMADD213PS.BCST constants<>+0(SB), Z5, Z5
+	VMULPS            Z5, Z3, Z3
+
+store49:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, K1, 192(R12)
+	ADDQ    $+1, BX
+	JMP     tile41
+
+shorter42:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider40:
+	CMPQ         DX, $+80
+	JGT          wider50
+	SUBQ         $+64, DX
+	VMOVQ        DX, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+
+tile51:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+1
+	JLT       shorter52
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero53
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS   64(R12), Z1
+	VMOVUPS   128(R12), Z2
+	VMOVUPS   192(R12), Z3
+	VMOVUPS.Z 256(R12), K1, Z4
+	JMP       started54
+
+zero53:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+
+started54:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done56
+
+again55:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	IMULQ        R13, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Z5
+	VMOVUPS      (R12), Z6
+	VFMADD231PS  Z6, Z5, Z0
+	VMOVUPS      64(R12), Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VMOVUPS      128(R12), Z6
+	VFMADD231PS  Z6, Z5, Z2
+	VMOVUPS      192(R12), Z6
+	VFMADD231PS  Z6, Z5, Z3
+	VMOVUPS.Z    256(R12), K1, Z6
+	VFMADD231PS  Z6, Z5, Z4
+	CMPQ         R14, $+0
+	JNE          again55
+
+done56:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store59
+	VXORPS Z5, Z5, Z5
+	CMPQ   R14, $+2
+	JEQ    reluSlope57
+	CMPQ   R14, $+3
+	JEQ    tanhSlope58
+	VMAXPS Z0, Z5, Z0
+	VMAXPS Z1, Z5, Z1
+	VMAXPS Z2, Z5, Z2
+	VMAXPS Z3, Z5, Z3
+	VMAXPS Z4, Z5, Z4
+	JMP    store59
+
+reluSlope57:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z6
+	VCMPPS    $+22, Z5, Z6, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z6
+	VCMPPS    $+22, Z5, Z6, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z6
+	VCMPPS    $+22, Z5, Z6, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS   192(R12), Z6
+	VCMPPS    $+22, Z5, Z6, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VMOVUPS.Z 256(R12), K1, Z6
+	VCMPPS    $+22, Z5, Z6, K2
+	VMOVAPS.Z Z4, K2, Z4
+	JMP       store59
+
+tanhSlope58:
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z6
+	VFNMADD213PS.BCST constants<>+0(SB), Z6, Z6
+	VMULPS            Z6, Z0, Z0
+	VMOVUPS           64(R12), Z6
+	VFNMADD213PS.BCST constants<>+0(SB), Z6, Z6
+	VMULPS            Z6, Z1, Z1
+	VMOVUPS           128(R12), Z6
+	VFNMADD213PS.BCST constants<>+0(SB), Z6, Z6
+	VMULPS            Z6, Z2, Z2
+	VMOVUPS           192(R12), Z6
+	VFNMADD213PS.BCST constants<>+0(SB), Z6, Z6
+	VMULPS            Z6, Z3, Z3
+	VMOVUPS.Z         256(R12), K1, Z6
+	VFNMADD213PS.BCST constants<>+0(SB), Z6, Z6
+	VMULPS            Z6, Z4, Z4
+
+store59:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	VMOVUPS Z4, K1, 256(R12)
+	ADDQ    $+1, BX
+	JMP     tile51
+
+shorter52:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider50:
+	CMPQ         DX, $+96
+	JGT          wider60
+	SUBQ         $+80, DX
+	VMOVQ        DX, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+
+tile61:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+1
+	JLT       shorter62
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero63
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS   64(R12), Z1
+	VMOVUPS   128(R12), Z2
+	VMOVUPS   192(R12), Z3
+	VMOVUPS   256(R12), Z4
+	VMOVUPS.Z 320(R12), K1, Z5
+	JMP       started64
+
+zero63:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+
+started64:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done66
+
+again65:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	IMULQ        R13, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Z6
+	VMOVUPS      (R12), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VMOVUPS      64(R12), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VMOVUPS      128(R12), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VMOVUPS      192(R12), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VMOVUPS      256(R12), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VMOVUPS.Z    320(R12), K1, Z7
+	VFMADD231PS  Z7, Z6, Z5
+	CMPQ         R14, $+0
+	JNE          again65
+
+done66:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store69
+	VXORPS Z6, Z6, Z6
+	CMPQ   R14, $+2
+	JEQ    reluSlope67
+	CMPQ   R14, $+3
+	JEQ    tanhSlope68
+	VMAXPS Z0, Z6, Z0
+	VMAXPS Z1, Z6, Z1
+	VMAXPS Z2, Z6, Z2
+	VMAXPS Z3, Z6, Z3
+	VMAXPS Z4, Z6, Z4
+	VMAXPS Z5, Z6, Z5
+	JMP    store69
+
+reluSlope67:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS   192(R12), Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VMOVUPS   256(R12), Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS.Z 320(R12), K1, Z7
+	VCMPPS    $+22, Z6, Z7, K2
+	VMOVAPS.Z Z5, K2, Z5
+	JMP       store69
+
+tanhSlope68:
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z0, Z0
+	VMOVUPS           64(R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z1, Z1
+	VMOVUPS           128(R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z2, Z2
+	VMOVUPS           192(R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z3, Z3
+	VMOVUPS           256(R12), Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z4, Z4
+	VMOVUPS.Z         320(R12), K1, Z7
+	VFNMADD213PS.BCST constants<>+0(SB), Z7, Z7
+	VMULPS            Z7, Z5, Z5
+
+store69:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	VMOVUPS Z4, 256(R12)
+	VMOVUPS Z5, K1, 320(R12)
+	ADDQ    $+1, BX
+	JMP     tile61
+
+shorter62:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider60:
+	CMPQ         DX, $+112
+	JGT          wider70
+	SUBQ         $+96, DX
+	VMOVQ        DX, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+
+tile71:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+1
+	JLT       shorter72
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero73
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS   64(R12), Z1
+	VMOVUPS   128(R12), Z2
+	VMOVUPS   192(R12), Z3
+	VMOVUPS   256(R12), Z4
+	VMOVUPS   320(R12), Z5
+	VMOVUPS.Z 384(R12), K1, Z6
+	JMP       started74
+
+zero73:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+
+started74:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done76
+
+again75:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	IMULQ        R13, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Z7
+	VMOVUPS      (R12), Z8
+	VFMADD231PS  Z8, Z7, Z0
+	VMOVUPS      64(R12), Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VMOVUPS      128(R12), Z8
+	VFMADD231PS  Z8, Z7, Z2
+	VMOVUPS      192(R12), Z8
+	VFMADD231PS  Z8, Z7, Z3
+	VMOVUPS      256(R12), Z8
+	VFMADD231PS  Z8, Z7, Z4
+	VMOVUPS      320(R12), Z8
+	VFMADD231PS  Z8, Z7, Z5
+	VMOVUPS.Z    384(R12), K1, Z8
+	VFMADD231PS  Z8, Z7, Z6
+	CMPQ         R14, $+0
+	JNE          again75
+
+done76:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store79
+	VXORPS Z7, Z7, Z7
+	CMPQ   R14, $+2
+	JEQ    reluSlope77
+	CMPQ   R14, $+3
+	JEQ    tanhSlope78
+	VMAXPS Z0, Z7, Z0
+	VMAXPS Z1, Z7, Z1
+	VMAXPS Z2, Z7, Z2
+	VMAXPS Z3, Z7, Z3
+	VMAXPS Z4, Z7, Z4
+	VMAXPS Z5, Z7, Z5
+	VMAXPS Z6, Z7, Z6
+	JMP    store79
+
+reluSlope77:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z8
+	VCMPPS    $+22, Z7, Z8, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z8
+	VCMPPS    $+22, Z7, Z8, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z8
+	VCMPPS    $+22, Z7, Z8, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS   192(R12), Z8
+	VCMPPS    $+22, Z7, Z8, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VMOVUPS   256(R12), Z8
+	VCMPPS    $+22, Z7, Z8, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS   320(R12), Z8
+	VCMPPS    $+22, Z7, Z8, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VMOVUPS.Z 384(R12), K1, Z8
+	VCMPPS    $+22, Z7, Z8, K2
+	VMOVAPS.Z Z6, K2, Z6
+	JMP       store79
+
+tanhSlope78:
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z8
+	VFNMADD213PS.BCST constants<>+0(SB), Z8, Z8
+	VMULPS            Z8, Z0, Z0
+	VMOVUPS           64(R12), Z8
+	VFNMADD213PS.BCST constants<>+0(SB), Z8, Z8
+	VMULPS            Z8, Z1, Z1
+	VMOVUPS           128(R12), Z8
+	VFNMADD213PS.BCST constants<>+0(SB), Z8, Z8
+	VMULPS            Z8, Z2, Z2
+	VMOVUPS           192(R12), Z8
+	VFNMADD213PS.BCST constants<>+0(SB), Z8, Z8
+	VMULPS            Z8, Z3, Z3
+	VMOVUPS           256(R12), Z8
+	VFNMADD213PS.BCST constants<>+0(SB), Z8, Z8
+	VMULPS            Z8, Z4, Z4
+	VMOVUPS           320(R12), Z8
+	VFNMADD213PS.BCST constants<>+0(SB), Z8, Z8
+	VMULPS            Z8, Z5, Z5
+	VMOVUPS.Z         384(R12), K1, Z8
+	VFNMADD213PS.BCST constants<>+0(SB), Z8, Z8
+	VMULPS            Z8, Z6, Z6
+
+store79:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	VMOVUPS Z4, 256(R12)
+	VMOVUPS Z5, 320(R12)
+	VMOVUPS Z6, K1, 384(R12)
+	ADDQ    $+1, BX
+	JMP     tile71
+
+shorter72:
+	CMPQ R14, $+0
+	JEQ  next
+
+wider70:
+	SUBQ         $+112, DX
+	VMOVQ        DX, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+
+tile81:
+	MOVQ      block_rows+0(AX), R14
+	SUBQ      BX, R14
+	CMPQ      R14, $+1
+	JLT       shorter82
+	MOVQ      block_start+0(AX), R12
+	CMPQ      R12, $+0
+	JEQ       zero83
+	MOVQ      BX, R12
+	IMULQ     block_startStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_start+0(AX), R12
+	MOVQ      block_startStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z0
+	VMOVUPS   64(R12), Z1
+	VMOVUPS   128(R12), Z2
+	VMOVUPS   192(R12), Z3
+	VMOVUPS   256(R12), Z4
+	VMOVUPS   320(R12), Z5
+	VMOVUPS   384(R12), Z6
+	VMOVUPS.Z 448(R12), K1, Z7
+	JMP       started84
+
+zero83:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+
+started84:
+	MOVQ  BX, R14
+	SHLQ  $+3, R14
+	ADDQ  block_nonzero+0(AX), R14
+	MOVQ  (R14), R14
+	MOVQ  BX, SI
+	IMULQ R8, SI
+	ADDQ  block_a+0(AX), SI
+	MOVQ  CX, R12
+	SHLQ  $+2, R12
+	ADDQ  block_b+0(AX), R12
+	MOVQ  R12, R9
+	MOVQ  block_bStride+0(AX), R13
+	SHLQ  $+2, R13
+	CMPQ  R14, $+0
+	JEQ   done86
+
+again85:
+	TZCNTQ       R14, DI
+	LEAQ         -1(R14), R15
+	ANDQ         R15, R14
+	MOVQ         DI, R12
+	SHLQ         $+9, R12
+	ADDQ         R9, R12
+	SHLQ         $+2, DI
+	VBROADCASTSS (SI)(DI*1), Z8
+	VMOVUPS      (R12), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VMOVUPS      64(R12), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VMOVUPS      128(R12), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VMOVUPS      192(R12), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VMOVUPS      256(R12), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VMOVUPS      320(R12), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VMOVUPS      384(R12), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VMOVUPS.Z    448(R12), K1, Z9
+	VFMADD231PS  Z9, Z8, Z7
+	CMPQ         R14, $+0
+	JNE          again85
+
+done86:
+	MOVQ   block_finish+0(AX), R14
+	CMPQ   R14, $+0
+	JEQ    store89
+	VXORPS Z8, Z8, Z8
+	CMPQ   R14, $+2
+	JEQ    reluSlope87
+	CMPQ   R14, $+3
+	JEQ    tanhSlope88
+	VMAXPS Z0, Z8, Z0
+	VMAXPS Z1, Z8, Z1
+	VMAXPS Z2, Z8, Z2
+	VMAXPS Z3, Z8, Z3
+	VMAXPS Z4, Z8, Z4
+	VMAXPS Z5, Z8, Z5
+	VMAXPS Z6, Z8, Z6
+	VMAXPS Z7, Z8, Z7
+	JMP    store89
+
+reluSlope87:
+	MOVQ      BX, R12
+	IMULQ     block_yStride+0(AX), R12
+	ADDQ      CX, R12
+	SHLQ      $+2, R12
+	ADDQ      block_y+0(AX), R12
+	MOVQ      block_yStride+0(AX), R13
+	SHLQ      $+2, R13
+	VMOVUPS   (R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   64(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VMOVUPS   128(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VMOVUPS   192(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VMOVUPS   256(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VMOVUPS   320(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VMOVUPS   384(R12), Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS.Z 448(R12), K1, Z9
+	VCMPPS    $+22, Z8, Z9, K2
+	VMOVAPS.Z Z7, K2, Z7
+	JMP       store89
+
+tanhSlope88:
+	MOVQ              BX, R12
+	IMULQ             block_yStride+0(AX), R12
+	ADDQ              CX, R12
+	SHLQ              $+2, R12
+	ADDQ              block_y+0(AX), R12
+	MOVQ              block_yStride+0(AX), R13
+	SHLQ              $+2, R13
+	VMOVUPS           (R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z0, Z0
+	VMOVUPS           64(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z1, Z1
+	VMOVUPS           128(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z2, Z2
+	VMOVUPS           192(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z3, Z3
+	VMOVUPS           256(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z4, Z4
+	VMOVUPS           320(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z5, Z5
+	VMOVUPS           384(R12), Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z6, Z6
+	VMOVUPS.Z         448(R12), K1, Z9
+	VFNMADD213PS.BCST constants<>+0(SB), Z9, Z9
+	VMULPS            Z9, Z7, Z7
+
+store89:
+	MOVQ    BX, R12
+	IMULQ   block_dstStride+0(AX), R12
+	ADDQ    CX, R12
+	SHLQ    $+2, R12
+	ADDQ    block_dst+0(AX), R12
+	MOVQ    block_dstStride+0(AX), R13
+	SHLQ    $+2, R13
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	VMOVUPS Z4, 256(R12)
+	VMOVUPS Z5, 320(R12)
+	VMOVUPS Z6, 384(R12)
+	VMOVUPS Z7, K1, 448(R12)
+	ADDQ    $+1, BX
+	JMP     tile81
+
+shorter82:
+	CMPQ R14, $+0
+	JEQ  next
+
+next:
+	ADDQ block_panel+0(AX), CX
+	CMPQ CX, block_cols+0(AX)
+	JLT  panel
+	VZEROUPPER
+	RET
+
+// func findNonzerosAVX512(dst []uint64, x []float32, xStride int, cols int)
+// Requires: AVX
+TEXT ·findNonzerosAVX512(SB), NOSPLIT, $0-64
+	MOVQ   dst_base+0(FP), CX
+	MOVQ   dst_len+8(FP), DI
+	MOVQ   x_base+24(FP), DX
+	MOVQ   xStride+48(FP), SI
+	SHLQ   $+2, SI
+	VXORPS Z0, Z0, Z0
+	CMPQ   DI, $+1
+	JLT    done2
+
+again1:
+	MOVQ $+0, R8
+	MOVQ $+1, R9
+	MOVQ DX, BX
+	MOVQ cols+56(FP), R14
+	CMPQ R14, $+64
+	JLT  done4
+
+again3:
+	VMOVUPS (BX), Z1
+	VMOVUPS 64(BX), Z2
+	VMOVUPS 128(BX), Z3
+	VMOVUPS 192(BX), Z4
+	VCMPPS  $+4, Z0, Z1, K2
+	KMOVW   K2, R10
+	IMULQ   R9, R10
+	ADDQ    R10, R8
+	SHLQ    $+16, R9
+	VCMPPS  $+4, Z0, Z2, K2
+	KMOVW   K2, R10
+	IMULQ   R9, R10
+	ADDQ    R10, R8
+	SHLQ    $+16, R9
+	VCMPPS  $+4, Z0, Z3, K2
+	KMOVW   K2, R10
+	IMULQ   R9, R10
+	ADDQ    R10, R8
+	SHLQ    $+16, R9
+	VCMPPS  $+4, Z0, Z4, K2
+	KMOVW   K2, R10
+	IMULQ   R9, R10
+	ADDQ    R10, R8
+	SHLQ    $+16, R9
+	ADDQ    $+256, BX
+	SUBQ    $+64, R14
+	CMPQ    R14, $+64
+	JGE     again3
+
+done4:
+	CMPQ R14, $+16
+	JLT  done6
+
+again5:
+	VMOVUPS (BX), Z1
+	VCMPPS  $+4, Z0, Z1, K2
+	KMOVW   K2, R10
+	IMULQ   R9, R10
+	ADDQ    R10, R8
+	SHLQ    $+16, R9
+	ADDQ    $+64, BX
+	SUBQ    $+16, R14
+	CMPQ    R14, $+16
+	JGE     again5
+
+done6:
+	CMPQ         R14, $+0
+	JEQ          done7
+	VMOVQ        R14, X31
+	VPBROADCASTD X31, Z31
+	VPCMPGTD     constants<>+64(SB), Z31, K1
+	VMOVUPS.Z    (BX), K1, Z1
+	VCMPPS       $+4, Z0, Z1, K2
+	KMOVW        K2, R10
+	IMULQ        R9, R10
+	ADDQ         R10, R8
+	SHLQ         $+16, R9
+
+done7:
+	MOVQ R8, (CX)
+	ADDQ $+8, CX
+	ADDQ SI, DX
+	SUBQ $+1, DI
+	CMPQ DI, $+1
+	JGE  again1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func spinAVX512(n int)
 // Requires: AVX
 TEXT ·spinAVX512(SB), NOSPLIT, $0-8

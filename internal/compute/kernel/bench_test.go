@@ -131,3 +131,23 @@ func BenchmarkVector(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) { measure(b, 0, c.run) })
 	}
 }
+
+// BenchmarkSparse times the multiplies when only some percent of their left operands are not 0.
+func BenchmarkSparse(b *testing.B) {
+	for _, s := range [][3]int{{100, 64, 64}, {128, 120, 84}, {256, 256, 256}, {512, 1024, 1024}, {32, 3136, 512}, {256, 3136, 512}} {
+		for _, percent := range []int{100, 60, 50, 15} {
+			l, name := newLayer(noise(s[0], s[1]), noise(s[0], s[1]), s[2]), fmt.Sprintf("%dx%dx%d/%d%%/", s[0], s[1], s[2], percent)
+			for _, m := range []Matrix{l.x, l.dy} {
+				for i := range m.Data {
+					if rand.IntN(100) >= percent {
+						m.Data[i] = 0
+					}
+				}
+			}
+			work := s[0] * s[1] * s[2]
+			b.Run(name+"Mul", func(b *testing.B) { measure(b, work, func() { Mul(l.y, l.x, l.w, l.bias, ReLU) }) })
+			b.Run(name+"TransA", func(b *testing.B) { measure(b, work, func() { MulTransA(l.dw, l.x, l.dy) }) })
+			b.Run(name+"TransB", func(b *testing.B) { measure(b, work, func() { MulTransB(l.dx, l.dy, l.w, l.x, ReLU) }) })
+		}
+	}
+}

@@ -21,6 +21,9 @@ type block struct {
 	rowAt, colAt Offsets
 	lastCol      *offset
 	bBytes       int
+
+	// The sparse routine reads element (i, k) of a only if bit k of nonzero[i] is set.
+	nonzero []uint64
 }
 
 type finish int
@@ -47,20 +50,27 @@ const (
 // large is how many multiply-adds repay copying both operands. It is a variable for tests.
 var large = 1 << 27
 
-// init makes a zero block describe dst = a·b. Returning one would copy it, which slows a small multiply.
-func (p *block) init(dst, a, b *Matrix) {
+// product describes dst = a·b.
+func product(dst, a, b *Matrix) (p block) {
 	p.dst, p.dstStride, p.rows, p.cols = dst.Data, dst.Stride, dst.Rows, dst.Cols
 	p.a, p.aStride, p.aStep, p.depth = a.Data, a.Stride, 1, a.Cols
-	p.b, p.bStride, p.bStep, p.panel = b.Data, b.Stride, 1, active.panel
-	if p.rows <= fewRows {
-		p.panel = active.strip
+	p.b, p.bStride, p.bStep, p.panel = b.Data, b.Stride, 1, panelFor(dst.Rows)
+	return p
+}
+
+func panelFor(rows int) int {
+	if rows <= fewRows {
+		return active.strip
 	}
+	return active.panel
 }
 
 // run does any block. The multiply routine needs a row, a column and a bStep of 1.
 func (p *block) run() {
 	switch {
 	case p.rows == 0 || p.cols == 0:
+	case p.rows >= sparseRows && p.isSparse():
+		p.runSparse()
 	case p.depth == 0 || p.rows <= rowBlock && p.depth <= maxDepth && p.bStep == 1:
 		multiply(p)
 	case min(p.rows, p.cols, p.depth) >= maxDepth && p.rows*p.cols*p.depth >= large:
@@ -120,8 +130,9 @@ const (
 
 // pieces are too large for the stack.
 type pieces struct {
-	a [pieceRows*aStride + line]float32
-	b [maxDepth*bStride + line]float32
+	a       [pieceRows*aStride + line]float32
+	b       [maxDepth*bStride + line]float32
+	nonzero [pieceRows]uint64
 }
 
 var freePieces = sync.Pool{New: func() any { return new(pieces) }}
@@ -130,10 +141,6 @@ var freePieces = sync.Pool{New: func() any { return new(pieces) }}
 func (p *block) runLarge() {
 	buffers := freePieces.Get().(*pieces)
 	defer freePieces.Put(buffers)
-	evenStep := func(n, most, multiple int) int {
-		parts := (n + most - 1) / most
-		return (n + parts*multiple - 1) / (parts * multiple) * multiple
-	}
 	rowStep, depthStep := evenStep(p.rows, pieceRows, rowBlock), evenStep(p.depth, maxDepth, 4)
 	part := *p
 	part.a, part.aStride, part.aStep = aligned(buffers.a[:]), aStride, 1
@@ -161,6 +168,12 @@ func (p *block) runLarge() {
 			start, part.startStride = p.dst, p.dstStride
 		}
 	}
+}
+
+// evenStep cuts n into as few near-equal parts as it can. Most is itself a multiple.
+func evenStep(n, most, multiple int) int {
+	parts := (n + most - 1) / most
+	return (n + parts*multiple - 1) / (parts * multiple) * multiple
 }
 
 // pack copies rows × cols of x, of whose stride and step one is 1.

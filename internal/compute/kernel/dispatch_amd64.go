@@ -6,8 +6,8 @@ package kernel
 
 // assembled lists this architecture's paths, fastest first.
 var assembled = []path{
-	{id: avx512, name: "avx512", lanes: 16, panel: 64, strip: 128},
-	{id: avx2, name: "avx2", lanes: 8, panel: 16, strip: 96},
+	{id: avx512, name: "avx512", lanes: 16, panel: 64, strip: 128, sparseBelow: 0},
+	{id: avx2, name: "avx2", lanes: 8, panel: 16, strip: 96, sparseBelow: 66},
 }
 
 func multiply(p *block) {
@@ -655,6 +655,40 @@ func softmaxDownSlopeAVX512(dst, x []float32, rows, cols int)
 
 //go:noescape
 func softmaxDownSlopeAVX2(dst, x []float32, rows, cols int)
+
+func sparse(p *block) {
+	switch active.id {
+	case avx512:
+		sparseAVX512(p)
+	case avx2:
+		sparseAVX2(p)
+	default:
+		sparseGeneric(p)
+	}
+}
+
+//go:noescape
+func sparseAVX512(p *block)
+
+//go:noescape
+func sparseAVX2(p *block)
+
+func findNonzeros(dst []uint64, x []float32, xStride, cols int) {
+	switch active.id {
+	case avx512:
+		findNonzerosAVX512(dst, x, xStride, cols)
+	case avx2:
+		findNonzerosAVX2(dst, x, xStride, cols)
+	default:
+		findNonzerosGeneric(dst, x, xStride, cols)
+	}
+}
+
+//go:noescape
+func findNonzerosAVX512(dst []uint64, x []float32, xStride, cols int)
+
+//go:noescape
+func findNonzerosAVX2(dst []uint64, x []float32, xStride, cols int)
 
 func spin(n int) {
 	switch active.id {

@@ -6,7 +6,7 @@ package kernel
 
 // assembled lists this architecture's paths, fastest first.
 var assembled = []path{
-	{id: neon, name: "neon", lanes: 4, panel: 16, strip: 64},
+	{id: neon, name: "neon", lanes: 4, panel: 16, strip: 64, sparseBelow: 0},
 }
 
 func multiply(p *block) {
@@ -464,6 +464,30 @@ func softmaxDownSlope(dst, x []float32, rows, cols int) {
 
 //go:noescape
 func softmaxDownSlopeNEON(dst, x []float32, rows, cols int)
+
+func sparse(p *block) {
+	switch active.id {
+	case neon:
+		sparseNEON(p)
+	default:
+		sparseGeneric(p)
+	}
+}
+
+//go:noescape
+func sparseNEON(p *block)
+
+func findNonzeros(dst []uint64, x []float32, xStride, cols int) {
+	switch active.id {
+	case neon:
+		findNonzerosNEON(dst, x, xStride, cols)
+	default:
+		findNonzerosGeneric(dst, x, xStride, cols)
+	}
+}
+
+//go:noescape
+func findNonzerosNEON(dst []uint64, x []float32, xStride, cols int)
 
 func spin(n int) {
 	switch active.id {

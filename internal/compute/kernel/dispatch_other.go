@@ -273,6 +273,20 @@ func softmaxDownSlope(dst, x []float32, rows, cols int) {
 	}
 }
 
+func sparse(p *block) {
+	switch active.id {
+	default:
+		sparseGeneric(p)
+	}
+}
+
+func findNonzeros(dst []uint64, x []float32, xStride, cols int) {
+	switch active.id {
+	default:
+		findNonzerosGeneric(dst, x, xStride, cols)
+	}
+}
+
 func spin(n int) {
 	switch active.id {
 	default:

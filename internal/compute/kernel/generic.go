@@ -13,6 +13,27 @@ func gatherGeneric(p *block) {
 	p.addUp(func(i, k int) float32 { return p.a[(p.rowAt[i]+p.colAt[k])/4] })
 }
 
+func sparseGeneric(p *block) {
+	p.addUp(func(i, k int) float32 {
+		if p.nonzero[i]>>k&1 == 0 {
+			return 0
+		}
+		return p.a[i*p.aStride+k]
+	})
+}
+
+// A row has at most 64 columns.
+func findNonzerosGeneric(dst []uint64, x []float32, xStride, cols int) {
+	for i := range dst {
+		dst[i] = 0
+		for j, v := range x[i*xStride:][:cols] {
+			if v != 0 {
+				dst[i] |= 1 << j
+			}
+		}
+	}
+}
+
 func (p *block) addUp(a func(i, k int) float32) {
 	for i := range p.rows {
 		sums := p.dst[i*p.dstStride:][:p.cols]

@@ -1,8 +1,8 @@
 // Package kernel holds the float32 arithmetic that training spends its time in,
 // in assembly for AVX-512, AVX2 and NEON and in portable Go.
 //
-// The destination comes first. Nothing allocates or starts a thread, and any
-// number of goroutines may call at once. Shapes that do not agree panic.
+// The destination comes first. Nothing starts a thread, and any number of
+// goroutines may call at once. Nothing allocates, but for a pool of buffers. Shapes that do not agree panic.
 //
 // On one path, an output element has the same bits however the call is split by
 // rows, columns or slice ranges, so results do not depend on the thread count.
@@ -37,6 +37,8 @@ type path struct {
 	lanes int // a vector
 	panel int // a tile of several rows
 	strip int // a tile of one row
+	// sparseBelow is the percentage of nonzeros in a below which a multiply skips the zeros.
+	sparseBelow int
 }
 
 var active, errChoice = choose(os.Getenv("GYMBRIDGE_KERNEL"), available())

@@ -12,9 +12,11 @@ func Mul(dst, a, b Matrix, bias []float32, act Activation) {
 		mulByColumns(&dst, &a, &b, bias)
 		return
 	}
+	// An actor loses a few percent if this comes from product, whose result is copied.
 	var p block
-	p.init(&dst, &a, &b)
-	p.start = bias
+	p.dst, p.dstStride, p.rows, p.cols, p.start = dst.Data, dst.Stride, dst.Rows, dst.Cols, bias
+	p.a, p.aStride, p.aStep, p.depth = a.Data, a.Stride, 1, a.Cols
+	p.b, p.bStride, p.bStep, p.panel = b.Data, b.Stride, 1, panelFor(dst.Rows)
 	if act == ReLU {
 		p.finish = rectify
 	}
@@ -58,8 +60,7 @@ func mulByColumns(dst, a, b *Matrix, bias []float32) {
 // MulAdd adds a·b to dst.
 func MulAdd(dst, a, b Matrix) {
 	require(dst.is(a.Rows, b.Cols) && a.is(dst.Rows, b.Rows) && b.is(a.Cols, dst.Cols))
-	var p block
-	p.init(&dst, &a, &b)
+	p := product(&dst, &a, &b)
 	p.start, p.startStride = dst.Data, dst.Stride
 	p.run()
 }
@@ -98,8 +99,7 @@ func runTurned(dst, a, b *Matrix, adds bool) {
 }
 
 func runTransA(dst, a, b *Matrix, adds bool) {
-	var p block
-	p.init(dst, a, b)
+	p := product(dst, a, b)
 	p.aStride, p.aStep, p.depth = 1, a.Stride, a.Rows
 	if adds {
 		p.start, p.startStride = dst.Data, dst.Stride
@@ -111,8 +111,7 @@ func runTransA(dst, a, b *Matrix, adds bool) {
 // Identity ignores y.
 func MulTransB(dst, a, b, y Matrix, act Activation) {
 	require(dst.is(a.Rows, b.Rows) && a.is(dst.Rows, b.Cols) && b.is(dst.Cols, a.Cols))
-	var p block
-	p.init(&dst, &a, &b)
+	p := product(&dst, &a, &b)
 	p.bStride, p.bStep = 1, b.Stride
 	if act != Identity {
 		require(y.is(dst.Rows, dst.Cols))
@@ -141,8 +140,7 @@ func AddRows(dst []float32, m Matrix) { sumRows(dst, dst, &m) }
 
 func sumRows(dst, start []float32, m *Matrix) {
 	require(m.is(m.Rows, m.Cols) && len(dst) >= m.Cols)
-	var p block
-	p.init(&Matrix{1, m.Cols, m.Cols, dst}, &Matrix{1, m.Rows, 0, []float32{1}}, m)
+	p := product(&Matrix{1, m.Cols, m.Cols, dst}, &Matrix{1, m.Rows, 0, []float32{1}}, m)
 	p.start, p.aStep = start, 0
 	p.run()
 }

@@ -44,8 +44,16 @@ type form struct {
 	want func(i, j int) float64
 }
 
-func forms(t *testing.T, r *rand.Rand, s shape, dst Matrix) map[string]form {
+// Zeros is the share of the left operand that is 0.
+func forms(t *testing.T, r *rand.Rand, s shape, dst Matrix, zeros float64) map[string]form {
 	a, at := random(t, r, s.m, s.k), random(t, r, s.k, s.m)
+	for i := range s.m {
+		for k := range s.k {
+			if r.Float64() < zeros {
+				a.row(i)[k], at.row(k)[i] = 0, 0
+			}
+		}
+	}
 	b, bt := random(t, r, s.k, s.n), random(t, r, s.n, s.k)
 	y, bias := random(t, r, s.m, s.n), random(t, r, 1, s.n).Data
 	var ab, atb, abt mat.Dense
@@ -78,6 +86,10 @@ func forms(t *testing.T, r *rand.Rand, s shape, dst Matrix) map[string]form {
 			func(d Matrix, i, j int) { MulTransA(d, at.ColRange(i, i+d.Rows), b.ColRange(j, j+d.Cols)) },
 			atb.At,
 		},
+		"MulAddTransA": {
+			func(d Matrix, i, j int) { MulAddTransA(d, at.ColRange(i, i+d.Rows), b.ColRange(j, j+d.Cols)) },
+			func(i, j int) float64 { return before.At(i, j) + atb.At(i, j) },
+		},
 	}
 	for _, act := range []Activation{Identity, ReLU, Tanh} {
 		all[fmt.Sprint("Mul ", act)] = form{
@@ -101,7 +113,7 @@ func TestMultipliesMatchGonumHoweverSplit(t *testing.T) {
 			before := dst.clone()
 			rowCuts := []int{0, min(1, s.m), max(min(1, s.m), r.IntN(s.m+1)), s.m}
 			colCuts := []int{0, r.IntN(s.n + 1), s.n}
-			for name, f := range forms(t, r, s, before) {
+			for name, f := range forms(t, r, s, before, 0) {
 				what := fmt.Sprintf("%s %+v", name, s)
 				copy(dst.Data, before.Data)
 				f.run(dst.Matrix, 0, 0)
@@ -130,6 +142,11 @@ func TestSumRows(t *testing.T) {
 			parts, cut := make([]float32, s.n), r.IntN(s.n+1)
 			SumRows(parts[:cut], m.ColRange(0, cut))
 			SumRows(parts[cut:], m.ColRange(cut, s.n))
+			checkSame(t, fmt.Sprint(s), dst.Data, parts)
+
+			cut = r.IntN(s.k + 1)
+			SumRows(parts, m.RowRange(0, cut))
+			AddRows(parts, m.RowRange(cut, s.k))
 			checkSame(t, fmt.Sprint(s), dst.Data, parts)
 		}
 	})
@@ -181,7 +198,7 @@ func TestLargeMultipliesGiveTheSameBits(t *testing.T) {
 	onEachPath(t, func(t *testing.T, r *rand.Rand) {
 		s := shape{pieceRows + 7, maxDepth + 3, maxDepth + 5}
 		before := random(t, r, s.m, s.n)
-		for name, f := range forms(t, r, s, before.clone()) {
+		for name, f := range forms(t, r, s, before.clone(), 0) {
 			want, got := before.clone(), before.clone()
 			large = math.MaxInt
 			f.run(want, 0, 0)
@@ -189,6 +206,47 @@ func TestLargeMultipliesGiveTheSameBits(t *testing.T) {
 			f.run(got, 0, 0)
 			if !slices.EqualFunc(got.Data, want.Data, func(a, b float32) bool { return math.Float32bits(a) == math.Float32bits(b) }) {
 				t.Errorf("%s differs", name)
+			}
+		}
+	})
+}
+
+func TestSkippingZerosGivesTheSameBits(t *testing.T) {
+	onEachPath(t, func(t *testing.T, r *rand.Rand) {
+		all := []shape{{pieceRows + 5, 8 * active.lanes, word}, {sparseRows, 2*active.strip + 3, 2*word + 5}}
+		for cols := 6 * active.lanes; cols <= active.strip+active.lanes; cols += max(active.lanes-1, 13) {
+			all = append(all, shape{sparseRows + r.IntN(9), cols, word/2 + r.IntN(word)})
+		}
+		for i, s := range all {
+			got := random(t, r, s.m, s.n)
+			before := got.clone()
+			for name, f := range forms(t, r, s, before, []float64{0.5, 0.97}[i%2]) {
+				want := before.clone()
+				active.sparseBelow = 0
+				f.run(want, 0, 0)
+				copy(got.Data, before.Data)
+				active.sparseBelow = 100
+				f.run(got.Matrix, 0, 0)
+				got.check(t, fmt.Sprintf("%s %+v", name, s), 0, func(i, j int) float64 { return float64(want.row(i)[j]) })
+			}
+		}
+	})
+}
+
+func TestZerosAreSkippedAndNaNIsNot(t *testing.T) {
+	onEachPath(t, func(t *testing.T, r *rand.Rand) {
+		if active.id == generic {
+			t.Skip("the plain loop multiplies by the zeros")
+		}
+		active.sparseBelow = 50
+		a, b, dst := Dense(sparseRows, word, make([]float32, sparseRows*word)), random(t, r, word, 128), random(t, r, sparseRows, 128)
+		a.row(2)[word-1], a.row(3)[0], b.row(5)[7] = sentinel, 1, sentinel
+		Mul(dst.Matrix, a, b.Matrix, nil, ReLU)
+		for i := range dst.Rows {
+			for j, v := range dst.row(i) {
+				if math.IsNaN(float64(v)) != (i == 2) {
+					t.Fatalf("element (%d, %d) is %v", i, j, v)
+				}
 			}
 		}
 	})

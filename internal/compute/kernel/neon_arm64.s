@@ -30203,6 +30203,5234 @@ done23:
 done13:
 	RET
 
+// func sparseNEON(p *kernel.block)
+TEXT ·sparseNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R17
+	MOVD p+0(FP), R0
+	MOVD block_aStride(R0), R6
+	LSL $2, R6
+	MOVD $0, R2
+
+panel:
+	MOVD $0, R1
+	MOVD block_cols(R0), R3
+	SUB R2, R3
+	MOVD block_panel(R0), R16
+	CMP R16, R3
+	BLE choose
+	MOVD block_panel(R0), R3
+
+choose:
+	CMP $32, R3
+	BNE ragged
+
+tile1:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter2
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero3
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	FMOVQ 64(R10), F4
+	FMOVQ 80(R10), F5
+	FMOVQ 96(R10), F6
+	FMOVQ 112(R10), F7
+	B started4
+
+zero3:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+
+started4:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done6
+
+again5:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	LSL $7, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F8
+	FMOVQ 0(R10), F9
+	WORD $0x4f881120 // fmla lane 0 v0 v9 v8
+	FMOVQ 16(R10), F9
+	WORD $0x4f881121 // fmla lane 0 v1 v9 v8
+	FMOVQ 32(R10), F9
+	WORD $0x4f881122 // fmla lane 0 v2 v9 v8
+	FMOVQ 48(R10), F9
+	WORD $0x4f881123 // fmla lane 0 v3 v9 v8
+	FMOVQ 64(R10), F9
+	WORD $0x4f881124 // fmla lane 0 v4 v9 v8
+	FMOVQ 80(R10), F9
+	WORD $0x4f881125 // fmla lane 0 v5 v9 v8
+	FMOVQ 96(R10), F9
+	WORD $0x4f881126 // fmla lane 0 v6 v9 v8
+	FMOVQ 112(R10), F9
+	WORD $0x4f881127 // fmla lane 0 v7 v9 v8
+	CMP $0, R12
+	BNE again5
+
+done6:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store9
+	WORD $0x6e281d08 // eor v8 v8 v8
+	CMP $2, R12
+	BEQ reluSlope7
+	CMP $3, R12
+	BEQ tanhSlope8
+	WORD $0x4e20f500 // fmax v0 v8 v0
+	WORD $0x4e21f501 // fmax v1 v8 v1
+	WORD $0x4e22f502 // fmax v2 v8 v2
+	WORD $0x4e23f503 // fmax v3 v8 v3
+	WORD $0x4e24f504 // fmax v4 v8 v4
+	WORD $0x4e25f505 // fmax v5 v8 v5
+	WORD $0x4e26f506 // fmax v6 v8 v6
+	WORD $0x4e27f507 // fmax v7 v8 v7
+	B store9
+
+reluSlope7:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 64(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 80(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 96(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 112(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	B store9
+
+tanhSlope8:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc00 // fmul v0 v0 v9
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc21 // fmul v1 v1 v9
+	FMOVQ 32(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc42 // fmul v2 v2 v9
+	FMOVQ 48(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc63 // fmul v3 v3 v9
+	FMOVQ 64(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc84 // fmul v4 v4 v9
+	FMOVQ 80(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dca5 // fmul v5 v5 v9
+	FMOVQ 96(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dcc6 // fmul v6 v6 v9
+	FMOVQ 112(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dce7 // fmul v7 v7 v9
+
+store9:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	FMOVQ F4, 64(R10)
+	FMOVQ F5, 80(R10)
+	FMOVQ F6, 96(R10)
+	FMOVQ F7, 112(R10)
+	ADD $1, R1
+	B tile1
+
+shorter2:
+	CMP $0, R12
+	BEQ next
+
+ragged:
+	CMP $4, R3
+	BGT wider10
+	SUB $0, R3
+
+tile11:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter12
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero13
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four16
+	TBNZ $1, R3, two15
+	FMOVS 0(R10), F0
+	B done17
+
+two15:
+	FMOVD 0(R10), F0
+	TBZ $0, R3, done17
+	ADD $8, R10, R16
+	VLD1 (R16), V0.S[2]
+	B done17
+
+four16:
+	FMOVQ 0(R10), F0
+
+done17:
+	B started14
+
+zero13:
+	WORD $0x6e201c00 // eor v0 v0 v0
+
+started14:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done19
+
+again18:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	LSL $4, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F1
+	TBNZ $2, R3, four21
+	TBNZ $1, R3, two20
+	FMOVS 0(R10), F2
+	B done22
+
+two20:
+	FMOVD 0(R10), F2
+	TBZ $0, R3, done22
+	ADD $8, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done22
+
+four21:
+	FMOVQ 0(R10), F2
+
+done22:
+	WORD $0x4f811040 // fmla lane 0 v0 v2 v1
+	CMP $0, R12
+	BNE again18
+
+done19:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store25
+	WORD $0x6e211c21 // eor v1 v1 v1
+	CMP $2, R12
+	BEQ reluSlope23
+	CMP $3, R12
+	BEQ tanhSlope24
+	WORD $0x4e20f420 // fmax v0 v1 v0
+	B store25
+
+reluSlope23:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four27
+	TBNZ $1, R3, two26
+	FMOVS 0(R10), F2
+	B done28
+
+two26:
+	FMOVD 0(R10), F2
+	TBZ $0, R3, done28
+	ADD $8, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done28
+
+four27:
+	FMOVQ 0(R10), F2
+
+done28:
+	WORD $0x6e22e43e // fcmge v30 v1 v2
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	B store25
+
+tanhSlope24:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four30
+	TBNZ $1, R3, two29
+	FMOVS 0(R10), F2
+	B done31
+
+two29:
+	FMOVD 0(R10), F2
+	TBZ $0, R3, done31
+	ADD $8, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done31
+
+four30:
+	FMOVQ 0(R10), F2
+
+done31:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea2cc5e // fmls v30 v2 v2
+	WORD $0x4ebe1fc2 // mov v2 v30 v30
+	WORD $0x6e22dc00 // fmul v0 v0 v2
+
+store25:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	TBNZ $2, R3, four33
+	TBNZ $1, R3, two32
+	FMOVS F0, 0(R10)
+	B done34
+
+two32:
+	FMOVD F0, 0(R10)
+	TBZ $0, R3, done34
+	ADD $8, R10, R16
+	VST1 V0.S[2], (R16)
+	B done34
+
+four33:
+	FMOVQ F0, 0(R10)
+
+done34:
+	ADD $1, R1
+	B tile11
+
+shorter12:
+	CMP $0, R12
+	BEQ next
+
+wider10:
+	CMP $8, R3
+	BGT wider35
+	SUB $4, R3
+
+tile36:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter37
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero38
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	TBNZ $2, R3, four41
+	TBNZ $1, R3, two40
+	FMOVS 16(R10), F1
+	B done42
+
+two40:
+	FMOVD 16(R10), F1
+	TBZ $0, R3, done42
+	ADD $24, R10, R16
+	VLD1 (R16), V1.S[2]
+	B done42
+
+four41:
+	FMOVQ 16(R10), F1
+
+done42:
+	B started39
+
+zero38:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+
+started39:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done44
+
+again43:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	LSL $5, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F2
+	FMOVQ 0(R10), F3
+	WORD $0x4f821060 // fmla lane 0 v0 v3 v2
+	TBNZ $2, R3, four46
+	TBNZ $1, R3, two45
+	FMOVS 16(R10), F3
+	B done47
+
+two45:
+	FMOVD 16(R10), F3
+	TBZ $0, R3, done47
+	ADD $24, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done47
+
+four46:
+	FMOVQ 16(R10), F3
+
+done47:
+	WORD $0x4f821061 // fmla lane 0 v1 v3 v2
+	CMP $0, R12
+	BNE again43
+
+done44:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store50
+	WORD $0x6e221c42 // eor v2 v2 v2
+	CMP $2, R12
+	BEQ reluSlope48
+	CMP $3, R12
+	BEQ tanhSlope49
+	WORD $0x4e20f440 // fmax v0 v2 v0
+	WORD $0x4e21f441 // fmax v1 v2 v1
+	B store50
+
+reluSlope48:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F3
+	WORD $0x6e23e45e // fcmge v30 v2 v3
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	TBNZ $2, R3, four52
+	TBNZ $1, R3, two51
+	FMOVS 16(R10), F3
+	B done53
+
+two51:
+	FMOVD 16(R10), F3
+	TBZ $0, R3, done53
+	ADD $24, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done53
+
+four52:
+	FMOVQ 16(R10), F3
+
+done53:
+	WORD $0x6e23e45e // fcmge v30 v2 v3
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	B store50
+
+tanhSlope49:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F3
+	FMOVQ 0(R17), F30
+	WORD $0x4ea3cc7e // fmls v30 v3 v3
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23dc00 // fmul v0 v0 v3
+	TBNZ $2, R3, four55
+	TBNZ $1, R3, two54
+	FMOVS 16(R10), F3
+	B done56
+
+two54:
+	FMOVD 16(R10), F3
+	TBZ $0, R3, done56
+	ADD $24, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done56
+
+four55:
+	FMOVQ 16(R10), F3
+
+done56:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea3cc7e // fmls v30 v3 v3
+	WORD $0x4ebe1fc3 // mov v3 v30 v30
+	WORD $0x6e23dc21 // fmul v1 v1 v3
+
+store50:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	TBNZ $2, R3, four58
+	TBNZ $1, R3, two57
+	FMOVS F1, 16(R10)
+	B done59
+
+two57:
+	FMOVD F1, 16(R10)
+	TBZ $0, R3, done59
+	ADD $24, R10, R16
+	VST1 V1.S[2], (R16)
+	B done59
+
+four58:
+	FMOVQ F1, 16(R10)
+
+done59:
+	ADD $1, R1
+	B tile36
+
+shorter37:
+	CMP $0, R12
+	BEQ next
+
+wider35:
+	CMP $12, R3
+	BGT wider60
+	SUB $8, R3
+
+tile61:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter62
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero63
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	TBNZ $2, R3, four66
+	TBNZ $1, R3, two65
+	FMOVS 32(R10), F2
+	B done67
+
+two65:
+	FMOVD 32(R10), F2
+	TBZ $0, R3, done67
+	ADD $40, R10, R16
+	VLD1 (R16), V2.S[2]
+	B done67
+
+four66:
+	FMOVQ 32(R10), F2
+
+done67:
+	B started64
+
+zero63:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+
+started64:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done69
+
+again68:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	MUL R11, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F3
+	FMOVQ 0(R10), F4
+	WORD $0x4f831080 // fmla lane 0 v0 v4 v3
+	FMOVQ 16(R10), F4
+	WORD $0x4f831081 // fmla lane 0 v1 v4 v3
+	TBNZ $2, R3, four71
+	TBNZ $1, R3, two70
+	FMOVS 32(R10), F4
+	B done72
+
+two70:
+	FMOVD 32(R10), F4
+	TBZ $0, R3, done72
+	ADD $40, R10, R16
+	VLD1 (R16), V4.S[2]
+	B done72
+
+four71:
+	FMOVQ 32(R10), F4
+
+done72:
+	WORD $0x4f831082 // fmla lane 0 v2 v4 v3
+	CMP $0, R12
+	BNE again68
+
+done69:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store75
+	WORD $0x6e231c63 // eor v3 v3 v3
+	CMP $2, R12
+	BEQ reluSlope73
+	CMP $3, R12
+	BEQ tanhSlope74
+	WORD $0x4e20f460 // fmax v0 v3 v0
+	WORD $0x4e21f461 // fmax v1 v3 v1
+	WORD $0x4e22f462 // fmax v2 v3 v2
+	B store75
+
+reluSlope73:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F4
+	WORD $0x6e24e47e // fcmge v30 v3 v4
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F4
+	WORD $0x6e24e47e // fcmge v30 v3 v4
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	TBNZ $2, R3, four77
+	TBNZ $1, R3, two76
+	FMOVS 32(R10), F4
+	B done78
+
+two76:
+	FMOVD 32(R10), F4
+	TBZ $0, R3, done78
+	ADD $40, R10, R16
+	VLD1 (R16), V4.S[2]
+	B done78
+
+four77:
+	FMOVQ 32(R10), F4
+
+done78:
+	WORD $0x6e24e47e // fcmge v30 v3 v4
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	B store75
+
+tanhSlope74:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F4
+	FMOVQ 0(R17), F30
+	WORD $0x4ea4cc9e // fmls v30 v4 v4
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	WORD $0x6e24dc00 // fmul v0 v0 v4
+	FMOVQ 16(R10), F4
+	FMOVQ 0(R17), F30
+	WORD $0x4ea4cc9e // fmls v30 v4 v4
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	WORD $0x6e24dc21 // fmul v1 v1 v4
+	TBNZ $2, R3, four80
+	TBNZ $1, R3, two79
+	FMOVS 32(R10), F4
+	B done81
+
+two79:
+	FMOVD 32(R10), F4
+	TBZ $0, R3, done81
+	ADD $40, R10, R16
+	VLD1 (R16), V4.S[2]
+	B done81
+
+four80:
+	FMOVQ 32(R10), F4
+
+done81:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea4cc9e // fmls v30 v4 v4
+	WORD $0x4ebe1fc4 // mov v4 v30 v30
+	WORD $0x6e24dc42 // fmul v2 v2 v4
+
+store75:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	TBNZ $2, R3, four83
+	TBNZ $1, R3, two82
+	FMOVS F2, 32(R10)
+	B done84
+
+two82:
+	FMOVD F2, 32(R10)
+	TBZ $0, R3, done84
+	ADD $40, R10, R16
+	VST1 V2.S[2], (R16)
+	B done84
+
+four83:
+	FMOVQ F2, 32(R10)
+
+done84:
+	ADD $1, R1
+	B tile61
+
+shorter62:
+	CMP $0, R12
+	BEQ next
+
+wider60:
+	CMP $16, R3
+	BGT wider85
+	SUB $12, R3
+
+tile86:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter87
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero88
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	TBNZ $2, R3, four91
+	TBNZ $1, R3, two90
+	FMOVS 48(R10), F3
+	B done92
+
+two90:
+	FMOVD 48(R10), F3
+	TBZ $0, R3, done92
+	ADD $56, R10, R16
+	VLD1 (R16), V3.S[2]
+	B done92
+
+four91:
+	FMOVQ 48(R10), F3
+
+done92:
+	B started89
+
+zero88:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+
+started89:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done94
+
+again93:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	LSL $6, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F4
+	FMOVQ 0(R10), F5
+	WORD $0x4f8410a0 // fmla lane 0 v0 v5 v4
+	FMOVQ 16(R10), F5
+	WORD $0x4f8410a1 // fmla lane 0 v1 v5 v4
+	FMOVQ 32(R10), F5
+	WORD $0x4f8410a2 // fmla lane 0 v2 v5 v4
+	TBNZ $2, R3, four96
+	TBNZ $1, R3, two95
+	FMOVS 48(R10), F5
+	B done97
+
+two95:
+	FMOVD 48(R10), F5
+	TBZ $0, R3, done97
+	ADD $56, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done97
+
+four96:
+	FMOVQ 48(R10), F5
+
+done97:
+	WORD $0x4f8410a3 // fmla lane 0 v3 v5 v4
+	CMP $0, R12
+	BNE again93
+
+done94:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store100
+	WORD $0x6e241c84 // eor v4 v4 v4
+	CMP $2, R12
+	BEQ reluSlope98
+	CMP $3, R12
+	BEQ tanhSlope99
+	WORD $0x4e20f480 // fmax v0 v4 v0
+	WORD $0x4e21f481 // fmax v1 v4 v1
+	WORD $0x4e22f482 // fmax v2 v4 v2
+	WORD $0x4e23f483 // fmax v3 v4 v3
+	B store100
+
+reluSlope98:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F5
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F5
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F5
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	TBNZ $2, R3, four102
+	TBNZ $1, R3, two101
+	FMOVS 48(R10), F5
+	B done103
+
+two101:
+	FMOVD 48(R10), F5
+	TBZ $0, R3, done103
+	ADD $56, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done103
+
+four102:
+	FMOVQ 48(R10), F5
+
+done103:
+	WORD $0x6e25e49e // fcmge v30 v4 v5
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	B store100
+
+tanhSlope99:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F5
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc00 // fmul v0 v0 v5
+	FMOVQ 16(R10), F5
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc21 // fmul v1 v1 v5
+	FMOVQ 32(R10), F5
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc42 // fmul v2 v2 v5
+	TBNZ $2, R3, four105
+	TBNZ $1, R3, two104
+	FMOVS 48(R10), F5
+	B done106
+
+two104:
+	FMOVD 48(R10), F5
+	TBZ $0, R3, done106
+	ADD $56, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done106
+
+four105:
+	FMOVQ 48(R10), F5
+
+done106:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea5ccbe // fmls v30 v5 v5
+	WORD $0x4ebe1fc5 // mov v5 v30 v30
+	WORD $0x6e25dc63 // fmul v3 v3 v5
+
+store100:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	TBNZ $2, R3, four108
+	TBNZ $1, R3, two107
+	FMOVS F3, 48(R10)
+	B done109
+
+two107:
+	FMOVD F3, 48(R10)
+	TBZ $0, R3, done109
+	ADD $56, R10, R16
+	VST1 V3.S[2], (R16)
+	B done109
+
+four108:
+	FMOVQ F3, 48(R10)
+
+done109:
+	ADD $1, R1
+	B tile86
+
+shorter87:
+	CMP $0, R12
+	BEQ next
+
+wider85:
+	CMP $20, R3
+	BGT wider110
+	SUB $16, R3
+
+tile111:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter112
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero113
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	TBNZ $2, R3, four116
+	TBNZ $1, R3, two115
+	FMOVS 64(R10), F4
+	B done117
+
+two115:
+	FMOVD 64(R10), F4
+	TBZ $0, R3, done117
+	ADD $72, R10, R16
+	VLD1 (R16), V4.S[2]
+	B done117
+
+four116:
+	FMOVQ 64(R10), F4
+
+done117:
+	B started114
+
+zero113:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+
+started114:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done119
+
+again118:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	MUL R11, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F5
+	FMOVQ 0(R10), F6
+	WORD $0x4f8510c0 // fmla lane 0 v0 v6 v5
+	FMOVQ 16(R10), F6
+	WORD $0x4f8510c1 // fmla lane 0 v1 v6 v5
+	FMOVQ 32(R10), F6
+	WORD $0x4f8510c2 // fmla lane 0 v2 v6 v5
+	FMOVQ 48(R10), F6
+	WORD $0x4f8510c3 // fmla lane 0 v3 v6 v5
+	TBNZ $2, R3, four121
+	TBNZ $1, R3, two120
+	FMOVS 64(R10), F6
+	B done122
+
+two120:
+	FMOVD 64(R10), F6
+	TBZ $0, R3, done122
+	ADD $72, R10, R16
+	VLD1 (R16), V6.S[2]
+	B done122
+
+four121:
+	FMOVQ 64(R10), F6
+
+done122:
+	WORD $0x4f8510c4 // fmla lane 0 v4 v6 v5
+	CMP $0, R12
+	BNE again118
+
+done119:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store125
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	CMP $2, R12
+	BEQ reluSlope123
+	CMP $3, R12
+	BEQ tanhSlope124
+	WORD $0x4e20f4a0 // fmax v0 v5 v0
+	WORD $0x4e21f4a1 // fmax v1 v5 v1
+	WORD $0x4e22f4a2 // fmax v2 v5 v2
+	WORD $0x4e23f4a3 // fmax v3 v5 v3
+	WORD $0x4e24f4a4 // fmax v4 v5 v4
+	B store125
+
+reluSlope123:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F6
+	WORD $0x6e26e4be // fcmge v30 v5 v6
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F6
+	WORD $0x6e26e4be // fcmge v30 v5 v6
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F6
+	WORD $0x6e26e4be // fcmge v30 v5 v6
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F6
+	WORD $0x6e26e4be // fcmge v30 v5 v6
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	TBNZ $2, R3, four127
+	TBNZ $1, R3, two126
+	FMOVS 64(R10), F6
+	B done128
+
+two126:
+	FMOVD 64(R10), F6
+	TBZ $0, R3, done128
+	ADD $72, R10, R16
+	VLD1 (R16), V6.S[2]
+	B done128
+
+four127:
+	FMOVQ 64(R10), F6
+
+done128:
+	WORD $0x6e26e4be // fcmge v30 v5 v6
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	B store125
+
+tanhSlope124:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F6
+	FMOVQ 0(R17), F30
+	WORD $0x4ea6ccde // fmls v30 v6 v6
+	WORD $0x4ebe1fc6 // mov v6 v30 v30
+	WORD $0x6e26dc00 // fmul v0 v0 v6
+	FMOVQ 16(R10), F6
+	FMOVQ 0(R17), F30
+	WORD $0x4ea6ccde // fmls v30 v6 v6
+	WORD $0x4ebe1fc6 // mov v6 v30 v30
+	WORD $0x6e26dc21 // fmul v1 v1 v6
+	FMOVQ 32(R10), F6
+	FMOVQ 0(R17), F30
+	WORD $0x4ea6ccde // fmls v30 v6 v6
+	WORD $0x4ebe1fc6 // mov v6 v30 v30
+	WORD $0x6e26dc42 // fmul v2 v2 v6
+	FMOVQ 48(R10), F6
+	FMOVQ 0(R17), F30
+	WORD $0x4ea6ccde // fmls v30 v6 v6
+	WORD $0x4ebe1fc6 // mov v6 v30 v30
+	WORD $0x6e26dc63 // fmul v3 v3 v6
+	TBNZ $2, R3, four130
+	TBNZ $1, R3, two129
+	FMOVS 64(R10), F6
+	B done131
+
+two129:
+	FMOVD 64(R10), F6
+	TBZ $0, R3, done131
+	ADD $72, R10, R16
+	VLD1 (R16), V6.S[2]
+	B done131
+
+four130:
+	FMOVQ 64(R10), F6
+
+done131:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea6ccde // fmls v30 v6 v6
+	WORD $0x4ebe1fc6 // mov v6 v30 v30
+	WORD $0x6e26dc84 // fmul v4 v4 v6
+
+store125:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	TBNZ $2, R3, four133
+	TBNZ $1, R3, two132
+	FMOVS F4, 64(R10)
+	B done134
+
+two132:
+	FMOVD F4, 64(R10)
+	TBZ $0, R3, done134
+	ADD $72, R10, R16
+	VST1 V4.S[2], (R16)
+	B done134
+
+four133:
+	FMOVQ F4, 64(R10)
+
+done134:
+	ADD $1, R1
+	B tile111
+
+shorter112:
+	CMP $0, R12
+	BEQ next
+
+wider110:
+	CMP $24, R3
+	BGT wider135
+	SUB $20, R3
+
+tile136:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter137
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero138
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	FMOVQ 64(R10), F4
+	TBNZ $2, R3, four141
+	TBNZ $1, R3, two140
+	FMOVS 80(R10), F5
+	B done142
+
+two140:
+	FMOVD 80(R10), F5
+	TBZ $0, R3, done142
+	ADD $88, R10, R16
+	VLD1 (R16), V5.S[2]
+	B done142
+
+four141:
+	FMOVQ 80(R10), F5
+
+done142:
+	B started139
+
+zero138:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+
+started139:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done144
+
+again143:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	MUL R11, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F6
+	FMOVQ 0(R10), F7
+	WORD $0x4f8610e0 // fmla lane 0 v0 v7 v6
+	FMOVQ 16(R10), F7
+	WORD $0x4f8610e1 // fmla lane 0 v1 v7 v6
+	FMOVQ 32(R10), F7
+	WORD $0x4f8610e2 // fmla lane 0 v2 v7 v6
+	FMOVQ 48(R10), F7
+	WORD $0x4f8610e3 // fmla lane 0 v3 v7 v6
+	FMOVQ 64(R10), F7
+	WORD $0x4f8610e4 // fmla lane 0 v4 v7 v6
+	TBNZ $2, R3, four146
+	TBNZ $1, R3, two145
+	FMOVS 80(R10), F7
+	B done147
+
+two145:
+	FMOVD 80(R10), F7
+	TBZ $0, R3, done147
+	ADD $88, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done147
+
+four146:
+	FMOVQ 80(R10), F7
+
+done147:
+	WORD $0x4f8610e5 // fmla lane 0 v5 v7 v6
+	CMP $0, R12
+	BNE again143
+
+done144:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store150
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	CMP $2, R12
+	BEQ reluSlope148
+	CMP $3, R12
+	BEQ tanhSlope149
+	WORD $0x4e20f4c0 // fmax v0 v6 v0
+	WORD $0x4e21f4c1 // fmax v1 v6 v1
+	WORD $0x4e22f4c2 // fmax v2 v6 v2
+	WORD $0x4e23f4c3 // fmax v3 v6 v3
+	WORD $0x4e24f4c4 // fmax v4 v6 v4
+	WORD $0x4e25f4c5 // fmax v5 v6 v5
+	B store150
+
+reluSlope148:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F7
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F7
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F7
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F7
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 64(R10), F7
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	TBNZ $2, R3, four152
+	TBNZ $1, R3, two151
+	FMOVS 80(R10), F7
+	B done153
+
+two151:
+	FMOVD 80(R10), F7
+	TBZ $0, R3, done153
+	ADD $88, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done153
+
+four152:
+	FMOVQ 80(R10), F7
+
+done153:
+	WORD $0x6e27e4de // fcmge v30 v6 v7
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	B store150
+
+tanhSlope149:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F7
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc00 // fmul v0 v0 v7
+	FMOVQ 16(R10), F7
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc21 // fmul v1 v1 v7
+	FMOVQ 32(R10), F7
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc42 // fmul v2 v2 v7
+	FMOVQ 48(R10), F7
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc63 // fmul v3 v3 v7
+	FMOVQ 64(R10), F7
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dc84 // fmul v4 v4 v7
+	TBNZ $2, R3, four155
+	TBNZ $1, R3, two154
+	FMOVS 80(R10), F7
+	B done156
+
+two154:
+	FMOVD 80(R10), F7
+	TBZ $0, R3, done156
+	ADD $88, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done156
+
+four155:
+	FMOVQ 80(R10), F7
+
+done156:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea7ccfe // fmls v30 v7 v7
+	WORD $0x4ebe1fc7 // mov v7 v30 v30
+	WORD $0x6e27dca5 // fmul v5 v5 v7
+
+store150:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	FMOVQ F4, 64(R10)
+	TBNZ $2, R3, four158
+	TBNZ $1, R3, two157
+	FMOVS F5, 80(R10)
+	B done159
+
+two157:
+	FMOVD F5, 80(R10)
+	TBZ $0, R3, done159
+	ADD $88, R10, R16
+	VST1 V5.S[2], (R16)
+	B done159
+
+four158:
+	FMOVQ F5, 80(R10)
+
+done159:
+	ADD $1, R1
+	B tile136
+
+shorter137:
+	CMP $0, R12
+	BEQ next
+
+wider135:
+	CMP $28, R3
+	BGT wider160
+	SUB $24, R3
+
+tile161:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter162
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero163
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	FMOVQ 64(R10), F4
+	FMOVQ 80(R10), F5
+	TBNZ $2, R3, four166
+	TBNZ $1, R3, two165
+	FMOVS 96(R10), F6
+	B done167
+
+two165:
+	FMOVD 96(R10), F6
+	TBZ $0, R3, done167
+	ADD $104, R10, R16
+	VLD1 (R16), V6.S[2]
+	B done167
+
+four166:
+	FMOVQ 96(R10), F6
+
+done167:
+	B started164
+
+zero163:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+
+started164:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done169
+
+again168:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	MUL R11, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F7
+	FMOVQ 0(R10), F8
+	WORD $0x4f871100 // fmla lane 0 v0 v8 v7
+	FMOVQ 16(R10), F8
+	WORD $0x4f871101 // fmla lane 0 v1 v8 v7
+	FMOVQ 32(R10), F8
+	WORD $0x4f871102 // fmla lane 0 v2 v8 v7
+	FMOVQ 48(R10), F8
+	WORD $0x4f871103 // fmla lane 0 v3 v8 v7
+	FMOVQ 64(R10), F8
+	WORD $0x4f871104 // fmla lane 0 v4 v8 v7
+	FMOVQ 80(R10), F8
+	WORD $0x4f871105 // fmla lane 0 v5 v8 v7
+	TBNZ $2, R3, four171
+	TBNZ $1, R3, two170
+	FMOVS 96(R10), F8
+	B done172
+
+two170:
+	FMOVD 96(R10), F8
+	TBZ $0, R3, done172
+	ADD $104, R10, R16
+	VLD1 (R16), V8.S[2]
+	B done172
+
+four171:
+	FMOVQ 96(R10), F8
+
+done172:
+	WORD $0x4f871106 // fmla lane 0 v6 v8 v7
+	CMP $0, R12
+	BNE again168
+
+done169:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store175
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	CMP $2, R12
+	BEQ reluSlope173
+	CMP $3, R12
+	BEQ tanhSlope174
+	WORD $0x4e20f4e0 // fmax v0 v7 v0
+	WORD $0x4e21f4e1 // fmax v1 v7 v1
+	WORD $0x4e22f4e2 // fmax v2 v7 v2
+	WORD $0x4e23f4e3 // fmax v3 v7 v3
+	WORD $0x4e24f4e4 // fmax v4 v7 v4
+	WORD $0x4e25f4e5 // fmax v5 v7 v5
+	WORD $0x4e26f4e6 // fmax v6 v7 v6
+	B store175
+
+reluSlope173:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F8
+	WORD $0x6e28e4fe // fcmge v30 v7 v8
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F8
+	WORD $0x6e28e4fe // fcmge v30 v7 v8
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F8
+	WORD $0x6e28e4fe // fcmge v30 v7 v8
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F8
+	WORD $0x6e28e4fe // fcmge v30 v7 v8
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 64(R10), F8
+	WORD $0x6e28e4fe // fcmge v30 v7 v8
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 80(R10), F8
+	WORD $0x6e28e4fe // fcmge v30 v7 v8
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	TBNZ $2, R3, four177
+	TBNZ $1, R3, two176
+	FMOVS 96(R10), F8
+	B done178
+
+two176:
+	FMOVD 96(R10), F8
+	TBZ $0, R3, done178
+	ADD $104, R10, R16
+	VLD1 (R16), V8.S[2]
+	B done178
+
+four177:
+	FMOVQ 96(R10), F8
+
+done178:
+	WORD $0x6e28e4fe // fcmge v30 v7 v8
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	B store175
+
+tanhSlope174:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F8
+	FMOVQ 0(R17), F30
+	WORD $0x4ea8cd1e // fmls v30 v8 v8
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	WORD $0x6e28dc00 // fmul v0 v0 v8
+	FMOVQ 16(R10), F8
+	FMOVQ 0(R17), F30
+	WORD $0x4ea8cd1e // fmls v30 v8 v8
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	WORD $0x6e28dc21 // fmul v1 v1 v8
+	FMOVQ 32(R10), F8
+	FMOVQ 0(R17), F30
+	WORD $0x4ea8cd1e // fmls v30 v8 v8
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	WORD $0x6e28dc42 // fmul v2 v2 v8
+	FMOVQ 48(R10), F8
+	FMOVQ 0(R17), F30
+	WORD $0x4ea8cd1e // fmls v30 v8 v8
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	WORD $0x6e28dc63 // fmul v3 v3 v8
+	FMOVQ 64(R10), F8
+	FMOVQ 0(R17), F30
+	WORD $0x4ea8cd1e // fmls v30 v8 v8
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	WORD $0x6e28dc84 // fmul v4 v4 v8
+	FMOVQ 80(R10), F8
+	FMOVQ 0(R17), F30
+	WORD $0x4ea8cd1e // fmls v30 v8 v8
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	WORD $0x6e28dca5 // fmul v5 v5 v8
+	TBNZ $2, R3, four180
+	TBNZ $1, R3, two179
+	FMOVS 96(R10), F8
+	B done181
+
+two179:
+	FMOVD 96(R10), F8
+	TBZ $0, R3, done181
+	ADD $104, R10, R16
+	VLD1 (R16), V8.S[2]
+	B done181
+
+four180:
+	FMOVQ 96(R10), F8
+
+done181:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea8cd1e // fmls v30 v8 v8
+	WORD $0x4ebe1fc8 // mov v8 v30 v30
+	WORD $0x6e28dcc6 // fmul v6 v6 v8
+
+store175:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	FMOVQ F4, 64(R10)
+	FMOVQ F5, 80(R10)
+	TBNZ $2, R3, four183
+	TBNZ $1, R3, two182
+	FMOVS F6, 96(R10)
+	B done184
+
+two182:
+	FMOVD F6, 96(R10)
+	TBZ $0, R3, done184
+	ADD $104, R10, R16
+	VST1 V6.S[2], (R16)
+	B done184
+
+four183:
+	FMOVQ F6, 96(R10)
+
+done184:
+	ADD $1, R1
+	B tile161
+
+shorter162:
+	CMP $0, R12
+	BEQ next
+
+wider160:
+	CMP $32, R3
+	BGT wider185
+	SUB $28, R3
+
+tile186:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter187
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero188
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	FMOVQ 64(R10), F4
+	FMOVQ 80(R10), F5
+	FMOVQ 96(R10), F6
+	TBNZ $2, R3, four191
+	TBNZ $1, R3, two190
+	FMOVS 112(R10), F7
+	B done192
+
+two190:
+	FMOVD 112(R10), F7
+	TBZ $0, R3, done192
+	ADD $120, R10, R16
+	VLD1 (R16), V7.S[2]
+	B done192
+
+four191:
+	FMOVQ 112(R10), F7
+
+done192:
+	B started189
+
+zero188:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+
+started189:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done194
+
+again193:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	LSL $7, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F8
+	FMOVQ 0(R10), F9
+	WORD $0x4f881120 // fmla lane 0 v0 v9 v8
+	FMOVQ 16(R10), F9
+	WORD $0x4f881121 // fmla lane 0 v1 v9 v8
+	FMOVQ 32(R10), F9
+	WORD $0x4f881122 // fmla lane 0 v2 v9 v8
+	FMOVQ 48(R10), F9
+	WORD $0x4f881123 // fmla lane 0 v3 v9 v8
+	FMOVQ 64(R10), F9
+	WORD $0x4f881124 // fmla lane 0 v4 v9 v8
+	FMOVQ 80(R10), F9
+	WORD $0x4f881125 // fmla lane 0 v5 v9 v8
+	FMOVQ 96(R10), F9
+	WORD $0x4f881126 // fmla lane 0 v6 v9 v8
+	TBNZ $2, R3, four196
+	TBNZ $1, R3, two195
+	FMOVS 112(R10), F9
+	B done197
+
+two195:
+	FMOVD 112(R10), F9
+	TBZ $0, R3, done197
+	ADD $120, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done197
+
+four196:
+	FMOVQ 112(R10), F9
+
+done197:
+	WORD $0x4f881127 // fmla lane 0 v7 v9 v8
+	CMP $0, R12
+	BNE again193
+
+done194:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store200
+	WORD $0x6e281d08 // eor v8 v8 v8
+	CMP $2, R12
+	BEQ reluSlope198
+	CMP $3, R12
+	BEQ tanhSlope199
+	WORD $0x4e20f500 // fmax v0 v8 v0
+	WORD $0x4e21f501 // fmax v1 v8 v1
+	WORD $0x4e22f502 // fmax v2 v8 v2
+	WORD $0x4e23f503 // fmax v3 v8 v3
+	WORD $0x4e24f504 // fmax v4 v8 v4
+	WORD $0x4e25f505 // fmax v5 v8 v5
+	WORD $0x4e26f506 // fmax v6 v8 v6
+	WORD $0x4e27f507 // fmax v7 v8 v7
+	B store200
+
+reluSlope198:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 64(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 80(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 96(R10), F9
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	TBNZ $2, R3, four202
+	TBNZ $1, R3, two201
+	FMOVS 112(R10), F9
+	B done203
+
+two201:
+	FMOVD 112(R10), F9
+	TBZ $0, R3, done203
+	ADD $120, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done203
+
+four202:
+	FMOVQ 112(R10), F9
+
+done203:
+	WORD $0x6e29e51e // fcmge v30 v8 v9
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	B store200
+
+tanhSlope199:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc00 // fmul v0 v0 v9
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc21 // fmul v1 v1 v9
+	FMOVQ 32(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc42 // fmul v2 v2 v9
+	FMOVQ 48(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc63 // fmul v3 v3 v9
+	FMOVQ 64(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dc84 // fmul v4 v4 v9
+	FMOVQ 80(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dca5 // fmul v5 v5 v9
+	FMOVQ 96(R10), F9
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dcc6 // fmul v6 v6 v9
+	TBNZ $2, R3, four205
+	TBNZ $1, R3, two204
+	FMOVS 112(R10), F9
+	B done206
+
+two204:
+	FMOVD 112(R10), F9
+	TBZ $0, R3, done206
+	ADD $120, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done206
+
+four205:
+	FMOVQ 112(R10), F9
+
+done206:
+	FMOVQ 0(R17), F30
+	WORD $0x4ea9cd3e // fmls v30 v9 v9
+	WORD $0x4ebe1fc9 // mov v9 v30 v30
+	WORD $0x6e29dce7 // fmul v7 v7 v9
+
+store200:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	FMOVQ F4, 64(R10)
+	FMOVQ F5, 80(R10)
+	FMOVQ F6, 96(R10)
+	TBNZ $2, R3, four208
+	TBNZ $1, R3, two207
+	FMOVS F7, 112(R10)
+	B done209
+
+two207:
+	FMOVD F7, 112(R10)
+	TBZ $0, R3, done209
+	ADD $120, R10, R16
+	VST1 V7.S[2], (R16)
+	B done209
+
+four208:
+	FMOVQ F7, 112(R10)
+
+done209:
+	ADD $1, R1
+	B tile186
+
+shorter187:
+	CMP $0, R12
+	BEQ next
+
+wider185:
+	CMP $36, R3
+	BGT wider210
+	SUB $32, R3
+
+tile211:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter212
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero213
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	FMOVQ 64(R10), F4
+	FMOVQ 80(R10), F5
+	FMOVQ 96(R10), F6
+	FMOVQ 112(R10), F7
+	TBNZ $2, R3, four216
+	TBNZ $1, R3, two215
+	FMOVS 128(R10), F8
+	B done217
+
+two215:
+	FMOVD 128(R10), F8
+	TBZ $0, R3, done217
+	ADD $136, R10, R16
+	VLD1 (R16), V8.S[2]
+	B done217
+
+four216:
+	FMOVQ 128(R10), F8
+
+done217:
+	B started214
+
+zero213:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+
+started214:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done219
+
+again218:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	MUL R11, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F9
+	FMOVQ 0(R10), F10
+	WORD $0x4f891140 // fmla lane 0 v0 v10 v9
+	FMOVQ 16(R10), F10
+	WORD $0x4f891141 // fmla lane 0 v1 v10 v9
+	FMOVQ 32(R10), F10
+	WORD $0x4f891142 // fmla lane 0 v2 v10 v9
+	FMOVQ 48(R10), F10
+	WORD $0x4f891143 // fmla lane 0 v3 v10 v9
+	FMOVQ 64(R10), F10
+	WORD $0x4f891144 // fmla lane 0 v4 v10 v9
+	FMOVQ 80(R10), F10
+	WORD $0x4f891145 // fmla lane 0 v5 v10 v9
+	FMOVQ 96(R10), F10
+	WORD $0x4f891146 // fmla lane 0 v6 v10 v9
+	FMOVQ 112(R10), F10
+	WORD $0x4f891147 // fmla lane 0 v7 v10 v9
+	TBNZ $2, R3, four221
+	TBNZ $1, R3, two220
+	FMOVS 128(R10), F10
+	B done222
+
+two220:
+	FMOVD 128(R10), F10
+	TBZ $0, R3, done222
+	ADD $136, R10, R16
+	VLD1 (R16), V10.S[2]
+	B done222
+
+four221:
+	FMOVQ 128(R10), F10
+
+done222:
+	WORD $0x4f891148 // fmla lane 0 v8 v10 v9
+	CMP $0, R12
+	BNE again218
+
+done219:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store225
+	WORD $0x6e291d29 // eor v9 v9 v9
+	CMP $2, R12
+	BEQ reluSlope223
+	CMP $3, R12
+	BEQ tanhSlope224
+	WORD $0x4e20f520 // fmax v0 v9 v0
+	WORD $0x4e21f521 // fmax v1 v9 v1
+	WORD $0x4e22f522 // fmax v2 v9 v2
+	WORD $0x4e23f523 // fmax v3 v9 v3
+	WORD $0x4e24f524 // fmax v4 v9 v4
+	WORD $0x4e25f525 // fmax v5 v9 v5
+	WORD $0x4e26f526 // fmax v6 v9 v6
+	WORD $0x4e27f527 // fmax v7 v9 v7
+	WORD $0x4e28f528 // fmax v8 v9 v8
+	B store225
+
+reluSlope223:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F10
+	WORD $0x6e2ae53e // fcmge v30 v9 v10
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F10
+	WORD $0x6e2ae53e // fcmge v30 v9 v10
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F10
+	WORD $0x6e2ae53e // fcmge v30 v9 v10
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F10
+	WORD $0x6e2ae53e // fcmge v30 v9 v10
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 64(R10), F10
+	WORD $0x6e2ae53e // fcmge v30 v9 v10
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 80(R10), F10
+	WORD $0x6e2ae53e // fcmge v30 v9 v10
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 96(R10), F10
+	WORD $0x6e2ae53e // fcmge v30 v9 v10
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 112(R10), F10
+	WORD $0x6e2ae53e // fcmge v30 v9 v10
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	TBNZ $2, R3, four227
+	TBNZ $1, R3, two226
+	FMOVS 128(R10), F10
+	B done228
+
+two226:
+	FMOVD 128(R10), F10
+	TBZ $0, R3, done228
+	ADD $136, R10, R16
+	VLD1 (R16), V10.S[2]
+	B done228
+
+four227:
+	FMOVQ 128(R10), F10
+
+done228:
+	WORD $0x6e2ae53e // fcmge v30 v9 v10
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	B store225
+
+tanhSlope224:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F10
+	FMOVQ 0(R17), F30
+	WORD $0x4eaacd5e // fmls v30 v10 v10
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	WORD $0x6e2adc00 // fmul v0 v0 v10
+	FMOVQ 16(R10), F10
+	FMOVQ 0(R17), F30
+	WORD $0x4eaacd5e // fmls v30 v10 v10
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	WORD $0x6e2adc21 // fmul v1 v1 v10
+	FMOVQ 32(R10), F10
+	FMOVQ 0(R17), F30
+	WORD $0x4eaacd5e // fmls v30 v10 v10
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	WORD $0x6e2adc42 // fmul v2 v2 v10
+	FMOVQ 48(R10), F10
+	FMOVQ 0(R17), F30
+	WORD $0x4eaacd5e // fmls v30 v10 v10
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	WORD $0x6e2adc63 // fmul v3 v3 v10
+	FMOVQ 64(R10), F10
+	FMOVQ 0(R17), F30
+	WORD $0x4eaacd5e // fmls v30 v10 v10
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	WORD $0x6e2adc84 // fmul v4 v4 v10
+	FMOVQ 80(R10), F10
+	FMOVQ 0(R17), F30
+	WORD $0x4eaacd5e // fmls v30 v10 v10
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	WORD $0x6e2adca5 // fmul v5 v5 v10
+	FMOVQ 96(R10), F10
+	FMOVQ 0(R17), F30
+	WORD $0x4eaacd5e // fmls v30 v10 v10
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	WORD $0x6e2adcc6 // fmul v6 v6 v10
+	FMOVQ 112(R10), F10
+	FMOVQ 0(R17), F30
+	WORD $0x4eaacd5e // fmls v30 v10 v10
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	WORD $0x6e2adce7 // fmul v7 v7 v10
+	TBNZ $2, R3, four230
+	TBNZ $1, R3, two229
+	FMOVS 128(R10), F10
+	B done231
+
+two229:
+	FMOVD 128(R10), F10
+	TBZ $0, R3, done231
+	ADD $136, R10, R16
+	VLD1 (R16), V10.S[2]
+	B done231
+
+four230:
+	FMOVQ 128(R10), F10
+
+done231:
+	FMOVQ 0(R17), F30
+	WORD $0x4eaacd5e // fmls v30 v10 v10
+	WORD $0x4ebe1fca // mov v10 v30 v30
+	WORD $0x6e2add08 // fmul v8 v8 v10
+
+store225:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	FMOVQ F4, 64(R10)
+	FMOVQ F5, 80(R10)
+	FMOVQ F6, 96(R10)
+	FMOVQ F7, 112(R10)
+	TBNZ $2, R3, four233
+	TBNZ $1, R3, two232
+	FMOVS F8, 128(R10)
+	B done234
+
+two232:
+	FMOVD F8, 128(R10)
+	TBZ $0, R3, done234
+	ADD $136, R10, R16
+	VST1 V8.S[2], (R16)
+	B done234
+
+four233:
+	FMOVQ F8, 128(R10)
+
+done234:
+	ADD $1, R1
+	B tile211
+
+shorter212:
+	CMP $0, R12
+	BEQ next
+
+wider210:
+	CMP $40, R3
+	BGT wider235
+	SUB $36, R3
+
+tile236:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter237
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero238
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	FMOVQ 64(R10), F4
+	FMOVQ 80(R10), F5
+	FMOVQ 96(R10), F6
+	FMOVQ 112(R10), F7
+	FMOVQ 128(R10), F8
+	TBNZ $2, R3, four241
+	TBNZ $1, R3, two240
+	FMOVS 144(R10), F9
+	B done242
+
+two240:
+	FMOVD 144(R10), F9
+	TBZ $0, R3, done242
+	ADD $152, R10, R16
+	VLD1 (R16), V9.S[2]
+	B done242
+
+four241:
+	FMOVQ 144(R10), F9
+
+done242:
+	B started239
+
+zero238:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+
+started239:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done244
+
+again243:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	MUL R11, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F10
+	FMOVQ 0(R10), F11
+	WORD $0x4f8a1160 // fmla lane 0 v0 v11 v10
+	FMOVQ 16(R10), F11
+	WORD $0x4f8a1161 // fmla lane 0 v1 v11 v10
+	FMOVQ 32(R10), F11
+	WORD $0x4f8a1162 // fmla lane 0 v2 v11 v10
+	FMOVQ 48(R10), F11
+	WORD $0x4f8a1163 // fmla lane 0 v3 v11 v10
+	FMOVQ 64(R10), F11
+	WORD $0x4f8a1164 // fmla lane 0 v4 v11 v10
+	FMOVQ 80(R10), F11
+	WORD $0x4f8a1165 // fmla lane 0 v5 v11 v10
+	FMOVQ 96(R10), F11
+	WORD $0x4f8a1166 // fmla lane 0 v6 v11 v10
+	FMOVQ 112(R10), F11
+	WORD $0x4f8a1167 // fmla lane 0 v7 v11 v10
+	FMOVQ 128(R10), F11
+	WORD $0x4f8a1168 // fmla lane 0 v8 v11 v10
+	TBNZ $2, R3, four246
+	TBNZ $1, R3, two245
+	FMOVS 144(R10), F11
+	B done247
+
+two245:
+	FMOVD 144(R10), F11
+	TBZ $0, R3, done247
+	ADD $152, R10, R16
+	VLD1 (R16), V11.S[2]
+	B done247
+
+four246:
+	FMOVQ 144(R10), F11
+
+done247:
+	WORD $0x4f8a1169 // fmla lane 0 v9 v11 v10
+	CMP $0, R12
+	BNE again243
+
+done244:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store250
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	CMP $2, R12
+	BEQ reluSlope248
+	CMP $3, R12
+	BEQ tanhSlope249
+	WORD $0x4e20f540 // fmax v0 v10 v0
+	WORD $0x4e21f541 // fmax v1 v10 v1
+	WORD $0x4e22f542 // fmax v2 v10 v2
+	WORD $0x4e23f543 // fmax v3 v10 v3
+	WORD $0x4e24f544 // fmax v4 v10 v4
+	WORD $0x4e25f545 // fmax v5 v10 v5
+	WORD $0x4e26f546 // fmax v6 v10 v6
+	WORD $0x4e27f547 // fmax v7 v10 v7
+	WORD $0x4e28f548 // fmax v8 v10 v8
+	WORD $0x4e29f549 // fmax v9 v10 v9
+	B store250
+
+reluSlope248:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F11
+	WORD $0x6e2be55e // fcmge v30 v10 v11
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F11
+	WORD $0x6e2be55e // fcmge v30 v10 v11
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F11
+	WORD $0x6e2be55e // fcmge v30 v10 v11
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F11
+	WORD $0x6e2be55e // fcmge v30 v10 v11
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 64(R10), F11
+	WORD $0x6e2be55e // fcmge v30 v10 v11
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 80(R10), F11
+	WORD $0x6e2be55e // fcmge v30 v10 v11
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 96(R10), F11
+	WORD $0x6e2be55e // fcmge v30 v10 v11
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 112(R10), F11
+	WORD $0x6e2be55e // fcmge v30 v10 v11
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	FMOVQ 128(R10), F11
+	WORD $0x6e2be55e // fcmge v30 v10 v11
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	TBNZ $2, R3, four252
+	TBNZ $1, R3, two251
+	FMOVS 144(R10), F11
+	B done253
+
+two251:
+	FMOVD 144(R10), F11
+	TBZ $0, R3, done253
+	ADD $152, R10, R16
+	VLD1 (R16), V11.S[2]
+	B done253
+
+four252:
+	FMOVQ 144(R10), F11
+
+done253:
+	WORD $0x6e2be55e // fcmge v30 v10 v11
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	B store250
+
+tanhSlope249:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F11
+	FMOVQ 0(R17), F30
+	WORD $0x4eabcd7e // fmls v30 v11 v11
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	WORD $0x6e2bdc00 // fmul v0 v0 v11
+	FMOVQ 16(R10), F11
+	FMOVQ 0(R17), F30
+	WORD $0x4eabcd7e // fmls v30 v11 v11
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	WORD $0x6e2bdc21 // fmul v1 v1 v11
+	FMOVQ 32(R10), F11
+	FMOVQ 0(R17), F30
+	WORD $0x4eabcd7e // fmls v30 v11 v11
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	WORD $0x6e2bdc42 // fmul v2 v2 v11
+	FMOVQ 48(R10), F11
+	FMOVQ 0(R17), F30
+	WORD $0x4eabcd7e // fmls v30 v11 v11
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	WORD $0x6e2bdc63 // fmul v3 v3 v11
+	FMOVQ 64(R10), F11
+	FMOVQ 0(R17), F30
+	WORD $0x4eabcd7e // fmls v30 v11 v11
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	WORD $0x6e2bdc84 // fmul v4 v4 v11
+	FMOVQ 80(R10), F11
+	FMOVQ 0(R17), F30
+	WORD $0x4eabcd7e // fmls v30 v11 v11
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	WORD $0x6e2bdca5 // fmul v5 v5 v11
+	FMOVQ 96(R10), F11
+	FMOVQ 0(R17), F30
+	WORD $0x4eabcd7e // fmls v30 v11 v11
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	WORD $0x6e2bdcc6 // fmul v6 v6 v11
+	FMOVQ 112(R10), F11
+	FMOVQ 0(R17), F30
+	WORD $0x4eabcd7e // fmls v30 v11 v11
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	WORD $0x6e2bdce7 // fmul v7 v7 v11
+	FMOVQ 128(R10), F11
+	FMOVQ 0(R17), F30
+	WORD $0x4eabcd7e // fmls v30 v11 v11
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	WORD $0x6e2bdd08 // fmul v8 v8 v11
+	TBNZ $2, R3, four255
+	TBNZ $1, R3, two254
+	FMOVS 144(R10), F11
+	B done256
+
+two254:
+	FMOVD 144(R10), F11
+	TBZ $0, R3, done256
+	ADD $152, R10, R16
+	VLD1 (R16), V11.S[2]
+	B done256
+
+four255:
+	FMOVQ 144(R10), F11
+
+done256:
+	FMOVQ 0(R17), F30
+	WORD $0x4eabcd7e // fmls v30 v11 v11
+	WORD $0x4ebe1fcb // mov v11 v30 v30
+	WORD $0x6e2bdd29 // fmul v9 v9 v11
+
+store250:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	FMOVQ F4, 64(R10)
+	FMOVQ F5, 80(R10)
+	FMOVQ F6, 96(R10)
+	FMOVQ F7, 112(R10)
+	FMOVQ F8, 128(R10)
+	TBNZ $2, R3, four258
+	TBNZ $1, R3, two257
+	FMOVS F9, 144(R10)
+	B done259
+
+two257:
+	FMOVD F9, 144(R10)
+	TBZ $0, R3, done259
+	ADD $152, R10, R16
+	VST1 V9.S[2], (R16)
+	B done259
+
+four258:
+	FMOVQ F9, 144(R10)
+
+done259:
+	ADD $1, R1
+	B tile236
+
+shorter237:
+	CMP $0, R12
+	BEQ next
+
+wider235:
+	CMP $44, R3
+	BGT wider260
+	SUB $40, R3
+
+tile261:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter262
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero263
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	FMOVQ 64(R10), F4
+	FMOVQ 80(R10), F5
+	FMOVQ 96(R10), F6
+	FMOVQ 112(R10), F7
+	FMOVQ 128(R10), F8
+	FMOVQ 144(R10), F9
+	TBNZ $2, R3, four266
+	TBNZ $1, R3, two265
+	FMOVS 160(R10), F10
+	B done267
+
+two265:
+	FMOVD 160(R10), F10
+	TBZ $0, R3, done267
+	ADD $168, R10, R16
+	VLD1 (R16), V10.S[2]
+	B done267
+
+four266:
+	FMOVQ 160(R10), F10
+
+done267:
+	B started264
+
+zero263:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+
+started264:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done269
+
+again268:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	MUL R11, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F11
+	FMOVQ 0(R10), F12
+	WORD $0x4f8b1180 // fmla lane 0 v0 v12 v11
+	FMOVQ 16(R10), F12
+	WORD $0x4f8b1181 // fmla lane 0 v1 v12 v11
+	FMOVQ 32(R10), F12
+	WORD $0x4f8b1182 // fmla lane 0 v2 v12 v11
+	FMOVQ 48(R10), F12
+	WORD $0x4f8b1183 // fmla lane 0 v3 v12 v11
+	FMOVQ 64(R10), F12
+	WORD $0x4f8b1184 // fmla lane 0 v4 v12 v11
+	FMOVQ 80(R10), F12
+	WORD $0x4f8b1185 // fmla lane 0 v5 v12 v11
+	FMOVQ 96(R10), F12
+	WORD $0x4f8b1186 // fmla lane 0 v6 v12 v11
+	FMOVQ 112(R10), F12
+	WORD $0x4f8b1187 // fmla lane 0 v7 v12 v11
+	FMOVQ 128(R10), F12
+	WORD $0x4f8b1188 // fmla lane 0 v8 v12 v11
+	FMOVQ 144(R10), F12
+	WORD $0x4f8b1189 // fmla lane 0 v9 v12 v11
+	TBNZ $2, R3, four271
+	TBNZ $1, R3, two270
+	FMOVS 160(R10), F12
+	B done272
+
+two270:
+	FMOVD 160(R10), F12
+	TBZ $0, R3, done272
+	ADD $168, R10, R16
+	VLD1 (R16), V12.S[2]
+	B done272
+
+four271:
+	FMOVQ 160(R10), F12
+
+done272:
+	WORD $0x4f8b118a // fmla lane 0 v10 v12 v11
+	CMP $0, R12
+	BNE again268
+
+done269:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store275
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+	CMP $2, R12
+	BEQ reluSlope273
+	CMP $3, R12
+	BEQ tanhSlope274
+	WORD $0x4e20f560 // fmax v0 v11 v0
+	WORD $0x4e21f561 // fmax v1 v11 v1
+	WORD $0x4e22f562 // fmax v2 v11 v2
+	WORD $0x4e23f563 // fmax v3 v11 v3
+	WORD $0x4e24f564 // fmax v4 v11 v4
+	WORD $0x4e25f565 // fmax v5 v11 v5
+	WORD $0x4e26f566 // fmax v6 v11 v6
+	WORD $0x4e27f567 // fmax v7 v11 v7
+	WORD $0x4e28f568 // fmax v8 v11 v8
+	WORD $0x4e29f569 // fmax v9 v11 v9
+	WORD $0x4e2af56a // fmax v10 v11 v10
+	B store275
+
+reluSlope273:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F12
+	WORD $0x6e2ce57e // fcmge v30 v11 v12
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F12
+	WORD $0x6e2ce57e // fcmge v30 v11 v12
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F12
+	WORD $0x6e2ce57e // fcmge v30 v11 v12
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F12
+	WORD $0x6e2ce57e // fcmge v30 v11 v12
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 64(R10), F12
+	WORD $0x6e2ce57e // fcmge v30 v11 v12
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 80(R10), F12
+	WORD $0x6e2ce57e // fcmge v30 v11 v12
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 96(R10), F12
+	WORD $0x6e2ce57e // fcmge v30 v11 v12
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 112(R10), F12
+	WORD $0x6e2ce57e // fcmge v30 v11 v12
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	FMOVQ 128(R10), F12
+	WORD $0x6e2ce57e // fcmge v30 v11 v12
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	FMOVQ 144(R10), F12
+	WORD $0x6e2ce57e // fcmge v30 v11 v12
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	TBNZ $2, R3, four277
+	TBNZ $1, R3, two276
+	FMOVS 160(R10), F12
+	B done278
+
+two276:
+	FMOVD 160(R10), F12
+	TBZ $0, R3, done278
+	ADD $168, R10, R16
+	VLD1 (R16), V12.S[2]
+	B done278
+
+four277:
+	FMOVQ 160(R10), F12
+
+done278:
+	WORD $0x6e2ce57e // fcmge v30 v11 v12
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	B store275
+
+tanhSlope274:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F12
+	FMOVQ 0(R17), F30
+	WORD $0x4eaccd9e // fmls v30 v12 v12
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	WORD $0x6e2cdc00 // fmul v0 v0 v12
+	FMOVQ 16(R10), F12
+	FMOVQ 0(R17), F30
+	WORD $0x4eaccd9e // fmls v30 v12 v12
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	WORD $0x6e2cdc21 // fmul v1 v1 v12
+	FMOVQ 32(R10), F12
+	FMOVQ 0(R17), F30
+	WORD $0x4eaccd9e // fmls v30 v12 v12
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	WORD $0x6e2cdc42 // fmul v2 v2 v12
+	FMOVQ 48(R10), F12
+	FMOVQ 0(R17), F30
+	WORD $0x4eaccd9e // fmls v30 v12 v12
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	WORD $0x6e2cdc63 // fmul v3 v3 v12
+	FMOVQ 64(R10), F12
+	FMOVQ 0(R17), F30
+	WORD $0x4eaccd9e // fmls v30 v12 v12
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	WORD $0x6e2cdc84 // fmul v4 v4 v12
+	FMOVQ 80(R10), F12
+	FMOVQ 0(R17), F30
+	WORD $0x4eaccd9e // fmls v30 v12 v12
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	WORD $0x6e2cdca5 // fmul v5 v5 v12
+	FMOVQ 96(R10), F12
+	FMOVQ 0(R17), F30
+	WORD $0x4eaccd9e // fmls v30 v12 v12
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	WORD $0x6e2cdcc6 // fmul v6 v6 v12
+	FMOVQ 112(R10), F12
+	FMOVQ 0(R17), F30
+	WORD $0x4eaccd9e // fmls v30 v12 v12
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	WORD $0x6e2cdce7 // fmul v7 v7 v12
+	FMOVQ 128(R10), F12
+	FMOVQ 0(R17), F30
+	WORD $0x4eaccd9e // fmls v30 v12 v12
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	WORD $0x6e2cdd08 // fmul v8 v8 v12
+	FMOVQ 144(R10), F12
+	FMOVQ 0(R17), F30
+	WORD $0x4eaccd9e // fmls v30 v12 v12
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	WORD $0x6e2cdd29 // fmul v9 v9 v12
+	TBNZ $2, R3, four280
+	TBNZ $1, R3, two279
+	FMOVS 160(R10), F12
+	B done281
+
+two279:
+	FMOVD 160(R10), F12
+	TBZ $0, R3, done281
+	ADD $168, R10, R16
+	VLD1 (R16), V12.S[2]
+	B done281
+
+four280:
+	FMOVQ 160(R10), F12
+
+done281:
+	FMOVQ 0(R17), F30
+	WORD $0x4eaccd9e // fmls v30 v12 v12
+	WORD $0x4ebe1fcc // mov v12 v30 v30
+	WORD $0x6e2cdd4a // fmul v10 v10 v12
+
+store275:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	FMOVQ F4, 64(R10)
+	FMOVQ F5, 80(R10)
+	FMOVQ F6, 96(R10)
+	FMOVQ F7, 112(R10)
+	FMOVQ F8, 128(R10)
+	FMOVQ F9, 144(R10)
+	TBNZ $2, R3, four283
+	TBNZ $1, R3, two282
+	FMOVS F10, 160(R10)
+	B done284
+
+two282:
+	FMOVD F10, 160(R10)
+	TBZ $0, R3, done284
+	ADD $168, R10, R16
+	VST1 V10.S[2], (R16)
+	B done284
+
+four283:
+	FMOVQ F10, 160(R10)
+
+done284:
+	ADD $1, R1
+	B tile261
+
+shorter262:
+	CMP $0, R12
+	BEQ next
+
+wider260:
+	CMP $48, R3
+	BGT wider285
+	SUB $44, R3
+
+tile286:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter287
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero288
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	FMOVQ 64(R10), F4
+	FMOVQ 80(R10), F5
+	FMOVQ 96(R10), F6
+	FMOVQ 112(R10), F7
+	FMOVQ 128(R10), F8
+	FMOVQ 144(R10), F9
+	FMOVQ 160(R10), F10
+	TBNZ $2, R3, four291
+	TBNZ $1, R3, two290
+	FMOVS 176(R10), F11
+	B done292
+
+two290:
+	FMOVD 176(R10), F11
+	TBZ $0, R3, done292
+	ADD $184, R10, R16
+	VLD1 (R16), V11.S[2]
+	B done292
+
+four291:
+	FMOVQ 176(R10), F11
+
+done292:
+	B started289
+
+zero288:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+
+started289:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done294
+
+again293:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	MUL R11, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F12
+	FMOVQ 0(R10), F13
+	WORD $0x4f8c11a0 // fmla lane 0 v0 v13 v12
+	FMOVQ 16(R10), F13
+	WORD $0x4f8c11a1 // fmla lane 0 v1 v13 v12
+	FMOVQ 32(R10), F13
+	WORD $0x4f8c11a2 // fmla lane 0 v2 v13 v12
+	FMOVQ 48(R10), F13
+	WORD $0x4f8c11a3 // fmla lane 0 v3 v13 v12
+	FMOVQ 64(R10), F13
+	WORD $0x4f8c11a4 // fmla lane 0 v4 v13 v12
+	FMOVQ 80(R10), F13
+	WORD $0x4f8c11a5 // fmla lane 0 v5 v13 v12
+	FMOVQ 96(R10), F13
+	WORD $0x4f8c11a6 // fmla lane 0 v6 v13 v12
+	FMOVQ 112(R10), F13
+	WORD $0x4f8c11a7 // fmla lane 0 v7 v13 v12
+	FMOVQ 128(R10), F13
+	WORD $0x4f8c11a8 // fmla lane 0 v8 v13 v12
+	FMOVQ 144(R10), F13
+	WORD $0x4f8c11a9 // fmla lane 0 v9 v13 v12
+	FMOVQ 160(R10), F13
+	WORD $0x4f8c11aa // fmla lane 0 v10 v13 v12
+	TBNZ $2, R3, four296
+	TBNZ $1, R3, two295
+	FMOVS 176(R10), F13
+	B done297
+
+two295:
+	FMOVD 176(R10), F13
+	TBZ $0, R3, done297
+	ADD $184, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done297
+
+four296:
+	FMOVQ 176(R10), F13
+
+done297:
+	WORD $0x4f8c11ab // fmla lane 0 v11 v13 v12
+	CMP $0, R12
+	BNE again293
+
+done294:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store300
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+	CMP $2, R12
+	BEQ reluSlope298
+	CMP $3, R12
+	BEQ tanhSlope299
+	WORD $0x4e20f580 // fmax v0 v12 v0
+	WORD $0x4e21f581 // fmax v1 v12 v1
+	WORD $0x4e22f582 // fmax v2 v12 v2
+	WORD $0x4e23f583 // fmax v3 v12 v3
+	WORD $0x4e24f584 // fmax v4 v12 v4
+	WORD $0x4e25f585 // fmax v5 v12 v5
+	WORD $0x4e26f586 // fmax v6 v12 v6
+	WORD $0x4e27f587 // fmax v7 v12 v7
+	WORD $0x4e28f588 // fmax v8 v12 v8
+	WORD $0x4e29f589 // fmax v9 v12 v9
+	WORD $0x4e2af58a // fmax v10 v12 v10
+	WORD $0x4e2bf58b // fmax v11 v12 v11
+	B store300
+
+reluSlope298:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 64(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 80(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 96(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 112(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	FMOVQ 128(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	FMOVQ 144(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	FMOVQ 160(R10), F13
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	TBNZ $2, R3, four302
+	TBNZ $1, R3, two301
+	FMOVS 176(R10), F13
+	B done303
+
+two301:
+	FMOVD 176(R10), F13
+	TBZ $0, R3, done303
+	ADD $184, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done303
+
+four302:
+	FMOVQ 176(R10), F13
+
+done303:
+	WORD $0x6e2de59e // fcmge v30 v12 v13
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	B store300
+
+tanhSlope299:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc00 // fmul v0 v0 v13
+	FMOVQ 16(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc21 // fmul v1 v1 v13
+	FMOVQ 32(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc42 // fmul v2 v2 v13
+	FMOVQ 48(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc63 // fmul v3 v3 v13
+	FMOVQ 64(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddc84 // fmul v4 v4 v13
+	FMOVQ 80(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddca5 // fmul v5 v5 v13
+	FMOVQ 96(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddcc6 // fmul v6 v6 v13
+	FMOVQ 112(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddce7 // fmul v7 v7 v13
+	FMOVQ 128(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd08 // fmul v8 v8 v13
+	FMOVQ 144(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd29 // fmul v9 v9 v13
+	FMOVQ 160(R10), F13
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd4a // fmul v10 v10 v13
+	TBNZ $2, R3, four305
+	TBNZ $1, R3, two304
+	FMOVS 176(R10), F13
+	B done306
+
+two304:
+	FMOVD 176(R10), F13
+	TBZ $0, R3, done306
+	ADD $184, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done306
+
+four305:
+	FMOVQ 176(R10), F13
+
+done306:
+	FMOVQ 0(R17), F30
+	WORD $0x4eadcdbe // fmls v30 v13 v13
+	WORD $0x4ebe1fcd // mov v13 v30 v30
+	WORD $0x6e2ddd6b // fmul v11 v11 v13
+
+store300:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	FMOVQ F4, 64(R10)
+	FMOVQ F5, 80(R10)
+	FMOVQ F6, 96(R10)
+	FMOVQ F7, 112(R10)
+	FMOVQ F8, 128(R10)
+	FMOVQ F9, 144(R10)
+	FMOVQ F10, 160(R10)
+	TBNZ $2, R3, four308
+	TBNZ $1, R3, two307
+	FMOVS F11, 176(R10)
+	B done309
+
+two307:
+	FMOVD F11, 176(R10)
+	TBZ $0, R3, done309
+	ADD $184, R10, R16
+	VST1 V11.S[2], (R16)
+	B done309
+
+four308:
+	FMOVQ F11, 176(R10)
+
+done309:
+	ADD $1, R1
+	B tile286
+
+shorter287:
+	CMP $0, R12
+	BEQ next
+
+wider285:
+	CMP $52, R3
+	BGT wider310
+	SUB $48, R3
+
+tile311:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter312
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero313
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	FMOVQ 64(R10), F4
+	FMOVQ 80(R10), F5
+	FMOVQ 96(R10), F6
+	FMOVQ 112(R10), F7
+	FMOVQ 128(R10), F8
+	FMOVQ 144(R10), F9
+	FMOVQ 160(R10), F10
+	FMOVQ 176(R10), F11
+	TBNZ $2, R3, four316
+	TBNZ $1, R3, two315
+	FMOVS 192(R10), F12
+	B done317
+
+two315:
+	FMOVD 192(R10), F12
+	TBZ $0, R3, done317
+	ADD $200, R10, R16
+	VLD1 (R16), V12.S[2]
+	B done317
+
+four316:
+	FMOVQ 192(R10), F12
+
+done317:
+	B started314
+
+zero313:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+
+started314:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done319
+
+again318:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	MUL R11, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F13
+	FMOVQ 0(R10), F14
+	WORD $0x4f8d11c0 // fmla lane 0 v0 v14 v13
+	FMOVQ 16(R10), F14
+	WORD $0x4f8d11c1 // fmla lane 0 v1 v14 v13
+	FMOVQ 32(R10), F14
+	WORD $0x4f8d11c2 // fmla lane 0 v2 v14 v13
+	FMOVQ 48(R10), F14
+	WORD $0x4f8d11c3 // fmla lane 0 v3 v14 v13
+	FMOVQ 64(R10), F14
+	WORD $0x4f8d11c4 // fmla lane 0 v4 v14 v13
+	FMOVQ 80(R10), F14
+	WORD $0x4f8d11c5 // fmla lane 0 v5 v14 v13
+	FMOVQ 96(R10), F14
+	WORD $0x4f8d11c6 // fmla lane 0 v6 v14 v13
+	FMOVQ 112(R10), F14
+	WORD $0x4f8d11c7 // fmla lane 0 v7 v14 v13
+	FMOVQ 128(R10), F14
+	WORD $0x4f8d11c8 // fmla lane 0 v8 v14 v13
+	FMOVQ 144(R10), F14
+	WORD $0x4f8d11c9 // fmla lane 0 v9 v14 v13
+	FMOVQ 160(R10), F14
+	WORD $0x4f8d11ca // fmla lane 0 v10 v14 v13
+	FMOVQ 176(R10), F14
+	WORD $0x4f8d11cb // fmla lane 0 v11 v14 v13
+	TBNZ $2, R3, four321
+	TBNZ $1, R3, two320
+	FMOVS 192(R10), F14
+	B done322
+
+two320:
+	FMOVD 192(R10), F14
+	TBZ $0, R3, done322
+	ADD $200, R10, R16
+	VLD1 (R16), V14.S[2]
+	B done322
+
+four321:
+	FMOVQ 192(R10), F14
+
+done322:
+	WORD $0x4f8d11cc // fmla lane 0 v12 v14 v13
+	CMP $0, R12
+	BNE again318
+
+done319:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store325
+	WORD $0x6e2d1dad // eor v13 v13 v13
+	CMP $2, R12
+	BEQ reluSlope323
+	CMP $3, R12
+	BEQ tanhSlope324
+	WORD $0x4e20f5a0 // fmax v0 v13 v0
+	WORD $0x4e21f5a1 // fmax v1 v13 v1
+	WORD $0x4e22f5a2 // fmax v2 v13 v2
+	WORD $0x4e23f5a3 // fmax v3 v13 v3
+	WORD $0x4e24f5a4 // fmax v4 v13 v4
+	WORD $0x4e25f5a5 // fmax v5 v13 v5
+	WORD $0x4e26f5a6 // fmax v6 v13 v6
+	WORD $0x4e27f5a7 // fmax v7 v13 v7
+	WORD $0x4e28f5a8 // fmax v8 v13 v8
+	WORD $0x4e29f5a9 // fmax v9 v13 v9
+	WORD $0x4e2af5aa // fmax v10 v13 v10
+	WORD $0x4e2bf5ab // fmax v11 v13 v11
+	WORD $0x4e2cf5ac // fmax v12 v13 v12
+	B store325
+
+reluSlope323:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F14
+	WORD $0x6e2ee5be // fcmge v30 v13 v14
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F14
+	WORD $0x6e2ee5be // fcmge v30 v13 v14
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F14
+	WORD $0x6e2ee5be // fcmge v30 v13 v14
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F14
+	WORD $0x6e2ee5be // fcmge v30 v13 v14
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 64(R10), F14
+	WORD $0x6e2ee5be // fcmge v30 v13 v14
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 80(R10), F14
+	WORD $0x6e2ee5be // fcmge v30 v13 v14
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 96(R10), F14
+	WORD $0x6e2ee5be // fcmge v30 v13 v14
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 112(R10), F14
+	WORD $0x6e2ee5be // fcmge v30 v13 v14
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	FMOVQ 128(R10), F14
+	WORD $0x6e2ee5be // fcmge v30 v13 v14
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	FMOVQ 144(R10), F14
+	WORD $0x6e2ee5be // fcmge v30 v13 v14
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	FMOVQ 160(R10), F14
+	WORD $0x6e2ee5be // fcmge v30 v13 v14
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	FMOVQ 176(R10), F14
+	WORD $0x6e2ee5be // fcmge v30 v13 v14
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	TBNZ $2, R3, four327
+	TBNZ $1, R3, two326
+	FMOVS 192(R10), F14
+	B done328
+
+two326:
+	FMOVD 192(R10), F14
+	TBZ $0, R3, done328
+	ADD $200, R10, R16
+	VLD1 (R16), V14.S[2]
+	B done328
+
+four327:
+	FMOVQ 192(R10), F14
+
+done328:
+	WORD $0x6e2ee5be // fcmge v30 v13 v14
+	WORD $0x4e7e1d8c // bic v12 v12 v30
+	B store325
+
+tanhSlope324:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F14
+	FMOVQ 0(R17), F30
+	WORD $0x4eaecdde // fmls v30 v14 v14
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	WORD $0x6e2edc00 // fmul v0 v0 v14
+	FMOVQ 16(R10), F14
+	FMOVQ 0(R17), F30
+	WORD $0x4eaecdde // fmls v30 v14 v14
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	WORD $0x6e2edc21 // fmul v1 v1 v14
+	FMOVQ 32(R10), F14
+	FMOVQ 0(R17), F30
+	WORD $0x4eaecdde // fmls v30 v14 v14
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	WORD $0x6e2edc42 // fmul v2 v2 v14
+	FMOVQ 48(R10), F14
+	FMOVQ 0(R17), F30
+	WORD $0x4eaecdde // fmls v30 v14 v14
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	WORD $0x6e2edc63 // fmul v3 v3 v14
+	FMOVQ 64(R10), F14
+	FMOVQ 0(R17), F30
+	WORD $0x4eaecdde // fmls v30 v14 v14
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	WORD $0x6e2edc84 // fmul v4 v4 v14
+	FMOVQ 80(R10), F14
+	FMOVQ 0(R17), F30
+	WORD $0x4eaecdde // fmls v30 v14 v14
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	WORD $0x6e2edca5 // fmul v5 v5 v14
+	FMOVQ 96(R10), F14
+	FMOVQ 0(R17), F30
+	WORD $0x4eaecdde // fmls v30 v14 v14
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	WORD $0x6e2edcc6 // fmul v6 v6 v14
+	FMOVQ 112(R10), F14
+	FMOVQ 0(R17), F30
+	WORD $0x4eaecdde // fmls v30 v14 v14
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	WORD $0x6e2edce7 // fmul v7 v7 v14
+	FMOVQ 128(R10), F14
+	FMOVQ 0(R17), F30
+	WORD $0x4eaecdde // fmls v30 v14 v14
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	WORD $0x6e2edd08 // fmul v8 v8 v14
+	FMOVQ 144(R10), F14
+	FMOVQ 0(R17), F30
+	WORD $0x4eaecdde // fmls v30 v14 v14
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	WORD $0x6e2edd29 // fmul v9 v9 v14
+	FMOVQ 160(R10), F14
+	FMOVQ 0(R17), F30
+	WORD $0x4eaecdde // fmls v30 v14 v14
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	WORD $0x6e2edd4a // fmul v10 v10 v14
+	FMOVQ 176(R10), F14
+	FMOVQ 0(R17), F30
+	WORD $0x4eaecdde // fmls v30 v14 v14
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	WORD $0x6e2edd6b // fmul v11 v11 v14
+	TBNZ $2, R3, four330
+	TBNZ $1, R3, two329
+	FMOVS 192(R10), F14
+	B done331
+
+two329:
+	FMOVD 192(R10), F14
+	TBZ $0, R3, done331
+	ADD $200, R10, R16
+	VLD1 (R16), V14.S[2]
+	B done331
+
+four330:
+	FMOVQ 192(R10), F14
+
+done331:
+	FMOVQ 0(R17), F30
+	WORD $0x4eaecdde // fmls v30 v14 v14
+	WORD $0x4ebe1fce // mov v14 v30 v30
+	WORD $0x6e2edd8c // fmul v12 v12 v14
+
+store325:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	FMOVQ F4, 64(R10)
+	FMOVQ F5, 80(R10)
+	FMOVQ F6, 96(R10)
+	FMOVQ F7, 112(R10)
+	FMOVQ F8, 128(R10)
+	FMOVQ F9, 144(R10)
+	FMOVQ F10, 160(R10)
+	FMOVQ F11, 176(R10)
+	TBNZ $2, R3, four333
+	TBNZ $1, R3, two332
+	FMOVS F12, 192(R10)
+	B done334
+
+two332:
+	FMOVD F12, 192(R10)
+	TBZ $0, R3, done334
+	ADD $200, R10, R16
+	VST1 V12.S[2], (R16)
+	B done334
+
+four333:
+	FMOVQ F12, 192(R10)
+
+done334:
+	ADD $1, R1
+	B tile311
+
+shorter312:
+	CMP $0, R12
+	BEQ next
+
+wider310:
+	CMP $56, R3
+	BGT wider335
+	SUB $52, R3
+
+tile336:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter337
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero338
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	FMOVQ 64(R10), F4
+	FMOVQ 80(R10), F5
+	FMOVQ 96(R10), F6
+	FMOVQ 112(R10), F7
+	FMOVQ 128(R10), F8
+	FMOVQ 144(R10), F9
+	FMOVQ 160(R10), F10
+	FMOVQ 176(R10), F11
+	FMOVQ 192(R10), F12
+	TBNZ $2, R3, four341
+	TBNZ $1, R3, two340
+	FMOVS 208(R10), F13
+	B done342
+
+two340:
+	FMOVD 208(R10), F13
+	TBZ $0, R3, done342
+	ADD $216, R10, R16
+	VLD1 (R16), V13.S[2]
+	B done342
+
+four341:
+	FMOVQ 208(R10), F13
+
+done342:
+	B started339
+
+zero338:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+	WORD $0x6e2d1dad // eor v13 v13 v13
+
+started339:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done344
+
+again343:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	MUL R11, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F14
+	FMOVQ 0(R10), F15
+	WORD $0x4f8e11e0 // fmla lane 0 v0 v15 v14
+	FMOVQ 16(R10), F15
+	WORD $0x4f8e11e1 // fmla lane 0 v1 v15 v14
+	FMOVQ 32(R10), F15
+	WORD $0x4f8e11e2 // fmla lane 0 v2 v15 v14
+	FMOVQ 48(R10), F15
+	WORD $0x4f8e11e3 // fmla lane 0 v3 v15 v14
+	FMOVQ 64(R10), F15
+	WORD $0x4f8e11e4 // fmla lane 0 v4 v15 v14
+	FMOVQ 80(R10), F15
+	WORD $0x4f8e11e5 // fmla lane 0 v5 v15 v14
+	FMOVQ 96(R10), F15
+	WORD $0x4f8e11e6 // fmla lane 0 v6 v15 v14
+	FMOVQ 112(R10), F15
+	WORD $0x4f8e11e7 // fmla lane 0 v7 v15 v14
+	FMOVQ 128(R10), F15
+	WORD $0x4f8e11e8 // fmla lane 0 v8 v15 v14
+	FMOVQ 144(R10), F15
+	WORD $0x4f8e11e9 // fmla lane 0 v9 v15 v14
+	FMOVQ 160(R10), F15
+	WORD $0x4f8e11ea // fmla lane 0 v10 v15 v14
+	FMOVQ 176(R10), F15
+	WORD $0x4f8e11eb // fmla lane 0 v11 v15 v14
+	FMOVQ 192(R10), F15
+	WORD $0x4f8e11ec // fmla lane 0 v12 v15 v14
+	TBNZ $2, R3, four346
+	TBNZ $1, R3, two345
+	FMOVS 208(R10), F15
+	B done347
+
+two345:
+	FMOVD 208(R10), F15
+	TBZ $0, R3, done347
+	ADD $216, R10, R16
+	VLD1 (R16), V15.S[2]
+	B done347
+
+four346:
+	FMOVQ 208(R10), F15
+
+done347:
+	WORD $0x4f8e11ed // fmla lane 0 v13 v15 v14
+	CMP $0, R12
+	BNE again343
+
+done344:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store350
+	WORD $0x6e2e1dce // eor v14 v14 v14
+	CMP $2, R12
+	BEQ reluSlope348
+	CMP $3, R12
+	BEQ tanhSlope349
+	WORD $0x4e20f5c0 // fmax v0 v14 v0
+	WORD $0x4e21f5c1 // fmax v1 v14 v1
+	WORD $0x4e22f5c2 // fmax v2 v14 v2
+	WORD $0x4e23f5c3 // fmax v3 v14 v3
+	WORD $0x4e24f5c4 // fmax v4 v14 v4
+	WORD $0x4e25f5c5 // fmax v5 v14 v5
+	WORD $0x4e26f5c6 // fmax v6 v14 v6
+	WORD $0x4e27f5c7 // fmax v7 v14 v7
+	WORD $0x4e28f5c8 // fmax v8 v14 v8
+	WORD $0x4e29f5c9 // fmax v9 v14 v9
+	WORD $0x4e2af5ca // fmax v10 v14 v10
+	WORD $0x4e2bf5cb // fmax v11 v14 v11
+	WORD $0x4e2cf5cc // fmax v12 v14 v12
+	WORD $0x4e2df5cd // fmax v13 v14 v13
+	B store350
+
+reluSlope348:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F15
+	WORD $0x6e2fe5de // fcmge v30 v14 v15
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F15
+	WORD $0x6e2fe5de // fcmge v30 v14 v15
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F15
+	WORD $0x6e2fe5de // fcmge v30 v14 v15
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F15
+	WORD $0x6e2fe5de // fcmge v30 v14 v15
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 64(R10), F15
+	WORD $0x6e2fe5de // fcmge v30 v14 v15
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 80(R10), F15
+	WORD $0x6e2fe5de // fcmge v30 v14 v15
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 96(R10), F15
+	WORD $0x6e2fe5de // fcmge v30 v14 v15
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 112(R10), F15
+	WORD $0x6e2fe5de // fcmge v30 v14 v15
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	FMOVQ 128(R10), F15
+	WORD $0x6e2fe5de // fcmge v30 v14 v15
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	FMOVQ 144(R10), F15
+	WORD $0x6e2fe5de // fcmge v30 v14 v15
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	FMOVQ 160(R10), F15
+	WORD $0x6e2fe5de // fcmge v30 v14 v15
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	FMOVQ 176(R10), F15
+	WORD $0x6e2fe5de // fcmge v30 v14 v15
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	FMOVQ 192(R10), F15
+	WORD $0x6e2fe5de // fcmge v30 v14 v15
+	WORD $0x4e7e1d8c // bic v12 v12 v30
+	TBNZ $2, R3, four352
+	TBNZ $1, R3, two351
+	FMOVS 208(R10), F15
+	B done353
+
+two351:
+	FMOVD 208(R10), F15
+	TBZ $0, R3, done353
+	ADD $216, R10, R16
+	VLD1 (R16), V15.S[2]
+	B done353
+
+four352:
+	FMOVQ 208(R10), F15
+
+done353:
+	WORD $0x6e2fe5de // fcmge v30 v14 v15
+	WORD $0x4e7e1dad // bic v13 v13 v30
+	B store350
+
+tanhSlope349:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F15
+	FMOVQ 0(R17), F30
+	WORD $0x4eafcdfe // fmls v30 v15 v15
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2fdc00 // fmul v0 v0 v15
+	FMOVQ 16(R10), F15
+	FMOVQ 0(R17), F30
+	WORD $0x4eafcdfe // fmls v30 v15 v15
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2fdc21 // fmul v1 v1 v15
+	FMOVQ 32(R10), F15
+	FMOVQ 0(R17), F30
+	WORD $0x4eafcdfe // fmls v30 v15 v15
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2fdc42 // fmul v2 v2 v15
+	FMOVQ 48(R10), F15
+	FMOVQ 0(R17), F30
+	WORD $0x4eafcdfe // fmls v30 v15 v15
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2fdc63 // fmul v3 v3 v15
+	FMOVQ 64(R10), F15
+	FMOVQ 0(R17), F30
+	WORD $0x4eafcdfe // fmls v30 v15 v15
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2fdc84 // fmul v4 v4 v15
+	FMOVQ 80(R10), F15
+	FMOVQ 0(R17), F30
+	WORD $0x4eafcdfe // fmls v30 v15 v15
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2fdca5 // fmul v5 v5 v15
+	FMOVQ 96(R10), F15
+	FMOVQ 0(R17), F30
+	WORD $0x4eafcdfe // fmls v30 v15 v15
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2fdcc6 // fmul v6 v6 v15
+	FMOVQ 112(R10), F15
+	FMOVQ 0(R17), F30
+	WORD $0x4eafcdfe // fmls v30 v15 v15
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2fdce7 // fmul v7 v7 v15
+	FMOVQ 128(R10), F15
+	FMOVQ 0(R17), F30
+	WORD $0x4eafcdfe // fmls v30 v15 v15
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2fdd08 // fmul v8 v8 v15
+	FMOVQ 144(R10), F15
+	FMOVQ 0(R17), F30
+	WORD $0x4eafcdfe // fmls v30 v15 v15
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2fdd29 // fmul v9 v9 v15
+	FMOVQ 160(R10), F15
+	FMOVQ 0(R17), F30
+	WORD $0x4eafcdfe // fmls v30 v15 v15
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2fdd4a // fmul v10 v10 v15
+	FMOVQ 176(R10), F15
+	FMOVQ 0(R17), F30
+	WORD $0x4eafcdfe // fmls v30 v15 v15
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2fdd6b // fmul v11 v11 v15
+	FMOVQ 192(R10), F15
+	FMOVQ 0(R17), F30
+	WORD $0x4eafcdfe // fmls v30 v15 v15
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2fdd8c // fmul v12 v12 v15
+	TBNZ $2, R3, four355
+	TBNZ $1, R3, two354
+	FMOVS 208(R10), F15
+	B done356
+
+two354:
+	FMOVD 208(R10), F15
+	TBZ $0, R3, done356
+	ADD $216, R10, R16
+	VLD1 (R16), V15.S[2]
+	B done356
+
+four355:
+	FMOVQ 208(R10), F15
+
+done356:
+	FMOVQ 0(R17), F30
+	WORD $0x4eafcdfe // fmls v30 v15 v15
+	WORD $0x4ebe1fcf // mov v15 v30 v30
+	WORD $0x6e2fddad // fmul v13 v13 v15
+
+store350:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	FMOVQ F4, 64(R10)
+	FMOVQ F5, 80(R10)
+	FMOVQ F6, 96(R10)
+	FMOVQ F7, 112(R10)
+	FMOVQ F8, 128(R10)
+	FMOVQ F9, 144(R10)
+	FMOVQ F10, 160(R10)
+	FMOVQ F11, 176(R10)
+	FMOVQ F12, 192(R10)
+	TBNZ $2, R3, four358
+	TBNZ $1, R3, two357
+	FMOVS F13, 208(R10)
+	B done359
+
+two357:
+	FMOVD F13, 208(R10)
+	TBZ $0, R3, done359
+	ADD $216, R10, R16
+	VST1 V13.S[2], (R16)
+	B done359
+
+four358:
+	FMOVQ F13, 208(R10)
+
+done359:
+	ADD $1, R1
+	B tile336
+
+shorter337:
+	CMP $0, R12
+	BEQ next
+
+wider335:
+	CMP $60, R3
+	BGT wider360
+	SUB $56, R3
+
+tile361:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter362
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero363
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	FMOVQ 64(R10), F4
+	FMOVQ 80(R10), F5
+	FMOVQ 96(R10), F6
+	FMOVQ 112(R10), F7
+	FMOVQ 128(R10), F8
+	FMOVQ 144(R10), F9
+	FMOVQ 160(R10), F10
+	FMOVQ 176(R10), F11
+	FMOVQ 192(R10), F12
+	FMOVQ 208(R10), F13
+	TBNZ $2, R3, four366
+	TBNZ $1, R3, two365
+	FMOVS 224(R10), F14
+	B done367
+
+two365:
+	FMOVD 224(R10), F14
+	TBZ $0, R3, done367
+	ADD $232, R10, R16
+	VLD1 (R16), V14.S[2]
+	B done367
+
+four366:
+	FMOVQ 224(R10), F14
+
+done367:
+	B started364
+
+zero363:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+	WORD $0x6e2d1dad // eor v13 v13 v13
+	WORD $0x6e2e1dce // eor v14 v14 v14
+
+started364:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done369
+
+again368:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	MUL R11, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F15
+	FMOVQ 0(R10), F16
+	WORD $0x4f8f1200 // fmla lane 0 v0 v16 v15
+	FMOVQ 16(R10), F16
+	WORD $0x4f8f1201 // fmla lane 0 v1 v16 v15
+	FMOVQ 32(R10), F16
+	WORD $0x4f8f1202 // fmla lane 0 v2 v16 v15
+	FMOVQ 48(R10), F16
+	WORD $0x4f8f1203 // fmla lane 0 v3 v16 v15
+	FMOVQ 64(R10), F16
+	WORD $0x4f8f1204 // fmla lane 0 v4 v16 v15
+	FMOVQ 80(R10), F16
+	WORD $0x4f8f1205 // fmla lane 0 v5 v16 v15
+	FMOVQ 96(R10), F16
+	WORD $0x4f8f1206 // fmla lane 0 v6 v16 v15
+	FMOVQ 112(R10), F16
+	WORD $0x4f8f1207 // fmla lane 0 v7 v16 v15
+	FMOVQ 128(R10), F16
+	WORD $0x4f8f1208 // fmla lane 0 v8 v16 v15
+	FMOVQ 144(R10), F16
+	WORD $0x4f8f1209 // fmla lane 0 v9 v16 v15
+	FMOVQ 160(R10), F16
+	WORD $0x4f8f120a // fmla lane 0 v10 v16 v15
+	FMOVQ 176(R10), F16
+	WORD $0x4f8f120b // fmla lane 0 v11 v16 v15
+	FMOVQ 192(R10), F16
+	WORD $0x4f8f120c // fmla lane 0 v12 v16 v15
+	FMOVQ 208(R10), F16
+	WORD $0x4f8f120d // fmla lane 0 v13 v16 v15
+	TBNZ $2, R3, four371
+	TBNZ $1, R3, two370
+	FMOVS 224(R10), F16
+	B done372
+
+two370:
+	FMOVD 224(R10), F16
+	TBZ $0, R3, done372
+	ADD $232, R10, R16
+	VLD1 (R16), V16.S[2]
+	B done372
+
+four371:
+	FMOVQ 224(R10), F16
+
+done372:
+	WORD $0x4f8f120e // fmla lane 0 v14 v16 v15
+	CMP $0, R12
+	BNE again368
+
+done369:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store375
+	WORD $0x6e2f1def // eor v15 v15 v15
+	CMP $2, R12
+	BEQ reluSlope373
+	CMP $3, R12
+	BEQ tanhSlope374
+	WORD $0x4e20f5e0 // fmax v0 v15 v0
+	WORD $0x4e21f5e1 // fmax v1 v15 v1
+	WORD $0x4e22f5e2 // fmax v2 v15 v2
+	WORD $0x4e23f5e3 // fmax v3 v15 v3
+	WORD $0x4e24f5e4 // fmax v4 v15 v4
+	WORD $0x4e25f5e5 // fmax v5 v15 v5
+	WORD $0x4e26f5e6 // fmax v6 v15 v6
+	WORD $0x4e27f5e7 // fmax v7 v15 v7
+	WORD $0x4e28f5e8 // fmax v8 v15 v8
+	WORD $0x4e29f5e9 // fmax v9 v15 v9
+	WORD $0x4e2af5ea // fmax v10 v15 v10
+	WORD $0x4e2bf5eb // fmax v11 v15 v11
+	WORD $0x4e2cf5ec // fmax v12 v15 v12
+	WORD $0x4e2df5ed // fmax v13 v15 v13
+	WORD $0x4e2ef5ee // fmax v14 v15 v14
+	B store375
+
+reluSlope373:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F16
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F16
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F16
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F16
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 64(R10), F16
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 80(R10), F16
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 96(R10), F16
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 112(R10), F16
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	FMOVQ 128(R10), F16
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	FMOVQ 144(R10), F16
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	FMOVQ 160(R10), F16
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	FMOVQ 176(R10), F16
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	FMOVQ 192(R10), F16
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1d8c // bic v12 v12 v30
+	FMOVQ 208(R10), F16
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1dad // bic v13 v13 v30
+	TBNZ $2, R3, four377
+	TBNZ $1, R3, two376
+	FMOVS 224(R10), F16
+	B done378
+
+two376:
+	FMOVD 224(R10), F16
+	TBZ $0, R3, done378
+	ADD $232, R10, R16
+	VLD1 (R16), V16.S[2]
+	B done378
+
+four377:
+	FMOVQ 224(R10), F16
+
+done378:
+	WORD $0x6e30e5fe // fcmge v30 v15 v16
+	WORD $0x4e7e1dce // bic v14 v14 v30
+	B store375
+
+tanhSlope374:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F16
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30dc00 // fmul v0 v0 v16
+	FMOVQ 16(R10), F16
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30dc21 // fmul v1 v1 v16
+	FMOVQ 32(R10), F16
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30dc42 // fmul v2 v2 v16
+	FMOVQ 48(R10), F16
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30dc63 // fmul v3 v3 v16
+	FMOVQ 64(R10), F16
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30dc84 // fmul v4 v4 v16
+	FMOVQ 80(R10), F16
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30dca5 // fmul v5 v5 v16
+	FMOVQ 96(R10), F16
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30dcc6 // fmul v6 v6 v16
+	FMOVQ 112(R10), F16
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30dce7 // fmul v7 v7 v16
+	FMOVQ 128(R10), F16
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30dd08 // fmul v8 v8 v16
+	FMOVQ 144(R10), F16
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30dd29 // fmul v9 v9 v16
+	FMOVQ 160(R10), F16
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30dd4a // fmul v10 v10 v16
+	FMOVQ 176(R10), F16
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30dd6b // fmul v11 v11 v16
+	FMOVQ 192(R10), F16
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30dd8c // fmul v12 v12 v16
+	FMOVQ 208(R10), F16
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30ddad // fmul v13 v13 v16
+	TBNZ $2, R3, four380
+	TBNZ $1, R3, two379
+	FMOVS 224(R10), F16
+	B done381
+
+two379:
+	FMOVD 224(R10), F16
+	TBZ $0, R3, done381
+	ADD $232, R10, R16
+	VLD1 (R16), V16.S[2]
+	B done381
+
+four380:
+	FMOVQ 224(R10), F16
+
+done381:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb0ce1e // fmls v30 v16 v16
+	WORD $0x4ebe1fd0 // mov v16 v30 v30
+	WORD $0x6e30ddce // fmul v14 v14 v16
+
+store375:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	FMOVQ F4, 64(R10)
+	FMOVQ F5, 80(R10)
+	FMOVQ F6, 96(R10)
+	FMOVQ F7, 112(R10)
+	FMOVQ F8, 128(R10)
+	FMOVQ F9, 144(R10)
+	FMOVQ F10, 160(R10)
+	FMOVQ F11, 176(R10)
+	FMOVQ F12, 192(R10)
+	FMOVQ F13, 208(R10)
+	TBNZ $2, R3, four383
+	TBNZ $1, R3, two382
+	FMOVS F14, 224(R10)
+	B done384
+
+two382:
+	FMOVD F14, 224(R10)
+	TBZ $0, R3, done384
+	ADD $232, R10, R16
+	VST1 V14.S[2], (R16)
+	B done384
+
+four383:
+	FMOVQ F14, 224(R10)
+
+done384:
+	ADD $1, R1
+	B tile361
+
+shorter362:
+	CMP $0, R12
+	BEQ next
+
+wider360:
+	SUB $60, R3
+
+tile386:
+	MOVD block_rows(R0), R12
+	SUB R1, R12
+	CMP $1, R12
+	BLT shorter387
+	MOVD block_start(R0), R10
+	CMP $0, R10
+	BEQ zero388
+	MOVD R1, R10
+	MOVD block_startStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_start(R0), R16
+	ADD R16, R10
+	MOVD block_startStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	FMOVQ 64(R10), F4
+	FMOVQ 80(R10), F5
+	FMOVQ 96(R10), F6
+	FMOVQ 112(R10), F7
+	FMOVQ 128(R10), F8
+	FMOVQ 144(R10), F9
+	FMOVQ 160(R10), F10
+	FMOVQ 176(R10), F11
+	FMOVQ 192(R10), F12
+	FMOVQ 208(R10), F13
+	FMOVQ 224(R10), F14
+	TBNZ $2, R3, four391
+	TBNZ $1, R3, two390
+	FMOVS 240(R10), F15
+	B done392
+
+two390:
+	FMOVD 240(R10), F15
+	TBZ $0, R3, done392
+	ADD $248, R10, R16
+	VLD1 (R16), V15.S[2]
+	B done392
+
+four391:
+	FMOVQ 240(R10), F15
+
+done392:
+	B started389
+
+zero388:
+	WORD $0x6e201c00 // eor v0 v0 v0
+	WORD $0x6e211c21 // eor v1 v1 v1
+	WORD $0x6e221c42 // eor v2 v2 v2
+	WORD $0x6e231c63 // eor v3 v3 v3
+	WORD $0x6e241c84 // eor v4 v4 v4
+	WORD $0x6e251ca5 // eor v5 v5 v5
+	WORD $0x6e261cc6 // eor v6 v6 v6
+	WORD $0x6e271ce7 // eor v7 v7 v7
+	WORD $0x6e281d08 // eor v8 v8 v8
+	WORD $0x6e291d29 // eor v9 v9 v9
+	WORD $0x6e2a1d4a // eor v10 v10 v10
+	WORD $0x6e2b1d6b // eor v11 v11 v11
+	WORD $0x6e2c1d8c // eor v12 v12 v12
+	WORD $0x6e2d1dad // eor v13 v13 v13
+	WORD $0x6e2e1dce // eor v14 v14 v14
+	WORD $0x6e2f1def // eor v15 v15 v15
+
+started389:
+	MOVD R1, R12
+	LSL $3, R12
+	MOVD block_nonzero(R0), R16
+	ADD R16, R12
+	MOVD 0(R12), R12
+	MOVD R1, R4
+	MUL R6, R4
+	MOVD block_a(R0), R16
+	ADD R16, R4
+	MOVD R2, R10
+	LSL $2, R10
+	MOVD block_b(R0), R16
+	ADD R16, R10
+	MOVD R10, R7
+	MOVD block_bStride(R0), R11
+	LSL $2, R11
+	CMP $0, R12
+	BEQ done394
+
+again393:
+	RBIT R12, R5
+	CLZ R5, R5
+	SUB $1, R12, R16
+	AND R16, R12
+	MOVD R5, R10
+	LSL $8, R10
+	ADD R7, R10
+	LSL $2, R5
+	FMOVS (R4)(R5), F16
+	FMOVQ 0(R10), F17
+	WORD $0x4f901220 // fmla lane 0 v0 v17 v16
+	FMOVQ 16(R10), F17
+	WORD $0x4f901221 // fmla lane 0 v1 v17 v16
+	FMOVQ 32(R10), F17
+	WORD $0x4f901222 // fmla lane 0 v2 v17 v16
+	FMOVQ 48(R10), F17
+	WORD $0x4f901223 // fmla lane 0 v3 v17 v16
+	FMOVQ 64(R10), F17
+	WORD $0x4f901224 // fmla lane 0 v4 v17 v16
+	FMOVQ 80(R10), F17
+	WORD $0x4f901225 // fmla lane 0 v5 v17 v16
+	FMOVQ 96(R10), F17
+	WORD $0x4f901226 // fmla lane 0 v6 v17 v16
+	FMOVQ 112(R10), F17
+	WORD $0x4f901227 // fmla lane 0 v7 v17 v16
+	FMOVQ 128(R10), F17
+	WORD $0x4f901228 // fmla lane 0 v8 v17 v16
+	FMOVQ 144(R10), F17
+	WORD $0x4f901229 // fmla lane 0 v9 v17 v16
+	FMOVQ 160(R10), F17
+	WORD $0x4f90122a // fmla lane 0 v10 v17 v16
+	FMOVQ 176(R10), F17
+	WORD $0x4f90122b // fmla lane 0 v11 v17 v16
+	FMOVQ 192(R10), F17
+	WORD $0x4f90122c // fmla lane 0 v12 v17 v16
+	FMOVQ 208(R10), F17
+	WORD $0x4f90122d // fmla lane 0 v13 v17 v16
+	FMOVQ 224(R10), F17
+	WORD $0x4f90122e // fmla lane 0 v14 v17 v16
+	TBNZ $2, R3, four396
+	TBNZ $1, R3, two395
+	FMOVS 240(R10), F17
+	B done397
+
+two395:
+	FMOVD 240(R10), F17
+	TBZ $0, R3, done397
+	ADD $248, R10, R16
+	VLD1 (R16), V17.S[2]
+	B done397
+
+four396:
+	FMOVQ 240(R10), F17
+
+done397:
+	WORD $0x4f90122f // fmla lane 0 v15 v17 v16
+	CMP $0, R12
+	BNE again393
+
+done394:
+	MOVD block_finish(R0), R12
+	CMP $0, R12
+	BEQ store400
+	WORD $0x6e301e10 // eor v16 v16 v16
+	CMP $2, R12
+	BEQ reluSlope398
+	CMP $3, R12
+	BEQ tanhSlope399
+	WORD $0x4e20f600 // fmax v0 v16 v0
+	WORD $0x4e21f601 // fmax v1 v16 v1
+	WORD $0x4e22f602 // fmax v2 v16 v2
+	WORD $0x4e23f603 // fmax v3 v16 v3
+	WORD $0x4e24f604 // fmax v4 v16 v4
+	WORD $0x4e25f605 // fmax v5 v16 v5
+	WORD $0x4e26f606 // fmax v6 v16 v6
+	WORD $0x4e27f607 // fmax v7 v16 v7
+	WORD $0x4e28f608 // fmax v8 v16 v8
+	WORD $0x4e29f609 // fmax v9 v16 v9
+	WORD $0x4e2af60a // fmax v10 v16 v10
+	WORD $0x4e2bf60b // fmax v11 v16 v11
+	WORD $0x4e2cf60c // fmax v12 v16 v12
+	WORD $0x4e2df60d // fmax v13 v16 v13
+	WORD $0x4e2ef60e // fmax v14 v16 v14
+	WORD $0x4e2ff60f // fmax v15 v16 v15
+	B store400
+
+reluSlope398:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c00 // bic v0 v0 v30
+	FMOVQ 16(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c21 // bic v1 v1 v30
+	FMOVQ 32(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c42 // bic v2 v2 v30
+	FMOVQ 48(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c63 // bic v3 v3 v30
+	FMOVQ 64(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1c84 // bic v4 v4 v30
+	FMOVQ 80(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1ca5 // bic v5 v5 v30
+	FMOVQ 96(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1cc6 // bic v6 v6 v30
+	FMOVQ 112(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1ce7 // bic v7 v7 v30
+	FMOVQ 128(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d08 // bic v8 v8 v30
+	FMOVQ 144(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d29 // bic v9 v9 v30
+	FMOVQ 160(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d4a // bic v10 v10 v30
+	FMOVQ 176(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d6b // bic v11 v11 v30
+	FMOVQ 192(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1d8c // bic v12 v12 v30
+	FMOVQ 208(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1dad // bic v13 v13 v30
+	FMOVQ 224(R10), F17
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1dce // bic v14 v14 v30
+	TBNZ $2, R3, four402
+	TBNZ $1, R3, two401
+	FMOVS 240(R10), F17
+	B done403
+
+two401:
+	FMOVD 240(R10), F17
+	TBZ $0, R3, done403
+	ADD $248, R10, R16
+	VLD1 (R16), V17.S[2]
+	B done403
+
+four402:
+	FMOVQ 240(R10), F17
+
+done403:
+	WORD $0x6e31e61e // fcmge v30 v16 v17
+	WORD $0x4e7e1def // bic v15 v15 v30
+	B store400
+
+tanhSlope399:
+	MOVD R1, R10
+	MOVD block_yStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_y(R0), R16
+	ADD R16, R10
+	MOVD block_yStride(R0), R11
+	LSL $2, R11
+	FMOVQ 0(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc00 // fmul v0 v0 v17
+	FMOVQ 16(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc21 // fmul v1 v1 v17
+	FMOVQ 32(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc42 // fmul v2 v2 v17
+	FMOVQ 48(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc63 // fmul v3 v3 v17
+	FMOVQ 64(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dc84 // fmul v4 v4 v17
+	FMOVQ 80(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dca5 // fmul v5 v5 v17
+	FMOVQ 96(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dcc6 // fmul v6 v6 v17
+	FMOVQ 112(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dce7 // fmul v7 v7 v17
+	FMOVQ 128(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd08 // fmul v8 v8 v17
+	FMOVQ 144(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd29 // fmul v9 v9 v17
+	FMOVQ 160(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd4a // fmul v10 v10 v17
+	FMOVQ 176(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd6b // fmul v11 v11 v17
+	FMOVQ 192(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31dd8c // fmul v12 v12 v17
+	FMOVQ 208(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31ddad // fmul v13 v13 v17
+	FMOVQ 224(R10), F17
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31ddce // fmul v14 v14 v17
+	TBNZ $2, R3, four405
+	TBNZ $1, R3, two404
+	FMOVS 240(R10), F17
+	B done406
+
+two404:
+	FMOVD 240(R10), F17
+	TBZ $0, R3, done406
+	ADD $248, R10, R16
+	VLD1 (R16), V17.S[2]
+	B done406
+
+four405:
+	FMOVQ 240(R10), F17
+
+done406:
+	FMOVQ 0(R17), F30
+	WORD $0x4eb1ce3e // fmls v30 v17 v17
+	WORD $0x4ebe1fd1 // mov v17 v30 v30
+	WORD $0x6e31ddef // fmul v15 v15 v17
+
+store400:
+	MOVD R1, R10
+	MOVD block_dstStride(R0), R16
+	MUL R16, R10
+	ADD R2, R10
+	LSL $2, R10
+	MOVD block_dst(R0), R16
+	ADD R16, R10
+	MOVD block_dstStride(R0), R11
+	LSL $2, R11
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	FMOVQ F4, 64(R10)
+	FMOVQ F5, 80(R10)
+	FMOVQ F6, 96(R10)
+	FMOVQ F7, 112(R10)
+	FMOVQ F8, 128(R10)
+	FMOVQ F9, 144(R10)
+	FMOVQ F10, 160(R10)
+	FMOVQ F11, 176(R10)
+	FMOVQ F12, 192(R10)
+	FMOVQ F13, 208(R10)
+	FMOVQ F14, 224(R10)
+	TBNZ $2, R3, four408
+	TBNZ $1, R3, two407
+	FMOVS F15, 240(R10)
+	B done409
+
+two407:
+	FMOVD F15, 240(R10)
+	TBZ $0, R3, done409
+	ADD $248, R10, R16
+	VST1 V15.S[2], (R16)
+	B done409
+
+four408:
+	FMOVQ F15, 240(R10)
+
+done409:
+	ADD $1, R1
+	B tile386
+
+shorter387:
+	CMP $0, R12
+	BEQ next
+
+next:
+	MOVD block_panel(R0), R16
+	ADD R16, R2
+	MOVD block_cols(R0), R16
+	CMP R16, R2
+	BLT panel
+	RET
+
+// func findNonzerosNEON(dst []uint64, x []float32, xStride int, cols int)
+TEXT ·findNonzerosNEON(SB), NOSPLIT, $0-64
+	MOVD $constants<>(SB), R17
+	MOVD dst_base+0(FP), R2
+	MOVD dst_len+8(FP), R5
+	MOVD x_base+24(FP), R3
+	MOVD xStride+48(FP), R4
+	LSL $2, R4
+	WORD $0x6e201c00 // eor v0 v0 v0
+	CMP $1, R5
+	BLT done2
+
+again1:
+	MOVD $0, R6
+	MOVD $1, R7
+	MOVD R3, R1
+	MOVD cols+56(FP), R12
+	CMP $16, R12
+	BLT done4
+
+again3:
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F2
+	FMOVQ 32(R1), F3
+	FMOVQ 48(R1), F4
+	WORD $0x4e20e421 // fcmeq v1 v1 v0
+	FMOVQ 848(R17), F30
+	WORD $0x4e611fc1 // bic v1 v30 v1
+	VADDV V1.S4, V1
+	VMOV V1.S[0], R8
+	MUL R7, R8
+	ADD R8, R6
+	LSL $4, R7
+	WORD $0x4e20e442 // fcmeq v2 v2 v0
+	FMOVQ 848(R17), F30
+	WORD $0x4e621fc2 // bic v2 v30 v2
+	VADDV V2.S4, V2
+	VMOV V2.S[0], R8
+	MUL R7, R8
+	ADD R8, R6
+	LSL $4, R7
+	WORD $0x4e20e463 // fcmeq v3 v3 v0
+	FMOVQ 848(R17), F30
+	WORD $0x4e631fc3 // bic v3 v30 v3
+	VADDV V3.S4, V3
+	VMOV V3.S[0], R8
+	MUL R7, R8
+	ADD R8, R6
+	LSL $4, R7
+	WORD $0x4e20e484 // fcmeq v4 v4 v0
+	FMOVQ 848(R17), F30
+	WORD $0x4e641fc4 // bic v4 v30 v4
+	VADDV V4.S4, V4
+	VMOV V4.S[0], R8
+	MUL R7, R8
+	ADD R8, R6
+	LSL $4, R7
+	ADD $64, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE again3
+
+done4:
+	CMP $4, R12
+	BLT done6
+
+again5:
+	FMOVQ 0(R1), F1
+	WORD $0x4e20e421 // fcmeq v1 v1 v0
+	FMOVQ 848(R17), F30
+	WORD $0x4e611fc1 // bic v1 v30 v1
+	VADDV V1.S4, V1
+	VMOV V1.S[0], R8
+	MUL R7, R8
+	ADD R8, R6
+	LSL $4, R7
+	ADD $16, R1
+	SUB $4, R12
+	CMP $4, R12
+	BGE again5
+
+done6:
+	CMP $0, R12
+	BEQ done7
+	TBNZ $2, R12, four9
+	TBNZ $1, R12, two8
+	FMOVS 0(R1), F1
+	B done10
+
+two8:
+	FMOVD 0(R1), F1
+	TBZ $0, R12, done10
+	ADD $8, R1, R16
+	VLD1 (R16), V1.S[2]
+	B done10
+
+four9:
+	FMOVQ 0(R1), F1
+
+done10:
+	WORD $0x4e20e421 // fcmeq v1 v1 v0
+	FMOVQ 848(R17), F30
+	WORD $0x4e611fc1 // bic v1 v30 v1
+	VADDV V1.S4, V1
+	VMOV V1.S[0], R8
+	MUL R7, R8
+	ADD R8, R6
+	LSL $4, R7
+
+done7:
+	MOVD R6, 0(R2)
+	ADD $8, R2
+	ADD R4, R3
+	SUB $1, R5
+	CMP $1, R5
+	BGE again1
+
+done2:
+	RET
+
 // func spinNEON(n int)
 TEXT ·spinNEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R17
@@ -30373,4 +35601,6 @@ DATA constants<>+816(SB)/8, $0x42a0000042a00000
 DATA constants<>+824(SB)/8, $0x42a0000042a00000
 DATA constants<>+832(SB)/8, $0xbf800000bf800000
 DATA constants<>+840(SB)/8, $0xbf800000bf800000
-GLOBL constants<>(SB), RODATA|NOPTR, $848
+DATA constants<>+848(SB)/8, $0x0000000200000001
+DATA constants<>+856(SB)/8, $0x0000000800000004
+GLOBL constants<>(SB), RODATA|NOPTR, $864

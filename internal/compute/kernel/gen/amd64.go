@@ -23,7 +23,7 @@ type x86 struct {
 }
 
 var (
-	avx2   = isa{name: "AVX2", lanes: 8, regs: 14, panel: 2, strip: 12}
+	avx2   = isa{name: "AVX2", lanes: 8, regs: 14, panel: 2, strip: 12, sparseBelow: 66}
 	avx512 = isa{name: "AVX512", lanes: 16, regs: 31, panel: 4, strip: 8}
 
 	general = []reg.Register{
@@ -144,6 +144,27 @@ func (x *x86) result(arg operand.Mem, v vec)   { x.emit("VMOVSS", xmm(v), arg) }
 func (x *x86) tableAddr(d gp, constant vec)    { x.emit("LEAQ", constant, d) }
 func (x *x86) loadScalar(d vec, from addr)     { x.emit("VBROADCASTSS", from, d) }
 func (x *x86) addScaled(d, scalar, v vec)      { x.fma(d, 1, scalar, v, d) }
+
+func (x *x86) storeWord(to addr, word gp) { x.emit(set, word, to) }
+
+// takeLowestBit needs no BMI1: without it, TZCNT runs as BSF, which gives the same here.
+func (x *x86) takeLowestBit(d, bits gp) {
+	x.emit("TZCNTQ", bits, d)
+	x.emit("LEAQ", at(bits, -1), reg.R15)
+	x.emit("ANDQ", reg.R15, bits)
+}
+
+func (x *x86) unequalLanes(d gp, a, b vec) {
+	const notEqual = 4
+	low := general[d].(reg.GP).As32()
+	if x.wide() {
+		x.emit("VCMPPS", notEqual, b, a, reg.K2)
+		x.emit("KMOVW", reg.K2, low)
+	} else {
+		x.emit("VCMPPS", notEqual, b, a, a)
+		x.emit("VMOVMSKPS", a, low)
+	}
+}
 
 func (x *x86) mask() any {
 	if x.wide() {

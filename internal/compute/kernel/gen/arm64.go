@@ -117,6 +117,22 @@ func (m *arm) result(arg operand.Mem, v vec)    { m.emit("FMOVS F%d, %s", v, arg
 func (m *arm) tableAddr(d gp, constant vec)     { m.emit("ADD $%d, R17, R%d", 16*constant.tableIndex(), d) }
 func (m *arm) setTail(n gp)                     { m.tail = n }
 
+func (m *arm) storeWord(to addr, word gp) { m.emit("MOVD R%d, %s", word, to.address()) }
+
+func (m *arm) takeLowestBit(d, bits gp) {
+	m.emit("RBIT R%d, R%d", bits, d)
+	m.emit("CLZ R%d, R%[1]d", d)
+	m.emit("SUB $1, R%d, R16", bits)
+	m.emit("AND R16, R%d", bits)
+}
+
+func (m *arm) unequalLanes(d gp, a, b vec) {
+	m.word(encoding{"fcmeq", 0x4e20e400}, a, a, b)
+	m.word(encoding{"bic", 0x4e601c00}, a, m.inRegister(m.entry([16]uint32{1, 2, 4, 8}), 30), a)
+	m.emit("VADDV V%d.S4, V%[1]d", a)
+	m.emit("VMOV V%d.S[0], R%d", a, d)
+}
+
 func (m *arm) splatArg(d vec, arg operand.Mem) {
 	m.emit("FMOVS %s, F%d", arg.Asm(), d)
 	m.emit("VDUP V%d.S[0], V%[1]d.S4", d)

@@ -4,7 +4,7 @@ package main
 // of a tile, and reads the place of each column from a table.
 func gather(w *writer) {
 	w.do(set, blockPtr, w.arg("p"))
-	product{w, w.panel, 6, tile.gather}.cover()
+	product{w, w.panel, w.panel, 6, tile.gather}.cover()
 }
 
 func (t tile) gather() {

@@ -76,6 +76,8 @@ type isa struct {
 	regs  int // vector registers at a description's disposal
 	panel int // vectors across a tile of six rows
 	strip int // vectors across a tile of one row
+	// sparseBelow is the percentage of nonzeros below which sparse beats multiply, or 0 if nobody has timed it.
+	sparseBelow int
 }
 
 // machine is an instruction set, as far as the kernels use one.
@@ -88,6 +90,9 @@ type machine interface {
 	// The source of these two is a gp, an int, a field, an addr or an argument.
 	jumpIf(a gp, cond op, source any, label string)
 	do(o op, d gp, source any)
+	storeWord(to addr, word gp)
+	// takeLowestBit clears the lowest set bit of bits, and sets d to its place.
+	takeLowestBit(d, bits gp)
 
 	load(d vec, from addr)
 	store(to addr, v vec)
@@ -115,6 +120,8 @@ type machine interface {
 	addScaled(d, scalar, v vec)
 	// zeroWhere clears the lanes of d in which a ≤ b.
 	zeroWhere(d, a, b vec)
+	// unequalLanes sets a bit of d for each lane in which a ≠ b. It destroys a.
+	unequalLanes(d gp, a, b vec)
 	// reduce leaves the sum or maximum of v's lanes in all of them.
 	reduce(o op, v vec)
 }

@@ -68,6 +68,8 @@ var routines = []struct {
 	{"sigmoid", onSlices, mapping(3, sigmoid)},
 	{"softmaxDown", "(dst []float32, rows, cols int)", softmaxDown},
 	{"softmaxDownSlope", "(dst, x []float32, rows, cols int)", softmaxDownSlope},
+	{"sparse", "(p *block)", sparse},
+	{"findNonzeros", "(dst []uint64, x []float32, xStride, cols int)", findNonzeros},
 	{"spin", "(n int)", spin},
 }
 
@@ -89,8 +91,8 @@ func writeArch(arch, constraint string, newBackend func(isa, *table) backend, se
 	code.WriteString("// assembled lists this architecture's paths, fastest first.\nvar assembled = []path{\n")
 	for _, s := range sets {
 		name := strings.ToLower(s.name)
-		fmt.Fprintf(&code, "{id: %s, name: %q, lanes: %d, panel: %d, strip: %d},\n",
-			name, name, s.lanes, s.panel*s.lanes, s.strip*s.lanes)
+		fmt.Fprintf(&code, "{id: %s, name: %q, lanes: %d, panel: %d, strip: %d, sparseBelow: %d},\n",
+			name, name, s.lanes, s.panel*s.lanes, s.strip*s.lanes, s.sparseBelow)
 
 		constants := new(table)
 		b := newBackend(s, constants)

@@ -25,14 +25,15 @@ func multiply(w *writer) {
 	w.do(plus, aRows2, aRows1)
 	w.do(set, aRows3, aRows2)
 	w.do(plus, aRows3, aRows1)
-	product{w, w.strip, 8, tile.accumulate}.cover()
+	product{w, w.panel, w.strip, 8, tile.accumulate}.cover()
 }
 
 // product is one way of adding up a·b.
 type product struct {
 	*writer
-	widest, tallest int // of its tiles, in vectors and in rows
-	accumulate      func(tile)
+	usual, widest int // widths of its tiles, in vectors
+	tallest       int // in rows
+	accumulate    func(tile)
 }
 
 // cover covers a block with panels of columns, and each panel with tiles whose
@@ -47,8 +48,8 @@ func (w product) cover() {
 	w.jumpIf(tailLen, atMost, field("panel"), "choose")
 	w.do(set, tailLen, field("panel"))
 	w.label("choose")
-	w.jumpIf(tailLen, unequal, w.panel*w.lanes, "ragged")
-	w.tiles(w.panel, false, 6, 5, 4, 3, 2, 1)
+	w.jumpIf(tailLen, unequal, w.usual*w.lanes, "ragged")
+	w.tiles(w.usual, false, 6, 5, 4, 3, 2, 1)
 
 	w.label("ragged")
 	for vectors := 1; vectors <= w.widest; vectors++ {
@@ -60,7 +61,7 @@ func (w product) cover() {
 		w.setTail(tailLen)
 		switch {
 		case vectors < w.panel:
-			w.tiles(vectors, true, w.tallest, 4, 2, 1)
+			w.tiles(vectors, true, max(w.tallest, 6), 4, 2, 1)
 		case vectors == w.panel:
 			w.tiles(vectors, true, 6, 4, 2, 1)
 		default:
@@ -84,6 +85,9 @@ func (w *writer) stride(d gp, name field) {
 // tiles covers one panel, with the tallest tile that still fits.
 func (w product) tiles(vectors int, ragged bool, heights ...int) {
 	for _, rows := range heights {
+		if rows > w.tallest {
+			continue
+		}
 		again, shorter := newLabel("tile"), newLabel("shorter")
 		w.label(again)
 		w.do(set, count, field("rows"))
