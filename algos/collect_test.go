@@ -1,6 +1,7 @@
 package algos_test
 
 import (
+	"errors"
 	"math"
 	"reflect"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
+	"github.com/gymbridge/gymbridge/algos/ppo"
 	"github.com/gymbridge/gymbridge/envs"
 )
 
@@ -115,4 +117,26 @@ func TestLinearSchedulesFallToZeroAndStayThere(t *testing.T) {
 		checkNear(t, "the learning rate", log.Metrics["charts/learning_rate"][i], want, 1e-12)
 	}
 	checkNear(t, "the last KL", last(log.Metrics["losses/mean_kl"]), 0, 0)
+}
+
+func TestTheLoopHasTheOutputsOfActingUnlessItWasInterrupted(t *testing.T) {
+	env := &flaky{Vector: algotest.Task{Action: envs.Discrete(2), Noise: 3, Limit: 5}.Open(t, 3), fails: func(call int) bool { return call == 12 }}
+	settings := ppo.Default().RolloutSettings
+	settings.NSteps, settings.NormalizeObs = 8, true
+	loop, err := algos.NewOnPolicy(env, agent.Design{}, &settings, algos.Options{Steps: 100, Threads: 1})
+	algotest.Must(t, err)
+	defer loop.Close()
+	pass, atHand := loop.Agent.Module.Bind(loop.Agent.Params(), nil), []bool{}
+	for len(atHand) < 3 {
+		if _, err := loop.Iterate(t.Context(), nil, algotest.NoLearning{}); errors.Is(err, errHiccup) {
+			continue
+		}
+		got, want := loop.Outputs(), pass.Forward(loop.Rollout.Inputs[:24*loop.Width()])
+		if atHand = append(atHand, got != nil); got != nil && !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+	if !slices.Equal(atHand, []bool{true, false, true}) {
+		t.Errorf("the rollouts that have outputs are %v", atHand)
+	}
 }

@@ -59,7 +59,9 @@ func NewOnPolicy(env envs.Vector, design agent.Design, s *RolloutSettings, opts 
 		return nil, err
 	}
 	c.config = s
-	c.KeepOnGPU()
+	if c.KeepOnGPU(); env != nil && c.gpu.device == nil { // A GPU would round the outputs differently.
+		c.vector.keepOutputs()
+	}
 	if _, _, weights := c.Agent.Module.Shape(); !c.Pretrained() {
 		kernel.Fill(c.Agent.Params()[weights:], float32(s.LogStdInit))
 	}
@@ -164,6 +166,16 @@ func (o *OnPolicy) ScaleAdvantages() error {
 			return err
 		}
 		copy(o.Advantages, o.standardized.Floats())
+	}
+	return nil
+}
+
+// Outputs returns those of the policy's network for each step of the rollout, if acting has left
+// them all at hand, and otherwise nil. They have the bits that applying the network again would give.
+func (o *OnPolicy) Outputs() []float32 {
+	_, width, _ := o.Agent.Module.Shape()
+	if s := o.vector.sampler; s != nil && len(s.outputs) == o.Rollout.Len()*width {
+		return s.outputs
 	}
 	return nil
 }

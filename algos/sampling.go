@@ -20,6 +20,7 @@ type sampler struct {
 	sources []rand.PCG
 	rngs    []*rand.Rand
 	next    []float32 // A recurrent agent has these states after the step under way.
+	outputs []float32 // The network gave these in the steps that the sampler has taken itself.
 
 	grouped bool // The envs form several groups, each of which can have a worker.
 	workers *rolloutWorkers
@@ -49,6 +50,7 @@ func (d *vectorDriver) beginRollout(steps, rows int, explorer Explorer) *sampler
 	for i := range s.sources {
 		s.sources[i].Seed(m.Rand.Uint64(), m.Rand.Uint64())
 	}
+	s.outputs = s.outputs[:0]
 	s.left, d.frozen = steps, n > 1 && m.Steps()-rows >= warmUpSteps
 	if d.frozen && rows == 0 {
 		m.Agent.Observe(nil) // This applies what ObserveLater gathered in the last rollout.
@@ -66,7 +68,19 @@ func (s *sampler) Explore(t *Transition) {
 			}
 		}
 	}
+	s.d.outputs = nil // They stay so if the caller has replaced the agent.
 	s.d.m.Agent.Recall(t.Actions, s.next, t.Inputs, t.States, t.Masks, s.rngs)
+	s.outputs = append(s.outputs, s.d.outputs...)
+}
+
+// keepOutputs lets the sampler see what the agent's network gives.
+func (d *vectorDriver) keepOutputs() {
+	m := d.m
+	pass := m.Agent.Module.Bind(m.Agent.Params(), m.Pool)
+	m.Agent = m.Agent.ForkWith(func(inputs []float32) []float32 {
+		d.outputs = pass.Forward(inputs)
+		return d.outputs
+	})
 }
 
 // step implements driver. With no explorer, it samples from the agent.

@@ -18,6 +18,7 @@ type vectorDriver struct {
 	state   vectorState
 	all     []int // It numbers the streams.
 	decoded []float64
+	outputs []float32 // The agent's network gave these last, if keepOutputs has been called.
 	sampler *sampler
 	frozen  bool // Observations change the normalisation only later.
 

@@ -124,12 +124,15 @@ func (v *ValueNet) Values() ([]float32, error) {
 }
 
 // Freeze is [Policy.Freeze] for a caller that has just asked for the Values, and
-// runs nothing from [Policy.AfterFreeze]. It spares shared layers a second pass.
+// runs nothing from [Policy.AfterFreeze]. It spares the policy a second pass, where it can.
 func (v *ValueNet) Freeze() (Score, error) {
-	if !v.shared {
-		return v.policy.Freeze()
+	if v.shared {
+		return v.policy.freezeAt(v.outputs.Floats())
 	}
-	return v.policy.freezeAt(v.outputs.Floats())
+	if outputs := v.loop.Outputs(); outputs != nil {
+		return v.policy.freezeAt(outputs)
+	}
+	return v.policy.Freeze()
 }
 
 // WithPolicy applies the policy's network and the value's, in training. Each
