@@ -15,7 +15,6 @@ DEFAULT = {
         games.spread,
         stepping.bridge,
         stepping.uneven,
-        workloads.rltools,
         exports.export,
     )
 }
@@ -29,7 +28,7 @@ OPTIONAL = {
 LONG = {"iql": offline.iql}
 GROUPS = {"default": [*workloads.RACES, *DEFAULT], "checks": [*OPTIONAL], "long": [*LONG]}
 PACKAGES = "torch stable-baselines3 sb3-contrib jax sbx-rl gymnasium mujoco envpool numpy"
-PACKAGES += " ray supersuit pettingzoo mpe2 onnxruntime"
+PACKAGES += " ray supersuit pettingzoo mpe2 onnxruntime rejax gymnax rltools mkl"
 
 
 def parse() -> tuple[Plan, list[str]]:

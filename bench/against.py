@@ -15,7 +15,7 @@ from typing import Protocol
 from bench import machine, ours
 from bench.ours import Job
 from bench.report import median_interval, note, row, table
-from bench.workloads import CARTPOLE, CHEETAH, PONG, RACES, RLTOOLS
+from bench.workloads import CARTPOLE, CHEETAH, PONG, RACES
 
 # Each round of an off-policy learner does the same work, however few random steps came first.
 RANDOM_STEPS = 300
@@ -107,10 +107,6 @@ WORKLOADS: dict[str, Workload] = {
     },
     # Rounds of 100 steps would make too long a run.
     "dqn-pong": Training(RACES["dqn-pong"].title, RACES["dqn-pong"].job.set(log_every=20)),
-    **{
-        f"rltools-{job.algo}": Training(f"{title}, {job.env}, one thread", job)
-        for title, job, _ in RLTOOLS
-    },
     "bridge-16": Stepping(f"The bridge alone, 16 × {CHEETAH}", envs=16, workers=2),
     "bridge-1": Stepping(f"The bridge alone, 1 × {CHEETAH}", envs=1, workers=1),
     "act-64": Acting("Acting, 64-64", "ppo", CARTPOLE, ("net_arch=[64,64]",)),

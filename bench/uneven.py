@@ -9,19 +9,19 @@ import numpy as np
 
 
 class Uneven(gymnasium.Env[Any, Any]):
-    """Sleeps 1 ms in a step and 50 ms in a reset. Episodes last 20 to 200 steps."""
+    """Sleeps 2 ms in a step and 80 ms in a reset. Episodes last 20 to 200 steps."""
 
     observation_space = gymnasium.spaces.Box(-1, 1, (4,))
     action_space = gymnasium.spaces.Discrete(2)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        time.sleep(0.05)
+        time.sleep(0.08)
         self.left = int(self.np_random.integers(20, 201))
         return np.zeros(4, np.float32), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        time.sleep(0.001)
+        time.sleep(0.002)
         self.left -= 1
         return np.zeros(4, np.float32), float(action), self.left == 0, False, {}
 

@@ -31,11 +31,20 @@ RECURRENT |= {"envs": 8, "n_steps": 32, "batch_size": 256, "n_epochs": 20, "log_
 HINDSIGHT = {"her": True, "net_arch": [64, 64], **SHORT_ROUNDS}
 # A step is slow, and the actor learns on every third.
 CROSSQ = {"log_every": 6, "learning_starts": 120}
+MANY_ENVS = {"envs": 1024, "n_steps": 32, "n_epochs": 2, "batch_size": 4096}
+# The networks of the two tasks that RLtools is known for.
+SMALL = {"net_arch": [64, 64], "activation_fn": "relu", "learning_rate": 1e-3}
+SMALL_PPO = {**SMALL, "envs": 4, "n_steps": 1024, "n_epochs": 2, "batch_size": 256, "gamma": 0.9}
 
 
 def with_module(name: str, **changes: object) -> dict[str, object]:
     """The settings of a job whose network begins with a class of bench/modules.py."""
     return {"network": f"{ours.ROOT}/bench/modules.py:{name}", **changes}
+
+
+def on_one_core(algo: str, env: str, **changes: object) -> Job:
+    """A job whose learner and Python workers share one core."""
+    return Job(algo, env, {"threads": 1, **changes}, cpus=machine.CPUS[-1:])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +64,7 @@ RACES = {
     "sac": Race(
         "SAC, HalfCheetah-v5",
         Job("sac", CHEETAH, SHORT_ROUNDS),
-        [Rival("SB3", "sb3:SAC"), Rival("SBX", "sbx:SAC")],
+        [Rival("SB3", "sb3:SAC"), Rival("SBX", "sbx:SAC"), Rival("RLtools", "rltools:SAC")],
     ),
     "td3": Race(
         "TD3, HalfCheetah-v5", Job("td3", CHEETAH, SHORT_ROUNDS), [Rival("SB3", "sb3:TD3")]
@@ -63,11 +72,33 @@ RACES = {
     "ppo": Race(
         "PPO, HalfCheetah-v5, 8 × 256",
         Job("ppo", CHEETAH, EIGHT_ENVS),
-        [Rival("SB3", "sb3:PPO")],
+        [Rival("SB3", "sb3:PPO"), Rival("RLtools", "rltools:PPO")],
     ),
     "trpo": Race("TRPO, HalfCheetah-v5", Job("trpo", CHEETAH), [Rival("sb3-contrib", "sb3:TRPO")]),
     "ppo-cartpole": Race(
-        "PPO, CartPole-v1, 8 × 256", Job("ppo", CARTPOLE, EIGHT_ENVS), [Rival("SB3", "sb3:PPO")]
+        "PPO, CartPole-v1, 8 × 256",
+        Job("ppo", CARTPOLE, EIGHT_ENVS),
+        [Rival("SB3", "sb3:PPO"), Rival("Rejax", "rejax:PPO")],
+    ),
+    "ppo-8": Race(
+        "PPO, CartPole-v1, 8 × 256, one core",
+        on_one_core("ppo", CARTPOLE, **EIGHT_ENVS),
+        [Rival("Rejax", "rejax:PPO")],
+    ),
+    "ppo-1024": Race(
+        "PPO, CartPole-v1, 1,024 × 32, one core",
+        on_one_core("ppo", CARTPOLE, **MANY_ENVS),
+        [Rival("Rejax", "rejax:PPO")],
+    ),
+    "sac-pendulum": Race(
+        "SAC, 64-64, Python's Pendulum-v1, one core",
+        on_one_core("sac", PENDULUM, **SMALL, batch_size=100, backend="python"),
+        [Rival("RLtools", "rltools:SAC")],
+    ),
+    "ppo-pendulum": Race(
+        "PPO, 4 × 1,024, Python's Pendulum-v1, one core",
+        on_one_core("ppo", PENDULUM, **SMALL_PPO, backend="python"),
+        [Rival("RLtools", "rltools:PPO")],
     ),
     "vpg": Race("VPG, CartPole-v1", Job("vpg", CARTPOLE), [Rival("PyTorch loop", "pytorch:VPG")]),
     "dqn": Race("DQN, CartPole-v1", Job("dqn", CARTPOLE, MEAN_EPSILON), [Rival("SB3", "sb3:DQN")]),
@@ -109,19 +140,6 @@ RACES = {
     ),
 }
 
-# The two tasks that RLtools is known for: the title, the job and its steps.
-SMALL = {"threads": 1, "net_arch": [64, 64], "activation_fn": "relu", "learning_rate": 1e-3}
-RLTOOLS = [
-    ("SAC, batch 100", Job("sac", PENDULUM, SMALL).set(batch_size=100), 10_000),
-    (
-        "PPO, 4 × 1,024, 2 epochs of 256",
-        Job("ppo", PENDULUM, SMALL).set(
-            envs=4, n_steps=1024, n_epochs=2, batch_size=256, gamma=0.9
-        ),
-        74 * 4096,
-    ),
-]
-
 
 def share_of_peak(job: Job, speeds: Sequence[float]) -> str:
     if "network" in job.changes:  # Nothing counts a module's arithmetic.
@@ -149,12 +167,11 @@ def race(plan: Plan, r: Race) -> None:
     with contextlib.ExitStack() as stack:
         for rival in rivals:
             stretches[rival] = {}
-            for threads in sorted({1, len(machine.CPUS)}):
+            for threads in sorted({1, len(job.cpus)}):
                 process = peers.Process(rival.peer, job.settings, job.round, threads)
                 stretches[rival][stack.enter_context(contextlib.closing(process))] = []
+                process.wait_until_warm()  # Two of RLtools' would compile into one folder.
         entrants = [(rival, p, done) for rival in rivals for p, done in stretches[rival].items()]
-        for _, process, _ in entrants:
-            process.wait_until_warm()
         for _ in range(plan.repeats):
             runs.append(run := ours.train(job, steps))
             seen = [f"ours {run.speed:,.0f}"]
@@ -189,20 +206,3 @@ def race(plan: Plan, r: Race) -> None:
 
 def describe(updates: ours.UpdateRates) -> str:
     return f"{updates[0]} value and {updates[1]} policy steps of Adam"
-
-
-def rltools(plan: Plan) -> None:
-    """RLtools' two Pendulum tasks, on one thread"""
-    table(
-        "Pendulum-v1 with 64-64 ReLU nets, on one thread",
-        *["Workload", "Steps", "Seconds", "Share of peak", "Training return"],
-    )
-    for title, job, full_steps in RLTOOLS:
-        rounds = max(2, round(plan.scale * full_steps / job.round))
-        runs = [ours.train(job, rounds * job.round) for _ in range(plan.repeats)]
-        steps, seconds = runs[0].marks[-1][0], [run.marks[-1][1] for run in runs]
-        row(
-            *[title, f"{steps:,}", median(seconds, ".2f")],
-            share_of_peak(job, [run.speed for run in runs]),
-            f"{runs[0].train_return:.0f}",
-        )
