@@ -1,6 +1,6 @@
 // Cases fills a folder with policies and with what Go does with them, for the
 // tests of the ONNX export and of the Python package. Each NAME.safetensors has
-// a NAME.json, but for custom.safetensors, which both must refuse.
+// a NAME.json, but for custom.safetensors, which both must refuse, and game.safetensors.
 package main
 
 import (
@@ -76,6 +76,7 @@ func main() {
 		check(os.WriteFile(path+".json", must(json.Marshal(e.play())), 0o644))
 	}
 	check(custom(rng).Save(filepath.Join(os.Args[1], "custom.safetensors")))
+	check(pixelGame(rng).Save(filepath.Join(os.Args[1], "game.safetensors")))
 }
 
 func check(err error) {

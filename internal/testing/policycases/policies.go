@@ -136,6 +136,24 @@ func convolutional(rng *rand.Rand) map[string]example {
 	return examples
 }
 
+// pixelGame returns a game's policy, whose agents have one convolutional network and different heads.
+func pixelGame(rng *rand.Rand) *agent.Policy {
+	obs, policies := envs.Image(2, 24, 24), map[string]*agent.Policy{}
+	var agents []agent.Assignment
+	for _, design := range []agent.Design{
+		{Algo: "atoms", Head: agent.QAtoms, Atoms: 11, VMin: -9, VMax: 9, Env: envs.Spec{Action: envs.Discrete(5)}},
+		{Algo: "logits", Head: agent.Categorical, Env: envs.Spec{Action: envs.Tuple(envs.Discrete(2), envs.Discrete(3))}},
+		{Algo: "means", Head: agent.Gaussian, Env: envs.Spec{Action: box("float32", -99, 99, 2)}},
+	} {
+		network := nn.Architecture{Towers: agent.Images(obs), Hidden: []int{32}, Activation: "tanh"}
+		network.Towers[0].Convs = []nn.Conv{{Filters: 8, Height: 6, Width: 6, Stride: 3}}
+		design.Env.ID, design.Env.Observation = "pixels", obs
+		policies[design.Algo] = random(design, network.Build, false, rng)
+		agents = append(agents, agent.Assignment{Agent: design.Algo, Policy: design.Algo})
+	}
+	return must(agent.Join(policies, agents))
+}
+
 func random(design agent.Design, build nn.Builder, masked bool, rng *rand.Rand) *agent.Policy {
 	a := must(agent.New(design, build, rng))
 	params := a.Params()

@@ -28,7 +28,7 @@ class CriticFile:
         try:
             self._content = self._path.read_bytes()
         except OSError as error:
-            self._content = error
+            self._content = error.with_traceback(None)  # whose frames would keep the policy alive
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_opened": {}}  # a graph does not pickle

@@ -33,7 +33,7 @@ class Tensors(dict[str, Array]):
         return tensor
 
 
-def every(flags: Array) -> bool:
+def every(flags: Array | np.bool_) -> bool:
     """Return flags.all(), which is slow for the small arrays of one observation."""
     return 0 not in flags.tobytes()
 

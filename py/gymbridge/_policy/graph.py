@@ -49,6 +49,7 @@ class Graph:
             self.shapes.append(shape)
         self.outputs = {name: self._earlier(indices) for name, indices in outputs.items()}
         self._programs: dict[str, Compute] = {}
+        self.work = 0  # the multiply-adds of a policy's network, for one sample
 
     def _earlier(self, indices: list[Any]) -> list[int]:
         for i in indices:
@@ -102,11 +103,13 @@ def open_graph(manifest: dict[str, Any], tensors: Tensors, spaces: Spaces, limit
     table["tensor"] = lambda *, name, rows, cols: _fixed(
         tensors.take(name, cols).reshape(rows, cols)
     )
-    table["network"] = lambda x: _network(manifest["network"], tensors, x, limited)
+    work: list[int] = []
+    table["network"] = lambda x: _network(manifest["network"], tensors, x, limited, work.append)
     require(sum(node["op"] == "network" for node in nodes) <= 1, "it has more than one network")
     outputs = dict(manifest["graph"]["outputs"])
     state = outputs.pop("next_state", [])
     graph = Graph(nodes, {name: indices + state for name, indices in outputs.items()}, table)
+    graph.work = sum(work)
     states = [(True, 1, spaces.state_size)] if spaces.state_size else []
     require([graph.shapes[i] for i in state] == states, "its memory does not suit its graph")
     decoded = [("decode", leaf) for leaf in range(len(spaces.action.leaves))]
@@ -119,7 +122,13 @@ def open_graph(manifest: dict[str, Any], tensors: Tensors, spaces: Spaces, limit
     return graph
 
 
-def _network(network: dict[str, Any], tensors: Tensors, x: Shape, limited: bool) -> Step:
+def _network(
+    network: dict[str, Any],
+    tensors: Tensors,
+    x: Shape,
+    limited: bool,
+    report_work: Callable[[int], None],
+) -> Step:
     """The primitive `network`. The mlp and cnn of format 1 were not `limited`."""
     nodes, (inputs, outputs), names = network["graph"]["nodes"], network["widths"], set()
     require(x == (True, 1, inputs), "its network does not suit its spaces")
@@ -142,15 +151,19 @@ def _network(network: dict[str, Any], tensors: Tensors, x: Shape, limited: bool)
     (shape,) = (graph.shapes[i] for i in graph.outputs[""])
     require(shape == (True, 1, outputs), f"its graph gives {shape}, not {outputs} outputs")
     costs = [cost(node, graph.shapes[i], graph.shapes) for i, node in enumerate(nodes)]
-    floats, products = (limited * sum(column) for column in zip(*costs, strict=True))
+    floats, products = map(sum, zip(*costs, strict=True))
+    report_work(products)
     blocks = 1 + (inputs - 1) // _INPUT_BLOCK
     for used, most, what in (
         (floats, blocks * _MAX_FLOATS, "numbers in the results"),
         (products, blocks * _MAX_MULTIPLY_ADDS, "multiply-adds"),
     ):
-        require(used <= most, f"{_TOO_LARGE} {most} {what} for one sample")
+        require(used <= most or not limited, f"{_TOO_LARGE} {most} {what} for one sample")
 
-    def compute(_: Feed, features: Array) -> Any:
+    def compute(feed: Feed, features: Array) -> Any:
+        if feed.estimate and (y := feed.estimate(features)) is not None:
+            feed.scale = 1 + float(np.maximum.reduce(np.abs(y), None))
+            return y
         (y,) = graph.run("", features)
         require(every(np.isfinite(y)), _NOT_FINITE)
         return y if len(y) == len(features) else np.broadcast_to(y, (len(features), 1, outputs))

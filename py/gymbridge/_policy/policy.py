@@ -13,6 +13,7 @@ import numpy as np
 
 from .._worker.arguments import typed
 from .agents import Roster, others
+from .child import GoNetwork
 from .convert import convert
 from .critic import Critic, CriticFile
 from .file import Array, Tensors, checking, read
@@ -37,6 +38,8 @@ class Policy:
     names, to the names of their policies. If they have different ones, each method needs `agent`.
     """
 
+    _file, _number = b"", 0  # the bytes of its file, and its place among the policies there
+
     def __init__(self, path: Path, seed: int | None = None) -> None:
         self.path = path
         self.run: Path | None = None
@@ -48,7 +51,10 @@ class Policy:
             if manifest["network"]["kind"] != "custom" and not is_critic:
                 self._describe(manifest)
                 self._open(manifest, tensors)
-                self._others = [self._sibling(*other) for other in others(manifest, tensors)]
+                self._others = [
+                    self._sibling(number, *other)
+                    for number, other in enumerate(others(manifest, tensors), 1)
+                ]
                 self._roster, self._critics = Roster(manifest), CriticFile(path)
                 self.agents = dict(self._roster.agents)
                 return
@@ -174,11 +180,14 @@ class Policy:
                 manifest, tensors = convert(manifest, tensors)
             self._graph = open_graph(manifest, tensors, self._spaces, limited)
         self._resizer = Resizer(self._spaces, self._graph, tensors)
+        self._go = GoNetwork.if_faster(
+            self._file, self._number, manifest["network"], self._spaces, self._graph
+        )
 
-    def _sibling(self, manifest: dict[str, Any], tensors: Tensors) -> Policy:
+    def _sibling(self, number: int, manifest: dict[str, Any], tensors: Tensors) -> Policy:
         """Open another of the game's policies, which shares this one's random stream."""
         sibling = object.__new__(Policy)
-        sibling._random = self._random
+        sibling._random, sibling._file, sibling._number = self._random, self._file, number
         sibling._describe(manifest)
         sibling._open(manifest, tensors)
         return sibling
@@ -188,10 +197,8 @@ class Policy:
         return self._others[number - 1] if number else self
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {
-            "_graph": None,
-            "_resizer": None,
-        }  # they hold closures, which do not pickle
+        # Closures and processes do not pickle.
+        return vars(self) | {"_graph": None, "_resizer": None, "_go": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -317,7 +324,10 @@ class Policy:
             rows = len(leaves[0])
             state = spaces.read_state(state, starts, rows) if self.recurrent else None
             masks = None if output == "values" else self._allowed(spaces, observation, masks, rows)
-            return graph.run(output, Feed(leaves, state, masks, self._random)), batched
+            feed = Feed(leaves, state, masks, self._random)
+            if self._go and graph is self._graph and output in ("action", "sample"):
+                return self._go.run(graph, output, feed), batched
+            return graph.run(output, feed), batched
 
     def _allowed(self, spaces: Spaces, observation: Any, masks: Any, rows: int) -> Array | None:
         if self._mask == "ignored":

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,15 @@ class Feed:
     state: Array | None
     allowed: Array | None
     random: np.random.Generator
+    # This may give the network's outputs sooner, but rounded differently. If it has, `scale` is
+    # the size of the numbers that were rounded, and `best` refuses a close choice.
+    estimate: Callable[[Array], Array | None] | None = None
+    scale: float = 0
+    noise: dict[object, Array] = field(default_factory=dict)  # kept for a second run
+
+
+class CloseChoiceError(Exception):
+    """An estimate is not precise enough to tell which action is the best."""
 
 
 Compute = Callable[..., Any]
@@ -48,6 +57,7 @@ Image = dict[str, int]
 # NumPy converts a Python number on each use, which costs as much as a small operation.
 _ZERO, _THREE, _FOUR, _LIMIT, _FAR = (np.array(x, np.float32) for x in (0, 3, 4, 10, 1e6))
 _MINUS_LIMIT, _MINUS_FAR = np.array(-_LIMIT), np.array(-_FAR)
+_MARGIN = 2**-15  # Scores are close within this share of their scale: 256 units in the last place.
 _PATCH_FLOATS = 1 << 20  # A convolution copies about so many numbers at a time.
 
 _ACTIVATIONS: dict[str, Compute] = {
@@ -299,9 +309,13 @@ class PolicyPrimitives:
         atoms = _numbers(values).astype(float)
         require(len(atoms) and x.cols % len(atoms) == 0)
         shape = x._replace(cols=x.cols // len(atoms))
-        return shape, lambda _, a: (_softmax(a.reshape(-1, shape.cols, len(atoms))) @ atoms)[
-            :, None
-        ]
+        largest = np.abs(atoms).max()
+
+        def compute(feed: Feed, logits: Array) -> Any:
+            feed.scale = feed.scale and 1 + largest
+            return (_softmax(logits.reshape(-1, shape.cols, len(atoms))) @ atoms)[:, None]
+
+        return shape, compute
 
     def mask(self, x: Shape) -> Step:
         self._elements(x)
@@ -325,7 +339,12 @@ class PolicyPrimitives:
     def best(self, x: Shape) -> Step:
         elements = self._elements(x)
 
-        def compute(_: Feed, scores: Array) -> Any:
+        def compute(feed: Feed, scores: Array) -> Any:
+            for element in elements if feed.scale else ():
+                own = scores[:, 0, element]
+                least = np.maximum.reduce(own, 1, keepdims=True) - _MARGIN * feed.scale
+                if np.count_nonzero(own >= least) > len(own):
+                    raise CloseChoiceError
             if len(elements) == 1:
                 return scores.argmax(2)[..., None]
             return np.stack([scores[..., element].argmax(2) for element in elements], axis=2)
@@ -334,7 +353,13 @@ class PolicyPrimitives:
 
     def draw(self, x: Shape) -> Step:
         shape, best = self.best(x)  # with Gumbel noise, the largest logit is a draw
-        return shape, lambda f, a: best(f, a + f.random.gumbel(size=a.shape))
+
+        def compute(feed: Feed, logits: Array) -> Any:
+            if best not in feed.noise:
+                feed.noise[best] = feed.random.gumbel(size=logits.shape)
+            return best(feed, logits + feed.noise[best])
+
+        return shape, compute
 
     def probabilities(self, x: Shape) -> Step:
         elements = self._elements(x)
@@ -370,8 +395,11 @@ class PolicyPrimitives:
             return x, lambda _, a: convert(a)
         # An index from `best` is quicker to look up.
         table = convert(np.arange(space.options[0]).reshape(-1, 1, 1))
-        return x, lambda _, a: (
-            table.take(a.ravel(), 0, mode="clip") if a.dtype.kind == "i" else convert(a)
+        return (
+            x,
+            lambda _, a: (
+                table.take(a.ravel(), 0, mode="clip") if a.dtype.kind == "i" else convert(a)
+            ),
         )
 
 
