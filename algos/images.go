@@ -15,7 +15,7 @@ import (
 const (
 	smallFrom     = 5 // Below this, a filter sees nearly all of it.
 	smallAtLeast  = 3
-	natureFrom    = 64 // Below this, the Nature network's strides leave too little.
+	natureFrom    = 64 // Below this, the Nature network's strides may leave much of it unseen.
 	natureAtLeast = 36
 	// An array of two axes and no bounds is more likely a table than an image, up to this.
 	largestTable = 31
@@ -76,6 +76,8 @@ func (s Settings) towers(env envs.Spec) (towers []nn.Tower, hidden int, err erro
 			continue
 		case s.CNN == "nature" || s.CNN == "auto" && side >= natureFrom:
 			image.Convs, hidden = natureConvs(), 512
+		case s.CNN == "auto" && s.CNNTrim && side >= natureAtLeast:
+			image.Convs, hidden = trimmed(natureConvs(), image.Height, image.Width), 512
 		default:
 			image.Convs = smallConvs(image.Height, image.Width)
 		}
@@ -91,6 +93,21 @@ func natureConvs() []nn.Conv {
 		{Filters: 64, Height: 4, Width: 4, Stride: 2},
 		{Filters: 64, Height: 3, Width: 3, Stride: 1},
 	}
+}
+
+// trimmed shortens each filter by less than its stride, so that its last place ends at the edge.
+// Otherwise the Nature network would not see the last 6 of 42 columns, where Pong has its paddle.
+func trimmed(convs []nn.Conv, height, width int) []nn.Conv {
+	trim := func(size, stride, side int) (newSize, places int) {
+		steps := (side - size + stride - 1) / stride
+		return side - steps*stride, steps + 1
+	}
+	for i := range convs {
+		c := &convs[i]
+		c.Height, height = trim(c.Height, c.Stride, height)
+		c.Width, width = trim(c.Width, c.Stride, width)
+	}
+	return convs
 }
 
 // smallConvs look at every pixel, and then halve the image until it is at most 8×8.

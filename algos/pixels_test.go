@@ -70,6 +70,10 @@ func TestImagesGetTheirNetwork(t *testing.T) {
 		{envs.Image(210, 160, 3), "auto", "[{0 1 210 160 3 " + nature + "}] [512] relu"},
 		{envs.Image(4, 64, 64, 3), "auto", "[{0 4 64 64 3 " + nature + "}] [512] relu"},
 		{envs.Image(2, 3, 40, 36), "nature", "[{0 6 40 36 1 " + nature + "}] [512] relu"},
+		{envs.Image(4, 44, 44), "auto", "[{0 4 44 44 1 " + nature + "}] [512] relu"},
+		{envs.Image(4, 42, 63), "auto", "[{0 4 42 63 1 [{32 6 7 4} {64 4 3 2} {64 3 3 1}]}] [512] relu"},
+		{envs.Image(4, 42, 42), "auto, as stored", "[{0 4 42 42 1 [{16 3 3 1} {32 4 4 2} {32 3 3 2} {32 3 3 2}]}] [128] relu"},
+		{envs.Image(35, 36), "auto", "[{0 1 35 36 1 [{16 3 3 1} {32 3 4 2} {32 4 4 2}]}] [128] relu"},
 		{envs.Image(7, 7, 20), "auto", "[{0 1 7 7 20 " + one + "}] [128] relu"},
 		{envs.Image(21, 12), "auto", "[{0 1 21 12 1 [{16 3 3 1} {32 3 4 2} {32 3 4 2}]}] [128] relu"},
 		{envs.Tuple(envs.Discrete(3), envs.Image(2, 2), envs.Image(5, 5)), "auto", "[{7 1 5 5 1 " + one + "}] [128] relu"},
@@ -78,7 +82,8 @@ func TestImagesGetTheirNetwork(t *testing.T) {
 		{envs.Image(35, 40), "nature", "at least 36×36, but this one is 35×40; use cnn=small"},
 	} {
 		settings := algos.DefaultSettings(1, "tanh", 4)
-		settings.CNN = c.cnn
+		settings.CNN = strings.TrimSuffix(c.cnn, ", as stored")
+		settings.CNNTrim = settings.CNN == c.cnn
 		env := otherSpec{catches[0].Open(t, 1), envs.Spec{Observation: c.space, Action: envs.Discrete(2)}}
 		collector, err := algos.NewCollector(env, agent.Design{Head: agent.QValues}, settings, algos.Options{Steps: 1, Threads: 1})
 		got := fmt.Sprint(err)

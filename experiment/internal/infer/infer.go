@@ -51,11 +51,12 @@ func isScaledImage(p *policyfile.Policy, g agent.Grid) bool {
 
 func describeLayers(values map[string]any, p *policyfile.Policy) {
 	var widths, entityWidths []int
-	has, filters, activation := map[string]bool{}, 0, "tanh" // filters are those of the first convolution
+	var convs [][2]int // The weights of each have these rows and columns.
+	has, activation := map[string]bool{}, "tanh"
 	for _, tensor := range p.Network.Graph.Tensors() {
 		kind, _, _ := strings.Cut(tensor.Name, ".")
-		if tensor.Name == "conv.0.weight" {
-			filters = tensor.Cols
+		if kind == "conv" && strings.HasSuffix(tensor.Name, ".weight") {
+			convs = append(convs, [2]int{tensor.Rows, tensor.Cols})
 		}
 		if kind == "entity_dense" && strings.HasSuffix(tensor.Name, ".weight") {
 			entityWidths = append(entityWidths, tensor.Cols)
@@ -89,9 +90,7 @@ func describeLayers(values map[string]any, p *policyfile.Policy) {
 	switch {
 	case has["conv"]:
 		values["cnn_net_arch"] = hidden
-		if kind, ok := map[int]string{16: "small", 32: "nature"}[filters]; ok && len(agent.Grids(p.Env)) == 1 {
-			values["cnn"] = kind
-		}
+		describeConvs(values, convs, agent.Grids(p.Env))
 	case p.Head == string(agent.QValues) || p.Head == string(agent.QAtoms):
 		values["cnn"], values["net_arch.qf"], values["dueling"] = "none", hidden, isDueling(widths, p)
 		if values["dueling"] == true {
@@ -99,6 +98,30 @@ func describeLayers(values map[string]any, p *policyfile.Policy) {
 		}
 	default:
 		values["cnn"], values["net_arch.pi"] = "none", hidden
+	}
+}
+
+// describeConvs tells the small network by its one layer of 16 filters, and the Nature network by the sizes of its first two.
+func describeConvs(values map[string]any, convs [][2]int, grids []agent.Grid) {
+	const natureAtLeast = 36
+	small, tooSmall := 0, 0
+	for _, conv := range convs {
+		if conv[1] == 16 {
+			small++
+		}
+	}
+	for _, g := range grids {
+		if min(g.Height, g.Width) < natureAtLeast {
+			tooSmall++
+		}
+	}
+	switch {
+	case len(grids) == 1 && small == 1:
+		values["cnn"] = "small"
+	case len(grids) == 1 && len(convs) > 1 && convs[0] == [2]int{8 * 8 * grids[0].Planes * grids[0].Depth, 32} && convs[1][0] == 4*4*32:
+		values["cnn"] = "nature"
+	default:
+		values["cnn_trim"] = small <= tooSmall
 	}
 }
 

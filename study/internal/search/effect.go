@@ -98,7 +98,7 @@ var ineffective = []struct {
 	{"log_std_init log_std_env_units", "the env has no Box action", func(t trial) bool { return t.lacksAction(isBox) }},
 	{"action_mask mask_source multi_masks", "the env has no discrete action", func(t trial) bool { return t.lacksAction(isChoice) }},
 	{"normalize_obs", "the env has no Box observation", func(t trial) bool { return t.lacksObservation(isBox) }},
-	{"cnn cnn_net_arch find_images scale_images", "the env has no image", func(t trial) bool { return t.lacksObservation(isGrid) }},
+	{"cnn cnn_trim cnn_net_arch find_images scale_images", "the env has no image", func(t trial) bool { return t.lacksObservation(isGrid) }},
 	{"cnn_net_arch", "cnn is none", func(t trial) bool { return t.is("cnn", "none") }},
 	{"lstm_hidden_size sequence_length refresh_states", "recurrent is none", func(t trial) bool { return t.is("recurrent", "none") }},
 	{"prioritized_replay_alpha prioritized_replay_beta", "prioritized_replay is false", func(t trial) bool { return t.is("prioritized_replay", "false") }},
