@@ -48,7 +48,7 @@ id or folder of a Minari dataset, an online run, or a CSV or Parquet table.
 			}
 			changes = append([]string{fmt.Sprint("squash=", squash)}, changes...)
 		}
-		config, err := configure(append([]string{catalog.Cloning.Name}, args...), *configPath, changes, cmd.ErrOrStderr())
+		config, err := configure(cmd, append([]string{catalog.Cloning.Name}, args...), *configPath, changes)
 		if err != nil {
 			return err
 		}

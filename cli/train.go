@@ -1,7 +1,8 @@
 package cli
 
 import (
-	"io"
+	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,16 +14,19 @@ import (
 
 func trainCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "train ALGO [ENV]",
+		Use:   "train [ALGO] [ENV]",
 		Short: "Train an agent",
 		Long: `Train an agent, and save it in a run folder.
 
 ALGO is a learner that "gymbridge list" shows. ENV is a Gymnasium id, module:Id,
 or path/file.py:ClassOrFactory. A config file may name both instead.
+Without ALGO, gymbridge looks at the env, chooses the learner and its settings,
+and keeps the policy with the best evaluation.
 iql learns from --data alone, and an ENV serves only to evaluate it.
 Settings come from the preset, then --config, then --set and the other flags.
 "gymbridge list ALGO ENV" shows them. Counts are env steps, summed over the envs.`,
-		Example: `  gymbridge train ppo CartPole-v1
+		Example: `  gymbridge train Hopper-v5 --time 10m
+  gymbridge train ppo CartPole-v1
   gymbridge train sac HalfCheetah-v5 --steps 1e6 --set learning_rate=1e-3
   gymbridge train dqn maze.py:Maze --env-arg size=9
   gymbridge train iql --data log.csv --column observation=load,queue --column action=server
@@ -38,7 +42,7 @@ Settings come from the preset, then --config, then --set and the other flags.
 		if err != nil {
 			return err
 		}
-		config, err := configure(args, *configPath, changes, cmd.ErrOrStderr())
+		config, err := configure(cmd, args, *configPath, changes)
 		if err != nil {
 			return err
 		}
@@ -49,9 +53,12 @@ Settings come from the preset, then --config, then --set and the other flags.
 	return cmd
 }
 
-// withNames adds the ALGO and ENV of the arguments to the changes.
+// withNames adds the ALGO and ENV of the arguments to the changes. An empty ALGO names no learner.
 func withNames(args, changes []string) ([]string, error) {
 	for i, arg := range args {
+		if i == 0 && arg == "" {
+			continue
+		}
 		key := []string{"algo", "env"}[i]
 		if pair, ok := disagreeing(changes, key, arg); ok {
 			return nil, usage.Errorf("%s and --set %s disagree; give one", arg, pair)
@@ -61,25 +68,36 @@ func withNames(args, changes []string) ([]string, error) {
 	return changes, nil
 }
 
-// configure takes ALGO and ENV from the arguments, or else from the file.
-func configure(args []string, path string, changes []string, log io.Writer) (*experiment.Config, error) {
+// configure takes ALGO and ENV from the arguments, or else from the file. A single argument is ALGO if it names a learner.
+func configure(cmd *cobra.Command, args []string, path string, changes []string) (*experiment.Config, error) {
+	var notLearner error
+	if len(args) == 1 {
+		if _, notLearner = catalog.Find(args[0]); notLearner != nil {
+			args = []string{"", args[0]}
+		}
+	}
 	changes, err := withNames(args, changes)
 	if err != nil {
 		return nil, err
 	}
-	if path == "" && len(args) < 2 && (len(args) == 0 || !needsNoEnv(args[0], changes)) {
-		return nil, usage.Errorf("name a learner and an env, as in: %s train ppo CartPole-v1", usage.Program())
+	if _, hasEnv := settings.Lookup("env", nil, changes); path == "" && !hasEnv && !needsNoEnv(changes) {
+		return nil, usage.Errorf("name a learner and an env, as in: %s train ppo CartPole-v1; or name only the env, to have the learner chosen", usage.Program())
 	}
 	loader, err := experiment.NewLoader(path)
 	if err != nil {
 		return nil, err
 	}
-	loader.Log = log
-	return loader.Config(changes...)
+	loader.Log = cmd.ErrOrStderr()
+	config, err := loader.AutoConfig(cmd.Context(), changes...)
+	if err != nil && notLearner != nil && !strings.ContainsAny(args[1], "-:/") { // The word may have been meant as ALGO.
+		err = fmt.Errorf("%w\n%s was taken for an env, since it is an %w", err, args[1], notLearner)
+	}
+	return config, err
 }
 
 // needsNoEnv reports whether a command means to learn from data alone. If the learner cannot, its config says so.
-func needsNoEnv(learner string, changes []string) bool {
+func needsNoEnv(changes []string) bool {
+	learner, _ := settings.Lookup("algo", nil, changes)
 	algo, _ := catalog.Find(learner)
 	_, hasData := settings.Lookup("demos", nil, changes)
 	return algo.Offline || hasData

@@ -60,6 +60,9 @@ func printResult(w io.Writer, r *experiment.Result) error {
 	if r.DemoReturn != nil {
 		fmt.Fprintf(table, "Demonstrations' return\t%s\n", digits.Return(*r.DemoReturn))
 	}
+	if r.BestStep > 0 {
+		fmt.Fprintf(table, "Policy\tthe best, from step %d, scored on fresh episodes\n", r.BestStep)
+	}
 	if r.EvalReturnMean != nil {
 		fmt.Fprintf(table, "Evaluation return\t%s\n", digits.Spread(*r.EvalReturnMean, *r.EvalReturnStd))
 	}

@@ -5,11 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
+	"github.com/gymbridge/gymbridge/internal/runs/ranking"
 )
 
 // maxEvalFailures ends an evaluation, since each failure may cost a step_timeout.
@@ -25,12 +29,12 @@ type played struct {
 // rank orders the policies of a run.
 type rank struct {
 	// missing counts the episodes that gave no return. They may be the hardest, so they come before the scores.
-	missing       int
-	success, mean float64
+	missing     int
+	score, mean float64
 }
 
 func (a rank) below(b rank) bool {
-	return cmp.Or(cmp.Compare(b.missing, a.missing), cmp.Compare(a.success, b.success), cmp.Compare(a.mean, b.mean)) < 0
+	return cmp.Or(cmp.Compare(b.missing, a.missing), cmp.Compare(a.score, b.score), cmp.Compare(a.mean, b.mean)) < 0
 }
 
 // evaluate plays the current policy, and keeps it if it is the best. A failing
@@ -69,7 +73,7 @@ func (r *run) evaluate(ctx context.Context) error {
 	if !best {
 		return nil
 	}
-	s.BestCritic = r.criticFile(policy)
+	s.BestAt, s.BestCritic = s.EvaluatedAt, r.criticFile(policy)
 	return r.keepBest(policy, latest)
 }
 
@@ -104,11 +108,8 @@ func (r *run) rankOf(p played) rank {
 	if p.Evaluation == nil {
 		return rank{missing: r.config.EvalEpisodes}
 	}
-	k := rank{missing: r.config.EvalEpisodes - p.Episodes, mean: p.Mean}
-	if r.config.BestBy == "success_rate" && p.SuccessRate != nil {
-		k.success = *p.SuccessRate
-	}
-	return k
+	score, _ := ranking.Score(r.config.BestBy, p.SuccessRate, p.Info, p.InfoMean)
+	return rank{r.config.EvalEpisodes - p.Episodes, score, p.Mean}
 }
 
 func (r *run) keepBest(policy *agent.Policy, p played) error {
@@ -117,7 +118,7 @@ func (r *run) keepBest(policy *agent.Policy, p played) error {
 		return err
 	}
 	s, k := &r.state, r.rankOf(p)
-	s.Best, s.BestTerms, s.BestMissing, s.BestSuccess, s.BestReturn = file, r.evalTerms(), k.missing, k.success, k.mean
+	s.Best, s.BestTerms, s.BestMissing, s.BestSuccess, s.BestReturn = file, r.evalTerms(), k.missing, k.score, k.mean
 	r.warn(r.saveBest())
 	return nil
 }
@@ -157,14 +158,21 @@ func (r *run) logEvaluation(e *Evaluation) {
 	if e.SuccessRate != nil {
 		outcome += fmt.Sprintf(", success %.0f%%", 100**e.SuccessRate)
 	}
+	_, found := ranking.Score(c.BestBy, e.SuccessRate, e.Info, e.InfoMean)
+	name := strings.TrimPrefix(c.BestBy, "-")
+	if value, _ := ranking.Score(name, nil, e.Info, e.InfoMean); found && strings.Contains(name, "/") {
+		outcome += fmt.Sprintf(", %s %.4g", name, value)
+	}
 	if e.Rating != nil {
 		r.logf("step %d: rating %.0f; %s", s.EvaluatedAt, *e.Rating, e.describeMatches())
 	} else {
 		r.logf("step %d: evaluation return %s", s.EvaluatedAt, outcome)
 	}
-	if c.BestBy == "success_rate" && e.SuccessRate == nil && !s.WarnedNoSuccess {
+	if !found && !s.WarnedNoSuccess {
 		s.WarnedNoSuccess = true
-		r.logf("warning: best_by is success_rate, but the env's info has had no is_success or success; until it has, the return picks the best policy")
+		_, key, _ := strings.Cut(name, "/")
+		r.logf("warning: best_by is %s, but the env's info has had no %s; until it has, the return picks the best policy. Its numeric keys are %.200s",
+			c.BestBy, cmp.Or(key, "is_success or success"), cmp.Or(strings.Join(slices.Sorted(maps.Keys(e.Info)), ", "), "none"))
 	}
 	if e.zeroSum && s.Best == nil {
 		r.logf("warning: the agents' returns cancel, so their mean is 0 however well they play; to rate the policy by matches, set eval_opponent=random")

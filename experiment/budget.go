@@ -113,6 +113,14 @@ type stopwatch struct {
 	playing, working time.Duration
 }
 
+// newStopwatch starts one. A nil clock is the real one.
+func newStopwatch(clock func() time.Time) stopwatch {
+	if clock == nil {
+		clock = time.Now
+	}
+	return stopwatch{now: clock, started: clock()}
+}
+
 // spent returns the seconds that the run has taken, with start-up, evaluations and checkpoints.
 // The time between a checkpoint and a kill is lost with its steps, and does not count.
 func (r *run) spent() float64 {
@@ -143,6 +151,9 @@ func (r *run) pace() {
 		w.measure(spent, steps, budget/speedChecks)
 	}
 	perStep, cost, finals := w.perStep, r.evaluationSeconds(), 1.0
+	if c.FinalPolicy == "best" { // Its score on fresh episodes follows the last evaluation.
+		finals++
+	}
 	left := budget - spent - min(finals*cost+w.saving, budget/2)
 	if c.EvalEvery > 0 {
 		perStep += cost / float64(c.EvalEvery)

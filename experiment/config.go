@@ -16,7 +16,7 @@ import (
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
-// Config is all that defines a run. Get one from [NewConfig] or [LoadConfig].
+// Config is all that defines a run. Get one from [NewConfig], [AutoConfig] or [LoadConfig].
 // Counts are in env steps, summed over the envs.
 type Config struct {
 	Algo string `key:"algo" resume:"fixed" help:"the learner"`
@@ -45,7 +45,9 @@ type Config struct {
 	EvalStochastic   bool      `key:"eval_stochastic" old:"false" resume:"fixed" help:"sample actions in evaluations, in place of taking the best"`
 	EvalTrainingStep *int      `key:"eval_training_step" range:"[-1,1e18]" nil:"auto" old:"-1" help:"the step that evaluations tell an env with a curriculum; auto is the run's last, and -1 tells none"`
 	EvalOpponent     string    `key:"eval_opponent" old:"\"\"" help:"a fixed opponent for evaluations in self-play: a run, a policy file, file.py:Function or a registered name"`
-	BestBy           string    `key:"best_by" oneof:"return success_rate" old:"return" resume:"fixed" compare:"ignore" help:"what picks the best policy; the return breaks ties"`
+	EvalSeed         *int      `key:"eval_seed" range:"[0,2e9]" nil:"auto" old:"auto" resume:"fixed" compare:"ignore" help:"seed of the evaluation episodes; auto is the run's seed, or 0 in a sweep"`
+	BestBy           string    `key:"best_by" oneof:"return success_rate info/* info_mean/* -info/* -info_mean/*" old:"return" resume:"fixed" compare:"ignore" help:"what picks the best policy: return, success_rate, or an entry of the env's info, as in info/profit or -info/cost; the return breaks ties"`
+	FinalPolicy      string    `key:"final_policy" oneof:"last best" old:"last" resume:"fixed" help:"the policy that the run saves and reports: the last, or the best by evaluation, which is then scored on fresh episodes"`
 
 	InitFrom        string `key:"init_from" old:"\"\"" resume:"fixed" help:"a run folder or a policy file whose weights the run starts from"`
 	InheritWrappers bool   `key:"inherit_wrappers" old:"false" resume:"fixed" compare:"ignore" help:"keep the wrappers that the policy from init_from was trained with"`
@@ -69,6 +71,8 @@ type Config struct {
 	baseline map[string]string
 	// adjustLog has the lines that the Adjust hook wrote, before there was a run.
 	adjustLog []string
+	// auto is zero unless [Loader.AutoConfig] chose the learner.
+	auto automatic
 	// made is nil unless the config may still need the presets for games. Once it has them, isGame is true.
 	made   *making
 	isGame bool
@@ -82,7 +86,7 @@ const unset = -1
 // defaultConfig returns the settings that lie beneath a learner's presets.
 func defaultConfig(algo catalog.Algo) *Config {
 	return &Config{
-		Source: NewSource(""), Modules: defaultModules(), Preset: "tuned", Envs: 1, Device: "cpu", LogEvery: 1000, Curriculum: true, InheritWrappers: true, EvalEnv: "auto", BestBy: "return",
+		Source: NewSource(""), Modules: defaultModules(), Preset: "tuned", Envs: 1, Device: "cpu", LogEvery: 1000, Curriculum: true, InheritWrappers: true, EvalEnv: "auto", BestBy: "return", FinalPolicy: "last",
 		EvalEvery: unset, EvalEpisodes: defaultEpisodes, CheckpointEvery: unset,
 		GameSettings: algos.DefaultGameSettings(), Learner: algo.Default(),
 	}
@@ -120,6 +124,8 @@ func (c *Config) validate() error {
 		return usage.Errorf("critic_warmup holds back a policy from init_from; give that, or leave it out")
 	case c.EvalEpisodes == 0 && c.BestBy != "return":
 		return usage.Errorf("best_by goes by the evaluations; make eval_episodes more than 0")
+	case c.EvalEpisodes == 0 && c.FinalPolicy == "best":
+		return usage.Errorf("final_policy=best goes by the evaluations; name an env, and make eval_episodes more than 0")
 	}
 	return usage.Mark(cmp.Or(c.Modules.validate(), c.fields().Validate(), kernel.Err()))
 }

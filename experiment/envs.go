@@ -30,10 +30,16 @@ func (r *run) openEnvs(ctx context.Context) (err error) {
 		apart.TaskSeed = nil
 		var apartErr error
 		if r.env, apartErr = apart.open(ctx, c.Envs, how); apartErr != nil {
-			return cmp.Or(err, apartErr)
+			err = cmp.Or(err, apartErr)
+		} else {
+			r.logf("warning: copies of the env work together only if their constructors draw different random numbers, so the run has task_seed=none")
+			c.TaskSeed, err = nil, nil
 		}
-		r.logf("warning: copies of the env work together only if their constructors draw different random numbers, so the run has task_seed=none")
-		c.TaskSeed, err = nil, nil
+	}
+	if c.auto.choseEnvs && c.Envs > 1 && r.folder == nil && errors.Is(err, vecenv.ErrOneCopy) {
+		r.logf("Only one copy of the env opens, so the run has envs=1")
+		c.Envs = 1
+		return r.openEnvs(ctx)
 	}
 	if err != nil {
 		return err

@@ -13,10 +13,10 @@ import (
 )
 
 // OpenEval returns the env that a run of this config evaluates on: one more copy,
-// with eval_env_args. The config's seed takes the place of that in opts.
+// with eval_env_args. The config's evaluation seed takes the place of that in opts.
 func (c *Config) OpenEval(ctx context.Context, opts OpenOptions) (envs.Vector, error) {
 	source := c.source()
-	source.EnvArgs, opts.Seed = overlay(c.EnvArgs, c.EvalEnvArgs), c.Seed
+	source.EnvArgs, opts.Seed = overlay(c.EnvArgs, c.EvalEnvArgs), c.evalSeed()
 	source.FirstIndex = c.evalIndex()
 	return source.open(ctx, 1, opening{OpenOptions: opts, evaluation: true})
 }

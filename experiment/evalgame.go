@@ -13,7 +13,6 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
 	"github.com/gymbridge/gymbridge/experiment/internal/players"
 	"github.com/gymbridge/gymbridge/internal/conformance"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
@@ -180,8 +179,8 @@ func (e *episode) credit(steps []envs.AgentStep) {
 			at, e.agents = len(e.agents), append(e.agents, agentReturn{name: step.Name})
 		}
 		e.agents[at].total += step.Reward
-		if success, judged := metrics.Success(step.Info); judged && (e.seat == everySeat || e.seat == step.Agent) {
-			e.success, e.judged = success, true
+		if e.seat == everySeat || e.seat == step.Agent {
+			e.addInfo(step.Info)
 		}
 	}
 }

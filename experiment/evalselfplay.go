@@ -61,7 +61,7 @@ func (r *run) tryOpponent(ctx context.Context) error {
 
 func (r *run) playerOptions() players.Options {
 	c := &r.config
-	return players.Options{Python: c.Python, Timeout: c.StepTimeout, Stderr: r.opts.Log, Stochastic: c.EvalStochastic, Seed: c.Seed, Network: r.opts.Network}
+	return players.Options{Python: c.Python, Timeout: c.StepTimeout, Stderr: r.opts.Log, Stochastic: c.EvalStochastic, Seed: c.evalSeed(), Network: r.opts.Network}
 }
 
 // matchGames returns the games in each match. They are eval_episodes, or more

@@ -38,7 +38,7 @@ func (r *run) evalTerms() evalTerms {
 
 func (r *run) evalOptions() EvalOptions {
 	terms := r.evalTerms()
-	opts := EvalOptions{Episodes: terms.Episodes, Seed: r.config.Seed, Stochastic: r.config.EvalStochastic, MaxSteps: terms.MaxSteps}
+	opts := EvalOptions{Episodes: terms.Episodes, Seed: r.config.evalSeed(), Stochastic: r.config.EvalStochastic, MaxSteps: terms.MaxSteps}
 	if terms.TrainingStep != untold {
 		opts.TrainingStep = &terms.TrainingStep
 	}
@@ -73,7 +73,7 @@ func (r *run) findLevel(ctx context.Context) (err error) {
 	if !mayChoose || !c.Curriculum || c.EvalTrainingStep != nil || c.EvalEpisodes == 0 || !vecenv.HasCurriculum(r.env) {
 		return nil
 	}
-	quiet, usual := OpenOptions{Stderr: io.Discard, Seed: c.Seed}, c.source()
+	quiet, usual := OpenOptions{Stderr: io.Discard, Seed: c.evalSeed()}, c.source()
 	usual.FirstIndex = c.evalIndex()
 	r.argsChooseLevel, err = vecenv.ArgsChooseLevel(ctx, r.length()-1, c.EvalEnvArgs,
 		func() (envs.Vector, error) { return usual.Open(ctx, 1, quiet) },

@@ -12,7 +12,6 @@ import (
 
 	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/envs"
-	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
 	"github.com/gymbridge/gymbridge/experiment/internal/players"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/internal/store"
@@ -65,6 +64,10 @@ type Evaluation struct {
 	// SuccessRate is the share of episodes whose last is_success, or else success,
 	// in their info was true. It is nil if none had either.
 	SuccessRate *float64 `json:"eval_success_rate"`
+	// Info has the last value in an episode of each numeric entry of the env's info, and InfoMean its mean
+	// over an episode's steps. Both are averaged over the episodes that have the entry.
+	Info     map[string]float64 `json:"info,omitempty" msgpack:",omitempty"`
+	InfoMean map[string]float64 `json:"info_mean,omitempty" msgpack:",omitempty"`
 	// PolicyReturns has the mean return of an agent of each policy, for a game whose agents have several.
 	PolicyReturns []PolicyReturn `json:"policy_returns,omitempty" msgpack:",omitempty"`
 	// Match is the result against the opponent, if there was one.
@@ -157,6 +160,7 @@ type episode struct {
 	length          int
 	ended           bool
 	success, judged bool
+	info            map[string]infoTally
 
 	// The rest is for games.
 	agents []agentReturn
@@ -182,6 +186,7 @@ func summarize(env string, episodes []episode) *Evaluation {
 	if slices.ContainsFunc(episodes, func(played episode) bool { return played.judged }) {
 		e.SuccessRate = new(successes / float64(e.Episodes))
 	}
+	e.Info, e.InfoMean = summarizeInfo(episodes)
 	if e.Mean = stat.Mean(e.Returns, nil); e.Episodes > 1 {
 		e.Std = stat.PopStdDev(e.Returns, nil)
 	}
@@ -276,7 +281,5 @@ func (p *player) play(ctx context.Context, episodes []episode, first int, seeds 
 
 func (e *episode) add(step *envs.Step) {
 	e.total, e.length, e.ended = e.total+step.Reward, e.length+1, step.Done()
-	if success, judged := metrics.Success(step.Info); judged {
-		e.success, e.judged = success, true
-	}
+	e.addInfo(step.Info)
 }

@@ -7,7 +7,8 @@
 //	…
 //	policy, err := agent.Load(result.PolicyPath())
 //
-// The env may be native, one given to [envs.Register], or any Gymnasium env.
+// [AutoConfig] chooses the learner too. The env may be native, one given to [envs.Register],
+// or any Gymnasium env.
 // docs/runs.md describes the settings and the folder.
 package experiment
 
@@ -77,11 +78,16 @@ type Result struct {
 	TrainReturn *float64 `json:"train_return"`
 	// RewardPerStep is the mean reward in the last row of metrics. It is nil for a cloned policy.
 	RewardPerStep *float64 `json:"reward_per_step"`
+	// BestStep is the step of the final policy, if final_policy=best has made that the best one. Its evaluation is then on fresh episodes.
+	BestStep int `json:"best_step,omitempty"`
 	// These describe the final policy. They are nil if eval_episodes is 0, or if an episode failed.
 	EvalReturnMean *float64 `json:"eval_return_mean"`
 	EvalReturnStd  *float64 `json:"eval_return_std"`
 	// EvalSuccessRate is also nil if the env reports no success.
 	EvalSuccessRate *float64 `json:"eval_success_rate"`
+	// EvalInfo and EvalInfoMean are [Evaluation.Info] and [Evaluation.InfoMean].
+	EvalInfo     map[string]float64 `json:"eval_info,omitempty"`
+	EvalInfoMean map[string]float64 `json:"eval_info_mean,omitempty"`
 	// SelfPlay means that the run trained by self-play. The evaluation's return is then the one in
 	// EvalMatch, which is against eval_opponent or else random play, and EvalRating is as in [Evaluation].
 	SelfPlay   bool     `json:"self_play,omitempty"`

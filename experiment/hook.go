@@ -3,6 +3,7 @@ package experiment
 import (
 	"context"
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -73,6 +74,7 @@ func (r *run) callHook(ctx context.Context, row *store.Row) error {
 	if e := r.evaluation(); e != nil { // The hook gets a copy, since the run's own goes into its checkpoint.
 		own := *e
 		own.Returns, own.Lengths = slices.Clone(e.Returns), slices.Clone(e.Lengths)
+		own.Info, own.InfoMean = maps.Clone(e.Info), maps.Clone(e.InfoMean)
 		event.Evaluation = &own
 	}
 	for _, m := range row.Metrics {

@@ -21,6 +21,8 @@ type layers struct {
 	file store.Config
 	// changes are KEY=VALUE pairs.
 	changes []string
+	// auto adds to the preset, if the learner was chosen automatically.
+	auto automatic
 
 	// recorded means that a study recorded the preset, so that a newer setting has its old value.
 	recorded bool
@@ -55,6 +57,7 @@ func (l layers) resolve(record *catalog.Record) (*Config, error) {
 	}
 	if err == nil {
 		l.preset, err = catalog.Select(sections, draft.presetChoice())
+		l.preset = append(l.preset, l.auto.run...)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the preset of %s: %w", l.algo.Name, err)
@@ -77,7 +80,7 @@ func (l layers) resolve(record *catalog.Record) (*Config, error) {
 // stack applies the layers to the learner's defaults.
 func (l layers) stack() (*Config, error) {
 	c := defaultConfig(l.algo)
-	c.lenient = l.file.Stored || l.recorded
+	c.lenient, c.auto = l.file.Stored || l.recorded, l.auto
 	fields := c.fields()
 	if l.recorded {
 		if err := fields.SetOld(); err != nil {
@@ -191,7 +194,7 @@ func (l layers) adjust(c *Config) error {
 }
 
 func (c *Config) presetChoice() catalog.Choice {
-	return catalog.Choice{Tuned: c.Preset == "tuned", Env: c.Env, Game: c.isGame, Continuous: c.continuous, Wrapped: len(c.Wrappers) > 0, With: c.fields().TurnedOn()}
+	return catalog.Choice{Tuned: c.Preset == "tuned", Env: c.Env, Game: c.isGame, Continuous: c.continuous, Wrapped: len(c.Wrappers) > 0, With: c.fields().TurnedOn(), Automatic: c.auto.learner}
 }
 
 // presetValues returns the settings that the config would have had without a file and changes.

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -86,6 +87,7 @@ type Loader struct {
 	file   store.Config
 	zoo    *zoo.File
 	logged map[string]bool
+	clock  func() time.Time // Tests replace the one that times an env.
 }
 
 // NewLoader reads a YAML file of settings, or an RL Zoo file. An empty path means no file.
@@ -113,7 +115,9 @@ func NewLoader(path string) (*Loader, error) {
 }
 
 // Config returns the preset, overridden by the file and then by the changes, as [LoadConfig] does.
-func (l *Loader) Config(changes ...string) (*Config, error) {
+func (l *Loader) Config(changes ...string) (*Config, error) { return l.config(automatic{}, changes) }
+
+func (l *Loader) config(auto automatic, changes []string) (*Config, error) {
 	if l.Search != nil {
 		return nil, usage.Errorf("%s, line %d: search is for %s tune; remove it, or give the file to that", l.file.Path, l.Search.Line, usage.Program())
 	}
@@ -137,7 +141,7 @@ func (l *Loader) Config(changes ...string) (*Config, error) {
 	if defaultConfig(algo).fields().AllIn(l.file.Entries) && !strings.EqualFold(l.lookup("preset", nil), l.lookup("preset", changes)) {
 		return nil, usage.Errorf("%s sets every key, so another preset would change nothing; leave out --preset or --config", l.file.Path)
 	}
-	config, err := layers{algo: algo, file: l.file, changes: changes}.resolve(l.Presets)
+	config, err := layers{algo: algo, file: l.file, changes: changes, auto: auto}.resolve(l.Presets)
 	if err != nil {
 		return nil, err
 	}

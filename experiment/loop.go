@@ -1,7 +1,9 @@
 package experiment
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,6 +29,9 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		}
 	}
 	err := r.loop(ctx)
+	if err == nil || errors.Is(err, ErrStop) {
+		err = cmp.Or(r.scoreBest(ctx), err)
+	}
 	r.showProgress()
 	result, err := r.finish(ctx, err)
 	r.recordEnd(ctx, err)
@@ -110,7 +115,9 @@ func (r *run) loop(ctx context.Context) error {
 			if err := r.logRow(ctx); err != nil {
 				return err
 			}
+			began := r.spent()
 			r.watchProgress(ctx)
+			r.watch.since += r.spent() - began // Random play happens once, so it says nothing about the speed.
 		}
 		if r.done() {
 			return nil
@@ -196,7 +203,7 @@ func (r *run) logRow(ctx context.Context) error {
 	}
 	row := append(s.Window.Take(), store.Metric{Name: "charts/SPS", Value: r.speed()})
 	if e := r.evaluation(); e != nil {
-		row = append(row, e.metrics()...)
+		row = slices.Concat(row, e.metrics(), r.infoMetrics(e))
 	}
 	if n := r.failedEpisodes(); n > 0 {
 		row = append(row, store.Metric{Name: "eval/failed_episodes", Value: float64(n)})

@@ -109,7 +109,7 @@ func (c *Config) readData(ctx context.Context, spec *envs.Spec) (*demos.Data, er
 func (r *run) openWithoutEnv(ctx context.Context) (err error) {
 	c := &r.config
 	r.unused("the run has no env", &c.EnvArgs, &c.Backend, &c.Remote, &c.Workers, &c.StepTimeout, &c.Wrappers, &c.ResetOptions, &c.FrameStack,
-		&c.Isolate, &c.SeedRange, &c.TaskSeed, &c.MaskSource, &c.EvalEnvArgs, &c.EvalEnv, &c.EvalMaxSteps, &c.EvalStochastic, &c.EvalTrainingStep, &c.EvalOpponent)
+		&c.Isolate, &c.SeedRange, &c.TaskSeed, &c.MaskSource, &c.EvalEnvArgs, &c.EvalEnv, &c.EvalMaxSteps, &c.EvalStochastic, &c.EvalTrainingStep, &c.EvalOpponent, &c.EvalSeed)
 	if c.EvalEvery != 0 {
 		r.unused("the run has no env", &c.EvalEvery)
 	}

@@ -26,7 +26,7 @@ func (r *run) open(ctx context.Context) (err error) {
 		return err
 	}
 	if !r.restoring {
-		for _, line := range c.adjustLog {
+		for _, line := range slices.Concat(c.auto.log, c.adjustLog) {
 			r.logf("%s", line)
 		}
 	}

@@ -107,9 +107,14 @@ func (r *run) result() *Result {
 		Run: r.folder.Dir, Algo: r.config.Algo, Env: r.config.Env, Backend: r.backend(), Kernel: kernel.Name(), GPU: algos.StatusOf(r.learner).GPU,
 		Steps: r.learner.Steps(), TrainSeconds: r.state.TrainSeconds, StepsPerSecond: r.speed(), TrainReturn: r.state.Window.RecentReturn(),
 		EnvRestarts: r.state.EnvRestarts, DemoReturn: r.state.DemoReturn, HeldOutLoss: r.heldOutLoss(),
-		RewardPerStep: r.state.Window.RewardPerStep, EvalFailedEpisodes: r.failedEpisodes(), StopReason: r.stopReason(), SelfPlay: r.selfPlay(),
+		RewardPerStep: r.state.Window.RewardPerStep, StopReason: r.stopReason(), SelfPlay: r.selfPlay(),
 	}
-	if e := r.evaluation(); e != nil {
+	if r.keepsBest() {
+		result.BestStep = r.state.BestAt
+	}
+	var e *Evaluation
+	if e, result.EvalFailedEpisodes = r.reported(); e != nil {
+		result.EvalInfo, result.EvalInfoMean = e.Info, e.InfoMean
 		result.EvalReturnMean, result.EvalReturnStd, result.EvalSuccessRate = &e.Mean, &e.Std, e.SuccessRate
 		result.EvalMatch, result.EvalRating, result.EvalPolicyReturns = e.Match, e.Rating, e.PolicyReturns
 	}

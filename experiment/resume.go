@@ -128,7 +128,7 @@ func (r *run) openAsBefore(ctx context.Context) error {
 // finished reports whether the run has ended, and has written all that it had to.
 func (r *run) finished() bool {
 	has, s := r.folder.Has, &r.state
-	return r.done() && s.LoggedAt == r.learner.Steps() && len(s.UnwrittenRows) == 0 && !r.evaluationDue() &&
+	return r.done() && s.LoggedAt == r.learner.Steps() && len(s.UnwrittenRows) == 0 && !r.evaluationDue() && !r.finalScoreDue() &&
 		has(store.ResultFile) && has(store.PolicyFile) && (s.Best == nil || has(store.BestFile)) &&
 		(has(store.CurveFile) || !has(store.MetricsFile))
 }

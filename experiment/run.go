@@ -78,11 +78,14 @@ type runState struct {
 	EvalFailed int
 	// EvalLimit stands for eval_max_steps=0, once an evaluation's episode has failed to end.
 	EvalLimit int
-	// Best is the file of the best policy so far, and the next fields are its rank on BestTerms.
+	// Best is the file of the best policy so far, and the next fields are its rank on BestTerms. BestSuccess is its score by best_by.
 	Best                    []byte
 	BestMissing             int
 	BestSuccess, BestReturn float64
 	BestTerms               evalTerms
+	// BestAt is the step of the best policy, and Final its score on fresh episodes.
+	BestAt int
+	Final  finalScore
 	// WithoutGain counts the evaluations since the last one that ranked above all the earlier ones.
 	WithoutGain int
 	// Ladder has the matches of the evaluations in self-play.
@@ -99,12 +102,7 @@ type runState struct {
 
 func newRun(config Config, opts Options) *run {
 	opts.Log = &syncWriter{w: cmp.Or(opts.Log, io.Discard)}
-	watch := stopwatch{now: opts.clock}
-	if watch.now == nil {
-		watch.now = time.Now
-	}
-	watch.started = watch.now()
-	return &run{config: config, opts: opts, watch: watch, advised: map[string]bool{}, networks: storedNetworks{}, restarting: &sync.Mutex{}}
+	return &run{config: config, opts: opts, state: runState{EarlierSeconds: config.auto.seconds}, watch: newStopwatch(opts.clock), advised: map[string]bool{}, networks: storedNetworks{}, restarting: &sync.Mutex{}}
 }
 
 // syncWriter lets the loop, the training envs and the evaluation env share a log.

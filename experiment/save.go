@@ -69,6 +69,9 @@ func (r *run) drawCurve() {
 }
 
 func (r *run) savePolicy() error {
+	if r.keepsBest() {
+		return r.writeBest(store.PolicyFile)
+	}
 	policy := r.learner.Policy()
 	file, err := r.policyFile(policy)
 	if err != nil {
@@ -120,11 +123,15 @@ func (r *run) saveBest() error {
 	if r.state.Best == nil {
 		return cmp.Or(r.folder.Remove(store.BestFile), r.folder.Remove(policyfile.CriticPath(store.BestFile)))
 	}
+	return r.writeBest(store.BestFile)
+}
+
+func (r *run) writeBest(name string) error {
 	file, err := rewritePolicy(r.state.Best, nil) // An older checkpoint may hold the policy with private env arguments.
 	if err != nil {
 		return err
 	}
-	return r.writePolicy(store.BestFile, file, r.state.BestCritic)
+	return r.writePolicy(name, file, r.state.BestCritic)
 }
 
 // criticFile returns the bytes of a policy's critic, or nil. A run can do without them.

@@ -95,6 +95,10 @@ func planVariants(ctx context.Context, p *runner.Planner, grids []*grid, envIDs 
 				if v.Setup, err = p.Plan(ctx, g.algo, env, slices.Concat(g.changes, point.Changes())); err != nil {
 					return nil, fmt.Errorf("%s%w", report.If(len(point) > 0 && ctx.Err() == nil, "with "+v.shown.String()+": "), err)
 				}
+				// All the runs meet the same episodes, unless the folder was begun before there was such a setting.
+				if _, known := p.Loader.Presets.Has(g.algo, "eval_seed"); known && v.Config.EvalSeed == nil && v.Config.Env != "" {
+					v.Config.EvalSeed = new(0)
+				}
 				v.stem = p.Stem(g.algo, v.Config.Env, point)
 				if other, ok := taken[strings.ToLower(v.stem)]; !ok {
 					taken[strings.ToLower(v.stem)], variants = v, append(variants, v)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
+	"github.com/gymbridge/gymbridge/internal/runs/ranking"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 	"github.com/gymbridge/gymbridge/study/internal/report"
 	"github.com/gymbridge/gymbridge/study/internal/runner"
@@ -51,6 +52,8 @@ type Run struct {
 	// Result is set if the run is Finished or Skipped, and Error if it has Failed.
 	Result *experiment.Result `json:"result,omitempty"`
 	Error  string             `json:"error,omitempty"`
+	// Best marks the run with the best evaluation, by its best_by, among those on the same env with the same arguments.
+	Best bool `json:"best,omitempty"`
 	// Log is the path of the run's output, unless the run was skipped or never began.
 	Log string `json:"log,omitempty"`
 
@@ -90,6 +93,7 @@ func Sweep(ctx context.Context, config SweepConfig) (*SweepResult, error) {
 			return nil, err
 		}
 	}
+	result.markBest()
 	if len(result.with(Unfinished)) > 0 {
 		err = context.Cause(ctx)
 	}
@@ -151,10 +155,18 @@ var warningLine = regexp.MustCompile(`(?m)^warning\b`)
 
 // outcome describes a run that has ended, in one line.
 func (r *Run) outcome() string {
+	if r.Result == nil {
+		return "failed: " + firstLine(r.Error)
+	}
+	log, _ := os.ReadFile(r.Log) // A log that is gone has no warnings.
+	n := len(warningLine.FindAll(log, -1))
+	return r.score() + report.If(n > 0, fmt.Sprintf(" (%s in its %s)", report.Count(n, "warning"), runner.LogFile))
+}
+
+// score describes the result of a run that has one.
+func (r *Run) score() string {
 	text := "finished"
 	switch result := r.Result; {
-	case result == nil:
-		return "failed: " + firstLine(r.Error)
 	case result.EvalFailedEpisodes > 0:
 		text = "the env failed in " + report.Count(result.EvalFailedEpisodes, "evaluation episode")
 	case result.EvalReturnMean != nil:
@@ -165,9 +177,11 @@ func (r *Run) outcome() string {
 	if rate := r.Result.EvalSuccessRate; rate != nil {
 		text += fmt.Sprintf(", success rate %.2f", *rate)
 	}
-	log, _ := os.ReadFile(r.Log) // A log that is gone has no warnings.
-	n := len(warningLine.FindAll(log, -1))
-	return text + report.If(n > 0, fmt.Sprintf(" (%s in its %s)", report.Count(n, "warning"), runner.LogFile))
+	name := strings.TrimPrefix(r.run.Config.BestBy, "-")
+	if value, found := ranking.Score(name, nil, r.Result.EvalInfo, r.Result.EvalInfoMean); found && name != "return" {
+		text += fmt.Sprintf(", %s %.4g", name, value)
+	}
+	return text
 }
 
 func firstLine(text string) string { return strings.SplitN(text, "\n", 2)[0] }
@@ -193,6 +207,6 @@ func (s *SweepResult) with(status Status) []*Run {
 // String sums the sweep up, as the command prints it.
 func (s *SweepResult) String() string {
 	done := len(s.with(Finished)) + len(s.with(Skipped))
-	return fmt.Sprintf("Finished: %d of %s, in %s\n", done, report.Count(len(s.Runs), "run"), s.Out) +
+	return fmt.Sprintf("Finished: %d of %s, in %s\n", done, report.Count(len(s.Runs), "run"), s.Out) + s.describeBest() +
 		report.If(done > 0 && s.Runs[0].Env != "", fmt.Sprintf("Compare them with: %s compare %s\n", usage.Program(), usage.Quote(s.Out)))
 }

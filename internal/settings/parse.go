@@ -133,12 +133,14 @@ func (f Field) parse(node *yaml.Node) (any, error) {
 		x, err := parseNumber(text)
 		return &x, err
 	case time.Duration:
-		if _, err := parseNumber(text); err == nil {
-			text += "s"
+		if seconds, err := parseNumber(text); err == nil {
+			text = strconv.FormatFloat(seconds, 'f', -1, 64) + "s"
 		}
 		return time.ParseDuration(text)
 	}
-	if f.tag.Get("oneof") != "" {
+	if group, rest, grouped := strings.Cut(text, "/"); grouped && strings.Contains(f.tag.Get("oneof"), "/*") {
+		return strings.ToLower(group) + "/" + rest, nil
+	} else if f.tag.Get("oneof") != "" {
 		return lower, nil
 	}
 	if node.Tag == "!!null" {

@@ -4,7 +4,7 @@
 //
 //	help:"…"          one line for a person
 //	range:"(0,1]"     the interval that a number, or each in a list, lies in
-//	oneof:"a b"       the words that a string may be
+//	oneof:"a b"       the words that a string may be; "a/*" stands for any text after "a/"
 //	nil:"auto"        the word for a nil pointer or list
 //	map:"text"        a string may also be given as a YAML map, whose text it then holds
 //	old:"false"       what a config from before the setting existed means; every new setting needs it
@@ -179,6 +179,18 @@ func Lookup(key string, entries []Entry, pairs []string) (value string, given bo
 	return strings.TrimSpace(value), given
 }
 
+// Keys returns those of a file's entries and of KEY=VALUE pairs, in their canonical form.
+func Keys(entries []Entry, pairs []string) (keys []string) {
+	for _, entry := range entries {
+		keys = append(keys, entry.Key)
+	}
+	for _, pair := range pairs {
+		key, _, _ := strings.Cut(pair, "=")
+		keys = append(keys, Canonical(key))
+	}
+	return keys
+}
+
 // FixedOnResume returns the settings that cannot change within a run.
 func (fs Fields) FixedOnResume() Fields { return fs.tagged("resume", "fixed") }
 
@@ -213,7 +225,9 @@ func (f Field) allows(v reflect.Value) bool {
 			}
 		}
 	case v.Kind() == reflect.String && f.tag.Get("oneof") != "":
-		return slices.Contains(strings.Fields(f.tag.Get("oneof")), v.String())
+		group, rest, _ := strings.Cut(v.String(), "/")
+		words := strings.Fields(f.tag.Get("oneof"))
+		return slices.Contains(words, v.String()) || rest != "" && slices.Contains(words, group+"/*")
 	case v.CanInt():
 		return f.interval().contains(float64(v.Int()))
 	case v.CanFloat():

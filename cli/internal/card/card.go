@@ -59,7 +59,8 @@ func Write(ctx context.Context, opts Options) (*Report, error) {
 		return nil, err
 	}
 	// The run's own episodes chose its best policy, and would flatter it.
-	opts.Changes = append([]string{fmt.Sprint("seed=", config.Seed+1)}, opts.Changes...)
+	picking, _ := config.EvalSeeds()
+	opts.Changes = append([]string{fmt.Sprint("seed=", picking+1)}, opts.Changes...)
 	played, err := experiment.RunConfig(opts.Target, opts.Changes...)
 	if err != nil {
 		return nil, err

@@ -56,6 +56,15 @@ func (p *page) redact() {
 	p.Withheld = slices.Compact(slices.Sorted(slices.Values(p.Withheld)))
 }
 
+// IsBest reports whether the run's evaluations picked the policy.
+func (p *page) IsBest() bool { return p.Best || p.Config.FinalPolicy == "best" }
+
+// RunEvalSeed returns the seed of those evaluations.
+func (p *page) RunEvalSeed() uint64 {
+	seed, _ := p.Config.EvalSeeds()
+	return seed
+}
+
 // Cloned reports whether the policy learned from demonstrations alone. Its run then counts their rows as steps.
 func (p *page) Cloned() bool { return p.Config.Algo == catalog.Cloning.Name }
 

@@ -46,6 +46,9 @@ func (p *Player) configure(ctx context.Context) (err error) {
 	if err := settings.Of(c).Change(p.Changes); err != nil {
 		return usage.Mark(err)
 	}
+	if p.changes("seed") { // The episodes then have that very seed.
+		c.EvalSeed, c.FinalPolicy = nil, "last"
+	}
 	c.Wrappers = settings.KeepArguments(c.Wrappers, wrappers)
 	switch {
 	case p.changes("eval_training_step"):
@@ -163,7 +166,8 @@ func choosesLevel(ctx context.Context, config experiment.Config, stored envs.Arg
 	if len(given) == 0 && len(config.Remote) == 0 {
 		return false
 	}
-	quiet := experiment.OpenOptions{Stderr: io.Discard, Seed: config.Seed}
+	quiet := experiment.OpenOptions{Stderr: io.Discard}
+	quiet.Seed, _ = config.EvalSeeds()
 	openUsual := func() (envs.Vector, error) { return usual.OpenEval(ctx, quiet) }
 	if len(config.Remote) > 0 { // a server has its own arguments, for training and for evaluation
 		usual.EnvArgs = nil

@@ -97,8 +97,9 @@ func (p *Player) Play(ctx context.Context, out Output) (*experiment.Evaluation, 
 		return nil, err
 	}
 	defer env.Close()
+	_, seed := c.EvalSeeds()
 	opts := experiment.EvalOptions{
-		Episodes: cmp.Or(out.Episodes, c.EvalEpisodes), Seed: c.Seed, Stochastic: c.EvalStochastic, MaxSteps: c.EvalMaxSteps, TrainingStep: trainingStep(c),
+		Episodes: cmp.Or(out.Episodes, c.EvalEpisodes), Seed: seed, Stochastic: c.EvalStochastic, MaxSteps: c.EvalMaxSteps, TrainingStep: trainingStep(c),
 	}
 	if name := cmp.Or(p.Opponent, c.EvalOpponent); name != "" && (name != "self" || !env.Spec().IsGame()) {
 		opts.Opponent, opts.Python, opts.Episodes = name, c.Python, out.Episodes

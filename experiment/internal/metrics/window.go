@@ -93,15 +93,23 @@ func Success(info map[string]float64) (success, judged bool) {
 	return value > 0, judged
 }
 
+// AdmitInfo reports whether a key of the env's info has columns, which it gets while there is room.
+func (w *Window) AdmitInfo(key string) bool {
+	if slices.Contains(w.InfoKeys, key) {
+		return true
+	} else if len(w.InfoKeys) == maxInfoKeys {
+		return false
+	}
+	w.InfoKeys = append(w.InfoKeys, key)
+	return true
+}
+
 func (w *Window) addInfo(e *algos.Episode) (complete bool) {
 	complete = true
 	for _, key := range slices.Sorted(maps.Keys(e.Info)) {
-		if !slices.Contains(w.InfoKeys, key) {
-			if len(w.InfoKeys) == maxInfoKeys {
-				complete = false
-				continue
-			}
-			w.InfoKeys = append(w.InfoKeys, key)
+		if !w.AdmitInfo(key) {
+			complete = false
+			continue
 		}
 		name := strings.ReplaceAll(key, "\r", "") // a CSV reader would drop it from a line break
 		w.add("info/"+name, e.Info[key])

@@ -49,6 +49,8 @@ type Choice struct {
 	Wrapped bool
 	// With are the keys of the settings that the run turns on.
 	With []string
+	// Automatic are the [Candidate.Settings] of a learner that was chosen for the run.
+	Automatic []settings.Entry
 }
 
 // Preset returns the settings that a preset lays over the learner's Default.
@@ -75,7 +77,12 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 		base, tuning = append(base, "atari_reference"), "atari"
 	}
 	var entries []settings.Entry
+	automatic := choice.Automatic
 	for _, section := range sections {
+		isGeneral := slices.Contains([]string{"general", "other_envs"}, section.Key) || strings.HasPrefix(section.Key, "reference")
+		if choice.Tuned && !isGeneral {
+			entries, automatic = append(entries, automatic...), nil
+		}
 		applies := section.Key == tuning || section.Key == "other_envs" && !known || section.Key == "games" && choice.Game || slices.Contains(envsOf(section), family)
 		always := slices.Contains(base, section.Key)
 		for _, feature := range choice.With {
@@ -90,6 +97,9 @@ func Select(sections []settings.Entry, choice Choice) ([]settings.Entry, error) 
 			}
 			entries = append(entries, changes...)
 		}
+	}
+	if choice.Tuned {
+		entries = append(entries, automatic...)
 	}
 	return entries, nil
 }

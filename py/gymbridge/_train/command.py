@@ -32,7 +32,7 @@ _LAZY_FUNCTIONS = (
 
 
 def train(
-    algo: str | None = None,
+    algo: str | Factory | None = None,
     env: str | Factory | None = None,
     *,
     data: PathLike | None = None,
@@ -52,6 +52,10 @@ def train(
     new env. A `config` file may name it and `algo` instead. `out` is the run folder: by default, a
     new one under runs/. `settings` are those of `gymbridge list ALGO`, such as learning_rate=1e-3
     or env_args={"g": 9.81}. `track` is "wandb", "mlflow" or a list of them.
+
+    Without `algo`, as in train(env="Hopper-v5") or train("Hopper-v5"), gymbridge chooses the
+    learner and its settings. It then returns the policy with the best evaluation, whose
+    results["eval_return_mean"] is its score on fresh episodes. docs/automatic.md has the rules.
 
     `time` is a budget in place of `steps`, evaluations included: "10m", seconds, or a timedelta.
 
@@ -73,14 +77,22 @@ def train(
         raise TypeError("data and demos are the same setting; give one")
     files = Files(out or "runs/envs", shared=not out)
     call = Settings(files, settings, steps=steps, time=time, seed=seed)
-    names = {"algo": algo, "env": call.env(env)}
+    if env is None and algo is not None and not _may_name_learner(algo):
+        algo, env = None, algo
+    if not isinstance(algo, str | None):
+        raise TypeError(f"algo is {algo!r}; give a learner's name, such as 'ppo', or leave it out")
+    name = call.env(env)
     args = flags(out=path(out), config=path(config))
-    args += [f"--set={key}={name}" for key, name in names.items() if name is not None]
-    if algo is not None and env is not None:
-        args += ["--", algo, str(names["env"])]
-    elif algo is not None and "demos" in settings:
-        args += ["--", algo]
+    if algo is not None:
+        args += ["--", algo] if name is None else ["--", algo, name]
+    elif name is not None:
+        args.append(f"--set=env={name}")
     return _learn("train", call, args, callback, track, progress, seed)
+
+
+def _may_name_learner(name: object) -> bool:
+    """Report whether a lone argument is a plain word, which the command then looks up."""
+    return isinstance(name, str) and name.isidentifier()
 
 
 def resume(

@@ -69,6 +69,8 @@ class Evaluation:
     match: Match | None = None
     other_matches: list[Match] = field(default_factory=list)
     rating: float | None = None
+    info: dict[str, float] = field(default_factory=dict)
+    info_mean: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,7 @@ class SweepRun:
     result: dict[str, Any] | None = None
     error: str | None = None
     log: Path | None = None
+    best: bool = False
 
     def __fspath__(self) -> str:
         """Stand for the run's folder wherever a path is taken."""
@@ -131,6 +134,11 @@ class Sweep:
 
     out: Path
     runs: list[SweepRun]
+
+    @property
+    def best(self) -> list[SweepRun]:
+        """The run with the best evaluation on each env, and for each set of env arguments."""
+        return [run for run in self.runs if run.best]
 
 
 @dataclass(frozen=True)

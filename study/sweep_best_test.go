@@ -1,0 +1,50 @@
+package study_test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/study"
+)
+
+func TestASweepSharesItsEpisodesAndNamesItsBestRuns(t *testing.T) {
+	result, err := study.Sweep(t.Context(), study.SweepConfig{
+		Algos: []string{"ppo"}, Envs: []string{"Pendulum-v1"}, Seeds: []uint64{1, 2, 3}, Grid: map[string][]any{"env_args.max_episode_steps": {5, 50}},
+		Options: tinyOptions(filepath.Join(t.TempDir(), "sweep"), "steps=64"),
+	})
+	check(t, err)
+	for _, r := range result.Runs {
+		config, err := experiment.RunConfig(r.Dir)
+		check(t, err)
+		beaten := false
+		for _, other := range result.Runs {
+			sameTask := other.Settings["env_args.max_episode_steps"] == r.Settings["env_args.max_episode_steps"]
+			beaten = beaten || sameTask && *other.Result.EvalReturnMean > *r.Result.EvalReturnMean
+		}
+		if seed, _ := config.EvalSeeds(); seed != 0 || r.Best == beaten || strings.Contains(result.String(), r.Dir+",") != r.Best {
+			t.Errorf("%s has the evaluation seed %d, and Best is %v:\n%s", r.Dir, seed, r.Best, result)
+		}
+	}
+}
+
+func TestASweepOfTimedRunsIsSkippedAndExtended(t *testing.T) {
+	out := filepath.Join(t.TempDir(), "sweep")
+	// Steps end the longer runs, and no machine is so fast that they end the first ones.
+	for _, call := range []struct {
+		time   string
+		status study.Status
+		reason string
+	}{{"1ns", study.Finished, "time"}, {"1ns", study.Skipped, "time"}, {"1h", study.Finished, "steps"}} {
+		result, err := study.Sweep(t.Context(), study.SweepConfig{
+			Algos: []string{"ppo"}, Envs: []string{"CartPole-v1"}, Seeds: []uint64{1, 2}, Options: tinyOptions(out, "steps=640", "time="+call.time),
+		})
+		check(t, err)
+		for _, r := range result.Runs {
+			if r.Status != call.status || r.Result.StopReason != call.reason {
+				t.Errorf("with time=%s, %s is %s, and ended by %s", call.time, r.Dir, r.Status, r.Result.StopReason)
+			}
+		}
+	}
+}
