@@ -81,7 +81,7 @@ func (s *Settings) diagnose(d *Diagnosis) {
 		if d.Poor && d.EpisodeLength > 10*horizon {
 			lowest = 0.96
 		}
-		d.Limit(&s.Gamma, lowest, 1, fmt.Sprintf("the learner looks about %.0f steps ahead, and episodes last %.0f, so it ignores later rewards", horizon, d.EpisodeLength), "")
+		d.Limit(&s.Gamma, lowest, 1, fmt.Sprintf("the learner looks about %.1f steps ahead, and episodes last %.0f, so it ignores later rewards", horizon, d.EpisodeLength), "")
 	} else if d.Poor {
 		d.Limit(&s.Gamma, 0, 0.9995, "", "with so little discounting, the values are noisy and may grow without limit")
 	}
@@ -156,7 +156,7 @@ func (s *OffPolicySettings) diagnose(d *Diagnosis) {
 	}
 	updates := max(d.Steps-s.LearningStarts, 0) / s.TrainFreq * s.GradientSteps
 	if 2*s.LearningStarts > d.Steps {
-		d.Blame(&s.LearningStarts, fmt.Sprintf("leaves the run of %d steps only %d updates; lower it, or raise --steps", d.Steps, updates))
+		d.Blame(&s.LearningStarts, fmt.Sprintf("leaves the run of %d steps with %d updates; lower it, or raise --steps", d.Steps, updates))
 	} else if s.TrainFreq > 50*s.GradientSteps && updates < 10_000 {
 		d.Blame(&s.TrainFreq, fmt.Sprintf("leaves the run only %d updates; lower it, or raise gradient_steps", updates))
 	}

@@ -53,7 +53,7 @@ type Diagnosis struct {
 	Problems []string `json:"problems"`
 	Notes    []string `json:"notes"`
 	// Figure is the file that was written, or empty if the run has no metrics yet.
-	Figure string `json:"figure"`
+	Figure string `json:"figure,omitempty"`
 }
 
 // Diagnose looks for the reasons why the run in dir learns badly: in its metrics, its settings and its env.
@@ -181,7 +181,7 @@ func (d *examiner) judgeOutcome() {
 	verdict, figures := run.Versus()
 	if d.VersusRandom = string(verdict); verdict == diagnosis.NoBetter {
 		d.poor = d.Status != "unfinished" || d.Steps >= d.length()/3
-		d.report(d.poor, "the policy does no better than random play so far: "+figures)
+		d.report(d.poor, "the policy does no better than random play: "+figures)
 	}
 	collapse := run.Collapse()
 	d.report(true, collapse)
@@ -206,7 +206,7 @@ func (d *examiner) judgeEnv() {
 	}
 }
 
-// judgeSettings asks the learner. If the run is poor, it also names the other settings that differ from the preset.
+// judgeSettings asks the learner. If the run falls short, it also names the other settings that differ from the preset.
 func (d *examiner) judgeSettings() {
 	c := d.config
 	c.isGame, c.continuous = c.SelfPlay != nil, len(d.stored.Values("policy/std")) > 0
@@ -224,10 +224,11 @@ func (d *examiner) judgeSettings() {
 	}
 	view.Blame = func(setting any, reason string) {
 		if field, ok := fields.At(setting); ok && !blamed[field.Key] {
-			if blamed[field.Key] = true; field.String() != preset[field.Key] {
+			changed := field.String() != preset[field.Key]
+			if blamed[field.Key] = true; changed {
 				reason += "; the preset has " + preset[field.Key]
 			}
-			d.report(!d.solved, fmt.Sprintf("%s=%s %s", field.Key, field, reason))
+			d.report(d.poor || changed && !d.solved, fmt.Sprintf("%s=%s %s", field.Key, field, reason))
 		}
 	}
 	view.Limit = func(setting any, low, high float64, tooLow, tooHigh string) {
@@ -249,7 +250,7 @@ func (d *examiner) judgeSettings() {
 			d.report(d.poor, fmt.Sprintf("at step %d, %s", warning.Step, warning.Text))
 		}
 	}
-	if !d.poor {
+	if d.solved {
 		return
 	}
 	var changed []string
@@ -258,19 +259,23 @@ func (d *examiner) judgeSettings() {
 			changed = append(changed, fmt.Sprintf("%s=%s (preset: %s)", field.Key, field, preset[field.Key]))
 		}
 	}
-	if len(changed) > 0 {
+	if len(changed) > 0 && (d.poor || d.env.Spec.RewardThreshold != nil) {
 		d.report(false, "these settings differ from the preset, so try the run without them: "+strings.Join(changed, ", "))
 	}
-	if usual, _ := strconv.Atoi(preset["steps"]); d.length() <= usual/10 {
-		d.report(len(d.Problems) == 1, fmt.Sprintf("the run may be too short: it has %d steps, and the preset has %d; raise --steps", d.length(), usual))
+	if usual, _ := strconv.Atoi(preset["steps"]); d.length() <= usual/10 && d.Status != "online" && (d.poor || d.length() <= usual/50) {
+		d.report(d.poor && len(d.Problems) == 1, fmt.Sprintf("the run may be too short: it has %d steps, and the preset has %d; raise --steps", d.length(), usual))
 	}
 }
 
 func (d *examiner) judgeCurves() {
 	c, run := d.config, d.stored
-	if gap := run.Gap(); gap != "" && len(c.EvalEnvArgs) > 0 {
+	switch gap := run.Gap(); {
+	case gap == "" || d.solved:
+	case len(c.EvalEnvArgs) > 0:
 		d.report(true, gap+"; eval_env_args make it another task, so train on that task too, or check those arguments")
-	} else if gap != "" && !d.poor && !c.EvalStochastic {
+	case c.EvalMaxSteps > 0 && float64(c.EvalMaxSteps) < run.EpisodeLength() && d.env.Spec.MaxSteps == 0:
+		d.report(true, fmt.Sprintf("%s; eval_max_steps=%d cuts its episodes short, so raise that", gap, c.EvalMaxSteps))
+	case !c.EvalStochastic:
 		d.report(true, gap+"; training explores, and evaluation takes the best action, so if the task needs chance or memory, try eval_stochastic=true or --frame-stack 4")
 	}
 	d.report(true, run.WrongReward())
@@ -286,14 +291,19 @@ func (d *examiner) judgeCurves() {
 	if d.solved {
 		return
 	}
-	d.report(false, run.Quitting())
-	if d.env.Spec.RewardThreshold == nil {
+	d.report(d.Status == "finished", run.NoSuccess())
+	threshold := d.env.Spec.RewardThreshold
+	d.report(threshold != nil && *threshold > 0 && d.Status == "finished", run.Quitting()) // No sum of costs reaches such a threshold.
+	if threshold == nil {
 		d.report(false, run.Stalling(d.env.Spec.MaxSteps))
 	}
 	if rising := run.Rising(); rising != "" && d.Status == "finished" {
 		d.report(false, fmt.Sprintf("%s; train on with: %s resume %s --steps %d", rising, usage.Program(), usage.Quote(d.Run), 2*d.Steps))
 	}
-	if d.poor && len(d.Problems) == 1 {
+	if reason := d.result.StopReason; reason == "stop_at_return" || reason == "patience" {
+		d.report(d.poor, fmt.Sprintf("%s ended the run early; if the policy is not good enough, raise that setting and resume", reason))
+	}
+	if d.poor && len(d.Problems)+len(d.Notes) == 1 {
 		d.report(false, "no check shows a cause, so make sure that the observation holds all that the reward depends on, try an easier version of the task, or train for longer")
 	}
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // Check plays the envs that factory makes from args with random valid actions,
-// for five to ten seconds at most. It fails t if one
+// for a few seconds. It fails t if one
 //   - has malformed spaces, returns an error or panics;
 //   - returns a wrong size, a number that is not finite, or a mask that allows nothing;
 //   - has an observation that never changes, an action that changes nothing, or episodes that a reset does not restart;

@@ -39,6 +39,9 @@ func (e *reach) observe() envs.Observation {
 
 func (e *reach) Reset() (envs.Observation, error) {
 	draw := func() [2]float64 { return [2]float64{e.random.Uniform(-1, 1), e.random.Uniform(-1, 1)} }
+	if e.bug == "constant seed" {
+		e.random.Seed(42)
+	}
 	if e.bug != "counter kept" {
 		e.steps = 0
 	}
@@ -71,6 +74,10 @@ func (e *reach) Step(action []float64) (envs.Step, error) {
 	switch e.bug {
 	case "frozen":
 		step.Observation = e.first
+	case "rounded", "noise":
+		for i, x := range step.Observation.Values {
+			step.Observation.Values[i] = map[string]float64{"rounded": math.Round(x), "noise": e.random.Uniform(-1, 1)}[e.bug]
+		}
 	case "lag":
 		step.Observation = before
 	case "sign":
@@ -113,6 +120,9 @@ func TestBugsAreNamed(t *testing.T) {
 		"element unread":   "warning: the action has no effect at index 1:",
 		"action rounded":   "warning: random actions all have the same effect",
 		"lag":              "warning: the observation lags one step behind",
+		"rounded":          "warning: the observation stays the same on",
+		"noise":            "note: the observation looks like noise",
+		"constant seed":    "note: another seed gives the same episodes",
 		"sign":             "warning: the reward favours failure",
 		"running total":    "warning: the size of the reward only ever grows",
 		"stale reward":     "warning: the reward differs between episodes, but never changes within one",
@@ -174,7 +184,7 @@ func TestUnusualEnvsDoNotFail(t *testing.T) {
 	coin := func(e *scripted, chance float64) float64 { return math.Floor(e.random.Float64() + chance) }
 	for name, script := range map[string]scripted{
 		"a bandit with close arms":   {size: 1, reward: func(e *scripted, a int) float64 { return coin(e, 0.5+0.001*float64(a)) }},
-		"a bandit with a wide dummy": {size: 4, reward: func(e *scripted, a int) float64 { return coin(e, 0.3+0.2*float64(a)) }},
+		"a bandit with a wide dummy": {size: 4, reward: func(e *scripted, a int) float64 { return coin(e, 0.5+0.01*float64(a)) }},
 		"a bandit whose arms drift": {size: 1, reward: func(e *scripted, a int) float64 {
 			e.x[1+e.random.IntN(3)] += e.random.NormFloat64()
 			return e.x[1+a]
@@ -222,6 +232,16 @@ func TestNotesOnActionsAndVelocities(t *testing.T) {
 		if strings.Contains(text, "seems to lack velocities") != lacks || !strings.Contains(text, "the actions 1, 2 always had the same effect") {
 			t.Errorf("with %d values: %s", size, text)
 		}
+	}
+}
+
+func TestANoteOnAnActionThatIsNotHandled(t *testing.T) {
+	text := printed(t, checkScript(t, scripted{size: 1, reward: func(e *scripted, a int) float64 {
+		e.x[0] += []float64{-1, 1, 0}[a]
+		return e.x[0]
+	}}))
+	if !strings.Contains(text, "never changed after the action 2;") {
+		t.Error(text)
 	}
 }
 

@@ -24,7 +24,7 @@ var (
 )
 
 // Check opens an env up to three times, never two at once, and steps it for
-// five to ten seconds at most. What the env does wrong is in the Report. The
+// about five seconds, or up to twenty if it is slow or suspect. What the env does wrong is in the Report. The
 // error is that of the first open, or of ctx.
 func Check(ctx context.Context, open func() (envs.Vector, error)) (Report, error) {
 	v, err := open()
@@ -53,7 +53,12 @@ type checker struct {
 func (c *checker) run(ctx context.Context) (err error) {
 	defer catchPanic(&err)
 	seen := newSurvey(c.vector)
-	original, err := (&player{vector: c.vector, survey: seen}).playFrom(ctx, 0, surveyBudget)
+	// A slow env gets three times as long, if it needs that to end two episodes.
+	end := time.Now().Add(surveyBudget.time)
+	enough := func(step int, _ mark) bool {
+		return (len(seen.ended) >= 2 || step >= replayBudget.steps) && !time.Now().Before(end)
+	}
+	original, err := (&player{vector: c.vector, survey: seen, stop: enough}).playFrom(ctx, 0, budget{surveyBudget.steps, 3 * surveyBudget.time})
 	seen.addTo(&c.report)
 	if err != nil {
 		return err
@@ -72,7 +77,9 @@ func (c *checker) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	c.report.SeedsMatter = new(firstDifference(original, other) >= 0)
+	if c.report.SeedsMatter = new(firstDifference(original, other) >= 0); !*c.report.SeedsMatter {
+		c.report.note("another seed gives the same episodes; if they should vary, let reset use the seed that it is given, and not a constant one")
+	}
 	return c.checkSnapshot(ctx, p)
 }
 

@@ -60,9 +60,24 @@ func (h *history) judgeEnds(r *Report) {
 		r.warn("every episode terminates on its first step, although the step limit is %d; check the condition for terminated", r.Spec.MaxSteps)
 	case len(truncations) == 0 && slices.Equal(terminations, []int{1}):
 		r.note("every episode terminates on its first step; that is right for a bandit, and otherwise the condition for terminated is wrong")
-	case len(truncations) == 0 && len(terminations) == 1:
+	case len(truncations) == 0 && len(terminations) == 1 && !h.showsTime():
 		r.note("every episode terminates at step %d; if that is a time limit, return it as truncated, or put the time in the observation", terminations[0])
 	}
+}
+
+// showsTime reports whether an element of the observation counts the steps of episodes that all have one length.
+func (h *history) showsTime() bool {
+	a, b := h.episodes[0], h.episodes[1]
+	for i := range a[0].values {
+		counts := true
+		for t := 1; t < len(a) && counts; t++ {
+			counts = a[t].values[i] == b[t].values[i] && a[t].values[i] != a[t-1].values[i]
+		}
+		if counts {
+			return true
+		}
+	}
+	return false
 }
 
 // judgeSuccesses compares the returns of the episodes that the env calls a success with the others.

@@ -89,6 +89,8 @@ func (h *history) judge(r *Report) {
 		h.judgeFrozen(r)
 	} else {
 		h.judgeLag(r)
+		h.judgeCoarseness(r)
+		h.judgeIdleChoices(r)
 		h.judgeElements(r)
 		h.judgeHiddenState(r)
 	}

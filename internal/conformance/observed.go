@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -44,8 +45,8 @@ func (h *history) judgeFrozen(r *Report) {
 	const finding = "the observation never changes within an episode, although %s; check that step updates the state, and returns a new observation of it"
 	evidence := map[bool]string{true: "the rewards do", false: "episodes end at different steps"}[rewardsVary]
 	switch {
-	case explained && (!hasState || placeholder): // It is a bandit, whose arms may drift.
-	case hasState || !rewardsVary || !placeholder && steps >= 10*fewSteps:
+	case explained > 5 && (!hasState || placeholder): // It is a bandit, whose arms may drift.
+	case hasState || !rewardsVary || !constant && explained < 3 && steps >= 10*fewSteps:
 		r.violate(finding, evidence)
 	case !constant:
 		r.warn(finding, evidence)
@@ -66,8 +67,9 @@ func (h *history) rewardsDrift() bool {
 	return math.Abs(zScore(gaps)) > 6
 }
 
-// actionsExplainRewards reports whether similar actions get similar rewards within an episode.
-func (h *history) actionsExplainRewards() bool {
+// actionsExplainRewards returns the evidence, in standard errors, that similar actions get similar rewards within an episode.
+func (h *history) actionsExplainRewards() float64 {
+	const mostPairs, farthest = 200_000, 50
 	var distances, gaps, same, products []float64
 	for _, e := range h.episodes {
 		var rewards []float64
@@ -75,8 +77,8 @@ func (h *history) actionsExplainRewards() bool {
 			rewards = append(rewards, m.reward)
 		}
 		mean := SampleOf(rewards).Mean
-		for t := 2; t < len(e); t++ {
-			for _, earlier := range e[max(t-8, 1):t] {
+		for t := 2; t < len(e) && len(gaps) < mostPairs; t++ {
+			for _, earlier := range e[max(t-farthest, 1):t] {
 				distance := floats.Distance(e[t].action, earlier.action, 2)
 				distances, gaps = append(distances, distance), append(gaps, math.Abs(e[t].reward-earlier.reward))
 				same, products = append(same, 1-math.Ceil(min(distance, 1))), append(products, (e[t].reward-mean)*(earlier.reward-mean))
@@ -84,7 +86,7 @@ func (h *history) actionsExplainRewards() bool {
 		}
 	}
 	strongest := max(correlation(distances, gaps), -correlation(distances, products), correlation(same, products))
-	return strongest*math.Sqrt(float64(len(gaps))) > 5
+	return strongest * math.Sqrt(float64(len(gaps)))
 }
 
 // judgeLag finds an observation that is taken before the step's update.
@@ -100,6 +102,38 @@ func (h *history) judgeLag(r *Report) {
 	if moved >= 2*fewEpisodes && moved > len(h.episodes)/4 {
 		r.warn("the observation lags one step behind: the first step of each of %d episodes returned the observation from reset; "+
 			"unless the delay is meant, build the observation after step has updated the state", len(h.episodes))
+	}
+}
+
+// judgeCoarseness finds an observation that mostly stands still while the rewards show that the state moves.
+func (h *history) judgeCoarseness(r *Report) {
+	steps, unseen := 0, 0
+	for a, b := range h.pairs(1) {
+		if steps++; a.observation == b.observation && a.reward != b.reward {
+			unseen++
+		}
+	}
+	if steps >= 10*fewSteps && unseen > steps*7/10 && h.rewardsDrift() {
+		r.warn("the observation stays the same on %d%% of the steps while the reward follows a changing state; "+
+			"check that step refreshes it, and that no integer dtype or clipping flattens it", 100*unseen/steps)
+	}
+}
+
+// judgeIdleChoices finds the choices of a Discrete action that never move anything, while others do.
+func (h *history) judgeIdleChoices(r *Report) {
+	if r.Spec.Action.Kind != envs.KindDiscrete {
+		return
+	}
+	taken, moved := map[int]int{}, map[int]bool{}
+	for a, b := range h.pairs(0) {
+		choice := int(b.action[0])
+		if taken[choice]++; a.observation != b.observation || b.terminated {
+			moved[choice] = true
+		}
+	}
+	idle := slices.DeleteFunc(slices.Sorted(maps.Keys(taken)), func(choice int) bool { return moved[choice] || taken[choice] < fewSteps })
+	if len(idle) > 0 && len(moved) > 0 {
+		r.note("the observation never changed after the action %s; unless that means to wait, check that step handles it", list(idle))
 	}
 }
 
@@ -149,13 +183,20 @@ func (h *history) judgeElements(r *Report) {
 	}
 }
 
-// judgeHiddenState looks for two common gaps in an observation: velocities, and a goal.
+// judgeHiddenState looks for what an observation commonly lacks: any sign of the state, its velocities, or a goal.
 func (h *history) judgeHiddenState(r *Report) {
 	before, after := h.columns()
 	if before == nil {
 		return
 	}
-	if lacksVelocities(before, after) {
+	persists := false
+	for i := range before {
+		persists = persists || math.Abs(correlation(before[i], after[i])) > 0.3
+	}
+	if !persists && h.rewardsDrift() {
+		r.note("the observation looks like noise: it is unrelated to the one before it, while the rewards follow a lasting state; " +
+			"check that it shows that state, in a fixed order and with little noise")
+	} else if lacksVelocities(before, after) {
 		r.note("the observation seems to lack velocities: its values keep moving from step to step, and none of them tells how fast; " +
 			"add the velocities, or train with --frame-stack 4")
 	} else if h.rewardsDifferByEpisode(after) {
@@ -164,14 +205,15 @@ func (h *history) judgeHiddenState(r *Report) {
 	}
 }
 
-// lacksVelocities reports whether some element changes much as it did in the previous step, while no element predicts such a change.
+// lacksVelocities reports whether each moving element changes much as it did in the previous step, while no element predicts that change.
+// Under random actions a velocity would change abruptly.
 func lacksVelocities(before, after [][]float64) (lacks bool) {
 	for i := range before {
 		change := floats.SubTo(make([]float64, len(before[i])), after[i], before[i])
-		if correlation(change[1:], change[:len(change)-1]) < 0.7 {
+		if floats.Count(func(x float64) bool { return x != 0 }, change) < len(change)/2 {
 			continue
 		}
-		if slices.ContainsFunc(before, func(element []float64) bool { return math.Abs(correlation(element, change)) > 0.85 }) {
+		if correlation(change[1:], change[:len(change)-1]) < 0.6 || slices.ContainsFunc(before, func(element []float64) bool { return math.Abs(correlation(element, change)) > 0.85 }) {
 			return false
 		}
 		lacks = true

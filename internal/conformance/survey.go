@@ -117,8 +117,8 @@ func (s *survey) addTo(r *Report) {
 		r.warn("rewards reach a size of %.3g; scale them to about 1, or keep normalize_reward on, as the tuned presets do", s.largestReward)
 	}
 	if s.history.judge(r); len(r.Violations) == 0 && !s.observationVaries() && s.steps > r.Episodes {
-		r.warn("the observation never changed, so the best action is the same at every step; if the task needs chance, " +
-			"judge a policy by eval --stochastic, and train with eval_stochastic=true")
+		r.warn("the observation never changed, so the best action is the same at every step; unless the env is a bandit, " +
+			"check that step returns the new state; if the task needs chance, judge a policy by eval --stochastic, and train with eval_stochastic=true")
 	}
 	if HasLargeImage(s.spec) {
 		r.warn("an image is so large that training will be slow, or will not fit in memory; %s", Shrink)
@@ -128,7 +128,9 @@ func (s *survey) addTo(r *Report) {
 	} else if r.Episodes >= fewEpisodes && isConstant(s.ended) && !s.spec.IsGame() { // The returns of a game's agents may cancel.
 		r.warn("all %d random episodes had the same return, %.4g, so a learner cannot tell good actions from bad until it finds another; %s", r.Episodes, s.ended[0], sparseRemedy)
 	}
-	if r.Episodes == 0 && s.spec.MaxSteps == 0 {
+	if r.Episodes == 0 && s.steps < 2*fewSteps {
+		r.note("the env is so slow that only %d steps were played, and no episode ended, so the check can tell little", s.steps)
+	} else if r.Episodes == 0 && s.spec.MaxSteps == 0 {
 		r.warn("no episode ended in %d steps and there is no step limit, so no return may ever be reported; "+
 			"check that step can return terminated, or set a limit, as with the env argument max_episode_steps", s.steps)
 	}

@@ -88,6 +88,16 @@ func (r *Run) WrongReward() string {
 		"check its sign, and that no bonus can be collected again and again", 100*first.Mean, 100*last.Mean)
 }
 
+// NoSuccess finds an env that reports success, and a run that ends without any.
+func (r *Run) NoSuccess() string {
+	training := latest(r.tenths(successColumn))
+	if evaluation, _ := r.Last("eval/success_rate"); training.N < 10 || training.Mean > 0 || evaluation > 0 {
+		return ""
+	}
+	return fmt.Sprintf("none of the last %d episodes succeeded, and they last %.0f steps; check that the goal can be reached in that time, and that the reward leads to it",
+		training.N, latest(r.tenths(lengthColumn)).Mean)
+}
+
 // Quitting finds a policy that has learned to end its episodes sooner, where each step costs.
 func (r *Run) Quitting() string {
 	first, last, rose := r.ends(lengthColumn)

@@ -17,7 +17,7 @@ type Grid struct {
 
 // Save writes the figure as a PDF if path ends in .pdf, and else as a PNG.
 func (g Grid) Save(path string) error {
-	const tileWidth, tileHeight, headline = 3.4 * vg.Inch, 2.6 * vg.Inch, 26
+	const tileWidth, tileHeight, headline = 3.8 * vg.Inch, 2.6 * vg.Inch, 26
 	columns := min(max(len(g.Charts), 1), 3)
 	if len(g.Charts) == 4 {
 		columns = 2

@@ -1,0 +1,128 @@
+package experiment_test
+
+import (
+	"bytes"
+	"errors"
+	"image/png"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/experiment"
+)
+
+func diagnose(t *testing.T, dir string, noEnv bool) *experiment.Diagnosis {
+	t.Helper()
+	return must(experiment.Diagnose(t.Context(), dir, experiment.DiagnoseOptions{NoEnv: noEnv, Figure: filepath.Join(t.TempDir(), "quick.pdf")}))(t)
+}
+
+func mentions(findings []string, words string) bool {
+	return slices.ContainsFunc(findings, func(finding string) bool { return strings.Contains(finding, words) })
+}
+
+func TestDiagnoseOnAHealthyRunAndAWreckedOne(t *testing.T) {
+	config := func(changes ...string) *experiment.Config {
+		return must(experiment.NewConfig("ppo", "CartPole-v1", append([]string{"steps=10000", "threads=1"}, changes...)...))(t)
+	}
+	result, log := train(t, config())
+	d := must(experiment.Diagnose(t.Context(), result.Run, experiment.DiagnoseOptions{}))(t)
+	if len(d.Problems) > 0 || d.VersusRandom != "better" || *d.RandomReturn < 18 || *d.RandomReturn > 27 || strings.Contains(log, "no better") {
+		t.Errorf("%+v after\n%s", d, log)
+	}
+	must(png.Decode(bytes.NewReader(readFile(t, result.Run, "diagnosis.png"))))(t)
+
+	result, _ = train(t, config("learning_rate=0.5", "steps=4000"))
+	d = diagnose(t, result.Run, true)
+	if !mentions(d.Problems, "learning_rate=0.5 is too high") || !mentions(append(d.Problems, d.Notes...), "at step 2048, KL is far over its limit") {
+		t.Errorf("%+v", d)
+	}
+}
+
+func TestEachLearnerBlamesItsOwnSettings(t *testing.T) {
+	for algo, setting := range map[string]string{
+		"reinforce": "ent_coef=2", "vpg": "gae_lambda=0", "trpo": "target_kl=2", "ppo": "clip_range=0.001",
+		"dqn": "exploration_final_eps=0.9", "c51": "n_atoms=2", "sac": "ent_coef=5", "td3": "exploration_noise=0",
+		"tqc": "target_entropy=3", "crossq": "gamma=0.5", "td7": "policy_delay=50",
+	} {
+		result, _ := train(t, tinyConfig(t, algo, setting, "steps=400"))
+		if d := diagnose(t, result.Run, true); !mentions(d.Problems, setting+" is too") && !mentions(d.Problems, setting+".0 is too") {
+			t.Errorf("%s: no %s in %q", algo, setting, d.Problems)
+		}
+	}
+}
+
+// deaf takes the same action whatever it is given.
+type deaf struct{ envs.Env }
+
+func (d deaf) Step([]float64) (envs.Step, error) { return d.Env.Step([]float64{0}) }
+
+func TestDiagnoseChecksTheEnv(t *testing.T) {
+	envs.Register("Deaf-v0", func(args envs.Args) (envs.Env, error) {
+		env, err := envs.Make("CartPole-v1", args)
+		return deaf{env}, err
+	})
+	result, log := train(t, tinyConfig(t, "ppo", "env=Deaf-v0", "eval_episodes=10"))
+	if !strings.Contains(log, "does no better than random play") {
+		t.Errorf("the run did not say so:\n%s", log)
+	}
+	remove(t, result.Run, "health.json") // Diagnose then measures random play itself.
+	if d := diagnose(t, result.Run, false); !mentions(d.Problems, "the action changes nothing") || d.VersusRandom != "no better" {
+		t.Errorf("%+v", d)
+	}
+}
+
+func TestRandomPlayChangesNoResultAndIsMeasuredOnce(t *testing.T) {
+	late, _ := train(t, tinyConfig(t, "ppo"))
+	experiment.MeasureRandomEarly(t)
+	var first bytes.Buffer
+	opts := experiment.Options{Dir: t.TempDir(), Log: &first, Hook: func(e experiment.Event) error {
+		if e.Step >= 300 {
+			return experiment.ErrStop
+		}
+		return nil
+	}}
+	must(experiment.Train(t.Context(), tinyConfig(t, "ppo"), opts))(t)
+	if d := diagnose(t, opts.Dir, true); d.Status != "unfinished" || d.RandomReturn == nil || !strings.Contains(first.String(), "Random play has") {
+		t.Errorf("%+v after\n%s", d, &first)
+	}
+	_, second, err := resume(t.Context(), opts.Dir)
+	if err != nil || strings.Contains(second, "Random play has") || diagnose(t, opts.Dir, true).RandomReturn == nil {
+		t.Errorf("%v after\n%s", err, second)
+	}
+	if !bytes.Equal(readFile(t, late.Run, "policy.safetensors"), readFile(t, opts.Dir, "policy.safetensors")) || !reflect.DeepEqual(rows(t, late.Run), rows(t, opts.Dir)) {
+		t.Error("the policy or the metrics depend on when random play was measured")
+	}
+}
+
+func TestDiagnoseTellsWhyARunFailed(t *testing.T) {
+	config, nth, dir := tinyConfig(t, "dqn"), 20, t.TempDir()
+	hook(config, &nth, func() error { return errors.New("the simulator fell over") })
+	if _, err := experiment.Train(t.Context(), config, experiment.Options{Dir: dir}); err == nil {
+		t.Fatal("the run did not fail")
+	}
+	if d := diagnose(t, dir, true); d.Status != "failed" || !mentions(d.Problems, "the simulator fell over") || d.Figure != "" {
+		t.Errorf("%+v", d)
+	}
+	_, _, err := resume(t.Context(), dir)
+	if d := diagnose(t, dir, true); err != nil || d.Status != "finished" || mentions(d.Problems, "fell over") {
+		t.Errorf("%+v after resuming: %v", d, err)
+	}
+	_, err = experiment.Diagnose(t.Context(), dir, experiment.DiagnoseOptions{Figure: "figure.svg"})
+	expectError(t, err, true, "give a .png or a .pdf")
+}
+
+func TestDiagnoseOpensTheRunsOfEarlierReleases(t *testing.T) {
+	runs := must(filepath.Glob("../internal/compat/testdata/*/runs/*ppo*/metrics.csv"))(t)
+	if len(runs) < 2 {
+		t.Fatal(runs)
+	}
+	for _, metrics := range []string{runs[0], runs[len(runs)-1]} {
+		figure := filepath.Join(t.TempDir(), "figure.png")
+		must(experiment.Diagnose(t.Context(), filepath.Dir(metrics), experiment.DiagnoseOptions{Figure: figure, NoEnv: true}))(t)
+		must(os.Stat(figure))(t)
+	}
+}
