@@ -128,8 +128,8 @@ func (s *survey) addTo(r *Report) {
 	} else if r.Episodes >= fewEpisodes && isConstant(s.ended) && !s.spec.IsGame() { // The returns of a game's agents may cancel.
 		r.warn("all %d random episodes had the same return, %.4g, so a learner cannot tell good actions from bad until it finds another; %s", r.Episodes, s.ended[0], sparseRemedy)
 	}
-	if r.Episodes == 0 && s.steps < 2*fewSteps {
-		r.note("the env is so slow that only %d steps were played, and no episode ended, so the check can tell little", s.steps)
+	if r.Episodes == 0 && s.steps < replayBudget.steps {
+		r.note("the env is so slow that only %d steps were played, and no episode ended in them; make sure that its episodes end", s.steps)
 	} else if r.Episodes == 0 && s.spec.MaxSteps == 0 {
 		r.warn("no episode ended in %d steps and there is no step limit, so no return may ever be reported; "+
 			"check that step can return terminated, or set a limit, as with the env argument max_episode_steps", s.steps)
