@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -24,6 +25,7 @@ var (
 	decisions  = flag.Int("decisions", 5_000_000, "how many to make")
 	goroutines = flag.Int("goroutines", 1, "how many decide at once")
 	bandit     = flag.Bool("bandit", false, "make each decision a stream of its own")
+	out        = flag.String("out", "", "a folder to keep the run in")
 )
 
 // latencies counts the calls that took each number of tenths of a microsecond.
@@ -117,7 +119,7 @@ func run() error {
 	}
 	defer os.RemoveAll(dir)
 	spec := envs.Spec{Observation: envs.Box([]float64{0}, []float64{1}, 8), Action: envs.Discrete(4)}
-	l, err := online.Open(dir, spec, online.Config{Algo: *algo, Settings: []string{"net_arch=64,64"}})
+	l, err := online.Open(cmp.Or(*out, dir), spec, online.Config{Algo: *algo, Settings: []string{"net_arch=64,64"}})
 	if err != nil {
 		return err
 	}
