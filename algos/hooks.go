@@ -71,7 +71,7 @@ type Run struct {
 // Package experiment calls each before the learner's own.
 func SharedHooks[C any]() Hooks[C] {
 	h := Hooks[C]{
-		Inherit: strings.Fields(`net_arch net_arch.pi net_arch.vf net_arch.qf activation_fn layer_norm cnn cnn_net_arch find_images scale_images
+		Inherit: strings.Fields(`net_arch net_arch.pi net_arch.vf net_arch.qf activation_fn layer_norm cnn cnn_trim cnn_net_arch find_images scale_images
 			normalize_obs normalize_reward normalize_by_return scale_free robust_obs robust_reward critic_only baseline use_sde use_expln dueling central_value policies
 			entities max_entities action_over action_options entity_encoder entity_net_arch`),
 		Adjust:    func(c *C, run *Run) error { return adjustShared(c, run) },
