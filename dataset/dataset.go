@@ -33,8 +33,9 @@ type Step struct {
 // Writer gathers episodes in memory, and writes them when it is closed. The steps of
 // different streams may come in any order, and from any goroutine.
 type Writer struct {
-	path string
-	spec envs.Spec
+	path    string
+	spec    envs.Spec
+	actions []envs.Leaf
 
 	mu      sync.Mutex
 	check   *envs.Checker
@@ -54,7 +55,7 @@ func Create(path string, spec envs.Spec) (*Writer, error) {
 	if err := cmp.Or(spec.Validate(), atomicfile.Check(path)); err != nil {
 		return nil, err
 	}
-	return &Writer{path: path, spec: spec, check: envs.NewChecker(spec), builder: demos.NewBuilder(spec), open: map[string]*demos.Episode{}}, nil
+	return &Writer{path: path, spec: spec, actions: spec.Action.Leaves(), check: envs.NewChecker(spec), builder: demos.NewBuilder(spec), open: map[string]*demos.Episode{}}, nil
 }
 
 // Add copies a step into a stream's episode, which it begins if there is none. A step that it refuses changes nothing.
@@ -91,7 +92,7 @@ func (w *Writer) checkStep(step Step) error {
 		return fmt.Errorf("the probability is %v; give one above 0 and at most 1, or 0 if it is not known", step.Probability)
 	}
 	action, mask := step.Action, step.Observation.Mask
-	for _, leaf := range space.Leaves() {
+	for _, leaf := range w.actions {
 		for i, x := range action[:leaf.Size()] {
 			box, low := leaf.Kind == envs.KindBox, leaf.Low.At(i)
 			if !(math.Abs(x) <= math.MaxFloat32) || !box && (x != math.Trunc(x) || x < low || x > leaf.High.At(i)) {

@@ -3,6 +3,7 @@ package dataset
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -58,5 +59,25 @@ func TestInterleavedStreamsBecomeEpisodes(t *testing.T) {
 	want := []string{"2 [2] true 0.5", "1 [4] false 0.5", "4 [6] false 0.5", "3 [5] false 0.5"}
 	if !slices.Equal(steps, want) || *data.MeanReturn() != 3.5 || data.Spec().Action.String() != "Discrete(3)" {
 		t.Errorf("got %q, the return %v and %v", steps, *data.MeanReturn(), data.Spec().Action)
+	}
+}
+
+// BenchmarkWriter adds steps of 17 observed numbers and 6 of an action, in episodes of 200, and then writes the file.
+func BenchmarkWriter(b *testing.B) {
+	spec := envs.Spec{Observation: envs.Box([]float64{0}, []float64{1}, 17), Action: envs.Box([]float64{0}, []float64{1}, 6)}
+	w, err := Create(filepath.Join(b.TempDir(), "log.npz"), spec)
+	numbers, random := make([]float64, 17+6), rand.New(rand.NewPCG(1, 2))
+	for i := 0; i < b.N && err == nil; i++ {
+		for j := range numbers {
+			numbers[j] = random.Float64()
+		}
+		if err = w.Add("", Step{Observation: envs.Observation{Values: numbers[:17]}, Action: numbers[17:]}); err == nil && i%200 == 199 {
+			err = w.End("", nil, true)
+		}
+	}
+	if err != nil {
+		b.Fatal(err)
+	} else if err := w.Close(); err != nil {
+		b.Fatal(err)
 	}
 }

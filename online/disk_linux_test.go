@@ -1,6 +1,7 @@
 package online_test
 
 import (
+	"slices"
 	"syscall"
 	"testing"
 )
@@ -19,7 +20,7 @@ func TestAFullDiskCostsOnlyRecords(t *testing.T) {
 	free()
 	play(t, l, 200, paysMatch)
 	check(t, l.Close())
-	if logged := len(logOf(dir).Episodes); logged != 200 || l.Stats().Steps != 500 {
+	if logged := len(slices.Collect(logOf(dir).Episodes())); logged != 200 || l.Stats().Steps != 500 {
 		t.Errorf("the log has %d decisions, with %+v", logged, l.Stats())
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -38,7 +39,7 @@ func TestEachBadRewardIsRefusedAndCounted(t *testing.T) {
 	if got.PolicyUpdates = 0; got != (online.Stats{Decisions: 2, Steps: 2, InvalidRewards: 3, RepeatedRewards: 1, LateRewards: 2}) {
 		t.Errorf("got %+v", got)
 	}
-	e := logOf(dir).Episodes[0]
+	e := slices.Collect(logOf(dir).Episodes())[0]
 	if fmt.Sprint(e.Rewards, e.Observations[2].Values, e.Terminated) != "[1 2] [0.75] false" || math.Exp(e.LogProbs[1]) != second.Probability {
 		t.Errorf("the log has %+v", e)
 	}

@@ -64,7 +64,12 @@ func readDecisions(dir string, opts demos.Options) (*demos.Data, error) {
 	log, err := decisionlog.Load(dir)
 	if err != nil {
 		return nil, fmt.Errorf("has a log that cannot be read: %w", err)
-	} else if len(log.Episodes) == 0 {
+	}
+	steps, episodes := 0, 0
+	for e := range log.Episodes() {
+		steps, episodes = steps+len(e.Actions), episodes+1
+	}
+	if episodes == 0 {
 		return nil, fmt.Errorf("has no decision with both a reward and an outcome, among %d", log.Incomplete)
 	}
 	spec := spacesfile.Bare(log.Spec)
@@ -77,8 +82,10 @@ func readDecisions(dir string, opts demos.Options) (*demos.Data, error) {
 		return nil, fmt.Errorf("does not give usable spaces: %w", err)
 	}
 	b := demos.NewBuilder(spec)
-	for _, e := range log.Episodes {
-		episode := demos.Episode{Observations: e.Observations, Actions: e.Actions, Rewards: e.Rewards, Terminated: e.Terminated}
+	b.Reserve(steps, episodes)
+	var episode demos.Episode
+	for e := range log.Episodes() {
+		episode = demos.Episode{Observations: e.Observations, Actions: e.Actions, Rewards: e.Rewards, Probabilities: episode.Probabilities[:0], Terminated: e.Terminated}
 		for _, logProb := range e.LogProbs {
 			episode.Probabilities = append(episode.Probabilities, math.Exp(logProb))
 		}

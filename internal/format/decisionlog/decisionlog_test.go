@@ -42,8 +42,18 @@ func TestEpisodesSplitWhereARewardOrARecordIsMissing(t *testing.T) {
 		return Episode{[]envs.Observation{obs(id), obs(id + 1)}, [][]float64{{0}}, []float64{10 * id}, []float64{-id}, first, ended, false}
 	}
 	log, err := Load(dir)
-	if want := []Episode{piece(1, true, false), piece(3, false, false), piece(6, false, true)}; err != nil || log.Incomplete != 2 || !reflect.DeepEqual(log.Episodes, want) {
-		t.Errorf("got %+v, %v", log, err)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []Episode{piece(1, true, false), piece(3, false, false), piece(6, false, true)}
+	for e := range log.Episodes() {
+		if len(want) == 0 || !reflect.DeepEqual(e, want[0]) {
+			t.Fatalf("got %+v, want the first of %+v", e, want)
+		}
+		want = want[1:]
+	}
+	if len(want) > 0 || log.Incomplete != 2 {
+		t.Errorf("%d episodes are missing, and %d decisions are incomplete", len(want), log.Incomplete)
 	}
 }
 
