@@ -167,7 +167,7 @@ func (r *Run) label(keys, families []string) string {
 }
 
 // quietDefaults change a run only on rare envs. A run that predates such a setting joins the runs that have its default.
-var quietDefaults = map[string]string{"curriculum": "true", "isolate": "auto", "eval_env": "auto", "eval_training_step": "auto"}
+var quietDefaults = map[string]string{"cnn_trim": "true", "curriculum": "true", "isolate": "auto", "eval_env": "auto", "eval_training_step": "auto"}
 
 // resolveAuto replaces each setting that looks at the env by what it comes to, if it finds nothing
 // there. Runs that differ only in such a setting are then equal. Only a run's policy describes its env.
