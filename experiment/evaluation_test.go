@@ -112,9 +112,11 @@ func TestEvaluatingAnEndlessEnvCostsNoMoreThanTraining(t *testing.T) {
 				}
 				return 0.25, trained < episodesEndUntil && s.t == 10, nil
 			})
-		result, _ := train(t, config)
+		beforeRandomPlay := 0
+		count := func(experiment.Progress) { beforeRandomPlay = evaluated }
+		result := must(experiment.Train(t.Context(), config, experiment.Options{Dir: t.TempDir(), Progress: count}))(t)
 		returns := numbers(t, result.Run, "eval/episodic_return")
-		if evaluated > trained || len(returns) != 5 || slices.Min(returns) != slices.Max(returns) {
+		if beforeRandomPlay > trained || evaluated-beforeRandomPlay > trained/5 || len(returns) != 5 || slices.Min(returns) != slices.Max(returns) {
 			t.Errorf("%d steps of evaluation for %d of training gave %v", evaluated, trained, returns)
 		}
 		if got := numbers(t, result.Run, "charts/reward_per_step"); !slices.Equal(got, slices.Repeat([]float64{0.25}, 10)) || *result.RewardPerStep != 0.25 {

@@ -74,7 +74,9 @@ func (r *run) watchProgress(ctx context.Context) {
 	if r.evaluation() == nil || r.done() || r.state.TrainSeconds < randomAfter.Seconds() {
 		return
 	}
-	defer func(start time.Time) { r.clock = r.clock.Add(time.Since(start)) }(time.Now()) // This is no training time.
+	defer func(began float64) { // This is no training time.
+		r.clock, r.watch.since = time.Now(), r.watch.since+r.spent()-began
+	}(r.spent())
 	// Another copy could take the number or the server of one that is in use.
 	if c := &r.config; r.evalEnv != nil && len(c.Remote) == 0 && !overlay(c.EnvArgs, c.EvalEnvArgs).Numbered() {
 		r.measureRandom(ctx, true)
@@ -104,7 +106,11 @@ func (r *run) measureRandom(ctx context.Context, onNewEnv bool) {
 	if level != nil && vecenv.SetTrainingStep(ctx, env, *level) != nil {
 		return
 	}
-	baseline, err := conformance.PlayRandomly(ctx, env, min(r.length()/5, 50_000), limit)
+	steps := min(r.length()/5, 50_000)
+	if r.state.Window.Episodes == 0 { // Only the reward per step can be compared.
+		steps = min(steps, 2000)
+	}
+	baseline, err := conformance.PlayRandomly(ctx, env, steps, limit)
 	if err != nil {
 		return
 	}

@@ -34,8 +34,9 @@ func TestStoppedRunsEndAsAnUnbrokenOne(t *testing.T) {
 		t.Run(algo, func(t *testing.T) {
 			config, countdown, action := tinyConfig(t, algo), 0, func() error { return nil }
 			hook(config, &countdown, func() error { return action() })
-			unbroken, _ := train(t, config)
-			envSteps := -countdown // in training and in evaluation
+			envSteps := 0 // in training and in evaluation, but not in the random play that follows the result
+			count := func(experiment.Progress) { envSteps = -countdown }
+			unbroken := must(experiment.Train(t.Context(), config, experiment.Options{Dir: t.TempDir(), Progress: count}))(t)
 
 			for _, nth := range []int{3, 215, envSteps / 2, envSteps - 1} {
 				interrupted, killed := t.TempDir(), t.TempDir()
