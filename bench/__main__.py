@@ -6,12 +6,13 @@ import os
 import platform
 import time
 
-from bench import checks, exports, games, machine, offline, ours, stepping, workloads
+from bench import calls, checks, exports, games, machine, offline, ours, stepping, workloads
 from bench.report import Plan, note
 
 DEFAULT = {
     f.__name__: f
     for f in (
+        calls.calls,
         games.spread,
         stepping.bridge,
         stepping.uneven,

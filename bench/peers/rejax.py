@@ -7,6 +7,8 @@ import rejax
 
 from bench.ours import Settings
 
+SHARED = "learning_rate", "gamma", "gae_lambda", "ent_coef", "vf_coef", "max_grad_norm"
+
 
 class PPO:
     def __init__(self, s: Settings) -> None:
@@ -19,8 +21,7 @@ class PPO:
             num_epochs=s["n_epochs"],
             num_minibatches=self.round // s["batch_size"],
             clip_eps=s["clip_range"],
-            **{key: s[key] for key in "learning_rate gamma gae_lambda ent_coef vf_coef".split()},
-            max_grad_norm=s["max_grad_norm"],
+            **{key: s[key] for key in SHARED},
         )
         self.iterate = jax.jit(algo.train_iteration)
         self.state: Any = algo.init_state(jax.random.PRNGKey(s["seed"]))
