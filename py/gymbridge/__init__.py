@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from ._policy import Policy as Policy
     from ._sb3 import from_sb3 as from_sb3
     from ._train import Comparison as Comparison
+    from ._train import Diagnosis as Diagnosis
     from ._train import Estimate as Estimate
     from ._train import Evaluation as Evaluation
     from ._train import Event as Event
     from ._train import Study as Study
     from ._train import Sweep as Sweep
     from ._train import compare as compare
+    from ._train import diagnose as diagnose
     from ._train import estimate as estimate
     from ._train import evaluate as evaluate
     from ._train import resume as resume
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "BridgeError": "_worker.protocol",
     "Comparison": "_train",
+    "Diagnosis": "_train",
     "Estimate": "_train",
     "Evaluation": "_train",
     "Event": "_train",
@@ -41,6 +44,7 @@ _EXPORTS = {
     "Study": "_train",
     "Sweep": "_train",
     "compare": "_train",
+    "diagnose": "_train",
     "estimate": "_train",
     "evaluate": "_train",
     "from_sb3": "_sb3",

@@ -6,6 +6,8 @@ from .command import resume as resume
 from .command import sweep as sweep
 from .command import train as train
 from .command import tune as tune
+from .diagnosis import Diagnosis as Diagnosis
+from .diagnosis import diagnose as diagnose
 from .estimates import Estimate as Estimate
 from .estimates import estimate as estimate
 from .results import Comparison as Comparison
