@@ -94,8 +94,8 @@ class VectorReader:
     ) -> Info:
         """Put the first observations in `rows`, and return an info with what they replace."""
         data, masks = firsts
-        finals, last = np.empty(self._count, object), rows.take(which)
-        rows.put(which, stacks.to_rows(self._codec, data, len(which)))
+        finals, last = np.empty(self._count, object), rows[which]
+        rows[which] = stacks.to_rows(self._codec, data, len(which))
         for index, value in zip(which.tolist(), stacks.unstack(self._codec, last), strict=False):
             finals[index] = value
         info, final_info = {}, {}
