@@ -140,7 +140,7 @@ func TestARecurrenceAllocatesNothing(t *testing.T) {
 	eachRecurrence(t, func(t *testing.T, s *sequences) {
 		plan, err := alone(s.formula(s.fused))
 		must(t, err)
-		if n := testing.AllocsPerRun(5, func() { must(t, plan.Run()) }); n > 0 {
+		if n := testing.AllocsPerRun(5, func() { must(t, plan.Run()) }); n > 0 && !underRaceDetector() {
 			t.Errorf("a run allocates %g times", n)
 		}
 	})

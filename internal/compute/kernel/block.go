@@ -105,20 +105,20 @@ func (p *block) runSkippingZeros() {
 }
 
 // runPacked is for a b that is transposed, or whose rows are so far apart that
-// they compete for a few sets of the cache. Go zeroes the buffer, so it comes
-// in sizes.
+// they compete for a few sets of the cache.
 func (p *block) runPacked() {
+	size := maxDepth * widestPanel
 	switch depth, cols := p.depthStep(), roundUp(p.cols, active.lanes); {
-	case depth*cols <= cached/4:
-		var buffer [cached/4 + line]float32
+	case depth*cols <= cached/16: // Zeroing this much costs less than the pool does.
+		var buffer [cached/16 + line]float32
 		p.inParts(aligned(buffer[:]))
+		return
 	case depth*min(cols, active.panel) <= cached:
-		var buffer [cached + line]float32
-		p.inParts(aligned(buffer[:]))
-	default:
-		var buffer [maxDepth*widestPanel + line]float32
-		p.inParts(aligned(buffer[:]))
+		size = cached
 	}
+	buffers := freePieces.Get().(*pieces)
+	p.inParts(aligned(buffers.b[:])[:size])
+	freePieces.Put(buffers)
 }
 
 // The pieces of runLarge. Their rows have an odd number of lines: those of a wide
@@ -128,10 +128,11 @@ const (
 	aStride, bStride = maxDepth + line, widestPanel + line
 )
 
-// pieces are too large for the stack.
+// pieces are too large for the stack, where Go would also zero them for each call.
 type pieces struct {
 	a       [pieceRows*aStride + line]float32
 	b       [maxDepth*bStride + line]float32
+	windows [pieceRows * word]float32
 	nonzero [pieceRows]uint64
 }
 

@@ -7,7 +7,7 @@ package kernel
 // assembled lists this architecture's paths, fastest first.
 var assembled = []path{
 	{id: avx512, name: "avx512", lanes: 16, panel: 64, strip: 128, sparseBelow: 0},
-	{id: avx2, name: "avx2", lanes: 8, panel: 16, strip: 96, sparseBelow: 66},
+	{id: avx2, name: "avx2", lanes: 8, panel: 16, strip: 96, sparseBelow: 60},
 }
 
 func multiply(p *block) {

@@ -15,11 +15,18 @@ const (
 
 // isSparse estimates, from a few words of a, whether skipping its zeros pays.
 func (p *block) isSparse() bool {
-	if active.sparseBelow == 0 || p.depth < word/2 || p.cols < 6*active.lanes {
+	if active.sparseBelow == 0 || p.rows < sparseRows || p.depth < word/2 || p.cols < 6*active.lanes {
 		return false
 	}
 	lines, length, stride := p.rows, p.depth, p.aStride
-	if p.aStep != 1 {
+	switch {
+	case p.rowAt != nil: // The sample is of the images themselves.
+		if max(p.rowAt.run(), p.colAt.run()) < sparseRows {
+			return false
+		}
+		length = min(word, p.rowAt.At(p.rows-1)+p.colAt.At(p.depth-1))
+		lines, stride = (p.rowAt.At(p.rows-1)+p.colAt.At(p.depth-1))/length, length
+	case p.aStep != 1:
 		lines, length, stride = p.depth, p.rows, p.aStep
 	}
 	var sample [4]uint64
@@ -29,6 +36,23 @@ func (p *block) isSparse() bool {
 		count += bits.OnesCount64(nonzero)
 	}
 	return 100*count < active.sparseBelow*len(sample)*cols
+}
+
+// wordOfA returns rows × depth of a from element (i, k) on, with a step of 1. If a has another, that is a copy.
+func (p *block) wordOfA(buffers *pieces, i, k, rows, depth int) (a []float32, stride int) {
+	a = aligned(buffers.a[:])
+	switch {
+	case p.rowAt == nil && p.aStep == 1:
+		return p.a[i*p.aStride+k:], p.aStride
+	case p.rowAt == nil:
+		transposeAll(a, p.a[i+k*p.aStep:], word, p.aStep, depth, rows)
+	case p.colAt[1]-p.colAt[0] == 4:
+		copyWindows(a, word, p.a, p.rowAt[i:][:rows], p.colAt[k:][:depth])
+	default:
+		copyWindows(buffers.windows[:], rows, p.a, p.colAt[k:][:depth], p.rowAt[i:][:rows])
+		transposeAll(a, buffers.windows[:], word, rows, depth, rows)
+	}
+	return a, word
 }
 
 // runSparse takes a word of k at a time, through as much of dst as stays in the second cache.
@@ -47,11 +71,7 @@ func (p *block) runSparse() {
 			if k+depthStep >= p.depth {
 				part.finish = p.finish
 			}
-			if part.a = p.a[i*p.aStride+k*p.aStep:]; p.aStep != 1 {
-				turned := aligned(buffers.a[:])
-				pack(turned, word, part.a, p.aStride, p.aStep, part.rows, part.depth)
-				part.a, part.aStride = turned, word
-			}
+			part.a, part.aStride = p.wordOfA(buffers, i, k, part.rows, part.depth)
 			findNonzeros(part.nonzero[:part.rows], part.a, part.aStride, part.depth)
 			for j := 0; j < p.cols; j += part.cols {
 				if part.cols = p.cols - j; part.cols > active.strip {

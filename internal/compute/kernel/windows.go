@@ -1,5 +1,7 @@
 package kernel
 
+import "sort"
+
 // offset is a distance in bytes.
 type offset int
 
@@ -29,6 +31,21 @@ func Grid(axes ...Axis) Offsets {
 
 // At returns place i, in floats.
 func (o Offsets) At(i int) int { return int(o[i] / 4) }
+
+// run counts the first places that lie side by side.
+func (o Offsets) run() int {
+	return sort.Search(len(o), func(i int) bool { return o[i]-o[0] > offset(4*i) })
+}
+
+// copyWindows sets element (i, k) of dst to x[rows.At(i)+cols.At(k)].
+func copyWindows(dst []float32, dstStride int, x []float32, rows, cols Offsets) {
+	for k, run := 0, 0; k < len(cols); k += run {
+		run = cols[k:].run()
+		for i := range rows {
+			copy(dst[i*dstStride+k:][:run], x[rows.At(i)+cols.At(k):])
+		}
+	}
+}
 
 // Windows is the matrix whose element (i, k) is Data[Rows.At(i)+Cols.At(k)].
 // With a row for each place of a filter on an image and a column for each pixel
@@ -64,7 +81,11 @@ func (a *Windows) multiply(dst, b *Matrix, start []float32, startStride int, las
 	require(a.Rows.At(rows-1)+a.Cols.At(depth-1) < len(a.Data))
 	p := block{
 		dst: dst.Data, dstStride: dst.Stride, start: start, startStride: startStride, a: a.Data, rowAt: a.Rows, colAt: a.Cols,
-		b: b.Data, bStride: b.Stride, rows: rows, cols: dst.Cols, depth: depth, panel: active.panel, finish: last,
+		b: b.Data, bStride: b.Stride, bStep: 1, rows: rows, cols: dst.Cols, depth: depth, panel: active.panel, finish: last,
+	}
+	if p.isSparse() {
+		p.runSparse()
+		return
 	}
 	if p.cols <= 2*p.panel || p.panel*maxDepth > cached || rows < rowBlock {
 		p.gatherInParts(nil)

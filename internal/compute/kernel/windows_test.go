@@ -37,6 +37,27 @@ func TestWindowsMatchGonum(t *testing.T) {
 	})
 }
 
+func TestWindowsSkipZerosWithTheSameBits(t *testing.T) {
+	onEachPath(t, func(t *testing.T, r *rand.Rand) {
+		const images, side, depth = 3, 12, 13
+		data := random(t, r, 1, images*side*side*depth).Data
+		for i := range data {
+			data[i] = max(data[i], 0)
+		}
+		corners := Grid(Axis{images, side * side * depth}, Axis{side - 2, side * depth}, Axis{side - 2, depth})
+		elements := Grid(Axis{3, side * depth}, Axis{3 * depth, 1})
+		for _, w := range []Windows{{data, corners, elements}, {data, elements, corners}} {
+			b, got := random(t, r, len(w.Cols), 7*active.lanes), random(t, r, len(w.Rows), 7*active.lanes)
+			want := got.clone()
+			active.sparseBelow = 0
+			MulAddWindows(want, w, b.Matrix)
+			active.sparseBelow = 100
+			MulAddWindows(got.Matrix, w, b.Matrix)
+			got.check(t, "MulAddWindows", 0, func(i, j int) float64 { return float64(want.row(i)[j]) })
+		}
+	})
+}
+
 func TestWindowsPastTheirDataPanic(t *testing.T) {
 	defer func() {
 		if recover() == nil {

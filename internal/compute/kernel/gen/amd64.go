@@ -23,7 +23,7 @@ type x86 struct {
 }
 
 var (
-	avx2   = isa{name: "AVX2", lanes: 8, regs: 14, panel: 2, strip: 12, sparseBelow: 66}
+	avx2   = isa{name: "AVX2", lanes: 8, regs: 14, panel: 2, strip: 12, sparseBelow: 60}
 	avx512 = isa{name: "AVX512", lanes: 16, regs: 31, panel: 4, strip: 8}
 
 	general = []reg.Register{
