@@ -173,7 +173,7 @@ training:
 		}
 	}
 
-	if outcome.After, err = l.pi.Score(); err != nil {
+	if outcome.After, err = l.pi.EstimateScore(outcome.Before); err != nil {
 		return err
 	}
 	if l.cfg.TargetKL != nil {

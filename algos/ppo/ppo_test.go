@@ -2,6 +2,7 @@ package ppo
 
 import (
 	"cmp"
+	"math"
 	"testing"
 
 	"github.com/gymbridge/gymbridge/algos"
@@ -33,4 +34,18 @@ func (v inThreeKeys) Spec() envs.Spec {
 	spec, number := v.Vector.Spec(), envs.Box([]float64{-2}, []float64{2})
 	spec.Observation = envs.Dict(map[string]envs.Space{"a": number, "b": number, "c": number})
 	return spec
+}
+
+func TestALongRolloutIsScoredOnASample(t *testing.T) {
+	task := algotest.Task{Action: envs.Discrete(3), Noise: 2, Limit: 8, Reward: func(_ algotest.Scene, action []float64) float64 { return action[0] }}
+	for _, memory := range []string{"", " recurrent=gru lstm_hidden_size=4"} {
+		l := maker.New(t, task.Open(t, 4), "n_steps=3072 n_epochs=1 batch_size=512 learning_rate=0.01 net_arch=[8]"+memory, algos.Options{Steps: 1e6, Threads: 1}).(*learner)
+		got := algotest.Train(t, l, 1).Metrics
+		want, err := l.pi.Score()
+		algotest.Must(t, err)
+		kl, loss := got["losses/mean_kl"][0], got["losses/loss_after"][0]
+		if kl == want.KL || math.Abs(kl/want.KL-1) > 0.05 || math.Abs(loss/want.Loss-1) > 0.1 {
+			t.Errorf("the KL is %g and the loss %g, but on all rows they are %g and %g", kl, loss, want.KL, want.Loss)
+		}
+	}
 }

@@ -36,6 +36,7 @@ type policyScores struct {
 	outputs       []float32
 	moved         *algos.Update
 	movedLoss, kl ad.Result
+	sampled       sampledScore
 }
 
 type frozenScore struct {
@@ -45,13 +46,12 @@ type frozenScore struct {
 
 // SetLoss gives the loss that [Policy.Freeze] and [Policy.Score] report.
 func (p *Policy) SetLoss(loss func(Steps) ad.Value) error {
-	var all ad.Value
+	p.sampled.loss = loss
 	trace := func(f *frozenScore, outputs func(*algos.Update) ad.Value) (err error) {
 		f.Update, err = p.loop.Trace(func(u *algos.Update) {
 			p.actions = u.Input(&p.loop.Rollout.Actions, p.loop.Spec.Action.Size())
 			p.steps = p.stepsOf(outputs(u))
-			all = ad.Concat(p.steps.Arguments...)
-			f.arguments, f.logProb = ad.Keep(all), ad.Keep(p.steps.LogProb)
+			f.arguments, f.logProb = ad.Keep(ad.Concat(p.steps.Arguments...)), ad.Keep(p.steps.LogProb)
 			f.entropy, f.loss = ad.Keep(ad.Mean(p.steps.Pi.Entropy())), ad.Keep(loss(p.steps))
 		})
 		return err
@@ -61,27 +61,43 @@ func (p *Policy) SetLoss(loss func(Steps) ad.Value) error {
 	// Frozen comes last, so that later plans go on from its values.
 	err := cmp.Or(
 		trace(&p.known, func(u *algos.Update) ad.Value { return u.Input(&p.outputs, width) }),
-		trace(&p.frozen, func(u *algos.Update) ad.Value {
-			if p.obs = u.Input(&p.inputs, p.loop.Width()); p.stateSize > 0 {
-				p.obs = ad.Concat(p.obs, u.Input(&p.loop.Rollout.States, p.stateSize))
-			}
-			return ad.Columns(p.Of(p.obs), 0, width)
+		trace(&p.frozen, func(u *algos.Update) (outputs ad.Value) {
+			p.obs, outputs = p.outputsOn(u.Input)
+			return outputs
 		}),
 	)
 	if err != nil {
 		return err
 	}
 	p.moved, err = p.frozen.Then(func(u *algos.Update) {
-		s, old := p.steps, u.Input(&p.oldArguments, all.Cols())
-		var arguments []ad.Value
-		column := 0
-		for _, argument := range s.Arguments {
-			arguments, column = append(arguments, ad.Columns(old, column, column+argument.Cols())), column+argument.Cols()
-		}
-		s.Old, s.OldLogProb = p.distribution(arguments, &p.loop.Rollout.Masks), u.Input(&p.OldLogProb, 1)
+		s := p.withOld(p.steps, u.Input, &p.loop.Rollout.Masks)
 		p.movedLoss, p.kl = ad.Keep(loss(s)), ad.Keep(ad.Mean(s.Old.KL(s.Pi)))
 	})
 	return err
+}
+
+// reader gives a formula some or all of the rows of an array of the rollout.
+type reader func(all *[]float32, cols int) ad.Value
+
+// withOld gives steps the policy of the last Freeze as their old one.
+func (p *Policy) withOld(s Steps, read reader, masks *[]bool) Steps {
+	old := read(&p.oldArguments, ad.Concat(s.Arguments...).Cols())
+	var arguments []ad.Value
+	column := 0
+	for _, argument := range s.Arguments {
+		arguments, column = append(arguments, ad.Columns(old, column, column+argument.Cols())), column+argument.Cols()
+	}
+	s.Old, s.OldLogProb = p.distribution(arguments, masks), read(&p.OldLogProb, 1)
+	return s
+}
+
+// outputsOn applies the policy's network to rows of the rollout.
+func (p *Policy) outputsOn(read reader) (obs, outputs ad.Value) {
+	if obs = read(&p.inputs, p.loop.Width()); p.stateSize > 0 {
+		obs = ad.Concat(obs, read(&p.loop.Rollout.States, p.stateSize))
+	}
+	_, width, _ := p.loop.Agent.Module.Shape()
+	return obs, ad.Columns(p.Of(obs), 0, width-p.stateSize)
 }
 
 func (p *Policy) stepsOf(outputs ad.Value) Steps {
