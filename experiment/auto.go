@@ -195,6 +195,13 @@ func timeSteps(ctx context.Context, env envs.Vector, watch stopwatch) (median ti
 	return times[len(times)/2], masks
 }
 
+// explainEnvs completes the log of the choice, since only the open envs settle their number.
+func (r *run) explainEnvs() {
+	if c := &r.config; c.auto.choseEnvs && c.Envs > 1 {
+		r.logf("The run has %d envs, so that the policy acts in batches and the envs can step side by side", c.Envs)
+	}
+}
+
 // explainChoice returns the lines that tell the user what was chosen, and why. A refusal has ruled out a better candidate.
 func (c *Config) explainChoice(candidate catalog.Candidate, refusal error) []string {
 	lines := []string{fmt.Sprintf("Chose %s, since %s", c.Algo, candidate.Reason)}
@@ -211,9 +218,6 @@ func (c *Config) explainChoice(candidate catalog.Candidate, refusal error) []str
 	}
 	if len(chosen) > 0 {
 		lines = append(lines, fmt.Sprintf("The run has %s, and otherwise the %s preset", strings.Join(chosen, " "), c.Preset))
-	}
-	if c.auto.choseEnvs && c.Envs > 1 {
-		lines = append(lines, fmt.Sprintf("Chose %d envs, so that the policy acts in batches and the envs can step side by side", c.Envs))
 	}
 	if c.Patience > 0 && len(c.auto.run) > 1 {
 		lines = append(lines, fmt.Sprintf("With neither --time nor --steps, the run ends early after %d evaluations in a row without a gain", c.Patience))

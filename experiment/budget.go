@@ -92,6 +92,9 @@ func (c *Config) continueRecord(stored *Config, saved int) {
 			c.Evaluations = append(c.Evaluations, step)
 		}
 	}
+	if stored.lengthAt(saved) <= saved && saved > 0 && !slices.Contains(c.Evaluations, saved) { // The run has had its final evaluation there.
+		c.Evaluations = append(c.Evaluations, saved)
+	}
 	c.estimate(saved, c.withinSteps(max(stored.lengthAt(saved), 2*saved))) // This holds until the run has measured its speed.
 }
 
@@ -107,8 +110,8 @@ type stopwatch struct {
 	perStep    float64
 	// evaluated is when the latest evaluation ended, and saving how long the latest checkpoint took.
 	evaluated, saving float64
-	// opening is the time that the evaluation under way has taken to open its env.
-	opening float64
+	// startUp is how long this process took before it trained.
+	startUp float64
 	// playing is the part of the learner's working time in which it acted and stepped the envs.
 	playing, working time.Duration
 }
@@ -130,6 +133,21 @@ func (r *run) spent() float64 {
 func (w *stopwatch) add(report *algos.Report) {
 	w.playing += report.EnvTime + report.ActTime
 	w.working += report.EnvTime + report.ActTime + report.UpdateTime
+}
+
+// startTiming ends the start-up. A timed run first opens the evaluation's env, which could take longer than the time that it leaves at its end.
+func (r *run) startTiming(ctx context.Context) error {
+	c, w := &r.config, &r.watch
+	if c.Time > 0 && c.EvalEpisodes > 0 && !r.done() {
+		if _, err := r.openEvalEnv(ctx); err != nil {
+			return err
+		}
+	}
+	now := r.spent()
+	if w.since, w.sinceSteps, w.evaluated, w.startUp = now, r.learner.Steps(), now, now; r.restoring {
+		w.startUp -= r.state.EarlierSeconds
+	}
+	return nil
 }
 
 // pace makes the decisions of a timed run before an iteration: how long the run will be, and whether to evaluate now.
@@ -201,19 +219,19 @@ func (r *run) evaluationSeconds() float64 {
 // timeEvaluation is [run.evaluate], whose time it keeps out of the speed of training.
 func (r *run) timeEvaluation(ctx context.Context) error {
 	w, began := &r.watch, r.spent()
-	w.opening = 0
 	if err := r.evaluate(ctx); err != nil {
 		return err
 	}
 	w.evaluated = r.spent()
-	w.since, r.state.EvalSeconds = w.since+w.evaluated-began, w.evaluated-began-w.opening
+	w.since, r.state.EvalSeconds = w.since+w.evaluated-began, w.evaluated-began
 	return nil
 }
 
-// explainOverrun says why a run that went by the clock has ended late, if its evaluations are the cause.
+// explainOverrun says why a run that went by the clock has ended late.
 func (r *run) explainOverrun() {
 	budget, spent := r.config.Time.Seconds(), r.spent()
-	if r.watch.perStep > 0 && spent > 1.1*budget && r.state.EvalSeconds > budget/10 {
-		r.logf("warning: the run took %.1f s of its %v, since an evaluation takes %.1f s; lower eval_episodes, or give more time", spent, r.config.Time, r.state.EvalSeconds)
+	if r.watch.perStep > 0 && spent > 1.1*budget+1 {
+		r.logf("warning: the run took %.1f s of its %v. Starting took %.1f s and an evaluation takes %.1f s, and neither they nor an iteration can be cut short; "+
+			"give more time, or lower eval_episodes", spent, r.config.Time, r.watch.startUp, r.state.EvalSeconds)
 	}
 }

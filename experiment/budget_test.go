@@ -5,7 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -66,16 +66,12 @@ func (m *machine) expectRepeats(t *testing.T, dir string) {
 			t.Errorf("the stored config gives another %s", name)
 		}
 	}
+	if first, second := numbers(t, dir, "eval/episodic_return"), numbers(t, again.Run, "eval/episodic_return"); !slices.Equal(first, second) {
+		t.Errorf("the stored config gives the evaluations %v, and not %v", second, first)
+	}
 }
 
-func evaluations(t *testing.T, dir string) (n int) {
-	for _, row := range rows(t, dir) {
-		if row["eval/episodic_return"] != "" {
-			n++
-		}
-	}
-	return n
-}
+func evaluations(t *testing.T, dir string) int { return len(numbers(t, dir, "eval/episodic_return")) }
 
 func TestATimedRunFillsItsBudgetAndItsConfigRepeatsIt(t *testing.T) {
 	for _, algo := range []string{"ppo", "dqn", "sac"} {
@@ -181,7 +177,7 @@ func TestANewLimitDropsTheRecordOfAStoredConfig(t *testing.T) {
 	m.elapsed.Store(0)
 	must(experiment.Train(t.Context(), must(experiment.LoadConfig(path, "time=1m"))(t), m.options(t.TempDir())))(t)
 	m.expectSpent(t, time.Minute)
-	if c := must(experiment.LoadConfig(path, "steps=80_000"))(t); !reflect.DeepEqual([]int{int(c.Time), c.Steps, c.LastStep, c.EvalEvery}, []int{0, 80_000, 0, 8000}) {
+	if c := must(experiment.LoadConfig(path, "steps=80_000"))(t); !slices.Equal([]int{int(c.Time), c.Steps, c.LastStep, c.EvalEvery}, []int{0, 80_000, 0, 8000}) {
 		t.Errorf("steps over a timed config give %v, %d steps and eval_every=%d", c.Time, c.Steps, c.EvalEvery)
 	}
 	for change, words := range map[string]string{"time=0": "steps is 0", "time.estimates=5": "must be pairs", "time.estimates=9,0": "must be pairs"} {

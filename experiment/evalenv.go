@@ -39,9 +39,8 @@ func (r *run) openEvalEnv(ctx context.Context) (envs.Vector, error) {
 	if r.sharesEnv = r.sharesEnv || c.EvalEnv == "shared"; r.sharesEnv {
 		return r.env, nil
 	}
-	began := r.spent()
 	env, err := c.OpenEval(ctx, OpenOptions{Stderr: r.opts.Log})
-	switch r.watch.opening += r.spent() - began; {
+	switch {
 	case err == nil:
 		r.evalEnv = env
 	case ctx.Err() != nil:

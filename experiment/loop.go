@@ -103,7 +103,9 @@ func (r *run) advise() {
 func (r *run) loop(ctx context.Context) error {
 	c, s := &r.config, &r.state
 	var shown time.Time
-	r.watch.since, r.watch.sinceSteps, r.watch.evaluated = r.spent(), r.learner.Steps(), r.spent()
+	if err := r.startTiming(ctx); err != nil {
+		return err
+	}
 	for r.clock = time.Now(); ; {
 		if r.pace(); r.evaluationDue() {
 			if err := r.timeEvaluation(ctx); err != nil {
@@ -115,9 +117,7 @@ func (r *run) loop(ctx context.Context) error {
 			if err := r.logRow(ctx); err != nil {
 				return err
 			}
-			began := r.spent()
 			r.watchProgress(ctx)
-			r.watch.since += r.spent() - began // Random play happens once, so it says nothing about the speed.
 		}
 		if r.done() {
 			return nil
@@ -157,7 +157,7 @@ func (r *run) due(last, interval int) bool {
 
 func (r *run) evaluationDue() bool {
 	c, last := &r.config, r.state.EvaluatedAt
-	return c.EvalEpisodes > 0 && (r.due(last, c.EvalEvery) || c.EvalEvery == unset && slices.Contains(c.Evaluations, r.learner.Steps()) && r.due(last, 1))
+	return c.EvalEpisodes > 0 && (r.due(last, c.EvalEvery) || slices.Contains(c.Evaluations, r.learner.Steps()) && r.due(last, 1))
 }
 
 func (r *run) done() bool {

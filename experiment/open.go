@@ -42,6 +42,7 @@ func (r *run) open(ctx context.Context) (err error) {
 	if err := r.openGame(ctx, from); err != nil {
 		return err
 	}
+	r.explainEnvs()
 	if err := r.openLearner(ctx, from); err != nil {
 		return err
 	}
