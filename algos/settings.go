@@ -13,8 +13,8 @@ type Settings struct {
 	NetArchQF       []int    `key:"net_arch.qf" range:"[1,16384]" nil:"auto" old:"auto" resume:"fixed" help:"hidden layers of an off-policy learner's critics or Q-network"`
 	LayerNorm       bool     `key:"layer_norm" old:"false" resume:"fixed" help:"apply layer normalization to each hidden dense layer, before its activation"`
 	Activation      string   `key:"activation_fn" oneof:"tanh relu" resume:"fixed" help:"activation of the hidden layers"`
-	CNN             string   `key:"cnn" oneof:"auto nature small none" resume:"fixed" old:"none" help:"convolutions over an image; auto takes nature from 36×36 up, and small below"`
-	CNNTrim         bool     `key:"cnn_trim" old:"false" resume:"fixed" help:"with cnn=auto, give an image of 36 to 63 pixels a side the nature network, with filters trimmed to reach its edges, and not the slower small"`
+	CNN             string   `key:"cnn" oneof:"auto nature small none" resume:"fixed" old:"none" help:"convolutional network for images; auto uses nature for 36×36 and larger, and small otherwise"`
+	CNNTrim         bool     `key:"cnn_trim" old:"false" resume:"fixed" help:"with cnn=auto, use nature instead of the slower small on images of 36 to 63 pixels a side, and trim its filters so that they reach the edges"`
 	CNNNetArch      []int    `key:"cnn_net_arch" range:"[1,16384]" resume:"fixed" old:"[]" help:"widths of the ReLU layers after the convolutions, instead of net_arch; [] means 512 after nature and 128 after small"`
 	FindImages      *bool    `key:"find_images" nil:"auto" old:"false" resume:"fixed" help:"also treat float arrays and game boards as images; auto does so if cnn is nature or small"`
 	ScaleImages     bool     `key:"scale_images" old:"false" resume:"fixed" help:"normalize each image channel by running statistics, instead of dividing by 255"`
