@@ -71,8 +71,8 @@ soak: .venv/ready .venv-envs/ready
 # The detector is slow, so it gets the tests in which goroutines share memory.
 race: export GORACE := atexit_sleep_ms=0
 race: .venv/ready
-	$(GO_TEST) -race -short ./agent/ad ./bridge ./internal/compute/parallel ./online ./examples/balancer
-	$(GO_TEST) -race -short -run 'Goroutines|Threads|Group|DoesNotWait|CtrlC|Signal[^l]|LeaveTheOthers|AveragesItsSeeds|InProcess' \
+	$(GO_TEST) -race -short ./agent/ad ./bridge ./internal/compute/parallel ./internal/format/datafile ./online ./examples/balancer
+	$(GO_TEST) -race -short -run 'Goroutines|Threads|Group|DoesNotWait|CtrlC|Signal[^l]|LeaveTheOthers|AveragesItsSeeds|InProcess|FiguresAndVerdicts|ABadRun' \
 		./agent ./algos ./cli ./experiment ./study
 	$(GO_TEST) -race -run 'TestWithoutPython/^(events|track)$$|TestWithPython/^track$$' ./cli
 
@@ -110,7 +110,7 @@ wheels: .venv/ready
 bench: $(if $(findstring --against,$(ARGS)),.venv/ready)
 	bench/run.sh $(ARGS)
 
-# The returns on the learners' pages; see docs/results.md.
+# The returns in docs/results.md.
 results: build .venv/ready .venv-envs/ready .venv-full/ready
 	GYMBRIDGE_PYTHON="$(VENV)/bin/python" ENVS_PYTHON="$(ENVS)/bin/python" FULL_PYTHON="$(FULL)/bin/python" \
 		scripts/results.sh runs/results $(ARGS)

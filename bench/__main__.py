@@ -6,7 +6,7 @@ import os
 import platform
 import time
 
-from bench import calls, checks, exports, games, machine, offline, ours, stepping, workloads
+from bench import calls, checks, exports, features, games, machine, offline, ours, stepping, workloads
 from bench.report import Plan, note
 
 DEFAULT = {
@@ -26,7 +26,7 @@ OPTIONAL = {
         *(checks.replay, checks.length, checks.envs, checks.act, checks.scaling),
     )
 }
-LONG = {"iql": offline.iql}
+LONG = {"iql": offline.iql, "features": features.features}
 GROUPS = {"default": [*workloads.RACES, *DEFAULT], "checks": [*OPTIONAL], "long": [*LONG]}
 PACKAGES = "torch stable-baselines3 sb3-contrib jax sbx-rl gymnasium mujoco envpool numpy"
 PACKAGES += " ray supersuit pettingzoo mpe2 onnxruntime rejax gymnax rltools mkl"
