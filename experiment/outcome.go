@@ -149,7 +149,8 @@ func (r *run) samples() bool {
 
 // explainGap points to sampling where the best actions do far worse than training did.
 func (r *run) explainGap() {
-	e, recent := r.evaluation(), r.state.Window.Recent
+	e, _ := r.reported()
+	recent := r.state.Window.Recent
 	if e == nil || e.Match != nil || len(recent) < 10 || r.config.EvalStochastic || len(r.config.EvalEnvArgs) > 0 || !r.samples() {
 		return
 	}
