@@ -18,10 +18,10 @@ import (
 // OfflineSettings are those of a learner that trains on logged steps alone.
 type OfflineSettings struct {
 	Settings
-	BatchSize     int    `key:"batch_size" range:"[1,1e5]" help:"rows in an update"`
-	MaxPasses     *int   `key:"max_passes" range:"[0,1e9]" nil:"auto" help:"end the run once it has trained on each row this often, on average; auto is 200, or 10 for one-step episodes, and 0 is no limit"`
-	RewardScaling string `key:"reward_scaling" oneof:"standard return_range none" resume:"fixed" help:"standard centres the values and scales the first TD errors to deviation 1; return_range makes the episodes' returns span 1,000"`
-	ActionMask    bool   `key:"action_mask" resume:"fixed" help:"honour the masks of the data and of the env"`
+	BatchSize     int    `key:"batch_size" range:"[1,1e5]" help:"samples in each gradient update"`
+	MaxPasses     *int   `key:"max_passes" range:"[0,1e9]" nil:"auto" help:"stop after this many passes over the data; auto is 200, or 10 for one-step episodes; 0 means no limit"`
+	RewardScaling string `key:"reward_scaling" oneof:"standard return_range none" resume:"fixed" help:"standard centers the values and scales the initial TD errors to standard deviation 1; return_range scales the episode returns to span 1,000"`
+	ActionMask    bool   `key:"action_mask" resume:"fixed" help:"apply the action masks of the data and the env"`
 }
 
 const (

@@ -14,9 +14,9 @@ import (
 func imitateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "imitate [ENV] --data DATA",
-		Short: "Clone the behaviour in demonstrations",
-		Long: `Fit a policy to demonstrations, and report its loss on those held out and its
-return in any ENV. The run folder suits eval, export and train --init-from.
+		Short: "Clone the behavior in demonstrations",
+		Long: `Fit a policy to demonstrations, and report its loss on held-out data. If ENV is
+given, also report its return. The run works with eval, export and --init-from.
 
 DATA is an .npz of observations and actions, such as eval --record writes, the
 id or folder of a Minari dataset, an online run, or a CSV or Parquet table.
@@ -26,11 +26,11 @@ id or folder of a Minari dataset, an online run, or a CSV or Parquet table.
   gymbridge imitate Hopper-v5 --data mujoco/hopper/expert-v0 --for sac`,
 		Args: expect(cobra.MaximumNArgs(1)),
 	}
-	learner := cmd.Flags().String("for", "ppo", "`ALGO` that is to train the policy on, and whose kind of actor it gets")
+	learner := cmd.Flags().String("for", "ppo", "`ALGO` that will continue from the clone, which decides the form of its actor")
 	out := cmd.Flags().String("out", "", "`DIR` for the run (default runs/bc-ENV-seedN)")
 	configPath := cmd.Flags().String("config", "", "YAML `FILE` of settings, such as a run's config.yaml")
 	flags := addSettingFlags(cmd, "seed", "steps", "time", "patience", "threads", "device", "eval_every", "eval_episodes", "init_from", "network", "demos", "columns", "spaces").addSet()
-	cmd.Flags().Lookup("steps").Usage = "rows of the data to train on, counting each again in each pass"
+	cmd.Flags().Lookup("steps").Usage = "rows to train on, counted over all passes through the data"
 	cmd.Flags().Lookup("demos").Hidden = true
 	watcher := addWatchFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -17,10 +17,10 @@ import (
 func sweepCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sweep",
-		Short: "Train learners × envs × settings × seeds, side by side",
+		Short: "Train every combination of learners, envs, settings and seeds",
 		Long: `Train every learner on every env, at every point of the grid, with every seed.
 
-Give the same command again to skip what is finished and resume the rest; a
+Run the same command again to skip finished runs and resume the others; a
 larger --steps or --time extends the runs. Lists are comma-separated, or the flag
 is repeated. A key of --grid or --set applies to the learners that have it.`,
 		Example: `  gymbridge sweep --algos ppo,dqn --env-ids CartPole-v1,Acrobot-v1 --seeds 1-10 --out runs/sweep
@@ -33,7 +33,7 @@ is repeated. A key of --grid or --set applies to the learners that have it.`,
 		},
 	}
 	algos := cmd.Flags().StringArray("algos", nil, "`LIST` of learners")
-	envIDs := cmd.Flags().StringArray("env-ids", nil, "`LIST` of envs, each as for train")
+	envIDs := cmd.Flags().StringArray("env-ids", nil, "`LIST` of envs, named as for train")
 	seeds := cmd.Flags().StringArray("seeds", []string{"1-5"}, "`LIST` of seeds and ranges, such as 1-5,9")
 	grid := cmd.Flags().StringArray("grid", nil, "`KEY=A,B`, the values to try for a setting or for env_args.NAME; repeatable")
 	flags := addStudyFlags(cmd, "runs/sweep", "the run folders", "for every run")

@@ -22,9 +22,9 @@ ALGO is a learner that "gymbridge list" shows. ENV is a Gymnasium id, module:Id,
 or path/file.py:ClassOrFactory. A config file may name both instead.
 Without ALGO, gymbridge looks at the env, chooses the learner and its settings,
 and keeps the policy with the best evaluation.
-iql learns from --data alone, and an ENV serves only to evaluate it.
-Settings come from the preset, then --config, then --set and the other flags.
-"gymbridge list ALGO ENV" shows them. Counts are env steps, summed over the envs.`,
+iql learns from --data alone, and uses an ENV only for evaluation.
+--config overrides the preset, and --set and the other flags override both.
+"gymbridge list ALGO ENV" shows the settings. Steps are counted over all envs.`,
 		Example: `  gymbridge train Hopper-v5 --time 10m
   gymbridge train ppo CartPole-v1
   gymbridge train sac HalfCheetah-v5 --steps 1e6 --set learning_rate=1e-3
@@ -107,11 +107,11 @@ func resumeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resume RUN",
 		Short: "Continue or extend a run",
-		Long: `Continue a run from its last checkpoint. On native envs it ends exactly as if
-it had never stopped; Python envs start fresh episodes.
+		Long: `Continue a run from its last checkpoint. On native envs, the result is the same
+as that of an uninterrupted run. Python envs start new episodes.
 
---steps is the new total. Exploration stays at its final value. Past the old
-total, a linear learning rate or clip range is that of a run of the new length.
+--steps is the new total. Exploration stays at its final value. A linear
+schedule continues as if the run had always had the new length.
 --time is a new total too, and includes the time that the run has taken.`,
 		Example: "  gymbridge resume runs/first\n  gymbridge resume runs/first --steps 2e6",
 		Args:    expect(cobra.ExactArgs(1)),

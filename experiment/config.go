@@ -21,41 +21,41 @@ import (
 type Config struct {
 	Algo string `key:"algo" resume:"fixed" help:"the learner"`
 	Source
-	Preset string        `key:"preset" oneof:"tuned reference" resume:"fixed" help:"tuned (ours) or reference (the published settings)"`
+	Preset string        `key:"preset" oneof:"tuned reference" resume:"fixed" help:"base settings: tuned (gymbridge's own) or reference (the published ones)"`
 	Seed   uint64        `key:"seed" resume:"fixed" help:"seed of the learner and the envs"`
-	Steps  int           `key:"steps" range:"[0,inf)" help:"env steps to train for; 0 leaves the length to time"`
-	Time   time.Duration `key:"time" range:"[0,inf)" old:"0s" help:"time to train for, evaluations included, such as 10m; 0 leaves the length to steps"`
+	Steps  int           `key:"steps" range:"[0,inf)" help:"env steps to train for; 0 means that only time limits the run"`
+	Time   time.Duration `key:"time" range:"[0,inf)" old:"0s" help:"time to train for, including evaluations, such as 10m; 0 means no time limit"`
 	timeRecord
-	ScheduleSteps   int      `key:"schedule_steps" range:"[0,inf)" help:"length of the schedules; 0 for the whole run"`
-	StopAtReturn    *float64 `key:"stop_at_return" nil:"none" help:"end the run when an evaluation's mean reaches this"`
-	Patience        int      `key:"patience" range:"[0,inf)" old:"0" help:"end the run after this many evaluations in a row without a gain; 0 never does"`
-	Envs            int      `key:"envs" range:"[1,65536]" resume:"fixed" help:"copies of the env"`
-	Threads         int      `key:"threads" range:"[0,inf)" sweep:"free" compare:"ignore" help:"cores for the learner; 0 for all"`
+	ScheduleSteps   int      `key:"schedule_steps" range:"[0,inf)" help:"length of the learning rate and exploration schedules, in steps; 0 means the whole run"`
+	StopAtReturn    *float64 `key:"stop_at_return" nil:"none" help:"stop the run when an evaluation's mean return reaches this value"`
+	Patience        int      `key:"patience" range:"[0,inf)" old:"0" help:"stop the run after this many evaluations in a row without an improvement; 0 disables this"`
+	Envs            int      `key:"envs" range:"[1,65536]" resume:"fixed" help:"number of copies of the env"`
+	Threads         int      `key:"threads" range:"[0,inf)" sweep:"free" compare:"ignore" help:"CPU threads for the learner; 0 uses all cores"`
 	Device          string   `key:"device" oneof:"cpu gpu" old:"cpu" sweep:"free" compare:"ignore" help:"where the updates run: cpu or gpu"`
-	EvalEvery       int      `key:"eval_every" range:"[-1,inf)" compare:"ignore" help:"steps between evaluations; 0 for only the last, and -1 to fit them to the run's length"`
-	EvalEpisodes    int      `key:"eval_episodes" range:"[0,1e6]" compare:"ignore" help:"episodes in an evaluation; 0 for none"`
-	EvalMaxSteps    int      `key:"eval_max_steps" range:"[0,inf)" help:"where evaluation cuts off an episode of an env with no step limit; 0 fits that to the run's length"`
-	CheckpointEvery int      `key:"checkpoint_every" range:"[-1,inf)" sweep:"free" compare:"ignore" help:"steps between checkpoints; 0 for only the last, and -1 to fit them to the run's length"`
-	LogEvery        int      `key:"log_every" range:"[1,inf)" compare:"ignore" help:"least steps between rows of metrics"`
+	EvalEvery       int      `key:"eval_every" range:"[-1,inf)" compare:"ignore" help:"steps between evaluations; 0 evaluates only at the end, and -1 chooses from the run's length"`
+	EvalEpisodes    int      `key:"eval_episodes" range:"[0,1e6]" compare:"ignore" help:"episodes in each evaluation; 0 disables evaluation"`
+	EvalMaxSteps    int      `key:"eval_max_steps" range:"[0,inf)" help:"step limit for evaluation episodes, if the env has none; 0 chooses one from the run's length"`
+	CheckpointEvery int      `key:"checkpoint_every" range:"[-1,inf)" sweep:"free" compare:"ignore" help:"steps between checkpoints; 0 saves only at the end, and -1 chooses from the run's length"`
+	LogEvery        int      `key:"log_every" range:"[1,inf)" compare:"ignore" help:"minimum steps between rows of metrics"`
 
-	EnvRestarts      int       `key:"env_restarts" range:"[0,inf)" old:"0" sweep:"free" compare:"ignore" help:"failures of the envs that the run outlives, by replacing them"`
-	Curriculum       bool      `key:"curriculum" old:"false" help:"tell the step count to an env or wrapper that has set_training_step"`
-	EvalEnvArgs      envs.Args `key:"eval_env_args" old:"{}" resume:"fixed" help:"keyword arguments that differ for the evaluation's env"`
-	EvalEnv          string    `key:"eval_env" oneof:"auto own shared" old:"own" help:"evaluate on a copy of its own, or on those that train; auto shares if no other opens"`
-	EvalStochastic   bool      `key:"eval_stochastic" old:"false" resume:"fixed" help:"sample actions in evaluations, in place of taking the best"`
-	EvalTrainingStep *int      `key:"eval_training_step" range:"[-1,1e18]" nil:"auto" old:"-1" help:"the step that evaluations tell an env with a curriculum; auto is the run's last, and -1 tells none"`
+	EnvRestarts      int       `key:"env_restarts" range:"[0,inf)" old:"0" sweep:"free" compare:"ignore" help:"number of times that the run may restart a failed env"`
+	Curriculum       bool      `key:"curriculum" old:"false" help:"pass the step count to an env or wrapper that has set_training_step"`
+	EvalEnvArgs      envs.Args `key:"eval_env_args" old:"{}" resume:"fixed" help:"keyword arguments of the env that differ in evaluation"`
+	EvalEnv          string    `key:"eval_env" oneof:"auto own shared" old:"own" help:"evaluate on a separate copy of the env (own) or on the training copies (shared); auto shares only if another copy cannot open"`
+	EvalStochastic   bool      `key:"eval_stochastic" old:"false" resume:"fixed" help:"sample actions in evaluations, instead of taking the best action"`
+	EvalTrainingStep *int      `key:"eval_training_step" range:"[-1,1e18]" nil:"auto" old:"-1" help:"step passed to set_training_step in evaluations; auto is the run's last step, and -1 passes none"`
 	EvalOpponent     string    `key:"eval_opponent" old:"\"\"" help:"a fixed opponent for evaluations in self-play: a run, a policy file, file.py:Function or a registered name"`
 	EvalSeed         *int      `key:"eval_seed" range:"[0,2e9]" nil:"auto" old:"auto" resume:"fixed" compare:"ignore" help:"seed of the evaluation episodes; auto is the run's seed, or 0 in a sweep"`
-	BestBy           string    `key:"best_by" oneof:"return success_rate info/* info_mean/* -info/* -info_mean/*" old:"return" resume:"fixed" compare:"ignore" help:"what picks the best policy: return, success_rate, or an entry of the env's info, as in info/profit or -info/cost; the return breaks ties"`
+	BestBy           string    `key:"best_by" oneof:"return success_rate info/* info_mean/* -info/* -info_mean/*" old:"return" resume:"fixed" compare:"ignore" help:"measure that selects the best policy: return, success_rate, or an info entry such as info/profit or -info/cost; the return breaks ties"`
 	FinalPolicy      string    `key:"final_policy" oneof:"last best" old:"last" resume:"fixed" help:"the policy that the run saves and reports: the last, or the best by evaluation, which is then scored on fresh episodes"`
 
 	InitFrom        string `key:"init_from" old:"\"\"" resume:"fixed" help:"a run folder or a policy file whose weights the run starts from"`
 	InheritWrappers bool   `key:"inherit_wrappers" old:"false" resume:"fixed" compare:"ignore" help:"keep the wrappers that the policy from init_from was trained with"`
-	CriticWarmup    *int   `key:"critic_warmup" range:"[0,1e12]" nil:"auto" old:"auto" resume:"fixed" help:"steps for which a policy from init_from waits for its critics; it takes as many again to reach its full learning rate"`
-	Demos           string `key:"demos" old:"\"\"" help:"an .npz, a Minari dataset, an online run or a table, to fill the replay with or to learn from alone"`
+	CriticWarmup    *int   `key:"critic_warmup" range:"[0,1e12]" nil:"auto" old:"auto" resume:"fixed" help:"steps for which a policy from init_from is frozen while its critics learn; its learning rate then rises over as many steps"`
+	Demos           string `key:"demos" old:"\"\"" help:"logged data that fills the replay buffer, or that iql and bc learn from: an .npz, a Minari dataset, an online run or a table"`
 
-	Columns envs.Args `key:"columns" old:"{}" resume:"fixed" help:"the columns of a table in demos, by their roles, such as {observation: [x, y], action: move}"`
-	Spaces  string    `key:"spaces" old:"\"\"" help:"a file with the spaces of a run that has data and no env; if empty, they come from the data"`
+	Columns envs.Args `key:"columns" old:"{}" resume:"fixed" help:"the columns of the table in demos for each role, such as {observation: [x, y], action: move}"`
+	Spaces  string    `key:"spaces" old:"\"\"" help:"file with the spaces of a run that has data and no env; by default they are inferred from the data"`
 	Modules
 
 	algos.GameSettings

@@ -22,11 +22,11 @@ import (
 // Config holds the settings of cloning.
 type Config struct {
 	algos.Settings
-	BatchSize  int     `key:"batch_size" range:"[1,1e5]" help:"rows in an update"`
-	HeldOut    float64 `key:"held_out" range:"[0,0.9]" resume:"fixed" help:"share of the steps that is kept out of training, to measure the loss on"`
-	Squash     bool    `key:"squash" resume:"fixed" help:"end a Box action in tanh, as the actors of sac, td3 and tqc do"`
-	LogStdInit float64 `key:"log_std_init" range:"[-20,5]" resume:"fixed" help:"log σ with which the policy samples a Box action, whose bounds count as ±1"`
-	ActionMask bool    `key:"action_mask" resume:"fixed" help:"honour the masks of the data and of the env"`
+	BatchSize  int     `key:"batch_size" range:"[1,1e5]" help:"samples in each gradient update"`
+	HeldOut    float64 `key:"held_out" range:"[0,0.9]" resume:"fixed" help:"fraction of the data that is kept out of training, to measure the loss on"`
+	Squash     bool    `key:"squash" resume:"fixed" help:"pass Box actions through tanh, as sac, td3 and tqc do"`
+	LogStdInit float64 `key:"log_std_init" range:"[-20,5]" resume:"fixed" help:"log standard deviation of sampled Box actions, with the action bounds scaled to ±1; it is not trained"`
+	ActionMask bool    `key:"action_mask" resume:"fixed" help:"apply the action masks of the data and the env"`
 }
 
 // Default returns settings whose network is that of PPO.
