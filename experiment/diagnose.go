@@ -41,7 +41,7 @@ type Diagnosis struct {
 	// Status is "finished", "failed", "online", or "unfinished" for a run that is still going or was stopped.
 	Status string `json:"status"`
 	Steps  int    `json:"steps"`
-	// TrainReturn is the mean over the last tenth of the run, and EvalReturn that of its last evaluation.
+	// TrainReturn is the mean over the last tenth of the run, and EvalReturn that of its result or its latest evaluation.
 	TrainReturn  *float64 `json:"train_return"`
 	EvalReturn   *float64 `json:"eval_return_mean"`
 	RandomReturn *float64 `json:"random_return"`
@@ -197,7 +197,9 @@ func (d *examiner) judgeEnv() {
 		d.report(!d.solved, "in the env, "+line)
 	}
 	for _, warning := range d.env.Warnings {
-		d.report(d.poor, "in the env, "+warning)
+		if suspect := slices.Contains(d.env.Suspects, warning); suspect || !d.solved {
+			d.report(d.poor || suspect && !d.solved, "in the env, "+warning)
+		}
 	}
 	for _, note := range d.env.Notes {
 		if !d.solved {
@@ -295,7 +297,7 @@ func (d *examiner) judgeCurves() {
 	threshold := d.env.Spec.RewardThreshold
 	d.report(threshold != nil && *threshold > 0 && d.Status == "finished", run.Quitting()) // No sum of costs reaches such a threshold.
 	if threshold == nil {
-		d.report(false, run.Stalling(d.env.Spec.MaxSteps))
+		d.report(false, run.Stalling(cmp.Or(d.env.Spec.MaxSteps, d.env.TruncatedAt)))
 	}
 	if rising := run.Rising(); rising != "" && d.Status == "finished" {
 		d.report(false, fmt.Sprintf("%s; train on with: %s resume %s --steps %d", rising, usage.Program(), usage.Quote(d.Run), 2*d.Steps))

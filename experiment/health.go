@@ -89,8 +89,10 @@ func (r *run) watchProgress(ctx context.Context) {
 // measureRandom plays at random, unless the run has done so. That takes at most a fifth of the run's steps,
 // and a fiftieth of its time. A failure costs only the measurement.
 func (r *run) measureRandom(ctx context.Context, onNewEnv bool) {
-	if e := r.state.Evaluation; e == nil || r.rated() || e.zeroSum || len(e.PolicyReturns) > 1 || r.health().Random != nil {
-		return // The mean return of agents that compete says nothing.
+	if e := r.state.Evaluation; e == nil || e.zeroSum || r.health().Random != nil {
+		return
+	} else if stored, err := diagnosis.Read(r.folder.Run, 0); err != nil || stored.IsContest() {
+		return
 	}
 	c, env, err := &r.config, r.evalEnv, error(nil)
 	if onNewEnv {

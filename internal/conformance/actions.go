@@ -64,9 +64,9 @@ func (c *comparison) checkActions(ctx context.Context) error {
 	case !e.any():
 		return c.explainNoEffect(ctx, e)
 	case !e.outcome && rewardsVary && c.isThorough(e):
-		c.report.warn("the rewards do not depend on the actions: other actions changed the observations, but no reward in %d steps; "+
+		c.report.suspect("the rewards do not depend on the actions: other actions changed the observations, but no reward in %d steps; "+
 			"unless success is rare, compute the reward from the state that the action changes", e.steps)
-	case !e.observed && c.isThorough(e) && c.seen.steps > len(c.seen.ended) && c.seen.observationVaries():
+	case !e.observed && len(c.report.Violations) == 0 && c.isThorough(e) && c.seen.steps > len(c.seen.ended) && c.seen.observationVaries():
 		c.report.Uncontrolled = true
 		c.report.note("the actions change the rewards, but never an observation; that is right for a bandit or a market, " +
 			"and otherwise the action does not reach the state, or the observation leaves out what it changes")
@@ -93,7 +93,7 @@ func (c *comparison) explainNoEffect(ctx context.Context, e effect) error {
 		if held, err := c.replay(ctx, holdAt(end), replayBudget, effect.any); err != nil {
 			return err
 		} else if held.any() {
-			c.report.warn("random actions all have the same effect, and only those at a bound of the space change anything; " +
+			c.report.suspect("random actions all have the same effect, and only those at a bound of the space change anything; " +
 				"check that step does not round the action to an integer, and that the space has the range that step expects")
 			return nil
 		}
@@ -131,7 +131,7 @@ func (c *comparison) checkElements(ctx context.Context, controls bool) error {
 		}
 	}
 	if len(dead) > 0 && len(dead) < size {
-		c.report.warn("the action has no effect at index %s: other values there changed no observation and no reward; check that step reads each element", list(dead))
+		c.report.suspect("the action has no effect at index %s: other values there changed no observation and no reward; check that step reads each element", list(dead))
 	}
 	if len(onlyPaid) > 0 {
 		c.report.note("the action at index %s changes the reward, but never an observation; check that step applies it to the state", list(onlyPaid))

@@ -129,7 +129,7 @@ func TestBugsAreNamed(t *testing.T) {
 		"unrelated reward": "warning: the rewards do not depend on the actions",
 		"flags swapped":    "warning: terminated and truncated seem to be swapped",
 		"never terminates": "note: episodes are truncated at many different steps",
-		"no goal":          "note: the reward depends on something that the observation lacks",
+		"no goal":          "warning: the reward depends on something that the observation lacks",
 		"copied element":   "note: the observation at index 2, 3 always equals an earlier element",
 		"constant element": "note: the observation is constant at index 3;",
 	} {

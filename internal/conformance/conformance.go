@@ -77,7 +77,7 @@ func (c *checker) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if c.report.SeedsMatter = new(firstDifference(original, other) >= 0); !*c.report.SeedsMatter {
+	if c.report.SeedsMatter = new(firstDifference(original, other) >= 0); !*c.report.SeedsMatter && !c.report.Spec.IsGame() {
 		c.report.note("another seed gives the same episodes; if they should vary, let reset use the seed that it is given, and not a constant one")
 	}
 	return c.checkSnapshot(ctx, p)

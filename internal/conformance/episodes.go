@@ -38,7 +38,7 @@ func (h *history) judgeResets(r *Report) {
 		starts[e[0].observation] = true
 	}
 	if len(starts) > 2 && !h.isFrozen() {
-		r.warn("reset returns the last observation of the previous episode; let it restore the starting state, and build its observation from that")
+		r.suspect("reset returns the last observation of the previous episode; let it restore the starting state, and build its observation from that")
 	}
 }
 
@@ -49,15 +49,16 @@ func (h *history) judgeEnds(r *Report) {
 	}
 	terminations := h.lengths(func(m moment) bool { return m.terminated })
 	truncations := h.lengths(func(m moment) bool { return m.truncated && !m.terminated })
+	r.TruncatedAt = slices.Max(append(truncations, 0))
 	switch {
 	case len(truncations) >= fewEpisodes && len(terminations) == 1 && terminations[0] >= slices.Max(truncations):
-		r.warn("terminated and truncated seem to be swapped: episodes are truncated at many different steps, and terminate only at step %d; "+
+		r.suspect("terminated and truncated seem to be swapped: episodes are truncated at many different steps, and terminate only at step %d; "+
 			"step returns terminated first, for the task's own end, and then truncated, for a time limit", terminations[0])
 	case len(truncations) >= fewEpisodes && len(terminations) == 0:
 		r.note("episodes are truncated at many different steps, and never terminate; if they end by failure or success, " +
 			"return that as terminated, since a learner takes a truncated episode to go on")
 	case len(truncations) == 0 && slices.Equal(terminations, []int{1}) && r.Spec.MaxSteps > 1:
-		r.warn("every episode terminates on its first step, although the step limit is %d; check the condition for terminated", r.Spec.MaxSteps)
+		r.suspect("every episode terminates on its first step, although the step limit is %d; check the condition for terminated", r.Spec.MaxSteps)
 	case len(truncations) == 0 && slices.Equal(terminations, []int{1}):
 		r.note("every episode terminates on its first step; that is right for a bandit, and otherwise the condition for terminated is wrong")
 	case len(truncations) == 0 && len(terminations) == 1 && !h.showsTime():
@@ -96,7 +97,7 @@ func (h *history) judgeSuccesses(r *Report) {
 	}
 	won, lost := SampleOf(successes), SampleOf(failures)
 	if min(won.N, lost.N) >= fewEpisodes && lost.Mean-won.Mean > 5*math.Hypot(won.Std/math.Sqrt(float64(won.N)), lost.Std/math.Sqrt(float64(lost.N))) {
-		r.warn("the reward favours failure: episodes that succeed return %.4g on average, and the others %.4g; "+
+		r.suspect("the reward favours failure: episodes that succeed return %.4g on average, and the others %.4g; "+
 			"check the reward's sign, and that success pays more than the steps that it cuts short", won.Mean, lost.Mean)
 	}
 
@@ -116,9 +117,9 @@ func (h *history) judgeRewardChanges(r *Report) {
 		}
 	}
 	if falls == 0 && rises >= max(fewSteps, 3*len(h.episodes)) {
-		r.warn("the size of the reward only ever grows within an episode, as a running total does; if it is one, return only what the step has added")
+		r.suspect("the size of the reward only ever grows within an episode, as a running total does; if it is one, return only what the step has added")
 	}
 	if changes == 0 && steps >= 10*fewSteps && slices.ContainsFunc(h.ended(), func(e []moment) bool { return e[1].reward != h.episodes[0][1].reward }) {
-		r.warn("the reward differs between episodes, but never changes within one; compute it from the current state, and not from the one at reset")
+		r.suspect("the reward differs between episodes, but never changes within one; compute it from the current state, and not from the one at reset")
 	}
 }

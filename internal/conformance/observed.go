@@ -49,7 +49,7 @@ func (h *history) judgeFrozen(r *Report) {
 	case hasState || !rewardsVary || !constant && explained < 3 && steps >= 10*fewSteps:
 		r.violate(finding, evidence)
 	case !constant:
-		r.warn(finding, evidence)
+		r.suspect(finding, evidence)
 	}
 }
 
@@ -100,7 +100,7 @@ func (h *history) judgeLag(r *Report) {
 		}
 	}
 	if moved >= 2*fewEpisodes && moved > len(h.episodes)/4 {
-		r.warn("the observation lags one step behind: the first step of each of %d episodes returned the observation from reset; "+
+		r.suspect("the observation lags one step behind: the first step of each of %d episodes returned the observation from reset; "+
 			"unless the delay is meant, build the observation after step has updated the state", len(h.episodes))
 	}
 }
@@ -114,7 +114,7 @@ func (h *history) judgeCoarseness(r *Report) {
 		}
 	}
 	if steps >= 10*fewSteps && unseen > steps*7/10 && h.rewardsDrift() {
-		r.warn("the observation stays the same on %d%% of the steps while the reward follows a changing state; "+
+		r.suspect("the observation stays the same on %d%% of the steps while the reward follows a changing state; "+
 			"check that step refreshes it, and that no integer dtype or clipping flattens it", 100*unseen/steps)
 	}
 }
@@ -186,7 +186,7 @@ func (h *history) judgeElements(r *Report) {
 // judgeHiddenState looks for what an observation commonly lacks: any sign of the state, its velocities, or a goal.
 func (h *history) judgeHiddenState(r *Report) {
 	before, after := h.columns()
-	if before == nil {
+	if before == nil || r.Spec.FrameStack > 1 {
 		return
 	}
 	persists := false
@@ -197,10 +197,10 @@ func (h *history) judgeHiddenState(r *Report) {
 		r.note("the observation looks like noise: it is unrelated to the one before it, while the rewards follow a lasting state; " +
 			"check that it shows that state, in a fixed order and with little noise")
 	} else if lacksVelocities(before, after) {
-		r.note("the observation seems to lack velocities: its values keep moving from step to step, and none of them tells how fast; " +
+		r.warn("the observation seems to lack velocities: its values keep moving from step to step, and none of them tells how fast; " +
 			"add the velocities, or train with --frame-stack 4")
 	} else if h.rewardsDifferByEpisode(after) {
-		r.note("the reward depends on something that the observation lacks, such as a goal that each reset draws: " +
+		r.suspect("the reward depends on something that the observation lacks, such as a goal that each reset draws: " +
 			"nearly equal observations get very different rewards in different episodes; add that to the observation")
 	}
 }

@@ -41,6 +41,10 @@ type Report struct {
 	Random             Baseline `json:"-"`
 	LargestObservation float64  `json:"-"`
 	LargestReward      float64  `json:"-"`
+	// Suspects are the Warnings that few sound envs get.
+	Suspects []string `json:"-"`
+	// TruncatedAt is the length of the longest truncated episode, which shows a limit that the env keeps itself.
+	TruncatedAt int `json:"-"`
 	// Uncontrolled means that other actions gave other rewards, but the same observations.
 	Uncontrolled bool `json:"-"`
 }
@@ -52,6 +56,11 @@ func newReport(spec envs.Spec) Report {
 
 func (r *Report) warn(format string, args ...any) {
 	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (r *Report) suspect(format string, args ...any) {
+	r.warn(format, args...)
+	r.Suspects = append(r.Suspects, r.Warnings[len(r.Warnings)-1])
 }
 
 func (r *Report) violate(format string, args ...any) {

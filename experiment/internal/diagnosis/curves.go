@@ -38,15 +38,25 @@ func (r *Run) Collapse() string {
 		digits.Return(slices.MaxFunc(training, byMean).Mean), digits.Return(latest(training).Mean))
 }
 
-// IsContest reports whether the agents of a game play against each other, or have several policies.
+// IsContest reports whether the agents of a game play matches, or have policies whose returns differ.
 // Their mean return then says little about how well they play.
 func (r *Run) IsContest() bool {
-	return r.columns[store.RatingColumn] != nil || len(r.byPolicy(evalColumn)) > 2 || len(r.byPolicy(store.ReturnColumn)) > 2
+	var returns []float64
+	for _, column := range r.byPolicy(store.ReturnColumn) {
+		if value, ok := r.Last(column); ok && column != store.ReturnColumn {
+			returns = append(returns, value)
+		}
+	}
+	spread := conformance.SampleOf(returns)
+	return r.columns[store.RatingColumn] != nil || spread.Std > 1e-5*math.Abs(spread.Mean)
 }
 
-// Gap finds a last evaluation that is far below the training return.
+// Gap finds evaluations that end far below the training return. A dip in the last one alone does not count.
 func (r *Run) Gap() string {
-	training, evaluation := latest(r.tenths(store.ReturnColumn)), latest(r.evaluations())
+	training, evaluation := latest(r.tenths(store.ReturnColumn)), r.final()
+	if all := r.evaluations(); len(all) > 1 {
+		evaluation = slices.MaxFunc([]sample{evaluation, all[len(all)-2]}, byMean)
+	}
 	evaluation.Std = max(evaluation.Std, training.Std)
 	gap := training.Mean - evaluation.Mean
 	if training.N < 10 || evaluation.N == 0 || r.IsContest() || gap <= 3*noise(training, evaluation) || gap <= 0.25*math.Abs(training.Mean) {
@@ -111,10 +121,10 @@ func (r *Run) Quitting() string {
 // Stalling finds a policy that has learned to make its episodes as long as the limit, where each step pays.
 func (r *Run) Stalling(limit int) string {
 	first, last, rose := r.ends(lengthColumn)
-	if !rose || limit == 0 || last.Mean < 0.9*float64(limit) || first.Mean > 0.9*last.Mean {
+	if !rose || limit == 0 || last.Mean < 0.97*float64(limit) || first.Mean > 0.97*last.Mean {
 		return ""
 	}
-	return "the policy has learned to keep its episodes going until the step limit; if they should end at a goal, the goal pays less than avoiding it does"
+	return "the policy has learned to keep its episodes going until the step limit; if they should end at a goal, the reward has the wrong sign, or the goal pays less than the steps that it cuts short"
 }
 
 // Flat finds an online run whose rewards have not improved.

@@ -71,8 +71,9 @@ func TestVersus(t *testing.T) {
 		{store.ReturnColumn, []float64{0, 1}, Better},
 		{evalColumn, []float64{0.6}, Unknown},
 		{evalColumn, []float64{5, -1}, NoBetter},
-		{scoreColumn, []float64{0.52}, NoBetter},
-		{scoreColumn, []float64{0.9}, Better},
+		{scoreColumn, []float64{0.5, 0.4, 0.6}, NoBetter},
+		{scoreColumn, []float64{0.9, 0.9}, Better},
+		{scoreColumn, []float64{0.7}, Unknown},
 	} {
 		if got, figures := logged(t, map[string][]float64{c.column: c.values}).Versus(); got != c.want {
 			t.Errorf("%+v: got %s, since %s", c, got, figures)

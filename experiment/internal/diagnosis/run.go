@@ -52,6 +52,10 @@ type Run struct {
 	// EvalEpisodes is the number of episodes in an evaluation.
 	EvalEpisodes int
 
+	result struct {
+		Mean *float64 `json:"eval_return_mean"`
+		Std  float64  `json:"eval_return_std"`
+	}
 	header  []string
 	columns map[string][]float64 // NaN stands for an empty cell.
 }
@@ -60,6 +64,9 @@ type Run struct {
 func Read(folder store.Run, evalEpisodes int) (*Run, error) {
 	r := &Run{EvalEpisodes: evalEpisodes, columns: map[string][]float64{}}
 	if _, err := folder.ReadJSON(store.HealthFile, &r.Health); err != nil {
+		return nil, err
+	}
+	if _, err := folder.ReadJSON(store.ResultFile, &r.result); err != nil {
 		return nil, err
 	}
 	table, err := folder.Metrics()
@@ -167,6 +174,14 @@ func (r *Run) evaluations() (all []sample) {
 		}
 	}
 	return all
+}
+
+// final returns the evaluation of the run's result, which may be of an earlier policy, or else its latest.
+func (r *Run) final() sample {
+	if r.result.Mean != nil {
+		return sample{Mean: *r.result.Mean, Std: r.result.Std, N: max(r.EvalEpisodes, 1)}
+	}
+	return latest(r.evaluations())
 }
 
 // latest returns the last sample, or an empty one.

@@ -46,16 +46,14 @@ func compare(policy, random sample) Verdict {
 // Versus compares the end of the run with random play, and gives the figures in words.
 // The policy is better if its last evaluation is, or the last tenth of its training.
 func (r *Run) Versus() (Verdict, string) {
-	if score, rated := r.Last(scoreColumn); rated {
-		games := max(r.EvalEpisodes, 100) // A match has at least about as many.
-		return compare(sample{Mean: score, Std: 0.5, N: games}, sample{Mean: 0.5, Std: 0.5, N: math.MaxInt32}),
-			fmt.Sprintf("it scores %.0f%% against random play", 100*score)
+	if scores := r.Values(scoreColumn); len(scores) > 0 {
+		return versusInMatches(scores[max(len(scores)-3, 0):], r.EvalEpisodes)
 	}
 	if r.Random == nil {
 		return Unknown, ""
 	}
 	random, unit := r.Random.Return, "return"
-	training, evaluation := latest(r.tenths(store.ReturnColumn)), latest(r.evaluations())
+	training, evaluation := latest(r.tenths(store.ReturnColumn)), r.final()
 	if rewards := r.Values(store.RewardColumn); training.N == 0 && random.N == 0 { // Episodes do not end.
 		random, unit = r.Random.Reward, "reward per step"
 		training, evaluation = conformance.SampleOf(rewards[len(rewards)-min(len(rewards), max(len(rewards)/10, 5)):]), sample{}
@@ -77,8 +75,21 @@ func (r *Run) Versus() (Verdict, string) {
 		return Better, describe("training", training)
 	case byEvaluation == NoBetter:
 		return NoBetter, describe("evaluation", evaluation)
-	case byTraining == NoBetter && evaluation.Mean <= random.Mean+random.Std, byTraining == NoBetter && evaluation.N == 0:
+	case byTraining == NoBetter && (evaluation.N == 0 || evaluation.Mean <= random.Mean+random.Std):
 		return NoBetter, describe("training", training)
+	}
+	return Unknown, ""
+}
+
+// versusInMatches takes the scores of the latest matches against random play, of at least so many games each.
+func versusInMatches(scores []float64, games int) (Verdict, string) {
+	score := sample{Mean: conformance.SampleOf(scores).Mean, Std: 0.5, N: games * len(scores)}
+	figures := fmt.Sprintf("it scores %.0f%% against random play", 100*score.Mean)
+	switch {
+	case exceeds(score, sample{Mean: 0.5, N: 1}):
+		return Better, figures
+	case score.Mean < 0.55 && score.N >= 30:
+		return NoBetter, figures
 	}
 	return Unknown, ""
 }
@@ -94,5 +105,5 @@ func (r *Run) Returns() (training, evaluation, random *float64) {
 	if r.Random != nil {
 		random = mean(r.Random.Return)
 	}
-	return mean(latest(r.tenths(store.ReturnColumn))), mean(latest(r.evaluations())), random
+	return mean(latest(r.tenths(store.ReturnColumn))), mean(r.final()), random
 }
