@@ -108,7 +108,7 @@ func (d *display) show(steps, total int, speed float64, status string) {
 		return
 	}
 	d.endLine()
-	if d.bar == nil {
+	if d.bar == nil || d.bar.IsFinished() && steps < total { // A timed run may outlast its estimate.
 		d.bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(d.w), progressbar.OptionSetWidth(barWidth),
 			progressbar.OptionShowDescriptionAtLineEnd(), progressbar.OptionSetPredictTime(false),
 			progressbar.OptionSetElapsedTime(false), progressbar.OptionClearOnFinish())

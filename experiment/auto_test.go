@@ -108,6 +108,19 @@ func TestAnAutomaticRunReportsItsBestPolicyOnFreshEpisodes(t *testing.T) {
 	}
 }
 
+func TestARunThatItsHookStopsStillScoresItsBestPolicy(t *testing.T) {
+	stop := func(e experiment.Event) error {
+		if e.Step >= 280 {
+			return experiment.ErrStop
+		}
+		return nil
+	}
+	result := must(experiment.Train(t.Context(), tinyConfig(t, "ppo", "final_policy=best"), experiment.Options{Dir: t.TempDir(), Hook: stop}))(t)
+	if !result.Stopped || result.BestStep != 200 || result.EvalReturnMean == nil || !bytes.Equal(readFile(t, result.PolicyPath(), ""), readFile(t, result.BestPath(), "")) {
+		t.Errorf("the result is %+v", result)
+	}
+}
+
 func briefRun(t *testing.T, algo string) string {
 	result, _ := train(t, tinyConfig(t, algo, "steps=10"))
 	return result.Run

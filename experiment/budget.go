@@ -107,7 +107,8 @@ type stopwatch struct {
 	// The next measurement of the speed covers the training since that time and that step.
 	since      float64
 	sinceSteps int
-	perStep    float64
+	// perStep is the result of the measurements, which have covered that many measured seconds.
+	perStep, measured float64
 	// evaluated is when the latest evaluation ended, and saving how long the latest checkpoint took.
 	evaluated, saving float64
 	// startUp is how long this process took before it trained.
@@ -164,9 +165,11 @@ func (r *run) pace() {
 		return
 	}
 	budget, spent, length := c.Time.Seconds(), r.spent(), r.length()
-	measured := steps >= length || spent-w.since >= budget/speedChecks
+	// The first measurements are shorter, so that the schedules soon leave the first estimate.
+	window := min(budget/speedChecks, max(w.measured, 0.5))
+	measured := steps >= length || spent-w.since >= window
 	if measured {
-		w.measure(spent, steps, budget/speedChecks)
+		w.measure(spent, steps, window)
 	}
 	perStep, cost, finals := w.perStep, r.evaluationSeconds(), 1.0
 	if c.FinalPolicy == "best" { // Its score on fresh episodes follows the last evaluation.
@@ -201,7 +204,7 @@ func (w *stopwatch) measure(spent float64, steps int, usual float64) {
 	latest := duration / float64(max(steps-w.sinceSteps, 1))
 	w.perStep = cmp.Or(w.perStep, latest)
 	w.perStep += (latest - w.perStep) * duration / (duration + usual)
-	w.since, w.sinceSteps = spent, steps
+	w.since, w.sinceSteps, w.measured = spent, steps, w.measured+duration
 }
 
 // evaluationSeconds returns how long the latest evaluation took. Before the first, it goes by the episodes of training.

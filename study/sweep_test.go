@@ -62,7 +62,7 @@ func TestFailuresLeaveTheOthersToFinish(t *testing.T) {
 	dir := t.TempDir()
 	const args = "sweep --json --out s --algos sac,ppo --env-ids CartPole-v1 --seeds 1-2 --steps 64 --jobs 1" + tiny
 	damaged := filepath.Join("s", "ppo-CartPole-v1-seed1")
-	command(t, dir, "train ppo CartPole-v1 --seed 1 --steps 64 --out "+damaged+tiny).ends(0)
+	command(t, dir, "train ppo CartPole-v1 --set eval_seed=0 --seed 1 --steps 64 --out "+damaged+tiny).ends(0)
 	check(t, os.Remove(filepath.Join(dir, damaged, store.ResultFile)))
 	check(t, os.Truncate(filepath.Join(dir, damaged, store.CheckpointFile), 100))
 	runs := command(t, dir, args).
