@@ -16,7 +16,7 @@ type accumulator interface {
 	accumulate(n *node, s span)
 }
 
-// planBlocks finds the sums and the transient results of each stage.
+// planBlocks finds the sums and the transient results of each stage, and lets an update write over those that it has done with.
 func (p *Plan) planBlocks() {
 	for _, ph := range p.phases {
 		ph.prelude.findSums()
@@ -26,7 +26,10 @@ func (p *Plan) planBlocks() {
 	}
 	readers := p.countReaders()
 	for _, st := range p.stages() {
-		st.findTransients(readers)
+		// A backward pass may go on from a plan that writes nothing, and two plans from Then may share a node.
+		if st.findTransients(readers); len(p.writes) > 0 && p.parent == nil {
+			st.reuseMemory(readers)
+		}
 	}
 }
 

@@ -12,8 +12,9 @@ func scheduleForCache(p *Plan, steps []*step) []*phase {
 	readers := p.countReaders()
 	t := newTask(p, steps)
 	for _, st := range t.stages {
-		if st.bySamples {
-			st.reuseMemory(readers)
+		const fewest = 8 // samples that repay transposing a layer's weights
+		if floats := st.reuseMemory(readers); st.bySamples && st.blockSize() == rowBlock {
+			st.block = min(max(entityBlock/floats, fewest), rowBlock)
 		}
 	}
 	return []*phase{{plan: p, prelude: t}}
@@ -36,7 +37,11 @@ func (s *step) joinsEntities() bool {
 }
 
 // reuseMemory counts down the readers of each result, which is free once all have run in this stage.
-func (st *stage) reuseMemory(readers map[*node]int) {
+// It returns about how many floats a sample then takes.
+func (st *stage) reuseMemory(readers map[*node]int) int {
+	if !st.bySamples {
+		return 1
+	}
 	// Only results of one size and packing give a sample, and so a thread, the same part of their memory.
 	layout := func(n *node) shape { return n.withRows(1).withCols(n.size()) }
 	free, read, floats := map[shape][]*node{}, map[*node]int{}, 1
@@ -55,8 +60,5 @@ func (st *stage) reuseMemory(readers map[*node]int) {
 			}
 		}
 	}
-	const fewest = 8 // samples that repay transposing a layer's weights
-	if st.block == 0 || st.block == rowBlock {
-		st.block = min(max(entityBlock/floats, fewest), rowBlock)
-	}
+	return floats
 }
