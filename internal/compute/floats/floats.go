@@ -4,6 +4,8 @@ package floats
 import (
 	"math"
 	"math/rand/v2"
+
+	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 )
 
 // Resize gives *buffer length n, allocating only if it has to grow, and returns
@@ -48,6 +50,9 @@ func Finite[T float32 | float64](x T) bool { return math.Abs(float64(x)) <= math
 
 // AllFinite reports whether every element of x is finite.
 func AllFinite(x []float32) bool {
+	if len(x) >= 64 && Finite(kernel.Dot(x, x)) { // Only a sum that is not finite needs a closer look.
+		return true
+	}
 	for _, v := range x {
 		if !Finite(v) {
 			return false

@@ -38,7 +38,7 @@ func TestArgMaxTakesTheFirstAllowed(t *testing.T) {
 
 func TestAllFinite(t *testing.T) {
 	for x, want := range map[float64]bool{math.MaxFloat32: true, math.Inf(-1): false, math.NaN(): false} {
-		if floats.AllFinite([]float32{0, float32(x)}) != want {
+		if floats.AllFinite([]float32{0, float32(x)}) != want || floats.AllFinite(append(make([]float32, 100), float32(x))) != want {
 			t.Errorf("for %v, want %v", x, want)
 		}
 	}

@@ -144,7 +144,8 @@ func BenchmarkSparse(b *testing.B) {
 					}
 				}
 			}
-			work := s[0] * s[1] * s[2]
+			work, full := s[0]*s[1]*s[2], noise(s[0], s[1])
+			b.Run(name+"DenseTransA", func(b *testing.B) { measure(b, work, func() { MulTransA(l.dw, full, l.dy) }) })
 			b.Run(name+"Mul", func(b *testing.B) { measure(b, work, func() { Mul(l.y, l.x, l.w, l.bias, ReLU) }) })
 			b.Run(name+"TransA", func(b *testing.B) { measure(b, work, func() { MulTransA(l.dw, l.x, l.dy) }) })
 			b.Run(name+"TransB", func(b *testing.B) { measure(b, work, func() { MulTransB(l.dx, l.dy, l.w, l.x, ReLU) }) })

@@ -69,7 +69,7 @@ func panelFor(rows int) int {
 func (p *block) run() {
 	switch {
 	case p.rows == 0 || p.cols == 0:
-	case p.rows >= sparseRows && p.isSparse():
+	case maySkipZeros(p.rows, p.cols, p.depth) && p.isSparse():
 		p.runSparse()
 	case p.depth == 0 || p.rows <= rowBlock && p.depth <= maxDepth && p.bStep == 1:
 		multiply(p)

@@ -74,22 +74,31 @@ func MulAddTransA(dst, a, b Matrix) { mulTransA(&dst, &a, &b, true) }
 func mulTransA(dst, a, b *Matrix, adds bool) {
 	require(dst.is(a.Cols, b.Cols) && a.is(b.Rows, dst.Rows) && b.is(a.Rows, dst.Cols))
 	// A narrow dst leaves vectors half empty, and its transpose, bᵀ·a, does not.
+	isNarrow := dst.Cols < active.panel && dst.Cols&(active.lanes-1) != 0 && dst.Rows >= 4*dst.Cols && a.Rows >= 16
 	switch {
-	case dst.Cols >= active.panel || dst.Cols&(active.lanes-1) == 0 || dst.Rows < 4*dst.Cols || a.Rows < 16:
-		runTransA(dst, a, b, adds)
-	case dst.Stride == 1:
+	case isNarrow && dst.Stride == 1:
 		runTransA(&Matrix{1, dst.Rows, dst.Rows, dst.Data}, b, a, adds)
+	case isNarrow:
+		var buffer [1024]float32
+		runTurned(dst, a, b, adds, buffer[:])
+	case dst.Cols*word <= len(pieces{}.a)-line && isSparser(b, a):
+		buffers := freePieces.Get().(*pieces)
+		runTurned(dst, a, b, adds, aligned(buffers.a[:]))
+		freePieces.Put(buffers)
 	default:
-		runTurned(dst, a, b, adds)
+		runTransA(dst, a, b, adds)
 	}
 }
 
-func runTurned(dst, a, b *Matrix, adds bool) {
-	var buffer [1024]float32
+// runTurned computes the transpose of dst, a piece at a time.
+func runTurned(dst, a, b *Matrix, adds bool, buffer []float32) {
 	step := len(buffer) / dst.Cols &^ (active.lanes - 1)
+	if step > word {
+		step &^= word - 1
+	}
 	for i := 0; i < dst.Rows; i += step {
 		n := min(step, dst.Rows-i)
-		turned, part := Dense(dst.Cols, n, buffer[:]), a.ColRange(i, i+n)
+		turned, part := Dense(dst.Cols, n, buffer), a.ColRange(i, i+n)
 		if adds {
 			transposeAll(turned.Data, dst.from(i, 0), n, dst.Stride, n, dst.Cols)
 		}

@@ -251,3 +251,24 @@ func TestZerosAreSkippedAndNaNIsNot(t *testing.T) {
 		}
 	})
 }
+
+func TestAGradientSkipsTheZerosOfEitherOperand(t *testing.T) {
+	onEachPath(t, func(t *testing.T, r *rand.Rand) {
+		for _, s := range []shape{{131, 37, 70}, {130, 600, 64}} {
+			a, b, got := random(t, r, s.k, s.m), random(t, r, s.k, s.n), random(t, r, s.m, s.n)
+			for k := range s.k {
+				for j, x := range b.row(k) {
+					b.row(k)[j] = max(x-0.7, 0)
+				}
+			}
+			want := got.clone()
+			active.sparseBelow = 0
+			MulAddTransA(want, a.Matrix, b.Matrix)
+			if active.sparseBelow = 100; !isSparser(&b.Matrix, &a.Matrix) {
+				t.Fatalf("%+v: b is not taken for sparse", s)
+			}
+			MulAddTransA(got.Matrix, a.Matrix, b.Matrix)
+			got.check(t, fmt.Sprint(s), 0, func(i, j int) float64 { return float64(want.row(i)[j]) })
+		}
+	})
+}

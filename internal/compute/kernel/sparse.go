@@ -13,29 +13,41 @@ const (
 	sparseRows    = 16 // repay copying b
 )
 
-// isSparse estimates, from a few words of a, whether skipping its zeros pays.
-func (p *block) isSparse() bool {
-	if active.sparseBelow == 0 || p.rows < sparseRows || p.depth < word/2 || p.cols < 6*active.lanes {
-		return false
-	}
-	lines, length, stride := p.rows, p.depth, p.aStride
-	switch {
-	case p.rowAt != nil: // The sample is of the images themselves.
-		if max(p.rowAt.run(), p.colAt.run()) < sparseRows {
-			return false
-		}
-		length = min(word, p.rowAt.At(p.rows-1)+p.colAt.At(p.depth-1))
-		lines, stride = (p.rowAt.At(p.rows-1)+p.colAt.At(p.depth-1))/length, length
-	case p.aStep != 1:
-		lines, length, stride = p.depth, p.rows, p.aStep
-	}
+// maySkipZeros reports whether a multiply of that size could gain by it.
+func maySkipZeros(rows, cols, depth int) bool {
+	return rows >= sparseRows && depth >= word/2 && cols >= 6*active.lanes && active.sparseBelow > 0
+}
+
+// percentNonzero estimates it from a word in each of a few rows.
+func percentNonzero(x []float32, stride, rows, cols int) int {
 	var sample [4]uint64
-	cols, count := min(length, word), 0
-	findNonzeros(sample[:], p.a[(length-cols)/2:], lines/len(sample)*stride, cols)
+	n, count := min(cols, word), 0
+	findNonzeros(sample[:], x[(cols-n)/2:], rows/len(sample)*stride, n)
 	for _, nonzero := range sample {
 		count += bits.OnesCount64(nonzero)
 	}
-	return 100*count < active.sparseBelow*len(sample)*cols
+	return 100 * count / (len(sample) * n)
+}
+
+// isSparse reports whether enough of a is 0.
+func (p *block) isSparse() bool {
+	switch {
+	case p.rowAt != nil: // The sample is of the images themselves.
+		size := p.rowAt.At(p.rows-1) + p.colAt.At(p.depth-1)
+		return max(p.rowAt.run(), p.colAt.run()) >= sparseRows && size >= word && percentNonzero(p.a, word, size/word, word) < active.sparseBelow
+	case p.aStep != 1:
+		return percentNonzero(p.a, p.aStep, p.depth, p.rows) < active.sparseBelow
+	}
+	return percentNonzero(p.a, p.aStride, p.rows, p.depth) < active.sparseBelow
+}
+
+// isSparser reports whether bᵀ·a skips so many more zeros than aᵀ·b that it repays transposing the result.
+func isSparser(b, a *Matrix) bool {
+	if !maySkipZeros(b.Cols, a.Cols, a.Rows) {
+		return false
+	}
+	share, transposing := percentNonzero(b.Data, b.Stride, b.Rows, b.Cols), 3+600/a.Rows
+	return share+transposing < active.sparseBelow && share+transposing < percentNonzero(a.Data, a.Stride, a.Rows, a.Cols)
 }
 
 // wordOfA returns rows × depth of a from element (i, k) on, with a step of 1. If a has another, that is a copy.

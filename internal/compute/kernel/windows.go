@@ -83,7 +83,7 @@ func (a *Windows) multiply(dst, b *Matrix, start []float32, startStride int, las
 		dst: dst.Data, dstStride: dst.Stride, start: start, startStride: startStride, a: a.Data, rowAt: a.Rows, colAt: a.Cols,
 		b: b.Data, bStride: b.Stride, bStep: 1, rows: rows, cols: dst.Cols, depth: depth, panel: active.panel, finish: last,
 	}
-	if p.isSparse() {
+	if maySkipZeros(rows, p.cols, depth) && p.isSparse() {
 		p.runSparse()
 		return
 	}
