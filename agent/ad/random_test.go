@@ -151,11 +151,16 @@ func TestRandomGraphsGiveTheSameBytesOnAnyThreadsAndAllocateNothing(t *testing.T
 			pool.Close()
 
 			all := p.x
-			if n := testing.AllocsPerRun(1, func() {
+			shortAndLong := func() {
 				for _, p.x = range [2][]float32{all[:inputWidth], all} {
 					must(t, plan.Run())
 				}
-			}); n > 0 && !underRaceDetector() {
+			}
+			n := testing.AllocsPerRun(1, shortAndLong)
+			if n > 0 { // The kernels' pool grows once if more threads than ever are in a multiply.
+				n = testing.AllocsPerRun(5, shortAndLong)
+			}
+			if n > 0 && !underRaceDetector() {
 				t.Errorf("a run on %d threads allocates %g times", threads, n)
 			}
 			if !slices.EqualFunc(shared, want, same) {
