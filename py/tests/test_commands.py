@@ -19,14 +19,14 @@ def command(*args):
 
 def test_evaluate_gives_what_the_command_gives():
     policy = gymbridge.train("ppo", "CartPole-v1", steps=2000, eval_every=500, n_steps=32)
-    of_games = {"policy_returns": [], "other_matches": []}  # which the command leaves out
+    left_out = {"policy_returns": [], "other_matches": [], "info": {}, "info_mean": {}}
     for mine, flags in [
         (gymbridge.evaluate(policy), []),
         (gymbridge.evaluate(policy.run, best=True, episodes=3), ["--best", "--episodes=3"]),
         (gymbridge.evaluate(policy, stochastic=True, seed=5), ["--stochastic", "--seed=5"]),
         (gymbridge.evaluate(gymbridge.Policy.load(policy.path), seed=0), []),
     ]:
-        theirs = of_games | command("eval", policy.run, *flags)
+        theirs = left_out | command("eval", policy.run, *flags)
         assert all(theirs[name] == value for name, value in vars(mine).items() if value is not None)
     short = gymbridge.evaluate(policy, env_args={"max_episode_steps": 3}, video=Path("a b.gif"))
     assert short.lengths == [3]
