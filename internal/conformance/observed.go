@@ -222,9 +222,19 @@ func lacksVelocities(before, after [][]float64) (lacks bool) {
 }
 
 // rewardsDifferByEpisode sets a step beside the previous one, and beside a step of another episode whose observation is nearer still.
-// If the reward is a function of the observation, the nearer step has the nearer reward.
+// If the reward is a smooth function of the observation, both have nearly the same reward.
 func (h *history) rewardsDifferByEpisode(columns [][]float64) bool {
 	const probes = 200
+	var rewards []float64
+	changes := 0
+	for a, b := range h.pairs(1) {
+		if rewards = append(rewards, b.reward); a.reward != b.reward {
+			changes++
+		}
+	}
+	if changes < len(rewards)/2 || len(h.episodes) < 2*fewEpisodes { // A sparse reward is not smooth.
+		return false
+	}
 	weights := make([]float64, len(columns))
 	for i, column := range columns {
 		if std := SampleOf(column).Std; std > 0 {
@@ -259,5 +269,5 @@ func (h *history) rewardsDifferByEpisode(columns [][]float64) bool {
 			within, across = append(within, math.Abs(e[t].reward-e[t-1].reward)), append(across, math.Abs(e[t].reward-nearest.reward))
 		}
 	}
-	return floats.Sum(across) > 2*floats.Sum(within) && zScore(floats.SubTo(within, across, within)) > 5
+	return SampleOf(across).Mean > max(2*SampleOf(within).Mean, SampleOf(rewards).Std/2) && zScore(floats.SubTo(within, across, within)) > 5
 }
