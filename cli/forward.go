@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"unsafe"
 
 	"github.com/spf13/cobra"
@@ -20,14 +21,10 @@ func forwardCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "forward", Short: "Run a policy's network for Python's predict", Args: expect(cobra.NoArgs), Hidden: true}
 	member := cmd.Flags().Uint("member", 0, "`NUMBER` of the policy in the file of a game")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		done := make(chan error, 1)
-		go func() { done <- forward(cmd.InOrStdin(), os.Stdout, *member) }()
-		select {
-		case err := <-done:
-			return err
-		case <-cmd.Context().Done():
-			return cmd.Context().Err()
-		}
+		// The parent may live through a terminal's Ctrl-C. Unlike Ignore, Notify also works on Windows.
+		signal.Reset()
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+		return forward(cmd.InOrStdin(), os.Stdout, *member)
 	}
 	return cmd
 }

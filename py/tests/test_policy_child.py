@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from bridge_support import environment
 from test_policy import folder, rewritten  # noqa: F401
 
 from gymbridge import Policy
-from gymbridge._policy import child, graph
+from gymbridge._policy import child, graph, primitives
 
 pytestmark = pytest.mark.skipif(
     "GYMBRIDGE_BIN" not in os.environ, reason="needs the command: set GYMBRIDGE_BIN"
@@ -27,6 +28,7 @@ MASKS[:, [0, 4]] = True
 @pytest.fixture
 def game(folder, monkeypatch):  # noqa: F811
     monkeypatch.setattr(child, "_WARM_UP", 3)
+    monkeypatch.setattr(child, "_TRIAL", 1000)  # The child then takes every call of a test.
     monkeypatch.setattr(child, "_LEAST_WORK", 1)
     return folder / "game.safetensors"
 
@@ -88,6 +90,32 @@ def test_numpy_makes_the_close_choices(game, tmp_path, bias, deterministic):
     assert process_of(policy)
 
 
+@pytest.mark.parametrize(
+    ("cost", "margin", "pays"), [(0.5, 0, True), (2, 0, False), (0.5, 1e9, False)]
+)
+def test_the_faster_takes_the_calls(game, monkeypatch, cost, margin, pays):
+    clock, run, receive = [], graph.Graph.run, child._Child.receive
+    monkeypatch.setattr(child, "perf_counter", lambda: sum(clock))
+    monkeypatch.setattr(graph.Graph, "run", lambda *c: clock.append(c[1] == "") or run(*c))
+    monkeypatch.setattr(child._Child, "receive", lambda *c: clock.append(cost) or receive(*c))
+    monkeypatch.setattr(child, "_TRIAL", 4)
+    monkeypatch.setattr(child, "_PERIOD", 40)
+    monkeypatch.setattr(primitives, "_MARGIN", margin)
+    policy = Policy.load(game)
+
+    def calls_in_child(frames):
+        before = clock.count(cost)
+        for frame in frames:
+            policy.predict(frame, agent="logits")
+        return clock.count(cost) - before
+
+    assert calls_in_child(FRAMES[:3]) == 0
+    assert calls_in_child(FRAMES) == (36 if pays else 4)
+    cost = 0.25
+    monkeypatch.setattr(primitives, "_MARGIN", 0)
+    assert calls_in_child(FRAMES) == 36
+
+
 def test_only_a_network_with_enough_work_gets_a_child(game, monkeypatch):
     work = 7 * 7 * 8 * (2 * 6 * 6 + 32) + 32 * 5
     for least, starts in (work, True), (work + 1, False):
@@ -134,6 +162,19 @@ def test_numpy_takes_over(game, monkeypatch):
     np.testing.assert_equal(play(policy), wanted)
     monkeypatch.setenv("GYMBRIDGE_BIN", "absent")
     np.testing.assert_equal(play(Policy.load(game)), wanted)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_a_child_shares_the_session_and_lives_through_ctrl_c(game):
+    policy = Policy.load(game)
+    wanted, process = play(policy), process_of(policy)
+    assert os.getsid(process.pid) == os.getsid(0)
+    for _ in range(3):
+        process.send_signal(signal.SIGINT)
+        np.testing.assert_equal(play(policy), wanted)
+    assert process_of(policy) is process
+    process.terminate()
+    assert process.wait(10) == -signal.SIGTERM
 
 
 def test_an_interrupted_call_leaves_no_stale_reply(game, monkeypatch):

@@ -2,7 +2,7 @@
 
 Go and NumPy round differently, so Go's outputs never reach the caller. They only choose among
 discrete actions, and a close choice is made again in NumPy. An action is therefore the same with
-and without the child, and NumPy can take over at any time.
+and without the child, so each call can go to whichever of the two is faster.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Sequence
+from time import perf_counter
 from typing import Any, cast
 
 import numpy as np
@@ -26,6 +27,7 @@ from .primitives import CloseChoiceError, Feed
 from .spaces import Spaces
 
 _WARM_UP = 500  # calls before a child starts, which costs about as much as it saves in 500
+_PERIOD, _TRIAL = 2000, 16  # Each period of calls begins with a trial of the child, and of NumPy.
 _MAX_CHILDREN = 4
 # A call pays if it has so many multiply-adds. A larger one gains from the threads of NumPy's BLAS.
 _LEAST_WORK, _MOST_WORK = 1 << 20, 1 << 27
@@ -36,13 +38,37 @@ _children: weakref.WeakSet[_Child] = weakref.WeakSet()
 _networks: weakref.WeakSet[GoNetwork] = weakref.WeakSet()
 
 
+class _Race:
+    """Finds out whether the child pays.
+
+    It does not if many choices are close, or if NumPy has better kernels or more cores.
+    """
+
+    def __init__(self) -> None:
+        self._calls, self._child_won = -_WARM_UP, False
+        self._seconds = [0.0] * (2 * _TRIAL)
+
+    def start(self) -> tuple[int, bool]:
+        """Return a call's place in the period, and whether the child takes it."""
+        place = self._calls
+        self._calls = place + 1 if place + 1 < _PERIOD else 0
+        return place, 0 <= place < _TRIAL or (place >= 2 * _TRIAL and self._child_won)
+
+    def finish(self, place: int, seconds: float) -> None:
+        """Record a call's time. The slowest quarter of a trial may have been cold or held up."""
+        if 0 <= place < 2 * _TRIAL:
+            self._seconds[place] = seconds
+            child, numpy = sorted(self._seconds[:_TRIAL]), sorted(self._seconds[_TRIAL:])
+            self._child_won = sum(child[: _TRIAL * 3 // 4]) < sum(numpy[: _TRIAL * 3 // 4])
+
+
 class GoNetwork:
     """The network of a policy, which has that number in its file."""
 
     def __init__(self, file: bytes, number: int, outputs: int, work: int) -> None:
         self._file, self._number, self._outputs, self._work = file, number, outputs, work
         self._child: _Child | None = None
-        self._calls, self._failed, self._lock = 0, False, threading.Lock()
+        self._race, self._failed, self._lock = _Race(), False, threading.Lock()
         _networks.add(self)
 
     @classmethod
@@ -59,7 +85,7 @@ class GoNetwork:
 
     def _reset(self) -> None:
         """Do without a child until the warm-up has passed again."""
-        child, self._child, self._calls = self._child, None, 0
+        child, self._child, self._race = self._child, None, _Race()
         if child:
             child.close()
 
@@ -70,17 +96,22 @@ class GoNetwork:
 
     def run(self, graph: Graph, output: str, feed: Feed) -> Sequence[Array]:
         """Return what graph.run does, for an output that is an action."""
-        if not self._failed and 0 < len(feed.leaves[0]) * self._work <= _MOST_WORK:
-            feed.estimate = self._estimate
-            with contextlib.suppress(CloseChoiceError):
-                return graph.run(output, feed)
+        rows = len(feed.leaves[0])
+        if self._failed or not 0 < rows * self._work <= _MOST_WORK:
+            return graph.run(output, feed)
+        (place, in_child), start = self._race.start(), perf_counter()
+        feed.estimate = self._estimate if in_child else None
+        try:
+            results = graph.run(output, feed)
+        except CloseChoiceError:
             feed.estimate, feed.scale = None, 0
-        return graph.run(output, feed)
+            results = graph.run(output, feed)
+        self._race.finish(place, (perf_counter() - start) / rows)
+        return results
 
     def _estimate(self, features: Array) -> Array | None:
         """Return Go's outputs, or None to leave this call to NumPy."""
-        self._calls += 1
-        if self._calls <= _WARM_UP or self._lock.locked():  # another thread has the child
+        if self._lock.locked():  # another thread has the child
             return None
         with self._lock:
             try:
@@ -108,14 +139,13 @@ class _Child:
     def __init__(self, number: int) -> None:
         from .._binary import find_binary
 
-        # In a session of its own, it does not get the terminal's Ctrl-C.
+        # It stays in this session, since Linux shares out a busy CPU by session.
         process = subprocess.Popen(
             [find_binary(), "forward", f"--member={number}"],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            start_new_session=True,
         )
         self._input, self._output = cast("list[io.FileIO]", [process.stdin, process.stdout])
         self.close = weakref.finalize(self, _stop, process)
