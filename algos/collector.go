@@ -39,6 +39,7 @@ type Collector struct {
 	vector      vectorDriver // It has no env if the caller records the steps.
 	stride      int          // The driver steps this many streams at a time.
 	chooser     chooser
+	bonus       *bonus         // It is nil without exploration_bonus.
 	interrupted pendingRollout // The streams' state points to it while a rollout is pending.
 }
 
@@ -112,6 +113,8 @@ func (c *Collector) step(ctx context.Context, d driver, explorer Explorer, meanw
 	t, err := d.step(ctx, explorer, meanwhile)
 	if err != nil {
 		c.interrupt()
+	} else if c.bonus != nil {
+		c.bonus.add(c.Models, t)
 	}
 	return t, err
 }
@@ -144,5 +147,6 @@ func (c *Collector) State() State {
 	if c.vector.env == nil {
 		state["recorded"] = &c.experience.recorded
 	}
+	c.bonus.addState(state)
 	return state
 }

@@ -24,7 +24,7 @@ type Transition struct {
 	States  []float32
 	Actions []float32
 	// Results has the rewards and end flags, after an [envs.Atari] recipe has
-	// clipped the first and made a lost life terminal. Learn nothing from one that is Skipped.
+	// clipped the first and made a lost life terminal, and with any exploration_bonus. Learn nothing from one that is Skipped.
 	Results []envs.Result
 	// NextFeatures follow the action, also where that ended an episode.
 	NextFeatures []float32

@@ -127,7 +127,7 @@ func (l *reinforce) Iterate(ctx context.Context) (*algos.Report, error) {
 			return nil, err
 		}
 	}
-	return l.End()
+	return l.loop.End()
 }
 
 func (l *reinforce) Restart() { l.loop.Restart() }
