@@ -69,6 +69,9 @@ func NewOnPolicy(env envs.Vector, design agent.Design, s *RolloutSettings, opts 
 	if err = size.fit(c.bytesPerStep()); err == nil {
 		o.standardize, err = c.Trace(func(u *Update) { o.standardized = ad.Keep(reward.Standardize(u.Input(&o.Advantages, 1))) })
 	}
+	if err == nil && s.ExplorationBonus {
+		err = c.startBonus(s.NormalizeReward && s.RobustReward)
+	}
 	if err != nil {
 		c.Close()
 		return nil, err

@@ -38,6 +38,8 @@ type OnPolicySettings struct {
 	NormalizeReward bool    `key:"normalize_reward" resume:"fixed" help:"divide rewards by the running standard deviation of the discounted return, and clip them at ±10 unless robust_reward is set"`
 	RobustReward    bool    `key:"robust_reward" old:"false" resume:"fixed" help:"preserve rare large rewards: do not clip rewards, subtract a large constant offset, and scale values and advantages over many batches"`
 	ActionMask      bool    `key:"action_mask" resume:"fixed" help:"apply the env's action masks in training and evaluation"`
+
+	ExplorationBonus bool `key:"exploration_bonus" old:"false" resume:"fixed" help:"for sparse rewards, add a count-based novelty bonus that decays to 0 over the run; reported returns never include it"`
 }
 
 // RolloutSettings are common to VPG, TRPO and PPO.
