@@ -61,7 +61,7 @@ func (r *run) evaluate(ctx context.Context) error {
 	}
 	s.Evaluation, s.EvaluatedAt, s.EvalFailed = nil, r.learner.Steps(), latest.failed
 	if latest.failed > 0 {
-		r.logf("warning at step %d: the evaluation has no result, since %d of its %d episodes failed", s.EvaluatedAt, latest.failed, cmp.Or(latest.games, r.config.EvalEpisodes))
+		r.logf("warning at step %d: the evaluation has no result, since %d of its %d episodes failed", s.EvaluatedAt, latest.failed, cmp.Or(latest.games, r.evalEpisodes()))
 	} else {
 		s.Evaluation = latest.Evaluation
 		r.logEvaluation(s.Evaluation)
@@ -106,10 +106,10 @@ func (r *run) rankBestAgain(ctx context.Context) error {
 
 func (r *run) rankOf(p played) rank {
 	if p.Evaluation == nil {
-		return rank{missing: r.config.EvalEpisodes}
+		return rank{missing: r.evalEpisodes()}
 	}
 	score, _ := ranking.Score(r.config.BestBy, p.SuccessRate, p.Info, p.InfoMean)
-	return rank{r.config.EvalEpisodes - p.Episodes, score, p.Mean}
+	return rank{r.evalEpisodes() - p.Episodes, score, p.Mean}
 }
 
 func (r *run) keepBest(policy *agent.Policy, p played) error {

@@ -18,6 +18,8 @@ const (
 	speedChecks = 50
 	// trainingPerEvaluation is the least time that a timed run trains between two evaluations, in units of an evaluation's time.
 	trainingPerEvaluation = 6
+	// An evaluation that a timed run may shorten gets this share of the budget, and at least that many seconds.
+	evaluationShare, shortestEvaluation = 1.0 / 20, 0.5
 )
 
 // timeRecord holds all that a timed run has decided by the clock. The run reads the clock only
@@ -26,17 +28,23 @@ type timeRecord struct {
 	// Estimates are pairs of a step and the run's length from that step on. A length equal to its step ends the run.
 	Estimates   []int `key:"time.estimates" range:"[0,inf)" old:"none" compare:"ignore" help:"recorded by a timed run: pairs of a step and the run's length as estimated at that step"`
 	Evaluations []int `key:"time.evaluations" range:"[1,inf)" old:"none" compare:"ignore" help:"recorded by a timed run: the steps at which it chose to evaluate"`
+	Episodes    []int `key:"time.episodes" range:"[1,inf)" old:"none" compare:"ignore" help:"recorded by a timed run: pairs of a step and the number of episodes that its evaluations had time for from that step on"`
 	LastStep    int   `key:"time.last_step" range:"[0,inf)" old:"0" compare:"ignore" help:"recorded by a timed run: its last step, up to which a run follows the record and not the clock"`
 }
 
 // lengthAt returns the run's length in steps, as it was known at a step.
 func (c *Config) lengthAt(step int) int {
-	for i := len(c.Estimates) - 2; i >= 0; i -= 2 {
-		if c.Estimates[i] <= step {
-			return c.Estimates[i+1]
+	return recordedAt(c.Estimates, step, cmp.Or(c.Steps, firstEstimate))
+}
+
+// recordedAt returns the value that holds at a step, from pairs of a step and a value. Before the first pair, that is initial.
+func recordedAt(pairs []int, step, initial int) int {
+	for i := len(pairs) - 2; i >= 0; i -= 2 {
+		if pairs[i] <= step {
+			return pairs[i+1]
 		}
 	}
-	return cmp.Or(c.Steps, firstEstimate)
+	return initial
 }
 
 // length returns the run's length in steps. That of a timed run is an estimate, which changes only between iterations.
@@ -56,8 +64,10 @@ func (c *Config) validateBudget() error {
 	switch {
 	case c.Steps == 0 && c.Time == 0:
 		return usage.Errorf("steps is 0, which sets no limit; give steps of 1 or more, or a time")
-	case c.Time == 0 && len(c.Estimates)+len(c.Evaluations)+c.LastStep > 0:
-		return usage.Errorf("time.estimates, time.evaluations and time.last_step are the record of a timed run; give its time too, or leave them out")
+	case c.Time == 0 && len(c.Estimates)+len(c.Evaluations)+len(c.Episodes)+c.LastStep > 0:
+		return usage.Errorf("time.estimates, time.evaluations, time.episodes and time.last_step are the record of a timed run; give its time too, or leave them out")
+	case len(c.Episodes)%2 != 0:
+		return usage.Errorf("time.episodes must be pairs of a step and a number of episodes; put back what the run stored, or give --time to begin a new record")
 	case len(c.Estimates)%2 != 0 || c.LastStep == 0 && len(c.Estimates) > 2:
 		return errEstimates
 	}
@@ -92,6 +102,14 @@ func (c *Config) continueRecord(stored *Config, saved int) {
 			c.Evaluations = append(c.Evaluations, step)
 		}
 	}
+	for pair := range slices.Chunk(stored.Episodes, 2) {
+		if pair[0] <= saved {
+			c.Episodes = append(c.Episodes, pair...)
+		}
+	}
+	if c.Episodes != nil { // The new budget may have time for all the episodes.
+		c.Episodes = append(c.Episodes, saved+1, defaultEpisodes)
+	}
 	if stored.lengthAt(saved) <= saved && saved > 0 && !slices.Contains(c.Evaluations, saved) { // The run has had its final evaluation there.
 		c.Evaluations = append(c.Evaluations, saved)
 	}
@@ -111,6 +129,8 @@ type stopwatch struct {
 	perStep, measured float64
 	// evaluated is when the latest evaluation ended, and saving how long the latest checkpoint took.
 	evaluated, saving float64
+	// decidedAt is the latest step at which the run went by the clock, and not by its record.
+	decidedAt int
 	// startUp is how long this process took before it trained.
 	startUp float64
 	// playing is the part of the learner's working time in which it acted and stepped the envs.
@@ -161,7 +181,7 @@ func (r *run) pace() {
 	if r.pacedAt = steps; c.Time == 0 || steps <= c.LastStep {
 		return
 	}
-	if c.LastStep = steps; c.Steps > 0 && steps >= c.Steps {
+	if c.LastStep, w.decidedAt = steps, steps; c.Steps > 0 && steps >= c.Steps {
 		return
 	}
 	budget, spent, length := c.Time.Seconds(), r.spent(), r.length()
@@ -216,17 +236,61 @@ func (r *run) evaluationSeconds() float64 {
 		return r.state.EvalSeconds
 	}
 	steps := c.EvalEpisodes * cmp.Or(r.state.Window.MeanLength(), r.spec.MaxSteps, c.EvalMaxSteps, r.length()/100)
-	return float64(steps) * w.perStep * w.playing.Seconds() / w.working.Seconds()
+	seconds := float64(steps) * w.perStep * w.playing.Seconds() / w.working.Seconds()
+	if r.mayShorten() { // A step of the evaluation's one env can take as long as a step of all the training envs.
+		return min(seconds*float64(c.Envs), c.evaluationAllowance())
+	}
+	return seconds
+}
+
+// mayShorten reports whether the run fits the number of episodes in an evaluation to its budget.
+// It does not if a setting asks for certain episodes, or if it plays matches.
+func (r *run) mayShorten() bool {
+	c := &r.config
+	return c.Time > 0 && c.EvalEpisodes == defaultEpisodes && c.EvalSeed == nil && c.StopAtReturn == nil && !r.rated()
+}
+
+func (c *Config) evaluationAllowance() float64 {
+	return max(c.Time.Seconds()*evaluationShare, shortestEvaluation)
+}
+
+// evalEpisodes returns the number of episodes in an evaluation at the present step.
+func (r *run) evalEpisodes() int {
+	if !r.mayShorten() {
+		return r.config.EvalEpisodes
+	}
+	return min(recordedAt(r.config.Episodes, r.learner.Steps(), defaultEpisodes), defaultEpisodes)
+}
+
+// inTime returns options with which an evaluation begins no episode that it has no time for. The later evaluations then have no more episodes than that one.
+func (r *run) inTime(opts EvalOptions) EvalOptions {
+	c, steps, began := &r.config, r.learner.Steps(), r.spent()
+	if !r.mayShorten() || r.watch.decidedAt != steps {
+		return opts
+	}
+	opts.enough = func(episodes int) bool {
+		seconds := r.spent() - began
+		if seconds+seconds/float64(episodes) <= c.evaluationAllowance() {
+			return false
+		}
+		c.Episodes = append(slices.Clip(c.Episodes), steps, episodes)
+		r.logf("step %d: to fit the time budget, evaluations play %d of their %d episodes from here on; set eval_episodes to fix another number", steps, episodes, c.EvalEpisodes)
+		return true
+	}
+	return opts
 }
 
 // timeEvaluation is [run.evaluate], whose time it keeps out of the speed of training.
 func (r *run) timeEvaluation(ctx context.Context) error {
-	w, began := &r.watch, r.spent()
+	w, began, best, terms := &r.watch, r.spent(), r.state.Best != nil, r.state.BestTerms
 	if err := r.evaluate(ctx); err != nil {
 		return err
 	}
 	w.evaluated = r.spent()
 	w.since, r.state.EvalSeconds = w.since+w.evaluated-began, w.evaluated-began
+	if best && r.state.BestTerms != terms { // The best policy has played too, which it will not the next time.
+		r.state.EvalSeconds /= 2
+	}
 	return nil
 }
 
@@ -234,7 +298,7 @@ func (r *run) timeEvaluation(ctx context.Context) error {
 func (r *run) explainOverrun() {
 	budget, spent := r.config.Time.Seconds(), r.spent()
 	if r.watch.perStep > 0 && spent > 1.1*budget+1 {
-		r.logf("warning: the run took %.1f s of its %v. Starting took %.1f s and an evaluation takes %.1f s, and neither they nor an iteration can be cut short; "+
+		r.logf("warning: the run took %.1f s of its %v. Starting took %.1f s and an evaluation takes %.1f s, and the start, an episode and an iteration cannot be cut short; "+
 			"give more time, or lower eval_episodes", spent, r.config.Time, r.watch.startUp, r.state.EvalSeconds)
 	}
 }

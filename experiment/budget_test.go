@@ -110,6 +110,39 @@ func TestCostlyEvaluationsStayWithinTheBudget(t *testing.T) {
 	}
 }
 
+func TestATimedRunPlaysOnlyTheEpisodesThatItHasTimeFor(t *testing.T) {
+	m := newMachine(t, "Pendulum-v1", 10*time.Millisecond)
+	config := m.config(t, "ppo", "time=1m", "eval_episodes=10", "env_args.max_episode_steps=60", "final_policy=best")
+	opts := m.options(t.TempDir())
+	opts.Hook = func(e experiment.Event) error {
+		if e.Step >= 2000 { // An episode takes 0.6 s at first, and then 1.2 s.
+			m.perStep.Store(int64(20 * time.Millisecond))
+		}
+		return nil
+	}
+	result := must(experiment.Train(t.Context(), config, opts))(t)
+	m.expectSpent(t, time.Minute)
+	episodes := must(experiment.RunConfig(result.Run))(t).Episodes
+	if len(episodes) != 4 || episodes[1] < 4 || episodes[1] > 5 || episodes[3] != 2 || result.Steps < 2800 || result.EvalReturnMean == nil {
+		t.Errorf("the run has %d steps, and the episodes %v", result.Steps, episodes)
+	}
+	m.expectRepeats(t, result.Run)
+
+	m.perStep.Store(int64(time.Millisecond))
+	must(experiment.Resume(t.Context(), m.options(result.Run), "time=70s"))(t)
+	if episodes = must(experiment.RunConfig(result.Run))(t).Episodes; episodes[len(episodes)-1] != 10 {
+		t.Errorf("with time for all its episodes, the run has %v", episodes)
+	}
+	m.expectRepeats(t, result.Run)
+
+	m.perStep.Store(int64(10 * time.Millisecond))
+	config.EvalSeed = new(0)
+	shared := must(experiment.Train(t.Context(), config, m.options(t.TempDir())))(t)
+	if episodes = must(experiment.RunConfig(shared.Run))(t).Episodes; len(episodes) > 0 {
+		t.Errorf("a run with an eval_seed has left out episodes: %v", episodes)
+	}
+}
+
 func TestALongRunEstimatesItsLengthWithinASecond(t *testing.T) {
 	m := newMachine(t, "CartPole-v1", 10*time.Millisecond)
 	opts, total := m.options(t.TempDir()), 0

@@ -17,13 +17,13 @@ func (r *run) playWithinLimit(ctx context.Context, policy *agent.Policy) (played
 	c, s := &r.config, &r.state
 	// A shorter limit could put stop_at_return out of reach, and cloning takes no env steps to measure by.
 	if c.EvalMaxSteps > 0 || c.StopAtReturn != nil || r.algo.Offline {
-		return r.play(ctx, policy, r.evalOptions())
+		return r.play(ctx, policy, r.inTime(r.evalOptions()))
 	}
 	length := r.length()
 	budget, usual := min(length/2, length-defaultMaxSteps), s.Window.MeanLength()
 	limit := func(steps int) int { return min(max(steps, 2*usual), defaultMaxSteps) }
 	if s.EvalLimit == 0 {
-		opts := r.evalOptions()
+		opts := r.inTime(r.evalOptions())
 		if opts.endAtCutOff = true; c.Time > 0 {
 			opts.MaxSteps, budget = limit(max(length/20, shortestLimit)), length/10
 		}
@@ -41,8 +41,9 @@ func (r *run) playWithinLimit(ctx context.Context, policy *agent.Policy) (played
 			}
 		}
 		s.EvalLimit = limit(max(budget/evaluations/c.EvalEpisodes, shortestLimit))
+		return r.play(ctx, policy, r.evalOptions()) // The record of a timed run has one number of episodes for both attempts.
 	} else if usual > s.EvalLimit { // The episodes do end, but they need more steps.
 		s.EvalLimit = limit(usual)
 	}
-	return r.play(ctx, policy, r.evalOptions())
+	return r.play(ctx, policy, r.inTime(r.evalOptions()))
 }

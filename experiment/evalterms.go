@@ -25,7 +25,7 @@ type evalTerms struct{ Episodes, MaxSteps, TrainingStep int }
 
 func (r *run) evalTerms() evalTerms {
 	c := &r.config
-	terms := evalTerms{c.EvalEpisodes, cmp.Or(c.EvalMaxSteps, r.state.EvalLimit, defaultMaxSteps), untold}
+	terms := evalTerms{r.evalEpisodes(), cmp.Or(c.EvalMaxSteps, r.state.EvalLimit, defaultMaxSteps), untold}
 	switch {
 	case !vecenv.HasCurriculum(r.env):
 	case c.EvalTrainingStep != nil:

@@ -46,6 +46,8 @@ type EvalOptions struct {
 
 	opponent    *players.Opponent
 	endAtCutOff bool // plays no more episodes once one has reached MaxSteps
+	// enough, if set, is asked before each further episode whether to end with those so far.
+	enough func(episodes int) bool
 }
 
 // Evaluation is how a policy did. In a game, the return of an episode is the mean over the
@@ -129,6 +131,9 @@ func evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts E
 	var played []episode
 	seeds := envs.Seeds(opts.Seed, "eval", wanted+env.Len())
 	for first := 0; first < wanted && p.env != nil; first += env.Len() {
+		if first > 0 && opts.enough != nil && opts.enough(first) {
+			break
+		}
 		episodes := make([]episode, min(env.Len(), wanted-first))
 		if err := p.play(ctx, episodes, first, seeds); err != nil {
 			if p.env, err = onFailure(fmt.Errorf("evaluation episode %d: %w", first+1, err)); err != nil {

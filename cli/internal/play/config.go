@@ -74,6 +74,9 @@ func configOfRun(dir string, file *policyfile.Policy) (*experiment.Config, error
 	if config.EvalMaxSteps == 0 {
 		err = applyRecorded(config, file, "eval_max_steps")
 	}
+	if len(config.Episodes) > 0 {
+		err = cmp.Or(err, applyRecorded(config, file, "eval_episodes"))
+	}
 	if config.EvalOpponent == "" {
 		config.EvalOpponent = recordedOpponent(file)
 	}
