@@ -9258,74 +9258,70 @@ again1:
 	VMOVUPS     32(BX), Y1
 	VMOVUPS     64(BX), Y2
 	VMOVUPS     96(BX), Y3
-	VMOVUPS     constants<>+96(SB), Y8
-	VMAXPS      Y0, Y8, Y0
-	VMAXPS      Y1, Y8, Y1
-	VMAXPS      Y2, Y8, Y2
-	VMAXPS      Y3, Y8, Y3
-	VMOVUPS     constants<>+128(SB), Y8
-	VMINPS      Y0, Y8, Y0
-	VMINPS      Y1, Y8, Y1
-	VMINPS      Y2, Y8, Y2
-	VMINPS      Y3, Y8, Y3
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y0, Y14, Y0
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y1, Y14, Y1
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y2, Y14, Y2
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y3, Y14, Y3
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y0, Y14, Y0
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y1, Y14, Y1
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y2, Y14, Y2
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y3, Y14, Y3
 	VMULPS      Y0, Y0, Y4
 	VMULPS      Y1, Y1, Y5
 	VMULPS      Y2, Y2, Y6
 	VMULPS      Y3, Y3, Y7
-	VMOVUPS     constants<>+160(SB), Y13
-	VMOVUPS     constants<>+192(SB), Y12
-	VMOVUPS     Y13, Y8
-	VFMADD213PS Y12, Y4, Y8
-	VMOVUPS     Y13, Y9
-	VFMADD213PS Y12, Y5, Y9
-	VMOVUPS     Y13, Y10
-	VFMADD213PS Y12, Y6, Y10
-	VMOVUPS     Y13, Y11
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+224(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+256(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
+	VMOVUPS     constants<>+160(SB), Y8
+	VFMADD213PS constants<>+192(SB), Y4, Y8
+	VMOVUPS     constants<>+160(SB), Y9
+	VFMADD213PS constants<>+192(SB), Y5, Y9
+	VMOVUPS     constants<>+160(SB), Y10
+	VFMADD213PS constants<>+192(SB), Y6, Y10
+	VMOVUPS     constants<>+160(SB), Y11
+	VFMADD213PS constants<>+192(SB), Y7, Y11
+	VFMADD213PS constants<>+224(SB), Y4, Y8
+	VFMADD213PS constants<>+224(SB), Y5, Y9
+	VFMADD213PS constants<>+224(SB), Y6, Y10
+	VFMADD213PS constants<>+224(SB), Y7, Y11
+	VFMADD213PS constants<>+256(SB), Y4, Y8
+	VFMADD213PS constants<>+256(SB), Y5, Y9
+	VFMADD213PS constants<>+256(SB), Y6, Y10
+	VFMADD213PS constants<>+256(SB), Y7, Y11
+	VFMADD213PS constants<>+0(SB), Y4, Y8
+	VFMADD213PS constants<>+0(SB), Y5, Y9
+	VFMADD213PS constants<>+0(SB), Y6, Y10
+	VFMADD213PS constants<>+0(SB), Y7, Y11
 	VMULPS      Y8, Y0, Y0
 	VMULPS      Y9, Y1, Y1
 	VMULPS      Y10, Y2, Y2
 	VMULPS      Y11, Y3, Y3
-	VMOVUPS     constants<>+288(SB), Y13
-	VMOVUPS     constants<>+320(SB), Y12
-	VMOVUPS     Y13, Y8
-	VFMADD213PS Y12, Y4, Y8
-	VMOVUPS     Y13, Y9
-	VFMADD213PS Y12, Y5, Y9
-	VMOVUPS     Y13, Y10
-	VFMADD213PS Y12, Y6, Y10
-	VMOVUPS     Y13, Y11
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+352(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+384(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
+	VMOVUPS     constants<>+288(SB), Y8
+	VFMADD213PS constants<>+320(SB), Y4, Y8
+	VMOVUPS     constants<>+288(SB), Y9
+	VFMADD213PS constants<>+320(SB), Y5, Y9
+	VMOVUPS     constants<>+288(SB), Y10
+	VFMADD213PS constants<>+320(SB), Y6, Y10
+	VMOVUPS     constants<>+288(SB), Y11
+	VFMADD213PS constants<>+320(SB), Y7, Y11
+	VFMADD213PS constants<>+352(SB), Y4, Y8
+	VFMADD213PS constants<>+352(SB), Y5, Y9
+	VFMADD213PS constants<>+352(SB), Y6, Y10
+	VFMADD213PS constants<>+352(SB), Y7, Y11
+	VFMADD213PS constants<>+384(SB), Y4, Y8
+	VFMADD213PS constants<>+384(SB), Y5, Y9
+	VFMADD213PS constants<>+384(SB), Y6, Y10
+	VFMADD213PS constants<>+384(SB), Y7, Y11
+	VFMADD213PS constants<>+0(SB), Y4, Y8
+	VFMADD213PS constants<>+0(SB), Y5, Y9
+	VFMADD213PS constants<>+0(SB), Y6, Y10
+	VFMADD213PS constants<>+0(SB), Y7, Y11
 	VDIVPS      Y8, Y0, Y0
 	VDIVPS      Y9, Y1, Y1
 	VDIVPS      Y10, Y2, Y2
@@ -9437,16 +9433,22 @@ again1:
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      64(BX), Y2
 	VMOVUPS      96(BX), Y3
-	VMOVUPS      constants<>+480(SB), Y8
-	VMAXPS       Y0, Y8, Y0
-	VMAXPS       Y1, Y8, Y1
-	VMAXPS       Y2, Y8, Y2
-	VMAXPS       Y3, Y8, Y3
-	VMOVUPS      constants<>+512(SB), Y8
-	VMINPS       Y0, Y8, Y0
-	VMINPS       Y1, Y8, Y1
-	VMINPS       Y2, Y8, Y2
-	VMINPS       Y3, Y8, Y3
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y1, Y14, Y1
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y3, Y14, Y3
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y1, Y14, Y1
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y3, Y14, Y3
 	VMOVUPS      constants<>+448(SB), Y4
 	VFMADD213PS  constants<>+416(SB), Y0, Y4
 	VMOVUPS      constants<>+448(SB), Y5
@@ -9467,46 +9469,38 @@ again1:
 	VFNMADD231PS constants<>+576(SB), Y9, Y1
 	VFNMADD231PS constants<>+576(SB), Y10, Y2
 	VFNMADD231PS constants<>+576(SB), Y11, Y3
-	VMOVUPS      constants<>+608(SB), Y13
-	VMOVUPS      constants<>+640(SB), Y12
-	VMOVUPS      Y13, Y8
-	VFMADD213PS  Y12, Y0, Y8
-	VMOVUPS      Y13, Y9
-	VFMADD213PS  Y12, Y1, Y9
-	VMOVUPS      Y13, Y10
-	VFMADD213PS  Y12, Y2, Y10
-	VMOVUPS      Y13, Y11
-	VFMADD213PS  Y12, Y3, Y11
-	VMOVUPS      constants<>+672(SB), Y12
-	VFMADD213PS  Y12, Y0, Y8
-	VFMADD213PS  Y12, Y1, Y9
-	VFMADD213PS  Y12, Y2, Y10
-	VFMADD213PS  Y12, Y3, Y11
-	VMOVUPS      constants<>+704(SB), Y12
-	VFMADD213PS  Y12, Y0, Y8
-	VFMADD213PS  Y12, Y1, Y9
-	VFMADD213PS  Y12, Y2, Y10
-	VFMADD213PS  Y12, Y3, Y11
-	VMOVUPS      constants<>+736(SB), Y12
-	VFMADD213PS  Y12, Y0, Y8
-	VFMADD213PS  Y12, Y1, Y9
-	VFMADD213PS  Y12, Y2, Y10
-	VFMADD213PS  Y12, Y3, Y11
-	VMOVUPS      constants<>+0(SB), Y12
-	VFMADD213PS  Y12, Y0, Y8
-	VFMADD213PS  Y12, Y1, Y9
-	VFMADD213PS  Y12, Y2, Y10
-	VFMADD213PS  Y12, Y3, Y11
-	VMOVUPS      constants<>+768(SB), Y12
-	VFMADD213PS  Y12, Y0, Y8
-	VFMADD213PS  Y12, Y1, Y9
-	VFMADD213PS  Y12, Y2, Y10
-	VFMADD213PS  Y12, Y3, Y11
-	VMOVUPS      constants<>+768(SB), Y12
-	VFMADD213PS  Y12, Y0, Y8
-	VFMADD213PS  Y12, Y1, Y9
-	VFMADD213PS  Y12, Y2, Y10
-	VFMADD213PS  Y12, Y3, Y11
+	VMOVUPS      constants<>+608(SB), Y8
+	VFMADD213PS  constants<>+640(SB), Y0, Y8
+	VMOVUPS      constants<>+608(SB), Y9
+	VFMADD213PS  constants<>+640(SB), Y1, Y9
+	VMOVUPS      constants<>+608(SB), Y10
+	VFMADD213PS  constants<>+640(SB), Y2, Y10
+	VMOVUPS      constants<>+608(SB), Y11
+	VFMADD213PS  constants<>+640(SB), Y3, Y11
+	VFMADD213PS  constants<>+672(SB), Y0, Y8
+	VFMADD213PS  constants<>+672(SB), Y1, Y9
+	VFMADD213PS  constants<>+672(SB), Y2, Y10
+	VFMADD213PS  constants<>+672(SB), Y3, Y11
+	VFMADD213PS  constants<>+704(SB), Y0, Y8
+	VFMADD213PS  constants<>+704(SB), Y1, Y9
+	VFMADD213PS  constants<>+704(SB), Y2, Y10
+	VFMADD213PS  constants<>+704(SB), Y3, Y11
+	VFMADD213PS  constants<>+736(SB), Y0, Y8
+	VFMADD213PS  constants<>+736(SB), Y1, Y9
+	VFMADD213PS  constants<>+736(SB), Y2, Y10
+	VFMADD213PS  constants<>+736(SB), Y3, Y11
+	VFMADD213PS  constants<>+0(SB), Y0, Y8
+	VFMADD213PS  constants<>+0(SB), Y1, Y9
+	VFMADD213PS  constants<>+0(SB), Y2, Y10
+	VFMADD213PS  constants<>+0(SB), Y3, Y11
+	VFMADD213PS  constants<>+768(SB), Y0, Y8
+	VFMADD213PS  constants<>+768(SB), Y1, Y9
+	VFMADD213PS  constants<>+768(SB), Y2, Y10
+	VFMADD213PS  constants<>+768(SB), Y3, Y11
+	VFMADD213PS  constants<>+768(SB), Y0, Y8
+	VFMADD213PS  constants<>+768(SB), Y1, Y9
+	VFMADD213PS  constants<>+768(SB), Y2, Y10
+	VFMADD213PS  constants<>+768(SB), Y3, Y11
 	VPSLLD       $+23, Y4, Y4
 	VPSLLD       $+23, Y5, Y5
 	VPSLLD       $+23, Y6, Y6
@@ -9680,21 +9674,16 @@ again1:
 	VDIVPS      Y3, Y1, Y1
 	VMULPS      Y0, Y0, Y2
 	VMULPS      Y1, Y1, Y3
-	VMOVUPS     constants<>+992(SB), Y11
-	VMOVUPS     constants<>+1024(SB), Y10
-	VMOVUPS     Y11, Y8
-	VFMADD213PS Y10, Y2, Y8
-	VMOVUPS     Y11, Y9
-	VFMADD213PS Y10, Y3, Y9
-	VMOVUPS     constants<>+1056(SB), Y10
-	VFMADD213PS Y10, Y2, Y8
-	VFMADD213PS Y10, Y3, Y9
-	VMOVUPS     constants<>+1088(SB), Y10
-	VFMADD213PS Y10, Y2, Y8
-	VFMADD213PS Y10, Y3, Y9
-	VMOVUPS     constants<>+768(SB), Y10
-	VFMADD213PS Y10, Y2, Y8
-	VFMADD213PS Y10, Y3, Y9
+	VMOVUPS     constants<>+992(SB), Y8
+	VFMADD213PS constants<>+1024(SB), Y2, Y8
+	VMOVUPS     constants<>+992(SB), Y9
+	VFMADD213PS constants<>+1024(SB), Y3, Y9
+	VFMADD213PS constants<>+1056(SB), Y2, Y8
+	VFMADD213PS constants<>+1056(SB), Y3, Y9
+	VFMADD213PS constants<>+1088(SB), Y2, Y8
+	VFMADD213PS constants<>+1088(SB), Y3, Y9
+	VFMADD213PS constants<>+768(SB), Y2, Y8
+	VFMADD213PS constants<>+768(SB), Y3, Y9
 	VMULPS      Y8, Y0, Y0
 	VMULPS      Y9, Y1, Y1
 	VFMADD231PS constants<>+576(SB), Y6, Y0
@@ -12082,127 +12071,122 @@ again1:
 	VMOVUPS     32(BX), Y1
 	VMOVUPS     64(BX), Y2
 	VMOVUPS     96(BX), Y3
-	VMOVUPS     constants<>+1280(SB), Y8
-	VMAXPS      Y0, Y8, Y0
-	VMAXPS      Y1, Y8, Y1
-	VMAXPS      Y2, Y8, Y2
-	VMAXPS      Y3, Y8, Y3
-	VMOVUPS     constants<>+1312(SB), Y8
-	VMINPS      Y0, Y8, Y0
-	VMINPS      Y1, Y8, Y1
-	VMINPS      Y2, Y8, Y2
-	VMINPS      Y3, Y8, Y3
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y0, Y14, Y0
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y1, Y14, Y1
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y2, Y14, Y2
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y3, Y14, Y3
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y0, Y14, Y0
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y1, Y14, Y1
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y2, Y14, Y2
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y3, Y14, Y3
 	VMULPS      Y0, Y0, Y4
 	VMULPS      Y1, Y1, Y5
 	VMULPS      Y2, Y2, Y6
 	VMULPS      Y3, Y3, Y7
-	VMOVUPS     constants<>+1344(SB), Y13
-	VMOVUPS     constants<>+1376(SB), Y12
-	VMOVUPS     Y13, Y8
-	VFMADD213PS Y12, Y4, Y8
-	VMOVUPS     Y13, Y9
-	VFMADD213PS Y12, Y5, Y9
-	VMOVUPS     Y13, Y10
-	VFMADD213PS Y12, Y6, Y10
-	VMOVUPS     Y13, Y11
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+1408(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+1440(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+1472(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+1504(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+1536(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
+	VMOVUPS     constants<>+1344(SB), Y8
+	VFMADD213PS constants<>+1376(SB), Y4, Y8
+	VMOVUPS     constants<>+1344(SB), Y9
+	VFMADD213PS constants<>+1376(SB), Y5, Y9
+	VMOVUPS     constants<>+1344(SB), Y10
+	VFMADD213PS constants<>+1376(SB), Y6, Y10
+	VMOVUPS     constants<>+1344(SB), Y11
+	VFMADD213PS constants<>+1376(SB), Y7, Y11
+	VFMADD213PS constants<>+1408(SB), Y4, Y8
+	VFMADD213PS constants<>+1408(SB), Y5, Y9
+	VFMADD213PS constants<>+1408(SB), Y6, Y10
+	VFMADD213PS constants<>+1408(SB), Y7, Y11
+	VFMADD213PS constants<>+1440(SB), Y4, Y8
+	VFMADD213PS constants<>+1440(SB), Y5, Y9
+	VFMADD213PS constants<>+1440(SB), Y6, Y10
+	VFMADD213PS constants<>+1440(SB), Y7, Y11
+	VFMADD213PS constants<>+1472(SB), Y4, Y8
+	VFMADD213PS constants<>+1472(SB), Y5, Y9
+	VFMADD213PS constants<>+1472(SB), Y6, Y10
+	VFMADD213PS constants<>+1472(SB), Y7, Y11
+	VFMADD213PS constants<>+1504(SB), Y4, Y8
+	VFMADD213PS constants<>+1504(SB), Y5, Y9
+	VFMADD213PS constants<>+1504(SB), Y6, Y10
+	VFMADD213PS constants<>+1504(SB), Y7, Y11
+	VFMADD213PS constants<>+1536(SB), Y4, Y8
+	VFMADD213PS constants<>+1536(SB), Y5, Y9
+	VFMADD213PS constants<>+1536(SB), Y6, Y10
+	VFMADD213PS constants<>+1536(SB), Y7, Y11
 	VMULPS      Y8, Y0, Y0
 	VMULPS      Y9, Y1, Y1
 	VMULPS      Y10, Y2, Y2
 	VMULPS      Y11, Y3, Y3
-	VMOVUPS     constants<>+96(SB), Y8
-	VMAXPS      Y0, Y8, Y0
-	VMAXPS      Y1, Y8, Y1
-	VMAXPS      Y2, Y8, Y2
-	VMAXPS      Y3, Y8, Y3
-	VMOVUPS     constants<>+128(SB), Y8
-	VMINPS      Y0, Y8, Y0
-	VMINPS      Y1, Y8, Y1
-	VMINPS      Y2, Y8, Y2
-	VMINPS      Y3, Y8, Y3
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y0, Y14, Y0
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y1, Y14, Y1
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y2, Y14, Y2
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y3, Y14, Y3
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y0, Y14, Y0
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y1, Y14, Y1
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y2, Y14, Y2
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y3, Y14, Y3
 	VMULPS      Y0, Y0, Y4
 	VMULPS      Y1, Y1, Y5
 	VMULPS      Y2, Y2, Y6
 	VMULPS      Y3, Y3, Y7
-	VMOVUPS     constants<>+160(SB), Y13
-	VMOVUPS     constants<>+192(SB), Y12
-	VMOVUPS     Y13, Y8
-	VFMADD213PS Y12, Y4, Y8
-	VMOVUPS     Y13, Y9
-	VFMADD213PS Y12, Y5, Y9
-	VMOVUPS     Y13, Y10
-	VFMADD213PS Y12, Y6, Y10
-	VMOVUPS     Y13, Y11
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+224(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+256(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
+	VMOVUPS     constants<>+160(SB), Y8
+	VFMADD213PS constants<>+192(SB), Y4, Y8
+	VMOVUPS     constants<>+160(SB), Y9
+	VFMADD213PS constants<>+192(SB), Y5, Y9
+	VMOVUPS     constants<>+160(SB), Y10
+	VFMADD213PS constants<>+192(SB), Y6, Y10
+	VMOVUPS     constants<>+160(SB), Y11
+	VFMADD213PS constants<>+192(SB), Y7, Y11
+	VFMADD213PS constants<>+224(SB), Y4, Y8
+	VFMADD213PS constants<>+224(SB), Y5, Y9
+	VFMADD213PS constants<>+224(SB), Y6, Y10
+	VFMADD213PS constants<>+224(SB), Y7, Y11
+	VFMADD213PS constants<>+256(SB), Y4, Y8
+	VFMADD213PS constants<>+256(SB), Y5, Y9
+	VFMADD213PS constants<>+256(SB), Y6, Y10
+	VFMADD213PS constants<>+256(SB), Y7, Y11
+	VFMADD213PS constants<>+0(SB), Y4, Y8
+	VFMADD213PS constants<>+0(SB), Y5, Y9
+	VFMADD213PS constants<>+0(SB), Y6, Y10
+	VFMADD213PS constants<>+0(SB), Y7, Y11
 	VMULPS      Y8, Y0, Y0
 	VMULPS      Y9, Y1, Y1
 	VMULPS      Y10, Y2, Y2
 	VMULPS      Y11, Y3, Y3
-	VMOVUPS     constants<>+288(SB), Y13
-	VMOVUPS     constants<>+320(SB), Y12
-	VMOVUPS     Y13, Y8
-	VFMADD213PS Y12, Y4, Y8
-	VMOVUPS     Y13, Y9
-	VFMADD213PS Y12, Y5, Y9
-	VMOVUPS     Y13, Y10
-	VFMADD213PS Y12, Y6, Y10
-	VMOVUPS     Y13, Y11
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+352(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+384(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     constants<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
+	VMOVUPS     constants<>+288(SB), Y8
+	VFMADD213PS constants<>+320(SB), Y4, Y8
+	VMOVUPS     constants<>+288(SB), Y9
+	VFMADD213PS constants<>+320(SB), Y5, Y9
+	VMOVUPS     constants<>+288(SB), Y10
+	VFMADD213PS constants<>+320(SB), Y6, Y10
+	VMOVUPS     constants<>+288(SB), Y11
+	VFMADD213PS constants<>+320(SB), Y7, Y11
+	VFMADD213PS constants<>+352(SB), Y4, Y8
+	VFMADD213PS constants<>+352(SB), Y5, Y9
+	VFMADD213PS constants<>+352(SB), Y6, Y10
+	VFMADD213PS constants<>+352(SB), Y7, Y11
+	VFMADD213PS constants<>+384(SB), Y4, Y8
+	VFMADD213PS constants<>+384(SB), Y5, Y9
+	VFMADD213PS constants<>+384(SB), Y6, Y10
+	VFMADD213PS constants<>+384(SB), Y7, Y11
+	VFMADD213PS constants<>+0(SB), Y4, Y8
+	VFMADD213PS constants<>+0(SB), Y5, Y9
+	VFMADD213PS constants<>+0(SB), Y6, Y10
+	VFMADD213PS constants<>+0(SB), Y7, Y11
 	VDIVPS      Y8, Y0, Y0
 	VDIVPS      Y9, Y1, Y1
 	VDIVPS      Y10, Y2, Y2
@@ -12342,102 +12326,93 @@ again1:
 	VMULPS      constants<>+960(SB), Y0, Y3
 	VMULPS      constants<>+960(SB), Y1, Y4
 	VMULPS      constants<>+960(SB), Y2, Y5
-	VMOVUPS     constants<>+1280(SB), Y9
-	VMAXPS      Y3, Y9, Y3
-	VMAXPS      Y4, Y9, Y4
-	VMAXPS      Y5, Y9, Y5
-	VMOVUPS     constants<>+1312(SB), Y9
-	VMINPS      Y3, Y9, Y3
-	VMINPS      Y4, Y9, Y4
-	VMINPS      Y5, Y9, Y5
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y3, Y14, Y3
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y4, Y14, Y4
+	VMOVUPS     constants<>+1280(SB), Y14
+	VMAXPS      Y5, Y14, Y5
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y3, Y14, Y3
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y4, Y14, Y4
+	VMOVUPS     constants<>+1312(SB), Y14
+	VMINPS      Y5, Y14, Y5
 	VMULPS      Y3, Y3, Y6
 	VMULPS      Y4, Y4, Y7
 	VMULPS      Y5, Y5, Y8
-	VMOVUPS     constants<>+1344(SB), Y13
-	VMOVUPS     constants<>+1376(SB), Y12
-	VMOVUPS     Y13, Y9
-	VFMADD213PS Y12, Y6, Y9
-	VMOVUPS     Y13, Y10
-	VFMADD213PS Y12, Y7, Y10
-	VMOVUPS     Y13, Y11
-	VFMADD213PS Y12, Y8, Y11
-	VMOVUPS     constants<>+1408(SB), Y12
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y8, Y11
-	VMOVUPS     constants<>+1440(SB), Y12
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y8, Y11
-	VMOVUPS     constants<>+1472(SB), Y12
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y8, Y11
-	VMOVUPS     constants<>+1504(SB), Y12
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y8, Y11
-	VMOVUPS     constants<>+1536(SB), Y12
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y8, Y11
+	VMOVUPS     constants<>+1344(SB), Y9
+	VFMADD213PS constants<>+1376(SB), Y6, Y9
+	VMOVUPS     constants<>+1344(SB), Y10
+	VFMADD213PS constants<>+1376(SB), Y7, Y10
+	VMOVUPS     constants<>+1344(SB), Y11
+	VFMADD213PS constants<>+1376(SB), Y8, Y11
+	VFMADD213PS constants<>+1408(SB), Y6, Y9
+	VFMADD213PS constants<>+1408(SB), Y7, Y10
+	VFMADD213PS constants<>+1408(SB), Y8, Y11
+	VFMADD213PS constants<>+1440(SB), Y6, Y9
+	VFMADD213PS constants<>+1440(SB), Y7, Y10
+	VFMADD213PS constants<>+1440(SB), Y8, Y11
+	VFMADD213PS constants<>+1472(SB), Y6, Y9
+	VFMADD213PS constants<>+1472(SB), Y7, Y10
+	VFMADD213PS constants<>+1472(SB), Y8, Y11
+	VFMADD213PS constants<>+1504(SB), Y6, Y9
+	VFMADD213PS constants<>+1504(SB), Y7, Y10
+	VFMADD213PS constants<>+1504(SB), Y8, Y11
+	VFMADD213PS constants<>+1536(SB), Y6, Y9
+	VFMADD213PS constants<>+1536(SB), Y7, Y10
+	VFMADD213PS constants<>+1536(SB), Y8, Y11
 	VMULPS      Y9, Y3, Y3
 	VMULPS      Y10, Y4, Y4
 	VMULPS      Y11, Y5, Y5
-	VMOVUPS     constants<>+96(SB), Y9
-	VMAXPS      Y3, Y9, Y3
-	VMAXPS      Y4, Y9, Y4
-	VMAXPS      Y5, Y9, Y5
-	VMOVUPS     constants<>+128(SB), Y9
-	VMINPS      Y3, Y9, Y3
-	VMINPS      Y4, Y9, Y4
-	VMINPS      Y5, Y9, Y5
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y3, Y14, Y3
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y4, Y14, Y4
+	VMOVUPS     constants<>+96(SB), Y14
+	VMAXPS      Y5, Y14, Y5
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y3, Y14, Y3
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y4, Y14, Y4
+	VMOVUPS     constants<>+128(SB), Y14
+	VMINPS      Y5, Y14, Y5
 	VMULPS      Y3, Y3, Y6
 	VMULPS      Y4, Y4, Y7
 	VMULPS      Y5, Y5, Y8
-	VMOVUPS     constants<>+160(SB), Y13
-	VMOVUPS     constants<>+192(SB), Y12
-	VMOVUPS     Y13, Y9
-	VFMADD213PS Y12, Y6, Y9
-	VMOVUPS     Y13, Y10
-	VFMADD213PS Y12, Y7, Y10
-	VMOVUPS     Y13, Y11
-	VFMADD213PS Y12, Y8, Y11
-	VMOVUPS     constants<>+224(SB), Y12
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y8, Y11
-	VMOVUPS     constants<>+256(SB), Y12
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y8, Y11
-	VMOVUPS     constants<>+0(SB), Y12
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y8, Y11
+	VMOVUPS     constants<>+160(SB), Y9
+	VFMADD213PS constants<>+192(SB), Y6, Y9
+	VMOVUPS     constants<>+160(SB), Y10
+	VFMADD213PS constants<>+192(SB), Y7, Y10
+	VMOVUPS     constants<>+160(SB), Y11
+	VFMADD213PS constants<>+192(SB), Y8, Y11
+	VFMADD213PS constants<>+224(SB), Y6, Y9
+	VFMADD213PS constants<>+224(SB), Y7, Y10
+	VFMADD213PS constants<>+224(SB), Y8, Y11
+	VFMADD213PS constants<>+256(SB), Y6, Y9
+	VFMADD213PS constants<>+256(SB), Y7, Y10
+	VFMADD213PS constants<>+256(SB), Y8, Y11
+	VFMADD213PS constants<>+0(SB), Y6, Y9
+	VFMADD213PS constants<>+0(SB), Y7, Y10
+	VFMADD213PS constants<>+0(SB), Y8, Y11
 	VMULPS      Y9, Y3, Y3
 	VMULPS      Y10, Y4, Y4
 	VMULPS      Y11, Y5, Y5
-	VMOVUPS     constants<>+288(SB), Y13
-	VMOVUPS     constants<>+320(SB), Y12
-	VMOVUPS     Y13, Y9
-	VFMADD213PS Y12, Y6, Y9
-	VMOVUPS     Y13, Y10
-	VFMADD213PS Y12, Y7, Y10
-	VMOVUPS     Y13, Y11
-	VFMADD213PS Y12, Y8, Y11
-	VMOVUPS     constants<>+352(SB), Y12
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y8, Y11
-	VMOVUPS     constants<>+384(SB), Y12
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y8, Y11
-	VMOVUPS     constants<>+0(SB), Y12
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y8, Y11
+	VMOVUPS     constants<>+288(SB), Y9
+	VFMADD213PS constants<>+320(SB), Y6, Y9
+	VMOVUPS     constants<>+288(SB), Y10
+	VFMADD213PS constants<>+320(SB), Y7, Y10
+	VMOVUPS     constants<>+288(SB), Y11
+	VFMADD213PS constants<>+320(SB), Y8, Y11
+	VFMADD213PS constants<>+352(SB), Y6, Y9
+	VFMADD213PS constants<>+352(SB), Y7, Y10
+	VFMADD213PS constants<>+352(SB), Y8, Y11
+	VFMADD213PS constants<>+384(SB), Y6, Y9
+	VFMADD213PS constants<>+384(SB), Y7, Y10
+	VFMADD213PS constants<>+384(SB), Y8, Y11
+	VFMADD213PS constants<>+0(SB), Y6, Y9
+	VFMADD213PS constants<>+0(SB), Y7, Y10
+	VFMADD213PS constants<>+0(SB), Y8, Y11
 	VDIVPS      Y9, Y3, Y3
 	VDIVPS      Y10, Y4, Y4
 	VDIVPS      Y11, Y5, Y5
@@ -12591,77 +12566,64 @@ again1:
 	VMOVUPS      32(CX), Y1
 	VMULPS       constants<>+960(SB), Y0, Y2
 	VMULPS       constants<>+960(SB), Y1, Y3
-	VMOVUPS      constants<>+1280(SB), Y6
-	VMAXPS       Y2, Y6, Y2
-	VMAXPS       Y3, Y6, Y3
-	VMOVUPS      constants<>+1312(SB), Y6
-	VMINPS       Y2, Y6, Y2
-	VMINPS       Y3, Y6, Y3
+	VMOVUPS      constants<>+1280(SB), Y14
+	VMAXPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+1280(SB), Y14
+	VMAXPS       Y3, Y14, Y3
+	VMOVUPS      constants<>+1312(SB), Y14
+	VMINPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+1312(SB), Y14
+	VMINPS       Y3, Y14, Y3
 	VMULPS       Y2, Y2, Y4
 	VMULPS       Y3, Y3, Y5
-	VMOVUPS      constants<>+1344(SB), Y9
-	VMOVUPS      constants<>+1376(SB), Y8
-	VMOVUPS      Y9, Y6
-	VFMADD213PS  Y8, Y4, Y6
-	VMOVUPS      Y9, Y7
-	VFMADD213PS  Y8, Y5, Y7
-	VMOVUPS      constants<>+1408(SB), Y8
-	VFMADD213PS  Y8, Y4, Y6
-	VFMADD213PS  Y8, Y5, Y7
-	VMOVUPS      constants<>+1440(SB), Y8
-	VFMADD213PS  Y8, Y4, Y6
-	VFMADD213PS  Y8, Y5, Y7
-	VMOVUPS      constants<>+1472(SB), Y8
-	VFMADD213PS  Y8, Y4, Y6
-	VFMADD213PS  Y8, Y5, Y7
-	VMOVUPS      constants<>+1504(SB), Y8
-	VFMADD213PS  Y8, Y4, Y6
-	VFMADD213PS  Y8, Y5, Y7
-	VMOVUPS      constants<>+1536(SB), Y8
-	VFMADD213PS  Y8, Y4, Y6
-	VFMADD213PS  Y8, Y5, Y7
+	VMOVUPS      constants<>+1344(SB), Y6
+	VFMADD213PS  constants<>+1376(SB), Y4, Y6
+	VMOVUPS      constants<>+1344(SB), Y7
+	VFMADD213PS  constants<>+1376(SB), Y5, Y7
+	VFMADD213PS  constants<>+1408(SB), Y4, Y6
+	VFMADD213PS  constants<>+1408(SB), Y5, Y7
+	VFMADD213PS  constants<>+1440(SB), Y4, Y6
+	VFMADD213PS  constants<>+1440(SB), Y5, Y7
+	VFMADD213PS  constants<>+1472(SB), Y4, Y6
+	VFMADD213PS  constants<>+1472(SB), Y5, Y7
+	VFMADD213PS  constants<>+1504(SB), Y4, Y6
+	VFMADD213PS  constants<>+1504(SB), Y5, Y7
+	VFMADD213PS  constants<>+1536(SB), Y4, Y6
+	VFMADD213PS  constants<>+1536(SB), Y5, Y7
 	VMULPS       Y6, Y2, Y2
 	VMULPS       Y7, Y3, Y3
-	VMOVUPS      constants<>+96(SB), Y6
-	VMAXPS       Y2, Y6, Y2
-	VMAXPS       Y3, Y6, Y3
-	VMOVUPS      constants<>+128(SB), Y6
-	VMINPS       Y2, Y6, Y2
-	VMINPS       Y3, Y6, Y3
+	VMOVUPS      constants<>+96(SB), Y14
+	VMAXPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+96(SB), Y14
+	VMAXPS       Y3, Y14, Y3
+	VMOVUPS      constants<>+128(SB), Y14
+	VMINPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+128(SB), Y14
+	VMINPS       Y3, Y14, Y3
 	VMULPS       Y2, Y2, Y4
 	VMULPS       Y3, Y3, Y5
-	VMOVUPS      constants<>+160(SB), Y9
-	VMOVUPS      constants<>+192(SB), Y8
-	VMOVUPS      Y9, Y6
-	VFMADD213PS  Y8, Y4, Y6
-	VMOVUPS      Y9, Y7
-	VFMADD213PS  Y8, Y5, Y7
-	VMOVUPS      constants<>+224(SB), Y8
-	VFMADD213PS  Y8, Y4, Y6
-	VFMADD213PS  Y8, Y5, Y7
-	VMOVUPS      constants<>+256(SB), Y8
-	VFMADD213PS  Y8, Y4, Y6
-	VFMADD213PS  Y8, Y5, Y7
-	VMOVUPS      constants<>+0(SB), Y8
-	VFMADD213PS  Y8, Y4, Y6
-	VFMADD213PS  Y8, Y5, Y7
+	VMOVUPS      constants<>+160(SB), Y6
+	VFMADD213PS  constants<>+192(SB), Y4, Y6
+	VMOVUPS      constants<>+160(SB), Y7
+	VFMADD213PS  constants<>+192(SB), Y5, Y7
+	VFMADD213PS  constants<>+224(SB), Y4, Y6
+	VFMADD213PS  constants<>+224(SB), Y5, Y7
+	VFMADD213PS  constants<>+256(SB), Y4, Y6
+	VFMADD213PS  constants<>+256(SB), Y5, Y7
+	VFMADD213PS  constants<>+0(SB), Y4, Y6
+	VFMADD213PS  constants<>+0(SB), Y5, Y7
 	VMULPS       Y6, Y2, Y2
 	VMULPS       Y7, Y3, Y3
-	VMOVUPS      constants<>+288(SB), Y9
-	VMOVUPS      constants<>+320(SB), Y8
-	VMOVUPS      Y9, Y6
-	VFMADD213PS  Y8, Y4, Y6
-	VMOVUPS      Y9, Y7
-	VFMADD213PS  Y8, Y5, Y7
-	VMOVUPS      constants<>+352(SB), Y8
-	VFMADD213PS  Y8, Y4, Y6
-	VFMADD213PS  Y8, Y5, Y7
-	VMOVUPS      constants<>+384(SB), Y8
-	VFMADD213PS  Y8, Y4, Y6
-	VFMADD213PS  Y8, Y5, Y7
-	VMOVUPS      constants<>+0(SB), Y8
-	VFMADD213PS  Y8, Y4, Y6
-	VFMADD213PS  Y8, Y5, Y7
+	VMOVUPS      constants<>+288(SB), Y6
+	VFMADD213PS  constants<>+320(SB), Y4, Y6
+	VMOVUPS      constants<>+288(SB), Y7
+	VFMADD213PS  constants<>+320(SB), Y5, Y7
+	VFMADD213PS  constants<>+352(SB), Y4, Y6
+	VFMADD213PS  constants<>+352(SB), Y5, Y7
+	VFMADD213PS  constants<>+384(SB), Y4, Y6
+	VFMADD213PS  constants<>+384(SB), Y5, Y7
+	VFMADD213PS  constants<>+0(SB), Y4, Y6
+	VFMADD213PS  constants<>+0(SB), Y5, Y7
 	VDIVPS       Y6, Y2, Y2
 	VDIVPS       Y7, Y3, Y3
 	VADDPS       constants<>+0(SB), Y2, Y2
@@ -12672,12 +12634,14 @@ again1:
 	VMULPS       Y1, Y1, Y5
 	VMULPS       constants<>+1600(SB), Y4, Y4
 	VMULPS       constants<>+1600(SB), Y5, Y5
-	VMOVUPS      constants<>+480(SB), Y8
-	VMAXPS       Y4, Y8, Y4
-	VMAXPS       Y5, Y8, Y5
-	VMOVUPS      constants<>+512(SB), Y8
-	VMINPS       Y4, Y8, Y4
-	VMINPS       Y5, Y8, Y5
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y4, Y14, Y4
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y5, Y14, Y5
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y4, Y14, Y4
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y5, Y14, Y5
 	VMOVUPS      constants<>+448(SB), Y6
 	VFMADD213PS  constants<>+416(SB), Y4, Y6
 	VMOVUPS      constants<>+448(SB), Y7
@@ -12688,30 +12652,22 @@ again1:
 	VFNMADD231PS constants<>+544(SB), Y9, Y5
 	VFNMADD231PS constants<>+576(SB), Y8, Y4
 	VFNMADD231PS constants<>+576(SB), Y9, Y5
-	VMOVUPS      constants<>+608(SB), Y11
-	VMOVUPS      constants<>+640(SB), Y10
-	VMOVUPS      Y11, Y8
-	VFMADD213PS  Y10, Y4, Y8
-	VMOVUPS      Y11, Y9
-	VFMADD213PS  Y10, Y5, Y9
-	VMOVUPS      constants<>+672(SB), Y10
-	VFMADD213PS  Y10, Y4, Y8
-	VFMADD213PS  Y10, Y5, Y9
-	VMOVUPS      constants<>+704(SB), Y10
-	VFMADD213PS  Y10, Y4, Y8
-	VFMADD213PS  Y10, Y5, Y9
-	VMOVUPS      constants<>+736(SB), Y10
-	VFMADD213PS  Y10, Y4, Y8
-	VFMADD213PS  Y10, Y5, Y9
-	VMOVUPS      constants<>+0(SB), Y10
-	VFMADD213PS  Y10, Y4, Y8
-	VFMADD213PS  Y10, Y5, Y9
-	VMOVUPS      constants<>+768(SB), Y10
-	VFMADD213PS  Y10, Y4, Y8
-	VFMADD213PS  Y10, Y5, Y9
-	VMOVUPS      constants<>+768(SB), Y10
-	VFMADD213PS  Y10, Y4, Y8
-	VFMADD213PS  Y10, Y5, Y9
+	VMOVUPS      constants<>+608(SB), Y8
+	VFMADD213PS  constants<>+640(SB), Y4, Y8
+	VMOVUPS      constants<>+608(SB), Y9
+	VFMADD213PS  constants<>+640(SB), Y5, Y9
+	VFMADD213PS  constants<>+672(SB), Y4, Y8
+	VFMADD213PS  constants<>+672(SB), Y5, Y9
+	VFMADD213PS  constants<>+704(SB), Y4, Y8
+	VFMADD213PS  constants<>+704(SB), Y5, Y9
+	VFMADD213PS  constants<>+736(SB), Y4, Y8
+	VFMADD213PS  constants<>+736(SB), Y5, Y9
+	VFMADD213PS  constants<>+0(SB), Y4, Y8
+	VFMADD213PS  constants<>+0(SB), Y5, Y9
+	VFMADD213PS  constants<>+768(SB), Y4, Y8
+	VFMADD213PS  constants<>+768(SB), Y5, Y9
+	VFMADD213PS  constants<>+768(SB), Y4, Y8
+	VFMADD213PS  constants<>+768(SB), Y5, Y9
 	VPSLLD       $+23, Y6, Y6
 	VPSLLD       $+23, Y7, Y7
 	VMULPS       Y6, Y8, Y4
@@ -12925,16 +12881,22 @@ again1:
 	VMINPS       Y2, Y14, Y2
 	VMOVUPS      constants<>+1664(SB), Y14
 	VMINPS       Y3, Y14, Y3
-	VMOVUPS      constants<>+480(SB), Y8
-	VMAXPS       Y0, Y8, Y0
-	VMAXPS       Y1, Y8, Y1
-	VMAXPS       Y2, Y8, Y2
-	VMAXPS       Y3, Y8, Y3
-	VMOVUPS      constants<>+512(SB), Y8
-	VMINPS       Y0, Y8, Y0
-	VMINPS       Y1, Y8, Y1
-	VMINPS       Y2, Y8, Y2
-	VMINPS       Y3, Y8, Y3
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y1, Y14, Y1
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y3, Y14, Y3
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y0, Y14, Y0
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y1, Y14, Y1
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y2, Y14, Y2
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y3, Y14, Y3
 	VMOVUPS      constants<>+448(SB), Y4
 	VFMADD213PS  constants<>+416(SB), Y0, Y4
 	VMOVUPS      constants<>+448(SB), Y5
@@ -12955,46 +12917,38 @@ again1:
 	VFNMADD231PS constants<>+576(SB), Y9, Y1
 	VFNMADD231PS constants<>+576(SB), Y10, Y2
 	VFNMADD231PS constants<>+576(SB), Y11, Y3
-	VMOVUPS      constants<>+608(SB), Y13
-	VMOVUPS      constants<>+640(SB), Y12
-	VMOVUPS      Y13, Y8
-	VFMADD213PS  Y12, Y0, Y8
-	VMOVUPS      Y13, Y9
-	VFMADD213PS  Y12, Y1, Y9
-	VMOVUPS      Y13, Y10
-	VFMADD213PS  Y12, Y2, Y10
-	VMOVUPS      Y13, Y11
-	VFMADD213PS  Y12, Y3, Y11
-	VMOVUPS      constants<>+672(SB), Y12
-	VFMADD213PS  Y12, Y0, Y8
-	VFMADD213PS  Y12, Y1, Y9
-	VFMADD213PS  Y12, Y2, Y10
-	VFMADD213PS  Y12, Y3, Y11
-	VMOVUPS      constants<>+704(SB), Y12
-	VFMADD213PS  Y12, Y0, Y8
-	VFMADD213PS  Y12, Y1, Y9
-	VFMADD213PS  Y12, Y2, Y10
-	VFMADD213PS  Y12, Y3, Y11
-	VMOVUPS      constants<>+736(SB), Y12
-	VFMADD213PS  Y12, Y0, Y8
-	VFMADD213PS  Y12, Y1, Y9
-	VFMADD213PS  Y12, Y2, Y10
-	VFMADD213PS  Y12, Y3, Y11
-	VMOVUPS      constants<>+0(SB), Y12
-	VFMADD213PS  Y12, Y0, Y8
-	VFMADD213PS  Y12, Y1, Y9
-	VFMADD213PS  Y12, Y2, Y10
-	VFMADD213PS  Y12, Y3, Y11
-	VMOVUPS      constants<>+768(SB), Y12
-	VFMADD213PS  Y12, Y0, Y8
-	VFMADD213PS  Y12, Y1, Y9
-	VFMADD213PS  Y12, Y2, Y10
-	VFMADD213PS  Y12, Y3, Y11
-	VMOVUPS      constants<>+768(SB), Y12
-	VFMADD213PS  Y12, Y0, Y8
-	VFMADD213PS  Y12, Y1, Y9
-	VFMADD213PS  Y12, Y2, Y10
-	VFMADD213PS  Y12, Y3, Y11
+	VMOVUPS      constants<>+608(SB), Y8
+	VFMADD213PS  constants<>+640(SB), Y0, Y8
+	VMOVUPS      constants<>+608(SB), Y9
+	VFMADD213PS  constants<>+640(SB), Y1, Y9
+	VMOVUPS      constants<>+608(SB), Y10
+	VFMADD213PS  constants<>+640(SB), Y2, Y10
+	VMOVUPS      constants<>+608(SB), Y11
+	VFMADD213PS  constants<>+640(SB), Y3, Y11
+	VFMADD213PS  constants<>+672(SB), Y0, Y8
+	VFMADD213PS  constants<>+672(SB), Y1, Y9
+	VFMADD213PS  constants<>+672(SB), Y2, Y10
+	VFMADD213PS  constants<>+672(SB), Y3, Y11
+	VFMADD213PS  constants<>+704(SB), Y0, Y8
+	VFMADD213PS  constants<>+704(SB), Y1, Y9
+	VFMADD213PS  constants<>+704(SB), Y2, Y10
+	VFMADD213PS  constants<>+704(SB), Y3, Y11
+	VFMADD213PS  constants<>+736(SB), Y0, Y8
+	VFMADD213PS  constants<>+736(SB), Y1, Y9
+	VFMADD213PS  constants<>+736(SB), Y2, Y10
+	VFMADD213PS  constants<>+736(SB), Y3, Y11
+	VFMADD213PS  constants<>+0(SB), Y0, Y8
+	VFMADD213PS  constants<>+0(SB), Y1, Y9
+	VFMADD213PS  constants<>+0(SB), Y2, Y10
+	VFMADD213PS  constants<>+0(SB), Y3, Y11
+	VFMADD213PS  constants<>+768(SB), Y0, Y8
+	VFMADD213PS  constants<>+768(SB), Y1, Y9
+	VFMADD213PS  constants<>+768(SB), Y2, Y10
+	VFMADD213PS  constants<>+768(SB), Y3, Y11
+	VFMADD213PS  constants<>+768(SB), Y0, Y8
+	VFMADD213PS  constants<>+768(SB), Y1, Y9
+	VFMADD213PS  constants<>+768(SB), Y2, Y10
+	VFMADD213PS  constants<>+768(SB), Y3, Y11
 	VPSLLD       $+23, Y4, Y4
 	VPSLLD       $+23, Y5, Y5
 	VPSLLD       $+23, Y6, Y6
@@ -13165,12 +13119,14 @@ again5:
 	VMOVUPS      32(AX), Y5
 	VSUBPS       Y0, Y4, Y4
 	VSUBPS       Y1, Y5, Y5
-	VMOVUPS      constants<>+480(SB), Y8
-	VMAXPS       Y4, Y8, Y4
-	VMAXPS       Y5, Y8, Y5
-	VMOVUPS      constants<>+512(SB), Y8
-	VMINPS       Y4, Y8, Y4
-	VMINPS       Y5, Y8, Y5
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y4, Y14, Y4
+	VMOVUPS      constants<>+480(SB), Y14
+	VMAXPS       Y5, Y14, Y5
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y4, Y14, Y4
+	VMOVUPS      constants<>+512(SB), Y14
+	VMINPS       Y5, Y14, Y5
 	VMOVUPS      constants<>+448(SB), Y6
 	VFMADD213PS  constants<>+416(SB), Y4, Y6
 	VMOVUPS      constants<>+448(SB), Y7
@@ -13181,30 +13137,22 @@ again5:
 	VFNMADD231PS constants<>+544(SB), Y9, Y5
 	VFNMADD231PS constants<>+576(SB), Y8, Y4
 	VFNMADD231PS constants<>+576(SB), Y9, Y5
-	VMOVUPS      constants<>+608(SB), Y11
-	VMOVUPS      constants<>+640(SB), Y10
-	VMOVUPS      Y11, Y8
-	VFMADD213PS  Y10, Y4, Y8
-	VMOVUPS      Y11, Y9
-	VFMADD213PS  Y10, Y5, Y9
-	VMOVUPS      constants<>+672(SB), Y10
-	VFMADD213PS  Y10, Y4, Y8
-	VFMADD213PS  Y10, Y5, Y9
-	VMOVUPS      constants<>+704(SB), Y10
-	VFMADD213PS  Y10, Y4, Y8
-	VFMADD213PS  Y10, Y5, Y9
-	VMOVUPS      constants<>+736(SB), Y10
-	VFMADD213PS  Y10, Y4, Y8
-	VFMADD213PS  Y10, Y5, Y9
-	VMOVUPS      constants<>+0(SB), Y10
-	VFMADD213PS  Y10, Y4, Y8
-	VFMADD213PS  Y10, Y5, Y9
-	VMOVUPS      constants<>+768(SB), Y10
-	VFMADD213PS  Y10, Y4, Y8
-	VFMADD213PS  Y10, Y5, Y9
-	VMOVUPS      constants<>+768(SB), Y10
-	VFMADD213PS  Y10, Y4, Y8
-	VFMADD213PS  Y10, Y5, Y9
+	VMOVUPS      constants<>+608(SB), Y8
+	VFMADD213PS  constants<>+640(SB), Y4, Y8
+	VMOVUPS      constants<>+608(SB), Y9
+	VFMADD213PS  constants<>+640(SB), Y5, Y9
+	VFMADD213PS  constants<>+672(SB), Y4, Y8
+	VFMADD213PS  constants<>+672(SB), Y5, Y9
+	VFMADD213PS  constants<>+704(SB), Y4, Y8
+	VFMADD213PS  constants<>+704(SB), Y5, Y9
+	VFMADD213PS  constants<>+736(SB), Y4, Y8
+	VFMADD213PS  constants<>+736(SB), Y5, Y9
+	VFMADD213PS  constants<>+0(SB), Y4, Y8
+	VFMADD213PS  constants<>+0(SB), Y5, Y9
+	VFMADD213PS  constants<>+768(SB), Y4, Y8
+	VFMADD213PS  constants<>+768(SB), Y5, Y9
+	VFMADD213PS  constants<>+768(SB), Y4, Y8
+	VFMADD213PS  constants<>+768(SB), Y5, Y9
 	VPSLLD       $+23, Y6, Y6
 	VPSLLD       $+23, Y7, Y7
 	VMULPS       Y6, Y8, Y4
@@ -16389,302 +16337,6 @@ done7:
 	JGE  again1
 
 done2:
-	VZEROUPPER
-	RET
-
-// func eluAVX2(dst []float32, x []float32)
-// Requires: AVX
-TEXT ·eluAVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), BX
-	MOVQ dst_len+8(FP), R14
-	CMPQ R14, $+24
-	JLT  done2
-
-again1:
-	VMOVUPS      (BX), Y0
-	VMOVUPS      32(BX), Y1
-	VMOVUPS      64(BX), Y2
-	VMOVUPS      constants<>+1120(SB), Y14
-	VMINPS       Y0, Y14, Y3
-	VMOVUPS      constants<>+1120(SB), Y14
-	VMINPS       Y1, Y14, Y4
-	VMOVUPS      constants<>+1120(SB), Y14
-	VMINPS       Y2, Y14, Y5
-	VMOVUPS      constants<>+480(SB), Y9
-	VMAXPS       Y3, Y9, Y3
-	VMAXPS       Y4, Y9, Y4
-	VMAXPS       Y5, Y9, Y5
-	VMOVUPS      constants<>+512(SB), Y9
-	VMINPS       Y3, Y9, Y3
-	VMINPS       Y4, Y9, Y4
-	VMINPS       Y5, Y9, Y5
-	VMOVUPS      constants<>+448(SB), Y6
-	VFMADD213PS  constants<>+416(SB), Y3, Y6
-	VMOVUPS      constants<>+448(SB), Y7
-	VFMADD213PS  constants<>+416(SB), Y4, Y7
-	VMOVUPS      constants<>+448(SB), Y8
-	VFMADD213PS  constants<>+416(SB), Y5, Y8
-	VSUBPS       constants<>+416(SB), Y6, Y9
-	VSUBPS       constants<>+416(SB), Y7, Y10
-	VSUBPS       constants<>+416(SB), Y8, Y11
-	VFNMADD231PS constants<>+544(SB), Y9, Y3
-	VFNMADD231PS constants<>+544(SB), Y10, Y4
-	VFNMADD231PS constants<>+544(SB), Y11, Y5
-	VFNMADD231PS constants<>+576(SB), Y9, Y3
-	VFNMADD231PS constants<>+576(SB), Y10, Y4
-	VFNMADD231PS constants<>+576(SB), Y11, Y5
-	VMOVUPS      constants<>+608(SB), Y13
-	VMOVUPS      constants<>+640(SB), Y12
-	VMOVUPS      Y13, Y9
-	VFMADD213PS  Y12, Y3, Y9
-	VMOVUPS      Y13, Y10
-	VFMADD213PS  Y12, Y4, Y10
-	VMOVUPS      Y13, Y11
-	VFMADD213PS  Y12, Y5, Y11
-	VMOVUPS      constants<>+672(SB), Y12
-	VFMADD213PS  Y12, Y3, Y9
-	VFMADD213PS  Y12, Y4, Y10
-	VFMADD213PS  Y12, Y5, Y11
-	VMOVUPS      constants<>+704(SB), Y12
-	VFMADD213PS  Y12, Y3, Y9
-	VFMADD213PS  Y12, Y4, Y10
-	VFMADD213PS  Y12, Y5, Y11
-	VMOVUPS      constants<>+736(SB), Y12
-	VFMADD213PS  Y12, Y3, Y9
-	VFMADD213PS  Y12, Y4, Y10
-	VFMADD213PS  Y12, Y5, Y11
-	VMOVUPS      constants<>+0(SB), Y12
-	VFMADD213PS  Y12, Y3, Y9
-	VFMADD213PS  Y12, Y4, Y10
-	VFMADD213PS  Y12, Y5, Y11
-	VMOVUPS      constants<>+768(SB), Y12
-	VFMADD213PS  Y12, Y3, Y9
-	VFMADD213PS  Y12, Y4, Y10
-	VFMADD213PS  Y12, Y5, Y11
-	VMOVUPS      constants<>+768(SB), Y12
-	VFMADD213PS  Y12, Y3, Y9
-	VFMADD213PS  Y12, Y4, Y10
-	VFMADD213PS  Y12, Y5, Y11
-	VPSLLD       $+23, Y6, Y6
-	VPSLLD       $+23, Y7, Y7
-	VPSLLD       $+23, Y8, Y8
-	VMULPS       Y6, Y9, Y3
-	VMULPS       Y7, Y10, Y4
-	VMULPS       Y8, Y11, Y5
-	VSUBPS       constants<>+0(SB), Y3, Y3
-	VSUBPS       constants<>+0(SB), Y4, Y4
-	VSUBPS       constants<>+0(SB), Y5, Y5
-	VMAXPS       Y3, Y0, Y0
-	VMAXPS       Y4, Y1, Y1
-	VMAXPS       Y5, Y2, Y2
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y1, 32(AX)
-	VMOVUPS      Y2, 64(AX)
-	ADDQ         $+96, AX
-	ADDQ         $+96, BX
-	SUBQ         $+24, R14
-	CMPQ         R14, $+24
-	JGE          again1
-
-done2:
-	CMPQ R14, $+8
-	JLT  done4
-
-again3:
-	VMOVUPS      (BX), Y0
-	VMOVUPS      constants<>+1120(SB), Y14
-	VMINPS       Y0, Y14, Y1
-	VMOVUPS      constants<>+480(SB), Y14
-	VMAXPS       Y1, Y14, Y1
-	VMOVUPS      constants<>+512(SB), Y14
-	VMINPS       Y1, Y14, Y1
-	VMOVUPS      constants<>+448(SB), Y2
-	VFMADD213PS  constants<>+416(SB), Y1, Y2
-	VSUBPS       constants<>+416(SB), Y2, Y3
-	VFNMADD231PS constants<>+544(SB), Y3, Y1
-	VFNMADD231PS constants<>+576(SB), Y3, Y1
-	VMOVUPS      constants<>+608(SB), Y3
-	VFMADD213PS  constants<>+640(SB), Y1, Y3
-	VFMADD213PS  constants<>+672(SB), Y1, Y3
-	VFMADD213PS  constants<>+704(SB), Y1, Y3
-	VFMADD213PS  constants<>+736(SB), Y1, Y3
-	VFMADD213PS  constants<>+0(SB), Y1, Y3
-	VFMADD213PS  constants<>+768(SB), Y1, Y3
-	VFMADD213PS  constants<>+768(SB), Y1, Y3
-	VPSLLD       $+23, Y2, Y2
-	VMULPS       Y2, Y3, Y1
-	VSUBPS       constants<>+0(SB), Y1, Y1
-	VMAXPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (AX)
-	ADDQ         $+32, AX
-	ADDQ         $+32, BX
-	SUBQ         $+8, R14
-	CMPQ         R14, $+8
-	JGE          again3
-
-done4:
-	CMPQ         R14, $+0
-	JEQ          done5
-	VMOVQ        R14, X14
-	VPBROADCASTD X14, Y14
-	VPCMPGTD     constants<>+32(SB), Y14, Y15
-	VMASKMOVPS   (BX), Y15, Y0
-	VMOVUPS      constants<>+1120(SB), Y14
-	VMINPS       Y0, Y14, Y1
-	VMOVUPS      constants<>+480(SB), Y14
-	VMAXPS       Y1, Y14, Y1
-	VMOVUPS      constants<>+512(SB), Y14
-	VMINPS       Y1, Y14, Y1
-	VMOVUPS      constants<>+448(SB), Y2
-	VFMADD213PS  constants<>+416(SB), Y1, Y2
-	VSUBPS       constants<>+416(SB), Y2, Y3
-	VFNMADD231PS constants<>+544(SB), Y3, Y1
-	VFNMADD231PS constants<>+576(SB), Y3, Y1
-	VMOVUPS      constants<>+608(SB), Y3
-	VFMADD213PS  constants<>+640(SB), Y1, Y3
-	VFMADD213PS  constants<>+672(SB), Y1, Y3
-	VFMADD213PS  constants<>+704(SB), Y1, Y3
-	VFMADD213PS  constants<>+736(SB), Y1, Y3
-	VFMADD213PS  constants<>+0(SB), Y1, Y3
-	VFMADD213PS  constants<>+768(SB), Y1, Y3
-	VFMADD213PS  constants<>+768(SB), Y1, Y3
-	VPSLLD       $+23, Y2, Y2
-	VMULPS       Y2, Y3, Y1
-	VSUBPS       constants<>+0(SB), Y1, Y1
-	VMAXPS       Y1, Y0, Y0
-	LEAQ         (AX), R15
-	TESTQ        $+8, R14
-	JEQ          skip6
-	VMOVUPS      Y0, (R15)
-
-skip6:
-	TESTQ        $+4, R14
-	JEQ          skip7
-	VMOVUPS      X0, (R15)
-	VEXTRACTF128 $+1, Y0, X0
-	ADDQ         $+16, R15
-
-skip7:
-	TESTQ    $+2, R14
-	JEQ      skip8
-	VMOVSD   X0, (R15)
-	VMOVHLPS X0, X0, X0
-	ADDQ     $+8, R15
-
-skip8:
-	TESTQ  $+1, R14
-	JEQ    skip9
-	VMOVSS X0, (R15)
-
-skip9:
-done5:
-	VZEROUPPER
-	RET
-
-// func eluSlopeAVX2(dst []float32, a []float32, b []float32)
-// Requires: AVX
-TEXT ·eluSlopeAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), CX
-	MOVQ dst_len+8(FP), R14
-	CMPQ R14, $+32
-	JLT  done2
-
-again1:
-	VMOVUPS (CX), Y0
-	VMOVUPS 32(CX), Y1
-	VMOVUPS 64(CX), Y2
-	VMOVUPS 96(CX), Y3
-	VMOVUPS constants<>+1120(SB), Y14
-	VMINPS  Y0, Y14, Y0
-	VMOVUPS constants<>+1120(SB), Y14
-	VMINPS  Y1, Y14, Y1
-	VMOVUPS constants<>+1120(SB), Y14
-	VMINPS  Y2, Y14, Y2
-	VMOVUPS constants<>+1120(SB), Y14
-	VMINPS  Y3, Y14, Y3
-	VADDPS  constants<>+0(SB), Y0, Y0
-	VADDPS  constants<>+0(SB), Y1, Y1
-	VADDPS  constants<>+0(SB), Y2, Y2
-	VADDPS  constants<>+0(SB), Y3, Y3
-	VMOVUPS (BX), Y4
-	VMOVUPS 32(BX), Y5
-	VMOVUPS 64(BX), Y6
-	VMOVUPS 96(BX), Y7
-	VMULPS  Y4, Y0, Y0
-	VMULPS  Y5, Y1, Y1
-	VMULPS  Y6, Y2, Y2
-	VMULPS  Y7, Y3, Y3
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    $+128, BX
-	ADDQ    $+128, CX
-	SUBQ    $+32, R14
-	CMPQ    R14, $+32
-	JGE     again1
-
-done2:
-	CMPQ R14, $+8
-	JLT  done4
-
-again3:
-	VMOVUPS (CX), Y0
-	VMOVUPS constants<>+1120(SB), Y14
-	VMINPS  Y0, Y14, Y0
-	VADDPS  constants<>+0(SB), Y0, Y0
-	VMOVUPS (BX), Y1
-	VMULPS  Y1, Y0, Y0
-	VMOVUPS Y0, (AX)
-	ADDQ    $+32, AX
-	ADDQ    $+32, BX
-	ADDQ    $+32, CX
-	SUBQ    $+8, R14
-	CMPQ    R14, $+8
-	JGE     again3
-
-done4:
-	CMPQ         R14, $+0
-	JEQ          done5
-	VMOVQ        R14, X14
-	VPBROADCASTD X14, Y14
-	VPCMPGTD     constants<>+32(SB), Y14, Y15
-	VMASKMOVPS   (CX), Y15, Y0
-	VMOVUPS      constants<>+1120(SB), Y14
-	VMINPS       Y0, Y14, Y0
-	VADDPS       constants<>+0(SB), Y0, Y0
-	VMASKMOVPS   (BX), Y15, Y1
-	VMULPS       Y1, Y0, Y0
-	LEAQ         (AX), R15
-	TESTQ        $+8, R14
-	JEQ          skip6
-	VMOVUPS      Y0, (R15)
-
-skip6:
-	TESTQ        $+4, R14
-	JEQ          skip7
-	VMOVUPS      X0, (R15)
-	VEXTRACTF128 $+1, Y0, X0
-	ADDQ         $+16, R15
-
-skip7:
-	TESTQ    $+2, R14
-	JEQ      skip8
-	VMOVSD   X0, (R15)
-	VMOVHLPS X0, X0, X0
-	ADDQ     $+8, R15
-
-skip8:
-	TESTQ  $+1, R14
-	JEQ    skip9
-	VMOVSS X0, (R15)
-
-skip9:
-done5:
 	VZEROUPPER
 	RET
 

@@ -11697,91 +11697,87 @@ TEXT ·tanhAVX512(SB), NOSPLIT, $0-48
 	JLT  done2
 
 again1:
-	VMOVUPS      (BX), Z0
-	VMOVUPS      64(BX), Z1
-	VMOVUPS      128(BX), Z2
-	VMOVUPS      192(BX), Z3
-	VBROADCASTSS constants<>+192(SB), Z8
-	VMAXPS       Z0, Z8, Z0
-	VMAXPS       Z1, Z8, Z1
-	VMAXPS       Z2, Z8, Z2
-	VMAXPS       Z3, Z8, Z3
-	VBROADCASTSS constants<>+256(SB), Z8
-	VMINPS       Z0, Z8, Z0
-	VMINPS       Z1, Z8, Z1
-	VMINPS       Z2, Z8, Z2
-	VMINPS       Z3, Z8, Z3
-	VMULPS       Z0, Z0, Z4
-	VMULPS       Z1, Z1, Z5
-	VMULPS       Z2, Z2, Z6
-	VMULPS       Z3, Z3, Z7
-	VBROADCASTSS constants<>+320(SB), Z13
-	VBROADCASTSS constants<>+384(SB), Z12
-	VMOVUPS      Z13, Z8
-	VFMADD213PS  Z12, Z4, Z8
-	VMOVUPS      Z13, Z9
-	VFMADD213PS  Z12, Z5, Z9
-	VMOVUPS      Z13, Z10
-	VFMADD213PS  Z12, Z6, Z10
-	VMOVUPS      Z13, Z11
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+448(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+512(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VMULPS       Z8, Z0, Z0
-	VMULPS       Z9, Z1, Z1
-	VMULPS       Z10, Z2, Z2
-	VMULPS       Z11, Z3, Z3
-	VBROADCASTSS constants<>+576(SB), Z13
-	VBROADCASTSS constants<>+640(SB), Z12
-	VMOVUPS      Z13, Z8
-	VFMADD213PS  Z12, Z4, Z8
-	VMOVUPS      Z13, Z9
-	VFMADD213PS  Z12, Z5, Z9
-	VMOVUPS      Z13, Z10
-	VFMADD213PS  Z12, Z6, Z10
-	VMOVUPS      Z13, Z11
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+704(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+768(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VDIVPS       Z8, Z0, Z0
-	VDIVPS       Z9, Z1, Z1
-	VDIVPS       Z10, Z2, Z2
-	VDIVPS       Z11, Z3, Z3
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	VMOVUPS      Z3, 192(AX)
-	ADDQ         $+256, AX
-	ADDQ         $+256, BX
-	SUBQ         $+64, R14
-	CMPQ         R14, $+64
-	JGE          again1
+	VMOVUPS          (BX), Z0
+	VMOVUPS          64(BX), Z1
+	VMOVUPS          128(BX), Z2
+	VMOVUPS          192(BX), Z3
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z2, Z31, Z2
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z3, Z31, Z3
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z2, Z31, Z2
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z3, Z31, Z3
+	VMULPS           Z0, Z0, Z4
+	VMULPS           Z1, Z1, Z5
+	VMULPS           Z2, Z2, Z6
+	VMULPS           Z3, Z3, Z7
+	VBROADCASTSS     constants<>+320(SB), Z8
+	VFMADD213PS.BCST constants<>+384(SB), Z4, Z8
+	VBROADCASTSS     constants<>+320(SB), Z9
+	VFMADD213PS.BCST constants<>+384(SB), Z5, Z9
+	VBROADCASTSS     constants<>+320(SB), Z10
+	VFMADD213PS.BCST constants<>+384(SB), Z6, Z10
+	VBROADCASTSS     constants<>+320(SB), Z11
+	VFMADD213PS.BCST constants<>+384(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+448(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+448(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+448(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+448(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+512(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+512(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+512(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+512(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+0(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+0(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+0(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+0(SB), Z7, Z11
+	VMULPS           Z8, Z0, Z0
+	VMULPS           Z9, Z1, Z1
+	VMULPS           Z10, Z2, Z2
+	VMULPS           Z11, Z3, Z3
+	VBROADCASTSS     constants<>+576(SB), Z8
+	VFMADD213PS.BCST constants<>+640(SB), Z4, Z8
+	VBROADCASTSS     constants<>+576(SB), Z9
+	VFMADD213PS.BCST constants<>+640(SB), Z5, Z9
+	VBROADCASTSS     constants<>+576(SB), Z10
+	VFMADD213PS.BCST constants<>+640(SB), Z6, Z10
+	VBROADCASTSS     constants<>+576(SB), Z11
+	VFMADD213PS.BCST constants<>+640(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+704(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+704(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+704(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+704(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+768(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+768(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+768(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+768(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+0(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+0(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+0(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+0(SB), Z7, Z11
+	VDIVPS           Z8, Z0, Z0
+	VDIVPS           Z9, Z1, Z1
+	VDIVPS           Z10, Z2, Z2
+	VDIVPS           Z11, Z3, Z3
+	VMOVUPS          Z0, (AX)
+	VMOVUPS          Z1, 64(AX)
+	VMOVUPS          Z2, 128(AX)
+	VMOVUPS          Z3, 192(AX)
+	ADDQ             $+256, AX
+	ADDQ             $+256, BX
+	SUBQ             $+64, R14
+	CMPQ             R14, $+64
+	JGE              again1
 
 done2:
 	CMPQ R14, $+16
@@ -11857,16 +11853,22 @@ again1:
 	VMOVUPS           64(BX), Z1
 	VMOVUPS           128(BX), Z2
 	VMOVUPS           192(BX), Z3
-	VBROADCASTSS      constants<>+960(SB), Z8
-	VMAXPS            Z0, Z8, Z0
-	VMAXPS            Z1, Z8, Z1
-	VMAXPS            Z2, Z8, Z2
-	VMAXPS            Z3, Z8, Z3
-	VBROADCASTSS      constants<>+1024(SB), Z8
-	VMINPS            Z0, Z8, Z0
-	VMINPS            Z1, Z8, Z1
-	VMINPS            Z2, Z8, Z2
-	VMINPS            Z3, Z8, Z3
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z1, Z31, Z1
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z3, Z31, Z3
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z1, Z31, Z1
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z3, Z31, Z3
 	VBROADCASTSS      constants<>+896(SB), Z4
 	VFMADD213PS.BCST  constants<>+832(SB), Z0, Z4
 	VBROADCASTSS      constants<>+896(SB), Z5
@@ -11887,46 +11889,38 @@ again1:
 	VFNMADD231PS.BCST constants<>+1152(SB), Z9, Z1
 	VFNMADD231PS.BCST constants<>+1152(SB), Z10, Z2
 	VFNMADD231PS.BCST constants<>+1152(SB), Z11, Z3
-	VBROADCASTSS      constants<>+1216(SB), Z13
-	VBROADCASTSS      constants<>+1280(SB), Z12
-	VMOVUPS           Z13, Z8
-	VFMADD213PS       Z12, Z0, Z8
-	VMOVUPS           Z13, Z9
-	VFMADD213PS       Z12, Z1, Z9
-	VMOVUPS           Z13, Z10
-	VFMADD213PS       Z12, Z2, Z10
-	VMOVUPS           Z13, Z11
-	VFMADD213PS       Z12, Z3, Z11
-	VBROADCASTSS      constants<>+1344(SB), Z12
-	VFMADD213PS       Z12, Z0, Z8
-	VFMADD213PS       Z12, Z1, Z9
-	VFMADD213PS       Z12, Z2, Z10
-	VFMADD213PS       Z12, Z3, Z11
-	VBROADCASTSS      constants<>+1408(SB), Z12
-	VFMADD213PS       Z12, Z0, Z8
-	VFMADD213PS       Z12, Z1, Z9
-	VFMADD213PS       Z12, Z2, Z10
-	VFMADD213PS       Z12, Z3, Z11
-	VBROADCASTSS      constants<>+1472(SB), Z12
-	VFMADD213PS       Z12, Z0, Z8
-	VFMADD213PS       Z12, Z1, Z9
-	VFMADD213PS       Z12, Z2, Z10
-	VFMADD213PS       Z12, Z3, Z11
-	VBROADCASTSS      constants<>+0(SB), Z12
-	VFMADD213PS       Z12, Z0, Z8
-	VFMADD213PS       Z12, Z1, Z9
-	VFMADD213PS       Z12, Z2, Z10
-	VFMADD213PS       Z12, Z3, Z11
-	VBROADCASTSS      constants<>+1536(SB), Z12
-	VFMADD213PS       Z12, Z0, Z8
-	VFMADD213PS       Z12, Z1, Z9
-	VFMADD213PS       Z12, Z2, Z10
-	VFMADD213PS       Z12, Z3, Z11
-	VBROADCASTSS      constants<>+1536(SB), Z12
-	VFMADD213PS       Z12, Z0, Z8
-	VFMADD213PS       Z12, Z1, Z9
-	VFMADD213PS       Z12, Z2, Z10
-	VFMADD213PS       Z12, Z3, Z11
+	VBROADCASTSS      constants<>+1216(SB), Z8
+	VFMADD213PS.BCST  constants<>+1280(SB), Z0, Z8
+	VBROADCASTSS      constants<>+1216(SB), Z9
+	VFMADD213PS.BCST  constants<>+1280(SB), Z1, Z9
+	VBROADCASTSS      constants<>+1216(SB), Z10
+	VFMADD213PS.BCST  constants<>+1280(SB), Z2, Z10
+	VBROADCASTSS      constants<>+1216(SB), Z11
+	VFMADD213PS.BCST  constants<>+1280(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1344(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1344(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1344(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1344(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1408(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1408(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1408(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1408(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1472(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1472(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1472(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1472(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+0(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+0(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+0(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+0(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1536(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1536(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1536(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1536(SB), Z3, Z11
 	VPSLLD            $+23, Z4, Z4
 	VPSLLD            $+23, Z5, Z5
 	VPSLLD            $+23, Z6, Z6
@@ -12135,31 +12129,26 @@ again1:
 	VMULPS           Z1, Z1, Z5
 	VMULPS           Z2, Z2, Z6
 	VMULPS           Z3, Z3, Z7
-	VBROADCASTSS     constants<>+1984(SB), Z21
-	VBROADCASTSS     constants<>+2048(SB), Z20
-	VMOVUPS          Z21, Z16
-	VFMADD213PS      Z20, Z4, Z16
-	VMOVUPS          Z21, Z17
-	VFMADD213PS      Z20, Z5, Z17
-	VMOVUPS          Z21, Z18
-	VFMADD213PS      Z20, Z6, Z18
-	VMOVUPS          Z21, Z19
-	VFMADD213PS      Z20, Z7, Z19
-	VBROADCASTSS     constants<>+2112(SB), Z20
-	VFMADD213PS      Z20, Z4, Z16
-	VFMADD213PS      Z20, Z5, Z17
-	VFMADD213PS      Z20, Z6, Z18
-	VFMADD213PS      Z20, Z7, Z19
-	VBROADCASTSS     constants<>+2176(SB), Z20
-	VFMADD213PS      Z20, Z4, Z16
-	VFMADD213PS      Z20, Z5, Z17
-	VFMADD213PS      Z20, Z6, Z18
-	VFMADD213PS      Z20, Z7, Z19
-	VBROADCASTSS     constants<>+1536(SB), Z20
-	VFMADD213PS      Z20, Z4, Z16
-	VFMADD213PS      Z20, Z5, Z17
-	VFMADD213PS      Z20, Z6, Z18
-	VFMADD213PS      Z20, Z7, Z19
+	VBROADCASTSS     constants<>+1984(SB), Z16
+	VFMADD213PS.BCST constants<>+2048(SB), Z4, Z16
+	VBROADCASTSS     constants<>+1984(SB), Z17
+	VFMADD213PS.BCST constants<>+2048(SB), Z5, Z17
+	VBROADCASTSS     constants<>+1984(SB), Z18
+	VFMADD213PS.BCST constants<>+2048(SB), Z6, Z18
+	VBROADCASTSS     constants<>+1984(SB), Z19
+	VFMADD213PS.BCST constants<>+2048(SB), Z7, Z19
+	VFMADD213PS.BCST constants<>+2112(SB), Z4, Z16
+	VFMADD213PS.BCST constants<>+2112(SB), Z5, Z17
+	VFMADD213PS.BCST constants<>+2112(SB), Z6, Z18
+	VFMADD213PS.BCST constants<>+2112(SB), Z7, Z19
+	VFMADD213PS.BCST constants<>+2176(SB), Z4, Z16
+	VFMADD213PS.BCST constants<>+2176(SB), Z5, Z17
+	VFMADD213PS.BCST constants<>+2176(SB), Z6, Z18
+	VFMADD213PS.BCST constants<>+2176(SB), Z7, Z19
+	VFMADD213PS.BCST constants<>+1536(SB), Z4, Z16
+	VFMADD213PS.BCST constants<>+1536(SB), Z5, Z17
+	VFMADD213PS.BCST constants<>+1536(SB), Z6, Z18
+	VFMADD213PS.BCST constants<>+1536(SB), Z7, Z19
 	VMULPS           Z16, Z0, Z0
 	VMULPS           Z17, Z1, Z1
 	VMULPS           Z18, Z2, Z2
@@ -14056,144 +14045,139 @@ TEXT ·erfAVX512(SB), NOSPLIT, $0-48
 	JLT  done2
 
 again1:
-	VMOVUPS      (BX), Z0
-	VMOVUPS      64(BX), Z1
-	VMOVUPS      128(BX), Z2
-	VMOVUPS      192(BX), Z3
-	VBROADCASTSS constants<>+2560(SB), Z8
-	VMAXPS       Z0, Z8, Z0
-	VMAXPS       Z1, Z8, Z1
-	VMAXPS       Z2, Z8, Z2
-	VMAXPS       Z3, Z8, Z3
-	VBROADCASTSS constants<>+2624(SB), Z8
-	VMINPS       Z0, Z8, Z0
-	VMINPS       Z1, Z8, Z1
-	VMINPS       Z2, Z8, Z2
-	VMINPS       Z3, Z8, Z3
-	VMULPS       Z0, Z0, Z4
-	VMULPS       Z1, Z1, Z5
-	VMULPS       Z2, Z2, Z6
-	VMULPS       Z3, Z3, Z7
-	VBROADCASTSS constants<>+2688(SB), Z13
-	VBROADCASTSS constants<>+2752(SB), Z12
-	VMOVUPS      Z13, Z8
-	VFMADD213PS  Z12, Z4, Z8
-	VMOVUPS      Z13, Z9
-	VFMADD213PS  Z12, Z5, Z9
-	VMOVUPS      Z13, Z10
-	VFMADD213PS  Z12, Z6, Z10
-	VMOVUPS      Z13, Z11
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+2816(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+2880(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+2944(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+3008(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+3072(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VMULPS       Z8, Z0, Z0
-	VMULPS       Z9, Z1, Z1
-	VMULPS       Z10, Z2, Z2
-	VMULPS       Z11, Z3, Z3
-	VBROADCASTSS constants<>+192(SB), Z8
-	VMAXPS       Z0, Z8, Z0
-	VMAXPS       Z1, Z8, Z1
-	VMAXPS       Z2, Z8, Z2
-	VMAXPS       Z3, Z8, Z3
-	VBROADCASTSS constants<>+256(SB), Z8
-	VMINPS       Z0, Z8, Z0
-	VMINPS       Z1, Z8, Z1
-	VMINPS       Z2, Z8, Z2
-	VMINPS       Z3, Z8, Z3
-	VMULPS       Z0, Z0, Z4
-	VMULPS       Z1, Z1, Z5
-	VMULPS       Z2, Z2, Z6
-	VMULPS       Z3, Z3, Z7
-	VBROADCASTSS constants<>+320(SB), Z13
-	VBROADCASTSS constants<>+384(SB), Z12
-	VMOVUPS      Z13, Z8
-	VFMADD213PS  Z12, Z4, Z8
-	VMOVUPS      Z13, Z9
-	VFMADD213PS  Z12, Z5, Z9
-	VMOVUPS      Z13, Z10
-	VFMADD213PS  Z12, Z6, Z10
-	VMOVUPS      Z13, Z11
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+448(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+512(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VMULPS       Z8, Z0, Z0
-	VMULPS       Z9, Z1, Z1
-	VMULPS       Z10, Z2, Z2
-	VMULPS       Z11, Z3, Z3
-	VBROADCASTSS constants<>+576(SB), Z13
-	VBROADCASTSS constants<>+640(SB), Z12
-	VMOVUPS      Z13, Z8
-	VFMADD213PS  Z12, Z4, Z8
-	VMOVUPS      Z13, Z9
-	VFMADD213PS  Z12, Z5, Z9
-	VMOVUPS      Z13, Z10
-	VFMADD213PS  Z12, Z6, Z10
-	VMOVUPS      Z13, Z11
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+704(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+768(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VFMADD213PS  Z12, Z4, Z8
-	VFMADD213PS  Z12, Z5, Z9
-	VFMADD213PS  Z12, Z6, Z10
-	VFMADD213PS  Z12, Z7, Z11
-	VDIVPS       Z8, Z0, Z0
-	VDIVPS       Z9, Z1, Z1
-	VDIVPS       Z10, Z2, Z2
-	VDIVPS       Z11, Z3, Z3
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	VMOVUPS      Z3, 192(AX)
-	ADDQ         $+256, AX
-	ADDQ         $+256, BX
-	SUBQ         $+64, R14
-	CMPQ         R14, $+64
-	JGE          again1
+	VMOVUPS          (BX), Z0
+	VMOVUPS          64(BX), Z1
+	VMOVUPS          128(BX), Z2
+	VMOVUPS          192(BX), Z3
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z2, Z31, Z2
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z3, Z31, Z3
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z2, Z31, Z2
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z3, Z31, Z3
+	VMULPS           Z0, Z0, Z4
+	VMULPS           Z1, Z1, Z5
+	VMULPS           Z2, Z2, Z6
+	VMULPS           Z3, Z3, Z7
+	VBROADCASTSS     constants<>+2688(SB), Z8
+	VFMADD213PS.BCST constants<>+2752(SB), Z4, Z8
+	VBROADCASTSS     constants<>+2688(SB), Z9
+	VFMADD213PS.BCST constants<>+2752(SB), Z5, Z9
+	VBROADCASTSS     constants<>+2688(SB), Z10
+	VFMADD213PS.BCST constants<>+2752(SB), Z6, Z10
+	VBROADCASTSS     constants<>+2688(SB), Z11
+	VFMADD213PS.BCST constants<>+2752(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+2816(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+2816(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+2816(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+2816(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+2880(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+2880(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+2880(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+2880(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+2944(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+2944(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+2944(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+2944(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+3008(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+3008(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+3008(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+3008(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+3072(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+3072(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+3072(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+3072(SB), Z7, Z11
+	VMULPS           Z8, Z0, Z0
+	VMULPS           Z9, Z1, Z1
+	VMULPS           Z10, Z2, Z2
+	VMULPS           Z11, Z3, Z3
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z2, Z31, Z2
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z3, Z31, Z3
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z0, Z31, Z0
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z1, Z31, Z1
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z2, Z31, Z2
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z3, Z31, Z3
+	VMULPS           Z0, Z0, Z4
+	VMULPS           Z1, Z1, Z5
+	VMULPS           Z2, Z2, Z6
+	VMULPS           Z3, Z3, Z7
+	VBROADCASTSS     constants<>+320(SB), Z8
+	VFMADD213PS.BCST constants<>+384(SB), Z4, Z8
+	VBROADCASTSS     constants<>+320(SB), Z9
+	VFMADD213PS.BCST constants<>+384(SB), Z5, Z9
+	VBROADCASTSS     constants<>+320(SB), Z10
+	VFMADD213PS.BCST constants<>+384(SB), Z6, Z10
+	VBROADCASTSS     constants<>+320(SB), Z11
+	VFMADD213PS.BCST constants<>+384(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+448(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+448(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+448(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+448(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+512(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+512(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+512(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+512(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+0(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+0(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+0(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+0(SB), Z7, Z11
+	VMULPS           Z8, Z0, Z0
+	VMULPS           Z9, Z1, Z1
+	VMULPS           Z10, Z2, Z2
+	VMULPS           Z11, Z3, Z3
+	VBROADCASTSS     constants<>+576(SB), Z8
+	VFMADD213PS.BCST constants<>+640(SB), Z4, Z8
+	VBROADCASTSS     constants<>+576(SB), Z9
+	VFMADD213PS.BCST constants<>+640(SB), Z5, Z9
+	VBROADCASTSS     constants<>+576(SB), Z10
+	VFMADD213PS.BCST constants<>+640(SB), Z6, Z10
+	VBROADCASTSS     constants<>+576(SB), Z11
+	VFMADD213PS.BCST constants<>+640(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+704(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+704(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+704(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+704(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+768(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+768(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+768(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+768(SB), Z7, Z11
+	VFMADD213PS.BCST constants<>+0(SB), Z4, Z8
+	VFMADD213PS.BCST constants<>+0(SB), Z5, Z9
+	VFMADD213PS.BCST constants<>+0(SB), Z6, Z10
+	VFMADD213PS.BCST constants<>+0(SB), Z7, Z11
+	VDIVPS           Z8, Z0, Z0
+	VDIVPS           Z9, Z1, Z1
+	VDIVPS           Z10, Z2, Z2
+	VDIVPS           Z11, Z3, Z3
+	VMOVUPS          Z0, (AX)
+	VMOVUPS          Z1, 64(AX)
+	VMOVUPS          Z2, 128(AX)
+	VMOVUPS          Z3, 192(AX)
+	ADDQ             $+256, AX
+	ADDQ             $+256, BX
+	SUBQ             $+64, R14
+	CMPQ             R14, $+64
+	JGE              again1
 
 done2:
 	CMPQ R14, $+16
@@ -14291,160 +14275,155 @@ TEXT ·geluAVX512(SB), NOSPLIT, $0-48
 	JLT  done2
 
 again1:
-	VMOVUPS      (BX), Z0
-	VMOVUPS      64(BX), Z1
-	VMOVUPS      128(BX), Z2
-	VMOVUPS      192(BX), Z3
-	VMULPS.BCST  constants<>+1920(SB), Z0, Z4
-	VMULPS.BCST  constants<>+1920(SB), Z1, Z5
-	VMULPS.BCST  constants<>+1920(SB), Z2, Z6
-	VMULPS.BCST  constants<>+1920(SB), Z3, Z7
-	VBROADCASTSS constants<>+2560(SB), Z12
-	VMAXPS       Z4, Z12, Z4
-	VMAXPS       Z5, Z12, Z5
-	VMAXPS       Z6, Z12, Z6
-	VMAXPS       Z7, Z12, Z7
-	VBROADCASTSS constants<>+2624(SB), Z12
-	VMINPS       Z4, Z12, Z4
-	VMINPS       Z5, Z12, Z5
-	VMINPS       Z6, Z12, Z6
-	VMINPS       Z7, Z12, Z7
-	VMULPS       Z4, Z4, Z8
-	VMULPS       Z5, Z5, Z9
-	VMULPS       Z6, Z6, Z10
-	VMULPS       Z7, Z7, Z11
-	VBROADCASTSS constants<>+2688(SB), Z17
-	VBROADCASTSS constants<>+2752(SB), Z16
-	VMOVUPS      Z17, Z12
-	VFMADD213PS  Z16, Z8, Z12
-	VMOVUPS      Z17, Z13
-	VFMADD213PS  Z16, Z9, Z13
-	VMOVUPS      Z17, Z14
-	VFMADD213PS  Z16, Z10, Z14
-	VMOVUPS      Z17, Z15
-	VFMADD213PS  Z16, Z11, Z15
-	VBROADCASTSS constants<>+2816(SB), Z16
-	VFMADD213PS  Z16, Z8, Z12
-	VFMADD213PS  Z16, Z9, Z13
-	VFMADD213PS  Z16, Z10, Z14
-	VFMADD213PS  Z16, Z11, Z15
-	VBROADCASTSS constants<>+2880(SB), Z16
-	VFMADD213PS  Z16, Z8, Z12
-	VFMADD213PS  Z16, Z9, Z13
-	VFMADD213PS  Z16, Z10, Z14
-	VFMADD213PS  Z16, Z11, Z15
-	VBROADCASTSS constants<>+2944(SB), Z16
-	VFMADD213PS  Z16, Z8, Z12
-	VFMADD213PS  Z16, Z9, Z13
-	VFMADD213PS  Z16, Z10, Z14
-	VFMADD213PS  Z16, Z11, Z15
-	VBROADCASTSS constants<>+3008(SB), Z16
-	VFMADD213PS  Z16, Z8, Z12
-	VFMADD213PS  Z16, Z9, Z13
-	VFMADD213PS  Z16, Z10, Z14
-	VFMADD213PS  Z16, Z11, Z15
-	VBROADCASTSS constants<>+3072(SB), Z16
-	VFMADD213PS  Z16, Z8, Z12
-	VFMADD213PS  Z16, Z9, Z13
-	VFMADD213PS  Z16, Z10, Z14
-	VFMADD213PS  Z16, Z11, Z15
-	VMULPS       Z12, Z4, Z4
-	VMULPS       Z13, Z5, Z5
-	VMULPS       Z14, Z6, Z6
-	VMULPS       Z15, Z7, Z7
-	VBROADCASTSS constants<>+192(SB), Z12
-	VMAXPS       Z4, Z12, Z4
-	VMAXPS       Z5, Z12, Z5
-	VMAXPS       Z6, Z12, Z6
-	VMAXPS       Z7, Z12, Z7
-	VBROADCASTSS constants<>+256(SB), Z12
-	VMINPS       Z4, Z12, Z4
-	VMINPS       Z5, Z12, Z5
-	VMINPS       Z6, Z12, Z6
-	VMINPS       Z7, Z12, Z7
-	VMULPS       Z4, Z4, Z8
-	VMULPS       Z5, Z5, Z9
-	VMULPS       Z6, Z6, Z10
-	VMULPS       Z7, Z7, Z11
-	VBROADCASTSS constants<>+320(SB), Z17
-	VBROADCASTSS constants<>+384(SB), Z16
-	VMOVUPS      Z17, Z12
-	VFMADD213PS  Z16, Z8, Z12
-	VMOVUPS      Z17, Z13
-	VFMADD213PS  Z16, Z9, Z13
-	VMOVUPS      Z17, Z14
-	VFMADD213PS  Z16, Z10, Z14
-	VMOVUPS      Z17, Z15
-	VFMADD213PS  Z16, Z11, Z15
-	VBROADCASTSS constants<>+448(SB), Z16
-	VFMADD213PS  Z16, Z8, Z12
-	VFMADD213PS  Z16, Z9, Z13
-	VFMADD213PS  Z16, Z10, Z14
-	VFMADD213PS  Z16, Z11, Z15
-	VBROADCASTSS constants<>+512(SB), Z16
-	VFMADD213PS  Z16, Z8, Z12
-	VFMADD213PS  Z16, Z9, Z13
-	VFMADD213PS  Z16, Z10, Z14
-	VFMADD213PS  Z16, Z11, Z15
-	VBROADCASTSS constants<>+0(SB), Z16
-	VFMADD213PS  Z16, Z8, Z12
-	VFMADD213PS  Z16, Z9, Z13
-	VFMADD213PS  Z16, Z10, Z14
-	VFMADD213PS  Z16, Z11, Z15
-	VMULPS       Z12, Z4, Z4
-	VMULPS       Z13, Z5, Z5
-	VMULPS       Z14, Z6, Z6
-	VMULPS       Z15, Z7, Z7
-	VBROADCASTSS constants<>+576(SB), Z17
-	VBROADCASTSS constants<>+640(SB), Z16
-	VMOVUPS      Z17, Z12
-	VFMADD213PS  Z16, Z8, Z12
-	VMOVUPS      Z17, Z13
-	VFMADD213PS  Z16, Z9, Z13
-	VMOVUPS      Z17, Z14
-	VFMADD213PS  Z16, Z10, Z14
-	VMOVUPS      Z17, Z15
-	VFMADD213PS  Z16, Z11, Z15
-	VBROADCASTSS constants<>+704(SB), Z16
-	VFMADD213PS  Z16, Z8, Z12
-	VFMADD213PS  Z16, Z9, Z13
-	VFMADD213PS  Z16, Z10, Z14
-	VFMADD213PS  Z16, Z11, Z15
-	VBROADCASTSS constants<>+768(SB), Z16
-	VFMADD213PS  Z16, Z8, Z12
-	VFMADD213PS  Z16, Z9, Z13
-	VFMADD213PS  Z16, Z10, Z14
-	VFMADD213PS  Z16, Z11, Z15
-	VBROADCASTSS constants<>+0(SB), Z16
-	VFMADD213PS  Z16, Z8, Z12
-	VFMADD213PS  Z16, Z9, Z13
-	VFMADD213PS  Z16, Z10, Z14
-	VFMADD213PS  Z16, Z11, Z15
-	VDIVPS       Z12, Z4, Z4
-	VDIVPS       Z13, Z5, Z5
-	VDIVPS       Z14, Z6, Z6
-	VDIVPS       Z15, Z7, Z7
-	VADDPS.BCST  constants<>+0(SB), Z4, Z4
-	VADDPS.BCST  constants<>+0(SB), Z5, Z5
-	VADDPS.BCST  constants<>+0(SB), Z6, Z6
-	VADDPS.BCST  constants<>+0(SB), Z7, Z7
-	VMULPS.BCST  constants<>+3136(SB), Z4, Z4
-	VMULPS.BCST  constants<>+3136(SB), Z5, Z5
-	VMULPS.BCST  constants<>+3136(SB), Z6, Z6
-	VMULPS.BCST  constants<>+3136(SB), Z7, Z7
-	VMULPS       Z4, Z0, Z0
-	VMULPS       Z5, Z1, Z1
-	VMULPS       Z6, Z2, Z2
-	VMULPS       Z7, Z3, Z3
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	VMOVUPS      Z3, 192(AX)
-	ADDQ         $+256, AX
-	ADDQ         $+256, BX
-	SUBQ         $+64, R14
-	CMPQ         R14, $+64
-	JGE          again1
+	VMOVUPS          (BX), Z0
+	VMOVUPS          64(BX), Z1
+	VMOVUPS          128(BX), Z2
+	VMOVUPS          192(BX), Z3
+	VMULPS.BCST      constants<>+1920(SB), Z0, Z4
+	VMULPS.BCST      constants<>+1920(SB), Z1, Z5
+	VMULPS.BCST      constants<>+1920(SB), Z2, Z6
+	VMULPS.BCST      constants<>+1920(SB), Z3, Z7
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z4, Z31, Z4
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z5, Z31, Z5
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z6, Z31, Z6
+	VBROADCASTSS     constants<>+2560(SB), Z31
+	VMAXPS           Z7, Z31, Z7
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z4, Z31, Z4
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z5, Z31, Z5
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z6, Z31, Z6
+	VBROADCASTSS     constants<>+2624(SB), Z31
+	VMINPS           Z7, Z31, Z7
+	VMULPS           Z4, Z4, Z8
+	VMULPS           Z5, Z5, Z9
+	VMULPS           Z6, Z6, Z10
+	VMULPS           Z7, Z7, Z11
+	VBROADCASTSS     constants<>+2688(SB), Z12
+	VFMADD213PS.BCST constants<>+2752(SB), Z8, Z12
+	VBROADCASTSS     constants<>+2688(SB), Z13
+	VFMADD213PS.BCST constants<>+2752(SB), Z9, Z13
+	VBROADCASTSS     constants<>+2688(SB), Z14
+	VFMADD213PS.BCST constants<>+2752(SB), Z10, Z14
+	VBROADCASTSS     constants<>+2688(SB), Z15
+	VFMADD213PS.BCST constants<>+2752(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+2816(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+2816(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+2816(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+2816(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+2880(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+2880(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+2880(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+2880(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+2944(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+2944(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+2944(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+2944(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+3008(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+3008(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+3008(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+3008(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+3072(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+3072(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+3072(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+3072(SB), Z11, Z15
+	VMULPS           Z12, Z4, Z4
+	VMULPS           Z13, Z5, Z5
+	VMULPS           Z14, Z6, Z6
+	VMULPS           Z15, Z7, Z7
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z4, Z31, Z4
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z5, Z31, Z5
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z6, Z31, Z6
+	VBROADCASTSS     constants<>+192(SB), Z31
+	VMAXPS           Z7, Z31, Z7
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z4, Z31, Z4
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z5, Z31, Z5
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z6, Z31, Z6
+	VBROADCASTSS     constants<>+256(SB), Z31
+	VMINPS           Z7, Z31, Z7
+	VMULPS           Z4, Z4, Z8
+	VMULPS           Z5, Z5, Z9
+	VMULPS           Z6, Z6, Z10
+	VMULPS           Z7, Z7, Z11
+	VBROADCASTSS     constants<>+320(SB), Z12
+	VFMADD213PS.BCST constants<>+384(SB), Z8, Z12
+	VBROADCASTSS     constants<>+320(SB), Z13
+	VFMADD213PS.BCST constants<>+384(SB), Z9, Z13
+	VBROADCASTSS     constants<>+320(SB), Z14
+	VFMADD213PS.BCST constants<>+384(SB), Z10, Z14
+	VBROADCASTSS     constants<>+320(SB), Z15
+	VFMADD213PS.BCST constants<>+384(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+448(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+448(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+448(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+448(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+512(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+512(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+512(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+512(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+0(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+0(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+0(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+0(SB), Z11, Z15
+	VMULPS           Z12, Z4, Z4
+	VMULPS           Z13, Z5, Z5
+	VMULPS           Z14, Z6, Z6
+	VMULPS           Z15, Z7, Z7
+	VBROADCASTSS     constants<>+576(SB), Z12
+	VFMADD213PS.BCST constants<>+640(SB), Z8, Z12
+	VBROADCASTSS     constants<>+576(SB), Z13
+	VFMADD213PS.BCST constants<>+640(SB), Z9, Z13
+	VBROADCASTSS     constants<>+576(SB), Z14
+	VFMADD213PS.BCST constants<>+640(SB), Z10, Z14
+	VBROADCASTSS     constants<>+576(SB), Z15
+	VFMADD213PS.BCST constants<>+640(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+704(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+704(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+704(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+704(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+768(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+768(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+768(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+768(SB), Z11, Z15
+	VFMADD213PS.BCST constants<>+0(SB), Z8, Z12
+	VFMADD213PS.BCST constants<>+0(SB), Z9, Z13
+	VFMADD213PS.BCST constants<>+0(SB), Z10, Z14
+	VFMADD213PS.BCST constants<>+0(SB), Z11, Z15
+	VDIVPS           Z12, Z4, Z4
+	VDIVPS           Z13, Z5, Z5
+	VDIVPS           Z14, Z6, Z6
+	VDIVPS           Z15, Z7, Z7
+	VADDPS.BCST      constants<>+0(SB), Z4, Z4
+	VADDPS.BCST      constants<>+0(SB), Z5, Z5
+	VADDPS.BCST      constants<>+0(SB), Z6, Z6
+	VADDPS.BCST      constants<>+0(SB), Z7, Z7
+	VMULPS.BCST      constants<>+3136(SB), Z4, Z4
+	VMULPS.BCST      constants<>+3136(SB), Z5, Z5
+	VMULPS.BCST      constants<>+3136(SB), Z6, Z6
+	VMULPS.BCST      constants<>+3136(SB), Z7, Z7
+	VMULPS           Z4, Z0, Z0
+	VMULPS           Z5, Z1, Z1
+	VMULPS           Z6, Z2, Z2
+	VMULPS           Z7, Z3, Z3
+	VMOVUPS          Z0, (AX)
+	VMOVUPS          Z1, 64(AX)
+	VMOVUPS          Z2, 128(AX)
+	VMOVUPS          Z3, 192(AX)
+	ADDQ             $+256, AX
+	ADDQ             $+256, BX
+	SUBQ             $+64, R14
+	CMPQ             R14, $+64
+	JGE              again1
 
 done2:
 	CMPQ R14, $+16
@@ -14559,127 +14538,122 @@ again1:
 	VMULPS.BCST       constants<>+1920(SB), Z1, Z5
 	VMULPS.BCST       constants<>+1920(SB), Z2, Z6
 	VMULPS.BCST       constants<>+1920(SB), Z3, Z7
-	VBROADCASTSS      constants<>+2560(SB), Z12
-	VMAXPS            Z4, Z12, Z4
-	VMAXPS            Z5, Z12, Z5
-	VMAXPS            Z6, Z12, Z6
-	VMAXPS            Z7, Z12, Z7
-	VBROADCASTSS      constants<>+2624(SB), Z12
-	VMINPS            Z4, Z12, Z4
-	VMINPS            Z5, Z12, Z5
-	VMINPS            Z6, Z12, Z6
-	VMINPS            Z7, Z12, Z7
+	VBROADCASTSS      constants<>+2560(SB), Z31
+	VMAXPS            Z4, Z31, Z4
+	VBROADCASTSS      constants<>+2560(SB), Z31
+	VMAXPS            Z5, Z31, Z5
+	VBROADCASTSS      constants<>+2560(SB), Z31
+	VMAXPS            Z6, Z31, Z6
+	VBROADCASTSS      constants<>+2560(SB), Z31
+	VMAXPS            Z7, Z31, Z7
+	VBROADCASTSS      constants<>+2624(SB), Z31
+	VMINPS            Z4, Z31, Z4
+	VBROADCASTSS      constants<>+2624(SB), Z31
+	VMINPS            Z5, Z31, Z5
+	VBROADCASTSS      constants<>+2624(SB), Z31
+	VMINPS            Z6, Z31, Z6
+	VBROADCASTSS      constants<>+2624(SB), Z31
+	VMINPS            Z7, Z31, Z7
 	VMULPS            Z4, Z4, Z8
 	VMULPS            Z5, Z5, Z9
 	VMULPS            Z6, Z6, Z10
 	VMULPS            Z7, Z7, Z11
-	VBROADCASTSS      constants<>+2688(SB), Z17
-	VBROADCASTSS      constants<>+2752(SB), Z16
-	VMOVUPS           Z17, Z12
-	VFMADD213PS       Z16, Z8, Z12
-	VMOVUPS           Z17, Z13
-	VFMADD213PS       Z16, Z9, Z13
-	VMOVUPS           Z17, Z14
-	VFMADD213PS       Z16, Z10, Z14
-	VMOVUPS           Z17, Z15
-	VFMADD213PS       Z16, Z11, Z15
-	VBROADCASTSS      constants<>+2816(SB), Z16
-	VFMADD213PS       Z16, Z8, Z12
-	VFMADD213PS       Z16, Z9, Z13
-	VFMADD213PS       Z16, Z10, Z14
-	VFMADD213PS       Z16, Z11, Z15
-	VBROADCASTSS      constants<>+2880(SB), Z16
-	VFMADD213PS       Z16, Z8, Z12
-	VFMADD213PS       Z16, Z9, Z13
-	VFMADD213PS       Z16, Z10, Z14
-	VFMADD213PS       Z16, Z11, Z15
-	VBROADCASTSS      constants<>+2944(SB), Z16
-	VFMADD213PS       Z16, Z8, Z12
-	VFMADD213PS       Z16, Z9, Z13
-	VFMADD213PS       Z16, Z10, Z14
-	VFMADD213PS       Z16, Z11, Z15
-	VBROADCASTSS      constants<>+3008(SB), Z16
-	VFMADD213PS       Z16, Z8, Z12
-	VFMADD213PS       Z16, Z9, Z13
-	VFMADD213PS       Z16, Z10, Z14
-	VFMADD213PS       Z16, Z11, Z15
-	VBROADCASTSS      constants<>+3072(SB), Z16
-	VFMADD213PS       Z16, Z8, Z12
-	VFMADD213PS       Z16, Z9, Z13
-	VFMADD213PS       Z16, Z10, Z14
-	VFMADD213PS       Z16, Z11, Z15
+	VBROADCASTSS      constants<>+2688(SB), Z12
+	VFMADD213PS.BCST  constants<>+2752(SB), Z8, Z12
+	VBROADCASTSS      constants<>+2688(SB), Z13
+	VFMADD213PS.BCST  constants<>+2752(SB), Z9, Z13
+	VBROADCASTSS      constants<>+2688(SB), Z14
+	VFMADD213PS.BCST  constants<>+2752(SB), Z10, Z14
+	VBROADCASTSS      constants<>+2688(SB), Z15
+	VFMADD213PS.BCST  constants<>+2752(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+2816(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+2816(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+2816(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+2816(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+2880(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+2880(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+2880(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+2880(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+2944(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+2944(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+2944(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+2944(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+3008(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+3008(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+3008(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+3008(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+3072(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+3072(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+3072(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+3072(SB), Z11, Z15
 	VMULPS            Z12, Z4, Z4
 	VMULPS            Z13, Z5, Z5
 	VMULPS            Z14, Z6, Z6
 	VMULPS            Z15, Z7, Z7
-	VBROADCASTSS      constants<>+192(SB), Z12
-	VMAXPS            Z4, Z12, Z4
-	VMAXPS            Z5, Z12, Z5
-	VMAXPS            Z6, Z12, Z6
-	VMAXPS            Z7, Z12, Z7
-	VBROADCASTSS      constants<>+256(SB), Z12
-	VMINPS            Z4, Z12, Z4
-	VMINPS            Z5, Z12, Z5
-	VMINPS            Z6, Z12, Z6
-	VMINPS            Z7, Z12, Z7
+	VBROADCASTSS      constants<>+192(SB), Z31
+	VMAXPS            Z4, Z31, Z4
+	VBROADCASTSS      constants<>+192(SB), Z31
+	VMAXPS            Z5, Z31, Z5
+	VBROADCASTSS      constants<>+192(SB), Z31
+	VMAXPS            Z6, Z31, Z6
+	VBROADCASTSS      constants<>+192(SB), Z31
+	VMAXPS            Z7, Z31, Z7
+	VBROADCASTSS      constants<>+256(SB), Z31
+	VMINPS            Z4, Z31, Z4
+	VBROADCASTSS      constants<>+256(SB), Z31
+	VMINPS            Z5, Z31, Z5
+	VBROADCASTSS      constants<>+256(SB), Z31
+	VMINPS            Z6, Z31, Z6
+	VBROADCASTSS      constants<>+256(SB), Z31
+	VMINPS            Z7, Z31, Z7
 	VMULPS            Z4, Z4, Z8
 	VMULPS            Z5, Z5, Z9
 	VMULPS            Z6, Z6, Z10
 	VMULPS            Z7, Z7, Z11
-	VBROADCASTSS      constants<>+320(SB), Z17
-	VBROADCASTSS      constants<>+384(SB), Z16
-	VMOVUPS           Z17, Z12
-	VFMADD213PS       Z16, Z8, Z12
-	VMOVUPS           Z17, Z13
-	VFMADD213PS       Z16, Z9, Z13
-	VMOVUPS           Z17, Z14
-	VFMADD213PS       Z16, Z10, Z14
-	VMOVUPS           Z17, Z15
-	VFMADD213PS       Z16, Z11, Z15
-	VBROADCASTSS      constants<>+448(SB), Z16
-	VFMADD213PS       Z16, Z8, Z12
-	VFMADD213PS       Z16, Z9, Z13
-	VFMADD213PS       Z16, Z10, Z14
-	VFMADD213PS       Z16, Z11, Z15
-	VBROADCASTSS      constants<>+512(SB), Z16
-	VFMADD213PS       Z16, Z8, Z12
-	VFMADD213PS       Z16, Z9, Z13
-	VFMADD213PS       Z16, Z10, Z14
-	VFMADD213PS       Z16, Z11, Z15
-	VBROADCASTSS      constants<>+0(SB), Z16
-	VFMADD213PS       Z16, Z8, Z12
-	VFMADD213PS       Z16, Z9, Z13
-	VFMADD213PS       Z16, Z10, Z14
-	VFMADD213PS       Z16, Z11, Z15
+	VBROADCASTSS      constants<>+320(SB), Z12
+	VFMADD213PS.BCST  constants<>+384(SB), Z8, Z12
+	VBROADCASTSS      constants<>+320(SB), Z13
+	VFMADD213PS.BCST  constants<>+384(SB), Z9, Z13
+	VBROADCASTSS      constants<>+320(SB), Z14
+	VFMADD213PS.BCST  constants<>+384(SB), Z10, Z14
+	VBROADCASTSS      constants<>+320(SB), Z15
+	VFMADD213PS.BCST  constants<>+384(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+448(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+448(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+448(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+448(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+512(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+512(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+512(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+512(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+0(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+0(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+0(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+0(SB), Z11, Z15
 	VMULPS            Z12, Z4, Z4
 	VMULPS            Z13, Z5, Z5
 	VMULPS            Z14, Z6, Z6
 	VMULPS            Z15, Z7, Z7
-	VBROADCASTSS      constants<>+576(SB), Z17
-	VBROADCASTSS      constants<>+640(SB), Z16
-	VMOVUPS           Z17, Z12
-	VFMADD213PS       Z16, Z8, Z12
-	VMOVUPS           Z17, Z13
-	VFMADD213PS       Z16, Z9, Z13
-	VMOVUPS           Z17, Z14
-	VFMADD213PS       Z16, Z10, Z14
-	VMOVUPS           Z17, Z15
-	VFMADD213PS       Z16, Z11, Z15
-	VBROADCASTSS      constants<>+704(SB), Z16
-	VFMADD213PS       Z16, Z8, Z12
-	VFMADD213PS       Z16, Z9, Z13
-	VFMADD213PS       Z16, Z10, Z14
-	VFMADD213PS       Z16, Z11, Z15
-	VBROADCASTSS      constants<>+768(SB), Z16
-	VFMADD213PS       Z16, Z8, Z12
-	VFMADD213PS       Z16, Z9, Z13
-	VFMADD213PS       Z16, Z10, Z14
-	VFMADD213PS       Z16, Z11, Z15
-	VBROADCASTSS      constants<>+0(SB), Z16
-	VFMADD213PS       Z16, Z8, Z12
-	VFMADD213PS       Z16, Z9, Z13
-	VFMADD213PS       Z16, Z10, Z14
-	VFMADD213PS       Z16, Z11, Z15
+	VBROADCASTSS      constants<>+576(SB), Z12
+	VFMADD213PS.BCST  constants<>+640(SB), Z8, Z12
+	VBROADCASTSS      constants<>+576(SB), Z13
+	VFMADD213PS.BCST  constants<>+640(SB), Z9, Z13
+	VBROADCASTSS      constants<>+576(SB), Z14
+	VFMADD213PS.BCST  constants<>+640(SB), Z10, Z14
+	VBROADCASTSS      constants<>+576(SB), Z15
+	VFMADD213PS.BCST  constants<>+640(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+704(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+704(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+704(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+704(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+768(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+768(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+768(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+768(SB), Z11, Z15
+	VFMADD213PS.BCST  constants<>+0(SB), Z8, Z12
+	VFMADD213PS.BCST  constants<>+0(SB), Z9, Z13
+	VFMADD213PS.BCST  constants<>+0(SB), Z10, Z14
+	VFMADD213PS.BCST  constants<>+0(SB), Z11, Z15
 	VDIVPS            Z12, Z4, Z4
 	VDIVPS            Z13, Z5, Z5
 	VDIVPS            Z14, Z6, Z6
@@ -14700,16 +14674,22 @@ again1:
 	VMULPS.BCST       constants<>+3200(SB), Z9, Z9
 	VMULPS.BCST       constants<>+3200(SB), Z10, Z10
 	VMULPS.BCST       constants<>+3200(SB), Z11, Z11
-	VBROADCASTSS      constants<>+960(SB), Z16
-	VMAXPS            Z8, Z16, Z8
-	VMAXPS            Z9, Z16, Z9
-	VMAXPS            Z10, Z16, Z10
-	VMAXPS            Z11, Z16, Z11
-	VBROADCASTSS      constants<>+1024(SB), Z16
-	VMINPS            Z8, Z16, Z8
-	VMINPS            Z9, Z16, Z9
-	VMINPS            Z10, Z16, Z10
-	VMINPS            Z11, Z16, Z11
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z8, Z31, Z8
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z9, Z31, Z9
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z10, Z31, Z10
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z11, Z31, Z11
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z8, Z31, Z8
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z9, Z31, Z9
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z10, Z31, Z10
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z11, Z31, Z11
 	VBROADCASTSS      constants<>+896(SB), Z12
 	VFMADD213PS.BCST  constants<>+832(SB), Z8, Z12
 	VBROADCASTSS      constants<>+896(SB), Z13
@@ -14730,46 +14710,38 @@ again1:
 	VFNMADD231PS.BCST constants<>+1152(SB), Z17, Z9
 	VFNMADD231PS.BCST constants<>+1152(SB), Z18, Z10
 	VFNMADD231PS.BCST constants<>+1152(SB), Z19, Z11
-	VBROADCASTSS      constants<>+1216(SB), Z21
-	VBROADCASTSS      constants<>+1280(SB), Z20
-	VMOVUPS           Z21, Z16
-	VFMADD213PS       Z20, Z8, Z16
-	VMOVUPS           Z21, Z17
-	VFMADD213PS       Z20, Z9, Z17
-	VMOVUPS           Z21, Z18
-	VFMADD213PS       Z20, Z10, Z18
-	VMOVUPS           Z21, Z19
-	VFMADD213PS       Z20, Z11, Z19
-	VBROADCASTSS      constants<>+1344(SB), Z20
-	VFMADD213PS       Z20, Z8, Z16
-	VFMADD213PS       Z20, Z9, Z17
-	VFMADD213PS       Z20, Z10, Z18
-	VFMADD213PS       Z20, Z11, Z19
-	VBROADCASTSS      constants<>+1408(SB), Z20
-	VFMADD213PS       Z20, Z8, Z16
-	VFMADD213PS       Z20, Z9, Z17
-	VFMADD213PS       Z20, Z10, Z18
-	VFMADD213PS       Z20, Z11, Z19
-	VBROADCASTSS      constants<>+1472(SB), Z20
-	VFMADD213PS       Z20, Z8, Z16
-	VFMADD213PS       Z20, Z9, Z17
-	VFMADD213PS       Z20, Z10, Z18
-	VFMADD213PS       Z20, Z11, Z19
-	VBROADCASTSS      constants<>+0(SB), Z20
-	VFMADD213PS       Z20, Z8, Z16
-	VFMADD213PS       Z20, Z9, Z17
-	VFMADD213PS       Z20, Z10, Z18
-	VFMADD213PS       Z20, Z11, Z19
-	VBROADCASTSS      constants<>+1536(SB), Z20
-	VFMADD213PS       Z20, Z8, Z16
-	VFMADD213PS       Z20, Z9, Z17
-	VFMADD213PS       Z20, Z10, Z18
-	VFMADD213PS       Z20, Z11, Z19
-	VBROADCASTSS      constants<>+1536(SB), Z20
-	VFMADD213PS       Z20, Z8, Z16
-	VFMADD213PS       Z20, Z9, Z17
-	VFMADD213PS       Z20, Z10, Z18
-	VFMADD213PS       Z20, Z11, Z19
+	VBROADCASTSS      constants<>+1216(SB), Z16
+	VFMADD213PS.BCST  constants<>+1280(SB), Z8, Z16
+	VBROADCASTSS      constants<>+1216(SB), Z17
+	VFMADD213PS.BCST  constants<>+1280(SB), Z9, Z17
+	VBROADCASTSS      constants<>+1216(SB), Z18
+	VFMADD213PS.BCST  constants<>+1280(SB), Z10, Z18
+	VBROADCASTSS      constants<>+1216(SB), Z19
+	VFMADD213PS.BCST  constants<>+1280(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1344(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1344(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1344(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1344(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1408(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1408(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1408(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1408(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1472(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1472(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1472(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1472(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+0(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+0(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+0(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+0(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1536(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1536(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1536(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1536(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1536(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1536(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1536(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1536(SB), Z11, Z19
 	VPSLLD            $+23, Z12, Z12
 	VPSLLD            $+23, Z13, Z13
 	VPSLLD            $+23, Z14, Z14
@@ -14974,16 +14946,22 @@ again1:
 	VMINPS            Z2, Z31, Z2
 	VBROADCASTSS      constants<>+3328(SB), Z31
 	VMINPS            Z3, Z31, Z3
-	VBROADCASTSS      constants<>+960(SB), Z8
-	VMAXPS            Z0, Z8, Z0
-	VMAXPS            Z1, Z8, Z1
-	VMAXPS            Z2, Z8, Z2
-	VMAXPS            Z3, Z8, Z3
-	VBROADCASTSS      constants<>+1024(SB), Z8
-	VMINPS            Z0, Z8, Z0
-	VMINPS            Z1, Z8, Z1
-	VMINPS            Z2, Z8, Z2
-	VMINPS            Z3, Z8, Z3
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z1, Z31, Z1
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z3, Z31, Z3
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z0, Z31, Z0
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z1, Z31, Z1
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z2, Z31, Z2
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z3, Z31, Z3
 	VBROADCASTSS      constants<>+896(SB), Z4
 	VFMADD213PS.BCST  constants<>+832(SB), Z0, Z4
 	VBROADCASTSS      constants<>+896(SB), Z5
@@ -15004,46 +14982,38 @@ again1:
 	VFNMADD231PS.BCST constants<>+1152(SB), Z9, Z1
 	VFNMADD231PS.BCST constants<>+1152(SB), Z10, Z2
 	VFNMADD231PS.BCST constants<>+1152(SB), Z11, Z3
-	VBROADCASTSS      constants<>+1216(SB), Z13
-	VBROADCASTSS      constants<>+1280(SB), Z12
-	VMOVUPS           Z13, Z8
-	VFMADD213PS       Z12, Z0, Z8
-	VMOVUPS           Z13, Z9
-	VFMADD213PS       Z12, Z1, Z9
-	VMOVUPS           Z13, Z10
-	VFMADD213PS       Z12, Z2, Z10
-	VMOVUPS           Z13, Z11
-	VFMADD213PS       Z12, Z3, Z11
-	VBROADCASTSS      constants<>+1344(SB), Z12
-	VFMADD213PS       Z12, Z0, Z8
-	VFMADD213PS       Z12, Z1, Z9
-	VFMADD213PS       Z12, Z2, Z10
-	VFMADD213PS       Z12, Z3, Z11
-	VBROADCASTSS      constants<>+1408(SB), Z12
-	VFMADD213PS       Z12, Z0, Z8
-	VFMADD213PS       Z12, Z1, Z9
-	VFMADD213PS       Z12, Z2, Z10
-	VFMADD213PS       Z12, Z3, Z11
-	VBROADCASTSS      constants<>+1472(SB), Z12
-	VFMADD213PS       Z12, Z0, Z8
-	VFMADD213PS       Z12, Z1, Z9
-	VFMADD213PS       Z12, Z2, Z10
-	VFMADD213PS       Z12, Z3, Z11
-	VBROADCASTSS      constants<>+0(SB), Z12
-	VFMADD213PS       Z12, Z0, Z8
-	VFMADD213PS       Z12, Z1, Z9
-	VFMADD213PS       Z12, Z2, Z10
-	VFMADD213PS       Z12, Z3, Z11
-	VBROADCASTSS      constants<>+1536(SB), Z12
-	VFMADD213PS       Z12, Z0, Z8
-	VFMADD213PS       Z12, Z1, Z9
-	VFMADD213PS       Z12, Z2, Z10
-	VFMADD213PS       Z12, Z3, Z11
-	VBROADCASTSS      constants<>+1536(SB), Z12
-	VFMADD213PS       Z12, Z0, Z8
-	VFMADD213PS       Z12, Z1, Z9
-	VFMADD213PS       Z12, Z2, Z10
-	VFMADD213PS       Z12, Z3, Z11
+	VBROADCASTSS      constants<>+1216(SB), Z8
+	VFMADD213PS.BCST  constants<>+1280(SB), Z0, Z8
+	VBROADCASTSS      constants<>+1216(SB), Z9
+	VFMADD213PS.BCST  constants<>+1280(SB), Z1, Z9
+	VBROADCASTSS      constants<>+1216(SB), Z10
+	VFMADD213PS.BCST  constants<>+1280(SB), Z2, Z10
+	VBROADCASTSS      constants<>+1216(SB), Z11
+	VFMADD213PS.BCST  constants<>+1280(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1344(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1344(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1344(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1344(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1408(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1408(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1408(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1408(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1472(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1472(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1472(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1472(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+0(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+0(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+0(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+0(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1536(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1536(SB), Z3, Z11
+	VFMADD213PS.BCST  constants<>+1536(SB), Z0, Z8
+	VFMADD213PS.BCST  constants<>+1536(SB), Z1, Z9
+	VFMADD213PS.BCST  constants<>+1536(SB), Z2, Z10
+	VFMADD213PS.BCST  constants<>+1536(SB), Z3, Z11
 	VPSLLD            $+23, Z4, Z4
 	VPSLLD            $+23, Z5, Z5
 	VPSLLD            $+23, Z6, Z6
@@ -15203,16 +15173,22 @@ again5:
 	VSUBPS            Z1, Z9, Z9
 	VSUBPS            Z2, Z10, Z10
 	VSUBPS            Z3, Z11, Z11
-	VBROADCASTSS      constants<>+960(SB), Z16
-	VMAXPS            Z8, Z16, Z8
-	VMAXPS            Z9, Z16, Z9
-	VMAXPS            Z10, Z16, Z10
-	VMAXPS            Z11, Z16, Z11
-	VBROADCASTSS      constants<>+1024(SB), Z16
-	VMINPS            Z8, Z16, Z8
-	VMINPS            Z9, Z16, Z9
-	VMINPS            Z10, Z16, Z10
-	VMINPS            Z11, Z16, Z11
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z8, Z31, Z8
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z9, Z31, Z9
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z10, Z31, Z10
+	VBROADCASTSS      constants<>+960(SB), Z31
+	VMAXPS            Z11, Z31, Z11
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z8, Z31, Z8
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z9, Z31, Z9
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z10, Z31, Z10
+	VBROADCASTSS      constants<>+1024(SB), Z31
+	VMINPS            Z11, Z31, Z11
 	VBROADCASTSS      constants<>+896(SB), Z12
 	VFMADD213PS.BCST  constants<>+832(SB), Z8, Z12
 	VBROADCASTSS      constants<>+896(SB), Z13
@@ -15233,46 +15209,38 @@ again5:
 	VFNMADD231PS.BCST constants<>+1152(SB), Z17, Z9
 	VFNMADD231PS.BCST constants<>+1152(SB), Z18, Z10
 	VFNMADD231PS.BCST constants<>+1152(SB), Z19, Z11
-	VBROADCASTSS      constants<>+1216(SB), Z21
-	VBROADCASTSS      constants<>+1280(SB), Z20
-	VMOVUPS           Z21, Z16
-	VFMADD213PS       Z20, Z8, Z16
-	VMOVUPS           Z21, Z17
-	VFMADD213PS       Z20, Z9, Z17
-	VMOVUPS           Z21, Z18
-	VFMADD213PS       Z20, Z10, Z18
-	VMOVUPS           Z21, Z19
-	VFMADD213PS       Z20, Z11, Z19
-	VBROADCASTSS      constants<>+1344(SB), Z20
-	VFMADD213PS       Z20, Z8, Z16
-	VFMADD213PS       Z20, Z9, Z17
-	VFMADD213PS       Z20, Z10, Z18
-	VFMADD213PS       Z20, Z11, Z19
-	VBROADCASTSS      constants<>+1408(SB), Z20
-	VFMADD213PS       Z20, Z8, Z16
-	VFMADD213PS       Z20, Z9, Z17
-	VFMADD213PS       Z20, Z10, Z18
-	VFMADD213PS       Z20, Z11, Z19
-	VBROADCASTSS      constants<>+1472(SB), Z20
-	VFMADD213PS       Z20, Z8, Z16
-	VFMADD213PS       Z20, Z9, Z17
-	VFMADD213PS       Z20, Z10, Z18
-	VFMADD213PS       Z20, Z11, Z19
-	VBROADCASTSS      constants<>+0(SB), Z20
-	VFMADD213PS       Z20, Z8, Z16
-	VFMADD213PS       Z20, Z9, Z17
-	VFMADD213PS       Z20, Z10, Z18
-	VFMADD213PS       Z20, Z11, Z19
-	VBROADCASTSS      constants<>+1536(SB), Z20
-	VFMADD213PS       Z20, Z8, Z16
-	VFMADD213PS       Z20, Z9, Z17
-	VFMADD213PS       Z20, Z10, Z18
-	VFMADD213PS       Z20, Z11, Z19
-	VBROADCASTSS      constants<>+1536(SB), Z20
-	VFMADD213PS       Z20, Z8, Z16
-	VFMADD213PS       Z20, Z9, Z17
-	VFMADD213PS       Z20, Z10, Z18
-	VFMADD213PS       Z20, Z11, Z19
+	VBROADCASTSS      constants<>+1216(SB), Z16
+	VFMADD213PS.BCST  constants<>+1280(SB), Z8, Z16
+	VBROADCASTSS      constants<>+1216(SB), Z17
+	VFMADD213PS.BCST  constants<>+1280(SB), Z9, Z17
+	VBROADCASTSS      constants<>+1216(SB), Z18
+	VFMADD213PS.BCST  constants<>+1280(SB), Z10, Z18
+	VBROADCASTSS      constants<>+1216(SB), Z19
+	VFMADD213PS.BCST  constants<>+1280(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1344(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1344(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1344(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1344(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1408(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1408(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1408(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1408(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1472(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1472(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1472(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1472(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+0(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+0(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+0(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+0(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1536(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1536(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1536(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1536(SB), Z11, Z19
+	VFMADD213PS.BCST  constants<>+1536(SB), Z8, Z16
+	VFMADD213PS.BCST  constants<>+1536(SB), Z9, Z17
+	VFMADD213PS.BCST  constants<>+1536(SB), Z10, Z18
+	VFMADD213PS.BCST  constants<>+1536(SB), Z11, Z19
 	VPSLLD            $+23, Z12, Z12
 	VPSLLD            $+23, Z13, Z13
 	VPSLLD            $+23, Z14, Z14
@@ -17207,279 +17175,6 @@ done7:
 	JGE  again1
 
 done2:
-	VZEROUPPER
-	RET
-
-// func eluAVX512(dst []float32, x []float32)
-// Requires: AVX
-TEXT ·eluAVX512(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), BX
-	MOVQ dst_len+8(FP), R14
-	CMPQ R14, $+64
-	JLT  done2
-
-again1:
-	VMOVUPS           (BX), Z0
-	VMOVUPS           64(BX), Z1
-	VMOVUPS           128(BX), Z2
-	VMOVUPS           192(BX), Z3
-	VBROADCASTSS      constants<>+2240(SB), Z31
-	VMINPS            Z0, Z31, Z4
-	VBROADCASTSS      constants<>+2240(SB), Z31
-	VMINPS            Z1, Z31, Z5
-	VBROADCASTSS      constants<>+2240(SB), Z31
-	VMINPS            Z2, Z31, Z6
-	VBROADCASTSS      constants<>+2240(SB), Z31
-	VMINPS            Z3, Z31, Z7
-	VBROADCASTSS      constants<>+960(SB), Z12
-	VMAXPS            Z4, Z12, Z4
-	VMAXPS            Z5, Z12, Z5
-	VMAXPS            Z6, Z12, Z6
-	VMAXPS            Z7, Z12, Z7
-	VBROADCASTSS      constants<>+1024(SB), Z12
-	VMINPS            Z4, Z12, Z4
-	VMINPS            Z5, Z12, Z5
-	VMINPS            Z6, Z12, Z6
-	VMINPS            Z7, Z12, Z7
-	VBROADCASTSS      constants<>+896(SB), Z8
-	VFMADD213PS.BCST  constants<>+832(SB), Z4, Z8
-	VBROADCASTSS      constants<>+896(SB), Z9
-	VFMADD213PS.BCST  constants<>+832(SB), Z5, Z9
-	VBROADCASTSS      constants<>+896(SB), Z10
-	VFMADD213PS.BCST  constants<>+832(SB), Z6, Z10
-	VBROADCASTSS      constants<>+896(SB), Z11
-	VFMADD213PS.BCST  constants<>+832(SB), Z7, Z11
-	VSUBPS.BCST       constants<>+832(SB), Z8, Z12
-	VSUBPS.BCST       constants<>+832(SB), Z9, Z13
-	VSUBPS.BCST       constants<>+832(SB), Z10, Z14
-	VSUBPS.BCST       constants<>+832(SB), Z11, Z15
-	VFNMADD231PS.BCST constants<>+1088(SB), Z12, Z4
-	VFNMADD231PS.BCST constants<>+1088(SB), Z13, Z5
-	VFNMADD231PS.BCST constants<>+1088(SB), Z14, Z6
-	VFNMADD231PS.BCST constants<>+1088(SB), Z15, Z7
-	VFNMADD231PS.BCST constants<>+1152(SB), Z12, Z4
-	VFNMADD231PS.BCST constants<>+1152(SB), Z13, Z5
-	VFNMADD231PS.BCST constants<>+1152(SB), Z14, Z6
-	VFNMADD231PS.BCST constants<>+1152(SB), Z15, Z7
-	VBROADCASTSS      constants<>+1216(SB), Z17
-	VBROADCASTSS      constants<>+1280(SB), Z16
-	VMOVUPS           Z17, Z12
-	VFMADD213PS       Z16, Z4, Z12
-	VMOVUPS           Z17, Z13
-	VFMADD213PS       Z16, Z5, Z13
-	VMOVUPS           Z17, Z14
-	VFMADD213PS       Z16, Z6, Z14
-	VMOVUPS           Z17, Z15
-	VFMADD213PS       Z16, Z7, Z15
-	VBROADCASTSS      constants<>+1344(SB), Z16
-	VFMADD213PS       Z16, Z4, Z12
-	VFMADD213PS       Z16, Z5, Z13
-	VFMADD213PS       Z16, Z6, Z14
-	VFMADD213PS       Z16, Z7, Z15
-	VBROADCASTSS      constants<>+1408(SB), Z16
-	VFMADD213PS       Z16, Z4, Z12
-	VFMADD213PS       Z16, Z5, Z13
-	VFMADD213PS       Z16, Z6, Z14
-	VFMADD213PS       Z16, Z7, Z15
-	VBROADCASTSS      constants<>+1472(SB), Z16
-	VFMADD213PS       Z16, Z4, Z12
-	VFMADD213PS       Z16, Z5, Z13
-	VFMADD213PS       Z16, Z6, Z14
-	VFMADD213PS       Z16, Z7, Z15
-	VBROADCASTSS      constants<>+0(SB), Z16
-	VFMADD213PS       Z16, Z4, Z12
-	VFMADD213PS       Z16, Z5, Z13
-	VFMADD213PS       Z16, Z6, Z14
-	VFMADD213PS       Z16, Z7, Z15
-	VBROADCASTSS      constants<>+1536(SB), Z16
-	VFMADD213PS       Z16, Z4, Z12
-	VFMADD213PS       Z16, Z5, Z13
-	VFMADD213PS       Z16, Z6, Z14
-	VFMADD213PS       Z16, Z7, Z15
-	VBROADCASTSS      constants<>+1536(SB), Z16
-	VFMADD213PS       Z16, Z4, Z12
-	VFMADD213PS       Z16, Z5, Z13
-	VFMADD213PS       Z16, Z6, Z14
-	VFMADD213PS       Z16, Z7, Z15
-	VPSLLD            $+23, Z8, Z8
-	VPSLLD            $+23, Z9, Z9
-	VPSLLD            $+23, Z10, Z10
-	VPSLLD            $+23, Z11, Z11
-	VMULPS            Z8, Z12, Z4
-	VMULPS            Z9, Z13, Z5
-	VMULPS            Z10, Z14, Z6
-	VMULPS            Z11, Z15, Z7
-	VSUBPS.BCST       constants<>+0(SB), Z4, Z4
-	VSUBPS.BCST       constants<>+0(SB), Z5, Z5
-	VSUBPS.BCST       constants<>+0(SB), Z6, Z6
-	VSUBPS.BCST       constants<>+0(SB), Z7, Z7
-	VMAXPS            Z4, Z0, Z0
-	VMAXPS            Z5, Z1, Z1
-	VMAXPS            Z6, Z2, Z2
-	VMAXPS            Z7, Z3, Z3
-	VMOVUPS           Z0, (AX)
-	VMOVUPS           Z1, 64(AX)
-	VMOVUPS           Z2, 128(AX)
-	VMOVUPS           Z3, 192(AX)
-	ADDQ              $+256, AX
-	ADDQ              $+256, BX
-	SUBQ              $+64, R14
-	CMPQ              R14, $+64
-	JGE               again1
-
-done2:
-	CMPQ R14, $+16
-	JLT  done4
-
-again3:
-	VMOVUPS           (BX), Z0
-	VBROADCASTSS      constants<>+2240(SB), Z31
-	VMINPS            Z0, Z31, Z1
-	VBROADCASTSS      constants<>+960(SB), Z31
-	VMAXPS            Z1, Z31, Z1
-	VBROADCASTSS      constants<>+1024(SB), Z31
-	VMINPS            Z1, Z31, Z1
-	VBROADCASTSS      constants<>+896(SB), Z2
-	VFMADD213PS.BCST  constants<>+832(SB), Z1, Z2
-	VSUBPS.BCST       constants<>+832(SB), Z2, Z3
-	VFNMADD231PS.BCST constants<>+1088(SB), Z3, Z1
-	VFNMADD231PS.BCST constants<>+1152(SB), Z3, Z1
-	VBROADCASTSS      constants<>+1216(SB), Z3
-	VFMADD213PS.BCST  constants<>+1280(SB), Z1, Z3
-	VFMADD213PS.BCST  constants<>+1344(SB), Z1, Z3
-	VFMADD213PS.BCST  constants<>+1408(SB), Z1, Z3
-	VFMADD213PS.BCST  constants<>+1472(SB), Z1, Z3
-	VFMADD213PS.BCST  constants<>+0(SB), Z1, Z3
-	VFMADD213PS.BCST  constants<>+1536(SB), Z1, Z3
-	VFMADD213PS.BCST  constants<>+1536(SB), Z1, Z3
-	VPSLLD            $+23, Z2, Z2
-	VMULPS            Z2, Z3, Z1
-	VSUBPS.BCST       constants<>+0(SB), Z1, Z1
-	VMAXPS            Z1, Z0, Z0
-	VMOVUPS           Z0, (AX)
-	ADDQ              $+64, AX
-	ADDQ              $+64, BX
-	SUBQ              $+16, R14
-	CMPQ              R14, $+16
-	JGE               again3
-
-done4:
-	CMPQ              R14, $+0
-	JEQ               done5
-	VMOVQ             R14, X31
-	VPBROADCASTD      X31, Z31
-	VPCMPGTD          constants<>+64(SB), Z31, K1
-	VMOVUPS.Z         (BX), K1, Z0
-	VBROADCASTSS      constants<>+2240(SB), Z31
-	VMINPS            Z0, Z31, Z1
-	VBROADCASTSS      constants<>+960(SB), Z31
-	VMAXPS            Z1, Z31, Z1
-	VBROADCASTSS      constants<>+1024(SB), Z31
-	VMINPS            Z1, Z31, Z1
-	VBROADCASTSS      constants<>+896(SB), Z2
-	VFMADD213PS.BCST  constants<>+832(SB), Z1, Z2
-	VSUBPS.BCST       constants<>+832(SB), Z2, Z3
-	VFNMADD231PS.BCST constants<>+1088(SB), Z3, Z1
-	VFNMADD231PS.BCST constants<>+1152(SB), Z3, Z1
-	VBROADCASTSS      constants<>+1216(SB), Z3
-	VFMADD213PS.BCST  constants<>+1280(SB), Z1, Z3
-	VFMADD213PS.BCST  constants<>+1344(SB), Z1, Z3
-	VFMADD213PS.BCST  constants<>+1408(SB), Z1, Z3
-	VFMADD213PS.BCST  constants<>+1472(SB), Z1, Z3
-	VFMADD213PS.BCST  constants<>+0(SB), Z1, Z3
-	VFMADD213PS.BCST  constants<>+1536(SB), Z1, Z3
-	VFMADD213PS.BCST  constants<>+1536(SB), Z1, Z3
-	VPSLLD            $+23, Z2, Z2
-	VMULPS            Z2, Z3, Z1
-	VSUBPS.BCST       constants<>+0(SB), Z1, Z1
-	VMAXPS            Z1, Z0, Z0
-	VMOVUPS           Z0, K1, (AX)
-
-done5:
-	VZEROUPPER
-	RET
-
-// func eluSlopeAVX512(dst []float32, a []float32, b []float32)
-// Requires: AVX
-TEXT ·eluSlopeAVX512(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), CX
-	MOVQ dst_len+8(FP), R14
-	CMPQ R14, $+64
-	JLT  done2
-
-again1:
-	VMOVUPS      (CX), Z0
-	VMOVUPS      64(CX), Z1
-	VMOVUPS      128(CX), Z2
-	VMOVUPS      192(CX), Z3
-	VBROADCASTSS constants<>+2240(SB), Z31
-	VMINPS       Z0, Z31, Z0
-	VBROADCASTSS constants<>+2240(SB), Z31
-	VMINPS       Z1, Z31, Z1
-	VBROADCASTSS constants<>+2240(SB), Z31
-	VMINPS       Z2, Z31, Z2
-	VBROADCASTSS constants<>+2240(SB), Z31
-	VMINPS       Z3, Z31, Z3
-	VADDPS.BCST  constants<>+0(SB), Z0, Z0
-	VADDPS.BCST  constants<>+0(SB), Z1, Z1
-	VADDPS.BCST  constants<>+0(SB), Z2, Z2
-	VADDPS.BCST  constants<>+0(SB), Z3, Z3
-	VMOVUPS      (BX), Z4
-	VMOVUPS      64(BX), Z5
-	VMOVUPS      128(BX), Z6
-	VMOVUPS      192(BX), Z7
-	VMULPS       Z4, Z0, Z0
-	VMULPS       Z5, Z1, Z1
-	VMULPS       Z6, Z2, Z2
-	VMULPS       Z7, Z3, Z3
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	VMOVUPS      Z3, 192(AX)
-	ADDQ         $+256, AX
-	ADDQ         $+256, BX
-	ADDQ         $+256, CX
-	SUBQ         $+64, R14
-	CMPQ         R14, $+64
-	JGE          again1
-
-done2:
-	CMPQ R14, $+16
-	JLT  done4
-
-again3:
-	VMOVUPS      (CX), Z0
-	VBROADCASTSS constants<>+2240(SB), Z31
-	VMINPS       Z0, Z31, Z0
-	VADDPS.BCST  constants<>+0(SB), Z0, Z0
-	VMOVUPS      (BX), Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)
-	ADDQ         $+64, AX
-	ADDQ         $+64, BX
-	ADDQ         $+64, CX
-	SUBQ         $+16, R14
-	CMPQ         R14, $+16
-	JGE          again3
-
-done4:
-	CMPQ         R14, $+0
-	JEQ          done5
-	VMOVQ        R14, X31
-	VPBROADCASTD X31, Z31
-	VPCMPGTD     constants<>+64(SB), Z31, K1
-	VMOVUPS.Z    (CX), K1, Z0
-	VBROADCASTSS constants<>+2240(SB), Z31
-	VMINPS       Z0, Z31, Z0
-	VADDPS.BCST  constants<>+0(SB), Z0, Z0
-	VMOVUPS.Z    (BX), K1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (AX)
-
-done5:
 	VZEROUPPER
 	RET
 

@@ -11,12 +11,6 @@ func GELU(dst, x []float32) { gelu(dst, like(dst, x)) }
 // GELUSlope sets dst = dy·GELU'(x).
 func GELUSlope(dst, dy, x []float32) { geluSlope(dst, like(dst, dy), like(dst, x)) }
 
-// ELU sets dst = x where that is positive, and elsewhere eˣ - 1.
-func ELU(dst, x []float32) { elu(dst, like(dst, x)) }
-
-// ELUSlope sets dst = dy·ELU'(x), given y = ELU(x).
-func ELUSlope(dst, dy, y []float32) { eluSlope(dst, like(dst, dy), like(dst, y)) }
-
 // Sigmoid sets dst = 1/(1 + e⁻ˣ). It takes an x below -80 as -80, so that no result is denormal.
 func Sigmoid(dst, x []float32) { sigmoid(dst, like(dst, x)) }
 
@@ -41,16 +35,6 @@ func geluSlopeGeneric(dst, a, b []float32) {
 		density := math.Exp(float64(-x*x)/2) / (math.Sqrt2 * math.SqrtPi)
 		return dy * float32(normalCDF(x)+float64(x)*density)
 	})
-}
-
-func eluGeneric(dst, x []float32) {
-	for i, v := range x {
-		dst[i] = max(v, float32(math.Exp(float64(min(v, 0))))-1)
-	}
-}
-
-func eluSlopeGeneric(dst, a, b []float32) {
-	combine(dst, a, b, func(dy, y float32) float32 { return dy * (min(y, 0) + 1) })
 }
 
 func sigmoidGeneric(dst, x []float32) {

@@ -29,8 +29,6 @@ func TestCurvesFarFromZero(t *testing.T) {
 			{"Erf", Erf, math.Erf, 4e-7},
 			{"GELU", GELU, exactGELU, 1e-6},
 			{"GELUSlope", func(dst, x []float32) { GELUSlope(dst, ones, x) }, exactGELUSlope, 4e-7},
-			{"ELU", ELU, func(x float64) float64 { return max(x, math.Expm1(min(x, 0))) }, 2e-7},
-			{"ELUSlope", func(dst, x []float32) { ELU(dst, x); ELUSlope(dst, ones, dst) }, func(x float64) float64 { return math.Exp(min(x, 0)) }, 2e-7},
 			{"Sigmoid", Sigmoid, func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }, 2e-7},
 		} {
 			got := slices.Clone(x)

@@ -690,40 +690,6 @@ func findNonzerosAVX512(dst []uint64, x []float32, xStride, cols int)
 //go:noescape
 func findNonzerosAVX2(dst []uint64, x []float32, xStride, cols int)
 
-func elu(dst, x []float32) {
-	switch active.id {
-	case avx512:
-		eluAVX512(dst, x)
-	case avx2:
-		eluAVX2(dst, x)
-	default:
-		eluGeneric(dst, x)
-	}
-}
-
-//go:noescape
-func eluAVX512(dst, x []float32)
-
-//go:noescape
-func eluAVX2(dst, x []float32)
-
-func eluSlope(dst, a, b []float32) {
-	switch active.id {
-	case avx512:
-		eluSlopeAVX512(dst, a, b)
-	case avx2:
-		eluSlopeAVX2(dst, a, b)
-	default:
-		eluSlopeGeneric(dst, a, b)
-	}
-}
-
-//go:noescape
-func eluSlopeAVX512(dst, a, b []float32)
-
-//go:noescape
-func eluSlopeAVX2(dst, a, b []float32)
-
 func spin(n int) {
 	switch active.id {
 	case avx512:

@@ -489,30 +489,6 @@ func findNonzeros(dst []uint64, x []float32, xStride, cols int) {
 //go:noescape
 func findNonzerosNEON(dst []uint64, x []float32, xStride, cols int)
 
-func elu(dst, x []float32) {
-	switch active.id {
-	case neon:
-		eluNEON(dst, x)
-	default:
-		eluGeneric(dst, x)
-	}
-}
-
-//go:noescape
-func eluNEON(dst, x []float32)
-
-func eluSlope(dst, a, b []float32) {
-	switch active.id {
-	case neon:
-		eluSlopeNEON(dst, a, b)
-	default:
-		eluSlopeGeneric(dst, a, b)
-	}
-}
-
-//go:noescape
-func eluSlopeNEON(dst, a, b []float32)
-
 func spin(n int) {
 	switch active.id {
 	case neon:

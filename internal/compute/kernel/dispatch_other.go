@@ -287,20 +287,6 @@ func findNonzeros(dst []uint64, x []float32, xStride, cols int) {
 	}
 }
 
-func elu(dst, x []float32) {
-	switch active.id {
-	default:
-		eluGeneric(dst, x)
-	}
-}
-
-func eluSlope(dst, a, b []float32) {
-	switch active.id {
-	default:
-		eluSlopeGeneric(dst, a, b)
-	}
-}
-
 func spin(n int) {
 	switch active.id {
 	default:

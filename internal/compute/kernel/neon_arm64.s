@@ -23870,120 +23870,124 @@ again1:
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
 	FMOVQ 48(R1), F3
-	FMOVQ 32(R17), F8
-	WORD $0x4e20f500 // fmax v0 v8 v0
-	WORD $0x4e21f501 // fmax v1 v8 v1
-	WORD $0x4e22f502 // fmax v2 v8 v2
-	WORD $0x4e23f503 // fmax v3 v8 v3
-	FMOVQ 48(R17), F8
-	WORD $0x4ea0f500 // fmin v0 v8 v0
-	WORD $0x4ea1f501 // fmin v1 v8 v1
-	WORD $0x4ea2f502 // fmin v2 v8 v2
-	WORD $0x4ea3f503 // fmin v3 v8 v3
+	FMOVQ 32(R17), F30
+	WORD $0x4e20f7c0 // fmax v0 v30 v0
+	FMOVQ 32(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 32(R17), F30
+	WORD $0x4e22f7c2 // fmax v2 v30 v2
+	FMOVQ 32(R17), F30
+	WORD $0x4e23f7c3 // fmax v3 v30 v3
+	FMOVQ 48(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	FMOVQ 48(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	FMOVQ 48(R17), F30
+	WORD $0x4ea2f7c2 // fmin v2 v30 v2
+	FMOVQ 48(R17), F30
+	WORD $0x4ea3f7c3 // fmin v3 v30 v3
 	WORD $0x6e20dc04 // fmul v4 v0 v0
 	WORD $0x6e21dc25 // fmul v5 v1 v1
 	WORD $0x6e22dc46 // fmul v6 v2 v2
 	WORD $0x6e23dc67 // fmul v7 v3 v3
-	FMOVQ 64(R17), F13
-	FMOVQ 80(R17), F12
-	WORD $0x4eac1d88 // mov v8 v12 v12
-	WORD $0x4e24cda8 // fmla v8 v13 v4
-	WORD $0x4eac1d89 // mov v9 v12 v12
-	WORD $0x4e25cda9 // fmla v9 v13 v5
-	WORD $0x4eac1d8a // mov v10 v12 v12
-	WORD $0x4e26cdaa // fmla v10 v13 v6
-	WORD $0x4eac1d8b // mov v11 v12 v12
-	WORD $0x4e27cdab // fmla v11 v13 v7
-	FMOVQ 96(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 80(R17), F8
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcc88 // fmla v8 v4 v31
+	FMOVQ 80(R17), F9
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcca9 // fmla v9 v5 v31
+	FMOVQ 80(R17), F10
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fccca // fmla v10 v6 v31
+	FMOVQ 80(R17), F11
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcceb // fmla v11 v7 v31
+	FMOVQ 96(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 96(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 96(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 96(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 112(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 112(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 112(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 112(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 112(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 0(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
 	WORD $0x6e28dc00 // fmul v0 v0 v8
 	WORD $0x6e29dc21 // fmul v1 v1 v9
 	WORD $0x6e2adc42 // fmul v2 v2 v10
 	WORD $0x6e2bdc63 // fmul v3 v3 v11
-	FMOVQ 128(R17), F13
-	FMOVQ 144(R17), F12
-	WORD $0x4eac1d88 // mov v8 v12 v12
-	WORD $0x4e24cda8 // fmla v8 v13 v4
-	WORD $0x4eac1d89 // mov v9 v12 v12
-	WORD $0x4e25cda9 // fmla v9 v13 v5
-	WORD $0x4eac1d8a // mov v10 v12 v12
-	WORD $0x4e26cdaa // fmla v10 v13 v6
-	WORD $0x4eac1d8b // mov v11 v12 v12
-	WORD $0x4e27cdab // fmla v11 v13 v7
-	FMOVQ 160(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 144(R17), F8
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcc88 // fmla v8 v4 v31
+	FMOVQ 144(R17), F9
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcca9 // fmla v9 v5 v31
+	FMOVQ 144(R17), F10
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fccca // fmla v10 v6 v31
+	FMOVQ 144(R17), F11
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcceb // fmla v11 v7 v31
+	FMOVQ 160(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 160(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 160(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 160(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 176(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 176(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 176(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 176(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 176(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 0(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
 	WORD $0x6e28fc00 // fdiv v0 v0 v8
@@ -24128,16 +24132,22 @@ again1:
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
 	FMOVQ 48(R1), F3
-	FMOVQ 224(R17), F8
-	WORD $0x4e20f500 // fmax v0 v8 v0
-	WORD $0x4e21f501 // fmax v1 v8 v1
-	WORD $0x4e22f502 // fmax v2 v8 v2
-	WORD $0x4e23f503 // fmax v3 v8 v3
-	FMOVQ 240(R17), F8
-	WORD $0x4ea0f500 // fmin v0 v8 v0
-	WORD $0x4ea1f501 // fmin v1 v8 v1
-	WORD $0x4ea2f502 // fmin v2 v8 v2
-	WORD $0x4ea3f503 // fmin v3 v8 v3
+	FMOVQ 224(R17), F30
+	WORD $0x4e20f7c0 // fmax v0 v30 v0
+	FMOVQ 224(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 224(R17), F30
+	WORD $0x4e22f7c2 // fmax v2 v30 v2
+	FMOVQ 224(R17), F30
+	WORD $0x4e23f7c3 // fmax v3 v30 v3
+	FMOVQ 240(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	FMOVQ 240(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	FMOVQ 240(R17), F30
+	WORD $0x4ea2f7c2 // fmin v2 v30 v2
+	FMOVQ 240(R17), F30
+	WORD $0x4ea3f7c3 // fmin v3 v30 v3
 	FMOVQ 192(R17), F4
 	FMOVQ 208(R17), F31
 	WORD $0x4e3fcc04 // fmla v4 v0 v31
@@ -24174,92 +24184,88 @@ again1:
 	WORD $0x4ebfcd42 // fmls v2 v10 v31
 	FMOVQ 272(R17), F31
 	WORD $0x4ebfcd63 // fmls v3 v11 v31
-	FMOVQ 288(R17), F13
-	FMOVQ 304(R17), F12
-	WORD $0x4eac1d88 // mov v8 v12 v12
-	WORD $0x4e20cda8 // fmla v8 v13 v0
-	WORD $0x4eac1d89 // mov v9 v12 v12
-	WORD $0x4e21cda9 // fmla v9 v13 v1
-	WORD $0x4eac1d8a // mov v10 v12 v12
-	WORD $0x4e22cdaa // fmla v10 v13 v2
-	WORD $0x4eac1d8b // mov v11 v12 v12
-	WORD $0x4e23cdab // fmla v11 v13 v3
-	FMOVQ 320(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 304(R17), F8
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc08 // fmla v8 v0 v31
+	FMOVQ 304(R17), F9
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc29 // fmla v9 v1 v31
+	FMOVQ 304(R17), F10
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc4a // fmla v10 v2 v31
+	FMOVQ 304(R17), F11
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc6b // fmla v11 v3 v31
+	FMOVQ 320(R17), F30
 	WORD $0x4e20cd1e // fmla v30 v8 v0
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 320(R17), F30
 	WORD $0x4e21cd3e // fmla v30 v9 v1
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 320(R17), F30
 	WORD $0x4e22cd5e // fmla v30 v10 v2
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 320(R17), F30
 	WORD $0x4e23cd7e // fmla v30 v11 v3
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 336(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 336(R17), F30
 	WORD $0x4e20cd1e // fmla v30 v8 v0
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 336(R17), F30
 	WORD $0x4e21cd3e // fmla v30 v9 v1
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 336(R17), F30
 	WORD $0x4e22cd5e // fmla v30 v10 v2
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 336(R17), F30
 	WORD $0x4e23cd7e // fmla v30 v11 v3
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 352(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 352(R17), F30
 	WORD $0x4e20cd1e // fmla v30 v8 v0
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 352(R17), F30
 	WORD $0x4e21cd3e // fmla v30 v9 v1
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 352(R17), F30
 	WORD $0x4e22cd5e // fmla v30 v10 v2
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 352(R17), F30
 	WORD $0x4e23cd7e // fmla v30 v11 v3
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 0(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e20cd1e // fmla v30 v8 v0
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e21cd3e // fmla v30 v9 v1
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e22cd5e // fmla v30 v10 v2
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e23cd7e // fmla v30 v11 v3
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 368(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e20cd1e // fmla v30 v8 v0
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e21cd3e // fmla v30 v9 v1
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e22cd5e // fmla v30 v10 v2
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e23cd7e // fmla v30 v11 v3
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 368(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e20cd1e // fmla v30 v8 v0
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e21cd3e // fmla v30 v9 v1
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e22cd5e // fmla v30 v10 v2
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e23cd7e // fmla v30 v11 v3
 	WORD $0x4ebe1fcb // mov v11 v30 v30
 	WORD $0x4f375484 // shl #23 v4 v4
@@ -24550,53 +24556,52 @@ again1:
 	WORD $0x6e21dc25 // fmul v5 v1 v1
 	WORD $0x6e22dc46 // fmul v6 v2 v2
 	WORD $0x6e23dc67 // fmul v7 v3 v3
-	FMOVQ 480(R17), F21
-	FMOVQ 496(R17), F20
-	WORD $0x4eb41e90 // mov v16 v20 v20
-	WORD $0x4e24ceb0 // fmla v16 v21 v4
-	WORD $0x4eb41e91 // mov v17 v20 v20
-	WORD $0x4e25ceb1 // fmla v17 v21 v5
-	WORD $0x4eb41e92 // mov v18 v20 v20
-	WORD $0x4e26ceb2 // fmla v18 v21 v6
-	WORD $0x4eb41e93 // mov v19 v20 v20
-	WORD $0x4e27ceb3 // fmla v19 v21 v7
-	FMOVQ 512(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 496(R17), F16
+	FMOVQ 480(R17), F31
+	WORD $0x4e3fcc90 // fmla v16 v4 v31
+	FMOVQ 496(R17), F17
+	FMOVQ 480(R17), F31
+	WORD $0x4e3fccb1 // fmla v17 v5 v31
+	FMOVQ 496(R17), F18
+	FMOVQ 480(R17), F31
+	WORD $0x4e3fccd2 // fmla v18 v6 v31
+	FMOVQ 496(R17), F19
+	FMOVQ 480(R17), F31
+	WORD $0x4e3fccf3 // fmla v19 v7 v31
+	FMOVQ 512(R17), F30
 	WORD $0x4e24ce1e // fmla v30 v16 v4
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 512(R17), F30
 	WORD $0x4e25ce3e // fmla v30 v17 v5
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 512(R17), F30
 	WORD $0x4e26ce5e // fmla v30 v18 v6
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 512(R17), F30
 	WORD $0x4e27ce7e // fmla v30 v19 v7
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
-	FMOVQ 528(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 528(R17), F30
 	WORD $0x4e24ce1e // fmla v30 v16 v4
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 528(R17), F30
 	WORD $0x4e25ce3e // fmla v30 v17 v5
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 528(R17), F30
 	WORD $0x4e26ce5e // fmla v30 v18 v6
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 528(R17), F30
 	WORD $0x4e27ce7e // fmla v30 v19 v7
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
-	FMOVQ 368(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e24ce1e // fmla v30 v16 v4
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e25ce3e // fmla v30 v17 v5
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e26ce5e // fmla v30 v18 v6
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e27ce7e // fmla v30 v19 v7
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
 	WORD $0x6e30dc00 // fmul v0 v0 v16
@@ -27535,213 +27540,220 @@ again1:
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
 	FMOVQ 48(R1), F3
-	FMOVQ 624(R17), F8
-	WORD $0x4e20f500 // fmax v0 v8 v0
-	WORD $0x4e21f501 // fmax v1 v8 v1
-	WORD $0x4e22f502 // fmax v2 v8 v2
-	WORD $0x4e23f503 // fmax v3 v8 v3
-	FMOVQ 640(R17), F8
-	WORD $0x4ea0f500 // fmin v0 v8 v0
-	WORD $0x4ea1f501 // fmin v1 v8 v1
-	WORD $0x4ea2f502 // fmin v2 v8 v2
-	WORD $0x4ea3f503 // fmin v3 v8 v3
+	FMOVQ 624(R17), F30
+	WORD $0x4e20f7c0 // fmax v0 v30 v0
+	FMOVQ 624(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 624(R17), F30
+	WORD $0x4e22f7c2 // fmax v2 v30 v2
+	FMOVQ 624(R17), F30
+	WORD $0x4e23f7c3 // fmax v3 v30 v3
+	FMOVQ 640(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	FMOVQ 640(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	FMOVQ 640(R17), F30
+	WORD $0x4ea2f7c2 // fmin v2 v30 v2
+	FMOVQ 640(R17), F30
+	WORD $0x4ea3f7c3 // fmin v3 v30 v3
 	WORD $0x6e20dc04 // fmul v4 v0 v0
 	WORD $0x6e21dc25 // fmul v5 v1 v1
 	WORD $0x6e22dc46 // fmul v6 v2 v2
 	WORD $0x6e23dc67 // fmul v7 v3 v3
-	FMOVQ 656(R17), F13
-	FMOVQ 672(R17), F12
-	WORD $0x4eac1d88 // mov v8 v12 v12
-	WORD $0x4e24cda8 // fmla v8 v13 v4
-	WORD $0x4eac1d89 // mov v9 v12 v12
-	WORD $0x4e25cda9 // fmla v9 v13 v5
-	WORD $0x4eac1d8a // mov v10 v12 v12
-	WORD $0x4e26cdaa // fmla v10 v13 v6
-	WORD $0x4eac1d8b // mov v11 v12 v12
-	WORD $0x4e27cdab // fmla v11 v13 v7
-	FMOVQ 688(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 672(R17), F8
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcc88 // fmla v8 v4 v31
+	FMOVQ 672(R17), F9
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcca9 // fmla v9 v5 v31
+	FMOVQ 672(R17), F10
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fccca // fmla v10 v6 v31
+	FMOVQ 672(R17), F11
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcceb // fmla v11 v7 v31
+	FMOVQ 688(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 688(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 688(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 688(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 704(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 704(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 704(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 704(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 704(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 720(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 720(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 720(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 720(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 720(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 736(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 736(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 736(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 736(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 736(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 752(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 752(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 752(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 752(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 752(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
 	WORD $0x6e28dc00 // fmul v0 v0 v8
 	WORD $0x6e29dc21 // fmul v1 v1 v9
 	WORD $0x6e2adc42 // fmul v2 v2 v10
 	WORD $0x6e2bdc63 // fmul v3 v3 v11
-	FMOVQ 32(R17), F8
-	WORD $0x4e20f500 // fmax v0 v8 v0
-	WORD $0x4e21f501 // fmax v1 v8 v1
-	WORD $0x4e22f502 // fmax v2 v8 v2
-	WORD $0x4e23f503 // fmax v3 v8 v3
-	FMOVQ 48(R17), F8
-	WORD $0x4ea0f500 // fmin v0 v8 v0
-	WORD $0x4ea1f501 // fmin v1 v8 v1
-	WORD $0x4ea2f502 // fmin v2 v8 v2
-	WORD $0x4ea3f503 // fmin v3 v8 v3
+	FMOVQ 32(R17), F30
+	WORD $0x4e20f7c0 // fmax v0 v30 v0
+	FMOVQ 32(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 32(R17), F30
+	WORD $0x4e22f7c2 // fmax v2 v30 v2
+	FMOVQ 32(R17), F30
+	WORD $0x4e23f7c3 // fmax v3 v30 v3
+	FMOVQ 48(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	FMOVQ 48(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	FMOVQ 48(R17), F30
+	WORD $0x4ea2f7c2 // fmin v2 v30 v2
+	FMOVQ 48(R17), F30
+	WORD $0x4ea3f7c3 // fmin v3 v30 v3
 	WORD $0x6e20dc04 // fmul v4 v0 v0
 	WORD $0x6e21dc25 // fmul v5 v1 v1
 	WORD $0x6e22dc46 // fmul v6 v2 v2
 	WORD $0x6e23dc67 // fmul v7 v3 v3
-	FMOVQ 64(R17), F13
-	FMOVQ 80(R17), F12
-	WORD $0x4eac1d88 // mov v8 v12 v12
-	WORD $0x4e24cda8 // fmla v8 v13 v4
-	WORD $0x4eac1d89 // mov v9 v12 v12
-	WORD $0x4e25cda9 // fmla v9 v13 v5
-	WORD $0x4eac1d8a // mov v10 v12 v12
-	WORD $0x4e26cdaa // fmla v10 v13 v6
-	WORD $0x4eac1d8b // mov v11 v12 v12
-	WORD $0x4e27cdab // fmla v11 v13 v7
-	FMOVQ 96(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 80(R17), F8
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcc88 // fmla v8 v4 v31
+	FMOVQ 80(R17), F9
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcca9 // fmla v9 v5 v31
+	FMOVQ 80(R17), F10
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fccca // fmla v10 v6 v31
+	FMOVQ 80(R17), F11
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcceb // fmla v11 v7 v31
+	FMOVQ 96(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 96(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 96(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 96(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 112(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 112(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 112(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 112(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 112(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 0(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
 	WORD $0x6e28dc00 // fmul v0 v0 v8
 	WORD $0x6e29dc21 // fmul v1 v1 v9
 	WORD $0x6e2adc42 // fmul v2 v2 v10
 	WORD $0x6e2bdc63 // fmul v3 v3 v11
-	FMOVQ 128(R17), F13
-	FMOVQ 144(R17), F12
-	WORD $0x4eac1d88 // mov v8 v12 v12
-	WORD $0x4e24cda8 // fmla v8 v13 v4
-	WORD $0x4eac1d89 // mov v9 v12 v12
-	WORD $0x4e25cda9 // fmla v9 v13 v5
-	WORD $0x4eac1d8a // mov v10 v12 v12
-	WORD $0x4e26cdaa // fmla v10 v13 v6
-	WORD $0x4eac1d8b // mov v11 v12 v12
-	WORD $0x4e27cdab // fmla v11 v13 v7
-	FMOVQ 160(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 144(R17), F8
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcc88 // fmla v8 v4 v31
+	FMOVQ 144(R17), F9
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcca9 // fmla v9 v5 v31
+	FMOVQ 144(R17), F10
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fccca // fmla v10 v6 v31
+	FMOVQ 144(R17), F11
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcceb // fmla v11 v7 v31
+	FMOVQ 160(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 160(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 160(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 160(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 176(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 176(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 176(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 176(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 176(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 0(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e24cd1e // fmla v30 v8 v4
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e25cd3e // fmla v30 v9 v5
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e26cd5e // fmla v30 v10 v6
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e27cd7e // fmla v30 v11 v7
 	WORD $0x4ebe1fcb // mov v11 v30 v30
 	WORD $0x6e28fc00 // fdiv v0 v0 v8
@@ -27942,213 +27954,220 @@ again1:
 	WORD $0x6e3fdc46 // fmul v6 v2 v31
 	FMOVQ 464(R17), F31
 	WORD $0x6e3fdc67 // fmul v7 v3 v31
-	FMOVQ 624(R17), F12
-	WORD $0x4e24f584 // fmax v4 v12 v4
-	WORD $0x4e25f585 // fmax v5 v12 v5
-	WORD $0x4e26f586 // fmax v6 v12 v6
-	WORD $0x4e27f587 // fmax v7 v12 v7
-	FMOVQ 640(R17), F12
-	WORD $0x4ea4f584 // fmin v4 v12 v4
-	WORD $0x4ea5f585 // fmin v5 v12 v5
-	WORD $0x4ea6f586 // fmin v6 v12 v6
-	WORD $0x4ea7f587 // fmin v7 v12 v7
+	FMOVQ 624(R17), F30
+	WORD $0x4e24f7c4 // fmax v4 v30 v4
+	FMOVQ 624(R17), F30
+	WORD $0x4e25f7c5 // fmax v5 v30 v5
+	FMOVQ 624(R17), F30
+	WORD $0x4e26f7c6 // fmax v6 v30 v6
+	FMOVQ 624(R17), F30
+	WORD $0x4e27f7c7 // fmax v7 v30 v7
+	FMOVQ 640(R17), F30
+	WORD $0x4ea4f7c4 // fmin v4 v30 v4
+	FMOVQ 640(R17), F30
+	WORD $0x4ea5f7c5 // fmin v5 v30 v5
+	FMOVQ 640(R17), F30
+	WORD $0x4ea6f7c6 // fmin v6 v30 v6
+	FMOVQ 640(R17), F30
+	WORD $0x4ea7f7c7 // fmin v7 v30 v7
 	WORD $0x6e24dc88 // fmul v8 v4 v4
 	WORD $0x6e25dca9 // fmul v9 v5 v5
 	WORD $0x6e26dcca // fmul v10 v6 v6
 	WORD $0x6e27dceb // fmul v11 v7 v7
-	FMOVQ 656(R17), F17
-	FMOVQ 672(R17), F16
-	WORD $0x4eb01e0c // mov v12 v16 v16
-	WORD $0x4e28ce2c // fmla v12 v17 v8
-	WORD $0x4eb01e0d // mov v13 v16 v16
-	WORD $0x4e29ce2d // fmla v13 v17 v9
-	WORD $0x4eb01e0e // mov v14 v16 v16
-	WORD $0x4e2ace2e // fmla v14 v17 v10
-	WORD $0x4eb01e0f // mov v15 v16 v16
-	WORD $0x4e2bce2f // fmla v15 v17 v11
-	FMOVQ 688(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 672(R17), F12
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd0c // fmla v12 v8 v31
+	FMOVQ 672(R17), F13
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd2d // fmla v13 v9 v31
+	FMOVQ 672(R17), F14
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd4e // fmla v14 v10 v31
+	FMOVQ 672(R17), F15
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd6f // fmla v15 v11 v31
+	FMOVQ 688(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 688(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 688(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 688(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 704(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 704(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 704(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 704(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 704(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 720(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 720(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 720(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 720(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 720(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 736(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 736(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 736(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 736(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 736(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 752(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 752(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 752(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 752(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 752(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
 	WORD $0x6e2cdc84 // fmul v4 v4 v12
 	WORD $0x6e2ddca5 // fmul v5 v5 v13
 	WORD $0x6e2edcc6 // fmul v6 v6 v14
 	WORD $0x6e2fdce7 // fmul v7 v7 v15
-	FMOVQ 32(R17), F12
-	WORD $0x4e24f584 // fmax v4 v12 v4
-	WORD $0x4e25f585 // fmax v5 v12 v5
-	WORD $0x4e26f586 // fmax v6 v12 v6
-	WORD $0x4e27f587 // fmax v7 v12 v7
-	FMOVQ 48(R17), F12
-	WORD $0x4ea4f584 // fmin v4 v12 v4
-	WORD $0x4ea5f585 // fmin v5 v12 v5
-	WORD $0x4ea6f586 // fmin v6 v12 v6
-	WORD $0x4ea7f587 // fmin v7 v12 v7
+	FMOVQ 32(R17), F30
+	WORD $0x4e24f7c4 // fmax v4 v30 v4
+	FMOVQ 32(R17), F30
+	WORD $0x4e25f7c5 // fmax v5 v30 v5
+	FMOVQ 32(R17), F30
+	WORD $0x4e26f7c6 // fmax v6 v30 v6
+	FMOVQ 32(R17), F30
+	WORD $0x4e27f7c7 // fmax v7 v30 v7
+	FMOVQ 48(R17), F30
+	WORD $0x4ea4f7c4 // fmin v4 v30 v4
+	FMOVQ 48(R17), F30
+	WORD $0x4ea5f7c5 // fmin v5 v30 v5
+	FMOVQ 48(R17), F30
+	WORD $0x4ea6f7c6 // fmin v6 v30 v6
+	FMOVQ 48(R17), F30
+	WORD $0x4ea7f7c7 // fmin v7 v30 v7
 	WORD $0x6e24dc88 // fmul v8 v4 v4
 	WORD $0x6e25dca9 // fmul v9 v5 v5
 	WORD $0x6e26dcca // fmul v10 v6 v6
 	WORD $0x6e27dceb // fmul v11 v7 v7
-	FMOVQ 64(R17), F17
-	FMOVQ 80(R17), F16
-	WORD $0x4eb01e0c // mov v12 v16 v16
-	WORD $0x4e28ce2c // fmla v12 v17 v8
-	WORD $0x4eb01e0d // mov v13 v16 v16
-	WORD $0x4e29ce2d // fmla v13 v17 v9
-	WORD $0x4eb01e0e // mov v14 v16 v16
-	WORD $0x4e2ace2e // fmla v14 v17 v10
-	WORD $0x4eb01e0f // mov v15 v16 v16
-	WORD $0x4e2bce2f // fmla v15 v17 v11
-	FMOVQ 96(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 80(R17), F12
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd0c // fmla v12 v8 v31
+	FMOVQ 80(R17), F13
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd2d // fmla v13 v9 v31
+	FMOVQ 80(R17), F14
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd4e // fmla v14 v10 v31
+	FMOVQ 80(R17), F15
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd6f // fmla v15 v11 v31
+	FMOVQ 96(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 96(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 96(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 96(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 112(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 112(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 112(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 112(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 112(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 0(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
 	WORD $0x6e2cdc84 // fmul v4 v4 v12
 	WORD $0x6e2ddca5 // fmul v5 v5 v13
 	WORD $0x6e2edcc6 // fmul v6 v6 v14
 	WORD $0x6e2fdce7 // fmul v7 v7 v15
-	FMOVQ 128(R17), F17
-	FMOVQ 144(R17), F16
-	WORD $0x4eb01e0c // mov v12 v16 v16
-	WORD $0x4e28ce2c // fmla v12 v17 v8
-	WORD $0x4eb01e0d // mov v13 v16 v16
-	WORD $0x4e29ce2d // fmla v13 v17 v9
-	WORD $0x4eb01e0e // mov v14 v16 v16
-	WORD $0x4e2ace2e // fmla v14 v17 v10
-	WORD $0x4eb01e0f // mov v15 v16 v16
-	WORD $0x4e2bce2f // fmla v15 v17 v11
-	FMOVQ 160(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 144(R17), F12
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd0c // fmla v12 v8 v31
+	FMOVQ 144(R17), F13
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd2d // fmla v13 v9 v31
+	FMOVQ 144(R17), F14
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd4e // fmla v14 v10 v31
+	FMOVQ 144(R17), F15
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd6f // fmla v15 v11 v31
+	FMOVQ 160(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 160(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 160(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 160(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 176(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 176(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 176(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 176(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 176(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 0(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
 	WORD $0x6e2cfc84 // fdiv v4 v4 v12
@@ -28384,213 +28403,220 @@ again1:
 	WORD $0x6e3fdc46 // fmul v6 v2 v31
 	FMOVQ 464(R17), F31
 	WORD $0x6e3fdc67 // fmul v7 v3 v31
-	FMOVQ 624(R17), F12
-	WORD $0x4e24f584 // fmax v4 v12 v4
-	WORD $0x4e25f585 // fmax v5 v12 v5
-	WORD $0x4e26f586 // fmax v6 v12 v6
-	WORD $0x4e27f587 // fmax v7 v12 v7
-	FMOVQ 640(R17), F12
-	WORD $0x4ea4f584 // fmin v4 v12 v4
-	WORD $0x4ea5f585 // fmin v5 v12 v5
-	WORD $0x4ea6f586 // fmin v6 v12 v6
-	WORD $0x4ea7f587 // fmin v7 v12 v7
+	FMOVQ 624(R17), F30
+	WORD $0x4e24f7c4 // fmax v4 v30 v4
+	FMOVQ 624(R17), F30
+	WORD $0x4e25f7c5 // fmax v5 v30 v5
+	FMOVQ 624(R17), F30
+	WORD $0x4e26f7c6 // fmax v6 v30 v6
+	FMOVQ 624(R17), F30
+	WORD $0x4e27f7c7 // fmax v7 v30 v7
+	FMOVQ 640(R17), F30
+	WORD $0x4ea4f7c4 // fmin v4 v30 v4
+	FMOVQ 640(R17), F30
+	WORD $0x4ea5f7c5 // fmin v5 v30 v5
+	FMOVQ 640(R17), F30
+	WORD $0x4ea6f7c6 // fmin v6 v30 v6
+	FMOVQ 640(R17), F30
+	WORD $0x4ea7f7c7 // fmin v7 v30 v7
 	WORD $0x6e24dc88 // fmul v8 v4 v4
 	WORD $0x6e25dca9 // fmul v9 v5 v5
 	WORD $0x6e26dcca // fmul v10 v6 v6
 	WORD $0x6e27dceb // fmul v11 v7 v7
-	FMOVQ 656(R17), F17
-	FMOVQ 672(R17), F16
-	WORD $0x4eb01e0c // mov v12 v16 v16
-	WORD $0x4e28ce2c // fmla v12 v17 v8
-	WORD $0x4eb01e0d // mov v13 v16 v16
-	WORD $0x4e29ce2d // fmla v13 v17 v9
-	WORD $0x4eb01e0e // mov v14 v16 v16
-	WORD $0x4e2ace2e // fmla v14 v17 v10
-	WORD $0x4eb01e0f // mov v15 v16 v16
-	WORD $0x4e2bce2f // fmla v15 v17 v11
-	FMOVQ 688(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 672(R17), F12
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd0c // fmla v12 v8 v31
+	FMOVQ 672(R17), F13
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd2d // fmla v13 v9 v31
+	FMOVQ 672(R17), F14
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd4e // fmla v14 v10 v31
+	FMOVQ 672(R17), F15
+	FMOVQ 656(R17), F31
+	WORD $0x4e3fcd6f // fmla v15 v11 v31
+	FMOVQ 688(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 688(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 688(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 688(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 704(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 704(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 704(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 704(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 704(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 720(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 720(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 720(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 720(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 720(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 736(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 736(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 736(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 736(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 736(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 752(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 752(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 752(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 752(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 752(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
 	WORD $0x6e2cdc84 // fmul v4 v4 v12
 	WORD $0x6e2ddca5 // fmul v5 v5 v13
 	WORD $0x6e2edcc6 // fmul v6 v6 v14
 	WORD $0x6e2fdce7 // fmul v7 v7 v15
-	FMOVQ 32(R17), F12
-	WORD $0x4e24f584 // fmax v4 v12 v4
-	WORD $0x4e25f585 // fmax v5 v12 v5
-	WORD $0x4e26f586 // fmax v6 v12 v6
-	WORD $0x4e27f587 // fmax v7 v12 v7
-	FMOVQ 48(R17), F12
-	WORD $0x4ea4f584 // fmin v4 v12 v4
-	WORD $0x4ea5f585 // fmin v5 v12 v5
-	WORD $0x4ea6f586 // fmin v6 v12 v6
-	WORD $0x4ea7f587 // fmin v7 v12 v7
+	FMOVQ 32(R17), F30
+	WORD $0x4e24f7c4 // fmax v4 v30 v4
+	FMOVQ 32(R17), F30
+	WORD $0x4e25f7c5 // fmax v5 v30 v5
+	FMOVQ 32(R17), F30
+	WORD $0x4e26f7c6 // fmax v6 v30 v6
+	FMOVQ 32(R17), F30
+	WORD $0x4e27f7c7 // fmax v7 v30 v7
+	FMOVQ 48(R17), F30
+	WORD $0x4ea4f7c4 // fmin v4 v30 v4
+	FMOVQ 48(R17), F30
+	WORD $0x4ea5f7c5 // fmin v5 v30 v5
+	FMOVQ 48(R17), F30
+	WORD $0x4ea6f7c6 // fmin v6 v30 v6
+	FMOVQ 48(R17), F30
+	WORD $0x4ea7f7c7 // fmin v7 v30 v7
 	WORD $0x6e24dc88 // fmul v8 v4 v4
 	WORD $0x6e25dca9 // fmul v9 v5 v5
 	WORD $0x6e26dcca // fmul v10 v6 v6
 	WORD $0x6e27dceb // fmul v11 v7 v7
-	FMOVQ 64(R17), F17
-	FMOVQ 80(R17), F16
-	WORD $0x4eb01e0c // mov v12 v16 v16
-	WORD $0x4e28ce2c // fmla v12 v17 v8
-	WORD $0x4eb01e0d // mov v13 v16 v16
-	WORD $0x4e29ce2d // fmla v13 v17 v9
-	WORD $0x4eb01e0e // mov v14 v16 v16
-	WORD $0x4e2ace2e // fmla v14 v17 v10
-	WORD $0x4eb01e0f // mov v15 v16 v16
-	WORD $0x4e2bce2f // fmla v15 v17 v11
-	FMOVQ 96(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 80(R17), F12
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd0c // fmla v12 v8 v31
+	FMOVQ 80(R17), F13
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd2d // fmla v13 v9 v31
+	FMOVQ 80(R17), F14
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd4e // fmla v14 v10 v31
+	FMOVQ 80(R17), F15
+	FMOVQ 64(R17), F31
+	WORD $0x4e3fcd6f // fmla v15 v11 v31
+	FMOVQ 96(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 96(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 96(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 96(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 112(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 112(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 112(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 112(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 112(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 0(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
 	WORD $0x6e2cdc84 // fmul v4 v4 v12
 	WORD $0x6e2ddca5 // fmul v5 v5 v13
 	WORD $0x6e2edcc6 // fmul v6 v6 v14
 	WORD $0x6e2fdce7 // fmul v7 v7 v15
-	FMOVQ 128(R17), F17
-	FMOVQ 144(R17), F16
-	WORD $0x4eb01e0c // mov v12 v16 v16
-	WORD $0x4e28ce2c // fmla v12 v17 v8
-	WORD $0x4eb01e0d // mov v13 v16 v16
-	WORD $0x4e29ce2d // fmla v13 v17 v9
-	WORD $0x4eb01e0e // mov v14 v16 v16
-	WORD $0x4e2ace2e // fmla v14 v17 v10
-	WORD $0x4eb01e0f // mov v15 v16 v16
-	WORD $0x4e2bce2f // fmla v15 v17 v11
-	FMOVQ 160(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 144(R17), F12
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd0c // fmla v12 v8 v31
+	FMOVQ 144(R17), F13
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd2d // fmla v13 v9 v31
+	FMOVQ 144(R17), F14
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd4e // fmla v14 v10 v31
+	FMOVQ 144(R17), F15
+	FMOVQ 128(R17), F31
+	WORD $0x4e3fcd6f // fmla v15 v11 v31
+	FMOVQ 160(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 160(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 160(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 160(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 176(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 176(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 176(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 176(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 176(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 0(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e28cd9e // fmla v30 v12 v8
 	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e29cdbe // fmla v30 v13 v9
 	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e2acdde // fmla v30 v14 v10
 	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
+	FMOVQ 0(R17), F30
 	WORD $0x4e2bcdfe // fmla v30 v15 v11
 	WORD $0x4ebe1fcf // mov v15 v30 v30
 	WORD $0x6e2cfc84 // fdiv v4 v4 v12
@@ -28625,16 +28651,22 @@ again1:
 	WORD $0x6e3fdd4a // fmul v10 v10 v31
 	FMOVQ 784(R17), F31
 	WORD $0x6e3fdd6b // fmul v11 v11 v31
-	FMOVQ 224(R17), F16
-	WORD $0x4e28f608 // fmax v8 v16 v8
-	WORD $0x4e29f609 // fmax v9 v16 v9
-	WORD $0x4e2af60a // fmax v10 v16 v10
-	WORD $0x4e2bf60b // fmax v11 v16 v11
-	FMOVQ 240(R17), F16
-	WORD $0x4ea8f608 // fmin v8 v16 v8
-	WORD $0x4ea9f609 // fmin v9 v16 v9
-	WORD $0x4eaaf60a // fmin v10 v16 v10
-	WORD $0x4eabf60b // fmin v11 v16 v11
+	FMOVQ 224(R17), F30
+	WORD $0x4e28f7c8 // fmax v8 v30 v8
+	FMOVQ 224(R17), F30
+	WORD $0x4e29f7c9 // fmax v9 v30 v9
+	FMOVQ 224(R17), F30
+	WORD $0x4e2af7ca // fmax v10 v30 v10
+	FMOVQ 224(R17), F30
+	WORD $0x4e2bf7cb // fmax v11 v30 v11
+	FMOVQ 240(R17), F30
+	WORD $0x4ea8f7c8 // fmin v8 v30 v8
+	FMOVQ 240(R17), F30
+	WORD $0x4ea9f7c9 // fmin v9 v30 v9
+	FMOVQ 240(R17), F30
+	WORD $0x4eaaf7ca // fmin v10 v30 v10
+	FMOVQ 240(R17), F30
+	WORD $0x4eabf7cb // fmin v11 v30 v11
 	FMOVQ 192(R17), F12
 	FMOVQ 208(R17), F31
 	WORD $0x4e3fcd0c // fmla v12 v8 v31
@@ -28671,92 +28703,88 @@ again1:
 	WORD $0x4ebfce4a // fmls v10 v18 v31
 	FMOVQ 272(R17), F31
 	WORD $0x4ebfce6b // fmls v11 v19 v31
-	FMOVQ 288(R17), F21
-	FMOVQ 304(R17), F20
-	WORD $0x4eb41e90 // mov v16 v20 v20
-	WORD $0x4e28ceb0 // fmla v16 v21 v8
-	WORD $0x4eb41e91 // mov v17 v20 v20
-	WORD $0x4e29ceb1 // fmla v17 v21 v9
-	WORD $0x4eb41e92 // mov v18 v20 v20
-	WORD $0x4e2aceb2 // fmla v18 v21 v10
-	WORD $0x4eb41e93 // mov v19 v20 v20
-	WORD $0x4e2bceb3 // fmla v19 v21 v11
-	FMOVQ 320(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 304(R17), F16
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd10 // fmla v16 v8 v31
+	FMOVQ 304(R17), F17
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd31 // fmla v17 v9 v31
+	FMOVQ 304(R17), F18
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd52 // fmla v18 v10 v31
+	FMOVQ 304(R17), F19
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd73 // fmla v19 v11 v31
+	FMOVQ 320(R17), F30
 	WORD $0x4e28ce1e // fmla v30 v16 v8
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 320(R17), F30
 	WORD $0x4e29ce3e // fmla v30 v17 v9
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 320(R17), F30
 	WORD $0x4e2ace5e // fmla v30 v18 v10
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 320(R17), F30
 	WORD $0x4e2bce7e // fmla v30 v19 v11
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
-	FMOVQ 336(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 336(R17), F30
 	WORD $0x4e28ce1e // fmla v30 v16 v8
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 336(R17), F30
 	WORD $0x4e29ce3e // fmla v30 v17 v9
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 336(R17), F30
 	WORD $0x4e2ace5e // fmla v30 v18 v10
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 336(R17), F30
 	WORD $0x4e2bce7e // fmla v30 v19 v11
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
-	FMOVQ 352(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 352(R17), F30
 	WORD $0x4e28ce1e // fmla v30 v16 v8
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 352(R17), F30
 	WORD $0x4e29ce3e // fmla v30 v17 v9
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 352(R17), F30
 	WORD $0x4e2ace5e // fmla v30 v18 v10
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 352(R17), F30
 	WORD $0x4e2bce7e // fmla v30 v19 v11
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
-	FMOVQ 0(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 0(R17), F30
 	WORD $0x4e28ce1e // fmla v30 v16 v8
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 0(R17), F30
 	WORD $0x4e29ce3e // fmla v30 v17 v9
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 0(R17), F30
 	WORD $0x4e2ace5e // fmla v30 v18 v10
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 0(R17), F30
 	WORD $0x4e2bce7e // fmla v30 v19 v11
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
-	FMOVQ 368(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e28ce1e // fmla v30 v16 v8
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e29ce3e // fmla v30 v17 v9
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e2ace5e // fmla v30 v18 v10
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e2bce7e // fmla v30 v19 v11
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
-	FMOVQ 368(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e28ce1e // fmla v30 v16 v8
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e29ce3e // fmla v30 v17 v9
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e2ace5e // fmla v30 v18 v10
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e2bce7e // fmla v30 v19 v11
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
 	WORD $0x4f37558c // shl #23 v12 v12
@@ -29106,16 +29134,22 @@ again1:
 	WORD $0x4ea2f7c2 // fmin v2 v30 v2
 	FMOVQ 816(R17), F30
 	WORD $0x4ea3f7c3 // fmin v3 v30 v3
-	FMOVQ 224(R17), F8
-	WORD $0x4e20f500 // fmax v0 v8 v0
-	WORD $0x4e21f501 // fmax v1 v8 v1
-	WORD $0x4e22f502 // fmax v2 v8 v2
-	WORD $0x4e23f503 // fmax v3 v8 v3
-	FMOVQ 240(R17), F8
-	WORD $0x4ea0f500 // fmin v0 v8 v0
-	WORD $0x4ea1f501 // fmin v1 v8 v1
-	WORD $0x4ea2f502 // fmin v2 v8 v2
-	WORD $0x4ea3f503 // fmin v3 v8 v3
+	FMOVQ 224(R17), F30
+	WORD $0x4e20f7c0 // fmax v0 v30 v0
+	FMOVQ 224(R17), F30
+	WORD $0x4e21f7c1 // fmax v1 v30 v1
+	FMOVQ 224(R17), F30
+	WORD $0x4e22f7c2 // fmax v2 v30 v2
+	FMOVQ 224(R17), F30
+	WORD $0x4e23f7c3 // fmax v3 v30 v3
+	FMOVQ 240(R17), F30
+	WORD $0x4ea0f7c0 // fmin v0 v30 v0
+	FMOVQ 240(R17), F30
+	WORD $0x4ea1f7c1 // fmin v1 v30 v1
+	FMOVQ 240(R17), F30
+	WORD $0x4ea2f7c2 // fmin v2 v30 v2
+	FMOVQ 240(R17), F30
+	WORD $0x4ea3f7c3 // fmin v3 v30 v3
 	FMOVQ 192(R17), F4
 	FMOVQ 208(R17), F31
 	WORD $0x4e3fcc04 // fmla v4 v0 v31
@@ -29152,92 +29186,88 @@ again1:
 	WORD $0x4ebfcd42 // fmls v2 v10 v31
 	FMOVQ 272(R17), F31
 	WORD $0x4ebfcd63 // fmls v3 v11 v31
-	FMOVQ 288(R17), F13
-	FMOVQ 304(R17), F12
-	WORD $0x4eac1d88 // mov v8 v12 v12
-	WORD $0x4e20cda8 // fmla v8 v13 v0
-	WORD $0x4eac1d89 // mov v9 v12 v12
-	WORD $0x4e21cda9 // fmla v9 v13 v1
-	WORD $0x4eac1d8a // mov v10 v12 v12
-	WORD $0x4e22cdaa // fmla v10 v13 v2
-	WORD $0x4eac1d8b // mov v11 v12 v12
-	WORD $0x4e23cdab // fmla v11 v13 v3
-	FMOVQ 320(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 304(R17), F8
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc08 // fmla v8 v0 v31
+	FMOVQ 304(R17), F9
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc29 // fmla v9 v1 v31
+	FMOVQ 304(R17), F10
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc4a // fmla v10 v2 v31
+	FMOVQ 304(R17), F11
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcc6b // fmla v11 v3 v31
+	FMOVQ 320(R17), F30
 	WORD $0x4e20cd1e // fmla v30 v8 v0
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 320(R17), F30
 	WORD $0x4e21cd3e // fmla v30 v9 v1
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 320(R17), F30
 	WORD $0x4e22cd5e // fmla v30 v10 v2
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 320(R17), F30
 	WORD $0x4e23cd7e // fmla v30 v11 v3
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 336(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 336(R17), F30
 	WORD $0x4e20cd1e // fmla v30 v8 v0
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 336(R17), F30
 	WORD $0x4e21cd3e // fmla v30 v9 v1
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 336(R17), F30
 	WORD $0x4e22cd5e // fmla v30 v10 v2
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 336(R17), F30
 	WORD $0x4e23cd7e // fmla v30 v11 v3
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 352(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 352(R17), F30
 	WORD $0x4e20cd1e // fmla v30 v8 v0
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 352(R17), F30
 	WORD $0x4e21cd3e // fmla v30 v9 v1
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 352(R17), F30
 	WORD $0x4e22cd5e // fmla v30 v10 v2
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 352(R17), F30
 	WORD $0x4e23cd7e // fmla v30 v11 v3
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 0(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e20cd1e // fmla v30 v8 v0
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e21cd3e // fmla v30 v9 v1
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e22cd5e // fmla v30 v10 v2
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 0(R17), F30
 	WORD $0x4e23cd7e // fmla v30 v11 v3
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 368(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e20cd1e // fmla v30 v8 v0
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e21cd3e // fmla v30 v9 v1
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e22cd5e // fmla v30 v10 v2
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e23cd7e // fmla v30 v11 v3
 	WORD $0x4ebe1fcb // mov v11 v30 v30
-	FMOVQ 368(R17), F12
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e20cd1e // fmla v30 v8 v0
 	WORD $0x4ebe1fc8 // mov v8 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e21cd3e // fmla v30 v9 v1
 	WORD $0x4ebe1fc9 // mov v9 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e22cd5e // fmla v30 v10 v2
 	WORD $0x4ebe1fca // mov v10 v30 v30
-	WORD $0x4eac1d9e // mov v30 v12 v12
+	FMOVQ 368(R17), F30
 	WORD $0x4e23cd7e // fmla v30 v11 v3
 	WORD $0x4ebe1fcb // mov v11 v30 v30
 	WORD $0x4f375484 // shl #23 v4 v4
@@ -29467,16 +29497,22 @@ again5:
 	WORD $0x4ea1d529 // fsub v9 v9 v1
 	WORD $0x4ea2d54a // fsub v10 v10 v2
 	WORD $0x4ea3d56b // fsub v11 v11 v3
-	FMOVQ 224(R17), F16
-	WORD $0x4e28f608 // fmax v8 v16 v8
-	WORD $0x4e29f609 // fmax v9 v16 v9
-	WORD $0x4e2af60a // fmax v10 v16 v10
-	WORD $0x4e2bf60b // fmax v11 v16 v11
-	FMOVQ 240(R17), F16
-	WORD $0x4ea8f608 // fmin v8 v16 v8
-	WORD $0x4ea9f609 // fmin v9 v16 v9
-	WORD $0x4eaaf60a // fmin v10 v16 v10
-	WORD $0x4eabf60b // fmin v11 v16 v11
+	FMOVQ 224(R17), F30
+	WORD $0x4e28f7c8 // fmax v8 v30 v8
+	FMOVQ 224(R17), F30
+	WORD $0x4e29f7c9 // fmax v9 v30 v9
+	FMOVQ 224(R17), F30
+	WORD $0x4e2af7ca // fmax v10 v30 v10
+	FMOVQ 224(R17), F30
+	WORD $0x4e2bf7cb // fmax v11 v30 v11
+	FMOVQ 240(R17), F30
+	WORD $0x4ea8f7c8 // fmin v8 v30 v8
+	FMOVQ 240(R17), F30
+	WORD $0x4ea9f7c9 // fmin v9 v30 v9
+	FMOVQ 240(R17), F30
+	WORD $0x4eaaf7ca // fmin v10 v30 v10
+	FMOVQ 240(R17), F30
+	WORD $0x4eabf7cb // fmin v11 v30 v11
 	FMOVQ 192(R17), F12
 	FMOVQ 208(R17), F31
 	WORD $0x4e3fcd0c // fmla v12 v8 v31
@@ -29513,92 +29549,88 @@ again5:
 	WORD $0x4ebfce4a // fmls v10 v18 v31
 	FMOVQ 272(R17), F31
 	WORD $0x4ebfce6b // fmls v11 v19 v31
-	FMOVQ 288(R17), F21
-	FMOVQ 304(R17), F20
-	WORD $0x4eb41e90 // mov v16 v20 v20
-	WORD $0x4e28ceb0 // fmla v16 v21 v8
-	WORD $0x4eb41e91 // mov v17 v20 v20
-	WORD $0x4e29ceb1 // fmla v17 v21 v9
-	WORD $0x4eb41e92 // mov v18 v20 v20
-	WORD $0x4e2aceb2 // fmla v18 v21 v10
-	WORD $0x4eb41e93 // mov v19 v20 v20
-	WORD $0x4e2bceb3 // fmla v19 v21 v11
-	FMOVQ 320(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 304(R17), F16
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd10 // fmla v16 v8 v31
+	FMOVQ 304(R17), F17
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd31 // fmla v17 v9 v31
+	FMOVQ 304(R17), F18
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd52 // fmla v18 v10 v31
+	FMOVQ 304(R17), F19
+	FMOVQ 288(R17), F31
+	WORD $0x4e3fcd73 // fmla v19 v11 v31
+	FMOVQ 320(R17), F30
 	WORD $0x4e28ce1e // fmla v30 v16 v8
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 320(R17), F30
 	WORD $0x4e29ce3e // fmla v30 v17 v9
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 320(R17), F30
 	WORD $0x4e2ace5e // fmla v30 v18 v10
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 320(R17), F30
 	WORD $0x4e2bce7e // fmla v30 v19 v11
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
-	FMOVQ 336(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 336(R17), F30
 	WORD $0x4e28ce1e // fmla v30 v16 v8
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 336(R17), F30
 	WORD $0x4e29ce3e // fmla v30 v17 v9
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 336(R17), F30
 	WORD $0x4e2ace5e // fmla v30 v18 v10
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 336(R17), F30
 	WORD $0x4e2bce7e // fmla v30 v19 v11
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
-	FMOVQ 352(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 352(R17), F30
 	WORD $0x4e28ce1e // fmla v30 v16 v8
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 352(R17), F30
 	WORD $0x4e29ce3e // fmla v30 v17 v9
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 352(R17), F30
 	WORD $0x4e2ace5e // fmla v30 v18 v10
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 352(R17), F30
 	WORD $0x4e2bce7e // fmla v30 v19 v11
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
-	FMOVQ 0(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 0(R17), F30
 	WORD $0x4e28ce1e // fmla v30 v16 v8
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 0(R17), F30
 	WORD $0x4e29ce3e // fmla v30 v17 v9
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 0(R17), F30
 	WORD $0x4e2ace5e // fmla v30 v18 v10
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 0(R17), F30
 	WORD $0x4e2bce7e // fmla v30 v19 v11
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
-	FMOVQ 368(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e28ce1e // fmla v30 v16 v8
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e29ce3e // fmla v30 v17 v9
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e2ace5e // fmla v30 v18 v10
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e2bce7e // fmla v30 v19 v11
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
-	FMOVQ 368(R17), F20
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e28ce1e // fmla v30 v16 v8
 	WORD $0x4ebe1fd0 // mov v16 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e29ce3e // fmla v30 v17 v9
 	WORD $0x4ebe1fd1 // mov v17 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e2ace5e // fmla v30 v18 v10
 	WORD $0x4ebe1fd2 // mov v18 v30 v30
-	WORD $0x4eb41e9e // mov v30 v20 v20
+	FMOVQ 368(R17), F30
 	WORD $0x4e2bce7e // fmla v30 v19 v11
 	WORD $0x4ebe1fd3 // mov v19 v30 v30
 	WORD $0x4f37558c // shl #23 v12 v12
@@ -35397,456 +35429,6 @@ done7:
 	BGE again1
 
 done2:
-	RET
-
-// func eluNEON(dst []float32, x []float32)
-TEXT ·eluNEON(SB), NOSPLIT, $0-48
-	MOVD $constants<>(SB), R17
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R12
-	CMP $16, R12
-	BLT done2
-
-again1:
-	FMOVQ 0(R1), F0
-	FMOVQ 16(R1), F1
-	FMOVQ 32(R1), F2
-	FMOVQ 48(R1), F3
-	FMOVQ 544(R17), F30
-	WORD $0x4ea0f7c4 // fmin v4 v30 v0
-	FMOVQ 544(R17), F30
-	WORD $0x4ea1f7c5 // fmin v5 v30 v1
-	FMOVQ 544(R17), F30
-	WORD $0x4ea2f7c6 // fmin v6 v30 v2
-	FMOVQ 544(R17), F30
-	WORD $0x4ea3f7c7 // fmin v7 v30 v3
-	FMOVQ 224(R17), F12
-	WORD $0x4e24f584 // fmax v4 v12 v4
-	WORD $0x4e25f585 // fmax v5 v12 v5
-	WORD $0x4e26f586 // fmax v6 v12 v6
-	WORD $0x4e27f587 // fmax v7 v12 v7
-	FMOVQ 240(R17), F12
-	WORD $0x4ea4f584 // fmin v4 v12 v4
-	WORD $0x4ea5f585 // fmin v5 v12 v5
-	WORD $0x4ea6f586 // fmin v6 v12 v6
-	WORD $0x4ea7f587 // fmin v7 v12 v7
-	FMOVQ 192(R17), F8
-	FMOVQ 208(R17), F31
-	WORD $0x4e3fcc88 // fmla v8 v4 v31
-	FMOVQ 192(R17), F9
-	FMOVQ 208(R17), F31
-	WORD $0x4e3fcca9 // fmla v9 v5 v31
-	FMOVQ 192(R17), F10
-	FMOVQ 208(R17), F31
-	WORD $0x4e3fccca // fmla v10 v6 v31
-	FMOVQ 192(R17), F11
-	FMOVQ 208(R17), F31
-	WORD $0x4e3fcceb // fmla v11 v7 v31
-	FMOVQ 192(R17), F31
-	WORD $0x4ebfd50c // fsub v12 v8 v31
-	FMOVQ 192(R17), F31
-	WORD $0x4ebfd52d // fsub v13 v9 v31
-	FMOVQ 192(R17), F31
-	WORD $0x4ebfd54e // fsub v14 v10 v31
-	FMOVQ 192(R17), F31
-	WORD $0x4ebfd56f // fsub v15 v11 v31
-	FMOVQ 256(R17), F31
-	WORD $0x4ebfcd84 // fmls v4 v12 v31
-	FMOVQ 256(R17), F31
-	WORD $0x4ebfcda5 // fmls v5 v13 v31
-	FMOVQ 256(R17), F31
-	WORD $0x4ebfcdc6 // fmls v6 v14 v31
-	FMOVQ 256(R17), F31
-	WORD $0x4ebfcde7 // fmls v7 v15 v31
-	FMOVQ 272(R17), F31
-	WORD $0x4ebfcd84 // fmls v4 v12 v31
-	FMOVQ 272(R17), F31
-	WORD $0x4ebfcda5 // fmls v5 v13 v31
-	FMOVQ 272(R17), F31
-	WORD $0x4ebfcdc6 // fmls v6 v14 v31
-	FMOVQ 272(R17), F31
-	WORD $0x4ebfcde7 // fmls v7 v15 v31
-	FMOVQ 288(R17), F17
-	FMOVQ 304(R17), F16
-	WORD $0x4eb01e0c // mov v12 v16 v16
-	WORD $0x4e24ce2c // fmla v12 v17 v4
-	WORD $0x4eb01e0d // mov v13 v16 v16
-	WORD $0x4e25ce2d // fmla v13 v17 v5
-	WORD $0x4eb01e0e // mov v14 v16 v16
-	WORD $0x4e26ce2e // fmla v14 v17 v6
-	WORD $0x4eb01e0f // mov v15 v16 v16
-	WORD $0x4e27ce2f // fmla v15 v17 v7
-	FMOVQ 320(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e24cd9e // fmla v30 v12 v4
-	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e25cdbe // fmla v30 v13 v5
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e26cdde // fmla v30 v14 v6
-	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e27cdfe // fmla v30 v15 v7
-	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 336(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e24cd9e // fmla v30 v12 v4
-	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e25cdbe // fmla v30 v13 v5
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e26cdde // fmla v30 v14 v6
-	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e27cdfe // fmla v30 v15 v7
-	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 352(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e24cd9e // fmla v30 v12 v4
-	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e25cdbe // fmla v30 v13 v5
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e26cdde // fmla v30 v14 v6
-	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e27cdfe // fmla v30 v15 v7
-	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 0(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e24cd9e // fmla v30 v12 v4
-	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e25cdbe // fmla v30 v13 v5
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e26cdde // fmla v30 v14 v6
-	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e27cdfe // fmla v30 v15 v7
-	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 368(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e24cd9e // fmla v30 v12 v4
-	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e25cdbe // fmla v30 v13 v5
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e26cdde // fmla v30 v14 v6
-	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e27cdfe // fmla v30 v15 v7
-	WORD $0x4ebe1fcf // mov v15 v30 v30
-	FMOVQ 368(R17), F16
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e24cd9e // fmla v30 v12 v4
-	WORD $0x4ebe1fcc // mov v12 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e25cdbe // fmla v30 v13 v5
-	WORD $0x4ebe1fcd // mov v13 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e26cdde // fmla v30 v14 v6
-	WORD $0x4ebe1fce // mov v14 v30 v30
-	WORD $0x4eb01e1e // mov v30 v16 v16
-	WORD $0x4e27cdfe // fmla v30 v15 v7
-	WORD $0x4ebe1fcf // mov v15 v30 v30
-	WORD $0x4f375508 // shl #23 v8 v8
-	WORD $0x4f375529 // shl #23 v9 v9
-	WORD $0x4f37554a // shl #23 v10 v10
-	WORD $0x4f37556b // shl #23 v11 v11
-	WORD $0x6e28dd84 // fmul v4 v12 v8
-	WORD $0x6e29dda5 // fmul v5 v13 v9
-	WORD $0x6e2addc6 // fmul v6 v14 v10
-	WORD $0x6e2bdde7 // fmul v7 v15 v11
-	FMOVQ 0(R17), F31
-	WORD $0x4ebfd484 // fsub v4 v4 v31
-	FMOVQ 0(R17), F31
-	WORD $0x4ebfd4a5 // fsub v5 v5 v31
-	FMOVQ 0(R17), F31
-	WORD $0x4ebfd4c6 // fsub v6 v6 v31
-	FMOVQ 0(R17), F31
-	WORD $0x4ebfd4e7 // fsub v7 v7 v31
-	WORD $0x4e24f400 // fmax v0 v0 v4
-	WORD $0x4e25f421 // fmax v1 v1 v5
-	WORD $0x4e26f442 // fmax v2 v2 v6
-	WORD $0x4e27f463 // fmax v3 v3 v7
-	FMOVQ F0, 0(R0)
-	FMOVQ F1, 16(R0)
-	FMOVQ F2, 32(R0)
-	FMOVQ F3, 48(R0)
-	ADD $64, R0
-	ADD $64, R1
-	SUB $16, R12
-	CMP $16, R12
-	BGE again1
-
-done2:
-	CMP $4, R12
-	BLT done4
-
-again3:
-	FMOVQ 0(R1), F0
-	FMOVQ 544(R17), F30
-	WORD $0x4ea0f7c1 // fmin v1 v30 v0
-	FMOVQ 224(R17), F30
-	WORD $0x4e21f7c1 // fmax v1 v30 v1
-	FMOVQ 240(R17), F30
-	WORD $0x4ea1f7c1 // fmin v1 v30 v1
-	FMOVQ 192(R17), F2
-	FMOVQ 208(R17), F31
-	WORD $0x4e3fcc22 // fmla v2 v1 v31
-	FMOVQ 192(R17), F31
-	WORD $0x4ebfd443 // fsub v3 v2 v31
-	FMOVQ 256(R17), F31
-	WORD $0x4ebfcc61 // fmls v1 v3 v31
-	FMOVQ 272(R17), F31
-	WORD $0x4ebfcc61 // fmls v1 v3 v31
-	FMOVQ 304(R17), F3
-	FMOVQ 288(R17), F31
-	WORD $0x4e3fcc23 // fmla v3 v1 v31
-	FMOVQ 320(R17), F30
-	WORD $0x4e21cc7e // fmla v30 v3 v1
-	WORD $0x4ebe1fc3 // mov v3 v30 v30
-	FMOVQ 336(R17), F30
-	WORD $0x4e21cc7e // fmla v30 v3 v1
-	WORD $0x4ebe1fc3 // mov v3 v30 v30
-	FMOVQ 352(R17), F30
-	WORD $0x4e21cc7e // fmla v30 v3 v1
-	WORD $0x4ebe1fc3 // mov v3 v30 v30
-	FMOVQ 0(R17), F30
-	WORD $0x4e21cc7e // fmla v30 v3 v1
-	WORD $0x4ebe1fc3 // mov v3 v30 v30
-	FMOVQ 368(R17), F30
-	WORD $0x4e21cc7e // fmla v30 v3 v1
-	WORD $0x4ebe1fc3 // mov v3 v30 v30
-	FMOVQ 368(R17), F30
-	WORD $0x4e21cc7e // fmla v30 v3 v1
-	WORD $0x4ebe1fc3 // mov v3 v30 v30
-	WORD $0x4f375442 // shl #23 v2 v2
-	WORD $0x6e22dc61 // fmul v1 v3 v2
-	FMOVQ 0(R17), F31
-	WORD $0x4ebfd421 // fsub v1 v1 v31
-	WORD $0x4e21f400 // fmax v0 v0 v1
-	FMOVQ F0, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	SUB $4, R12
-	CMP $4, R12
-	BGE again3
-
-done4:
-	CMP $0, R12
-	BEQ done5
-	TBNZ $2, R12, four7
-	TBNZ $1, R12, two6
-	FMOVS 0(R1), F0
-	B done8
-
-two6:
-	FMOVD 0(R1), F0
-	TBZ $0, R12, done8
-	ADD $8, R1, R16
-	VLD1 (R16), V0.S[2]
-	B done8
-
-four7:
-	FMOVQ 0(R1), F0
-
-done8:
-	FMOVQ 544(R17), F30
-	WORD $0x4ea0f7c1 // fmin v1 v30 v0
-	FMOVQ 224(R17), F30
-	WORD $0x4e21f7c1 // fmax v1 v30 v1
-	FMOVQ 240(R17), F30
-	WORD $0x4ea1f7c1 // fmin v1 v30 v1
-	FMOVQ 192(R17), F2
-	FMOVQ 208(R17), F31
-	WORD $0x4e3fcc22 // fmla v2 v1 v31
-	FMOVQ 192(R17), F31
-	WORD $0x4ebfd443 // fsub v3 v2 v31
-	FMOVQ 256(R17), F31
-	WORD $0x4ebfcc61 // fmls v1 v3 v31
-	FMOVQ 272(R17), F31
-	WORD $0x4ebfcc61 // fmls v1 v3 v31
-	FMOVQ 304(R17), F3
-	FMOVQ 288(R17), F31
-	WORD $0x4e3fcc23 // fmla v3 v1 v31
-	FMOVQ 320(R17), F30
-	WORD $0x4e21cc7e // fmla v30 v3 v1
-	WORD $0x4ebe1fc3 // mov v3 v30 v30
-	FMOVQ 336(R17), F30
-	WORD $0x4e21cc7e // fmla v30 v3 v1
-	WORD $0x4ebe1fc3 // mov v3 v30 v30
-	FMOVQ 352(R17), F30
-	WORD $0x4e21cc7e // fmla v30 v3 v1
-	WORD $0x4ebe1fc3 // mov v3 v30 v30
-	FMOVQ 0(R17), F30
-	WORD $0x4e21cc7e // fmla v30 v3 v1
-	WORD $0x4ebe1fc3 // mov v3 v30 v30
-	FMOVQ 368(R17), F30
-	WORD $0x4e21cc7e // fmla v30 v3 v1
-	WORD $0x4ebe1fc3 // mov v3 v30 v30
-	FMOVQ 368(R17), F30
-	WORD $0x4e21cc7e // fmla v30 v3 v1
-	WORD $0x4ebe1fc3 // mov v3 v30 v30
-	WORD $0x4f375442 // shl #23 v2 v2
-	WORD $0x6e22dc61 // fmul v1 v3 v2
-	FMOVQ 0(R17), F31
-	WORD $0x4ebfd421 // fsub v1 v1 v31
-	WORD $0x4e21f400 // fmax v0 v0 v1
-	TBNZ $2, R12, four10
-	TBNZ $1, R12, two9
-	FMOVS F0, 0(R0)
-	B done11
-
-two9:
-	FMOVD F0, 0(R0)
-	TBZ $0, R12, done11
-	ADD $8, R0, R16
-	VST1 V0.S[2], (R16)
-	B done11
-
-four10:
-	FMOVQ F0, 0(R0)
-
-done11:
-
-done5:
-	RET
-
-// func eluSlopeNEON(dst []float32, a []float32, b []float32)
-TEXT ·eluSlopeNEON(SB), NOSPLIT, $0-72
-	MOVD $constants<>(SB), R17
-	MOVD dst_base+0(FP), R0
-	MOVD a_base+24(FP), R1
-	MOVD b_base+48(FP), R2
-	MOVD dst_len+8(FP), R12
-	CMP $16, R12
-	BLT done2
-
-again1:
-	FMOVQ 0(R2), F0
-	FMOVQ 16(R2), F1
-	FMOVQ 32(R2), F2
-	FMOVQ 48(R2), F3
-	FMOVQ 544(R17), F30
-	WORD $0x4ea0f7c0 // fmin v0 v30 v0
-	FMOVQ 544(R17), F30
-	WORD $0x4ea1f7c1 // fmin v1 v30 v1
-	FMOVQ 544(R17), F30
-	WORD $0x4ea2f7c2 // fmin v2 v30 v2
-	FMOVQ 544(R17), F30
-	WORD $0x4ea3f7c3 // fmin v3 v30 v3
-	FMOVQ 0(R17), F31
-	WORD $0x4e3fd400 // fadd v0 v0 v31
-	FMOVQ 0(R17), F31
-	WORD $0x4e3fd421 // fadd v1 v1 v31
-	FMOVQ 0(R17), F31
-	WORD $0x4e3fd442 // fadd v2 v2 v31
-	FMOVQ 0(R17), F31
-	WORD $0x4e3fd463 // fadd v3 v3 v31
-	FMOVQ 0(R1), F4
-	FMOVQ 16(R1), F5
-	FMOVQ 32(R1), F6
-	FMOVQ 48(R1), F7
-	WORD $0x6e24dc00 // fmul v0 v0 v4
-	WORD $0x6e25dc21 // fmul v1 v1 v5
-	WORD $0x6e26dc42 // fmul v2 v2 v6
-	WORD $0x6e27dc63 // fmul v3 v3 v7
-	FMOVQ F0, 0(R0)
-	FMOVQ F1, 16(R0)
-	FMOVQ F2, 32(R0)
-	FMOVQ F3, 48(R0)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $64, R2
-	SUB $16, R12
-	CMP $16, R12
-	BGE again1
-
-done2:
-	CMP $4, R12
-	BLT done4
-
-again3:
-	FMOVQ 0(R2), F0
-	FMOVQ 544(R17), F30
-	WORD $0x4ea0f7c0 // fmin v0 v30 v0
-	FMOVQ 0(R17), F31
-	WORD $0x4e3fd400 // fadd v0 v0 v31
-	FMOVQ 0(R1), F1
-	WORD $0x6e21dc00 // fmul v0 v0 v1
-	FMOVQ F0, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	SUB $4, R12
-	CMP $4, R12
-	BGE again3
-
-done4:
-	CMP $0, R12
-	BEQ done5
-	TBNZ $2, R12, four7
-	TBNZ $1, R12, two6
-	FMOVS 0(R2), F0
-	B done8
-
-two6:
-	FMOVD 0(R2), F0
-	TBZ $0, R12, done8
-	ADD $8, R2, R16
-	VLD1 (R16), V0.S[2]
-	B done8
-
-four7:
-	FMOVQ 0(R2), F0
-
-done8:
-	FMOVQ 544(R17), F30
-	WORD $0x4ea0f7c0 // fmin v0 v30 v0
-	FMOVQ 0(R17), F31
-	WORD $0x4e3fd400 // fadd v0 v0 v31
-	TBNZ $2, R12, four10
-	TBNZ $1, R12, two9
-	FMOVS 0(R1), F1
-	B done11
-
-two9:
-	FMOVD 0(R1), F1
-	TBZ $0, R12, done11
-	ADD $8, R1, R16
-	VLD1 (R16), V1.S[2]
-	B done11
-
-four10:
-	FMOVQ 0(R1), F1
-
-done11:
-	WORD $0x6e21dc00 // fmul v0 v0 v1
-	TBNZ $2, R12, four13
-	TBNZ $1, R12, two12
-	FMOVS F0, 0(R0)
-	B done14
-
-two12:
-	FMOVD F0, 0(R0)
-	TBZ $0, R12, done14
-	ADD $8, R0, R16
-	VST1 V0.S[2], (R16)
-	B done14
-
-four13:
-	FMOVQ F0, 0(R0)
-
-done14:
-
-done5:
 	RET
 
 // func spinNEON(n int)

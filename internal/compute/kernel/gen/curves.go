@@ -38,18 +38,3 @@ func sigmoid(p *pass, x value) value {
 	exp(p, p.let(x, p.constant(80), minimum, p.let(x, x, mul, p.constant(-1))))
 	return p.let(x, p.constant(1), div, p.let(x, x, add, p.constant(1)))
 }
-
-// elu is max(x, exp(min(x, 0)) - 1), since eˣ - 1 is never below x.
-func elu(p *pass, x value) value {
-	y := exp(p, p.let(p.fresh(), p.constant(0), minimum, x))
-	return p.let(x, x, maximum, p.let(y, y, sub, p.constant(1)))
-}
-
-// eluSlope is dy·(min(y, 0) + 1).
-func eluSlope(w *writer) {
-	w.over(4, 0, []string{"dst", "a", "b"}, func(p *pass) {
-		slope := p.read(2)
-		p.let(slope, p.let(slope, p.constant(0), minimum, slope), add, p.constant(1))
-		p.write(dst, p.let(slope, slope, mul, p.read(1)))
-	})
-}

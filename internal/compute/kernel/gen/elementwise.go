@@ -74,18 +74,8 @@ func (p *pass) clear(d, a, b value) value {
 }
 
 func (p *pass) clamp(x value, low, high float32) value {
-	p.let(x, p.held(0, low), maximum, x)
-	return p.let(x, p.held(0, high), minimum, x)
-}
-
-// held loads a constant once for all the vectors, if free register i exists. It is valid until that is next used.
-// With a load for each vector, loading would take longer than the arithmetic.
-func (p *pass) held(i vec, x float32) value {
-	if p.vectors == 1 || int(p.free+i) >= p.regs {
-		return p.constant(x)
-	}
-	p.apply(move, p.free+i, p.float(x), p.float(x))
-	return value{p.free + i}
+	p.let(x, p.constant(low), maximum, x)
+	return p.let(x, p.constant(high), minimum, x)
 }
 
 // polynomial sets d from coefficients that start with the constant term.
@@ -93,9 +83,9 @@ func (p *pass) polynomial(d, x value, coefficients ...float32) value {
 	last, sum := len(coefficients)-1, d
 	for i, c := range slices.Backward(coefficients) {
 		if i == last {
-			sum = p.held(1, c)
+			sum = p.constant(c)
 		} else {
-			sum = p.mulAdd(d, 1, sum, x, p.held(0, c))
+			sum = p.mulAdd(d, 1, sum, x, p.constant(c))
 		}
 	}
 	return d

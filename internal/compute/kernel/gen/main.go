@@ -70,8 +70,6 @@ var routines = []struct {
 	{"softmaxDownSlope", "(dst, x []float32, rows, cols int)", softmaxDownSlope},
 	{"sparse", "(p *block)", sparse},
 	{"findNonzeros", "(dst []uint64, x []float32, xStride, cols int)", findNonzeros},
-	{"elu", onSlices, mapping(4, elu)},
-	{"eluSlope", onPairs, eluSlope},
 	{"spin", "(n int)", spin},
 }
 
