@@ -18,7 +18,7 @@ sweep() {
 	"$gymbridge" sweep --out "$out/$folder" --eval-every 0 "$@"
 }
 
-for part in ${*:-classic reinforce memory goals sde packages logs cloning estimate particles self-play headline five-minutes trpo mujoco-on-policy mujoco-off-policy atari}; do
+for part in ${*:-classic reinforce memory goals sde bonus packages logs cloning estimate particles self-play headline five-minutes trpo mujoco-on-policy mujoco-off-policy atari}; do
 	case $part in
 	classic)
 		set -- --eval-episodes 100 --seeds 1-10
@@ -56,6 +56,13 @@ for part in ${*:-classic reinforce memory goals sde packages logs cloning estima
 		sweep sde "$@" --set use_sde=true
 		sweep no-sde "$@" --steps 50_000 --set learning_starts=0 --set net_arch=64,64 --set ent_coef=0.1 --set gamma=0.9999 \
 			--set tau=0.01 --set batch_size=512 --set buffer_size=50_000 --set train_freq=32 --set gradient_steps=32
+		;;
+	bonus)
+		set -- --algos ppo --env-ids MiniGrid-DoorKey-8x8-v0 --wrapper minigrid.wrappers:ImgObsWrapper --python "$envs_python" \
+			--steps 2_000_000 --eval-episodes 100 --threads 1 --workers 1
+		"$gymbridge" sweep --out "$out/bonus" "$@" --seeds 1-3 --set exploration_bonus=true \
+			--eval-every 100_000 --set stop_at_return=0.95 --set final_policy=best
+		sweep no-bonus "$@" --seeds 100
 		;;
 	packages)
 		set -- --python "$envs_python"

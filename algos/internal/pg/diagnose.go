@@ -54,10 +54,16 @@ func (p *Policy) Diagnose(u Outcome) {
 
 func (p *Policy) checkRewards() {
 	s := &p.symptoms
-	s.Rewarded = s.Rewarded || p.loop.Report.Reward != 0 || slices.ContainsFunc(p.loop.Rollout.Rewards, func(r float32) bool { return r != 0 })
-	if s.NoReward.Persists(!s.Rewarded && p.loop.Steps() > health.UnrewardedSteps, 1, 1) {
-		p.warn("%s", health.NoReward(p.loop.Steps()))
+	bonus := p.settings.ExplorationBonus // The rollout's rewards include it, and it needs time to find the env's own.
+	s.Rewarded = s.Rewarded || p.loop.Report.Reward != 0 || !bonus && slices.ContainsFunc(p.loop.Rollout.Rewards, func(r float32) bool { return r != 0 })
+	if !s.NoReward.Persists(!s.Rewarded && p.loop.Steps() > health.UnrewardedSteps && (!bonus || p.loop.Progress() > 0.5), 1, 1) {
+		return
 	}
+	advice := health.NoReward(p.loop.Steps())
+	if !bonus {
+		advice += "; on a single-agent env, exploration_bonus=true may find the reward"
+	}
+	p.warn("%s", advice)
 }
 
 // checkPolicy takes the share of its first entropy, or σ, that the policy has left.
