@@ -77,8 +77,8 @@ func (r *run) watchProgress(ctx context.Context) {
 	defer func(began float64) { // This is no training time.
 		r.clock, r.watch.since = time.Now(), r.watch.since+r.spent()-began
 	}(r.spent())
-	// Another copy could take the number or the server of one that is in use.
-	if c := &r.config; r.evalEnv != nil && len(c.Remote) == 0 && !overlay(c.EnvArgs, c.EvalEnvArgs).Numbered() {
+	// Another copy could take the number or the server of one that is in use, and opening it could take more time than the run has left.
+	if c := &r.config; r.evalEnv != nil && (c.Time == 0 || r.spent()+r.watch.startUp < c.Time.Seconds()/2) && len(c.Remote) == 0 && !overlay(c.EnvArgs, c.EvalEnvArgs).Numbered() {
 		r.measureRandom(ctx, true)
 	}
 	if r.learner.Steps() >= r.length()/3 && r.health().NoBetterAt == 0 {
@@ -104,6 +104,9 @@ func (r *run) measureRandom(ctx context.Context, onNewEnv bool) {
 	}
 	defer env.Close()
 	limit := time.Duration(min(max(float64(r.length())/r.speed()/50, 0.5), 60) * float64(time.Second))
+	if c.Time > 0 {
+		limit = min(limit, max(c.Time/50, 50*time.Millisecond))
+	}
 	level := r.evalOptions().TrainingStep
 	if level != nil && vecenv.SetTrainingStep(ctx, env, *level) != nil {
 		return
@@ -125,7 +128,7 @@ func (r *run) measureRandom(ctx context.Context, onNewEnv bool) {
 }
 
 func (r *run) compareWithRandom() {
-	stored, err := diagnosis.Read(r.folder.Run, r.config.EvalEpisodes)
+	stored, err := diagnosis.Read(r.folder.Run, r.evalEpisodes())
 	if err != nil {
 		return // The log of the metrics reports its own failures.
 	}
