@@ -24,11 +24,11 @@ type Config struct {
 	Preset string        `key:"preset" oneof:"tuned reference" resume:"fixed" help:"base settings: tuned (gymbridge's own) or reference (the published ones)"`
 	Seed   uint64        `key:"seed" resume:"fixed" help:"seed of the learner and the envs"`
 	Steps  int           `key:"steps" range:"[0,inf)" help:"env steps to train for; 0 means that only time limits the run"`
-	Time   time.Duration `key:"time" range:"[0,inf)" old:"0s" help:"time to train for, including evaluations, such as 10m; 0 means no time limit"`
+	Time   time.Duration `key:"time" yields:"key" range:"[0,inf)" old:"0s" help:"time to train for, including evaluations, such as 10m; 0 means no time limit"`
 	timeRecord
 	ScheduleSteps   int      `key:"schedule_steps" range:"[0,inf)" help:"length of the learning rate and exploration schedules, in steps; 0 means the whole run"`
 	StopAtReturn    *float64 `key:"stop_at_return" nil:"none" help:"stop the run when an evaluation's mean return reaches this value"`
-	Patience        int      `key:"patience" range:"[0,inf)" old:"0" help:"stop the run after this many evaluations in a row without an improvement; 0 disables this"`
+	Patience        int      `key:"patience" yields:"key" range:"[0,inf)" old:"0" help:"stop the run after this many evaluations in a row without an improvement; 0 disables this"`
 	Envs            int      `key:"envs" range:"[1,65536]" resume:"fixed" help:"number of copies of the env"`
 	Threads         int      `key:"threads" range:"[0,inf)" sweep:"free" compare:"ignore" help:"CPU threads for the learner; 0 uses all cores"`
 	Device          string   `key:"device" oneof:"cpu gpu" old:"cpu" sweep:"free" compare:"ignore" help:"where the updates run: cpu or gpu"`
@@ -45,9 +45,9 @@ type Config struct {
 	EvalStochastic   bool      `key:"eval_stochastic" old:"false" resume:"fixed" help:"sample actions in evaluations, instead of taking the best action"`
 	EvalTrainingStep *int      `key:"eval_training_step" range:"[-1,1e18]" nil:"auto" old:"-1" help:"step passed to set_training_step in evaluations; auto is the run's last step, and -1 passes none"`
 	EvalOpponent     string    `key:"eval_opponent" old:"\"\"" help:"a fixed opponent for evaluations in self-play: a run, a policy file, file.py:Function or a registered name"`
-	EvalSeed         *int      `key:"eval_seed" range:"[0,2e9]" nil:"auto" old:"auto" resume:"fixed" compare:"ignore" help:"seed of the evaluation episodes; auto is the run's seed, or 0 in a sweep"`
+	EvalSeed         *int      `key:"eval_seed" yields:"key" range:"[0,2e9]" nil:"auto" old:"auto" resume:"fixed" compare:"ignore" help:"seed of the evaluation episodes; auto is the run's seed, or 0 in a sweep"`
 	BestBy           string    `key:"best_by" oneof:"return success_rate info/* info_mean/* -info/* -info_mean/*" old:"return" resume:"fixed" compare:"ignore" help:"measure that selects the best policy: return, success_rate, or an info entry such as info/profit or -info/cost; the return breaks ties"`
-	FinalPolicy      string    `key:"final_policy" oneof:"last best" old:"last" resume:"fixed" help:"the policy that the run saves and reports: the last, or the best by evaluation, which is then scored on fresh episodes"`
+	FinalPolicy      string    `key:"final_policy" yields:"key" oneof:"last best" old:"last" resume:"fixed" help:"the policy that the run saves and reports: the last, or the best by evaluation, which is then scored on fresh episodes"`
 
 	InitFrom        string `key:"init_from" old:"\"\"" resume:"fixed" help:"a run folder or a policy file whose weights the run starts from"`
 	InheritWrappers bool   `key:"inherit_wrappers" old:"false" resume:"fixed" compare:"ignore" help:"keep the wrappers that the policy from init_from was trained with"`

@@ -152,6 +152,30 @@ func TestALibraryRunOfAnOwnLearnerIsResumedByItsProgram(t *testing.T) {
 	}
 }
 
+func TestAnOwnLearnersSettingReplacesOneThatYields(t *testing.T) {
+	type config struct {
+		ppo.Config
+		Time     string `key:"time"`
+		Patience int    `key:"patience"`
+	}
+	defer func(before []catalog.Algo) { catalog.All = before }(catalog.All)
+	base := must(experiment.Lookup[ppo.Config]("ppo"))(t)
+	must(0, experiment.Register(experiment.Algo[config]{
+		Name: "own", Heads: base.Heads, Default: func() config { return config{base.Default(), "day", 1} },
+		New: func(env envs.Vector, c config, opts algos.Options) (algos.Learner, error) {
+			return base.New(env, c.Config, opts)
+		},
+	}))(t)
+	result, _ := train(t, must(experiment.NewConfig("own", "CartPole-v1", "time=night", "patience=7", "steps=64", "n_steps=64", "eval_episodes=0"))(t))
+	if _, _, err := resume(t.Context(), result.Run, "steps=128"); err != nil {
+		t.Fatal(err)
+	}
+	stored := must(experiment.RunConfig(result.Run))(t)
+	if own := stored.Learner.(*config); own.Time != "night" || own.Patience != 7 || stored.Time != 0 || stored.Patience != 0 {
+		t.Errorf("the learner has %q and %d, and the run %v and %d", own.Time, own.Patience, stored.Time, stored.Patience)
+	}
+}
+
 // A config that has all of a learner's keys is otherwise taken for one of the first release.
 func TestAnOwnLearnerWithOnlyNewSettingsGetsItsDefaults(t *testing.T) {
 	type config struct {

@@ -26,7 +26,7 @@ var (
 )
 
 // CheckDeclaration reports the first field of the struct that config points to
-// which [Of] and its Fields cannot work with. No key may be one of the run's.
+// which [Of] and its Fields cannot work with. No key may be one of the run's, unless that yields.
 // It leaves the old values in config.
 func CheckDeclaration(config any, run Fields) error {
 	value := reflect.ValueOf(config).Elem()
@@ -34,7 +34,7 @@ func CheckDeclaration(config any, run Fields) error {
 		return fmt.Errorf("its settings must be a struct, not a %s", value.Type())
 	}
 	owners := map[string]string{VersionKey: "every run"}
-	for _, f := range run {
+	for _, f := range run.where(func(f Field) bool { return !f.yields() }) {
 		owners[f.Key] = "every run"
 	}
 	var keys []string

@@ -11,6 +11,7 @@
 //	resume:"fixed"    it shapes the checkpoint or acts only at the start, so resume cannot change it
 //	sweep:"free"      it shows in no result, so a sweep may continue its runs with another value
 //	compare:"ignore"  it changes neither what a seed learns nor its score, so it does not set runs apart
+//	yields:"key"      a learner may have a setting with this key, which then takes its place
 //
 // A key such as net_arch.pi is a part of the setting net_arch, and is declared
 // after it. A map given for net_arch sets the parts that it names, and any other
@@ -51,6 +52,9 @@ func Of(configs ...any) Fields {
 		value := reflect.ValueOf(config).Elem()
 		for _, f := range reflect.VisibleFields(value.Type()) {
 			if key := f.Tag.Get("key"); key != "" {
+				if i := slices.IndexFunc(fields, func(f Field) bool { return f.Key == key }); i >= 0 && fields[i].yields() {
+					fields = fields.where(func(f Field) bool { return f.Key != key && !strings.HasPrefix(f.Key, key+".") })
+				}
 				fields = append(fields, Field{Key: key, Help: f.Tag.Get("help"), tag: f.Tag, value: value.FieldByIndex(f.Index)})
 			}
 		}
@@ -61,6 +65,8 @@ func Of(configs ...any) Fields {
 	}
 	return fields
 }
+
+func (f Field) yields() bool { return f.tag.Get("yields") != "" }
 
 func (fs Fields) where(keep func(Field) bool) (kept Fields) {
 	for _, f := range fs {
@@ -265,7 +271,7 @@ func (f Field) Allowed() string {
 	if word := f.nilWord(); word != "" {
 		text += ", or " + word
 	}
-	if len(f.parts) > 0 {
+	if len(f.parts) > 0 && f.parts[0].tag.Get("compare") == "" { // The other parts are a run's record, which no user writes.
 		text += ", or a map with any of " + strings.Join(f.partNames(), ", ")
 	}
 	return text
