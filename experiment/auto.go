@@ -140,7 +140,7 @@ func (c *Config) describeTask(ctx context.Context, clock func() time.Time) (task
 	task.Native, task.Goals = vecenv.Backend(env) == "native", noGoals == nil
 	task.Images = len(agent.Images(spec.Observation)) > 0 || slices.ContainsFunc(agent.Grids(spec), func(g agent.Grid) bool { return g.Axes > 2 })
 	step, masks := timeSteps(ctx, env, newStopwatch(clock))
-	task.Costly, task.Masks = step >= catalog.CostlyStep, masks
+	task.StepTime, task.Masks = step, masks
 	line := fmt.Sprintf("%s observes %v and takes %v", spec.ID, spec.Observation, spec.Action)
 	if step > 0 {
 		line += fmt.Sprintf("; a step takes about %.2g ms", step.Seconds()*1000)

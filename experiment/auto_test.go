@@ -14,6 +14,7 @@ import (
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/testing/testenv"
 )
 
 func TestTheLearnerIsChosenByTheEnvAndTheUsersSettings(t *testing.T) {
@@ -43,6 +44,9 @@ func TestTheLearnerIsChosenByTheEnvAndTheUsersSettings(t *testing.T) {
 		m.env + " envs=3 train_freq=2":        "algo=dqn train_freq=2 envs=3",
 		m.env + " preset=reference":           "algo=dqn envs=1 steps=500000",
 		m.env + " clip_range=0.1":             "algo=ppo n_steps=64",
+		m.env + " time=10s":                   "algo=dqn learning_starts=200",
+		m.env + " time=10s clip_range=0.1":    "algo=ppo n_steps=25",
+		slowBox + " steps=900":                "algo=td7 learning_starts=90",
 		slowBox:                               "algo=td7 train_freq=1",
 	} {
 		config := must(experiment.LoaderWithClock(m.now).AutoConfig(t.Context(), strings.Fields("env="+given)...))(t)
@@ -58,6 +62,25 @@ func TestTheLearnerIsChosenByTheEnvAndTheUsersSettings(t *testing.T) {
 	} {
 		_, err := experiment.AutoConfig(t.Context(), "CartPole-v1", change)
 		expectError(t, err, true, words)
+	}
+}
+
+func TestAnAutomaticRunMakesDoWithAnEnvThatOpensOnlyOnce(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "robot.py")
+	must(0, os.WriteFile(file, []byte(`import fcntl, gymnasium
+
+class Robot(gymnasium.Wrapper):
+    def __init__(self):
+        super().__init__(gymnasium.make("CartPole-v1"))
+        self.lock = open(__file__)
+        fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+`), 0o666))(t)
+	changes := []string{"python=" + testenv.Python(t), "steps=8", "eval_episodes=0", "isolate=always", "task_seed=none"}
+	config := must(experiment.AutoConfig(t.Context(), file+":Robot", changes...))(t)
+	config.Envs = 2 // This spares the starts of six workers.
+	result, log := train(t, config)
+	if stored := must(experiment.RunConfig(result.Run))(t); stored.Envs != 1 || !strings.Contains(log, "Only one copy") {
+		t.Errorf("the run has %d envs:\n%s", stored.Envs, log)
 	}
 }
 

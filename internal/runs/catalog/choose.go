@@ -1,22 +1,25 @@
 package catalog
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/gymbridge/gymbridge/envs"
 )
 
-// CostlyStep is the time from which an env's step costs more than a small update. It is the only way in which a
-// timing enters the choice, and it lies far above the steps of classic control, Box2D, MuJoCo and Atari.
-const CostlyStep = 2 * time.Millisecond
+// costlyStep is the time from which an env's step costs more than a small update. Only longer timings
+// enter the choice, and it lies far above the steps of classic control, Box2D, MuJoCo and Atari.
+const costlyStep = 2 * time.Millisecond
 
 // Task is what the choice of a learner goes by, for a run that names none.
 type Task struct {
 	// Spec is the env's. It is nil if the run has no env, or starts from a policy.
 	Spec *envs.Spec
-	// Native means that the env is written in Go, and Costly that a step takes at least [CostlyStep].
-	Native, Costly bool
+	// Native means that the env is written in Go.
+	Native bool
+	// StepTime is how long a step of one env takes.
+	StepTime time.Duration
 	// Images also covers boards and other grids. Goals means that the env can compute the rewards of other goals.
 	Images, Masks, Goals bool
 	// Steps and Time are the user's limits, or 0.
@@ -48,6 +51,7 @@ func Choose(t Task) []Candidate {
 	game, sets := hasEnv && t.Spec.IsGame(), hasEnv && len(t.Spec.Observation.Sets()) > 0
 	// In up to five minutes, PPO's many steps beat TD7's better use of few.
 	plenty := t.Time > 0 && t.Time <= shortTime || t.Steps >= manySteps || t.Native && t.Time == 0 && t.Steps == 0
+	costly, shortRollouts := t.StepTime >= costlyStep, fmt.Sprintf("{steps: 200_000, n_steps: %d}", t.early(512)/8)
 	from, _ := Find(t.From)
 	rules := []struct {
 		applies bool
@@ -59,15 +63,15 @@ func Choose(t Task) []Candidate {
 		{!hasEnv && t.Data, Candidate{"iql", "", "there is data and no env"}},
 
 		{game, Candidate{"ppo", "", "the env is a game of several agents, which PPO has presets for"}},
-		{t.Goals, Candidate{"sac", "{envs: 4, steps: 200_000, net_arch: [128, 128], batch_size: 128, learning_rate: 1e-3, learning_starts: 1000}", "the env has goals, and an off-policy learner can use hindsight"}},
+		{t.Goals, Candidate{"sac", fmt.Sprintf("{envs: 4, steps: 200_000, net_arch: [128, 128], batch_size: 128, learning_rate: 1e-3, learning_starts: %d}", t.early(1000)), "the env has goals, and an off-policy learner can use hindsight"}},
 		{t.Goals, Candidate{"dqn", "", "the env has goals, and an off-policy learner can use hindsight"}},
-		{t.Costly && (t.Images || sets), Candidate{"ppo", "{steps: 200_000, n_steps: 64}", "images and sets make a replay's many updates slow, and short rollouts suit an env whose steps are costly"}},
+		{costly && (t.Images || sets), Candidate{"ppo", shortRollouts, "images and sets make a replay's many updates slow, and short rollouts suit an env whose steps are costly"}},
 		{t.Images, Candidate{"ppo", "", "the observation has images, and PPO passes each through the convolutions only a few times"}},
 		{sets, Candidate{"ppo", "", "the observation has sets of entities, which PPO has presets for"}},
-		{t.Costly, Candidate{"td7", "{envs: 4, steps: 100_000, train_freq: 1, learning_starts: 1000}", "the actions are continuous and env steps are costly, so each step gets an update"}},
-		{t.Costly, Candidate{"dqn", "{envs: 4, steps: 100_000, train_freq: 1, learning_starts: 500}", "the actions are discrete and env steps are costly, so each step gets an update"}},
-		{t.Costly, Candidate{"ppo", "{steps: 200_000, n_steps: 64}", "it takes any action space, and short rollouts suit an env whose steps are costly"}},
-		{t.Steps > 0 && t.Steps <= fewSteps, Candidate{"td7", "{envs: 4, train_freq: 1, learning_starts: 1000}", "the actions are continuous and the run has few steps, so each step gets an update"}},
+		{costly, Candidate{"td7", fmt.Sprintf("{envs: 4, steps: 100_000, train_freq: 1, learning_starts: %d}", t.early(1000)), "the actions are continuous and env steps are costly, so each step gets an update"}},
+		{costly, Candidate{"dqn", fmt.Sprintf("{envs: 4, steps: 100_000, train_freq: 1, learning_starts: %d}", t.early(500)), "the actions are discrete and env steps are costly, so each step gets an update"}},
+		{costly, Candidate{"ppo", shortRollouts, "it takes any action space, and short rollouts suit an env whose steps are costly"}},
+		{t.Steps > 0 && t.Steps <= fewSteps, Candidate{"td7", fmt.Sprintf("{envs: 4, train_freq: 1, learning_starts: %d}", t.early(1000)), "the actions are continuous and the run has few steps, so each step gets an update"}},
 		{!plenty, Candidate{"td7", "{envs: 4, steps: 500_000}", "the actions are continuous, and there is time for a replay's updates, which reach higher returns"}},
 		{t.Masks, Candidate{"ppo", "", "env steps are cheap, and PPO takes the most of them in a given time; it follows the env's action masks"}},
 		{hasEnv, Candidate{"ppo", "", "env steps are cheap, and PPO takes the most of them in a given time"}},
@@ -84,6 +88,18 @@ func Choose(t Task) []Candidate {
 		}
 	}
 	return slices.DeleteFunc(candidates, func(c Candidate) bool { return !t.fits(c.Algo) })
+}
+
+// early returns the steps to collect before the first update: the usual number, or about a tenth of a run that is too short for that.
+func (t Task) early(steps int) int {
+	const fewest = 64
+	if t.Steps > 0 {
+		steps = min(steps, t.Steps/10)
+	}
+	if t.Time > 0 && t.StepTime >= costlyStep {
+		steps = int(min(int64(steps), int64(t.Time/t.StepTime/10)))
+	}
+	return max(steps, fewest)
 }
 
 func (t Task) fits(name string) bool {
