@@ -2,13 +2,13 @@ package cli
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
+	"github.com/gymbridge/gymbridge/internal/settings/suggest"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -70,11 +70,12 @@ func withNames(args, changes []string) ([]string, error) {
 
 // configure takes ALGO and ENV from the arguments, or else from the file. A single argument is ALGO if it names a learner.
 func configure(cmd *cobra.Command, args []string, path string, changes []string) (*experiment.Config, error) {
-	var notLearner error
-	if len(args) == 1 {
-		if _, notLearner = catalog.Find(args[0]); notLearner != nil {
-			args = []string{"", args[0]}
-		}
+	isLearner := func(name string) bool { _, err := catalog.Find(name); return err == nil }
+	loneEnv := len(args) == 1 && !isLearner(args[0])
+	if loneEnv {
+		args = []string{"", args[0]}
+	} else if len(args) == 2 && args[0] != "" && !isLearner(args[0]) && isLearner(args[1]) {
+		return nil, usage.Errorf("the learner comes before the env: %s train %s %s", usage.Program(), args[1], usage.Quote(args[0]))
 	}
 	changes, err := withNames(args, changes)
 	if err != nil {
@@ -89,10 +90,23 @@ func configure(cmd *cobra.Command, args []string, path string, changes []string)
 	}
 	loader.Log = cmd.ErrOrStderr()
 	config, err := loader.AutoConfig(cmd.Context(), changes...)
-	if err != nil && notLearner != nil && !strings.ContainsAny(args[1], "-:/") { // The word may have been meant as ALGO.
-		err = fmt.Errorf("%w\n%s was taken for an env, since it is an %w", err, args[1], notLearner)
+	if err != nil && loneEnv {
+		err = hintAtLearner(err, args[1])
 	}
 	return config, err
+}
+
+// hintAtLearner adds to the error of a lone argument that was taken for an env, if it may have been meant as ALGO.
+func hintAtLearner(err error, word string) error {
+	const shortWord = 6 // One slip in a name as short as ppo is too much for suggest.Close.
+	var names []string
+	for _, algo := range catalog.All {
+		names = append(names, algo.Name)
+	}
+	if _, near := suggest.Close(word, names); !near && len(word) > shortWord {
+		return err
+	}
+	return fmt.Errorf("%w\nNo learner is called %s either; the nearest is %s", err, word, suggest.Nearest(word, names))
 }
 
 // needsNoEnv reports whether a command means to learn from data alone. If the learner cannot, its config says so.
