@@ -195,7 +195,24 @@ func (j *referee) summarise(g *Group) {
 	if n := len(seq.Filter(runs, func(r *Member) bool { return r.SuccessRate != nil })); n > 0 && n < g.N {
 		j.notes.Add("Only %d of the %d runs of %s have a success rate.", n, g.N, g.Label)
 	}
+	j.allowForSharedEpisodes(g)
 	j.flagNeverLearned(g)
+}
+
+// allowForSharedEpisodes widens the interval of a group whose runs were all evaluated on the same episodes.
+// The luck of those episodes moves all the scores together, so resampling the runs cannot show it.
+func (j *referee) allowForSharedEpisodes(g *Group) {
+	runs := g.counted()
+	seed := runs[0].log.EvalSeed
+	if g.N < 2 || !j.evaluated || j.By != byReturn || seed == "" || slices.ContainsFunc(runs, func(r *Member) bool { return r.log.EvalSeed != seed }) {
+		return
+	}
+	e, luck := g.IQM, 1.96*stats.Median(seq.Map(runs, func(r *Member) float64 { return r.log.EvalError }))
+	if luck > (e.High-e.Low)/2 {
+		j.notes.Add("The runs of %s share their evaluation episodes, and other episodes could move all their scores by ±%s. "+
+			"Its interval includes that, but a verdict holds for these episodes. A larger --eval-episodes reduces it.", g.Label, digits.Return(luck))
+	}
+	e.Low, e.High = e.Value-math.Hypot(e.Value-e.Low, luck), e.Value+math.Hypot(e.High-e.Value, luck)
 }
 
 // meanAndStd leaves out missing values. The mean is nil without a value, and the sample deviation without two.

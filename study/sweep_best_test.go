@@ -29,6 +29,24 @@ func TestASweepSharesItsEpisodesAndNamesItsBestRuns(t *testing.T) {
 	}
 }
 
+func TestAnIntervalIncludesTheLuckOfSharedEpisodes(t *testing.T) {
+	// In five steps, the return of Pendulum depends on where it starts, and hardly on the policy.
+	compare := func(evalSeed string) study.Estimate {
+		out := filepath.Join(t.TempDir(), "sweep")
+		_, err := study.Sweep(t.Context(), study.SweepConfig{
+			Algos: []string{"ppo"}, Envs: []string{"Pendulum-v1"}, Seeds: []uint64{1, 2, 3},
+			Options: tinyOptions(out, "steps=64", "env_args.max_episode_steps=5", "eval_episodes=10", "eval_seed="+evalSeed),
+		})
+		check(t, err)
+		result, err := study.Compare(t.Context(), study.CompareConfig{Dirs: []string{out}})
+		check(t, err)
+		return *result.Envs[0].Groups[0].IQM
+	}
+	if shared, other := compare("auto"), compare("1"); other.Value < shared.Low || other.Value > shared.High {
+		t.Errorf("the estimate is %+v, but on other episodes the same policies score %v", shared, other.Value)
+	}
+}
+
 func TestASweepOfTimedRunsIsSkippedAndExtended(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "sweep")
 	// Steps end the longer runs, and no machine is so fast that they end the first ones.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/gymbridge/gymbridge/experiment"
 	"github.com/gymbridge/gymbridge/internal/format/csvlog"
@@ -24,6 +25,10 @@ type Run struct {
 	FailedEpisodes int
 	// SelfPlay means that the evaluations are against a fixed opponent. They stand in for Training too, whose own return measures nothing.
 	SelfPlay bool
+	// EvalSeed is empty if the run's own seed chose its evaluation episodes.
+	EvalSeed string
+	// EvalError is the standard error of the final evaluation's mean return, over its episodes.
+	EvalError float64
 
 	identity
 }
@@ -73,6 +78,10 @@ func read(dir string, config store.Config) (*Run, error) {
 		}
 		r.Evaluation.FinalReturn, r.Evaluation.FinalSuccess = result.EvalReturnMean, result.EvalSuccessRate
 		r.FailedEpisodes = result.EvalFailedEpisodes
+		episodes, _ := strconv.Atoi(config.Text("eval_episodes"))
+		if seed := config.Text("eval_seed"); seed != "auto" && result.EvalReturnStd != nil && episodes > 1 && !r.SelfPlay {
+			r.EvalSeed, r.EvalError = seed, *result.EvalReturnStd/math.Sqrt(float64(episodes-1))
+		}
 	}
 	return r, nil
 }
