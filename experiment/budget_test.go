@@ -146,7 +146,7 @@ func TestATimedRunPlaysOnlyTheEpisodesThatItHasTimeFor(t *testing.T) {
 func TestALongRunEstimatesItsLengthWithinASecond(t *testing.T) {
 	m := newMachine(t, "CartPole-v1", 10*time.Millisecond)
 	opts, total := m.options(t.TempDir()), 0
-	opts.Progress = func(p experiment.Progress) { total = p.Total }
+	opts.Progress = func(p experiment.Progress) { total = max(total, p.Total) }
 	opts.Hook = func(experiment.Event) error { return experiment.ErrStop }
 	if must(experiment.Train(t.Context(), m.config(t, "ppo", "time=1h"), opts))(t); total < 355_000 || total > 361_000 {
 		t.Errorf("an hour at 100 steps a second is estimated at %d steps", total)

@@ -137,7 +137,8 @@ func (r *run) loop(ctx context.Context) error {
 			return usage.As(errEnv, err)
 		}
 		r.record(report)
-		if now.Sub(shown) >= progressInterval {
+		// Until a timed run has measured its speed, its length would give a time left that is far off.
+		if now.Sub(shown) >= progressInterval && (c.Time == 0 || c.Estimates != nil || r.watch.perStep > 0) {
 			shown = now
 			r.showProgress()
 		}
