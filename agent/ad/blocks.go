@@ -26,8 +26,8 @@ func (p *Plan) planBlocks() {
 	}
 	readers := p.countReaders()
 	for _, st := range p.stages() {
-		// A backward pass may go on from a plan that writes nothing, and two plans from Then may share a node.
-		if st.findTransients(readers); len(p.writes) > 0 && p.parent == nil {
+		// A backward pass may go on from a plan that writes nothing.
+		if st.findTransients(readers); len(p.writes) > 0 {
 			st.reuseMemory(readers)
 		}
 	}
@@ -133,7 +133,7 @@ func (p *Plan) keepFor(reads []*node) {
 	}
 	for _, s := range p.steps {
 		if s.replaces != nil {
-			s.replaces, s.n.data = nil, nil
+			s.replaces, s.n.data = nil, slices.Clone(s.n.data)
 		}
 	}
 	p.sizing = 0

@@ -1,6 +1,7 @@
 package ad_test
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -67,6 +68,62 @@ func TestAPlanCanGoOnFromAnUpdateOverEntities(t *testing.T) {
 	must(t, first.Run())
 	if must(t, second.Run()); !slices.Equal(got.Floats(), []float32{2, 4, 6, 8}) || params.Grads[0] != 150 {
 		t.Errorf("got %v and a gradient of %v", got.Floats(), params.Grads)
+	}
+}
+
+// The first plan writes over doubled, unless a later one reads it.
+func TestALaterPlanNeedsEveryEarlierOneThatItChanges(t *testing.T) {
+	x, params := []float32{1, 2, 3, 4}, ad.NewParams([]float32{2})
+	var doubled ad.Value
+	var kept, got ad.Result
+	first, err := ad.Trace(nil, func(g *ad.Graph) {
+		doubled = ad.MatMul(ad.Reshape(g.Input(&x, 2), 1), g.Param(params, 0, 1, 1))
+		y := ad.Mul(ad.Add(ad.Mul(doubled, 3), 1), 5)
+		kept = ad.Keep(y)
+		ad.Backward(ad.Sum(ad.PoolSum(y, ad.Value{})), params)
+	})
+	must(t, err)
+	second, err := first.Then(func(*ad.Graph) {})
+	must(t, cmp.Or(err, first.Run(), second.Run()))
+	third, err := second.Then(func(*ad.Graph) { got = ad.Keep(doubled) })
+	if must(t, err); third.Run() == nil {
+		t.Errorf("the third plan ran, and gave %v", got.Floats())
+	}
+	if !slices.Equal(kept.Floats(), []float32{35, 65, 95, 125}) {
+		t.Errorf("tracing changed a result to %v", kept.Floats())
+	}
+	if must(t, cmp.Or(first.Run(), second.Run(), third.Run())); !slices.Equal(got.Floats(), []float32{2, 4, 6, 8}) {
+		t.Errorf("got %v", got.Floats())
+	}
+}
+
+func TestTwoLaterPlansMayShareAValue(t *testing.T) {
+	x, params := []float32{1, 2, 3, 4}, ad.NewParams([]float32{2})
+	var doubled ad.Value
+	first, err := ad.Trace(nil, func(g *ad.Graph) {
+		doubled = ad.MatMul(ad.Reshape(g.Input(&x, 2), 1), g.Param(params, 0, 1, 1))
+		ad.Keep(doubled)
+	})
+	must(t, err)
+	var start, end ad.Result
+	chain := func() (ad.Value, ad.Value) {
+		squared := ad.Mul(doubled, doubled)
+		return squared, ad.Add(ad.Add(squared, doubled), doubled)
+	}
+	update, err := first.Then(func(*ad.Graph) {
+		_, y := chain()
+		loss := ad.Sum(ad.PoolSum(y, ad.Value{}))
+		ad.Keep(loss)
+		ad.Backward(loss, params)
+	})
+	must(t, err)
+	reader, err := first.Then(func(*ad.Graph) {
+		squared, y := chain()
+		start, end = ad.Keep(squared), ad.Keep(y)
+	})
+	must(t, cmp.Or(err, first.Run(), update.Run(), reader.Run()))
+	if !slices.Equal(start.Floats(), []float32{4, 16, 36, 64}) || !slices.Equal(end.Floats(), []float32{8, 24, 48, 80}) {
+		t.Errorf("got %v and %v", start.Floats(), end.Floats())
 	}
 }
 

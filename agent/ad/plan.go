@@ -124,8 +124,10 @@ func (p *Plan) compile(nodes []*node) {
 // for a batch longer than any before, and fails only if the inputs differ in length.
 func (p *Plan) Run() error {
 	g := p.g
-	if p.parent != nil && p.parent.sizing != g.sizing {
-		return errors.New("a plan from Then was run before the plan that it goes on from; trace both, and then run that one first")
+	for earlier := p.parent; earlier != nil; earlier = earlier.parent {
+		if earlier.sizing != g.sizing {
+			return errors.New("a plan from Then was run before the plan that it goes on from; trace both, and then run that one first")
+		}
 	}
 	if p.parent == nil && g.length != nil {
 		if samples := g.length(g.samples); samples != g.samples {

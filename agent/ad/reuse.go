@@ -37,7 +37,7 @@ func (s *step) joinsEntities() bool {
 }
 
 // reuseMemory counts down the readers of each result, which is free once all have run in this stage.
-// It returns about how many floats a sample then takes.
+// It returns about how many floats a sample then takes. A plan from Then reuses nothing, since another may share its nodes.
 func (st *stage) reuseMemory(readers map[*node]int) int {
 	if !st.bySamples {
 		return 1
@@ -46,7 +46,7 @@ func (st *stage) reuseMemory(readers map[*node]int) int {
 	layout := func(n *node) shape { return n.withRows(1).withCols(n.size()) }
 	free, read, floats := map[shape][]*node{}, map[*node]int{}, 1
 	for _, s := range st.steps {
-		if spare := free[layout(s.n)]; len(spare) > 0 {
+		if spare := free[layout(s.n)]; len(spare) > 0 && st.plan.parent == nil {
 			s.replaces, free[layout(s.n)] = spare[len(spare)-1], spare[:len(spare)-1]
 		} else {
 			floats += min(s.n.unpacked().size(), entityBlock)
