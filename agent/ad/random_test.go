@@ -157,8 +157,9 @@ func TestRandomGraphsGiveTheSameBytesOnAnyThreadsAndAllocateNothing(t *testing.T
 				}
 			}
 			n := testing.AllocsPerRun(1, shortAndLong)
-			if n > 0 { // The kernels' pool grows once if more threads than ever are in a multiply.
-				n = testing.AllocsPerRun(5, shortAndLong)
+			// The kernels' pool may gain a buffer for each thread. Any other allocation shows in every try.
+			for tries := threads; n > 0 && tries > 0; tries-- {
+				n = testing.AllocsPerRun(1, shortAndLong)
 			}
 			if n > 0 && !underRaceDetector() {
 				t.Errorf("a run on %d threads allocates %g times", threads, n)
