@@ -1,7 +1,8 @@
 """Train gymbridge and Stable-Baselines3 on half of the suite, and print the table.
 
 Runs that the CSV file already has are skipped, so repeat the command to continue.
-Words after -- go to `gymbridge train`, as in: tuning -- td7 --set batch_size=128
+Words after -- go to `gymbridge train`. A named learner keeps its last policy, so to compare
+one with the automatic choice, write: tuning -- td7 --set final_policy=best
 """
 
 import argparse
@@ -106,6 +107,7 @@ def run_all(jobs: Sequence[Job], options: argparse.Namespace) -> None:
         "SUITE_COMMIT": subprocess.check_output(describe, cwd=ROOT, text=True).strip(),
         "GYMBRIDGE_BIN": os.environ.get("GYMBRIDGE_BIN", str(ROOT / "bin/gymbridge")),
         "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "py")]),
+        "PYTHONDONTWRITEBYTECODE": "",  # Neither side should compile its modules in every run.
         "OMP_NUM_THREADS": "1",
         "MUJOCO_GL": "off",
     }
