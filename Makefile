@@ -5,6 +5,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 VENV := $(CURDIR)/.venv
 FULL := $(CURDIR)/.venv-full
 ENVS := $(CURDIR)/.venv-envs
+SUITE := $(CURDIR)/.venv-suite
 OLDEST := $(CURDIR)/.venv-oldest
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 # `make lint` runs vet.
@@ -16,7 +17,7 @@ export GYMBRIDGE_TEST_PYTHON := $(VENV)/bin/python
 export GYMBRIDGE_TEST_FULL_PYTHON := $(FULL)/bin/python
 export GYMBRIDGE_TEST_ENVS_PYTHON := $(ENVS)/bin/python
 
-.PHONY: build build-gpu test test-go test-python test-gpu test-full full-go full-python oldest-python other-kernels soak race lint compat cross wheels bench results clean
+.PHONY: build build-gpu test test-go test-python test-gpu test-full full-go full-python oldest-python other-kernels soak race lint compat cross wheels bench results suite clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/gymbridge ./cmd/gymbridge
@@ -115,8 +116,12 @@ results: build .venv/ready .venv-envs/ready .venv-full/ready
 	GYMBRIDGE_PYTHON="$(VENV)/bin/python" ENVS_PYTHON="$(ENVS)/bin/python" FULL_PYTHON="$(FULL)/bin/python" \
 		scripts/results.sh runs/results $(ARGS)
 
+# Default settings against Stable-Baselines3's, as in ARGS=tuning; see CONTRIBUTING.md.
+suite: build .venv-suite/ready
+	"$(SUITE)/bin/python" -m bench.suite $(ARGS)
+
 clean:
-	rm -rf bin dist .tools .venv .venv-full .venv-envs .venv-oldest .venv-bench
+	rm -rf bin dist .tools .venv .venv-full .venv-envs .venv-oldest .venv-bench .venv-suite
 
 .venv/ready: scripts/requirements.txt
 .venv-envs/ready: scripts/requirements-envs.txt
@@ -131,7 +136,9 @@ clean:
 	touch $@
 
 .venv-full/ready: scripts/requirements-full.txt
-	scripts/torch-env.sh "$(FULL)" -r $<
+.venv-suite/ready: bench/suite/requirements.txt
+.venv-full/ready .venv-suite/ready:
+	scripts/torch-env.sh "$(CURDIR)/$(@D)" -r $<
 	touch $@
 
 .tools/golangci-lint: Makefile
