@@ -112,7 +112,7 @@ func newExaminer(dir string, changes []string) (d *examiner, err error) {
 	if d.algo, err = c.algo(); err != nil {
 		return nil, err
 	}
-	if d.stored, err = diagnosis.Read(d.folder, c.EvalEpisodes); err != nil {
+	if d.stored, err = diagnosis.Read(d.folder, min(recordedAt(c.Episodes, c.LastStep, c.EvalEpisodes), c.EvalEpisodes)); err != nil {
 		return nil, usage.Mark(err)
 	}
 	finished, err := d.folder.ReadJSON(store.ResultFile, &d.result)
