@@ -48,7 +48,7 @@ func (r *run) evalOptions() EvalOptions {
 // prepareEvaluation finds what is wrong with the evaluation's settings before training, and not at the first evaluation.
 func (r *run) prepareEvaluation(ctx context.Context) (err error) {
 	c := &r.config
-	if step := c.EvalTrainingStep; step != nil && *step != untold && !vecenv.HasCurriculum(r.env) {
+	if step := c.EvalTrainingStep; step != nil && *step != untold && (r.storedLevel == nil || *step != *r.storedLevel) && !vecenv.HasCurriculum(r.env) {
 		return usage.Errorf("eval_training_step picks the level of a curriculum, but %s has no set_training_step; leave it out", c.Env)
 	}
 	if err := r.prepareMatches(ctx); err != nil {

@@ -100,6 +100,18 @@ func TestAnExtendedRunRanksItsBestPolicyAtTheNewLevel(t *testing.T) {
 	}
 }
 
+func TestARunResumesWithAStoredLevelThatItsEnvLacks(t *testing.T) {
+	step := func(*scripted) (float64, bool, error) { return 1, true, nil }
+	result, _ := train(t, scriptedConfig(t, "eval_training_step=70", step))
+	envs.Register("Scripted", func(envs.Args) (envs.Env, error) { return struct{ envs.Env }{&scripted{step: step}}, nil })
+	if _, _, err := resume(t.Context(), result.Run, "steps=800", "eval_training_step=71"); err == nil || !strings.Contains(err.Error(), "no set_training_step") {
+		t.Errorf("a new level gave %v", err)
+	}
+	if result, _, err := resume(t.Context(), result.Run, "steps=800"); err != nil || result.Steps != 800 {
+		t.Errorf("got %+v, %v", result, err)
+	}
+}
+
 func TestEvaluatingAnEndlessEnvCostsNoMoreThanTraining(t *testing.T) {
 	for _, episodesEndUntil := range []int{0, 1000} {
 		trained, evaluated := 0, 0

@@ -31,6 +31,7 @@ func (r *run) reopen(ctx context.Context, changes []string) error {
 		return err
 	}
 
+	r.storedLevel = stored.EvalTrainingStep
 	file, err := r.folder.Checkpoint()
 	if errors.Is(err, fs.ErrNotExist) {
 		r.config = *config

@@ -48,6 +48,8 @@ type run struct {
 	advised map[string]bool
 	// restoring means that the learner's state will come from a checkpoint.
 	restoring bool
+	// storedLevel is the eval_training_step that a resumed run had. Earlier releases accepted one for any typed env.
+	storedLevel *int
 
 	data *demos.Data // It is set from when a run without an env has read it until the learner has it.
 
