@@ -245,6 +245,17 @@ func TestANoteOnAnActionThatIsNotHandled(t *testing.T) {
 	}
 }
 
+func TestARunningTotalIsNoHiddenGoal(t *testing.T) {
+	text := printed(t, checkScript(t, scripted{size: 1, reward: func(e *scripted, a int) float64 {
+		e.x[0] += float64(a-1) + 0.1*e.random.NormFloat64()
+		e.x[1] -= math.Abs(e.x[0] - 3)
+		return e.x[1]
+	}}))
+	if !strings.Contains(text, "as a running total does") || strings.Contains(text, "such as a goal") {
+		t.Error(text)
+	}
+}
+
 func TestAFrozenObservationOfIndependentRounds(t *testing.T) {
 	r := checkScript(t, scripted{size: 2, start: func(e *scripted) { e.x[0] = e.random.Float64() }, reward: func(e *scripted, a int) float64 {
 		return 1 - min(math.Abs(float64(a-e.random.IntN(3))), 1)

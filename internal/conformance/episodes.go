@@ -100,26 +100,33 @@ func (h *history) judgeSuccesses(r *Report) {
 		r.suspect("the reward favours failure: episodes that succeed return %.4g on average, and the others %.4g; "+
 			"check the reward's sign, and that success pays more than the steps that it cuts short", won.Mean, lost.Mean)
 	}
-
 }
 
-// judgeRewardChanges looks at how the reward moves from one step to the next.
-func (h *history) judgeRewardChanges(r *Report) {
-	steps, changes, rises, falls := 0, 0, 0, 0
+// rewardsAccumulate reports whether the size of the reward only ever grows within an episode.
+func (h *history) rewardsAccumulate() bool {
+	rises := 0
 	for a, b := range h.pairs(1) {
-		if steps++; a.reward != b.reward {
-			changes++
-		}
 		if growth := math.Abs(b.reward) - math.Abs(a.reward); growth < 0 {
-			falls++
+			return false
 		} else if growth > 0 && a.reward != 0 && !b.terminated && !b.truncated {
 			rises++
 		}
 	}
-	if falls == 0 && rises >= max(fewSteps, 3*len(h.episodes)) {
+	return rises >= max(fewSteps, 3*len(h.episodes))
+}
+
+// judgeRewardChanges looks at how the reward moves from one step to the next.
+func (h *history) judgeRewardChanges(r *Report) {
+	if h.rewardsAccumulate() {
 		r.suspect("the size of the reward only ever grows within an episode, as a running total does; if it is one, return only what the step has added")
 	}
-	if changes == 0 && steps >= 10*fewSteps && slices.ContainsFunc(h.ended(), func(e []moment) bool { return e[1].reward != h.episodes[0][1].reward }) {
+	steps := 0
+	for a, b := range h.pairs(1) {
+		if steps++; a.reward != b.reward {
+			return
+		}
+	}
+	if steps >= 10*fewSteps && slices.ContainsFunc(h.ended(), func(e []moment) bool { return e[1].reward != h.episodes[0][1].reward }) {
 		r.suspect("the reward differs between episodes, but never changes within one; compute it from the current state, and not from the one at reset")
 	}
 }

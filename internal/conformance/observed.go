@@ -199,7 +199,7 @@ func (h *history) judgeHiddenState(r *Report) {
 	} else if lacksVelocities(before, after) {
 		r.warn("the observation seems to lack velocities: its values keep moving from step to step, and none of them tells how fast; " +
 			"add the velocities, or train with --frame-stack 4")
-	} else if h.rewardsDifferByEpisode(after) {
+	} else if !h.rewardsAccumulate() && h.rewardsDifferByEpisode(after) { // A running total explains that too.
 		r.suspect("the reward depends on something that the observation lacks, such as a goal that each reset draws: " +
 			"nearly equal observations get very different rewards in different episodes; add that to the observation")
 	}
