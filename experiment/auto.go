@@ -162,9 +162,9 @@ func learnerOf(path string) (algo string, squashed bool, err error) {
 	return cmp.Or(policy.Algo, "unknown"), head == agent.Squashed || head == agent.Deterministic, nil
 }
 
-// timeSteps plays at random for a moment. It returns the median time of a step, which a busy machine
+// timeSteps plays at random for a moment. It returns the first decile of the steps' times, which a busy machine
 // and a slow first step hardly move, and whether the env gave masks. It leaves any failure for the run to report.
-func timeSteps(ctx context.Context, env envs.Vector, watch stopwatch) (median time.Duration, masks bool) {
+func timeSteps(ctx context.Context, env envs.Vector, watch stopwatch) (step time.Duration, masks bool) {
 	const mostSteps, fewestSteps, longest = 200, 3, 300 * time.Millisecond
 	spec, random := env.Spec(), rand.New(rand.NewPCG(0, 0))
 	maskOf, checker := features.MaskOf(spec), envs.NewChecker(spec)
@@ -192,7 +192,7 @@ func timeSteps(ctx context.Context, env envs.Vector, watch stopwatch) (median ti
 	if slices.Sort(times); len(times) == 0 {
 		return 0, masks
 	}
-	return times[len(times)/2], masks
+	return times[len(times)/10], masks
 }
 
 // explainEnvs completes the log of the choice, since only the open envs settle their number.

@@ -24,7 +24,13 @@ func TestTheLearnerIsChosenByTheEnvAndTheUsersSettings(t *testing.T) {
 		env, err := envs.Make("Pendulum-v1", nil)
 		return hooked{env, nil, func() error { m.elapsed.Add(m.perStep.Load()); return nil }}, err
 	})
+	busy, steps := "Busy"+m.env, 0 // The machine delays two steps in three.
+	envs.Register(busy, func(envs.Args) (envs.Env, error) {
+		env, err := envs.Make("CartPole-v1", nil)
+		return hooked{env, nil, func() error { steps++; m.elapsed.Add(int64(steps%3) * m.perStep.Load()); return nil }}, err
+	})
 	for given, wanted := range map[string]string{
+		busy:                                  "algo=ppo",
 		"CartPole-v1":                         "algo=ppo steps=200000 patience=6 eval_every=10000 final_policy=best",
 		"CartPole-v1 time=1m":                 "algo=ppo steps=0 patience=0 envs=8",
 		"CartPole-v1 eval_episodes=0":         "algo=ppo patience=0 final_policy=last",
