@@ -97,7 +97,11 @@ func (r *run) rankBestAgain(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	again, err := r.play(ctx, best, r.evalOptions())
+	play := r.playOnce
+	if r.state.BestTerms.TrainingStep != r.evalTerms().TrainingStep { // The level moves with each estimate of a timed run's length.
+		play = r.play
+	}
+	again, err := play(ctx, best, r.evalOptions())
 	if err != nil {
 		return err
 	}

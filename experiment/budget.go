@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gymbridge/gymbridge/agent"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -129,6 +130,8 @@ type stopwatch struct {
 	perStep, measured float64
 	// evaluated is when the latest evaluation ended, and saving how long the latest checkpoint took.
 	evaluated, saving float64
+	// playedOnce is the part of the latest evaluation that went to [run.playOnce].
+	playedOnce float64
 	// decidedAt is the latest step at which the run went by the clock, and not by its record.
 	decidedAt int
 	// startUp is how long this process took before it trained.
@@ -282,16 +285,20 @@ func (r *run) inTime(opts EvalOptions) EvalOptions {
 
 // timeEvaluation is [run.evaluate], whose time it keeps out of the speed of training.
 func (r *run) timeEvaluation(ctx context.Context) error {
-	w, began, best, terms := &r.watch, r.spent(), r.state.Best != nil, r.state.BestTerms
+	w, began := &r.watch, r.spent()
+	w.playedOnce = 0
 	if err := r.evaluate(ctx); err != nil {
 		return err
 	}
 	w.evaluated = r.spent()
-	w.since, r.state.EvalSeconds = w.since+w.evaluated-began, w.evaluated-began
-	if best && r.state.BestTerms != terms { // The best policy has played too, which it will not the next time.
-		r.state.EvalSeconds /= 2
-	}
+	w.since, r.state.EvalSeconds = w.since+w.evaluated-began, w.evaluated-began-w.playedOnce
 	return nil
+}
+
+// playOnce is [run.play] for episodes that later evaluations will not repeat, so their time is left out of the forecast.
+func (r *run) playOnce(ctx context.Context, policy *agent.Policy, opts EvalOptions) (played, error) {
+	defer func(began float64) { r.watch.playedOnce += r.spent() - began }(r.spent())
+	return r.play(ctx, policy, opts)
 }
 
 // explainOverrun says why a run that went by the clock has ended late.

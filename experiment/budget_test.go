@@ -14,6 +14,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/format/policyfile"
 )
 
 // machine is a clock that only the steps of its env advance.
@@ -140,6 +141,30 @@ func TestATimedRunPlaysOnlyTheEpisodesThatItHasTimeFor(t *testing.T) {
 	shared := must(experiment.Train(t.Context(), config, m.options(t.TempDir())))(t)
 	if episodes = must(experiment.RunConfig(shared.Run))(t).Episodes; len(episodes) > 0 {
 		t.Errorf("a run with an eval_seed has left out episodes: %v", episodes)
+	}
+}
+
+func TestATimedRunPrefersFewLongEpisodesOfAnEndlessEnv(t *testing.T) {
+	m := newMachine(t, "Pendulum-v1", 10*time.Millisecond)
+	result := must(experiment.Train(t.Context(), m.config(t, "ppo", "time=1m", "eval_episodes=10", "env_args.max_episode_steps=-1"), m.options(t.TempDir())))(t)
+	m.expectSpent(t, time.Minute)
+	limit, _ := strconv.Atoi(must(policyfile.ReadFile(result.PolicyPath()))(t).Evaluation.Settings["eval_max_steps"])
+	if episodes := must(experiment.RunConfig(result.Run))(t).Episodes; limit < 200 || len(episodes) != 2 || episodes[1] != 1 {
+		t.Errorf("the evaluations have the episodes %v, of %d steps", episodes, limit)
+	}
+	m.expectRepeats(t, result.Run)
+}
+
+func TestATimedRunPlaysALongEpisodeToItsEnd(t *testing.T) {
+	for _, evalSeed := range []string{"auto", "0"} {
+		m := newMachine(t, "Pendulum-v1", 10*time.Millisecond)
+		config := scriptedConfig(t, "time=1m steps=0 eval_every=-1 curriculum=false envs=16 n_steps=4 eval_episodes=10 eval_seed="+evalSeed, func(s *scripted) (float64, bool, error) {
+			m.elapsed.Add(m.perStep.Load())
+			return 1, s.t == 500, nil // No training episode gets this far.
+		})
+		if result := must(experiment.Train(t.Context(), config, m.options(t.TempDir())))(t); *result.EvalReturnMean != 500 {
+			t.Errorf("with eval_seed=%s, the return is %v", evalSeed, *result.EvalReturnMean)
+		}
 	}
 }
 
