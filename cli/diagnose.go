@@ -20,8 +20,8 @@ func diagnoseCommand() *cobra.Command {
 its env, and draw its returns, losses and time in one figure. The run may have
 finished, have failed, or still be training.
 
-The env is opened and played for a few seconds, as by check. The exit status is
-0 also if there are problems.`,
+The env is opened and gets random actions for a few seconds, as in check, so
+give --no-env for a real system. The exit status is 0 also if there are problems.`,
 		Example: "  gymbridge diagnose runs/first\n  gymbridge diagnose runs/first --no-env --out first.pdf",
 		Args:    expect(cobra.ExactArgs(1)),
 	}

@@ -150,8 +150,11 @@ func (d *examiner) checkEnv(ctx context.Context) {
 	c, curriculum := d.config, false
 	if c.Env == "" || c.Env == LiveEnv {
 		return
-	} else if c.EvalEnv == "shared" || d.Status == "unfinished" && (len(c.Remote) > 0 || c.EnvArgs.Numbered()) {
-		d.report(false, "the env was not checked, since the run may allow no other copy of it; if it does, run "+usage.Program()+" check")
+	}
+	// An env of which the run opened no further copy may be a real system, and a run that is still going holds its numbers and servers.
+	single := c.EvalEnv == "shared" || d.stored.SharedEnv || c.Envs == 1 && c.EvalEpisodes == 0
+	if single || d.Status == "unfinished" && (len(c.Remote) > 0 || c.EnvArgs.Numbered()) {
+		d.report(false, "the env was not checked, since it may be a real system, or in use; if it can take random actions, run "+usage.Program()+" check")
 		return
 	}
 	report, err := conformance.Check(ctx, func() (envs.Vector, error) {

@@ -98,6 +98,74 @@ func TestRandomPlayChangesNoResultAndIsMeasuredOnce(t *testing.T) {
 	}
 }
 
+// rig counts what is done to the copies of an env, which it allows only so many of.
+type rig struct{ allowed, open, tries, realSteps int }
+
+type rigged struct {
+	envs.Env
+	rig    *rig
+	isReal bool
+}
+
+func (e rigged) Step(action []float64) (envs.Step, error) {
+	if e.isReal {
+		e.rig.realSteps++
+	}
+	step, err := e.Env.Step(action)
+	step.Truncated = true
+	return step, err
+}
+
+func (e rigged) Close() error { e.rig.open--; return nil }
+
+func (r *rig) train(t *testing.T, changes ...string) (dir, log string) {
+	t.Helper()
+	envs.Register("Rig-v0", func(args envs.Args) (envs.Env, error) {
+		if r.tries++; r.open == r.allowed {
+			return nil, errors.New("the device is busy")
+		}
+		r.open++
+		env, err := envs.Make("CartPole-v1", nil)
+		return rigged{env, r, args["real"] != nil}, err
+	})
+	result, log := train(t, tinyConfig(t, "ppo", append(changes, "env=Rig-v0", "envs=1")...))
+	return result.Run, log
+}
+
+func TestAnEnvForEvaluationGetsNoRandomActions(t *testing.T) {
+	for _, early := range []bool{false, true} {
+		if early {
+			experiment.MeasureRandomEarly(t)
+		}
+		r := rig{allowed: 3}
+		dir, log := r.train(t, "eval_env_args={real: true}")
+		d := diagnose(t, dir, false)
+		if want := 2 * strings.Count(log, ": evaluation return"); r.realSteps != want || strings.Contains(log, "Random play has") != early || d.RandomReturn == nil {
+			t.Errorf("%d steps in place of %d, and %+v after\n%s", r.realSteps, want, d, log)
+		}
+	}
+}
+
+func TestDiagnoseLeavesTheOnlyCopyOfAnEnvClosed(t *testing.T) {
+	for change, allowed := range map[string]int{"eval_env=auto": 1, "eval_env=shared": 2, "eval_episodes=0": 2} {
+		r := rig{allowed: allowed}
+		dir, _ := r.train(t, change)
+		tries := r.tries
+		if d := diagnose(t, dir, false); r.tries != tries || !mentions(d.Notes, "the env was not checked") {
+			t.Errorf("%s: %d more copies, and %+v", change, r.tries-tries, d)
+		}
+	}
+}
+
+func TestACopyForRandomPlayIsTriedOnce(t *testing.T) {
+	late, early := rig{allowed: 2}, rig{allowed: 2}
+	late.train(t)
+	experiment.MeasureRandomEarly(t)
+	if dir, _ := early.train(t); early.tries != late.tries+1 || diagnose(t, dir, false).RandomReturn == nil {
+		t.Errorf("%d tries beside %d, or diagnose has not measured it", early.tries, late.tries)
+	}
+}
+
 func TestDiagnoseTellsWhyARunFailed(t *testing.T) {
 	config, nth, dir := tinyConfig(t, "dqn"), 20, t.TempDir()
 	hook(config, &nth, func() error { return errors.New("the simulator fell over") })

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment/internal/diagnosis"
 	"github.com/gymbridge/gymbridge/internal/conformance"
 	"github.com/gymbridge/gymbridge/internal/format/digits"
@@ -60,8 +61,12 @@ func (r *run) recordEnd(ctx context.Context, err error) {
 			_ = r.folder.WriteJSON(store.HealthFile, h) // The disk may be what has failed.
 		}
 	case r.evalEnv != nil:
-		// No evaluation follows, so random play on its env can change none.
-		r.measureRandom(ctx, false)
+		if len(r.config.EvalEnvArgs) == 0 { // No evaluation follows, so random play on its env can change none.
+			r.measureRandom(ctx, func() (env envs.Vector, _ error) {
+				env, r.evalEnv = r.evalEnv, nil
+				return env, nil
+			})
+		}
 		r.compareWithRandom()
 	}
 }
@@ -71,60 +76,74 @@ var randomAfter = 20 * time.Second
 
 // watchProgress follows a row of metrics that has an evaluation. From a third of the run on, it says once if that does no better than random play.
 func (r *run) watchProgress(ctx context.Context) {
+	if r.sharesEnv && !r.health().SharedEnv {
+		r.changeHealth(func(h *diagnosis.Health) { h.SharedEnv = true })
+	}
 	if r.evaluation() == nil || r.done() || r.state.TrainSeconds < randomAfter.Seconds() {
 		return
 	}
 	defer func(began float64) { // This is no training time.
 		r.clock, r.watch.since = time.Now(), r.watch.since+r.spent()-began
 	}(r.spent())
-	// Another copy could take the number or the server of one that is in use, and opening it could take more time than the run has left.
-	if c := &r.config; r.evalEnv != nil && (c.Time == 0 || r.spent()+r.watch.startUp < c.Time.Seconds()/2) && len(c.Remote) == 0 && !overlay(c.EnvArgs, c.EvalEnvArgs).Numbered() {
-		r.measureRandom(ctx, true)
+	// Another copy could take the number of one that is in use, and opening it could take more time than the run has left.
+	if c := r.config; !c.EnvArgs.Numbered() && (c.Time == 0 || r.spent()+r.watch.startUp < c.Time.Seconds()/2) {
+		r.measureRandom(ctx, func() (envs.Vector, error) {
+			c.EvalEnvArgs = nil
+			return c.OpenEval(ctx, OpenOptions{Stderr: io.Discard})
+		})
 	}
 	if r.learner.Steps() >= r.length()/3 && r.health().NoBetterAt == 0 {
 		r.compareWithRandom()
 	}
 }
 
-// measureRandom plays at random, unless the run has done so. That takes at most a fifth of the run's steps,
-// and a fiftieth of its time. A failure costs only the measurement.
-func (r *run) measureRandom(ctx context.Context, onNewEnv bool) {
-	if e := r.state.Evaluation; e == nil || e.zeroSum || r.health().Random != nil {
-		return
-	} else if stored, err := diagnosis.Read(r.folder.Run, 0); err != nil || stored.IsContest() {
+// needsRandom reports whether the run has yet to measure random play, and may do so.
+// Only an env in which the learner explores may get random actions: one that is just for evaluation could be a real system.
+// That rules out an offline run's env, and a server, which may have evaluation arguments of its own.
+func (r *run) needsRandom() bool {
+	if e := r.state.Evaluation; e == nil || e.zeroSum || r.evalEnv == nil || r.algo.Offline || len(r.config.Remote) > 0 {
+		return false
+	}
+	stored, err := diagnosis.Read(r.folder.Run, 0)
+	return err == nil && stored.Random == nil && !stored.IsContest()
+}
+
+// measureRandom plays at random on a copy with the training's arguments, and closes it. A failure costs only the measurement.
+func (r *run) measureRandom(ctx context.Context, open func() (envs.Vector, error)) {
+	if !r.needsRandom() {
 		return
 	}
-	c, env, err := &r.config, r.evalEnv, error(nil)
-	if onNewEnv {
-		if env, err = c.OpenEval(ctx, OpenOptions{Stderr: io.Discard}); err != nil {
-			return
+	var random diagnosis.Random // After a failure it is stored empty, since each try may be slow.
+	if env, err := open(); err == nil {
+		if baseline, err := r.playRandomly(ctx, env); err == nil {
+			random = diagnosis.Random{Baseline: baseline, AsEvaluation: len(r.config.EvalEnvArgs) == 0, AsTraining: !vecenv.HasCurriculum(env)}
 		}
-	} else {
-		r.evalEnv = nil
+		_ = env.Close() // The run does not depend on this copy.
 	}
-	defer env.Close()
-	limit := time.Duration(min(max(float64(r.length())/r.speed()/50, 0.5), 60) * float64(time.Second))
-	if c.Time > 0 {
-		limit = min(limit, max(c.Time/50, 50*time.Millisecond))
+	if ctx.Err() == nil {
+		r.changeHealth(func(h *diagnosis.Health) { h.Random = &random })
 	}
-	level := r.evalOptions().TrainingStep
-	if level != nil && vecenv.SetTrainingStep(ctx, env, *level) != nil {
-		return
+	if s := random.Return; s.N > 1 {
+		r.logf("Random play has a return of %s (%d episodes)", digits.Spread(s.Mean, s.Std), s.N)
+	}
+}
+
+// playRandomly takes at most a fifth of the run's steps, and a fiftieth of its time.
+func (r *run) playRandomly(ctx context.Context, env envs.Vector) (conformance.Baseline, error) {
+	if level := r.evalOptions().TrainingStep; level != nil {
+		if err := vecenv.SetTrainingStep(ctx, env, *level); err != nil {
+			return conformance.Baseline{}, err
+		}
 	}
 	steps := min(r.length()/5, 50_000)
 	if r.state.Window.Episodes == 0 { // Only the reward per step can be compared.
 		steps = min(steps, 2000)
 	}
-	baseline, err := conformance.PlayRandomly(ctx, env, steps, limit)
-	if err != nil {
-		return
+	limit := time.Duration(min(max(float64(r.length())/r.speed()/50, 0.5), 60) * float64(time.Second))
+	if budget := r.config.Time; budget > 0 {
+		limit = min(limit, max(budget/50, 50*time.Millisecond))
 	}
-	r.changeHealth(func(h *diagnosis.Health) {
-		h.Random = &diagnosis.Random{Baseline: baseline, AsEvaluation: true, AsTraining: len(c.EvalEnvArgs) == 0 && !vecenv.HasCurriculum(env)}
-	})
-	if s := baseline.Return; s.N > 1 {
-		r.logf("Random play has a return of %s (%d episodes)", digits.Spread(s.Mean, s.Std), s.N)
-	}
+	return conformance.PlayRandomly(ctx, env, steps, limit)
 }
 
 func (r *run) compareWithRandom() {

@@ -115,7 +115,7 @@ func (r *Run) Quitting() string {
 		return ""
 	}
 	return fmt.Sprintf("the policy has learned to end its episodes sooner, after %.0f steps in place of %.0f, since each step costs; "+
-		"if an episode ends by failure, the reward has the wrong sign, or lacks a penalty for failing", last.Mean, first.Mean)
+		"that is right if they end at a goal, which is_success in info would show, and otherwise the reward has the wrong sign, or lacks a penalty for failing", last.Mean, first.Mean)
 }
 
 // Stalling finds a policy that has learned to make its episodes as long as the limit, where each step pays.

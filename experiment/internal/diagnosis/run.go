@@ -20,6 +20,8 @@ type Health struct {
 	Warnings []Warning `json:"warnings,omitempty"`
 	// Failure is the error that ended the run, until it is resumed.
 	Failure string `json:"failure,omitempty"`
+	// SharedEnv means that the run has evaluated on the envs that train, as it does if the env allows no other copy.
+	SharedEnv bool `json:"shared_env,omitempty"`
 	// NoBetterAt is the step at which the run first said that it does no better than random play.
 	NoBetterAt int `json:"no_better_at,omitempty"`
 }
