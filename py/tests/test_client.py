@@ -77,6 +77,10 @@ def test_vector_follows_single_envs():
                 observation, _ = twin.reset()
             np.testing.assert_allclose(observations[i], observation, atol=1e-5)
             assert rewards[i] == pytest.approx(reward, rel=1e-5)
+    for wrong, rows in (actions[:2], 2), ([[0.0]] * 4, 4), (0.0, 0):
+        with pytest.raises(ValueError, match=f"has {rows} rows; give one for each of 3"):
+            vector.step(wrong)
+    vector.step(actions)
     vector.close()
 
 

@@ -126,8 +126,6 @@ def test_an_info_that_is_nan_differs_from_one_that_is_absent():
 @pytest.mark.parametrize(
     ("space", "actions", "text"),
     [
-        (spaces.Discrete(2), np.array([0, 1, 1]), "has 3 rows"),
-        (spaces.Discrete(2), 1, "has 0 rows"),
         (spaces.Discrete(2), np.array([0, 0.5]), "has 0.5 at index 0"),
         (spaces.Discrete(2), np.array([0, 2]), "has 2, which is outside"),
         (spaces.Discrete(2), [-1, 0], "has -1, which is outside"),

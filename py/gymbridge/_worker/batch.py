@@ -94,7 +94,10 @@ class Batch:
         if (masks or self._mask_methods) and len(masks) != self.size:
             raise violation(f"{METHOD}() has {len(masks)} rows for {self.size} envs")
         encoded = list(map(self._masks.encode, masks)) or [None] * self.size
-        return stacks.encode(self._observation, batch, self.size), encoded
+        try:
+            return stacks.encode(self._observation, batch, self.size), encoded
+        except stacks.CountError as error:
+            raise violation(str(error)) from None
 
     def reset(self, seeds: list[int] | None) -> values.Observation:
         self._resetting[:] = False

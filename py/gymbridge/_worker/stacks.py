@@ -10,8 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from .spaces import Array, Codec, Leaf, Product, violation
+from .spaces import Array, Codec, Leaf, Product
 from .wire import malformed
+
+
+class CountError(ValueError):
+    """A stack does not have one value for each env."""
 
 
 def to_rows(codec: Codec, data: bytes, count: int) -> Array:
@@ -93,5 +97,5 @@ def _split(codec: Codec, stacked: Any, count: int) -> list[Any]:
         return [codec.join([column[i] for column in columns]) for i in range(count)]
     has_rows = isinstance(stacked, Iterable) and getattr(stacked, "ndim", 1) > 0
     if len(values := list(stacked) if has_rows else []) != count:
-        raise violation(f"{codec.path} has {len(values)} rows; give one for each of {count} envs")
+        raise CountError(f"{codec.path} has {len(values)} rows; give one for each of {count} envs")
     return values
