@@ -114,6 +114,14 @@ def test_invented_info_keys_are_forgotten():
         assert len(keys) < 70
 
 
+def test_many_lasting_info_keys_are_kept():
+    table, columns = InfoTable(1), []
+    for _ in range(2):
+        table.add(0, {f"key {i}": 1.0 for i in range(200)})
+        columns.append(table.take()[0])
+    assert columns[0] is columns[1]
+
+
 def test_an_info_that_is_nan_differs_from_one_that_is_absent():
     table = np.float64([np.nan, np.inf]).tobytes() + b"\xff" * 8
     reply = [[bytes(8), None], bytes(8), b"\0", b"\0", None, None, [["a", "b", "c"], table], None]

@@ -96,8 +96,7 @@ class VectorReader:
         data, masks = firsts
         finals, last = np.empty(self._count, object), rows[which]
         rows[which] = stacks.to_rows(self._codec, data, len(which))
-        for index, value in zip(which.tolist(), stacks.unstack(self._codec, last), strict=False):
-            finals[index] = value
+        finals[which] = np.fromiter(stacks.unstack(self._codec, last), object, len(which))
         info, final_info = {}, {}
         if columns or masks is not None:
             final_info = _gather({key: (x, has & ended) for key, (x, has) in columns.items()})

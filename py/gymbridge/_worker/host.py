@@ -274,6 +274,8 @@ class Host:
             # All is copied now: the reset below may reuse the env's arrays.
             values.append(encode(value))
             rewards.append(reward if type(reward) in FLOATS else scalar(reward, "reward"))
+            if type(info) is not dict or info:
+                add_info(index, info)
             if terminated is not False:
                 terminated = flag(terminated, "terminated")
             if truncated is not False:
@@ -283,7 +285,6 @@ class Host:
                 masks.append(
                     self._masks.read(info, self._mask_methods[index], terminated or truncated)
                 )
-            add_info(index, info)
             if packs_info:
                 goal_infos.append(infos.pack(info))
             if terminated or truncated:

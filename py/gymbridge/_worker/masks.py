@@ -11,6 +11,7 @@ import numpy as np
 
 from .protocol import refuse
 from .spaces import Array, Codec, as_numbers, violation
+from .values import MAPPINGS
 
 METHOD = "action_masks"
 
@@ -30,7 +31,8 @@ class Masks:
 
     def read(self, info: Any, method: Callable[[], Any] | None, ended: bool) -> bytes | None:
         if not self.by_method or method is None:
-            return self.encode(info.get("action_mask") if isinstance(info, Mapping) else None)
+            mask = info.get("action_mask") if isinstance(info, MAPPINGS) else None
+            return None if mask is None else self.encode(mask)
         if not ended:
             return self.encode(method())
         with contextlib.suppress(Exception):  # sb3-contrib never asks there, so envs may fail

@@ -11,7 +11,7 @@ from .values import NUMBERS, Observation, measurements
 # Every byte of a mask or an info value that an env does not have.
 ABSENT = b"\xff"
 NO_VALUE: float = struct.unpack("<d", ABSENT * 8)[0]
-_MOST_KEPT_KEYS = 64
+_MOST_NEW_KEYS = 64
 
 # The keys, and for each key a float64 from every env.
 Infos = tuple[Sequence[str], bytes]
@@ -77,9 +77,11 @@ class InfoTable:
         if not (cells := self._cells):
             return None
         if len(cells) != len(self._blank):
+            if not self._keys:
+                self._most_keys = len(self._starts) + _MOST_NEW_KEYS
             self._keys, self._blank = tuple(self._starts), [NO_VALUE] * len(cells)
             self._pack = float_packer(len(cells))
         infos, self._cells = (self._keys, self._pack(*cells)), self._blank.copy()
-        if len(self._keys) > _MOST_KEPT_KEYS:  # the env may invent keys for ever
+        if len(self._keys) > self._most_keys:  # the env may invent keys for ever
             self._forget()
         return infos

@@ -18,6 +18,7 @@ FLOATS = frozenset((float, np.float64))
 # Testing for these first spares most values a slow isinstance and a trip through an array.
 _SMALL_NUMBERS = frozenset((np.float32, np.int64, bool, np.bool_))
 NUMBERS = FLOATS | _SMALL_NUMBERS
+MAPPINGS = dict, Mapping  # Likewise, most infos pass the first test, which is much the faster.
 OLD_API = (
     "this is the old Gym API, which has to be ported: reset(*, seed=None, options=None) returns "
     "(observation, info), and step returns (observation, reward, terminated, truncated, info). "
@@ -29,7 +30,7 @@ Observation = tuple[bytes, bytes | None]
 
 
 def is_info(value: Any) -> bool:
-    return value is None or isinstance(value, Mapping)
+    return value is None or isinstance(value, MAPPINGS)
 
 
 def check_step(result: Any) -> None:
