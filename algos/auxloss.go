@@ -41,7 +41,7 @@ func (m *Models) newAuxLoss(actor *Model) *auxLoss {
 	if err == nil {
 		a.Model, err = m.buildModel("auxiliary loss", func(int, int) (nn.Network, error) { return loss, nil }, loss.Inputs, 1)
 	}
-	a.err = cmp.Or(err, fmt.Errorf("aux_loss is not built for %s, which takes no Adam step on a rollout or a replay; use ppo or sac, say", m.design.Algo))
+	a.err = cmp.Or(err, fmt.Errorf("aux_loss is not supported for %s, which takes no Adam step on a rollout or a replay; use ppo or sac, say", m.design.Algo))
 	return a
 }
 
@@ -49,7 +49,7 @@ func (m *Models) newAuxLoss(actor *Model) *auxLoss {
 func (a *auxLoss) findFeatures(m *Models) (width int, err error) {
 	switch modules, head := m.opts.Modules, m.settings.head; {
 	case m.stateSize > 0:
-		return 0, errors.New("aux_loss and recurrent are not built together; leave one out")
+		return 0, errors.New("aux_loss and recurrent are not supported together; leave one out")
 	case modules.Headless:
 		return 0, errors.New("aux_loss trains features, and with network_head=false the network gives none; leave one out")
 	case modules.Network != nil:

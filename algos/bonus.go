@@ -45,9 +45,9 @@ type bonusStats struct {
 func (c *Collector) startBonus(scaleFree bool) error {
 	switch {
 	case c.experience.acting != nil:
-		return errors.New("exploration_bonus is not built for games; leave it out")
+		return errors.New("exploration_bonus is not supported for games; leave it out")
 	case c.vector.env == nil:
-		return errors.New("exploration_bonus needs an env, and is not built for recorded steps or online learning; leave it out")
+		return errors.New("exploration_bonus needs an env, and is not supported for recorded steps or online learning; leave it out")
 	}
 	c.bonus = &bonus{
 		counter:   novelty.NewCounter(c.width, c.Streams, c.Rand),

@@ -159,7 +159,7 @@ func TestTheBonusAllocatesNothingAndStaysOutOfThePolicy(t *testing.T) {
 }
 
 func TestTheBonusIsRefusedWhereItIsNotBuilt(t *testing.T) {
-	if _, err := tryGame(t, nativeGames(t, spread, 1), 100, smallLearner("ppo", withBonus), "policies=shared"); err == nil || !strings.Contains(err.Error(), "exploration_bonus is not built for games") {
+	if _, err := tryGame(t, nativeGames(t, spread, 1), 100, smallLearner("ppo", withBonus), "policies=shared"); err == nil || !strings.Contains(err.Error(), "exploration_bonus is not supported for games") {
 		t.Errorf("in a game, the error is %v", err)
 	}
 	for _, name := range offPolicy {

@@ -151,7 +151,7 @@ func (g *GameLearner) buildPolicy(p *gamePolicy, opts Options, newLearner func(O
 		p.ownWidth -= g.central.encoder.Width
 	}
 	if widest, n := m.Agent.WideActions(); n > 0 && m.settings.FindActionRange {
-		g.notes = append(g.notes, fmt.Sprintf("find_action_range is not built for games, so the policy %s acts within its bounds, which reach %g", p.Name, widest))
+		g.notes = append(g.notes, fmt.Sprintf("find_action_range is not supported for games, so the policy %s acts within its bounds, which reach %g", p.Name, widest))
 	}
 	p.players, p.returnName, p.names = []player{{}}, "charts/episodic_return/"+strings.ReplaceAll(p.Name, "\r", ""), map[string]string{}
 	return nil

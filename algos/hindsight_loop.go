@@ -15,7 +15,7 @@ func (o *OffPolicy) startHindsight() (err error) {
 		return nil
 	}
 	if o.experience.acting != nil && o.settings.HER != nil {
-		return errors.New("her is not built for games; leave it out")
+		return errors.New("her is not supported for games; leave it out")
 	}
 	o.her, err = newHindsight(o)
 	return o.withoutHindsight(err)

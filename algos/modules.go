@@ -34,7 +34,7 @@ func (m *Models) module(env envs.Spec, outputs int) (*nn.Module, error) {
 	}
 	module, err := m.opts.Modules.Network(sees, outputs)
 	if err == nil && module.HasTrainingMode() && m.stateSize > 0 {
-		err = errors.New("recurrent is not built for a network that differs in training, as with batch norm; use layer norm")
+		err = errors.New("recurrent is not supported for a network that differs in training, as with batch norm; use layer norm")
 	}
 	return module, err
 }

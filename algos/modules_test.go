@@ -161,7 +161,7 @@ func TestModulesRefuseWhatIsNotBuilt(t *testing.T) {
 		name, changes, want string
 		opts                algos.Options
 	}{
-		{"trpo", "", "aux_loss is not built for trpo", aux(plain)},
+		{"trpo", "", "aux_loss is not supported for trpo", aux(plain)},
 		{"td7", "", "aux_loss needs features", aux(algos.Modules{})},
 		{"ppo", "", "network gives none", aux(headless)},
 		{"ppo", "recurrent=gru", "aux_loss and recurrent", aux(plain)},

@@ -87,7 +87,7 @@ func (m *Models) checkNetwork(own, critic string) error {
 	case custom && recurrent:
 		return fmt.Errorf("recurrent changes %s; leave one out", replaced)
 	case recurrent && s.head != nil:
-		return fmt.Errorf("recurrent and %s are not built together; leave one out", s.head.setting)
+		return fmt.Errorf("recurrent and %s are not supported together; leave one out", s.head.setting)
 	case len(s.CriticOnly) > 0 && critic == "":
 		return errors.New("critic_only needs a learner with a critic or a value function apart from its policy, such as ppo or sac")
 	}

@@ -302,7 +302,7 @@ func (s Spec) Resize(limits map[string]int) (Spec, error) {
 // validateSets reports why the sets of a spec, whose spaces are well formed, do not suit the rest of it.
 func (s Spec) validateSets() error {
 	if sets := s.Observation.Sets(); len(sets) > 0 && s.FrameStack > 0 {
-		return fmt.Errorf("frame_stack is not built for a set such as %s, whose rows may be other entities in each frame; leave it out, or use recurrent", sets[0].Key)
+		return fmt.Errorf("frame_stack is not supported for a set such as %s, whose rows may be other entities in each frame; leave it out, or use recurrent", sets[0].Key)
 	}
 	if len(s.Action.Sets()) > 0 {
 		return fmt.Errorf("the action space is %v, but only an observation can hold a set; to choose from one, use a Discrete action and action_over", s.Action)

@@ -151,13 +151,13 @@ func checkPolicy(policy *agent.Policy) error {
 	}
 	design := policy.Design()
 	if len(policy.Agents()) > 0 {
-		return errors.New("estimate is not built for the policy of a game, whose value depends on the other agents; play it with eval")
+		return errors.New("estimate is not supported for the policy of a game, whose value depends on the other agents; play it with eval")
 	} else if design.Memory.Size() > 0 {
-		return errors.New("estimate is not built for a policy with memory (recurrent); train one with frame_stack, or play it with eval")
+		return errors.New("estimate is not supported for a policy with memory (recurrent); train one with frame_stack, or play it with eval")
 	}
 	for _, leaf := range append(design.Env.Observation.Leaves(), design.Env.Action.Leaves()...) {
 		if leaf.IsImage() {
-			return errors.New("estimate is not built for images; play the policy with eval")
+			return errors.New("estimate is not supported for images; play the policy with eval")
 		}
 	}
 	return nil

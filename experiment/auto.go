@@ -127,7 +127,7 @@ func (c *Config) describeTask(ctx context.Context, clock func() time.Time) (task
 		task.From, task.Squashed, err = learnerOf(c.InitFrom)
 		return task, nil, err
 	}
-	env, err := c.Source.open(ctx, 1, opening{OpenOptions: OpenOptions{Stderr: io.Discard, Seed: c.Seed}, noExtraCopy: true})
+	env, err := c.open(ctx, 1, opening{OpenOptions: OpenOptions{Stderr: io.Discard, Seed: c.Seed}, noExtraCopy: true})
 	if err != nil {
 		return task, nil, err
 	}

@@ -25,7 +25,7 @@ func (r *run) prepareMatches(ctx context.Context) error {
 	case c.EvalOpponent != "" && c.EvalEpisodes == 0:
 		return usage.Errorf("eval_opponent plays in the evaluations; make eval_episodes more than 0")
 	case r.rated() && c.BestBy != "return":
-		return usage.Errorf("best_by=%s is not built for self-play or eval_opponent, where the rating picks the best policy; leave it out", c.BestBy)
+		return usage.Errorf("best_by=%s is not supported for self-play or eval_opponent, where the rating picks the best policy; leave it out", c.BestBy)
 	case !r.rated():
 		return nil
 	}

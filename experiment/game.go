@@ -79,7 +79,7 @@ func (r *run) openGame(ctx context.Context, from *origin) error {
 	}
 	c, zeroSum := &r.config, false
 	if r.algo.Offline || c.Demos != "" {
-		return usage.Errorf("%s is a game, and demos are not built for games; train without them, by any learner but iql and imitate", r.spec.ID)
+		return usage.Errorf("%s is a game, and demos are not supported for games; train without them, by any learner but iql and imitate", r.spec.ID)
 	}
 	if c.SelfPlay == nil {
 		var err error

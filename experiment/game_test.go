@@ -121,8 +121,8 @@ func TestWhatIsNotBuiltForGamesIsRefused(t *testing.T) {
 		{"ppo", spreadID, "pool_size=3", "pool_size=3 does nothing, since the run has no self-play"},
 		{"ppo", spreadID, "self_play=true", "only for a game of two agents"},
 		{"ppo", spreadID, "share_features_extractor=true", "central_value"},
-		{"dqn", spreadID, "demos=some.npz", "demos are not built for games"},
-		{"dqn", spreadID, "her=true", "her is not built for games"},
+		{"dqn", spreadID, "demos=some.npz", "demos are not supported for games"},
+		{"dqn", spreadID, "her=true", "her is not supported for games"},
 		{"sac", spreadID, "seed=1", "for the agent agent_0"},
 	} {
 		_, err := experiment.Train(t.Context(), gameConfig(t, c.algo, c.env, c.change), experiment.Options{Dir: t.TempDir()})

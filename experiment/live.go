@@ -84,7 +84,7 @@ func (r *run) checkLive(stored *Config) error {
 func (l *Live) open(ctx context.Context, from *origin) (err error) {
 	r, c := l.run, &l.run.config
 	if c.named() {
-		return usage.Errorf("network and aux_loss are not built for online runs; leave them out, and start from a run that has none")
+		return usage.Errorf("network and aux_loss are not supported for online runs; leave them out, and start from a run that has none")
 	}
 	if l.Experience, err = algos.NewExperience(r.spec, 1); err != nil {
 		return usage.Mark(err)

@@ -175,5 +175,5 @@ func nameOwners(err error) error {
 	if len(owners) == 0 {
 		return err
 	}
-	return fmt.Errorf("%w\n%s is not built for this learner, but for: %s", err, unknown.Key, strings.Join(owners, ", "))
+	return fmt.Errorf("%w\n%s is a setting of other learners: %s", err, unknown.Key, strings.Join(owners, ", "))
 }

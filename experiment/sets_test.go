@@ -189,7 +189,7 @@ func TestWhatSetsCannotDoIsRefusedByName(t *testing.T) {
 		"ppo Auction-v0 action_over=bids action_options=4":   "action_options is 4, but",
 		"ppo Auction-v0 action_options=2":                    "does nothing without action_over",
 		"ppo Auction-v0 action_over=bids critic_only=[bids]": "without the keys of critic_only, action_over",
-		"ppo Auction-v0 frame_stack=2":                       "frame_stack is not built for a set",
+		"ppo Auction-v0 frame_stack=2":                       "frame_stack is not supported for a set",
 		"ppo Auction-v0 max_entities=9":                      "the env itself limits bids to 4",
 		"ppo Appraisal-v0 action_over=bids":                  "needs a Discrete action",
 		"ppo CartPole-v1 entities=[observation]":             "2-D Boxes",

@@ -73,7 +73,7 @@ func (c Config) withDefaults(spec envs.Spec) (Config, error) {
 // complete returns the spec with what an env's would get when it opens: its name, its sets and the source of its masks.
 func (c *Config) complete(spec envs.Spec) (envs.Spec, error) {
 	if spec.IsGame() {
-		return spec, errors.New("games are not built for online runs; give the spaces of one agent, and each agent a stream")
+		return spec, errors.New("games are not supported for online runs; give the spaces of one agent, and each agent a stream")
 	} else if err := spec.Validate(); err != nil {
 		return spec, err
 	}
@@ -123,7 +123,7 @@ func (c *Config) changes() (fresh, resumed []string, err error) {
 	own, run := settings.Of(algo.Default()), settings.Of(&experiment.Config{})
 	has := func(key string) bool { _, err := own.Find(key); return err == nil }
 	if algo.Offline || !has("buffer_size") && !has("gae_lambda") {
-		return nil, nil, usage.Errorf("%s is not built for online runs, which need a critic that learns from new steps; use ppo, dqn, sac or another online learner", algo.Name)
+		return nil, nil, usage.Errorf("%s is not supported for online runs, which need a critic that learns from new steps; use ppo, dqn, sac or another online learner", algo.Name)
 	}
 	for _, pair := range c.Settings {
 		key, value, _ := strings.Cut(pair, "=")
@@ -132,7 +132,7 @@ func (c *Config) changes() (fresh, resumed []string, err error) {
 		case field.Key == "steps":
 			return nil, nil, usage.Errorf("an online run has no last step; for the length of its schedules, set schedule_steps")
 		case !slices.Contains(runKeys, field.Key):
-			return nil, nil, usage.Errorf("%s is not built for online runs, which have only these settings beside their learner's: %s", key, strings.Join(runKeys, ", "))
+			return nil, nil, usage.Errorf("%s is not supported for online runs, which have only these settings beside their learner's: %s", key, strings.Join(runKeys, ", "))
 		case field.Key == "init_from" && value != "": // A resumed run compares the path, whose file may have gone.
 			if value, err = filepath.Abs(value); err != nil {
 				return nil, nil, err

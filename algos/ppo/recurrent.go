@@ -19,7 +19,7 @@ func (cfg Config) memory() (m nn.Memory, length int, err error) {
 	case cfg.Recurrent == "none":
 		return m, 1, nil
 	case cfg.ShareFeaturesExtractor != nil && *cfg.ShareFeaturesExtractor:
-		return m, 0, errors.New("share_features_extractor is not built for recurrent, whose value function has layers of its own; leave one out")
+		return m, 0, errors.New("share_features_extractor is not supported for recurrent, whose value function has layers of its own; leave one out")
 	}
 	if length = cfg.sequenceIn(cfg.NSteps); 2*length < min(cfg.longestSequence(), cfg.NSteps, 16) {
 		return m, 0, fmt.Errorf("n_steps=%d divides into sequences of only %d steps; give it a divisor at or just under %d, or set sequence_length=%d",

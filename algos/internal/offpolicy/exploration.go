@@ -22,7 +22,7 @@ func (a *Soft) Exploration() (algos.Exploration, error) {
 // Exploration tells [algos.BehaviorOf] what [Deterministic.Explore] does.
 func (a *Deterministic) Exploration() (algos.Exploration, error) {
 	if a.drift != nil {
-		return algos.Exploration{}, errors.New("noise_type=ornstein-uhlenbeck is not built for online runs, where each decision is drawn alone; use normal")
+		return algos.Exploration{}, errors.New("noise_type=ornstein-uhlenbeck is not supported for online runs, where each decision is drawn alone; use normal")
 	}
 	return algos.Exploration{Uniform: a.warmingUp(), Noise: a.cfg.ExplorationNoise}, nil
 }

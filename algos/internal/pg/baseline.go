@@ -85,7 +85,7 @@ type ValueNet struct {
 func (p *Policy) NewValueNet(share *bool) (v *ValueNet, err error) {
 	canShare := len(p.settings.CriticOnly) == 0 && p.sde == nil && !p.loop.Central()
 	if share != nil && *share && !canShare {
-		return nil, errors.New("share_features_extractor is not built for critic_only, use_sde or a game's central_value; turn one off")
+		return nil, errors.New("share_features_extractor is not supported for critic_only, use_sde or a game's central_value; turn one off")
 	}
 	v = &ValueNet{policy: p, loop: p.loop, shared: share != nil && *share || share == nil && canShare && p.loop.HasExtractor()}
 	if v.shared {

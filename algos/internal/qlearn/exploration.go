@@ -9,7 +9,7 @@ import (
 // Exploration tells [algos.BehaviorOf] what [Q.Explore] does.
 func (q *Q) Exploration() (algos.Exploration, error) {
 	if q.settings.ExplorationRepeat > 1 {
-		return algos.Exploration{}, errors.New("exploration_repeat is not built for online runs, where each decision is drawn alone; set it to 1")
+		return algos.Exploration{}, errors.New("exploration_repeat is not supported for online runs, where each decision is drawn alone; set it to 1")
 	}
 	return algos.Exploration{Epsilon: q.epsilon()}, nil
 }

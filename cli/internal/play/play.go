@@ -105,7 +105,7 @@ func (p *Player) Play(ctx context.Context, out Output) (*experiment.Evaluation, 
 		opts.Opponent, opts.Python, opts.Episodes = name, c.Python, out.Episodes
 	}
 	if out.Record != "" && env.Spec().IsGame() {
-		return nil, usage.Errorf("--record is not built for games, and %s is one; leave it out", c.Env)
+		return nil, usage.Errorf("--record is not supported for games, and %s is one; leave it out", c.Env)
 	}
 	if p.changes("eval_training_step") && opts.TrainingStep != nil && !vecenv.HasCurriculum(env) {
 		return nil, usage.Errorf("--eval-training-step picks the level of a curriculum, but %s has no set_training_step; leave it out", c.Env)

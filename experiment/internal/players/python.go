@@ -26,7 +26,7 @@ func (f *function) start() error {
 	size := 0
 	for _, a := range f.game.Agents {
 		if slices.ContainsFunc(a.Observation.Leaves(), func(l envs.Leaf) bool { return l.Padded }) {
-			return usage.Errorf("a Python opponent is not built for an observation with a Sequence; give a policy or a Go function")
+			return usage.Errorf("a Python opponent is not supported for an observation with a Sequence; give a policy or a Go function")
 		}
 		choices := 0
 		for _, n := range a.Action.Options() {

@@ -116,7 +116,7 @@ func cleanHeader(names []string) []string {
 // trim removes the spaces around cells, and the empty cells at the end.
 func trim(cells []string) []string {
 	for i, cell := range cells {
-		if cell != "" && !(isGraphicASCII(cell[0]) && isGraphicASCII(cell[len(cell)-1])) {
+		if cell != "" && (!isGraphicASCII(cell[0]) || !isGraphicASCII(cell[len(cell)-1])) {
 			cells[i] = strings.Trim(strings.TrimSpace(cell), "\ufeff\x1a")
 		}
 	}

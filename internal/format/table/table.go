@@ -200,9 +200,7 @@ func (c *Column) addNumbers(numbers ...float64) {
 		c.addText(fmt.Sprintf("%d numbers, not %d", len(numbers), c.Width))
 		return
 	}
-	for _, x := range numbers { // For the usual single number, this is faster than a copy.
-		c.Numbers = append(c.Numbers, x)
-	}
+	c.Numbers = append(c.Numbers, numbers...)
 	c.rows++
 }
 

@@ -55,7 +55,7 @@ func (k *keys) set(key, setting string, value any) {
 	}
 	field, err := k.fields.Find(setting)
 	if err != nil {
-		k.refuse(key, "is not built for %s", k.algo.Name)
+		k.refuse(key, "is not supported for %s", k.algo.Name)
 	} else if err := field.Set(text(value)); err != nil {
 		k.refuse(key, "cannot be applied: %v", err)
 	}

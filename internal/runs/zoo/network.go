@@ -55,7 +55,7 @@ func (n network) apply(entry, k *keys) (kind string) {
 		k.refuse("net_arch", "adds layers after the convolutions, where only ReLU is built; add activation_fn=nn.ReLU")
 	}
 	if kind == "Cnn" && k.value("normalize_obs") == "true" {
-		entry.refuse("normalize", `would standardise each pixel, which is not built; write "dict(norm_obs=False)"`)
+		entry.refuse("normalize", `would standardise each pixel, which is not supported; write "dict(norm_obs=False)"`)
 	}
 	return kind
 }
