@@ -6,7 +6,18 @@ import os
 import platform
 import time
 
-from bench import calls, checks, exports, features, games, machine, offline, ours, stepping, workloads
+from bench import (
+    calls,
+    checks,
+    exports,
+    features,
+    games,
+    machine,
+    offline,
+    ours,
+    stepping,
+    workloads,
+)
 from bench.report import Plan, note
 
 DEFAULT = {
