@@ -28,6 +28,7 @@ func newVector(c copies[Env]) (Vector, error) {
 		copies: c, check: NewChecker(c.spec), action: make([]float64, c.spec.Action.Size()),
 		first: make([]Observation, n), results: make([]Result, n), idle: make([]bool, n),
 	}
+	v.stepper, _ = c.envs[0].(copyStepper)
 	values := make([]float64, n*v.check.values) // One block keeps the observations close in the cache.
 	for i := range v.results {
 		v.results[i].Observation.Values, values = values[:v.check.values:v.check.values], values[v.check.values:]
@@ -48,6 +49,7 @@ type copyStepper interface {
 
 type vector struct {
 	copies[Env]
+	stepper copyStepper // nil if the env is not one
 	check   *Checker
 	action  []float64 // a copy, since an env may change what it is handed
 	first   []Observation
@@ -84,8 +86,7 @@ func (v *vector) Step(ctx context.Context, actions []float64) ([]Result, error) 
 	if len(actions) != size*len(v.envs) {
 		return nil, fmt.Errorf("got %d action values for %d envs that take %d each", len(actions), len(v.envs), size)
 	}
-	stepper, stepped := v.envs[0].(copyStepper)
-	stepped = stepped && stepper.StepCopies(v.envs, actions, v.idle, v.results)
+	stepped := v.stepper != nil && v.stepper.StepCopies(v.envs, actions, v.idle, v.results)
 	for i := range v.results {
 		r := &v.results[i]
 		if v.idle[i] {

@@ -118,8 +118,10 @@ func TestRowsHoldEpisodesAndInfos(t *testing.T) {
 func TestAnInfoKeyWithALineBreakKeepsOneColumn(t *testing.T) {
 	result, _ := train(t, counterConfig(t, "{length: 5}"))
 	_, _, err := resume(t.Context(), result.Run, "steps=700")
-	if n := bytes.Count(readFile(t, result.Run, "metrics.csv"), []byte("info/a")); err != nil || n != 1 {
-		t.Errorf("got %v, and %d columns", err, n)
+	for _, name := range []string{`"info/a`, `"eval/info/a`} {
+		if n := bytes.Count(readFile(t, result.Run, "metrics.csv"), []byte(name)); err != nil || n != 1 {
+			t.Errorf("got %v, and %d columns that begin with %s", err, n, name)
+		}
 	}
 }
 
