@@ -268,7 +268,7 @@ func (d *examiner) judgeSettings() {
 		d.report(false, "these settings differ from the preset, so try the run without them: "+strings.Join(changed, ", "))
 	}
 	if usual, _ := strconv.Atoi(preset["steps"]); d.length() <= usual/10 && d.Status != "online" && (d.poor || d.length() <= usual/50) {
-		d.report(d.poor && len(d.Problems) == 1, fmt.Sprintf("the run may be too short: it has %d steps, and the preset has %d; raise --steps", d.length(), usual))
+		d.report(d.poor && len(d.Problems) == 1, fmt.Sprintf("the run may be too short: it has %d steps, and the preset has %d; raise --steps or --time", d.length(), usual))
 	}
 }
 

@@ -85,7 +85,7 @@ func Marshal(policy *agent.Policy, opts Options) ([]byte, error) {
 	if identifier(prefix, "policy") != strings.ToLower(prefix) || strings.ContainsFunc(prefix, func(r rune) bool { return r > 'z' }) {
 		return nil, usage.Errorf("the prefix %q is no C name; use ASCII letters and digits, a letter first, with single underscores between words", prefix)
 	} else if len(prefix) == 1 && strings.ContainsAny(prefix, "frwxFRWX") {
-		return nil, usage.Errorf("the prefix %s would give %s_OK, which unistd.h defines; choose a longer name or --prefix", prefix, strings.ToUpper(prefix))
+		return nil, usage.Errorf("the prefix %s would give %s_OK, which unistd.h defines; choose a longer file name or prefix", prefix, strings.ToUpper(prefix))
 	}
 	p, err := export.File(policy, opts.Agent, opts.MaxEntities)
 	if err != nil {
