@@ -64,7 +64,7 @@ func TestTheLearnerIsChosenByTheEnvAndTheUsersSettings(t *testing.T) {
 		}
 	}
 	for change, words := range map[string]string{
-		"n_steps=128": "n_steps means different things", "n_quantiles=5": "but for: tqc", "gama=1": "the nearest is gamma", "gamma=2": "gamma is 2",
+		"n_steps=128": "n_steps means different things", "n_quantiles=5": "other learners: tqc", "gama=1": "the nearest is gamma", "gamma=2": "gamma is 2",
 	} {
 		_, err := experiment.AutoConfig(t.Context(), "CartPole-v1", change)
 		expectError(t, err, true, words)
