@@ -78,7 +78,7 @@ race: .venv/ready
 	$(GO_TEST) -race -run 'TestWithoutPython/^(events|track)$$|TestWithPython/^track$$' ./cli
 
 lint: .venv/ready .tools/golangci-lint
-	.tools/golangci-lint run
+	CGO_ENABLED=0 .tools/golangci-lint run
 	"$(VENV)/bin/ruff" check .
 	"$(VENV)/bin/ruff" format --check .
 	"$(VENV)/bin/mypy" --config-file py/pyproject.toml --strict py/gymbridge py/hatch_build.py
@@ -142,5 +142,5 @@ clean:
 	touch $@
 
 .tools/golangci-lint: Makefile
-	GOBIN="$(CURDIR)/.tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	CGO_ENABLED=0 GOBIN="$(CURDIR)/.tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 	touch $@

@@ -183,7 +183,7 @@ func TestOpponentsThatCannotPlayAreRefusedBeforeTraining(t *testing.T) {
 		"it plays only tic-tac-toe":    briefGame(t, connectFour, "eval_opponent=perfect"),
 		"player_0":                     briefGame(t, connectFour, "eval_opponent="+other.Run),
 		"or one of: random, corner":    briefGame(t, connectFour, "eval_opponent=nobody"),
-		"not supported for self-play":      briefGame(t, connectFour, "best_by=success_rate"),
+		"not supported for self-play":  briefGame(t, connectFour, "best_by=success_rate"),
 		"make eval_episodes more than": briefGame(t, connectFour, "eval_opponent=random", "eval_episodes=0"),
 	} {
 		_, err := experiment.Train(t.Context(), config, experiment.Options{Dir: t.TempDir()})
