@@ -39,16 +39,16 @@ def compiled(learner: Any, s: Settings, **options: object) -> Any:
 
 class SAC:
     def __init__(self, s: Settings) -> None:
-        self.steps = 0
+        self.steps, warm_up = 0, max(s["learning_starts"], s["batch_size"])  # RLtools' minimum
         self.state = compiled(
             rltools.SAC,
             s,
             ACTOR_BATCH_SIZE=s["batch_size"],
             CRITIC_BATCH_SIZE=s["batch_size"],
-            N_WARMUP_STEPS=s["learning_starts"],
+            N_WARMUP_STEPS=warm_up,
             REPLAY_BUFFER_CAP=s["buffer_size"],
         )
-        self.advance(s["learning_starts"])
+        self.advance(warm_up)
 
     def advance(self, steps: int) -> None:
         for _ in range(steps):
