@@ -17,7 +17,7 @@ export GYMBRIDGE_TEST_PYTHON := $(VENV)/bin/python
 export GYMBRIDGE_TEST_FULL_PYTHON := $(FULL)/bin/python
 export GYMBRIDGE_TEST_ENVS_PYTHON := $(ENVS)/bin/python
 
-.PHONY: build build-gpu test test-go test-python test-gpu test-full full-go full-python oldest-python other-kernels soak race lint compat cross wheels bench results suite clean
+.PHONY: build build-gpu test test-go test-python test-gpu test-full full-go full-python oldest-python other-kernels soak race lint lint-go lint-python compat cross wheels bench results suite clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/gymbridge ./cmd/gymbridge
@@ -77,13 +77,17 @@ race: .venv/ready
 		./agent ./algos ./cli ./experiment ./study
 	$(GO_TEST) -race -run 'TestWithoutPython/^(events|track)$$|TestWithPython/^track$$' ./cli
 
-lint: .venv/ready .tools/golangci-lint
+lint: lint-go lint-python
+
+lint-go: .tools/golangci-lint
 	CGO_ENABLED=0 .tools/golangci-lint run
+	go generate ./internal/compute/kernel && git diff --exit-code -- 'internal/compute/kernel/*.s' 'internal/compute/kernel/dispatch_*.go'
+
+lint-python: .venv/ready
 	"$(VENV)/bin/ruff" check .
 	"$(VENV)/bin/ruff" format --check .
 	"$(VENV)/bin/mypy" --config-file py/pyproject.toml --strict py/gymbridge py/hatch_build.py
 	"$(VENV)/bin/mypy" --strict --ignore-missing-imports examples/python bench scripts
-	go generate ./internal/compute/kernel && git diff --exit-code -- 'internal/compute/kernel/*.s' 'internal/compute/kernel/dispatch_*.go'
 
 # All that a release stored still opens, and what its docs showed is still there.
 compat: .venv/ready
