@@ -21,7 +21,8 @@ const (
 //	bonusWeight · unit · (1 - progress) · (novelty - mean novelty)
 //
 // The unit makes it independent of the rewards' scale. Without the mean, it would also be a reward for
-// surviving, and keep the agent from a goal that ends the episode. By the end of the schedules it is 0.
+// surviving, and keep the agent from a goal that ends the episode. It decays as a linear
+// learning rate does, so it is 0 at the end of the run, and returns if the run is extended.
 type bonus struct {
 	counter   *novelty.Counter
 	stats     bonusStats
@@ -73,7 +74,7 @@ func (b *bonus) add(m *Models, t *Transition) {
 		novelty := b.counter.Visit(stream, t.Times[i], floats.Row(t.Features, i, m.width), floats.Row(t.NextFeatures, i, m.width))
 		s.Steps = min(s.Steps+1, bonusSpan)
 		s.MeanNovelty += (novelty - s.MeanNovelty) / s.Steps
-		extra := bonusWeight * cmp.Or(s.unit(), b.firstUnit) * (1 - m.Progress()) * (novelty - s.MeanNovelty)
+		extra := bonusWeight * cmp.Or(s.unit(), b.firstUnit) * m.Scheduled(1, "linear") * (novelty - s.MeanNovelty)
 		result.Reward += extra
 		s.Iteration.Steps++
 		s.Iteration.Novelty += novelty

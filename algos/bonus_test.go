@@ -97,6 +97,15 @@ func TestTheBonusIsReportedApartAndDecays(t *testing.T) {
 	})
 }
 
+func TestTheBonusReturnsInAnExtendedRun(t *testing.T) {
+	task := algotest.Task{Action: envs.Discrete(3), Length: 5, Noise: 2}
+	l := makers["ppo"].New(t, task.Open(t, 2), smallSettings("ppo", withBonus), algos.Options{Steps: 300, TotalSteps: 900, Seed: 1, Threads: 1})
+	algotest.Train(t, l, 400)
+	if bonus := algotest.Train(t, l, 600).Metrics["exploration/bonus"]; slices.Min(bonus) <= 0 {
+		t.Errorf("after the first schedule has ended, the bonus is %v", bonus)
+	}
+}
+
 type keepsRollout struct{}
 
 func (keepsRollout) Learn() error { return nil }

@@ -123,7 +123,8 @@ var ineffective = []struct {
 		return t.has("double_q") && t.number("target_update_interval") > t.lastStep()
 	}},
 	{"schedule_steps", "no schedule is linear", func(t trial) bool {
-		return t.is("lr_schedule", "constant") && !t.is("clip_schedule", "linear") && !t.has("exploration_fraction") && !(t.number("anchor_coef") > 0)
+		return t.is("lr_schedule", "constant") && !t.is("clip_schedule", "linear") && !t.has("exploration_fraction") && !(t.number("anchor_coef") > 0) &&
+			!t.is("exploration_bonus", "true")
 	}},
 }
 
