@@ -2,6 +2,7 @@ package experiment_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"image/png"
 	"os"
@@ -11,8 +12,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gymbridge/gymbridge/agent"
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/ppo"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 )
 
 func diagnose(t *testing.T, dir string, noEnv bool) *experiment.Diagnosis {
@@ -75,7 +80,7 @@ func TestDiagnoseChecksTheEnv(t *testing.T) {
 	}
 }
 
-func TestRandomPlayChangesNoResultAndIsMeasuredOnce(t *testing.T) {
+func TestRandomPlayChangesNoResultAndIsMeasuredOncePerProcess(t *testing.T) {
 	late, _ := train(t, tinyConfig(t, "ppo"))
 	experiment.MeasureRandomEarly(t)
 	var first bytes.Buffer
@@ -90,11 +95,64 @@ func TestRandomPlayChangesNoResultAndIsMeasuredOnce(t *testing.T) {
 		t.Errorf("%+v after\n%s", d, &first)
 	}
 	_, second, err := resume(t.Context(), opts.Dir)
-	if err != nil || strings.Contains(second, "Random play has") || diagnose(t, opts.Dir, true).RandomReturn == nil {
+	if err != nil || strings.Count(second, "Random play has") != 1 || diagnose(t, opts.Dir, true).RandomReturn == nil {
 		t.Errorf("%v after\n%s", err, second)
 	}
 	if !bytes.Equal(readFile(t, late.Run, "policy.safetensors"), readFile(t, opts.Dir, "policy.safetensors")) || !reflect.DeepEqual(rows(t, late.Run), rows(t, opts.Dir)) {
 		t.Error("the policy or the metrics depend on when random play was measured")
+	}
+}
+
+func TestRandomPlayIsMeasuredAgainOnAMendedEnv(t *testing.T) {
+	reward := 1.0
+	result, _ := train(t, scriptedConfig(t, "steps=400 curriculum=false", func(*scripted) (float64, bool, error) { return reward, true, nil }))
+	reward = 7
+	for _, want := range []struct {
+		steps  string
+		random float64
+	}{{"400", 1}, {"800", 7}} { // The first has nothing left to train.
+		_, log, err := resume(t.Context(), result.Run, "steps="+want.steps)
+		if d := diagnose(t, result.Run, true); err != nil || d.RandomReturn == nil || *d.RandomReturn != want.random || d.VersusRandom == "better" {
+			t.Errorf("at step %s: %+v and %v after\n%s", want.steps, d, err, log)
+		}
+	}
+}
+
+// nagging is a learner that warns in every iteration.
+type nagging struct{ algos.Learner }
+
+func (n nagging) Iterate(ctx context.Context) (*algos.Report, error) {
+	report, err := n.Learner.Iterate(ctx)
+	if err == nil {
+		report.Warnings = []string{"something is off"}
+	}
+	return report, err
+}
+
+func TestARunKeepsItsFirstWarningsAndThenLeavesTheFileAlone(t *testing.T) {
+	before := slices.Clone(catalog.All)
+	t.Cleanup(func() { catalog.All = before })
+	must(0, experiment.Register(experiment.Algo[ppo.Config]{
+		Name: "nagging", Heads: []agent.Head{agent.Categorical}, Default: ppo.Default,
+		Presets: "reference: {steps: 400, n_steps: 8, batch_size: 8, net_arch: [4], eval_episodes: 0, log_every: 8}",
+		New: func(env envs.Vector, c ppo.Config, opts algos.Options) (algos.Learner, error) {
+			l, err := ppo.New(env, c, opts)
+			return nagging{l}, err
+		},
+	}))(t)
+	dir := t.TempDir()
+	opts := experiment.Options{Dir: dir, Hook: func(e experiment.Event) error {
+		if e.Step == 240 {
+			if n := bytes.Count(readFile(t, dir, "health.json"), []byte("something is off")); n != 20 {
+				t.Errorf("%d of 30 warnings are kept", n)
+			}
+			remove(t, dir, "health.json") // A run that read it again would find room for more.
+		}
+		return nil
+	}}
+	must(experiment.Train(t.Context(), must(experiment.NewConfig("nagging", "CartPole-v1"))(t), opts))(t)
+	if _, err := os.Stat(filepath.Join(dir, "health.json")); err == nil {
+		t.Error("later warnings have written the file again")
 	}
 }
 

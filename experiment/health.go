@@ -18,34 +18,30 @@ import (
 
 // A run keeps what [Diagnose] needs in store.HealthFile. That file is no part of the checkpoint, since random play is limited by the clock.
 
-func (r *run) health() (h diagnosis.Health) {
-	_, _ = r.folder.ReadJSON(store.HealthFile, &h) // A damaged file is written anew.
-	return h
-}
+func (r *run) saveHealth() { r.warn(r.folder.WriteJSON(store.HealthFile, r.health)) }
 
-func (r *run) changeHealth(change func(*diagnosis.Health)) {
-	h := r.health()
-	change(&h)
-	r.warn(r.folder.WriteJSON(store.HealthFile, h))
-}
-
-// rewindHealth forgets what happened after the step from which the run goes on.
-func (r *run) rewindHealth() {
-	if r.folder.Has(store.HealthFile) {
-		r.changeHealth(func(h *diagnosis.Health) {
-			h.Failure, h.Warnings = "", slices.DeleteFunc(h.Warnings, func(w diagnosis.Warning) bool { return w.Step > r.learner.Steps() })
-		})
+// loadHealth reads the file, and forgets what happened after the step from which the run goes on.
+// A run that will train also forgets random play, since the env's code may have changed even if its config has not.
+func (r *run) loadHealth() {
+	if !r.folder.Has(store.HealthFile) {
+		return
 	}
+	h := &r.health
+	_, _ = r.folder.ReadJSON(store.HealthFile, h) // A damaged file is written anew.
+	h.Failure, h.Warnings = "", slices.DeleteFunc(h.Warnings, func(w diagnosis.Warning) bool { return w.Step > r.learner.Steps() })
+	if !r.done() {
+		h.Random, h.NoBetterAt = nil, 0
+	}
+	r.saveHealth()
 }
 
 // keepWarnings stores the first warnings of the learner. A user's learner may give one in every iteration.
 func (r *run) keepWarnings(warnings []string) {
 	const most = 20
 	for _, text := range warnings {
-		if len(r.health().Warnings) < most {
-			r.changeHealth(func(h *diagnosis.Health) {
-				h.Warnings = append(h.Warnings, diagnosis.Warning{Step: r.learner.Steps(), Text: text})
-			})
+		if h := &r.health; len(h.Warnings) < most {
+			h.Warnings = append(h.Warnings, diagnosis.Warning{Step: r.learner.Steps(), Text: text})
+			r.saveHealth()
 		}
 	}
 }
@@ -56,9 +52,8 @@ func (r *run) recordEnd(ctx context.Context, err error) {
 	case ctx.Err() != nil || errors.Is(err, errHook) || errors.Is(err, ErrStop):
 	case err != nil:
 		if failure, ok := errors.AsType[*RunError](err); ok && r.folder.CheckOwner() == nil {
-			h := r.health()
-			h.Failure = r.config.fields().Scrub(failure.Err.Error())
-			_ = r.folder.WriteJSON(store.HealthFile, h) // The disk may be what has failed.
+			r.health.Failure = r.config.fields().Scrub(failure.Err.Error())
+			_ = r.folder.WriteJSON(store.HealthFile, r.health) // The disk may be what has failed.
 		}
 	case r.evalEnv != nil:
 		if len(r.config.EvalEnvArgs) == 0 { // No evaluation follows, so random play on its env can change none.
@@ -76,8 +71,9 @@ var randomAfter = 20 * time.Second
 
 // watchProgress follows a row of metrics that has an evaluation. From a third of the run on, it says once if that does no better than random play.
 func (r *run) watchProgress(ctx context.Context) {
-	if r.sharesEnv && !r.health().SharedEnv {
-		r.changeHealth(func(h *diagnosis.Health) { h.SharedEnv = true })
+	if r.sharesEnv && !r.health.SharedEnv {
+		r.health.SharedEnv = true
+		r.saveHealth()
 	}
 	if r.evaluation() == nil || r.done() || r.state.TrainSeconds < randomAfter.Seconds() {
 		return
@@ -92,7 +88,7 @@ func (r *run) watchProgress(ctx context.Context) {
 			return c.OpenEval(ctx, OpenOptions{Stderr: io.Discard})
 		})
 	}
-	if r.learner.Steps() >= r.length()/3 && r.health().NoBetterAt == 0 {
+	if r.learner.Steps() >= r.length()/3 && r.health.NoBetterAt == 0 {
 		r.compareWithRandom()
 	}
 }
@@ -101,11 +97,11 @@ func (r *run) watchProgress(ctx context.Context) {
 // Only an env in which the learner explores may get random actions: one that is just for evaluation could be a real system.
 // That rules out an offline run's env, and a server, which may have evaluation arguments of its own.
 func (r *run) needsRandom() bool {
-	if e := r.state.Evaluation; e == nil || e.zeroSum || r.evalEnv == nil || r.algo.Offline || len(r.config.Remote) > 0 {
+	if e := r.state.Evaluation; r.health.Random != nil || e == nil || e.zeroSum || r.evalEnv == nil || r.algo.Offline || len(r.config.Remote) > 0 {
 		return false
 	}
 	stored, err := diagnosis.Read(r.folder.Run, 0)
-	return err == nil && stored.Random == nil && !stored.IsContest()
+	return err == nil && !stored.IsContest()
 }
 
 // measureRandom plays at random on a copy with the training's arguments, and closes it. A failure costs only the measurement.
@@ -121,7 +117,8 @@ func (r *run) measureRandom(ctx context.Context, open func() (envs.Vector, error
 		_ = env.Close() // The run does not depend on this copy.
 	}
 	if ctx.Err() == nil {
-		r.changeHealth(func(h *diagnosis.Health) { h.Random = &random })
+		r.health.Random = &random
+		r.saveHealth()
 	}
 	if s := random.Return; s.N > 1 {
 		r.logf("Random play has a return of %s (%d episodes)", digits.Spread(s.Mean, s.Std), s.N)
@@ -153,6 +150,7 @@ func (r *run) compareWithRandom() {
 	}
 	if verdict, figures := stored.Versus(); verdict == diagnosis.NoBetter {
 		r.logf("step %d: the policy does no better than random play: %s. To find out why, run: %s diagnose %s", r.learner.Steps(), figures, usage.Program(), usage.Quote(r.folder.Dir))
-		r.changeHealth(func(h *diagnosis.Health) { h.NoBetterAt = r.learner.Steps() })
+		r.health.NoBetterAt = r.learner.Steps()
+		r.saveHealth()
 	}
 }

@@ -108,7 +108,7 @@ func (l *Live) begin() (err error) {
 		return err
 	}
 	r.warn(r.recordVersions())
-	r.rewindHealth()
+	r.loadHealth()
 	if r.clock = time.Now(); r.restoring {
 		return nil
 	}

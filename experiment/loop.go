@@ -73,7 +73,7 @@ func (r *run) begin() (err error) {
 	}
 	r.warn(r.recordVersions())
 	r.warn(r.saveBest())
-	r.rewindHealth()
+	r.loadHealth()
 	return err
 }
 

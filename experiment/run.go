@@ -10,6 +10,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/experiment/internal/diagnosis"
 	"github.com/gymbridge/gymbridge/experiment/internal/metrics"
 	"github.com/gymbridge/gymbridge/experiment/internal/players"
 	"github.com/gymbridge/gymbridge/experiment/internal/rating"
@@ -23,6 +24,7 @@ type run struct {
 	config Config
 	opts   Options
 	state  runState
+	health diagnosis.Health
 
 	algo    catalog.Algo
 	learner algos.Learner
