@@ -1,6 +1,6 @@
 """Train gymbridge and Stable-Baselines3 on half of the suite, and print the table.
 
-Runs that the CSV file already has are skipped, so repeat the command to continue.
+Runs that the CSV file has for this CPU model are skipped, so repeat the command to continue.
 Words after -- go to `gymbridge train`. A named learner keeps its last policy, so to compare
 one with the automatic choice, write: tuning -- td7 --set final_policy=best
 """
@@ -66,8 +66,8 @@ def parse(words: list[str]) -> argparse.Namespace:
 
 
 def pending(options: argparse.Namespace) -> list[Job]:
-    """The jobs that have no rows yet, with one seed of every task before the next seed."""
-    done = {row.job for row in results.read(options.csv)}
+    """The jobs without rows for this CPU model, with one seed of every task before the next."""
+    done = {row.job for row in results.measured_on(machine.cpu_name(), results.read(options.csv))}
     jobs = (
         Job(task.name, learner, seed, options.seconds)
         for seed in options.seeds

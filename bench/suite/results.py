@@ -47,6 +47,11 @@ def peers(task: Task) -> tuple[str, str]:
     return "sb3-ppo", "sb3-dqn" if task.discrete else "sb3-sac"
 
 
+def measured_on(cpu: str, rows: Sequence[Row]) -> list[Row]:
+    """The rows that can be compared on one CPU model. Random play does not depend on the CPU."""
+    return [row for row in rows if row.cpu == cpu or row.learner == RANDOM]
+
+
 def read(path: Path) -> list[Row]:
     if not path.exists():
         return []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import mean, stdev
 
 from bench import report
-from bench.suite.results import LONGER, RANDOM, Row, peers
+from bench.suite.results import LONGER, RANDOM, Row, measured_on, peers
 from bench.suite.tasks import Task
 
 MARGIN = 0.05
@@ -41,8 +41,27 @@ def cell(scores: Sequence[float]) -> str:
 def show(
     rows: Sequence[Row], tasks: Sequence[Task], learner: str, seeds: Sequence[int], budget: float
 ) -> None:
-    """Print the table. A cell stays empty until all its seeds have finished."""
-    rows = [row for row in rows if row.budget == budget and row.seed in seeds]
+    """Print a table for each CPU model, since a faster CPU trains for more steps."""
+    shown = {(task.name, name) for task in tasks for name in (learner, RANDOM, *peers(task))}
+    rows = [r for r in rows if (r.task, r.learner) in shown and r.budget == budget]
+    rows = [r for r in rows if r.seed in seeds]
+    cpus = dict.fromkeys(row.cpu for row in rows if row.learner != RANDOM)
+    for cpu in cpus:
+        title = f"{learner}, seeds {', '.join(map(str, seeds))}, on {cpu}"
+        show_table(title, measured_on(cpu, rows), tasks, learner, seeds, budget)
+    if not cpus:
+        print("None of these runs has finished.")
+
+
+def show_table(
+    title: str,
+    rows: Sequence[Row],
+    tasks: Sequence[Task],
+    learner: str,
+    seeds: Sequence[int],
+    budget: float,
+) -> None:
+    """A cell stays empty until all its seeds have finished."""
 
     def scores(task: Task, name: str, allowed: float = budget) -> list[float]:
         key = task.name, name, allowed
@@ -55,15 +74,16 @@ def show(
         for allowed in verdicts
         for column in ("SB3's PPO", "SB3's SAC or DQN", "Verdict")
     ]
-    title = f"{learner}, seeds {', '.join(map(str, seeds))}"
     report.table(title, "Task", "Random play", f"gymbridge, {budget:g} s", *columns)
     for task in tasks:
         random, ours = scores(task, RANDOM), scores(task, learner)
         cells = [task.name, cell(random), cell(ours)]
+        reached: list[list[float]] = []  # A peer that gets worse has still reached its best score.
         for allowed, found in verdicts.items():
             theirs = [scores(task, peer, allowed) for peer in peers(task)]
-            complete = random and ours and all(theirs)
-            found.append(verdict(ours, max(theirs, key=mean), mean(random)) if complete else "")
+            reached += theirs
+            complete = random and ours and all(reached)
+            found.append(verdict(ours, max(reached, key=mean), mean(random)) if complete else "")
             cells += [*map(cell, theirs), found[-1]]
         report.row(*cells)
 
@@ -75,8 +95,9 @@ def show(
     )
     if "" in equal:
         print(f"Tasks that lack runs, and so have no verdict: {equal.count('')}.")
-    shown = {(task.name, name) for task in tasks for name in (learner, *peers(task))}
-    for row in (row for row in rows if (row.task, row.learner) in shown):
+    if len(commits := sorted({row.version for row in rows if row.learner == learner})) > 1:
+        print(f"- The runs of {learner} are from different commits: {', '.join(commits)}.")
+    for row in rows:
         run = f"{row.learner} on {row.task}, seed {row.seed},"
         if row.seconds > LATE * row.allowed:
             print(f"- {run} took {row.seconds:g} s, and was allowed {row.allowed:g} s.")

@@ -1,8 +1,11 @@
+import dataclasses
 import re
 from pathlib import Path
+from typing import Any
 
 import pytest
 
+from bench import machine
 from bench.suite import results, table
 from bench.suite.__main__ import ROOT, parse, pending
 from bench.suite.results import Job, Row
@@ -24,7 +27,7 @@ def rows(learner: str, *scores: float, seed: int = 100, late: float = 0) -> list
             score,
             "ppo",
             "1",
-            "a, b",
+            machine.cpu_name(),
         )
         for allowed, score in zip((180, 540), scores, strict=False)
     ]
@@ -69,9 +72,39 @@ def test_table_compares_with_the_better_peer_at_each_time(
     assert "no verdict: 1" in text
 
 
+def changed(found: list[Row], **values: Any) -> list[Row]:
+    return [dataclasses.replace(row, **values) for row in found]
+
+
+def test_a_verdict_needs_runs_of_one_cpu_model(capsys: pytest.CaptureFixture[str]) -> None:
+    peers = rows("sb3-ppo", 40, 45) + rows("sb3-dqn", 10, 20)
+    found = rows("random", 0) + peers + changed(rows("gymbridge", 50), cpu="a, b")
+    table.show(found, [TASKS["forex"]], "gymbridge", [100], 180)
+    assert not re.findall(r"\| (ahead|level|behind)", capsys.readouterr().out)
+
+    found += changed(peers, cpu="a, b", score=60)
+    table.show(found, [TASKS["forex"]], "gymbridge", [100], 180)
+    own, other = capsys.readouterr().out.split("on a, b\n")
+    assert "no verdict: 1" in own
+    assert re.findall(r"\| (ahead|level|behind)", other) == ["behind", "behind"]
+
+
+def test_a_peer_that_gets_worse_keeps_its_best_score(capsys: pytest.CaptureFixture[str]) -> None:
+    found = rows("random", 0) + rows("sb3-ppo", 40, 45) + rows("sb3-dqn", 90, 10)
+    table.show(found + rows("gymbridge", 50), [TASKS["forex"]], "gymbridge", [100], 180)
+    assert re.findall(r"\| (ahead|level|behind)", capsys.readouterr().out) == ["behind", "behind"]
+
+
+def test_table_tells_of_mixed_commits(capsys: pytest.CaptureFixture[str]) -> None:
+    found = rows("gymbridge", 50) + changed(rows("gymbridge", 50, seed=101), version="2")
+    table.show(found, [TASKS["forex"]], "gymbridge", [100, 101], 180)
+    assert "from different commits: 1, 2." in capsys.readouterr().out
+
+
 def test_only_missing_jobs_run(tmp_path: Path) -> None:
     path = tmp_path / "results.csv"
-    finished = [rows("sb3-ppo", 1, 2), rows("random", 0), rows("gymbridge", 3)]
+    finished = [rows("sb3-ppo", 1, 2), rows("gymbridge", 3)]
+    finished += [changed(job, cpu="a, b") for job in (rows("random", 0), rows("sb3-dqn", 1, 2))]
     for job in finished:
         results.append(path, job)
     assert results.read(path) == [row for job in finished for row in job]
