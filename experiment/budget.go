@@ -247,10 +247,10 @@ func (r *run) evaluationSeconds() float64 {
 }
 
 // mayShorten reports whether the run fits the number of episodes in an evaluation to its budget.
-// It does not if a setting asks for certain episodes, or if it plays matches.
+// It does not if a setting depends on that number, or if it plays matches.
 func (r *run) mayShorten() bool {
 	c := &r.config
-	return c.Time > 0 && c.EvalEpisodes == defaultEpisodes && c.EvalSeed == nil && c.StopAtReturn == nil && !r.rated()
+	return c.Time > 0 && c.EvalEpisodes == defaultEpisodes && c.StopAtReturn == nil && !r.rated()
 }
 
 func (c *Config) evaluationAllowance() float64 {

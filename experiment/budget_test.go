@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -135,12 +136,24 @@ func TestATimedRunPlaysOnlyTheEpisodesThatItHasTimeFor(t *testing.T) {
 		t.Errorf("with time for all its episodes, the run has %v", episodes)
 	}
 	m.expectRepeats(t, result.Run)
+}
 
-	m.perStep.Store(int64(10 * time.Millisecond))
-	config.EvalSeed = new(0)
-	shared := must(experiment.Train(t.Context(), config, m.options(t.TempDir())))(t)
-	if episodes = must(experiment.RunConfig(shared.Run))(t).Episodes; len(episodes) > 0 {
-		t.Errorf("a run with an eval_seed has left out episodes: %v", episodes)
+func TestATimedRunWithAnEvalSeedPlaysTheFirstOfItsEpisodes(t *testing.T) {
+	for _, final := range []string{"last", "best"} {
+		m := newMachine(t, "Pendulum-v1", 50*time.Millisecond) // Ten episodes take 10 s.
+		config := m.config(t, "ppo", "time=1m", "eval_seed=0", "eval_episodes=10", "env_args.max_episode_steps=20", "n_steps=5", "batch_size=10", "final_policy="+final)
+		result := must(experiment.Train(t.Context(), config, m.options(t.TempDir())))(t)
+		m.expectSpent(t, time.Minute)
+		_, seed := config.EvalSeeds()
+		all := evaluate(t, config, result.PolicyPath(), experiment.EvalOptions{Seed: seed})
+		prefixes := result.EvalPrefixes
+		if len(prefixes) != 3 || prefixes[0].Mean != all.Returns[0] || prefixes[1].Mean != (all.Returns[0]+all.Returns[1])/2 || prefixes[2].Mean != *result.EvalReturnMean {
+			t.Errorf("the %s policy has the returns %v, and the prefixes %+v", final, all.Returns, prefixes)
+		}
+		if again := must(experiment.Resume(t.Context(), m.options(result.Run)))(t); !reflect.DeepEqual(again.EvalPrefixes, prefixes) {
+			t.Errorf("the checkpoint has the prefixes %+v", again.EvalPrefixes)
+		}
+		m.expectRepeats(t, result.Run)
 	}
 }
 

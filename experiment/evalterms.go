@@ -39,6 +39,7 @@ func (r *run) evalTerms() evalTerms {
 func (r *run) evalOptions() EvalOptions {
 	terms := r.evalTerms()
 	opts := EvalOptions{Episodes: terms.Episodes, Seed: r.config.evalSeed(), Stochastic: r.config.EvalStochastic, MaxSteps: terms.MaxSteps}
+	opts.withPrefixes = r.mayShorten() && r.config.EvalSeed != nil
 	if terms.TrainingStep != untold {
 		opts.TrainingStep = &terms.TrainingStep
 	}

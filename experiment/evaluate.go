@@ -44,8 +44,9 @@ type EvalOptions struct {
 	// Python is the interpreter of such a function. Empty means the same as in [Source].
 	Python string
 
-	opponent    *players.Opponent
-	endAtCutOff bool // plays no more episodes once one has reached MaxSteps
+	opponent     *players.Opponent
+	endAtCutOff  bool // plays no more episodes once one has reached MaxSteps
+	withPrefixes bool // sets [Evaluation.Prefixes]
 	// enough, if set, is asked before each further episode whether to end with those so far.
 	enough func(episodes int) bool
 }
@@ -77,8 +78,18 @@ type Evaluation struct {
 	// A run in self-play, or with an eval_opponent, also has OtherMatches, and the Elo Rating that follows from all its matches. Random play has the rating 0.
 	OtherMatches []Match  `json:"other_matches,omitempty" msgpack:",omitempty"`
 	Rating       *float64 `json:"rating,omitempty" msgpack:",omitempty"`
+	// Prefixes is for [Result.EvalPrefixes].
+	Prefixes []Prefix `json:"-" msgpack:",omitempty"`
 
 	zeroSum bool // The policy played every agent of a game, and their returns cancelled.
+}
+
+// Prefix has the figures of an [Evaluation] over only its first episodes.
+type Prefix struct {
+	Mean        float64            `json:"eval_return_mean"`
+	SuccessRate *float64           `json:"eval_success_rate,omitempty"`
+	Info        map[string]float64 `json:"info,omitempty"`
+	InfoMean    map[string]float64 `json:"info_mean,omitempty"`
 }
 
 // PolicyReturn is the mean return of the agents that have one of a game's policies.
@@ -150,6 +161,10 @@ func evaluate(ctx context.Context, policy *agent.Policy, env envs.Vector, opts E
 		}
 	}
 	e := summarize(env.Spec().ID, played)
+	for n := 1; opts.withPrefixes && n <= len(played); n++ {
+		first := summarize(e.Env, played[:n])
+		e.Prefixes = append(e.Prefixes, Prefix{first.Mean, first.SuccessRate, first.Info, first.InfoMean})
+	}
 	if e != nil && opts.opponent != nil {
 		e.Match = p.game.match(played)
 	} else if e != nil && p.game != nil {

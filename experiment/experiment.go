@@ -88,6 +88,9 @@ type Result struct {
 	// EvalInfo and EvalInfoMean are [Evaluation.Info] and [Evaluation.InfoMean].
 	EvalInfo     map[string]float64 `json:"eval_info,omitempty"`
 	EvalInfoMean map[string]float64 `json:"eval_info_mean,omitempty"`
+	// EvalPrefixes has the figures of the first episode, of the first two, and so on. It is set if a timed run with an
+	// eval_seed may play fewer episodes to fit its budget, so that such runs can be compared on those that they all played.
+	EvalPrefixes []Prefix `json:"eval_prefixes,omitempty"`
 	// SelfPlay means that the run trained by self-play. The evaluation's return is then the one in
 	// EvalMatch, which is against eval_opponent or else random play, and EvalRating is as in [Evaluation].
 	SelfPlay   bool     `json:"self_play,omitempty"`

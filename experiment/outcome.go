@@ -114,7 +114,7 @@ func (r *run) result() *Result {
 	}
 	var e *Evaluation
 	if e, result.EvalFailedEpisodes = r.reported(); e != nil {
-		result.EvalInfo, result.EvalInfoMean = e.Info, e.InfoMean
+		result.EvalInfo, result.EvalInfoMean, result.EvalPrefixes = e.Info, e.InfoMean, e.Prefixes
 		result.EvalReturnMean, result.EvalReturnStd, result.EvalSuccessRate = &e.Mean, &e.Std, e.SuccessRate
 		result.EvalMatch, result.EvalRating, result.EvalPolicyReturns = e.Match, e.Rating, e.PolicyReturns
 	}

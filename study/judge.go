@@ -38,6 +38,7 @@ func judge(task *logs.Task, by Measure) *Env {
 		j.Groups, counted = append(j.Groups, g), append(counted, j.admit(g)...)
 	}
 	j.chooseEpisodes(counted)
+	j.equalizeEpisodes(counted)
 	j.score(counted)
 	j.noteCoarseCurves(counted)
 	for i, estimate := range seq.ParallelMap(j.Groups, (*Group).estimateIQM) {
@@ -108,6 +109,18 @@ func (j *referee) chooseEpisodes(runs []*Member) {
 	if len(lacking) > 0 && len(lacking) < len(runs) {
 		j.notes.Add("All scores are training returns, because %d of the %d runs lack %s, such as %s.", len(lacking), len(runs), needed, lacking[0].Dir)
 	}
+}
+
+// equalizeEpisodes scores timed runs that share an eval_seed on the episodes that they all had time for.
+func (j *referee) equalizeEpisodes(runs []*Member) {
+	n := commonEpisodes(seq.Map(runs, func(r *Member) int { return len(r.log.Prefixes) }))
+	if n == 0 || !j.evaluated {
+		return
+	}
+	for _, r := range runs {
+		r.log.KeepFirst(n)
+	}
+	j.notes.Add("The final evaluations count only %s. To have every run play more, give --eval-episodes another number than 10.", describeCommon(n))
 }
 
 // failed reports whether a run would be scored by an evaluation in which the env failed.

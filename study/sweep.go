@@ -58,6 +58,8 @@ type Run struct {
 	Log string `json:"log,omitempty"`
 
 	run runner.Run
+	// rankedOn is the number of episodes that chose a Best run, if some runs played more.
+	rankedOn int
 }
 
 // Sweep checks the whole sweep, and then trains the runs that its folder lacks. A run that fails leaves the

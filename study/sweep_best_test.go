@@ -1,6 +1,8 @@
 package study_test
 
 import (
+	"encoding/json"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -44,6 +46,39 @@ func TestAnIntervalIncludesTheLuckOfSharedEpisodes(t *testing.T) {
 	}
 	if shared, other := compare("auto"), compare("1"); other.Value < shared.Low || other.Value > shared.High {
 		t.Errorf("the estimate is %+v, but on other episodes the same policies score %v", shared, other.Value)
+	}
+}
+
+func TestTimedRunsAreRankedOnTheEpisodesThatAllPlayed(t *testing.T) {
+	out := filepath.Join(t.TempDir(), "sweep")
+	config := study.SweepConfig{
+		Algos: []string{"ppo"}, Envs: []string{"CartPole-v1"}, Seeds: []uint64{1, 2}, Options: tinyOptions(out, "steps=64", "time=1h", "eval_episodes=10"),
+	}
+	result, err := study.Sweep(t.Context(), config)
+	check(t, err)
+	// The second run is worse on the two episodes that the first had time for, and then meets an easy one.
+	for i, means := range [][]float64{{10, 20}, {12, 15, 90}} {
+		r := result.Runs[i].Result
+		if len(r.EvalPrefixes) != 10 {
+			t.Fatalf("a run with time for all its episodes has the prefixes %+v", r.EvalPrefixes)
+		}
+		r.EvalReturnMean, r.EvalPrefixes = &means[len(means)-1], nil
+		for _, mean := range means {
+			r.EvalPrefixes = append(r.EvalPrefixes, experiment.Prefix{Mean: mean})
+		}
+		text, err := json.Marshal(r)
+		check(t, err)
+		check(t, os.WriteFile(filepath.Join(r.Run, "result.json"), text, 0o644))
+	}
+	result, err = study.Sweep(t.Context(), config)
+	check(t, err)
+	if !result.Runs[0].Best || !strings.Contains(result.String(), "ranked on the 2 episodes") {
+		t.Error(result)
+	}
+	compared, err := study.Compare(t.Context(), study.CompareConfig{Dirs: []string{out}})
+	check(t, err)
+	if mean := *compared.Envs[0].Groups[0].Mean; mean != (20+15)/2.0 || !strings.Contains(compared.String(), "only the 2 episodes") {
+		t.Errorf("the mean is %v:\n%s", mean, compared)
 	}
 }
 

@@ -29,6 +29,8 @@ type Run struct {
 	EvalSeed string
 	// EvalError is the standard error of the final evaluation's mean return, over its episodes.
 	EvalError float64
+	// Prefixes is [experiment.Result.EvalPrefixes].
+	Prefixes []experiment.Prefix
 
 	identity
 }
@@ -46,6 +48,19 @@ func (r *Run) Episodes(evaluated bool) Episodes {
 		return r.Evaluation
 	}
 	return r.Training
+}
+
+// KeepFirst leaves only the first n episodes in the final evaluation, if the run has the Prefixes for that.
+func (r *Run) KeepFirst(n int) {
+	if len(r.Prefixes) <= n {
+		return
+	}
+	r.EvalError *= math.Sqrt(float64(len(r.Prefixes)) / float64(n))
+	r.Prefixes = r.Prefixes[:n]
+	e, first := &r.Evaluation, r.Prefixes[n-1]
+	if e.FinalReturn = &first.Mean; e.FinalSuccess != nil {
+		e.FinalSuccess = cmp.Or(first.SuccessRate, new(0.0)) // An env may report only its successes.
+	}
 }
 
 // Repeats reports whether two runs have the same seed and the same training returns.
@@ -77,10 +92,10 @@ func read(dir string, config store.Config) (*Run, error) {
 			r.Training.FinalReturn = cmp.Or(result.TrainReturn, r.Training.FinalReturn)
 		}
 		r.Evaluation.FinalReturn, r.Evaluation.FinalSuccess = result.EvalReturnMean, result.EvalSuccessRate
-		r.FailedEpisodes = result.EvalFailedEpisodes
+		r.FailedEpisodes, r.Prefixes = result.EvalFailedEpisodes, result.EvalPrefixes
 		episodes, _ := strconv.Atoi(config.Text("eval_episodes"))
 		if seed := config.Text("eval_seed"); seed != "auto" && result.EvalReturnStd != nil && episodes > 1 && !r.SelfPlay {
-			r.EvalSeed, r.EvalError = seed, *result.EvalReturnStd/math.Sqrt(float64(episodes-1))
+			r.EvalSeed, r.EvalError = seed, *result.EvalReturnStd/math.Sqrt(float64(max(cmp.Or(len(r.Prefixes), episodes)-1, 1)))
 		}
 	}
 	return r, nil
