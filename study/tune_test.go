@@ -104,6 +104,7 @@ func TestAStudyWhoseTrialsCannotDifferIsRefused(t *testing.T) {
 	}
 	const short = "--steps 64 --trials 2 --finalists 0" + tiny
 	command(t, dir, "tune ppo CartPole-v1 --search-only --search lstm_hidden_size=4,8 --search recurrent=none,gru --out both "+short).ends(0)
+	command(t, dir, "tune ppo CartPole-v1 --set lr_schedule=constant --set clip_schedule=constant --set exploration_bonus=true --search-only --search schedule_steps=16,1000 --set envs=1 --set n_steps=16 --out bonus --steps 64 --trials 2 --finalists 0 --eval-episodes 1").ends(0)
 	command(t, dir, "tune vpg CartPole-v1 --set baseline=linear --search n_steps=keep --out own "+short).ends(0, "vf_learning_rate is not searched")
 	command(t, dir, "tune ppo Logged-v0 --search-only --search env_args.size=1,2 --out ignored "+short).ends(2, "trained the same policy")
 }
