@@ -61,7 +61,7 @@ func (d *Design) takes(source Design) error {
 		return fmt.Errorf("it ends in tanh, unlike the policy of %s; train it again with --set squash=false, or go on with sac or td3", d.Algo)
 	case d.Head != source.Head && (!throughTanh(d.Head) || !throughTanh(source.Head)):
 		then := "imitate --for " + d.Algo
-		if d.Head == QValues || d.Head == QAtoms || d.Algo == "crossq" || d.Algo == "td7" {
+		if d.Head == QValues || d.Head == QAtoms || slices.Contains([]string{"crossq", "td7", "xqc"}, d.Algo) {
 			then = "train --demos"
 		}
 		return fmt.Errorf("its head is %q, but that of %s is %q; record its episodes with eval --record, and then %s", source.Head, d.Algo, d.Head, then)

@@ -87,6 +87,7 @@ func TestGPULearnsAsTheCPUDoes(t *testing.T) {
 		variant{"dqn", "scale_images=true", catch(2)},
 		variant{"dqn", "scale_images=true robust_obs=true", catch(2)},
 		variant{"td7", "normalize_reward=true robust_reward=true", box},
+		variant{"xqc", "layer_norm=false", box},
 		variant{"tqc", "normalize_reward=true robust_reward=true", box},
 		variant{"c51", "normalize_obs=true", catch(3)},
 	)

@@ -154,6 +154,7 @@ func TestMetricsAreReported(t *testing.T) {
 		"td3":       twin,
 		"tqc":       "losses/q_values losses/qf_loss losses/actor_loss " + soft,
 		"crossq":    twin + soft,
+		"xqc":       "losses/q_values losses/qf_loss losses/actor_loss xqc/clipped_mass " + soft,
 		"td7":       twin + "losses/encoder_loss",
 	}
 	forEach(t, all, func(t *testing.T, name string) {

@@ -18,6 +18,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos/tqc"
 	"github.com/gymbridge/gymbridge/algos/trpo"
 	"github.com/gymbridge/gymbridge/algos/vpg"
+	"github.com/gymbridge/gymbridge/algos/xqc"
 	"github.com/gymbridge/gymbridge/envs"
 	_ "github.com/gymbridge/gymbridge/envs/classic"
 )
@@ -27,7 +28,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 var (
 	onPolicy   = []string{"reinforce", "vpg", "trpo", "ppo"}
 	qLearners  = []string{"dqn", "c51"}
-	twins      = []string{"sac", "td3", "tqc", "crossq", "td7"}
+	twins      = []string{"sac", "td3", "tqc", "crossq", "td7", "xqc"}
 	offPolicy  = slices.Concat(qLearners, twins)
 	discrete   = slices.Concat(onPolicy, qLearners)
 	continuous = slices.Concat(onPolicy, twins)
@@ -46,6 +47,7 @@ var makers = map[string]algotest.Maker{
 	"tqc":       algotest.MakerOf(tqc.Default, tqc.New),
 	"crossq":    algotest.MakerOf(crossq.Default, crossq.New),
 	"td7":       algotest.MakerOf(td7.Default, td7.New),
+	"xqc":       algotest.MakerOf(xqc.Default, xqc.New),
 }
 
 // small holds the settings with which each learner masters a Task in a few thousand steps.
@@ -61,6 +63,7 @@ var small = map[string]string{
 	"tqc":       smallReplay + "tau=0.1 ent_coef_init=0.1 n_quantiles=5 top_quantiles_to_drop_per_net=1",
 	"crossq":    smallReplay + "ent_coef_init=0.1 critic_width=1 renorm_warmup_steps=100",
 	"td7":       smallReplay + "exploration_noise=0.3 embedding_size=8 target_update_interval=10",
+	"xqc":       smallReplay + "tau=0.1 gradient_steps=1 n_atoms=21 policy_delay=2 layer_norm=true exploration_repeat=4",
 }
 
 const smallReplay = "learning_rate=0.01 learning_starts=100 train_freq=2 batch_size=32 buffer_size=1000 "

@@ -101,7 +101,7 @@ func TestAuxLossGetsWholeStepsOfOneEpisode(t *testing.T) {
 		wrongReward, restarted := ad.Abs(ad.Sub(reward, ad.Mul(ad.Columns(features, 0, 1), action))), ad.Sub(1, ad.Columns(next, 1, 2))
 		return ad.Add(1, ad.Add(wrongReward, restarted))
 	}
-	forEach(t, allBut("trpo"), func(t *testing.T, name string) {
+	forEach(t, allBut("trpo", "xqc"), func(t *testing.T, name string) { // XQC always scales the rewards.
 		for _, c := range []struct {
 			length, limit int
 			takesNext     bool

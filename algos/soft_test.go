@@ -77,7 +77,7 @@ func TestSDEAndImagesDependOnNeitherThreadsNorCheckpoints(t *testing.T) {
 			return algotest.Task{Action: usualAction(name), Reward: paysTheCue, Limit: 7}.Open(t, 2)
 		})
 	})
-	forEach(t, []string{"crossq", "td7"}, func(t *testing.T, name string) {
+	forEach(t, []string{"crossq", "td7", "xqc"}, func(t *testing.T, name string) {
 		check(t, name, "cnn_net_arch=[16]", func() envs.Vector {
 			env := catches[3].Open(t, 2)
 			spec := env.Spec()

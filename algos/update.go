@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gymbridge/gymbridge/agent/ad"
+	"github.com/gymbridge/gymbridge/internal/format/netfile"
 )
 
 // Update is a learner's update as formulas: traced once, and run on every batch.
@@ -129,7 +130,25 @@ func (u *Update) Minimize(loss ad.Value, learningRate *float64, models ...*Model
 		decided := ad.Map(func(_ []float32, rows [][]float32) { step.decide(rows) }, 1, guards...)
 		u.Modify(m.Params, m.step, u.Gradient(m.Params), decided)
 	}
+	for _, m := range models {
+		u.restoreUnitWeights(m)
+	}
 	u.trained = append(u.trained, models...)
+}
+
+// restoreUnitWeights scales the columns of each [nn.Layers.UnitDense] back to length 1.
+func (u *Update) restoreUnitWeights(m *Model) {
+	if m.network == nil {
+		return
+	}
+	const rounding = 1e-6 // Within this a length counts as 1, so that a step of 0 changes no weight.
+	for span, p := range m.network.Spans() {
+		if p.Init == netfile.UnitInit {
+			w := u.Param(m.Params, span.Lo, p.Rows, p.Cols)
+			length := ad.Sqrt(ad.Mul(p.Rows, ad.ColumnMean(ad.Square(w))))
+			ad.Assign(w, ad.Mul(w, ad.Where(ad.Less(ad.Abs(ad.Sub(length, 1)), rounding), 1, ad.Div(1, ad.Max(length, rounding)))))
+		}
+	}
 }
 
 // SkipStepsIf makes the calls of Minimize that follow change nothing in a run in

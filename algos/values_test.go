@@ -9,6 +9,7 @@ import (
 	"github.com/gymbridge/gymbridge/agent/nn"
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/algos/internal/algotest"
+	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
 )
 
@@ -42,6 +43,12 @@ func learnedValues(t *testing.T, name string, l algos.Learner, s algotest.Scene)
 			means = append(means, kernel.Dot(p, atoms))
 		}
 		return means
+	case "xqc": // Its policy's critic undoes the scaling of the rewards.
+		critic, err := l.Policy().Critic()
+		algotest.Must(t, err)
+		q, err := critic.Q(envs.Observation{Values: []float64{float64(cue), float64(phase)}}, []float64{0})
+		algotest.Must(t, err)
+		return []float32{float32(q)}
 	case "tqc":
 		return slices.Concat(evaluate(t, l, "q1.params", "relu", 5, cue, phase, 0), evaluate(t, l, "q2.params", "relu", 5, cue, phase, 0))
 	}
@@ -70,6 +77,7 @@ func checkValues(t *testing.T, name string, task algotest.Task, copies int, chan
 	task.Action, task.Reward = usualAction(name), paysAfterFirstStep
 	explore := map[string]string{"dqn": "exploration_final_eps=1 ", "c51": "exploration_final_eps=1 ", "sac": "ent_coef=0.01 ", "td3": "exploration_noise=1 "}
 	explore["tqc"], explore["crossq"], explore["td7"] = explore["sac"], explore["sac"], explore["td3"]
+	explore["xqc"] = "ent_coef=0.003 "
 	l := newSmall(t, name, task.Open(t, copies), steps, explore[name]+changes)
 	log := algotest.Train(t, l, steps)
 	if name == "crossq" || name == "td7" { // their critics are no plain networks, so compare the mean over the replay

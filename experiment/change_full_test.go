@@ -19,6 +19,7 @@ func TestFullSetActsAsResumeDoes(t *testing.T) {
 		"td3":       {"exploration_noise=0.5", "target_policy_noise=0.5"},
 		"tqc":       {"learning_rate=0.01", "tau=0.5"},
 		"crossq":    {"learning_rate=0.01", "adam_beta1=0.9"},
+		"xqc":       {"pessimism=0", "tau=0.5"},
 		"td7":       {"exploration_noise=0.5", "min_priority=0.1"},
 	})
 }

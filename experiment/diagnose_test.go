@@ -51,7 +51,7 @@ func TestEachLearnerBlamesItsOwnSettings(t *testing.T) {
 	for algo, setting := range map[string]string{
 		"reinforce": "ent_coef=2", "vpg": "gae_lambda=0", "trpo": "target_kl=2", "ppo": "clip_range=0.001",
 		"dqn": "exploration_final_eps=0.9", "c51": "n_atoms=2", "sac": "ent_coef=5", "td3": "exploration_noise=0",
-		"tqc": "target_entropy=3", "crossq": "gamma=0.5", "td7": "policy_delay=50",
+		"tqc": "target_entropy=3", "crossq": "gamma=0.5", "td7": "policy_delay=50", "xqc": "n_atoms=2",
 	} {
 		result, _ := train(t, tinyConfig(t, algo, setting, "steps=400"))
 		if d := diagnose(t, result.Run, true); !mentions(d.Problems, setting+" is too") && !mentions(d.Problems, setting+".0 is too") {

@@ -48,6 +48,7 @@ var tiny = map[string]string{
 	"tqc":       "Pendulum-v1 learning_starts=50 buffer_size=200 batch_size=8 n_quantiles=5 use_sde=true sde_sample_freq=7",
 	"crossq":    "Pendulum-v1 learning_starts=50 buffer_size=200 batch_size=8 critic_width=2 renorm_warmup_steps=70",
 	"td7":       "Pendulum-v1 learning_starts=50 buffer_size=200 batch_size=8 embedding_size=8 target_update_interval=70",
+	"xqc":       "Pendulum-v1 learning_starts=50 buffer_size=200 batch_size=8 gradient_steps=1 n_atoms=11 exploration_repeat=5",
 }
 
 func tinyConfig(t testing.TB, algo string, changes ...string) *experiment.Config {

@@ -14,6 +14,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos/tqc"
 	"github.com/gymbridge/gymbridge/algos/trpo"
 	"github.com/gymbridge/gymbridge/algos/vpg"
+	"github.com/gymbridge/gymbridge/algos/xqc"
 	"github.com/gymbridge/gymbridge/envs"
 	"github.com/gymbridge/gymbridge/experiment/internal/bc"
 	"github.com/gymbridge/gymbridge/internal/runs/catalog"
@@ -32,6 +33,7 @@ func init() {
 	builtIn("tqc", "SAC with truncated quantile critics", tqc.Default, tqc.New, tqc.Hooks, agent.Squashed)
 	builtIn("crossq", "SAC with batch renorm and no targets", crossq.Default, crossq.New, crossq.Hooks, agent.Squashed)
 	builtIn("td7", "TD3 with learned embeddings", td7.Default, td7.New, td7.Hooks, agent.Deterministic)
+	builtIn("xqc", "SAC with normalized, categorical critics", xqc.Default, xqc.New, xqc.Hooks, agent.Squashed)
 	builtIn("iql", "implicit Q-learning, from logs alone", iql.Default, iql.New, iql.Hooks, stochastic...)
 
 	builtIn("bc", "behavioural cloning", bc.Default, bc.New, bc.Hooks, stochastic...)

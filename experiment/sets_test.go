@@ -120,7 +120,7 @@ var setRuns = []string{
 	"ppo Auction-v0 action_over=bids recurrent=gru", "trpo Auction-v0 action_over=bids", "vpg Auction-v0 action_over=bids",
 	"reinforce Auction-v0 action_over=bids", "dqn Auction-v0 action_over=bids", "dqn Auction-v0 action_over=bids dueling=true",
 	"c51 Auction-v0 action_over=bids dueling=true n_atoms=5 v_min=0 v_max=2", "ppo Appraisal-v0 use_sde=true", "sac Appraisal-v0",
-	"td3 Appraisal-v0 entity_encoder=attention", "tqc Appraisal-v0", "crossq Appraisal-v0", "td7 Appraisal-v0",
+	"td3 Appraisal-v0 entity_encoder=attention", "tqc Appraisal-v0", "crossq Appraisal-v0", "td7 Appraisal-v0", "xqc Appraisal-v0",
 }
 
 func TestOrderAndPaddingChangeNothing(t *testing.T) {

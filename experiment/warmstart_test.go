@@ -108,6 +108,7 @@ func TestARunStartsAsItsOriginActs(t *testing.T) {
 		{"sac Pendulum-v1 net_arch=6", "td3 Pendulum-v1", ""},
 		{"td3 Pendulum-v1 net_arch=6", "tqc Pendulum-v1", ""},
 		{"crossq Pendulum-v1 net_arch=6 critic_width=1", "crossq Pendulum-v1", "q1.params"},
+		{"xqc Pendulum-v1 net_arch=6 n_atoms=7", "xqc Pendulum-v1", "q1.params"},
 		{"td7 Pendulum-v1 net_arch=6,6 embedding_size=4", "td7 Pendulum-v1", "predictor.params"},
 	} {
 		t.Run(c.from, func(t *testing.T) {

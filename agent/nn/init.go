@@ -6,6 +6,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/internal/compute/floats"
 	"github.com/gymbridge/gymbridge/internal/compute/kernel"
+	"github.com/gymbridge/gymbridge/internal/format/netfile"
 )
 
 // initializers hold what the Init of a netfile.Parameter may name. Each fills a tensor that starts as zeros.
@@ -14,6 +15,8 @@ var initializers = map[string]func(values kernel.Matrix, scale float64, rng *ran
 	"uniform":    initUniform,
 	"lecun":      initLeCun,
 	"orthogonal": initOrthogonal,
+
+	netfile.UnitInit: initUnit,
 }
 
 // initUniform draws from U(±bound).
@@ -33,6 +36,16 @@ func initLeCun(values kernel.Matrix, std float64, rng *rand.Rand) {
 		}
 		values.Data[i] = float32(std / truncatedStd * x)
 	}
+}
+
+// initUnit gives each column a random direction and length 1.
+func initUnit(weights kernel.Matrix, _ float64, rng *rand.Rand) {
+	columns := kernel.Dense(weights.Cols, weights.Rows, make([]float32, len(weights.Data)))
+	floats.FillNormal(columns.Data, rng)
+	for i := range columns.Rows {
+		orthonormalize(columns.RowRange(i, i+1))
+	}
+	kernel.Transpose(weights, columns)
 }
 
 // initOrthogonal makes the rows or the columns, whichever are fewer,

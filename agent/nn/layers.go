@@ -102,6 +102,12 @@ func (l *Layers) Dense(x ad.Value, outputs int) ad.Value {
 	return ad.Add(ad.MatMul(x, weights), bias)
 }
 
+// UnitDense returns x·W, where the incoming weights of each unit have length 1. A learner scales them back
+// to that length after each step. Before a normalization layer, that keeps growing weights from slowing learning down.
+func (l *Layers) UnitDense(x ad.Value, outputs int) ad.Value {
+	return ad.MatMul(x, l.add(l.name("unit_dense")+".weight", x.Cols(), outputs, netfile.UnitInit, 0))
+}
+
 // Conv returns a convolution, with no activation, of images that [ad.AsImage]
 // has marked. To keep their size, give it [ad.Pad] of them.
 func (l *Layers) Conv(images ad.Value, c Conv) ad.Value {

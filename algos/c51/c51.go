@@ -63,7 +63,7 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 		return nil, err
 	}
 	if auto {
-		loop.Rewards.FitReturns()
+		loop.Rewards.FitReturns(2)
 	}
 	l := &learner{Models: loop.Models, cfg: &cfg, given: given, loop: loop, q: q}
 	l.update, err = l.Trace(l.step)
@@ -93,7 +93,7 @@ func (l *learner) step(u *algos.Update) {
 		chooser = atoms.Probabilities(l.q.Online.Of(b.NextObs))
 	}
 	best := ad.ArgMax(ad.Masked(atoms.Means(chooser), &l.loop.Batch.NextMasks))
-	targets, lost := l.cfg.project(ad.PickBlock(nextP, best, n), b.Reward, b.Discount)
+	targets, lost := atoms.Project(ad.PickBlock(nextP, best, n), b.Reward, b.Discount)
 
 	crossEntropy := ad.Neg(ad.RowSum(ad.Mul(targets, logP)))
 	loss := l.q.MeanLoss(u, crossEntropy, crossEntropy)
@@ -117,14 +117,6 @@ func (l *learner) State() algos.State {
 	state := l.q.AddState(l.loop.State())
 	state["edges"] = &l.edges
 	return state
-}
-
-// project moves each atom z to reward + discount·z, and shares its probability p
-// between the two atoms around that.
-func (cfg Config) project(p, reward, discount ad.Value) (targets, lost ad.Value) {
-	spacing := (cfg.VMax - cfg.VMin) / float64(p.Cols()-1)
-	lowest := ad.Div(ad.Add(reward, ad.Mul(ad.Sub(discount, 1), cfg.VMin)), spacing) // The unit is one atom.
-	return ad.Project(p, lowest, discount)
 }
 
 // checkEdges wants to see mass near an edge and also mass that overflows it: a

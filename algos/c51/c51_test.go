@@ -36,7 +36,7 @@ func TestProjectionKeepsTheMassAndTheMean(t *testing.T) {
 
 		var result ad.Result
 		plan, err := ad.Trace(nil, func(g *ad.Graph) {
-			targets, _ := Config{VMin: low, VMax: high}.project(g.Input(&p, n), g.Input(&[]float32{reward}, 1), g.Input(&[]float32{discount}, 1))
+			targets, _ := dist.NewAtoms(n, low, high).Project(g.Input(&p, n), g.Input(&[]float32{reward}, 1), g.Input(&[]float32{discount}, 1))
 			result = ad.Keep(targets)
 		})
 		if err != nil || plan.Run() != nil {

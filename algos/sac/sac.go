@@ -20,7 +20,7 @@ type Config struct {
 	algos.OffPolicySettings
 	EntCoef       *float64 `key:"ent_coef" range:"[0,inf)" nil:"auto" help:"entropy coefficient α; auto learns it"`
 	EntCoefInit   float64  `key:"ent_coef_init" range:"(0,inf)" resume:"fixed" help:"initial value of a learned entropy coefficient"`
-	TargetEntropy *float64 `key:"target_entropy" nil:"auto" help:"target of a learned entropy coefficient; auto is minus the number of action dimensions"`
+	TargetEntropy *float64 `key:"target_entropy" nil:"auto" help:"target of a learned entropy coefficient; auto is minus the number of action dimensions, or half of that in xqc"`
 	algos.SDESettings
 	LogStdInit     float64 `key:"log_std_init" range:"[-20,5]" old:"-3.0" resume:"fixed" help:"with use_sde, the initial log standard deviation of the noise matrix"`
 	UseSDEAtWarmup bool    `key:"use_sde_at_warmup" old:"false" help:"with use_sde, also use its noise before learning_starts, instead of random actions"`

@@ -16,6 +16,9 @@ func (a *Soft) Exploration() (algos.Exploration, error) {
 	if a.sde != nil {
 		return a.sde.Exploration()
 	}
+	if a.held != nil {
+		return algos.Exploration{}, errors.New("exploration_repeat is not supported for online runs, where each decision is drawn alone; set it to 1")
+	}
 	return algos.Exploration{Uniform: a.warmingUp() && !a.cfg.UseSDEAtWarmup}, nil
 }
 

@@ -23,7 +23,7 @@ type SoftSettings struct {
 	UseSDEAtWarmup bool
 }
 
-// Soft is the actor of SAC, TQC and CrossQ: a squashed Gaussian, with the entropy coefficient α.
+// Soft is the actor of SAC, TQC, CrossQ and XQC: a squashed Gaussian, with the entropy coefficient α.
 type Soft struct {
 	actor
 	LogAlpha *algos.Model
@@ -31,9 +31,12 @@ type Soft struct {
 	// use_sde, the one matrix Draws serves all of them.
 	Noise, NextNoise []float32
 	Draws            *ad.Params
+	// AutoEntropy is the target of target_entropy=auto, for each action dimension.
+	AutoEntropy float64
 
-	cfg *SoftSettings
-	sde *sde.Explorer
+	cfg  *SoftSettings
+	sde  *sde.Explorer
+	held *heldNoise // It is nil unless RepeatNoise has asked for it.
 }
 
 // NewSoft returns a loop, and the actor that it trains.
@@ -45,7 +48,7 @@ func NewSoft(algo string, env envs.Vector, cfg *SoftSettings, opts algos.Options
 	if err != nil {
 		return nil, nil, err
 	}
-	a := &Soft{actor: newActor(loop, &cfg.OffPolicySettings), cfg: cfg, LogAlpha: loop.NewParameter("entropy coefficient", math.Log(cfg.EntCoefInit))}
+	a := &Soft{actor: newActor(loop, &cfg.OffPolicySettings), cfg: cfg, AutoEntropy: -1, LogAlpha: loop.NewParameter("entropy coefficient", math.Log(cfg.EntCoefInit))}
 	if cfg.UseSDE {
 		if a.sde, err = sde.New(loop.Models, a.Model, &cfg.SDESettings, true); err != nil {
 			loop.Close()
@@ -62,6 +65,8 @@ func (a *Soft) Explore(t *algos.Transition) {
 	case !a.cfg.UseSDEAtWarmup && a.warmUp(t):
 	case a.sde != nil:
 		a.sde.Explore(t)
+	case a.held != nil:
+		a.loop.Agent.Recall(t.Actions, nil, t.Inputs, nil, nil, a.held.generators(t, a.loop.Rand))
 	default:
 		a.loop.Agent.Choose(t.Actions, t.Inputs, nil, a.loop.Rand)
 	}
@@ -110,7 +115,7 @@ func (a *Soft) Alpha(u *algos.Update) ad.Value {
 func (a *Soft) TuneAlpha(u *algos.Update, entropy ad.Value) ad.Value {
 	alpha := a.Alpha(u)
 	if a.cfg.EntCoef == nil {
-		target := -float64(a.loop.Spec.Action.Size())
+		target := a.AutoEntropy * float64(a.loop.Spec.Action.Size())
 		if a.cfg.TargetEntropy != nil {
 			target = *a.cfg.TargetEntropy
 		}
@@ -128,5 +133,8 @@ func (a *Soft) AddState(state algos.State) {
 	a.addState(state.Add("alpha.adam", a.LogAlpha.AdamState()))
 	if state["alpha.log"] = a.LogAlpha.Params.Values; a.sde != nil {
 		state.Add("sde", a.sde.State())
+	}
+	if a.held != nil {
+		state["holds"] = &a.held.holds
 	}
 }

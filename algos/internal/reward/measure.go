@@ -69,11 +69,11 @@ func (s *returnDeviation) unit() float64 {
 	return math.Sqrt(s.Moments.Variance(0) + floor)
 }
 
-// returnRange measures a unit in which the discounted returns lie well within ±1.
+// returnRange measures a unit in which the discounted returns lie within ±1.
 type returnRange struct {
-	gamma   float64
-	Returns []float32
-	Largest float64
+	gamma, headroom float64
+	Returns         []float32
+	Largest         float64
 }
 
 func (s *returnRange) add(stream, length int, reward float64, truncated bool) {
@@ -88,5 +88,5 @@ func (s *returnRange) unit() float64 {
 	if s.Largest == 0 {
 		return 1
 	}
-	return max(2*s.Largest, 1e-30)
+	return max(s.headroom*s.Largest, 1e-30)
 }

@@ -12,7 +12,7 @@ type Replay struct {
 
 	gamma                    float64
 	scales, byReturn, robust bool
-	fitsReturns              bool
+	headroom                 float64 // It is 0 without FitReturns.
 	measure                  measure
 	spare                    int // No real stream has this number, so single rewards can use it.
 }
@@ -28,16 +28,17 @@ func NewReplay(gamma float64, streams int, normalize, byReturn, robust bool) *Re
 }
 
 // FitReturns makes normalize_reward choose a unit in which the discounted returns lie within ±1.
-func (r *Replay) FitReturns() {
-	r.fitsReturns = true
+// The unit is headroom times the largest that has been seen.
+func (r *Replay) FitReturns(headroom float64) {
+	r.headroom = headroom
 	r.restart()
 }
 
 // restart measures the rewards afresh, starting with the samples that gave their offset.
 func (r *Replay) restart() {
 	switch {
-	case r.fitsReturns:
-		r.measure = &returnRange{gamma: r.gamma}
+	case r.headroom > 0:
+		r.measure = &returnRange{gamma: r.gamma, headroom: r.headroom}
 	case r.byReturn:
 		r.measure = newReturnDeviation(r.gamma, false)
 	default:

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"iter"
 )
 
 // Description is all that training needs to know of a network.
@@ -35,14 +36,24 @@ type Span struct{ Lo, Hi int }
 
 // Buffers returns the parts of the parameter vector that are not trained.
 func (d *Description) Buffers() (spans []Span) {
-	lo := 0
-	for _, p := range d.Parameters {
+	for span, p := range d.Spans() {
 		if p.Buffer {
-			spans = append(spans, Span{lo, lo + p.Rows*p.Cols})
+			spans = append(spans, span)
 		}
-		lo += p.Rows * p.Cols
 	}
 	return spans
+}
+
+// Spans yields each parameter with its part of the parameter vector.
+func (d *Description) Spans() iter.Seq2[Span, Parameter] {
+	return func(yield func(Span, Parameter) bool) {
+		var span Span
+		for _, p := range d.Parameters {
+			if span = (Span{span.Hi, span.Hi + p.Rows*p.Cols}); !yield(span, p) {
+				return
+			}
+		}
+	}
 }
 
 // OutputLayer returns where the weights and the bias lie of the dense layer that gives the first
@@ -103,6 +114,9 @@ type Parameter struct {
 
 // CustomInit is the Init of a parameter whose first values come from Go code, which no file can hold.
 const CustomInit = "custom"
+
+// UnitInit is the Init of weights whose columns have length 1, at first and after each training step.
+const UnitInit = "unit"
 
 // Memory is a recurrent layer. A network with one takes its state after its
 // other inputs, and gives the next state after its other outputs. The zero value is none.

@@ -38,6 +38,7 @@ var learners = []learner{
 	{"tqc", false, true, 15_000, append([]string{"n_quantiles=13", "top_quantiles_to_drop_per_net=1"}, smallBatches...)},
 	{"crossq", false, true, 15_000, append([]string{"critic_width=1"}, smallBatches...)},
 	{"td7", false, true, 30_000, append([]string{"embedding_size=16"}, smallBatches...)},
+	{"xqc", false, true, 30_000, smallBatches},
 }
 
 // solve trains a learner on the task of a seed, and returns the task and the policy's regret.

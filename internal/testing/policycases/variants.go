@@ -14,6 +14,7 @@ import (
 	"github.com/gymbridge/gymbridge/algos/ppo"
 	"github.com/gymbridge/gymbridge/algos/td7"
 	"github.com/gymbridge/gymbridge/algos/tqc"
+	"github.com/gymbridge/gymbridge/algos/xqc"
 	"github.com/gymbridge/gymbridge/envs"
 )
 
@@ -60,14 +61,15 @@ func variants(rng *rand.Rand) map[string]example {
 	examples["use_sde"] = example{policy: train(ppo.New, sde, "Pendulum-v1"), tolerance: 1e-5}
 	examples["dueling"] = example{policy: train(dqn.New, q, "Acrobot-v1")}
 	examples["dueling_atoms"] = example{policy: train(c51.New, atoms, "Acrobot-v1")}
-	soft, renormed, embedded := tqc.Default(), crossq.Default(), td7.Default()
-	soft.UseSDE = true
-	for _, s := range []*algos.OffPolicySettings{&soft.OffPolicySettings, &renormed.OffPolicySettings, &embedded.OffPolicySettings} {
+	soft, renormed, embedded, unit := tqc.Default(), crossq.Default(), td7.Default(), xqc.Default()
+	soft.UseSDE, unit.LayerNorm, unit.NetArchQF = true, true, nil
+	for _, s := range []*algos.OffPolicySettings{&soft.OffPolicySettings, &renormed.OffPolicySettings, &embedded.OffPolicySettings, &unit.OffPolicySettings} {
 		s.NetArch, s.BatchSize, s.LearningStarts, s.TrainFreq, s.GradientSteps = []int{24, 24}, 32, 0, 100, 300
 	}
 	examples["tqc"] = example{policy: train(tqc.New, soft, "Pendulum-v1"), tolerance: 1e-5}
 	examples["crossq"] = example{policy: train(crossq.New, renormed, "Pendulum-v1"), tolerance: 1e-5}
 	examples["td7"] = example{policy: train(td7.New, embedded, "Pendulum-v1"), tolerance: 1e-5}
+	examples["xqc"] = example{policy: train(xqc.New, unit, "Pendulum-v1"), tolerance: 1e-5}
 	return examples
 }
 

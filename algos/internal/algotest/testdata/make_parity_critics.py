@@ -1,4 +1,4 @@
-"""Prints parity_critics.json: TQC, CrossQ, TD7, and SAC with use_sde, by PyTorch in float64.
+"""Prints parity_critics.json: TQC, CrossQ, TD7, XQC, and SAC with use_sde, by PyTorch in float64.
 
 python -B make_parity_critics.py > parity_critics.json
 
@@ -23,6 +23,8 @@ PRESETS["crossq"] |= dict(batch_norm_momentum=0.01, batch_norm_eps=1e-3, critic_
 PRESETS["crossq"] |= dict(renorm_warmup_steps=100_000)
 PRESETS["td7"] = PRESETS["td3"] | dict(tau=1, target_update_interval=250)
 PRESETS["td7"] |= dict(prioritized_replay_alpha=0.4, min_priority=1)
+PRESETS["xqc"] = PRESETS["sac"] | dict(ent_coef_init=0.002, policy_delay=3, pessimism=1)
+PRESETS["xqc"] |= dict(layer_norm=False)
 # Before a batch norm, the bias of a unit that is always on has a gradient of 0. With Adam's
 # usual ε, float32's rounding of that 0 would become a whole step.
 CROSSQ = "adam_eps=0.01 "
@@ -38,6 +40,9 @@ CASES = [
     ("td7", "embedding_size=3"),
     ("td7", "embedding_size=4 target_update_interval=2 learning_rate=0.005 n_steps=2"),
     ("td7", "embedding_size=3 target_update_interval=1 tau=0.5 policy_delay=1 min_priority=0.5"),
+    ("xqc", CROSSQ + "n_atoms=5"),
+    ("xqc", CROSSQ + "n_atoms=4 policy_delay=1 learning_rate=0.02 tau=0.3 ent_coef=0.2"),
+    ("xqc", "n_atoms=6 layer_norm=true pessimism=0.5 policy_delay=2 learning_rate=0.005 n_steps=2"),
 ]
 
 
@@ -51,7 +56,7 @@ class Flat:
         case.out["start"][key], case.weights[key] = self.start, self.params
 
     def __call__(self, *inputs, training=False):
-        self.at, self.training = 0, training
+        self.at, self.training, self.unit_weights = 0, training, []
         return self.define(self, torch.cat(inputs, 1))
 
     def take(self, n, centre=0, spread=0.8):
@@ -86,7 +91,36 @@ class Flat:
             self.params.data[at : at + 1 + 2 * n] = torch.cat([batches + 1, mean, var])
         return (x * r + d) * gain + bias
 
+    def batch_norm(self, x):
+        n, at = x.shape[1], self.at
+        mean, var = self.take(n).detach(), self.take(n, 1).detach()
+        gain, bias = self.take(n, 1, 0.5), self.take(n)
+        x = F.batch_norm(x, mean, var, gain, bias, self.training, momentum=0.01, eps=1e-3)
+        if self.training:
+            self.params.data[at : at + 2 * n] = torch.cat([mean, var])
+        return x
+
+    def layer_norm(self, x):
+        n = x.shape[1]
+        return F.layer_norm(x + self.take(n), [n], self.take(n, 1, 0.5), self.take(n))
+
+    def unit_trunk(self, x):
+        layer_norm = self.case.cfg.layer_norm
+        x = x if layer_norm else self.batch_norm(x)
+        for width in HIDDEN:
+            self.unit_weights.append((self.at, x.shape[1], width))
+            x = x @ self.take(x.shape[1] * width).view(-1, width)
+            x = (self.layer_norm if layer_norm else self.batch_norm)(x).relu()
+        return x
+
+    def restore_unit_weights(self):
+        for at, inputs, outputs in self.unit_weights:
+            weight = self.params.data[at : at + inputs * outputs].view(inputs, outputs)
+            weight.copy_(F.normalize(weight, dim=0))
+
     def trunk(self, x, width=1):
+        if self.case.out["algo"] == "xqc":
+            return self.unit_trunk(x)
         norm = self.renorm if self.case.out["algo"] == "crossq" else lambda x: x
         activation = getattr(torch, self.case.cfg.activation_fn)
         return self.mlp(norm(x), [width * n for n in HIDDEN], activation, norm)
@@ -138,11 +172,11 @@ class Soft:
     def alpha(self):
         return self.case.cfg.ent_coef or self.log_alpha.exp().item()
 
-    def improve(self, b, value):
+    def improve(self, b, value, entropy=-1):
         """Steps α, and the actor on what value says of its actions."""
         case, alpha, (action, log_prob) = self.case, self.alpha(), self.sample(b, True)
         if case.cfg.ent_coef is None:
-            alpha_loss = -(self.log_alpha * (log_prob - case.action).detach()).mean()
+            alpha_loss = -(self.log_alpha * (log_prob + entropy * case.action).detach()).mean()
             case.log(alpha_loss=alpha_loss)
             case.step(self.alpha_optimizer, alpha_loss, "alpha")
         loss = (alpha * log_prob - value(action)).mean()
@@ -202,6 +236,41 @@ def crossq(case):
         case.step(optimizer, loss, "q1", "q2")
         if update % case.cfg.policy_delay == 0:
             soft.improve(b, lambda action, b=b: torch.min(*(net(b.obs, action) for net in critics)))
+
+
+def xqc(case):
+    cfg, atoms = case.cfg, torch.linspace(-1, 1, case.cfg.n_atoms)
+
+    def critic(net, x):
+        return net.dense(net.trunk(x), cfg.n_atoms).log_softmax(1)
+
+    def value(obs, action):
+        return torch.min(*(net(obs, action).exp() @ atoms for net in critics))
+
+    soft, inputs = Soft(case), OBS + case.action
+    critics = [Flat(case, f"q{i}.params", inputs, critic) for i in (1, 2)]
+    targets = [Flat(case, f"q{i}.target", inputs, critic) for i in (1, 2)]
+    optimizer = adam(case, *critics)
+    for update, b in enumerate(case.batches(4), 1):
+        with torch.no_grad():
+            next_action, next_log_prob = soft.sample(b, False)
+            joint = torch.cat([b.obs, b.next]), torch.cat([b.action, next_action])
+            both = torch.stack([net(*joint, training=True).exp().chunk(2)[1] for net in targets])
+            lower = both[(both @ atoms).argmin(0), range(len(b.obs))]
+            next_p = both.mean(0).lerp(lower, cfg.pessimism)
+            z = atoms - soft.alpha() * next_log_prob[:, None]
+            z = (b.reward[:, None] + b.discount[:, None] * z).clamp(-1, 1)
+            shares = (1 - (z[:, :, None] - atoms).abs() / (atoms[1] - atoms[0])).relu()
+            y = (next_p[:, :, None] * shares).sum(1)
+        losses = [F.cross_entropy(net(*joint, training=True).chunk(2)[0], y) for net in critics]
+        case.log(qf_loss=sum(losses) / 2, q_values=(y @ atoms).mean())
+        case.step(optimizer, sum(losses), "q1", "q2")
+        for net, target in zip(critics, targets, strict=True):
+            net.restore_unit_weights()
+            target.params.data.lerp_(net.params.data, cfg.tau)
+        if update % cfg.policy_delay == 0:
+            soft.improve(b, lambda action, b=b: value(b.obs, action), entropy=-0.5)
+            soft.actor.restore_unit_weights()
 
 
 def td7(case):

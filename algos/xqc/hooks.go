@@ -1,0 +1,40 @@
+package xqc
+
+import (
+	"math"
+
+	"github.com/gymbridge/gymbridge/algos"
+	"github.com/gymbridge/gymbridge/algos/internal/offpolicy"
+	"github.com/gymbridge/gymbridge/algos/sac"
+)
+
+// Hooks are what XQC adds to the hooks of the settings that it embeds.
+var Hooks = algos.Hooks[Config]{
+	Search: []string{
+		"learning_rate=log(2e-4, 4e-3)",
+		"gamma=horizon(0.9, 0.999)",
+		"batch_size=choice(64, 128, 256)",
+		"tau=log(0.005, 0.1)",
+		"n_steps=int(1, 5)",
+	},
+	Inherit:  []string{"n_atoms"},
+	Adjust:   func(c *Config, run *algos.Run) error { return offpolicy.AdjustAnchor(&c.OffPolicySettings, run) },
+	Check:    check,
+	Diagnose: diagnose,
+	OwnActor: true,
+}
+
+func check(c *Config, run *algos.Run) error {
+	if c.UseSDE && c.ExplorationRepeat > 1 {
+		run.Unused("with use_sde, sde_sample_freq says how long the noise lasts", &c.ExplorationRepeat)
+	}
+	return sac.Hooks.Check(&c.Config, run)
+}
+
+func diagnose(c *Config, d *algos.Diagnosis) {
+	sac.Hooks.Diagnose(&c.Config, d)
+	d.Limit(&c.NAtoms, 6, math.Inf(1), "so few atoms cannot tell the values of the actions apart", "")
+	if clipped, ok := d.Late("xqc/clipped_mass"); ok && clipped > 0.2 {
+		d.Symptom("the values lie at the edge of the critics' support, where %.0f%% of their mass is clipped; try pessimism=1, or a lower ent_coef", 100*clipped)
+	}
+}
