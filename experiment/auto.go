@@ -120,7 +120,7 @@ func (l layers) draft() (*Config, error) {
 
 // describeTask returns what the choice of a learner goes by, and what the log says of it. The clock may be nil.
 func (c *Config) describeTask(ctx context.Context, clock func() time.Time) (task catalog.Task, log []string, err error) {
-	task = catalog.Task{Steps: c.Steps, Time: c.Time, Data: c.Demos != ""}
+	task = catalog.Task{Steps: c.Steps, Time: c.Time, Data: c.Demos != "", Headless: !c.NetworkHead}
 	if c.Env == "" {
 		return task, nil, nil
 	} else if c.InitFrom != "" {
@@ -139,11 +139,10 @@ func (c *Config) describeTask(ctx context.Context, clock func() time.Time) (task
 	_, noGoals := goalenv.Of(env)
 	task.Native, task.Goals = vecenv.Backend(env) == "native", noGoals == nil
 	task.Images = len(agent.Images(spec.Observation)) > 0 || slices.ContainsFunc(agent.Grids(spec), func(g agent.Grid) bool { return g.Axes > 2 })
-	step, masks := timeSteps(ctx, env, newStopwatch(clock))
-	task.StepTime, task.Masks = step, masks
+	task.StepTime, task.Masks, task.Ends = timeSteps(ctx, env, newStopwatch(clock))
 	line := fmt.Sprintf("%s observes %v and takes %v", spec.ID, spec.Observation, spec.Action)
-	if step > 0 {
-		line += fmt.Sprintf("; a step takes about %.2g ms", step.Seconds()*1000)
+	if task.StepTime > 0 {
+		line += fmt.Sprintf("; a step takes about %.2g ms", task.StepTime.Seconds()*1000)
 	}
 	return task, []string{line}, context.Cause(ctx)
 }
@@ -163,8 +162,9 @@ func learnerOf(path string) (algo string, squashed bool, err error) {
 }
 
 // timeSteps plays at random for a moment. It returns the first decile of the steps' times, which a busy machine
-// and a slow first step hardly move, and whether the env gave masks. It leaves any failure for the run to report.
-func timeSteps(ctx context.Context, env envs.Vector, watch stopwatch) (step time.Duration, masks bool) {
+// and a slow first step hardly move, whether the env gave masks, and whether an episode ended.
+// It leaves any failure for the run to report.
+func timeSteps(ctx context.Context, env envs.Vector, watch stopwatch) (step time.Duration, masks, ends bool) {
 	const mostSteps, fewestSteps, longest = 200, 3, 300 * time.Millisecond
 	spec, random := env.Spec(), rand.New(rand.NewPCG(0, 0))
 	maskOf, checker := features.MaskOf(spec), envs.NewChecker(spec)
@@ -186,13 +186,13 @@ func timeSteps(ctx context.Context, env envs.Vector, watch stopwatch) (step time
 			times = append(times, watch.now().Sub(before)/time.Duration(env.Len()))
 		}
 		for i := range results {
-			observations[i] = results[i].Next
+			observations[i], ends = results[i].Next, ends || results[i].Done()
 		}
 	}
 	if slices.Sort(times); len(times) == 0 {
-		return 0, masks
+		return 0, masks, ends
 	}
-	return times[len(times)/10], masks
+	return times[len(times)/10], masks, ends
 }
 
 // explainEnvs completes the log of the choice, since only the open envs settle their number.

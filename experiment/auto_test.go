@@ -39,21 +39,21 @@ func TestTheLearnerIsChosenByTheEnvAndTheUsersSettings(t *testing.T) {
 		"CartPole-v1 n_atoms=11":              "algo=c51",
 		"CartPole-v1 algo=vpg":                "algo=vpg final_policy=last patience=0",
 		"Pendulum-v1 time=1m":                 "algo=ppo gamma=0.97",
-		"Pendulum-v1 time=1h":                 "algo=td7 envs=4 steps=0",
+		"Pendulum-v1 time=1h":                 "algo=ppo steps=0",
 		"Pendulum-v1 time=1h recurrent=lstm":  "algo=ppo",
-		"Pendulum-v1 time=1h ent_coef=auto":   "algo=sac",
-		"MountainCarContinuous-v0 steps=1000": "algo=td7 train_freq=1",
+		"Pendulum-v1 time=1h ent_coef=auto":   "algo=xqc",
+		"MountainCarContinuous-v0 steps=1000": "algo=xqc train_freq=1",
 		"BitFlipping-v0":                      "algo=dqn steps=100000", // The env's own entry applies.
 		"classic/connect_four-v3":             "algo=ppo",
 		filmedID:                              "algo=ppo",
-		m.env:                                 "algo=dqn train_freq=1 envs=4 steps=100000",
+		m.env:                                 "algo=dqn train_freq=1 gradient_steps=4 layer_norm=true envs=4 steps=100000",
 		m.env + " envs=3 train_freq=2":        "algo=dqn train_freq=2 envs=3",
 		m.env + " preset=reference":           "algo=dqn envs=1 steps=500000",
 		m.env + " clip_range=0.1":             "algo=ppo n_steps=64",
 		m.env + " time=10s":                   "algo=dqn learning_starts=200",
 		m.env + " time=10s clip_range=0.1":    "algo=ppo n_steps=25",
-		slowBox + " steps=900":                "algo=td7 learning_starts=90",
-		slowBox:                               "algo=td7 train_freq=1",
+		slowBox + " steps=900":                "algo=xqc learning_starts=90",
+		slowBox:                               "algo=xqc train_freq=1",
 	} {
 		config := must(experiment.LoaderWithClock(m.now).AutoConfig(t.Context(), strings.Fields("env="+given)...))(t)
 		texts := settings.Of(config, config.Learner).Texts()
@@ -68,6 +68,50 @@ func TestTheLearnerIsChosenByTheEnvAndTheUsersSettings(t *testing.T) {
 	} {
 		_, err := experiment.AutoConfig(t.Context(), "CartPole-v1", change)
 		expectError(t, err, true, words)
+	}
+}
+
+func TestCheapContinuousStepsGoToXQCOnlyIfEpisodesCanBeLong(t *testing.T) {
+	spec := func(limit int) *envs.Spec {
+		return &envs.Spec{Observation: envs.Discrete(2), Action: envs.Box([]float64{-1}, []float64{1}), MaxSteps: limit}
+	}
+	for _, c := range []struct {
+		task catalog.Task
+		want string
+	}{
+		{catalog.Task{Spec: spec(1000), Ends: true}, "xqc"},
+		{catalog.Task{Spec: spec(0), Time: time.Minute}, "xqc"},
+		{catalog.Task{Spec: spec(0), Ends: true}, "ppo"},
+		{catalog.Task{Spec: spec(200), Time: time.Hour}, "ppo"},
+		{catalog.Task{Spec: spec(200), StepTime: time.Second}, "xqc"},
+		{catalog.Task{Spec: spec(1000), Native: true}, "ppo"},
+		{catalog.Task{Spec: spec(1000), Time: 10 * time.Second}, "ppo"},
+		{catalog.Task{Spec: spec(1000), Steps: 10_000_000}, "ppo"},
+	} {
+		if got := catalog.Choose(c.task)[0].Algo; got != c.want {
+			t.Errorf("%+v with the limit %d gets %s, and not %s", c.task, c.task.Spec.MaxSteps, got, c.want)
+		}
+	}
+}
+
+func TestTheChoiceSeesEpisodesEndInAnEnvThatDeclaresNoLimit(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "swing.py")
+	must(0, os.WriteFile(file, []byte(`import gymnasium
+class Swing(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,))
+    def __init__(self, ends):
+        self.ends = ends
+    def reset(self, seed=None, options=None):
+        return self.observation_space.sample(), {}
+    def step(self, action):
+        return action, 0.0, self.ends, False, {}
+`), 0o666))(t)
+	for ends, want := range map[string]string{"true": "ppo", "false": "xqc"} {
+		changes := []string{"env=" + file + ":Swing", "python=" + testenv.Python(t), "env_args={ends: " + ends + "}"}
+		stopped := func() time.Time { return time.Time{} }
+		if got := must(experiment.LoaderWithClock(stopped).AutoConfig(t.Context(), changes...))(t).Algo; got != want {
+			t.Errorf("with ends=%s the choice is %s, and not %s", ends, got, want)
+		}
 	}
 }
 

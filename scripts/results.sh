@@ -58,21 +58,10 @@ for part in ${*:-classic reinforce memory goals sde bonus packages logs cloning 
 			--set tau=0.01 --set batch_size=512 --set buffer_size=50_000 --set train_freq=32 --set gradient_steps=32
 		;;
 	bonus)
-		# These are the first steps of 2M-step runs. Seed 3 takes its steps in two parts, as the published run did.
-		env=MiniGrid-DoorKey-8x8-v0
-		set -- --algos ppo --env-ids $env --wrapper minigrid.wrappers:ImgObsWrapper --python "$envs_python" \
-			--set schedule_steps=2_000_000 --eval-episodes 100 --threads 1 --workers 1
-		sweep no-bonus "$@" --seeds 100 --steps 800_000
-		set -- "$@" --set exploration_bonus=true --eval-every 100_000 --set stop_at_return=0.95 --set final_policy=best
-		"$gymbridge" sweep --out "$out/bonus" "$@" --seeds 1 --steps 800_000
-		"$gymbridge" sweep --out "$out/bonus-400k" "$@" --seeds 2-3 --steps 400_000
-		longer=$out/bonus/ppo-$env-seed3
-		if [ -d "$longer" ]; then
-			"$gymbridge" resume "$longer"
-		else
-			cp -R "$out/bonus-400k/ppo-$env-seed3" "$longer"
-			"$gymbridge" resume "$longer" --steps 800_000
-		fi
+		set -- --algos ppo --env-ids MiniGrid-DoorKey-8x8-v0 --wrapper minigrid.wrappers:ImgObsWrapper --python "$envs_python" \
+			--steps 2_000_000 --eval-every 100_000 --eval-episodes 100 --set stop_at_return=0.95 --set final_policy=best --threads 1 --workers 1
+		"$gymbridge" sweep --out "$out/bonus" "$@" --seeds 1-3 --set exploration_bonus=true
+		"$gymbridge" sweep --out "$out/no-bonus" "$@" --seeds 1
 		;;
 	packages)
 		set -- --python "$envs_python"

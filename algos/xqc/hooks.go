@@ -28,6 +28,9 @@ func check(c *Config, run *algos.Run) error {
 	if c.UseSDE && c.ExplorationRepeat > 1 {
 		run.Unused("with use_sde, sde_sample_freq says how long the noise lasts", &c.ExplorationRepeat)
 	}
+	if c.EntropyDecay > 0 && (c.EntCoef != nil || c.TargetEntropy != nil) {
+		run.Unused("ent_coef or target_entropy is fixed", &c.EntropyDecay)
+	}
 	return sac.Hooks.Check(&c.Config, run)
 }
 

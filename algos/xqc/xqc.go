@@ -23,6 +23,7 @@ type Config struct {
 	PolicyDelay       int     `key:"policy_delay" range:"[1,inf)" help:"critic updates for each update of the actor and the entropy coefficient"`
 	NAtoms            int     `key:"n_atoms" range:"[2,10000]" resume:"fixed" help:"number of values in the support of the return distribution"`
 	Pessimism         float64 `key:"pessimism" range:"[0,1]" help:"weight in the target of the critic with the lower value; the mean of both critics has the rest"`
+	EntropyDecay      float64 `key:"entropy_decay" range:"[0,10]" help:"with target_entropy=auto, the amount for each action dimension by which the target falls over the run, mostly near its end"`
 	ExplorationRepeat int     `key:"exploration_repeat" range:"[1,1e6]" resume:"fixed" help:"maximum number of steps for which the action noise is repeated; it lasts at least n steps with probability 1/n"`
 }
 
@@ -37,6 +38,8 @@ func Default() Config {
 const (
 	// The atoms span ±1, in a unit of headroom times the largest discounted return so far.
 	headroom = 1.2
+	// firstEntropy is where target_entropy=auto starts, for each action dimension.
+	firstEntropy = -0.5
 	// Each batch moves the running statistics of batch norm by the fraction momentum, and batchEps is added to a variance.
 	momentum, batchEps = 0.01, 1e-3
 )
@@ -91,7 +94,7 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 		return nil, err
 	}
 	loop.Rewards.FitReturns(headroom)
-	if actor.AutoEntropy = -0.5; cfg.ExplorationRepeat > 1 && !cfg.UseSDE {
+	if actor.AutoEntropy = firstEntropy; cfg.ExplorationRepeat > 1 && !cfg.UseSDE {
 		actor.RepeatNoise(cfg.ExplorationRepeat)
 	}
 	l := &learner{Models: loop.Models, cfg: &cfg, loop: loop, actor: actor, atoms: dist.NewAtoms(cfg.NAtoms, -1, 1)}
@@ -108,6 +111,8 @@ func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error)
 }
 
 func (l *learner) Iterate(ctx context.Context) (*algos.Report, error) {
+	done := 1 - l.Scheduled(1, "linear")
+	l.actor.AutoEntropy = firstEntropy - float64(l.cfg.EntropyDecay*done*done)
 	return l.loop.Iterate(ctx, l.actor, l)
 }
 

@@ -75,6 +75,22 @@ func TestNoiseLastsAtLeastNStepsWithProbabilityOneOverN(t *testing.T) {
 	}
 }
 
+func TestTheEntropyFollowsItsFallingTarget(t *testing.T) {
+	const steps = 3000
+	task := algotest.Task{Action: oneAction, Length: 1, Reward: func(_ algotest.Scene, a []float64) float64 { return -a[0] * a[0] }}
+	for decay, want := range map[string]float64{"0": -0.5, "1": -1.5} {
+		changes := "net_arch=[16] layer_norm=true n_atoms=21 learning_starts=50 batch_size=32 gradient_steps=1 policy_delay=1 learning_rate=0.005 entropy_decay=" + decay
+		log := algotest.Train(t, maker.New(t, task.Open(t, 1), changes, algos.Options{Steps: steps, Threads: 1}), steps)
+		got := 0.0
+		for _, entropy := range log.Metrics["losses/entropy"][steps-250:] {
+			got += entropy / 200
+		}
+		if !(math.Abs(got-want) < 0.25) {
+			t.Errorf("with entropy_decay=%s the entropy ends at %.2f, want %g", decay, got, want)
+		}
+	}
+}
+
 func TestRefusesSettingsThatItCannotFollow(t *testing.T) {
 	for change, words := range map[*Config]string{
 		changed(func(c *Config) { c.NormalizeReward = false }):  "normalize_reward=true",

@@ -31,7 +31,7 @@ type Soft struct {
 	// use_sde, the one matrix Draws serves all of them.
 	Noise, NextNoise []float32
 	Draws            *ad.Params
-	// AutoEntropy is the target of target_entropy=auto, for each action dimension.
+	// AutoEntropy is the target of target_entropy=auto, for each action dimension. It may change between updates.
 	AutoEntropy float64
 
 	cfg  *SoftSettings
@@ -115,9 +115,9 @@ func (a *Soft) Alpha(u *algos.Update) ad.Value {
 func (a *Soft) TuneAlpha(u *algos.Update, entropy ad.Value) ad.Value {
 	alpha := a.Alpha(u)
 	if a.cfg.EntCoef == nil {
-		target := a.AutoEntropy * float64(a.loop.Spec.Action.Size())
+		target := ad.Mul(u.Scalar(&a.AutoEntropy), a.loop.Spec.Action.Size())
 		if a.cfg.TargetEntropy != nil {
-			target = *a.cfg.TargetEntropy
+			target = u.Scalar(a.cfg.TargetEntropy)
 		}
 		loss := ad.Mul(u.Parameter(a.LogAlpha), ad.Sub(entropy, target))
 		u.Log("losses/alpha_loss", loss)

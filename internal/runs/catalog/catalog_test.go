@@ -96,9 +96,9 @@ for name, spec in gymnasium.registry.items():
 
 func TestFitting(t *testing.T) {
 	for want, space := range map[string]envs.Space{
-		"reinforce vpg trpo ppo dqn c51":                envs.Discrete(3),
+		"reinforce vpg trpo ppo dqn c51":                    envs.Discrete(3),
 		"reinforce vpg trpo ppo sac td3 tqc crossq td7 xqc": envs.Box([]float64{0}, []float64{1}),
-		"reinforce vpg trpo ppo":                        envs.MultiBinary(3),
+		"reinforce vpg trpo ppo":                            envs.MultiBinary(3),
 	} {
 		if got := strings.Join(catalog.Fitting(space), " "); got != want {
 			t.Errorf("%v fits %q, want %q", space, got, want)

@@ -12,6 +12,9 @@ import (
 // enter the choice, and it lies far above the steps of classic control, Box2D, MuJoCo and Atari.
 const costlyStep = 2 * time.Millisecond
 
+// shortEpisode is the length up to which PPO, with its many episodes, is more reliable than XQC on cheap steps.
+const shortEpisode = 200
+
 // Task is what the choice of a learner goes by, for a run that names none.
 type Task struct {
 	// Spec is the env's. It is nil if the run has no env, or starts from a policy.
@@ -20,11 +23,15 @@ type Task struct {
 	Native bool
 	// StepTime is how long a step of one env takes.
 	StepTime time.Duration
+	// Ends means that an episode of random play ended within a short trial.
+	Ends bool
 	// Images also covers boards and other grids. Goals means that the env can compute the rewards of other goals.
 	Images, Masks, Goals bool
 	// Steps and Time are the user's limits, or 0.
 	Steps int
 	Time  time.Duration
+	// Headless means that the user's module is the whole network.
+	Headless bool
 	// Data means that the run has demonstrations or logs.
 	Data bool
 	// From is the learner of the policy that the run starts from, and Squashed means that this policy ends in tanh.
@@ -46,11 +53,15 @@ var Ambiguous = []string{"n_steps"}
 
 // Choose returns the learners that fit a task, best first. A run takes the first that has all of the user's settings.
 func Choose(t Task) []Candidate {
-	const fewSteps, manySteps, shortTime = 100_000, 2_000_000, 5 * time.Minute
+	const fewSteps, manySteps, shortTime = 100_000, 10_000_000, 30 * time.Second
 	hasEnv := t.Spec != nil
 	game, sets := hasEnv && t.Spec.IsGame(), hasEnv && len(t.Spec.Observation.Sets()) > 0
-	// In up to five minutes, PPO's many steps beat TD7's better use of few.
-	plenty := t.Time > 0 && t.Time <= shortTime || t.Steps >= manySteps || t.Native && t.Time == 0 && t.Steps == 0
+	// A falling robot also ends its episodes soon, so a declared limit counts first.
+	short := hasEnv && (t.Spec.MaxSteps > 0 && t.Spec.MaxSteps <= shortEpisode || t.Spec.MaxSteps == 0 && t.Ends)
+	// In these cases PPO's many steps beat XQC's better use of few.
+	plenty := t.Native || t.Time > 0 && t.Time < shortTime || t.Steps >= manySteps
+	everyStep := fmt.Sprintf("train_freq: 1, learning_starts: %d", t.early(1000))
+	thorough := fmt.Sprintf("{envs: 4, steps: 100_000, train_freq: 1, gradient_steps: 4, target_update_interval: 50, layer_norm: %t, learning_starts: %d}", !t.Headless, t.early(300))
 	costly, shortRollouts := t.StepTime >= costlyStep, fmt.Sprintf("{steps: 200_000, n_steps: %d}", t.early(512)/8)
 	from, _ := Find(t.From)
 	rules := []struct {
@@ -68,11 +79,11 @@ func Choose(t Task) []Candidate {
 		{costly && (t.Images || sets), Candidate{"ppo", shortRollouts, "images and sets make a replay's many updates slow, and short rollouts suit an env whose steps are costly"}},
 		{t.Images, Candidate{"ppo", "", "the observation has images, and PPO passes each through the convolutions only a few times"}},
 		{sets, Candidate{"ppo", "", "the observation has sets of entities, which PPO has presets for"}},
-		{costly, Candidate{"td7", fmt.Sprintf("{envs: 4, steps: 100_000, train_freq: 1, learning_starts: %d}", t.early(1000)), "the actions are continuous and env steps are costly, so each step gets an update"}},
-		{costly, Candidate{"dqn", fmt.Sprintf("{envs: 4, steps: 100_000, train_freq: 1, learning_starts: %d}", t.early(500)), "the actions are discrete and env steps are costly, so each step gets an update"}},
+		{costly, Candidate{"xqc", "{steps: 100_000, " + everyStep + "}", "the actions are continuous and env steps are costly, so each step gets an update"}},
+		{costly, Candidate{"dqn", thorough, "the actions are discrete and env steps are costly, so each step gets several updates"}},
 		{costly, Candidate{"ppo", shortRollouts, "it takes any action space, and short rollouts suit an env whose steps are costly"}},
-		{t.Steps > 0 && t.Steps <= fewSteps, Candidate{"td7", fmt.Sprintf("{envs: 4, train_freq: 1, learning_starts: %d}", t.early(1000)), "the actions are continuous and the run has few steps, so each step gets an update"}},
-		{!plenty, Candidate{"td7", "{envs: 4, steps: 500_000}", "the actions are continuous, and there is time for a replay's updates, which reach higher returns"}},
+		{t.Steps > 0 && t.Steps <= fewSteps, Candidate{"xqc", "{" + everyStep + "}", "the actions are continuous and the run has few steps, so each step gets an update"}},
+		{!plenty && !short, Candidate{"xqc", "", "the actions are continuous and the episodes can be long, where a replay's updates reach higher returns"}},
 		{t.Masks, Candidate{"ppo", "", "env steps are cheap, and PPO takes the most of them in a given time; it follows the env's action masks"}},
 		{hasEnv, Candidate{"ppo", "", "env steps are cheap, and PPO takes the most of them in a given time"}},
 	}
@@ -83,7 +94,7 @@ func Choose(t Task) []Candidate {
 		}
 	}
 	if hasEnv {
-		for _, name := range []string{"td7", "sac", "tqc", "crossq", "td3", "dqn", "c51", "trpo", "vpg", "reinforce", "iql"} {
+		for _, name := range []string{"xqc", "td7", "sac", "tqc", "crossq", "td3", "dqn", "c51", "trpo", "vpg", "reinforce", "iql"} {
 			candidates = append(candidates, Candidate{Algo: name, Reason: "it fits the env's actions and has all the settings that you gave"})
 		}
 	}

@@ -104,7 +104,9 @@ var ineffective = []struct {
 	{"prioritized_replay_alpha prioritized_replay_beta", "prioritized_replay is false", func(t trial) bool { return t.is("prioritized_replay", "false") }},
 	{"her n_sampled_goal goal_selection_strategy", "the env has no goals", func(t trial) bool { return t.env != nil && !goalenv.HasGoals(*t.env) }},
 	{"n_sampled_goal goal_selection_strategy", "her is false", func(t trial) bool { return t.is("her", "false") }},
-	{"ent_coef_init target_entropy", "ent_coef is not auto", func(t trial) bool { return t.number("ent_coef") >= 0 }},
+	{"ent_coef_init target_entropy entropy_decay", "ent_coef is not auto", func(t trial) bool { return t.number("ent_coef") >= 0 }},
+	{"entropy_decay", "target_entropy is not auto", func(t trial) bool { return !t.is("target_entropy", "auto") }},
+	{"exploration_repeat", "use_sde is true", func(t trial) bool { return t.is("use_sde", "true") }},
 	{"vf_learning_rate n_critic_updates batch_size net_arch.vf", "baseline is linear", func(t trial) bool { return t.is("baseline", "linear") }},
 	{"learning_rate lr_schedule adam_eps max_grad_norm", "trpo's baseline is linear", func(t trial) bool { return t.is("algo", "trpo") && t.is("baseline", "linear") }},
 	{"noise_type", "exploration_noise is 0", func(t trial) bool { return t.number("exploration_noise") == 0 }},
@@ -124,7 +126,7 @@ var ineffective = []struct {
 	}},
 	{"schedule_steps", "no schedule is linear", func(t trial) bool {
 		return t.is("lr_schedule", "constant") && !t.is("clip_schedule", "linear") && !t.has("exploration_fraction") && !(t.number("anchor_coef") > 0) &&
-			!t.is("exploration_bonus", "true")
+			!t.is("exploration_bonus", "true") && !(t.number("entropy_decay") > 0)
 	}},
 }
 

@@ -5,8 +5,8 @@ general:
   # A simulator's step costs far less than an update, so each update gets four.
   train_freq: 4
   gradient_steps: 1
-  net_arch: [128, 128, 128]
-  net_arch.pi: [128, 128]
+  net_arch: [128, 128]
+  net_arch.qf: [128, 128, 128]
   # An update then costs about half as much as with batch norm.
   layer_norm: true
   n_atoms: 65
@@ -18,6 +18,8 @@ general:
   # Without these two, a hopping robot often settles for diving forward.
   exploration_repeat: 16
   pessimism: 0.5
+  # Late in a run, less noise lets the policy become precise, above all near the bounds of its actions.
+  entropy_decay: 3
   normalize_obs: true
   robust_obs: true
   robust_reward: true
