@@ -38,7 +38,7 @@ func TestTheLearnerIsChosenByTheEnvAndTheUsersSettings(t *testing.T) {
 		"CartPole-v1 dueling=true":            "algo=dqn dueling=true",
 		"CartPole-v1 n_atoms=11":              "algo=c51",
 		"CartPole-v1 algo=vpg":                "algo=vpg final_policy=last patience=0",
-		"Pendulum-v1 time=1m":                 "algo=ppo gamma=0.97",
+		"MountainCar-v0 time=1m":              "algo=ppo gae_lambda=0.98",
 		"Pendulum-v1 time=1h":                 "algo=ppo steps=0",
 		"Pendulum-v1 time=1h recurrent=lstm":  "algo=ppo",
 		"Pendulum-v1 time=1h ent_coef=auto":   "algo=xqc",

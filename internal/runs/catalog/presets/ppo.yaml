@@ -22,12 +22,8 @@ other_envs:
   log_std_init: -0.7
 CartPole:
   steps: 200_000
-  max_grad_norm: 0.5
 Acrobot:
   steps: 500_000
-  envs: 16
-  n_epochs: 4
-  gae_lambda: 0.94
 MountainCar:
   steps: 600_000
   envs: 16
@@ -37,8 +33,6 @@ MountainCar:
   gae_lambda: 0.98
 Pendulum:
   steps: 300_000
-  gamma: 0.97
-  log_std_init: -0.7
 HalfCheetah, Hopper, Walker2d:
   envs: 16
   n_steps: 128
@@ -102,7 +96,6 @@ chess:
   activation_fn: relu
   learning_rate: 1e-3
 Pendulum+recurrent:
-  log_std_init: 0
   gamma: 0.95
   learning_rate: 5e-4
   n_steps: 256

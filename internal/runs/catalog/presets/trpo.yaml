@@ -16,12 +16,6 @@ other_envs:
   scale_free: true
 CartPole, Acrobot, MountainCar, Pendulum:
   steps: 300_000
-CartPole:
-  n_steps: 512
-  gae_lambda: 0.98
-  cg_damping: 1e-3
-Pendulum:
-  gamma: 0.9
 HalfCheetah, Hopper, Walker2d, Swimmer, Reacher:
   n_critic_updates: 20
   lr_schedule: linear
