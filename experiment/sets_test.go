@@ -128,8 +128,8 @@ func TestOrderAndPaddingChangeNothing(t *testing.T) {
 	swapped := market{Bids: []bid{{108, 2}, {0, 1}, {95, 1}}, Rivals: []float32{2, 0}, Sign: -1}
 	for _, words := range setRuns {
 		t.Run(words, func(t *testing.T) {
-			const small = "net_arch=[16,16] entity_net_arch=[16] normalize_reward=false"
-			dir, policy := trainOnSets(t, short(t, words+" steps=100 "+small))
+			scaling := fmt.Sprint("normalize_reward=", strings.HasPrefix(words, "xqc")) // XQC always scales the rewards.
+			dir, policy := trainOnSets(t, short(t, words+" steps=100 net_arch=[16,16] entity_net_arch=[16]", scaling))
 			want, got := outputsFor(t, policy, obs), outputsFor(t, policy, swapped)
 			if len(got) > 1 {
 				got = slices.Concat(got[4:], got[2:4], got[:2])
@@ -149,7 +149,7 @@ func TestOrderAndPaddingChangeNothing(t *testing.T) {
 				must(0, policy.Save(origins[1]))(t)
 			}
 			for _, origin := range origins {
-				next, _ := begin(t, short(t, strings.Join(strings.Fields(words)[:2], " "), "init_from="+origin, "env_args={slots: 7}", "normalize_reward=false"))
+				next, _ := begin(t, short(t, strings.Join(strings.Fields(words)[:2], " "), "init_from="+origin, "env_args={slots: 7}", scaling))
 				if got := outputsFor(t, must(agent.Load(filepath.Join(next, "policy.safetensors")))(t), obs); farthest(got, want) > 1e-3 {
 					t.Errorf("the outputs are %v, and %v in a run with more slots that starts from %s", want, got, origin)
 				}
