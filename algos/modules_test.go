@@ -129,7 +129,7 @@ func TestAuxLossGetsWholeStepsOfOneEpisode(t *testing.T) {
 }
 
 func TestAuxLossTrainsTheFeaturesAndIsSaved(t *testing.T) {
-	for name, modules := range map[string]algos.Modules{"ppo": onModule(twoLayers), "td7": onModule(twoLayers), "sac": {}} {
+	for name, modules := range map[string]algos.Modules{"ppo": onModule(twoLayers), "td7": onModule(twoLayers), "sac": {}, "xqc": {}} {
 		open := func(coef float64) algos.Learner {
 			modules := withAuxLoss(modules, true, towardsHalf)
 			modules.AuxCoef = &coef

@@ -52,6 +52,10 @@ func TestTheLearnerIsChosenByTheEnvAndTheUsersSettings(t *testing.T) {
 		m.env + " clip_range=0.1":             "algo=ppo n_steps=64",
 		m.env + " time=10s":                   "algo=dqn learning_starts=200",
 		m.env + " time=10s clip_range=0.1":    "algo=ppo n_steps=25",
+		m.env + " net_arch=[]":                "algo=ppo",
+		slowBox + " net_arch=[]":              "algo=ppo",
+		slowBox + " normalize_reward=false":   "algo=ppo",
+		slowBox + " normalize_by_return=true": "algo=td7",
 		slowBox + " steps=900":                "algo=xqc learning_starts=90",
 		slowBox:                               "algo=xqc train_freq=1",
 	} {

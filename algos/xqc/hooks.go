@@ -1,6 +1,7 @@
 package xqc
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/gymbridge/gymbridge/algos"
@@ -18,10 +19,18 @@ var Hooks = algos.Hooks[Config]{
 		"n_steps=int(1, 5)",
 	},
 	Inherit:  []string{"n_atoms"},
-	Adjust:   func(c *Config, run *algos.Run) error { return offpolicy.AdjustAnchor(&c.OffPolicySettings, run) },
+	Adjust:   adjust,
 	Check:    check,
 	Diagnose: diagnose,
 	OwnActor: true,
+}
+
+// adjust refuses another scaling of the rewards before there is a learner, so that an automatic choice can move on.
+func adjust(c *Config, run *algos.Run) error {
+	if !run.Changed(&c.NormalizeReward) && !run.Changed(&c.NormalizeByReturn) { // A warm start has inherited them.
+		c.NormalizeReward, c.NormalizeByReturn = true, false
+	}
+	return cmp.Or(c.checkRewards(), offpolicy.AdjustAnchor(&c.OffPolicySettings, run))
 }
 
 func check(c *Config, run *algos.Run) error {

@@ -3,6 +3,7 @@
 package xqc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,13 @@ func Default() Config {
 	return cfg
 }
 
+func (cfg *Config) checkRewards() error {
+	if !cfg.NormalizeReward || cfg.NormalizeByReturn {
+		return errors.New("xqc scales the rewards to fit its atoms, so it needs normalize_reward=true and normalize_by_return=false")
+	}
+	return nil
+}
+
 const (
 	// The atoms span ±1, in a unit of headroom times the largest discounted return so far.
 	headroom = 1.2
@@ -58,6 +66,7 @@ func trunk(arch nn.Architecture, l *nn.Layers, x ad.Value) ad.Value {
 		}
 		x = arch.Activate(x)
 	}
+	l.Features(x)
 	return x
 }
 
@@ -75,12 +84,10 @@ type learner struct {
 
 // New returns an XQC learner. An Options.Network must bring its own normalization.
 func New(env envs.Vector, cfg Config, opts algos.Options) (algos.Learner, error) {
-	switch err := settings.Of(&cfg).Validate(); {
-	case err != nil:
+	if err := cmp.Or(settings.Of(&cfg).Validate(), cfg.checkRewards()); err != nil {
 		return nil, err
-	case !cfg.NormalizeReward || cfg.NormalizeByReturn:
-		return nil, errors.New("xqc scales the rewards to fit its atoms, so it needs normalize_reward=true and normalize_by_return=false")
-	case cfg.BatchSize < 2 && !cfg.LayerNorm:
+	}
+	if cfg.BatchSize < 2 && !cfg.LayerNorm {
 		return nil, errors.New("xqc normalizes each batch, so it needs a batch_size of 2 or more, or layer_norm=true")
 	}
 	critic := algos.ModelDesign{Outputs: cfg.NAtoms}
