@@ -132,6 +132,13 @@ func TestARunStartsAsItsOriginActs(t *testing.T) {
 	}
 }
 
+func TestXQCRefusesWeightsThatItWouldRescale(t *testing.T) {
+	// With layer norm, SAC's actor has the same shapes and computes the same function.
+	origin, _ := train(t, short(t, "sac Pendulum-v1 net_arch=6 layer_norm=true normalize_reward=false"))
+	_, err := experiment.Train(t.Context(), short(t, "xqc Pendulum-v1", "init_from="+origin.Run), experiment.Options{Dir: t.TempDir()})
+	expectError(t, err, true, "where this run's has unit_dense.0.weight")
+}
+
 func TestAResumedRunNeedsNoOriginAndEndsTheSame(t *testing.T) {
 	for _, words := range []string{"ppo Pendulum-v1 net_arch=6", "sac Pendulum-v1 net_arch=6"} {
 		origin, _ := train(t, short(t, words))

@@ -50,7 +50,7 @@ func isScaledImage(p *policyfile.Policy, g agent.Grid) bool {
 }
 
 func describeLayers(values map[string]any, p *policyfile.Policy) {
-	var widths, entityWidths []int
+	var widths, unitWidths, entityWidths []int
 	var convs [][2]int // The weights of each have these rows and columns.
 	has, activation := map[string]bool{}, "tanh"
 	for _, tensor := range p.Network.Graph.Tensors() {
@@ -61,13 +61,18 @@ func describeLayers(values map[string]any, p *policyfile.Policy) {
 		if kind == "entity_dense" && strings.HasSuffix(tensor.Name, ".weight") {
 			entityWidths = append(entityWidths, tensor.Cols)
 		}
+		if kind == "unit_dense" && strings.HasSuffix(tensor.Name, ".weight") {
+			unitWidths = append(unitWidths, tensor.Cols)
+		}
 		if has[kind] = true; tensor.Name == "dense."+strconv.Itoa(len(widths))+".weight" {
 			widths = append(widths, tensor.Cols)
 		}
 	}
 	nodes := p.Network.Graph.Nodes
 	if has["module"] { // Only the layers after a PyTorch module come from settings.
-		first := slices.IndexFunc(nodes, func(n netfile.Node) bool { return strings.Contains(string(n.Args), `"dense.0.weight"`) })
+		first := slices.IndexFunc(nodes, func(n netfile.Node) bool {
+			return strings.Contains(string(n.Args), `"dense.0.weight"`) || strings.Contains(string(n.Args), `"unit_dense.0.weight"`)
+		})
 		if first < 0 {
 			return
 		}
@@ -85,7 +90,7 @@ func describeLayers(values map[string]any, p *policyfile.Policy) {
 			values["entity_encoder"] = "attention"
 		}
 	}
-	hidden := append([]int{}, widths[:max(len(widths)-1, 0)]...)
+	hidden := append([]int{}, slices.Concat(unitWidths, widths[:max(len(widths)-1, 0)])...)
 	values["activation_fn"], values["layer_norm"], values["use_sde"], values["find_images"] = activation, has["layer_norm"], has["sde"], has["conv"]
 	switch {
 	case has["conv"]:
