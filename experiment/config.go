@@ -139,6 +139,13 @@ func absolute(path string) string {
 	return cmp.Or(whole, path)
 }
 
+// copyLearner returns a copy of the learner's settings, which can change without changing the caller's config.
+func (c *Config) copyLearner() any {
+	learner := reflect.New(reflect.TypeOf(c.Learner).Elem())
+	learner.Elem().Set(reflect.ValueOf(c.Learner).Elem())
+	return learner.Interface()
+}
+
 // view returns what a hook sees of a run with this config, before there is a learner.
 func (c *Config) view(algo catalog.Algo, from *origin) algos.Run {
 	view := algos.Run{Algo: algo.Name, Steps: c.lengthAt(0), ScheduleSteps: c.ScheduleSteps}

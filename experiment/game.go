@@ -45,9 +45,7 @@ func (c *Config) ForGame(spec envs.Spec, zeroSum bool) (*Config, error) {
 	if _, chosen := settings.Lookup("envs", layers.file.Entries, layers.changes); !chosen && len(tuned.Wrappers) <= len(c.Wrappers) {
 		tuned.Envs = min(tuned.Envs, mostCopies(spec))
 	}
-	learner := reflect.New(reflect.TypeOf(c.Learner).Elem())
-	learner.Elem().Set(reflect.ValueOf(c.Learner).Elem())
-	game.Learner, game.baseline = learner.Interface(), tuned.baseline
+	game.Learner, game.baseline = c.copyLearner(), tuned.baseline
 	own, theirs := game.fields().Texts(), tuned.fields().Texts()
 	for _, field := range game.fields() { // The order matters, since a setting resets its parts.
 		wanted := own[field.Key]

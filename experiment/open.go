@@ -1,6 +1,7 @@
 package experiment
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
 
@@ -106,10 +108,27 @@ func (r *run) bindHooks(from *origin) (err error) {
 	if r.preset, err = c.presetValues(r.algo, from); err != nil {
 		return err
 	}
+	if !r.restoring && (r.opts.Network != nil || hooksOf(r.algo, c).hasNetwork) {
+		if err := r.dropPresetLayers(); err != nil {
+			return err
+		}
+	}
 	r.hooks, r.view = hooksOf(r.algo, c), c.view(r.algo, from)
 	r.view.Logf, r.view.Changed, r.view.Unused = r.logf, r.changed, r.unused
 	r.findUnusedRunSettings()
 	return nil
+}
+
+// dropPresetLayers turns off the settings that a Go network would refuse, if only the preset has set them.
+func (r *run) dropPresetLayers() (err error) {
+	r.config.Learner = r.config.copyLearner()
+	off := map[string]string{"layer_norm": "false", "net_arch.qf": "auto"}
+	for _, field := range r.config.fields() {
+		if text, ok := off[field.Key]; ok && !r.differs(field) {
+			err = cmp.Or(err, field.SetAsShown(text))
+		}
+	}
+	return err
 }
 
 // buildLearner makes the learner, and checks that it heeds every setting.
@@ -140,7 +159,11 @@ func (r *run) buildLearner(ctx context.Context, opts algos.Options) (err error) 
 // changed is [algos.Run.Changed]. A setting that has been reported as unused counts as unchanged.
 func (r *run) changed(setting any) bool {
 	field, ok := r.config.fields().At(setting)
-	return ok && field.String() != r.preset[field.Key] && field.String() != r.config.baseline[field.Key]
+	return ok && r.differs(field)
+}
+
+func (r *run) differs(field settings.Field) bool {
+	return field.String() != r.preset[field.Key] && field.String() != r.config.baseline[field.Key]
 }
 
 // unused is [algos.Run.Unused].

@@ -118,7 +118,7 @@ type hooks struct {
 
 	adjust, check, warmStart, addDemos, advise func(*algos.Run) error
 	diagnose                                   func(*algos.Diagnosis)
-	ignoresMasks                               bool
+	ignoresMasks, hasNetwork                   bool
 }
 
 // definition is an [Algo] with any type of settings.
@@ -145,6 +145,7 @@ func (a Algo[C]) bind(settings any) hooks {
 		adjust: chain("Adjust", shared.Adjust, a.Adjust), check: chain("Check", shared.Check, a.Check),
 		warmStart: chain("WarmStart", shared.WarmStart, a.WarmStart), advise: chain("Advise", shared.Advise, a.Advise),
 		ignoresMasks: shared.IgnoresMasks(config) || a.IgnoresMasks != nil && a.IgnoresMasks(config),
+		hasNetwork:   a.Network != nil,
 	}
 	h.diagnose = func(d *algos.Diagnosis) {
 		if shared.Diagnose(config, d); a.Diagnose != nil {
