@@ -170,13 +170,17 @@ func learnerOf(path string) (algo string, squashed bool, err error) {
 // and a slow first step hardly move, whether the env gave masks, and whether an episode ended.
 // It leaves any failure for the run to report.
 func timeSteps(ctx context.Context, env envs.Vector, watch stopwatch) (step time.Duration, masks, ends bool) {
-	const mostSteps, fewestSteps, longest = 200, 3, 300 * time.Millisecond
+	const mostSteps, fewestSteps, ifCostly, ifCheap = 200, 3, 300 * time.Millisecond, 3 * time.Second
 	spec, random := env.Spec(), rand.New(rand.NewPCG(0, 0))
 	maskOf, checker := features.MaskOf(spec), envs.NewChecker(spec)
 	var times []time.Duration
 	observations, err := env.Reset(ctx, envs.Seeds(0, "probe", env.Len()))
 	observations, began := slices.Clone(observations), watch.now()
-	for err == nil && len(times) < mostSteps && (len(times) < fewestSteps || watch.now().Sub(began) < longest) {
+	hasTime := func() bool { // Cheap steps get longer, so that a busy machine does not hide the end of an episode.
+		spent := watch.now().Sub(began)
+		return spent < ifCostly || spent < ifCheap && step < catalog.CostlyStep
+	}
+	for err == nil && len(times) < mostSteps && (len(times) < fewestSteps || hasTime()) {
 		var actions []float64
 		for _, observation := range observations {
 			mask := maskOf(observation)
@@ -189,15 +193,14 @@ func timeSteps(ctx context.Context, env envs.Vector, watch stopwatch) (step time
 		var results []envs.Result
 		if results, err = env.Step(ctx, actions); err == nil {
 			times = append(times, watch.now().Sub(before)/time.Duration(env.Len()))
+			slices.Sort(times)
+			step = times[len(times)/10]
 		}
 		for i := range results {
 			observations[i], ends = results[i].Next, ends || results[i].Done()
 		}
 	}
-	if slices.Sort(times); len(times) == 0 {
-		return 0, masks, ends
-	}
-	return times[len(times)/10], masks, ends
+	return step, masks, ends
 }
 
 // explainEnvs completes the log of the choice, since only the open envs settle their number.

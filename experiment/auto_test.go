@@ -104,16 +104,18 @@ func TestTheChoiceSeesEpisodesEndInAnEnvThatDeclaresNoLimit(t *testing.T) {
 class Swing(gymnasium.Env):
     observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,))
     def __init__(self, ends):
-        self.ends = ends
+        self.left = ends
     def reset(self, seed=None, options=None):
         return self.observation_space.sample(), {}
     def step(self, action):
-        return action, 0.0, self.ends, False, {}
+        self.left -= 1
+        return action, 0.0, self.left == 0, False, {}
 `), 0o666))(t)
-	for ends, want := range map[string]string{"true": "ppo", "false": "xqc"} {
+	for ends, want := range map[string]string{"200": "ppo", "201": "xqc"} {
 		changes := []string{"env=" + file + ":Swing", "python=" + testenv.Python(t), "env_args={ends: " + ends + "}"}
-		stopped := func() time.Time { return time.Time{} }
-		if got := must(experiment.LoaderWithClock(stopped).AutoConfig(t.Context(), changes...))(t).Algo; got != want {
+		var now time.Time // The 200 steps take longer than the trial of a costly env does.
+		clock := func() time.Time { now = now.Add(time.Millisecond); return now }
+		if got := must(experiment.LoaderWithClock(clock).AutoConfig(t.Context(), changes...))(t).Algo; got != want {
 			t.Errorf("with ends=%s the choice is %s, and not %s", ends, got, want)
 		}
 	}

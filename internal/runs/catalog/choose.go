@@ -8,9 +8,9 @@ import (
 	"github.com/gymbridge/gymbridge/envs"
 )
 
-// costlyStep is the time from which an env's step costs more than a small update. Only longer timings
+// CostlyStep is the time from which an env's step costs more than a small update. Only longer timings
 // enter the choice, and it lies far above the steps of classic control, Box2D, MuJoCo and Atari.
-const costlyStep = 2 * time.Millisecond
+const CostlyStep = 2 * time.Millisecond
 
 // shortEpisode is the length up to which PPO, with its many episodes, is more reliable than XQC on cheap steps.
 const shortEpisode = 200
@@ -62,7 +62,7 @@ func Choose(t Task) []Candidate {
 	plenty := t.Native || t.Time > 0 && t.Time < shortTime || t.Steps >= manySteps
 	everyStep := fmt.Sprintf("train_freq: 1, learning_starts: %d", t.early(1000))
 	thorough := fmt.Sprintf("{envs: 4, steps: 100_000, train_freq: 1, gradient_steps: 4, target_update_interval: 50, layer_norm: %t, learning_starts: %d}", !t.Headless, t.early(300))
-	costly, shortRollouts := t.StepTime >= costlyStep, fmt.Sprintf("{steps: 200_000, n_steps: %d}", t.early(512)/8)
+	costly, shortRollouts := t.StepTime >= CostlyStep, fmt.Sprintf("{steps: 200_000, n_steps: %d}", t.early(512)/8)
 	from, _ := Find(t.From)
 	rules := []struct {
 		applies bool
@@ -107,7 +107,7 @@ func (t Task) early(steps int) int {
 	if t.Steps > 0 {
 		steps = min(steps, t.Steps/10)
 	}
-	if t.Time > 0 && t.StepTime >= costlyStep {
+	if t.Time > 0 && t.StepTime >= CostlyStep {
 		steps = int(min(int64(steps), int64(t.Time/t.StepTime/10)))
 	}
 	return max(steps, fewest)
