@@ -75,7 +75,9 @@ func TestOnlyTheCriticUsesAHiddenKey(t *testing.T) {
 					t.Errorf("the actions match the seen cue by %.2f, and the hidden one by %.2f", seen, hidden)
 				}
 				// A critic that was blind to the cue would have a squared error of 4, and explain nothing.
-				if slices.Contains(twins, name) {
+				if name == "xqc" { // Sharing a value between two atoms costs about 0.5, and blindness would add up to ln 2.
+					checkNear(t, "the critics' cross-entropy", meanOfLast(5, metrics["losses/qf_loss"]), 0.5, 0.25)
+				} else if slices.Contains(twins, name) {
 					checkNear(t, "the critics' loss", meanOfLast(5, metrics["losses/qf_loss"]), 0, 0.5)
 				} else {
 					checkNear(t, "the explained variance", meanOfLast(5, metrics["losses/explained_variance"]), 1, 0.4)

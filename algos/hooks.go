@@ -109,6 +109,10 @@ func adjustShared(config any, run *Run) error {
 		}
 		s.RobustObs = false
 	}
+	// A linear network has no layer to normalize, so a preset's layer_norm gives way to the user's net_arch=[].
+	if s := embedded[Settings](config); s != nil && len(s.mlp(s.NetArchQF).Hidden) == 0 && run.From == nil && !run.Changed(&s.LayerNorm) {
+		s.LayerNorm = false
+	}
 	if q := embedded[QSettings](config); q != nil && run.From != nil { // The exploration of a new policy would undo a trained one.
 		q.ExplorationInitialEps = q.ExplorationFinalEps
 	}

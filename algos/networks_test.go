@@ -70,10 +70,12 @@ func TestEveryLearnerTakesLayers(t *testing.T) {
 		forEach(t, all, func(t *testing.T, name string) { checkLearnsTheCue(t, name, "layer_norm=true", nil) })
 	})
 	t.Run("residual", func(t *testing.T) {
-		forEach(t, allBut("td7"), func(t *testing.T, name string) { checkLearnsTheCue(t, name, "", nn.Define(residual)) })
+		forEach(t, allBut("td7"), func(t *testing.T, name string) { checkLearnsTheCue(t, name, "layer_norm=false", nn.Define(residual)) })
 	})
 	t.Run("batch renorm", func(t *testing.T) {
-		forEach(t, allBut("trpo", "td7"), func(t *testing.T, name string) { checkLearnsTheCue(t, name, "", nn.Define(batchNormed)) })
+		forEach(t, allBut("trpo", "td7"), func(t *testing.T, name string) {
+			checkLearnsTheCue(t, name, "layer_norm=false", nn.Define(batchNormed))
+		})
 	})
 	t.Run("shared", func(t *testing.T) {
 		forEach(t, []string{"ppo", "vpg"}, func(t *testing.T, name string) {

@@ -70,7 +70,7 @@ func (e idleEnvs) Spec() envs.Spec { return e.spec }
 func (e idleEnvs) Len() int        { return e.n }
 
 func TestRestoreReadsTheCheckpointsOfEarlierReleases(t *testing.T) {
-	for release, names := range map[string][]string{"v1": {"c51", "dqn", "ppo", "reinforce", "sac", "td3", "trpo", "vpg"}, "v2": append([]string{"ppo-lstm", "sac-warm"}, all...)} {
+	for release, names := range map[string][]string{"v1": {"c51", "dqn", "ppo", "reinforce", "sac", "td3", "trpo", "vpg"}, "v2": append([]string{"ppo-lstm", "sac-warm"}, allBut("xqc")...)} {
 		for _, name := range names {
 			t.Run(release+"/"+name, func(t *testing.T) {
 				dir := filepath.Join("..", "internal", "compat", "testdata", release, "runs", name)

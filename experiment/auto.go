@@ -94,11 +94,6 @@ func (l *Loader) try(candidate catalog.Candidate, auto automatic, changes []stri
 	if algo, _ := config.algo(); config.Demos != "" && hooksOf(algo, config).addDemos == nil {
 		return nil, usage.Errorf("it has no replay that takes demos")
 	}
-	texts := config.fields().Texts()
-	presetNorm := texts["layer_norm"] == "true" && l.lookup("layer_norm", changes) == "" && config.InitFrom == ""
-	if presetNorm && slices.Contains([]string{texts["net_arch"], texts["net_arch.pi"], texts["net_arch.qf"]}, "[]") {
-		return nil, usage.Errorf("its layer_norm needs a hidden layer")
-	}
 	return config, nil
 }
 

@@ -52,7 +52,7 @@ func TestTheLearnerIsChosenByTheEnvAndTheUsersSettings(t *testing.T) {
 		m.env + " clip_range=0.1":             "algo=ppo n_steps=64",
 		m.env + " time=10s":                   "algo=dqn learning_starts=200",
 		m.env + " time=10s clip_range=0.1":    "algo=ppo n_steps=25",
-		m.env + " net_arch=[]":                "algo=ppo",
+		m.env + " net_arch=[]":                "algo=dqn layer_norm=false",
 		slowBox + " net_arch=[]":              "algo=ppo",
 		slowBox + " normalize_reward=false":   "algo=ppo",
 		slowBox + " normalize_by_return=true": "algo=td7",

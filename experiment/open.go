@@ -11,6 +11,7 @@ import (
 
 	"github.com/gymbridge/gymbridge/algos"
 	"github.com/gymbridge/gymbridge/envs"
+	"github.com/gymbridge/gymbridge/internal/runs/catalog"
 	"github.com/gymbridge/gymbridge/internal/settings"
 	"github.com/gymbridge/gymbridge/internal/settings/usage"
 )
@@ -122,9 +123,8 @@ func (r *run) bindHooks(from *origin) (err error) {
 // dropPresetLayers turns off the settings that a Go network would refuse, if only the preset has set them.
 func (r *run) dropPresetLayers() (err error) {
 	r.config.Learner = r.config.copyLearner()
-	off := map[string]string{"layer_norm": "false", "net_arch.qf": "auto"}
 	for _, field := range r.config.fields() {
-		if text, ok := off[field.Key]; ok && !r.differs(field) {
+		if text, ok := catalog.WithoutLayers[field.Key]; ok && !r.differs(field) {
 			err = cmp.Or(err, field.SetAsShown(text))
 		}
 	}

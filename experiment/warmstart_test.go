@@ -97,7 +97,7 @@ func entry(t *testing.T, dir, name string) (values []float32) {
 func TestARunStartsAsItsOriginActs(t *testing.T) {
 	for _, c := range []struct{ from, to, critic string }{
 		{"ppo CartPole-v1 net_arch=7,5 activation_fn=relu frame_stack=2", "ppo CartPole-v1 envs=3", "value.params"},
-		{"ppo Pendulum-v1 net_arch=6 layer_norm=true", "trpo Pendulum-v1 env_args.g=5 gamma=0.97", "baseline.params"},
+		{"ppo Pendulum-v1 net_arch=6 layer_norm=true gamma=0.97", "trpo Pendulum-v1 env_args.g=5 gamma=0.97", "baseline.params"},
 		{"ppo Pendulum-v1 net_arch=6 use_sde=true", "ppo Pendulum-v1", "value.params"},
 		{"ppo CartPole-v1 net_arch=6 recurrent=gru lstm_hidden_size=4 sequence_length=8", "ppo CartPole-v1", "value.params"},
 		{"ppo " + filmedID + " cnn=small cnn_net_arch=6", "vpg " + filmedID, ""},

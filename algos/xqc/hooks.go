@@ -2,6 +2,7 @@ package xqc
 
 import (
 	"cmp"
+	"errors"
 	"math"
 
 	"github.com/gymbridge/gymbridge/algos"
@@ -25,10 +26,14 @@ var Hooks = algos.Hooks[Config]{
 	OwnActor: true,
 }
 
-// adjust refuses another scaling of the rewards before there is a learner, so that an automatic choice can move on.
+// adjust refuses a linear network and another scaling of the rewards before there is a learner, so that an automatic choice can move on.
 func adjust(c *Config, run *algos.Run) error {
 	if !run.Changed(&c.NormalizeReward) && !run.Changed(&c.NormalizeByReturn) { // A warm start has inherited them.
 		c.NormalizeReward, c.NormalizeByReturn = true, false
+	}
+	isEmpty := func(widths []int) bool { return widths != nil && len(widths) == 0 }
+	if len(c.NetArch) == 0 || isEmpty(c.NetArchPi) || isEmpty(c.NetArchQF) {
+		return errors.New("xqc needs a hidden layer in each network; give net_arch one")
 	}
 	return cmp.Or(c.checkRewards(), offpolicy.AdjustAnchor(&c.OffPolicySettings, run))
 }

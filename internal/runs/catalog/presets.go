@@ -37,6 +37,9 @@ var pickledID = regexp.MustCompile(`env_[0-9a-f]{12}\.py:([^:]+-v\d+)$`)
 // knownEnvs have units that the tuned presets were made for, as do the Atari games.
 var knownEnvs = strings.Fields("acrobot cartpole mountaincar mountaincarcontinuous pendulum halfcheetah hopper reacher swimmer walker2d")
 
+// WithoutLayers undoes what presets say of the built-in network's layers, for a run that has a Go network in its place.
+var WithoutLayers = map[string]string{"layer_norm": "false", "net_arch.qf": "auto"}
+
 // Choice says which preset a run asks for.
 type Choice struct {
 	Tuned bool

@@ -22,6 +22,8 @@ other_envs:
   log_std_init: -0.7
 CartPole:
   steps: 200_000
+  # The built-in network does as well without it, but the deeper one of examples/network does not.
+  max_grad_norm: 0.5
 Acrobot:
   steps: 500_000
 MountainCar:
