@@ -85,7 +85,7 @@ func (a *Agent) takeWeights(p *Policy) error {
 	}
 	size := a.design.Env.Action.Size()
 	for i := range max(len(own), len(theirs)) {
-		// Training would scale other weights to length 1 at once, and so change the policy.
+		// A UnitDense layer takes weights only from another one, since its first step would rescale any others and change the policy.
 		fits := i < len(own) && i < len(theirs) && own[i].Rows == theirs[i].Rows && (own[i].Init != netfile.UnitInit || strings.Contains(theirs[i].Name, "unit_dense."))
 		// A squashed head's last layer has the columns of a deterministic one's, and then those of log σ.
 		otherHead := fits && a.design.Head != p.design.Head && i >= len(own)-2 && own[i].Cols+theirs[i].Cols == 3*size

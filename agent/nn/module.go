@@ -103,14 +103,13 @@ func (m *Module) Init(params []float32, rng *rand.Rand) {
 		m.initAll(params[:size], rng)
 		return
 	}
-	for _, p := range m.Parameters {
-		values := params[:p.Rows*p.Cols]
+	for span, p := range m.Spans() {
+		values := params[span.Lo:span.Hi]
 		if init := m.customInits[p.Name]; init != nil {
 			init(values, rng)
 		} else if init := initializers[p.Init]; init != nil {
 			init(kernel.Dense(p.Rows, p.Cols, values), p.Scale, rng)
 		}
-		params = params[len(values):]
 	}
 }
 

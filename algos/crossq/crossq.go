@@ -138,13 +138,7 @@ func split(joint ad.Value) (q, nextQ ad.Value) {
 
 // stepActor steps α, and the actor on mean(α·log π(a|s) - min Q(s, a)). Here the critics use their running statistics.
 func (l *learner) stepActor(u *algos.Update) {
-	b := u.Transitions(&l.loop.Batch)
-	action, logProb := l.actor.Sample(b)
-	alpha := l.actor.TuneAlpha(u, ad.Neg(ad.Mean(logProb)))
-	value := l.critics.Min(b.Obs, action)
-	loss := ad.Mean(ad.Sub(ad.Mul(alpha, logProb), value))
-	u.Minimize(l.actor.Anchored(loss, value, b.Obs), &l.loop.LearningRate, l.actor.Model)
-	u.Log("losses/actor_loss", loss)
+	l.actor.Improve(u, func(obs, action ad.Value) ad.Value { return l.critics.Min(obs, action) })
 }
 
 // Learn implements [algos.Algorithm].

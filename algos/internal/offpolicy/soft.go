@@ -128,6 +128,17 @@ func (a *Soft) TuneAlpha(u *algos.Update, entropy ad.Value) ad.Value {
 	return alpha
 }
 
+// Improve steps α, and then the actor on mean(α·log π(a|s) - q(s, a)), in an update of its own.
+func (a *Soft) Improve(u *algos.Update, q func(obs, action ad.Value) ad.Value) {
+	b := u.Transitions(&a.loop.Batch)
+	action, logProb := a.Sample(b)
+	alpha := a.TuneAlpha(u, ad.Neg(ad.Mean(logProb)))
+	value := q(b.Obs, action)
+	loss := ad.Mean(ad.Sub(ad.Mul(alpha, logProb), value))
+	u.Minimize(a.Anchored(loss, value, b.Obs), &a.loop.LearningRate, a.Model)
+	u.Log("losses/actor_loss", loss)
+}
+
 // AddState includes the actor's optimiser, its noise and α in a learner's state.
 func (a *Soft) AddState(state algos.State) {
 	a.addState(state.Add("alpha.adam", a.LogAlpha.AdamState()))
