@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -72,10 +73,14 @@ func withNames(args, changes []string) ([]string, error) {
 func configure(cmd *cobra.Command, args []string, path string, changes []string) (*experiment.Config, error) {
 	isLearner := func(name string) bool { _, err := catalog.Find(name); return err == nil }
 	loneEnv := len(args) == 1 && !isLearner(args[0])
-	if loneEnv {
+	switch {
+	case loneEnv:
 		args = []string{"", args[0]}
-	} else if len(args) == 2 && args[0] != "" && !isLearner(args[0]) && isLearner(args[1]) {
+	case len(args) < 2 || args[0] == "" || isLearner(args[0]):
+	case isLearner(args[1]):
 		return nil, usage.Errorf("the learner comes before the env: %s train %s %s", usage.Program(), args[1], usage.Quote(args[0]))
+	case strings.Contains(args[1], "="):
+		return nil, usage.Errorf("%s needs --set or --env-arg before it", usage.Quote(args[1]))
 	}
 	changes, err := withNames(args, changes)
 	if err != nil {
