@@ -1,5 +1,8 @@
 // Package cheader exports a policy as one C99 header, which docs/export-c.md describes.
 // It translates the policy's graph node by node into loops over a workspace.
+//
+// The header compiles without warnings in GCC 12 and Clang 14, and has its own math functions. It needs the compiler's
+// runtime, such as libgcc, only for a float64 or integer Box action, a 64-bit Box observation, or sin or cos in the network.
 package cheader
 
 import (

@@ -13,6 +13,11 @@
 // One more has no twin in Gymnasium. It is an [envs.GoalEnv], for trying hindsight:
 //
 //	BitFlipping-v0             n_bits=15
+//
+// CartPole and both MountainCar envs match Gymnasium 1.4 with NumPy 2.4 in every bit. Pendulum and Acrobot match on
+// 99% of steps, and otherwise differ in the last bit of a float32. With GYMBRIDGE_TEST_PYTHON set, this measures it:
+//
+//	go test ./envs/classic -run SideBySide -v -episodes 90
 package classic
 
 import (

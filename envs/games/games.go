@@ -11,6 +11,10 @@
 // The last three also take max_cycles=25 and continuous_actions=false. Given the same seed
 // and actions, each game matches its original. Each is an [envs.Snapshotter] and an [envs.Drawer].
 //
+// The match with PettingZoo 1.28 and mpe2 1.2.0 is exact on amd64, with rewards compared as float32. This checks it:
+//
+//	go test -tags full -run Twins ./envs/games
+//
 // The package also registers opponents for the board games, native or not:
 // "two-ply" and "four-ply" search, and "perfect" play of tic-tac-toe.
 package games
