@@ -38,6 +38,11 @@ func SaveCheckpoint(path string, manifest Manifest, state State) error {
 
 // WriteCheckpoint writes state as a safetensors file. Slices are written from
 // where they are, so a replay buffer is not copied. All else is stored as msgpack.
+//
+// Weights, Adam's moments and the replay's records are float32 tensors. The replay's masks and
+// frames, and all msgpack, are uint8 tensors. In a run's checkpoint, each entry of the learner's
+// State is named learner.NAME. The entry "run" holds the loop's counters and the best policy,
+// and "envs" holds the envs' snapshot, which is empty for Python envs.
 func WriteCheckpoint(w io.Writer, manifest Manifest, state State) error {
 	return writeState(w, checkpointFormat(), manifest, state)
 }

@@ -35,7 +35,14 @@ const (
 	DiagnosisFile = "diagnosis.png"
 	// ResultFile exists once the run has finished.
 	ResultFile = "result.json"
-	// NetworkFile exists if a Go program gave the run its network.
+	// NetworkFile exists if a Go program gave the run its network. It maps the widths of each of
+	// the learner's networks, such as "4 to 2", to an entry with these fields:
+	//
+	//   - params and outputs are the number of parameters, and up to 64 outputs for fixed pseudo-random
+	//     weights and inputs. A network that resumes the run must match them to 0.1% of the largest output.
+	//   - network is the netfile.Description from which any program can build the network. It is absent
+	//     for a Gorgonia or hand-written network, for one whose training mode cannot be stored (as with
+	//     ad.Map), and in runs of earlier releases. Only the run's own program can then resume the run.
 	NetworkFile = "network.json"
 	// NoCheckpointFile exists if the run has a policy but could not write a checkpoint.
 	NoCheckpointFile = ".no-checkpoint"

@@ -21,7 +21,9 @@ import (
 	"github.com/gymbridge/gymbridge/internal/format/tensorfile"
 )
 
-// File is where a run folder keeps its [Library].
+// File is where a run folder keeps its [Library]. The file's manifest lists each [Module].
+// A tensor KEY.SEED holds the initial parameters that a seed gives, where KEY is the first
+// 8 bytes, in hex, of the SHA-256 of the JSON of the module's [Call].
 const File = "modules.safetensors"
 
 var format = tensorfile.Format{Name: "gymbridge-modules", Version: 1}

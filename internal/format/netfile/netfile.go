@@ -20,6 +20,8 @@ type Description struct {
 	// any. It is nil for a network that differentiates itself.
 	Acting *Function `json:"acting"`
 	// Training replaces Acting in a loss. It is nil unless the network differs there, as batch norm does.
+	// It may also have the primitives sum, dot, rows, column_sum, centred_sums, standardize_columns,
+	// sort and assign, which only Go reads.
 	Training *Function `json:"training,omitempty"`
 }
 
@@ -106,6 +108,8 @@ type Tensor struct {
 type Parameter struct {
 	Tensor
 	// Init names the initialiser, and Scale is its one setting. An empty Init gives zeros.
+	// Scale is the value for "constant", the bound for "uniform", the deviation of a truncated
+	// normal for "lecun", and the gain for "orthogonal". See also [UnitInit] and [CustomInit].
 	Init  string  `json:"init,omitempty"`
 	Scale float64 `json:"scale,omitempty"`
 	// Buffer marks a tensor that is stored but not trained, such as a running statistic.

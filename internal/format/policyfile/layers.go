@@ -10,6 +10,14 @@ import (
 
 // layers is a network as formats 1 and 2 hold it. They list the layers of the plain
 // built-in network, as the kind "mlp" or "cnn", and Widths then has those between them too.
+//
+// The Activation, tanh or relu, follows every layer except the last. The tensors are
+// layers.N.weight, of inputs × outputs, and layers.N.bias.
+//
+// A cnn has towers. A tower reads the inputs from its Offset on as an Image, and each of its
+// convolutions is followed by a ReLU. The tensors are towers.T.convs.N.weight, of planes × height ×
+// width × depth × filters, and towers.T.convs.N.bias. The layers take the towers' outputs, and then
+// the inputs that are in no tower.
 type layers struct {
 	Network
 	Activation string `json:"activation"`
