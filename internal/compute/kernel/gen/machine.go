@@ -77,6 +77,7 @@ type isa struct {
 	panel int // vectors across a tile of six rows
 	strip int // vectors across a tile of one row
 	// sparseBelow is the percentage of nonzeros below which sparse beats multiply, or 0 if nobody has timed it.
+	// To skip zeros on another path, set it to the percentage at which the kernel's BenchmarkSparse breaks even.
 	sparseBelow int
 }
 

@@ -1,6 +1,10 @@
 // Command gen writes package kernel's assembly, and the Go that chooses between
 // its versions. Each routine is described once, to an abstract vector machine;
 // the plain Go loop of the same name in ../generic.go says what it computes.
+//
+// One backend prints AVX-512 and AVX2 through avo. Another prints NEON, with the
+// instructions that Go's assembler lacks as encoded words. The generator is a module
+// of its own, so that avo is not a dependency of gymbridge.
 package main
 
 import (
