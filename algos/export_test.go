@@ -18,7 +18,7 @@ func LoopOf(l Learner) *OffPolicy {
 
 // SampleInHindsight fills the loop's batch, with no trial of the env.
 func (o *OffPolicy) SampleInHindsight(ctx context.Context) error {
-	err := o.her.draw(ctx, 1)
+	err := o.her.draw(ctx, 1, o.nSteps)
 	o.her.sample(&o.Batch)
 	return err
 }

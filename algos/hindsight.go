@@ -30,10 +30,11 @@ type hindsight struct {
 	size              int       // A goal has this many of the env's values.
 	features          []float32 // This is scratch space.
 	// The rows drawn and not yet sampled, with the features of their new goals and the env's verdicts.
-	rows  []hindsightRow
-	goals []float32
-	pairs goalenv.Pairs
-	taken int
+	rows   []hindsightRow
+	nSteps int
+	goals  []float32
+	pairs  goalenv.Pairs
+	taken  int
 
 	trial goalTrial
 }
@@ -65,7 +66,7 @@ func newHindsight(o *OffPolicy) (*hindsight, error) {
 	}
 	h.size = space.Parts[slices.Index(space.Keys, goalenv.AchievedGoal)].Size()
 	rows := float64(s.BatchSize) * float64(s.GradientSteps) * float64(1+o.Streams/s.TrainFreq)
-	bytes := rows * float64(32+(h.achieved.hi-h.achieved.lo)*(4+16*s.NSteps))
+	bytes := rows * float64(32+(h.achieved.hi-h.achieved.lo)*(4+16*o.nSteps))
 	return h, sysmem.Fit(bytes, "a round of batches with hindsight", "lower gradient_steps and train_freq")
 }
 
@@ -86,10 +87,11 @@ func (h *hindsight) observe(t *Transition) {
 	m.Agent.Observe(nil)
 }
 
-// draw prepares that many batches. Sample them before the next Add to the replay, which must not be empty.
-func (h *hindsight) draw(ctx context.Context, batches int) error {
+// draw prepares that many batches of n-step returns. Sample them before the next Add to the replay, which must not be empty.
+func (h *hindsight) draw(ctx context.Context, batches, nSteps int) error {
 	r, s := h.replay, h.settings
 	h.clear()
+	h.nSteps = nSteps
 	if err := r.draw(batches * s.BatchSize); err != nil {
 		return err
 	}
@@ -138,7 +140,7 @@ func (h *hindsight) relabel(row *hindsightRow) {
 	default:
 		offset = rng.IntN(1 + after)
 	}
-	row.steps, row.goal, row.pair = min(h.settings.NSteps, 1+after), len(h.goals), len(h.pairs.Achieved)/h.size
+	row.steps, row.goal, row.pair = min(h.nSteps, 1+after), len(h.goals), len(h.pairs.Achieved)/h.size
 	h.goals = append(h.goals, h.followed(store.Later(row.first, offset), &h.achieved)...)
 	for step := range row.steps {
 		h.addPair(store.Later(row.first, step), h.goals[row.goal:])
@@ -227,7 +229,7 @@ func (h *hindsight) sample(b *Batch) bool {
 func (h *hindsight) nStep(row hindsightRow) (last int, reward, discount float64) {
 	store := h.replay.store
 	if row.steps == 0 {
-		return store.NStep(row.first, h.settings.NSteps, h.settings.Gamma)
+		return store.NStep(row.first, h.nSteps, h.settings.Gamma)
 	}
 	rewards, terminated := h.pairs.Rewards[row.pair:], h.pairs.Terminated[row.pair:]
 	discount = 1

@@ -46,7 +46,7 @@ func (o *OffPolicy) drawHindsight(ctx context.Context) error {
 		if !h.announced && o.settings.HER == nil {
 			h.announced, o.note = true, "the env has goals and computes their rewards, so her=auto turns hindsight on; her=false turns it off"
 		}
-		err = h.draw(ctx, o.updatesDue())
+		err = h.draw(ctx, o.updatesDue(), o.nSteps)
 	}
 	if err != nil {
 		return o.dropHindsight(err)

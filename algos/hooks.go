@@ -160,6 +160,9 @@ func checkShared(config any, run *Run) error {
 		} else if s.AnchorCoef > 0 && run.From == nil {
 			return errors.New("anchor_coef holds a policy from init_from; give that, or leave it out")
 		}
+		if s.NStepsInit > 0 && s.NStepsInit <= s.NSteps {
+			run.Unused("it is not above n_steps", &s.NStepsInit)
+		}
 		if s.HER != nil && !*s.HER {
 			run.Unused("her is false", &s.NSampledGoal, &s.GoalSelectionStrategy)
 		}

@@ -34,6 +34,7 @@ type OffPolicy struct {
 	Rewards *reward.Replay
 
 	settings *OffPolicySettings
+	nSteps   int        // It is what the schedule gives for this iteration.
 	her      *hindsight // It is nil while hindsight is off.
 	note     string     // It goes into the next report.
 	watch    valueWatch
@@ -72,7 +73,7 @@ func NewOffPolicy(env envs.Vector, design agent.Design, s *OffPolicySettings, op
 	}
 	c.config = s
 	c.KeepOnGPU()
-	o := &OffPolicy{Collector: c, settings: s}
+	o := &OffPolicy{Collector: c, settings: s, nSteps: s.nStepsAt(0)}
 	if o.Replay, err = NewReplay(c, s.BufferSize); err == nil {
 		err = cmp.Or(size.fit(c.BytesPerRow), o.startHindsight())
 	}
@@ -99,12 +100,20 @@ func (o *OffPolicy) AnchorCoef() *float64 {
 	return o.anchorCoef
 }
 
+// nStepsAt returns the length of the n-step returns. Long returns spread rewards quickly at first, but they include
+// exploring actions, which limits the final policy. So n falls to NSteps, as in BBF (Schwarzer et al., 2023).
+func (s *OffPolicySettings) nStepsAt(progress float64) int {
+	const fraction = 0.4
+	extra := float64(max(0, s.NStepsInit-s.NSteps))
+	return s.NSteps + int(math.Ceil(extra*max(0, 1-progress/fraction)))
+}
+
 // Iterate steps until a round of updates is due, and calls the algorithm for each update. Several
 // rounds are due if there are more envs than train_freq. The updates run while the envs take the step
 // that makes them due, so they lack that step. If the explorer is nil, the actions are sampled from the agent.
 func (o *OffPolicy) Iterate(ctx context.Context, explorer Explorer, algorithm Algorithm) (*Report, error) {
 	s, before := o.settings, o.scheduleStep()
-	o.LearningRate = o.Scheduled(s.LearningRate, s.LRSchedule)
+	o.LearningRate, o.nSteps = o.Scheduled(s.LearningRate, s.LRSchedule), s.nStepsAt(o.Progress())
 	if o.anchorCoef != nil {
 		*o.anchorCoef = s.AnchorCoef * math.Pow(0.01, o.Progress())
 	}
@@ -215,7 +224,7 @@ func (o *OffPolicy) sample() bool {
 	if o.her != nil {
 		return o.her.sample(&o.Batch)
 	}
-	o.updateErr = o.Replay.Sample(&o.Batch, o.settings.BatchSize, o.settings.NSteps, o.settings.Gamma)
+	o.updateErr = o.Replay.Sample(&o.Batch, o.settings.BatchSize, o.nSteps, o.settings.Gamma)
 	return o.updateErr == nil
 }
 

@@ -250,3 +250,26 @@ func storedRewards(l algos.Learner, features int) (rewards []float32) {
 	slices.Sort(rewards)
 	return rewards
 }
+
+// With γ = 0.5, the smallest discount in a large batch tells its n.
+func TestNStepsFallsFromItsInitialValue(t *testing.T) {
+	const steps = 100
+	for _, her := range []bool{false, true} {
+		s := dqn.Default().OffPolicySettings
+		s.HER, s.NetArch, s.LearningStarts, s.TrainFreq, s.Gamma = &her, []int{2}, 5, 1, 0.5
+		s.NStepsInit, s.NSteps = 4, 2
+		loop, err := algos.NewOffPolicy(openMarch(t, 1, envs.Discrete(2)), agent.Design{Algo: "dqn", Head: agent.QValues}, &s, algos.Options{Steps: steps, Threads: 1})
+		algotest.Must(t, err)
+		defer loop.Close()
+		got := map[int]float64{}
+		algotest.Train(t, &spy{loop.Models, loop, firstAction{}, func() {
+			discounts := slices.DeleteFunc(slices.Clone(loop.Batch.Discounts), func(d float32) bool { return d == 0 })
+			got[loop.Steps()] = -math.Log2(float64(slices.Min(discounts)))
+		}}, steps)
+		for step, want := range map[int]float64{10: 4, 18: 4, 22: 3, 38: 3, 42: 2, 99: 2} {
+			if got[step] != want {
+				t.Errorf("with her=%v, n is %g at step %d, want %g", her, got[step], step, want)
+			}
+		}
+	}
+}

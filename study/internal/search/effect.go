@@ -111,6 +111,7 @@ var ineffective = []struct {
 	{"learning_rate lr_schedule adam_eps max_grad_norm", "trpo's baseline is linear", func(t trial) bool { return t.is("algo", "trpo") && t.is("baseline", "linear") }},
 	{"noise_type", "exploration_noise is 0", func(t trial) bool { return t.number("exploration_noise") == 0 }},
 	{"target_noise_clip", "target_policy_noise is 0", func(t trial) bool { return t.number("target_policy_noise") == 0 }},
+	{"n_steps_init", "it is not above n_steps", func(t trial) bool { return t.number("n_steps_init") <= t.number("n_steps") }},
 	{"gae_lambda", "gamma is 0", func(t trial) bool { return t.number("gamma") == 0 }},
 	{"exploration_fraction", "the first and the last ε are equal", func(t trial) bool {
 		return t.number("exploration_initial_eps") == t.number("exploration_final_eps")
@@ -126,7 +127,7 @@ var ineffective = []struct {
 	}},
 	{"schedule_steps", "no schedule is linear", func(t trial) bool {
 		return t.is("lr_schedule", "constant") && !t.is("clip_schedule", "linear") && !t.has("exploration_fraction") && !(t.number("anchor_coef") > 0) &&
-			!t.is("exploration_bonus", "true") && !(t.number("entropy_decay") > 0)
+			!t.is("exploration_bonus", "true") && !(t.number("entropy_decay") > 0) && !(t.number("n_steps_init") > t.number("n_steps"))
 	}},
 }
 

@@ -15,6 +15,8 @@ general:
   lr_schedule: linear
   tau: 0.03
   policy_delay: 2
+  # Robots that can fall learn sooner with 3-step returns, but others end lower if n stays above 1.
+  n_steps_init: 3
   # Without these two, a hopping robot often settles for diving forward.
   exploration_repeat: 16
   pessimism: 0.5
