@@ -73,7 +73,7 @@ func NewOffPolicy(env envs.Vector, design agent.Design, s *OffPolicySettings, op
 	}
 	c.config = s
 	c.KeepOnGPU()
-	o := &OffPolicy{Collector: c, settings: s, nSteps: s.nStepsAt(0)}
+	o := &OffPolicy{Collector: c, settings: s, nSteps: max(s.NSteps, s.NStepsInit)}
 	if o.Replay, err = NewReplay(c, s.BufferSize); err == nil {
 		err = cmp.Or(size.fit(c.BytesPerRow), o.startHindsight())
 	}
@@ -100,12 +100,13 @@ func (o *OffPolicy) AnchorCoef() *float64 {
 	return o.anchorCoef
 }
 
-// nStepsAt returns the length of the n-step returns. Long returns spread rewards quickly at first, but they include
+// scheduledNSteps returns the length of the n-step returns. Long returns spread rewards quickly at first, but they include
 // exploring actions, which limits the final policy. So n falls to NSteps, as in BBF (Schwarzer et al., 2023).
-func (s *OffPolicySettings) nStepsAt(progress float64) int {
-	const fraction = 0.4
-	extra := float64(max(0, s.NStepsInit-s.NSteps))
-	return s.NSteps + int(math.Ceil(extra*max(0, 1-progress/fraction)))
+func (o *OffPolicy) scheduledNSteps() int {
+	const steps, fraction = 100_000, 0.4
+	s := o.settings
+	left := max(0, 1-max(float64(o.runStep())/steps, o.Progress()/fraction))
+	return s.NSteps + int(math.Ceil(left*float64(max(0, s.NStepsInit-s.NSteps))))
 }
 
 // Iterate steps until a round of updates is due, and calls the algorithm for each update. Several
@@ -113,7 +114,7 @@ func (s *OffPolicySettings) nStepsAt(progress float64) int {
 // that makes them due, so they lack that step. If the explorer is nil, the actions are sampled from the agent.
 func (o *OffPolicy) Iterate(ctx context.Context, explorer Explorer, algorithm Algorithm) (*Report, error) {
 	s, before := o.settings, o.scheduleStep()
-	o.LearningRate, o.nSteps = o.Scheduled(s.LearningRate, s.LRSchedule), s.nStepsAt(o.Progress())
+	o.LearningRate, o.nSteps = o.Scheduled(s.LearningRate, s.LRSchedule), o.scheduledNSteps()
 	if o.anchorCoef != nil {
 		*o.anchorCoef = s.AnchorCoef * math.Pow(0.01, o.Progress())
 	}

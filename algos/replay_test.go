@@ -253,22 +253,30 @@ func storedRewards(l algos.Learner, features int) (rewards []float32) {
 
 // With γ = 0.5, the smallest discount in a large batch tells its n.
 func TestNStepsFallsFromItsInitialValue(t *testing.T) {
-	const steps = 100
-	for _, her := range []bool{false, true} {
+	short := map[int]float64{10: 4, 18: 4, 22: 3, 38: 3, 42: 2, 99: 2}
+	for _, c := range []struct {
+		her                    bool
+		length, trainFreq, end int
+		want                   map[int]float64
+	}{
+		{false, 100, 1, 100, short},
+		{true, 100, 1, 100, short},
+		{false, 1e6, 2000, 104_000, map[int]float64{47_999: 4, 53_999: 3, 97_999: 3, 103_999: 2}},
+	} {
 		s := dqn.Default().OffPolicySettings
-		s.HER, s.NetArch, s.LearningStarts, s.TrainFreq, s.Gamma = &her, []int{2}, 5, 1, 0.5
+		s.HER, s.NetArch, s.LearningStarts, s.TrainFreq, s.Gamma = &c.her, []int{2}, 5, c.trainFreq, 0.5
 		s.NStepsInit, s.NSteps = 4, 2
-		loop, err := algos.NewOffPolicy(openMarch(t, 1, envs.Discrete(2)), agent.Design{Algo: "dqn", Head: agent.QValues}, &s, algos.Options{Steps: steps, Threads: 1})
+		loop, err := algos.NewOffPolicy(openMarch(t, 1, envs.Discrete(2)), agent.Design{Algo: "dqn", Head: agent.QValues}, &s, algos.Options{Steps: c.length, Threads: 1})
 		algotest.Must(t, err)
-		defer loop.Close()
+		t.Cleanup(loop.Close)
 		got := map[int]float64{}
 		algotest.Train(t, &spy{loop.Models, loop, firstAction{}, func() {
 			discounts := slices.DeleteFunc(slices.Clone(loop.Batch.Discounts), func(d float32) bool { return d == 0 })
 			got[loop.Steps()] = -math.Log2(float64(slices.Min(discounts)))
-		}}, steps)
-		for step, want := range map[int]float64{10: 4, 18: 4, 22: 3, 38: 3, 42: 2, 99: 2} {
+		}}, c.end)
+		for step, want := range c.want {
 			if got[step] != want {
-				t.Errorf("with her=%v, n is %g at step %d, want %g", her, got[step], step, want)
+				t.Errorf("with her=%v in a run of %d steps, n is %g at step %d, want %g", c.her, c.length, got[step], step, want)
 			}
 		}
 	}
