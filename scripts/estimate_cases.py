@@ -1,4 +1,4 @@
-"""Holds the intervals of `gymbridge estimate` to real rollouts, for the tables in docs/estimate.md.
+"""Holds the intervals of `gymbridge estimate` to real rollouts, for the tables in docs/results.md.
 
 Usage: estimate_cases.py DIR [GROUP...]
 

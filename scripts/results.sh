@@ -109,11 +109,13 @@ for part in ${*:-classic reinforce memory goals sde bonus packages logs cloning 
 		done
 		;;
 	headline)
-		"$gymbridge" sweep --out "$out/headline" --algos td7 --env-ids HalfCheetah-v4,Humanoid-v4 --seeds 1-3 \
-			--eval-every 25_000 --eval-episodes 20 --jobs 2 --threads 1 --workers 1
-		for env in HalfCheetah-v4 Humanoid-v4; do
-			"$full_python" "$scripts/time_sb3.py" "$out/headline" $env
-		done
+		# Two runs at a time, each on a core of its own. A stopped run starts again, since a pause would change it.
+		for task in Ant-v4:30m HalfCheetah-v4:10m Walker2d-v4:10m Humanoid-v4:10m Hopper-v4:3m; do
+			for seed in 1 2 3; do
+				run=$out/headline/${task%:*}-seed$seed
+				[ -f "$run/result.json" ] || { rm -rf "$run" && printf '%s\0' "${task%:*}" --time "${task#*:}" --seed $seed --out "$run"; }
+			done
+		done | xargs -0 -r -n 7 -P 2 --process-slot-var=CORE sh -c 'exec taskset -c "$CORE" "$0" train "$@"' "$gymbridge"
 		;;
 	five-minutes)
 		for env in Ant-v5 BipedalWalker-v3 LunarLanderContinuous-v3 Pusher-v5 InvertedDoublePendulum-v5; do
