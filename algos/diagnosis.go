@@ -150,7 +150,9 @@ func (s *OffPolicySettings) diagnose(d *Diagnosis) {
 	d.Limit(&s.LearningRate, 2e-5, 0.015, smallSteps, largeSteps)
 	d.Limit(&s.BufferSize, max(2000, 10*float64(s.BatchSize)), noLimit, "the replay holds only the latest steps, so the learner forgets the rest", "")
 	d.Limit(&s.BatchSize, 9, noLimit, "the gradient of so few rows is mostly noise", "")
-	d.Limit(&s.NSteps, 0, 40, "", "such long returns mostly reflect old, exploring actions")
+	for _, n := range []*int{&s.NSteps, &s.NStepsInit} {
+		d.Limit(n, 0, 40, "", "such long returns mostly reflect old, exploring actions")
+	}
 	if d.Steps == 0 {
 		return
 	}

@@ -1,6 +1,7 @@
 package algos
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 	"slices"
@@ -113,6 +114,10 @@ func adjustShared(config any, run *Run) error {
 	if s := embedded[Settings](config); s != nil && len(s.mlp(s.NetArchQF).Hidden) == 0 && run.From == nil && !run.Changed(&s.LayerNorm) {
 		s.LayerNorm = false
 	}
+	// Whoever sets n_steps alone expects that n throughout, and not the preset's schedule.
+	if s := embedded[OffPolicySettings](config); s != nil && run.Changed(&s.NSteps) && !run.Changed(&s.NStepsInit) {
+		s.NStepsInit = 0
+	}
 	if q := embedded[QSettings](config); q != nil && run.From != nil { // The exploration of a new policy would undo a trained one.
 		q.ExplorationInitialEps = q.ExplorationFinalEps
 	}
@@ -160,8 +165,10 @@ func checkShared(config any, run *Run) error {
 		} else if s.AnchorCoef > 0 && run.From == nil {
 			return errors.New("anchor_coef holds a policy from init_from; give that, or leave it out")
 		}
-		if s.NStepsInit > 0 && s.NStepsInit <= s.NSteps {
-			run.Unused("it is not above n_steps", &s.NStepsInit)
+		if s.NStepsInit > 0 && s.NStepsInit < s.NSteps {
+			run.Unused("it is below n_steps", &s.NStepsInit)
+		} else if s.NStepsInit > s.NSteps && float64(s.LearningStarts) >= nStepsFallEnd(cmp.Or(run.ScheduleSteps, run.Steps)) {
+			run.Unused("n has fallen to n_steps before learning_starts", &s.NStepsInit)
 		}
 		if s.HER != nil && !*s.HER {
 			run.Unused("her is false", &s.NSampledGoal, &s.GoalSelectionStrategy)

@@ -103,11 +103,14 @@ func (o *OffPolicy) AnchorCoef() *float64 {
 // scheduledNSteps returns the length of the n-step returns. Long returns spread rewards quickly at first, but they include
 // exploring actions, which limits the final policy. So n falls to NSteps, as in BBF (Schwarzer et al., 2023).
 func (o *OffPolicy) scheduledNSteps() int {
-	const steps, fraction = 100_000, 0.4
 	s := o.settings
-	left := max(0, 1-max(float64(o.runStep())/steps, o.Progress()/fraction))
+	length, _ := o.opts.lengths()
+	left := max(0, 1-float64(o.runStep())/nStepsFallEnd(length))
 	return s.NSteps + int(math.Ceil(left*float64(max(0, s.NStepsInit-s.NSteps))))
 }
+
+// nStepsFallEnd returns the step at which n reaches NSteps, given the length of the schedules.
+func nStepsFallEnd(length int) float64 { return min(100_000, 0.4*float64(length)) }
 
 // Iterate steps until a round of updates is due, and calls the algorithm for each update. Several
 // rounds are due if there are more envs than train_freq. The updates run while the envs take the step

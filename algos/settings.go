@@ -71,7 +71,7 @@ type OffPolicySettings struct {
 	GradientSteps  int     `key:"gradient_steps" range:"[1,1e6]" help:"gradient updates in each round"`
 	TrainEpisodes  int     `key:"train_episodes" range:"[0,inf)" old:"0" resume:"fixed" help:"delay the rounds of updates until this many episodes have ended; 0 does not delay them"`
 	NSteps         int     `key:"n_steps" range:"[1,1000]" help:"rewards summed before bootstrapping (n-step returns)"`
-	NStepsInit     int     `key:"n_steps_init" range:"[0,1000]" old:"0" help:"value of n_steps at the start, from which it falls over the first 100,000 steps, or 40% of a shorter run; 0 keeps n_steps constant"`
+	NStepsInit     int     `key:"n_steps_init" range:"[0,1000]" old:"0" help:"n of the n-step returns at the start; it falls to n_steps by step 100,000, or by 40% of schedule_steps if that is sooner; 0 keeps n constant"`
 	Tau            float64 `key:"tau" range:"(0,1]" help:"fraction by which each target update moves the target network towards the online network"`
 
 	AnchorCoef float64 `key:"anchor_coef" range:"[0,1e6]" old:"0.0" resume:"fixed" help:"weight of a penalty that keeps an actor from init_from near its initial actions; it decays to a hundredth over the run"`

@@ -2,7 +2,8 @@ package cli
 
 import (
 	"fmt"
-	"strings"
+	"regexp"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -69,18 +70,20 @@ func withNames(args, changes []string) ([]string, error) {
 	return changes, nil
 }
 
+// keyValue matches KEY=VALUE, but not an env in a folder such as lr=3/maze.py:Maze.
+var keyValue = regexp.MustCompile(`^[\w.]+=[^:]*$`)
+
 // configure takes ALGO and ENV from the arguments, or else from the file. A single argument is ALGO if it names a learner.
 func configure(cmd *cobra.Command, args []string, path string, changes []string) (*experiment.Config, error) {
 	isLearner := func(name string) bool { _, err := catalog.Find(name); return err == nil }
+	if i := slices.IndexFunc(args, keyValue.MatchString); i >= 0 {
+		return nil, usage.Errorf("%s needs --set or --env-arg before it", usage.Quote(args[i]))
+	}
 	loneEnv := len(args) == 1 && !isLearner(args[0])
-	switch {
-	case loneEnv:
+	if loneEnv {
 		args = []string{"", args[0]}
-	case len(args) < 2 || args[0] == "" || isLearner(args[0]):
-	case isLearner(args[1]):
+	} else if len(args) == 2 && args[0] != "" && !isLearner(args[0]) && isLearner(args[1]) {
 		return nil, usage.Errorf("the learner comes before the env: %s train %s %s", usage.Program(), args[1], usage.Quote(args[0]))
-	case strings.Contains(args[1], "="):
-		return nil, usage.Errorf("%s needs --set or --env-arg before it", usage.Quote(args[1]))
 	}
 	changes, err := withNames(args, changes)
 	if err != nil {

@@ -26,6 +26,8 @@ func TestASettingThatDoesNothingIsRefused(t *testing.T) {
 		"vpg CartPole-v1 baseline=linear n_critic_updates=3": "n_critic_updates=3 does nothing",
 		"dqn CartPole-v1 her=false n_sampled_goal=2":         "n_sampled_goal=2 does nothing",
 		"tqc Pendulum-v1 ent_coef=0.1 target_entropy=-3":     "target_entropy=-3.0 does nothing",
+		"dqn CartPole-v1 n_steps_init=2":                     "n_steps_init=2 does nothing, since it is below n_steps",
+		"dqn CartPole-v1 n_steps_init=5":                     "n_steps_init=5 does nothing, since n has fallen",
 		"bc CartPole-v1 envs=2":                              "envs=2 does nothing",
 	} {
 		words := strings.Fields(call)
@@ -55,6 +57,15 @@ func TestAStoredSettingThatDoesNothingIsOnlyWarnedOf(t *testing.T) {
 		t.Errorf("the log is:\n%s", log)
 	}
 	must(experiment.Resume(t.Context(), experiment.Options{Dir: result.Run}, "steps=80"))(t)
+}
+
+func TestAnOwnNStepsHoldsThroughout(t *testing.T) {
+	for changes, want := range map[string]string{"": "3", "n_steps=1": "0", "n_steps=2 n_steps_init=5": "5"} {
+		config := must(experiment.NewConfig("xqc", "Pendulum-v1", strings.Fields(changes)...))(t)
+		if got := fieldsOf(config).Texts()["n_steps_init"]; got != want {
+			t.Errorf("with %q, n_steps_init is %s, want %s", changes, got, want)
+		}
+	}
 }
 
 func TestAPresetGivesWayToASettingThatItWouldOverride(t *testing.T) {

@@ -30,7 +30,7 @@ type Source struct {
 	Backend     string        `key:"backend" oneof:"auto native python" compare:"ignore" help:"whether the env runs in Go (native) or in Python; auto uses a native version if one exists"`
 	Python      string        `key:"python" sweep:"free" compare:"ignore" help:"Python interpreter; the default is $GYMBRIDGE_PYTHON, then the one that pip installed gymbridge into, then python3 (python on Windows)"`
 	Remote      []string      `key:"remote" sweep:"free" compare:"ignore" help:"ws:// or wss:// URLs of servers to spread the envs over"`
-	Workers     int           `key:"workers" range:"[0,inf)" sweep:"free" compare:"ignore" help:"number of Python processes or server connections; 0 means one per core"`
+	Workers     int           `key:"workers" range:"[0,inf)" sweep:"free" compare:"ignore" help:"number of Python processes or server connections; 0 means one process per core, or one connection per host"`
 	StepTimeout time.Duration `key:"step_timeout" range:"(0,inf)" sweep:"free" compare:"ignore" help:"maximum time that a Python env may take for one step"`
 
 	Wrappers          []envs.Wrapper `key:"wrappers" old:"[]" help:"Gymnasium wrappers, innermost first: module:Name or file.py:Name, each alone or with a map of arguments"`

@@ -109,7 +109,8 @@ for part in ${*:-classic reinforce memory goals sde bonus packages logs cloning 
 		done
 		;;
 	headline)
-		# Two runs at a time, each on a core of its own. A stopped run starts again, since a pause would change it.
+		# Two runs at a time, on the CPUs 0 and 1, which needs GNU xargs and taskset.
+		# A stopped run starts again, since a pause would change it.
 		for task in Ant-v4:30m HalfCheetah-v4:10m Walker2d-v4:10m Humanoid-v4:10m Hopper-v4:3m; do
 			for seed in 1 2 3; do
 				run=$out/headline/${task%:*}-seed$seed
