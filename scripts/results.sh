@@ -139,6 +139,7 @@ for part in ${*:-classic reinforce memory goals sde bonus packages logs cloning 
 		[ -d "$longer" ] || { mkdir -p "$out/mujoco-1m" && cp -R "$out/mujoco/sac-HalfCheetah-v4-seed1" "$longer"; }
 		"$gymbridge" resume "$longer" --steps 1_000_000
 		sweep mujoco-1m --algos sac --env-ids Hopper-v4,Walker2d-v4 --seeds 1-3 --eval-episodes 20
+		sweep mujoco --algos td7 --env-ids HalfCheetah-v4,Humanoid-v4 --seeds 1-3 --eval-episodes 20
 		set -- --env-ids Hopper-v4 --seeds 1 --eval-episodes 20 --steps 100_000
 		sweep mujoco --algos tqc,td7 "$@"
 		sweep mujoco-changed --algos crossq "$@" --threads 1 --set critic_width=2 --set batch_size=128
